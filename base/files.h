@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+
+namespace hone {
+
+// Everything that `fd` yields until its end. `name` is for the error's message.
+StatusOr<std::string> ReadToEnd(int fd, std::string_view name);
+
+StatusOr<std::string> ReadFile(const std::filesystem::path& path);
+
+// Writes the parts one after another. A regular file is replaced whole or left as it was.
+Status WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
+
+}  // namespace hone

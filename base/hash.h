@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace hone {
+
+// XXH3-128 as 32 hexadecimal digits. Keys and modules are stored under it, so it never changes.
+std::string Hash(std::string_view bytes);
+
+}  // namespace hone

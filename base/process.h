@@ -1,0 +1,34 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+
+namespace hone {
+
+using Variables = std::map<std::string, std::string>;
+
+// A copy of this process's environment.
+Variables EnvironmentVariables();
+
+struct Command {
+  std::filesystem::path program;       // Looked for on PATH if it has no slash.
+  std::vector<std::string> arguments;  // From argv[0] on.
+  Variables variables = EnvironmentVariables();
+  // The child's descriptors from 0 on, as descriptors of ours; negative for /dev/null.
+  std::vector<int> descriptors;
+};
+
+// Starts a child in a session of its own, with default signal handling and no other descriptors.
+// Safe beside other threads. The caller reaps it.
+StatusOr<pid_t> Spawn(const Command& command);
+
+// Waits for a child to end, and returns waitpid's status.
+int Reap(pid_t pid);
+
+}  // namespace hone

@@ -1,0 +1,37 @@
+#include "base/shared_library.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <vector>
+
+namespace hone {
+
+StatusOr<SharedLibrary> SharedLibrary::Open(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (void* handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) return SharedLibrary(handle, name);
+  }
+  std::vector<std::filesystem::path> folders = {""};
+  if (const char* home = std::getenv("CUDA_HOME"))
+    folders.emplace_back(std::string(home) + "/lib64");
+  folders.emplace_back("/usr/local/cuda/lib64");
+  for (const std::filesystem::path& folder : folders) {
+    for (const char* name : names) {
+      if (void* handle = dlopen((folder / name).c_str(), RTLD_LAZY))
+        return SharedLibrary(handle, name);
+    }
+  }
+  return Error(Code::kFailedPrecondition,
+               "cannot load {}; if it is installed, add its folder to LD_LIBRARY_PATH",
+               fmt::join(names, " or "));
+}
+
+StatusOr<void*> SharedLibrary::Find(const char* symbol) const {
+  if (void* address = dlsym(handle_, symbol)) return address;
+  return Error(Code::kFailedPrecondition, "{} has no {}; Hone needs CUDA 12.4 or later", name_,
+               symbol);
+}
+
+}  // namespace hone

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+
+#include "base/status.h"
+
+namespace hone {
+
+// A library that is loaded at run time, and stays loaded until the process ends.
+class SharedLibrary {
+ public:
+  // Opens one of `names`: first a copy that the process has loaded already, such as PyTorch's, then
+  // what the system's search finds, then the CUDA Toolkit's.
+  static StatusOr<SharedLibrary> Open(std::initializer_list<const char*> names);
+
+  template <typename Function>
+  Status Bind(const char* symbol, Function*& function) const {
+    HONE_ASSIGN_OR_RETURN(void* const address, Find(symbol));
+    function = reinterpret_cast<Function*>(address);
+    return OkStatus();
+  }
+
+ private:
+  SharedLibrary(void* handle, std::string name) : handle_(handle), name_(std::move(name)) {}
+  StatusOr<void*> Find(const char* symbol) const;
+
+  void* handle_;
+  std::string name_;
+};
+
+}  // namespace hone
+
+// For tables of functions that are listed once, as a macro that applies its argument to each name.
+// A name is expanded first, because CUDA's headers map cuMemAlloc to cuMemAlloc_v2 and so on.
+#define HONE_QUOTE(name) #name
+#define HONE_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;
+#define HONE_BIND_FUNCTION(name) HONE_RETURN_IF_ERROR(library.Bind(HONE_QUOTE(name), table.name));

@@ -1,0 +1,35 @@
+add_library(hone_warnings INTERFACE)
+target_compile_options(hone_warnings INTERFACE -Wall -Wextra $<$<BOOL:${HONE_WERROR}>:-Werror>)
+
+# hone_library(name sources... [USES libraries...] [HIDES libraries...])
+# A target links only what it may use, so a call across a boundary fails to link.
+function(hone_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;HIDES")
+  add_library(${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${arg_USES} PRIVATE ${arg_HIDES} hone_warnings)
+endfunction()
+
+# hone_program(name sources... USES libraries...)
+function(hone_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${arg_USES} hone_warnings)
+endfunction()
+
+# hone_embed(target name folders...)
+# Gives the target "embedded/<name>.h": the device code in the folders, and a checksum of all
+# their files.
+function(hone_embed target name)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/\\1/*" OUTPUT_VARIABLE patterns)
+  file(GLOB files CONFIGURE_DEPENDS ${patterns})
+  list(FILTER files INCLUDE REGEX "\\.(cc|h|cu|cuh)$")
+  set(header ${PROJECT_BINARY_DIR}/generated/embedded/${name}.h)
+  add_custom_command(
+    OUTPUT ${header}
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${files}" -DHEADER=${header}
+            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${files} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    VERBATIM)
+  target_sources(${target} PRIVATE ${header})
+endfunction()

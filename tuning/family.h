@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "hone/v1/plan.pb.h"
+#include "hone/v1/verdict.pb.h"
+#include "hone/worker/check.pb.h"
+
+namespace hone {
+
+// A problem that a family has accepted.
+struct Description {
+  v1::Problem problem;  // Every tensor present and canonical; no shorthand.
+  std::string label;    // As a workload file would write it.
+  bool empty = false;   // There is no arithmetic to do, so nothing is worth measuring.
+};
+
+// How to tell a right output from a wrong one.
+struct Reference {
+  // Shares no code with the candidates. It writes each output as row-major f64.
+  v1::Plan plan;
+  // A candidate must pass each of them. It is then timed on the last one's inputs.
+  std::vector<worker::Check> checks;
+};
+
+// Like a kernel, a host function gets the address of each argument's value.
+using HostFunction = void (*)(std::span<void* const> arguments);
+using HostFunctions = std::map<std::string, HostFunction>;
+
+// The text of source files, by the path that plans and #include lines use.
+using SourceFiles = std::map<std::string, std::string>;
+
+// The code that a family's plans name.
+struct FamilyCode {
+  std::string operation;
+  std::string checksum;  // Changes whenever the candidates might.
+  SourceFiles sources;
+  HostFunctions host_functions;
+};
+
+// The candidates for one operation. A family is pure: no state, no I/O, the same answer each time.
+// Every method but Describe takes a problem that Describe returned.
+class Family {
+ public:
+  virtual ~Family() = default;
+
+  virtual const FamilyCode& code() const = 0;
+
+  // Checks a request, whose tensors are canonical, and spells it out.
+  virtual StatusOr<Description> Describe(const v1::Problem& request) const = 0;
+
+  // The strategies that are worth trying, best guess first. The first is the default: what runs
+  // untuned, and what a winner has to beat.
+  virtual std::vector<v1::Strategy> Space(const v1::Problem& problem,
+                                          const v1::Environment& environment) const = 0;
+
+  // Fails with Ineligible, and the reason, if the strategy cannot serve the problem.
+  virtual StatusOr<v1::Plan> Plan(const v1::Problem& problem, const v1::Environment& environment,
+                                  const v1::Strategy& strategy) const = 0;
+
+  virtual Reference MakeReference(const v1::Problem& problem,
+                                  const v1::Environment& environment) const = 0;
+};
+
+}  // namespace hone

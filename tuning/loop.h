@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+
+#include "tuning/measurer.h"
+#include "tuning/tuner.h"
+
+namespace hone {
+
+// The loop behind every tune: asks, measures and tells until the tuner is done, and reports each
+// round as it ends.
+StatusOr<v1::Verdict> RunTune(Tuner& tuner, Measurer& measurer,
+                              const std::function<void(const v1::Progress&)>& report);
+
+}  // namespace hone

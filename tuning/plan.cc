@@ -1,0 +1,54 @@
+#include "tuning/plan.h"
+
+namespace hone {
+
+v1::Argument SlotArgument(int slot) {
+  v1::Argument argument;
+  argument.set_slot(slot);
+  return argument;
+}
+
+v1::Plan HostPlan(const std::string& function, std::initializer_list<v1::Argument> arguments) {
+  v1::Plan plan;
+  v1::HostStep& step = *plan.add_steps()->mutable_host();
+  step.set_function(function);
+  step.mutable_arguments()->Assign(arguments.begin(), arguments.end());
+  return plan;
+}
+
+v1::Plan KernelPlan(v1::KernelStep kernel, std::initializer_list<v1::Argument> arguments) {
+  kernel.mutable_arguments()->Assign(arguments.begin(), arguments.end());
+  v1::Plan plan;
+  *plan.add_steps()->mutable_kernel() = std::move(kernel);
+  return plan;
+}
+
+std::vector<v1::Module*> ModulesOf(v1::Plan& plan) {
+  std::vector<v1::Module*> modules;
+  for (v1::Step& step : *plan.mutable_steps()) {
+    if (step.has_kernel()) modules.push_back(step.mutable_kernel()->mutable_module());
+  }
+  return modules;
+}
+
+Status CheckConstraints(const v1::Plan& plan, const v1::Constraints& constraints) {
+  if (constraints.has_max_workspace_bytes() &&
+      plan.workspace_bytes() > constraints.max_workspace_bytes()) {
+    return Ineligible("it needs a workspace of {} bytes, and the caller allows {}",
+                      plan.workspace_bytes(), constraints.max_workspace_bytes());
+  }
+  if (!constraints.has_libraries()) return OkStatus();
+  const auto& versions = constraints.libraries().versions();
+  for (const v1::Step& step : plan.steps()) {
+    if (!step.has_cublaslt()) continue;
+    const auto theirs = versions.find("cublaslt");
+    if (theirs == versions.end()) return Ineligible("the caller has no cuBLASLt");
+    const std::string& ours = step.cublaslt().version();
+    if (!ours.empty() && ours != theirs->second) {
+      return Ineligible("it is for cuBLASLt {}, and the caller has {}", ours, theirs->second);
+    }
+  }
+  return OkStatus();
+}
+
+}  // namespace hone

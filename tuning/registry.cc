@@ -1,0 +1,89 @@
+#include "tuning/registry.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "tuning/tensor.h"
+#include "tuning/text.h"
+
+namespace hone {
+namespace {
+
+Status MakeCanonical(std::string_view role,
+                     google::protobuf::RepeatedPtrField<v1::Tensor>& tensors) {
+  for (int i = 0; i < tensors.size(); ++i) {
+    StatusOr<v1::Tensor> canonical = Canonical(std::move(tensors[i]));
+    if (!canonical.ok()) return Within(fmt::format("{} {}", role, i + 1), canonical.status());
+    tensors[i] = *std::move(canonical);
+  }
+  return OkStatus();
+}
+
+StatusOr<Description> Describe(const Family& family, v1::Problem request) {
+  HONE_RETURN_IF_ERROR(MakeCanonical("input", *request.mutable_inputs()));
+  HONE_RETURN_IF_ERROR(MakeCanonical("output", *request.mutable_outputs()));
+  if (std::ranges::any_of(request.outputs(), MayOverlap)) {
+    return BadInput("an output's strides make its elements overlap");
+  }
+  return family.Describe(request);
+}
+
+}  // namespace
+
+Subject::Subject(const Family& family, Description description, const v1::Environment& environment)
+    : family_(&family),
+      key_(MakeKey(description.problem, environment, family.code().checksum)),
+      label_(std::move(description.label)),
+      empty_(description.empty) {
+  if (problem().numerics().deterministic()) label_ += " deterministic=true";
+}
+
+std::vector<v1::Strategy> Subject::Space() const {
+  std::vector<v1::Strategy> space = family_->Space(problem(), environment());
+  std::erase_if(space, [&](const v1::Strategy& strategy) { return !Plan(strategy).ok(); });
+  return space;
+}
+
+StatusOr<v1::Plan> Subject::Plan(const v1::Strategy& strategy) const {
+  HONE_ASSIGN_OR_RETURN(v1::Plan plan, family_->Plan(problem(), environment(), strategy));
+  if (plan.nondeterministic() && problem().numerics().deterministic()) {
+    return Ineligible("its result can differ from run to run");
+  }
+  for (const v1::Tensor* tensor : TensorsOf(problem())) plan.add_alignments(tensor->alignment());
+  return plan;
+}
+
+Reference Subject::MakeReference() const {
+  Reference reference = family_->MakeReference(problem(), environment());
+  for (const v1::Tensor* tensor : TensorsOf(problem()))
+    reference.plan.add_alignments(tensor->alignment());
+  return reference;
+}
+
+void Registry::Add(std::unique_ptr<const Family> family) {
+  const std::string operation = family->code().operation;
+  families_[operation] = std::move(family);
+}
+
+StatusOr<Subject> Registry::Find(v1::Problem request, const v1::Environment& environment) const {
+  const auto found = families_.find(request.operation());
+  if (found == families_.end()) {
+    return BadInput("unknown operation '{}'; the operations are: {}", request.operation(),
+                    fmt::join(std::views::keys(families_), ", "));
+  }
+  StatusOr<Description> description = Describe(*found->second, std::move(request));
+  if (!description.ok()) return Within(found->first, description.status());
+  return Subject(*found->second, *std::move(description), environment);
+}
+
+HostFunctions Registry::AllHostFunctions() const {
+  HostFunctions all;
+  for (const auto& family : std::views::values(families_)) {
+    all.insert(family->code().host_functions.begin(), family->code().host_functions.end());
+  }
+  return all;
+}
+
+}  // namespace hone

@@ -1,0 +1,83 @@
+#include "tuning/trial.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "tuning/names.h"
+
+namespace hone {
+namespace {
+
+v1::FailureKind KindOf(const Status& status) {
+  switch (status.code()) {
+    case Code::kUnimplemented: return v1::FAILURE_KIND_INELIGIBLE;
+    case Code::kUnknown: return v1::FAILURE_KIND_COMPILE;
+    case Code::kInternal: return v1::FAILURE_KIND_CRASH;
+    case Code::kDeadlineExceeded: return v1::FAILURE_KIND_TIMEOUT;
+    case Code::kDataLoss: return v1::FAILURE_KIND_WRONG;
+    case Code::kResourceExhausted: return v1::FAILURE_KIND_MEMORY;
+    default: return v1::FAILURE_KIND_UNSPECIFIED;
+  }
+}
+
+// The chance that a fair coin gives at least `heads` in `tosses`.
+double BinomialTail(int heads, int tosses) {
+  double tail = 0;
+  double term = std::ldexp(1.0, -tosses);
+  for (int i = tosses; i >= heads; --i) {
+    tail += term;
+    term = term * i / (tosses - i + 1);
+  }
+  return tail;
+}
+
+}  // namespace
+
+v1::Strategy MakeStrategy(v1::StrategyKind kind, const std::string& name,
+                          std::initializer_list<std::pair<const char*, int64_t>> parameters) {
+  v1::Strategy strategy;
+  strategy.set_kind(kind);
+  strategy.set_name(name);
+  for (const auto& [key, value] : parameters) (*strategy.mutable_parameters())[key] = value;
+  return strategy;
+}
+
+int64_t ParameterOf(const v1::Strategy& strategy, const std::string& name) {
+  const auto found = strategy.parameters().find(name);
+  return found == strategy.parameters().end() ? 0 : found->second;
+}
+
+bool BlamesCandidate(const Status& status) {
+  return KindOf(status) != v1::FAILURE_KIND_UNSPECIFIED;
+}
+
+v1::Failure FailureOf(const Status& status) {
+  v1::Failure failure;
+  failure.set_kind(KindOf(status));
+  failure.set_cause(MessageOf(status));
+  return failure;
+}
+
+double MedianUs(const v1::Trial& trial) {
+  std::vector<double> samples(trial.samples_us().begin(), trial.samples_us().end());
+  std::ranges::sort(samples);
+  return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
+}
+
+std::string OutcomeText(const v1::Trial& trial) {
+  if (!trial.has_failure()) return fmt::format("{:.2f} us", MedianUs(trial));
+  return fmt::format("{}: {}", NameOf(trial.failure().kind()), trial.failure().cause());
+}
+
+bool Beats(const v1::Trial& challenger, const v1::Trial& holder) {
+  int wins = 0;
+  int losses = 0;
+  for (int i = 0; i < std::min(challenger.samples_us_size(), holder.samples_us_size()); ++i) {
+    if (challenger.samples_us(i) < holder.samples_us(i)) ++wins;
+    if (challenger.samples_us(i) > holder.samples_us(i)) ++losses;
+  }
+  return BinomialTail(wins, wins + losses) < 0.05 && MedianUs(challenger) < MedianUs(holder);
+}
+
+}  // namespace hone

@@ -1,0 +1,36 @@
+// Strategies, and what measuring them gives.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <utility>
+
+#include "base/status.h"
+#include "hone/v1/verdict.pb.h"
+
+namespace hone {
+
+v1::Strategy MakeStrategy(v1::StrategyKind kind, const std::string& name,
+                          std::initializer_list<std::pair<const char*, int64_t>> parameters = {});
+
+// The value of a parameter, or zero if the strategy has none of that name.
+int64_t ParameterOf(const v1::Strategy& strategy, const std::string& name);
+
+// A candidate's failure travels as a status until it is recorded in a trial:
+//   kUnimplemented  ineligible    kInternal          crash      kDataLoss           wrong
+//   kUnknown        compile       kDeadlineExceeded  timeout    kResourceExhausted  memory
+// Any other code is no fault of the candidate's, and ends the tune.
+bool BlamesCandidate(const Status& status);
+v1::Failure FailureOf(const Status& status);
+
+// The median sample of a trial that has samples, in microseconds.
+double MedianUs(const v1::Trial& trial);
+
+// Such as "12.34 us", or "wrong: " and the cause.
+std::string OutcomeText(const v1::Trial& trial);
+
+// Whether `challenger` was faster in so many passes that equal strategies would do as well less
+// than one time in twenty: a sign test, which assumes nothing about the noise.
+bool Beats(const v1::Trial& challenger, const v1::Trial& holder);
+
+}  // namespace hone
