@@ -1,0 +1,34 @@
+hone_library(hone_launch launch/launcher.cc USES hone_tuning)
+hone_library(hone_compile USES hone_tuning)
+hone_library(hone_measure
+  measure/cpu.cc measure/instruments_code.cc measure/probe.cc measure/testbed.cc
+  USES hone_launch
+  HIDES hone_compile hwy::hwy TBB::tbb)
+hone_embed(hone_measure instruments kernels/measure kernels/device)
+
+if(HONE_HAS_CUDA)
+  target_sources(hone_launch PRIVATE
+    launch/cublaslt.cc launch/driver.cc launch/gpu_loader.cc launch/gpus.cc launch/kernel.cc
+    launch/module.cc)
+  target_sources(hone_compile PRIVATE compile/nvrtc.cc)
+  target_sources(hone_measure PRIVATE measure/gpu.cc measure/gpu_instruments.cc)
+else()
+  foreach(part launch compile measure)
+    target_sources(hone_${part} PRIVATE ${part}/no_cuda.cc)
+  endforeach()
+endif()
+foreach(part launch compile measure)
+  target_link_libraries(hone_${part} PRIVATE $<TARGET_NAME_IF_EXISTS:cuda_headers>)
+endforeach()
+
+# Each folder of families/ is a family.
+file(GLOB family_sources CONFIGURE_DEPENDS families/*/*.cc)
+hone_library(hone_families families/builtin.cc ${family_sources} USES hone_tuning HIDES hwy::hwy TBB::tbb)
+file(GLOB family_headers CONFIGURE_DEPENDS families/*/family.h)
+foreach(header IN LISTS family_headers)
+  cmake_path(GET header PARENT_PATH folder)
+  cmake_path(GET folder FILENAME family)
+  hone_embed(hone_families ${family} kernels/families/${family} kernels/device)
+endforeach()
+set_source_files_properties(families/matmul/cpu_kernel.cc families/matmul/cpu_micro.cc
+  families/matmul/reference.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,0 +1,14 @@
+// Takes the place of nvrtc.cc in a build without the toolkit.
+#include "kernels/compile/nvrtc.h"
+
+namespace hone {
+
+StatusOr<std::string> NvrtcVersion() {
+  return absl::FailedPreconditionError("this build is CPU-only, and has no NVRTC");
+}
+
+StatusOr<Compiled> Compile(const v1::Module&, const SourceFiles&, int) {
+  return NvrtcVersion().status();
+}
+
+}  // namespace hone

@@ -1,0 +1,102 @@
+#include "kernels/compile/nvrtc.h"
+
+#include <absl/cleanup/cleanup.h>
+#include <nvrtc.h>
+
+#include <vector>
+
+#include "base/shared_library.h"
+
+// clang-format off
+#define HONE_NVRTC_FUNCTIONS(X)                                                                    \
+  X(nvrtcCompileProgram) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) X(nvrtcGetCUBIN)             \
+  X(nvrtcGetCUBINSize) X(nvrtcGetErrorString) X(nvrtcGetProgramLog) X(nvrtcGetProgramLogSize)      \
+  X(nvrtcVersion)
+// clang-format on
+
+namespace hone {
+namespace {
+
+struct Library {
+  HONE_NVRTC_FUNCTIONS(HONE_DECLARE_FUNCTION)
+};
+
+StatusOr<Library> Load() {
+  HONE_ASSIGN_OR_RETURN(const SharedLibrary library,
+                        SharedLibrary::Open({"libnvrtc.so.13", "libnvrtc.so.12"}));
+  Library table;
+  HONE_NVRTC_FUNCTIONS(HONE_BIND_FUNCTION)
+  return table;
+}
+
+const StatusOr<Library>& Nvrtc() {
+  static const auto* const kLibrary = new StatusOr<Library>(Load());
+  return *kLibrary;
+}
+
+std::vector<std::string> OptionsFor(const v1::Module& module, int compute_capability) {
+  // wgmma exists only in the "a" target, which runs on exactly that chip.
+  std::vector<std::string> options = {fmt::format("--gpu-architecture=sm_{}{}", compute_capability,
+                                                  compute_capability == 90 ? "a" : ""),
+                                      "--std=c++20", "--device-as-default-execution-space",
+                                      "--ptxas-options=--warn-on-spills"};
+  for (const auto& [name, value] : module.constants()) {
+    options.push_back(fmt::format("-D{}={}", name, value));
+  }
+  return options;
+}
+
+std::string LogOf(nvrtcProgram program) {
+  size_t size = 0;
+  Nvrtc()->nvrtcGetProgramLogSize(program, &size);
+  std::string log(size, '\0');
+  Nvrtc()->nvrtcGetProgramLog(program, log.data());
+  log.erase(log.find_last_not_of(std::string_view("\0\n", 2)) + 1);
+  return log;
+}
+
+}  // namespace
+
+StatusOr<std::string> NvrtcVersion() {
+  HONE_RETURN_IF_ERROR(Nvrtc().status());
+  int major = 0;
+  int minor = 0;
+  Nvrtc()->nvrtcVersion(&major, &minor);
+  return fmt::format("{}.{}", major, minor);
+}
+
+StatusOr<Compiled> Compile(const v1::Module& module, const SourceFiles& files,
+                           int compute_capability) {
+  HONE_RETURN_IF_ERROR(Nvrtc().status());
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const auto& [name, text] : files) {
+    names.push_back(name.c_str());
+    texts.push_back(text.c_str());
+  }
+  const std::string root = fmt::format("#include \"{}\"\n", module.source());
+  nvrtcProgram program = nullptr;
+  nvrtcResult result =
+      Nvrtc()->nvrtcCreateProgram(&program, root.c_str(), "module.cu",
+                                  static_cast<int>(files.size()), texts.data(), names.data());
+  if (result != NVRTC_SUCCESS) return absl::UnknownError(Nvrtc()->nvrtcGetErrorString(result));
+  const absl::Cleanup destroy = [&] { Nvrtc()->nvrtcDestroyProgram(&program); };
+
+  const std::vector<std::string> options = OptionsFor(module, compute_capability);
+  std::vector<const char*> words;
+  words.reserve(options.size());
+  for (const std::string& option : options) words.push_back(option.c_str());
+  result = Nvrtc()->nvrtcCompileProgram(program, static_cast<int>(words.size()), words.data());
+  Compiled compiled{.image = {}, .log = LogOf(program)};
+  if (result != NVRTC_SUCCESS) {
+    return Error(Code::kUnknown, "{}: {:.2000}", Nvrtc()->nvrtcGetErrorString(result),
+                 compiled.log);
+  }
+  size_t size = 0;
+  Nvrtc()->nvrtcGetCUBINSize(program, &size);
+  compiled.image.resize(size);
+  Nvrtc()->nvrtcGetCUBIN(program, compiled.image.data());
+  return compiled;
+}
+
+}  // namespace hone

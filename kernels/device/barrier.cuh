@@ -1,0 +1,59 @@
+#pragma once
+
+#include "kernels/device/prelude.cuh"
+
+namespace hone {
+
+// An mbarrier in shared memory. A phase ends when all arrivals and all expected bytes have come.
+struct Barrier {
+  static constexpr int kBytes = 8;
+
+  SharedAddress address;
+
+  void Init(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals)
+                 : "memory");
+  }
+
+  void Arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+  }
+
+  // Arrives at the same barrier in another block of the cluster.
+  void ArriveAt(int rank) const {
+    asm volatile(
+        "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
+        "  mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(address),
+        "r"(rank)
+        : "memory");
+  }
+
+  void ArriveExpecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
+  }
+
+  // Waits for the end of the phase that has this parity.
+  void Wait(u32 parity) const {
+    asm volatile(
+        "{ .reg .pred done;"
+        "  again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
+        "  @!done bra again; }" ::"r"(address),
+        "r"(parity)
+        : "memory");
+  }
+};
+
+// Makes initialised barriers visible to every thread that uses them, and to the copy engine.
+template <int kClusterBlocks>
+void PublishBarriers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  if constexpr (kClusterBlocks > 1) {
+    __syncwarp();
+    asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::
+                     : "memory");
+  }
+  __syncthreads();
+}
+
+}  // namespace hone

@@ -1,0 +1,52 @@
+// The tensor memory accelerator: copies of whole boxes, zero-filled or clipped at a tensor's edge.
+#pragma once
+
+#include "kernels/device/barrier.cuh"
+
+namespace hone {
+
+// A CUtensorMap of three dimensions. It must be a __grid_constant__ parameter.
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+
+  void Prefetch() const { asm volatile("prefetch.tensormap [%0];" ::"l"(this) : "memory"); }
+
+  // Loads the box at (x, y, z) into each of the cluster's first kBlocks blocks, at the same
+  // address, and counts its bytes on each one's barrier.
+  template <int kBlocks>
+  void Load(SharedAddress to, Barrier barrier, int x, int y, int z) const {
+    if constexpr (kBlocks == 1) {
+      asm volatile(
+          "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+          " [%0], [%1, {%3, %4, %5}], [%2];" ::"r"(to),
+          "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z)
+          : "memory");
+    } else {
+      asm volatile(
+          "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+          ".multicast::cluster [%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(to),
+          "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "h"(u16{(1 << kBlocks) - 1})
+          : "memory");
+    }
+  }
+
+  // Stores a box, as one group for WaitForStores.
+  void Store(SharedAddress from, int x, int y, int z) const {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%2, %3, %4}], [%1];"
+        "cp.async.bulk.commit_group;" ::"l"(this),
+        "r"(from), "r"(x), "r"(y), "r"(z)
+        : "memory");
+  }
+};
+
+// Waits until all but the newest kPending of this thread's stores have left shared memory.
+template <int kPending>
+void WaitForStores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+}
+
+// Lets the copy engine see what this thread has written to shared memory.
+inline void FenceSharedWrites() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+}  // namespace hone

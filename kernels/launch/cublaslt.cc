@@ -1,0 +1,181 @@
+#include "kernels/launch/cublaslt.h"
+
+#include <cublasLt.h>
+
+#include <array>
+#include <memory>
+
+#include "base/shared_library.h"
+
+// clang-format off
+#define HONE_CUBLASLT_FUNCTIONS(X)                                                                 \
+  X(cublasLtCreate) X(cublasLtGetStatusString) X(cublasLtGetVersion) X(cublasLtMatmul)             \
+  X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmulDescInit_internal)                             \
+  X(cublasLtMatmulDescSetAttribute) X(cublasLtMatmulPreferenceInit_internal)                       \
+  X(cublasLtMatmulPreferenceSetAttribute) X(cublasLtMatrixLayoutInit_internal)                     \
+  X(cublasLtMatrixLayoutSetAttribute)
+// clang-format on
+
+#define HONE_LT(function, ...) \
+  HONE_RETURN_IF_ERROR(LtStatus(Lt()->function(__VA_ARGS__), #function))
+
+namespace hone {
+namespace {
+
+constexpr int kSuggestions = 8;
+
+struct Library {
+  HONE_CUBLASLT_FUNCTIONS(HONE_DECLARE_FUNCTION)
+};
+
+StatusOr<Library> Load() {
+  HONE_ASSIGN_OR_RETURN(const SharedLibrary library,
+                        SharedLibrary::Open({"libcublasLt.so.13", "libcublasLt.so.12"}));
+  Library table;
+  HONE_CUBLASLT_FUNCTIONS(HONE_BIND_FUNCTION)
+  return table;
+}
+
+const StatusOr<Library>& Lt() {
+  static const auto* const kLibrary = new StatusOr<Library>(Load());
+  return *kLibrary;
+}
+
+Status LtStatus(cublasStatus_t status, const char* call) {
+  if (status == CUBLAS_STATUS_SUCCESS) return OkStatus();
+  const Code code = status == CUBLAS_STATUS_NOT_SUPPORTED  ? Code::kUnimplemented
+                    : status == CUBLAS_STATUS_ALLOC_FAILED ? Code::kResourceExhausted
+                                                           : Code::kInternal;
+  return Error(code, "{}: {}", call, Lt()->cublasLtGetStatusString(status));
+}
+
+cudaDataType TypeOf(v1::DType dtype) {
+  switch (dtype) {
+    case v1::DTYPE_F16: return CUDA_R_16F;
+    case v1::DTYPE_BF16: return CUDA_R_16BF;
+    case v1::DTYPE_F64: return CUDA_R_64F;
+    default: return CUDA_R_32F;
+  }
+}
+
+// One product's descriptors, held by value so that there is nothing to free.
+class Product {
+ public:
+  Status Describe(const v1::CublasLtStep& step) {
+    is_double_ = step.dtype() == v1::DTYPE_F64;
+    HONE_LT(cublasLtMatmulDescInit_internal, &operation_, sizeof operation_,
+            is_double_ ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+            is_double_ ? CUDA_R_64F : CUDA_R_32F);
+    for (const auto& [attribute, matrix] : {std::pair(CUBLASLT_MATMUL_DESC_TRANSA, &step.a()),
+                                            std::pair(CUBLASLT_MATMUL_DESC_TRANSB, &step.b())}) {
+      const cublasOperation_t transform = matrix->transposed() ? CUBLAS_OP_T : CUBLAS_OP_N;
+      HONE_LT(cublasLtMatmulDescSetAttribute, &operation_, attribute, &transform, sizeof transform);
+    }
+    HONE_RETURN_IF_ERROR(DescribeMatrix(step, step.a(), a_));
+    HONE_RETURN_IF_ERROR(DescribeMatrix(step, step.b(), b_));
+    return DescribeMatrix(step, step.d(), d_);
+  }
+
+  Status Choose(cublasLtHandle_t handle, const v1::CublasLtStep& step, size_t workspace_bytes) {
+    cublasLtMatmulPreferenceOpaque_t preference;
+    HONE_LT(cublasLtMatmulPreferenceInit_internal, &preference, sizeof preference);
+    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+      HONE_LT(cublasLtMatmulPreferenceSetAttribute, &preference, attribute, &value, sizeof value);
+      return OkStatus();
+    };
+    HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes));
+    // The other schemes round partial sums to the output's type.
+    HONE_RETURN_IF_ERROR(
+        prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
+    HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, step.a().alignment()));
+    HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, step.b().alignment()));
+    HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, step.d().alignment()));
+    HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, step.d().alignment()));
+
+    // Asking for one gives the choice that every other user of the library gets.
+    std::array<cublasLtMatmulHeuristicResult_t, kSuggestions> suggestions{};
+    int count = 0;
+    HONE_LT(cublasLtMatmulAlgoGetHeuristic, handle, &operation_, &a_.layout, &b_.layout, &d_.layout,
+            &d_.layout, &preference, step.suggestion() == 0 ? 1 : kSuggestions, suggestions.data(),
+            &count);
+    if (step.suggestion() < 0 || step.suggestion() >= count) {
+      return Ineligible("cuBLASLt has only {} suggestions", count);
+    }
+    handle_ = handle;
+    algorithm_ = suggestions[step.suggestion()].algo;
+    workspace_bytes_ = workspace_bytes;
+    return OkStatus();
+  }
+
+  Status Run(Buffers buffers, int workspace_slot, Stream stream) {
+    static constexpr std::array kFloats = {1.0F, 0.0F};
+    static constexpr std::array kDoubles = {1.0, 0.0};
+    const auto scale = [&](int i) -> const void* {
+      return is_double_ ? static_cast<const void*>(&kDoubles[i]) : &kFloats[i];
+    };
+    HONE_LT(cublasLtMatmul, handle_, &operation_, scale(0), buffers[a_.slot], &a_.layout,
+            buffers[b_.slot], &b_.layout, scale(1), buffers[d_.slot], &d_.layout, buffers[d_.slot],
+            &d_.layout, &algorithm_, buffers[workspace_slot], workspace_bytes_,
+            static_cast<cudaStream_t>(stream));
+    return OkStatus();
+  }
+
+ private:
+  struct Matrix {
+    int slot = 0;
+    cublasLtMatrixLayoutOpaque_t layout{};
+  };
+
+  static Status DescribeMatrix(const v1::CublasLtStep& step, const v1::CublasLtStep::Matrix& from,
+                               Matrix& to) {
+    const int32_t batch = step.batch();
+    const int64_t stride = from.batch_stride();
+    to.slot = from.slot();
+    HONE_LT(cublasLtMatrixLayoutInit_internal, &to.layout, sizeof to.layout, TypeOf(step.dtype()),
+            from.rows(), from.columns(), from.leading_dimension());
+    HONE_LT(cublasLtMatrixLayoutSetAttribute, &to.layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+            &batch, sizeof batch);
+    HONE_LT(cublasLtMatrixLayoutSetAttribute, &to.layout,
+            CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride);
+    return OkStatus();
+  }
+
+  cublasLtHandle_t handle_ = nullptr;
+  cublasLtMatmulDescOpaque_t operation_{};
+  cublasLtMatmulAlgo_t algorithm_{};
+  Matrix a_, b_, d_;
+  size_t workspace_bytes_ = 0;
+  bool is_double_ = false;
+};
+
+}  // namespace
+
+StatusOr<std::string> CublasLtVersion() {
+  HONE_RETURN_IF_ERROR(Lt().status());
+  const size_t version = Lt()->cublasLtGetVersion();
+  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
+
+StatusOr<cublasLtContext*> NewCublasLtHandle() {
+  HONE_RETURN_IF_ERROR(Lt().status());
+  cublasLtHandle_t handle = nullptr;
+  HONE_LT(cublasLtCreate, &handle);
+  return handle;
+}
+
+StatusOr<LoadedStep> LoadCublasLt(const v1::Plan& plan, const v1::CublasLtStep& step,
+                                  cublasLtContext* handle) {
+  HONE_ASSIGN_OR_RETURN(const std::string version, CublasLtVersion());
+  if (!step.version().empty() && step.version() != version) {
+    return Ineligible("the plan is for cuBLASLt {}, and this process has {}", step.version(),
+                      version);
+  }
+  auto product = std::make_shared<Product>();
+  HONE_RETURN_IF_ERROR(product->Describe(step));
+  HONE_RETURN_IF_ERROR(product->Choose(handle, step, plan.workspace_bytes()));
+  return [product, workspace_slot = plan.alignments_size()](Buffers buffers, Stream stream) {
+    return product->Run(buffers, workspace_slot, stream);
+  };
+}
+
+}  // namespace hone

@@ -1,0 +1,45 @@
+#include "kernels/launch/driver.h"
+
+namespace hone {
+namespace {
+
+std::string Describe(const Driver& driver, CUresult result) {
+  const char* name = "an unknown error";
+  const char* meaning = "no description";
+  if (driver.cuGetErrorName(result, &name) != CUDA_SUCCESS ||
+      driver.cuGetErrorString(result, &meaning) != CUDA_SUCCESS) {
+    return fmt::format("CUDA error {}", static_cast<int>(result));
+  }
+  return fmt::format("{} ({})", meaning, name);
+}
+
+StatusOr<Driver> Load() {
+  HONE_ASSIGN_OR_RETURN(const SharedLibrary library, SharedLibrary::Open({"libcuda.so.1"}));
+  Driver table;
+  HONE_DRIVER_FUNCTIONS(HONE_BIND_FUNCTION)
+  HONE_RETURN_IF_ERROR(library.Bind("cuCtxGetDevice", table.context_device));
+  HONE_RETURN_IF_ERROR(library.Bind("cuEventElapsedTime", table.elapsed_ms));
+  if (const CUresult result = table.cuInit(0); result != CUDA_SUCCESS) {
+    return Error(Code::kFailedPrecondition, "cuInit: {}", Describe(table, result));
+  }
+  return table;
+}
+
+const StatusOr<Driver>& Loaded() {
+  static const auto* const kDriver = new StatusOr<Driver>(Load());  // Outlives static handles.
+  return *kDriver;
+}
+
+}  // namespace
+
+Status LoadDriver() { return Loaded().status(); }
+
+const Driver& Cuda() { return *Loaded(); }
+
+Status CudaStatus(CUresult result, const char* call) {
+  if (result == CUDA_SUCCESS) return OkStatus();
+  return Error(result == CUDA_ERROR_OUT_OF_MEMORY ? Code::kResourceExhausted : Code::kInternal,
+               "{}: {}", call, Describe(Cuda(), result));
+}
+
+}  // namespace hone

@@ -1,0 +1,69 @@
+// The CUDA driver, loaded at run time so that one binary serves machines with and without it.
+#pragma once
+
+#include <cuda.h>
+
+#include <memory>
+#include <type_traits>
+
+#include "base/shared_library.h"
+
+// clang-format off
+#define HONE_DRIVER_FUNCTIONS(X)                                                                   \
+  X(cuCtxGetCurrent) X(cuCtxGetId) X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuCtxSetCurrent)       \
+  X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuDeviceGetCount) X(cuDeviceGetName)                    \
+  X(cuDeviceGetUuid) X(cuDevicePrimaryCtxRetain) X(cuDeviceTotalMem) X(cuDriverGetVersion)         \
+  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuFuncSetAttribute) X(cuGetErrorName)      \
+  X(cuGetErrorString) X(cuInit) X(cuLaunchKernelEx) X(cuMemAlloc) X(cuMemFree) X(cuMemFreeHost)    \
+  X(cuMemHostAlloc) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuModuleGetFunction)                     \
+  X(cuModuleLoadData) X(cuModuleUnload) X(cuStreamCreate) X(cuStreamDestroy)                       \
+  X(cuStreamIsCapturing) X(cuStreamSynchronize) X(cuTensorMapEncodeTiled)                          \
+  X(cuThreadExchangeStreamCaptureMode)
+// clang-format on
+
+namespace hone {
+
+struct Driver {
+  HONE_DRIVER_FUNCTIONS(HONE_DECLARE_FUNCTION)
+  // CUDA 13's headers map these to versions that CUDA 12's drivers lack.
+  CUresult (*context_device)(CUdevice*) = nullptr;
+  CUresult (*elapsed_ms)(float*, CUevent, CUevent) = nullptr;
+};
+
+// Loads and initialises the driver, once. It creates no context. Thread-safe.
+Status LoadDriver();
+
+// The driver, which LoadDriver must have loaded.
+const Driver& Cuda();
+
+// kResourceExhausted for lack of memory, and kInternal for any other error.
+Status CudaStatus(CUresult result, const char* call);
+
+// Owns a handle that the driver function `kRelease` gives back.
+template <auto kRelease>
+struct CudaRelease {
+  template <typename Handle>
+  void operator()(Handle handle) const {
+    (Cuda().*kRelease)(handle);
+  }
+};
+template <typename Handle, auto kRelease>
+using CudaHandle = std::unique_ptr<std::remove_pointer_t<Handle>, CudaRelease<kRelease>>;
+
+// While it lives, this thread may load and free things without ending a stream capture.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { Cuda().cuThreadExchangeStreamCaptureMode(&mode_); }
+  ~RelaxedCapture() { Cuda().cuThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+ private:
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+}  // namespace hone
+
+// Calls a driver function, and returns from the caller if it fails.
+#define HONE_CUDA(function, ...) \
+  HONE_RETURN_IF_ERROR(::hone::CudaStatus(::hone::Cuda().function(__VA_ARGS__), #function))

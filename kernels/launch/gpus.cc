@@ -1,0 +1,103 @@
+#include "kernels/launch/gpus.h"
+
+#include <array>
+
+#include "kernels/launch/cublaslt.h"
+#include "kernels/launch/driver.h"
+
+namespace hone {
+namespace {
+
+StatusOr<std::string> UuidOf(CUdevice device) {
+  CUuuid uuid;
+  HONE_CUDA(cuDeviceGetUuid, &uuid, device);
+  std::string text = "GPU";
+  for (int i = 0; i < 16; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    text += fmt::format("{:02x}", static_cast<unsigned char>(uuid.bytes[i]));
+  }
+  return text;
+}
+
+StatusOr<v1::Device> DescribeGpu(int ordinal) {
+  CUdevice device = 0;
+  std::array<char, 256> name{};
+  size_t memory = 0;
+  int processors = 0;
+  int major = 0;
+  int minor = 0;
+  int driver = 0;
+  HONE_CUDA(cuDeviceGet, &device, ordinal);
+  HONE_CUDA(cuDeviceGetName, name.data(), name.size(), device);
+  HONE_CUDA(cuDeviceTotalMem, &memory, device);
+  HONE_CUDA(cuDeviceGetAttribute, &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+  HONE_CUDA(cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+  HONE_CUDA(cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  HONE_CUDA(cuDriverGetVersion, &driver);
+
+  v1::Device gpu;
+  HONE_ASSIGN_OR_RETURN(*gpu.mutable_id(), UuidOf(device));
+  gpu.set_memory_bytes(static_cast<int64_t>(memory));
+  v1::Environment& environment = *gpu.mutable_environment();
+  environment.set_kind(v1::DEVICE_KIND_GPU);
+  environment.set_model(name.data());
+  environment.set_processors(processors);
+  environment.set_compute_capability(major * 10 + minor);
+  (*environment.mutable_versions())["driver"] =
+      fmt::format("{}.{}", driver / 1000, driver % 1000 / 10);
+  return gpu;
+}
+
+}  // namespace
+
+StatusOr<std::vector<v1::Device>> ListGpus() {
+  HONE_RETURN_IF_ERROR(LoadDriver());
+  int count = 0;
+  HONE_CUDA(cuDeviceGetCount, &count);
+  std::vector<v1::Device> gpus(count);
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    HONE_ASSIGN_OR_RETURN(gpus[ordinal], DescribeGpu(ordinal));
+  }
+  return gpus;
+}
+
+StatusOr<uint64_t> CurrentContextId() {
+  HONE_RETURN_IF_ERROR(LoadDriver());
+  unsigned long long id = 0;
+  if (Cuda().cuCtxGetId(nullptr, &id) != CUDA_SUCCESS) {
+    return absl::FailedPreconditionError(
+        "this thread has no CUDA context; call cudaSetDevice or cuCtxSetCurrent first");
+  }
+  return id;
+}
+
+StatusOr<std::string> CurrentGpu() {
+  HONE_RETURN_IF_ERROR(CurrentContextId().status());
+  CUdevice device = 0;
+  HONE_CUDA(context_device, &device);
+  return UuidOf(device);
+}
+
+Status UseGpu(const std::string& uuid) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> gpus, ListGpus());
+  for (size_t ordinal = 0; ordinal < gpus.size(); ++ordinal) {
+    if (gpus[ordinal].id() != uuid) continue;
+    CUdevice device = 0;
+    CUcontext context = nullptr;
+    HONE_CUDA(cuDeviceGet, &device, static_cast<int>(ordinal));
+    HONE_CUDA(cuDevicePrimaryCtxRetain, &context, device);
+    HONE_CUDA(cuCtxSetCurrent, context);
+    return OkStatus();
+  }
+  return Error(Code::kFailedPrecondition, "this process does not see the GPU {}", uuid);
+}
+
+v1::Libraries VendorLibraries() {
+  v1::Libraries libraries;
+  if (const StatusOr<std::string> version = CublasLtVersion(); version.ok()) {
+    (*libraries.mutable_versions())["cublaslt"] = *version;
+  }
+  return libraries;
+}
+
+}  // namespace hone

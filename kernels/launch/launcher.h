@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "kernels/launch/step.h"
+#include "tuning/family.h"
+
+namespace hone {
+
+// A loaded plan. The same class runs plans for timing, for Execute and in clients, so what was
+// measured is what runs. It keeps its modules loaded. Thread-safe.
+class Launcher {
+ public:
+  // Runs the plan on `tensors`, which are the problem's inputs and then its outputs. `workspace`
+  // holds workspace_bytes(), and belongs to this launch until it ends. Nothing is allocated, and
+  // GPU work is only queued.
+  Status Launch(Buffers tensors, void* workspace, Stream stream) const;
+
+  int64_t workspace_bytes() const { return workspace_bytes_; }
+
+ private:
+  friend class Loader;
+
+  std::vector<LoadedStep> steps_;
+  std::vector<int> alignments_;
+  int64_t workspace_bytes_ = 0;
+};
+
+// Turns plans into launchers, which may outlive it. Thread-safe.
+class Loader {
+ public:
+  explicit Loader(HostFunctions host_functions = {}) : host_functions_(std::move(host_functions)) {}
+
+  // GPU steps are loaded into the calling thread's CUDA context, and a stream capture survives it.
+  // `fetch` is called only for modules that are not loaded there already.
+  StatusOr<Launcher> Load(const v1::Plan& plan, const FetchImage& fetch) const;
+
+ private:
+  HostFunctions host_functions_;
+  std::unique_ptr<GpuLoader> gpu_ = GpuLoader::Create();
+};
+
+}  // namespace hone

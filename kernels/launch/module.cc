@@ -1,0 +1,31 @@
+#include "kernels/launch/module.h"
+
+namespace hone {
+
+StatusOr<std::shared_ptr<Module>> Module::Load(const std::string& image) {
+  CUcontext context = nullptr;
+  CUmodule module = nullptr;
+  HONE_CUDA(cuCtxGetCurrent, &context);
+  HONE_CUDA(cuModuleLoadData, &module, image.data());
+  return std::make_shared<Module>(context, module);
+}
+
+Module::~Module() {
+  // The last owner may be a thread with another context, or none.
+  if (Cuda().cuCtxPushCurrent(context_) != CUDA_SUCCESS) return;
+  const RelaxedCapture relaxed;
+  Cuda().cuModuleUnload(module_);
+  Cuda().cuCtxPopCurrent(&context_);
+}
+
+StatusOr<CUfunction> Module::Function(const std::string& name) const {
+  CUfunction function = nullptr;
+  HONE_CUDA(cuModuleGetFunction, &function, module_, name.c_str());
+  return function;
+}
+
+void Module::KeepForever() {
+  std::call_once(kept_, [this] { self_ = shared_from_this(); });
+}
+
+}  // namespace hone

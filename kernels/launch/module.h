@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "kernels/launch/driver.h"
+
+namespace hone {
+
+// Compiled code, loaded into one CUDA context. Thread-safe.
+class Module : public std::enable_shared_from_this<Module> {
+ public:
+  // Loads into the calling thread's context.
+  static StatusOr<std::shared_ptr<Module>> Load(const std::string& image);
+
+  Module(CUcontext context, CUmodule module) : context_(context), module_(module) {}
+  ~Module();
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+
+  // Valid for as long as this lives.
+  StatusOr<CUfunction> Function(const std::string& name) const;
+
+  // Never unloads it. A captured graph holds its functions, and does not say when it is done.
+  void KeepForever();
+
+ private:
+  CUcontext context_;
+  CUmodule module_;
+  std::once_flag kept_;
+  std::shared_ptr<Module> self_;  // Written once, under kept_.
+};
+
+}  // namespace hone

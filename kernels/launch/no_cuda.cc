@@ -1,0 +1,29 @@
+// Takes the place of the CUDA files in a build without the toolkit.
+#include "kernels/launch/gpus.h"
+#include "kernels/launch/step.h"
+
+namespace hone {
+namespace {
+
+Status NoCuda() {
+  return absl::FailedPreconditionError(
+      "this build is CPU-only; install the CUDA Toolkit and build again");
+}
+
+class RefusingLoader final : public GpuLoader {
+ public:
+  StatusOr<LoadedStep> Load(const v1::Plan&, const v1::Step&, const FetchImage&) override {
+    return NoCuda();
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<GpuLoader> GpuLoader::Create() { return std::make_unique<RefusingLoader>(); }
+StatusOr<std::vector<v1::Device>> ListGpus() { return NoCuda(); }
+StatusOr<uint64_t> CurrentContextId() { return NoCuda(); }
+StatusOr<std::string> CurrentGpu() { return NoCuda(); }
+Status UseGpu(const std::string&) { return NoCuda(); }
+v1::Libraries VendorLibraries() { return {}; }
+
+}  // namespace hone

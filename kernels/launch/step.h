@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/status.h"
+#include "hone/v1/plan.pb.h"
+
+namespace hone {
+
+using Stream = void*;                    // A CUstream or cudaStream_t. Host steps ignore it.
+using Buffers = std::span<void* const>;  // Addresses, by slot.
+
+inline constexpr int kMaxArguments = 16;
+
+// A plan's step, loaded. It queues its work without allocating or waiting, from any thread.
+using LoadedStep = std::function<Status(Buffers, Stream)>;
+
+// Gives the image that a module's hash names.
+using FetchImage = std::function<StatusOr<std::string>(const std::string& hash)>;
+
+// Loads GPU steps into the calling thread's CUDA context, and shares modules and library handles
+// between them. What it returns may outlive it. Thread-safe.
+class GpuLoader {
+ public:
+  static std::unique_ptr<GpuLoader> Create();
+  virtual ~GpuLoader() = default;
+
+  virtual StatusOr<LoadedStep> Load(const v1::Plan& plan, const v1::Step& step,
+                                    const FetchImage& fetch) = 0;
+};
+
+}  // namespace hone

@@ -1,0 +1,59 @@
+// A CPU or a GPU as a worker process uses it: from one thread, with one stream.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/launch/step.h"
+#include "kernels/measure/sweep.h"
+#include "tuning/family.h"
+
+namespace hone {
+
+inline constexpr std::string_view kCpuId = "cpu";
+
+// Queues one run of a candidate.
+using Launch = std::function<Status()>;
+
+// What measuring needs beyond running.
+class Instruments {
+ public:
+  virtual ~Instruments() = default;
+
+  // Waits for the result.
+  virtual StatusOr<Findings> Run(const Sweep& sweep) = 0;
+
+  // One sample of each launch, in microseconds of the device's time, each from a cold L2.
+  virtual StatusOr<std::vector<double>> Time(std::span<const Launch> launches) = 0;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // Aligned to 256 bytes. Fails with kResourceExhausted if that much is not free.
+  virtual StatusOr<std::shared_ptr<char>> Allocate(int64_t bytes) = 0;
+
+  virtual Status Set(void* to, unsigned char value, int64_t bytes) = 0;
+
+  // Either side may be the host's memory. Waits for the copy, and so for all before it.
+  virtual Status Copy(void* to, const void* from, int64_t bytes) = 0;
+
+  // Waits for all queued work, and reports its faults.
+  virtual Status Wait() = 0;
+
+  virtual Stream stream() const = 0;
+
+  // A GPU needs the compiled image of InstrumentsModule(). The device must outlive the result.
+  virtual StatusOr<std::unique_ptr<Instruments>> NewInstruments(const std::string& image) = 0;
+};
+
+std::unique_ptr<Device> OpenCpu();
+
+// Creates a CUDA context, and makes it current.
+StatusOr<std::unique_ptr<Device>> OpenGpu(const std::string& uuid);
+
+}  // namespace hone

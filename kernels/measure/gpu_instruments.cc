@@ -1,0 +1,120 @@
+#include "kernels/measure/gpu_instruments.h"
+
+#include <absl/cleanup/cleanup.h>
+
+#include <array>
+#include <atomic>
+
+#include "kernels/launch/module.h"
+
+namespace hone {
+namespace {
+
+using CudaEvent = CudaHandle<CUevent, &Driver::cuEventDestroy>;
+
+class GpuInstruments final : public Instruments {
+ public:
+  explicit GpuInstruments(Device& gpu) : gpu_(gpu), stream_(static_cast<CUstream>(gpu.stream())) {}
+
+  Status Load(const std::string& image) {
+    HONE_ASSIGN_OR_RETURN(module_, Module::Load(image));
+    HONE_ASSIGN_OR_RETURN(sweep_, module_->Function("hone_sweep"));
+    HONE_ASSIGN_OR_RETURN(flush_, module_->Function("hone_flush"));
+    HONE_ASSIGN_OR_RETURN(gate_, module_->Function("hone_gate"));
+
+    CUdevice device = 0;
+    int l2_bytes = 0;
+    HONE_CUDA(context_device, &device);
+    HONE_CUDA(cuDeviceGetAttribute, &processors_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+    HONE_CUDA(cuDeviceGetAttribute, &l2_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device);
+    zeros_bytes_ = 2 * i64{l2_bytes};  // Replacement is not strictly least recently used.
+    HONE_ASSIGN_OR_RETURN(zeros_, gpu_.Allocate(zeros_bytes_));
+    HONE_ASSIGN_OR_RETURN(findings_, gpu_.Allocate(sizeof(Findings)));
+
+    void* open = nullptr;
+    HONE_CUDA(cuMemHostAlloc, &open, sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP);
+    open_.reset(static_cast<int*>(open));
+    return gpu_.Set(zeros_.get(), 0, zeros_bytes_);
+  }
+
+  StatusOr<Findings> Run(const Sweep& sweep) override {
+    Findings findings{};
+    HONE_RETURN_IF_ERROR(gpu_.Set(findings_.get(), 0, sizeof findings));
+    HONE_RETURN_IF_ERROR(Queue(sweep_, processors_ * 8, 256, sweep, findings_.get()));
+    HONE_RETURN_IF_ERROR(gpu_.Copy(&findings, findings_.get(), sizeof findings));
+    return findings;
+  }
+
+  StatusOr<std::vector<double>> Time(std::span<const Launch> launches) override {
+    while (events_.size() < 2 * launches.size()) {
+      CUevent event = nullptr;
+      HONE_CUDA(cuEventCreate, &event, CU_EVENT_DEFAULT);
+      events_.emplace_back(event);
+    }
+    HONE_RETURN_IF_ERROR(QueueBehindGate(launches));
+    HONE_RETURN_IF_ERROR(gpu_.Wait());
+
+    std::vector<double> times;
+    for (size_t i = 0; i < launches.size(); ++i) {
+      float milliseconds = 0;
+      HONE_CUDA(elapsed_ms, &milliseconds, events_[2 * i].get(), events_[2 * i + 1].get());
+      times.push_back(milliseconds * 1e3);
+    }
+    return times;
+  }
+
+ private:
+  Status QueueBehindGate(std::span<const Launch> launches) {
+    const std::atomic_ref<int> open(*open_);
+    open = 0;
+    const absl::Cleanup release = [&] { open = 1; };
+    HONE_RETURN_IF_ERROR(Queue(gate_, 1, 1, open_.get()));
+    for (size_t i = 0; i < launches.size(); ++i) {
+      HONE_RETURN_IF_ERROR(Queue(flush_, processors_ * 8, 256, zeros_.get(), zeros_bytes_ / 16));
+      HONE_CUDA(cuEventRecord, events_[2 * i].get(), stream_);
+      HONE_RETURN_IF_ERROR(launches[i]());
+      HONE_CUDA(cuEventRecord, events_[2 * i + 1].get(), stream_);
+    }
+    return OkStatus();
+  }
+
+  template <typename... Arguments>
+  Status Queue(CUfunction kernel, unsigned blocks, unsigned threads, Arguments... arguments) {
+    std::array values = {static_cast<void*>(&arguments)...};
+    const CUlaunchConfig config{.gridDimX = blocks,
+                                .gridDimY = 1,
+                                .gridDimZ = 1,
+                                .blockDimX = threads,
+                                .blockDimY = 1,
+                                .blockDimZ = 1,
+                                .sharedMemBytes = 0,
+                                .hStream = stream_,
+                                .attrs = nullptr,
+                                .numAttrs = 0};
+    HONE_CUDA(cuLaunchKernelEx, &config, kernel, values.data(), nullptr);
+    return OkStatus();
+  }
+
+  Device& gpu_;
+  CUstream stream_;
+  int processors_ = 0;
+  std::shared_ptr<Module> module_;
+  CUfunction sweep_ = nullptr;
+  CUfunction flush_ = nullptr;
+  CUfunction gate_ = nullptr;
+  std::shared_ptr<char> zeros_;
+  i64 zeros_bytes_ = 0;
+  std::shared_ptr<char> findings_;
+  CudaHandle<int*, &Driver::cuMemFreeHost> open_;  // Host memory that the gate kernel watches.
+  std::vector<CudaEvent> events_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Instruments>> NewGpuInstruments(Device& gpu, const std::string& image) {
+  auto instruments = std::make_unique<GpuInstruments>(gpu);
+  HONE_RETURN_IF_ERROR(instruments->Load(image));
+  return instruments;
+}
+
+}  // namespace hone

@@ -1,0 +1,49 @@
+// The kernels with which a GPU's candidates are checked and timed.
+#include "kernels/measure/sweep.h"
+
+namespace hone {
+
+inline i64 FirstIndex() { return i64{blockIdx.x} * blockDim.x + threadIdx.x; }
+inline i64 IndexStep() { return i64{gridDim.x} * blockDim.x; }
+
+extern "C" __global__ void hone_sweep(const __grid_constant__ Sweep sweep, Findings* findings) {
+  Findings mine{};
+  WithElement(sweep.dtype, [&]<typename Element>(Element) {
+    for (i64 index = FirstIndex(); index < sweep.count; index += IndexStep()) {
+      Visit<Element>(sweep, index, [&](double difference) {
+        ++mine.faults;
+        if (difference != difference) {
+          ++mine.unwritten;
+        } else {
+          mine.worst = max(mine.worst, static_cast<u64>(__double_as_longlong(difference)));
+        }
+      });
+    }
+  });
+  if (mine.faults == 0) return;
+  atomicAdd(&findings->faults, mine.faults);
+  atomicAdd(&findings->unwritten, mine.unwritten);
+  atomicMax(&findings->worst, mine.worst);
+}
+
+// Pushes everything else out of L2 by reading. Writing would leave dirty lines, and the next
+// kernel would pay for their way to memory.
+extern "C" __global__ void hone_flush(uint4* zeros, i64 count) {
+  u32 seen = 0;
+  for (i64 index = FirstIndex(); index < count; index += IndexStep()) {
+    const uint4 value = zeros[index];
+    seen |= value.x | value.y | value.z | value.w;
+  }
+  if (seen != 0) zeros->x = 0;  // Never happens, but keeps the reads.
+}
+
+// Holds the stream until the host has queued what follows, so that no launch time is in a sample.
+// The limit is for tools that make every launch wait for its kernel.
+extern "C" __global__ void hone_gate(const volatile int* open) {
+  constexpr i64 kLimitCycles = 100'000'000;
+  const i64 start = clock64();
+  while (*open == 0 && clock64() - start < kLimitCycles) {
+  }
+}
+
+}  // namespace hone

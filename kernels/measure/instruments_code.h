@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tuning/family.h"
+
+namespace hone {
+
+// The source of a GPU's instruments, which is compiled as a family's kernels are.
+const FamilyCode& InstrumentsCode();
+v1::Module InstrumentsModule();
+
+}  // namespace hone

@@ -1,0 +1,64 @@
+#include "kernels/measure/probe.h"
+
+#include <absl/strings/ascii.h>
+#include <hwy/targets.h>
+#include <oneapi/tbb/task_arena.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "kernels/compile/nvrtc.h"
+#include "kernels/launch/gpus.h"
+#include "kernels/measure/device.h"
+
+namespace hone {
+namespace {
+
+// Virtual machines give one name to many chips, so the best vector instructions are part of it.
+std::string CpuModel() {
+  std::string name = "CPU";
+  std::ifstream cpuinfo("/proc/cpuinfo");
+  for (std::string line; std::getline(cpuinfo, line);) {
+    if (!line.starts_with("model name")) continue;
+    name = line.substr(line.find(':') + 1);
+    absl::RemoveExtraAsciiWhitespace(&name);
+    break;
+  }
+  return fmt::format("{} ({})", name, hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()));
+}
+
+v1::Device DescribeCpu() {
+  v1::Device cpu;
+  cpu.set_id(std::string(kCpuId));
+  cpu.set_memory_bytes(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  v1::Environment& environment = *cpu.mutable_environment();
+  environment.set_kind(v1::DEVICE_KIND_CPU);
+  environment.set_model(CpuModel());
+  environment.set_processors(tbb::this_task_arena::max_concurrency());
+  (*environment.mutable_versions())["compiler"] = __VERSION__;
+  return cpu;
+}
+
+Status AddGpus(v1::ListDevicesResponse& response) {
+  HONE_ASSIGN_OR_RETURN(std::vector<v1::Device> gpus, ListGpus());
+  HONE_ASSIGN_OR_RETURN(const std::string nvrtc, NvrtcVersion());
+  const v1::Libraries libraries = VendorLibraries();
+  for (v1::Device& gpu : gpus) {
+    auto& versions = *gpu.mutable_environment()->mutable_versions();
+    versions["nvrtc"] = nvrtc;
+    versions.insert(libraries.versions().begin(), libraries.versions().end());
+    *response.add_devices() = std::move(gpu);
+  }
+  return gpus.empty() ? absl::NotFoundError("the driver lists none") : OkStatus();
+}
+
+}  // namespace
+
+v1::ListDevicesResponse ProbeDevices() {
+  v1::ListDevicesResponse response;
+  response.set_no_gpu_reason(MessageOf(AddGpus(response)));
+  *response.add_devices() = DescribeCpu();
+  return response;
+}
+
+}  // namespace hone

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "hone/v1/messages.pb.h"
+
+namespace hone {
+
+// This machine's usable GPUs, then its CPU. It initialises the driver but creates no context.
+v1::ListDevicesResponse ProbeDevices();
+
+}  // namespace hone
