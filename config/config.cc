@@ -1,0 +1,137 @@
+#include "config/config.h"
+
+#include <fmt/format.h>
+#include <pwd.h>
+#include <toml++/toml.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/files.h"
+#include "config/settings.h"
+
+namespace hone {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string VariableOr(const Variables& variables, const std::string& name,
+                       const std::string& otherwise = "") {
+  const auto found = variables.find(name);
+  return found == variables.end() || found->second.empty() ? otherwise : found->second;
+}
+
+fs::path Home(const Variables& variables) {
+  if (const std::string home = VariableOr(variables, "HOME"); !home.empty()) return home;
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> strings{};
+  getpwuid_r(getuid(), &entry, strings.data(), strings.size(), &found);
+  return found != nullptr ? found->pw_dir : "/";
+}
+
+// The nearest folder, from `start` upwards, that holds `name`.
+std::optional<fs::path> FolderWith(const char* name, const fs::path& start) {
+  std::error_code ignored;
+  for (fs::path folder = start;; folder = folder.parent_path()) {
+    if (fs::exists(folder / name, ignored)) return folder;
+    if (folder == folder.parent_path()) return std::nullopt;
+  }
+}
+
+fs::path FindFile(const ConfigSources& sources, const fs::path& directory) {
+  const fs::path named =
+      sources.file.empty() ? fs::path(VariableOr(sources.variables, "HONE_CONFIG")) : sources.file;
+  if (!named.empty()) return directory / named;
+  if (const auto project = FolderWith("hone.toml", directory)) return *project / "hone.toml";
+  const fs::path users = fs::path(VariableOr(sources.variables, "XDG_CONFIG_HOME",
+                                             Home(sources.variables) / ".config")) /
+                         "hone/hone.toml";
+  std::error_code ignored;
+  return fs::exists(users, ignored) ? users : fs::path();
+}
+
+StatusOr<std::string> TextOf(const toml::node& node) {
+  if (const auto* text = node.as_string()) return text->get();
+  if (const auto* flag = node.as_boolean()) return fmt::to_string(flag->get());
+  if (const auto* whole = node.as_integer()) return fmt::to_string(whole->get());
+  if (const auto* real = node.as_floating_point()) return fmt::format("{:f}", real->get());
+  return BadInput("its value must be a string, a number, true or false");
+}
+
+Status ApplyTable(Config& config, const toml::table& table, const std::string& prefix) {
+  for (const auto& [key, node] : table) {
+    const std::string name = prefix + std::string(key.str());
+    if (node.is_table() && prefix.empty()) {
+      HONE_RETURN_IF_ERROR(ApplyTable(config, *node.as_table(), name + "."));
+      continue;
+    }
+    const StatusOr<std::string> text = TextOf(node);
+    HONE_RETURN_IF_ERROR(
+        Within(fmt::format("{}:{}", config.file.string(), node.source().begin.line),
+               text.ok() ? Set(config, name, *text, config.file.parent_path())
+                         : Within(name, text.status())));
+  }
+  return OkStatus();
+}
+
+Status ApplyFile(Config& config) {
+  const StatusOr<std::string> text = ReadFile(config.file);
+  if (!text.ok()) return BadInput("{}", MessageOf(text.status()));
+  try {
+    return ApplyTable(config, toml::parse(*text), "");
+  } catch (const toml::parse_error& error) {
+    return BadInput("{}:{}: {}", config.file.string(), error.source().begin.line,
+                    error.description());
+  }
+}
+
+fs::path StorePath(const Config& config, const Variables& variables, const fs::path& directory) {
+  const fs::path project = FolderWith("hone.toml", directory)
+                               .value_or(FolderWith(".git", directory).value_or(directory));
+  const std::string& location = config.cache_location;
+  if (location == "local") return project / ".hone/hone.db";
+  if (location == "target") return project / "build/hone/hone.db";
+  if (location == "global") {
+    return directory / VariableOr(variables, "XDG_CACHE_HOME", Home(variables) / ".cache") /
+           "hone/hone.db";
+  }
+  std::error_code ignored;
+  return location.ends_with('/') || fs::is_directory(location, ignored)
+             ? fs::path(location) / "hone.db"
+             : fs::path(location);
+}
+
+}  // namespace
+
+StatusOr<Config> LoadConfig(const ConfigSources& sources) {
+  std::error_code error;
+  const fs::path directory =
+      sources.directory.empty() ? fs::current_path(error) : sources.directory;
+  if (error) return BadInput("cannot find the current folder: {}", error.message());
+
+  Config config;
+  config.file = FindFile(sources, directory);
+  if (!config.file.empty()) HONE_RETURN_IF_ERROR(ApplyFile(config));
+
+  for (const auto& [variable, value] : sources.variables) {
+    if (!variable.starts_with("HONE_") || variable == "HONE_CONFIG" || value.empty()) continue;
+    HONE_ASSIGN_OR_RETURN(const std::string_view name, SettingOfVariable(variable));
+    HONE_RETURN_IF_ERROR(Within(variable, Set(config, name, value, directory)));
+  }
+
+  for (const std::string_view setting : sources.settings) {
+    const size_t equals = setting.find('=');
+    if (equals == std::string_view::npos) return BadInput("'{}' is not section.key=value", setting);
+    HONE_RETURN_IF_ERROR(
+        Set(config, setting.substr(0, equals), setting.substr(equals + 1), directory));
+  }
+
+  // Every spelling of a store's path must lead to one socket and one lock.
+  const fs::path store = StorePath(config, sources.variables, directory);
+  config.store = fs::weakly_canonical(store, error);
+  if (error) config.store = store;
+  return config;
+}
+
+}  // namespace hone

@@ -1,0 +1,50 @@
+// Settings from hone.toml, then HONE_* variables, then flags; a later source wins.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/numbers.h"
+#include "base/process.h"
+#include "hone/v1/verdict.pb.h"
+
+namespace hone {
+
+enum class LogDetail { kDisabled, kMinimal, kFull };
+
+// docs/configuration.md describes each setting. Paths are absolute.
+struct Config {
+  v1::Level level = v1::LEVEL_UNSPECIFIED;  // For a client, the daemon's; for a daemon, balanced.
+  Seconds trial_timeout{60};     // One run. Long enough for a large product on one CPU thread.
+  Seconds compile_timeout{120};  // A kernel takes about a second on an idle machine.
+  int64_t compilers = 0;         // Zero for one on each CPU thread.
+
+  LogDetail log_detail = LogDetail::kMinimal;
+  std::string log_destination = "stderr";  // Or "stdout", or a path.
+
+  std::string cache_location = "global";  // Or "local", "target", or a path.
+  bool disable_cache = false;
+
+  std::string address;            // Empty for the store's own socket.
+  std::filesystem::path program;  // The honed that a client starts; empty to look for it.
+  Seconds worker_idle{60};        // A context takes 0.2 s to make, and 500 MiB to keep.
+  Seconds idle_exit{1800};        // For a daemon in the background.
+  int64_t max_execute_mib = 16384;
+
+  std::filesystem::path file;   // The hone.toml that was read, if any.
+  std::filesystem::path store;  // Where cache_location leads.
+};
+
+struct ConfigSources {
+  std::filesystem::path
+      file;  // If empty: HONE_CONFIG, else the nearest hone.toml, else the user's.
+  std::vector<std::string> settings;  // Each "section.key=value".
+  Variables variables = EnvironmentVariables();
+  std::filesystem::path directory;  // Where the search starts; empty for the current one.
+};
+
+// An unknown or invalid setting fails with kInvalidArgument, naming it and its source.
+StatusOr<Config> LoadConfig(const ConfigSources& sources = {});
+
+}  // namespace hone

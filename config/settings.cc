@@ -1,0 +1,124 @@
+#include "config/settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <ranges>
+
+#include "base/unix_socket.h"
+#include "tuning/names.h"
+
+namespace hone {
+namespace {
+
+struct Value {
+  std::string_view text;
+  const std::filesystem::path& base;
+};
+
+template <typename T>
+StatusOr<T> OneOf(const Value& value, const std::map<std::string_view, T>& choices) {
+  if (const auto found = choices.find(value.text); found != choices.end()) return found->second;
+  return BadInput("'{}' is not one of {}", value.text, fmt::join(std::views::keys(choices), ", "));
+}
+
+StatusOr<std::string> WordOrPath(const Value& value,
+                                 std::initializer_list<std::string_view> words) {
+  if (value.text.empty()) return BadInput("it is empty");
+  if (value.text.find('\0') != std::string_view::npos)
+    return BadInput("a path cannot hold a zero byte");
+  if (std::ranges::count(words, value.text) > 0) return std::string(value.text);
+  return (value.base / value.text).lexically_normal().string();
+}
+
+StatusOr<v1::Level> Level(const Value& value) { return ParseName<v1::Level>(value.text); }
+StatusOr<Seconds> Duration(const Value& value) { return ParseDuration(value.text); }
+StatusOr<std::string> Path(const Value& value) { return WordOrPath(value, {}); }
+StatusOr<std::string> Destination(const Value& value) {
+  return WordOrPath(value, {"stderr", "stdout"});
+}
+StatusOr<std::string> Location(const Value& value) {
+  return WordOrPath(value, {"local", "target", "global"});
+}
+
+StatusOr<bool> Boolean(const Value& value) {
+  return OneOf<bool>(value, {{"true", true}, {"false", false}, {"1", true}, {"0", false}});
+}
+
+StatusOr<LogDetail> Detail(const Value& value) {
+  return OneOf<LogDetail>(value, {{"disabled", LogDetail::kDisabled},
+                                  {"minimal", LogDetail::kMinimal},
+                                  {"full", LogDetail::kFull}});
+}
+
+template <int64_t kMost>
+StatusOr<int64_t> Count(const Value& value) {
+  HONE_ASSIGN_OR_RETURN(const int64_t count, ParseCount(value.text));
+  if (count < 1 || count > kMost) return BadInput("{} is not between 1 and {}", count, kMost);
+  return count;
+}
+
+StatusOr<std::string> Address(const Value& value) {
+  if (const auto socket = UnixSocketPath(value.text)) {
+    HONE_ASSIGN_OR_RETURN(const std::string path, Path({socket->native(), value.base}));
+    return "unix:" + path;
+  }
+  const size_t colon = value.text.rfind(':');
+  if (colon == 0 || colon == std::string_view::npos ||
+      !Count<65535>({value.text.substr(colon + 1), value.base}).ok()) {
+    return BadInput("'{}' is neither unix:PATH nor HOST:PORT", value.text);
+  }
+  return std::string(value.text);
+}
+
+struct Setting {
+  std::string_view name;
+  std::string_view variable;
+  Status (*set)(Config&, const Value&);
+};
+
+template <auto kField, auto kParse>
+Status Into(Config& config, const Value& value) {
+  HONE_ASSIGN_OR_RETURN(config.*kField, kParse(value));
+  return OkStatus();
+}
+
+constexpr auto kSettings = std::to_array<Setting>({
+    {"tuning.level", "HONE_LEVEL", Into<&Config::level, Level>},
+    {"tuning.trial_timeout", "HONE_TRIAL_TIMEOUT", Into<&Config::trial_timeout, Duration>},
+    {"tuning.compile_timeout", "HONE_COMPILE_TIMEOUT", Into<&Config::compile_timeout, Duration>},
+    {"tuning.compilers", "HONE_COMPILERS", Into<&Config::compilers, Count<1024>>},
+    {"log.detail", "HONE_LOG_DETAIL", Into<&Config::log_detail, Detail>},
+    {"log.destination", "HONE_LOG_DESTINATION", Into<&Config::log_destination, Destination>},
+    {"cache.location", "HONE_CACHE_LOCATION", Into<&Config::cache_location, Location>},
+    {"cache.disable_cache", "HONE_DISABLE_CACHE", Into<&Config::disable_cache, Boolean>},
+    {"server.address", "HONE_SERVER", Into<&Config::address, Address>},
+    {"server.program", "HONE_PROGRAM", Into<&Config::program, Path>},
+    {"server.worker_idle", "HONE_WORKER_IDLE", Into<&Config::worker_idle, Duration>},
+    {"server.idle_exit", "HONE_IDLE_EXIT", Into<&Config::idle_exit, Duration>},
+    {"server.max_execute_mib", "HONE_MAX_EXECUTE_MIB",
+     Into<&Config::max_execute_mib, Count<1 << 30>>},
+});
+
+}  // namespace
+
+Status Set(Config& config, std::string_view name, std::string_view value,
+           const std::filesystem::path& base) {
+  for (const Setting& setting : kSettings) {
+    if (setting.name == name) return Within(name, setting.set(config, {value, base}));
+  }
+  return BadInput("unknown setting '{}'; the settings are {}", name,
+                  fmt::join(kSettings | std::views::transform(&Setting::name), ", "));
+}
+
+StatusOr<std::string_view> SettingOfVariable(std::string_view variable) {
+  for (const Setting& setting : kSettings) {
+    if (setting.variable == variable) return setting.name;
+  }
+  return BadInput("unknown variable {}; the variables are HONE_CONFIG, {}", variable,
+                  fmt::join(kSettings | std::views::transform(&Setting::variable), ", "));
+}
+
+}  // namespace hone

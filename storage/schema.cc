@@ -1,0 +1,84 @@
+#include "storage/schema.h"
+
+#include <array>
+
+namespace hone {
+namespace {
+
+constexpr std::string_view kApplicationId = "1215262309";  // "Hone" in ASCII.
+
+// `record` holds a row's meaning, as a message of hone.v1. The other columns repeat it for people.
+constexpr const char* kFirstSchema = R"sql(
+CREATE TABLE verdicts (
+  key TEXT NOT NULL,
+  revision INTEGER NOT NULL,
+  operation TEXT NOT NULL,
+  problem TEXT NOT NULL,
+  device TEXT NOT NULL,
+  strategy TEXT NOT NULL,
+  time_us REAL NOT NULL,
+  default_time_us REAL,
+  level TEXT NOT NULL,
+  incomplete INTEGER NOT NULL,
+  created TEXT NOT NULL,
+  requested_by TEXT NOT NULL,
+  record BLOB NOT NULL,
+  checksum TEXT NOT NULL,
+  PRIMARY KEY (key, revision));
+CREATE TABLE trials (
+  key TEXT NOT NULL,
+  strategy TEXT NOT NULL,
+  time_us REAL,
+  failure TEXT,
+  cause TEXT,
+  record BLOB NOT NULL,
+  checksum TEXT NOT NULL,
+  PRIMARY KEY (key, strategy));
+CREATE TABLE modules (hash TEXT PRIMARY KEY, image BLOB NOT NULL);
+CREATE TABLE recipes (recipe TEXT PRIMARY KEY, hash TEXT NOT NULL, checksum TEXT NOT NULL);
+CREATE TABLE quarantine (
+  origin TEXT NOT NULL,
+  name TEXT,
+  content BLOB,
+  moved TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP);
+)sql";
+
+}  // namespace
+
+std::span<const char* const> Migrations() {
+  static constexpr std::array kMigrations = {kFirstSchema};
+  return kMigrations;
+}
+
+StatusOr<size_t> VersionOf(Database& database, std::span<const char* const> migrations) {
+  HONE_ASSIGN_OR_RETURN(const std::string application, database.Value("PRAGMA application_id"));
+  HONE_ASSIGN_OR_RETURN(const std::string tables,
+                        database.Value("SELECT count(*) FROM sqlite_master"));
+  if (application == "0" && tables == "0") return 0;
+  if (application != kApplicationId) {
+    return absl::OutOfRangeError("it is another program's database; choose another path");
+  }
+  size_t version = 0;
+  HONE_RETURN_IF_ERROR(
+      database.Run("PRAGMA user_version", {}, [&](const Row& row) { version = row.Integer(0); }));
+  if (version > migrations.size()) {
+    return Error(Code::kOutOfRange,
+                 "it is from a newer Hone, with version {} where this one reads up to {}; upgrade, "
+                 "or choose another path",
+                 version, migrations.size());
+  }
+  return version;
+}
+
+Status Migrate(Database& database, std::span<const char* const> migrations) {
+  HONE_ASSIGN_OR_RETURN(const size_t version, VersionOf(database, migrations));
+  if (version == migrations.size()) return OkStatus();
+  return database.Transaction([&] {
+    for (const char* script : migrations.subspan(version))
+      HONE_RETURN_IF_ERROR(database.Script(script));
+    return database.Script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
+                                       kApplicationId, migrations.size()));
+  });
+}
+
+}  // namespace hone

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "base/file_lock.h"
+#include "storage/tables.h"
+
+namespace hone {
+
+struct StoreOptions {
+  std::filesystem::path path;                    // Empty for a store that lives in memory.
+  std::string owner;                             // What a second daemon is told about this one.
+  std::function<void(const std::string&)> warn;  // Hears of damage and of failed writes.
+};
+
+// A store as it was found.
+struct StoreFile {
+  std::optional<FileLock> lock;       // Declared first, so that it is released last.
+  Database database;                  // Up to date and writable; a stand-in in memory if need be.
+  std::string problem;                // Why it is a stand-in; empty if it is not.
+  std::optional<Database> read_only;  // Beside a stand-in: the file, if it can at least be read.
+
+  std::vector<v1::Verdict> verdicts;  // Oldest first.
+  std::map<std::string, std::string> recipes;
+  Damages damages;
+};
+
+// Fails only if another daemon owns the store. A damaged file is renamed, and a new one begun.
+// One that is read-only, newer or another program's is left untouched.
+StatusOr<StoreFile> OpenStoreFile(const StoreOptions& options);
+
+}  // namespace hone

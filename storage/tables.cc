@@ -1,0 +1,136 @@
+#include "storage/tables.h"
+
+#include <array>
+
+#include "base/hash.h"
+#include "tuning/names.h"
+#include "tuning/text.h"
+#include "tuning/trial.h"
+
+namespace hone {
+namespace {
+
+struct TableNames {
+  std::string_view table;
+  std::string_view content;
+};
+constexpr std::array<TableNames, 4> kTables = {
+    {{"verdicts", "record"}, {"trials", "record"}, {"modules", "image"}, {"recipes", "hash"}}};
+
+// The name is part of the checksum, so that a sound record cannot pass for another row's.
+std::string Checksum(std::string_view name, std::string_view content) {
+  return Hash(fmt::format("{}\n{}", name, content));
+}
+
+SqlValue If(bool present, const SqlValue& value) { return present ? value : nullptr; }
+
+// Takes a row that starts with the name, the record and the checksum.
+bool Parse(const Row& row, google::protobuf::Message& message) {
+  return Checksum(row.Bytes(0), row.Bytes(1)) == row.Bytes(2) &&
+         message.ParseFromString(std::string(row.Bytes(1)));
+}
+
+}  // namespace
+
+std::string_view Damage::table_name() const { return kTables[static_cast<int>(table)].table; }
+
+Status SetAside(Database& database, const Damage& damage) {
+  const auto [table, content] = kTables[static_cast<int>(damage.table)];
+  HONE_RETURN_IF_ERROR(database.Run(
+      fmt::format(
+          "INSERT INTO quarantine (origin, name, content) SELECT ?, ?, {} FROM {} WHERE rowid = ?",
+          content, table),
+      {table, damage.name, damage.rowid}));
+  return database.Run(fmt::format("DELETE FROM {} WHERE rowid = ?", table), {damage.rowid});
+}
+
+Status WriteVerdict(Database& database, const v1::Verdict& verdict) {
+  const std::string record = verdict.SerializeAsString();
+  const v1::Key& key = verdict.key();
+  return database.Run(
+      "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, datetime(?, 'unixepoch'), ?, ?, "
+      "?)",
+      {key.id(), verdict.revision(), key.problem().operation(), verdict.label(),
+       key.environment().model(), StrategyText(verdict.ranking(0).strategy()),
+       verdict.ranking(0).time_us(), If(verdict.default_time_us() > 0, verdict.default_time_us()),
+       NameOf(verdict.level()), int64_t{verdict.incomplete()}, verdict.created_unix_seconds(),
+       verdict.requested_by(), Blob{record}, Checksum(key.id(), record)});
+}
+
+StatusOr<std::vector<v1::Verdict>> ReadVerdicts(Database& database, Damages& damages) {
+  std::vector<v1::Verdict> verdicts;
+  HONE_RETURN_IF_ERROR(database.Run(
+      "SELECT key, record, checksum, rowid, revision, strategy, time_us FROM verdicts ORDER BY "
+      "rowid",
+      {}, [&](const Row& row) {
+        v1::Verdict verdict;
+        if (Parse(row, verdict) && !verdict.ranking().empty() &&
+            row.Integer(4) == verdict.revision() &&
+            row.Bytes(5) == StrategyText(verdict.ranking(0).strategy()) &&
+            row.Real(6) == verdict.ranking(0).time_us()) {
+          verdicts.push_back(std::move(verdict));
+        } else {
+          damages.push_back({Damage::Table::kVerdicts, row.Integer(3), std::string(row.Bytes(0))});
+        }
+      }));
+  return verdicts;
+}
+
+Status WriteTrial(Database& database, const std::string& key, const v1::Trial& trial) {
+  const std::string record = trial.SerializeAsString();
+  const bool failed = trial.has_failure();
+  return database.Run("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?)",
+                      {key, StrategyText(trial.strategy()), failed ? SqlValue() : MedianUs(trial),
+                       If(failed, NameOf(trial.failure().kind())),
+                       If(failed, trial.failure().cause()), Blob{record}, Checksum(key, record)});
+}
+
+StatusOr<std::vector<v1::Trial>> ReadTrials(Database& database, const std::string& key,
+                                            Damages& damages) {
+  std::vector<v1::Trial> trials;
+  HONE_RETURN_IF_ERROR(database.Run(
+      "SELECT key, record, checksum, rowid FROM trials WHERE key = ?", {key}, [&](const Row& row) {
+        if (v1::Trial trial; Parse(row, trial)) {
+          trials.push_back(std::move(trial));
+        } else {
+          damages.push_back({Damage::Table::kTrials, row.Integer(3), key});
+        }
+      }));
+  return trials;
+}
+
+Status WriteModule(Database& database, const std::string& recipe, const std::string& image) {
+  const std::string hash = Hash(image);
+  HONE_RETURN_IF_ERROR(database.Run("REPLACE INTO modules VALUES (?, ?)", {hash, Blob{image}}));
+  return database.Run("REPLACE INTO recipes VALUES (?, ?, ?)",
+                      {recipe, hash, Checksum(recipe, hash)});
+}
+
+StatusOr<std::map<std::string, std::string>> ReadRecipes(Database& database, Damages& damages) {
+  std::map<std::string, std::string> hashes;
+  HONE_RETURN_IF_ERROR(
+      database.Run("SELECT recipe, hash, checksum, rowid FROM recipes", {}, [&](const Row& row) {
+        if (Checksum(row.Bytes(0), row.Bytes(1)) == row.Bytes(2)) {
+          hashes.emplace(row.Bytes(0), row.Bytes(1));
+        } else {
+          damages.push_back({Damage::Table::kRecipes, row.Integer(3), std::string(row.Bytes(0))});
+        }
+      }));
+  return hashes;
+}
+
+StatusOr<std::string> ReadModule(Database& database, const std::string& hash, Damages& damages) {
+  StatusOr<std::string> image =
+      Error(Code::kNotFound, "the module {} is not stored; resolve again", hash);
+  HONE_RETURN_IF_ERROR(
+      database.Run("SELECT image, rowid FROM modules WHERE hash = ?", {hash}, [&](const Row& row) {
+        if (Hash(row.Bytes(0)) == hash) {
+          image = std::string(row.Bytes(0));
+        } else {
+          damages.push_back({Damage::Table::kModules, row.Integer(1), hash});
+        }
+      }));
+  return image;
+}
+
+}  // namespace hone
