@@ -1,0 +1,13 @@
+hone_library(hone_server
+  background.cc core.cc daemon.cc program.cc
+  observe/log.cc
+  resolve/answer.cc resolve/devices.cc resolve/resolver.cc
+  rpc/endpoint.cc rpc/execute.cc rpc/server.cc
+  schedule/flight.cc schedule/scheduler.cc
+  worker/channel.cc worker/module_cache.cc worker/pool.cc worker/shared_tensors.cc
+  worker/worker_main.cc worker/worker_measurer.cc
+  USES hone_config hone_storage
+  HIDES hone_compile hone_grpc hone_measure CLI11::CLI11 spdlog::spdlog ${GRPC_REFLECTION})
+
+hone_program(honed main.cc USES hone_families hone_server)
+set_source_files_properties(program.cc PROPERTIES COMPILE_DEFINITIONS HONE_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,87 @@
+#include "server/daemon.h"
+
+#include <sys/signalfd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "server/rpc/server.h"
+
+namespace hone {
+namespace {
+
+UniqueFd CatchStopSignals() {
+  // A client that has gone, or a limit on file sizes, is an error to report and no reason to die.
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return UniqueFd(signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+// Returns why serving has ended.
+const char* Serve(const DaemonOptions& options, Core& core, RpcServer& server,
+                  const Endpoint& endpoint, int signals) {
+  const Seconds tick = std::min({Seconds(1), options.config.worker_idle, options.config.idle_exit});
+  Clock::time_point last_active = Clock::now();
+  int64_t calls_seen = 0;
+  while (true) {
+    std::array<pollfd, 3> events = {
+        {{signals, POLLIN, 0}, {core.stopping().fd(), POLLIN, 0}, {endpoint.fd(), POLLIN, 0}}};
+    poll(events.data(), events.size(), static_cast<int>(tick.count() * 1e3) + 1);
+    if (events[0].revents != 0) return "on a signal";
+    if (events[1].revents != 0) return "on request";
+    if (events[2].revents != 0) {
+      if (UniqueFd connection = endpoint.Accept()) {
+        server.Adopt(std::move(connection));
+      } else {
+        core.stopping().WaitFor(std::chrono::milliseconds(10));  // Descriptors may have run out.
+      }
+    }
+
+    core.Tidy();
+    const int64_t ended = core.counters().calls_ended;
+    if (events[2].revents != 0 || core.counters().calls_begun != calls_seen ||
+        !core.resolver().idle()) {
+      last_active = Clock::now();
+    }
+    calls_seen = ended;
+    if (options.leave_when_idle && Clock::now() - last_active > options.config.idle_exit)
+      return "when idle";
+  }
+}
+
+}  // namespace
+
+Status RunDaemon(const DaemonOptions& options, const Registry& registry) {
+  const UniqueFd signals = CatchStopSignals();
+  const Event stopping;
+  HONE_ASSIGN_OR_RETURN(const Log log, Log::Open(options.config));
+  // Claimed first and released last: whoever gets the address next also finds the store free.
+  HONE_ASSIGN_OR_RETURN(Endpoint endpoint, Endpoint::Claim(options.address));
+  HONE_ASSIGN_OR_RETURN(const auto core,
+                        Core::Start(options.config, registry, log, options.address, stopping));
+  HONE_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*core, endpoint));
+
+  for (const v1::Device& device : core->devices().devices()) {
+    log.Info(fmt::format("{} is {}", device.id(), device.environment().model()));
+  }
+  if (endpoint.fd() < 0)
+    log.Warn("TCP has no authentication: whoever reaches the port can use and stop this daemon");
+  log.Info(fmt::format("listening on {}, with {}", options.address,
+                       options.config.disable_cache
+                           ? "no persistent cache"
+                           : "the store " + options.config.store.string()));
+  if (options.on_ready) options.on_ready();
+
+  log.Info(fmt::format("stopping {}", Serve(options, *core, *server, endpoint, signals.get())));
+  endpoint.Close();
+  stopping.Set();
+  return OkStatus();
+}
+
+}  // namespace hone

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+
+#include "config/config.h"
+#include "tuning/registry.h"
+
+namespace hone {
+
+struct DaemonOptions {
+  Config config;
+  std::string address;
+  bool leave_when_idle = false;
+  std::function<void()> on_ready;
+};
+
+// Serves until SIGTERM, SIGINT or the Stop call. It must be called before any other thread starts,
+// so that all of them block those signals.
+Status RunDaemon(const DaemonOptions& options, const Registry& registry);
+
+}  // namespace hone

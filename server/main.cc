@@ -1,0 +1,4 @@
+#include "kernels/families/builtin.h"
+#include "server/program.h"
+
+int main(int argc, char** argv) { return hone::DaemonMain(argc, argv, hone::BuiltinFamilies()); }

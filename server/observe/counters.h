@@ -1,0 +1,22 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/numbers.h"
+
+namespace hone {
+
+// What the daemon has done since it started; see GetStatsResponse. Thread-safe.
+struct Counters {
+  const Clock::time_point start = Clock::now();
+  std::atomic<int64_t> tunes = 0;
+  std::atomic<int64_t> hits = 0;
+  std::atomic<int64_t> misses = 0;
+  std::atomic<int64_t> trials = 0;
+  std::atomic<int64_t> executions = 0;
+
+  std::atomic<int64_t> calls_begun = 0;
+  std::atomic<int64_t> calls_ended = 0;
+};
+
+}  // namespace hone

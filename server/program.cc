@@ -1,0 +1,91 @@
+#include "server/program.h"
+
+#include <CLI/CLI.hpp>
+
+#include "base/unix_socket.h"
+#include "config/address.h"
+#include "server/background.h"
+#include "server/daemon.h"
+#include "server/worker/pool.h"
+#include "server/worker/worker_main.h"
+
+namespace hone {
+namespace {
+
+constexpr int kBadInput = 2;
+
+int Report(const Status& status, const Background* background = nullptr) {
+  if (status.ok()) return 0;
+  const std::string message = fmt::format("honed: {}\n", MessageOf(status));
+  std::fputs(message.c_str(), stderr);
+  if (background != nullptr) background->Fail(message);
+  return absl::IsInvalidArgument(status) ? kBadInput : 1;
+}
+
+int RunInBackground(DaemonOptions options, const Registry& registry) {
+  const std::optional<std::filesystem::path> socket = UnixSocketPath(options.address);
+  if (!socket)
+    return Report(BadInput("--background needs a unix: address, beside which its log goes"));
+  StatusOr<std::variant<Background, int>> detached = Background::Detach();
+  if (!detached.ok()) return Report(detached.status());
+  auto* const background = std::get_if<Background>(&*detached);
+  if (background == nullptr) return std::get<int>(*detached);
+
+  options.leave_when_idle = true;
+  options.on_ready = [&] { background->Ready(); };
+  const Status logging = background->LogTo(socket->string() + ".log");
+  return Report(logging.ok() ? RunDaemon(options, registry) : logging, background);
+}
+
+}  // namespace
+
+int DaemonMain(int argc, char** argv, const Registry& registry) {
+  if (argc > 1 && argv[1] == kWorkerFlag) RunWorker(registry);
+
+  ConfigSources sources;
+  bool in_background = false;
+  CLI::App app("Hone's daemon: measures each problem once, and answers every process.", "honed");
+  const auto add_shortcut = [&](const char* flag, const char* type, const std::string& setting,
+                                const char* help) {
+    app.add_option_function<std::string>(
+           flag,
+           [&sources, setting](const std::string& value) {
+             sources.settings.push_back(setting + "=" + value);
+           },
+           help)
+        ->type_name(type);
+  };
+  app.add_option("--set", sources.settings, "Any setting; may be repeated")
+      ->type_name("SECTION.KEY=VALUE")
+      ->allow_extra_args(false);
+  add_shortcut("--listen", "unix:PATH|HOST:PORT", "server.address",
+               "The address; by default, the store's own socket");
+  app.add_option_function<std::string>(
+         "--store",
+         [&](const std::string& path) {
+           sources.settings.push_back("cache.location=" +
+                                      (std::filesystem::path(".") / path).string());
+         },
+         "The SQLite store")
+      ->type_name("FILE");
+  add_shortcut("--level", "LEVEL", "tuning.level", "minimal, balanced, extensive or full");
+  app.add_option("--config", sources.file, "Read this in place of the nearest hone.toml")
+      ->type_name("FILE");
+  app.add_flag("--background", in_background,
+               "Return once the daemon is ready; it leaves when it has long been idle");
+  app.set_version_flag("--version", HONE_VERSION);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+
+  const StatusOr<Config> config = LoadConfig(sources);
+  if (!config.ok()) return Report(config.status());
+  const StatusOr<std::string> address = AddressOf(*config);
+  if (!address.ok()) return Report(address.status());
+  const DaemonOptions options{.config = *config, .address = *address, .on_ready = {}};
+  return in_background ? RunInBackground(options, registry) : Report(RunDaemon(options, registry));
+}
+
+}  // namespace hone

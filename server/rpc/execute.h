@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "server/core.h"
+
+namespace hone {
+
+// The two directions of an Execute call. Each returns false when its stream has ended.
+struct ExecuteStream {
+  std::function<bool(v1::ExecuteRequest&)> read;
+  std::function<bool(const v1::ExecuteResponse&)> write;
+};
+
+// Nothing is tuned or stored until all of the input has arrived and is of the right size.
+Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& caller);
+
+}  // namespace hone

@@ -1,0 +1,178 @@
+#include "server/rpc/server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/server_posix.h>
+
+#include <algorithm>
+
+#include "hone/v1/service.grpc.pb.h"
+#include "server/rpc/execute.h"
+
+namespace hone {
+namespace {
+
+using grpc::ServerContext;
+
+Caller CallerOf(ServerContext* context) {
+  return {.name = [context] { return CallerName(context->peer()); },
+          .has_left = [context] { return context->IsCancelled(); },
+          .on_progress = {}};
+}
+
+// Handlers only translate: between gRPC's types and the core's.
+class Service final : public v1::HoneService::Service {
+ public:
+  explicit Service(Core& core) : core_(core) {}
+
+  grpc::Status Tune(ServerContext* context, const v1::TuneRequest* request,
+                    grpc::ServerWriter<v1::TuneResponse>* writer) override {
+    return Handle([&] {
+      v1::TuneResponse response;
+      Caller caller = CallerOf(context);
+      caller.on_progress = [&](const v1::Progress& progress) {
+        *response.mutable_progress() = progress;
+        writer->Write(response);
+      };
+      HONE_ASSIGN_OR_RETURN(*response.mutable_answer(), core_.resolver().Tune(*request, caller));
+      writer->Write(response);
+      return OkStatus();
+    });
+  }
+
+  grpc::Status Resolve(ServerContext* context, const v1::ResolveRequest* request,
+                       v1::ResolveResponse* response) override {
+    return Handle([&] {
+      HONE_ASSIGN_OR_RETURN(const Question question, core_.resolver().Check(request->query()));
+      HONE_ASSIGN_OR_RETURN(
+          *response->mutable_answer(),
+          core_.resolver().Resolve(question, request->on_miss(), CallerOf(context)));
+      return OkStatus();
+    });
+  }
+
+  grpc::Status GetModule(ServerContext*, const v1::GetModuleRequest* request,
+                         v1::GetModuleResponse* response) override {
+    return Handle([&] {
+      HONE_ASSIGN_OR_RETURN(*response->mutable_image(), core_.modules().Image(request->hash()));
+      return OkStatus();
+    });
+  }
+
+  grpc::Status Execute(
+      ServerContext* context,
+      grpc::ServerReaderWriter<v1::ExecuteResponse, v1::ExecuteRequest>* stream) override {
+    return Handle([&] {
+      return ServeExecute(
+          core_,
+          {.read = [&](v1::ExecuteRequest& request) { return stream->Read(&request); },
+           .write = [&](const v1::ExecuteResponse& response) { return stream->Write(response); }},
+          CallerOf(context));
+    });
+  }
+
+  grpc::Status Explain(ServerContext*, const v1::ExplainRequest* request,
+                       v1::ExplainResponse* response) override {
+    return Handle([&] {
+      HONE_ASSIGN_OR_RETURN(*response, core_.resolver().Explain(request->query()));
+      return OkStatus();
+    });
+  }
+
+  grpc::Status ListVerdicts(ServerContext*, const v1::ListVerdictsRequest* request,
+                            grpc::ServerWriter<v1::ListVerdictsResponse>* writer) override {
+    return Handle([&] {
+      std::vector<StoredVerdict> all = core_.store().Verdicts();
+      std::ranges::sort(all, {}, [](const StoredVerdict& stored) {
+        return std::pair(stored.verdict->created_unix_seconds(),
+                         std::string_view(stored.verdict->label()));
+      });
+      for (const StoredVerdict& stored : all) {
+        const std::string& operation = stored.verdict->key().problem().operation();
+        if (!request->operation().empty() && request->operation() != operation) continue;
+        v1::ListVerdictsResponse response;
+        *response.mutable_verdict() = *stored.verdict;
+        response.set_saved(stored.unsaved_reason.empty());
+        if (!writer->Write(response)) break;
+      }
+      return OkStatus();
+    });
+  }
+
+  grpc::Status GetStats(ServerContext*, const v1::GetStatsRequest*,
+                        v1::GetStatsResponse* response) override {
+    *response = core_.Stats();
+    return grpc::Status::OK;
+  }
+
+  grpc::Status ListDevices(ServerContext*, const v1::ListDevicesRequest*,
+                           v1::ListDevicesResponse* response) override {
+    *response = core_.devices();
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Stop(ServerContext*, const v1::StopRequest*, v1::StopResponse* response) override {
+    response->set_pid(getpid());
+    core_.stopping().Set();
+    return grpc::Status::OK;
+  }
+
+ private:
+  // Counts a call as activity, which keeps a background daemon from leaving.
+  grpc::Status Handle(const std::function<Status()>& body) {
+    ++core_.counters().calls_begun;
+    const Status status = body();
+    ++core_.counters().calls_ended;
+    // gRPC drops a status whose metadata exceeds 8 KiB, and escaping can triple a message.
+    return {static_cast<grpc::StatusCode>(status.code()), MessageOf(status).substr(0, 2400)};
+  }
+
+  Core& core_;
+};
+
+class GrpcServer final : public RpcServer {
+ public:
+  explicit GrpcServer(Core& core) : service_(core) {}
+
+  ~GrpcServer() override {
+    // Handlers have been told to stop; this is time for their last words to be sent.
+    if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
+  }
+
+  Status Start(const Endpoint& endpoint) {
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two daemons would share a port.
+    if (endpoint.fd() < 0)
+      builder.AddListeningPort(endpoint.address(), grpc::InsecureServerCredentials());
+    builder.RegisterService(&service_);
+    server_ = builder.BuildAndStart();
+    if (!server_) {
+      return Error(Code::kFailedPrecondition,
+                   "cannot listen on {}: it is in use, or not an address of this machine",
+                   endpoint.address());
+    }
+    server_->GetHealthCheckService()->SetServingStatus(v1::HoneService::service_full_name(), true);
+    return OkStatus();
+  }
+
+  void Adopt(UniqueFd connection) override {
+    grpc::AddInsecureChannelFromFd(server_.get(), connection.Release());
+  }
+
+ private:
+  Service service_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Core& core, const Endpoint& endpoint) {
+  auto server = std::make_unique<GrpcServer>(core);
+  HONE_RETURN_IF_ERROR(server->Start(endpoint));
+  return server;
+}
+
+}  // namespace hone

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "base/status.h"
+#include "hone/v1/messages.pb.h"
+
+namespace hone {
+
+// Who has made a request.
+struct Caller {
+  std::function<std::string()> name;  // Costs system calls, which a look-up does without.
+  std::function<bool()> has_left;
+  std::function<void(const v1::Progress&)> on_progress;  // May be empty.
+};
+
+// One tune, queued or running, that any number of callers can follow. Thread-safe.
+class Flight {
+ public:
+  void Publish(const v1::Progress& progress);
+  void Finish(const Status& status);
+
+  // Gives the caller every round from the first on, and returns how the tune ended.
+  // If the caller leaves, this returns kCancelled and the tune goes on.
+  Status Follow(const Caller& caller);
+
+ private:
+  std::mutex mutex_;  // Guards the rest.
+  std::condition_variable changed_;
+  std::deque<v1::Progress> rounds_;  // No more than the space has strategies.
+  std::optional<Status> outcome_;
+};
+
+}  // namespace hone

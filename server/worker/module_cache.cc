@@ -1,0 +1,121 @@
+#include "server/worker/module_cache.h"
+
+#include "base/hash.h"
+#include "tuning/plan.h"
+#include "tuning/text.h"
+
+namespace hone {
+namespace {
+
+constexpr size_t kImageBytes = 64 << 20;  // A thousand kernels or more.
+
+std::string RecipeOf(const v1::Module& module, const ModuleCache::Target& target) {
+  const auto nvrtc = target.environment.versions().find("nvrtc");
+  return Hash(fmt::format("{}{}\n{} sm_{} nvrtc={}", module.source(), PairsText(module.constants()),
+                          target.code.checksum, target.environment.compute_capability(),
+                          nvrtc == target.environment.versions().end() ? "" : nvrtc->second));
+}
+
+}  // namespace
+
+ModuleCache::ModuleCache(Store& store, WorkerPool& workers, int compilers, Seconds timeout)
+    : store_(store),
+      workers_(workers),
+      max_compilers_(compilers),
+      timeout_(timeout),
+      images_(kImageBytes) {}
+
+void ModuleCache::Prepare(v1::Plan plan, const Target& target) {
+  for (const v1::Module* module : ModulesOf(plan)) Request(*module, target);
+}
+
+Status ModuleCache::Complete(v1::Plan& plan, const Target& target) {
+  for (v1::Module* module : ModulesOf(plan)) {
+    HONE_ASSIGN_OR_RETURN(*module->mutable_hash(),
+                          StatusOr<std::string>(Request(*module, target).get()));
+  }
+  return OkStatus();
+}
+
+StatusOr<worker::Program> ModuleCache::ProgramOf(v1::Plan plan, const Target& target) {
+  worker::Program program;
+  const auto gather = [&] {
+    HONE_RETURN_IF_ERROR(Complete(plan, target));
+    for (const v1::Module* module : ModulesOf(plan)) {
+      HONE_ASSIGN_OR_RETURN((*program.mutable_images())[module->hash()], Image(module->hash()));
+    }
+    return OkStatus();
+  };
+  Status status = gather();
+  for (size_t left = ModulesOf(plan).size(); left > 0 && absl::IsNotFound(status); --left)
+    status = gather();
+  HONE_RETURN_IF_ERROR(status);
+  *program.mutable_plan() = std::move(plan);
+  return program;
+}
+
+StatusOr<std::string> ModuleCache::Image(const std::string& hash) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const std::string* image = images_.Find(hash)) return *image;
+  }
+  HONE_ASSIGN_OR_RETURN(std::string image, store_.ModuleImage(hash));
+  const std::lock_guard lock(mutex_);
+  images_.Put(hash, image, image.size());
+  return image;
+}
+
+ModuleCache::FutureHash ModuleCache::Request(const v1::Module& module, const Target& target) {
+  Job job{.recipe = RecipeOf(module, target),
+          .module = module,
+          .code = &target.code,
+          .compute_capability = target.environment.compute_capability(),
+          .hash = {}};
+  FutureHash future = job.hash.get_future();
+
+  const std::lock_guard lock(mutex_);
+  if (const auto found = pending_.find(job.recipe); found != pending_.end()) return found->second;
+  if (const std::optional<std::string> hash = store_.ModuleHash(job.recipe)) {
+    job.hash.set_value(*hash);
+    return future;
+  }
+  pending_[job.recipe] = future;
+  queue_.push_back(std::move(job));
+  if (compilers_.size() < std::min(pending_.size(), max_compilers_)) {
+    compilers_.emplace_back([this](const std::stop_token& stop) { CompileLoop(stop); });
+  }
+  queued_.notify_one();
+  return future;
+}
+
+void ModuleCache::CompileLoop(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (queued_.wait(lock, stop, [&] { return !queue_.empty(); })) {
+    Job job = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    const StatusOr<std::string> image = Compile(job);
+    lock.lock();
+    pending_.erase(job.recipe);
+    if (image.ok()) {
+      store_.AddModule(job.recipe, *image);
+      images_.Put(Hash(*image), *image, image->size());
+      job.hash.set_value(Hash(*image));
+    } else {
+      job.hash.set_value(Within("compiling " + job.module.source(), image.status()));
+    }
+  }
+}
+
+StatusOr<std::string> ModuleCache::Compile(const Job& job) {
+  worker::Request request;
+  worker::Compile& compile = *request.mutable_compile();
+  *compile.mutable_module() = job.module;
+  compile.mutable_files()->insert(job.code->sources.begin(), job.code->sources.end());
+  compile.set_compute_capability(job.compute_capability);
+  HONE_ASSIGN_OR_RETURN(const worker::Reply reply, workers_.Call("compile", request, timeout_));
+  ++compiles_;
+  return reply.image();
+}
+
+}  // namespace hone

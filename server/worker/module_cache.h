@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <thread>
+
+#include "base/lru_cache.h"
+#include "server/worker/pool.h"
+#include "storage/store.h"
+#include "tuning/family.h"
+
+namespace hone {
+
+// Compiles each module once, on a pool of worker processes, and keeps it in the store. Thread-safe.
+//
+// Its queue is bounded by its callers: a tune looks a fixed number of candidates ahead.
+class ModuleCache {
+ public:
+  // What a module is compiled from and for. `code` must outlive the cache.
+  struct Target {
+    const FamilyCode& code;
+    const v1::Environment& environment;
+  };
+
+  ModuleCache(Store& store, WorkerPool& workers, int compilers, Seconds timeout);
+
+  // Begins compiling those of the plan's modules that are not known, and returns at once.
+  void Prepare(v1::Plan plan, const Target& target);
+
+  // Fills in the hashes of the plan's modules. It waits only for those that are not yet compiled.
+  Status Complete(v1::Plan& plan, const Target& target);
+
+  // The completed plan with its images, for a worker. A damaged module is compiled anew.
+  StatusOr<worker::Program> ProgramOf(v1::Plan plan, const Target& target);
+
+  StatusOr<std::string> Image(const std::string& hash);
+
+  int64_t compiles() const { return compiles_; }
+
+ private:
+  using FutureHash = std::shared_future<StatusOr<std::string>>;
+  struct Job {
+    std::string recipe;
+    v1::Module module;
+    const FamilyCode* code;
+    int compute_capability;
+    std::promise<StatusOr<std::string>> hash;
+  };
+
+  FutureHash Request(const v1::Module& module, const Target& target);
+  void CompileLoop(const std::stop_token& stop);
+  StatusOr<std::string> Compile(const Job& job);
+
+  Store& store_;
+  WorkerPool& workers_;
+  const size_t max_compilers_;
+  const Seconds timeout_;
+  std::atomic<int64_t> compiles_ = 0;
+
+  std::mutex mutex_;  // Guards the rest.
+  std::condition_variable_any queued_;
+  std::deque<Job> queue_;
+  std::map<std::string, FutureHash> pending_;  // By recipe.
+  LruCache<std::string> images_;               // By hash.
+  std::vector<std::jthread> compilers_;        // Started as they are needed.
+};
+
+}  // namespace hone

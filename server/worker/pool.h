@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/event.h"
+#include "base/numbers.h"
+#include "hone/worker/worker.pb.h"
+
+namespace hone {
+
+// The argument that makes the daemon's program a worker. A word for `ps` follows it.
+inline constexpr std::string_view kWorkerFlag = "--worker";
+
+// A worker process, as the daemon sees it. Used by one thread at a time.
+class Worker {
+ public:
+  Worker(pid_t pid, UniqueFd channel, const Event& stopping, std::atomic<int64_t>& census);
+  ~Worker();  // Kills it.
+
+  // Returns the worker's reply or its error, or else ends the process and fails with
+  //   kDeadlineExceeded  if the deadline passed,
+  //   kAborted           if something outside killed it, which says nothing about the request,
+  //   kInternal          if it crashed,
+  //   kUnavailable       if the daemon is stopping.
+  StatusOr<worker::Reply> Call(const worker::Request& request, Seconds deadline, int attached = -1);
+
+  bool alive() const;
+
+ private:
+  int Kill();
+
+  pid_t pid_;  // Zero once reaped.
+  UniqueFd channel_;
+  const Event& stopping_;
+  std::atomic<int64_t>& census_;
+};
+
+// Starts workers, and keeps idle ones for a while. It must outlive them. Thread-safe.
+// Callers bound the number of workers: each holds one at a time.
+class WorkerPool {
+ public:
+  explicit WorkerPool(const Event& stopping) : stopping_(stopping) {}
+
+  // An idle worker that has had this role, such as "measure cpu", or else a new one.
+  StatusOr<std::unique_ptr<Worker>> Take(const std::string& role);
+  void GiveBack(const std::string& role, std::unique_ptr<Worker> worker);
+
+  // One call on a borrowed worker, made again if something outside kills it.
+  StatusOr<worker::Reply> Call(const std::string& role, const worker::Request& request,
+                               Seconds deadline, int attached = -1);
+
+  // Ends the workers that have been idle this long, which frees their GPU memory.
+  void RetireIdle(Seconds age);
+
+  int64_t alive() const { return census_; }
+
+ private:
+  struct Idle {
+    std::unique_ptr<Worker> worker;
+    Clock::time_point since;
+  };
+
+  const Event& stopping_;
+  std::atomic<int64_t> census_ = 0;
+  std::mutex mutex_;
+  std::multimap<std::string, Idle> idle_;  // Guarded by mutex_.
+};
+
+}  // namespace hone

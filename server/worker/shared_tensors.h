@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/status.h"
+#include "base/unique_fd.h"
+#include "hone/v1/problem.pb.h"
+
+namespace hone {
+
+// A problem's tensors in memory that the daemon and a serving worker both map.
+class SharedTensors {
+ public:
+  // All zeros. Fails with kResourceExhausted if they need more than `max_bytes`.
+  static StatusOr<SharedTensors> Create(const v1::Problem& problem, int64_t max_bytes);
+
+  // Maps what another process created for the same problem.
+  static StatusOr<SharedTensors> Map(const v1::Problem& problem, UniqueFd fd);
+
+  // By slot: the inputs, then the outputs. Each is aligned to 256 bytes.
+  const std::vector<std::span<char>>& tensors() const { return tensors_; }
+  int fd() const { return fd_.get(); }
+
+ private:
+  UniqueFd fd_;
+  std::shared_ptr<void> mapping_;
+  std::vector<std::span<char>> tensors_;
+};
+
+}  // namespace hone

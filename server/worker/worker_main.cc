@@ -1,0 +1,159 @@
+#include "server/worker/worker_main.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "hone/worker/worker.pb.h"
+#include "kernels/compile/nvrtc.h"
+#include "kernels/measure/probe.h"
+#include "kernels/measure/testbed.h"
+#include "server/worker/channel.h"
+#include "server/worker/shared_tensors.h"
+
+namespace hone {
+namespace {
+
+class RequestHandler {
+ public:
+  explicit RequestHandler(const Registry& registry) : loader_(registry.AllHostFunctions()) {}
+
+  Status Handle(const worker::Request& request, UniqueFd attached, worker::Reply& reply) {
+    if (!request.device().empty() && !device_) HONE_RETURN_IF_ERROR(OpenDevice(request.device()));
+    switch (request.action_case()) {
+      case worker::Request::kProbe: *reply.mutable_devices() = ProbeDevices(); return OkStatus();
+      case worker::Request::kCompile: return CompileModule(request.compile(), reply);
+      case worker::Request::kOpen: return Open(request.open());
+      case worker::Request::kVerify: return Verify(request.verify());
+      case worker::Request::kTime: return Time(request.time(), reply);
+      case worker::Request::kClose: Close(); return OkStatus();
+      case worker::Request::kRun: return Run(request.run(), std::move(attached));
+      default: return BadInput("a request to a worker is empty");
+    }
+  }
+
+ private:
+  Status OpenDevice(const std::string& id) {
+    on_cpu_ = id == kCpuId;
+    HONE_ASSIGN_OR_RETURN(device_, on_cpu_ ? OpenCpu() : OpenGpu(id));
+    return OkStatus();
+  }
+
+  StatusOr<Launcher> Load(const worker::Program& program) const {
+    return loader_.Load(program.plan(),
+                        [&](const std::string& hash) { return program.images().at(hash); });
+  }
+
+  static Status CompileModule(const worker::Compile& request, worker::Reply& reply) {
+    HONE_ASSIGN_OR_RETURN(
+        Compiled compiled,
+        Compile(request.module(), {request.files().begin(), request.files().end()},
+                request.compute_capability()));
+    reply.set_image(std::move(compiled.image));
+    return OkStatus();
+  }
+
+  Status Open(const worker::Open& request) {
+    Close();
+    if (!instruments_) {
+      HONE_ASSIGN_OR_RETURN(instruments_, device_->NewInstruments(request.instruments_image()));
+    }
+    HONE_ASSIGN_OR_RETURN(const Launcher reference, Load(request.reference()));
+    HONE_ASSIGN_OR_RETURN(testbed_,
+                          Testbed::Open(*device_, *instruments_, request.problem(), reference,
+                                        {request.checks().begin(), request.checks().end()}));
+    return OkStatus();
+  }
+
+  Status Verify(const worker::Verify& request) {
+    HONE_ASSIGN_OR_RETURN(Launcher candidate, Load(request.program()));
+    HONE_RETURN_IF_ERROR(testbed_->Verify(candidate));
+    verified_[request.name()] = std::move(candidate);
+    return OkStatus();
+  }
+
+  Status Time(const worker::Time& request, worker::Reply& reply) {
+    std::vector<const Launcher*> candidates;
+    for (const std::string& name : request.names()) candidates.push_back(&verified_.at(name));
+    HONE_ASSIGN_OR_RETURN(const std::vector<double> times, testbed_->Time(candidates));
+    reply.mutable_times_us()->Assign(times.begin(), times.end());
+    return OkStatus();
+  }
+
+  void Close() {
+    verified_.clear();
+    testbed_.reset();
+  }
+
+  Status Run(const worker::Run& request, UniqueFd memory) {
+    HONE_ASSIGN_OR_RETURN(const SharedTensors shared,
+                          SharedTensors::Map(request.problem(), std::move(memory)));
+    HONE_ASSIGN_OR_RETURN(const Launcher launcher, Load(request.program()));
+    HONE_ASSIGN_OR_RETURN(const auto workspace, device_->Allocate(launcher.workspace_bytes()));
+
+    std::vector<void*> addresses;
+    std::vector<std::shared_ptr<char>> copies;  // On a GPU.
+    const auto is_input = [&](size_t slot) {
+      return std::cmp_less(slot, request.problem().inputs_size());
+    };
+    for (const std::span<char> tensor : shared.tensors()) {
+      char* address = tensor.data();
+      if (!on_cpu_) {
+        HONE_ASSIGN_OR_RETURN(copies.emplace_back(), device_->Allocate(std::ssize(tensor)));
+        address = copies.back().get();
+        // An output's gaps go back to the caller, and must not show an earlier caller's data.
+        HONE_RETURN_IF_ERROR(is_input(addresses.size())
+                                 ? device_->Copy(address, tensor.data(), std::ssize(tensor))
+                                 : device_->Set(address, 0, std::ssize(tensor)));
+      }
+      addresses.push_back(address);
+    }
+    HONE_RETURN_IF_ERROR(launcher.Launch(addresses, workspace.get(), device_->stream()));
+    for (size_t slot = request.problem().inputs_size(); slot < copies.size(); ++slot) {
+      const std::span<char> tensor = shared.tensors()[slot];
+      HONE_RETURN_IF_ERROR(device_->Copy(tensor.data(), addresses[slot], std::ssize(tensor)));
+    }
+    return device_->Wait();
+  }
+
+  Loader loader_;
+  bool on_cpu_ = false;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Instruments> instruments_;
+  std::unique_ptr<Testbed> testbed_;
+  std::map<std::string, Launcher> verified_;
+};
+
+// Ends the process as soon as the daemon has gone, even in the middle of a candidate.
+void ExitWithDaemon() {
+  pollfd channel{.fd = kWorkerChannel, .events = POLLRDHUP, .revents = 0};
+  TEMP_FAILURE_RETRY(poll(&channel, 1, -1));
+  std::_Exit(0);
+}
+
+}  // namespace
+
+void RunWorker(const Registry& registry) {
+  prctl(PR_SET_NAME, "honed-worker");
+  const rlimit none{.rlim_cur = 0, .rlim_max = 0};
+  setrlimit(RLIMIT_CORE, &none);  // A candidate's crash is an ordinary result.
+  std::thread(ExitWithDaemon).detach();
+
+  RequestHandler handler(registry);
+  while (true) {
+    worker::Request request;
+    StatusOr<UniqueFd> attached = Receive(kWorkerChannel, request);
+    if (!attached.ok()) break;
+    worker::Reply reply;
+    const Status status = handler.Handle(request, *std::move(attached), reply);
+    reply.set_code(status.raw_code());
+    reply.set_message(MessageOf(status));
+    if (!Send(kWorkerChannel, reply).ok()) break;
+  }
+  std::_Exit(0);
+}
+
+}  // namespace hone

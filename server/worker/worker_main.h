@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tuning/registry.h"
+
+namespace hone {
+
+// The body of a worker process: answers requests on kWorkerChannel until the daemon closes it.
+// Compiling, measuring and serving are the same program, in separate processes.
+[[noreturn]] void RunWorker(const Registry& registry);
+
+}  // namespace hone
