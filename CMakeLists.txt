@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(hone VERSION 0.1.0 LANGUAGES C CXX)
+
+option(HONE_CUDA "Build GPU support if the CUDA Toolkit's headers are found" ON)
+option(HONE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(HONE_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(base)
+add_subdirectory(tuning)
+add_subdirectory(kernels)
+add_subdirectory(storage)
+add_subdirectory(config)
+add_subdirectory(server)
+add_subdirectory(client)
+
+if(HONE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

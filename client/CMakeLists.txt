@@ -1,0 +1,17 @@
+hone_library(hone_client cpp/client.cc cpp/connection.cc cpp/start_daemon.cc
+  USES hone_config hone_launch
+  HIDES hone_grpc ${CMAKE_DL_LIBS})
+target_compile_features(hone_client PUBLIC cxx_std_20)
+add_library(hone::client ALIAS hone_client)
+
+hone_library(hone_formats formats/npy.cc formats/workload.cc USES hone_tuning)
+
+hone_program(hone
+  cli/daemon.cc cli/main.cc cli/output.cc cli/progress_bar.cc cli/queries.cc cli/run.cc cli/tune.cc
+  USES hone_client hone_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_source_files_properties(cli/main.cc PROPERTIES COMPILE_DEFINITIONS HONE_VERSION="${PROJECT_VERSION}")
+
+add_library(hone_python MODULE python/binding.cc)
+target_link_libraries(hone_python PRIVATE hone_client hone_formats hone_warnings)
+target_link_options(hone_python PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/python/exports.map)

@@ -1,0 +1,32 @@
+// The commands of `hone`. Results go to standard output; main reports a failure.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/cpp/connection.h"
+
+namespace hone::cli {
+
+// What the command line has said.
+struct Invocation {
+  Config config;
+  bool json = false;
+  std::vector<std::string> words;  // A problem, a file, or run's operation and inputs.
+  std::vector<std::string> outputs;
+  std::string device;
+  std::string budget;
+  std::string on_miss = "fail";
+  bool force = false;
+};
+
+Status Tune(const Invocation& invocation, const Connection& daemon);
+Status Lookup(const Invocation& invocation, const Connection& daemon);
+Status Run(const Invocation& invocation, const Connection& daemon);
+Status Explain(const Invocation& invocation, const Connection& daemon);
+Status List(const Invocation& invocation, const Connection& daemon);
+Status Stats(const Invocation& invocation, const Connection& daemon);
+Status Devices(const Invocation& invocation, const Connection& daemon);
+Status Stop(const Invocation& invocation, const Connection& daemon);
+
+}  // namespace hone::cli

@@ -1,0 +1,101 @@
+// The commands about the daemon as a whole: list, stats, devices and stop.
+#include "client/cli/commands.h"
+#include "client/cli/output.h"
+#include "tuning/names.h"
+#include "tuning/text.h"
+
+namespace hone::cli {
+
+Status List(const Invocation& invocation, const Connection& daemon) {
+  HONE_ASSIGN_OR_RETURN(
+      const auto entries,
+      daemon.ListVerdicts(invocation.words.empty() ? "" : invocation.words.front()));
+  Table table = {{"problem", "device", "time", "speed", "strategy"}};
+  for (const v1::ListVerdictsResponse& entry : entries) {
+    const v1::Verdict& verdict = entry.verdict();
+    const v1::Ranked& winner = verdict.ranking(0);
+    const std::string& device = verdict.key().environment().model();
+    table.push_back({verdict.label(), device, TimeText(winner.time_us()),
+                     GainText(verdict.default_time_us(), winner.time_us()),
+                     StrategyText(winner.strategy())});
+    if (!invocation.json) continue;
+    PrintJson({{"problem", verdict.label()},
+               {"strategy", StrategyText(winner.strategy())},
+               {"time_us", TimeJson(winner.time_us())},
+               {"default_time_us", TimeJson(verdict.default_time_us())},
+               {"device", device},
+               {"level", NameOf(verdict.level())},
+               {"key", verdict.key().id()},
+               {"revision", verdict.revision()},
+               {"incomplete", verdict.incomplete()},
+               {"saved", entry.saved()}});
+  }
+  if (!invocation.json) PrintTable(entries.empty() ? Table{{"no verdicts"}} : table);
+  return OkStatus();
+}
+
+Status Stats(const Invocation& invocation, const Connection& daemon) {
+  HONE_ASSIGN_OR_RETURN(const v1::GetStatsResponse stats, daemon.GetStats());
+  Json object = {{"tunes", stats.tunes()},
+                 {"hits", stats.hits()},
+                 {"misses", stats.misses()},
+                 {"verdicts", stats.verdicts()},
+                 {"trials", stats.trials()},
+                 {"compiles", stats.compiles()},
+                 {"executions", stats.executions()},
+                 {"workers", stats.workers()},
+                 {"uptime_s", static_cast<int64_t>(stats.uptime_seconds())},
+                 {"pid", stats.pid()},
+                 {"address", daemon.address()},
+                 {"store", stats.store()}};
+  if (!stats.store_problem().empty()) object["store_problem"] = stats.store_problem();
+  if (invocation.json) {
+    PrintJson(object);
+    return OkStatus();
+  }
+  Table table;
+  for (const auto& [name, value] : object.items()) {
+    table.push_back({name, value.is_string() ? value.get<std::string>() : value.dump()});
+  }
+  PrintTable(table);
+  return OkStatus();
+}
+
+Status Devices(const Invocation& invocation, const Connection& daemon) {
+  HONE_ASSIGN_OR_RETURN(const v1::ListDevicesResponse listed, daemon.ListDevices());
+  Table table = {{"device", "model", "processors", "memory", "versions"}};
+  for (int i = 0; i < listed.devices_size(); ++i) {
+    const v1::Device& device = listed.devices(i);
+    const v1::Environment& environment = device.environment();
+    const std::string name =
+        environment.kind() == v1::DEVICE_KIND_GPU ? fmt::format("gpu:{}", i) : "cpu";
+    table.push_back({name, environment.model(), std::to_string(environment.processors()),
+                     fmt::format("{} GiB", device.memory_bytes() >> 30),
+                     PairsText(environment.versions()).erase(0, 1)});
+    if (!invocation.json) continue;
+    PrintJson(
+        {{"device", name},
+         {"id", device.id()},
+         {"kind", NameOf(environment.kind())},
+         {"model", environment.model()},
+         {"processors", environment.processors()},
+         {"memory_bytes", device.memory_bytes()},
+         {"versions", std::map(environment.versions().begin(), environment.versions().end())}});
+  }
+  if (invocation.json) return OkStatus();
+  PrintTable(table);
+  if (!listed.no_gpu_reason().empty()) fmt::print("no GPU: {}\n", listed.no_gpu_reason());
+  return OkStatus();
+}
+
+Status Stop(const Invocation& invocation, const Connection& daemon) {
+  HONE_ASSIGN_OR_RETURN(const v1::StopResponse stopped, daemon.Stop());
+  if (invocation.json) {
+    PrintJson({{"stopped", true}, {"pid", stopped.pid()}});
+  } else {
+    fmt::print("stopped honed, process {}\n", stopped.pid());
+  }
+  return OkStatus();
+}
+
+}  // namespace hone::cli

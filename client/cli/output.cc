@@ -1,0 +1,70 @@
+#include "client/cli/output.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tuning/names.h"
+#include "tuning/text.h"
+
+namespace hone::cli {
+
+void PrintJson(const Json& object) {
+  fmt::print("{}\n", object.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+void PrintTable(const Table& table, const char* indent) {
+  std::vector<size_t> widths(table.front().size());
+  for (const auto& row : table) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : table) {
+    std::string line = indent;
+    for (size_t i = 0; i < row.size(); ++i) line += fmt::format("{:{}}  ", row[i], widths[i]);
+    fmt::print("{}\n", line.erase(line.find_last_not_of(' ') + 1));
+  }
+}
+
+std::string TimeText(double microseconds) {
+  if (microseconds >= 1e6) return fmt::format("{:.2f} s", microseconds / 1e6);
+  if (microseconds >= 1e3) return fmt::format("{:.2f} ms", microseconds / 1e3);
+  return fmt::format("{:.{}f} us", microseconds, microseconds >= 100 ? 1 : 2);
+}
+
+std::string GainText(double default_us, double time_us) {
+  return default_us > 0 && time_us > 0 ? fmt::format("{:.2f}x", default_us / time_us) : "";
+}
+
+Json TimeJson(double microseconds) {
+  return microseconds > 0 ? Json(std::round(microseconds * 1e3) / 1e3) : Json();
+}
+
+void PrintAnswer(const v1::Answer& answer, bool json) {
+  if (json) {
+    PrintJson({{"problem", answer.label()},
+               {"source", NameOf(answer.source())},
+               {"strategy", StrategyText(answer.strategy())},
+               {"time_us", answer.time_us() > 0 ? TimeJson(answer.time_us()) : Json(0)},
+               {"default_time_us", TimeJson(answer.default_time_us())},
+               {"kind", NameOf(answer.strategy().kind())},
+               {"device", answer.device()},
+               {"workspace_bytes", answer.plan().workspace_bytes()},
+               {"key", answer.key()},
+               {"revision", answer.revision()},
+               {"incomplete", answer.incomplete()},
+               {"saved", answer.saved()}});
+  } else {
+    std::string outcome = answer.time_us() > 0 ? TimeText(answer.time_us()) : "not measured";
+    if (answer.default_time_us() > 0) {
+      outcome += fmt::format(", {} the default's speed",
+                             GainText(answer.default_time_us(), answer.time_us()));
+    }
+    fmt::print("{}: {} ({}{})\n  {}\n", answer.label(), outcome, NameOf(answer.source()),
+               answer.incomplete() ? ", incomplete" : "", StrategyText(answer.strategy()));
+  }
+  if (!answer.unsaved_reason().empty())
+    fmt::print(stderr, "hone: not saved: {}\n", answer.unsaved_reason());
+}
+
+}  // namespace hone::cli

@@ -1,0 +1,33 @@
+// What the commands print, for people and as JSON.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "hone/v1/messages.pb.h"
+
+namespace hone::cli {
+
+using Json = nlohmann::ordered_json;
+
+// One object on one line.
+void PrintJson(const Json& object);
+
+// Columns padded to their widest cell. The first row is the heading.
+using Table = std::vector<std::vector<std::string>>;
+void PrintTable(const Table& table, const char* indent = "");
+
+// In the unit that suits it, with three or four digits.
+std::string TimeText(double microseconds);
+
+// Such as "1.08x"; empty if either time is unknown.
+std::string GainText(double default_us, double time_us);
+
+// Null where nothing was measured.
+Json TimeJson(double microseconds);
+
+// A warning follows on standard error if a verdict is not saved.
+void PrintAnswer(const v1::Answer& answer, bool json);
+
+}  // namespace hone::cli

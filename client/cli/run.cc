@@ -1,0 +1,79 @@
+// The command that runs an operation on .npy files.
+#include <algorithm>
+
+#include "base/files.h"
+#include "client/cli/output.h"
+#include "client/cli/queries.h"
+#include "client/formats/npy.h"
+#include "client/formats/workload.h"
+
+namespace hone::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool IsAttribute(const std::string& word) {
+  std::error_code ignored;
+  return word.find('=') != std::string::npos && !word.ends_with(".npy") &&
+         !fs::exists(word, ignored);
+}
+
+StatusOr<Array> ReadArray(const std::string& path) {
+  StatusOr<std::string> content = ReadFile(path);
+  if (!content.ok()) return BadInput("{}", MessageOf(content.status()));
+  StatusOr<Array> array = ParseNpy(*std::move(content));
+  if (!array.ok()) return Within(path, array.status());
+  return array;
+}
+
+// So that a slip in an output's name does not cost a tune.
+Status CheckOutputs(const std::vector<std::string>& paths) {
+  std::error_code ignored;
+  for (const std::string& path : paths) {
+    if (!fs::is_directory(fs::absolute(path, ignored).parent_path(), ignored) ||
+        fs::is_directory(path, ignored)) {
+      return BadInput("cannot write {}: it is a folder, or its folder does not exist", path);
+    }
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+Status Run(const Invocation& invocation, const Connection& daemon) {
+  std::string text = invocation.words.front();
+  std::vector<Array> arrays;
+  for (const std::string& word : std::span(invocation.words).subspan(1)) {
+    if (IsAttribute(word)) {
+      text += " " + word;
+    } else {
+      HONE_ASSIGN_OR_RETURN(arrays.emplace_back(), ReadArray(word));
+    }
+  }
+  if (arrays.empty())
+    return BadInput("no input is named, as in 'hone run matmul a.npy b.npy -o c.npy'");
+  HONE_RETURN_IF_ERROR(CheckOutputs(invocation.outputs));
+  HONE_ASSIGN_OR_RETURN(v1::Problem problem, ParseProblem(text));
+  std::vector<std::string_view> inputs;
+  for (const Array& array : arrays) {
+    *problem.add_inputs() = array.tensor;
+    inputs.emplace_back(array.bytes);
+  }
+
+  v1::ResolveRequest request;
+  HONE_ASSIGN_OR_RETURN(*request.mutable_query(), QueryFor(invocation, daemon, std::move(problem)));
+  HONE_ASSIGN_OR_RETURN(const Executed executed, daemon.Execute(request, inputs));
+  if (executed.outputs.size() != invocation.outputs.size()) {
+    return BadInput("{} gives {} output(s), and -o names {}", invocation.words.front(),
+                    executed.outputs.size(), invocation.outputs.size());
+  }
+  for (int i = 0; i < std::ssize(executed.outputs); ++i) {
+    HONE_ASSIGN_OR_RETURN(const std::string header,
+                          NpyHeader(executed.answer.problem().outputs(i)));
+    HONE_RETURN_IF_ERROR(WriteFile(invocation.outputs[i], {header, executed.outputs[i]}));
+  }
+  PrintAnswer(executed.answer, invocation.json);
+  return OkStatus();
+}
+
+}  // namespace hone::cli

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/config.h"
+#include "hone/v1/messages.pb.h"
+
+namespace hone {
+
+// What Execute ran, and the bytes of each output as answer.problem() describes it.
+struct Executed {
+  v1::Answer answer;
+  std::vector<std::string> outputs;
+};
+
+// The calls of proto/hone/v1/service.proto, without gRPC's headers. Thread-safe.
+// A call fails with kUnavailable, at once, if there is no daemon; the next call tries again.
+class Connection {
+ public:
+  enum class IfAbsent { kStartDaemon, kFail };
+
+  // Connects at the first call. A daemon is only ever started if the config names no address.
+  static StatusOr<Connection> Open(const Config& config,
+                                   IfAbsent if_absent = IfAbsent::kStartDaemon);
+
+  const std::string& address() const;
+
+  StatusOr<v1::Answer> Tune(const v1::TuneRequest& request,
+                            const std::function<void(const v1::Progress&)>& on_progress = {}) const;
+  StatusOr<v1::Answer> Resolve(const v1::ResolveRequest& request) const;
+  StatusOr<std::string> GetModule(const std::string& hash) const;
+
+  // Each input's bytes run from its first element to its last.
+  StatusOr<Executed> Execute(const v1::ResolveRequest& request,
+                             std::span<const std::string_view> inputs) const;
+
+  StatusOr<v1::ExplainResponse> Explain(const v1::Query& query) const;
+  StatusOr<std::vector<v1::ListVerdictsResponse>> ListVerdicts(
+      const std::string& operation = "") const;
+  StatusOr<v1::GetStatsResponse> GetStats() const;
+  StatusOr<v1::ListDevicesResponse> ListDevices() const;
+
+  // A daemon on a Unix socket has let go of its store by the time that this returns.
+  StatusOr<v1::StopResponse> Stop() const;
+
+ private:
+  class Channel;
+
+  explicit Connection(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
+
+  std::shared_ptr<Channel> channel_;  // Copies share it.
+};
+
+}  // namespace hone

@@ -1,0 +1,80 @@
+#include "client/cpp/start_daemon.h"
+
+#include <absl/strings/ascii.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+
+#include <array>
+
+#include "base/file_lock.h"
+#include "base/files.h"
+#include "base/unix_socket.h"
+
+namespace hone {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Beside this program or this library, or else on PATH.
+fs::path FindProgram(const Config& config) {
+  if (!config.program.empty()) return config.program;
+  std::error_code ignored;
+  std::vector<fs::path> neighbours = {fs::read_symlink("/proc/self/exe", ignored)};
+  if (Dl_info info; dladdr(reinterpret_cast<void*>(&FindProgram), &info) != 0)
+    neighbours.emplace_back(info.dli_fname);
+  for (const fs::path& neighbour : neighbours) {
+    fs::path program = neighbour.parent_path() / "honed";
+    if (program.is_absolute() && access(program.c_str(), X_OK) == 0) return program;
+  }
+  return "honed";
+}
+
+// The daemon will serve all of this user's processes, so it takes neither this one's view of the
+// GPUs nor its level, which travels with each request.
+Command CommandFor(const Config& config, const std::string& address) {
+  Command command{.program = FindProgram(config),
+                  .arguments = {"honed", "--background", "--listen", address, "--store",
+                                config.store, "--level", "balanced", "--set",
+                                fmt::format("cache.disable_cache={}", config.disable_cache)},
+                  .descriptors = {}};
+  if (!config.file.empty())
+    command.arguments.insert(command.arguments.end(), {"--config", config.file});
+  command.variables.erase("CUDA_VISIBLE_DEVICES");
+  return command;
+}
+
+Status Start(const Config& config, const std::string& address) {
+  const std::string socket = UnixSocketPath(address).value_or("");
+  HONE_ASSIGN_OR_RETURN(const FileLock turn, FileLock::Wait(socket + ".start"));
+  if (IsListening(socket)) return OkStatus();
+  // A daemon that is on its way out has closed its socket, but holds this until it has gone.
+  for (int tries = 0; tries < 500 && !FileLock::Try(socket + ".lock", "").ok(); ++tries) {
+    if (IsListening(socket)) return OkStatus();
+    usleep(10'000);
+  }
+
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("cannot make a pipe");
+  const UniqueFd complaints(ends[0]);
+  UniqueFd theirs(ends[1]);
+  Command command = CommandFor(config, address);
+  command.descriptors = {-1, -1, theirs.get()};
+  HONE_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
+  theirs = {};
+  std::string complaint = ReadToEnd(complaints.get(), "honed's messages").value_or("");
+  Reap(pid);
+  if (IsListening(socket)) return OkStatus();
+  absl::StripAsciiWhitespace(&complaint);
+  return absl::UnavailableError(complaint.empty() ? fmt::format("see {}.log", socket) : complaint);
+}
+
+}  // namespace
+
+Status StartDaemon(const Config& config, const std::string& address) {
+  const Status status = Start(config, address);
+  if (status.ok()) return status;
+  return Error(Code::kUnavailable, "no daemon is running, and starting one failed: {}",
+               MessageOf(status));
+}
+
+}  // namespace hone

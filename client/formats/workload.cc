@@ -1,0 +1,68 @@
+#include "client/formats/workload.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+
+namespace hone {
+
+StatusOr<v1::Problem> ParseProblem(std::string_view text) {
+  for (const unsigned char c : text) {
+    if (!absl::ascii_isprint(c) && !absl::ascii_isspace(c)) {
+      return BadInput("a problem is plain ASCII, and this has the byte 0x{:02x}", c);
+    }
+  }
+  const std::vector<std::string> words =
+      absl::StrSplit(std::string(text), absl::ByAnyChar(" \t\r\n\f\v"), absl::SkipEmpty());
+  if (words.empty() || words.front().find('=') != std::string::npos) {
+    return BadInput("a problem starts with its operation, as in 'matmul m=16 n=4096 k=4096'");
+  }
+  v1::Problem problem;
+  problem.set_operation(words.front());
+  auto& attributes = *problem.mutable_attributes();
+  for (size_t i = 1; i < words.size(); ++i) {
+    const std::pair<std::string, std::string> pair =
+        absl::StrSplit(words[i], absl::MaxSplits('=', 1));
+    if (pair.first.empty() || pair.second.empty())
+      return BadInput("'{:.80}' is not name=value", words[i]);
+    if (!attributes.insert({pair.first, pair.second}).second)
+      return BadInput("{} is given twice", pair.first);
+  }
+
+  if (const auto found = attributes.find("deterministic"); found != attributes.end()) {
+    if (found->second != "true" && found->second != "false") {
+      return BadInput("deterministic: '{}' is neither true nor false", found->second);
+    }
+    problem.mutable_numerics()->set_deterministic(found->second == "true");
+    attributes.erase(found);
+  }
+  return problem;
+}
+
+StatusOr<std::vector<WorkloadLine>> ParseWorkload(std::string_view text, std::string_view name) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    return BadInput("{} is UTF-16 or UTF-32; save it as UTF-8", name);
+  }
+  if (constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+      text.starts_with(kByteOrderMark)) {
+    text.remove_prefix(kByteOrderMark.size());
+  }
+  const std::vector<std::string> lines = absl::StrSplit(
+      absl::StrReplaceAll(std::string(text), {{"\r\n", "\n"}}), absl::ByAnyChar("\r\n"));
+
+  std::vector<WorkloadLine> workload;
+  for (size_t i = 0; i < lines.size(); ++i) {
+    const std::string line = lines[i].substr(0, lines[i].find('#'));
+    if (absl::StripAsciiWhitespace(line).empty()) continue;
+    std::string origin = fmt::format("{}:{}", name, i + 1);
+    StatusOr<v1::Problem> problem = ParseProblem(line);
+    if (!problem.ok()) return Within(origin, problem.status());
+    workload.push_back({std::move(origin), *std::move(problem)});
+  }
+  if (workload.empty()) return BadInput("{} holds no problem", name);
+  return workload;
+}
+
+}  // namespace hone
