@@ -37,8 +37,8 @@ struct Config {
 };
 
 struct ConfigSources {
-  std::filesystem::path
-      file;  // If empty: HONE_CONFIG, else the nearest hone.toml, else the user's.
+  // If empty: HONE_CONFIG, else the nearest hone.toml, else the user's.
+  std::filesystem::path file;
   std::vector<std::string> settings;  // Each "section.key=value".
   Variables variables = EnvironmentVariables();
   std::filesystem::path directory;  // Where the search starts; empty for the current one.

@@ -5,8 +5,8 @@
 namespace hone {
 namespace {
 
-constexpr Seconds kProbeTimeout{
-    120};  // A driver that is not persistent takes seconds for each GPU.
+// A driver that is not persistent takes seconds for each GPU.
+constexpr Seconds kProbeTimeout{120};
 
 int CompilersFor(const Config& config) {
   if (config.compilers > 0) return static_cast<int>(config.compilers);

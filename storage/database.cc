@@ -95,6 +95,7 @@ Status Database::Transaction(const std::function<Status()>& body) {
 bool Database::read_only() const { return sqlite3_db_readonly(connection_.get(), "main") == 1; }
 
 Status Database::Check(int result) const {
+  const int cause = errno;
   const auto error = [&](Code code) { return Status(code, sqlite3_errmsg(connection_.get())); };
   switch (result) {
     case SQLITE_OK:
@@ -104,6 +105,11 @@ Status Database::Check(int result) const {
     case SQLITE_BUSY:
     case SQLITE_LOCKED: return error(Code::kUnavailable);
     case SQLITE_ERROR: return error(Code::kInvalidArgument);
+    case SQLITE_IOERR:
+      // SQLite's own message is the same for a quota, a limit on file sizes and a dying disk.
+      errno = sqlite3_system_errno(connection_.get()) != 0 ? sqlite3_system_errno(connection_.get())
+                                                           : cause;
+      return SystemError("{}", sqlite3_errmsg(connection_.get()));
     default: return error(Code::kFailedPrecondition);
   }
 }

@@ -76,8 +76,8 @@ class Cpu final : public Device {
     if (memory == nullptr) {
       return Error(Code::kResourceExhausted, "{} bytes of memory are not free", bytes);
     }
-    std::memset(memory, 0,
-                bytes);  // Claims the pages, so that the next question is answered right.
+    // Claims the pages, so that the next question is answered right.
+    std::memset(memory, 0, bytes);
     return std::shared_ptr<char>(static_cast<char*>(memory), std::free);
   }
 

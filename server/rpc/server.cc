@@ -113,9 +113,11 @@ class Service final : public v1::HoneService::Service {
   }
 
   grpc::Status Stop(ServerContext*, const v1::StopRequest*, v1::StopResponse* response) override {
-    response->set_pid(getpid());
-    core_.stopping().Set();
-    return grpc::Status::OK;
+    return Handle([&] {
+      response->set_pid(getpid());
+      core_.stopping().Set();
+      return OkStatus();
+    });
   }
 
  private:
@@ -133,11 +135,14 @@ class Service final : public v1::HoneService::Service {
 
 class GrpcServer final : public RpcServer {
  public:
-  explicit GrpcServer(Core& core) : service_(core) {}
+  explicit GrpcServer(Core& core) : counters_(core.counters()), service_(core) {}
 
   ~GrpcServer() override {
-    // Handlers have been told to stop; this is time for their last words to be sent.
-    if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
+    if (!server_) return;
+    // Handlers have been told to stop; this is time for their last words to be sent. Shutdown
+    // cannot do the waiting: it also waits for idle clients, which never hear its farewell.
+    for (int i = 0; i < 1000 && counters_.calls_ended != counters_.calls_begun; ++i) usleep(1000);
+    server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
   }
 
   Status Start(const Endpoint& endpoint) {
@@ -163,6 +168,7 @@ class GrpcServer final : public RpcServer {
   }
 
  private:
+  const Counters& counters_;
   Service service_;
   std::unique_ptr<grpc::Server> server_;
 };

@@ -18,9 +18,9 @@ class HoneError(RuntimeError):
 
 
 def _find_library() -> Path:
-    root = Path(__file__).resolve().parents[1]
-    # Beside the package in a distribution; in a checkout, where scripts/build leaves it.
-    for folder in (root, root.parents[1] / "build" / "bin"):
+    above = Path(__file__).resolve().parents[2]
+    # Where scripts/dist leaves it, or else where scripts/build does.
+    for folder in (above, above.parent / "build" / "bin"):
         if (folder / _NAME).exists():
             return folder / _NAME
     raise ImportError(f"{_NAME} is not built; run scripts/build")

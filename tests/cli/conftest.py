@@ -1,0 +1,73 @@
+"""The real programs, in a folder of their own."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+BIN = Path(__file__).parents[2] / "build" / "bin"
+
+
+def eventually(happened):
+    """Waits for something that gives no signal."""
+    end = time.monotonic() + 60
+    while not happened():
+        assert time.monotonic() < end
+        time.sleep(0.01)
+
+
+class Hone:
+    """`hone` and `honed` with a private store. Calling it runs `hone`."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.store = folder / "cache" / "hone.db"
+        self.variables = {k: v for k, v in os.environ.items() if not k.startswith("HONE_")}
+        self.variables |= {"HONE_CACHE_LOCATION": str(self.store), "HONE_LEVEL": "minimal"}
+        self.variables["CUDA_VISIBLE_DEVICES"] = ""
+        self.daemon = None
+
+    def start(self, program, *arguments, prefix=(), **streams):
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+        command = [*prefix, BIN / program, *arguments]
+        return subprocess.Popen(command, cwd=self.folder, env=self.variables, text=True, **streams)
+
+    def __call__(self, line, status=0, program="hone"):
+        """Returns the output, or the errors if a failure is expected."""
+        process = self.start(program, *line.split())
+        output, errors = process.communicate(timeout=120)
+        assert process.returncode == status, errors
+        return errors if status else output
+
+    def json(self, line):
+        return json.loads(self(line + " --json"))
+
+    def serve(self, *arguments, prefix=()):
+        """Starts a daemon in the foreground, and makes it the one that `hone` asks."""
+        self.variables["HONE_SERVER"] = f"unix:{self.folder}/socket"
+        with (self.folder / "log").open("w") as log, (self.folder / "out").open("w") as out:
+            self.daemon = self.start("honed", *arguments, prefix=prefix, stdout=out, stderr=log)
+        eventually(lambda: "listening" in self.log or self.daemon.poll() is not None)
+        assert self.daemon.poll() is None, self.log
+
+    def stop(self):
+        self("stop")
+        assert self.daemon is None or self.daemon.wait() == 0
+        self.daemon = None
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+
+@pytest.fixture
+def hone(tmp_path_factory):
+    programs = Hone(tmp_path_factory.mktemp("h"))  # A socket's path must be short.
+    yield programs
+    programs.start("hone", "stop").communicate()
+    if programs.daemon:
+        programs.daemon.kill()
+        programs.daemon.wait()

@@ -1,0 +1,73 @@
+import json
+import os
+import pty
+
+import pytest
+
+PROBLEM = "matmul m=32 n=48 k=64"
+
+
+def test_a_second_process_gets_the_tuned_answer_from_the_cache(hone):
+    assert "tune it first" in hone(f"lookup {PROBLEM}", status=3)
+    tuned = hone.json(f"tune {PROBLEM}")
+    assert (tuned["problem"], tuned["source"]) == (f"{PROBLEM} dtype=f32 layout=nn", "tuned")
+    assert hone.json(f"lookup {PROBLEM}") == tuned | {"source": "cache"}
+    assert hone.json("list")["strategy"] == tuned["strategy"]
+    assert hone.json(f"explain {PROBLEM}")["trials"][0]["time_us"] == tuned["time_us"]
+    stats = hone.json("stats")
+    assert [stats[name] for name in ("tunes", "hits", "misses", "verdicts")] == [1, 1, 2, 1]
+
+
+def test_a_terminal_shows_a_progress_bar_and_the_leading_trials(hone):
+    ours, theirs = pty.openpty()
+    table, _ = hone.start("hone", "tune", PROBLEM, stderr=theirs).communicate()
+    assert b"#] 4/4 screen" in os.read(ours, 4096)
+    assert "samples" in table
+    assert "(default)" in table
+
+
+def test_types_have_separate_verdicts(hone):
+    assert hone.json(f"tune {PROBLEM} dtype=f16")["key"] != hone.json(f"tune {PROBLEM}")["key"]
+    assert hone.json("stats")["verdicts"] == 2
+
+
+def test_a_workload_is_tuned_line_by_line_unless_one_line_is_bad(hone):
+    workload = hone.folder / "w.txt"
+    workload.write_text(f"{PROBLEM}\nmatmul m=8 n=8 k=-8\n")
+    assert "w.txt:2" in hone("tune w.txt", status=2)
+    assert hone.json("stats")["verdicts"] == 0
+
+    workload.write_text(f"{PROBLEM}\nmatmul m=8 n=8 k=8\n{PROBLEM}\n")
+    sources = [json.loads(line)["source"] for line in hone("tune w.txt --json").splitlines()]
+    assert sources == ["tuned", "tuned", "cache"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("tune gemm m=1 n=1 k=1", "unknown operation 'gemm'"),
+        ("tune matmul m=-1 n=1 k=1", "negative"),
+        ("tune matmul m=9223372036854775807 n=2 k=2", "overflows"),
+        (f"tune {PROBLEM} --level most", "tuning.level"),
+        (f"tune {PROBLEM} --budget soon", "--budget"),
+        (f"tune {PROBLEM} --device tpu", "--device"),
+        (f"tune {PROBLEM} --device gpu", "there is no gpu:0"),
+        (f"lookup {PROBLEM} --on-miss cry", "--on-miss"),
+        ("tune missing.txt", "missing.txt"),
+        ("frobnicate", "subcommand"),
+    ],
+)
+def test_bad_input_is_named_and_stores_nothing(hone, line, cause):
+    pid = hone.json("stats")["pid"]
+    assert cause in hone(line, status=2)
+    stats = hone.json("stats")
+    assert (stats["pid"], stats["tunes"], stats["verdicts"]) == (pid, 0, 0)
+
+
+def test_the_cpu_is_always_the_last_device(hone):
+    assert json.loads(hone("devices --json").splitlines()[-1])["device"] == "cpu"
+
+
+def test_a_named_server_that_is_away_is_not_started(hone):
+    assert "no daemon answers" in hone("--server unix:nobody stats", status=4)
+    assert "no daemon answers" in hone("stop", status=4)

@@ -1,0 +1,107 @@
+"""A store that is damaged, locked, read-only, full or newer."""
+
+import os
+import resource
+import sqlite3
+from contextlib import closing
+
+import pytest
+from conftest import eventually
+
+OLD = "matmul m=8 n=8 k=8"
+NEW = "matmul m=9 n=9 k=9"
+
+
+def sql(hone, statement):
+    with closing(sqlite3.connect(hone.store, isolation_level=None)) as database:
+        return database.execute(statement).fetchall()
+
+
+@pytest.fixture(autouse=True)
+def stored(hone):
+    hone.serve()
+    answer = hone.json(f"tune {OLD}")
+    hone.stop()
+    return answer
+
+
+def test_a_person_can_query_the_store(hone, stored):
+    rows = sql(hone, "SELECT problem, strategy, round(time_us, 3) FROM verdicts")
+    assert rows == [(stored["problem"], stored["strategy"], pytest.approx(stored["time_us"]))]
+    assert sql(hone, "PRAGMA journal_mode") == [("wal",)]
+
+
+@pytest.mark.parametrize("kept", [0, 100, 5000])
+def test_a_damaged_store_is_set_aside_whole(hone, kept):
+    damaged = hone.store.read_bytes()[:kept] + b"\xa5" * 30000
+    hone.store.write_bytes(damaged)
+    hone.serve()
+    assert hone.json(f"tune {OLD}")["saved"]
+    [aside] = hone.store.parent.glob("hone.db.damaged-*[0-9]")
+    assert aside.read_bytes() == damaged
+    assert str(aside) in hone.log
+
+
+@pytest.mark.parametrize("change", ["record = substr(record, 2)", "time_us = 0.001"])
+def test_a_changed_verdict_is_set_aside_and_tuned_again(hone, change):
+    sql(hone, f"UPDATE verdicts SET {change}")
+    hone.serve()
+    answer = hone.json(f"tune {OLD}")
+    assert (answer["source"], answer["saved"]) == ("tuned", True)
+    assert "moves to the table quarantine" in hone.log
+    assert sql(hone, "SELECT origin, name FROM quarantine") == [("verdicts", answer["key"])]
+
+
+def assert_that_only_stored_answers_are_saved(hone, cause):
+    assert hone.json(f"lookup {OLD}")["source"] == "cache"
+    assert not hone.json(f"tune {NEW}")["saved"]
+    assert not hone.json(f"lookup {NEW}")["saved"]
+    for message in (hone.json("stats")["store_problem"], hone.log):
+        assert str(hone.store) in message
+        assert cause in message
+
+
+def assert_that_the_new_answer_gets_saved(hone):
+    eventually(lambda: hone.json(f"lookup {NEW}")["saved"])
+    assert sql(hone, "SELECT count(*) FROM verdicts") == [(2,)]
+
+
+def test_results_are_saved_once_another_program_lets_go_of_the_write_lock(hone):
+    hone.serve()
+    with closing(sqlite3.connect(hone.store, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert_that_only_stored_answers_are_saved(hone, "locked")
+    assert_that_the_new_answer_gets_saved(hone)
+
+
+def test_results_are_saved_once_there_is_room_again(hone):
+    hone.serve()
+    unlimited = resource.RLIM_INFINITY
+    resource.prlimit(hone.daemon.pid, resource.RLIMIT_FSIZE, (4096, unlimited))
+    assert_that_only_stored_answers_are_saved(hone, "too large")
+    resource.prlimit(hone.daemon.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    assert_that_the_new_answer_gets_saved(hone)
+
+
+@pytest.mark.parametrize("folder_too", [False, True])
+def test_a_read_only_store_is_served(hone, folder_too):
+    before = hone.store.read_bytes()
+    hone.store.chmod(0o444)
+    if folder_too:
+        hone.store.parent.chmod(0o555)
+    # Without this capability, root heeds permissions like anybody else.
+    as_owner = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+    hone.serve(prefix=as_owner if os.geteuid() == 0 else ())
+    assert_that_only_stored_answers_are_saved(hone, "read-only")
+    hone.store.parent.chmod(0o755)
+    assert hone.store.read_bytes() == before
+
+
+def test_a_newer_store_is_left_untouched(hone):
+    sql(hone, "PRAGMA user_version = 999")
+    before = hone.store.read_bytes()
+    hone.serve()
+    assert not hone.json(f"tune {NEW}")["saved"]
+    assert f"{hone.store}: it is from a newer Hone" in hone.log
+    hone.stop()
+    assert hone.store.read_bytes() == before

@@ -1,0 +1,182 @@
+// The calls of the API, against a real daemon on the CPU.
+#include <sys/stat.h>
+
+#include <future>
+
+#include "base/file_lock.h"
+#include "tests/support/daemon.h"
+#include "tests/support/matmul.h"
+#include "tuning/text.h"
+
+namespace hone::test {
+namespace {
+
+StatusOr<v1::Answer> Resolve(const Daemon& daemon, const std::string& problem, v1::OnMiss on_miss) {
+  v1::ResolveRequest request;
+  *request.mutable_query() = QueryOf(problem);
+  request.set_on_miss(on_miss);
+  return daemon->Resolve(request);
+}
+
+// A problem whose tune cannot end while the lock is held.
+struct Gated {
+  explicit Gated(const Daemon& daemon)
+      : lock(Value(FileLock::Try(daemon.folder() / "gate", ""))),
+        problem(fmt::format("twice n=8 candidates=slow,gated gate={}",
+                            (daemon.folder() / "gate").string())) {}
+
+  std::optional<FileLock> lock;
+  std::string problem;
+};
+
+TEST_CASE("A tune streams its rounds and then answers from the cache") {
+  Daemon daemon;
+  v1::TuneRequest request;
+  *request.mutable_query() = QueryOf("twice n=8 candidates=slow,quick");
+  std::vector<v1::Stage> stages;
+  const v1::Answer tuned = Value(
+      daemon->Tune(request, [&](const v1::Progress& round) { stages.push_back(round.stage()); }));
+  CHECK(stages == std::vector{v1::STAGE_SCREEN, v1::STAGE_FINAL, v1::STAGE_CONFIRM});
+  CHECK(tuned.source() == v1::SOURCE_TUNED);
+  CHECK(tuned.saved());
+  CHECK(tuned.time_us() < tuned.default_time_us());
+
+  daemon.Stop(SIGKILL);
+  daemon.Start();
+  const v1::Answer cached = Value(daemon->Tune(request));
+  CHECK(cached.source() == v1::SOURCE_CACHE);
+  CHECK(cached.time_us() == tuned.time_us());
+  CHECK(daemon.Stats().trials() == 0);
+
+  request.set_force(true);
+  CHECK(Value(daemon->Tune(request)).revision() == 2);
+}
+
+TEST_CASE("Callers of a key in flight share its tune while look-ups go on") {
+  const Daemon daemon;
+  REQUIRE_OK(daemon.Tune("matmul m=4 n=4 k=4"));
+  std::vector<std::future<StatusOr<v1::Answer>>> callers(32);
+  Gated gated(daemon);
+  for (auto& caller : callers)
+    caller = std::async(
+        [&daemon, problem = gated.problem] { return Resolve(daemon, problem, v1::ON_MISS_WAIT); });
+  REQUIRE(Eventually([&] { return daemon.Stats().misses() == 33; }));
+  CHECK(Value(Resolve(daemon, "matmul m=4 n=4 k=4", v1::ON_MISS_FAIL)).source() ==
+        v1::SOURCE_CACHE);
+
+  gated.lock.reset();
+  std::set<std::string> answers;
+  for (auto& caller : callers) {
+    const v1::Answer answer = Value(caller.get());
+    answers.insert(fmt::format("{} {}", StrategyText(answer.strategy()), answer.time_us()));
+  }
+  CHECK(answers.size() == 1);
+  CHECK(daemon.Stats().tunes() == 2);
+}
+
+TEST_CASE("A miss fails or gets the default as the caller chooses") {
+  const Daemon daemon;
+  Gated gated(daemon);
+  CHECK_ERROR(Resolve(daemon, gated.problem, v1::ON_MISS_FAIL), kNotFound, "tune it first");
+  CHECK(daemon.Stats().tunes() == 0);
+
+  const v1::Answer meanwhile = Value(Resolve(daemon, gated.problem, v1::ON_MISS_BACKGROUND));
+  CHECK(meanwhile.source() == v1::SOURCE_DEFAULT);
+  CHECK(meanwhile.strategy().name() == "slow");
+  gated.lock.reset();
+  CHECK(Eventually([&] { return Resolve(daemon, gated.problem, v1::ON_MISS_FAIL).ok(); }));
+}
+
+TEST_CASE("SIGTERM ends a tune and tells its caller") {
+  Daemon daemon;
+  const Gated gated(daemon);
+  auto caller = std::async([&] { return daemon.Tune(gated.problem); });
+  CHECK(Eventually([&] { return daemon.Stats().workers() == 1; }));
+  CHECK(daemon.Stop(SIGTERM) == 0);
+  CHECK_ERROR(caller.get(), kUnavailable, "the daemon is stopping");
+  CHECK_FALSE(std::filesystem::exists(daemon.folder() / "socket"));
+  CHECK_ERROR(daemon->GetStats(), kUnavailable, "no daemon answers");
+}
+
+TEST_CASE("A budget gives an incomplete verdict that the next tune completes") {
+  const Daemon daemon;
+  v1::TuneRequest request;
+  *request.mutable_query() = QueryOf("twice n=8 candidates=slow,quick");
+  request.set_budget_seconds(1e-6);
+  const v1::Answer hurried = Value(daemon->Tune(request));
+  CHECK(hurried.incomplete());
+  CHECK(hurried.strategy().name() == "slow");
+
+  request.clear_budget_seconds();
+  const v1::Answer finished = Value(daemon->Tune(request));
+  CHECK_FALSE(finished.incomplete());
+  CHECK(finished.strategy().name() == "quick");
+}
+
+TEST_CASE("Only the daemon's user can open its socket and a verdict says who asked") {
+  const Daemon daemon;
+  struct stat status{};
+  REQUIRE(stat((daemon.folder() / "socket").c_str(), &status) == 0);
+  CHECK((status.st_mode & 077) == 0);
+  REQUIRE_OK(daemon.Tune("matmul m=4 n=4 k=4"));
+  CHECK(Value(daemon->ListVerdicts()).at(0).verdict().requested_by() ==
+        Containing{fmt::format("uid {}, pid {} ", getuid(), getpid())});
+}
+
+TEST_CASE("Idle workers leave") {
+  const Daemon daemon({"server.worker_idle=50ms"});
+  REQUIRE_OK(daemon.Tune("matmul m=4 n=4 k=4"));
+  CHECK(Eventually([&] { return daemon.Stats().workers() == 0; }));
+  REQUIRE_OK(daemon.Tune("matmul m=5 n=4 k=4"));
+}
+
+TEST_CASE("Every CPU candidate is right at odd sizes") {
+  const Daemon daemon({"tuning.level=full"});
+  const std::string problem = GENERATE("matmul m=127 n=129 k=131", "matmul m=1 n=1 k=1",
+                                       "matmul m=7 n=300 k=33 batch=3 layout=tt dtype=bf16",
+                                       "matmul m=50 n=1 k=600 layout=nt dtype=f16",
+                                       "matmul m=9 n=20 k=70 layout=tn dtype=f64");
+  CHECK(FailuresOfTune(daemon, QueryOf(problem)).empty());
+}
+
+TEST_CASE("Execute gives the product of strided tensors that span many chunks") {
+  const Daemon daemon({"tuning.level=minimal"});
+  const Matmul matmul(MakeTensor(v1::DTYPE_F32, {700, 500}, {512, 1}),
+                      MakeTensor(v1::DTYPE_F32, {500, 600}, {1, 500}),
+                      MakeTensor(v1::DTYPE_F32, {700, 600}, {601, 1}));
+  v1::DeviceSelector cpu;
+  cpu.set_kind(v1::DEVICE_KIND_CPU);
+  const Executed executed = Value(
+      Value(Client::Connect(daemon.config()))->Execute(matmul.problem(), matmul.inputs(), cpu));
+  CHECK(matmul.CountWrong(executed.outputs.at(0)) == 0);
+}
+
+TEST_CASE("Execute refuses data of the wrong size and stores nothing") {
+  const Daemon daemon({"server.max_execute_mib=1"});
+  v1::ResolveRequest request;
+  *request.mutable_query() = QueryOf("matmul m=2 n=2 k=2");
+  const std::string data(17, '\0');
+  const auto execute = [&](const std::vector<size_t>& sizes) {
+    std::vector<std::string_view> inputs;
+    inputs.reserve(sizes.size());
+    for (const size_t size : sizes) inputs.emplace_back(data.data(), size);
+    return daemon->Execute(request, inputs);
+  };
+  CHECK_ERROR(execute({16, 15}), kInvalidArgument, "input 2 is truncated");
+  CHECK_ERROR(execute({17, 16}), kInvalidArgument, "input 1 has more than its 16 bytes");
+  CHECK_ERROR(execute({16, 16, 16}), kInvalidArgument, "there are 2 inputs");
+  *request.mutable_query() = QueryOf("matmul m=1000 n=1000 k=1000");
+  CHECK_ERROR(execute({}), kResourceExhausted, "server.max_execute_mib");
+  CHECK(daemon.Stats().tunes() == 0);
+}
+
+TEST_CASE("A problem that cannot fit in memory is refused and the daemon carries on") {
+  const Daemon daemon;
+  CHECK_ERROR(daemon.Tune("matmul m=4000000 n=4000000 k=4000000"), kResourceExhausted,
+              "are not free");
+  REQUIRE_OK(daemon.Tune("matmul m=4 n=4 k=4"));
+  CHECK(daemon.Stats().verdicts() == 1);
+}
+
+}  // namespace
+}  // namespace hone::test

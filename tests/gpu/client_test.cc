@@ -1,0 +1,204 @@
+// The hot path: a client resolves a plan and launches it on its own memory and streams.
+#include <thread>
+
+#include "tests/gpu/cuda.h"
+#include "tests/support/gpu.h"
+#include "tests/support/matmul.h"
+
+namespace hone::test {
+namespace {
+
+constexpr ResolveOptions kOwnKernels{.vendor_libraries = false};
+
+Matmul Linear(int64_t m, int64_t n, int64_t k, v1::DType dtype = v1::DTYPE_BF16) {
+  return {MakeTensor(dtype, {m, k}), MakeTensor(dtype, {k, n}, {1, k}), MakeTensor(dtype, {m, n})};
+}
+
+// A product's tensors on the GPU, with the alignments that it states.
+struct OnGpu {
+  explicit OnGpu(const Matmul& matmul)
+      : a(matmul.inputs()[0], matmul.problem().inputs(0).alignment() % kMaxAlignment),
+        b(matmul.inputs()[1], matmul.problem().inputs(1).alignment() % kMaxAlignment),
+        c(SpanBytes(matmul.problem().outputs(0))) {}
+
+  Status Launch(const Plan& plan, CUstream stream = nullptr) const {
+    return plan.Launch(std::array{a.get(), b.get(), c.get()}, workspace.get(), stream);
+  }
+
+  Memory a, b, c;
+  Memory workspace{32 << 20};
+};
+
+TEST_CASE("A resolved plan gives the exact product in every type and layout", "[gpu]") {
+  NeedGpu();
+  const Daemon daemon({"tuning.level=minimal"});
+  const auto client = Value(Client::Connect(daemon.config()));
+  v1::Tensor misaligned = MakeTensor(v1::DTYPE_BF16, {128, 64});
+  misaligned.set_alignment(4);
+  for (const Matmul& matmul :
+       {Linear(200, 264, 136), Linear(1, 129, 72, v1::DTYPE_F16),
+        Linear(127, 129, 131, v1::DTYPE_F32), Linear(9, 8, 7, v1::DTYPE_F64), Linear(3, 5, 0),
+        Matmul(MakeTensor(v1::DTYPE_F16, {72, 80}, {1, 88}), MakeTensor(v1::DTYPE_F16, {80, 96}),
+               MakeTensor(v1::DTYPE_F16, {72, 96}, {1, 72})),
+        Matmul(MakeTensor(v1::DTYPE_F32, {30, 20}, {60, 3}),
+               MakeTensor(v1::DTYPE_F32, {20, 10}, {0, 1}), MakeTensor(v1::DTYPE_F32, {30, 10})),
+        Matmul(misaligned, MakeTensor(v1::DTYPE_BF16, {64, 64}),
+               MakeTensor(v1::DTYPE_BF16, {128, 64}))}) {
+    for (const ResolveOptions& options : {ResolveOptions(), kOwnKernels}) {
+      const auto plan = Value(client->Resolve(matmul.problem(), options));
+      INFO(plan->answer().label() << " by " << plan->answer().strategy().name());
+      const OnGpu tensors(matmul);
+      REQUIRE_OK(tensors.Launch(*plan));
+      CHECK(matmul.CountWrong(tensors.c.Read()) == 0);
+    }
+    CHECK(matmul.CountWrong(
+              Value(client->Execute(matmul.problem(), matmul.inputs())).outputs.at(0)) == 0);
+  }
+}
+
+TEST_CASE("A client keeps a bounded number of plans and they outlive the daemon", "[gpu]") {
+  NeedGpu();
+  Daemon daemon({"tuning.level=minimal"});
+  const auto client = Value(Client::Connect(daemon.config(), 1));
+  const Matmul first = Linear(64, 64, 64);
+  const Matmul second = Linear(64, 64, 128);
+  const auto evicted = Value(client->Resolve(first.problem(), kOwnKernels));
+  const auto kept = Value(client->Resolve(second.problem(), kOwnKernels));
+  daemon.Stop();
+
+  CHECK(Value(client->Resolve(second.problem(), kOwnKernels)) == kept);
+  CHECK_ERROR(client->Resolve(first.problem(), kOwnKernels), kUnavailable, "no daemon");
+  const OnGpu tensors(first);
+  REQUIRE_OK(tensors.Launch(*evicted));
+  CHECK(first.CountWrong(tensors.c.Read()) == 0);
+
+  daemon.Start();
+  CHECK(Value(client->Resolve(first.problem(), kOwnKernels))->answer().source() ==
+        v1::SOURCE_CACHE);
+  CHECK(daemon.Stats().compiles() == 0);
+}
+
+TEST_CASE("A launch is refused if its memory is not what the plan is for", "[gpu]") {
+  NeedGpu();
+  const Daemon daemon({"tuning.level=minimal"});
+  const auto plan = Value(Value(Client::Connect(daemon.config()))
+                              ->Resolve(Linear(64, 64, 64).problem(), {.max_workspace_bytes = 0}));
+  CHECK(plan->workspace_bytes() == 0);
+  const Memory aligned(8192);
+  const Memory shifted(8192, 4);
+  CHECK_ERROR(
+      plan->Launch(std::array{aligned.get(), shifted.get(), aligned.get()}, nullptr, nullptr),
+      kInvalidArgument, "tensor 2 is aligned to 4 bytes");
+  CHECK_ERROR(plan->Launch(std::array{aligned.get()}, nullptr, nullptr), kInvalidArgument,
+              "takes 3 tensors");
+}
+
+TEST_CASE("A cold key is captured into a graph that replays after its client has gone", "[gpu]") {
+  NeedGpu();
+  const Daemon daemon({"tuning.level=minimal"});
+  // Our kernel for the first; for f32 the vendor's library wins by far.
+  const bool own = GENERATE(true, false);
+  const Matmul matmul = own ? Linear(128, 128, 256) : Linear(256, 256, 2048, v1::DTYPE_F32);
+  const OnGpu tensors(matmul);
+  const auto stream = NewStream();
+
+  REQUIRE_CUDA(cuStreamBeginCapture, stream.get(), CU_STREAM_CAPTURE_MODE_GLOBAL);
+  {
+    const auto client = Value(Client::Connect(daemon.config(), 1));
+    REQUIRE_OK(tensors.Launch(*Value(client->Resolve(matmul.problem(), {.vendor_libraries = !own})),
+                              stream.get()));
+    REQUIRE_OK(client->Resolve(Linear(8, 8, 7).problem(), kOwnKernels));  // Evicts it.
+  }
+  CUgraph graph = nullptr;
+  CUgraphExec replay = nullptr;
+  REQUIRE_CUDA(cuStreamEndCapture, stream.get(), &graph);
+  REQUIRE_CUDA(cuGraphInstantiateWithFlags, &replay, graph, 0);
+  for (int i = 0; i < 2; ++i) {
+    tensors.c.Poison();
+    REQUIRE_CUDA(cuGraphLaunch, replay, stream.get());
+    CHECK(matmul.CountWrong(tensors.c.Read()) == 0);
+  }
+  REQUIRE_CUDA(cuGraphExecDestroy, replay);
+  REQUIRE_CUDA(cuGraphDestroy, graph);
+}
+
+// x, permuted by a rotation of its columns, again and again: each launch reads the last one's
+// output.
+struct Chain {
+  static constexpr int64_t kRows = 256;
+  static constexpr int64_t kColumns = 512;
+
+  static std::string Rotation() {
+    std::vector<uint16_t> matrix(kColumns * kColumns);
+    for (int64_t i = 0; i < kColumns; ++i)
+      matrix[i * kColumns + (i + 1) % kColumns] = 0x3f80;  // 1 in bf16.
+    return {reinterpret_cast<const char*>(matrix.data()), matrix.size() * 2};
+  }
+
+  explicit Chain(std::string_view start) : even(start), odd(std::ssize(start)) {}
+
+  // A whole turn, after which `even` is as it began.
+  void Run(const Plan& plan, CUcontext context) {
+    status = CudaStatus(Cuda().cuCtxSetCurrent(context), "cuCtxSetCurrent");
+    std::array tensors = {even.get(), rotation.get(), odd.get()};
+    for (int i = 0; i < kColumns; ++i, std::swap(tensors[0], tensors[2]))
+      status.Update(plan.Launch(tensors, workspace.get(), stream.get()));
+  }
+
+  Memory even, odd;
+  Memory rotation{Rotation()};
+  Memory workspace{32 << 20};
+  CudaHandle<CUstream, &Driver::cuStreamDestroy> stream = NewStream();
+  Status status;
+};
+
+TEST_CASE("One plan runs dependent launches on two threads and streams at once", "[gpu]") {
+  NeedGpu();
+  const Daemon daemon({"tuning.level=minimal"});
+  const Matmul matmul = Linear(Chain::kRows, Chain::kColumns, Chain::kColumns);
+  const auto client = Value(Client::Connect(daemon.config()));
+  CUcontext context = nullptr;
+  REQUIRE_CUDA(cuCtxGetCurrent, &context);
+  const std::string_view one = matmul.inputs()[0];
+  const std::string_view other = matmul.inputs()[1].substr(0, one.size());
+
+  for (const ResolveOptions& options : {ResolveOptions(), kOwnKernels}) {
+    const auto plan = Value(client->Resolve(matmul.problem(), options));
+    Chain first(one);
+    Chain second(other);
+    {
+      const std::jthread beside([&] { second.Run(*plan, context); });
+      first.Run(*plan, context);
+    }
+    REQUIRE_OK(first.status);
+    REQUIRE_OK(second.status);
+    CHECK((first.even.Read() == one));
+    CHECK((second.even.Read() == other));
+    CHECK((first.odd.Read() != one));
+  }
+}
+
+TEST_CASE("A client names its card by UUID and never runs another version's algorithm", "[gpu]") {
+  const v1::DeviceKind kind = NeedGpu();
+  const Daemon daemon;
+  v1::ResolveRequest request;
+  *request.mutable_query() = QueryOf("matmul m=512 n=512 k=4096 dtype=f32", kind);
+  request.mutable_query()->mutable_device()->set_index(99);  // A UUID overrides any ordinal.
+  request.mutable_query()->mutable_device()->set_uuid(Value(CurrentGpu()));
+  (*request.mutable_query()
+        ->mutable_constraints()
+        ->mutable_libraries()
+        ->mutable_versions())["cublaslt"] = "1.2.3";
+  v1::Answer answer = Value(daemon->Resolve(request));
+  REQUIRE(answer.plan().steps(0).has_cublaslt());
+  CHECK(answer.plan().steps(0).cublaslt().suggestion() == 0);
+
+  answer.mutable_plan()->mutable_steps(0)->mutable_cublaslt()->set_version("1.2.3");
+  CHECK_ERROR(Loader().Load(answer.plan(), {}), kUnimplemented, "the plan is for cuBLASLt 1.2.3");
+
+  request.mutable_query()->mutable_device()->set_uuid("GPU-00000000-0000-0000-0000-000000000000");
+  CHECK_ERROR(daemon->Resolve(request), kFailedPrecondition, "does not see GPU-0000");
+}
+
+}  // namespace
+}  // namespace hone::test

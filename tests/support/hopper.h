@@ -1,0 +1,24 @@
+// Problems as a daemon with an H100 would see them, for tests that need no GPU.
+#pragma once
+
+#include "client/formats/workload.h"
+#include "kernels/families/builtin.h"
+#include "tests/support/check.h"
+
+namespace hone::test {
+
+inline StatusOr<Subject> OnHopper(const v1::Problem& problem) {
+  static const Registry kRegistry = BuiltinFamilies();
+  v1::Environment gpu;
+  gpu.set_kind(v1::DEVICE_KIND_GPU);
+  gpu.set_processors(132);
+  gpu.set_compute_capability(90);
+  (*gpu.mutable_versions())["cublaslt"] = "13.0.0";
+  return kRegistry.Find(problem, gpu);
+}
+
+inline StatusOr<Subject> OnHopper(const std::string& problem) {
+  return OnHopper(Value(ParseProblem(problem)));
+}
+
+}  // namespace hone::test

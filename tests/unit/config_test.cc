@@ -1,0 +1,65 @@
+#include "config/config.h"
+
+#include "base/files.h"
+#include "config/address.h"
+#include "tests/support/scratch.h"
+
+namespace hone::test {
+namespace {
+
+StatusOr<Config> Load(const Scratch& project, std::string_view file, Variables variables = {},
+                      std::vector<std::string> settings = {}) {
+  std::filesystem::create_directories(project / "src");
+  REQUIRE_OK(WriteFile(project / "hone.toml", {file}));
+  variables.emplace("HOME", "/home/someone");
+  return LoadConfig({.file = {},
+                     .settings = std::move(settings),
+                     .variables = std::move(variables),
+                     .directory = project / "src"});
+}
+
+TEST_CASE("A variable overrides the file and a flag overrides both") {
+  const Scratch project;
+  const char* const file = "[tuning]\nlevel = 'minimal'\ntrial_timeout = 2.5\n";
+  const Variables variables = {{"HONE_LEVEL", "extensive"}};
+  CHECK(Value(Load(project, file)).level == v1::LEVEL_MINIMAL);
+  CHECK(Value(Load(project, file, variables)).level == v1::LEVEL_EXTENSIVE);
+  const Config config = Value(Load(project, file, variables, {"tuning.level=full"}));
+  CHECK(config.level == v1::LEVEL_FULL);
+  CHECK(config.trial_timeout.count() == 2.5);
+}
+
+TEST_CASE("Each cache location leads to its own store and socket") {
+  const Scratch project;
+  const auto at = [&](const std::string& location) {
+    return Value(Load(project, "", {{"HONE_CACHE_LOCATION", location}}));
+  };
+  CHECK(at("").store == "/home/someone/.cache/hone/hone.db");
+  CHECK(at("local").store == project / ".hone/hone.db");
+  CHECK(at("target").store == project / "build/hone/hone.db");
+  CHECK(at("mine.db").store == project / "src/mine.db");
+  CHECK(at("folder/").store == project / "src/folder/hone.db");
+  CHECK(Value(Load(project, "cache.location = 'mine.db'")).store == project / "mine.db");
+  CHECK(Value(AddressOf(at("local"))) != Value(AddressOf(at("target"))));
+  CHECK(Value(AddressOf(at("local"))) == Value(AddressOf(at("../.hone/hone.db"))));
+}
+
+TEST_CASE("An unknown or invalid setting is named with its source") {
+  const Scratch project;
+  CHECK_ERROR(Load(project, "[tuning]\nlevle = 'full'"), kInvalidArgument,
+              "hone.toml:2: unknown setting 'tuning.levle'");
+  CHECK_ERROR(Load(project, "[log]\ndetail = ['full']"), kInvalidArgument,
+              "hone.toml:2: log.detail");
+  CHECK_ERROR(Load(project, "[log"), kInvalidArgument, "hone.toml:1");
+  CHECK_ERROR(Load(project, "", {{"HONE_LEVLE", "full"}}), kInvalidArgument,
+              "unknown variable HONE_LEVLE");
+  CHECK_ERROR(Load(project, "", {{"HONE_LEVEL", "most"}}), kInvalidArgument,
+              "HONE_LEVEL: tuning.level: 'most'");
+  CHECK_ERROR(Load(project, "", {}, {"tuning.trial_timeout=-1s"}), kInvalidArgument,
+              "tuning.trial_timeout");
+  CHECK_ERROR(Load(project, "", {}, {"server.address=nowhere"}), kInvalidArgument,
+              "neither unix:PATH nor HOST:PORT");
+}
+
+}  // namespace
+}  // namespace hone::test

@@ -1,0 +1,38 @@
+#include "client/formats/npy.h"
+#include "client/formats/workload.h"
+#include "tests/support/check.h"
+#include "tuning/tensor.h"
+
+namespace hone::test {
+namespace {
+
+TEST_CASE("A workload may have comments and any line ends") {
+  const auto lines = Value(ParseWorkload(
+      "\xef\xbb\xbf# head\r\n\r\nmatmul m=1\t n=2 # tail\rknn k=3 deterministic=true", "w"));
+  REQUIRE(lines.size() == 2);
+  CHECK(lines[0].origin == "w:3");
+  CHECK(lines[0].problem.attributes().at("n") == "2");
+  CHECK(lines[1].problem.numerics().deterministic());
+}
+
+TEST_CASE("A bad line of a workload is named") {
+  CHECK_ERROR(ParseWorkload("matmul m=1\nmatmul m=1 m=2", "w"), kInvalidArgument,
+              "w:2: m is given twice");
+  CHECK_ERROR(ParseWorkload("matmul m", "w"), kInvalidArgument, "w:1: 'm' is not name=value");
+  CHECK_ERROR(ParseWorkload("m=1", "w"), kInvalidArgument, "starts with its operation");
+  CHECK_ERROR(ParseWorkload("# nothing", "w"), kInvalidArgument, "holds no problem");
+}
+
+TEST_CASE("A .npy file reads back and every shorter part of it is refused") {
+  const v1::Tensor tensor = Value(Canonical(MakeTensor(v1::DTYPE_F16, {2, 3})));
+  const std::string file = Value(NpyHeader(tensor)) + "abcdefghijkl";
+  const Array array = Value(ParseNpy(file));
+  CHECK(TensorText(array.tensor) == "f16[2,3]");
+  CHECK(array.bytes == "abcdefghijkl");
+  for (size_t size = 0; size < file.size(); ++size)
+    CHECK_ERROR(ParseNpy(file.substr(0, size)), kInvalidArgument, "truncated");
+  CHECK_ERROR(ParseNpy(file + "m"), kInvalidArgument, "too long");
+}
+
+}  // namespace
+}  // namespace hone::test

@@ -1,0 +1,117 @@
+// Tensors, keys, and what the matmul family makes of a request.
+#include <set>
+
+#include "server/resolve/answer.h"
+#include "server/resolve/devices.h"
+#include "tests/support/hopper.h"
+#include "tuning/plan.h"
+#include "tuning/tensor.h"
+#include "tuning/text.h"
+#include "tuning/trial.h"
+
+namespace hone::test {
+namespace {
+
+v1::Problem Product(const v1::Tensor& a, const v1::Tensor& b) {
+  v1::Problem problem;
+  problem.set_operation("matmul");
+  *problem.add_inputs() = a;
+  *problem.add_inputs() = b;
+  return problem;
+}
+
+v1::Tensor F32(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides = {}) {
+  return MakeTensor(v1::DTYPE_F32, shape, strides);
+}
+
+TEST_CASE("Every spelling of a problem has one key") {
+  const std::string key = Value(OnHopper("matmul m=1 n=6 k=4 layout=nt")).key().id();
+  CHECK(Value(OnHopper("matmul layout=tt dtype=f32 k=4 n=6 m=1 batch=1")).key().id() == key);
+  CHECK(Value(OnHopper(Product(F32({1, 4}, {999, 1}), F32({4, 6}, {1, 4})))).key().id() == key);
+}
+
+TEST_CASE("Anything that can change the winner changes the key") {
+  std::set<std::string> keys;
+  for (const char* rest : {"", "dtype=f16", "layout=nt", "batch=2", "deterministic=true"}) {
+    CHECK(
+        keys.insert(Value(OnHopper(fmt::format("matmul m=8 n=8 k=8 {}", rest))).key().id()).second);
+  }
+  v1::Tensor shifted = F32({8, 8});
+  shifted.set_alignment(4);
+  CHECK(keys.insert(Value(OnHopper(Product(shifted, F32({8, 8})))).key().id()).second);
+
+  const v1::Key key = Value(OnHopper("matmul m=8 n=8 k=8")).key();
+  v1::Environment upgraded = key.environment();
+  (*upgraded.mutable_versions())["driver"] = "99.0";
+  CHECK(keys.insert(MakeKey(key.problem(), upgraded, key.candidates()).id()).second);
+  CHECK(keys.insert(MakeKey(key.problem(), key.environment(), "other code").id()).second);
+}
+
+TEST_CASE("A bad problem is refused with its cause") {
+  CHECK_ERROR(OnHopper("gemm m=1"), kInvalidArgument, "unknown operation 'gemm'");
+  CHECK_ERROR(OnHopper("matmul m=-1 n=1 k=1"), kInvalidArgument, "m: -1 is negative");
+  CHECK_ERROR(OnHopper("matmul m=99999999999999999999 n=1 k=1"), kInvalidArgument, "overflows");
+  CHECK_ERROR(OnHopper("matmul m=4294967296 n=4294967296 k=1"), kInvalidArgument, "overflows");
+  CHECK_ERROR(OnHopper("matmul m=1 n=1"), kInvalidArgument, "k is missing");
+  CHECK_ERROR(OnHopper("matmul m=1 n=1 k=1 dtype=f7"), kInvalidArgument, "bf16");
+  CHECK_ERROR(OnHopper("matmul m=1 n=1 k=1 q=1"), kInvalidArgument, "q: unknown attribute");
+  CHECK_ERROR(OnHopper(Product(F32({2, 3}), F32({4, 5}))), kInvalidArgument, "mismatched");
+  CHECK_ERROR(OnHopper(Product(F32({2, 3}), MakeTensor(v1::DTYPE_F16, {3, 5}))), kInvalidArgument,
+              "f16");
+  CHECK_ERROR(OnHopper(Product(F32({2, 3}, {-3, 1}), F32({3, 5}))), kInvalidArgument, "negative");
+
+  v1::Problem overlapping = Product(F32({2, 3}), F32({3, 5}));
+  *overlapping.add_outputs() = F32({2, 5}, {4, 1});
+  CHECK_ERROR(OnHopper(overlapping), kInvalidArgument, "overlap");
+}
+
+TEST_CASE("The default on a GPU is the library's first choice and our kernel comes next") {
+  const std::vector<v1::Strategy> space =
+      Value(OnHopper("matmul m=4096 n=4096 k=4096 dtype=bf16 layout=nt")).Space();
+  CHECK(StrategyText(space.at(0)) == "cublaslt suggestion=0");
+  CHECK(space.at(1).name() == "hopper");
+}
+
+TEST_CASE("The Hopper kernel refuses rows that are not aligned and says why") {
+  const v1::Strategy strategy = Value(OnHopper("matmul m=64 n=64 k=64 dtype=bf16")).Space().at(1);
+  CHECK_ERROR(Value(OnHopper("matmul m=64 n=64 k=63 dtype=bf16")).Plan(strategy), kUnimplemented,
+              "aligned to 16 bytes");
+}
+
+TEST_CASE("A caller gets the best strategy that it can launch") {
+  const Subject subject = Value(OnHopper("matmul m=64 n=64 k=64 dtype=bf16"));
+  const auto library = [](int suggestion) {
+    return MakeStrategy(v1::STRATEGY_KIND_GPU, "cublaslt", {{"suggestion", suggestion}});
+  };
+  v1::Verdict verdict;
+  for (const v1::Strategy& strategy : {library(3), library(0), subject.Space().at(1)})
+    *verdict.add_ranking()->mutable_strategy() = strategy;
+  const auto pick = [&](const v1::Constraints& constraints) {
+    return StrategyText(Value(AnswerFromVerdict(subject, verdict, constraints)).strategy());
+  };
+
+  v1::Constraints constraints;
+  CHECK(pick(constraints) == "cublaslt suggestion=3");
+  auto& versions = *constraints.mutable_libraries()->mutable_versions();
+  CHECK(pick(constraints) == Containing{"hopper"});
+  versions["cublaslt"] = "12.8.4";
+  CHECK(pick(constraints) == "cublaslt suggestion=0");
+  versions["cublaslt"] = subject.environment().versions().at("cublaslt");
+  CHECK(pick(constraints) == "cublaslt suggestion=3");
+  constraints.set_max_workspace_bytes(0);
+  CHECK(pick(constraints) == Containing{"hopper"});
+}
+
+TEST_CASE("A UUID finds its card whatever the ordinal") {
+  v1::ListDevicesResponse machine;
+  for (const char* id : {"GPU-a", "GPU-b", "cpu"}) machine.add_devices()->set_id(id);
+  v1::DeviceSelector selector;
+  CHECK(Value(SelectDevice(machine, selector))->id() == "GPU-a");
+  selector.set_uuid("GPU-b");
+  CHECK(Value(SelectDevice(machine, selector))->id() == "GPU-b");
+  selector.set_uuid("GPU-c");
+  CHECK_ERROR(SelectDevice(machine, selector), kFailedPrecondition, "does not see GPU-c");
+}
+
+}  // namespace
+}  // namespace hone::test
