@@ -30,7 +30,7 @@ struct alignas(64) TensorMap {
     }
   }
 
-  // Stores a box, as one group for WaitForStores.
+  // Stores a box, as one group for WaitForStores. A row's last 16 bytes are written whole.
   void Store(SharedAddress from, int x, int y, int z) const {
     asm volatile(
         "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%2, %3, %4}], [%1];"

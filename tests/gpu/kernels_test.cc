@@ -102,6 +102,7 @@ TEST_CASE("Each kind of kernel is right on ragged tiles in every layout", "[gpu]
     bench.VerifyEachKind(Value(ParseProblem(problem)));
   }
   bench.VerifyEachKind(Pitched(127, 129, 131, 136));
+  bench.VerifyEachKind(Pitched(127, 120, 131, 136));
 }
 
 TEST_CASE("Every GPU candidate is right at odd sizes", "[gpu]") {

@@ -42,6 +42,9 @@ StatusOr<Operands> OperandsOf(const Product& product, const v1::Environment& gpu
   if (!a || !b || !c || !c->are_rows || std::min({a->alignment, b->alignment, c->alignment}) < 16) {
     return Ineligible("TMA needs contiguous rows or columns that are aligned to 16 bytes");
   }
+  // It clips loads to the element, but stores only to the next 16 bytes.
+  if (c->length % 8 != 0)
+    return Ineligible("TMA stores rows whose length is a multiple of 16 bytes");
   return Operands{*a, *b, *c};
 }
 
