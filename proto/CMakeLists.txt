@@ -22,5 +22,16 @@ add_custom_command(
           --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} hone/v1/service.proto
   DEPENDS hone/v1/service.proto ${message_protos}
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-add_library(hone_grpc STATIC ${service_sources})
+add_library(hone_grpc STATIC ${generated}/hone/v1/service.grpc.pb.cc)
 target_link_libraries(hone_grpc PUBLIC hone_proto PkgConfig::grpc)
+
+# Reflection serves the descriptors that are linked in. No code refers to these two, so they are
+# objects, which a linker never drops. gRPC's health service comes without its descriptor.
+find_path(GRPC_PROTOS grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
+add_custom_command(
+  OUTPUT ${generated}/grpc/health/v1/health.pb.cc
+  COMMAND protobuf::protoc --cpp_out=${generated} -I${GRPC_PROTOS} grpc/health/v1/health.proto)
+add_library(hone_descriptors OBJECT
+  ${generated}/hone/v1/service.pb.cc ${generated}/grpc/health/v1/health.pb.cc)
+target_link_libraries(hone_descriptors PRIVATE hone_proto)
+add_dependencies(hone_descriptors hone_grpc)

@@ -8,6 +8,8 @@ hone_library(hone_server
   worker/worker_main.cc worker/worker_measurer.cc
   USES hone_config hone_storage
   HIDES hone_compile hone_grpc hone_measure CLI11::CLI11 spdlog::spdlog ${GRPC_REFLECTION})
+target_sources(hone_server INTERFACE $<TARGET_OBJECTS:hone_descriptors>)
+add_dependencies(hone_server hone_descriptors)
 
 hone_program(honed main.cc USES hone_families hone_server)
 set_source_files_properties(program.cc PROPERTIES COMPILE_DEFINITIONS HONE_VERSION="${PROJECT_VERSION}")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import grpc
 import pytest
 from conftest import eventually
 
@@ -54,6 +55,22 @@ def test_a_tcp_port_serves_one_daemon(hone):
     hone.serve("--listen", address)
     assert "cannot listen" in hone(f"--listen {address} --store b.db", status=1, program="honed")
     assert hone.json(f"--server {address} stats")["pid"] == hone.daemon.pid
+
+
+def test_a_generic_client_finds_the_services_and_their_health(hone):
+    def field(number, text):
+        return bytes([number << 3 | 2, len(text)]) + text
+
+    with grpc.insecure_channel(hone.json("stats")["address"]) as channel:
+        check = channel.unary_unary("/grpc.health.v1.Health/Check")
+        assert check(field(1, b"hone.v1.HoneService")) == b"\x08\x01"  # SERVING
+
+        ask = channel.stream_stream(
+            "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+        )
+        ours, health = ask(field(4, s) for s in (b"hone.v1.HoneService", b"grpc.health.v1.Health"))
+        assert b"hone/v1/service.proto" in ours
+        assert b"grpc/health/v1/health.proto" in health
 
 
 def test_with_the_cache_disabled_a_key_is_tuned_once_in_a_daemons_life(hone):
