@@ -34,5 +34,5 @@ class SharedLibrary {
 // For tables of functions that are listed once, as a macro that applies its argument to each name.
 // A name is expanded first, because CUDA's headers map cuMemAlloc to cuMemAlloc_v2 and so on.
 #define HONE_QUOTE(name) #name
-#define HONE_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;
+#define HONE_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;  // NOLINT: a declaration.
 #define HONE_BIND_FUNCTION(name) HONE_RETURN_IF_ERROR(library.Bind(HONE_QUOTE(name), table.name));

@@ -16,10 +16,10 @@ int CompilersFor(const Config& config) {
 
 }  // namespace
 
-Core::Core(const Config& config, const Registry& registry, const Log& log,
-           std::unique_ptr<Store> store, const Event& stopping)
+Core::Core(const Config& config, const Registry& registry, Log log, std::unique_ptr<Store> store,
+           const Event& stopping)
     : config_(config),
-      log_(log),
+      log_(std::move(log)),
       stopping_(stopping),
       store_(std::move(store)),
       workers_(stopping),

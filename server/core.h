@@ -37,7 +37,7 @@ class Core {
   void Tidy() { workers_.RetireIdle(config_.worker_idle); }
 
  private:
-  Core(const Config& config, const Registry& registry, const Log& log, std::unique_ptr<Store> store,
+  Core(const Config& config, const Registry& registry, Log log, std::unique_ptr<Store> store,
        const Event& stopping);
 
   const Config config_;

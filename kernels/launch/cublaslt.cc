@@ -43,9 +43,9 @@ const StatusOr<Library>& Lt() {
 
 Status LtStatus(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return OkStatus();
-  const Code code = status == CUBLAS_STATUS_NOT_SUPPORTED  ? Code::kUnimplemented
-                    : status == CUBLAS_STATUS_ALLOC_FAILED ? Code::kResourceExhausted
-                                                           : Code::kInternal;
+  Code code = Code::kInternal;
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) code = Code::kUnimplemented;
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) code = Code::kResourceExhausted;
   return Error(code, "{}: {}", call, Lt()->cublasLtGetStatusString(status));
 }
 
