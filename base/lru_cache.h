@@ -1,10 +1,11 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <cstddef>
 #include <list>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 
 namespace hone {
@@ -18,14 +19,16 @@ class LruCache {
 
   // Null if absent. The pointer is valid until the next Put.
   const Value* Find(std::string_view key) {
-    const auto found = index_.find(key);
+    const auto found = index_.find(absl::string_view(key.data(), key.size()));
     if (found == index_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found->second);
     return &found->second->value;
   }
 
   void Put(std::string key, Value value, size_t cost = 1) {
-    if (const auto found = index_.find(key); found != index_.end()) Erase(found->second);
+    if (const auto found = index_.find(absl::string_view(key.data(), key.size()));
+        found != index_.end())
+      Erase(found->second);
     entries_.push_front({std::move(key), std::move(value), cost});
     index_.emplace(entries_.front().key, entries_.begin());
     used_ += cost;
@@ -48,8 +51,8 @@ class LruCache {
 
   size_t capacity_;
   size_t used_ = 0;
-  std::list<Entry> entries_;                              // Most recently used first.
-  std::unordered_map<std::string_view, Position> index_;  // Keys point into entries_.
+  std::list<Entry> entries_;                                // Most recently used first.
+  absl::flat_hash_map<absl::string_view, Position> index_;  // Keys point into entries_.
 };
 
 }  // namespace hone

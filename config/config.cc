@@ -86,6 +86,18 @@ Status ApplyFile(Config& config) {
   }
 }
 
+// What the ranks of one launch have in common. torchrun's id is often just "none".
+std::string LaunchersJob(const Variables& variables) {
+  const auto get = [&](const char* name) { return VariableOr(variables, name); };
+  if (!get("TORCHELASTIC_RUN_ID").empty()) {
+    return fmt::format("torchrun {:.100} {:.100}:{:.8}", get("TORCHELASTIC_RUN_ID"),
+                       get("MASTER_ADDR"), get("MASTER_PORT"));
+  }
+  return get("SLURM_JOB_ID").empty()
+             ? ""
+             : fmt::format("slurm {:.100}.{:.100}", get("SLURM_JOB_ID"), get("SLURM_STEP_ID"));
+}
+
 fs::path StorePath(const Config& config, const Variables& variables, const fs::path& directory) {
   const fs::path project = FolderWith("hone.toml", directory)
                                .value_or(FolderWith(".git", directory).value_or(directory));
@@ -111,6 +123,7 @@ StatusOr<Config> LoadConfig(const ConfigSources& sources) {
   if (error) return BadInput("cannot find the current folder: {}", error.message());
 
   Config config;
+  config.job = LaunchersJob(sources.variables);
   config.file = FindFile(sources, directory);
   if (!config.file.empty()) HONE_RETURN_IF_ERROR(ApplyFile(config));
 

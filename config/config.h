@@ -19,6 +19,11 @@ struct Config {
   Seconds trial_timeout{60};     // One run. Long enough for a large product on one CPU thread.
   Seconds compile_timeout{120};  // A kernel takes about a second on an idle machine.
   int64_t compilers = 0;         // Zero for one on each CPU thread.
+  std::string compiler_options;
+  int64_t memory_limit_mib = 0;       // Zero for none.
+  int64_t memory_reserve_mib = 1024;  // Room for an application's next few allocations.
+  double background_share = 0.02;
+  bool allow_exclusive = false;
 
   LogDetail log_detail = LogDetail::kMinimal;
   std::string log_destination = "stderr";  // Or "stdout", or a path.
@@ -31,6 +36,10 @@ struct Config {
   Seconds worker_idle{60};        // A context takes 0.2 s to make, and 500 MiB to keep.
   Seconds idle_exit{1800};        // For a daemon in the background.
   int64_t max_execute_mib = 16384;
+  int64_t max_queued_tunes = 4096;  // Hours of work.
+
+  std::string job;         // Empty for none.
+  Seconds job_linger{60};  // Covers a rank that starts after another has ended.
 
   std::filesystem::path file;   // The hone.toml that was read, if any.
   std::filesystem::path store;  // Where cache_location leads.

@@ -1,5 +1,7 @@
 #include "config/settings.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -53,10 +55,23 @@ StatusOr<LogDetail> Detail(const Value& value) {
                                   {"full", LogDetail::kFull}});
 }
 
-template <int64_t kMost>
+StatusOr<std::string> Text(const Value& value) {
+  if (value.text.size() > 256 || !std::ranges::all_of(value.text, absl::ascii_isprint))
+    return BadInput("it must be at most 256 printable ASCII characters");
+  return std::string(value.text);
+}
+
+StatusOr<double> Share(const Value& value) {
+  double share = 0;
+  if (absl::SimpleAtod(std::string(value.text), &share) && share > 0 && share <= 1) return share;
+  return BadInput("'{}' is not a number above 0 and at most 1", value.text);
+}
+
+template <int64_t kMost, int64_t kLeast = 1>
 StatusOr<int64_t> Count(const Value& value) {
   HONE_ASSIGN_OR_RETURN(const int64_t count, ParseCount(value.text));
-  if (count < 1 || count > kMost) return BadInput("{} is not between 1 and {}", count, kMost);
+  if (count < kLeast || count > kMost)
+    return BadInput("{} is not between {} and {}", count, kLeast, kMost);
   return count;
 }
 
@@ -90,6 +105,13 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"tuning.trial_timeout", "HONE_TRIAL_TIMEOUT", Into<&Config::trial_timeout, Duration>},
     {"tuning.compile_timeout", "HONE_COMPILE_TIMEOUT", Into<&Config::compile_timeout, Duration>},
     {"tuning.compilers", "HONE_COMPILERS", Into<&Config::compilers, Count<1024>>},
+    {"tuning.compiler_options", "HONE_COMPILER_OPTIONS", Into<&Config::compiler_options, Text>},
+    {"tuning.memory_limit_mib", "HONE_MEMORY_LIMIT_MIB",
+     Into<&Config::memory_limit_mib, Count<1 << 30>>},
+    {"tuning.memory_reserve_mib", "HONE_MEMORY_RESERVE_MIB",
+     Into<&Config::memory_reserve_mib, Count<1 << 30, 0>>},
+    {"tuning.background_share", "HONE_BACKGROUND_SHARE", Into<&Config::background_share, Share>},
+    {"tuning.allow_exclusive", "HONE_ALLOW_EXCLUSIVE", Into<&Config::allow_exclusive, Boolean>},
     {"log.detail", "HONE_LOG_DETAIL", Into<&Config::log_detail, Detail>},
     {"log.destination", "HONE_LOG_DESTINATION", Into<&Config::log_destination, Destination>},
     {"cache.location", "HONE_CACHE_LOCATION", Into<&Config::cache_location, Location>},
@@ -100,6 +122,10 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"server.idle_exit", "HONE_IDLE_EXIT", Into<&Config::idle_exit, Duration>},
     {"server.max_execute_mib", "HONE_MAX_EXECUTE_MIB",
      Into<&Config::max_execute_mib, Count<1 << 30>>},
+    {"server.max_queued_tunes", "HONE_MAX_QUEUED_TUNES",
+     Into<&Config::max_queued_tunes, Count<1 << 20>>},
+    {"job.name", "HONE_JOB", Into<&Config::job, Text>},
+    {"job.linger", "HONE_JOB_LINGER", Into<&Config::job_linger, Duration>},
 });
 
 }  // namespace

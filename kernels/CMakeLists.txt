@@ -1,7 +1,8 @@
 hone_library(hone_launch launch/launcher.cc USES hone_tuning)
 hone_library(hone_compile USES hone_tuning)
 hone_library(hone_measure
-  measure/cpu.cc measure/instruments_code.cc measure/probe.cc measure/testbed.cc
+  measure/cpu.cc measure/cpu_peak.cc measure/device.cc measure/instruments_code.cc measure/probe.cc
+  measure/testbed.cc
   USES hone_launch
   HIDES hone_compile hwy::hwy TBB::tbb)
 hone_embed(hone_measure instruments kernels/measure kernels/device)
@@ -28,7 +29,7 @@ file(GLOB family_headers CONFIGURE_DEPENDS families/*/family.h)
 foreach(header IN LISTS family_headers)
   cmake_path(GET header PARENT_PATH folder)
   cmake_path(GET folder FILENAME family)
-  hone_embed(hone_families ${family} kernels/families/${family} kernels/device)
+  hone_embed(hone_families ${family} kernels/families/${family} kernels/device kernels/compile)
 endforeach()
 set_source_files_properties(families/matmul/cpu_kernel.cc families/matmul/cpu_micro.cc
   families/matmul/reference.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,10 +1,11 @@
 hone_library(hone_server
   background.cc core.cc daemon.cc program.cc
+  devices/devices.cc devices/nvml_monitor.cc devices/select.cc
   observe/log.cc
-  resolve/answer.cc resolve/devices.cc resolve/resolver.cc
+  resolve/answer.cc resolve/catalog.cc resolve/jobs.cc resolve/resolver.cc resolve/tune.cc
   rpc/endpoint.cc rpc/execute.cc rpc/server.cc
   schedule/flight.cc schedule/scheduler.cc
-  worker/channel.cc worker/module_cache.cc worker/pool.cc worker/shared_tensors.cc
+  worker/brake.cc worker/channel.cc worker/module_cache.cc worker/pool.cc worker/shared_tensors.cc
   worker/worker_main.cc worker/worker_measurer.cc
   USES hone_config hone_storage
   HIDES hone_compile hone_grpc hone_measure CLI11::CLI11 spdlog::spdlog ${GRPC_REFLECTION})

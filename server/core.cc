@@ -14,42 +14,50 @@ int CompilersFor(const Config& config) {
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
+// The worker that has started the driver to look at the devices goes on to measure on the first.
+StatusOr<v1::ListDevicesResponse> Probe(WorkerPool& workers) {
+  worker::Request request;
+  request.mutable_probe();
+  HONE_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, workers.Take("measure"));
+  const StatusOr<worker::Reply> reply = worker->Call(request, kProbeTimeout);
+  if (!reply.ok()) return Within("cannot list this machine's devices", reply.status());
+  workers.GiveBack(MeasuringRole(reply->devices().devices(0).id()), std::move(worker));
+  return reply->devices();
+}
+
 }  // namespace
 
 Core::Core(const Config& config, const Registry& registry, Log log, std::unique_ptr<Store> store,
+           std::unique_ptr<WorkerPool> workers, std::unique_ptr<Devices> devices,
            const Event& stopping)
     : config_(config),
       log_(std::move(log)),
       stopping_(stopping),
       store_(std::move(store)),
-      workers_(stopping),
-      modules_(*store_, workers_, CompilersFor(config), config.compile_timeout),
-      resolver_(
-          {.registry = registry,
-           .devices = devices_,
-           .store = *store_,
-           .machinery = {workers_, modules_, stopping, config.trial_timeout},
-           .counters = counters_,
-           .log = log_,
-           .level = config.level == v1::LEVEL_UNSPECIFIED ? v1::LEVEL_BALANCED : config.level}) {}
+      workers_(std::move(workers)),
+      devices_(std::move(devices)),
+      modules_(*store_, *workers_, CompilersFor(config), config.compile_timeout),
+      machinery_{*workers_, modules_, *devices_, config.trial_timeout},
+      resolver_(config, registry, *store_, machinery_, counters_, log_) {}
 
 StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry& registry,
-                                            const Log& log, const std::string& address,
-                                            const Event& stopping) {
+                                            const Monitor& monitor, const Log& log,
+                                            const std::string& address, const Event& stopping) {
+  auto workers = std::make_unique<WorkerPool>(stopping);
+  auto probing = std::async(std::launch::async, Probe, std::ref(*workers));
   HONE_ASSIGN_OR_RETURN(
       auto store, Store::Open({.path = config.disable_cache ? "" : config.store,
                                .owner = fmt::format("honed, process {}, at {}", getpid(), address),
                                .warn = [log](const std::string& message) { log.Warn(message); }}));
-  std::unique_ptr<Core> core(new Core(config, registry, log, std::move(store), stopping));
+  HONE_ASSIGN_OR_RETURN(v1::ListDevicesResponse probed, probing.get());
+  auto devices = std::make_unique<Devices>(std::move(probed), config, monitor, stopping);
+  return std::unique_ptr<Core>(new Core(config, registry, log, std::move(store), std::move(workers),
+                                        std::move(devices), stopping));
+}
 
-  worker::Request probe;
-  probe.mutable_probe();
-  const StatusOr<worker::Reply> reply = core->workers_.Call("probe", probe, kProbeTimeout);
-  core->workers_.RetireIdle({});
-  if (!reply.ok()) return Within("cannot list this machine's devices", reply.status());
-  core->devices_ = reply->devices();
-  for (const v1::Device& device : core->devices_.devices()) core->serving_[device.id()];
-  return core;
+void Core::Tidy() {
+  workers_->RetireIdle(config_.worker_idle);
+  resolver_.jobs().Tidy();
 }
 
 StatusOr<SharedTensors> Core::NewTensors(const Question& question) const {
@@ -58,17 +66,16 @@ StatusOr<SharedTensors> Core::NewTensors(const Question& question) const {
 
 Status Core::Execute(const Question& question, const v1::Plan& plan, const SharedTensors& tensors) {
   const Subject& subject = question.subject;
-  worker::Request request;
-  request.set_device(question.device);
+  const std::string& device = question.device.id();
+  worker::Request request = machinery_.RequestFor(device);
   *request.mutable_run()->mutable_problem() = subject.problem();
   HONE_ASSIGN_OR_RETURN(*request.mutable_run()->mutable_program(),
                         modules_.ProgramOf(plan, {subject.code(), subject.environment()}));
 
-  const std::lock_guard lock(serving_.at(question.device));
+  HONE_ASSIGN_OR_RETURN(const Devices::Turn turn, devices_->TakeTurn(device));
   // A new worker's start and the copies come on top of the run.
   const Seconds deadline = config_.trial_timeout + kProbeTimeout;
-  HONE_RETURN_IF_ERROR(
-      workers_.Call("serve " + question.device, request, deadline, tensors.fd()).status());
+  HONE_RETURN_IF_ERROR(workers_->Call("serve " + device, request, deadline, tensors.fd()).status());
   ++counters_.executions;
   return OkStatus();
 }
@@ -76,13 +83,15 @@ Status Core::Execute(const Question& question, const v1::Plan& plan, const Share
 v1::GetStatsResponse Core::Stats() const {
   v1::GetStatsResponse stats;
   stats.set_tunes(counters_.tunes);
+  stats.set_retunes(counters_.retunes);
+  stats.set_queued(static_cast<int64_t>(resolver_.scheduler().Count()));
   stats.set_hits(counters_.hits);
   stats.set_misses(counters_.misses);
-  stats.set_verdicts(std::ssize(store_->Verdicts()));
+  stats.set_verdicts(store_->VerdictCount());
   stats.set_trials(counters_.trials);
   stats.set_compiles(modules_.compiles());
   stats.set_executions(counters_.executions);
-  stats.set_workers(workers_.alive());
+  stats.set_workers(workers_->alive());
   stats.set_uptime_seconds(Seconds(Clock::now() - counters_.start).count());
   stats.set_pid(getpid());
   stats.set_store(store_->path());

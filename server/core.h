@@ -1,8 +1,6 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <mutex>
 
 #include "server/resolve/resolver.h"
 #include "server/worker/shared_tensors.h"
@@ -12,17 +10,17 @@ namespace hone {
 // The daemon without its network: owns the parts, and wires them together. Thread-safe.
 class Core {
  public:
-  // Opens the store and probes the devices. `registry` and `stopping` must outlive the result.
-  // Setting `stopping` ends all work; do that before destroying it.
+  // Opens the store and probes the devices. `registry`, `monitor` and `stopping` must outlive the
+  // result. Setting `stopping` ends all work; do that before destroying it.
   static StatusOr<std::unique_ptr<Core>> Start(const Config& config, const Registry& registry,
-                                               const Log& log, const std::string& address,
-                                               const Event& stopping);
+                                               const Monitor& monitor, const Log& log,
+                                               const std::string& address, const Event& stopping);
 
   Resolver& resolver() { return resolver_; }
   ModuleCache& modules() { return modules_; }
   Counters& counters() { return counters_; }
   const Store& store() const { return *store_; }
-  const v1::ListDevicesResponse& devices() const { return devices_; }
+  const Devices& devices() const { return *devices_; }
   const Event& stopping() const { return stopping_; }
 
   // Room for one Execute call's data.
@@ -33,11 +31,12 @@ class Core {
 
   v1::GetStatsResponse Stats() const;
 
-  // Ends idle workers. Call it now and then.
-  void Tidy() { workers_.RetireIdle(config_.worker_idle); }
+  // Ends idle workers and jobs. Call it now and then.
+  void Tidy();
 
  private:
   Core(const Config& config, const Registry& registry, Log log, std::unique_ptr<Store> store,
+       std::unique_ptr<WorkerPool> workers, std::unique_ptr<Devices> devices,
        const Event& stopping);
 
   const Config config_;
@@ -45,10 +44,10 @@ class Core {
   const Event& stopping_;
   Counters counters_;
   std::unique_ptr<Store> store_;
-  WorkerPool workers_;
+  std::unique_ptr<WorkerPool> workers_;
+  std::unique_ptr<Devices> devices_;
   ModuleCache modules_;
-  v1::ListDevicesResponse devices_;            // Fixed after Start.
-  std::map<std::string, std::mutex> serving_;  // By device: one Execute runs at a time.
+  const Machinery machinery_;
   Resolver resolver_;
 };
 

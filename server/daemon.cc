@@ -26,7 +26,8 @@ UniqueFd CatchStopSignals() {
 // Returns why serving has ended.
 const char* Serve(const DaemonOptions& options, Core& core, RpcServer& server,
                   const Endpoint& endpoint, int signals) {
-  const Seconds tick = std::min({Seconds(1), options.config.worker_idle, options.config.idle_exit});
+  const Seconds tick = std::min({Seconds(1), options.config.worker_idle, options.config.idle_exit,
+                                 options.config.job_linger});
   Clock::time_point last_active = Clock::now();
   int64_t calls_seen = 0;
   while (true) {
@@ -46,7 +47,7 @@ const char* Serve(const DaemonOptions& options, Core& core, RpcServer& server,
     core.Tidy();
     const int64_t ended = core.counters().calls_ended;
     if (events[2].revents != 0 || core.counters().calls_begun != calls_seen ||
-        !core.resolver().idle()) {
+        core.resolver().scheduler().Count(Scheduler::Urgency::kBackground) > 0) {
       last_active = Clock::now();
     }
     calls_seen = ended;
@@ -63,11 +64,11 @@ Status RunDaemon(const DaemonOptions& options, const Registry& registry) {
   HONE_ASSIGN_OR_RETURN(const Log log, Log::Open(options.config));
   // Claimed first and released last: whoever gets the address next also finds the store free.
   HONE_ASSIGN_OR_RETURN(Endpoint endpoint, Endpoint::Claim(options.address));
-  HONE_ASSIGN_OR_RETURN(const auto core,
-                        Core::Start(options.config, registry, log, options.address, stopping));
+  HONE_ASSIGN_OR_RETURN(const auto core, Core::Start(options.config, registry, options.monitor, log,
+                                                     options.address, stopping));
   HONE_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*core, endpoint));
 
-  for (const v1::Device& device : core->devices().devices()) {
+  for (const v1::Device& device : core->devices().all().devices()) {
     log.Info(fmt::format("{} is {}", device.id(), device.environment().model()));
   }
   if (endpoint.fd() < 0)

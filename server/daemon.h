@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "config/config.h"
+#include "server/devices/monitor.h"
 #include "tuning/registry.h"
 
 namespace hone {
@@ -10,6 +11,7 @@ namespace hone {
 struct DaemonOptions {
   Config config;
   std::string address;
+  const Monitor& monitor;
   bool leave_when_idle = false;
   std::function<void()> on_ready;
 };

@@ -39,8 +39,8 @@ int RunInBackground(DaemonOptions options, const Registry& registry) {
 
 }  // namespace
 
-int DaemonMain(int argc, char** argv, const Registry& registry) {
-  if (argc > 1 && argv[1] == kWorkerFlag) RunWorker(registry);
+int DaemonMain(int argc, char** argv, const Registry& registry, const Monitor& monitor) {
+  if (argc > 2 && argv[1] == kWorkerFlag) RunWorker(registry, argv[2]);
 
   ConfigSources sources;
   bool in_background = false;
@@ -84,7 +84,8 @@ int DaemonMain(int argc, char** argv, const Registry& registry) {
   if (!config.ok()) return Report(config.status());
   const StatusOr<std::string> address = AddressOf(*config);
   if (!address.ok()) return Report(address.status());
-  const DaemonOptions options{.config = *config, .address = *address, .on_ready = {}};
+  const DaemonOptions options{
+      .config = *config, .address = *address, .monitor = monitor, .on_ready = {}};
   return in_background ? RunInBackground(options, registry) : Report(RunDaemon(options, registry));
 }
 

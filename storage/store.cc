@@ -51,6 +51,11 @@ std::vector<StoredVerdict> Store::Verdicts() const {
   return {all.begin(), all.end()};
 }
 
+int64_t Store::VerdictCount() const {
+  const std::lock_guard lock(mutex_);
+  return std::ssize(verdicts_);
+}
+
 StoredVerdict Store::AddVerdict(v1::Verdict verdict) {
   std::unique_lock lock(mutex_);
   StoredVerdict& latest = verdicts_[verdict.key().id()];

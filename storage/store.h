@@ -29,6 +29,7 @@ class Store {
   // Each key's latest verdict.
   std::optional<StoredVerdict> FindVerdict(const std::string& key) const;
   std::vector<StoredVerdict> Verdicts() const;
+  int64_t VerdictCount() const;
 
   // Gives the verdict its key's next revision, and waits for one attempt to save it.
   StoredVerdict AddVerdict(v1::Verdict verdict);

@@ -9,6 +9,8 @@
 #include "hone/v1/plan.pb.h"
 #include "hone/v1/verdict.pb.h"
 #include "hone/worker/check.pb.h"
+#include "tuning/limit.h"
+#include "tuning/space.h"
 
 namespace hone {
 
@@ -17,6 +19,13 @@ struct Description {
   v1::Problem problem;  // Every tensor present and canonical; no shorthand.
   std::string label;    // As a workload file would write it.
   bool empty = false;   // There is no arithmetic to do, so nothing is worth measuring.
+
+  // A winner is likely to serve problems of its form whose sizes anchor alike. With no sizes, it
+  // serves only its own problem.
+  std::string form = {};
+  std::vector<int64_t> sizes = {};
+
+  Cost cost = {};
 };
 
 // How to tell a right output from a wrong one.
@@ -53,10 +62,10 @@ class Family {
   // Checks a request, whose tensors are canonical, and spells it out.
   virtual StatusOr<Description> Describe(const v1::Problem& request) const = 0;
 
-  // The strategies that are worth trying, best guess first. The first is the default: what runs
-  // untuned, and what a winner has to beat.
-  virtual std::vector<v1::Strategy> Space(const v1::Problem& problem,
-                                          const v1::Environment& environment) const = 0;
+  // Adds the strategies that are worth trying, best guess first. The first that is eligible is the
+  // default: what runs untuned, and what a winner has to beat.
+  virtual void Fill(const v1::Problem& problem, const v1::Environment& environment,
+                    Space& space) const = 0;
 
   // Fails with Ineligible, and the reason, if the strategy cannot serve the problem.
   virtual StatusOr<v1::Plan> Plan(const v1::Problem& problem, const v1::Environment& environment,

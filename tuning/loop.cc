@@ -3,20 +3,16 @@
 namespace hone {
 
 StatusOr<v1::Verdict> RunTune(Tuner& tuner, Measurer& measurer,
-                              const std::function<void(const v1::Progress&)>& report) {
+                              const std::function<Status(const v1::Progress&)>& report) {
+  Clock::time_point last = Clock::now();
   while (const std::optional<Round> round = tuner.Ask()) {
-    const Clock::time_point start = Clock::now();
     measurer.Prepare(round->strategies);
-    measurer.Prepare(round->upcoming);
-    HONE_ASSIGN_OR_RETURN(const auto trials, measurer.Measure(round->strategies, round->samples));
-    tuner.Tell(trials, Clock::now() - start);
-
-    v1::Progress progress;
-    progress.set_stage(round->stage);
-    progress.mutable_trials()->Assign(trials.begin(), trials.end());
-    progress.set_tried(tuner.tried());
-    progress.set_planned(tuner.planned());
-    report(progress);
+    measurer.Prepare(tuner.Upcoming());
+    HONE_ASSIGN_OR_RETURN(const std::vector<v1::Trial> trials, measurer.Measure(*round));
+    const Clock::time_point now = Clock::now();
+    tuner.Tell(trials, now - std::exchange(last, now));
+    tuner.SetLimit(measurer.LimitUs());
+    HONE_RETURN_IF_ERROR(report(tuner.Progress()));
   }
   return tuner.Best();
 }

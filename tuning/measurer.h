@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -7,6 +8,14 @@
 #include "hone/v1/verdict.pb.h"
 
 namespace hone {
+
+// Measurements that a tuner wants.
+struct Round {
+  v1::Stage stage = v1::STAGE_UNSPECIFIED;
+  std::vector<v1::Strategy> strategies;  // To be interleaved.
+  int samples = 0;                       // For each of them.
+  double cutoff_us = INFINITY;           // One that has only been slower than this needs no more.
+};
 
 // Measures the strategies of one problem on one device. Used by one thread.
 class Measurer {
@@ -16,10 +25,12 @@ class Measurer {
   // Begins work that these strategies will need, such as compiling, and returns at once.
   virtual void Prepare(std::span<const v1::Strategy> strategies) = 0;
 
-  // Verifies each strategy, then times those that pass in `samples` interleaved passes.
-  // Returns one trial for each, in order. A strategy's failure is data; an error ends the tune.
-  virtual StatusOr<std::vector<v1::Trial>> Measure(std::span<const v1::Strategy> strategies,
-                                                   int samples) = 0;
+  // Verifies each strategy, then times those that pass in interleaved passes. Returns one trial for
+  // each, in order. A strategy's failure is data; an error ends the tune.
+  virtual StatusOr<std::vector<v1::Trial>> Measure(const Round& round) = 0;
+
+  // The least time that the hardware allows for the problem; zero while that is unknown.
+  virtual double LimitUs() const { return 0; }
 };
 
 }  // namespace hone

@@ -1,5 +1,7 @@
 #include "tuning/plan.h"
 
+#include <algorithm>
+
 namespace hone {
 
 v1::Argument SlotArgument(int slot) {
@@ -49,6 +51,11 @@ Status CheckConstraints(const v1::Plan& plan, const v1::Constraints& constraints
     }
   }
   return OkStatus();
+}
+
+bool CarriesOver(const v1::Plan& plan) {
+  return std::ranges::all_of(
+      plan.steps(), [](const v1::Step& step) { return step.cublaslt().suggestion() == 0; });
 }
 
 }  // namespace hone

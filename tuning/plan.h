@@ -43,4 +43,8 @@ std::vector<v1::Module*> ModulesOf(v1::Plan& plan);
 // Ineligible, with the reason, if a caller with these constraints could not launch the plan.
 Status CheckConstraints(const v1::Plan& plan, const v1::Constraints& constraints);
 
+// Whether the plan's strategy means the same at other sizes. A library's fourth suggestion does
+// not.
+bool CarriesOver(const v1::Plan& plan);
+
 }  // namespace hone

@@ -32,18 +32,37 @@ StatusOr<Description> Describe(const Family& family, v1::Problem request) {
 
 }  // namespace
 
-Subject::Subject(const Family& family, Description description, const v1::Environment& environment)
+Subject::Subject(const Family& family, Description description, const v1::Environment& environment,
+                 v1::TimingMode mode)
     : family_(&family),
-      key_(MakeKey(description.problem, environment, family.code().checksum)),
-      label_(std::move(description.label)),
-      empty_(description.empty) {
-  if (problem().numerics().deterministic()) label_ += " deterministic=true";
+      description_(std::move(description)),
+      key_(MakeKey(std::move(description_.problem), environment, family.code().checksum, mode)) {
+  if (sizes().empty()) description_.form = ProblemText(problem());
+  description_.form = fmt::format("{} {}{}", problem().operation(), form(),
+                                  problem().numerics().deterministic() ? " deterministic" : "");
 }
 
-std::vector<v1::Strategy> Subject::Space() const {
-  std::vector<v1::Strategy> space = family_->Space(problem(), environment());
-  std::erase_if(space, [&](const v1::Strategy& strategy) { return !Plan(strategy).ok(); });
+Space Subject::MakeSpace() const {
+  Space space([this](const v1::Strategy& strategy) -> std::optional<Drawbacks> {
+    const StatusOr<v1::Plan> plan = Plan(strategy);
+    if (!plan.ok()) return std::nullopt;
+    return Drawbacks{plan->nondeterministic(), plan->workspace_bytes()};
+  });
+  family_->Fill(problem(), environment(), space);
   return space;
+}
+
+std::optional<v1::Strategy> Subject::BestGuess(
+    const std::function<bool(const v1::Plan&)>& usable) const {
+  std::optional<v1::Strategy> first;
+  Space nothing([&](const v1::Strategy& strategy) {
+    if (first) return std::nullopt;
+    if (const StatusOr<v1::Plan> plan = Plan(strategy); plan.ok() && usable(*plan))
+      first = strategy;
+    return std::nullopt;
+  });
+  family_->Fill(problem(), environment(), nothing);
+  return first;
 }
 
 StatusOr<v1::Plan> Subject::Plan(const v1::Strategy& strategy) const {
@@ -62,12 +81,20 @@ Reference Subject::MakeReference() const {
   return reference;
 }
 
+void Subject::Stamp(v1::Verdict& verdict) const {
+  *verdict.mutable_key() = key();
+  verdict.set_label(label());
+  verdict.set_form(form());
+  verdict.mutable_sizes()->Assign(sizes().begin(), sizes().end());
+}
+
 void Registry::Add(std::unique_ptr<const Family> family) {
   const std::string operation = family->code().operation;
   families_[operation] = std::move(family);
 }
 
-StatusOr<Subject> Registry::Find(v1::Problem request, const v1::Environment& environment) const {
+StatusOr<Subject> Registry::Find(v1::Problem request, const v1::Environment& environment,
+                                 v1::TimingMode mode) const {
   const auto found = families_.find(request.operation());
   if (found == families_.end()) {
     return BadInput("unknown operation '{}'; the operations are: {}", request.operation(),
@@ -75,7 +102,7 @@ StatusOr<Subject> Registry::Find(v1::Problem request, const v1::Environment& env
   }
   StatusOr<Description> description = Describe(*found->second, std::move(request));
   if (!description.ok()) return Within(found->first, description.status());
-  return Subject(*found->second, *std::move(description), environment);
+  return Subject(*found->second, *std::move(description), environment, mode);
 }
 
 HostFunctions Registry::AllHostFunctions() const {

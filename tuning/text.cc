@@ -1,5 +1,7 @@
 #include "tuning/text.h"
 
+#include <array>
+
 #include "base/hash.h"
 #include "tuning/names.h"
 #include "tuning/tensor.h"
@@ -19,21 +21,46 @@ std::string ProblemText(const v1::Problem& problem) {
   return text;
 }
 
-v1::Key MakeKey(const v1::Problem& problem, const v1::Environment& environment,
-                const std::string& candidates) {
+v1::Key MakeKey(v1::Problem problem, const v1::Environment& environment,
+                const std::string& candidates, v1::TimingMode mode) {
   v1::Key key;
-  *key.mutable_problem() = problem;
+  *key.mutable_problem() = std::move(problem);
   *key.mutable_environment() = environment;
   key.set_objective("time");
-  key.set_timing_mode("cold");
+  key.set_timing_mode(mode);
   key.set_candidates(candidates);
   key.set_measured_by("daemon");
-  key.set_id(
-      Hash(fmt::format("{}\n{} {} processors={} capability={}{}\n{} {} {} {}", ProblemText(problem),
-                       NameOf(environment.kind()), environment.model(), environment.processors(),
-                       environment.compute_capability(), PairsText(environment.versions()),
-                       key.objective(), key.timing_mode(), key.candidates(), key.measured_by())));
+  key.set_id(Hash(ProblemText(key.problem()) + '\n' + SettingText(key)));
   return key;
+}
+
+std::string SettingText(const v1::Key& key) {
+  const v1::Environment& environment = key.environment();
+  return fmt::format("{} {} processors={} capability={}{}\n{} {} {} {}", NameOf(environment.kind()),
+                     environment.model(), environment.processors(),
+                     environment.compute_capability(), PairsText(environment.versions()),
+                     key.objective(), NameOf(key.timing_mode()), key.candidates(),
+                     key.measured_by());
+}
+
+std::string Changes(const v1::Key& before, const v1::Key& now) {
+  std::map<std::string, std::array<std::string, 2>> facts;
+  for (const int side : {0, 1}) {
+    const v1::Key& key = side == 0 ? before : now;
+    facts["device"][side] = key.environment().model();
+    facts["processors"][side] = std::to_string(key.environment().processors());
+    facts["timing mode"][side] = NameOf(key.timing_mode());
+    facts["candidates' checksum"][side] = key.candidates().substr(0, 8);
+    for (const auto& [name, version] : key.environment().versions()) facts[name][side] = version;
+  }
+  std::string changes;
+  for (const auto& [name, values] : facts) {
+    if (values[0] == values[1]) continue;
+    changes +=
+        fmt::format("{}{}: {}, now {}", changes.empty() ? "" : "; ", name,
+                    values[0].empty() ? "none" : values[0], values[1].empty() ? "none" : values[1]);
+  }
+  return changes;
 }
 
 }  // namespace hone

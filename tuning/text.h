@@ -1,8 +1,10 @@
 // Canonical text: what is hashed, stored and shown. Protobuf's bytes are not canonical.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 #include <string>
 
@@ -13,10 +15,12 @@ namespace hone {
 // " name=value" for each entry, in the order of the names.
 template <typename Value>
 std::string PairsText(const google::protobuf::Map<std::string, Value>& pairs) {
+  absl::InlinedVector<std::pair<std::string_view, const Value*>, 16> sorted;
+  for (const auto& [name, value] : pairs) sorted.emplace_back(name, &value);
+  std::ranges::sort(sorted);
   std::string text;
-  for (const auto& [name, value] : std::map<std::string, Value>(pairs.begin(), pairs.end())) {
-    text += fmt::format(" {}={}", name, value);
-  }
+  for (const auto& [name, value] : sorted)
+    fmt::format_to(std::back_inserter(text), " {}={}", name, *value);
   return text;
 }
 
@@ -26,8 +30,14 @@ std::string StrategyText(const v1::Strategy& strategy);
 // Such as "matmul f32[2,3] f32[3,4] -> f32[2,4]". Takes a problem with canonical tensors.
 std::string ProblemText(const v1::Problem& problem);
 
-// The key for the time of `problem` with cold caches, as the daemon measures it.
-v1::Key MakeKey(const v1::Problem& problem, const v1::Environment& environment,
-                const std::string& candidates);
+// The key for the time of `problem`, as the daemon measures it.
+v1::Key MakeKey(v1::Problem problem, const v1::Environment& environment,
+                const std::string& candidates, v1::TimingMode mode);
+
+// All of a key but its problem: how and where it is measured.
+std::string SettingText(const v1::Key& key);
+
+// How two keys' settings differ, such as "driver: 12.9, now 13.0". Empty if they do not.
+std::string Changes(const v1::Key& before, const v1::Key& now);
 
 }  // namespace hone

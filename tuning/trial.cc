@@ -21,15 +21,13 @@ v1::FailureKind KindOf(const Status& status) {
   }
 }
 
-// The chance that a fair coin gives at least `heads` in `tosses`.
-double BinomialTail(int heads, int tosses) {
-  double tail = 0;
-  double term = std::ldexp(1.0, -tosses);
-  for (int i = tosses; i >= heads; --i) {
-    tail += term;
-    term = term * i / (tosses - i + 1);
-  }
-  return tail;
+double QuantileUs(const v1::Trial& trial, double share) {
+  std::vector<double> samples(trial.samples_us().begin(), trial.samples_us().end());
+  std::ranges::sort(samples);
+  const double place = share * static_cast<double>(samples.size() - 1);
+  const auto below = static_cast<size_t>(place);
+  return std::lerp(samples[below], samples[std::min(below + 1, samples.size() - 1)],
+                   place - std::floor(place));
 }
 
 }  // namespace
@@ -59,25 +57,15 @@ v1::Failure FailureOf(const Status& status) {
   return failure;
 }
 
-double MedianUs(const v1::Trial& trial) {
-  std::vector<double> samples(trial.samples_us().begin(), trial.samples_us().end());
-  std::ranges::sort(samples);
-  return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
+double MedianUs(const v1::Trial& trial) { return QuantileUs(trial, 0.5); }
+
+double SpreadUs(const v1::Trial& trial) {
+  return (QuantileUs(trial, 0.75) - QuantileUs(trial, 0.25)) / 2;
 }
 
 std::string OutcomeText(const v1::Trial& trial) {
   if (!trial.has_failure()) return fmt::format("{:.2f} us", MedianUs(trial));
   return fmt::format("{}: {}", NameOf(trial.failure().kind()), trial.failure().cause());
-}
-
-bool Beats(const v1::Trial& challenger, const v1::Trial& holder) {
-  int wins = 0;
-  int losses = 0;
-  for (int i = 0; i < std::min(challenger.samples_us_size(), holder.samples_us_size()); ++i) {
-    if (challenger.samples_us(i) < holder.samples_us(i)) ++wins;
-    if (challenger.samples_us(i) > holder.samples_us(i)) ++losses;
-  }
-  return BinomialTail(wins, wins + losses) < 0.05 && MedianUs(challenger) < MedianUs(holder);
 }
 
 }  // namespace hone

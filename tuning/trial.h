@@ -26,11 +26,14 @@ v1::Failure FailureOf(const Status& status);
 // The median sample of a trial that has samples, in microseconds.
 double MedianUs(const v1::Trial& trial);
 
+// Half the distance between its quartiles.
+double SpreadUs(const v1::Trial& trial);
+
 // Such as "12.34 us", or "wrong: " and the cause.
 std::string OutcomeText(const v1::Trial& trial);
 
-// Whether `challenger` was faster in so many passes that equal strategies would do as well less
-// than one time in twenty: a sign test, which assumes nothing about the noise.
-bool Beats(const v1::Trial& challenger, const v1::Trial& holder);
+inline bool LackedMemory(const v1::Trial& trial) {
+  return trial.failure().kind() == v1::FAILURE_KIND_MEMORY;
+}
 
 }  // namespace hone

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 #include "tuning/text.h"
 #include "tuning/trial.h"
@@ -10,175 +9,353 @@
 namespace hone {
 namespace {
 
-constexpr size_t kScreenBatch = 8;
+constexpr size_t kBatch = 4;       // The search learns between batches; larger ones waste trials.
+constexpr size_t kBulk = 32;       // Where there is nothing to learn.
+constexpr size_t kLookAhead = 48;  // Enough to keep a large machine's compilers busy.
 constexpr int kScreenSamples = 3;  // The fewest whose median survives one disturbance.
-constexpr size_t kLookAhead = 64;  // Enough to keep a large machine's compilers busy.
-constexpr size_t kLeaders = 6;
-constexpr double kContenderRatio = 1.3;  // Clocks drift by about a tenth between rounds.
+constexpr double kHopeless = 1.5;  // After one sample this much slower than the best, no more.
+constexpr double kGain = 0.01;     // Less than this is within the noise of screening.
+
+constexpr size_t kEntrants = 8;
+constexpr double kContender = 1.15;  // Clocks drift by about a tenth between rounds.
+constexpr int kFirstLap = 8;         // The fewest samples that separate strategies 2% apart.
 constexpr size_t kRanked = 8;
 
-size_t Quota(v1::Level level) {
-  switch (level) {
-    case v1::LEVEL_MINIMAL: return 4;
-    case v1::LEVEL_EXTENSIVE: return 120;
-    case v1::LEVEL_FULL: return SIZE_MAX;
-    default: return 40;
-  }
-}
+using Trials = std::vector<const v1::Trial*>;
 
-// A round of about a quarter of a second. Seven samples are the fewest with which a sign test can
-// succeed with room to spare; beyond 41 the median barely moves.
-Round Contest(v1::Stage stage, const std::vector<const v1::Trial*>& rivals) {
-  Round round;
-  round.stage = stage;
+std::string TextOf(const v1::Trial* trial) { return StrategyText(trial->strategy()); }
+
+Seconds PassTime(const Trials& trials) {
   double pass_us = 0;
-  for (const v1::Trial* rival : rivals) {
-    round.strategies.push_back(rival->strategy());
-    pass_us += MedianUs(*rival);
-  }
-  round.samples = static_cast<int>(std::clamp(250e3 / pass_us, 7.0, 41.0));
-  return round;
+  for (const v1::Trial* trial : trials) pass_us += MedianUs(*trial);
+  return Seconds(pass_us / 1e6);
 }
 
-// The first `count` standings, the default, and the best of each name: a caller that cannot use
-// one kind of strategy needs the best of another.
-std::vector<const v1::Trial*> Shortlist(const std::vector<const v1::Trial*>& standings,
-                                        size_t count, const v1::Trial* default_trial) {
-  std::vector<const v1::Trial*> shortlist;
+// The first `count` standings, and the best of each name: a caller that cannot use one kind of
+// strategy needs the best of another.
+Trials Shortlist(const Trials& standings, size_t count) {
+  Trials shortlist;
   std::set<std::string> names;
   for (const v1::Trial* trial : standings) {
-    const bool best_of_name = names.insert(trial->strategy().name()).second;
-    if (shortlist.size() < count || best_of_name || trial == default_trial) {
+    if (names.insert(trial->strategy().name()).second || shortlist.size() < count)
       shortlist.push_back(trial);
-    }
   }
   return shortlist;
 }
 
+Trials Joined(Trials trials, const Trials& others) {
+  for (const v1::Trial* other : others) {
+    if (other != nullptr && std::ranges::count(trials, other) == 0) trials.push_back(other);
+  }
+  return trials;
+}
+
+Race RaceOf(const Trials& entrants) {
+  std::vector<v1::Strategy> strategies;
+  for (const v1::Trial* trial : entrants) strategies.push_back(trial->strategy());
+  return Race(strategies);
+}
+
+void MoveToFront(std::vector<std::string>& order, const std::string& strategy) {
+  std::erase(order, strategy);
+  order.insert(order.begin(), strategy);
+}
+
+std::vector<v1::Strategy> HintsOf(const TuneOptions& options) {
+  std::vector<v1::Strategy> hints = options.hints;
+  if (options.stored_winner) hints.insert(hints.begin(), *options.stored_winner);
+  return hints;
+}
+
 }  // namespace
 
-Tuner::Tuner(std::vector<v1::Strategy> space, v1::Level level, std::optional<Seconds> budget)
-    : space_(std::move(space)), level_(level), budget_(budget) {}
+Tuner::Tuner(Space space, const TuneOptions& options)
+    : level_(options.level),
+      budget_(options.budget),
+      effort_(EffortOf(options.search == v1::SEARCH_EXHAUSTIVE ? v1::LEVEL_FULL : level_,
+                       space.size())),
+      // With no budget, a full search has no use for an order.
+      search_(std::move(space),
+              level_ == v1::LEVEL_FULL && !budget_.time && !budget_.evaluations
+                  ? v1::SEARCH_EXHAUSTIVE
+                  : options.search,
+              HintsOf(options), options.seed),
+      default_(search_.space().size() == 0 ? "" : StrategyText(search_.space()[0])),
+      stored_(options.stored_winner ? StrategyText(*options.stored_winner) : "") {}
 
 std::optional<Round> Tuner::Ask() {
-  if (stage_ == v1::STAGE_SCREEN) {
+  if (!stage_ || stage_ == v1::STAGE_SCREEN) {
+    stage_ = v1::STAGE_SCREEN;
     if (std::optional<Round> round = Screen()) return round;
-    stage_ = v1::STAGE_FINAL;
+    BeginRace();
   }
-  if (stage_ == v1::STAGE_FINAL && podium_.empty()) return Final();
-  if (stage_ == v1::STAGE_FINAL) {
-    stage_ = v1::STAGE_CONFIRM;
-    return Confirm();
+  if (stage_ == v1::STAGE_RACE) {
+    if (std::optional<Round> round = Lap()) return round;
+    BeginConfirming();
+  }
+  if (stage_ == v1::STAGE_CONFIRM) {
+    if (std::optional<Round> round = Lap()) return round;
+    Decide();
   }
   return std::nullopt;
 }
 
+std::vector<v1::Strategy> Tuner::Upcoming() const {
+  if (stage_ != v1::STAGE_SCREEN) return {};
+  const size_t room = effort_.most - std::min(effort_.most, trials_.size() + last_round_.size());
+  return search_.Likely(std::min({kLookAhead, room, budget_.evaluations.value_or(SIZE_MAX)}));
+}
+
 void Tuner::Tell(std::span<const v1::Trial> trials, Seconds took) {
   spent_ += took;
-  std::vector<const v1::Trial*> passed;
-  for (const v1::Trial& trial : trials) {
-    trials_[StrategyText(trial.strategy())] = trial;
-    if (!trial.has_failure()) passed.push_back(&trial);
+  std::vector<v1::Trial> staged(trials.begin(), trials.end());
+  for (v1::Trial& trial : staged) {
+    disturbed_ = disturbed_ || trial.disturbed();
+    if (stage_) trial.set_stage(*stage_);
+  }
+  if (stage_ && stage_ != v1::STAGE_SCREEN) {
+    race_.Add(staged);
+    for (const auto* group : {&race_.dropped(), &race_.runners()}) {
+      for (const v1::Trial& trial : *group) trials_[TextOf(&trial)] = trial;
+    }
+    last_round_.clear();
+    for (const v1::Trial& trial : staged) last_round_.push_back(TextOf(&trial));
+    return;
   }
 
-  if (stage_ == v1::STAGE_FINAL) {
-    std::ranges::stable_sort(passed, {}, [](const v1::Trial* trial) { return MedianUs(*trial); });
-    for (const v1::Trial* trial : passed) podium_.push_back(StrategyText(trial->strategy()));
-  } else if (stage_ == v1::STAGE_CONFIRM && PassedDefault() != nullptr) {
-    const v1::Trial& challenger = trials_.at(podium_.front());
-    if (!Beats(challenger, *PassedDefault())) {
-      const std::string holder = StrategyText(space_.front());
-      std::erase(podium_, holder);
-      podium_.insert(podium_.begin(), holder);
-    }
+  const bool opening = !stage_ || std::isinf(best_us_) || search_.opening() > 0;
+  for (const v1::Trial& trial : staged) {
+    if (!search_.Observe(trial)) continue;
+    trials_[TextOf(&trial)] = trial;
+    const double time_us = trial.has_failure() ? INFINITY : MedianUs(trial);
+    since_gain_ = opening || time_us < best_us_ * (1 - kGain) ? 0 : since_gain_ + 1;
+    best_us_ = std::min(best_us_, time_us);
   }
+}
+
+v1::Progress Tuner::Progress() const {
+  v1::Progress progress;
+  progress.set_stage(stage_.value_or(v1::STAGE_UNSPECIFIED));
+  for (const std::string& strategy : last_round_) *progress.add_trials() = trials_.at(strategy);
+  progress.set_tried(static_cast<int>(trials_.size()));
+  progress.set_planned(progress.tried() +
+                       static_cast<int>(stage_ == v1::STAGE_SCREEN ? Wanted() : 0));
+  return progress;
 }
 
 StatusOr<v1::Verdict> Tuner::Best() const {
-  const std::vector<const v1::Trial*> standings = Standings();
+  const Trials standings = Standings();
   if (standings.empty()) {
     std::string outcomes;
-    for (const auto& [text, trial] : trials_ | std::views::take(4)) {
+    for (const auto& [text, trial] : trials_ | std::views::take(4))
       outcomes += fmt::format("\n  {}: {}", text, OutcomeText(trial));
-    }
-    return Error(Code::kFailedPrecondition, "none of the {} candidates passed{}", tried(),
-                 outcomes);
+    const bool no_room =
+        !trials_.empty() && std::ranges::all_of(std::views::values(trials_), LackedMemory);
+    return Error(no_room ? Code::kResourceExhausted : Code::kFailedPrecondition,
+                 "none of the {} candidates passed{}", trials_.size(), outcomes);
   }
 
   v1::Verdict verdict;
-  for (const v1::Trial* trial : Shortlist(standings, kRanked, PassedDefault())) {
-    v1::Ranked& ranked = *verdict.add_ranking();
-    *ranked.mutable_strategy() = trial->strategy();
-    ranked.set_time_us(MedianUs(*trial));
+  const Trials ranked = Joined(Shortlist(standings, kRanked), {Passed(default_)});
+  for (const v1::Trial* trial : standings) {
+    if (std::ranges::count(ranked, trial) == 0) continue;
+    v1::Ranked& entry = *verdict.add_ranking();
+    *entry.mutable_strategy() = trial->strategy();
+    entry.set_time_us(MedianUs(*trial));
+    entry.set_spread_us(SpreadUs(*trial));
+    entry.set_tied(trial != standings.front() && tied_.contains(TextOf(trial)));
   }
-  if (PassedDefault() != nullptr) verdict.set_default_time_us(MedianUs(*PassedDefault()));
+  if (const v1::Trial* trial = Passed(default_)) verdict.set_default_time_us(MedianUs(*trial));
   verdict.set_level(level_);
-  verdict.set_incomplete(!Unscreened().empty());
-  verdict.set_trials(tried());
+  verdict.set_incomplete(incomplete_);
+  verdict.set_provisional(disturbed_);
+  verdict.set_constrained(std::ranges::any_of(std::views::values(trials_), LackedMemory));
+  verdict.set_trials(static_cast<int>(trials_.size()));
   verdict.set_tune_seconds(spent_.count());
+  verdict.set_limit_us(limit_us_);
+  verdict.set_why_won(why_won_);
+  verdict.set_why_stopped(why_stopped_);
   return verdict;
 }
 
-std::vector<v1::Strategy> Tuner::Unscreened() const {
-  // A level limits the effort, but not below what it takes to find one strategy that passes.
-  std::vector<v1::Strategy> unscreened;
-  bool hopeful = false;
-  for (size_t i = 0; i < space_.size() && (i < Quota(level_) || !hopeful); ++i) {
-    const auto known = trials_.find(StrategyText(space_[i]));
-    if (known == trials_.end()) unscreened.push_back(space_[i]);
-    hopeful = hopeful || known == trials_.end() || !known->second.has_failure();
-  }
-  return unscreened;
+// How many more candidates the level asks for, if none of them gains.
+size_t Tuner::Wanted() const {
+  if (std::isinf(best_us_))
+    return std::min(search_.untried(),
+                    std::max(effort_.most - std::min(effort_.most, trials_.size()), size_t{1}));
+  // A time far below the limit shows that the limit is wrong.
+  if (limit_us_ > 0 && std::abs(best_us_ / limit_us_ - 1) < effort_.near_limit) return 0;
+  const size_t patience =
+      std::min(effort_.patience - std::min(effort_.patience, since_gain_), search_.untried());
+  return std::min({search_.untried(), effort_.most - std::min(effort_.most, trials_.size()),
+                   search_.opening() + patience});
 }
 
-// The strategies that passed: the podium, then the rest by their screening times.
-std::vector<const v1::Trial*> Tuner::Standings() const {
-  std::vector<const v1::Trial*> standings;
-  for (const v1::Trial& trial : std::views::values(trials_)) {
-    if (!trial.has_failure()) standings.push_back(&trial);
-  }
-  std::ranges::stable_sort(standings, {}, [&](const v1::Trial* trial) {
-    const auto place = std::ranges::find(podium_, StrategyText(trial->strategy()));
-    return std::pair(place - podium_.begin(), MedianUs(*trial));
-  });
-  return standings;
+// How many candidates the budget allows in the next round.
+size_t Tuner::Affordable() const {
+  const size_t least = std::isinf(best_us_) ? 1 : 0;
+  size_t count = SIZE_MAX;
+  if (budget_.evaluations) count = *budget_.evaluations - std::min(*budget_.evaluations, screened_);
+  if (!budget_.time) return std::max(count, least);
+  if (least > 0) return least;
+
+  // Time is kept back for confirming, unless that would leave too little for the search.
+  const Seconds confirming = 2 * kFirstLap * PassTime(Joined(Holders(), {Standings().front()}));
+  const Seconds left = Left() - (confirming < *budget_.time / 2 ? confirming : Seconds());
+  if (left <= Seconds()) return 0;
+  // One at a time near the end, so that the budget is overrun by one at most.
+  return std::min(
+      count, screened_ > kBatch && left > 0.75 * *budget_.time && spent_ * kBulk < left * screened_
+                 ? kBatch
+                 : 1);
 }
 
-const v1::Trial* Tuner::PassedDefault() const {
-  if (space_.empty()) return nullptr;
-  const auto found = trials_.find(StrategyText(space_.front()));
-  return found == trials_.end() || found->second.has_failure() ? nullptr : &found->second;
-}
-
-std::optional<Round> Tuner::Screen() const {
-  const std::vector<v1::Strategy> waiting = Unscreened();
-  const bool out_of_time = budget_ && spent_ >= *budget_ && !Standings().empty();
-  if (waiting.empty() || out_of_time) return std::nullopt;
-
-  // Under a budget, a round of one overruns it by one candidate at most.
-  const size_t batch = budget_ ? 1 : kScreenBatch;
-  Round round{
-      .stage = v1::STAGE_SCREEN, .strategies = {}, .samples = kScreenSamples, .upcoming = {}};
-  for (size_t i = 0; i < std::min(waiting.size(), kLookAhead); ++i) {
-    (i < batch ? round.strategies : round.upcoming).push_back(waiting[i]);
+std::optional<Round> Tuner::Screen() {
+  if (Wanted() == 0 || Affordable() == 0) {
+    incomplete_ = Wanted() > 0;
+    why_stopped_ = "the best time was near the hardware's limit";
+    if (since_gain_ >= effort_.patience)
+      why_stopped_ = fmt::format("the last {} candidates gained nothing", since_gain_);
+    if (trials_.size() >= effort_.most) why_stopped_ = "the level allows no more candidates";
+    if (search_.untried() == 0)
+      why_stopped_ = search_.space().sampled() ? "every sampled candidate was tried"
+                                               : "every candidate was tried";
+    if (incomplete_) why_stopped_ = "the budget ran out";
+    return std::nullopt;
   }
+
+  size_t batch = search_.guided() ? kBatch : kBulk;
+  if (search_.opening() > kBatch) batch = search_.opening();
+  Round round{.stage = v1::STAGE_SCREEN,
+              .strategies = search_.Propose(std::min({batch, Wanted(), Affordable()})),
+              .samples = kScreenSamples,
+              .cutoff_us = kHopeless * best_us_};
+  screened_ += round.strategies.size();
+  last_round_.clear();
+  for (const v1::Strategy& strategy : round.strategies)
+    last_round_.push_back(StrategyText(strategy));
   return round;
 }
 
-std::optional<Round> Tuner::Final() const {
-  std::vector<const v1::Trial*> finalists = Shortlist(Standings(), kLeaders, PassedDefault());
-  if (finalists.empty()) return std::nullopt;
-  const double limit_us = kContenderRatio * MedianUs(*finalists.front());
-  std::erase_if(finalists, [&](const v1::Trial* trial) {
-    return trial != PassedDefault() && MedianUs(*trial) > limit_us;
-  });
-  return Contest(v1::STAGE_FINAL, finalists);
+void Tuner::BeginRace() {
+  Trials entrants = Joined(Shortlist(Standings(), kEntrants), {Passed(default_)});
+  std::erase_if(entrants,
+                [&](const v1::Trial* trial) { return MedianUs(*trial) > kContender * best_us_; });
+  stage_ = v1::STAGE_RACE;
+  race_ = RaceOf(Joined(entrants, {Passed(stored_)}));
+  race_began_ = spent_;
 }
 
-std::optional<Round> Tuner::Confirm() const {
-  const v1::Trial* leader = &trials_.at(podium_.front());
-  if (PassedDefault() == nullptr || leader == PassedDefault()) return std::nullopt;
-  return Contest(v1::STAGE_CONFIRM, {leader, PassedDefault()});
+// Picks the race's winner, and has it meet those that hold the place.
+void Tuner::BeginConfirming() {
+  if (race_.samples() > 0) {
+    for (const auto* group : {&race_.runners(), &race_.dropped()}) {
+      for (const v1::Trial& trial : *group) podium_.push_back(TextOf(&trial));
+    }
+    for (const v1::Trial& runner : race_.runners()) tied_.insert(TextOf(&runner));
+  }
+  if (race_.samples() > 0 && !race_.runners().empty()) {
+    const auto claim = [&](const v1::Trial& runner) {
+      const bool behind = GapOf(runner, race_.runners().front()).value > kTie;
+      return std::tuple(TextOf(&runner) != stored_, behind, TextOf(&runner) != default_,
+                        search_.space().DrawbacksOf(runner.strategy()));
+    };
+    MoveToFront(podium_, TextOf(&*std::ranges::min_element(race_.runners(), {}, claim)));
+  }
+
+  Trials entrants = Standings();
+  entrants.resize(std::min<size_t>(entrants.size(), 1));
+  stage_ = v1::STAGE_CONFIRM;
+  race_ = RaceOf(Joined(entrants, Holders()));
+  race_began_ = spent_;
 }
+
+// Laps grow, so that a long race is looked at only a few times: each look can err.
+std::optional<Round> Tuner::Lap() const {
+  if (race_.settled() || race_.samples() >= effort_.race_samples) return std::nullopt;
+  Round round;
+  Trials runners;
+  for (const v1::Trial& runner : race_.runners()) {
+    round.strategies.push_back(runner.strategy());
+    runners.push_back(&trials_.at(TextOf(&runner)));
+  }
+  round.stage = stage_.value_or(v1::STAGE_RACE);
+  round.samples = std::max(race_.samples(), kFirstLap);
+
+  const Seconds lap = round.samples * PassTime(runners);
+  if (race_.samples() > kFirstLap && spent_ - race_began_ + lap > effort_.race_time)
+    return std::nullopt;
+  const Seconds kept_back = stage_ == v1::STAGE_RACE
+                                ? kFirstLap * PassTime(Joined(Holders(), {runners.front()}))
+                                : Seconds();
+  return lap + kept_back <= Left() ? std::optional(round) : std::nullopt;
+}
+
+void Tuner::Decide() {
+  stage_ = v1::STAGE_UNSPECIFIED;
+  if (Standings().empty()) return;
+  const v1::Trial* winner = Standings().front();
+  const bool unconfirmed = race_.samples() == 0 && race_.runners().size() > 1;
+  // With no time to confirm, a challenger needs every sample clearly ahead of every one of a
+  // holder's.
+  const auto holds = [&](const v1::Trial* holder) {
+    if (!unconfirmed) return race_.Runner(TextOf(holder)) != nullptr;
+    return std::ranges::min(holder->samples_us()) <=
+           std::ranges::max(winner->samples_us()) * (1 + kGain);
+  };
+  const Trials holders = Holders();
+  if (const auto holder = std::ranges::find_if(holders, holds); holder != holders.end()) {
+    winner = *holder;
+  } else if (!unconfirmed && !race_.runners().empty()) {
+    winner = Passed(TextOf(&race_.runners().front()));
+  }
+  if (race_.samples() > 0) {
+    for (const v1::Trial& runner : race_.runners()) tied_.insert(TextOf(&runner));
+    for (const v1::Trial& loser : race_.dropped()) tied_.erase(TextOf(&loser));
+  }
+  MoveToFront(podium_, TextOf(winner));
+  incomplete_ = incomplete_ || unconfirmed;
+
+  tied_.erase(TextOf(winner));
+  why_won_ = Standings().size() == 1 ? "it is the only candidate that passed" : "it is the fastest";
+  if (!tied_.empty()) {
+    why_won_ =
+        fmt::format("it is tied with {} other{}, and ", tied_.size(), tied_.size() == 1 ? "" : "s");
+    if (TextOf(winner) == stored_ || TextOf(winner) == default_) {
+      why_won_ += TextOf(winner) == stored_ ? "a tie leaves the stored winner in place"
+                                            : "a tie leaves the default in place";
+    } else {
+      why_won_ += "comes first by determinism, then workspace, then time";
+    }
+  }
+  if (TextOf(winner) != default_ && Passed(default_) != nullptr && !tied_.contains(default_)) {
+    why_won_ += unconfirmed ? "; there was no time to confirm that"
+                            : fmt::format("; it beat the default head to head in {} fresh samples",
+                                          Passed(default_)->samples_us_size());
+  }
+}
+
+// The strategies that passed: the podium, then the rest by their screening times.
+Trials Tuner::Standings() const {
+  std::vector<std::tuple<std::ptrdiff_t, double, std::string_view, const v1::Trial*>> places;
+  for (const auto& [text, trial] : trials_) {
+    if (!trial.has_failure())
+      places.emplace_back(std::ranges::find(podium_, text) - podium_.begin(), MedianUs(trial), text,
+                          &trial);
+  }
+  std::ranges::sort(places);
+  const auto standings = std::views::elements<3>(places);
+  return {standings.begin(), standings.end()};
+}
+
+const v1::Trial* Tuner::Passed(const std::string& strategy) const {
+  const auto found = trials_.find(strategy);
+  return found == trials_.end() || found->second.has_failure() ? nullptr : &found->second;
+}
+
+// In the order of their claims.
+Trials Tuner::Holders() const { return Joined({}, {Passed(stored_), Passed(default_)}); }
+
+Seconds Tuner::Left() const { return budget_.time ? *budget_.time - spent_ : Seconds(INFINITY); }
 
 }  // namespace hone

@@ -1,63 +1,88 @@
 #pragma once
 
 #include <map>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
+#include <set>
 
-#include "base/numbers.h"
-#include "base/status.h"
-#include "hone/v1/messages.pb.h"
+#include "tuning/effort.h"
+#include "tuning/measurer.h"
+#include "tuning/race.h"
+#include "tuning/search.h"
 
 namespace hone {
 
-// Measurements that a tuner wants.
-struct Round {
-  v1::Stage stage = v1::STAGE_UNSPECIFIED;
-  std::vector<v1::Strategy> strategies;  // To be interleaved.
-  int samples = 0;                       // For each of them.
-  std::vector<v1::Strategy> upcoming;    // Likely to be asked for soon, so worth preparing.
+struct TuneOptions {
+  v1::Level level = v1::LEVEL_BALANCED;
+  v1::Search search = v1::SEARCH_GUIDED;
+  Budget budget = {};
+  std::optional<v1::Strategy> stored_winner = {};
+  std::vector<v1::Strategy> hints = {};  // What won on similar problems, best first.
+  uint64_t seed = 0;
 };
 
 // Decides what to measure and who won. A state machine with no clock, threads or I/O.
 //
-// It screens the first strategies of the space, samples the leaders together, and lets the leader
-// win only if it then beats the default on fresh samples. Not thread-safe.
+// It screens what the search proposes, and races the leaders. The stored winner and the default
+// hold their place unless they then also lose a race of fresh samples. Not thread-safe.
 class Tuner {
  public:
-  // `space` has the best guesses first, and the very first is the default.
-  // Once `budget` is spent, screening stops and the leaders so far are compared.
-  Tuner(std::vector<v1::Strategy> space, v1::Level level, std::optional<Seconds> budget = {});
+  Tuner(Space space, const TuneOptions& options);
 
   // None when the tune is over.
   std::optional<Round> Ask();
 
-  // Records the outcome of the round last asked for, and the time that it took.
-  // Before the first Ask, it records an earlier tune's trials, which are not screened again.
+  // What is likely to be asked for after that, and so is worth preparing.
+  std::vector<v1::Strategy> Upcoming() const;
+
+  // Records the outcome of the round last asked for, and the time that it took. Before the first
+  // Ask, it records an earlier tune's trials, which are not screened again.
   void Tell(std::span<const v1::Trial> trials, Seconds took);
+
+  void SetLimit(double limit_us) { limit_us_ = limit_us; }
+
+  // The last round, with the samples of its whole stage.
+  v1::Progress Progress() const;
 
   // The ranking and what is known of the search. Fails if no strategy has passed.
   StatusOr<v1::Verdict> Best() const;
 
-  int tried() const { return static_cast<int>(trials_.size()); }
-  int planned() const { return tried() + static_cast<int>(Unscreened().size()); }
-
  private:
-  std::vector<v1::Strategy> Unscreened() const;
-  std::vector<const v1::Trial*> Standings() const;
-  const v1::Trial* PassedDefault() const;
-  std::optional<Round> Screen() const;
-  std::optional<Round> Final() const;
-  std::optional<Round> Confirm() const;
+  size_t Wanted() const;
+  size_t Affordable() const;
+  std::optional<Round> Screen();
+  void BeginRace();
+  void BeginConfirming();
+  std::optional<Round> Lap() const;
+  void Decide();
 
-  std::vector<v1::Strategy> space_;
-  v1::Level level_;
-  std::optional<Seconds> budget_;
-  Seconds spent_{};
-  v1::Stage stage_ = v1::STAGE_SCREEN;       // Of the round last asked for.
+  std::vector<const v1::Trial*> Standings() const;
+  const v1::Trial* Passed(const std::string& strategy) const;
+  std::vector<const v1::Trial*> Holders() const;
+  Seconds Left() const;
+
+  const v1::Level level_;
+  const Budget budget_;
+  Effort effort_;
+  Search search_;
+  std::string default_;
+  std::string stored_;  // Empty if there is no stored winner.
+  double limit_us_ = 0;
+
+  std::optional<v1::Stage> stage_;  // None before the first Ask; unspecified after the last.
   std::map<std::string, v1::Trial> trials_;  // The latest of each strategy, by its text.
-  std::vector<std::string> podium_;          // The finalists that passed, best first.
+  std::vector<std::string> last_round_;
+  Seconds spent_{};
+  size_t screened_ = 0;    // In this tune.
+  size_t since_gain_ = 0;  // Not counting the opening.
+  double best_us_ = INFINITY;
+  bool disturbed_ = false;
+  bool incomplete_ = false;
+
+  Race race_{{}};
+  Seconds race_began_{};
+  std::vector<std::string> podium_;  // Those that raced, best first.
+  std::set<std::string> tied_;
+  std::string why_stopped_;
+  std::string why_won_;
 };
 
 }  // namespace hone

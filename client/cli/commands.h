@@ -17,13 +17,18 @@ struct Invocation {
   std::string device;
   std::string budget;
   std::string on_miss = "fail";
+  std::string search = "guided";
+  int evaluations = 0;  // Zero if not given.
+  int seeds = 21;
   bool force = false;
+  bool warm = false;
 };
 
 Status Tune(const Invocation& invocation, const Connection& daemon);
 Status Lookup(const Invocation& invocation, const Connection& daemon);
 Status Run(const Invocation& invocation, const Connection& daemon);
 Status Explain(const Invocation& invocation, const Connection& daemon);
+Status ReplayFile(const Invocation& invocation, const Connection& unused);
 Status List(const Invocation& invocation, const Connection& daemon);
 Status Stats(const Invocation& invocation, const Connection& daemon);
 Status Devices(const Invocation& invocation, const Connection& daemon);

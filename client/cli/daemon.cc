@@ -5,6 +5,28 @@
 #include "tuning/text.h"
 
 namespace hone::cli {
+namespace {
+
+std::map<std::string, double> RatesOf(const v1::Ceilings& ceilings) {
+  return {ceilings.operations_per_second().begin(), ceilings.operations_per_second().end()};
+}
+
+Json CeilingsJson(const v1::Ceilings& ceilings) {
+  return {{"operations_per_second", RatesOf(ceilings)},
+          {"bytes_per_second", ceilings.bytes_per_second()},
+          {"launch_us", ceilings.launch_us()}};
+}
+
+void PrintCeilings(const v1::Device& device) {
+  if (!device.has_ceilings()) return;
+  std::string rates;
+  for (const auto& [type, rate] : RatesOf(device.ceilings()))
+    rates += fmt::format("{} {:.4g} TFLOP/s, ", type, rate / 1e12);
+  fmt::print("ceilings of {}: {}{:.0f} GB/s, launch {}\n", device.environment().model(), rates,
+             device.ceilings().bytes_per_second() / 1e9, TimeText(device.ceilings().launch_us()));
+}
+
+}  // namespace
 
 Status List(const Invocation& invocation, const Connection& daemon) {
   HONE_ASSIGN_OR_RETURN(
@@ -15,9 +37,10 @@ Status List(const Invocation& invocation, const Connection& daemon) {
     const v1::Verdict& verdict = entry.verdict();
     const v1::Ranked& winner = verdict.ranking(0);
     const std::string& device = verdict.key().environment().model();
-    table.push_back({verdict.label(), device, TimeText(winner.time_us()),
-                     GainText(verdict.default_time_us(), winner.time_us()),
-                     StrategyText(winner.strategy())});
+    table.push_back(
+        {verdict.label() + (verdict.key().timing_mode() == v1::TIMING_MODE_WARM ? " (warm)" : ""),
+         device, TimeText(winner.time_us()), GainText(verdict.default_time_us(), winner.time_us()),
+         StrategyText(winner.strategy())});
     if (!invocation.json) continue;
     PrintJson({{"problem", verdict.label()},
                {"strategy", StrategyText(winner.strategy())},
@@ -27,7 +50,10 @@ Status List(const Invocation& invocation, const Connection& daemon) {
                {"level", NameOf(verdict.level())},
                {"key", verdict.key().id()},
                {"revision", verdict.revision()},
+               {"timing_mode", NameOf(verdict.key().timing_mode())},
                {"incomplete", verdict.incomplete()},
+               {"provisional", verdict.provisional()},
+               {"constrained", verdict.constrained()},
                {"saved", entry.saved()}});
   }
   if (!invocation.json) PrintTable(entries.empty() ? Table{{"no verdicts"}} : table);
@@ -40,6 +66,8 @@ Status Stats(const Invocation& invocation, const Connection& daemon) {
                  {"hits", stats.hits()},
                  {"misses", stats.misses()},
                  {"verdicts", stats.verdicts()},
+                 {"retunes", stats.retunes()},
+                 {"queued", stats.queued()},
                  {"trials", stats.trials()},
                  {"compiles", stats.compiles()},
                  {"executions", stats.executions()},
@@ -80,10 +108,12 @@ Status Devices(const Invocation& invocation, const Connection& daemon) {
          {"model", environment.model()},
          {"processors", environment.processors()},
          {"memory_bytes", device.memory_bytes()},
+         {"ceilings", device.has_ceilings() ? CeilingsJson(device.ceilings()) : Json()},
          {"versions", std::map(environment.versions().begin(), environment.versions().end())}});
   }
   if (invocation.json) return OkStatus();
   PrintTable(table);
+  for (const v1::Device& device : listed.devices()) PrintCeilings(device);
   if (!listed.no_gpu_reason().empty()) fmt::print("no GPU: {}\n", listed.no_gpu_reason());
   return OkStatus();
 }

@@ -49,9 +49,9 @@ void Declare(CLI::App& app, CommandLine& line) {
     command.add_option("problem", invocation.words, words)->required();
     command.add_option("--device", invocation.device, "By default, the first GPU if there is one")
         ->type_name("cpu|gpu|gpu:N");
-    if (handler != Explain)
-      add_setting(command, "--level", "LEVEL", "tuning.level",
-                  "minimal, balanced, extensive or full");
+    command.add_flag("--warm", invocation.warm, "For a call whose data is in L2 already");
+    add_setting(command, "--level", "LEVEL", "tuning.level",
+                "minimal, balanced, extensive or full");
     return command;
   };
 
@@ -67,9 +67,22 @@ void Declare(CLI::App& app, CommandLine& line) {
       "Such as 'matmul m=16 n=4096 k=4096 dtype=bf16 layout=nt', or a file of them";
   CLI::App& tune = add_problem_command(
       "tune", Tune, "Find the fastest correct strategy, unless it is known", problem);
-  tune.add_option("--budget", invocation.budget,
-                  "Try no more candidates after this long, such as 2s")
+  tune.add_option("--budget", invocation.budget, "The most time for each problem, such as 2s")
       ->type_name("TIME");
+  CLI::App& replay =
+      add_command("replay", ReplayFile, "Run the search over a recorded space; needs no daemon");
+  replay.add_option("file", invocation.words, "A Kernel Tuner cache or a T4 file, gzipped or not")
+      ->required()
+      ->expected(1);
+  replay.add_option("--seeds", invocation.seeds, "How many runs")
+      ->check(CLI::Range(1, 100'000))
+      ->capture_default_str();
+  for (CLI::App* command : {&tune, &replay}) {
+    command->add_option("--evaluations", invocation.evaluations, "The most candidates to try")
+        ->check(CLI::Range(1, INT32_MAX));
+    command->add_option("--search", invocation.search, "How to choose them")
+        ->type_name("guided|random|exhaustive");
+  }
   tune.add_flag("--force", invocation.force, "Measure everything again");
   add_problem_command("lookup", Lookup, "Show the stored answer", problem)
       .add_option("--on-miss", invocation.on_miss, "What to do if there is none; fail by default")

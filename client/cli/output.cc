@@ -42,18 +42,20 @@ Json TimeJson(double microseconds) {
 
 void PrintAnswer(const v1::Answer& answer, bool json) {
   if (json) {
-    PrintJson({{"problem", answer.label()},
-               {"source", NameOf(answer.source())},
-               {"strategy", StrategyText(answer.strategy())},
-               {"time_us", answer.time_us() > 0 ? TimeJson(answer.time_us()) : Json(0)},
-               {"default_time_us", TimeJson(answer.default_time_us())},
-               {"kind", NameOf(answer.strategy().kind())},
-               {"device", answer.device()},
-               {"workspace_bytes", answer.plan().workspace_bytes()},
-               {"key", answer.key()},
-               {"revision", answer.revision()},
-               {"incomplete", answer.incomplete()},
-               {"saved", answer.saved()}});
+    Json object = {{"problem", answer.label()},
+                   {"source", NameOf(answer.source())},
+                   {"strategy", StrategyText(answer.strategy())},
+                   {"time_us", answer.time_us() > 0 ? TimeJson(answer.time_us()) : Json(0)},
+                   {"default_time_us", TimeJson(answer.default_time_us())},
+                   {"kind", NameOf(answer.strategy().kind())},
+                   {"device", answer.device()},
+                   {"workspace_bytes", answer.plan().workspace_bytes()},
+                   {"key", answer.key()},
+                   {"revision", answer.revision()},
+                   {"saved", answer.saved()}};
+    object.update(MarksJson(answer));
+    if (!answer.measured_on().empty()) object["measured_on"] = answer.measured_on();
+    PrintJson(object);
   } else {
     std::string outcome = answer.time_us() > 0 ? TimeText(answer.time_us()) : "not measured";
     if (answer.default_time_us() > 0) {
@@ -61,8 +63,11 @@ void PrintAnswer(const v1::Answer& answer, bool json) {
                              GainText(answer.default_time_us(), answer.time_us()));
     }
     fmt::print("{}: {} ({}{})\n  {}\n", answer.label(), outcome, NameOf(answer.source()),
-               answer.incomplete() ? ", incomplete" : "", StrategyText(answer.strategy()));
+               MarksText(answer), StrategyText(answer.strategy()));
+    if (!answer.measured_on().empty()) fmt::print("  measured on {}\n", answer.measured_on());
   }
+  if (!answer.skipped_reason().empty())
+    fmt::print(stderr, "hone: not tuned: {}\n", answer.skipped_reason());
   if (!answer.unsaved_reason().empty())
     fmt::print(stderr, "hone: not saved: {}\n", answer.unsaved_reason());
 }

@@ -27,6 +27,19 @@ std::string GainText(double default_us, double time_us);
 // Null where nothing was measured.
 Json TimeJson(double microseconds);
 
+// An answer's or a verdict's marks, such as ", incomplete".
+std::string MarksText(const auto& marked) {
+  return std::string(marked.incomplete() ? ", incomplete" : "") +
+         (marked.provisional() ? ", provisional" : "") +
+         (marked.constrained() ? ", constrained" : "");
+}
+
+Json MarksJson(const auto& marked) {
+  return {{"incomplete", marked.incomplete()},
+          {"provisional", marked.provisional()},
+          {"constrained", marked.constrained()}};
+}
+
 // A warning follows on standard error if a verdict is not saved.
 void PrintAnswer(const v1::Answer& answer, bool json);
 

@@ -1,22 +1,29 @@
 #pragma once
 
-#include "hone/v1/messages.pb.h"
+#include "client/cli/queries.h"
 
 namespace hone::cli {
 
-// One line on standard error, if that is a terminal. It is wiped when this is destroyed.
+// A workload's progress on standard error: one line that is redrawn on a terminal, and elsewhere a
+// line every few seconds.
 class ProgressBar {
  public:
   ProgressBar();
-  ~ProgressBar();
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
 
+  void Begin(const Position& position);
   void Show(const v1::Progress& progress);
+  void End();  // Wipes the line, so that results can be printed.
 
  private:
-  bool visible_;
+  std::string Outlook(double done) const;
+
+  bool on_terminal_;
+  Position position_;
+  Clock::time_point began_;  // This problem.
+  Clock::time_point last_line_ = Clock::now();
   double best_us_ = 0;
+  int tuned_ = 0;  // Earlier problems that needed measuring, and their time.
+  Seconds tuning_{};
 };
 
 }  // namespace hone::cli

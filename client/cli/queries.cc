@@ -56,9 +56,8 @@ StatusOr<std::vector<WorkloadLine>> ProblemsOf(const std::vector<std::string>& w
 
 StatusOr<v1::Query> QueryFor(const Invocation& invocation, const Connection& daemon,
                              v1::Problem problem) {
-  v1::Query query;
-  *query.mutable_problem() = std::move(problem);
-  query.set_level(invocation.config.level);
+  v1::Query query = daemon.QueryFor(std::move(problem));
+  if (invocation.warm) query.set_timing_mode(v1::TIMING_MODE_WARM);
   HONE_ASSIGN_OR_RETURN(*query.mutable_device(), ParseDevice(invocation.device));
   if (query.device().kind() != v1::DEVICE_KIND_CPU &&
       std::getenv("CUDA_VISIBLE_DEVICES") != nullptr && UnixSocketPath(daemon.address())) {
@@ -68,21 +67,28 @@ StatusOr<v1::Query> QueryFor(const Invocation& invocation, const Connection& dae
 }
 
 Status ForEachQuery(const Invocation& invocation, const Connection& daemon,
-                    const std::function<Status(const v1::Query&)>& handle) {
+                    const std::function<Status(const v1::Query&, const Position&)>& handle) {
   HONE_ASSIGN_OR_RETURN(const std::vector<WorkloadLine> lines, ProblemsOf(invocation.words));
   std::vector<v1::Query> queries;
+  std::vector<bool> untuned;
   for (const WorkloadLine& line : lines) {
     HONE_ASSIGN_OR_RETURN(queries.emplace_back(), QueryFor(invocation, daemon, line.problem));
-    if (line.origin.empty()) return handle(queries.back());
+    if (line.origin.empty()) return handle(queries.back(), {});
     // Explain checks a problem, and changes nothing.
-    const Status checked = daemon.Explain(queries.back()).status();
-    if (absl::IsInvalidArgument(checked)) return Within(line.origin, checked);
-    if (!absl::IsNotFound(checked)) HONE_RETURN_IF_ERROR(checked);
+    const StatusOr<v1::ExplainResponse> known = daemon.Explain(queries.back());
+    if (!known.ok())
+      return absl::IsInvalidArgument(known.status()) ? Within(line.origin, known.status())
+                                                     : known.status();
+    untuned.push_back(invocation.force || !known->has_verdict());
   }
 
   Status failures;
-  for (size_t i = 0; i < lines.size(); ++i) {
-    const Status status = Within(lines[i].origin, handle(queries[i]));
+  Position position{
+      .count = lines.size(),
+      .untuned_after = static_cast<size_t>(std::count(untuned.begin(), untuned.end(), true))};
+  for (size_t i = 0; i < lines.size(); position.index = ++i) {
+    if (untuned[i]) --position.untuned_after;
+    const Status status = Within(lines[i].origin, handle(queries[i], position));
     if (status.ok()) continue;
     failures = failures.ok()
                    ? status

@@ -1,28 +1,34 @@
 #include "client/cpp/client.h"
 
-#include "kernels/launch/gpus.h"
-#include "tuning/text.h"
+#include <algorithm>
 
 namespace hone {
 namespace {
 
-// A default stands in while a tune goes on; after this long the daemon is asked again.
-constexpr std::chrono::seconds kStandInLife(1);
+constexpr std::chrono::seconds kAskAgainAfter(1);
+constexpr size_t kMaxErrands = 1024;
 
-// Only equal within this process, which is all that it needs to be.
-std::string CacheKey(uint64_t context, const v1::Problem& problem, const ResolveOptions& options) {
-  std::string key =
-      fmt::format("{} {} {} ", context, options.max_workspace_bytes.value_or(INT64_MAX),
-                  options.vendor_libraries);
-  if (problem.attributes().empty()) {
-    problem.AppendToString(&key);
-  } else {  // A map's bytes come in no fixed order.
-    v1::Problem rest = problem;
-    rest.clear_attributes();
-    key += PairsText(problem.attributes()) + '\n' + rest.SerializeAsString();
+// What a plan is kept under, built on the stack.
+class CacheKey {
+ public:
+  // NOLINTNEXTLINE: bytes_ is written before it is read.
+  CacheKey(uint64_t context, const Call& call, const ResolveOptions& options)
+      : size_(kScopeBytes + call.bytes().size()) {
+    const std::array<uint64_t, 2> scope = {
+        context << 8 | options.timing_mode << 1 | (options.vendor_libraries ? 1 : 0),
+        static_cast<uint64_t>(options.max_workspace_bytes.value_or(INT64_MAX))};
+    std::memcpy(bytes_.data(), scope.data(), kScopeBytes);
+    std::memcpy(bytes_.data() + kScopeBytes, call.bytes().data(), call.bytes().size());
   }
-  return key;
-}
+
+  std::string_view view() const { return {bytes_.data(), size_}; }
+
+ private:
+  static constexpr size_t kScopeBytes = 16;
+
+  std::array<char, kScopeBytes + Call::kMaxWords * sizeof(int64_t)> bytes_;
+  size_t size_;
+};
 
 }  // namespace
 
@@ -33,51 +39,68 @@ StatusOr<std::unique_ptr<Client>> Client::Connect() {
 
 StatusOr<std::unique_ptr<Client>> Client::Connect(const Config& config, size_t max_plans) {
   HONE_ASSIGN_OR_RETURN(Connection connection, Connection::Open(config));
-  return std::unique_ptr<Client>(new Client(std::move(connection), config.level, max_plans));
+  return std::unique_ptr<Client>(new Client(std::move(connection), max_plans));
 }
 
-StatusOr<std::shared_ptr<const Plan>> Client::Resolve(const v1::Problem& problem,
-                                                      const ResolveOptions& options) {
+StatusOr<PlanPtr> Client::Resolve(const Call& call, const ResolveOptions& options) {
   HONE_ASSIGN_OR_RETURN(const uint64_t context, CurrentContextId());
-  std::string key = CacheKey(context, problem, options);
-  std::shared_ptr<const Plan> stand_in;
+  const CacheKey key(context, call, options);
   {
     const std::lock_guard lock(mutex_);
-    if (const Kept* kept = plans_.Find(key)) {
-      if (kept->until == Clock::time_point::max()) return kept->plan;
-      if (options.on_miss == v1::ON_MISS_BACKGROUND) stand_in = kept->plan;
-      if (stand_in && Clock::now() < kept->until) return stand_in;
+    const Kept* kept = plans_.Find(key.view());
+    if (kept != nullptr && (!kept->until || (options.on_miss == v1::ON_MISS_BACKGROUND &&
+                                             kept->plan.ok() && Clock::now() < kept->until))) {
+      return kept->plan;
     }
   }
+  HONE_ASSIGN_OR_RETURN(const v1::Problem problem, call.ToProblem());
+  return Keep(key.view(), Fetch(problem, options), options.on_miss);
+}
 
-  StatusOr<std::shared_ptr<const Plan>> plan = Fetch(problem, options);
-  if (!plan.ok() && stand_in) plan = stand_in;
-  if (!plan.ok()) return plan;
-  const bool temporary =
-      (*plan)->answer().source() == v1::SOURCE_DEFAULT && options.on_miss == v1::ON_MISS_BACKGROUND;
+StatusOr<PlanPtr> Client::TryResolve(const Call& call, const ResolveOptions& options) {
+  HONE_ASSIGN_OR_RETURN(const uint64_t context, CurrentContextId());
+  const CacheKey key(context, call, options);
   const std::lock_guard lock(mutex_);
-  plans_.Put(std::move(key),
-             {*plan, temporary ? Clock::now() + kStandInLife : Clock::time_point::max()});
-  return plan;
+  const Kept* kept = plans_.Find(key.view());
+  if (kept != nullptr && (!kept->until || Clock::now() < kept->until)) return kept->plan;
+
+  StatusOr<PlanPtr> meanwhile =
+      kept != nullptr
+          ? kept->plan
+          : absl::NotFoundError("the plan is being fetched; use your fallback until then");
+  if (errands_.size() >= kMaxErrands) return meanwhile;
+  HONE_ASSIGN_OR_RETURN(v1::Problem problem, call.ToProblem());
+  errands_.push_back({std::string(key.view()), std::move(problem), options, CurrentContext()});
+  errands_.back().options.on_miss = v1::ON_MISS_BACKGROUND;
+  plans_.Put(std::string(key.view()), {meanwhile, Clock::now() + kAskAgainAfter});
+  if (!runner_.joinable())
+    runner_ = std::jthread([this](const std::stop_token& stop) { RunErrands(stop); });
+  errand_added_.notify_one();
+  return meanwhile;
+}
+
+Status Client::Prepare(int64_t first, int64_t last, const std::function<Call(int64_t)>& call_for,
+                       const ResolveOptions& options) {
+  if (first < 0 || first > last) return BadInput("{} to {} is not a range of sizes", first, last);
+  for (int64_t size = last; size >= first; --size)
+    HONE_RETURN_IF_ERROR(Resolve(call_for(size), options).status());
+  return OkStatus();
 }
 
 StatusOr<Executed> Client::Execute(const v1::Problem& problem,
                                    std::span<const std::string_view> inputs,
                                    const v1::DeviceSelector& device) const {
   v1::ResolveRequest request;
-  *request.mutable_query()->mutable_problem() = problem;
+  *request.mutable_query() = connection_.QueryFor(problem);
   *request.mutable_query()->mutable_device() = device;
-  request.mutable_query()->set_level(level_);
   return connection_.Execute(request, inputs);
 }
 
-StatusOr<std::shared_ptr<const Plan>> Client::Fetch(const v1::Problem& problem,
-                                                    const ResolveOptions& options) const {
+StatusOr<PlanPtr> Client::Fetch(const v1::Problem& problem, const ResolveOptions& options) const {
   v1::ResolveRequest request;
   request.set_on_miss(options.on_miss);
-  v1::Query& query = *request.mutable_query();
-  *query.mutable_problem() = problem;
-  query.set_level(level_);
+  v1::Query& query = *request.mutable_query() = connection_.QueryFor(problem);
+  query.set_timing_mode(options.timing_mode);
   query.mutable_device()->set_kind(v1::DEVICE_KIND_GPU);
   HONE_ASSIGN_OR_RETURN(*query.mutable_device()->mutable_uuid(), CurrentGpu());
   v1::Constraints& constraints = *query.mutable_constraints();
@@ -94,6 +117,37 @@ StatusOr<std::shared_ptr<const Plan>> Client::Fetch(const v1::Problem& problem,
     if (!absl::IsNotFound(launcher.status()) ||
         std::cmp_greater(attempt, answer.plan().steps_size()))
       return launcher.status();
+  }
+}
+
+// Returns what the caller should get. A stand-in is better than a failure, unless the caller waits.
+StatusOr<PlanPtr> Client::Keep(std::string_view key, StatusOr<PlanPtr> fetched,
+                               v1::OnMiss on_miss) {
+  const bool in_background = on_miss == v1::ON_MISS_BACKGROUND;
+  if (!fetched.ok() && !in_background) return fetched;
+  const std::lock_guard lock(mutex_);
+  const Kept* kept = plans_.Find(key);
+  if (kept != nullptr && !kept->until) return kept->plan;  // Another thread was quicker.
+  const bool lasting =
+      fetched.ok() && ((*fetched)->answer().source() != v1::SOURCE_DEFAULT || !in_background);
+  if (!fetched.ok() && kept != nullptr && kept->plan.ok()) fetched = kept->plan;
+  plans_.Put(std::string(key),
+             {fetched, lasting ? std::nullopt : std::optional(Clock::now() + kAskAgainAfter)});
+  return fetched;
+}
+
+void Client::RunErrands(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (errand_added_.wait(lock, stop, [&] { return !errands_.empty(); }) &&
+         !stop.stop_requested()) {
+    const Errand errand = std::move(errands_.front());
+    errands_.pop_front();
+    lock.unlock();
+    const Status entered = UseContext(errand.context);
+    Keep(errand.key, entered.ok() ? Fetch(errand.problem, errand.options) : entered,
+         v1::ON_MISS_BACKGROUND)
+        .IgnoreError();
+    lock.lock();
   }
 }
 

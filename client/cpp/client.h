@@ -1,16 +1,21 @@
 // Hone's C++ client: ask once, then launch on your own stream with your own memory.
 //
 //   auto client = hone::Client::Connect();
-//   auto plan = (*client)->Resolve(problem);
+//   auto plan = (*client)->Resolve(hone::Call("matmul").Input(...).Input(...));
 //   (*plan)->Launch(std::array{a, b, c}, workspace, stream);
 #pragma once
 
+#include <condition_variable>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <thread>
 
 #include "base/lru_cache.h"
+#include "client/cpp/call.h"
 #include "client/cpp/connection.h"
+#include "kernels/launch/gpus.h"
 #include "kernels/launch/launcher.h"
 #include "tuning/tensor.h"
 
@@ -29,27 +34,41 @@ class Plan : public Launcher {
   v1::Answer answer_;
 };
 
+using PlanPtr = std::shared_ptr<const Plan>;
+
 struct ResolveOptions {
   v1::OnMiss on_miss = v1::ON_MISS_WAIT;
   std::optional<int64_t> max_workspace_bytes = std::nullopt;
   bool vendor_libraries = true;  // If false, only Hone's own kernels; no library is loaded.
+  v1::TimingMode timing_mode = v1::TIMING_MODE_COLD;
 };
 
-// Thread-safe.
+// Plans are for the GPU of the calling thread's CUDA context. Thread-safe.
 class Client {
  public:
-  // A plan takes about 2 KB beside its module, and a model has hundreds of shapes.
-  static constexpr size_t kDefaultPlans = 4096;
+  // A plan takes about 3 KB beside its module; this is every batch size of a few layers.
+  static constexpr size_t kDefaultPlans = 16384;
 
   // Without a config, it reads hone.toml and the HONE_* variables. It keeps at most `max_plans`.
   static StatusOr<std::unique_ptr<Client>> Connect();
   static StatusOr<std::unique_ptr<Client>> Connect(const Config& config,
                                                    size_t max_plans = kDefaultPlans);
 
-  // The plan for the GPU of this thread's CUDA context. Only the first call for a problem asks the
-  // daemon. It may be called during a stream capture.
-  StatusOr<std::shared_ptr<const Plan>> Resolve(const v1::Problem& problem,
-                                                const ResolveOptions& options = {});
+  // Only the first call for a problem asks the daemon. It may be called during a stream capture.
+  StatusOr<PlanPtr> Resolve(const Call& call, const ResolveOptions& options = {});
+  StatusOr<PlanPtr> Resolve(const v1::Problem& problem, const ResolveOptions& options = {}) {
+    return Resolve(Call(problem), options);
+  }
+
+  // Never waits, not even for the daemon. With no plan at hand it fails with kNotFound, or with the
+  // last attempt's error, and another thread fetches one: first the default, later the winner.
+  // The context must outlive the client.
+  StatusOr<PlanPtr> TryResolve(const Call& call, const ResolveOptions& options = {});
+
+  // Resolves call_for(size) for each size from `first` to `last`. Each bucket is tuned once, at its
+  // largest size.
+  Status Prepare(int64_t first, int64_t last, const std::function<Call(int64_t)>& call_for,
+                 const ResolveOptions& options = {});
 
   // Runs a problem in the daemon, on host memory. This needs no CUDA here.
   StatusOr<Executed> Execute(const v1::Problem& problem, std::span<const std::string_view> inputs,
@@ -57,25 +76,34 @@ class Client {
 
   // For tuning ahead, and the rest of the API.
   const Connection& connection() const { return connection_; }
-  v1::Level level() const { return level_; }
 
  private:
+  // A default that stands in for a winner, or a failure, is good only until `until`.
   struct Kept {
-    std::shared_ptr<const Plan> plan;
-    Clock::time_point until;
+    StatusOr<PlanPtr> plan;
+    std::optional<Clock::time_point> until;
+  };
+  struct Errand {
+    std::string key;
+    v1::Problem problem;
+    ResolveOptions options;
+    Context context;
   };
 
-  Client(Connection connection, v1::Level level, size_t max_plans)
-      : connection_(std::move(connection)), level_(level), plans_(max_plans) {}
+  Client(Connection connection, size_t max_plans)
+      : connection_(std::move(connection)), plans_(max_plans) {}
 
-  StatusOr<std::shared_ptr<const Plan>> Fetch(const v1::Problem& problem,
-                                              const ResolveOptions& options) const;
+  StatusOr<PlanPtr> Fetch(const v1::Problem& problem, const ResolveOptions& options) const;
+  StatusOr<PlanPtr> Keep(std::string_view key, StatusOr<PlanPtr> fetched, v1::OnMiss on_miss);
+  void RunErrands(const std::stop_token& stop);
 
   const Connection connection_;
-  const v1::Level level_;
   const Loader loader_;
-  std::mutex mutex_;
-  LruCache<Kept> plans_;  // Guarded by mutex_.
+  std::mutex mutex_;  // Guards the rest.
+  LruCache<Kept> plans_;
+  std::deque<Errand> errands_;
+  std::condition_variable_any errand_added_;
+  std::jthread runner_;  // Started by the first errand.
 };
 
 }  // namespace hone

@@ -19,6 +19,7 @@ class Connection::Channel {
   Channel(Config config, std::string address, bool starts_daemon)
       : config_(std::move(config)), address_(std::move(address)), starts_daemon_(starts_daemon) {}
 
+  const Config& config() const { return config_; }
   const std::string& address() const { return address_; }
 
   // Makes a call, and makes it once more on a new connection if the daemon was not there.
@@ -50,6 +51,23 @@ class Connection::Channel {
   }
 
  private:
+  // A call that stays open, which tells the daemon that this member of a job has not left.
+  class Membership {
+   public:
+    Membership(Stub& stub, const std::string& job) {
+      v1::JoinJobRequest request;
+      request.set_job(job);
+      stream_ = stub.JoinJob(&context_, request);
+      v1::JoinJobResponse joined;
+      stream_->Read(&joined);  // If this fails, so does the call that is about to be made.
+    }
+    ~Membership() { context_.TryCancel(); }
+
+   private:
+    grpc::ClientContext context_;
+    std::unique_ptr<grpc::ClientReader<v1::JoinJobResponse>> stream_;
+  };
+
   StatusOr<std::shared_ptr<Stub>> Connect() {
     const std::lock_guard lock(mutex_);
     if (stub_) return stub_;
@@ -60,6 +78,8 @@ class Connection::Channel {
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     stub_ = v1::HoneService::NewStub(
         grpc::CreateCustomChannel(address_, grpc::InsecureChannelCredentials(), arguments));
+    membership_.reset();
+    if (!config_.job.empty()) membership_.emplace(*stub_, config_.job);
     return stub_;
   }
 
@@ -72,7 +92,8 @@ class Connection::Channel {
   const std::string address_;
   const bool starts_daemon_;
   std::mutex mutex_;
-  std::shared_ptr<Stub> stub_;  // Guarded by mutex_.
+  std::shared_ptr<Stub> stub_;            // Guarded by mutex_.
+  std::optional<Membership> membership_;  // Guarded by mutex_.
 };
 
 namespace {
@@ -105,11 +126,20 @@ StatusOr<Connection> Connection::Open(const Config& config, IfAbsent if_absent) 
 
 const std::string& Connection::address() const { return channel_->address(); }
 
-StatusOr<v1::Answer> Connection::Tune(
-    const v1::TuneRequest& request,
-    const std::function<void(const v1::Progress&)>& on_progress) const {
+v1::Query Connection::QueryFor(v1::Problem problem) const {
+  v1::Query query;
+  *query.mutable_problem() = std::move(problem);
+  query.set_level(channel_->config().level);
+  query.set_job(channel_->config().job);
+  return query;
+}
+
+StatusOr<v1::Answer> Connection::Tune(const v1::TuneRequest& request,
+                                      const std::function<void(const v1::Progress&)>& on_progress,
+                                      const std::stop_token& cancel) const {
   v1::TuneResponse response;
   HONE_RETURN_IF_ERROR(channel_->Call([&](Stub& stub, grpc::ClientContext& context) {
+    const std::stop_callback on_cancel(cancel, [&] { context.TryCancel(); });
     const auto stream = stub.Tune(&context, request);
     while (stream->Read(&response)) {
       if (response.has_progress() && on_progress) on_progress(response.progress());
@@ -178,6 +208,8 @@ StatusOr<v1::GetStatsResponse> Connection::GetStats() const {
 StatusOr<v1::ListDevicesResponse> Connection::ListDevices() const {
   return channel_->Unary(&Stub::ListDevices, v1::ListDevicesRequest());
 }
+
+Status Connection::Ping() const { return channel_->Unary(&Stub::Ping, v1::PingRequest()).status(); }
 
 StatusOr<v1::StopResponse> Connection::Stop() const {
   HONE_ASSIGN_OR_RETURN(v1::StopResponse response, channel_->Unary(&Stub::Stop, v1::StopRequest()));

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,8 +31,13 @@ class Connection {
 
   const std::string& address() const;
 
+  // A query with the config's level and job. The connection counts as a member of that job.
+  v1::Query QueryFor(v1::Problem problem) const;
+
+  // `cancel` ends the call with kCancelled. The tune ends too, unless another caller wants it.
   StatusOr<v1::Answer> Tune(const v1::TuneRequest& request,
-                            const std::function<void(const v1::Progress&)>& on_progress = {}) const;
+                            const std::function<void(const v1::Progress&)>& on_progress = {},
+                            const std::stop_token& cancel = {}) const;
   StatusOr<v1::Answer> Resolve(const v1::ResolveRequest& request) const;
   StatusOr<std::string> GetModule(const std::string& hash) const;
 
@@ -44,6 +50,7 @@ class Connection {
       const std::string& operation = "") const;
   StatusOr<v1::GetStatsResponse> GetStats() const;
   StatusOr<v1::ListDevicesResponse> ListDevices() const;
+  Status Ping() const;
 
   // A daemon on a Unix socket has let go of its store by the time that this returns.
   StatusOr<v1::StopResponse> Stop() const;

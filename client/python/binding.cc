@@ -11,8 +11,6 @@ namespace {
 
 namespace json = google::protobuf::util;
 
-using PlanHandle = std::shared_ptr<const Plan>;
-
 std::string& LastText() {
   thread_local std::string text;
   return text;
@@ -76,29 +74,30 @@ int hone_parse_problem(const char* text) {
 int hone_tune(const Client* client, const char* request) {
   return Guarded([&] {
     HONE_ASSIGN_OR_RETURN(auto parsed, FromJson<v1::TuneRequest>(request));
-    if (parsed.query().level() == v1::LEVEL_UNSPECIFIED)
-      parsed.mutable_query()->set_level(client->level());
+    v1::Query query = client->connection().QueryFor({});
+    query.MergeFrom(parsed.query());
+    *parsed.mutable_query() = query;
     return Give(client->connection().Tune(parsed));
   });
 }
 
 // A negative `max_workspace_bytes` means any.
 int hone_resolve(Client* client, const char* problem, int64_t max_workspace_bytes,
-                 bool vendor_libraries, PlanHandle** plan) {
+                 bool vendor_libraries, PlanPtr** plan) {
   return Guarded([&] {
     ResolveOptions options{.vendor_libraries = vendor_libraries};
     if (max_workspace_bytes >= 0) options.max_workspace_bytes = max_workspace_bytes;
     HONE_ASSIGN_OR_RETURN(const auto parsed, FromJson<v1::Problem>(problem));
-    HONE_ASSIGN_OR_RETURN(const PlanHandle resolved, client->Resolve(parsed, options));
+    HONE_ASSIGN_OR_RETURN(const PlanPtr resolved, client->Resolve(parsed, options));
     HONE_RETURN_IF_ERROR(Give<v1::Answer>(resolved->answer()));
-    *plan = new PlanHandle(resolved);
+    *plan = new PlanPtr(resolved);
     return OkStatus();
   });
 }
 
-void hone_release(PlanHandle* plan) { delete plan; }
+void hone_release(PlanPtr* plan) { delete plan; }
 
-int hone_launch(const PlanHandle* plan, void* const* tensors, size_t count, void* workspace,
+int hone_launch(const PlanPtr* plan, void* const* tensors, size_t count, void* workspace,
                 void* stream) {
   return Guarded([&] { return (*plan)->Launch({tensors, count}, workspace, stream); });
 }

@@ -7,7 +7,7 @@ StatusOr<std::string> NvrtcVersion() {
   return absl::FailedPreconditionError("this build is CPU-only, and has no NVRTC");
 }
 
-StatusOr<Compiled> Compile(const v1::Module&, const SourceFiles&, int) {
+StatusOr<Compiled> Compile(const v1::Module&, const SourceFiles&, int, const std::string&) {
   return NvrtcVersion().status();
 }
 

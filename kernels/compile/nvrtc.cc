@@ -1,6 +1,7 @@
 #include "kernels/compile/nvrtc.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_split.h>
 #include <nvrtc.h>
 
 #include <vector>
@@ -66,7 +67,7 @@ StatusOr<std::string> NvrtcVersion() {
 }
 
 StatusOr<Compiled> Compile(const v1::Module& module, const SourceFiles& files,
-                           int compute_capability) {
+                           int compute_capability, const std::string& extra_options) {
   HONE_RETURN_IF_ERROR(Nvrtc().status());
   std::vector<const char*> names;
   std::vector<const char*> texts;
@@ -82,7 +83,9 @@ StatusOr<Compiled> Compile(const v1::Module& module, const SourceFiles& files,
   if (result != NVRTC_SUCCESS) return absl::UnknownError(Nvrtc()->nvrtcGetErrorString(result));
   const absl::Cleanup destroy = [&] { Nvrtc()->nvrtcDestroyProgram(&program); };
 
-  const std::vector<std::string> options = OptionsFor(module, compute_capability);
+  std::vector<std::string> options = OptionsFor(module, compute_capability);
+  for (const auto option : absl::StrSplit(extra_options, ' ', absl::SkipEmpty()))
+    options.emplace_back(option);
   std::vector<const char*> words;
   words.reserve(options.size());
   for (const std::string& option : options) words.push_back(option.c_str());

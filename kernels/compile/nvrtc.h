@@ -20,6 +20,6 @@ StatusOr<std::string> NvrtcVersion();
 // Compiles `module.source`, which is one of `files` and may include the others.
 // Fails with kUnknown, and the compiler's messages, if the source is at fault. Thread-safe.
 StatusOr<Compiled> Compile(const v1::Module& module, const SourceFiles& files,
-                           int compute_capability);
+                           int compute_capability, const std::string& extra_options = "");
 
 }  // namespace hone

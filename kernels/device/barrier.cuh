@@ -15,11 +15,7 @@ struct Barrier {
                  : "memory");
   }
 
-  void Arrive() const {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
-  }
-
-  // Arrives at the same barrier in another block of the cluster.
+  // Arrives at the same barrier in any block of the cluster.
   void ArriveAt(int rank) const {
     asm volatile(
         "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
@@ -45,10 +41,9 @@ struct Barrier {
 };
 
 // Makes initialised barriers visible to every thread that uses them, and to the copy engine.
-template <int kClusterBlocks>
-void PublishBarriers() {
+inline void PublishBarriers(int cluster_blocks) {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-  if constexpr (kClusterBlocks > 1) {
+  if (cluster_blocks > 1) {
     __syncwarp();
     asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::
                      : "memory");

@@ -11,11 +11,10 @@ struct alignas(64) TensorMap {
 
   void Prefetch() const { asm volatile("prefetch.tensormap [%0];" ::"l"(this) : "memory"); }
 
-  // Loads the box at (x, y, z) into each of the cluster's first kBlocks blocks, at the same
+  // Loads the box at (x, y, z) into each of the cluster's first `blocks` blocks, at the same
   // address, and counts its bytes on each one's barrier.
-  template <int kBlocks>
-  void Load(SharedAddress to, Barrier barrier, int x, int y, int z) const {
-    if constexpr (kBlocks == 1) {
+  void Load(int blocks, SharedAddress to, Barrier barrier, int x, int y, int z) const {
+    if (blocks == 1) {
       asm volatile(
           "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
           " [%0], [%1, {%3, %4, %5}], [%2];" ::"r"(to),
@@ -25,7 +24,8 @@ struct alignas(64) TensorMap {
       asm volatile(
           "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
           ".multicast::cluster [%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(to),
-          "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "h"(u16{(1 << kBlocks) - 1})
+          "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z),
+          "h"(static_cast<u16>((1 << blocks) - 1))
           : "memory");
     }
   }

@@ -1,7 +1,7 @@
 // Warpgroup matrix multiplication from shared memory.
 //
 // An instruction lists each of its up to 128 accumulators, and inline assembly cannot take a list
-// whose length is a template parameter. So the accumulators are PTX registers with names, acc0_0
+// whose length is a template parameter. So the accumulators are PTX registers with names, a100
 // and so on, and the list is text that is built at compile time. That gives every width that the
 // hardware has from one definition.
 #pragma once
@@ -28,32 +28,30 @@ u64 Descriptor(SharedAddress tile, int step) {
   return low | kStrideOffset << 32 | u64{1} << 62;
 }
 
-struct PtxText {
-  char characters[2048] = {};
-  int size = 0;
+// Accumulators are numbered from here, so that all their names have one length.
+inline constexpr int kFirstRegister = 100;
 
-  constexpr PtxText& operator<<(const char* text) {
-    while (*text != '\0') characters[size++] = *text++;
-    return *this;
-  }
-  constexpr PtxText& operator<<(int number) {
-    if (number >= 10) *this << number / 10;
-    characters[size++] = '0' + number % 10;
-    return *this;
-  }
+// The text "a100,a101,..." for kCount registers, as the plain array that an asm statement's "C"
+// operand must be. The list of positions doubles until it covers the text, and the rest is blank.
+template <int kFirst, int kCount, int... kAt>
+struct RegisterList {
+  static constexpr char kText[] = {(kAt >= 5 * kCount - 1 ? ' '
+                                    : kAt % 5 == 0        ? 'a'
+                                    : kAt % 5 == 1        ? '0' + (kFirst + kAt / 5) / 100
+                                    : kAt % 5 == 2        ? '0' + (kFirst + kAt / 5) / 10 % 10
+                                    : kAt % 5 == 3        ? '0' + (kFirst + kAt / 5) % 10
+                                                          : ',')...,
+                                   '\0'};
 };
+template <int kFirst, int kCount, int... kAt>
+  requires(sizeof...(kAt) < 5 * kCount)
+struct RegisterList<kFirst, kCount, kAt...>
+    : RegisterList<kFirst, kCount, kAt..., (int{sizeof...(kAt)} + kAt)...> {};
 
-// A PtxText as the plain array that an asm statement's "C" operand must be. The list of indices
-// doubles until it covers the text, and the rest is blank.
-template <const PtxText& kText, int... kIndices>
-struct Spelled {
-  static constexpr char kCharacters[] = {
-      (kIndices < kText.size ? kText.characters[kIndices] : ' ')..., '\0'};
-};
-template <const PtxText& kText, int... kIndices>
-  requires(sizeof...(kIndices) <= kText.size)
-struct Spelled<kText, kIndices...>
-    : Spelled<kText, kIndices..., (int{sizeof...(kIndices)} + kIndices)...> {};
+template <typename Element>
+constexpr char kPtxType[] = "f16";
+template <>
+constexpr char kPtxType<Bf16>[] = "bf16";
 
 // The accumulators of one warpgroup: kBlocks blocks of 64 rows by kColumns, in f32.
 //
@@ -67,9 +65,7 @@ class Accumulators {
  public:
   // Must come first in the kernel, and once.
   static __forceinline__ void Declare() {
-    Unroll<kBlocks>([](auto block) {
-      asm volatile(".reg .f32 acc%0_<%1>;" ::"n"(int{block}), "n"(kColumns / 2));
-    });
+    asm volatile(".reg .f32 a<%0>;" ::"n"(Register(kBlocks, 0)));
   }
 
   // Begins adding the product of one stage's tiles, or replacing the sums with it.
@@ -80,8 +76,11 @@ class Accumulators {
     for (int step = 0; step < kTileK / 16; ++step) {
       Unroll<kBlocks>([&](auto block) {
         asm volatile(
-            "{ .reg .pred add; setp.ne.u32 add, %3, 0; %0, %1, %2, add, 1, 1, %4, %5; }" ::"C"(
-                Spelled<Opening<block>::kText, 0>::kCharacters),
+            "{ .reg .pred add; setp.ne.u32 add, %5, 0;"
+            "  wgmma.mma_async.sync.aligned.m64n%0k16.f32.%1.%1 {%2}, %3, %4, add, 1, 1, %6, %7; "
+            "}" ::"n"(kColumns),
+            "C"(kPtxType<Element>),
+            "C"(RegisterList<Register(block, 0), kColumns / 2, 0, 1, 2, 3, 4>::kText),
             "l"(Descriptor<kMajorA>(a + block * kBoxBytes, step)),
             "l"(Descriptor<kMajorB>(b, step)), "r"(u32{add || step > 0}),
             "n"(int{kMajorA == Major::kMn}), "n"(int{kMajorB == Major::kMn})
@@ -100,23 +99,14 @@ class Accumulators {
   template <int kBlock, int kIndex>
   static __forceinline__ float Get() {
     float value;
-    asm volatile("mov.f32 %0, acc%1_%2;" : "=f"(value) : "n"(kBlock), "n"(kIndex));
+    asm volatile("mov.f32 %0, a%1;" : "=f"(value) : "n"(Register(kBlock, kIndex)));
     return value;
   }
 
  private:
-  // The instruction as far as the end of its accumulators.
-  template <int kBlock>
-  struct Opening {
-    static constexpr PtxText kText = [] {
-      const char* type = kSame<Element, F16> ? ".f16" : ".bf16";
-      PtxText text;
-      text << "wgmma.mma_async.sync.aligned.m64n" << kColumns << "k16.f32" << type << type;
-      for (int i = 0; i < kColumns / 2; ++i)
-        text << (i == 0 ? " {acc" : ",acc") << kBlock << "_" << i;
-      return text << "}";
-    }();
-  };
+  static constexpr int Register(int block, int index) {
+    return kFirstRegister + block * kColumns / 2 + index;
+  }
 };
 
 }  // namespace hone

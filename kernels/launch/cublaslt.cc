@@ -28,7 +28,7 @@ struct Library {
   HONE_CUBLASLT_FUNCTIONS(HONE_DECLARE_FUNCTION)
 };
 
-StatusOr<Library> Load() {
+StatusOr<Library> LoadLibrary() {
   HONE_ASSIGN_OR_RETURN(const SharedLibrary library,
                         SharedLibrary::Open({"libcublasLt.so.13", "libcublasLt.so.12"}));
   Library table;
@@ -37,7 +37,7 @@ StatusOr<Library> Load() {
 }
 
 const StatusOr<Library>& Lt() {
-  static const auto* const kLibrary = new StatusOr<Library>(Load());
+  static const auto* const kLibrary = new StatusOr<Library>(LoadLibrary());
   return *kLibrary;
 }
 

@@ -18,7 +18,7 @@
   X(cuMemHostAlloc) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuModuleGetFunction)                     \
   X(cuModuleLoadData) X(cuModuleUnload) X(cuStreamCreate) X(cuStreamDestroy)                       \
   X(cuStreamIsCapturing) X(cuStreamSynchronize) X(cuTensorMapEncodeTiled)                          \
-  X(cuThreadExchangeStreamCaptureMode)
+  X(cuThreadExchangeStreamCaptureMode) X(cuMemGetInfo)
 // clang-format on
 
 namespace hone {

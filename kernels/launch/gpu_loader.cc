@@ -12,6 +12,11 @@ namespace {
 
 class CudaLoader final : public GpuLoader {
  public:
+  void Wake() override {
+    if (const StatusOr<uint64_t> context = CurrentContextId(); context.ok())
+      HandleFor(*context).IgnoreError();
+  }
+
   StatusOr<LoadedStep> Load(const v1::Plan& plan, const v1::Step& step,
                             const FetchImage& fetch) override {
     HONE_ASSIGN_OR_RETURN(const uint64_t context, CurrentContextId());

@@ -35,7 +35,11 @@ StatusOr<v1::Device> DescribeGpu(int ordinal) {
   HONE_CUDA(cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
   HONE_CUDA(cuDriverGetVersion, &driver);
 
+  int mps = 0;
+  Cuda().cuDeviceGetAttribute(&mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device);
+
   v1::Device gpu;
+  gpu.set_mps(mps != 0);
   HONE_ASSIGN_OR_RETURN(*gpu.mutable_id(), UuidOf(device));
   gpu.set_memory_bytes(static_cast<int64_t>(memory));
   v1::Environment& environment = *gpu.mutable_environment();
@@ -76,6 +80,18 @@ StatusOr<std::string> CurrentGpu() {
   CUdevice device = 0;
   HONE_CUDA(context_device, &device);
   return UuidOf(device);
+}
+
+Context CurrentContext() {
+  CUcontext context = nullptr;
+  if (LoadDriver().ok()) Cuda().cuCtxGetCurrent(&context);
+  return context;
+}
+
+Status UseContext(Context context) {
+  HONE_RETURN_IF_ERROR(LoadDriver());
+  HONE_CUDA(cuCtxSetCurrent, static_cast<CUcontext>(context));
+  return OkStatus();
 }
 
 Status UseGpu(const std::string& uuid) {

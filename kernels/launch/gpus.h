@@ -17,6 +17,11 @@ StatusOr<std::vector<v1::Device>> ListGpus();
 StatusOr<uint64_t> CurrentContextId();
 StatusOr<std::string> CurrentGpu();
 
+// A CUcontext, for handing this thread's to another.
+using Context = void*;
+Context CurrentContext();
+Status UseContext(Context context);
+
 // Makes a GPU's primary context current on this thread, and keeps it for the process's life.
 Status UseGpu(const std::string& uuid);
 

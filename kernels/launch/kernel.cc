@@ -26,20 +26,6 @@ CUtensorMapSwizzle MapSwizzle(int bytes) {
   }
 }
 
-Status Encode(const v1::TensorMap& map, void* address, CUtensorMap& encoded) {
-  static constexpr std::array<cuuint32_t, kMaxMapRank> kEveryElement = {1, 1, 1, 1, 1};
-  const int rank = map.sizes_size();
-  if (rank > kMaxMapRank || map.box_size() != rank || map.strides_bytes_size() != rank - 1) {
-    return BadInput("a tensor map's sizes, strides and box disagree");
-  }
-  HONE_ASSIGN_OR_RETURN(const CUtensorMapDataType type, MapType(map.dtype()));
-  HONE_CUDA(cuTensorMapEncodeTiled, &encoded, type, rank, address, map.sizes().data(),
-            map.strides_bytes().data(), map.box().data(), kEveryElement.data(),
-            CU_TENSOR_MAP_INTERLEAVE_NONE, MapSwizzle(map.swizzle_bytes()),
-            CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  return OkStatus();
-}
-
 Status Launch(const v1::KernelStep& step, CUfunction function, Buffers buffers, CUstream stream) {
   std::array<CUtensorMap, kMaxArguments> maps;  // NOLINT: written before it is read, and 2 KB.
   std::array<void*, kMaxArguments> values{};
@@ -49,7 +35,7 @@ Status Launch(const v1::KernelStep& step, CUfunction function, Buffers buffers, 
     if (argument.has_slot()) value = static_cast<const void*>(&buffers[argument.slot()]);
     if (argument.has_tensor_map()) {
       const v1::TensorMap& map = argument.tensor_map();
-      HONE_RETURN_IF_ERROR(Encode(map, buffers[map.slot()], maps[i]));
+      HONE_RETURN_IF_ERROR(EncodeTensorMap(map, buffers[map.slot()], maps[i]));
       value = &maps[i];
     }
     values[i] = const_cast<void*>(value);
@@ -73,6 +59,20 @@ Status Launch(const v1::KernelStep& step, CUfunction function, Buffers buffers, 
 }
 
 }  // namespace
+
+Status EncodeTensorMap(const v1::TensorMap& map, void* address, CUtensorMap& encoded) {
+  static constexpr std::array<cuuint32_t, kMaxMapRank> kEveryElement = {1, 1, 1, 1, 1};
+  const int rank = map.sizes_size();
+  if (rank > kMaxMapRank || map.box_size() != rank || map.strides_bytes_size() != rank - 1) {
+    return BadInput("a tensor map's sizes, strides and box disagree");
+  }
+  HONE_ASSIGN_OR_RETURN(const CUtensorMapDataType type, MapType(map.dtype()));
+  HONE_CUDA(cuTensorMapEncodeTiled, &encoded, type, rank, address, map.sizes().data(),
+            map.strides_bytes().data(), map.box().data(), kEveryElement.data(),
+            CU_TENSOR_MAP_INTERLEAVE_NONE, MapSwizzle(map.swizzle_bytes()),
+            CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return OkStatus();
+}
 
 StatusOr<LoadedStep> LoadKernel(const v1::KernelStep& step, std::shared_ptr<Module> module) {
   HONE_ASSIGN_OR_RETURN(CUfunction function, module->Function(step.function()));

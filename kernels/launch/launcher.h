@@ -36,6 +36,9 @@ class Loader {
   // `fetch` is called only for modules that are not loaded there already.
   StatusOr<Launcher> Load(const v1::Plan& plan, const FetchImage& fetch) const;
 
+  // Does ahead of time the slow part of a first Load in this thread's CUDA context.
+  void Wake() const { gpu_->Wake(); }
+
  private:
   HostFunctions host_functions_;
   std::unique_ptr<GpuLoader> gpu_ = GpuLoader::Create();

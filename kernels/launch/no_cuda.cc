@@ -12,6 +12,7 @@ Status NoCuda() {
 
 class RefusingLoader final : public GpuLoader {
  public:
+  void Wake() override {}
   StatusOr<LoadedStep> Load(const v1::Plan&, const v1::Step&, const FetchImage&) override {
     return NoCuda();
   }
@@ -23,6 +24,8 @@ std::unique_ptr<GpuLoader> GpuLoader::Create() { return std::make_unique<Refusin
 StatusOr<std::vector<v1::Device>> ListGpus() { return NoCuda(); }
 StatusOr<uint64_t> CurrentContextId() { return NoCuda(); }
 StatusOr<std::string> CurrentGpu() { return NoCuda(); }
+Context CurrentContext() { return nullptr; }
+Status UseContext(Context) { return UseGpu(""); }
 Status UseGpu(const std::string&) { return NoCuda(); }
 v1::Libraries VendorLibraries() { return {}; }
 

@@ -28,6 +28,9 @@ class GpuLoader {
   static std::unique_ptr<GpuLoader> Create();
   virtual ~GpuLoader() = default;
 
+  // Makes the vendor libraries ready in this context, which Load would otherwise do.
+  virtual void Wake() = 0;
+
   virtual StatusOr<LoadedStep> Load(const v1::Plan& plan, const v1::Step& step,
                                     const FetchImage& fetch) = 0;
 };

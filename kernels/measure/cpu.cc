@@ -8,19 +8,22 @@
 #include <fstream>
 
 #include "base/numbers.h"
+#include "kernels/measure/cpu_peak.h"
 #include "kernels/measure/device.h"
 #include "tuning/tensor.h"
 
 namespace hone {
 namespace {
 
-// Linux grants more than it has and kills later, so ask first.
-int64_t AvailableBytes() {
-  std::ifstream meminfo("/proc/meminfo");
-  for (std::string word; meminfo >> word;) {
-    if (int64_t kib = 0; word == "MemAvailable:" && meminfo >> kib) return kib * 1024;
-  }
-  return INT64_MAX;
+double MicrosecondsOf(const auto& work) {
+  const Clock::time_point start = Clock::now();
+  work();
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
+
+void OnEveryThread(const auto& work) {
+  tbb::parallel_for(
+      0, tbb::this_task_arena::max_concurrency(), [&](int) { work(); }, tbb::static_partitioner());
 }
 
 class CpuInstruments final : public Instruments {
@@ -41,26 +44,48 @@ class CpuInstruments final : public Instruments {
     return findings;
   }
 
-  StatusOr<std::vector<double>> Time(std::span<const Launch> launches) override {
+  StatusOr<std::vector<double>> Time(std::span<const Launch> launches, bool warm) override {
     std::vector<double> times;
+    Status status;
     for (const Launch& launch : launches) {
-      FlushL2();
-      const Clock::time_point start = Clock::now();
-      HONE_RETURN_IF_ERROR(launch());
-      times.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
+      if (warm) {
+        status.Update(launch());
+      } else {
+        OnEveryThread([&] { ReadBallast(); });  // Each core has an L2 of its own.
+      }
+      times.push_back(MicrosecondsOf([&] { status.Update(launch()); }));
     }
+    HONE_RETURN_IF_ERROR(status);
     return times;
   }
 
+  // Some other program always wants a CPU, so only the interleaving guards against them.
+  StatusOr<bool> Contended() override { return false; }
+
+  // One thread's best, times the threads: an upper bound even while other programs take some.
+  StatusOr<v1::Ceilings> Survey(const std::string&) override {
+    double operations = 0;
+    double arithmetic_us = INFINITY;
+    double reading_us = INFINITY;
+    for (int attempt = 0; attempt < 8; ++attempt) {
+      arithmetic_us =
+          std::min(arithmetic_us, MicrosecondsOf([&] { operations = SpinArithmetic(); }));
+      reading_us = std::min(reading_us, MicrosecondsOf([&] { ReadBallast(); }));
+    }
+    const int threads = tbb::this_task_arena::max_concurrency();
+    const double rate = threads * operations / arithmetic_us * 1e6;
+    v1::Ceilings ceilings;
+    ceilings.mutable_operations_per_second()->insert(
+        {{"f16", rate}, {"bf16", rate}, {"f32", rate}, {"f64", rate / 2}});
+    ceilings.set_bytes_per_second(threads * static_cast<double>(flush_.size()) / reading_us * 1e6);
+    ceilings.set_cache_bytes(threads * std::ssize(flush_) / 2);
+    return ceilings;
+  }
+
  private:
-  // Each core has an L2 of its own, so each thread reads the whole buffer.
-  void FlushL2() const {
-    const auto read_all = [&](int) {
-      const volatile char* const bytes = flush_.data();
-      for (size_t i = 0; i < flush_.size(); i += 64) static_cast<void>(char{bytes[i]});
-    };
-    tbb::parallel_for(0, tbb::this_task_arena::max_concurrency(), read_all,
-                      tbb::static_partitioner());
+  void ReadBallast() const {
+    const volatile char* const bytes = flush_.data();
+    for (size_t i = 0; i < flush_.size(); i += 64) static_cast<void>(char{bytes[i]});
   }
 
   std::vector<char> flush_ =
@@ -69,18 +94,6 @@ class CpuInstruments final : public Instruments {
 
 class Cpu final : public Device {
  public:
-  StatusOr<std::shared_ptr<char>> Allocate(int64_t bytes) override {
-    void* const memory = bytes < AvailableBytes()
-                             ? std::aligned_alloc(kMaxAlignment, RoundUp(bytes + 1, kMaxAlignment))
-                             : nullptr;
-    if (memory == nullptr) {
-      return Error(Code::kResourceExhausted, "{} bytes of memory are not free", bytes);
-    }
-    // Claims the pages, so that the next question is answered right.
-    std::memset(memory, 0, bytes);
-    return std::shared_ptr<char>(static_cast<char*>(memory), std::free);
-  }
-
   Status Set(void* to, unsigned char value, int64_t bytes) override {
     std::memset(to, value, bytes);
     return OkStatus();
@@ -96,6 +109,24 @@ class Cpu final : public Device {
 
   StatusOr<std::unique_ptr<Instruments>> NewInstruments(const std::string&) override {
     return std::make_unique<CpuInstruments>();
+  }
+
+ private:
+  // Linux grants more than it has and kills later, so it is asked first.
+  StatusOr<int64_t> FreeBytes() const override {
+    std::ifstream meminfo("/proc/meminfo");
+    for (std::string word; meminfo >> word;) {
+      if (int64_t kib = 0; word == "MemAvailable:" && meminfo >> kib) return kib * 1024;
+    }
+    return INT64_MAX;
+  }
+
+  StatusOr<std::shared_ptr<char>> Claim(int64_t bytes) override {
+    void* const memory = std::aligned_alloc(kMaxAlignment, RoundUp(bytes + 1, kMaxAlignment));
+    if (memory == nullptr)
+      return Error(Code::kResourceExhausted, "cannot allocate {} bytes", bytes);
+    std::memset(memory, 0, bytes);  // So that FreeBytes counts the pages.
+    return std::shared_ptr<char>(static_cast<char*>(memory), std::free);
   }
 };
 

@@ -26,16 +26,29 @@ class Instruments {
   // Waits for the result.
   virtual StatusOr<Findings> Run(const Sweep& sweep) = 0;
 
-  // One sample of each launch, in microseconds of the device's time, each from a cold L2.
-  virtual StatusOr<std::vector<double>> Time(std::span<const Launch> launches) = 0;
+  // One sample of each launch, in microseconds of the device's time. Before each, L2 is flushed,
+  // or if `warm` the same launch runs once.
+  virtual StatusOr<std::vector<double>> Time(std::span<const Launch> launches, bool warm) = 0;
+
+  // Whether another process is running work on the device. It looks for a few milliseconds.
+  virtual StatusOr<bool> Contended() = 0;
+
+  // A GPU needs the compiled image of CeilingsModule().
+  virtual StatusOr<v1::Ceilings> Survey(const std::string& image) = 0;
+};
+
+struct MemoryRules {
+  int64_t limit_bytes = INT64_MAX;  // The most that may be held at once.
+  int64_t reserve_bytes = 0;        // What must stay free for other processes.
 };
 
 class Device {
  public:
   virtual ~Device() = default;
 
-  // Aligned to 256 bytes. Fails with kResourceExhausted if that much is not free.
-  virtual StatusOr<std::shared_ptr<char>> Allocate(int64_t bytes) = 0;
+  // Aligned to 256 bytes. Fails with kResourceExhausted, and the reason, if the rules forbid it.
+  StatusOr<std::shared_ptr<char>> Allocate(int64_t bytes);
+  void set_rules(const MemoryRules& rules) { rules_ = rules; }
 
   virtual Status Set(void* to, unsigned char value, int64_t bytes) = 0;
 
@@ -49,6 +62,13 @@ class Device {
 
   // A GPU needs the compiled image of InstrumentsModule(). The device must outlive the result.
   virtual StatusOr<std::unique_ptr<Instruments>> NewInstruments(const std::string& image) = 0;
+
+ private:
+  virtual StatusOr<int64_t> FreeBytes() const = 0;
+  virtual StatusOr<std::shared_ptr<char>> Claim(int64_t bytes) = 0;
+
+  MemoryRules rules_;
+  std::shared_ptr<int64_t> held_ = std::make_shared<int64_t>(0);  // Allocations may outlive this.
 };
 
 std::unique_ptr<Device> OpenCpu();

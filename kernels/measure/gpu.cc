@@ -12,15 +12,6 @@ class Gpu final : public Device {
  public:
   explicit Gpu(CUstream stream) : stream_(stream) {}
 
-  StatusOr<std::shared_ptr<char>> Allocate(int64_t bytes) override {
-    CUdeviceptr address = 0;
-    HONE_RETURN_IF_ERROR(
-        Within(fmt::format("cannot allocate {} bytes on the GPU", bytes),
-               CudaStatus(Cuda().cuMemAlloc(&address, std::max<int64_t>(bytes, 1)), "cuMemAlloc")));
-    return std::shared_ptr<char>(std::bit_cast<char*>(address),
-                                 [](char* memory) { Cuda().cuMemFree(Address(memory)); });
-  }
-
   Status Set(void* to, unsigned char value, int64_t bytes) override {
     HONE_CUDA(cuMemsetD8Async, Address(to), value, bytes, stream_.get());
     return OkStatus();
@@ -43,6 +34,22 @@ class Gpu final : public Device {
   }
 
  private:
+  StatusOr<int64_t> FreeBytes() const override {
+    size_t free = 0;
+    size_t total = 0;
+    HONE_CUDA(cuMemGetInfo, &free, &total);
+    return static_cast<int64_t>(free);
+  }
+
+  StatusOr<std::shared_ptr<char>> Claim(int64_t bytes) override {
+    CUdeviceptr address = 0;
+    HONE_RETURN_IF_ERROR(
+        Within(fmt::format("cannot allocate {} bytes on the GPU", bytes),
+               CudaStatus(Cuda().cuMemAlloc(&address, std::max<int64_t>(bytes, 1)), "cuMemAlloc")));
+    return std::shared_ptr<char>(std::bit_cast<char*>(address),
+                                 [](char* memory) { Cuda().cuMemFree(Address(memory)); });
+  }
+
   CudaHandle<CUstream, &Driver::cuStreamDestroy> stream_;
 };
 

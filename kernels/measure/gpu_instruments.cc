@@ -2,10 +2,12 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
 #include "kernels/launch/module.h"
+#include "kernels/measure/peak.h"
 
 namespace hone {
 namespace {
@@ -20,6 +22,7 @@ class GpuInstruments final : public Instruments {
     HONE_ASSIGN_OR_RETURN(module_, Module::Load(image));
     HONE_ASSIGN_OR_RETURN(sweep_, module_->Function("hone_sweep"));
     HONE_ASSIGN_OR_RETURN(flush_, module_->Function("hone_flush"));
+    HONE_ASSIGN_OR_RETURN(watch_, module_->Function("hone_watch"));
     HONE_ASSIGN_OR_RETURN(gate_, module_->Function("hone_gate"));
 
     CUdevice device = 0;
@@ -45,13 +48,13 @@ class GpuInstruments final : public Instruments {
     return findings;
   }
 
-  StatusOr<std::vector<double>> Time(std::span<const Launch> launches) override {
+  StatusOr<std::vector<double>> Time(std::span<const Launch> launches, bool warm) override {
     while (events_.size() < 2 * launches.size()) {
       CUevent event = nullptr;
       HONE_CUDA(cuEventCreate, &event, CU_EVENT_DEFAULT);
       events_.emplace_back(event);
     }
-    HONE_RETURN_IF_ERROR(QueueBehindGate(launches));
+    HONE_RETURN_IF_ERROR(QueueBehindGate(launches, warm));
     HONE_RETURN_IF_ERROR(gpu_.Wait());
 
     std::vector<double> times;
@@ -63,14 +66,68 @@ class GpuInstruments final : public Instruments {
     return times;
   }
 
+  // A busy rival gets every other slice of about 2 ms.
+  StatusOr<bool> Contended() override {
+    constexpr u64 kNanoseconds = 5'000'000;
+    u64 lost = 0;
+    HONE_RETURN_IF_ERROR(Queue(watch_, 1, 1, kNanoseconds, findings_.get()));
+    HONE_RETURN_IF_ERROR(gpu_.Copy(&lost, findings_.get(), sizeof lost));
+    return lost > kNanoseconds / 10;
+  }
+
+  StatusOr<v1::Ceilings> Survey(const std::string& image) override {
+    v1::Ceilings ceilings;
+    ceilings.set_cache_bytes(zeros_bytes_ / 2);
+    HONE_ASSIGN_OR_RETURN(const double launch_us,
+                          FastestUs([&] { return Queue(flush_, 1, 1, zeros_.get(), i64{0}); }));
+    ceilings.set_launch_us(launch_us);
+    const auto rate_of = [&](double work, const Launch& launch) -> StatusOr<double> {
+      HONE_ASSIGN_OR_RETURN(const double time_us, FastestUs(launch));
+      return work / (time_us - launch_us) * 1e6;
+    };
+
+    const i64 bytes = 4 * zeros_bytes_;  // Long enough for the start and the end not to matter.
+    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<char> far, gpu_.Allocate(bytes));
+    HONE_RETURN_IF_ERROR(gpu_.Set(far.get(), 0, bytes));
+    HONE_ASSIGN_OR_RETURN(const double bandwidth, rate_of(static_cast<double>(bytes),
+                                                          [&] { return Read(far.get(), bytes); }));
+    ceilings.set_bytes_per_second(bandwidth);
+
+    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Module> peaks, Module::Load(image));
+    const auto peak = [&](CUfunction kernel, int blocks, int steps, double per_thread) {
+      return rate_of(per_thread * kPeakThreads * blocks * steps, [=, this] {
+        return Queue(kernel, blocks, kPeakThreads, findings_.get(), steps);
+      });
+    };
+    auto& rates = *ceilings.mutable_operations_per_second();
+    HONE_ASSIGN_OR_RETURN(CUfunction fma, peaks->Function("hone_peak_f32"));
+    HONE_ASSIGN_OR_RETURN(rates["f32"], peak(fma, 2 * processors_, 8192, 2 * kPeakChains));
+    if (const StatusOr<CUfunction> wgmma = peaks->Function("hone_peak_wgmma"); wgmma.ok()) {
+      HONE_ASSIGN_OR_RETURN(const double rate,
+                            peak(*wgmma, processors_, 512, 2.0 * 64 * 64 * kPeakColumns / 128));
+      rates.insert({{"f16", rate}, {"bf16", rate}});
+    }
+    return ceilings;
+  }
+
  private:
-  Status QueueBehindGate(std::span<const Launch> launches) {
+  Status Read(char* zeros, i64 bytes) {
+    return Queue(flush_, processors_ * 8, 256, zeros, bytes / 16);
+  }
+
+  // Samples this short escape time slicing, so the best of a few is the undisturbed time.
+  StatusOr<double> FastestUs(const Launch& launch) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<double> times, Time(std::vector(5, launch), false));
+    return std::ranges::min(times);
+  }
+
+  Status QueueBehindGate(std::span<const Launch> launches, bool warm) {
     const std::atomic_ref<int> open(*open_);
     open = 0;
     const absl::Cleanup release = [&] { open = 1; };
     HONE_RETURN_IF_ERROR(Queue(gate_, 1, 1, open_.get()));
     for (size_t i = 0; i < launches.size(); ++i) {
-      HONE_RETURN_IF_ERROR(Queue(flush_, processors_ * 8, 256, zeros_.get(), zeros_bytes_ / 16));
+      HONE_RETURN_IF_ERROR(warm ? launches[i]() : Read(zeros_.get(), zeros_bytes_));
       HONE_CUDA(cuEventRecord, events_[2 * i].get(), stream_);
       HONE_RETURN_IF_ERROR(launches[i]());
       HONE_CUDA(cuEventRecord, events_[2 * i + 1].get(), stream_);
@@ -101,6 +158,7 @@ class GpuInstruments final : public Instruments {
   std::shared_ptr<Module> module_;
   CUfunction sweep_ = nullptr;
   CUfunction flush_ = nullptr;
+  CUfunction watch_ = nullptr;
   CUfunction gate_ = nullptr;
   std::shared_ptr<char> zeros_;
   i64 zeros_bytes_ = 0;

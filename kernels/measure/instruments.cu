@@ -37,6 +37,24 @@ extern "C" __global__ void hone_flush(uint4* zeros, i64 count) {
   if (seen != 0) zeros->x = 0;  // Never happens, but keeps the reads.
 }
 
+// Spins for a while, and adds up the time for which another context had the GPU.
+extern "C" __global__ void hone_watch(u64 nanoseconds, u64* lost) {
+  constexpr u64 kSwitch = 100'000;  // Far above the timer's tick, and far below a time slice.
+  const auto now = [] {
+    u64 time;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+    return time;
+  };
+  const u64 start = now();
+  u64 sum = 0;
+  for (u64 last = start; last - start < nanoseconds;) {
+    const u64 gap = now() - last;
+    if (gap > kSwitch) sum += gap;
+    last += gap;
+  }
+  *lost = sum;
+}
+
 // Holds the stream until the host has queued what follows, so that no launch time is in a sample.
 // The limit is for tools that make every launch wait for its kernel.
 extern "C" __global__ void hone_gate(const volatile int* open) {

@@ -18,4 +18,10 @@ v1::Module InstrumentsModule() {
   return module;
 }
 
+v1::Module CeilingsModule() {
+  v1::Module module;
+  module.set_source("kernels/measure/ceilings.cu");
+  return module;
+}
+
 }  // namespace hone

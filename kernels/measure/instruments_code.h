@@ -7,5 +7,6 @@ namespace hone {
 // The source of a GPU's instruments, which is compiled as a family's kernels are.
 const FamilyCode& InstrumentsCode();
 v1::Module InstrumentsModule();
+v1::Module CeilingsModule();
 
 }  // namespace hone

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <future>
 
 #include "kernels/compile/nvrtc.h"
 #include "kernels/launch/gpus.h"
@@ -40,12 +41,15 @@ v1::Device DescribeCpu() {
 }
 
 Status AddGpus(v1::ListDevicesResponse& response) {
+  // Loading these takes as long as starting the driver.
+  auto loading =
+      std::async(std::launch::async, [] { return std::pair(NvrtcVersion(), VendorLibraries()); });
   HONE_ASSIGN_OR_RETURN(std::vector<v1::Device> gpus, ListGpus());
-  HONE_ASSIGN_OR_RETURN(const std::string nvrtc, NvrtcVersion());
-  const v1::Libraries libraries = VendorLibraries();
+  const auto [nvrtc, libraries] = loading.get();
+  HONE_RETURN_IF_ERROR(nvrtc.status());
   for (v1::Device& gpu : gpus) {
     auto& versions = *gpu.mutable_environment()->mutable_versions();
-    versions["nvrtc"] = nvrtc;
+    versions["nvrtc"] = *nvrtc;
     versions.insert(libraries.versions().begin(), libraries.versions().end());
     *response.add_devices() = std::move(gpu);
   }

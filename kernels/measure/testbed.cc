@@ -65,12 +65,13 @@ Status Testbed::Verify(const Launcher& candidate) {
   return OkStatus();
 }
 
-StatusOr<std::vector<double>> Testbed::Time(std::span<const Launcher* const> candidates) {
+StatusOr<std::vector<double>> Testbed::Time(std::span<const Launcher* const> candidates,
+                                            bool warm) {
   std::vector<Launch> launches;
   for (const Launcher* candidate : candidates) {
     launches.emplace_back([this, candidate] { return Run(*candidate); });
   }
-  return instruments_.Time(launches);
+  return instruments_.Time(launches, warm);
 }
 
 StatusOr<Testbed::Guarded> Testbed::Allocate(int64_t bytes, int alignment) {

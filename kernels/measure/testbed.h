@@ -24,7 +24,7 @@ class Testbed {
   Status Verify(const Launcher& candidate);
 
   // One sample of each of these verified candidates, in microseconds.
-  StatusOr<std::vector<double>> Time(std::span<const Launcher* const> candidates);
+  StatusOr<std::vector<double>> Time(std::span<const Launcher* const> candidates, bool warm);
 
  private:
   struct Guarded {

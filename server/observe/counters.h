@@ -10,6 +10,7 @@ namespace hone {
 struct Counters {
   const Clock::time_point start = Clock::now();
   std::atomic<int64_t> tunes = 0;
+  std::atomic<int64_t> retunes = 0;
   std::atomic<int64_t> hits = 0;
   std::atomic<int64_t> misses = 0;
   std::atomic<int64_t> trials = 0;

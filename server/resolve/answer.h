@@ -6,14 +6,12 @@
 
 namespace hone {
 
-// The verdict's best strategy that the caller can launch.
+// The verdict's best strategy that the caller can launch on this problem, which may be another
+// than the verdict's.
 StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict& verdict,
                                        const v1::Constraints& constraints);
 
 // The default, or else the best guess that the caller can launch.
 StatusOr<v1::Answer> DefaultAnswer(const Subject& subject, const v1::Constraints& constraints);
-
-// Whether a tune at this level has nothing to add to the verdict.
-bool Satisfies(const v1::Verdict& verdict, v1::Level level);
 
 }  // namespace hone

@@ -1,154 +1,246 @@
 #include "server/resolve/resolver.h"
 
-#include <algorithm>
 #include <cmath>
 
+#include "server/devices/select.h"
 #include "server/resolve/answer.h"
-#include "server/resolve/devices.h"
-#include "tuning/loop.h"
 
 namespace hone {
+namespace {
+
+constexpr int kMaxDisturbedTunes = 3;  // A card that is never quiet must not be tuned on for ever.
+
+bool WorthRetuning(const v1::Verdict& verdict) {
+  return verdict.provisional() && verdict.disturbed_tunes() < kMaxDisturbedTunes;
+}
+
+bool Covers(const VerdictPtr& verdict, v1::Level level) {
+  return verdict && !verdict->incomplete() && verdict->level() >= level;
+}
+
+StatusOr<TuneOptions> OptionsOf(const v1::TuneRequest& request, v1::Level level) {
+  if (std::isnan(request.budget_seconds()) || request.budget_seconds() < 0 ||
+      request.budget_evaluations() < 0)
+    return BadInput("a budget is negative");
+  if (!v1::Search_IsValid(request.search())) return BadInput("the search is unknown");
+  TuneOptions options{.level = request.search() == v1::SEARCH_EXHAUSTIVE ? v1::LEVEL_FULL : level,
+                      .search = request.search()};
+  if (request.budget_seconds() > 0) options.budget.time = Seconds(request.budget_seconds());
+  if (request.budget_evaluations() > 0) options.budget.evaluations = request.budget_evaluations();
+  return options;
+}
+
+}  // namespace
+
+Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
+                   const Machinery& machinery, Counters& counters, const Log& log)
+    : registry_(registry),
+      level_(config.level == v1::LEVEL_UNSPECIFIED ? v1::LEVEL_BALANCED : config.level),
+      catalog_(store.Verdicts()),
+      jobs_(config.job_linger),
+      parts_{store, catalog_, machinery, counters, log},
+      scheduler_(machinery.devices.monitor(), config.background_share, config.max_queued_tunes) {}
 
 StatusOr<Question> Resolver::Check(const v1::Query& query) const {
   if (!v1::Level_IsValid(query.level()))
     return BadInput("the level {} is unknown", static_cast<int>(query.level()));
+  if (!v1::TimingMode_IsValid(query.timing_mode())) return BadInput("the timing mode is unknown");
   if (query.constraints().max_workspace_bytes() < 0)
     return BadInput("max_workspace_bytes is negative");
-  HONE_ASSIGN_OR_RETURN(const v1::Device* device, SelectDevice(parts_.devices, query.device()));
+  HONE_ASSIGN_OR_RETURN(const v1::Device* device,
+                        SelectDevice(parts_.machinery.devices.all(), query.device()));
   HONE_ASSIGN_OR_RETURN(Subject subject,
-                        parts_.registry.Find(query.problem(), device->environment()));
+                        registry_.Find(query.problem(), device->environment(),
+                                       std::max(query.timing_mode(), v1::TIMING_MODE_COLD)));
   return Question{.subject = std::move(subject),
-                  .device = device->id(),
+                  .device = *device,
                   .constraints = query.constraints(),
-                  .level = query.level() == v1::LEVEL_UNSPECIFIED ? parts_.level : query.level()};
+                  .job = query.job(),
+                  .level = query.level() == v1::LEVEL_UNSPECIFIED ? level_ : query.level()};
 }
 
 StatusOr<v1::Answer> Resolver::Tune(const v1::TuneRequest& request, const Caller& caller) {
-  HONE_ASSIGN_OR_RETURN(const Question question, Check(request.query()));
-  if (std::isnan(request.budget_seconds()) || request.budget_seconds() < 0) {
-    return BadInput("the budget is {} seconds", request.budget_seconds());
-  }
-  if (question.subject.empty()) return Answer(question, v1::SOURCE_DEFAULT);
-  const auto satisfied = [&] {
-    const std::optional<StoredVerdict> stored =
-        parts_.store.FindVerdict(question.subject.key().id());
-    return stored && Satisfies(*stored->verdict, question.level);
-  };
-  if (!request.force() && satisfied()) {
-    ++parts_.counters.hits;
-    return Answer(question, v1::SOURCE_CACHE);
+  HONE_ASSIGN_OR_RETURN(Question question, Check(request.query()));
+  HONE_ASSIGN_OR_RETURN(const TuneOptions options, OptionsOf(request, question.level));
+  question.level = options.level;
+  const Subject& subject = question.subject;
+  if (subject.empty()) return Answer(question, {nullptr, v1::SOURCE_DEFAULT});
+
+  const bool known = !request.force() && Suffices(question);
+  ++(known ? parts_.counters.hits : parts_.counters.misses);
+  const VerdictPtr before = Exact(subject);
+  // Another caller's tune may be of a lower level, or be cut short; then ours follows it.
+  for (bool done = known; !done;) {
+    DaemonTune::Order order{.subject = subject,
+                            .options = options,
+                            .requested_by = caller.name(),
+                            .force = request.force()};
+    if (!order.force)
+      order.needless = [=, this] {
+        return Exact(subject) != before && Covers(Exact(subject), options.level);
+      };
+    bool began = false;
+    HONE_RETURN_IF_ERROR(
+        scheduler_.Wait(TaskFor(question.device, std::move(order)), false, caller, began));
+    const bool hurried = options.budget.time || options.budget.evaluations;
+    done = Exact(subject) && (began || hurried || Covers(Exact(subject), options.level));
   }
 
-  ++parts_.counters.misses;
-  Order order{
-      .question = question, .requested_by = caller.name(), .budget = {}, .force = request.force()};
-  if (request.budget_seconds() > 0) order.budget = Seconds(request.budget_seconds());
-  // Another caller's tune may be of a lower level, or be cut short; then ours follows it.
-  while (true) {
-    HONE_ASSIGN_OR_RETURN(const Scheduler::Ticket ticket, Schedule(order));
-    HONE_RETURN_IF_ERROR(ticket.flight->Follow(caller));
-    if (ticket.began || order.budget || satisfied()) return Answer(question, v1::SOURCE_TUNED);
-  }
+  const Basis latest{Exact(subject), known ? v1::SOURCE_CACHE : v1::SOURCE_TUNED};
+  HONE_ASSIGN_OR_RETURN(const Basis held, jobs_.Hold(question.job, subject.key().id(), latest));
+  const bool held_is_exact = held.source == v1::SOURCE_CACHE && held.verdict != latest.verdict;
+  return Answer(question, held_is_exact && !request.force() ? held : latest);
 }
 
 StatusOr<v1::Answer> Resolver::Resolve(const Question& question, v1::OnMiss on_miss,
                                        const Caller& caller) {
   if (!v1::OnMiss_IsValid(on_miss)) return BadInput("on_miss is unknown");
-  if (question.subject.empty()) return Answer(question, v1::SOURCE_DEFAULT);
-  if (parts_.store.FindVerdict(question.subject.key().id())) {
+  const Subject& subject = question.subject;
+  if (subject.empty()) return Answer(question, {nullptr, v1::SOURCE_DEFAULT});
+  if (const std::optional<Basis> held = jobs_.Held(question.job, subject.key().id())) {
+    ++(held->verdict ? parts_.counters.hits : parts_.counters.misses);
+    return Answer(question, *held);
+  }
+  if (const std::optional<Basis> found = Find(question)) {
     ++parts_.counters.hits;
-    return Answer(question, v1::SOURCE_CACHE);
+    return HoldAndAnswer(question, *found);
   }
 
   ++parts_.counters.misses;
   if (on_miss == v1::ON_MISS_FAIL) {
-    return Error(Code::kNotFound, "{}: no answer is stored for {}; tune it first",
-                 question.subject.label(), question.subject.environment().model());
+    return Error(Code::kNotFound, "{}: no answer is stored for {}; tune it first", subject.label(),
+                 subject.environment().model());
   }
-  HONE_ASSIGN_OR_RETURN(
-      const Scheduler::Ticket ticket,
-      Schedule({.question = question, .requested_by = caller.name(), .budget = {}}));
-  if (on_miss == v1::ON_MISS_BACKGROUND) return Answer(question, v1::SOURCE_DEFAULT);
-  HONE_RETURN_IF_ERROR(ticket.flight->Follow(caller));
-  return Answer(question, v1::SOURCE_TUNED);
+  if (on_miss != v1::ON_MISS_BACKGROUND) return TuneForBucket(question, caller);
+  // With a full queue the default still serves, and a later request queues the tune.
+  scheduler_
+      .Leave(TaskFor(question.device, OrderForBucket(question, caller)), true,
+             Scheduler::Urgency::kBackground)
+      .IgnoreError();
+  return HoldAndAnswer(question, {nullptr, v1::SOURCE_DEFAULT});
 }
 
 StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& query) {
   HONE_ASSIGN_OR_RETURN(const Question question, Check(query));
   const Subject& subject = question.subject;
-  const std::optional<StoredVerdict> stored = parts_.store.FindVerdict(subject.key().id());
   const std::vector<v1::Trial> trials = parts_.store.Trials(subject.key().id());
-  if (!stored && trials.empty()) {
-    return Error(Code::kNotFound, "{}: nothing has been measured on {}; {}", subject.label(),
-                 subject.environment().model(),
-                 subject.empty() ? "an empty problem needs no tune" : "tune it first");
-  }
   v1::ExplainResponse response;
   response.set_label(subject.label());
-  if (stored) *response.mutable_verdict() = *stored->verdict;
   response.mutable_trials()->Assign(trials.begin(), trials.end());
-  if (const auto space = subject.Space(); !space.empty())
-    *response.mutable_default_strategy() = space.front();
+  if (const auto first = subject.BestGuess([](const v1::Plan&) { return true; }))
+    *response.mutable_default_strategy() = *first;
+  if (const VerdictPtr verdict = Exact(subject)) {
+    *response.mutable_verdict() = *verdict;
+  } else if (subject.empty()) {
+    response.set_why_missed("an empty problem needs no tune");
+  } else {
+    response.set_why_missed(trials.empty() ? catalog_.WhyMissed(subject, question.level)
+                                           : "every candidate failed, or its tune has not ended");
+  }
   return response;
 }
 
-StatusOr<Scheduler::Ticket> Resolver::Schedule(const Order& order) {
-  return scheduler_.Join(order.question.subject.key().id(), order.question.device,
-                         [this, order](Flight& flight) { return Measure(order, flight); });
-}
-
-Status Resolver::Measure(const Order& order, Flight& flight) const {
-  if (parts_.machinery.stopping.IsSet()) return Stopping();
-  const Subject& subject = order.question.subject;
-  const std::string& key = subject.key().id();
-  // The key's last flight may have landed between the caller's miss and its joining.
-  const std::optional<StoredVerdict> stored = parts_.store.FindVerdict(key);
-  if (!order.force && stored && Satisfies(*stored->verdict, order.question.level))
-    return OkStatus();
-
-  ++parts_.counters.tunes;
-  Tuner tuner(subject.Space(), order.question.level, order.budget);
-  if (!order.force) {
-    std::vector<v1::Trial> earlier = parts_.store.Trials(key);
-    // Memory that was short then may be free now.
-    std::erase_if(earlier, [](const v1::Trial& trial) {
-      return trial.failure().kind() == v1::FAILURE_KIND_MEMORY;
-    });
-    tuner.Tell(earlier, {});
-  }
-  WorkerMeasurer measurer(subject, order.question.device, parts_.machinery);
-  StatusOr<v1::Verdict> verdict = RunTune(tuner, measurer, [&](const v1::Progress& progress) {
-    parts_.store.AddTrials(key, std::vector(progress.trials().begin(), progress.trials().end()));
-    parts_.counters.trials += progress.trials_size();
-    parts_.log.Round(subject.label(), progress);
-    flight.Publish(progress);
-  });
-  if (verdict.status() == Stopping()) return verdict.status();
-  if (!verdict.ok()) {
-    parts_.log.Failed(subject.label(), verdict.status());
-    return Within(subject.label(), verdict.status());
-  }
-
-  *verdict->mutable_key() = subject.key();
-  verdict->set_label(subject.label());
-  verdict->set_requested_by(order.requested_by);
-  verdict->set_created_unix_seconds(time(nullptr));
-  parts_.log.Tuned(*parts_.store.AddVerdict(*std::move(verdict)).verdict);
-  return OkStatus();
-}
-
-StatusOr<v1::Answer> Resolver::Answer(const Question& question, v1::Source source) const {
-  const Subject& subject = question.subject;
+VerdictPtr Resolver::Exact(const Subject& subject) const {
   const std::optional<StoredVerdict> stored = parts_.store.FindVerdict(subject.key().id());
-  v1::Answer answer;
-  if (source == v1::SOURCE_DEFAULT || !stored) {
-    HONE_ASSIGN_OR_RETURN(answer, DefaultAnswer(subject, question.constraints));
-  } else {
-    HONE_ASSIGN_OR_RETURN(answer,
-                          AnswerFromVerdict(subject, *stored->verdict, question.constraints));
-    answer.set_source(source);
-    answer.set_saved(stored->unsaved_reason.empty());
-    answer.set_unsaved_reason(stored->unsaved_reason);
+  return stored ? stored->verdict : nullptr;
+}
+
+std::optional<Basis> Resolver::Find(const Question& question) const {
+  if (VerdictPtr verdict = Exact(question.subject))
+    return Basis{std::move(verdict), v1::SOURCE_CACHE};
+  for (VerdictPtr& verdict : catalog_.InBucket(question.subject, question.level)) {
+    if (AnswerFromVerdict(question.subject, *verdict, question.constraints).ok())
+      return Basis{std::move(verdict), v1::SOURCE_BUCKET};
+  }
+  return std::nullopt;
+}
+
+// Whether a Tune would have nothing to add to the stored verdict.
+bool Resolver::Suffices(const Question& question) const {
+  const VerdictPtr verdict = Exact(question.subject);
+  if (!Covers(verdict, question.level)) return false;
+  if (!verdict->constrained() && !WorthRetuning(*verdict)) return true;
+  const Devices& devices = parts_.machinery.devices;
+  if (!devices.CheckTunable(question.device.id()).ok()) return true;
+  return !verdict->constrained() && devices.monitor().Read(question.device.id()).busy == true;
+}
+
+DaemonTune::Order Resolver::OrderForBucket(const Question& question, const Caller& caller) const {
+  return {.subject = question.subject,
+          .options = {.level = question.level},
+          .requested_by = caller.name(),
+          .needless = [this, subject = question.subject, device = &question.device,
+                       constraints = question.constraints, level = question.level] {
+            return Find({subject, *device, constraints, "", level}).has_value();
+          }};
+}
+
+StatusOr<v1::Answer> Resolver::TuneForBucket(const Question& question, const Caller& caller) {
+  // Nothing that a neighbour's tune ranks may be eligible here; then this problem gets its own.
+  for (bool any_in_bucket = true;; any_in_bucket = false) {
+    bool began = false;
+    const Status status = scheduler_.Wait(
+        TaskFor(question.device, OrderForBucket(question, caller)), any_in_bucket, caller, began);
+    if (std::optional<Basis> found = Find(question)) {
+      if (found->source == v1::SOURCE_CACHE) found->source = v1::SOURCE_TUNED;
+      return HoldAndAnswer(question, *found);
+    }
+    if (absl::IsCancelled(status) || status == Stopping()) return status;
+    if (status.ok() || (any_in_bucket && !began)) continue;
+    if (!absl::IsResourceExhausted(status)) return status;
+    HONE_ASSIGN_OR_RETURN(v1::Answer answer,
+                          HoldAndAnswer(question, {nullptr, v1::SOURCE_DEFAULT}));
+    answer.set_constrained(true);
+    answer.set_skipped_reason(MessageOf(status));
+    return answer;
+  }
+}
+
+Scheduler::Task Resolver::TaskFor(const v1::Device& device, DaemonTune::Order order) {
+  Scheduler::Task task{
+      .key = order.subject.key().id(),
+      .bucket = BucketOf(order.subject, order.options.level),
+      .devices = parts_.machinery.devices.EqualTo(device),
+      .client = order.requested_by,
+      .work = {},
+      .then = [this, subject = order.subject, &device] { RetuneIfProvisional(subject, device); }};
+  task.work =
+      std::bind_front(&DaemonTune::Run, std::make_shared<DaemonTune>(std::move(order), parts_));
+  return task;
+}
+
+void Resolver::RetuneIfProvisional(const Subject& subject, const v1::Device& device) {
+  const VerdictPtr verdict = Exact(subject);
+  if (!verdict || !WorthRetuning(*verdict)) return;
+  DaemonTune::Order order{.subject = subject,
+                          .options = {.level = verdict->level()},
+                          .requested_by = verdict->requested_by(),
+                          .needless = [=, this] { return Exact(subject) != verdict; }};
+  scheduler_.Leave(TaskFor(device, std::move(order)), false, Scheduler::Urgency::kWhenIdle)
+      .IgnoreError();
+}
+
+StatusOr<v1::Answer> Resolver::HoldAndAnswer(const Question& question, const Basis& basis) {
+  HONE_ASSIGN_OR_RETURN(const Basis held,
+                        jobs_.Hold(question.job, question.subject.key().id(), basis));
+  return Answer(question, held);
+}
+
+StatusOr<v1::Answer> Resolver::Answer(const Question& question, const Basis& basis) {
+  const Subject& subject = question.subject;
+  HONE_ASSIGN_OR_RETURN(v1::Answer answer,
+                        basis.verdict
+                            ? AnswerFromVerdict(subject, *basis.verdict, question.constraints)
+                            : DefaultAnswer(subject, question.constraints));
+  answer.set_source(basis.source);
+  if (basis.verdict) {
+    const StoredVerdict latest =
+        parts_.store.FindVerdict(basis.verdict->key().id()).value_or(StoredVerdict());
+    answer.set_saved(latest.unsaved_reason.empty());
+    answer.set_unsaved_reason(latest.unsaved_reason);
+    // One that was disturbed before the daemon started is found here.
+    if (basis.source == v1::SOURCE_CACHE && WorthRetuning(*basis.verdict))
+      RetuneIfProvisional(subject, question.device);
   }
   HONE_RETURN_IF_ERROR(parts_.machinery.modules.Complete(*answer.mutable_plan(),
                                                          {subject.code(), subject.environment()}));

@@ -1,35 +1,25 @@
 #pragma once
 
-#include "server/observe/counters.h"
-#include "server/observe/log.h"
-#include "server/schedule/scheduler.h"
-#include "server/worker/worker_measurer.h"
+#include "server/resolve/jobs.h"
+#include "server/resolve/tune.h"
 
 namespace hone {
 
-// A query that has been checked.
+// A query that has been checked. It refers to the query, which must outlive it.
 struct Question {
   Subject subject;
-  std::string device;
-  v1::Constraints constraints;
+  const v1::Device& device;
+  const v1::Constraints& constraints;
+  const std::string& job;
   v1::Level level;
 };
 
 // Answers queries from the store, and tunes what the store lacks. Thread-safe.
 class Resolver {
  public:
-  // All that it refers to must outlive it.
-  struct Parts {
-    const Registry& registry;
-    const v1::ListDevicesResponse& devices;
-    Store& store;
-    Machinery machinery;
-    Counters& counters;
-    const Log& log;
-    v1::Level level;  // For queries that name none.
-  };
-
-  explicit Resolver(const Parts& parts) : parts_(parts) {}
+  // All that these refer to must outlive it.
+  Resolver(const Config& config, const Registry& registry, Store& store, const Machinery& machinery,
+           Counters& counters, const Log& log);
 
   StatusOr<Question> Check(const v1::Query& query) const;
 
@@ -38,21 +28,25 @@ class Resolver {
   StatusOr<v1::Answer> Resolve(const Question& question, v1::OnMiss on_miss, const Caller& caller);
   StatusOr<v1::ExplainResponse> Explain(const v1::Query& query);
 
-  bool idle() const { return scheduler_.idle(); }
+  Jobs& jobs() { return jobs_; }
+  const Scheduler& scheduler() const { return scheduler_; }
 
  private:
-  struct Order {
-    Question question;
-    std::string requested_by;
-    std::optional<Seconds> budget;
-    bool force = false;
-  };
+  VerdictPtr Exact(const Subject& subject) const;
+  std::optional<Basis> Find(const Question& question) const;
+  bool Suffices(const Question& question) const;
+  DaemonTune::Order OrderForBucket(const Question& question, const Caller& caller) const;
+  StatusOr<v1::Answer> TuneForBucket(const Question& question, const Caller& caller);
+  Scheduler::Task TaskFor(const v1::Device& device, DaemonTune::Order order);
+  void RetuneIfProvisional(const Subject& subject, const v1::Device& device);
+  StatusOr<v1::Answer> HoldAndAnswer(const Question& question, const Basis& basis);
+  StatusOr<v1::Answer> Answer(const Question& question, const Basis& basis);
 
-  StatusOr<Scheduler::Ticket> Schedule(const Order& order);
-  Status Measure(const Order& order, Flight& flight) const;
-  StatusOr<v1::Answer> Answer(const Question& question, v1::Source source) const;
-
-  const Parts parts_;
+  const Registry& registry_;
+  const v1::Level level_;  // For queries that name none.
+  Catalog catalog_;
+  Jobs jobs_;
+  const DaemonTune::Parts parts_;
   Scheduler scheduler_;
 };
 

@@ -108,7 +108,24 @@ class Service final : public v1::HoneService::Service {
 
   grpc::Status ListDevices(ServerContext*, const v1::ListDevicesRequest*,
                            v1::ListDevicesResponse* response) override {
-    *response = core_.devices();
+    *response = core_.devices().WithCeilings();
+    return grpc::Status::OK;
+  }
+
+  grpc::Status JoinJob(ServerContext* context, const v1::JoinJobRequest* request,
+                       grpc::ServerWriter<v1::JoinJobResponse>* writer) override {
+    return Handle([&] {
+      HONE_ASSIGN_OR_RETURN(const Jobs::Membership membership,
+                            core_.resolver().jobs().Join(request->job()));
+      writer->Write({});
+      while (!context->IsCancelled()) {
+        if (core_.stopping().WaitFor(std::chrono::milliseconds(200))) return Stopping();
+      }
+      return OkStatus();
+    });
+  }
+
+  grpc::Status Ping(ServerContext*, const v1::PingRequest*, v1::PingResponse*) override {
     return grpc::Status::OK;
   }
 

@@ -16,7 +16,7 @@ void Flight::Finish(const Status& status) {
 
 Status Flight::Follow(const Caller& caller) {
   // gRPC gives no signal that a caller has left, so waiting ends now and then to ask.
-  constexpr std::chrono::milliseconds kAskEvery(200);
+  constexpr std::chrono::milliseconds kAskEvery(50);
   for (size_t seen = 0; !caller.has_left();) {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, kAskEvery, [&] { return seen < rounds_.size() || outcome_; });

@@ -19,14 +19,14 @@ struct Caller {
   std::function<void(const v1::Progress&)> on_progress;  // May be empty.
 };
 
-// One tune, queued or running, that any number of callers can follow. Thread-safe.
+// What a tune shows to the callers that wait for it. Thread-safe.
 class Flight {
  public:
   void Publish(const v1::Progress& progress);
   void Finish(const Status& status);
 
-  // Gives the caller every round from the first on, and returns how the tune ended.
-  // If the caller leaves, this returns kCancelled and the tune goes on.
+  // Gives the caller every round from the first on, and returns how the tune ended, or kCancelled
+  // if the caller leaves first.
   Status Follow(const Caller& caller);
 
  private:

@@ -1,48 +1,187 @@
 #include "server/schedule/scheduler.h"
 
+#include <algorithm>
+#include <ranges>
+
 namespace hone {
 namespace {
 
-constexpr size_t kMaxFlights = 4096;  // Hours of work.
+constexpr std::chrono::milliseconds kLookEvery(100);
+
+// While background work runs, the monitor cannot tell it from another process's. So it pauses after
+// this long on the device, until the card is seen to be idle or its share allows more.
+constexpr Seconds kLongestSlice{0.25};
+
+constexpr Seconds kLongestTurn{2};  // Going on later costs the set-up again.
+
+Status GivingWay() { return absl::AbortedError("the tune gives way, and goes on later"); }
 
 }  // namespace
 
-StatusOr<Scheduler::Ticket> Scheduler::Join(const std::string& key, const std::string& device,
-                                            Job job) {
-  const std::lock_guard lock(mutex_);
-  if (const auto found = flights_.find(key); found != flights_.end()) {
-    return Ticket{.flight = found->second, .began = false};
-  }
-  if (flights_.size() >= kMaxFlights) {
-    return Error(Code::kResourceExhausted, "{} tunes are queued already; ask again later",
-                 flights_.size());
-  }
-  Lane& lane = lanes_[device];
-  lane.queue.emplace_back(key, std::move(job));
-  if (!lane.thread.joinable()) {
-    lane.thread = std::jthread([this, &lane](const std::stop_token& stop) { Work(lane, stop); });
-  }
-  queued_.notify_all();
-  return Ticket{.flight = flights_[key] = std::make_shared<Flight>(), .began = true};
-}
+Scheduler::Scheduler(const Monitor& monitor, double background_share, size_t max_queued)
+    : monitor_(monitor), background_share_(background_share), max_queued_(max_queued) {}
 
-bool Scheduler::idle() const {
-  const std::lock_guard lock(mutex_);
-  return flights_.empty();
-}
-
-void Scheduler::Work(Lane& lane, const std::stop_token& stop) {
+Scheduler::~Scheduler() {
   std::unique_lock lock(mutex_);
-  while (queued_.wait(lock, stop, [&] { return !lane.queue.empty(); })) {
-    const auto [key, job] = std::move(lane.queue.front());
-    lane.queue.pop_front();
-    const std::shared_ptr<Flight> flight = flights_.at(key);
-    lock.unlock();
-    const Status status = job(*flight);
-    lock.lock();
-    flights_.erase(key);
-    flight->Finish(status);
+  for (Lane& lane : std::views::values(lanes_)) lane.thread.request_stop();
+  closing_ = true;
+  lock.unlock();
+  for (Lane& lane : std::views::values(lanes_)) lane.thread = {};
+}
+
+Status Scheduler::Wait(Task task, bool any_in_bucket, const Caller& caller, bool& began) {
+  HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Entry> entry,
+                        Join(std::move(task), any_in_bucket, Urgency::kWaiting, began));
+  const Status status = entry->flight.Follow(caller);
+  const std::lock_guard lock(mutex_);
+  --entry->waiters;
+  if (!entry->urgency() && !entry->running) entries_.remove(entry);
+  return status;
+}
+
+Status Scheduler::Leave(Task task, bool any_in_bucket, Urgency urgency) {
+  bool began = false;
+  return Join(std::move(task), any_in_bucket, urgency, began).status();
+}
+
+size_t Scheduler::Count(Urgency least) const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::count_if(
+      entries_, [&](const auto& entry) { return entry->running || entry->urgency() >= least; });
+}
+
+StatusOr<std::shared_ptr<Scheduler::Entry>> Scheduler::Join(Task task, bool any_in_bucket,
+                                                            Urgency urgency, bool& began) {
+  const bool waiting = urgency == Urgency::kWaiting;
+  const std::lock_guard lock(mutex_);
+  if (closing_) return Stopping();
+  auto found = std::ranges::find_if(entries_, [&](const auto& entry) {
+    return entry->task.key == task.key ||
+           (any_in_bucket && !task.bucket.empty() && entry->task.bucket == task.bucket);
+  });
+  began = false;
+  if (found == entries_.end()) {
+    const size_t queued = std::ranges::count_if(
+        entries_, [&](const auto& entry) { return (entry->waiters > 0) == waiting; });
+    if (queued >= max_queued_) {
+      return Error(Code::kResourceExhausted,
+                   "{} tunes are queued, which is server.max_queued_tunes; ask again later",
+                   queued);
+    }
+    for (const std::string& device : task.devices) {
+      Lane& lane = lanes_[device];
+      if (!lane.thread.joinable())
+        lane.thread = std::jthread(
+            [this, device, &lane](const std::stop_token& stop) { Serve(device, lane, stop); });
+    }
+    began = true;
+    served_.try_emplace(task.client, 0);
+    found = entries_.insert(entries_.end(), std::make_shared<Entry>());
+    (*found)->task = std::move(task);
   }
+  if (waiting) {
+    ++(*found)->waiters;
+  } else {
+    (*found)->wanted = std::max((*found)->wanted.value_or(urgency), urgency);
+  }
+  ++changes_;
+  changed_.notify_all();
+  return *found;
+}
+
+void Scheduler::Serve(const std::string& device, Lane& lane, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [&] { return !entries_.empty(); }) && !stop.stop_requested()) {
+    const int64_t seen = changes_;
+    if (!NextWaiting(device)) {
+      lock.unlock();
+      const std::optional<bool> busy = monitor_.Read(device).busy;
+      lock.lock();
+      lane.busy = busy;
+    }
+    std::shared_ptr<Entry> entry = NextWaiting(device);
+    if (!entry) entry = NextBackground(device, lane);
+    if (entry) {
+      Run(entry, device, lane, lock);
+    } else {
+      changed_.wait_for(lock, stop, kLookEvery, [&] { return changes_ != seen; });
+    }
+  }
+}
+
+std::shared_ptr<Scheduler::Entry> Scheduler::NextWaiting(const std::string& device) const {
+  std::shared_ptr<Entry> next;
+  for (const std::shared_ptr<Entry>& entry : entries_) {
+    if (entry->running || entry->waiters == 0 || entry->task.devices.front() != device) continue;
+    if (!next || served_.at(entry->task.client) < served_.at(next->task.client)) next = entry;
+  }
+  return next;
+}
+
+std::shared_ptr<Scheduler::Entry> Scheduler::NextBackground(const std::string& device,
+                                                            const Lane& lane) const {
+  const auto is_idle = [&](const std::string& other) { return lanes_.at(other).busy == false; };
+  if (!is_idle(device) && Clock::now() < lane.rest_until) return nullptr;
+  const auto claim = [&](const Entry& entry) {
+    return std::pair(entry.wanted, -served_.at(entry.task.client));
+  };
+  std::shared_ptr<Entry> next;
+  for (const std::shared_ptr<Entry>& entry : entries_) {
+    const std::vector<std::string>& devices = entry->task.devices;
+    if (entry->running || entry->waiters > 0 || std::ranges::count(devices, device) == 0) continue;
+    if (lane.busy == true &&
+        (entry->wanted == Urgency::kWhenIdle || std::ranges::any_of(devices, is_idle)))
+      continue;
+    if (!next || claim(*entry) > claim(*next)) next = entry;
+  }
+  return next;
+}
+
+void Scheduler::Run(const std::shared_ptr<Entry>& entry, const std::string& device, Lane& lane,
+                    std::unique_lock<std::mutex>& lock) {
+  entry->running = true;
+  served_[entry->task.client] = ++changes_;
+  Seconds unasked_for{};  // Time on a card that may be busy, with nobody waiting.
+  const std::stop_token stop = lane.thread.get_stop_token();
+  const Checkpoint checkpoint = [&](Seconds device_time, bool disturbed) {
+    const std::lock_guard checking(mutex_);
+    if (stop.stop_requested()) return Stopping();
+    if (!entry->urgency()) return GivingWay();
+    if (entry->waiters > 0) {
+      const std::shared_ptr<Entry> next =
+          device_time > kLongestTurn ? NextWaiting(device) : nullptr;
+      return next && next->task.client != entry->task.client ? GivingWay() : OkStatus();
+    }
+    const bool rest =
+        disturbed || lane.busy == true || (lane.busy.has_value() && device_time > kLongestSlice);
+    if (rest) unasked_for = device_time;
+    return rest || NextWaiting(device) ? GivingWay() : OkStatus();
+  };
+  lock.unlock();
+  const Status status = entry->task.work(device, entry->flight, checkpoint);
+  lock.lock();
+
+  entry->running = false;
+  const auto rest =
+      std::chrono::duration_cast<Clock::duration>(unasked_for * (1 / background_share_ - 1));
+  lane.rest_until = std::max(lane.rest_until, Clock::now() + rest);
+  if (status != GivingWay() || !entry->urgency()) {
+    entries_.remove(entry);
+    entry->flight.Finish(status);
+  }
+  // A client that asks for one tune after another must not count as new each time.
+  if (served_.size() > 4 * max_queued_) {
+    std::erase_if(served_, [&](const auto& client) {
+      return std::ranges::none_of(
+          entries_, [&](const auto& other) { return other->task.client == client.first; });
+    });
+  }
+  ++changes_;
+  changed_.notify_all();
+  if (!status.ok() || !entry->task.then) return;
+  lock.unlock();
+  entry->task.then();
+  lock.lock();
 }
 
 }  // namespace hone

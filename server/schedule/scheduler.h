@@ -1,42 +1,88 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <memory>
 #include <thread>
 
+#include "base/numbers.h"
+#include "server/devices/monitor.h"
 #include "server/schedule/flight.h"
 
 namespace hone {
 
-// Runs one tune at a time on each device, in order of arrival, and one at a time for each key.
-// Thread-safe. Destroying it runs what is still queued.
+// Runs one tune at a time on each device, and one at a time for each key. Thread-safe.
+//
+// Tunes that a caller waits for go first, and among them those of the client served longest ago; a
+// long one takes turns with other clients'. The rest give way to them after any round, go to an
+// idle card if an equal one is idle, and take only a set share of a busy one. A tune that nobody
+// wants any more is cancelled.
 class Scheduler {
  public:
-  using Job = std::function<Status(Flight&)>;
+  enum class Urgency { kWhenIdle, kBackground, kWaiting };
 
-  struct Ticket {
-    std::shared_ptr<Flight> flight;
-    bool began;  // The flight runs this job, not an earlier caller's.
+  // Work calls this after each round, with its time on the device so far in this slice and whether
+  // the round was disturbed. If that fails, the work returns the same status, and may be called
+  // again.
+  using Checkpoint = std::function<Status(Seconds device_time, bool disturbed)>;
+  using Work = std::function<Status(const std::string& device, Flight&, const Checkpoint&)>;
+
+  struct Task {
+    std::string key;
+    std::string bucket;                // Empty if it is in none.
+    std::vector<std::string> devices;  // The one that was asked for, then its equals.
+    std::string client;
+    Work work;
+    std::function<void()> then = {};  // Called once the work has succeeded and its key is free.
   };
 
-  // Joins the key's flight if there is one, and else queues `job` as that flight.
-  // Fails with kResourceExhausted if too many are queued.
-  StatusOr<Ticket> Join(const std::string& key, const std::string& device, Job job);
+  // `monitor` must outlive this. Waiting tunes and the rest each have `max_queued` places.
+  Scheduler(const Monitor& monitor, double background_share, size_t max_queued);
+  ~Scheduler();  // Lets running work reach a checkpoint, and drops what is queued.
 
-  bool idle() const;
+  // Each joins the tune of the task's key, or with `any_in_bucket` one of its bucket, and otherwise
+  // queues the task. They fail with kResourceExhausted if there is no place.
+  Status Wait(Task task, bool any_in_bucket, const Caller& caller, bool& began);
+  Status Leave(Task task, bool any_in_bucket, Urgency urgency);
+
+  // Tunes that are queued or running, at this urgency or more.
+  size_t Count(Urgency least = Urgency::kWhenIdle) const;
 
  private:
+  struct Entry {
+    Task task;
+    Flight flight;
+    int waiters = 0;
+    std::optional<Urgency> wanted;  // Apart from the waiters.
+    bool running = false;
+
+    std::optional<Urgency> urgency() const { return waiters > 0 ? Urgency::kWaiting : wanted; }
+  };
   struct Lane {
-    std::deque<std::pair<std::string, Job>> queue;  // By key.
+    std::optional<bool> busy;      // As last read.
+    Clock::time_point rest_until;  // Background work then may go on even if the card is busy.
     std::jthread thread;
   };
 
-  void Work(Lane& lane, const std::stop_token& stop);
+  StatusOr<std::shared_ptr<Entry>> Join(Task task, bool any_in_bucket, Urgency urgency,
+                                        bool& began);
+  void Serve(const std::string& device, Lane& lane, const std::stop_token& stop);
+  std::shared_ptr<Entry> NextWaiting(const std::string& device) const;
+  std::shared_ptr<Entry> NextBackground(const std::string& device, const Lane& lane) const;
+  void Run(const std::shared_ptr<Entry>& entry, const std::string& device, Lane& lane,
+           std::unique_lock<std::mutex>& lock);
 
-  mutable std::mutex mutex_;  // Guards the rest.
-  std::condition_variable_any queued_;
-  std::map<std::string, std::shared_ptr<Flight>> flights_;  // By key.
-  std::map<std::string, Lane> lanes_;                       // By device.
+  const Monitor& monitor_;
+  const double background_share_;
+  const size_t max_queued_;
+
+  mutable std::mutex mutex_;  // Guards the rest, and each entry but for its task and flight.
+  std::condition_variable_any changed_;
+  int64_t changes_ = 0;
+  bool closing_ = false;
+  std::list<std::shared_ptr<Entry>> entries_;  // In order of arrival.
+  std::map<std::string, int64_t> served_;      // By client: when its last tune began.
+  std::map<std::string, Lane> lanes_;          // By device.
 };
 
 }  // namespace hone

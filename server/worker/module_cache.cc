@@ -1,5 +1,7 @@
 #include "server/worker/module_cache.h"
 
+#include <algorithm>
+
 #include "base/hash.h"
 #include "tuning/plan.h"
 #include "tuning/text.h"
@@ -9,11 +11,18 @@ namespace {
 
 constexpr size_t kImageBytes = 64 << 20;  // A thousand kernels or more.
 
+constexpr size_t kMaxPrepared = 256;
+
+std::string VersionOf(const ModuleCache::Target& target, const std::string& component) {
+  const auto found = target.environment.versions().find(component);
+  return found == target.environment.versions().end() ? "" : found->second;
+}
+
 std::string RecipeOf(const v1::Module& module, const ModuleCache::Target& target) {
-  const auto nvrtc = target.environment.versions().find("nvrtc");
-  return Hash(fmt::format("{}{}\n{} sm_{} nvrtc={}", module.source(), PairsText(module.constants()),
-                          target.code.checksum, target.environment.compute_capability(),
-                          nvrtc == target.environment.versions().end() ? "" : nvrtc->second));
+  return Hash(fmt::format("{}{}\n{} sm_{} nvrtc={} {}", module.source(),
+                          PairsText(module.constants()), target.code.checksum,
+                          target.environment.compute_capability(), VersionOf(target, "nvrtc"),
+                          VersionOf(target, "options")));
 }
 
 }  // namespace
@@ -25,14 +34,22 @@ ModuleCache::ModuleCache(Store& store, WorkerPool& workers, int compilers, Secon
       timeout_(timeout),
       images_(kImageBytes) {}
 
-void ModuleCache::Prepare(v1::Plan plan, const Target& target) {
-  for (const v1::Module* module : ModulesOf(plan)) Request(*module, target);
+void ModuleCache::Prepare(std::vector<v1::Plan> plans, const Target& target) {
+  for (v1::Plan& plan : plans) {
+    for (const v1::Module* module : ModulesOf(plan))
+      Request(RecipeOf(*module, target), *module, target, false);
+  }
 }
 
 Status ModuleCache::Complete(v1::Plan& plan, const Target& target) {
   for (v1::Module* module : ModulesOf(plan)) {
-    HONE_ASSIGN_OR_RETURN(*module->mutable_hash(),
-                          StatusOr<std::string>(Request(*module, target).get()));
+    std::string recipe = RecipeOf(*module, target);
+    std::optional<std::string> hash = store_.ModuleHash(recipe);
+    if (!hash) {
+      HONE_ASSIGN_OR_RETURN(
+          hash, StatusOr<std::string>(Request(std::move(recipe), *module, target, true).get()));
+    }
+    module->set_hash(hash.value_or(""));
   }
   return OkStatus();
 }
@@ -65,22 +82,28 @@ StatusOr<std::string> ModuleCache::Image(const std::string& hash) {
   return image;
 }
 
-ModuleCache::FutureHash ModuleCache::Request(const v1::Module& module, const Target& target) {
-  Job job{.recipe = RecipeOf(module, target),
+ModuleCache::FutureHash ModuleCache::Request(std::string recipe, const v1::Module& module,
+                                             const Target& target, bool urgent) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = pending_.find(recipe); found != pending_.end()) {
+    const auto queued = std::ranges::find(queue_, recipe, &Job::recipe);
+    if (urgent && queued != queue_.end()) std::rotate(queue_.begin(), queued, queued + 1);
+    return found->second;
+  }
+  Job job{.recipe = std::move(recipe),
           .module = module,
           .code = &target.code,
           .compute_capability = target.environment.compute_capability(),
+          .options = VersionOf(target, "options"),
           .hash = {}};
   FutureHash future = job.hash.get_future();
-
-  const std::lock_guard lock(mutex_);
-  if (const auto found = pending_.find(job.recipe); found != pending_.end()) return found->second;
   if (const std::optional<std::string> hash = store_.ModuleHash(job.recipe)) {
     job.hash.set_value(*hash);
     return future;
   }
+  if (!urgent && queue_.size() >= kMaxPrepared) return {};
   pending_[job.recipe] = future;
-  queue_.push_back(std::move(job));
+  queue_.insert(urgent ? queue_.begin() : queue_.end(), std::move(job));
   if (compilers_.size() < std::min(pending_.size(), max_compilers_)) {
     compilers_.emplace_back([this](const std::stop_token& stop) { CompileLoop(stop); });
   }
@@ -113,7 +136,9 @@ StatusOr<std::string> ModuleCache::Compile(const Job& job) {
   *compile.mutable_module() = job.module;
   compile.mutable_files()->insert(job.code->sources.begin(), job.code->sources.end());
   compile.set_compute_capability(job.compute_capability);
-  HONE_ASSIGN_OR_RETURN(const worker::Reply reply, workers_.Call("compile", request, timeout_));
+  compile.set_options(job.options);
+  HONE_ASSIGN_OR_RETURN(const worker::Reply reply,
+                        workers_.Call(kCompilingRole, request, timeout_, -1, &brake_));
   ++compiles_;
   return reply.image();
 }

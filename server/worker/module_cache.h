@@ -15,7 +15,7 @@ namespace hone {
 
 // Compiles each module once, on a pool of worker processes, and keeps it in the store. Thread-safe.
 //
-// Its queue is bounded by its callers: a tune looks a fixed number of candidates ahead.
+// What a caller waits for goes first. What is only prepared goes in order, and a bounded amount.
 class ModuleCache {
  public:
   // What a module is compiled from and for. `code` must outlive the cache.
@@ -26,8 +26,11 @@ class ModuleCache {
 
   ModuleCache(Store& store, WorkerPool& workers, int compilers, Seconds timeout);
 
-  // Begins compiling those of the plan's modules that are not known, and returns at once.
-  void Prepare(v1::Plan plan, const Target& target);
+  // Begins compiling those of the plans' modules that are not known, and returns at once.
+  void Prepare(std::vector<v1::Plan> plans, const Target& target);
+
+  // No compiler runs while the result lives.
+  Brake::Hold Pause() { return brake_.Apply(); }
 
   // Fills in the hashes of the plan's modules. It waits only for those that are not yet compiled.
   Status Complete(v1::Plan& plan, const Target& target);
@@ -46,10 +49,12 @@ class ModuleCache {
     v1::Module module;
     const FamilyCode* code;
     int compute_capability;
+    std::string options;
     std::promise<StatusOr<std::string>> hash;
   };
 
-  FutureHash Request(const v1::Module& module, const Target& target);
+  FutureHash Request(std::string recipe, const v1::Module& module, const Target& target,
+                     bool urgent);
   void CompileLoop(const std::stop_token& stop);
   StatusOr<std::string> Compile(const Job& job);
 
@@ -58,6 +63,7 @@ class ModuleCache {
   const size_t max_compilers_;
   const Seconds timeout_;
   std::atomic<int64_t> compiles_ = 0;
+  Brake brake_;
 
   std::mutex mutex_;  // Guards the rest.
   std::condition_variable_any queued_;

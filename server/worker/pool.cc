@@ -36,14 +36,21 @@ Worker::~Worker() {
   if (pid_ != 0) Kill();
 }
 
-StatusOr<worker::Reply> Worker::Call(const worker::Request& request, Seconds deadline,
-                                     int attached) {
+StatusOr<worker::Reply> Worker::Call(const worker::Request& request, Seconds deadline, int attached,
+                                     Brake* brake) {
   if (pid_ == 0) return absl::AbortedError("its process has ended");
   if (!Send(channel_.get(), request, attached).ok()) return DeathOf(Kill());
 
+  const Brake::Hold stoppable = brake != nullptr ? brake->Attach(pid_) : nullptr;
+  const auto running_time = [&]() -> Seconds {
+    return Clock::now().time_since_epoch() - (brake != nullptr ? brake->applied_for() : Seconds());
+  };
   std::array<pollfd, 2> events = {{{channel_.get(), POLLIN, 0}, {stopping_.fd(), POLLIN, 0}}};
-  const auto milliseconds = static_cast<int>(std::clamp(deadline.count() * 1e3, 1.0, 2e9));
-  TEMP_FAILURE_RETRY(poll(events.data(), events.size(), milliseconds));
+  for (const Seconds end = running_time() + deadline; running_time() < end;) {
+    const auto milliseconds =
+        static_cast<int>(std::clamp((end - running_time()).count() * 1e3, 1.0, 2e9));
+    if (poll(events.data(), events.size(), milliseconds) > 0) break;
+  }
   if (events[0].revents == 0 || events[1].revents != 0) {
     Kill();
     if (events[1].revents != 0) return Stopping();
@@ -95,11 +102,11 @@ void WorkerPool::GiveBack(const std::string& role, std::unique_ptr<Worker> worke
 }
 
 StatusOr<worker::Reply> WorkerPool::Call(const std::string& role, const worker::Request& request,
-                                         Seconds deadline, int attached) {
+                                         Seconds deadline, int attached, Brake* brake) {
   StatusOr<worker::Reply> reply;
   for (int attempt = 0; attempt < 2; ++attempt) {
     HONE_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, Take(role));
-    reply = worker->Call(request, deadline, attached);
+    reply = worker->Call(request, deadline, attached, brake);
     // After a fault, a CUDA context is of no more use.
     if (worker->alive() && !absl::IsInternal(reply.status())) GiveBack(role, std::move(worker));
     if (!absl::IsAborted(reply.status())) break;

@@ -9,11 +9,15 @@
 #include "base/event.h"
 #include "base/numbers.h"
 #include "hone/worker/worker.pb.h"
+#include "server/worker/brake.h"
 
 namespace hone {
 
 // The argument that makes the daemon's program a worker. A word for `ps` follows it.
 inline constexpr std::string_view kWorkerFlag = "--worker";
+
+inline constexpr const char* kCompilingRole = "compile";
+inline std::string MeasuringRole(const std::string& device) { return "measure " + device; }
 
 // A worker process, as the daemon sees it. Used by one thread at a time.
 class Worker {
@@ -26,7 +30,9 @@ class Worker {
   //   kAborted           if something outside killed it, which says nothing about the request,
   //   kInternal          if it crashed,
   //   kUnavailable       if the daemon is stopping.
-  StatusOr<worker::Reply> Call(const worker::Request& request, Seconds deadline, int attached = -1);
+  // While `brake` is applied, the process stops and so does its deadline.
+  StatusOr<worker::Reply> Call(const worker::Request& request, Seconds deadline, int attached = -1,
+                               Brake* brake = nullptr);
 
   bool alive() const;
 
@@ -51,7 +57,7 @@ class WorkerPool {
 
   // One call on a borrowed worker, made again if something outside kills it.
   StatusOr<worker::Reply> Call(const std::string& role, const worker::Request& request,
-                               Seconds deadline, int attached = -1);
+                               Seconds deadline, int attached = -1, Brake* brake = nullptr);
 
   // Ends the workers that have been idle this long, which frees their GPU memory.
   void RetireIdle(Seconds age);

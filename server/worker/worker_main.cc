@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <thread>
 
@@ -12,6 +13,7 @@
 #include "kernels/measure/probe.h"
 #include "kernels/measure/testbed.h"
 #include "server/worker/channel.h"
+#include "server/worker/pool.h"
 #include "server/worker/shared_tensors.h"
 
 namespace hone {
@@ -23,7 +25,11 @@ class RequestHandler {
 
   Status Handle(const worker::Request& request, UniqueFd attached, worker::Reply& reply) {
     if (!request.device().empty() && !device_) HONE_RETURN_IF_ERROR(OpenDevice(request.device()));
+    if (device_) device_->set_rules({request.memory_limit_bytes(), request.memory_reserve_bytes()});
     switch (request.action_case()) {
+      case worker::Request::kWake: return Wake();
+      case worker::Request::kWatch: return Watch(reply);
+      case worker::Request::kSurvey: return Survey(request.survey(), reply);
       case worker::Request::kProbe: *reply.mutable_devices() = ProbeDevices(); return OkStatus();
       case worker::Request::kCompile: return CompileModule(request.compile(), reply);
       case worker::Request::kOpen: return Open(request.open());
@@ -42,6 +48,11 @@ class RequestHandler {
     return OkStatus();
   }
 
+  Status Wake() const {
+    if (!on_cpu_) loader_.Wake();
+    return OkStatus();
+  }
+
   StatusOr<Launcher> Load(const worker::Program& program) const {
     return loader_.Load(program.plan(),
                         [&](const std::string& hash) { return program.images().at(hash); });
@@ -51,16 +62,14 @@ class RequestHandler {
     HONE_ASSIGN_OR_RETURN(
         Compiled compiled,
         Compile(request.module(), {request.files().begin(), request.files().end()},
-                request.compute_capability()));
+                request.compute_capability(), request.options()));
     reply.set_image(std::move(compiled.image));
     return OkStatus();
   }
 
   Status Open(const worker::Open& request) {
     Close();
-    if (!instruments_) {
-      HONE_ASSIGN_OR_RETURN(instruments_, device_->NewInstruments(request.instruments_image()));
-    }
+    HONE_ASSIGN_OR_RETURN(instruments_, device_->NewInstruments(request.instruments_image()));
     HONE_ASSIGN_OR_RETURN(const Launcher reference, Load(request.reference()));
     HONE_ASSIGN_OR_RETURN(testbed_,
                           Testbed::Open(*device_, *instruments_, request.problem(), reference,
@@ -78,14 +87,27 @@ class RequestHandler {
   Status Time(const worker::Time& request, worker::Reply& reply) {
     std::vector<const Launcher*> candidates;
     for (const std::string& name : request.names()) candidates.push_back(&verified_.at(name));
-    HONE_ASSIGN_OR_RETURN(const std::vector<double> times, testbed_->Time(candidates));
+    HONE_ASSIGN_OR_RETURN(const std::vector<double> times,
+                          testbed_->Time(candidates, request.warm()));
     reply.mutable_times_us()->Assign(times.begin(), times.end());
+    return OkStatus();
+  }
+
+  Status Watch(worker::Reply& reply) {
+    HONE_ASSIGN_OR_RETURN(const bool contended, instruments_->Contended());
+    reply.set_contended(contended);
+    return OkStatus();
+  }
+
+  Status Survey(const worker::Survey& request, worker::Reply& reply) {
+    HONE_ASSIGN_OR_RETURN(*reply.mutable_ceilings(), instruments_->Survey(request.image()));
     return OkStatus();
   }
 
   void Close() {
     verified_.clear();
     testbed_.reset();
+    instruments_.reset();
   }
 
   Status Run(const worker::Run& request, UniqueFd memory) {
@@ -136,7 +158,11 @@ void ExitWithDaemon() {
 
 }  // namespace
 
-void RunWorker(const Registry& registry) {
+void RunWorker(const Registry& registry, std::string_view role) {
+  if (role == kCompilingRole) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // A compiler that is paused cannot see its channel close.
+    setpriority(PRIO_PROCESS, 0, 10);  // Timing and the application come first.
+  }
   prctl(PR_SET_NAME, "honed-worker");
   const rlimit none{.rlim_cur = 0, .rlim_max = 0};
   setrlimit(RLIMIT_CORE, &none);  // A candidate's crash is an ordinary result.

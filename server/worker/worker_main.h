@@ -6,6 +6,6 @@ namespace hone {
 
 // The body of a worker process: answers requests on kWorkerChannel until the daemon closes it.
 // Compiling, measuring and serving are the same program, in separate processes.
-[[noreturn]] void RunWorker(const Registry& registry);
+[[noreturn]] void RunWorker(const Registry& registry, std::string_view role);
 
 }  // namespace hone

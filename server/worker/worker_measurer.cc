@@ -13,63 +13,80 @@ namespace {
 // Setting up and the reference are Hone's own code, so this is only against waiting for ever.
 constexpr Seconds kSetUpTimeout{3600};
 
-v1::Plan InstrumentsPlan() {
+constexpr Seconds kWatchEvery{0.1};  // A look takes a twentieth of that.
+
+v1::Plan PlanOf(const v1::Module& module) {
   v1::KernelStep kernel;
-  *kernel.mutable_module() = InstrumentsModule();
+  *kernel.mutable_module() = module;
   return KernelPlan(kernel, {});
 }
 
 }  // namespace
 
+worker::Request Machinery::RequestFor(const std::string& device) const {
+  worker::Request request;
+  request.set_device(device);
+  request.set_memory_limit_bytes(devices.memory_limit_bytes());
+  request.set_memory_reserve_bytes(devices.ReserveBytes(device));
+  return request;
+}
+
 WorkerMeasurer::WorkerMeasurer(const Subject& subject, std::string device,
                                const Machinery& machinery)
     : subject_(subject),
+      reference_(subject.MakeReference()),
       target_{subject.code(), subject.environment()},
       device_(std::move(device)),
       machinery_(machinery) {
-  if (subject.environment().kind() != v1::DEVICE_KIND_GPU) return;
-  machinery_.modules.Prepare(InstrumentsPlan(), {InstrumentsCode(), subject.environment()});
-  machinery_.modules.Prepare(subject.MakeReference().plan, target_);
+  if (!on_gpu()) return;
+  machinery_.modules.Prepare({PlanOf(InstrumentsModule()), PlanOf(CeilingsModule())},
+                             {InstrumentsCode(), subject.environment()});
+  machinery_.modules.Prepare({reference_.plan}, target_);
 }
 
 WorkerMeasurer::~WorkerMeasurer() {
-  worker::Request request;
+  worker::Request request = machinery_.RequestFor(device_);
   request.mutable_close();
-  if (worker_ && Call(request, kSetUpTimeout).ok()) {
-    machinery_.workers.GiveBack("measure " + device_, std::move(worker_));
-  }
+  if (worker_ && Call(request, kSetUpTimeout).ok())
+    machinery_.workers.GiveBack(MeasuringRole(device_), std::move(worker_));
 }
 
 void WorkerMeasurer::Prepare(std::span<const v1::Strategy> strategies) {
+  if (!on_gpu()) return;
+  std::vector<v1::Plan> plans;
   for (const v1::Strategy& strategy : strategies) {
-    if (auto plan = subject_.Plan(strategy); plan.ok())
-      machinery_.modules.Prepare(*std::move(plan), target_);
+    if (auto plan = subject_.Plan(strategy); plan.ok()) plans.push_back(*std::move(plan));
   }
+  machinery_.modules.Prepare(std::move(plans), target_);
 }
 
-StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(std::span<const v1::Strategy> strategies,
-                                                         int samples) {
-  std::vector<v1::Trial> trials(strategies.size());
-  std::vector<v1::Trial*> all;
+StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
+  std::vector<v1::Trial> trials(round.strategies.size());
+  Trials all;
   for (size_t i = 0; i < trials.size(); ++i) {
-    *trials[i].mutable_strategy() = strategies[i];
+    *trials[i].mutable_strategy() = round.strategies[i];
     all.push_back(&trials[i]);
   }
-  HONE_ASSIGN_OR_RETURN(const FileLock lock, LockDevice());
-  HONE_RETURN_IF_ERROR(VerifyAndTime(all, samples));
+  // The vendor's kernels load while ours compile.
+  std::ranges::stable_partition(all, [&](const v1::Trial* trial) {
+    v1::Plan plan = subject_.Plan(trial->strategy()).value_or(v1::Plan());
+    return ModulesOf(plan).empty();
+  });
+  HONE_RETURN_IF_ERROR(VerifyAndTime(all, round));
+  if (worker_ && Clock::now() - watched_ > kWatchEvery) HONE_RETURN_IF_ERROR(Watch());
+  if (worker_ && !disturbed_ && !machinery_.devices.CeilingsOf(device_))
+    Survey().IgnoreError();  // A tune can do without.
+  for (v1::Trial& trial : trials) trial.set_disturbed(disturbed_ && !trial.has_failure());
   return trials;
 }
 
-// Keeps two daemons, of any users, from disturbing each other's samples.
-StatusOr<FileLock> WorkerMeasurer::LockDevice() const {
-  while (true) {
-    StatusOr<FileLock> lock = FileLock::Try(fmt::format("/tmp/hone-device-{}.lock", device_), "");
-    if (!absl::IsAlreadyExists(lock.status())) return lock;
-    if (machinery_.stopping.WaitFor(std::chrono::milliseconds(2))) return Stopping();
-  }
+double WorkerMeasurer::LimitUs() const {
+  return hone::LimitUs(subject_.cost(),
+                       machinery_.devices.CeilingsOf(device_).value_or(v1::Ceilings()),
+                       subject_.key().timing_mode());
 }
 
-Status WorkerMeasurer::VerifyAndTime(const std::vector<v1::Trial*>& trials, int samples) {
+Status WorkerMeasurer::VerifyAndTime(const Trials& trials, const Round& round) {
   // A failure can cost the worker, and with it every candidate that it had verified.
   const auto unverified = [&](const v1::Trial* trial) {
     return !trial->has_failure() && !verified_.contains(StrategyText(trial->strategy()));
@@ -80,93 +97,133 @@ Status WorkerMeasurer::VerifyAndTime(const std::vector<v1::Trial*>& trials, int 
     HONE_RETURN_IF_ERROR(Blame(**next, Verify((*next)->strategy())));
   }
 
-  std::vector<v1::Trial*> passed = trials;
+  Trials passed = trials;
   std::erase_if(passed, [](const v1::Trial* trial) { return trial->has_failure(); });
-  const Status timed = Time(passed, samples);
-  if (timed.ok()) return timed;
+  if (passed.empty()) return OkStatus();
+  const Status timed = WithDevice([&] { return Time(passed, round); });
+  if (timed.ok() || timed == Stopping()) return timed;
 
   // Any of a pass may be at fault, so each is then measured alone.
   for (v1::Trial* trial : passed) trial->clear_samples_us();
   if (passed.size() == 1) HONE_RETURN_IF_ERROR(Blame(*passed.front(), timed));
-  for (v1::Trial* trial : passed) HONE_RETURN_IF_ERROR(VerifyAndTime({trial}, samples));
+  for (v1::Trial* trial : passed) HONE_RETURN_IF_ERROR(VerifyAndTime({trial}, round));
   return OkStatus();
 }
 
 Status WorkerMeasurer::Open() {
-  const Reference reference = subject_.MakeReference();
-  worker::Request request;
-  worker::Open& open = *request.mutable_open();
-  *open.mutable_problem() = subject_.problem();
-  open.mutable_checks()->Assign(reference.checks.begin(), reference.checks.end());
-  HONE_ASSIGN_OR_RETURN(*open.mutable_reference(),
-                        machinery_.modules.ProgramOf(reference.plan, target_));
-  if (subject_.environment().kind() == v1::DEVICE_KIND_GPU) {
-    HONE_ASSIGN_OR_RETURN(const worker::Program instruments,
-                          machinery_.modules.ProgramOf(
-                              InstrumentsPlan(), {InstrumentsCode(), subject_.environment()}));
-    open.set_instruments_image(instruments.images().begin()->second);
-  }
+  const auto attempt = [&] {
+    HONE_ASSIGN_OR_RETURN(worker_, machinery_.workers.Take(MeasuringRole(device_)));
+    worker::Request request = machinery_.RequestFor(device_);
+    request.mutable_wake();
+    HONE_RETURN_IF_ERROR(Call(request, kSetUpTimeout).status());
 
-  Status status;
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    HONE_ASSIGN_OR_RETURN(worker_, machinery_.workers.Take("measure " + device_));
-    status = Call(request, kSetUpTimeout).status();
-    if (!absl::IsAborted(status)) break;
-  }
+    worker::Open& open = *request.mutable_open();
+    *open.mutable_problem() = subject_.problem();
+    open.mutable_checks()->Assign(reference_.checks.begin(), reference_.checks.end());
+    HONE_ASSIGN_OR_RETURN(*open.mutable_reference(),
+                          machinery_.modules.ProgramOf(reference_.plan, target_));
+    HONE_ASSIGN_OR_RETURN(*open.mutable_instruments_image(), InstrumentImage(InstrumentsModule()));
+    return WithDevice([&] { return Call(request, kSetUpTimeout).status(); });
+  };
+  Status status = attempt();
+  if (absl::IsAborted(status)) status = attempt();
   if (status.ok() || status == Stopping()) return status;
   worker_.reset();
   return Within("cannot set up the tensors and the reference", status);
 }
 
+Status WorkerMeasurer::Survey() {
+  worker::Request request = machinery_.RequestFor(device_);
+  HONE_ASSIGN_OR_RETURN(*request.mutable_survey()->mutable_image(),
+                        InstrumentImage(CeilingsModule()));
+  return WithDevice([&] {
+    HONE_ASSIGN_OR_RETURN(const worker::Reply reply, Call(request, kSetUpTimeout));
+    machinery_.devices.SetCeilings(device_, reply.ceilings());
+    return OkStatus();
+  });
+}
+
 Status WorkerMeasurer::Verify(const v1::Strategy& strategy) {
-  worker::Request request;
+  worker::Request request = machinery_.RequestFor(device_);
   request.mutable_verify()->set_name(StrategyText(strategy));
   HONE_ASSIGN_OR_RETURN(v1::Plan plan, subject_.Plan(strategy));
   HONE_ASSIGN_OR_RETURN(*request.mutable_verify()->mutable_program(),
                         machinery_.modules.ProgramOf(std::move(plan), target_));
-  const auto runs = static_cast<double>(subject_.MakeReference().checks.size());
-  HONE_RETURN_IF_ERROR(Call(std::move(request), machinery_.trial_timeout * runs).status());
+  HONE_RETURN_IF_ERROR(WithDevice(
+      [&] { return Call(request, machinery_.trial_timeout * reference_.checks.size()).status(); }));
   verified_.insert(StrategyText(strategy));
   return OkStatus();
 }
 
-// Each pass starts one place further on, so that no candidate always follows the same rival.
-Status WorkerMeasurer::Time(const std::vector<v1::Trial*>& trials, int samples) {
-  std::vector<v1::Trial*> order = trials;
-  for (int pass = 0; pass < samples && !order.empty(); ++pass) {
-    worker::Request request;
-    for (const v1::Trial* trial : order)
+// Each pass starts one place further on and the order turns round now and then, so that no
+// candidate always follows the same rival.
+Status WorkerMeasurer::Time(Trials trials, const Round& round) {
+  const bool warm = subject_.key().timing_mode() == v1::TIMING_MODE_WARM;
+  for (int pass = 0; pass < round.samples && !trials.empty(); ++pass) {
+    worker::Request request = machinery_.RequestFor(device_);
+    request.mutable_time()->set_warm(warm);
+    for (const v1::Trial* trial : trials)
       request.mutable_time()->add_names(StrategyText(trial->strategy()));
     HONE_ASSIGN_OR_RETURN(const worker::Reply reply,
-                          Call(std::move(request), machinery_.trial_timeout * order.size()));
-    for (int i = 0; i < reply.times_us_size(); ++i) order[i]->add_samples_us(reply.times_us(i));
-    std::ranges::rotate(order, order.begin() + 1);
+                          Call(request, machinery_.trial_timeout * trials.size() * (warm ? 2 : 1)));
+    for (int i = 0; i < reply.times_us_size(); ++i) trials[i]->add_samples_us(reply.times_us(i));
+    std::ranges::rotate(trials, trials.begin() + 1);
+    if (pass % 2 == 1) std::ranges::reverse(trials.begin() + 1, trials.end());
+    std::erase_if(trials, [&](const v1::Trial* trial) {
+      return std::ranges::min(trial->samples_us()) > round.cutoff_us;
+    });
   }
   return OkStatus();
 }
 
-// Records a failure that is the candidate's. One that is killed from outside gets a second chance.
+Status WorkerMeasurer::Watch() {
+  worker::Request request = machinery_.RequestFor(device_);
+  request.mutable_watch();
+  return WithDevice([&] {
+    const StatusOr<worker::Reply> reply = Call(request, kSetUpTimeout);
+    disturbed_ =
+        (reply.ok() && reply->contended()) || machinery_.devices.monitor().Read(device_).throttled;
+    watched_ = Clock::now();
+    return reply.status() == Stopping() ? reply.status() : OkStatus();
+  });
+}
+
+// Records a failure that is the candidate's. Ctrl-C, the OOM killer and a loaded machine end good
+// candidates too, so one that is killed or runs late gets a second chance.
 Status WorkerMeasurer::Blame(v1::Trial& trial, const Status& status) {
-  if (absl::IsAborted(status)) {
-    if (interrupted_.insert(StrategyText(trial.strategy())).second) return OkStatus();
-    *trial.mutable_failure() = FailureOf(absl::InternalError(status.message()));
-    return OkStatus();
-  }
-  if (!BlamesCandidate(status)) return status;
-  *trial.mutable_failure() = FailureOf(status);
+  const bool doubtful = absl::IsAborted(status) || absl::IsDeadlineExceeded(status);
+  if (doubtful && interrupted_.insert(StrategyText(trial.strategy())).second) return OkStatus();
+  const Status fault = absl::IsAborted(status) ? absl::InternalError(status.message()) : status;
+  if (!BlamesCandidate(fault)) return status;
+  *trial.mutable_failure() = FailureOf(fault);
   return OkStatus();
 }
 
-StatusOr<worker::Reply> WorkerMeasurer::Call(worker::Request request, Seconds deadline) {
-  request.set_device(device_);
+StatusOr<std::string> WorkerMeasurer::InstrumentImage(const v1::Module& module) const {
+  if (!on_gpu()) return "";
+  HONE_ASSIGN_OR_RETURN(
+      const worker::Program program,
+      machinery_.modules.ProgramOf(PlanOf(module), {InstrumentsCode(), subject_.environment()}));
+  return program.images().begin()->second;
+}
+
+StatusOr<worker::Reply> WorkerMeasurer::Call(const worker::Request& request, Seconds deadline) {
   StatusOr<worker::Reply> reply = worker_->Call(request, deadline);
-  const bool harmless = reply.ok() || absl::IsUnimplemented(reply.status()) ||
-                        absl::IsResourceExhausted(reply.status());
-  if (!harmless) {
+  if (!reply.ok() && !absl::IsUnimplemented(reply.status()) &&
+      !absl::IsResourceExhausted(reply.status())) {
     worker_.reset();
     verified_.clear();
   }
   return reply;
+}
+
+Status WorkerMeasurer::WithDevice(const std::function<Status()>& work) {
+  HONE_ASSIGN_OR_RETURN(const Devices::Turn turn, machinery_.devices.TakeTurn(device_));
+  const Brake::Hold compilers = on_gpu() ? nullptr : machinery_.modules.Pause();
+  const Clock::time_point start = Clock::now();
+  const Status status = work();
+  device_time_ += Clock::now() - start;
+  return status;
 }
 
 }  // namespace hone

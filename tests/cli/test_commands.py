@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 
 import pytest
 
@@ -21,9 +22,56 @@ def test_a_second_process_gets_the_tuned_answer_from_the_cache(hone):
 def test_a_terminal_shows_a_progress_bar_and_the_leading_trials(hone):
     ours, theirs = pty.openpty()
     table, _ = hone.start("hone", "tune", PROBLEM, stderr=theirs).communicate()
-    assert b"#] 4/4 screen" in os.read(ours, 4096)
+    assert b"#] 4/4 screen, best " in os.read(ours, 4096)
     assert "samples" in table
     assert "(default)" in table
+
+
+def test_a_workload_shows_its_place_and_the_time_left(hone):
+    (hone.folder / "w.txt").write_text(f"{PROBLEM}\nmatmul m=8 n=8 k=8\n")
+    ours, theirs = pty.openpty()
+    hone.start("hone", "tune", "w.txt", stderr=theirs).communicate()
+    assert re.search(rb"problem 1 of 2; about \d+ s left", os.read(ours, 4096))
+
+
+def test_explain_says_why_each_candidate_lost_and_how_near_the_limit_is(hone):
+    hone("tune matmul m=256 n=256 k=256 --level balanced")
+    explained = hone.json("explain matmul m=256 n=256 k=256")
+    outcomes = [trial["outcome"] for trial in explained["trials"]]
+    assert outcomes[0] == "won"
+    assert "lost in screening" in outcomes
+    assert explained["percent_of_limit"] == pytest.approx(
+        100 * explained["limit_us"] / explained["time_us"], rel=1e-3
+    )
+    assert explained["why_won"]
+    assert explained["why_stopped"]
+    assert "% of the limit" in hone("explain matmul m=256 n=256 k=256")
+    assert hone.json("devices")["ceilings"]["operations_per_second"]["f32"] > 0
+
+
+def test_a_look_up_is_served_from_the_bucket_and_explain_says_so(hone):
+    tuned = hone.json(f"tune {PROBLEM}")
+    near = hone.json("lookup matmul m=30 n=48 k=64")
+    assert (near["source"], near["measured_on"]) == ("bucket", tuned["problem"])
+    assert f"gets the verdict of {PROBLEM}" in hone("explain matmul m=30 n=48 k=64", status=3)
+    assert "the nearest is" in hone("explain matmul m=300 n=48 k=64", status=3)
+    assert "timing mode: cold, now warm" in hone(f"explain {PROBLEM} --warm", status=3)
+    hone("lookup matmul m=30 n=48 k=64 --level full", status=3)
+
+
+@pytest.mark.parametrize("search", ["guided", "random", "exhaustive"])
+def test_a_budget_of_evaluations_limits_any_search(hone, search):
+    assert hone.json(f"tune {PROBLEM} --level full --search {search} --evaluations 3")["incomplete"]
+    assert len(hone.json(f"explain {PROBLEM}")["trials"]) == 3
+
+
+def test_a_hundred_problems_are_not_measured_again_after_a_restart(hone):
+    (hone.folder / "w.txt").write_text("".join(f"matmul m={m} n=8 k=8\n" for m in range(1, 101)))
+    hone("tune w.txt")
+    hone.stop()
+    assert hone("tune w.txt").count("(cache)") == 100
+    stats = hone.json("stats")
+    assert (stats["trials"], stats["compiles"]) == (0, 0)
 
 
 def test_types_have_separate_verdicts(hone):

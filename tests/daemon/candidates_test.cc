@@ -85,6 +85,17 @@ TEST_CASE("A kernel that does not compile in time or at all fails alone", "[gpu]
   CHECK(daemon.Outcome(problem, "huge", kind) == Containing{"timeout: compiling"});
 }
 
+TEST_CASE("A candidate that is killed or late once is tried again before it is blamed") {
+  const Daemon daemon({"tuning.trial_timeout=1s"});
+  const std::string name = GENERATE("fragile", "tardy");
+  const std::filesystem::path marker = daemon.folder() / "marker";
+  CHECK(
+      Value(daemon.Tune(fmt::format("twice n=8 candidates=slow,{} file={}", name, marker.string())))
+          .strategy()
+          .name() == name);
+  CHECK(std::filesystem::exists(marker));
+}
+
 TEST_CASE("A default that fails leaves the best of the rest") {
   const Daemon daemon;
   const v1::Answer answer = Value(daemon.Tune("twice n=64 candidates=crash,slow,quick"));

@@ -1,15 +1,24 @@
 // The daemon with one more family, whose candidates misbehave on request:
 //
-//   twice n=64 candidates=slow,crash,quick [gate=PATH]
+//   twice n=64 candidates=slow,crash,quick [many=500] [file=PATH]
 //
-// The first candidate is the default. "gated" waits for the lock at PATH, "racy" is quick and says
-// that it is not deterministic, "greedy" wants more memory than there is, and the others are named
-// in twice.h and twice.cu.
+// The first candidate is the default. Besides those in twice.h and twice.cu there are
+//   slow, quick, hang   right, after 2 ms, 100 us and 8 s; "t150", "t150b" and so on take 150 us
+//   racy, roomy         quick, but not deterministic, or with a workspace
+//   greedy              wants more memory than there is
+//   gated, solo         wait for the lock at PATH; crash if somebody else has it
+//   fragile, tardy      are killed, or hang, the first time that they run: until PATH exists
+// and with `many`, that many more that take about 20 ms.
+//
+// A file named "card" in the daemon's folder says what the monitor sees of the CPU, and one named
+// "checksum" changes the family's.
 #include <absl/strings/str_split.h>
 
-#include <thread>
+#include <csignal>
+#include <numeric>
 
 #include "base/file_lock.h"
+#include "base/files.h"
 #include "base/numbers.h"
 #include "embedded/faulty.h"
 #include "kernels/families/builtin.h"
@@ -24,22 +33,34 @@ namespace hone::test {
 namespace {
 
 Conduct ConductOf(const std::string& name) {
-  const std::map<std::string, Conduct> conducts = {{"slow", Conduct::kSlow},
-                                                   {"crash", Conduct::kCrash},
-                                                   {"hang", Conduct::kHang},
+  const std::map<std::string, Conduct> conducts = {{"crash", Conduct::kCrash},
                                                    {"half_work", Conduct::kHalfWork},
                                                    {"half_output", Conduct::kHalfOutput},
                                                    {"overrun", Conduct::kOverrun},
                                                    {"change_input", Conduct::kChangeInput}};
-  return conducts.contains(name) ? conducts.at(name) : Conduct::kQuick;
+  return conducts.contains(name) ? conducts.at(name) : Conduct::kRight;
+}
+
+// The wrong candidates take no time, so they would win.
+i64 MicrosecondsOf(const v1::Strategy& strategy) {
+  const std::string& name = strategy.name();
+  const std::map<std::string, i64> times = {
+      {"slow", 2000}, {"hang", 8'000'000}, {"many", 20'000 + 10 * ParameterOf(strategy, "i")}};
+  if (times.contains(name)) return times.at(name);
+  if (name[0] == 't' && std::isdigit(name[1]) != 0) return std::stoll(name.substr(1));
+  return ConductOf(name) == Conduct::kRight ? 100 : 0;
+}
+
+void Spin(i64 microseconds) {
+  for (const auto end = Clock::now() + std::chrono::microseconds(microseconds);
+       Clock::now() < end;) {
+  }
 }
 
 void RunCandidate(std::span<void* const> arguments) {
+  Spin(ValueOf<i64>(arguments[5]));
   Twice(ValueOf<Conduct>(arguments[0]), ValueOf<float*>(arguments[1]),
-        ValueOf<float*>(arguments[2]), ValueOf<i64>(arguments[3]), ValueOf<float*>(arguments[4]),
-        [](int microseconds) {
-          std::this_thread::sleep_for(std::chrono::microseconds(microseconds));
-        });
+        ValueOf<float*>(arguments[2]), ValueOf<i64>(arguments[3]), ValueOf<float*>(arguments[4]));
 }
 
 void RunReference(std::span<void* const> arguments) {
@@ -47,9 +68,46 @@ void RunReference(std::span<void* const> arguments) {
     ValueOf<double*>(arguments[1])[i] = 2.0 * ValueOf<float*>(arguments[0])[i];
 }
 
-void WaitAtGate(std::span<void* const> arguments) {
-  FileLock::Wait(static_cast<const char*>(arguments[0])).IgnoreError();
+void UseFile(std::span<void* const> arguments) {
+  const std::string name = static_cast<const char*>(arguments[0]);
+  const std::filesystem::path path = static_cast<const char*>(arguments[1]);
+  if (name == "gated") {
+    FileLock::Wait(path).IgnoreError();
+  } else if (name == "solo") {
+    const FileLock alone = FileLock::Try(path, "").value();
+    Spin(500);
+  } else if (!std::filesystem::exists(path) && WriteFile(path, {""}).ok()) {
+    if (name == "fragile") raise(SIGKILL);
+    Spin(8'000'000);
+  }
 }
+
+v1::Argument TextArgument(const std::string& text) {
+  v1::Argument argument;
+  argument.set_scalar(text + '\0');
+  return argument;
+}
+
+std::filesystem::path Beside(const char* name) {
+  const char* const folder = std::getenv("FAULTY_FOLDER");
+  return std::filesystem::path(folder == nullptr ? "." : folder) / name;
+}
+
+class CardInFile final : public Monitor {
+ public:
+  DeviceState Read(const std::string& device) const override {
+    const StatusOr<std::string> words = ReadFile(Beside("card"));
+    if (device != "cpu" || !words.ok()) return real_->Read(device);
+    const auto says = [&](const char* word) { return words->find(word) != std::string::npos; };
+    return {.busy = says("busy"),
+            .throttled = says("throttled"),
+            .exclusive = says("exclusive"),
+            .free_bytes = says("full") ? 0 : INT64_MAX};
+  }
+
+ private:
+  std::unique_ptr<Monitor> real_ = NewNvmlMonitor();
+};
 
 v1::Plan PlanOn(const v1::Environment& environment, const std::string& function,
                 std::initializer_list<v1::Argument> arguments) {
@@ -75,13 +133,14 @@ class Faulty final : public Family {
     return description;
   }
 
-  std::vector<v1::Strategy> Space(const v1::Problem& problem,
-                                  const v1::Environment&) const override {
-    std::vector<v1::Strategy> space;
+  void Fill(const v1::Problem& problem, const v1::Environment&, Space& space) const override {
     for (const auto name : absl::StrSplit(problem.attributes().at("candidates"), ',')) {
-      space.push_back(MakeStrategy(v1::STRATEGY_KIND_CUSTOM, std::string(name)));
+      space.Add(Guess{MakeStrategy(v1::STRATEGY_KIND_CUSTOM, std::string(name))});
     }
-    return space;
+    if (!problem.attributes().contains("many")) return;
+    std::vector<int64_t> values(std::stoul(problem.attributes().at("many")));
+    std::iota(values.begin(), values.end(), 0);
+    space.Add(Grid{MakeStrategy(v1::STRATEGY_KIND_CUSTOM, "many"), {{"i", values}}});
   }
 
   StatusOr<v1::Plan> Plan(const v1::Problem& problem, const v1::Environment& environment,
@@ -90,15 +149,16 @@ class Faulty final : public Family {
     v1::Plan plan =
         PlanOn(environment, "candidate",
                {ScalarArgument(ConductOf(name)), SlotArgument(0), SlotArgument(1),
-                ScalarArgument(problem.inputs(0).shape(0)), ScalarArgument(uintptr_t{0})});
+                ScalarArgument(problem.inputs(0).shape(0)), ScalarArgument(uintptr_t{0}),
+                ScalarArgument(MicrosecondsOf(strategy))});
     plan.set_nondeterministic(name == "racy");
     if (name == "greedy") plan.set_workspace_bytes(int64_t{1} << 50);
     if (name == "broken") (*ModulesOf(plan).at(0)->mutable_constants())["BROKEN"] = "1";
     if (name == "huge") (*ModulesOf(plan).at(0)->mutable_constants())["HUGE"] = "1";
-    if (name == "gated") {
-      v1::Argument path;
-      path.set_scalar(problem.attributes().at("gate") + '\0');
-      plan.MergeFrom(HostPlan("gate", {path}));
+    if (name == "roomy") plan.set_workspace_bytes(8 << 20);
+    if (name == "gated" || name == "solo" || name == "fragile" || name == "tardy") {
+      plan.MergeFrom(
+          HostPlan("file", {TextArgument(name), TextArgument(problem.attributes().at("file"))}));
     }
     return plan;
   }
@@ -114,10 +174,10 @@ class Faulty final : public Family {
  private:
   FamilyCode code_{
       .operation = "twice",
-      .checksum = embedded::kChecksum,
+      .checksum = ReadFile(Beside("checksum")).value_or(embedded::kChecksum),
       .sources = embedded::Sources(),
       .host_functions = {
-          {"candidate", RunCandidate}, {"reference", RunReference}, {"gate", WaitAtGate}}};
+          {"candidate", RunCandidate}, {"reference", RunReference}, {"file", UseFile}}};
 };
 
 }  // namespace
@@ -126,5 +186,5 @@ class Faulty final : public Family {
 int main(int argc, char** argv) {
   hone::Registry registry = hone::BuiltinFamilies();
   registry.Add(std::make_unique<hone::test::Faulty>());
-  return hone::DaemonMain(argc, argv, registry);
+  return hone::DaemonMain(argc, argv, registry, hone::test::CardInFile());
 }

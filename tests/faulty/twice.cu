@@ -25,11 +25,11 @@ inline u64 Nanoseconds() {
   return now;
 }
 
-extern "C" __global__ void candidate(Conduct conduct, float* x, float* y, i64 n, float* null) {
-  Twice(conduct, x, y, n, null, [](u64 microseconds) {
-    for (const u64 end = Nanoseconds() + 1000 * microseconds; Nanoseconds() < end;) {
-    }
-  });
+extern "C" __global__ void candidate(Conduct conduct, float* x, float* y, i64 n, float* null,
+                                     i64 microseconds) {
+  for (const u64 end = Nanoseconds() + 1000 * microseconds; Nanoseconds() < end;) {
+  }
+  Twice(conduct, x, y, n, null);
 }
 
 extern "C" __global__ void reference(const float* x, double* y, i64 n) {

@@ -5,15 +5,10 @@
 
 namespace hone::test {
 
-enum class Conduct { kQuick, kSlow, kCrash, kHang, kHalfWork, kHalfOutput, kOverrun, kChangeInput };
+enum class Conduct { kRight, kCrash, kHalfWork, kHalfOutput, kOverrun, kChangeInput };
 
-// `Wait(microseconds)` passes the time. The wrong candidates take none, so they would win.
-template <typename Wait>
-void Twice(Conduct conduct, float* x, float* y, i64 n, volatile float* null, const Wait& wait) {
+inline void Twice(Conduct conduct, float* x, float* y, i64 n, volatile float* null) {
   if (conduct == Conduct::kCrash) *null = 1;
-  if (conduct == Conduct::kHang) wait(8'000'000);
-  if (conduct == Conduct::kSlow) wait(2000);
-  if (conduct == Conduct::kQuick) wait(100);
   for (i64 i = 0; i < (conduct == Conduct::kHalfOutput ? n / 2 : n); ++i) {
     y[i] = conduct == Conduct::kHalfWork ? x[i] : x[i] + x[i];
   }

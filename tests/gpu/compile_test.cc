@@ -21,7 +21,7 @@ TEST_CASE("A sample of matmul's kernels compiles without spills or serialised wg
   const Subject subject =
       Value(OnHopper(GENERATE("matmul m=4096 n=4096 k=4096 dtype=bf16 layout=nt",
                               "matmul m=512 n=512 k=64 dtype=f16 layout=tn")));
-  const std::vector<v1::Strategy> space = subject.Space();
+  const std::vector<v1::Strategy> space = StrategiesOf(subject);
   for (size_t i = 1; i < space.size(); i += space.size() / 6)
     CheckCompiles(Value(subject.Plan(space[i])), subject.code(), 90);
 }
@@ -29,9 +29,10 @@ TEST_CASE("A sample of matmul's kernels compiles without spills or serialised wg
 TEST_CASE("The portable kernels compile for older and newer GPUs") {
   const int compute_capability = GENERATE(75, 90, 120);
   const Subject subject = Value(OnHopper("matmul m=7 n=7 k=7 dtype=f16"));
-  CheckCompiles(Value(subject.Plan(subject.Space().at(1))), subject.code(), compute_capability);
+  CheckCompiles(Value(subject.Plan(subject.MakeSpace()[1])), subject.code(), compute_capability);
   CheckCompiles(subject.MakeReference().plan, subject.code(), compute_capability);
-  REQUIRE_OK(Compile(InstrumentsModule(), InstrumentsCode().sources, compute_capability));
+  for (const v1::Module& module : {InstrumentsModule(), CeilingsModule()})
+    REQUIRE_OK(Compile(module, InstrumentsCode().sources, compute_capability));
 }
 
 TEST_CASE("A compile error names its file and line") {

@@ -10,6 +10,7 @@
 #include "kernels/measure/testbed.h"
 #include "storage/database.h"
 #include "tests/support/gpu.h"
+#include "tests/support/hopper.h"
 #include "tests/support/matmul.h"
 #include "tuning/plan.h"
 #include "tuning/text.h"
@@ -26,7 +27,7 @@ class Bench {
     const Subject subject = Value(registry_.Find(problem, gpu_.environment()));
     std::set<std::string> kinds;
     std::map<std::string, std::future<Program>> programs;
-    for (const v1::Strategy& strategy : subject.Space()) {
+    for (const v1::Strategy& strategy : StrategiesOf(subject)) {
       if (!kinds.insert(KindOf(strategy)).second) continue;
       programs[StrategyText(strategy)] = std::async(
           [&, strategy] { return Build(subject.Plan(strategy).value(), subject.code()); });

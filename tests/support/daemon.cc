@@ -40,6 +40,7 @@ void Daemon::Start() {
                   .descriptors = {-1, log.get(), log.get()}};
   std::erase_if(command.variables,
                 [](const auto& variable) { return variable.first.starts_with("HONE_"); });
+  command.variables["FAULTY_FOLDER"] = folder_.path();
   for (const std::string& setting : settings_)
     command.arguments.insert(command.arguments.end(), {"--set", setting});
   pid_ = Value(Spawn(command));
@@ -59,21 +60,47 @@ void Daemon::Restart() {
   Start();
 }
 
+void Daemon::Restart(std::vector<std::string> settings) {
+  settings_ = std::move(settings);
+  Restart();
+}
+
+void Daemon::SetCard(const std::string& words) const {
+  REQUIRE_OK(WriteFile(folder_ / "card", {words}));
+}
+
 std::string Daemon::Log() const { return Value(ReadFile(folder_ / "log")); }
 
 StatusOr<v1::Answer> Daemon::Tune(const std::string& problem, v1::DeviceKind kind) const {
-  v1::TuneRequest request;
-  *request.mutable_query() = QueryOf(problem, kind);
-  return connection_.Tune(request);
+  return connection_.Tune(RequestOf(problem, kind));
+}
+
+StatusOr<v1::Answer> Daemon::Resolve(const std::string& problem, v1::OnMiss on_miss,
+                                     const std::string& job) const {
+  v1::ResolveRequest request;
+  *request.mutable_query() = QueryOf(problem);
+  request.mutable_query()->set_job(job);
+  request.set_on_miss(on_miss);
+  return connection_.Resolve(request);
+}
+
+v1::ExplainResponse Daemon::Explain(const std::string& problem, v1::DeviceKind kind) const {
+  return Value(connection_.Explain(QueryOf(problem, kind)));
 }
 
 std::string Daemon::Outcome(const std::string& problem, const std::string& strategy,
                             v1::DeviceKind kind) const {
-  const v1::ExplainResponse explained = Value(connection_.Explain(QueryOf(problem, kind)));
+  const v1::ExplainResponse explained = Explain(problem, kind);
   for (const v1::Trial& trial : explained.trials()) {
     if (trial.strategy().name() == strategy) return OutcomeText(trial);
   }
   return "not tried";
+}
+
+v1::TuneRequest RequestOf(const std::string& problem, v1::DeviceKind kind) {
+  v1::TuneRequest request;
+  *request.mutable_query() = QueryOf(problem, kind);
+  return request;
 }
 
 v1::Query QueryOf(const std::string& problem, v1::DeviceKind kind) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "base/file_lock.h"
 #include "client/cpp/client.h"
 #include "tests/support/scratch.h"
 
@@ -19,6 +20,10 @@ class Daemon {
   void Start();
   int Stop(int signal = SIGTERM);  // Returns waitpid's status.
   void Restart();
+  void Restart(std::vector<std::string> settings);
+
+  // What the daemon's monitor sees of the CPU: any of "busy", "throttled", "exclusive" and "full".
+  void SetCard(const std::string& words) const;
 
   const Config& config() const { return config_; }
   const Scratch& folder() const { return folder_; }
@@ -28,6 +33,10 @@ class Daemon {
   // A problem is written as in a workload file.
   StatusOr<v1::Answer> Tune(const std::string& problem,
                             v1::DeviceKind kind = v1::DEVICE_KIND_CPU) const;
+  StatusOr<v1::Answer> Resolve(const std::string& problem, v1::OnMiss on_miss,
+                               const std::string& job = "") const;
+  v1::ExplainResponse Explain(const std::string& problem,
+                              v1::DeviceKind kind = v1::DEVICE_KIND_CPU) const;
   v1::GetStatsResponse Stats() const { return Value(connection_.GetStats()); }
 
   // What became of the problem's strategy of this name, as OutcomeText gives it.
@@ -42,6 +51,23 @@ class Daemon {
   pid_t pid_ = 0;
 };
 
+// A problem whose tune cannot end until the gate is opened.
+class Gate {
+ public:
+  explicit Gate(const Daemon& daemon, const std::string& name = "gate")
+      : path_(daemon.folder() / name), lock_(Value(FileLock::Try(path_, ""))) {}
+
+  std::string problem() const {
+    return fmt::format("twice n=8 candidates=slow,gated file={}", path_.string());
+  }
+  void Open() { lock_.reset(); }
+
+ private:
+  std::filesystem::path path_;
+  std::optional<FileLock> lock_;
+};
+
+v1::TuneRequest RequestOf(const std::string& problem, v1::DeviceKind kind = v1::DEVICE_KIND_CPU);
 v1::Query QueryOf(const std::string& problem, v1::DeviceKind kind = v1::DEVICE_KIND_CPU);
 
 // A program that was built beside the running one.

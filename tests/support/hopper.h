@@ -21,4 +21,11 @@ inline StatusOr<Subject> OnHopper(const std::string& problem) {
   return OnHopper(Value(ParseProblem(problem)));
 }
 
+inline std::vector<v1::Strategy> StrategiesOf(const Subject& subject) {
+  const Space space = subject.MakeSpace();
+  std::vector<v1::Strategy> strategies(space.size());
+  for (size_t i = 0; i < space.size(); ++i) strategies[i] = space[i];
+  return strategies;
+}
+
 }  // namespace hone::test

@@ -44,6 +44,19 @@ TEST_CASE("Each cache location leads to its own store and socket") {
   CHECK(Value(AddressOf(at("local"))) == Value(AddressOf(at("../.hone/hone.db"))));
 }
 
+TEST_CASE("A job's name comes from the launcher unless it is set") {
+  const Scratch project;
+  Variables variables;
+  CHECK(Value(Load(project, "", variables)).job.empty());
+  variables = {{"SLURM_JOB_ID", "7"}, {"SLURM_STEP_ID", "0"}};
+  CHECK(Value(Load(project, "", variables)).job == "slurm 7.0");
+  variables.insert(
+      {{"TORCHELASTIC_RUN_ID", "none"}, {"MASTER_ADDR", "node"}, {"MASTER_PORT", "29500"}});
+  CHECK(Value(Load(project, "", variables)).job == "torchrun none node:29500");
+  variables["HONE_JOB"] = "mine";
+  CHECK(Value(Load(project, "", variables)).job == "mine");
+}
+
 TEST_CASE("An unknown or invalid setting is named with its source") {
   const Scratch project;
   CHECK_ERROR(Load(project, "[tuning]\nlevle = 'full'"), kInvalidArgument,

@@ -1,9 +1,11 @@
 // Tensors, keys, and what the matmul family makes of a request.
 #include <set>
 
+#include "client/cpp/call.h"
+#include "server/devices/select.h"
 #include "server/resolve/answer.h"
-#include "server/resolve/devices.h"
 #include "tests/support/hopper.h"
+#include "tuning/anchor.h"
 #include "tuning/plan.h"
 #include "tuning/tensor.h"
 #include "tuning/text.h"
@@ -43,8 +45,20 @@ TEST_CASE("Anything that can change the winner changes the key") {
   const v1::Key key = Value(OnHopper("matmul m=8 n=8 k=8")).key();
   v1::Environment upgraded = key.environment();
   (*upgraded.mutable_versions())["driver"] = "99.0";
-  CHECK(keys.insert(MakeKey(key.problem(), upgraded, key.candidates()).id()).second);
-  CHECK(keys.insert(MakeKey(key.problem(), key.environment(), "other code").id()).second);
+  v1::Environment replaced = key.environment();
+  replaced.set_model("H200");
+  const auto check = [&](const v1::Key& changed, const char* change) {
+    CHECK(keys.insert(changed.id()).second);
+    CHECK(Changes(key, changed) == Containing{change});
+  };
+  check(MakeKey(key.problem(), upgraded, key.candidates(), key.timing_mode()),
+        "driver: none, now 99.0");
+  check(MakeKey(key.problem(), replaced, key.candidates(), key.timing_mode()),
+        "device: none, now H200");
+  check(MakeKey(key.problem(), key.environment(), "other", key.timing_mode()),
+        "candidates' checksum: ");
+  check(MakeKey(key.problem(), key.environment(), key.candidates(), v1::TIMING_MODE_WARM),
+        "timing mode: cold, now warm");
 }
 
 TEST_CASE("A bad problem is refused with its cause") {
@@ -67,13 +81,13 @@ TEST_CASE("A bad problem is refused with its cause") {
 
 TEST_CASE("The default on a GPU is the library's first choice and our kernel comes next") {
   const std::vector<v1::Strategy> space =
-      Value(OnHopper("matmul m=4096 n=4096 k=4096 dtype=bf16 layout=nt")).Space();
+      StrategiesOf(Value(OnHopper("matmul m=4096 n=4096 k=4096 dtype=bf16 layout=nt")));
   CHECK(StrategyText(space.at(0)) == "cublaslt suggestion=0");
   CHECK(space.at(1).name() == "hopper");
 }
 
 TEST_CASE("The Hopper kernel refuses rows that are not aligned and says why") {
-  const v1::Strategy strategy = Value(OnHopper("matmul m=64 n=64 k=64 dtype=bf16")).Space().at(1);
+  const v1::Strategy strategy = Value(OnHopper("matmul m=64 n=64 k=64 dtype=bf16")).MakeSpace()[1];
   CHECK_ERROR(Value(OnHopper("matmul m=64 n=64 k=63 dtype=bf16")).Plan(strategy), kUnimplemented,
               "aligned to 16 bytes");
 }
@@ -84,7 +98,8 @@ TEST_CASE("A caller gets the best strategy that it can launch") {
     return MakeStrategy(v1::STRATEGY_KIND_GPU, "cublaslt", {{"suggestion", suggestion}});
   };
   v1::Verdict verdict;
-  for (const v1::Strategy& strategy : {library(3), library(0), subject.Space().at(1)})
+  subject.Stamp(verdict);
+  for (const v1::Strategy& strategy : {library(3), library(0), subject.MakeSpace()[1]})
     *verdict.add_ranking()->mutable_strategy() = strategy;
   const auto pick = [&](const v1::Constraints& constraints) {
     return StrategyText(Value(AnswerFromVerdict(subject, verdict, constraints)).strategy());
@@ -100,6 +115,58 @@ TEST_CASE("A caller gets the best strategy that it can launch") {
   CHECK(pick(constraints) == "cublaslt suggestion=3");
   constraints.set_max_workspace_bytes(0);
   CHECK(pick(constraints) == Containing{"hopper"});
+
+  // For other sizes the library's fourth suggestion is another algorithm, or none.
+  CHECK(StrategyText(Value(AnswerFromVerdict(Value(OnHopper("matmul m=48 n=64 k=64 dtype=bf16")),
+                                             verdict, {}))
+                         .strategy()) == "cublaslt suggestion=0");
+}
+
+TEST_CASE("A size anchors to the next power of the level's base") {
+  const auto anchors = [](v1::Level level) {
+    std::set<int64_t> all;
+    for (int64_t size = 0; size <= 40; ++size) all.insert(Anchor(size, level));
+    return std::vector(all.begin(), all.end());
+  };
+  CHECK(anchors(v1::LEVEL_MINIMAL) == std::vector<int64_t>{0, 1, 3, 7, 16, 40});
+  CHECK(anchors(v1::LEVEL_BALANCED) == std::vector<int64_t>{0, 1, 2, 4, 8, 16, 32, 64});
+  CHECK(anchors(v1::LEVEL_EXTENSIVE) ==
+        std::vector<int64_t>{0, 1, 2, 3, 4, 6, 8, 12, 18, 26, 39, 58});
+  CHECK(anchors(v1::LEVEL_FULL).size() == 41);
+  for (int bit = 1; bit < 62; ++bit) {
+    CHECK(Anchor(int64_t{1} << bit) == int64_t{1} << bit);
+    CHECK(Anchor((int64_t{1} << bit) + 1) == int64_t{2} << bit);
+  }
+  CHECK(Anchor(406561177535215237, v1::LEVEL_EXTENSIVE) ==
+        406561177535215238);  // 1.5^100, rounded up.
+  CHECK(Anchor(INT64_MAX, v1::LEVEL_MINIMAL) == INT64_MAX);
+}
+
+TEST_CASE("The limit is a launch and the longer of arithmetic and traffic") {
+  v1::Ceilings ceilings;
+  (*ceilings.mutable_operations_per_second())["bf16"] = 1e15;
+  ceilings.set_bytes_per_second(1e12);
+  ceilings.set_launch_us(2);
+  ceilings.set_cache_bytes(4'000'000);
+  const auto limit = [&](const char* problem, v1::TimingMode mode) {
+    return std::round(LimitUs(Value(OnHopper(problem)).cost(), ceilings, mode));
+  };
+  CHECK(limit("matmul m=10000 n=10000 k=10000 dtype=bf16", v1::TIMING_MODE_COLD) == 2002);
+  CHECK(limit("matmul m=1 n=5000 k=1000 dtype=bf16", v1::TIMING_MODE_COLD) == 12);
+  CHECK(limit("matmul m=1 n=5000 k=1000 dtype=bf16", v1::TIMING_MODE_WARM) == 8);
+}
+
+TEST_CASE("A call holds a problem whole or says that it cannot") {
+  v1::Problem problem = Product(F32({2, 3}, {7, 1}), F32({}));
+  problem.mutable_inputs(0)->set_alignment(16);
+  *problem.add_outputs() = F32({5});
+  problem.mutable_attributes()->insert({{"metric", "euclidean"}, {"k", ""}});
+  problem.mutable_numerics()->set_deterministic(true);
+  CHECK(Value(Call(problem).ToProblem()).DebugString() == problem.DebugString());
+  CHECK(Call("a").Input(v1::DTYPE_F32, {1, 2}).bytes() !=
+        Call("a").Input(v1::DTYPE_F32, {1}, {2}).bytes());
+  CHECK_ERROR(Call("a").Attribute("text", std::string(5000, 'x')).ToProblem(), kInvalidArgument,
+              "more than 2048 bytes");
 }
 
 TEST_CASE("A UUID finds its card whatever the ordinal") {

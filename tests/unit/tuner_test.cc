@@ -1,5 +1,6 @@
 #include "tuning/tuner.h"
 
+#include <numeric>
 #include <random>
 
 #include "tests/support/check.h"
@@ -9,44 +10,57 @@
 namespace hone::test {
 namespace {
 
-// Strategy i takes times_us[i], give or take `noise`; a time of zero is a crash.
-class Model final : public Measurer {
- public:
-  explicit Model(std::vector<double> times_us, double noise = 0, unsigned seed = 1)
-      : times_us_(std::move(times_us)), noise_(-noise, noise), random_(seed) {}
+v1::Strategy Numbered(int64_t i) { return MakeStrategy(v1::STRATEGY_KIND_CUSTOM, "s", {{"i", i}}); }
 
-  std::vector<v1::Strategy> Space() const {
-    std::vector<v1::Strategy> space(times_us_.size());
-    for (int i = 0; i < std::ssize(space); ++i)
-      space[i] = MakeStrategy(v1::STRATEGY_KIND_CUSTOM, "s", {{"i", i}});
-    return space;
-  }
+// A device on which a strategy takes `time_us(strategy)`, give or take `noise`. Zero is a crash.
+struct Model final : Measurer {
+  explicit Model(const std::vector<double>& times_us, double noise = 0, unsigned seed = 1)
+      : count(std::ssize(times_us)),
+        time_us([=](const v1::Strategy& strategy) { return times_us[ParameterOf(strategy, "i")]; }),
+        noise(noise),
+        random(seed) {}
 
   void Prepare(std::span<const v1::Strategy>) override {}
+  double LimitUs() const override { return limit_us; }
 
-  StatusOr<std::vector<v1::Trial>> Measure(std::span<const v1::Strategy> strategies,
-                                           int samples) override {
+  StatusOr<std::vector<v1::Trial>> Measure(const Round& round) override {
     std::vector<v1::Trial> trials;
-    for (const v1::Strategy& strategy : strategies) {
+    for (const v1::Strategy& strategy : round.strategies) {
       v1::Trial& trial = trials.emplace_back();
       *trial.mutable_strategy() = strategy;
-      const double time_us = times_us_[ParameterOf(strategy, "i")];
-      if (time_us == 0) *trial.mutable_failure() = FailureOf(absl::InternalError("it fell over"));
-      for (int i = 0; i < samples && time_us > 0; ++i)
-        trial.add_samples_us(time_us * (1 + noise_(random_)));
+      if (round.stage == v1::STAGE_SCREEN) screened.push_back(ParameterOf(strategy, "i"));
+      for (int i = 0; i < round.samples; ++i)
+        trial.add_samples_us(time_us(strategy) * (1 + noise * std::normal_distribution()(random)));
+      if (trial.samples_us(0) > 0) continue;
+      trial.clear_samples_us();
+      *trial.mutable_failure() = FailureOf(absl::InternalError("it fell over"));
     }
     return trials;
   }
 
-  StatusOr<v1::Verdict> Tune(v1::Level level = v1::LEVEL_FULL) {
-    Tuner tuner(Space(), level);
-    return RunTune(tuner, *this, [](const v1::Progress&) {});
+  Space MakeSpace() const {
+    Space space(
+        [this](const v1::Strategy& strategy) { return drawbacks(ParameterOf(strategy, "i")); });
+    for (int i = 0; i < count; ++i) space.Add(Guess{Numbered(i)});
+    return space;
   }
 
- private:
-  std::vector<double> times_us_;
-  std::uniform_real_distribution<double> noise_;
-  std::mt19937 random_;
+  StatusOr<v1::Verdict> Run(Tuner& tuner) {
+    return RunTune(tuner, *this, [](const v1::Progress&) { return OkStatus(); });
+  }
+
+  StatusOr<v1::Verdict> Tune(const TuneOptions& options = {.level = v1::LEVEL_FULL}) {
+    Tuner tuner(MakeSpace(), options);
+    return Run(tuner);
+  }
+
+  int64_t count;
+  std::function<double(const v1::Strategy&)> time_us;
+  double noise;
+  std::mt19937 random;
+  double limit_us = 0;
+  std::function<Drawbacks(int64_t)> drawbacks = [](int64_t) { return Drawbacks(); };
+  std::vector<int64_t> screened;
 };
 
 int64_t Winner(const StatusOr<v1::Verdict>& verdict) {
@@ -59,40 +73,118 @@ TEST_CASE("The fastest strategy wins and the default's time is kept") {
   CHECK(verdict.default_time_us() == 100);
   CHECK(verdict.ranking_size() == 4);
   CHECK(verdict.trials() == 5);
+  CHECK(verdict.why_won() == Containing{"beat the default head to head"});
+}
+
+TEST_CASE("Racing finds a lead that is far smaller than the noise") {
+  int found = 0;
+  for (unsigned seed = 0; seed < 50; ++seed)
+    found += Winner(Model({110, 101, 101, 100, 101}, 0.02, seed).Tune()) == 3 ? 1 : 0;
+  CHECK(found >= 48);
 }
 
 TEST_CASE("Noise seldom unseats a default that is as good as twenty rivals") {
   int unseated = 0;
   for (unsigned seed = 0; seed < 100; ++seed)
-    unseated += Winner(Model(std::vector(21, 100.0), 0.1, seed).Tune()) != 0 ? 1 : 0;
-  CHECK(unseated <= 10);
+    unseated += Winner(Model(std::vector(21, 100.0), 0.1, seed).Tune({})) != 0 ? 1 : 0;
+  CHECK(unseated <= 5);
+}
+
+TEST_CASE("A stored winner outlasts two hundred retunes against its equal") {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    const v1::Verdict verdict =
+        Value(Model({120, 100, 100}, 0.03, seed).Tune({.stored_winner = Numbered(2)}));
+    REQUIRE(Winner(verdict) == 2);
+  }
+  CHECK(Winner(Model({120, 95, 100}, 0.03).Tune({.stored_winner = Numbered(2)})) == 1);
+}
+
+TEST_CASE("A slow strategy with lucky samples does not unseat the default") {
+  const int lucky = GENERATE(1, 3, 5);
+  Model model({100, 120});
+  model.time_us = [left = lucky](const v1::Strategy& strategy) mutable {
+    if (ParameterOf(strategy, "i") == 0) return 100.0;
+    return left-- > 0 ? 10.0 : 120.0;
+  };
+  CHECK(Winner(model.Tune()) == 0);
+}
+
+TEST_CASE("A tie goes to the deterministic strategy and then to the smaller workspace") {
+  Model model({200, 100, 100.1, 100.2, 103});
+  model.drawbacks = [](int64_t i) {
+    return Drawbacks{.nondeterministic = i == 1, .workspace_bytes = i == 2 ? 4096 : 0};
+  };
+  const v1::Verdict verdict = Value(model.Tune());
+  CHECK(Winner(verdict) == 3);
+  CHECK(verdict.ranking(1).tied());
+  CHECK(verdict.ranking(2).tied());
+  CHECK_FALSE(verdict.ranking(3).tied());
+  CHECK(verdict.why_won() == Containing{"tied with 2 others"});
 }
 
 TEST_CASE("A higher level tries more candidates") {
-  Model model(std::vector(200, 100.0));
+  Model model(std::vector(300, 100.0));
   int before = 0;
   for (const v1::Level level :
        {v1::LEVEL_MINIMAL, v1::LEVEL_BALANCED, v1::LEVEL_EXTENSIVE, v1::LEVEL_FULL}) {
-    const int tried = Value(model.Tune(level)).trials();
+    const int tried = Value(model.Tune({.level = level})).trials();
     CHECK(tried > before);
     before = tried;
   }
-  CHECK(before == 200);
+  CHECK(before == 300);
+}
+
+TEST_CASE("A search stops near the hardware's limit unless the limit is plainly wrong") {
+  Model model(std::vector(300, 100.0));
+  model.limit_us = 99;
+  const v1::Verdict near = Value(model.Tune({}));
+  CHECK(near.why_stopped() == Containing{"limit"});
+  CHECK_FALSE(near.incomplete());
+  model.limit_us = 150;
+  CHECK(Value(model.Tune({})).trials() > near.trials());
 }
 
 TEST_CASE("A search goes beyond its level's effort until one candidate passes") {
-  CHECK(Winner(Model({0, 0, 0, 0, 0, 0, 50, 10}).Tune(v1::LEVEL_MINIMAL)) == 6);
+  CHECK(Winner(Model({0, 0, 0, 0, 0, 0, 0, 0, 0, 10}).Tune({.level = v1::LEVEL_MINIMAL})) == 9);
   CHECK_ERROR(Model({0, 0}).Tune(), kFailedPrecondition, "s i=1: crash: it fell over");
+  CHECK_ERROR(Model(std::vector<double>()).Tune({}), kFailedPrecondition, "none of the 0");
+}
+
+TEST_CASE("Hints are tried right after the default") {
+  Model model(std::vector(300, 100.0));
+  REQUIRE_OK(model.Tune(
+      {.level = v1::LEVEL_MINIMAL, .hints = {Numbered(999), Numbered(17), Numbered(230)}}));
+  model.screened.resize(3);
+  CHECK(model.screened == std::vector<int64_t>{0, 17, 230});
 }
 
 TEST_CASE("A tuner that is told earlier trials screens only the rest") {
   Model model({100, 90, 80});
-  const std::vector<v1::Strategy> space = model.Space();
-  Tuner tuner(space, v1::LEVEL_FULL);
-  tuner.Tell(Value(model.Measure(std::span(space).first(2), 3)), {});
-  const Round round = tuner.Ask().value_or(Round());
-  REQUIRE(round.strategies.size() == 1);
-  CHECK(ParameterOf(round.strategies[0], "i") == 2);
+  Tuner tuner(model.MakeSpace(), {});
+  tuner.Tell(Value(model.Measure({.strategies = {Numbered(0), Numbered(1)}, .samples = 3})), {});
+  CHECK(Winner(model.Run(tuner)) == 2);
+  CHECK(model.screened == std::vector<int64_t>{2});
+}
+
+TEST_CASE("A space too large to list is sampled and the search climbs out of the sample") {
+  Grid grid{MakeStrategy(v1::STRATEGY_KIND_CUSTOM, "s"), {}};
+  for (const char* name : {"a", "b", "c", "d", "e", "f", "g", "h"})
+    grid.values[name] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
+  Model model(std::vector<double>{});
+  model.time_us = [](const v1::Strategy& strategy) {
+    double time_us = 100;
+    for (const auto& [name, value] : strategy.parameters())
+      time_us += 10 * std::abs(static_cast<double>(value) - 6);
+    return time_us;
+  };
+  Space space;
+  space.Add(grid);
+  REQUIRE(space.size() == Space::kSampled);
+  double sampled_best_us = INFINITY;
+  for (size_t i = 0; i < space.size(); ++i)
+    sampled_best_us = std::min(sampled_best_us, model.time_us(space[i]));
+  Tuner tuner(space, {});
+  CHECK(Value(model.Run(tuner)).ranking(0).time_us() < sampled_best_us);
 }
 
 }  // namespace

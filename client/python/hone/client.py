@@ -81,9 +81,13 @@ class Client:
         check(library().hone_connect((server or "").encode(), ctypes.byref(self._handle)))
         weakref.finalize(self, library().hone_disconnect, self._handle)
 
-    def tune(self, problem: str, *, gpu: str | None = None, force: bool = False) -> Answer:
+    def tune(
+        self, problem: str, *, gpu: str | None = None, level: str | None = None, force: bool = False
+    ) -> Answer:
         """Tunes on the GPU with this UUID; by default on the first GPU, or else the CPU."""
-        query = {"problem": _problem(problem), "device": {"uuid": gpu or ""}}
+        query: dict[str, Any] = {"problem": _problem(problem), "device": {"uuid": gpu or ""}}
+        if level is not None:
+            query["level"] = f"LEVEL_{level.upper()}"
         request = json.dumps({"query": query, "force": force})
         return _answer(result(library().hone_tune(self._handle, request.encode())))
 

@@ -40,7 +40,7 @@ std::vector<Size> SizesAround(int64_t guess, int64_t extent, int64_t step) {
 }  // namespace
 
 // The best guess keeps a panel of B in L1 and three blocks in half a megabyte of L2.
-Strategies CpuSpace(const Product& product, const v1::Environment& cpu) {
+Guesses CpuGuesses(const Product& product, const v1::Environment& cpu) {
   const Shape& s = product.shape;
   const bool large =
       static_cast<double>(s.batch * s.m * s.n) * static_cast<double>(s.k) >= kParallelWork;
@@ -48,24 +48,21 @@ Strategies CpuSpace(const Product& product, const v1::Environment& cpu) {
       {v1::STRATEGY_KIND_SIMD, large ? 2.5 : 0}, {v1::STRATEGY_KIND_SEQUENTIAL, 2.75}};
   if (cpu.processors() > 1) kinds.emplace_back(v1::STRATEGY_KIND_PARALLEL, large ? 0 : 1.5);
 
-  std::vector<std::pair<double, v1::Strategy>> ranked;
+  Guesses guesses;
   for (const auto& [kind, handicap] : kinds) {
     for (const Size m : SizesAround(192, s.m, kMicroRows)) {
       for (const Size n : SizesAround(256, s.n, kMicroColumns)) {
         for (const Size k : SizesAround(128, s.k, 1)) {
-          ranked.emplace_back(
-              handicap + m.distance + n.distance + k.distance,
-              MakeStrategy(kind, NameOf(kind),
-                           {{"block_m", m.value}, {"block_n", n.value}, {"block_k", k.value}}));
+          guesses.push_back(
+              {MakeStrategy(kind, NameOf(kind),
+                            {{"block_m", m.value}, {"block_n", n.value}, {"block_k", k.value}}),
+               1 + 0.05 * (handicap + m.distance + n.distance + k.distance)});
         }
       }
     }
   }
-  std::ranges::stable_sort(ranked, {}, &std::pair<double, v1::Strategy>::first);
-
-  Strategies space;
-  for (auto& [distance, strategy] : ranked) space.push_back(std::move(strategy));
-  return space;
+  std::ranges::stable_sort(guesses, {}, &Guess::cost);
+  return guesses;
 }
 
 StatusOr<v1::Plan> PlanCpu(const Product& product, const v1::Environment& cpu,

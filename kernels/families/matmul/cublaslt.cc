@@ -24,8 +24,9 @@ v1::CublasLtStep::Matrix MatrixOf(const Lines& lines) {
 
 }  // namespace
 
-Strategies CublasLtSpace() {
-  Strategies space;
+std::vector<v1::Strategy> CublasLtStrategies() {
+  std::vector<v1::Strategy> space;
+  space.reserve(kSuggestions);
   for (int suggestion = 0; suggestion < kSuggestions; ++suggestion) {
     space.push_back(MakeStrategy(v1::STRATEGY_KIND_GPU, "cublaslt", {{"suggestion", suggestion}}));
   }

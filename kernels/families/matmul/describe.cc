@@ -96,20 +96,61 @@ StatusOr<v1::Problem> Complete(v1::Problem problem) {
   return problem;
 }
 
+// 'n' or 't' if the operand is what the shorthand's layout of that name gives, else zero.
+char LetterOf(const v1::Tensor& tensor, int64_t batch) {
+  const int rank = batch == 1 ? 2 : 3;
+  if (tensor.shape_size() != rank || tensor.alignment() != kMaxAlignment) return 0;
+  const int64_t rows = tensor.shape(rank - 2);
+  const int64_t columns = tensor.shape(rank - 1);
+  const auto steps = [&](int axis, int64_t stride) {
+    return tensor.shape(axis) == 1 || rows * columns * batch == 0 || tensor.strides(axis) == stride;
+  };
+  if (rank == 3 && (tensor.shape(0) != batch || !steps(0, rows * columns))) return 0;
+  if (steps(rank - 2, columns) && steps(rank - 1, 1)) return 'n';
+  return steps(rank - 2, 1) && steps(rank - 1, rows) ? 't' : 0;
+}
+
 // The shorthand where it says all, and otherwise the tensors.
-std::string LabelOf(v1::Problem problem, const Product& product) {
-  problem.clear_numerics();
-  std::string text = ProblemText(problem);
+std::string LabelOf(const v1::Problem& problem, const Product& product) {
   const Shape& s = product.shape;
-  for (const std::string_view layout : kLayouts) {
-    const StatusOr<v1::Problem> plain =
-        Expand({s.m, s.n, s.k, s.batch, product.dtype, std::string(layout)});
-    if (!plain.ok() || ProblemText(*plain) != text) continue;
-    return fmt::format("matmul m={} n={} k={}{} dtype={} layout={}", s.m, s.n, s.k,
-                       s.batch == 1 ? "" : fmt::format(" batch={}", s.batch), NameOf(product.dtype),
-                       layout);
+  const char a = LetterOf(problem.inputs(0), s.batch);
+  const char b = LetterOf(problem.inputs(1), s.batch);
+  if (a == 0 || b == 0 || LetterOf(problem.outputs(0), s.batch) != 'n') return ProblemText(problem);
+  return fmt::format("matmul m={} n={} k={}{} dtype={} layout={}{}{}", s.m, s.n, s.k,
+                     s.batch == 1 ? "" : fmt::format(" batch={}", s.batch), NameOf(product.dtype),
+                     a, b, problem.numerics().deterministic() ? " deterministic=true" : "");
+}
+
+// What decides which strategies can serve a product, and how well, apart from its sizes: which way
+// each matrix lies, whether it is shared by the batch, and whether its lines suit 16-byte
+// transfers.
+std::string FormOf(const Product& product) {
+  std::string form = NameOf(product.dtype);
+  for (const std::optional<Lines>& lines :
+       {LinesOfA(product), LinesOfB(product), LinesOfC(product)}) {
+    if (!lines) {
+      form += " strided";
+      continue;
+    }
+    const bool whole =
+        lines->alignment >= 16 && lines->length * ElementBytes(product.dtype) % 16 == 0;
+    form += lines->are_rows ? " rows" : " columns";
+    if (!whole) form += "-ragged";
+    if (lines->batch_stride != 0) form += "-batched";
   }
-  return text;
+  return form;
+}
+
+Cost CostOf(const v1::Problem& problem, const Product& product) {
+  const auto bytes = [&](const v1::Tensor& tensor) {
+    return static_cast<double>(
+        std::min(SpanBytes(tensor), ElementCount(tensor) * ElementBytes(product.dtype)));
+  };
+  return {.dtype = product.dtype,
+          .operations = 2 * static_cast<double>(ElementCount(problem.outputs(0))) *
+                        static_cast<double>(product.shape.k),
+          .bytes_read = bytes(problem.inputs(0)) + bytes(problem.inputs(1)),
+          .bytes_written = bytes(problem.outputs(0))};
 }
 
 }  // namespace
@@ -126,6 +167,9 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   HONE_ASSIGN_OR_RETURN(const Product product, ProductOf(description.problem));
   description.label = LabelOf(description.problem, product);
   description.empty = ElementCount(description.problem.outputs(0)) == 0 || product.shape.k == 0;
+  description.form = FormOf(product);
+  description.sizes = {product.shape.batch, product.shape.m, product.shape.n, product.shape.k};
+  description.cost = CostOf(description.problem, product);
   return description;
 }
 

@@ -11,19 +11,20 @@
 namespace hone::matmul {
 namespace {
 
-// How many of our own kernel's variants come before the library's lesser suggestions, which gain
-// about 1% over its first.
-constexpr std::ptrdiff_t kOwnFirst = 24;
+// The library's lesser suggestions need no compiling, so they come early: after this many of ours.
+constexpr std::ptrdiff_t kOwnFirst = 3;
 
-Strategies GpuSpace(const Product& product, const v1::Environment& gpu) {
-  // The simple kernel is last of our own: early only where Hopper's cannot run.
-  Strategies space = HopperSpace(product, gpu);
-  space.push_back(SimpleStrategy());
-  const Strategies library = CublasLtSpace();
-  space.insert(space.begin() + std::min(kOwnFirst, std::ssize(space)), library.begin() + 1,
-               library.end());
-  space.insert(space.begin(), library.front());
-  return space;
+Guesses GpuGuesses(const Product& product, const v1::Environment& gpu) {
+  Guesses guesses = HopperGuesses(product, gpu);
+  const double best = guesses.empty() ? 1 : guesses.front().cost;
+  guesses.push_back({SimpleStrategy(), 10 * best});
+  Guesses library;
+  for (v1::Strategy& strategy : CublasLtStrategies())
+    library.push_back({std::move(strategy), best});
+  guesses.insert(guesses.begin() + std::min(kOwnFirst, std::ssize(guesses)), library.begin() + 1,
+                 library.end());
+  guesses.insert(guesses.begin(), library.front());
+  return guesses;
 }
 
 class Matmul final : public Family {
@@ -34,10 +35,15 @@ class Matmul final : public Family {
     return matmul::Describe(request);
   }
 
-  Strategies Space(const v1::Problem& problem, const v1::Environment& environment) const override {
+  void Fill(const v1::Problem& problem, const v1::Environment& environment,
+            Space& space) const override {
     const Product product = WithRowMajorOutput(*ProductOf(problem));
-    if (environment.kind() == v1::DEVICE_KIND_CPU) return CpuSpace(product, environment);
-    return IsVoid(product.shape) ? Strategies{SimpleStrategy()} : GpuSpace(product, environment);
+    if (environment.kind() == v1::DEVICE_KIND_CPU) {
+      space.Add(CpuGuesses(product, environment));
+    } else {
+      space.Add(IsVoid(product.shape) ? Guesses{{SimpleStrategy()}}
+                                      : GpuGuesses(product, environment));
+    }
   }
 
   StatusOr<v1::Plan> Plan(const v1::Problem& problem, const v1::Environment& environment,

@@ -11,11 +11,11 @@ constexpr Geometry kShape = {GEOMETRY};
 
 extern "C" __global__ void __launch_bounds__(kShape.threads(), 1)
     hone_matmul_hopper(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
-                       const __grid_constant__ TensorMap c, const Grid grid, int a_batch_step,
+                       const __grid_constant__ TensorMap c, const Schedule work, int a_batch_step,
                        int b_batch_step) {
   RunMainLoop<ELEMENT, kShape>(
-      grid, TiledLoader<Major::MAJOR_A, kShape.tile_m, kShape.cluster_n>{a, a_batch_step},
-      TiledLoader<Major::MAJOR_B, kShape.tile_n, kShape.cluster_m>{b, b_batch_step},
+      work, TiledLoader<Major::MAJOR_A, kShape.tile_m>{a, work.cluster_n, a_batch_step},
+      TiledLoader<Major::MAJOR_B, kShape.tile_n>{b, work.cluster_m, b_batch_step},
       StoreEpilogue<ELEMENT, kShape>(c));
 }
 

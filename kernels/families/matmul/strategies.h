@@ -1,4 +1,4 @@
-// The family's kinds of strategy. Each offers a space, best guess first, and plans its members.
+// The family's kinds of strategy. Each offers its guesses, best first, and plans its members.
 // They take a product from WithRowMajorOutput, with at least one element of output.
 #pragma once
 
@@ -9,15 +9,15 @@
 
 namespace hone::matmul {
 
-using Strategies = std::vector<v1::Strategy>;
+using Guesses = std::vector<Guess>;
 
 // "hopper": our wgmma and TMA kernel, for 16-bit types whose lines are aligned to 16 bytes.
-Strategies HopperSpace(const Product& product, const v1::Environment& gpu);
+Guesses HopperGuesses(const Product& product, const v1::Environment& gpu);
 StatusOr<v1::Plan> PlanHopper(const Product& product, const v1::Environment& gpu,
                               const v1::Strategy& strategy);
 
 // "cublaslt": the library's suggestions, for matrices with contiguous rows or columns.
-Strategies CublasLtSpace();
+std::vector<v1::Strategy> CublasLtStrategies();
 StatusOr<v1::Plan> PlanCublasLt(const Product& product, const v1::Environment& gpu,
                                 const v1::Strategy& strategy);
 
@@ -26,7 +26,7 @@ v1::Strategy SimpleStrategy();
 v1::Plan PlanSimple(const Product& product);
 
 // "sequential", "simd" and "parallel": one cache-blocked kernel for the CPU.
-Strategies CpuSpace(const Product& product, const v1::Environment& cpu);
+Guesses CpuGuesses(const Product& product, const v1::Environment& cpu);
 StatusOr<v1::Plan> PlanCpu(const Product& product, const v1::Environment& cpu,
                            const v1::Strategy& strategy);
 

@@ -1,4 +1,4 @@
-#include "server/resolve/devices.h"
+#include "server/devices/select.h"
 
 namespace hone {
 

@@ -1,0 +1,39 @@
+"""Finds Hone's programs and Python package, in a checkout or in the folder that scripts/dist makes."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+_ROOT = Path(__file__).resolve().parents[1]
+HONE = _ROOT / "hone" if (_ROOT / "hone").exists() else _ROOT / "build" / "bin" / "hone"
+sys.path += [str(_ROOT / "python"), str(_ROOT / "client" / "python")]
+
+import hone  # noqa: E402
+
+__all__ = ["HONE", "empty_caches", "hone", "read_workload"]
+
+
+def read_workload(file: Path) -> list[str]:
+    lines = file.read_text(encoding="utf-8-sig").splitlines()
+    return [problem for line in lines if (problem := line.partition("#")[0].strip())]
+
+
+@contextlib.contextmanager
+def empty_caches() -> Iterator[None]:
+    """Within this, clients start a daemon of their own on an empty store, and no compiler caches."""
+    before = dict(os.environ)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.pop("HONE_SERVER", None)
+        os.environ["HONE_CACHE_LOCATION"] = f"{folder}/hone.db"
+        os.environ["TRITON_CACHE_DIR"] = f"{folder}/triton"
+        os.environ["CUDA_CACHE_DISABLE"] = "1"
+        try:
+            yield
+        finally:
+            subprocess.run([HONE, "stop"], capture_output=True, check=False)
+            os.environ.clear()
+            os.environ.update(before)

@@ -1,0 +1,64 @@
+"""A tiled matmul under Triton's own autotuner, as a Triton user would write it."""
+
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+
+# Rows, columns and depth of a tile, stages and warps: large tiles, then tiles for few rows.
+_SHAPES = [
+    (128, 256, 64, 3, 8), (128, 256, 64, 4, 8), (256, 128, 64, 4, 8), (128, 128, 64, 4, 4),
+    (128, 128, 64, 5, 8), (128, 128, 128, 3, 8), (64, 256, 64, 4, 4), (128, 64, 64, 6, 4),
+    (64, 128, 64, 6, 4), (64, 64, 128, 5, 4), (128, 64, 128, 4, 4), (64, 32, 256, 4, 4),
+    (16, 128, 128, 5, 4), (16, 64, 256, 4, 4), (16, 32, 256, 6, 2), (32, 64, 128, 6, 4),
+]  # fmt: skip
+
+
+def _kernel(  # type: ignore[no-untyped-def]
+    x,
+    w,
+    y,
+    m,
+    n,
+    k,
+    rows: tl.constexpr,
+    columns: tl.constexpr,
+    depth: tl.constexpr,  # noqa: ANN001
+) -> None:
+    # Tiles go down bands of eight rows, so that a wave shares L2.
+    per_band = 8 * tl.cdiv(n, columns)
+    top = tl.program_id(0) // per_band * 8
+    height = min(tl.cdiv(m, rows) - top, 8)
+    place = tl.program_id(0) % per_band
+    i = (top + place % height) * rows + tl.arange(0, rows)
+    j = place // height * columns + tl.arange(0, columns)
+
+    left = x + (i % m)[:, None] * k + tl.arange(0, depth)[None, :]
+    right = w + (j % n)[None, :] * k + tl.arange(0, depth)[:, None]
+    sums = tl.zeros((rows, columns), tl.float32)
+    for _ in range(k // depth):
+        sums = tl.dot(tl.load(left), tl.load(right), sums)
+        left += depth
+        right += depth
+    inside = (i < m)[:, None] & (j < n)[None, :]
+    tl.store(y + i[:, None] * n + j[None, :], sums.to(y.dtype.element_ty), mask=inside)
+
+
+_tuned = triton.autotune(
+    [
+        triton.Config({"rows": r, "columns": c, "depth": d}, num_stages=stages, num_warps=warps)
+        for r, c, d, stages, warps in _SHAPES
+    ],
+    key=["m", "n", "k"],
+)(triton.jit(_kernel))
+
+
+def multiply(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> None:
+    """c = a @ b in the layout nt, where k is a multiple of 256."""
+    (m, k), n = a.shape, b.shape[1]
+
+    def grid(config: dict[str, Any]) -> tuple[int]:
+        return (triton.cdiv(m, config["rows"]) * triton.cdiv(n, config["columns"]),)
+
+    _tuned[grid](a, b, c, m, n, k)

@@ -1,0 +1,148 @@
+#include "client/cli/explanation.h"
+
+#include <algorithm>
+
+#include "tuning/names.h"
+#include "tuning/text.h"
+#include "tuning/trial.h"
+
+namespace hone::cli {
+namespace {
+
+// Its place in the ranking; one past the end if it has none.
+int PlaceOf(const v1::Trial& trial, const v1::Verdict& verdict) {
+  const auto found =
+      std::ranges::find(verdict.ranking(), StrategyText(trial.strategy()),
+                        [](const v1::Ranked& ranked) { return StrategyText(ranked.strategy()); });
+  return static_cast<int>(found - verdict.ranking().begin());
+}
+
+// The winner, those that raced, then the rest; each by time, with failures last.
+std::vector<v1::Trial> InOrder(const v1::ExplainResponse& explained) {
+  std::vector<v1::Trial> trials(explained.trials().begin(), explained.trials().end());
+  std::ranges::stable_sort(trials, {}, [&](const v1::Trial& trial) {
+    return std::tuple(PlaceOf(trial, explained.verdict()) != 0, trial.has_failure(),
+                      trial.stage() == v1::STAGE_SCREEN, trial.has_failure() ? 0 : MedianUs(trial));
+  });
+  return trials;
+}
+
+std::string FateOf(const v1::Trial& trial, const v1::Verdict& verdict) {
+  if (trial.has_failure()) return NameOf(trial.failure().kind());
+  if (verdict.ranking().empty()) return "passed";
+  const int place = PlaceOf(trial, verdict);
+  if (place == 0) return "won";
+  if (place < verdict.ranking_size() && verdict.ranking(place).tied()) return "tied";
+  if (trial.stage() == v1::STAGE_CONFIRM) return "lost head to head";
+  return trial.stage() == v1::STAGE_RACE ? "lost the race" : "lost in screening";
+}
+
+// How much longer the runner-up takes, in percent.
+std::optional<double> MarginOf(const v1::Verdict& verdict) {
+  if (verdict.ranking_size() < 2) return std::nullopt;
+  return 100 * (verdict.ranking(1).time_us() / verdict.ranking(0).time_us() - 1);
+}
+
+double PercentOfLimit(const v1::Verdict& verdict) {
+  return 100 * verdict.limit_us() / verdict.ranking(0).time_us();
+}
+
+std::string TimeLine(const v1::Verdict& verdict) {
+  const v1::Ranked& winner = verdict.ranking(0);
+  std::string line = fmt::format("{} +- {}, {} L2", TimeText(winner.time_us()),
+                                 TimeText(winner.spread_us()), NameOf(verdict.key().timing_mode()));
+  if (const auto margin = MarginOf(verdict))
+    line += fmt::format("; the runner-up takes {:+.1f}%", *margin);
+  return line;
+}
+
+}  // namespace
+
+void PrintTrials(const v1::ExplainResponse& explained, size_t count) {
+  Table table = {{"time", "spread", "speed", "samples", "outcome", "strategy"}};
+  for (const v1::Trial& trial : InOrder(explained)) {
+    std::string strategy = StrategyText(trial.strategy());
+    const bool is_default = strategy == StrategyText(explained.default_strategy());
+    if (table.size() > count && !is_default) continue;
+    if (is_default) strategy += " (default)";
+    const std::string fate = FateOf(trial, explained.verdict());
+    if (trial.has_failure()) {
+      table.push_back(
+          {"", "", "", "", fate, fmt::format("{}: {}", strategy, trial.failure().cause())});
+    } else {
+      table.push_back({TimeText(MedianUs(trial)),
+                       fmt::format("{:.1f}%", 100 * SpreadUs(trial) / MedianUs(trial)),
+                       GainText(explained.verdict().default_time_us(), MedianUs(trial)),
+                       std::to_string(trial.samples_us_size()), fate, strategy});
+    }
+  }
+  PrintTable(table, "    ");
+}
+
+void PrintExplanation(const v1::ExplainResponse& explained) {
+  fmt::print("{}\n", explained.label());
+  if (explained.has_verdict()) {
+    const v1::Verdict& verdict = explained.verdict();
+    const v1::Environment& environment = verdict.key().environment();
+    PrintTable(
+        {{"winner", StrategyText(verdict.ranking(0).strategy())},
+         {"because", verdict.why_won()},
+         {"time", TimeLine(verdict)},
+         {"limit", verdict.limit_us() > 0
+                       ? fmt::format("{}; the winner runs at {:.0f}% of the limit",
+                                     TimeText(verdict.limit_us()), PercentOfLimit(verdict))
+                       : "unknown"},
+         {"search", fmt::format("{}{}, {} candidates in {:.2f} s; {}", NameOf(verdict.level()),
+                                MarksText(verdict), verdict.trials(), verdict.tune_seconds(),
+                                verdict.why_stopped())},
+         {"device", environment.model() + "," + PairsText(environment.versions())},
+         {"asked by", verdict.requested_by()},
+         {"key", fmt::format("{}, revision {}", verdict.key().id(), verdict.revision())}},
+        "  ");
+  }
+  if (!explained.trials().empty()) PrintTrials(explained, SIZE_MAX);
+}
+
+Json ExplanationJson(const v1::ExplainResponse& explained) {
+  Json object = {{"problem", explained.label()},
+                 {"strategy", nullptr},
+                 {"default", StrategyText(explained.default_strategy())}};
+  const v1::Verdict& verdict = explained.verdict();
+  if (explained.has_verdict()) {
+    const v1::Environment& environment = verdict.key().environment();
+    const std::optional<double> margin = MarginOf(verdict);
+    object.update(
+        {{"strategy", StrategyText(verdict.ranking(0).strategy())},
+         {"time_us", TimeJson(verdict.ranking(0).time_us())},
+         {"spread_us", verdict.ranking(0).spread_us()},
+         {"margin_percent", margin ? Json(*margin) : Json()},
+         {"default_time_us", TimeJson(verdict.default_time_us())},
+         {"limit_us", TimeJson(verdict.limit_us())},
+         {"percent_of_limit", verdict.limit_us() > 0 ? Json(PercentOfLimit(verdict)) : Json()},
+         {"why_won", verdict.why_won()},
+         {"why_stopped", verdict.why_stopped()},
+         {"key", verdict.key().id()},
+         {"device", environment.model()},
+         {"versions", std::map(environment.versions().begin(), environment.versions().end())},
+         {"level", NameOf(verdict.level())},
+         {"revision", verdict.revision()},
+         {"tune_s", verdict.tune_seconds()},
+         {"requested_by", verdict.requested_by()}});
+    object.update(MarksJson(verdict));
+  } else {
+    object["why_missed"] = explained.why_missed();
+  }
+  Json& trials = object["trials"] = Json::array();
+  for (const v1::Trial& trial : InOrder(explained)) {
+    Json& entry = trials.emplace_back(
+        Json{{"strategy", StrategyText(trial.strategy())}, {"outcome", FateOf(trial, verdict)}});
+    entry.update(trial.has_failure() ? Json{{"failure", NameOf(trial.failure().kind())},
+                                            {"cause", trial.failure().cause()}}
+                                     : Json{{"time_us", TimeJson(MedianUs(trial))},
+                                            {"spread_us", SpreadUs(trial)},
+                                            {"samples", trial.samples_us_size()}});
+  }
+  return object;
+}
+
+}  // namespace hone::cli

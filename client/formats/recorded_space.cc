@@ -1,0 +1,122 @@
+#include "client/formats/recorded_space.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <set>
+
+#include "client/formats/gzip.h"
+#include "tuning/trial.h"
+
+namespace hone {
+namespace {
+
+using Json = nlohmann::json;
+
+struct Row {
+  const Json* configuration;
+  double time;  // In the file's unit, which only ratios are taken of.
+};
+
+struct Table {
+  std::set<std::string> parameters;
+  std::vector<Row> rows;
+};
+
+// Kernel Tuner has marked failures with a text, and with 1e20.
+double TimeOf(const Json& value) {
+  return value.is_number() && value > 0 && value < 1e19 ? value.get<double>() : INFINITY;
+}
+
+StatusOr<Json> ParseJson(std::string text) {
+  // Python writes these, and they are not JSON.
+  absl::StrReplaceAll({{": NaN", ": null"}, {": Infinity", ": null"}}, &text);
+  absl::StripTrailingAsciiWhitespace(&text);
+  if (text.ends_with(',')) text.replace(text.size() - 1, 1, "}}");
+  try {
+    return Json::parse(text);
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();
+    return BadInput("it is not JSON: {:.200}", message.substr(message.find(']') + 2));
+  }
+}
+
+Table FromCache(const Json& file) {
+  Table table;
+  for (const auto& [name, values] : file.at("tune_params").items()) table.parameters.insert(name);
+  for (const Json& entry : file.at("cache"))
+    table.rows.push_back(
+        {&entry, entry.contains("__error__") ? INFINITY : TimeOf(entry.at("time"))});
+  return table;
+}
+
+double TimeOfResult(const Json& result) {
+  if (result.at("invalidity") != "correct") return INFINITY;
+  for (const Json& measurement : result.value("measurements", Json::array())) {
+    if (absl::AsciiStrToLower(measurement.at("name").get<std::string>()) == "time")
+      return TimeOf(measurement.at("value"));
+  }
+  const std::vector<double> runs = result.at("times").at("runtimes");
+  return TimeOf(std::reduce(runs.begin(), runs.end()) / static_cast<double>(runs.size()));
+}
+
+Table FromT4(const Json& file) {
+  Table table;
+  for (const Json& result : file.at("results")) {
+    if (result.at("invalidity") == "constraints") continue;  // It is no part of the space.
+    table.rows.push_back({&result.at("configuration"), TimeOfResult(result)});
+    for (const auto& [name, value] : result.at("configuration").items())
+      table.parameters.insert(name);
+  }
+  return table;
+}
+
+Recording RecordingOf(const Table& table) {
+  std::map<std::string, std::map<Json, int64_t>> codes;
+  for (const std::string& name : table.parameters) {
+    std::map<Json, int64_t>& values = codes[name];
+    for (const Row& row : table.rows) values[row.configuration->at(name)];
+    const bool whole = std::ranges::all_of(
+        values, [](const auto& entry) { return entry.first.is_number_integer(); });
+    int64_t rank = 0;
+    for (auto& [value, code] : values) code = whole ? value.get<int64_t>() : rank++;
+  }
+
+  Recording recording;
+  for (const Row& row : table.rows) {
+    Guess guess{MakeStrategy(v1::STRATEGY_KIND_CUSTOM, "recorded")};
+    for (const auto& [name, values] : codes) {
+      if (values.size() > 1)
+        (*guess.strategy.mutable_parameters())[name] = values.at(row.configuration->at(name));
+    }
+    recording.space.Add(guess);
+    recording.times_us.resize(recording.space.size(), row.time * 1e3);  // A repeat adds nothing.
+  }
+  return recording;
+}
+
+}  // namespace
+
+StatusOr<Recording> ParseRecording(std::string content) {
+  HONE_ASSIGN_OR_RETURN(content, Gunzipped(std::move(content)));
+  HONE_ASSIGN_OR_RETURN(const Json file, ParseJson(std::move(content)));
+  if (!file.contains("cache") && !file.contains("results")) {
+    return BadInput("it has neither a Kernel Tuner file's 'cache' nor a T4 file's 'results'");
+  }
+  try {
+    Recording recording = RecordingOf(file.contains("cache") ? FromCache(file) : FromT4(file));
+    if (std::ranges::none_of(recording.times_us,
+                             [](double time_us) { return std::isfinite(time_us); }))
+      return BadInput("no configuration in it has a time");
+    return recording;
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();
+    return BadInput("it is malformed: {}", message.substr(message.find(']') + 2));
+  }
+}
+
+}  // namespace hone

@@ -1,0 +1,15 @@
+// Search spaces that others have measured: Kernel Tuner's cache files, and T4 results.
+#pragma once
+
+#include <string>
+
+#include "base/status.h"
+#include "tuning/recording.h"
+
+namespace hone {
+
+// Takes a file's whole content, gzipped or not. A parameter whose values are not all whole numbers
+// is given by each value's rank. An interrupted cache file is read as far as it goes.
+StatusOr<Recording> ParseRecording(std::string content);
+
+}  // namespace hone

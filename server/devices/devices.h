@@ -1,0 +1,65 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "base/event.h"
+#include "base/file_lock.h"
+#include "config/config.h"
+#include "hone/v1/messages.pb.h"
+#include "server/devices/monitor.h"
+
+namespace hone {
+
+// The machine's devices, and the rules for using them. Thread-safe.
+class Devices {
+ public:
+  // The right to run work on a device, until it is destroyed.
+  using Turn = std::shared_ptr<void>;
+
+  // `monitor` and `stopping` must outlive this.
+  Devices(v1::ListDevicesResponse probed, const Config& config, const Monitor& monitor,
+          const Event& stopping);
+
+  // As they were probed, without ceilings.
+  const v1::ListDevicesResponse& all() const { return all_; }
+  v1::ListDevicesResponse WithCeilings() const;
+
+  // The devices that share this one's verdicts, itself first.
+  std::vector<std::string> EqualTo(const v1::Device& device) const;
+
+  const Monitor& monitor() const { return monitor_; }
+
+  // Fails, naming the reason, if a tune would harm other processes or has no room to start.
+  Status CheckTunable(const std::string& device) const;
+
+  // Waits, in order of arrival, until neither this daemon nor any other is running work there.
+  StatusOr<Turn> TakeTurn(const std::string& device);
+
+  std::optional<v1::Ceilings> CeilingsOf(const std::string& device) const;
+  void SetCeilings(const std::string& device, const v1::Ceilings& ceilings);
+
+  int64_t memory_limit_bytes() const { return memory_limit_bytes_; }
+  int64_t ReserveBytes(const std::string& device) const;
+
+ private:
+  struct Queue {
+    int64_t arrived = 0;
+    int64_t served = 0;
+  };
+
+  v1::ListDevicesResponse all_;
+  const Monitor& monitor_;
+  const Event& stopping_;
+  const int64_t memory_limit_bytes_;
+  const int64_t memory_reserve_bytes_;
+  const bool allow_exclusive_;
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  std::condition_variable turn_ended_;
+  std::map<std::string, Queue> queues_;
+  std::map<std::string, v1::Ceilings> ceilings_;
+};
+
+}  // namespace hone

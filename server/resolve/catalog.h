@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <shared_mutex>
+#include <unordered_map>
+
+#include "storage/store.h"
+#include "tuning/registry.h"
+
+namespace hone {
+
+using VerdictPtr = std::shared_ptr<const v1::Verdict>;
+
+// The bucket of a problem at a level; empty if it has none.
+std::string BucketOf(const Subject& subject, v1::Level level);
+
+// Finds the verdicts that are near a problem. All of it is derived from them. Thread-safe.
+class Catalog {
+ public:
+  explicit Catalog(const std::vector<StoredVerdict>& stored);
+
+  // It replaces any earlier revision.
+  void Add(const VerdictPtr& verdict);
+
+  // The verdicts of the problem's bucket, nearest first; a few at most.
+  std::vector<VerdictPtr> InBucket(const Subject& subject, v1::Level level) const;
+
+  // What won for the nearest problems of the same form, on any device, best first.
+  std::vector<v1::Strategy> Hints(const Subject& subject) const;
+
+  // Why a problem has no verdict of its own, for a person to read.
+  std::string WhyMissed(const Subject& subject, v1::Level level) const;
+
+ private:
+  // Sizes are kept beside each other, so that a scan stays in the cache.
+  struct Shelf {
+    std::vector<VerdictPtr> verdicts;
+    std::vector<float> log_sizes;
+
+    std::vector<VerdictPtr> Nearest(const Subject& subject, size_t count) const;
+  };
+
+  void Shelve(const VerdictPtr& verdict, bool may_replace);
+
+  mutable std::shared_mutex mutex_;  // Guards the rest.
+  std::unordered_map<std::string, Shelf> forms_;
+  std::unordered_map<std::string, Shelf> buckets_;
+};
+
+}  // namespace hone

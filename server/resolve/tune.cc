@@ -1,0 +1,75 @@
+#include "server/resolve/tune.h"
+
+#include <algorithm>
+
+#include "tuning/loop.h"
+#include "tuning/trial.h"
+
+namespace hone {
+
+Status DaemonTune::Run(const std::string& device, Flight& flight,
+                       const Scheduler::Checkpoint& checkpoint) {
+  if (!tuner_ && order_.needless && order_.needless()) return OkStatus();
+  const Subject& subject = order_.subject;
+  Status paused;
+  const auto measure = [&]() -> StatusOr<v1::Verdict> {
+    HONE_RETURN_IF_ERROR(parts_.machinery.devices.CheckTunable(device));
+    WorkerMeasurer measurer(subject, device, parts_.machinery);
+    if (!tuner_) Begin();
+    return RunTune(*tuner_, measurer, [&](const v1::Progress& progress) {
+      parts_.store.AddTrials(subject.key().id(),
+                             std::vector(progress.trials().begin(), progress.trials().end()));
+      parts_.counters.trials += progress.trials_size();
+      parts_.log.Round(subject.label(), progress);
+      flight.Publish(progress);
+      return paused = checkpoint(measurer.device_time(),
+                                 std::ranges::any_of(progress.trials(), &v1::Trial::disturbed));
+    });
+  };
+
+  StatusOr<v1::Verdict> verdict = measure();
+  if (!paused.ok() || verdict.status() == Stopping()) return verdict.status();
+  if (!verdict.ok()) {
+    parts_.log.Failed(subject.label(), verdict.status());
+    return Within(subject.label(), verdict.status());
+  }
+  Save(*std::move(verdict));
+  return OkStatus();
+}
+
+void DaemonTune::Begin() {
+  const Subject& subject = order_.subject;
+  TuneOptions& options = order_.options;
+  if (const std::optional<StoredVerdict> stored = parts_.store.FindVerdict(subject.key().id())) {
+    earlier_ = stored->verdict;
+    options.stored_winner = earlier_->ranking(0).strategy();
+    if (!order_.force && !earlier_->incomplete())
+      options.level = std::max(options.level, earlier_->level());
+  }
+  const bool retune = earlier_ && earlier_->provisional() && !order_.force;
+  ++(retune ? parts_.counters.retunes : parts_.counters.tunes);
+  options.hints = parts_.catalog.Hints(subject);
+  options.seed =
+      std::hash<std::string>()(subject.key().id()) + (earlier_ ? earlier_->revision() : 0);
+  tuner_ = std::make_unique<Tuner>(subject.MakeSpace(), options);
+  if (order_.force) return;
+
+  // Memory that was short then may be free now, and a device that was busy may be quiet.
+  std::vector<v1::Trial> trials = parts_.store.Trials(subject.key().id());
+  std::erase_if(trials,
+                [](const v1::Trial& trial) { return LackedMemory(trial) || trial.disturbed(); });
+  tuner_->Tell(trials, {});
+}
+
+void DaemonTune::Save(v1::Verdict verdict) const {
+  order_.subject.Stamp(verdict);
+  verdict.set_requested_by(order_.requested_by);
+  verdict.set_created_unix_seconds(time(nullptr));
+  if (verdict.provisional())
+    verdict.set_disturbed_tunes(1 + (earlier_ ? earlier_->disturbed_tunes() : 0));
+  const VerdictPtr saved = parts_.store.AddVerdict(std::move(verdict)).verdict;
+  parts_.catalog.Add(saved);
+  parts_.log.Tuned(*saved);
+}
+
+}  // namespace hone

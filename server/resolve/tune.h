@@ -1,0 +1,51 @@
+#pragma once
+
+#include "server/observe/counters.h"
+#include "server/observe/log.h"
+#include "server/resolve/catalog.h"
+#include "server/schedule/scheduler.h"
+#include "server/worker/worker_measurer.h"
+#include "tuning/tuner.h"
+
+namespace hone {
+
+// One tune in the daemon, from the stored trials to a stored verdict. The scheduler may run it in
+// several slices, between which it holds nothing on the device. Used by one thread at a time.
+class DaemonTune {
+ public:
+  // All that it refers to must outlive it.
+  struct Parts {
+    Store& store;
+    Catalog& catalog;
+    Machinery machinery;
+    Counters& counters;
+    const Log& log;
+  };
+
+  struct Order {
+    Subject subject;
+    TuneOptions options;  // Its hints and stored winner are filled in here.
+    std::string requested_by;
+    bool force = false;
+    std::function<bool()> needless =
+        {};  // Asked as it begins: another tune may have ended meanwhile.
+  };
+
+  DaemonTune(Order order, const Parts& parts) : order_(std::move(order)), parts_(parts) {}
+  DaemonTune(const DaemonTune&) = delete;
+  DaemonTune& operator=(const DaemonTune&) = delete;
+
+  // A Scheduler::Work.
+  Status Run(const std::string& device, Flight& flight, const Scheduler::Checkpoint& checkpoint);
+
+ private:
+  void Begin();
+  void Save(v1::Verdict verdict) const;
+
+  Order order_;
+  const Parts parts_;
+  VerdictPtr earlier_;
+  std::unique_ptr<Tuner> tuner_;
+};
+
+}  // namespace hone

@@ -1,0 +1,37 @@
+#include "server/worker/brake.h"
+
+#include <csignal>
+
+namespace hone {
+
+Brake::Hold Brake::Apply() {
+  const std::lock_guard lock(mutex_);
+  if (holders_++ == 0) {
+    since_ = Clock::now();
+    for (const pid_t pid : pids_) kill(pid, SIGSTOP);
+  }
+  return {this, [this](void*) {
+            const std::lock_guard releasing(mutex_);
+            if (--holders_ > 0) return;
+            before_ += Clock::now() - since_;
+            for (const pid_t pid : pids_) kill(pid, SIGCONT);
+          }};
+}
+
+Brake::Hold Brake::Attach(pid_t pid) {
+  const std::lock_guard lock(mutex_);
+  pids_.insert(pid);
+  if (holders_ > 0) kill(pid, SIGSTOP);
+  return {this, [this, pid](void*) {
+            const std::lock_guard detaching(mutex_);
+            pids_.erase(pid);
+            if (holders_ > 0) kill(pid, SIGCONT);
+          }};
+}
+
+Seconds Brake::applied_for() const {
+  const std::lock_guard lock(mutex_);
+  return holders_ > 0 ? before_ + Seconds(Clock::now() - since_) : before_;
+}
+
+}  // namespace hone

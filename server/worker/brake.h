@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <mutex>
+#include <set>
+
+#include "base/numbers.h"
+
+namespace hone {
+
+// Stops a set of processes for as long as anybody applies it. Thread-safe.
+class Brake {
+ public:
+  using Hold =
+      std::shared_ptr<void>;  // In force until it is destroyed, which the brake must outlive.
+
+  Hold Apply();
+
+  // Adds a process to the set.
+  Hold Attach(pid_t pid);
+
+  // For how long it has been applied in all, so that a deadline can leave that out.
+  Seconds applied_for() const;
+
+ private:
+  mutable std::mutex mutex_;  // Guards the rest.
+  std::set<pid_t> pids_;
+  int holders_ = 0;
+  Clock::time_point since_;
+  Seconds before_{};
+};
+
+}  // namespace hone

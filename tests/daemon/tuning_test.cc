@@ -1,0 +1,204 @@
+// Tunes that are cut short, repeated or disturbed.
+#include <future>
+
+#include "base/files.h"
+#include "storage/database.h"
+#include "tests/support/daemon.h"
+
+namespace hone::test {
+namespace {
+
+constexpr const char* kMany = "twice n=8 candidates=t30000 many=500";
+
+TEST_CASE("A budget gives an incomplete verdict and a later tune goes on from it") {
+  const Daemon daemon({"tuning.level=full"});
+  v1::TuneRequest request = RequestOf(kMany);
+  request.set_budget_seconds(2);
+  std::set<std::string> screened;
+  int screenings = 0;
+  const auto note = [&](const v1::Progress& progress) {
+    for (const v1::Trial& trial : progress.trials()) {
+      if (progress.stage() != v1::STAGE_SCREEN) continue;
+      screened.insert(trial.strategy().DebugString());
+      ++screenings;
+    }
+  };
+  const v1::Answer hurried = Value(daemon->Tune(request, note));
+  CHECK(hurried.incomplete());
+  CHECK(daemon.Explain(kMany).verdict().why_stopped() == "the budget ran out");
+  const int before = screenings;
+  CHECK(before <= 2000 / 80 + 1);  // A candidate is run four times.
+
+  request.clear_budget_seconds();
+  request.set_budget_evaluations(3);
+  CHECK(Value(daemon->Tune(request, note)).revision() == 2);
+  CHECK(screenings == before + 3);
+  CHECK(std::ssize(screened) == screenings);
+}
+
+TEST_CASE("A tune that its daemon's death cuts short resumes from its stored trials") {
+  Daemon daemon;
+  const std::string problem = "twice n=8 candidates=t30000 many=40";
+  auto caller = std::async([&] { return daemon.Tune(problem); });
+  const auto stored = [&] {
+    return Value(Value(Database::Open(daemon.config().store, Database::Mode::kRead))
+                     .Value("SELECT count(*) FROM trials"));
+  };
+  REQUIRE(Eventually([&] { return stored() != "0"; }));
+  daemon.Stop(SIGKILL);
+  CHECK_ERROR(caller.get(), kUnavailable, "no daemon");
+
+  daemon.Start();
+  const int kept = daemon.Explain(problem).trials_size();
+  CHECK(kept > 0);
+  int screenings = 0;
+  REQUIRE_OK(daemon->Tune(RequestOf(problem), [&](const v1::Progress& round) {
+    screenings += round.stage() == v1::STAGE_SCREEN ? round.trials_size() : 0;
+  }));
+  CHECK(daemon.Explain(problem).trials_size() == kept + screenings);
+}
+
+TEST_CASE("Every verdict that was answered as saved outlives a kill at any moment") {
+  Daemon daemon({"tuning.level=minimal"});
+  std::vector<std::string> saved;
+  for (int round = 0; round < 8; ++round) {
+    auto client = std::async([&] {
+      for (StatusOr<v1::Answer> answer;
+           (answer = daemon.Tune(fmt::format("twice n={} candidates=quick", saved.size() + 1)))
+               .ok();) {
+        if (answer->saved()) saved.push_back(answer->label());
+      }
+    });
+    REQUIRE(Eventually([&] { return daemon.Stats().tunes() > round; }));
+    daemon.Stop(SIGKILL);
+    client.get();
+    daemon.Start();
+  }
+  CHECK(saved.size() > 8);
+  for (const std::string& problem : saved) REQUIRE_OK(daemon.Resolve(problem, v1::ON_MISS_FAIL));
+}
+
+TEST_CASE("A tune is cancelled when its last caller leaves and not before") {
+  const Daemon daemon({"tuning.level=full"});
+  std::array<std::stop_source, 2> cancels;
+  std::vector<std::future<StatusOr<v1::Answer>>> callers;
+  callers.reserve(cancels.size());
+  v1::TuneRequest request = RequestOf(kMany);
+  request.set_budget_evaluations(500);
+  for (const std::stop_source& cancel : cancels)
+    callers.push_back(std::async([&] { return daemon->Tune(request, {}, cancel.get_token()); }));
+  REQUIRE(Eventually([&] { return daemon.Stats().misses() == 2; }));
+
+  cancels[0].request_stop();
+  CHECK(callers[0].get().status().code() == Code::kCancelled);
+  const int64_t trials = daemon.Stats().trials();
+  CHECK(Eventually([&] { return daemon.Stats().trials() > trials + 4; }));
+  cancels[1].request_stop();
+  CHECK(Eventually([&] { return daemon.Stats().queued() == 0; }));
+  CHECK(daemon.Stats().tunes() == 1);
+  CHECK(daemon.Explain(kMany).why_missed() == Containing{"has not ended"});
+}
+
+TEST_CASE("Twenty retunes of two equal candidates report the tie and keep the winner") {
+  const Daemon daemon;
+  const std::string problem = "twice n=8 candidates=t600,t500,t500b";
+  v1::TuneRequest request = RequestOf(problem);
+  request.set_force(true);
+  const std::string winner = Value(daemon->Tune(request)).strategy().name();
+  CHECK(winner == Containing{"t500"});
+  for (int retune = 0; retune < 20; ++retune)
+    REQUIRE(Value(daemon->Tune(request)).strategy().name() == winner);
+  const v1::Verdict verdict = daemon.Explain(problem).verdict();
+  CHECK(verdict.ranking(1).tied());
+  CHECK(verdict.why_won() == Containing{"a tie leaves the stored winner in place"});
+}
+
+TEST_CASE("Eight clients of two daemons never run on one device at once") {
+  const std::array<Daemon, 2> daemons;
+  const auto problem = [&](int n) {
+    return fmt::format("twice n={} candidates=solo,slow file={}", n,
+                       (daemons[0].folder() / "solo").string());
+  };
+  std::vector<std::future<StatusOr<v1::Answer>>> clients;
+  for (int n = 1; n <= 8; ++n) {
+    clients.push_back(std::async([&, n]() -> StatusOr<v1::Answer> {
+      v1::ResolveRequest request;
+      *request.mutable_query() = QueryOf(problem(n));
+      const std::string zeros(n * sizeof(float), '\0');
+      HONE_ASSIGN_OR_RETURN(
+          const Executed executed,
+          daemons[n % 2]->Execute(request, std::array<std::string_view, 1>{zeros}));
+      return executed.answer;
+    }));
+  }
+  for (auto& client : clients) CHECK(Value(client.get()).strategy().name() == "solo");
+}
+
+TEST_CASE("A disturbed verdict is provisional and is measured again when the card is free") {
+  const Daemon daemon;
+  const std::string problem = "twice n=8 candidates=slow,quick";
+  daemon.SetCard("busy throttled");
+  CHECK(Value(daemon.Tune(problem)).provisional());
+  CHECK(Value(daemon.Tune(problem)).source() == v1::SOURCE_CACHE);
+  CHECK(daemon.Stats().retunes() == 0);
+
+  const bool recovers = GENERATE(true, false);
+  daemon.SetCard(recovers ? "" : "throttled");
+  REQUIRE(Eventually(
+      [&] { return daemon.Explain(problem).verdict().revision() == (recovers ? 2 : 3); }));
+  CHECK(Value(daemon.Tune(problem)).provisional() == !recovers);
+  CHECK(Eventually([&] { return daemon.Stats().queued() == 0; }));
+  CHECK(daemon.Stats().retunes() == (recovers ? 1 : 2));
+  CHECK(daemon.Stats().tunes() == 1);
+}
+
+TEST_CASE("A candidate over the memory limit is skipped until there is room") {
+  Daemon daemon({"tuning.memory_limit_mib=4"});
+  const std::string problem = "twice n=8 candidates=slow,roomy";
+  const v1::Answer cramped = Value(daemon.Tune(problem));
+  CHECK(cramped.constrained());
+  CHECK(cramped.strategy().name() == "slow");
+  CHECK(daemon.Outcome(problem, "roomy") == Containing{"would pass tuning.memory_limit_mib"});
+
+  const v1::Answer skipped =
+      Value(daemon.Resolve("twice n=1000000 candidates=slow,quick", v1::ON_MISS_WAIT));
+  CHECK(skipped.source() == v1::SOURCE_DEFAULT);
+  CHECK(skipped.constrained());
+  CHECK(skipped.skipped_reason() == Containing{"tuning.memory_limit_mib"});
+
+  daemon.Restart({});
+  const v1::Answer roomy = Value(daemon.Tune(problem));
+  CHECK_FALSE(roomy.constrained());
+  CHECK(roomy.strategy().name() == "roomy");
+  daemon.SetCard("full");
+  CHECK_ERROR(daemon.Tune("twice n=9 candidates=slow"), kResourceExhausted,
+              "too little for a worker");
+}
+
+TEST_CASE("A card in exclusive mode serves stored answers and tunes only if allowed") {
+  Daemon daemon;
+  REQUIRE_OK(daemon.Tune("matmul m=4 n=4 k=4"));
+  daemon.SetCard("exclusive");
+  REQUIRE_OK(daemon.Tune("matmul m=4 n=4 k=4"));
+  CHECK_ERROR(daemon.Tune("matmul m=40 n=4 k=4"), kFailedPrecondition, "in exclusive mode");
+  CHECK_ERROR(daemon.Resolve("matmul m=40 n=4 k=4", v1::ON_MISS_WAIT), kFailedPrecondition,
+              "tuning.allow_exclusive");
+  daemon.Restart({"tuning.allow_exclusive=true"});
+  REQUIRE_OK(daemon.Tune("matmul m=40 n=4 k=4"));
+}
+
+TEST_CASE("A changed key misses and says why and changing back hits again") {
+  Daemon daemon;
+  const std::string problem = "twice n=8 candidates=slow,quick";
+  REQUIRE_OK(daemon.Tune(problem));
+  REQUIRE_OK(WriteFile(daemon.folder() / "checksum", {"edited"}));
+  daemon.Restart();
+  CHECK_ERROR(daemon.Resolve(problem, v1::ON_MISS_FAIL), kNotFound, "no answer");
+  CHECK(daemon.Explain(problem).why_missed() == Containing{", now edited)"});
+  std::filesystem::remove(daemon.folder() / "checksum");
+  daemon.Restart();
+  CHECK(Value(daemon.Resolve(problem, v1::ON_MISS_FAIL)).source() == v1::SOURCE_CACHE);
+}
+
+}  // namespace
+}  // namespace hone::test

@@ -1,0 +1,80 @@
+#include "tuning/race.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "tuning/text.h"
+#include "tuning/trial.h"
+
+namespace hone {
+
+// Yuen's test: the trimmed mean, with an error from the winsorised variance.
+Gap GapOf(const v1::Trial& trial, const v1::Trial& other) {
+  const int count = std::min(trial.samples_us_size(), other.samples_us_size());
+  std::vector<double> ratios(count);
+  for (int i = 0; i < count; ++i)
+    ratios[i] = std::log((trial.samples_us(i) + 1e-6) / (other.samples_us(i) + 1e-6));
+  std::ranges::sort(ratios);
+  const int cut = count / 6;
+  const double kept = count - 2 * cut;
+  const double value = std::reduce(ratios.begin() + cut, ratios.end() - cut) / kept;
+  if (kept < 3) return {value, INFINITY};
+
+  double squares = 0;
+  for (const double ratio : ratios)
+    squares += std::pow(std::clamp(ratio, ratios[cut], ratios[count - 1 - cut]) - value, 2);
+  const double freedom = kept - 1;
+  const double student =
+      2.576 * (1 + 1.9 / freedom + 4.9 / (freedom * freedom));  // Its 99.5% point.
+  return {value, student * std::sqrt(squares / (kept * freedom))};
+}
+
+Race::Race(const std::vector<v1::Strategy>& entrants) {
+  for (const v1::Strategy& strategy : entrants)
+    *runners_.emplace_back().mutable_strategy() = strategy;
+}
+
+void Race::Add(std::span<const v1::Trial> trials) {
+  const auto drop_from = [&](std::vector<v1::Trial>::iterator first) {
+    dropped_.insert(dropped_.begin(), first, runners_.end());
+    runners_.erase(first, runners_.end());
+  };
+  for (size_t i = 0; i < trials.size(); ++i) {
+    v1::Trial& runner = runners_[i];
+    runner.mutable_samples_us()->MergeFrom(trials[i].samples_us());
+    runner.set_disturbed(runner.disturbed() || trials[i].disturbed());
+    runner.set_stage(trials[i].stage());
+    if (trials[i].has_failure()) runner = trials[i];
+  }
+  drop_from(std::ranges::stable_partition(runners_, std::not_fn(&v1::Trial::has_failure)).begin());
+  if (runners_.empty()) return;
+
+  samples_ = runners_.front().samples_us_size();
+  const v1::Trial yardstick = std::ranges::min(runners_, {}, MedianUs);
+  std::ranges::stable_sort(runners_, {},
+                           [&](const v1::Trial& runner) { return GapOf(runner, yardstick).value; });
+  const v1::Trial leader = runners_.front();
+  drop_from(std::ranges::stable_partition(runners_, [&](const v1::Trial& runner) {
+              const Gap gap = GapOf(runner, leader);
+              return gap.value <= std::max(gap.error, kTie);
+            }).begin());
+}
+
+const v1::Trial* Race::Runner(const std::string& strategy) const {
+  const auto found = std::ranges::find(
+      runners_, strategy, [](const v1::Trial& runner) { return StrategyText(runner.strategy()); });
+  return found == runners_.end() ? nullptr : &*found;
+}
+
+bool Race::settled() const {
+  return runners_.size() < 2 ||
+         (samples_ > 0 && std::ranges::all_of(
+                              runners_,
+                              [&](const v1::Trial& runner) {
+                                const Gap gap = GapOf(runner, runners_.front());
+                                return std::abs(gap.value) + gap.error < 2 * kTie;
+                              }));
+}
+
+}  // namespace hone
