@@ -30,6 +30,7 @@ if(HONE_TESTS)
   add_subdirectory(tests)
   hone_program(execute_example examples/execute.cc USES hone::client)
   hone_program(lookup_bench bench/lookup.cc
-    USES hone::client hone_families hone_measure hone_storage $<TARGET_NAME_IF_EXISTS:cuda_headers>)
+    USES hone::client hone_families hone_measure hone_storage nlohmann_json::nlohmann_json
+         $<TARGET_NAME_IF_EXISTS:cuda_headers>)
   target_compile_definitions(lookup_bench PRIVATE HONE_HAS_CUDA=$<BOOL:${HONE_HAS_CUDA}>)
 endif()

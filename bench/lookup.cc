@@ -2,6 +2,8 @@
 // and on a GPU a hit in the client's cache, and a plan's launch beside a bare one.
 #include <algorithm>
 #include <cstdlib>
+#include <nlohmann/json.hpp>
+#include <numeric>
 #include <random>
 
 #include "bench/host_timer.h"
@@ -56,23 +58,30 @@ Status MeasureResolve(const Connection& daemon) {
     }
   });
 
-  std::mt19937 random(std::random_device{}());
-  std::vector<v1::ResolveRequest> requests(20'000);
-  for (v1::ResolveRequest& request : requests) {
-    *request.mutable_query() = daemon.QueryFor(Linear(static_cast<int>(random() % kVerdicts)));
-    request.set_on_miss(v1::ON_MISS_FAIL);
+  std::vector<int> indices(kVerdicts);
+  std::iota(indices.begin(), indices.end(), 0);
+  std::ranges::shuffle(indices, std::random_device());
+  constexpr int kRounds = 20'000;
+  std::vector<v1::ResolveRequest> requests(kRounds);
+  for (int i = 0; i < kRounds; ++i) {
+    *requests[i].mutable_query() = daemon.QueryFor(Linear(indices[i]));
+    requests[i].set_on_miss(v1::ON_MISS_FAIL);
   }
+  // Each round has a key that nobody has asked for, and one that was asked for long before.
   Status status;
-  size_t next = 0;
-  const auto [empty_ns, resolve_ns] = MedianNs(
-      std::ssize(requests), 1, [&] { status.Update(daemon.Ping()); },
-      [&] { status.Update(daemon.Resolve(requests[next++]).status()); });
+  size_t round = 0;
+  const auto [empty_ns, first_ns, again_ns] = MedianNs(
+      kRounds, 1, [&] { status.Update(daemon.Ping()); },
+      [&] { status.Update(daemon.Resolve(requests[round]).status()); },
+      [&] { status.Update(daemon.Resolve(requests[round++ / 2]).status()); });
   HONE_RETURN_IF_ERROR(status);
   HONE_ASSIGN_OR_RETURN(const v1::GetStatsResponse stats, daemon.GetStats());
-  fmt::print(
-      R"({{"empty_call_us": {:.1f}, "resolve_us": {:.1f}, "ratio": {:.2f}, "verdicts": {}, "tunes_meanwhile": {}}})"
-      "\n",
-      empty_ns / 1e3, resolve_ns / 1e3, resolve_ns / empty_ns, stats.verdicts(), stats.tunes());
+  fmt::print("{}\n", nlohmann::ordered_json({{"empty_call_us", empty_ns / 1e3},
+                                             {"first_resolve_us", first_ns / 1e3},
+                                             {"repeated_resolve_us", again_ns / 1e3},
+                                             {"verdicts", stats.verdicts()},
+                                             {"tunes_meanwhile", stats.tunes()}})
+                         .dump());
   return OkStatus();
 }
 

@@ -1,4 +1,4 @@
-"""Finds Hone's programs and Python package, in a checkout or in the folder that scripts/dist makes."""
+"""Finds Hone's programs and Python package, in a checkout or in a folder from scripts/dist."""
 
 import contextlib
 import os
@@ -24,7 +24,7 @@ def read_workload(file: Path) -> list[str]:
 
 @contextlib.contextmanager
 def empty_caches() -> Iterator[None]:
-    """Within this, clients start a daemon of their own on an empty store, and no compiler caches."""
+    """Within this, clients start a daemon on an empty store, and no compiler has a cache."""
     before = dict(os.environ)
     with tempfile.TemporaryDirectory() as folder:
         os.environ.pop("HONE_SERVER", None)

@@ -15,17 +15,10 @@ _SHAPES = [
 ]  # fmt: skip
 
 
-def _kernel(  # type: ignore[no-untyped-def]
-    x,
-    w,
-    y,
-    m,
-    n,
-    k,
-    rows: tl.constexpr,
-    columns: tl.constexpr,
-    depth: tl.constexpr,  # noqa: ANN001
-) -> None:
+def _kernel(
+    x: tl.tensor, w: tl.tensor, y: tl.tensor, m: tl.tensor, n: tl.tensor, k: tl.tensor,
+    rows: tl.constexpr, columns: tl.constexpr, depth: tl.constexpr,
+) -> None:  # fmt: skip
     # Tiles go down bands of eight rows, so that a wave shares L2.
     per_band = 8 * tl.cdiv(n, columns)
     top = tl.program_id(0) // per_band * 8

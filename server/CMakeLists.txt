@@ -8,7 +8,7 @@ hone_library(hone_server
   worker/brake.cc worker/channel.cc worker/module_cache.cc worker/pool.cc worker/shared_tensors.cc
   worker/worker_main.cc worker/worker_measurer.cc
   USES hone_config hone_storage
-  HIDES hone_compile hone_grpc hone_measure CLI11::CLI11 spdlog::spdlog ${GRPC_REFLECTION})
+  HIDES hone_compile hone_grpc hone_measure absl::synchronization CLI11::CLI11 spdlog::spdlog ${GRPC_REFLECTION})
 target_sources(hone_server INTERFACE $<TARGET_OBJECTS:hone_descriptors>)
 add_dependencies(hone_server hone_descriptors)
 

@@ -10,6 +10,8 @@ namespace {
 
 constexpr int kMaxDisturbedTunes = 3;  // A card that is never quiet must not be tuned on for ever.
 
+constexpr size_t kRepeatableBytes = 64 << 20;
+
 bool WorthRetuning(const v1::Verdict& verdict) {
   return verdict.provisional() && verdict.disturbed_tunes() < kMaxDisturbedTunes;
 }
@@ -39,6 +41,7 @@ Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
       catalog_(store.Verdicts()),
       jobs_(config.job_linger),
       parts_{store, catalog_, machinery, counters, log},
+      repeatable_(kRepeatableBytes),
       scheduler_(machinery.devices.monitor(), config.background_share, config.max_queued_tunes) {}
 
 StatusOr<Question> Resolver::Check(const v1::Query& query) const {
@@ -120,6 +123,36 @@ StatusOr<v1::Answer> Resolver::Resolve(const Question& question, v1::OnMiss on_m
   return HoldAndAnswer(question, {nullptr, v1::SOURCE_DEFAULT});
 }
 
+StatusOr<std::string> Resolver::ResolveToBytes(const v1::ResolveRequest& request,
+                                               const Caller& caller) {
+  std::string asked = request.SerializeAsString();
+  const std::string& job = request.query().job();
+  {
+    const std::lock_guard lock(repeatable_mutex_);
+    const Repeatable* before = repeatable_.Find(asked);
+    if (before != nullptr && Answering(job, before->verdict->key().id()) == before->verdict) {
+      ++parts_.counters.hits;
+      return before->answer;
+    }
+  }
+  HONE_ASSIGN_OR_RETURN(const Question question, Check(request.query()));
+  HONE_ASSIGN_OR_RETURN(const v1::Answer answer, Resolve(question, request.on_miss(), caller));
+  std::string bytes = answer.SerializeAsString();
+  if (answer.source() != v1::SOURCE_CACHE || !answer.saved() || answer.provisional()) return bytes;
+  if (VerdictPtr verdict = Answering(job, answer.key());
+      verdict && verdict->revision() == answer.revision()) {
+    const size_t cost = asked.size() + bytes.size() + 256;
+    const std::lock_guard lock(repeatable_mutex_);
+    repeatable_.Put(std::move(asked), {std::move(verdict), bytes}, cost);
+  }
+  return bytes;
+}
+
+void Resolver::ForgetAnswers() {
+  const std::lock_guard lock(repeatable_mutex_);
+  repeatable_ = LruCache<Repeatable>(kRepeatableBytes);
+}
+
 StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& query) {
   HONE_ASSIGN_OR_RETURN(const Question question, Check(query));
   const Subject& subject = question.subject;
@@ -140,8 +173,13 @@ StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& query) {
   return response;
 }
 
-VerdictPtr Resolver::Exact(const Subject& subject) const {
-  const std::optional<StoredVerdict> stored = parts_.store.FindVerdict(subject.key().id());
+// The verdict that a request for the key would get, short of looking in its bucket.
+VerdictPtr Resolver::Answering(const std::string& job, const std::string& key) {
+  return job.empty() ? Exact(key) : jobs_.Held(job, key).value_or(Basis()).verdict;
+}
+
+VerdictPtr Resolver::Exact(const std::string& key) const {
+  const std::optional<StoredVerdict> stored = parts_.store.FindVerdict(key);
   return stored ? stored->verdict : nullptr;
 }
 

@@ -28,11 +28,25 @@ class Resolver {
   StatusOr<v1::Answer> Resolve(const Question& question, v1::OnMiss on_miss, const Caller& caller);
   StatusOr<v1::ExplainResponse> Explain(const v1::Query& query);
 
+  // Resolve's answer, serialised. A request that was answered before costs a copy of the bytes.
+  StatusOr<std::string> ResolveToBytes(const v1::ResolveRequest& request, const Caller& caller);
+
+  // Call it when a module turns out to be lost, so that the next answer compiles it anew.
+  void ForgetAnswers();
+
   Jobs& jobs() { return jobs_; }
   const Scheduler& scheduler() const { return scheduler_; }
 
  private:
-  VerdictPtr Exact(const Subject& subject) const;
+  // Good for as long as the key, or the job, still has that verdict.
+  struct Repeatable {
+    VerdictPtr verdict;
+    std::string answer;
+  };
+
+  VerdictPtr Exact(const std::string& key) const;
+  VerdictPtr Exact(const Subject& subject) const { return Exact(subject.key().id()); }
+  VerdictPtr Answering(const std::string& job, const std::string& key);
   std::optional<Basis> Find(const Question& question) const;
   bool Suffices(const Question& question) const;
   DaemonTune::Order OrderForBucket(const Question& question, const Caller& caller) const;
@@ -47,6 +61,8 @@ class Resolver {
   Catalog catalog_;
   Jobs jobs_;
   const DaemonTune::Parts parts_;
+  std::mutex repeatable_mutex_;
+  LruCache<Repeatable> repeatable_;  // By the request's bytes. Guarded by repeatable_mutex_.
   Scheduler scheduler_;
 };
 

@@ -1,5 +1,6 @@
 #include "server/rpc/server.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
@@ -44,10 +45,10 @@ class Service final : public v1::HoneService::Service {
   grpc::Status Resolve(ServerContext* context, const v1::ResolveRequest* request,
                        v1::ResolveResponse* response) override {
     return Handle([&] {
-      HONE_ASSIGN_OR_RETURN(const Question question, core_.resolver().Check(request->query()));
-      HONE_ASSIGN_OR_RETURN(
-          *response->mutable_answer(),
-          core_.resolver().Resolve(question, request->on_miss(), CallerOf(context)));
+      // On the wire, an unknown field of the answer's number is the answer.
+      auto* const fields = v1::ResolveResponse::GetReflection()->MutableUnknownFields(response);
+      HONE_ASSIGN_OR_RETURN(*fields->AddLengthDelimited(v1::ResolveResponse::kAnswerFieldNumber),
+                            core_.resolver().ResolveToBytes(*request, CallerOf(context)));
       return OkStatus();
     });
   }
@@ -55,7 +56,9 @@ class Service final : public v1::HoneService::Service {
   grpc::Status GetModule(ServerContext*, const v1::GetModuleRequest* request,
                          v1::GetModuleResponse* response) override {
     return Handle([&] {
-      HONE_ASSIGN_OR_RETURN(*response->mutable_image(), core_.modules().Image(request->hash()));
+      StatusOr<std::string> image = core_.modules().Image(request->hash());
+      if (!image.ok()) core_.resolver().ForgetAnswers();
+      HONE_ASSIGN_OR_RETURN(*response->mutable_image(), std::move(image));
       return OkStatus();
     });
   }
@@ -163,6 +166,8 @@ class GrpcServer final : public RpcServer {
   }
 
   Status Start(const Endpoint& endpoint) {
+    // Debian builds Abseil with this debugging aid on, and gRPC pays for it at every lock.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;

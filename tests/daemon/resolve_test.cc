@@ -103,6 +103,21 @@ TEST_CASE("A job's first answer holds until its clients have left") {
   CHECK(moves_on("ranks"));
 }
 
+TEST_CASE("A repeated request gets the same answer until there is a new verdict") {
+  const Daemon daemon;
+  v1::TuneRequest retune = RequestOf("matmul m=4 n=4 k=4");
+  retune.set_force(true);
+  for (const int revision : {1, 2}) {
+    v1::Answer tuned = Value(daemon->Tune(retune));
+    tuned.set_source(v1::SOURCE_CACHE);
+    CHECK(tuned.revision() == revision);
+    for (int i = 0; i < 2; ++i)
+      CHECK(Value(daemon.Resolve("matmul m=4 n=4 k=4", v1::ON_MISS_FAIL)).DebugString() ==
+            tuned.DebugString());
+  }
+  CHECK(daemon.Stats().hits() == 4);
+}
+
 TEST_CASE("A job that began on the default stays on it") {
   const Daemon daemon;
   const std::string problem = "twice n=8 candidates=slow,quick";
