@@ -317,22 +317,23 @@ void Tuner::Decide() {
   incomplete_ = incomplete_ || unconfirmed;
 
   tied_.erase(TextOf(winner));
-  why_won_ = Standings().size() == 1 ? "it is the only candidate that passed" : "it is the fastest";
+  why_won_ = WhyWon(TextOf(winner), unconfirmed);
+}
+
+std::string Tuner::WhyWon(const std::string& winner, bool unconfirmed) const {
+  std::string why =
+      Standings().size() == 1 ? "it is the only candidate that passed" : "it is the fastest";
   if (!tied_.empty()) {
-    why_won_ =
-        fmt::format("it is tied with {} other{}, and ", tied_.size(), tied_.size() == 1 ? "" : "s");
-    if (TextOf(winner) == stored_ || TextOf(winner) == default_) {
-      why_won_ += TextOf(winner) == stored_ ? "a tie leaves the stored winner in place"
-                                            : "a tie leaves the default in place";
-    } else {
-      why_won_ += "comes first by determinism, then workspace, then time";
-    }
+    const char* rule = "comes first by determinism, then workspace, then time";
+    if (winner == default_) rule = "a tie leaves the default in place";
+    if (winner == stored_) rule = "a tie leaves the stored winner in place";
+    why = fmt::format("it is tied with {} other{}, and {}", tied_.size(),
+                      tied_.size() == 1 ? "" : "s", rule);
   }
-  if (TextOf(winner) != default_ && Passed(default_) != nullptr && !tied_.contains(default_)) {
-    why_won_ += unconfirmed ? "; there was no time to confirm that"
-                            : fmt::format("; it beat the default head to head in {} fresh samples",
-                                          Passed(default_)->samples_us_size());
-  }
+  if (winner == default_ || Passed(default_) == nullptr || tied_.contains(default_)) return why;
+  if (unconfirmed) return why + "; there was no time to confirm that";
+  return fmt::format("{}; it beat the default head to head in {} fresh samples", why,
+                     Passed(default_)->samples_us_size());
 }
 
 // The strategies that passed: the podium, then the rest by their screening times.

@@ -53,6 +53,7 @@ class Tuner {
   void BeginConfirming();
   std::optional<Round> Lap() const;
   void Decide();
+  std::string WhyWon(const std::string& winner, bool unconfirmed) const;
 
   std::vector<const v1::Trial*> Standings() const;
   const v1::Trial* Passed(const std::string& strategy) const;

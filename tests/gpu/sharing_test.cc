@@ -22,12 +22,10 @@ std::jthread Load() {
 }
 
 bool SomeCompilerIsPaused() {
-  for (const auto& process : std::filesystem::directory_iterator("/proc")) {
-    if (ReadFile(process.path() / "stat").value_or("").find("(honed-worker) T") !=
-        std::string::npos)
-      return true;
-  }
-  return false;
+  return std::ranges::any_of(std::filesystem::directory_iterator("/proc"), [](const auto& process) {
+    return ReadFile(process.path() / "stat").value_or("").find("(honed-worker) T") !=
+           std::string::npos;
+  });
 }
 
 TEST_CASE("A tune beside another process's work is provisional until the card is free",
@@ -84,6 +82,7 @@ TEST_CASE("Compilers pause while a candidate runs on the CPU", "[gpu][alone]") {
   gate.Open();
   CHECK(Eventually([&] { return daemon.Stats().verdicts() == 1 && !SomeCompilerIsPaused(); }));
   daemon.Stop();
+  compiling.wait();
 }
 
 Call LinearCall(int64_t m) {
