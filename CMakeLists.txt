@@ -3,6 +3,7 @@ project(hone VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HONE_CUDA "Build GPU support if the CUDA Toolkit's headers are found" ON)
 option(HONE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(HONE_PYTHON "Build the Python package; needs nanobind" OFF)
 option(HONE_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -29,6 +30,7 @@ if(HONE_TESTS)
   enable_testing()
   add_subdirectory(tests)
   hone_program(execute_example examples/execute.cc USES hone::client)
+  hone_program(autotune_example examples/autotune.cc USES hone::client)
   hone_program(lookup_bench bench/lookup.cc
     USES hone::client hone_families hone_measure hone_storage nlohmann_json::nlohmann_json
          $<TARGET_NAME_IF_EXISTS:cuda_headers>)

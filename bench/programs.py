@@ -10,7 +10,8 @@ from pathlib import Path
 
 _ROOT = Path(__file__).resolve().parents[1]
 HONE = _ROOT / "hone" if (_ROOT / "hone").exists() else _ROOT / "build" / "bin" / "hone"
-sys.path += [str(_ROOT / "python"), str(_ROOT / "client" / "python")]
+sys.path += [str(_ROOT / "python"), str(_ROOT / "build" / "python")]
+os.environ["PATH"] = f"{HONE.parent}:{os.environ['PATH']}"  # For honed.
 
 import hone  # noqa: E402
 

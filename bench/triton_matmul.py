@@ -1,5 +1,6 @@
-"""A tiled matmul under Triton's own autotuner, as a Triton user would write it."""
+"""A tiled matmul with 16 configs, as a Triton user would write it."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ import triton
 import triton.language as tl
 
 # Rows, columns and depth of a tile, stages and warps: large tiles, then tiles for few rows.
-_SHAPES = [
+_TILES = [
     (128, 256, 64, 3, 8), (128, 256, 64, 4, 8), (256, 128, 64, 4, 8), (128, 128, 64, 4, 4),
     (128, 128, 64, 5, 8), (128, 128, 128, 3, 8), (64, 256, 64, 4, 4), (128, 64, 64, 6, 4),
     (64, 128, 64, 6, 4), (64, 64, 128, 5, 4), (128, 64, 128, 4, 4), (64, 32, 256, 4, 4),
@@ -38,20 +39,28 @@ def _kernel(
     tl.store(y + i[:, None] * n + j[None, :], sums.to(y.dtype.element_ty), mask=inside)
 
 
-_tuned = triton.autotune(
-    [
-        triton.Config({"rows": r, "columns": c, "depth": d}, num_stages=stages, num_warps=warps)
-        for r, c, d, stages, warps in _SHAPES
-    ],
-    key=["m", "n", "k"],
-)(triton.jit(_kernel))
+SHAPES = [
+    (4096, 4096, 4096),
+    (2048, 6144, 4096),
+    (256, 4096, 4096),
+    (16, 4096, 4096),
+    (16, 28672, 4096),
+]
+CONFIGS = [
+    triton.Config({"rows": r, "columns": c, "depth": d}, num_stages=stages, num_warps=warps)
+    for r, c, d, stages, warps in _TILES
+]
 
 
-def multiply(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> None:
+def kernel_under(autotune: Callable[..., Any], configs: Sequence[Any] = CONFIGS) -> Any:
+    return autotune(configs, key=["m", "n", "k"])(triton.jit(_kernel))
+
+
+def multiply(kernel: Any, a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> None:
     """c = a @ b in the layout nt, where k is a multiple of 256."""
     (m, k), n = a.shape, b.shape[1]
 
     def grid(config: dict[str, Any]) -> tuple[int]:
         return (triton.cdiv(m, config["rows"]) * triton.cdiv(n, config["columns"]),)
 
-    _tuned[grid](a, b, c, m, n, k)
+    kernel[grid](a, b, c, m, n, k)

@@ -1,4 +1,6 @@
-hone_library(hone_client cpp/call.cc cpp/client.cc cpp/connection.cc cpp/start_daemon.cc
+hone_library(hone_client
+  cpp/autotuner.cc cpp/call.cc cpp/channel.cc cpp/client.cc cpp/connection.cc cpp/device.cc
+  cpp/lease.cc cpp/local_measurer.cc cpp/snapshot.cc cpp/start_daemon.cc
   USES hone_config hone_launch
   HIDES hone_grpc ${CMAKE_DL_LIBS})
 target_compile_features(hone_client PUBLIC cxx_std_20)
@@ -15,7 +17,6 @@ hone_program(hone
   USES hone_client hone_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cc PROPERTIES COMPILE_DEFINITIONS HONE_VERSION="${PROJECT_VERSION}")
 
-add_library(hone_python MODULE python/binding.cc)
-target_link_libraries(hone_python PRIVATE hone_client hone_formats hone_warnings)
-target_link_options(hone_python PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/python/exports.map)
+if(HONE_PYTHON)
+  add_subdirectory(python)
+endif()

@@ -17,13 +17,14 @@ function(hone_program name)
   target_link_libraries(${name} PRIVATE ${arg_USES} hone_warnings)
 endfunction()
 
-# hone_embed(target name folders...)
+# hone_embed(target name folders-or-patterns...)
 # Gives the target "embedded/<name>.h": the device code in the folders, and a checksum of all
 # their files.
 function(hone_embed target name)
-  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/\\1/*" OUTPUT_VARIABLE patterns)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)
+  list(TRANSFORM patterns APPEND /* REGEX "^[^*]*$")
   file(GLOB files CONFIGURE_DEPENDS ${patterns})
-  list(FILTER files INCLUDE REGEX "\\.(cc|h|cu|cuh)$")
+  list(FILTER files INCLUDE REGEX "\\.(cc|h|cu|cuh|ptx)$")
   set(header ${PROJECT_BINARY_DIR}/generated/embedded/${name}.h)
   add_custom_command(
     OUTPUT ${header}

@@ -18,6 +18,7 @@ struct Config {
   v1::Level level = v1::LEVEL_UNSPECIFIED;  // For a client, the daemon's; for a daemon, balanced.
   Seconds trial_timeout{60};     // One run. Long enough for a large product on one CPU thread.
   Seconds compile_timeout{120};  // A kernel takes about a second on an idle machine.
+  Seconds lease_timeout{10};     // Far above the pauses of a loaded machine.
   int64_t compilers = 0;         // Zero for one on each CPU thread.
   std::string compiler_options;
   int64_t memory_limit_mib = 0;       // Zero for none.

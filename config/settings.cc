@@ -104,6 +104,7 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"tuning.level", "HONE_LEVEL", Into<&Config::level, Level>},
     {"tuning.trial_timeout", "HONE_TRIAL_TIMEOUT", Into<&Config::trial_timeout, Duration>},
     {"tuning.compile_timeout", "HONE_COMPILE_TIMEOUT", Into<&Config::compile_timeout, Duration>},
+    {"tuning.lease_timeout", "HONE_LEASE_TIMEOUT", Into<&Config::lease_timeout, Duration>},
     {"tuning.compilers", "HONE_COMPILERS", Into<&Config::compilers, Count<1024>>},
     {"tuning.compiler_options", "HONE_COMPILER_OPTIONS", Into<&Config::compiler_options, Text>},
     {"tuning.memory_limit_mib", "HONE_MEMORY_LIMIT_MIB",

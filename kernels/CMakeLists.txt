@@ -1,4 +1,4 @@
-hone_library(hone_launch launch/launcher.cc USES hone_tuning)
+hone_library(hone_launch launch/host_gauges.cc launch/launcher.cc USES hone_tuning)
 hone_library(hone_compile USES hone_tuning)
 hone_library(hone_measure
   measure/cpu.cc measure/cpu_peak.cc measure/device.cc measure/instruments_code.cc measure/probe.cc
@@ -10,7 +10,8 @@ hone_embed(hone_measure instruments kernels/measure kernels/device)
 if(HONE_HAS_CUDA)
   target_sources(hone_launch PRIVATE
     launch/cublaslt.cc launch/driver.cc launch/gpu_loader.cc launch/gpus.cc launch/kernel.cc
-    launch/module.cc)
+    launch/module.cc launch/stream_gauges.cc)
+  hone_embed(hone_launch gauges kernels/launch/*.ptx)
   target_sources(hone_compile PRIVATE compile/nvrtc.cc)
   target_sources(hone_measure PRIVATE measure/gpu.cc measure/gpu_instruments.cc)
 else()

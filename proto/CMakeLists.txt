@@ -1,7 +1,7 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
-set(messages hone/v1/problem hone/v1/verdict hone/v1/plan hone/v1/messages
+set(messages hone/v1/problem hone/v1/verdict hone/v1/plan hone/v1/messages hone/v1/lease
              hone/worker/check hone/worker/worker)
 list(TRANSFORM messages REPLACE "(.+)" "${generated}/\\1.pb.cc" OUTPUT_VARIABLE message_sources)
 list(TRANSFORM messages APPEND .proto OUTPUT_VARIABLE message_protos)
@@ -23,7 +23,9 @@ add_custom_command(
   DEPENDS hone/v1/service.proto ${message_protos}
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 add_library(hone_grpc STATIC ${generated}/hone/v1/service.grpc.pb.cc)
-target_link_libraries(hone_grpc PUBLIC hone_proto PkgConfig::grpc)
+# A library that shares its process with another gRPC sets HONE_OWN_GRPC, and hides a static copy.
+target_link_libraries(hone_grpc PUBLIC hone_proto
+  $<IF:$<BOOL:$<TARGET_PROPERTY:HONE_OWN_GRPC>>,grpc_static,PkgConfig::grpc>)
 
 # Reflection serves the descriptors that are linked in. No code refers to these two, so they are
 # objects, which a linker never drops. gRPC's health service comes without its descriptor.

@@ -80,7 +80,8 @@ Status WriteTrial(Database& database, const std::string& key, const v1::Trial& t
   const std::string record = trial.SerializeAsString();
   const bool failed = trial.has_failure();
   return database.Run("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?)",
-                      {key, StrategyText(trial.strategy()), failed ? SqlValue() : MedianUs(trial),
+                      {key, StrategyText(trial.strategy()),
+                       trial.samples_us().empty() ? SqlValue() : MedianUs(trial),
                        If(failed, NameOf(trial.failure().kind())),
                        If(failed, trial.failure().cause()), Blob{record}, Checksum(key, record)});
 }

@@ -1,5 +1,5 @@
 hone_library(hone_tuning
-  anchor.cc features.cc limit.cc loop.cc names.cc plan.cc race.cc recording.cc registry.cc search.cc
-  space.cc surrogate.cc tensor.cc text.cc trial.cc tuner.cc
+  anchor.cc features.cc limit.cc loop.cc measurer.cc names.cc offer.cc plan.cc race.cc recording.cc
+  registry.cc search.cc space.cc surrogate.cc tensor.cc text.cc trial.cc tuner.cc
   USES hone_base hone_proto absl::inlined_vector
   HIDES Eigen3::Eigen)

@@ -49,6 +49,7 @@ struct FamilyCode {
   std::string checksum;  // Changes whenever the candidates might.
   SourceFiles sources;
   HostFunctions host_functions;
+  std::string measured_by = "daemon";
 };
 
 // The candidates for one operation. A family is pure: no state, no I/O, the same answer each time.

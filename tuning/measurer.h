@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -16,6 +17,11 @@ struct Round {
   int samples = 0;                       // For each of them.
   double cutoff_us = INFINITY;           // One that has only been slower than this needs no more.
 };
+
+// Takes a round's samples of trials that have passed. `sample` adds one to each of a pass's rivals,
+// in their order, or else a failure.
+Status TakePasses(std::vector<v1::Trial*> trials, const Round& round,
+                  const std::function<Status(const std::vector<v1::Trial*>&)>& sample);
 
 // Measures the strategies of one problem on one device. Used by one thread.
 class Measurer {

@@ -32,11 +32,12 @@ StatusOr<Description> Describe(const Family& family, v1::Problem request) {
 
 }  // namespace
 
-Subject::Subject(const Family& family, Description description, const v1::Environment& environment,
-                 v1::TimingMode mode)
-    : family_(&family),
+Subject::Subject(std::shared_ptr<const Family> family, Description description,
+                 const v1::Environment& environment, v1::TimingMode mode)
+    : family_(std::move(family)),
       description_(std::move(description)),
-      key_(MakeKey(std::move(description_.problem), environment, family.code().checksum, mode)) {
+      key_(MakeKey(std::move(description_.problem), environment, code().checksum, mode,
+                   code().measured_by)) {
   if (sizes().empty()) description_.form = ProblemText(problem());
   description_.form = fmt::format("{} {}{}", problem().operation(), form(),
                                   problem().numerics().deterministic() ? " deterministic" : "");
@@ -102,7 +103,7 @@ StatusOr<Subject> Registry::Find(v1::Problem request, const v1::Environment& env
   }
   StatusOr<Description> description = Describe(*found->second, std::move(request));
   if (!description.ok()) return Within(found->first, description.status());
-  return Subject(*found->second, *std::move(description), environment, mode);
+  return Subject(found->second, *std::move(description), environment, mode);
 }
 
 HostFunctions Registry::AllHostFunctions() const {

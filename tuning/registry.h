@@ -12,9 +12,8 @@ namespace hone {
 // A problem on a kind of device: the family's answers, with the rules that all families share.
 class Subject {
  public:
-  // The family must outlive this.
-  Subject(const Family& family, Description description, const v1::Environment& environment,
-          v1::TimingMode mode);
+  Subject(std::shared_ptr<const Family> family, Description description,
+          const v1::Environment& environment, v1::TimingMode mode);
 
   const v1::Key& key() const { return key_; }
   const v1::Problem& problem() const { return key_.problem(); }
@@ -41,7 +40,7 @@ class Subject {
   void Stamp(v1::Verdict& verdict) const;
 
  private:
-  const Family* family_;
+  std::shared_ptr<const Family> family_;
   Description description_;  // Its problem has moved to the key.
   v1::Key key_;
 };
@@ -58,7 +57,7 @@ class Registry {
   HostFunctions AllHostFunctions() const;
 
  private:
-  std::map<std::string, std::unique_ptr<const Family>> families_;
+  std::map<std::string, std::shared_ptr<const Family>> families_;
 };
 
 }  // namespace hone

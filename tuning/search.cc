@@ -41,6 +41,14 @@ Search::Search(Space space, v1::Search method, std::span<const v1::Strategy> hin
   for (size_t point = 0; point < std::min<size_t>(guesses, 2); ++point) open_with(point);
   for (const v1::Strategy& hint : hints) open_with(space_.Admit(hint).value_or(SIZE_MAX));
   for (size_t point = 2; point < guesses; ++point) open_with(point);
+  // With no model, one name says nothing of another, and a few strategies are best compiled at
+  // once.
+  for (int64_t point = 0, names = 0; !modelled_ && std::cmp_less(point, space_.size()); ++point) {
+    const bool new_name = space_.names()[point] == names;
+    if (new_name) ++names;
+    if (method_ == v1::SEARCH_GUIDED && (new_name || space_.size() <= kModelledOpening))
+      open_with(point);
+  }
 
   tried_.resize(space_.size());
   if (method_ == v1::SEARCH_GUIDED) return;

@@ -66,6 +66,13 @@ void Space::Add(const Grid& grid) {
   }
 }
 
+std::optional<Space> Space::Reserve() const {
+  if (reserves_.empty()) return std::nullopt;
+  Space next = reserves_.front();
+  next.reserves_.assign(reserves_.begin() + 1, reserves_.end());
+  return next;
+}
+
 void Space::MakeDefault(size_t index) {
   std::swap(indices_.at(Fingerprint((*this)[0])), indices_.at(Fingerprint((*this)[index])));
   std::swap(name_column_[0], name_column_[index]);

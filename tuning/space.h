@@ -53,6 +53,13 @@ class Space {
   // Lists a grid, or if it is too large a random sample, which Admit and AddNeighbours can extend.
   void Add(const Grid& grid);
 
+  // Adds a space behind this one and its reserves, to be searched only if all of them fail. The
+  // result is valid until the next call.
+  Space& AddReserve() { return reserves_.emplace_back(appraise_); }
+
+  // The first reserve, with the others behind it. None if there is none.
+  std::optional<Space> Reserve() const;
+
   // Swaps a strategy with the first.
   void MakeDefault(size_t index);
 
@@ -79,6 +86,7 @@ class Space {
   const Grid* GridOf(const v1::Strategy& strategy) const;
 
   Appraise appraise_;
+  std::vector<Space> reserves_;
   std::vector<Grid> sampled_;
   std::vector<std::pair<v1::StrategyKind, std::string>> names_;
   std::vector<int64_t> name_column_;

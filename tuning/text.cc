@@ -22,14 +22,15 @@ std::string ProblemText(const v1::Problem& problem) {
 }
 
 v1::Key MakeKey(v1::Problem problem, const v1::Environment& environment,
-                const std::string& candidates, v1::TimingMode mode) {
+                const std::string& candidates, v1::TimingMode mode,
+                const std::string& measured_by) {
   v1::Key key;
   *key.mutable_problem() = std::move(problem);
   *key.mutable_environment() = environment;
   key.set_objective("time");
   key.set_timing_mode(mode);
   key.set_candidates(candidates);
-  key.set_measured_by("daemon");
+  key.set_measured_by(measured_by);
   key.set_id(Hash(ProblemText(key.problem()) + '\n' + SettingText(key)));
   return key;
 }
@@ -49,6 +50,7 @@ std::string Changes(const v1::Key& before, const v1::Key& now) {
     const v1::Key& key = side == 0 ? before : now;
     facts["device"][side] = key.environment().model();
     facts["processors"][side] = std::to_string(key.environment().processors());
+    facts["measurer"][side] = key.measured_by();
     facts["timing mode"][side] = NameOf(key.timing_mode());
     facts["candidates' checksum"][side] = key.candidates().substr(0, 8);
     for (const auto& [name, version] : key.environment().versions()) facts[name][side] = version;

@@ -17,6 +17,7 @@ v1::FailureKind KindOf(const Status& status) {
     case Code::kDeadlineExceeded: return v1::FAILURE_KIND_TIMEOUT;
     case Code::kDataLoss: return v1::FAILURE_KIND_WRONG;
     case Code::kResourceExhausted: return v1::FAILURE_KIND_MEMORY;
+    case Code::kOutOfRange: return v1::FAILURE_KIND_ERROR;
     default: return v1::FAILURE_KIND_UNSPECIFIED;
   }
 }

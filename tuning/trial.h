@@ -19,9 +19,11 @@ int64_t ParameterOf(const v1::Strategy& strategy, const std::string& name);
 // A candidate's failure travels as a status until it is recorded in a trial:
 //   kUnimplemented  ineligible    kInternal          crash      kDataLoss           wrong
 //   kUnknown        compile       kDeadlineExceeded  timeout    kResourceExhausted  memory
+//   kOutOfRange     error
 // Any other code is no fault of the candidate's, and ends the tune.
 bool BlamesCandidate(const Status& status);
 v1::Failure FailureOf(const Status& status);
+inline Status Raised(const std::string& message) { return absl::OutOfRangeError(message); }
 
 // The median sample of a trial that has samples, in microseconds.
 double MedianUs(const v1::Trial& trial);

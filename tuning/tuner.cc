@@ -72,6 +72,7 @@ std::vector<v1::Strategy> HintsOf(const TuneOptions& options) {
 Tuner::Tuner(Space space, const TuneOptions& options)
     : level_(options.level),
       budget_(options.budget),
+      timeless_(options.timeless),
       effort_(EffortOf(options.search == v1::SEARCH_EXHAUSTIVE ? v1::LEVEL_FULL : level_,
                        space.size())),
       // With no budget, a full search has no use for an order.
@@ -80,12 +81,14 @@ Tuner::Tuner(Space space, const TuneOptions& options)
                   ? v1::SEARCH_EXHAUSTIVE
                   : options.search,
               HintsOf(options), options.seed),
-      default_(search_.space().size() == 0 ? "" : StrategyText(search_.space()[0])),
+      default_strategy_(search_.space().size() == 0 ? v1::Strategy() : search_.space()[0]),
+      default_(StrategyText(default_strategy_)),
       stored_(options.stored_winner ? StrategyText(*options.stored_winner) : "") {}
 
 std::optional<Round> Tuner::Ask() {
   if (!stage_ || stage_ == v1::STAGE_SCREEN) {
     stage_ = v1::STAGE_SCREEN;
+    CallUpReserves();
     if (std::optional<Round> round = Screen()) return round;
     BeginRace();
   }
@@ -107,7 +110,7 @@ std::vector<v1::Strategy> Tuner::Upcoming() const {
 }
 
 void Tuner::Tell(std::span<const v1::Trial> trials, Seconds took) {
-  spent_ += took;
+  if (!timeless_) spent_ += took;
   std::vector<v1::Trial> staged(trials.begin(), trials.end());
   for (v1::Trial& trial : staged) {
     disturbed_ = disturbed_ || trial.disturbed();
@@ -166,6 +169,7 @@ StatusOr<v1::Verdict> Tuner::Best() const {
     entry.set_tied(trial != standings.front() && tied_.contains(TextOf(trial)));
   }
   if (const v1::Trial* trial = Passed(default_)) verdict.set_default_time_us(MedianUs(*trial));
+  *verdict.mutable_default_strategy() = default_strategy_;
   verdict.set_level(level_);
   verdict.set_incomplete(incomplete_);
   verdict.set_provisional(disturbed_);
@@ -208,6 +212,15 @@ size_t Tuner::Affordable() const {
       count, screened_ > kBatch && left > 0.75 * *budget_.time && spent_ * kBulk < left * screened_
                  ? kBatch
                  : 1);
+}
+
+void Tuner::CallUpReserves() {
+  while (std::isinf(best_us_) && search_.untried() == 0) {
+    std::optional<Space> reserve = search_.space().Reserve();
+    if (!reserve) return;
+    search_ = Search(*std::move(reserve), v1::SEARCH_GUIDED, {}, screened_);
+    effort_.most += std::min(trials_.size(), SIZE_MAX - effort_.most);
+  }
 }
 
 std::optional<Round> Tuner::Screen() {

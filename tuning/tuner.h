@@ -17,6 +17,7 @@ struct TuneOptions {
   std::optional<v1::Strategy> stored_winner = {};
   std::vector<v1::Strategy> hints = {};  // What won on similar problems, best first.
   uint64_t seed = 0;
+  bool timeless = false;  // Decide by the trials alone, so that equal trials give equal rounds.
 };
 
 // Decides what to measure and who won. A state machine with no clock, threads or I/O.
@@ -48,6 +49,7 @@ class Tuner {
  private:
   size_t Wanted() const;
   size_t Affordable() const;
+  void CallUpReserves();
   std::optional<Round> Screen();
   void BeginRace();
   void BeginConfirming();
@@ -62,8 +64,10 @@ class Tuner {
 
   const v1::Level level_;
   const Budget budget_;
+  const bool timeless_;
   Effort effort_;
   Search search_;
+  v1::Strategy default_strategy_;
   std::string default_;
   std::string stored_;  // Empty if there is no stored winner.
   double limit_us_ = 0;

@@ -42,6 +42,11 @@ StatusOr<std::unique_ptr<Client>> Client::Connect(const Config& config, size_t m
   return std::unique_ptr<Client>(new Client(std::move(connection), max_plans));
 }
 
+Client::~Client() {
+  if (IsForkedChild())
+    std::ignore = runner_.release();  // NOLINT: its thread is not in this process.
+}
+
 StatusOr<PlanPtr> Client::Resolve(const Call& call, const ResolveOptions& options) {
   HONE_ASSIGN_OR_RETURN(const uint64_t context, CurrentContextId());
   const CacheKey key(context, call, options);
@@ -68,14 +73,18 @@ StatusOr<PlanPtr> Client::TryResolve(const Call& call, const ResolveOptions& opt
       kept != nullptr
           ? kept->plan
           : absl::NotFoundError("the plan is being fetched; use your fallback until then");
+  if (IsForkedChild()) return Forked();
   if (errands_.size() >= kMaxErrands) return meanwhile;
   HONE_ASSIGN_OR_RETURN(v1::Problem problem, call.ToProblem());
   errands_.push_back({std::string(key.view()), std::move(problem), options, CurrentContext()});
   errands_.back().options.on_miss = v1::ON_MISS_BACKGROUND;
   plans_.Put(std::string(key.view()), {meanwhile, Clock::now() + kAskAgainAfter});
-  if (!runner_.joinable())
-    runner_ = std::jthread([this](const std::stop_token& stop) { RunErrands(stop); });
-  errand_added_.notify_one();
+  if (!runner_) {
+    runner_ = std::make_unique<Runner>();
+    runner_->thread = std::jthread(
+        [this, runner = runner_.get()](const std::stop_token& stop) { RunErrands(*runner, stop); });
+  }
+  runner_->errand_added.notify_one();
   return meanwhile;
 }
 
@@ -136,9 +145,9 @@ StatusOr<PlanPtr> Client::Keep(std::string_view key, StatusOr<PlanPtr> fetched,
   return fetched;
 }
 
-void Client::RunErrands(const std::stop_token& stop) {
+void Client::RunErrands(Runner& runner, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (errand_added_.wait(lock, stop, [&] { return !errands_.empty(); }) &&
+  while (runner.errand_added.wait(lock, stop, [&] { return !errands_.empty(); }) &&
          !stop.stop_requested()) {
     const Errand errand = std::move(errands_.front());
     errands_.pop_front();

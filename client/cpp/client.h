@@ -54,6 +54,8 @@ class Client {
   static StatusOr<std::unique_ptr<Client>> Connect(const Config& config,
                                                    size_t max_plans = kDefaultPlans);
 
+  ~Client();
+
   // Only the first call for a problem asks the daemon. It may be called during a stream capture.
   StatusOr<PlanPtr> Resolve(const Call& call, const ResolveOptions& options = {});
   StatusOr<PlanPtr> Resolve(const v1::Problem& problem, const ResolveOptions& options = {}) {
@@ -90,20 +92,24 @@ class Client {
     Context context;
   };
 
+  struct Runner {
+    std::condition_variable_any errand_added;
+    std::jthread thread;
+  };
+
   Client(Connection connection, size_t max_plans)
       : connection_(std::move(connection)), plans_(max_plans) {}
 
   StatusOr<PlanPtr> Fetch(const v1::Problem& problem, const ResolveOptions& options) const;
   StatusOr<PlanPtr> Keep(std::string_view key, StatusOr<PlanPtr> fetched, v1::OnMiss on_miss);
-  void RunErrands(const std::stop_token& stop);
+  void RunErrands(Runner& runner, const std::stop_token& stop);
 
   const Connection connection_;
   const Loader loader_;
   std::mutex mutex_;  // Guards the rest.
   LruCache<Kept> plans_;
   std::deque<Errand> errands_;
-  std::condition_variable_any errand_added_;
-  std::jthread runner_;  // Started by the first errand.
+  std::unique_ptr<Runner> runner_;  // Started by the first errand.
 };
 
 }  // namespace hone

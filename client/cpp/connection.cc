@@ -1,101 +1,11 @@
 #include "client/cpp/connection.h"
 
-#include <grpcpp/grpcpp.h>
-
-#include <mutex>
-
 #include "base/file_lock.h"
 #include "base/unix_socket.h"
-#include "client/cpp/start_daemon.h"
+#include "client/cpp/channel.h"
 #include "config/address.h"
-#include "hone/v1/service.grpc.pb.h"
 
 namespace hone {
-
-using Stub = v1::HoneService::Stub;
-
-class Connection::Channel {
- public:
-  Channel(Config config, std::string address, bool starts_daemon)
-      : config_(std::move(config)), address_(std::move(address)), starts_daemon_(starts_daemon) {}
-
-  const Config& config() const { return config_; }
-  const std::string& address() const { return address_; }
-
-  // Makes a call, and makes it once more on a new connection if the daemon was not there.
-  // Every call of the API can safely be repeated.
-  Status Call(const std::function<grpc::Status(Stub&, grpc::ClientContext&)>& call) {
-    Status status;
-    for (int attempt = 0; attempt < 2; ++attempt) {
-      HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Stub> stub, Connect());
-      grpc::ClientContext context;
-      const grpc::Status result = call(*stub, context);
-      status = Status(static_cast<Code>(result.error_code()), result.error_message());
-      if (!absl::IsUnavailable(status)) return status;
-      Disconnect(stub);
-      if (status == Stopping()) return status;  // Starting another would undo somebody's wish.
-    }
-    return Error(Code::kUnavailable, "no daemon answers at {}; start honed there ({})", address_,
-                 MessageOf(status));
-  }
-
-  template <typename Request, typename Response>
-  StatusOr<Response> Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                        Response*),
-                           const Request& request) {
-    Response response;
-    HONE_RETURN_IF_ERROR(Call([&](Stub& stub, grpc::ClientContext& context) {
-      return (stub.*method)(&context, request, &response);
-    }));
-    return response;
-  }
-
- private:
-  // A call that stays open, which tells the daemon that this member of a job has not left.
-  class Membership {
-   public:
-    Membership(Stub& stub, const std::string& job) {
-      v1::JoinJobRequest request;
-      request.set_job(job);
-      stream_ = stub.JoinJob(&context_, request);
-      v1::JoinJobResponse joined;
-      stream_->Read(&joined);  // If this fails, so does the call that is about to be made.
-    }
-    ~Membership() { context_.TryCancel(); }
-
-   private:
-    grpc::ClientContext context_;
-    std::unique_ptr<grpc::ClientReader<v1::JoinJobResponse>> stream_;
-  };
-
-  StatusOr<std::shared_ptr<Stub>> Connect() {
-    const std::lock_guard lock(mutex_);
-    if (stub_) return stub_;
-    if (starts_daemon_) HONE_RETURN_IF_ERROR(StartDaemon(config_, address_));
-    grpc::ChannelArguments arguments;
-    arguments.SetMaxReceiveMessageSize(-1);
-    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Or an old back-off would be shared.
-    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    stub_ = v1::HoneService::NewStub(
-        grpc::CreateCustomChannel(address_, grpc::InsecureChannelCredentials(), arguments));
-    membership_.reset();
-    if (!config_.job.empty()) membership_.emplace(*stub_, config_.job);
-    return stub_;
-  }
-
-  void Disconnect(const std::shared_ptr<Stub>& failed) {
-    const std::lock_guard lock(mutex_);
-    if (stub_ == failed) stub_.reset();
-  }
-
-  const Config config_;
-  const std::string address_;
-  const bool starts_daemon_;
-  std::mutex mutex_;
-  std::shared_ptr<Stub> stub_;            // Guarded by mutex_.
-  std::optional<Membership> membership_;  // Guarded by mutex_.
-};
-
 namespace {
 
 constexpr size_t kChunkBytes = 1 << 20;
@@ -120,8 +30,11 @@ void WriteInputs(grpc::ClientReaderWriter<v1::ExecuteRequest, v1::ExecuteRespons
 
 StatusOr<Connection> Connection::Open(const Config& config, IfAbsent if_absent) {
   HONE_ASSIGN_OR_RETURN(std::string address, AddressOf(config));
-  return Connection(std::make_shared<Channel>(
-      config, std::move(address), config.address.empty() && if_absent == IfAbsent::kStartDaemon));
+  const bool starts_daemon = config.address.empty() && if_absent == IfAbsent::kStartDaemon;
+  return Connection(
+      {new Channel(config, std::move(address), starts_daemon), [](const Channel* channel) {
+         if (!IsForkedChild()) delete channel;
+       }});
 }
 
 const std::string& Connection::address() const { return channel_->address(); }
@@ -138,7 +51,7 @@ StatusOr<v1::Answer> Connection::Tune(const v1::TuneRequest& request,
                                       const std::function<void(const v1::Progress&)>& on_progress,
                                       const std::stop_token& cancel) const {
   v1::TuneResponse response;
-  HONE_RETURN_IF_ERROR(channel_->Call([&](Stub& stub, grpc::ClientContext& context) {
+  HONE_RETURN_IF_ERROR(channel_->SlowCall([&](Stub& stub, grpc::ClientContext& context) {
     const std::stop_callback on_cancel(cancel, [&] { context.TryCancel(); });
     const auto stream = stub.Tune(&context, request);
     while (stream->Read(&response)) {
@@ -150,7 +63,11 @@ StatusOr<v1::Answer> Connection::Tune(const v1::TuneRequest& request,
 }
 
 StatusOr<v1::Answer> Connection::Resolve(const v1::ResolveRequest& request) const {
-  HONE_ASSIGN_OR_RETURN(v1::ResolveResponse response, channel_->Unary(&Stub::Resolve, request));
+  const bool waits =
+      request.on_miss() != v1::ON_MISS_FAIL && request.on_miss() != v1::ON_MISS_BACKGROUND;
+  HONE_ASSIGN_OR_RETURN(
+      v1::ResolveResponse response,
+      channel_->Unary(&Stub::Resolve, request, waits ? &Channel::SlowCall : &Channel::Call));
   return std::move(*response.mutable_answer());
 }
 
@@ -164,7 +81,7 @@ StatusOr<std::string> Connection::GetModule(const std::string& hash) const {
 StatusOr<Executed> Connection::Execute(const v1::ResolveRequest& request,
                                        std::span<const std::string_view> inputs) const {
   Executed executed;
-  HONE_RETURN_IF_ERROR(channel_->Call([&](Stub& stub, grpc::ClientContext& context) {
+  HONE_RETURN_IF_ERROR(channel_->SlowCall([&](Stub& stub, grpc::ClientContext& context) {
     const auto stream = stub.Execute(&context);
     WriteInputs(*stream, request, inputs);
     for (v1::ExecuteResponse response; stream->Read(&response);) {

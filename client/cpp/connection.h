@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "config/config.h"
-#include "hone/v1/messages.pb.h"
+#include "hone/v1/lease.pb.h"
 
 namespace hone {
 
@@ -17,6 +17,30 @@ namespace hone {
 struct Executed {
   v1::Answer answer;
   std::vector<std::string> outputs;
+};
+
+// Whether this process was forked from one that had called a daemon. Its calls fail with Forked().
+bool IsForkedChild();
+inline Status Forked() {
+  return absl::FailedPreconditionError(
+      "this process was forked from one that uses Hone, and cannot reach the daemon; spawn it "
+      "instead, or fork before the first call");
+}
+
+// While it lives, this thread's calls that wait for the daemon ask `interrupted` now and then, and
+// fail with kCancelled once it is true. Progress is then reported on another thread.
+class Interruptible {
+ public:
+  explicit Interruptible(std::function<bool()> interrupted);
+  ~Interruptible();
+  Interruptible(const Interruptible&) = delete;
+  Interruptible& operator=(const Interruptible&) = delete;
+
+  bool interrupted() const { return interrupted_(); }
+
+ private:
+  std::function<bool()> interrupted_;
+  const Interruptible* outer_;
 };
 
 // The calls of proto/hone/v1/service.proto, without gRPC's headers. Thread-safe.
@@ -40,6 +64,13 @@ class Connection {
                             const std::stop_token& cancel = {}) const;
   StatusOr<v1::Answer> Resolve(const v1::ResolveRequest& request) const;
   StatusOr<std::string> GetModule(const std::string& hash) const;
+
+  // If this caller gets the lease, `measure` is called on its thread for each assignment, and must
+  // `clear` each run. If that fails with kInternal, the daemon holds it against the last strategy
+  // that was cleared. The lease ends early, with kAborted, if `measure` makes a call that may wait.
+  using Clear = std::function<StatusOr<v1::Clearance>(const v1::Strategy&)>;
+  using Assigned = std::function<StatusOr<v1::Report>(const v1::Assignment&, const Clear& clear)>;
+  StatusOr<v1::Answer> Choose(const v1::Offer& offer, const Assigned& measure = {}) const;
 
   // Each input's bytes run from its first element to its last.
   StatusOr<Executed> Execute(const v1::ResolveRequest& request,

@@ -42,4 +42,24 @@ Status CudaStatus(CUresult result, const char* call) {
                "{}: {}", call, Describe(Cuda(), result));
 }
 
+StatusOr<CudaEvent> NewEvent() {
+  CUevent event = nullptr;
+  HONE_CUDA(cuEventCreate, &event, CU_EVENT_DEFAULT);
+  return CudaEvent(event);
+}
+
+StatusOr<HostFlag> NewFlag() {
+  void* flag = nullptr;
+  HONE_CUDA(cuMemHostAlloc, &flag, sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP);
+  return HostFlag(static_cast<int*>(flag));
+}
+
+StatusOr<int> AttributeOfGpu(CUdevice_attribute attribute) {
+  CUdevice device = 0;
+  int value = 0;
+  HONE_CUDA(context_device, &device);
+  HONE_CUDA(cuDeviceGetAttribute, &value, attribute, device);
+  return value;
+}
+
 }  // namespace hone

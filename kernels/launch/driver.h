@@ -50,6 +50,16 @@ struct CudaRelease {
 template <typename Handle, auto kRelease>
 using CudaHandle = std::unique_ptr<std::remove_pointer_t<Handle>, CudaRelease<kRelease>>;
 
+using CudaEvent = CudaHandle<CUevent, &Driver::cuEventDestroy>;
+StatusOr<CudaEvent> NewEvent();
+
+// Host memory that a kernel can watch.
+using HostFlag = CudaHandle<int*, &Driver::cuMemFreeHost>;
+StatusOr<HostFlag> NewFlag();
+
+// Of the GPU of the calling thread's context.
+StatusOr<int> AttributeOfGpu(CUdevice_attribute attribute);
+
 // While it lives, this thread may load and free things without ending a stream capture.
 class RelaxedCapture {
  public:

@@ -97,15 +97,31 @@ Status UseContext(Context context) {
 Status UseGpu(const std::string& uuid) {
   HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> gpus, ListGpus());
   for (size_t ordinal = 0; ordinal < gpus.size(); ++ordinal) {
-    if (gpus[ordinal].id() != uuid) continue;
-    CUdevice device = 0;
-    CUcontext context = nullptr;
-    HONE_CUDA(cuDeviceGet, &device, static_cast<int>(ordinal));
-    HONE_CUDA(cuDevicePrimaryCtxRetain, &context, device);
-    HONE_CUDA(cuCtxSetCurrent, context);
-    return OkStatus();
+    if (gpus[ordinal].id() == uuid) return EnterGpu(static_cast<int>(ordinal)).status();
   }
   return Error(Code::kFailedPrecondition, "this process does not see the GPU {}", uuid);
+}
+
+StatusOr<Context> EnterGpu(int ordinal) {
+  HONE_RETURN_IF_ERROR(LoadDriver());
+  CUdevice wanted = 0;
+  CUdevice current = 0;
+  HONE_CUDA(cuDeviceGet, &wanted, ordinal);
+  if (Cuda().context_device(&current) == CUDA_SUCCESS && current == wanted) return nullptr;
+  const Context before = CurrentContext();  // NOLINT: the pointer is what is constant.
+  CUcontext context = nullptr;
+  HONE_CUDA(cuDevicePrimaryCtxRetain, &context, wanted);
+  HONE_CUDA(cuCtxSetCurrent, context);
+  return before;
+}
+
+// Asking about the legacy stream while another is captured is an error, and so would using it be.
+bool IsCapturing(Stream stream) {
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  return LoadDriver().ok() &&
+         (Cuda().cuStreamIsCapturing(static_cast<CUstream>(stream), &capture) ==
+              CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+          capture != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
 v1::Libraries VendorLibraries() {

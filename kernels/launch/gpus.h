@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "hone/v1/messages.pb.h"
+#include "kernels/launch/step.h"
 
 namespace hone {
 
@@ -22,8 +23,15 @@ using Context = void*;
 Context CurrentContext();
 Status UseContext(Context context);
 
-// Makes a GPU's primary context current on this thread, and keeps it for the process's life.
+// Makes a GPU's primary context current, unless this thread has one there. It lasts for the
+// process's life.
 Status UseGpu(const std::string& uuid);
+
+// Makes sure that this thread's context is one of the GPU with this ordinal. Returns the context to
+// go back to afterwards, or null if there is no need.
+StatusOr<Context> EnterGpu(int ordinal);
+
+bool IsCapturing(Stream stream);
 
 // The vendor libraries that plans would call in this process. Asking loads them.
 v1::Libraries VendorLibraries();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "kernels/launch/module.h"
@@ -11,5 +12,24 @@ namespace hone {
 StatusOr<LoadedStep> LoadKernel(const v1::KernelStep& step, std::shared_ptr<Module> module);
 
 Status EncodeTensorMap(const v1::TensorMap& map, void* address, CUtensorMap& encoded);
+
+// Launches one of Hone's own small kernels.
+template <typename... Arguments>
+Status Queue(CUfunction kernel, unsigned blocks, unsigned threads, CUstream stream,
+             Arguments... arguments) {
+  std::array values = {static_cast<void*>(&arguments)...};
+  const CUlaunchConfig config{.gridDimX = blocks,
+                              .gridDimY = 1,
+                              .gridDimZ = 1,
+                              .blockDimX = threads,
+                              .blockDimY = 1,
+                              .blockDimZ = 1,
+                              .sharedMemBytes = 0,
+                              .hStream = stream,
+                              .attrs = nullptr,
+                              .numAttrs = 0};
+  HONE_CUDA(cuLaunchKernelEx, &config, kernel, values.data(), nullptr);
+  return OkStatus();
+}
 
 }  // namespace hone

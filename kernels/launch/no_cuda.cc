@@ -1,4 +1,5 @@
 // Takes the place of the CUDA files in a build without the toolkit.
+#include "kernels/launch/gauges.h"
 #include "kernels/launch/gpus.h"
 #include "kernels/launch/step.h"
 
@@ -27,6 +28,10 @@ StatusOr<std::string> CurrentGpu() { return NoCuda(); }
 Context CurrentContext() { return nullptr; }
 Status UseContext(Context) { return UseGpu(""); }
 Status UseGpu(const std::string&) { return NoCuda(); }
+StatusOr<Context> EnterGpu(int) { return NoCuda(); }
+bool IsCapturing(Stream) { return false; }
+// NOLINTNEXTLINE: it has the signature of the real one.
+StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream, int64_t) { return NoCuda(); }
 v1::Libraries VendorLibraries() { return {}; }
 
 }  // namespace hone

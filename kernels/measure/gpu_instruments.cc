@@ -3,16 +3,13 @@
 #include <absl/cleanup/cleanup.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 
-#include "kernels/launch/module.h"
+#include "kernels/launch/kernel.h"
 #include "kernels/measure/peak.h"
 
 namespace hone {
 namespace {
-
-using CudaEvent = CudaHandle<CUevent, &Driver::cuEventDestroy>;
 
 class GpuInstruments final : public Instruments {
  public:
@@ -25,34 +22,28 @@ class GpuInstruments final : public Instruments {
     HONE_ASSIGN_OR_RETURN(watch_, module_->Function("hone_watch"));
     HONE_ASSIGN_OR_RETURN(gate_, module_->Function("hone_gate"));
 
-    CUdevice device = 0;
-    int l2_bytes = 0;
-    HONE_CUDA(context_device, &device);
-    HONE_CUDA(cuDeviceGetAttribute, &processors_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
-    HONE_CUDA(cuDeviceGetAttribute, &l2_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device);
+    HONE_ASSIGN_OR_RETURN(processors_, AttributeOfGpu(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+    HONE_ASSIGN_OR_RETURN(const int l2_bytes, AttributeOfGpu(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE));
     zeros_bytes_ = 2 * i64{l2_bytes};  // Replacement is not strictly least recently used.
     HONE_ASSIGN_OR_RETURN(zeros_, gpu_.Allocate(zeros_bytes_));
     HONE_ASSIGN_OR_RETURN(findings_, gpu_.Allocate(sizeof(Findings)));
 
-    void* open = nullptr;
-    HONE_CUDA(cuMemHostAlloc, &open, sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP);
-    open_.reset(static_cast<int*>(open));
+    HONE_ASSIGN_OR_RETURN(open_, NewFlag());
     return gpu_.Set(zeros_.get(), 0, zeros_bytes_);
   }
 
   StatusOr<Findings> Run(const Sweep& sweep) override {
     Findings findings{};
     HONE_RETURN_IF_ERROR(gpu_.Set(findings_.get(), 0, sizeof findings));
-    HONE_RETURN_IF_ERROR(Queue(sweep_, processors_ * 8, 256, sweep, findings_.get()));
+    HONE_RETURN_IF_ERROR(Queue(sweep_, processors_ * 8, 256, stream_, sweep, findings_.get()));
     HONE_RETURN_IF_ERROR(gpu_.Copy(&findings, findings_.get(), sizeof findings));
     return findings;
   }
 
   StatusOr<std::vector<double>> Time(std::span<const Launch> launches, bool warm) override {
     while (events_.size() < 2 * launches.size()) {
-      CUevent event = nullptr;
-      HONE_CUDA(cuEventCreate, &event, CU_EVENT_DEFAULT);
-      events_.emplace_back(event);
+      HONE_ASSIGN_OR_RETURN(CudaEvent event, NewEvent());
+      events_.push_back(std::move(event));
     }
     HONE_RETURN_IF_ERROR(QueueBehindGate(launches, warm));
     HONE_RETURN_IF_ERROR(gpu_.Wait());
@@ -70,7 +61,7 @@ class GpuInstruments final : public Instruments {
   StatusOr<bool> Contended() override {
     constexpr u64 kNanoseconds = 5'000'000;
     u64 lost = 0;
-    HONE_RETURN_IF_ERROR(Queue(watch_, 1, 1, kNanoseconds, findings_.get()));
+    HONE_RETURN_IF_ERROR(Queue(watch_, 1, 1, stream_, kNanoseconds, findings_.get()));
     HONE_RETURN_IF_ERROR(gpu_.Copy(&lost, findings_.get(), sizeof lost));
     return lost > kNanoseconds / 10;
   }
@@ -78,8 +69,9 @@ class GpuInstruments final : public Instruments {
   StatusOr<v1::Ceilings> Survey(const std::string& image) override {
     v1::Ceilings ceilings;
     ceilings.set_cache_bytes(zeros_bytes_ / 2);
-    HONE_ASSIGN_OR_RETURN(const double launch_us,
-                          FastestUs([&] { return Queue(flush_, 1, 1, zeros_.get(), i64{0}); }));
+    HONE_ASSIGN_OR_RETURN(const double launch_us, FastestUs([&] {
+                            return Queue(flush_, 1, 1, stream_, zeros_.get(), i64{0});
+                          }));
     ceilings.set_launch_us(launch_us);
     const auto rate_of = [&](double work, const Launch& launch) -> StatusOr<double> {
       HONE_ASSIGN_OR_RETURN(const double time_us, FastestUs(launch));
@@ -96,7 +88,7 @@ class GpuInstruments final : public Instruments {
     HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Module> peaks, Module::Load(image));
     const auto peak = [&](CUfunction kernel, int blocks, int steps, double per_thread) {
       return rate_of(per_thread * kPeakThreads * blocks * steps, [=, this] {
-        return Queue(kernel, blocks, kPeakThreads, findings_.get(), steps);
+        return Queue(kernel, blocks, kPeakThreads, stream_, findings_.get(), steps);
       });
     };
     auto& rates = *ceilings.mutable_operations_per_second();
@@ -112,7 +104,7 @@ class GpuInstruments final : public Instruments {
 
  private:
   Status Read(char* zeros, i64 bytes) {
-    return Queue(flush_, processors_ * 8, 256, zeros, bytes / 16);
+    return Queue(flush_, processors_ * 8, 256, stream_, zeros, bytes / 16);
   }
 
   // Samples this short escape time slicing, so the best of a few is the undisturbed time.
@@ -125,30 +117,13 @@ class GpuInstruments final : public Instruments {
     const std::atomic_ref<int> open(*open_);
     open = 0;
     const absl::Cleanup release = [&] { open = 1; };
-    HONE_RETURN_IF_ERROR(Queue(gate_, 1, 1, open_.get()));
+    HONE_RETURN_IF_ERROR(Queue(gate_, 1, 1, stream_, open_.get()));
     for (size_t i = 0; i < launches.size(); ++i) {
       HONE_RETURN_IF_ERROR(warm ? launches[i]() : Read(zeros_.get(), zeros_bytes_));
       HONE_CUDA(cuEventRecord, events_[2 * i].get(), stream_);
       HONE_RETURN_IF_ERROR(launches[i]());
       HONE_CUDA(cuEventRecord, events_[2 * i + 1].get(), stream_);
     }
-    return OkStatus();
-  }
-
-  template <typename... Arguments>
-  Status Queue(CUfunction kernel, unsigned blocks, unsigned threads, Arguments... arguments) {
-    std::array values = {static_cast<void*>(&arguments)...};
-    const CUlaunchConfig config{.gridDimX = blocks,
-                                .gridDimY = 1,
-                                .gridDimZ = 1,
-                                .blockDimX = threads,
-                                .blockDimY = 1,
-                                .blockDimZ = 1,
-                                .sharedMemBytes = 0,
-                                .hStream = stream_,
-                                .attrs = nullptr,
-                                .numAttrs = 0};
-    HONE_CUDA(cuLaunchKernelEx, &config, kernel, values.data(), nullptr);
     return OkStatus();
   }
 
@@ -163,7 +138,7 @@ class GpuInstruments final : public Instruments {
   std::shared_ptr<char> zeros_;
   i64 zeros_bytes_ = 0;
   std::shared_ptr<char> findings_;
-  CudaHandle<int*, &Driver::cuMemFreeHost> open_;  // Host memory that the gate kernel watches.
+  HostFlag open_;  // What the gate kernel watches.
   std::vector<CudaEvent> events_;
 };
 

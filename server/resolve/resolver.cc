@@ -4,6 +4,7 @@
 
 #include "server/devices/select.h"
 #include "server/resolve/answer.h"
+#include "tuning/offer.h"
 
 namespace hone {
 namespace {
@@ -35,9 +36,12 @@ StatusOr<TuneOptions> OptionsOf(const v1::TuneRequest& request, v1::Level level)
 }  // namespace
 
 Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
-                   const Machinery& machinery, Counters& counters, const Log& log)
+                   const Machinery& machinery, Counters& counters, const Log& log,
+                   const Event& stopping)
     : registry_(registry),
       level_(config.level == v1::LEVEL_UNSPECIFIED ? v1::LEVEL_BALANCED : config.level),
+      lease_timeout_(config.lease_timeout),
+      stopping_(stopping),
       catalog_(store.Verdicts()),
       jobs_(config.job_linger),
       parts_{store, catalog_, machinery, counters, log},
@@ -45,6 +49,13 @@ Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
       scheduler_(machinery.devices.monitor(), config.background_share, config.max_queued_tunes) {}
 
 StatusOr<Question> Resolver::Check(const v1::Query& query) const {
+  return Check(query, [&](const v1::Environment& environment) {
+    return registry_.Find(query.problem(), environment,
+                          std::max(query.timing_mode(), v1::TIMING_MODE_COLD));
+  });
+}
+
+StatusOr<Question> Resolver::Check(const v1::Query& query, const Describe& describe) const {
   if (!v1::Level_IsValid(query.level()))
     return BadInput("the level {} is unknown", static_cast<int>(query.level()));
   if (!v1::TimingMode_IsValid(query.timing_mode())) return BadInput("the timing mode is unknown");
@@ -52,9 +63,7 @@ StatusOr<Question> Resolver::Check(const v1::Query& query) const {
     return BadInput("max_workspace_bytes is negative");
   HONE_ASSIGN_OR_RETURN(const v1::Device* device,
                         SelectDevice(parts_.machinery.devices.all(), query.device()));
-  HONE_ASSIGN_OR_RETURN(Subject subject,
-                        registry_.Find(query.problem(), device->environment(),
-                                       std::max(query.timing_mode(), v1::TIMING_MODE_COLD)));
+  HONE_ASSIGN_OR_RETURN(Subject subject, describe(device->environment()));
   return Question{.subject = std::move(subject),
                   .device = *device,
                   .constraints = query.constraints(),
@@ -154,12 +163,22 @@ void Resolver::ForgetAnswers() {
 }
 
 StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& query) {
-  HONE_ASSIGN_OR_RETURN(const Question question, Check(query));
-  const Subject& subject = question.subject;
-  const std::vector<v1::Trial> trials = parts_.store.Trials(subject.key().id());
+  const StatusOr<Question> question = Check(query);
+  const VerdictPtr choice = question.ok() ? nullptr : FindChoice(query.problem());
+  if (!choice) HONE_RETURN_IF_ERROR(question.status());
+  const std::vector<v1::Trial> trials =
+      parts_.store.Trials((choice ? choice->key() : question->subject.key()).id());
   v1::ExplainResponse response;
-  response.set_label(subject.label());
   response.mutable_trials()->Assign(trials.begin(), trials.end());
+  if (choice) {
+    response.set_label(choice->label());
+    *response.mutable_default_strategy() = choice->default_strategy();
+    *response.mutable_verdict() = *choice;
+    return response;
+  }
+
+  const Subject& subject = question->subject;
+  response.set_label(subject.label());
   if (const auto first = subject.BestGuess([](const v1::Plan&) { return true; }))
     *response.mutable_default_strategy() = *first;
   if (const VerdictPtr verdict = Exact(subject)) {
@@ -167,7 +186,7 @@ StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& query) {
   } else if (subject.empty()) {
     response.set_why_missed("an empty problem needs no tune");
   } else {
-    response.set_why_missed(trials.empty() ? catalog_.WhyMissed(subject, question.level)
+    response.set_why_missed(trials.empty() ? catalog_.WhyMissed(subject, question->level)
                                            : "every candidate failed, or its tune has not ended");
   }
   return response;
@@ -197,10 +216,13 @@ std::optional<Basis> Resolver::Find(const Question& question) const {
 bool Resolver::Suffices(const Question& question) const {
   const VerdictPtr verdict = Exact(question.subject);
   if (!Covers(verdict, question.level)) return false;
-  if (!verdict->constrained() && !WorthRetuning(*verdict)) return true;
+  // A client that is short of memory is as short at its next start, and would measure at each.
+  const bool constrained =
+      verdict->constrained() && verdict->key().measured_by() != kMeasuredByClient;
+  if (!constrained && !WorthRetuning(*verdict)) return true;
   const Devices& devices = parts_.machinery.devices;
   if (!devices.CheckTunable(question.device.id()).ok()) return true;
-  return !verdict->constrained() && devices.monitor().Read(question.device.id()).busy == true;
+  return !constrained && devices.monitor().Read(question.device.id()).busy == true;
 }
 
 DaemonTune::Order Resolver::OrderForBucket(const Question& question, const Caller& caller) const {
@@ -249,7 +271,9 @@ Scheduler::Task Resolver::TaskFor(const v1::Device& device, DaemonTune::Order or
 
 void Resolver::RetuneIfProvisional(const Subject& subject, const v1::Device& device) {
   const VerdictPtr verdict = Exact(subject);
-  if (!verdict || !WorthRetuning(*verdict)) return;
+  // A client's is measured again by the next client that asks while the device is free.
+  if (!verdict || !WorthRetuning(*verdict) || subject.key().measured_by() == kMeasuredByClient)
+    return;
   DaemonTune::Order order{.subject = subject,
                           .options = {.level = verdict->level()},
                           .requested_by = verdict->requested_by(),

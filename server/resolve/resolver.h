@@ -19,13 +19,14 @@ class Resolver {
  public:
   // All that these refer to must outlive it.
   Resolver(const Config& config, const Registry& registry, Store& store, const Machinery& machinery,
-           Counters& counters, const Log& log);
+           Counters& counters, const Log& log, const Event& stopping);
 
   StatusOr<Question> Check(const v1::Query& query) const;
 
   // As service.proto describes them.
   StatusOr<v1::Answer> Tune(const v1::TuneRequest& request, const Caller& caller);
   StatusOr<v1::Answer> Resolve(const Question& question, v1::OnMiss on_miss, const Caller& caller);
+  StatusOr<v1::Answer> Choose(const v1::Offer& offer, const Caller& caller, ChooseStream stream);
   StatusOr<v1::ExplainResponse> Explain(const v1::Query& query);
 
   // Resolve's answer, serialised. A request that was answered before costs a copy of the bytes.
@@ -44,6 +45,9 @@ class Resolver {
     std::string answer;
   };
 
+  using Describe = std::function<StatusOr<Subject>(const v1::Environment&)>;
+
+  StatusOr<Question> Check(const v1::Query& query, const Describe& describe) const;
   VerdictPtr Exact(const std::string& key) const;
   VerdictPtr Exact(const Subject& subject) const { return Exact(subject.key().id()); }
   VerdictPtr Answering(const std::string& job, const std::string& key);
@@ -51,6 +55,9 @@ class Resolver {
   bool Suffices(const Question& question) const;
   DaemonTune::Order OrderForBucket(const Question& question, const Caller& caller) const;
   StatusOr<v1::Answer> TuneForBucket(const Question& question, const Caller& caller);
+  Status TuneUnderLease(const Question& question, const v1::Offer& offer, const Caller& caller,
+                        ChooseStream stream);
+  VerdictPtr FindChoice(const v1::Problem& problem) const;
   Scheduler::Task TaskFor(const v1::Device& device, DaemonTune::Order order);
   void RetuneIfProvisional(const Subject& subject, const v1::Device& device);
   StatusOr<v1::Answer> HoldAndAnswer(const Question& question, const Basis& basis);
@@ -58,6 +65,8 @@ class Resolver {
 
   const Registry& registry_;
   const v1::Level level_;  // For queries that name none.
+  const Seconds lease_timeout_;
+  const Event& stopping_;
   Catalog catalog_;
   Jobs jobs_;
   const DaemonTune::Parts parts_;

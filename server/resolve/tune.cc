@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/lease/leased_measurer.h"
+#include "server/worker/worker_measurer.h"
 #include "tuning/loop.h"
 #include "tuning/trial.h"
 
@@ -13,16 +15,15 @@ Status DaemonTune::Run(const std::string& device, Flight& flight,
   const Subject& subject = order_.subject;
   Status paused;
   const auto measure = [&]() -> StatusOr<v1::Verdict> {
-    HONE_RETURN_IF_ERROR(parts_.machinery.devices.CheckTunable(device));
-    WorkerMeasurer measurer(subject, device, parts_.machinery);
+    HONE_ASSIGN_OR_RETURN(const std::unique_ptr<DeviceMeasurer> measurer, NewMeasurer(device));
     if (!tuner_) Begin();
-    return RunTune(*tuner_, measurer, [&](const v1::Progress& progress) {
+    return RunTune(*tuner_, *measurer, [&](const v1::Progress& progress) {
       parts_.store.AddTrials(subject.key().id(),
                              std::vector(progress.trials().begin(), progress.trials().end()));
       parts_.counters.trials += progress.trials_size();
       parts_.log.Round(subject.label(), progress);
       flight.Publish(progress);
-      return paused = checkpoint(measurer.device_time(),
+      return paused = checkpoint(measurer->device_time(),
                                  std::ranges::any_of(progress.trials(), &v1::Trial::disturbed));
     });
   };
@@ -35,6 +36,14 @@ Status DaemonTune::Run(const std::string& device, Flight& flight,
   }
   Save(*std::move(verdict));
   return OkStatus();
+}
+
+StatusOr<std::unique_ptr<DeviceMeasurer>> DaemonTune::NewMeasurer(const std::string& device) const {
+  if (order_.lease)
+    return std::make_unique<LeasedMeasurer>(order_.subject, device, parts_.machinery, parts_.store,
+                                            *order_.lease);
+  HONE_RETURN_IF_ERROR(parts_.machinery.devices.CheckTunable(device));
+  return std::make_unique<WorkerMeasurer>(order_.subject, device, parts_.machinery);
 }
 
 void DaemonTune::Begin() {
@@ -54,10 +63,12 @@ void DaemonTune::Begin() {
   tuner_ = std::make_unique<Tuner>(subject.MakeSpace(), options);
   if (order_.force) return;
 
-  // Memory that was short then may be free now, and a device that was busy may be quiet.
+  // Memory that was short then may be free now, and a device that was busy may be quiet. In a
+  // client, a candidate can fail because of that process or of that call's arguments.
   std::vector<v1::Trial> trials = parts_.store.Trials(subject.key().id());
-  std::erase_if(trials,
-                [](const v1::Trial& trial) { return LackedMemory(trial) || trial.disturbed(); });
+  std::erase_if(trials, [&](const v1::Trial& trial) {
+    return LackedMemory(trial) || trial.disturbed() || (order_.lease && trial.has_failure());
+  });
   tuner_->Tell(trials, {});
 }
 

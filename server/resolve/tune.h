@@ -1,10 +1,11 @@
 #pragma once
 
+#include "server/lease/lease.h"
 #include "server/observe/counters.h"
 #include "server/observe/log.h"
 #include "server/resolve/catalog.h"
 #include "server/schedule/scheduler.h"
-#include "server/worker/worker_measurer.h"
+#include "server/worker/device_measurer.h"
 #include "tuning/tuner.h"
 
 namespace hone {
@@ -27,8 +28,9 @@ class DaemonTune {
     TuneOptions options;  // Its hints and stored winner are filled in here.
     std::string requested_by;
     bool force = false;
-    std::function<bool()> needless =
-        {};  // Asked as it begins: another tune may have ended meanwhile.
+    // Asked as it begins: another tune may have ended meanwhile.
+    std::function<bool()> needless = {};
+    std::shared_ptr<Lease> lease = {};  // Its holder measures. With none, a worker does.
   };
 
   DaemonTune(Order order, const Parts& parts) : order_(std::move(order)), parts_(parts) {}
@@ -39,6 +41,7 @@ class DaemonTune {
   Status Run(const std::string& device, Flight& flight, const Scheduler::Checkpoint& checkpoint);
 
  private:
+  StatusOr<std::unique_ptr<DeviceMeasurer>> NewMeasurer(const std::string& device) const;
   void Begin();
   void Save(v1::Verdict verdict) const;
 

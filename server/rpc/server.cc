@@ -53,6 +53,26 @@ class Service final : public v1::HoneService::Service {
     });
   }
 
+  grpc::Status Choose(
+      ServerContext* context,
+      grpc::ServerReaderWriter<v1::ChooseResponse, v1::ChooseRequest>* stream) override {
+    return Handle([&] {
+      v1::ChooseRequest first;
+      if (!stream->Read(&first) || !first.has_offer())
+        return BadInput("Choose begins with an offer");
+      ChooseStream lent{
+          .read = [=](v1::ChooseRequest& request) { return stream->Read(&request); },
+          .write = [=](const v1::ChooseResponse& response) { return stream->Write(response); },
+          .cancel = [=] { context->TryCancel(); }};
+      v1::ChooseResponse last;
+      HONE_ASSIGN_OR_RETURN(
+          *last.mutable_answer(),
+          core_.resolver().Choose(first.offer(), CallerOf(context), std::move(lent)));
+      stream->Write(last);
+      return OkStatus();
+    });
+  }
+
   grpc::Status GetModule(ServerContext*, const v1::GetModuleRequest* request,
                          v1::GetModuleResponse* response) override {
     return Handle([&] {

@@ -60,6 +60,7 @@ StatusOr<std::shared_ptr<Scheduler::Entry>> Scheduler::Join(Task task, bool any_
            (any_in_bucket && !task.bucket.empty() && entry->task.bucket == task.bucket);
   });
   began = false;
+  if (found != entries_.end() && !task.joins) return absl::AlreadyExistsError("it is being tuned");
   if (found == entries_.end()) {
     const size_t queued = std::ranges::count_if(
         entries_, [&](const auto& entry) { return (entry->waiters > 0) == waiting; });

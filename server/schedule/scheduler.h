@@ -34,6 +34,7 @@ class Scheduler {
     std::string client;
     Work work;
     std::function<void()> then = {};  // Called once the work has succeeded and its key is free.
+    bool joins = true;  // If false, it fails with kAlreadyExists rather than join another's tune.
   };
 
   // `monitor` must outlive this. Waiting tunes and the rest each have `max_queued` places.

@@ -23,32 +23,23 @@ v1::Plan PlanOf(const v1::Module& module) {
 
 }  // namespace
 
-worker::Request Machinery::RequestFor(const std::string& device) const {
-  worker::Request request;
-  request.set_device(device);
-  request.set_memory_limit_bytes(devices.memory_limit_bytes());
-  request.set_memory_reserve_bytes(devices.ReserveBytes(device));
-  return request;
-}
-
 WorkerMeasurer::WorkerMeasurer(const Subject& subject, std::string device,
                                const Machinery& machinery)
-    : subject_(subject),
+    : DeviceMeasurer(std::move(device), machinery),
+      subject_(subject),
       reference_(subject.MakeReference()),
-      target_{subject.code(), subject.environment()},
-      device_(std::move(device)),
-      machinery_(machinery) {
+      target_{subject.code(), subject.environment()} {
   if (!on_gpu()) return;
-  machinery_.modules.Prepare({PlanOf(InstrumentsModule()), PlanOf(CeilingsModule())},
-                             {InstrumentsCode(), subject.environment()});
-  machinery_.modules.Prepare({reference_.plan}, target_);
+  machinery.modules.Prepare({PlanOf(InstrumentsModule()), PlanOf(CeilingsModule())},
+                            {InstrumentsCode(), subject.environment()});
+  machinery.modules.Prepare({reference_.plan}, target_);
 }
 
 WorkerMeasurer::~WorkerMeasurer() {
-  worker::Request request = machinery_.RequestFor(device_);
+  worker::Request request = machinery().RequestFor(device());
   request.mutable_close();
   if (worker_ && Call(request, kSetUpTimeout).ok())
-    machinery_.workers.GiveBack(MeasuringRole(device_), std::move(worker_));
+    machinery().workers.GiveBack(MeasuringRole(device()), std::move(worker_));
 }
 
 void WorkerMeasurer::Prepare(std::span<const v1::Strategy> strategies) {
@@ -57,7 +48,7 @@ void WorkerMeasurer::Prepare(std::span<const v1::Strategy> strategies) {
   for (const v1::Strategy& strategy : strategies) {
     if (auto plan = subject_.Plan(strategy); plan.ok()) plans.push_back(*std::move(plan));
   }
-  machinery_.modules.Prepare(std::move(plans), target_);
+  machinery().modules.Prepare(std::move(plans), target_);
 }
 
 StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
@@ -74,7 +65,7 @@ StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
   });
   HONE_RETURN_IF_ERROR(VerifyAndTime(all, round));
   if (worker_ && Clock::now() - watched_ > kWatchEvery) HONE_RETURN_IF_ERROR(Watch());
-  if (worker_ && !disturbed_ && !machinery_.devices.CeilingsOf(device_))
+  if (worker_ && !disturbed_ && !machinery().devices.CeilingsOf(device()))
     Survey().IgnoreError();  // A tune can do without.
   for (v1::Trial& trial : trials) trial.set_disturbed(disturbed_ && !trial.has_failure());
   return trials;
@@ -82,7 +73,7 @@ StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
 
 double WorkerMeasurer::LimitUs() const {
   return hone::LimitUs(subject_.cost(),
-                       machinery_.devices.CeilingsOf(device_).value_or(v1::Ceilings()),
+                       machinery().devices.CeilingsOf(device()).value_or(v1::Ceilings()),
                        subject_.key().timing_mode());
 }
 
@@ -112,8 +103,8 @@ Status WorkerMeasurer::VerifyAndTime(const Trials& trials, const Round& round) {
 
 Status WorkerMeasurer::Open() {
   const auto attempt = [&] {
-    HONE_ASSIGN_OR_RETURN(worker_, machinery_.workers.Take(MeasuringRole(device_)));
-    worker::Request request = machinery_.RequestFor(device_);
+    HONE_ASSIGN_OR_RETURN(worker_, machinery().workers.Take(MeasuringRole(device())));
+    worker::Request request = machinery().RequestFor(device());
     request.mutable_wake();
     HONE_RETURN_IF_ERROR(Call(request, kSetUpTimeout).status());
 
@@ -121,7 +112,7 @@ Status WorkerMeasurer::Open() {
     *open.mutable_problem() = subject_.problem();
     open.mutable_checks()->Assign(reference_.checks.begin(), reference_.checks.end());
     HONE_ASSIGN_OR_RETURN(*open.mutable_reference(),
-                          machinery_.modules.ProgramOf(reference_.plan, target_));
+                          machinery().modules.ProgramOf(reference_.plan, target_));
     HONE_ASSIGN_OR_RETURN(*open.mutable_instruments_image(), InstrumentImage(InstrumentsModule()));
     return WithDevice([&] { return Call(request, kSetUpTimeout).status(); });
   };
@@ -133,56 +124,51 @@ Status WorkerMeasurer::Open() {
 }
 
 Status WorkerMeasurer::Survey() {
-  worker::Request request = machinery_.RequestFor(device_);
+  worker::Request request = machinery().RequestFor(device());
   HONE_ASSIGN_OR_RETURN(*request.mutable_survey()->mutable_image(),
                         InstrumentImage(CeilingsModule()));
   return WithDevice([&] {
     HONE_ASSIGN_OR_RETURN(const worker::Reply reply, Call(request, kSetUpTimeout));
-    machinery_.devices.SetCeilings(device_, reply.ceilings());
+    machinery().devices.SetCeilings(device(), reply.ceilings());
     return OkStatus();
   });
 }
 
 Status WorkerMeasurer::Verify(const v1::Strategy& strategy) {
-  worker::Request request = machinery_.RequestFor(device_);
+  worker::Request request = machinery().RequestFor(device());
   request.mutable_verify()->set_name(StrategyText(strategy));
   HONE_ASSIGN_OR_RETURN(v1::Plan plan, subject_.Plan(strategy));
   HONE_ASSIGN_OR_RETURN(*request.mutable_verify()->mutable_program(),
-                        machinery_.modules.ProgramOf(std::move(plan), target_));
-  HONE_RETURN_IF_ERROR(WithDevice(
-      [&] { return Call(request, machinery_.trial_timeout * reference_.checks.size()).status(); }));
+                        machinery().modules.ProgramOf(std::move(plan), target_));
+  HONE_RETURN_IF_ERROR(WithDevice([&] {
+    return Call(request, machinery().trial_timeout * reference_.checks.size()).status();
+  }));
   verified_.insert(StrategyText(strategy));
   return OkStatus();
 }
 
-// Each pass starts one place further on and the order turns round now and then, so that no
-// candidate always follows the same rival.
-Status WorkerMeasurer::Time(Trials trials, const Round& round) {
+Status WorkerMeasurer::Time(const Trials& trials, const Round& round) {
   const bool warm = subject_.key().timing_mode() == v1::TIMING_MODE_WARM;
-  for (int pass = 0; pass < round.samples && !trials.empty(); ++pass) {
-    worker::Request request = machinery_.RequestFor(device_);
+  return TakePasses(trials, round, [&](const Trials& rivals) {
+    worker::Request request = machinery().RequestFor(device());
     request.mutable_time()->set_warm(warm);
-    for (const v1::Trial* trial : trials)
+    for (const v1::Trial* trial : rivals)
       request.mutable_time()->add_names(StrategyText(trial->strategy()));
-    HONE_ASSIGN_OR_RETURN(const worker::Reply reply,
-                          Call(request, machinery_.trial_timeout * trials.size() * (warm ? 2 : 1)));
-    for (int i = 0; i < reply.times_us_size(); ++i) trials[i]->add_samples_us(reply.times_us(i));
-    std::ranges::rotate(trials, trials.begin() + 1);
-    if (pass % 2 == 1) std::ranges::reverse(trials.begin() + 1, trials.end());
-    std::erase_if(trials, [&](const v1::Trial* trial) {
-      return std::ranges::min(trial->samples_us()) > round.cutoff_us;
-    });
-  }
-  return OkStatus();
+    HONE_ASSIGN_OR_RETURN(
+        const worker::Reply reply,
+        Call(request, machinery().trial_timeout * rivals.size() * (warm ? 2 : 1)));
+    for (int i = 0; i < reply.times_us_size(); ++i) rivals[i]->add_samples_us(reply.times_us(i));
+    return OkStatus();
+  });
 }
 
 Status WorkerMeasurer::Watch() {
-  worker::Request request = machinery_.RequestFor(device_);
+  worker::Request request = machinery().RequestFor(device());
   request.mutable_watch();
   return WithDevice([&] {
     const StatusOr<worker::Reply> reply = Call(request, kSetUpTimeout);
-    disturbed_ =
-        (reply.ok() && reply->contended()) || machinery_.devices.monitor().Read(device_).throttled;
+    disturbed_ = (reply.ok() && reply->contended()) ||
+                 machinery().devices.monitor().Read(device()).throttled;
     watched_ = Clock::now();
     return reply.status() == Stopping() ? reply.status() : OkStatus();
   });
@@ -203,7 +189,7 @@ StatusOr<std::string> WorkerMeasurer::InstrumentImage(const v1::Module& module) 
   if (!on_gpu()) return "";
   HONE_ASSIGN_OR_RETURN(
       const worker::Program program,
-      machinery_.modules.ProgramOf(PlanOf(module), {InstrumentsCode(), subject_.environment()}));
+      machinery().modules.ProgramOf(PlanOf(module), {InstrumentsCode(), subject_.environment()}));
   return program.images().begin()->second;
 }
 
@@ -215,15 +201,6 @@ StatusOr<worker::Reply> WorkerMeasurer::Call(const worker::Request& request, Sec
     verified_.clear();
   }
   return reply;
-}
-
-Status WorkerMeasurer::WithDevice(const std::function<Status()>& work) {
-  HONE_ASSIGN_OR_RETURN(const Devices::Turn turn, machinery_.devices.TakeTurn(device_));
-  const Brake::Hold compilers = on_gpu() ? nullptr : machinery_.modules.Pause();
-  const Clock::time_point start = Clock::now();
-  const Status status = work();
-  device_time_ += Clock::now() - start;
-  return status;
 }
 
 }  // namespace hone

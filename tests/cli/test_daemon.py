@@ -104,22 +104,11 @@ def test_an_unknown_setting_stops_the_daemon_from_starting(hone):
     assert "tuning.speed" in hone("--set tuning.speed=11", status=2, program="honed")
 
 
-def test_python_tunes_through_the_same_daemon(hone):
-    script = f"""
-import hone
-client = hone.Client()
-print(client.tune("{PROBLEM}").strategy)
-try:
-    client.tune("matmul m=1")
-except hone.HoneError as error:
-    print(error.code, error)
-"""
-    variables = hone.variables | {"PYTHONPATH": str(Path(__file__).parents[2] / "client/python")}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
-    strategy, error = printed.splitlines()
-    assert strategy == json.loads(hone("list --json"))["strategy"]
-    assert error.startswith("3 matmul: n is missing")
-
-
 def test_the_cpp_example_runs(hone):
     assert hone("", program="execute_example").startswith("321 654 by ")
+
+
+def test_the_cpp_example_of_candidates_measures_once(daemon):
+    first, second = (daemon("", program="autotune_example") for _ in range(2))
+    assert first.startswith("sorted by ")
+    assert second == first.replace("after 4 trials", "after 0 trials") != first

@@ -1,6 +1,7 @@
 // The hot path: a client resolves a plan and launches it on its own memory and streams.
 #include <thread>
 
+#include "client/cpp/tunable.h"
 #include "tests/gpu/cuda.h"
 #include "tests/support/gpu.h"
 #include "tests/support/matmul.h"
@@ -198,6 +199,29 @@ TEST_CASE("A client names its card by UUID and never runs another version's algo
 
   request.mutable_query()->mutable_device()->set_uuid("GPU-00000000-0000-0000-0000-000000000000");
   CHECK_ERROR(daemon->Resolve(request), kFailedPrecondition, "does not see GPU-0000");
+}
+
+TEST_CASE("C++ functions on the GPU are timed and compared there, and write once", "[gpu]") {
+  NeedGpu();
+  const Daemon daemon;
+  Autotuner tuner(daemon.config(), Connection::Open(daemon.config()), [](const std::string&) {});
+  const auto fill = [](size_t skipped, int times) {
+    return [=](GpuSpan<char> x, CUstream stream) {
+      for (int i = 0; i < times; ++i)
+        Cuda().cuMemsetD8Async(std::bit_cast<CUdeviceptr>(x.data), 1, x.size - skipped, stream);
+    };
+  };
+  auto ones = MakeTunable<void(GpuSpan<char>, CUstream)>("ones", [](auto x, auto) { return x.size; }, &tuner);
+  ones.Add("thrice", fill(0, 3)).Add("short", fill(1, 1)).Add("once", fill(0, 1));
+
+  const std::string zeros(16 << 20, '\0');
+  const Memory memory(zeros);
+  const GpuSpan<char> x{static_cast<char*>(memory.get()), zeros.size()};
+  const auto stream = NewStream();
+  CHECK(Value(ones.Choose(x, stream.get()))->strategy.name() == "once");
+  CHECK((memory.Read() == zeros));
+  REQUIRE_OK(ones(x, stream.get()));
+  CHECK((memory.Read() == std::string(zeros.size(), '\1')));
 }
 
 }  // namespace

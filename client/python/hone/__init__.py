@@ -1,6 +1,54 @@
-"""A thin binding of Hone's C++ client: tune, resolve, and launch on raw device addresses."""
+"""Hone's client: every process gets the fastest correct way to run an operation, measured once.
 
-from hone._native import HoneError
-from hone.client import Answer, Client, Plan, Tensor
+`hone.triton`, the drop-in for Triton's autotuner, is imported when it is first used.
+"""
 
-__all__ = ["Answer", "Client", "HoneError", "Plan", "Tensor"]
+import importlib
+from types import ModuleType
+
+from hone.client import Answer, Client, Plan, Stats, Tensor, lookup, stats, tune
+from hone.errors import (
+    FailedPreconditionError,
+    ForkError,
+    HoneError,
+    HoneWarning,
+    InvalidArgumentError,
+    NotFoundError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
+from hone.keys import anchor
+from hone.operations import execute, matmul
+from hone.tunable import Choice, Trial, Tunable, autotune
+
+__all__ = [
+    "Answer",
+    "Choice",
+    "Client",
+    "FailedPreconditionError",
+    "ForkError",
+    "HoneError",
+    "HoneWarning",
+    "InvalidArgumentError",
+    "NotFoundError",
+    "Plan",
+    "ResourceExhaustedError",
+    "Stats",
+    "Tensor",
+    "Trial",
+    "Tunable",
+    "UnavailableError",
+    "anchor",
+    "autotune",
+    "execute",
+    "lookup",
+    "matmul",
+    "stats",
+    "tune",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name != "triton":
+        raise AttributeError(f"module 'hone' has no attribute {name!r}")
+    return importlib.import_module("hone.triton")

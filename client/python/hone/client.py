@@ -1,13 +1,16 @@
 """The client, and what it answers with."""
 
-import ctypes
+import dataclasses
+import functools
 import json
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from hone._native import check, library, result
+from hone import _native
+
+Level = Literal["minimal", "balanced", "extensive", "full"]
+OnMiss = Literal["wait", "background", "fail"]
 
 
 @dataclass(frozen=True)
@@ -27,24 +30,43 @@ class Answer:
     source: str
     strategy: str
     time_us: float
+    default_time_us: float
+    saved: bool
     device: str
     workspace_bytes: int
     tensors: tuple[Tensor, ...]
+
+
+@dataclass(frozen=True)
+class Stats:
+    """`verdicts` are those stored. The rest count from the daemon's start."""
+
+    tunes: int
+    retunes: int
+    hits: int
+    misses: int
+    verdicts: int
+    trials: int
+    compiles: int
+    executions: int
 
 
 def _name(constant: str) -> str:
     return constant.rpartition("_")[2].lower()
 
 
-def _answer(message: dict[str, Any]) -> Answer:
+def _answer(text: str) -> Answer:
+    message: dict[str, Any] = json.loads(text)
     parameters = sorted(message["strategy"]["parameters"].items())
     return Answer(
         problem=message["label"],
         source=_name(message["source"]),
         strategy=message["strategy"]["name"] + "".join(f" {k}={v}" for k, v in parameters),
         time_us=message["time_us"],
+        default_time_us=message["default_time_us"],
+        saved=message["saved"],
         device=message["device"],
-        workspace_bytes=int(message["plan"]["workspace_bytes"]),
+        workspace_bytes=int(message.get("plan", {}).get("workspace_bytes", 0)),
         tensors=tuple(
             Tensor(_name(t["dtype"]), tuple(map(int, t["shape"])), tuple(map(int, t["strides"])))
             for t in message["problem"]["inputs"] + message["problem"]["outputs"]
@@ -52,57 +74,121 @@ def _answer(message: dict[str, Any]) -> Answer:
     )
 
 
-def _problem(text: str) -> dict[str, Any]:
-    return result(library().hone_parse_problem(text.encode()))
-
-
 class Plan:
     """An answer, loaded into a CUDA context. `Client.resolve` makes it."""
 
-    def __init__(self, handle: ctypes.c_void_p, answer: Answer) -> None:
-        self.answer = answer
-        self._handle = handle
-        weakref.finalize(self, library().hone_release, handle)
+    def __init__(self, native: _native.Plan) -> None:
+        self.answer = _answer(native.answer())
+        self._native = native
 
     def launch(self, tensors: Sequence[int], workspace: int = 0, stream: int = 0) -> None:
         """Queues the plan. `tensors` are device addresses, in the order of `answer.tensors`."""
-        addresses = (ctypes.c_void_p * len(tensors))(*tensors)
-        check(library().hone_launch(self._handle, addresses, len(tensors), workspace, stream))
+        self._native.launch(tensors, workspace, stream)
 
 
 class Client:
     """A connection to the daemon, which is started if there is no `server` and none runs.
 
     A problem is written as in a workload file: "matmul m=16 n=4096 k=4096 dtype=bf16 layout=nt".
+    A device is "cpu", "gpu", "gpu:N" or a UUID; by default the first GPU, or else the CPU. `warm`
+    times a call whose data is in L2 already. Thread-safe.
     """
 
     def __init__(self, server: str | None = None) -> None:
-        self._handle = ctypes.c_void_p()
-        check(library().hone_connect((server or "").encode(), ctypes.byref(self._handle)))
-        weakref.finalize(self, library().hone_disconnect, self._handle)
+        self._session = _native.Session([f"server.address={server}"] if server else [])
 
     def tune(
-        self, problem: str, *, gpu: str | None = None, level: str | None = None, force: bool = False
+        self,
+        problem: str,
+        *,
+        device: str | None = None,
+        level: Level | None = None,
+        warm: bool = False,
+        budget_seconds: float = 0,
+        budget_evaluations: int = 0,
+        force: bool = False,
     ) -> Answer:
-        """Tunes on the GPU with this UUID; by default on the first GPU, or else the CPU."""
-        query: dict[str, Any] = {"problem": _problem(problem), "device": {"uuid": gpu or ""}}
-        if level is not None:
-            query["level"] = f"LEVEL_{level.upper()}"
-        request = json.dumps({"query": query, "force": force})
-        return _answer(result(library().hone_tune(self._handle, request.encode())))
+        """Measures this exact problem, unless that has been done. A budget of zero is no limit."""
+        return _answer(
+            self._session.tune(
+                problem, device or "", level or "", warm, budget_seconds, budget_evaluations, force
+            )
+        )
+
+    def lookup(
+        self,
+        problem: str,
+        *,
+        device: str | None = None,
+        level: Level | None = None,
+        warm: bool = False,
+        on_miss: OnMiss = "fail",
+    ) -> Answer:
+        """The stored answer for the problem or its bucket. A miss raises NotFoundError."""
+        return _answer(self._session.lookup(problem, device or "", level or "", warm, on_miss))
 
     def resolve(
-        self, problem: str, *, max_workspace_bytes: int | None = None, vendor_libraries: bool = True
+        self,
+        problem: str,
+        *,
+        on_miss: OnMiss = "wait",
+        warm: bool = False,
+        max_workspace_bytes: int | None = None,
+        vendor_libraries: bool = True,
     ) -> Plan:
-        """The plan for this thread's CUDA context. If the problem is new, it waits for a tune."""
-        if max_workspace_bytes is not None and max_workspace_bytes < 0:
-            raise ValueError("max_workspace_bytes is negative")
-        plan = ctypes.c_void_p()
-        code = library().hone_resolve(
-            self._handle,
-            json.dumps(_problem(problem)).encode(),
-            -1 if max_workspace_bytes is None else max_workspace_bytes,
-            vendor_libraries,
-            ctypes.byref(plan),
+        """The plan for this thread's CUDA context, to launch on raw addresses."""
+        return Plan(
+            self._session.resolve(problem, on_miss, warm, max_workspace_bytes, vendor_libraries)
         )
-        return Plan(plan, _answer(result(code)))
+
+    def stats(self) -> Stats:
+        message = json.loads(self._session.stats())
+        return Stats(*(int(message[field.name]) for field in dataclasses.fields(Stats)))
+
+
+@functools.cache
+def shared() -> Client:
+    """The process's own client, from hone.toml and the HONE_* variables at its first use."""
+    return Client()
+
+
+def session_of(client: Client | None) -> _native.Session:
+    return (client or shared())._session
+
+
+def tune(
+    problem: str,
+    *,
+    device: str | None = None,
+    level: Level | None = None,
+    warm: bool = False,
+    budget_seconds: float = 0,
+    budget_evaluations: int = 0,
+    force: bool = False,
+) -> Answer:
+    """`Client.tune`, on the process's own client."""
+    return shared().tune(
+        problem,
+        device=device,
+        level=level,
+        warm=warm,
+        budget_seconds=budget_seconds,
+        budget_evaluations=budget_evaluations,
+        force=force,
+    )
+
+
+def lookup(
+    problem: str,
+    *,
+    device: str | None = None,
+    level: Level | None = None,
+    warm: bool = False,
+    on_miss: OnMiss = "fail",
+) -> Answer:
+    """`Client.lookup`, on the process's own client."""
+    return shared().lookup(problem, device=device, level=level, warm=warm, on_miss=on_miss)
+
+
+def stats() -> Stats:
+    return shared().stats()

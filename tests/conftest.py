@@ -3,12 +3,17 @@
 import json
 import os
 import subprocess
+import sys
+import textwrap
 import time
 from pathlib import Path
 
 import pytest
 
-BIN = Path(__file__).parents[2] / "build" / "bin"
+ROOT = Path(__file__).parents[1]
+BIN = ROOT if (ROOT / "honed").exists() else ROOT / "build" / "bin"  # The first in scripts/dist's.
+PACKAGES = ROOT / "python" if BIN == ROOT else ROOT / "build" / "python"
+sys.path.insert(0, str(PACKAGES))
 
 
 def eventually(happened):
@@ -19,6 +24,12 @@ def eventually(happened):
         time.sleep(0.01)
 
 
+def lines_of(process, status=0):
+    output, errors = process.communicate(timeout=300)
+    assert process.returncode == status, errors
+    return output.splitlines()
+
+
 class Hone:
     """`hone` and `honed` with a private store. Calling it runs `hone`."""
 
@@ -27,7 +38,8 @@ class Hone:
         self.store = folder / "cache" / "hone.db"
         self.variables = {k: v for k, v in os.environ.items() if not k.startswith("HONE_")}
         self.variables |= {"HONE_CACHE_LOCATION": str(self.store), "HONE_LEVEL": "minimal"}
-        self.variables["CUDA_VISIBLE_DEVICES"] = ""
+        self.variables |= {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": str(PACKAGES)}
+        self.variables["PATH"] = f"{BIN}:{os.environ['PATH']}"
         self.daemon = None
 
     def start(self, program, *arguments, prefix=(), **streams):
@@ -41,6 +53,18 @@ class Hone:
         output, errors = process.communicate(timeout=120)
         assert process.returncode == status, errors
         return errors if status else output
+
+    def start_python(self, script, *arguments):
+        """`script` is a path, or the text of one."""
+        if isinstance(script, str):
+            text, script = script, self.folder / f"script{abs(hash(script))}.py"
+            if not script.exists():
+                script.write_text(textwrap.dedent(text))
+        return self.start(sys.executable, script, *map(str, arguments), stdin=subprocess.PIPE)
+
+    def python(self, script, *arguments, status=0):
+        """Returns the lines that it prints."""
+        return lines_of(self.start_python(script, *arguments), status)
 
     def json(self, line):
         return json.loads(self(line + " --json"))
@@ -71,3 +95,27 @@ def hone(tmp_path_factory):
     if programs.daemon:
         programs.daemon.kill()
         programs.daemon.wait()
+
+
+@pytest.fixture
+def daemon(hone):
+    """The same, with a daemon running. In the package's tests, `hone` is the package."""
+    hone.serve("--level", "balanced", "--set", "tuning.lease_timeout=2s")
+    del hone.variables["HONE_LEVEL"]
+    return hone
+
+
+@pytest.fixture
+def client(daemon):
+    from hone import Client
+
+    return Client(daemon.variables["HONE_SERVER"])
+
+
+@pytest.fixture
+def gpu(hone):
+    """The programs, where they see the GPU."""
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("there is no GPU")
+    del hone.variables["CUDA_VISIBLE_DEVICES"]
+    return hone

@@ -1,0 +1,111 @@
+#include "client/cpp/channel.h"
+
+#include <future>
+
+#include "client/cpp/start_daemon.h"
+
+namespace hone {
+namespace {
+
+// The process in which gRPC was started. Its threads and descriptors do not survive a fork.
+std::atomic<pid_t>& GrpcOwner() {
+  static std::atomic<pid_t> owner = 0;
+  return owner;
+}
+
+const Interruptible*& CurrentInterruptible() {
+  thread_local const Interruptible* current = nullptr;
+  return current;
+}
+
+}  // namespace
+
+bool IsForkedChild() { return GrpcOwner() != 0 && GrpcOwner() != getpid(); }
+
+Interruptible::Interruptible(std::function<bool()> interrupted)
+    : interrupted_(std::move(interrupted)), outer_(std::exchange(CurrentInterruptible(), this)) {}
+
+Interruptible::~Interruptible() { CurrentInterruptible() = outer_; }
+
+bool Await(grpc::ClientContext& context, const std::function<void()>& wait) {
+  const Interruptible* const scope = CurrentInterruptible();
+  if (scope == nullptr) {
+    wait();
+    return true;
+  }
+  const std::future<void> waiting = std::async(std::launch::async, wait);
+  while (waiting.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+    if (!scope->interrupted()) continue;
+    context.TryCancel();
+    return false;
+  }
+  return true;
+}
+
+// A call that stays open, which tells the daemon that this member of a job has not left.
+class Connection::Channel::Membership {
+ public:
+  Membership(Stub& stub, const std::string& job) {
+    v1::JoinJobRequest request;
+    request.set_job(job);
+    stream_ = stub.JoinJob(&context_, request);
+    v1::JoinJobResponse joined;
+    stream_->Read(&joined);  // If this fails, so does the call that is about to be made.
+  }
+  ~Membership() { context_.TryCancel(); }
+
+ private:
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientReader<v1::JoinJobResponse>> stream_;
+};
+
+Connection::Channel::Channel(Config config, std::string address, bool starts_daemon)
+    : config_(std::move(config)), address_(std::move(address)), starts_daemon_(starts_daemon) {}
+
+Connection::Channel::~Channel() = default;
+
+Status Connection::Channel::Call(const Rpc& rpc) {
+  if (IsForkedChild()) return Forked();
+  Status status;
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Stub> stub, Connect());
+    grpc::ClientContext context;
+    const grpc::Status result = rpc(*stub, context);
+    status = Status(static_cast<Code>(result.error_code()), result.error_message());
+    if (!absl::IsUnavailable(status)) return status;
+    Disconnect(stub);
+    if (status == Stopping()) return status;  // Starting another would undo somebody's wish.
+  }
+  return Error(Code::kUnavailable, "no daemon answers at {}; start honed there ({})", address_,
+               MessageOf(status));
+}
+
+Status Connection::Channel::SlowCall(const Rpc& rpc) {
+  ReleaseLease();
+  return Call([&](Stub& stub, grpc::ClientContext& context) {
+    grpc::Status status;
+    return Await(context, [&] { status = rpc(stub, context); }) ? status : grpc::Status::CANCELLED;
+  });
+}
+
+StatusOr<std::shared_ptr<Stub>> Connection::Channel::Connect() {
+  const std::lock_guard lock(mutex_);
+  if (stub_) return stub_;
+  if (starts_daemon_) HONE_RETURN_IF_ERROR(StartDaemon(config_, address_));
+  GrpcOwner() = getpid();
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Or an old back-off would be shared.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  stub_ = v1::HoneService::NewStub(
+      grpc::CreateCustomChannel(address_, grpc::InsecureChannelCredentials(), arguments));
+  membership_ = config_.job.empty() ? nullptr : std::make_unique<Membership>(*stub_, config_.job);
+  return stub_;
+}
+
+void Connection::Channel::Disconnect(const std::shared_ptr<Stub>& failed) {
+  const std::lock_guard lock(mutex_);
+  if (stub_ == failed) stub_.reset();
+}
+
+}  // namespace hone

@@ -1,0 +1,51 @@
+#include "client/cpp/device.h"
+
+#include <cstdlib>
+
+#include "base/unix_socket.h"
+#include "kernels/launch/gpus.h"
+
+namespace hone {
+namespace {
+
+StatusOr<v1::DeviceSelector> ParseDevice(const std::string& text) {
+  v1::DeviceSelector selector;
+  if (text.empty()) return selector;
+  selector.set_kind(text == "cpu" ? v1::DEVICE_KIND_CPU : v1::DEVICE_KIND_GPU);
+  if (text == "cpu" || text == "gpu") return selector;
+  if (text.starts_with("GPU-")) {
+ selector.set_uuid(text);
+ return selector;
+}
+  const int64_t index = text.starts_with("gpu:") ? ParseCount(text.substr(4)).value_or(-1) : -1;
+  if (index < 0 || index > INT32_MAX)
+    return BadInput("the device '{}' is not cpu, gpu or gpu:N", text);
+  selector.set_index(static_cast<int32_t>(index));
+  return selector;
+}
+
+// Under CUDA_VISIBLE_DEVICES, a GPU's number is this process's, which the daemon does not share.
+Status NameVisibleGpu(v1::DeviceSelector& selector) {
+  const std::vector<v1::Device> visible = ListGpus().value_or(std::vector<v1::Device>());
+  if (selector.index() < std::ssize(visible)) {
+    selector.set_uuid(visible[selector.index()].id());
+  } else if (selector.kind() == v1::DEVICE_KIND_UNSPECIFIED) {
+    selector.set_kind(v1::DEVICE_KIND_CPU);
+  } else {
+    return BadInput("there is no gpu:{}: under CUDA_VISIBLE_DEVICES this process sees {}",
+                    selector.index(), visible.size());
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<v1::DeviceSelector> DeviceNamed(const std::string& text, const Connection& daemon) {
+  HONE_ASSIGN_OR_RETURN(v1::DeviceSelector selector, ParseDevice(text));
+  if (selector.kind() != v1::DEVICE_KIND_CPU && selector.uuid().empty() && std::getenv("CUDA_VISIBLE_DEVICES") != nullptr &&
+      UnixSocketPath(daemon.address()))
+    HONE_RETURN_IF_ERROR(NameVisibleGpu(selector));
+  return selector;
+}
+
+}  // namespace hone

@@ -1,0 +1,94 @@
+// What a caller gives the Autotuner. Tunable and Python's decorators are made of these.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "hone/v1/verdict.pb.h"
+#include "kernels/launch/gauges.h"
+
+namespace hone {
+
+// How far a candidate's elements may be from the reference's. Integers must be equal.
+struct Tolerance {
+  std::optional<double> relative =
+      {};  // By default 2^-5 for bf16, 2^-7 for f16, 1e-3 for f32 and 1e-9 for f64.
+  std::optional<double> absolute = {};  // By default `relative` times the mean magnitude.
+};
+
+struct Rules {
+  std::optional<Tolerance> tolerance = Tolerance();  // With none, outputs are not compared.
+  bool wait = true;  // If false, the default runs while another process tunes.
+  v1::Level level = v1::LEVEL_UNSPECIFIED;
+  v1::TimingMode timing_mode = v1::TIMING_MODE_COLD;
+
+  // For candidates that communicate: replaces each number with its maximum over all ranks. Every
+  // rank then makes the same runs in the same order, without the daemon, and picks the same winner.
+  std::function<Status(std::span<double>)> agree = {};
+};
+
+// A named function, for every combination of its parameters' values. The first of each are its
+// default.
+//
+// Only the entries of the highest group priority, and then of the highest priority, compete. The
+// next are tried if all of those fail. An entry with a negative priority never runs.
+struct Entry {
+  std::string name;
+  std::map<std::string, std::vector<int64_t>> values = {};
+  int group_priority = 0;
+  int priority = 0;
+};
+
+struct Argument {
+  std::string name;  // For messages.
+  Buffer buffer;
+  bool scratch = false;  // It is restored, but candidates need not agree on it.
+};
+
+// What a run has left, apart from its writable arguments.
+struct Results {
+  std::string form = {};  // Must be equal: shapes, and any values that have no buffer.
+  std::vector<Buffer> buffers = {};
+};
+
+// The candidates, bound to one call's arguments. Used on the calling thread only.
+//
+// A failure that BlamesCandidate is that candidate's. Any other ends the tune.
+class Entrants {
+ public:
+  virtual ~Entrants() = default;
+
+  // Asked only if the key has no answer. The first of the highest priority is the default.
+  virtual StatusOr<std::vector<Entry>> List() = 0;
+
+  // Whether the strategy is one of the entries, and meets the caller's conditions.
+  virtual StatusOr<bool> Admits(const v1::Strategy& strategy) = 0;
+
+  // Compiles the first `needed` strategies, and as many more as it can do at the same time.
+  virtual Status Prepare(std::span<const v1::Strategy> /*strategies*/, size_t /*needed*/) {
+    return OkStatus();
+  }
+
+  // The arguments that the strategy might write.
+  virtual StatusOr<std::vector<Argument>> Writable(const v1::Strategy& strategy) = 0;
+
+  // Runs it, or queues it on the stream.
+  virtual Status Run(const v1::Strategy& strategy) = 0;
+
+  // Takes a sample, with whatever a run needs at hand, such as an interpreter's lock.
+  virtual void Sample(const std::function<void()>& take) { take(); }
+
+  // The last run's, valid until Reset.
+  virtual StatusOr<Results> LastResults() = 0;
+
+  // Drops the last run's results, and undoes what it did outside its writable arguments.
+  virtual void Reset() = 0;
+};
+
+// The name under which Entrants is asked to run the caller's reference.
+inline constexpr const char* kReferenceName = "(reference)";
+
+}  // namespace hone

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "client/cpp/entrants.h"
+
+namespace hone {
+
+// A copy of a buffer: on the GPU if the buffer is there and the GPU has room, else on the host.
+class Snapshot {
+ public:
+  // `gauges` must outlive the result.
+  static StatusOr<Snapshot> Take(Gauges& gauges, const Buffer& buffer);
+
+  // These take a buffer like the one that was copied.
+  StatusOr<bool> Equals(const Buffer& buffer) const;
+  Status Restore(const Buffer& buffer) const;
+
+  // Fails with kDataLoss, and the size of the error, unless the buffer is close to the copy.
+  Status CheckClose(const Buffer& buffer, const Tolerance& tolerance);
+
+ private:
+  Snapshot(Gauges& gauges, std::shared_ptr<char> memory, const Buffer& copy)
+      : gauges_(&gauges), memory_(std::move(memory)), copy_(copy) {}
+
+  Gauges* gauges_;
+  std::shared_ptr<char> memory_;
+  Buffer copy_;
+  std::optional<double> mean_magnitude_;
+};
+
+}  // namespace hone

@@ -1,0 +1,25 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind 3 CONFIG REQUIRED)
+
+nanobind_add_module(_native BACKEND_MODULE nanobind_backend NB_DOMAIN hone NB_SUPPRESS_WARNINGS NOMINSIZE
+  native/entrants.cc native/errors.cc native/module.cc native/view.cc)
+target_link_libraries(_native PRIVATE hone_client hone_formats hone_warnings)
+target_link_options(_native PRIVATE
+  LINKER:--no-undefined-version,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
+
+# The build folder holds a whole package, whose Python files are links to the sources.
+set(package ${PROJECT_BINARY_DIR}/python/hone)
+set_target_properties(_native PROPERTIES HONE_OWN_GRPC ON LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS hone/*.py hone/*.pyi hone/py.typed)
+foreach(source IN LISTS sources ITEMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/honed)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS _native honed DESTINATION hone)
+  install(TARGETS hone honed DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

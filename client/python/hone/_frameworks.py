@@ -1,0 +1,168 @@
+"""What Hone needs of each library's tensors. A library is only used once the caller has loaded it."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from hone._native import View, view_of_dlpack
+from hone.errors import InvalidArgumentError
+
+
+class Framework:
+    """Any library that speaks DLPack. It works on CUDA's default stream, and has no allocator."""
+
+    allocates = False
+
+    def view(self, tensor: Any) -> View:
+        return view_of_dlpack(tensor)
+
+    def address(self, tensor: Any) -> int:
+        return self.view(tensor).address
+
+    def layout(self, tensor: Any) -> tuple[object, ...]:
+        """Equal for tensors that one plan serves, if they are aligned alike."""
+        view = self.view(tensor)
+        return (*view.shape, *view.strides, view.dtype, view.gpu)
+
+    def is_writable(self, tensor: Any) -> bool:
+        return hasattr(tensor, "__setitem__") and not hasattr(tensor, "at")  # JAX's are not.
+
+    def dense(self, tensor: Any) -> Any:
+        """The same values, in row-major order with no gaps."""
+        view = self.view(tensor)
+        return tensor if view.gpu >= 0 else _numpy().from_dlpack(tensor).copy()
+
+    def stream(self, gpu: int) -> int:
+        return 0
+
+    def empty(self, dtype: str, shape: Sequence[int], gpu: int) -> Any:
+        raise InvalidArgumentError("Hone cannot make this library's tensors on a GPU; pass `out`")
+
+    def from_bytes(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
+        return _numpy().frombuffer(bytearray(data), dtype).reshape(shape)
+
+
+def _numpy() -> Any:
+    return importlib.import_module("numpy")
+
+
+def _view_of_array(array: Any, address: int, gpu: int) -> View:
+    size = array.itemsize
+    if size == 0 or any(stride % size for stride in array.strides):  # A field of a record.
+        return View(address, array.dtype.str, 1, (*array.shape, size), (*array.strides, 1), gpu)
+    dtype = array.dtype.name if array.dtype.isnative else array.dtype.str
+    return View(address, dtype, size, array.shape, [s // size for s in array.strides], gpu)
+
+
+class _NumPy(Framework):
+    def view(self, tensor: Any) -> View:
+        return _view_of_array(tensor, tensor.ctypes.data, -1)
+
+    def is_writable(self, tensor: Any) -> bool:
+        return bool(tensor.flags.writeable)
+
+    def dense(self, tensor: Any) -> Any:
+        return tensor if tensor.flags.c_contiguous else tensor.copy()
+
+
+class _CuPy(Framework):
+    allocates = True
+
+    def __init__(self) -> None:
+        self._cupy: Any = sys.modules["cupy"]
+
+    def view(self, tensor: Any) -> View:
+        return _view_of_array(tensor, tensor.data.ptr, tensor.device.id)
+
+    def address(self, tensor: Any) -> int:
+        return tensor.data.ptr  # type: ignore[no-any-return]
+
+    def layout(self, tensor: Any) -> tuple[object, ...]:
+        return tensor.shape, tensor.strides, tensor.dtype, tensor.device.id
+
+    def dense(self, tensor: Any) -> Any:
+        return tensor if tensor.flags.c_contiguous else tensor.copy()
+
+    def stream(self, gpu: int) -> int:
+        return int(self._cupy.cuda.get_current_stream(gpu).ptr)
+
+    def empty(self, dtype: str, shape: Sequence[int], gpu: int) -> Any:
+        with self._cupy.cuda.Device(gpu):
+            return self._cupy.empty(shape, dtype)
+
+
+class _Torch(Framework):
+    allocates = True
+
+    def __init__(self) -> None:
+        self._torch: Any = sys.modules["torch"]
+        self._device = functools.cache(functools.partial(self._torch.device, "cuda"))
+
+    def view(self, tensor: Any) -> View:
+        if not (tensor.is_cuda or tensor.is_cpu) or tensor.layout != self._torch.strided:
+            raise InvalidArgumentError(f"Hone takes no {tensor.layout} tensor on {tensor.device}")
+        return View(
+            tensor.data_ptr(),
+            str(tensor.dtype).removeprefix("torch."),
+            tensor.element_size(),
+            tensor.shape,
+            tensor.stride(),
+            tensor.get_device(),
+        )
+
+    def address(self, tensor: Any) -> int:
+        return tensor.data_ptr()  # type: ignore[no-any-return]
+
+    def layout(self, tensor: Any) -> tuple[object, ...]:
+        if tensor.requires_grad and self._torch.is_grad_enabled():
+            raise InvalidArgumentError(
+                "autograd does not see Hone's operations; detach the tensor, or use torch.no_grad()"
+            )
+        return tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device()
+
+    def is_writable(self, tensor: Any) -> bool:
+        return bool((tensor.is_cuda or tensor.is_cpu) and tensor.layout == self._torch.strided)
+
+    def dense(self, tensor: Any) -> Any:
+        return tensor.detach().to_dense().resolve_conj().resolve_neg().contiguous()
+
+    def stream(self, gpu: int) -> int:
+        # The public way makes a Stream object, which costs as much as a launch.
+        return self._torch._C._cuda_getCurrentRawStream(gpu)  # type: ignore[no-any-return]
+
+    def empty(self, dtype: str, shape: Sequence[int], gpu: int) -> Any:
+        return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=self._device(gpu))
+
+    def from_bytes(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
+        kind = getattr(self._torch, dtype)
+        if not data:
+            return self._torch.empty(shape, dtype=kind, device="cpu")
+        return self._torch.frombuffer(bytearray(data), dtype=kind).reshape(shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def _framework_for(kind: Any) -> Framework | None:
+    for library, name, framework in (
+        ("torch", "Tensor", _Torch),
+        ("numpy", "ndarray", _NumPy),
+        ("cupy", "ndarray", _CuPy),
+    ):
+        if issubclass(kind, getattr(sys.modules.get(library), name, ())):
+            return framework()
+    return Framework() if hasattr(kind, "__dlpack__") else None
+
+
+def is_tensor(value: object) -> bool:
+    return _framework_for(type(value)) is not None
+
+
+def framework_of(tensor: object) -> Framework:
+    if framework := _framework_for(type(tensor)):
+        return framework
+    raise InvalidArgumentError(f"a {type(tensor).__name__} is neither an array nor a DLPack tensor")
+
+
+def view_of(tensor: object) -> View:
+    return framework_of(tensor).view(tensor)

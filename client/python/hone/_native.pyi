@@ -1,0 +1,82 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hone._entrants import Contest, Entrants
+
+def anchor(size: int, level: str, /) -> int: ...
+def view_of_dlpack(tensor: object, /) -> View: ...
+
+class View:
+    """How a tensor lies in memory. Strides are in elements, and `gpu` is negative on the host."""
+
+    address: int
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+    gpu: int
+    def __init__(
+        self,
+        address: int,
+        dtype: str,
+        itemsize: int,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        gpu: int,
+        /,
+    ) -> None: ...
+
+class Plan:
+    def answer(self) -> str: ...
+    def is_default(self) -> bool: ...
+    def outputs(self) -> list[tuple[str, list[int]]]: ...
+    def workspace_bytes(self) -> int: ...
+    def launch(self, tensors: Sequence[int], workspace: int, stream: int, /) -> None: ...
+
+class Session:
+    """Messages are returned as protobuf's JSON."""
+
+    def __init__(self, settings: Sequence[str], /) -> None: ...
+    def tune(
+        self,
+        problem: str,
+        device: str,
+        level: str,
+        warm: bool,
+        budget_seconds: float,
+        evaluations: int,
+        force: bool,
+        /,
+    ) -> str: ...
+    def lookup(self, problem: str, device: str, level: str, warm: bool, on_miss: str, /) -> str: ...
+    def execute(
+        self,
+        operation: str,
+        inputs: Sequence[View],
+        attributes: Mapping[str, str],
+        device: str,
+        on_miss: str,
+        /,
+    ) -> list[tuple[str, list[int], bytes]]: ...
+    def stats(self) -> str: ...
+    def resolve(
+        self,
+        problem: str,
+        on_miss: str,
+        warm: bool,
+        max_workspace_bytes: int | None,
+        vendor_libraries: bool,
+    ) -> Plan: ...
+    def resolve_views(
+        self,
+        operation: str,
+        inputs: Sequence[View],
+        outputs: Sequence[View],
+        attributes: Mapping[str, str],
+        on_miss: str,
+        has_workspace: bool,
+        /,
+    ) -> Plan: ...
+    def choose(
+        self, contest: Contest, entrants: Entrants[Any], /
+    ) -> tuple[str, dict[str, int], str, float, list[tuple[str, dict[str, int], float, str]]]:
+        """The winner, its source and time, and each trial with its time and failure."""

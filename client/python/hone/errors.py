@@ -1,0 +1,62 @@
+"""What Hone raises, and warns of."""
+
+import warnings
+
+
+class HoneError(RuntimeError):
+    """A call failed. `code` is its gRPC status code."""
+
+    code = 2
+
+
+class InvalidArgumentError(HoneError, ValueError):
+    """A problem, a tensor or a setting is wrong."""
+
+    code = 3
+
+
+class NotFoundError(HoneError, LookupError):
+    """No answer is stored."""
+
+    code = 5
+
+
+class ResourceExhaustedError(HoneError):
+    """Memory is short, or the daemon's queue is full."""
+
+    code = 8
+
+
+class FailedPreconditionError(HoneError):
+    """The device cannot be tuned on, or no candidate has passed."""
+
+    code = 9
+
+
+class ForkError(FailedPreconditionError):
+    """This process was forked from one that had called the daemon."""
+
+
+class UnavailableError(HoneError, ConnectionError):
+    """There is no daemon. The next call tries again."""
+
+    code = 14
+
+
+class HoneWarning(UserWarning):
+    """There is no daemon to share a tune with, or a candidate gave a wrong result."""
+
+
+_BY_CODE = {kind.code: kind for kind in HoneError.__subclasses__()}
+
+
+def error_for(code: int, message: bytes, forked: bool) -> HoneError:
+    error = (ForkError if forked else _BY_CODE.get(code, HoneError))(
+        message.decode(errors="replace")
+    )
+    error.code = code
+    return error
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, HoneWarning, stacklevel=2)

@@ -1,0 +1,292 @@
+"""`hone.triton.autotune`, a drop-in for `triton.autotune` whose answers all processes share."""
+
+import contextlib
+import contextvars
+import functools
+import inspect
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import triton
+from triton.compiler.errors import CompilationError
+from triton.runtime import JITFunction, driver
+from triton.runtime.errors import OutOfResources, PTXASError
+
+from hone._entrants import Agree, Entrants, Entry, Rules, new_identity
+from hone._triton_ir import read_only_arguments
+from hone.client import Client, Level
+from hone.errors import InvalidArgumentError
+from hone.keys import code_of, digest, loose_text_of, name_of, shortened
+
+__all__ = ["Autotuner", "autotune"]
+
+Config = Any  # triton.Config
+_Label = tuple[str, tuple[tuple[str, int], ...]]
+
+
+class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
+    """Triton's own class but for how a key is tuned, so torch.compile treats the two alike."""
+
+    def __init__(self, fn: Any, rules: Rules, **options: Any) -> None:
+        super().__init__(fn, fn.arg_names, **options)
+        if unknown := set(rules.scratch) - set(fn.arg_names):
+            raise InvalidArgumentError(f"scratch: the kernel has no argument {min(unknown)!r}")
+        self._rules = rules
+        self._identity = new_identity()
+        self._has_own_timer = options.get("do_bench") is not None
+        self._pruning = threading.Lock()  # Triton passes the arguments to it in self.nargs.
+        self._jit = fn  # Under any heuristics.
+        while not inspect.isfunction(self._jit.fn):
+            self._jit = self._jit.fn
+
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        named = dict(zip(self.arg_names, args, strict=False), **kwargs)
+        if len(self.configs) == 1:
+            config = self.configs[0]
+        else:
+            key = (
+                *[named[name] for name in self.keys if name in named],
+                *[str(value.dtype) for value in named.values() if hasattr(value, "dtype")],
+            )
+            if (config := self.cache.get(key)) is None:
+                if self._has_own_timer or kwargs.get("warmup") or not self._runs_on_cuda():
+                    return super().run(*args, **kwargs)
+                config = self._tune(key, named, args, kwargs)
+        self.best_config = config
+        if config.pre_hook is not None:
+            config.pre_hook({**named, **config.all_kwargs()})
+        return self.fn.run(*args, **kwargs, **config.all_kwargs())
+
+    def _runs_on_cuda(self) -> bool:
+        """Or in the interpreter, which stands in for it."""
+        interpreted = not isinstance(self._jit, JITFunction)
+        return interpreted or driver.active.get_current_target().backend == "cuda"
+
+    def _tune(
+        self, key: object, named: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Config:
+        start = time.perf_counter()
+        with self._pruning:
+            self.nargs: Any = dict(zip(self.arg_names, args, strict=False))
+            configs = self.prune_configs(kwargs)
+            self.nargs = None
+        if both := kwargs.keys() & {name for config in configs for name in config.kwargs}:
+            raise InvalidArgumentError(f"{', '.join(sorted(both))}: the configs set that already")
+
+        entrants = _Configs(self, configs, named, args, kwargs)
+        outcome = entrants.choose(
+            self._identity,
+            shortened(name_of(self.base_fn)),
+            self._attributes(named, configs),
+            self._code(),
+        )
+        config = outcome.winner
+        self.bench_time = time.perf_counter() - start
+        self.configs_timings = {each: [us / 1e3] for each, us, _ in outcome.trials}
+        if outcome.source != "default":  # That stands in for a moment only.
+            self.configs_timings[config] = [outcome.time_us / 1e3]
+            self.cache[key] = config
+        self.pre_hook({**named, **config.all_kwargs()}, reset_only=True)
+        if os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
+            print(f"Hone's config for {self.base_fn.__name__}{key} ({outcome.source}): {config}")
+        return config
+
+    def _attributes(self, named: dict[str, Any], configs: Sequence[Config]) -> dict[str, str]:
+        """Triton's key, and what else differs between processes that share answers."""
+        constants = [p.name for p in getattr(self._jit, "params", ()) if p.is_constexpr]
+        found = {
+            name: loose_text_of(named[name]) for name in (*self.keys, *constants) if name in named
+        }
+        tensors = [_tensor_in(named.get(name)) for name in self.arg_names]
+        found["dtypes"] = ",".join(str(t.dtype).split(".")[-1] for t in tensors if t is not None)
+        if list(configs) != list(self.configs):
+            found["configs"] = digest(str([*map(_label_of, configs)]))
+        return {shortened(name): shortened(text) for name, text in found.items()}
+
+    def _code(self) -> str:
+        heuristics, layer = [], self.fn
+        while layer is not self._jit:
+            heuristics += getattr(layer, "values", {}).values()
+            layer = layer.fn
+        hooks = [self.pre_hook, self.post_hook, *(c.pre_hook for c in self.configs if c.pre_hook)]
+        return ascii(
+            [
+                triton.__version__,
+                self._jit.cache_key if isinstance(self._jit, JITFunction) else code_of(self._jit),
+                [*map(_label_of, self.configs)],
+                [*map(code_of, (*heuristics, *hooks))],
+                self.reset_to_zero,
+                sorted(self._rules.scratch),
+            ]
+        )
+
+
+def _tensor_in(value: Any) -> Any:
+    """The tensor itself, or the one behind a descriptor or a reinterpretation; else None."""
+    for each in (getattr(value, "base", None), value):
+        if hasattr(each, "data_ptr"):
+            return each
+    return None
+
+
+def _label_of(config: Config) -> _Label:
+    """A strategy's parameters are integers, so other values are in its name."""
+    values = sorted(config.all_kwargs().items())
+    numbers = {n: int(v) for n, v in values if isinstance(v, int) and abs(v) < 2**63}
+    others = "".join(f" {n}={loose_text_of(v)}" for n, v in values if n not in numbers)
+    hook = f" pre_hook={name_of(config.pre_hook)}" if config.pre_hook else ""
+    return shortened(f"config{others}{hook}"), tuple(numbers.items())
+
+
+class _Configs(Entrants[Config]):
+    def __init__(
+        self,
+        tuner: Autotuner,
+        configs: Sequence[Config],
+        named: dict[str, Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        arguments = {name: named[name] for name in tuner.arg_names if name in named}
+        super().__init__(
+            {name: a if (t := _tensor_in(a)) is None else t for name, a in arguments.items()},
+            tuner._rules,
+        )
+        self._tuner, self._named, self._args, self._kwargs = tuner, named, args, kwargs
+        self._compiles = isinstance(tuner._jit, JITFunction)
+        self._configs: dict[_Label, Config] = {}
+        for config in configs:
+            name, numbers = _label_of(config)
+            while self._configs.setdefault((name, numbers), config) != config:
+                name += "'"
+
+    def place(self) -> tuple[int, int]:
+        if not self._compiles:
+            return -1, 0
+        gpu = driver.active.get_current_device()
+        return gpu, driver.active.get_current_stream(gpu)
+
+    def entries(self) -> list[Entry]:
+        return [(name, {n: [v] for n, v in numbers}, 0, 0) for name, numbers in self._configs]
+
+    def admits(self, name: str, parameters: dict[str, int]) -> bool:
+        return (name, tuple(sorted(parameters.items()))) in self._configs
+
+    def strategy(self, name: str, parameters: dict[str, int]) -> Config:
+        return self._configs[name, tuple(sorted(parameters.items()))]
+
+    def prepare(self, strategies: list[tuple[str, dict[str, int]]], needed: int) -> None:
+        cores = len(os.sched_getaffinity(0))
+        batch = strategies[: math.ceil(needed / cores) * cores]
+        if self._compiles and batch:
+            # A context of its own, so that an interruption leaves Triton's mode as it was.
+            contextvars.copy_context().run(self._compile_all, batch, cores)
+
+    def _compile_all(self, strategies: list[tuple[str, dict[str, int]]], cores: int) -> None:
+        with ThreadPoolExecutor(cores) as pool, contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(triton.AsyncCompileMode(pool, ignore_errors=True))
+            except (AttributeError, TypeError, RuntimeError):
+                return  # Triton before 3.6, or the caller's own pool: each compiles as it runs.
+            for strategy in strategies:
+                self._compiled(self.strategy(*strategy))
+
+    def _compiled(self, config: Config) -> Any:
+        """None if it fails, which its run then reports."""
+        with contextlib.suppress(Exception):
+            if config.pre_hook is not None:  # It may set a descriptor's block shape.
+                config.pre_hook({**self._named, **config.all_kwargs()})
+            options = {**self._kwargs, **config.all_kwargs(), "warmup": True}
+            return self._tuner.fn.run(*self._args, **options)
+        return None
+
+    def may_write(self, strategy: Config) -> Iterable[str]:
+        tuner = self._tuner
+        ttir = getattr(self._compiled(strategy), "asm", {}).get("ttir", "")
+        read_only = read_only_arguments(ttir) - {*tuner.restore_value, *tuner.reset_to_zero}
+        return [name for name in self._arguments if name not in read_only]
+
+    def runner(self, strategy: Config) -> Callable[[], object]:
+        tuner = self._tuner
+        options = {**self._kwargs, **strategy.all_kwargs()}
+        arguments = {**self._named, **options}
+        launch = functools.partial(tuner.fn.run, *self._args, **options)
+
+        # Triton's own hooks would copy what restore_value names, which is saved already.
+        def run() -> None:
+            if strategy.pre_hook is not None:
+                strategy.pre_hook(arguments)
+            if tuner.user_defined_pre_hook:
+                tuner.pre_hook(arguments)
+            else:
+                tuner.pre_hook(arguments, reset_only=True)
+            error = None
+            try:
+                launch()
+            except Exception as raised:
+                error = raised
+                raise
+            finally:
+                if tuner.user_defined_post_hook:
+                    tuner.post_hook(arguments, exception=error)
+
+        return run
+
+    def kind_of(self, error: Exception) -> str:
+        if isinstance(error, OutOfResources):
+            return "ineligible"
+        if isinstance(error, CompilationError | PTXASError):
+            return "compile"
+        return super().kind_of(error)
+
+
+def autotune(
+    configs: Sequence[Config],
+    key: Sequence[str],
+    prune_configs_by: dict[str, Any] | None = None,
+    reset_to_zero: Sequence[str] | None = None,
+    restore_value: Sequence[str] | None = None,
+    pre_hook: Callable[..., object] | None = None,
+    post_hook: Callable[..., object] | None = None,
+    warmup: float | None = None,
+    rep: float | None = None,
+    use_cuda_graph: bool = False,
+    do_bench: Callable[..., object] | None = None,
+    cache_results: bool = False,
+    *,
+    scratch: Collection[str] = (),
+    rtol: float | None = None,
+    atol: float | None = None,
+    check: bool = True,
+    wait: bool = True,
+    level: Level | None = None,
+    warm: bool = False,
+    agree: Agree | None = None,
+    client: Client | None = None,
+) -> Callable[[Any], Autotuner]:
+    """Takes the arguments of `triton.autotune`, and after them options of `hone.autotune`.
+
+    With `do_bench`, or on another vendor's GPU, Triton tunes by itself. `warmup`, `rep`,
+    `use_cuda_graph` and `cache_results` matter only then.
+    """
+    return functools.partial(
+        Autotuner,
+        rules=Rules(scratch, rtol, atol, check, wait, level, warm, agree, client),
+        configs=configs,
+        key=key,
+        prune_configs_by=prune_configs_by,
+        reset_to_zero=reset_to_zero,
+        restore_value=restore_value,
+        pre_hook=pre_hook,
+        post_hook=post_hook,
+        warmup=warmup,
+        rep=rep,
+        use_cuda_graph=use_cuda_graph,
+        do_bench=do_bench,
+        cache_results=cache_results,
+    )

@@ -1,0 +1,321 @@
+"""`hone.autotune`: chooses between Python callables, once for all processes."""
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from hone._entrants import REFERENCE, Agree, Entrants, Entry, Rules, new_identity
+from hone._frameworks import is_tensor
+from hone.client import Client, Level
+from hone.errors import InvalidArgumentError
+from hone.keys import attributes_of, code_of, loose_text_of, name_of, shortened
+
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+Space = Mapping[str, Iterable[object]]
+Condition = Callable[[dict[str, Any], Any], bool]  # Of the parameters and the key.
+Priority = int | Callable[[Any], int]  # Or a function of the key.
+
+_MAX_KEYS = 16384
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`failure` is empty if the candidate ran and was right. Otherwise its time is infinite."""
+
+    name: str
+    parameters: dict[str, Any]
+    time_us: float
+    failure: str
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`source` is "tuned", "cache" or "default". `trials` are those that this process has run."""
+
+    name: str
+    parameters: dict[str, Any]
+    source: str
+    time_us: float
+    trials: tuple[Trial, ...]
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    name: str
+    function: Callable[..., Any]
+    # The daemon knows a value by a number: an integer by itself, anything else by its place.
+    values: dict[str, dict[int, object]]
+    condition: Condition | None
+    group: Priority
+    priority: Priority
+
+    def standing(self, key: object) -> tuple[int, int]:
+        group, priority = (p(key) if callable(p) else p for p in (self.group, self.priority))
+        return group, priority
+
+
+_Strategy = tuple[_Candidate, dict[str, Any]]
+
+
+def _numbered(name: str, given: Iterable[Any]) -> dict[int, object]:
+    if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
+        raise InvalidArgumentError(f"the values of {name} must be a list, with its default first")
+    values = list(given)
+    whole = all(type(value) is int and abs(value) < 2**63 for value in values)
+    return {value: value for value in values} if whole else dict(enumerate(values))
+
+
+class Tunable(Generic[R]):
+    """Runs its fastest candidate. `autotune` makes it. Calls are thread-safe."""
+
+    def __init__(
+        self,
+        function: Callable[..., R],
+        name: str,
+        key: Callable[..., object] | Sequence[str],
+        writes: Collection[str] | None,
+        version: str,
+        rules: Rules,
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._name, self._writes, self._version, self._rules = name, writes, version, rules
+        try:
+            self._signature = inspect.signature(function)
+        except ValueError:  # Some built-in functions have none.
+            self._signature = inspect.signature(lambda *args, **kwargs: None)
+        if isinstance(key, str) or isinstance(writes, str) or isinstance(rules.scratch, str):
+            raise InvalidArgumentError(f"{name}: key, writes and scratch take lists of names")
+        for argument in (*(() if callable(key) else key), *(writes or ()), *rules.scratch):
+            if argument not in self._signature.parameters:
+                raise InvalidArgumentError(f"{name} has no argument named {argument!r}")
+        self._key = key if callable(key) else self._key_of_names(key)
+        self._candidates: dict[str, _Candidate] = {}
+        self._known: dict[Hashable, tuple[Callable[..., R], Choice]] = {}
+        self._identity = new_identity()
+
+    def candidate(
+        self,
+        name: str | None = None,
+        *,
+        space: Space | None = None,
+        condition: Condition | None = None,
+        group: Priority = 0,
+        priority: Priority = 0,
+    ) -> Callable[[F], F]:
+        """A decorator that adds a rival. The options are `autotune`'s."""
+        if callable(name):
+            raise InvalidArgumentError("write @f.candidate(), with the brackets")
+
+        def add(function: F) -> F:
+            label = shortened(name or name_of(function).rpartition(".")[2])
+            if label in self._candidates:
+                raise InvalidArgumentError(f"{self._name}: two candidates are named {label!r}")
+            values = {each: _numbered(each, given) for each, given in (space or {}).items()}
+            self._candidates[label] = _Candidate(
+                label, function, values, condition, group, priority
+            )
+            self._known, self._identity = {}, new_identity()
+            return function
+
+        return add
+
+    def __call__(self, *args: Any, **kwargs: Any) -> R:
+        return self._find(args, kwargs)[0](*args, **kwargs)
+
+    def choose(self, *args: Any, **kwargs: Any) -> Choice:
+        """The candidate that a call would run. It leaves the arguments as they were."""
+        return self._find(args, kwargs)[1]
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__  # type: ignore[attr-defined,no-any-return]
+
+    def _key_of_names(self, names: Sequence[str]) -> Callable[..., object]:
+        parameters = self._signature.parameters
+        places = [
+            (
+                sys.maxsize if p.kind is p.KEYWORD_ONLY else [*parameters].index(p.name),
+                p.name,
+                p.default,
+            )
+            for p in map(parameters.__getitem__, names)
+        ]
+
+        def key(*args: Any, **kwargs: Any) -> object:
+            parts = {}
+            for place, name, default in places:
+                value = args[place] if place < len(args) else kwargs.get(name, default)
+                parts[name] = value.shape if is_tensor(value) else value
+            return parts
+
+        return key
+
+    def _find(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Callable[..., R], Choice]:
+        key = self._key(*args, **kwargs)
+        kinds = [
+            (value.dtype, _place_of(value))
+            for value in (*args, *kwargs.values())
+            if hasattr(value, "dtype")
+        ]
+        memo: Hashable = (tuple(key.items()) if type(key) is dict else key, *kinds)
+        try:
+            found = self._known.get(memo)
+        except TypeError:  # The key holds a list.
+            found = self._known.get(memo := (str(attributes_of(key)), *kinds))
+        if found is None:
+            found = _untraced(self._ask)(key, args, kwargs)
+            if found[1].source != "default":  # That stands in for a moment only.
+                if len(self._known) >= _MAX_KEYS:
+                    self._known.clear()
+                self._known[memo] = found
+        return found
+
+    def _ask(
+        self, key: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Callable[..., R], Choice]:
+        candidates = self._candidates
+        if tuned := {name for c in candidates.values() for name in c.values} & kwargs.keys():
+            raise InvalidArgumentError(f"{self._name}: {min(tuned)} is tuned, so no call passes it")
+        arguments = self._signature.bind_partial(*args, **kwargs).arguments
+        attributes = attributes_of(key)
+        given = (*args, *(kwargs[name] for name in sorted(kwargs)))
+        if dtypes := [str(a.dtype).split(".")[-1] for a in given if hasattr(a, "dtype")]:
+            attributes["dtypes"] = shortened(",".join(dtypes))
+        code = [self._version, *sorted(self._rules.scratch)]
+        for each in candidates.values():
+            values = {name: [*map(loose_text_of, its.values())] for name, its in each.values.items()}
+            code += f"{each.name} {values} {each.standing(key)}", code_of(each.function)
+            code += [code_of(each.condition)] if each.condition else []
+
+        entrants = _Callables(candidates, key, args, kwargs, arguments, self._writes, self._rules)
+        outcome = entrants.choose(
+            self._identity, self._name, attributes, ascii(code), REFERENCE in candidates
+        )
+        winner, parameters = outcome.winner
+        trials = tuple(Trial(c.name, p, us, failure) for (c, p), us, failure in outcome.trials)
+        return (
+            functools.partial(winner.function, **parameters) if parameters else winner.function,
+            Choice(winner.name, parameters, outcome.source, outcome.time_us, trials),
+        )
+
+
+def _place_of(value: Any) -> object:
+    device = getattr(value, "device", None)
+    return getattr(device, "id", device)  # CuPy's devices have no hash.
+
+
+def _untraced(function: F) -> F:
+    """Keeps torch.compile from following a call into the tuner."""
+    if "torch._dynamo" not in sys.modules:
+        return function
+    return sys.modules["torch"].compiler.disable(function)  # type: ignore[no-any-return]
+
+
+class _Callables(Entrants[_Strategy]):
+    def __init__(
+        self,
+        candidates: Mapping[str, _Candidate],
+        key: object,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        arguments: Mapping[str, object],
+        writes: Collection[str] | None,
+        rules: Rules,
+    ) -> None:
+        super().__init__(arguments, rules)
+        self._candidates, self._key, self._args, self._kwargs = candidates, key, args, kwargs
+        self._writes = [*arguments] if writes is None else [*writes, *rules.scratch]
+
+    def entries(self) -> list[Entry]:
+        return [
+            (c.name, {name: [*its] for name, its in c.values.items()}, *c.standing(self._key))
+            for c in self._candidates.values()
+        ]
+
+    def admits(self, name: str, parameters: dict[str, int]) -> bool:
+        candidate, values = self.strategy(name, parameters)
+        return candidate.condition is None or bool(candidate.condition(values, self._key))
+
+    def strategy(self, name: str, parameters: dict[str, int]) -> _Strategy:
+        candidate = self._candidates[name]
+        return candidate, {each: its[parameters[each]] for each, its in candidate.values.items()}
+
+    def runner(self, strategy: _Strategy) -> Callable[[], object]:
+        candidate, values = strategy
+        return functools.partial(candidate.function, *self._args, **self._kwargs, **values)
+
+    def may_write(self, strategy: _Strategy) -> Iterable[str]:
+        return self._writes
+
+
+def autotune(
+    *,
+    key: Callable[..., object] | Sequence[str],
+    space: Space | None = None,
+    condition: Condition | None = None,
+    candidates: Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]] = (),
+    group: Priority = 0,
+    priority: Priority = 0,
+    name: str | None = None,
+    version: str = "",
+    reference: Callable[..., Any] | None = None,
+    writes: Collection[str] | None = None,
+    scratch: Collection[str] = (),
+    rtol: float | None = None,
+    atol: float | None = None,
+    check: bool = True,
+    wait: bool = True,
+    level: Level | None = None,
+    warm: bool = False,
+    agree: Agree | None = None,
+    client: Client | None = None,
+) -> Callable[[Callable[..., R]], Tunable[R]]:
+    """Makes a function run as its fastest candidate. The function itself is the default.
+
+    Args:
+        key: What decides which is fastest: a function of the arguments, or some of their names. A
+            named tensor counts by its shape. Tensors' dtypes and devices always count.
+        space: Keyword parameters, each with its values. The first of each are the default.
+        condition: Given the parameters and the key, whether that combination may run.
+        candidates: Rivals that take the same arguments. `Tunable.candidate` adds more.
+        group, priority: Only the highest group, and in it the highest priority, compete; the next
+            do if all of those fail. A negative one never runs. Either may be a function of the key.
+        name: What the answers are filed under; by default the function's.
+        version: Change it when something that the candidates use does, outside their module.
+        reference: Gives the expected outputs in place of the default, and never wins.
+        writes: The arguments that candidates write. By default all are copied once, to find out.
+        scratch: Arguments that are restored, but that candidates need not agree on.
+        rtol, atol: How far outputs may be from the reference's; by default it follows the dtype.
+        check: If false, outputs are not compared.
+        wait: If false, the default runs while another process tunes.
+        level: How hard to search.
+        warm: Time a call whose data is in the caches already.
+        agree: For candidates that communicate: gives each number's maximum over all ranks.
+        client: By default the process's own.
+    """
+    rules = Rules(scratch, rtol, atol, check, wait, level, warm, agree, client)
+
+    def decorate(function: Callable[..., R]) -> Tunable[R]:
+        label = shortened(name or name_of(function))
+        tunable = Tunable(function, label, key, writes, version, rules)
+        tunable.candidate(space=space, condition=condition, group=group, priority=priority)(
+            function
+        )
+        named = candidates.items() if isinstance(candidates, Mapping) else None
+        for rival_name, rival in named or ((None, each) for each in candidates):
+            tunable.candidate(rival_name)(rival)  # type: ignore[type-var]
+        if reference is not None:
+            tunable.candidate(REFERENCE, priority=-1)(reference)
+        return tunable
+
+    return decorate

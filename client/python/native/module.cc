@@ -1,0 +1,258 @@
+// hone._native, which _native.pyi describes. Messages cross as protobuf's JSON.
+#include <absl/cleanup/cleanup.h>
+#include <google/protobuf/util/json_util.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "client/cpp/autotuner.h"
+#include "client/cpp/client.h"
+#include "client/cpp/device.h"
+#include "client/formats/workload.h"
+#include "client/python/native/entrants.h"
+#include "client/python/native/errors.h"
+#include "client/python/native/view.h"
+#include "tuning/anchor.h"
+#include "tuning/names.h"
+#include "tuning/trial.h"
+
+namespace hone::python {
+namespace {
+
+using Attributes = std::map<std::string, std::string>;
+using Views = std::vector<View*>;
+
+std::string JsonOf(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+  options.always_print_primitive_fields = true;
+  std::string json;
+  const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
+  if (!status.ok()) Raise(absl::InternalError(status.ToString()));
+  return json;
+}
+
+template <typename Enum>
+Enum EnumNamed(const char* what, std::string_view name) {
+  const StatusOr<Enum> value = name.empty() ? Enum() : ParseName<Enum>(name);
+  if (!value.ok()) Raise(Within(what, value.status()));
+  return *value;
+}
+
+v1::TimingMode ModeOf(bool warm) { return warm ? v1::TIMING_MODE_WARM : v1::TIMING_MODE_COLD; }
+
+template <typename T>
+T Field(nb::handle object, const char* name) {
+  T value{};
+  if (!nb::try_cast(object.attr(name), value)) Raise(BadInput("{} has the wrong type", name));
+  return value;
+}
+
+// From a hone._entrants.Rules, but for `agree`.
+Rules RulesOf(nb::handle given) {
+  Rules rules{.tolerance = Tolerance{Field<std::optional<double>>(given, "rtol"), Field<std::optional<double>>(given, "atol")},
+              .wait = Field<bool>(given, "wait"),
+              .level = EnumNamed<v1::Level>("level", Field<std::optional<std::string>>(given, "level").value_or("")),
+              .timing_mode = ModeOf(Field<bool>(given, "warm"))};
+  if (!Field<bool>(given, "check")) rules.tolerance.reset();
+  return rules;
+}
+
+Call CallOf(std::string_view operation, const Views& inputs, const Views& outputs, const Attributes& attributes) {
+  Call call(operation);
+  if (const Status added = AddTensors(call, inputs, outputs); !added.ok()) Raise(added);
+  for (const auto& [name, value] : attributes) {
+    if (name != "deterministic" || (value != "true" && value != "false")) call.Attribute(name, value);
+    if (name == "deterministic" && value == "true") call.Deterministic();
+  }
+  return call;
+}
+
+// Until the result is destroyed, this thread's context is on that GPU. A negative ordinal means as it is.
+auto OnGpu(int ordinal) {
+  return absl::MakeCleanup([before = ordinal < 0 ? nullptr : ValueOrRaise(EnterGpu(ordinal))] {
+    if (before != nullptr) UseContext(before).IgnoreError();
+  });
+}
+
+// Python's handle of a plan.
+struct Loaded {
+  PlanPtr plan;
+  int gpu;
+
+  nb::list Outputs() const {
+    nb::list outputs;
+    for (const v1::Tensor& tensor : plan->answer().problem().outputs())
+      outputs.append(nb::make_tuple(NumpyName(tensor.dtype()), std::vector(tensor.shape().begin(), tensor.shape().end())));
+    return outputs;
+  }
+
+  void Launch(const std::vector<uintptr_t>& tensors, uintptr_t workspace, uintptr_t stream) const {
+    const auto entered = OnGpu(gpu);
+    Status status;
+    {
+      const nb::gil_scoped_release unlocked;  // A launch waits if the queue is full.
+      status = plan->Launch({reinterpret_cast<void* const*>(tensors.data()), tensors.size()},
+                            std::bit_cast<void*>(workspace), std::bit_cast<Stream>(stream));
+    }
+    if (!status.ok()) Raise(status);
+  }
+};
+
+class Session {
+ public:
+  explicit Session(const std::vector<std::string>& settings)
+      : Session(ValueOrRaise(LoadConfig({.file = {}, .settings = settings, .directory = {}}))) {}
+
+  std::string Tune(const std::string& problem, const std::string& device, std::string_view level, bool warm,
+                   double budget_seconds, int evaluations, bool force) const {
+    v1::TuneRequest request;
+    *request.mutable_query() = QueryOf(ValueOrRaise(ParseProblem(problem)), device, level, warm);
+    request.set_budget_seconds(budget_seconds);
+    request.set_budget_evaluations(evaluations);
+    request.set_force(force);
+    return JsonOf(ValueOrRaise(Blocking([&] { return daemon().Tune(request); })));
+  }
+
+  std::string Lookup(const std::string& problem, const std::string& device, std::string_view level, bool warm,
+                     std::string_view on_miss) const {
+    v1::ResolveRequest request;
+    *request.mutable_query() = QueryOf(ValueOrRaise(ParseProblem(problem)), device, level, warm);
+    request.set_on_miss(EnumNamed<v1::OnMiss>("on_miss", on_miss));
+    return JsonOf(ValueOrRaise(Blocking([&] { return daemon().Resolve(request); })));
+  }
+
+  nb::list Execute(std::string_view operation, const Views& inputs, const Attributes& attributes,
+                   const std::string& device, std::string_view on_miss) const {
+    v1::ResolveRequest request;
+    *request.mutable_query() = QueryOf(ValueOrRaise(CallOf(operation, inputs, {}, attributes).ToProblem()), device, "", false);
+    request.set_on_miss(EnumNamed<v1::OnMiss>("on_miss", on_miss));
+    if (inputs.front()->gpu >= 0) Raise(BadInput("the daemon executes on the host's memory only"));
+    std::vector<std::string_view> bytes;
+    for (const View* input : inputs) bytes.emplace_back(static_cast<const char*>(input->Span().data), input->Span().bytes);
+    const Executed executed = ValueOrRaise(Blocking([&] { return daemon().Execute(request, bytes); }));
+    nb::list outputs;
+    for (int i = 0; i < executed.answer.problem().outputs_size(); ++i) {
+      const v1::Tensor& tensor = executed.answer.problem().outputs(i);
+      outputs.append(nb::make_tuple(NumpyName(tensor.dtype()), std::vector(tensor.shape().begin(), tensor.shape().end()),
+                                    nb::bytes(executed.outputs.at(i).data(), executed.outputs.at(i).size())));
+    }
+    return outputs;
+  }
+
+  std::string Stats() const { return JsonOf(ValueOrRaise(Blocking([&] { return daemon().GetStats(); }))); }
+
+  Loaded Resolve(const std::string& problem, std::string_view on_miss, bool warm,
+                 std::optional<int64_t> max_workspace_bytes, bool vendor_libraries) {
+    if (max_workspace_bytes.value_or(0) < 0) Raise(BadInput("max_workspace_bytes is negative"));
+    const v1::Problem parsed = ValueOrRaise(ParseProblem(problem));
+    const ResolveOptions options{EnumNamed<v1::OnMiss>("on_miss", on_miss), max_workspace_bytes, vendor_libraries, ModeOf(warm)};
+    return {ValueOrRaise(Blocking([&] { return client_->Resolve(parsed, options); })), -1};
+  }
+
+  Loaded ResolveViews(std::string_view operation, const Views& inputs, const Views& outputs,
+                      const Attributes& attributes, std::string_view on_miss, bool has_workspace) {
+    const Call call = CallOf(operation, inputs, outputs, attributes);
+    ResolveOptions options{.on_miss = EnumNamed<v1::OnMiss>("on_miss", on_miss)};
+    if (!has_workspace) options.max_workspace_bytes = 0;
+    const auto entered = OnGpu(inputs.front()->gpu);
+    return {ValueOrRaise(Blocking([&] { return client_->Resolve(call, options); })), inputs.front()->gpu};
+  }
+
+  // `given` is a hone._entrants.Contest.
+  nb::tuple Choose(nb::handle given, nb::object python_entrants) {
+    PythonEntrants entrants(std::move(python_entrants));
+    const nb::object rules = given.attr("rules");
+    Contest contest{.name = Field<std::string>(given, "name"),
+                    .key = Field<Attributes>(given, "key"),
+                    .code = Field<std::string>(given, "code"),
+                    .stream = std::nullopt,
+                    .has_reference = Field<bool>(given, "has_reference"),
+                    .rules = RulesOf(rules)};
+    const nb::object agree = rules.attr("agree");
+    if (!agree.is_none()) contest.rules.agree = [&](std::span<double> numbers) { return entrants.Agree(agree, numbers); };
+    const int gpu = Field<int>(given, "gpu");
+    if (gpu >= 0) contest.stream = std::bit_cast<Stream>(Field<uintptr_t>(given, "stream"));
+    const auto memo = Field<std::string>(given, "memo");
+
+    const auto entered = OnGpu(gpu);
+    StatusOr<PickPtr> chosen = Blocking([&] { return tuner_.Choose(memo, contest, entrants); });
+    entrants.Reraise();
+    const PickPtr pick = ValueOrRaise(std::move(chosen));
+    nb::list trials;
+    for (const v1::Trial& trial : pick->trials) {
+      trials.append(nb::make_tuple(trial.strategy().name(), ParametersOf(trial.strategy()),
+                                   trial.samples_us().empty() ? INFINITY : MedianUs(trial),
+                                   trial.has_failure() ? OutcomeText(trial) : ""));
+    }
+    return nb::make_tuple(pick->strategy.name(), ParametersOf(pick->strategy), NameOf(pick->source), pick->time_us, trials);
+  }
+
+ private:
+  explicit Session(const Config& config)
+      : client_(ValueOrRaise(Client::Connect(config))), tuner_(config, client_->connection(), Warn) {}
+
+  static void Warn(const std::string& message) {
+    const nb::gil_scoped_acquire locked;
+    nb::module_::import_("hone.errors").attr("warn")(message);
+  }
+
+  
+
+  const Connection& daemon() const { return client_->connection(); }
+
+  v1::Query QueryOf(v1::Problem problem, const std::string& device, std::string_view level, bool warm) const {
+    v1::Query query = daemon().QueryFor(std::move(problem));
+    *query.mutable_device() = ValueOrRaise(DeviceNamed(device, daemon()));
+    if (!level.empty()) query.set_level(EnumNamed<v1::Level>("level", level));
+    query.set_timing_mode(ModeOf(warm));
+    return query;
+  }
+
+  std::unique_ptr<Client> client_;
+  Autotuner tuner_;
+};
+
+void Define(nb::module_& module) {
+  using nb::literals::operator""_a;
+  nb::set_leak_warnings(false);  // The default client lasts as long as the process.
+
+  module.def("anchor", [](int64_t size, std::string_view level) {
+    if (size < 0) Raise(BadInput("a size of {} has no anchor", size));
+    return Anchor(size, EnumNamed<v1::Level>("level", level));
+  });
+  module.def("view_of_dlpack", ViewOfDlpack);
+
+  nb::class_<View>(module, "View")
+      .def(nb::init<uintptr_t, std::string, int64_t, std::vector<int64_t>, std::vector<int64_t>, int>())
+      .def_ro("address", &View::address)
+      .def_ro("dtype", &View::dtype)
+      .def_ro("shape", &View::shape)
+      .def_ro("strides", &View::strides)
+      .def_ro("gpu", &View::gpu);
+
+  nb::class_<Loaded>(module, "Plan")
+      .def("answer", [](const Loaded& loaded) { return JsonOf(loaded.plan->answer()); })
+      .def("is_default", [](const Loaded& loaded) { return loaded.plan->answer().source() == v1::SOURCE_DEFAULT; })
+      .def("outputs", &Loaded::Outputs)
+      .def("workspace_bytes", [](const Loaded& loaded) { return loaded.plan->workspace_bytes(); })
+      .def("launch", &Loaded::Launch);
+
+  nb::class_<Session>(module, "Session")
+      .def(nb::init<const std::vector<std::string>&>())
+      .def("tune", &Session::Tune)
+      .def("lookup", &Session::Lookup)
+      .def("execute", &Session::Execute)
+      .def("stats", &Session::Stats)
+      .def("resolve", &Session::Resolve, "problem"_a, "on_miss"_a, "warm"_a, "max_workspace_bytes"_a.none(), "vendor_libraries"_a)
+      .def("resolve_views", &Session::ResolveViews)
+      .def("choose", &Session::Choose);
+}
+
+}  // namespace
+}  // namespace hone::python
+
+NB_MODULE(_native, module) { hone::python::Define(module); }  // NOLINT: nanobind's own declarations.

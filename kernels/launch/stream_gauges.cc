@@ -1,0 +1,154 @@
+#include <absl/cleanup/cleanup.h>
+
+#include <array>
+#include <atomic>
+
+#include "base/numbers.h"
+#include "embedded/gauges.h"
+#include "kernels/launch/gauges.h"
+#include "kernels/launch/gpus.h"
+#include "kernels/launch/kernel.h"
+#include "tuning/tensor.h"
+
+namespace hone {
+namespace {
+
+constexpr unsigned kThreads = 256;
+constexpr uint64_t kGateNanoseconds = 2'000'000;  // Some tens of launches from Python.
+constexpr int64_t kChunkBytes = 16 << 20;
+
+class StreamGauges final : public Gauges {
+ public:
+  StreamGauges(CUstream stream, int64_t reserve_bytes)
+      : stream_(stream), reserve_bytes_(reserve_bytes) {}
+
+  Status Load(const Module& module) {
+    HONE_ASSIGN_OR_RETURN(gate_, module.Function("hone_gate"));
+    HONE_ASSIGN_OR_RETURN(flush_, module.Function("hone_flush"));
+    HONE_ASSIGN_OR_RETURN(compare_, module.Function("hone_compare"));
+    HONE_ASSIGN_OR_RETURN(start_, NewEvent());
+    HONE_ASSIGN_OR_RETURN(end_, NewEvent());
+    HONE_ASSIGN_OR_RETURN(open_, NewFlag());
+    HONE_ASSIGN_OR_RETURN(processors_, AttributeOfGpu(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+    HONE_ASSIGN_OR_RETURN(const int l2_bytes, AttributeOfGpu(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE));
+    flush_blocks_ = CeilDiv(int64_t{2} * l2_bytes, int64_t{16} * kThreads);
+    // Copies can go to the host, and these cannot, so they may take some of the reserve.
+    ballast_ = Allocate(flush_blocks_ * 16 * kThreads, reserve_bytes_ / 4);
+    differences_ = Allocate(sizeof(Differences), reserve_bytes_ / 4);
+    return OkStatus();
+  }
+
+  std::shared_ptr<char> AllocateOnGpu(int64_t bytes) override {
+    return Allocate(bytes, reserve_bytes_);
+  }
+
+  Status Copy(void* to, const void* from, int64_t bytes) override {
+    HONE_CUDA(cuMemcpyAsync, std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from),
+              bytes, stream_);
+    return Wait();
+  }
+
+  StatusOr<Differences> Compare(const Buffer& actual, const Buffer& expected,
+                                const Closeness& closeness) override {
+    if (!actual.on_gpu || !expected.on_gpu || !differences_)
+      return CompareInChunks(actual, expected, closeness);
+    Differences found;
+    HONE_CUDA(cuMemsetD8Async, std::bit_cast<CUdeviceptr>(differences_.get()), 0, sizeof found,
+              stream_);
+    HONE_RETURN_IF_ERROR(Queue(compare_, processors_ * 8, kThreads, stream_, actual.data,
+                               expected.data, actual.bytes, int{actual.dtype},
+                               std::max(ElementBytes(actual.dtype), 1), closeness.relative,
+                               closeness.absolute, differences_.get()));
+    HONE_RETURN_IF_ERROR(Copy(&found, differences_.get(), sizeof found));
+    return found;
+  }
+
+  StatusOr<double> TimeUs(const std::function<void()>& run, bool cold) override {
+    {
+      const std::atomic_ref<int> open(*open_);
+      open = 0;
+      const absl::Cleanup release = [&] { open = 1; };
+      HONE_RETURN_IF_ERROR(Queue(gate_, 1, 1, stream_, open_.get(), kGateNanoseconds));
+      if (cold && ballast_)
+        HONE_RETURN_IF_ERROR(Queue(flush_, flush_blocks_, kThreads, stream_, ballast_.get()));
+      HONE_CUDA(cuEventRecord, start_.get(), stream_);
+      run();
+      HONE_CUDA(cuEventRecord, end_.get(), stream_);
+    }
+    HONE_RETURN_IF_ERROR(Wait());
+    float milliseconds = 0;
+    HONE_CUDA(elapsed_ms, &milliseconds, start_.get(), end_.get());
+    return milliseconds * 1e3;
+  }
+
+  bool can_flush() const override { return ballast_ != nullptr; }
+
+  Status Wait() override {
+    HONE_CUDA(cuStreamSynchronize, stream_);
+    return OkStatus();
+  }
+
+ private:
+  static std::shared_ptr<char> Allocate(int64_t bytes, int64_t reserve_bytes) {
+    size_t free = 0;
+    size_t total = 0;
+    CUdeviceptr address = 0;
+    if (Cuda().cuMemGetInfo(&free, &total) != CUDA_SUCCESS ||
+        std::cmp_less(free, bytes + reserve_bytes) ||
+        Cuda().cuMemAlloc(&address, bytes) != CUDA_SUCCESS)
+      return nullptr;
+    return {std::bit_cast<char*>(address), [address](char*) { Cuda().cuMemFree(address); }};
+  }
+
+  StatusOr<Differences> CompareInChunks(const Buffer& actual, const Buffer& expected,
+                                        const Closeness& closeness) {
+    Differences all;
+    for (int64_t offset = 0; offset < actual.bytes; offset += kChunkBytes) {
+      std::array chunks = {actual, expected};
+      for (size_t i = 0; i < chunks.size(); ++i) {
+        chunks[i].data = static_cast<char*>(chunks[i].data) + offset;
+        chunks[i].bytes = std::min(kChunkBytes, actual.bytes - offset);
+        if (!chunks[i].on_gpu) continue;
+        staging_[i].resize(kChunkBytes);
+        HONE_RETURN_IF_ERROR(Copy(staging_[i].data(), chunks[i].data, chunks[i].bytes));
+        chunks[i].data = staging_[i].data();
+      }
+      const Differences found = CompareOnHost(chunks[0], chunks[1], closeness);
+      all = {all.faults + found.faults, std::max(all.worst, found.worst),
+             all.magnitudes + found.magnitudes};
+    }
+    return all;
+  }
+
+  const RelaxedCapture relaxed_;  // Another thread may be capturing.
+  CUstream stream_;
+  const int64_t reserve_bytes_;
+  int processors_ = 0;
+  int64_t flush_blocks_ = 0;
+  CUfunction gate_ = nullptr;
+  CUfunction flush_ = nullptr;
+  CUfunction compare_ = nullptr;
+  CudaEvent start_;
+  CudaEvent end_;
+  HostFlag open_;
+  std::shared_ptr<char> ballast_;
+  std::shared_ptr<char> differences_;
+  std::array<std::vector<char>, 2> staging_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream stream, int64_t reserve_bytes) {
+  HONE_ASSIGN_OR_RETURN(const uint64_t context, CurrentContextId());
+  auto gauges = std::make_unique<StreamGauges>(static_cast<CUstream>(stream), reserve_bytes);
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<Module>& module = modules_[context];
+  if (!module) {
+    HONE_ASSIGN_OR_RETURN(module,
+                          Module::Load(embedded::Sources().at("kernels/launch/gauges.ptx")));
+  }
+  HONE_RETURN_IF_ERROR(gauges->Load(*module));
+  return gauges;
+}
+
+}  // namespace hone

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+
+#include "server/lease/lease.h"
+#include "server/worker/device_measurer.h"
+#include "storage/store.h"
+
+namespace hone {
+
+// Has a lease's holder measure. If the lease ends first, Measure fails with kAborted.
+//
+// A holder says what it runs before each run. A candidate that twice in a row was running when its
+// process ended is refused from then on, for any key; one that twice outlasted the deadline, for
+// that key.
+class LeasedMeasurer final : public DeviceMeasurer {
+ public:
+  // All that these refer to must outlive it.
+  LeasedMeasurer(const Subject& subject, std::string device, const Machinery& machinery,
+                 Store& store, Lease& lease);
+
+  void Prepare(std::span<const v1::Strategy> strategies) override;
+  StatusOr<std::vector<v1::Trial>> Measure(const Round& round) override;
+
+ private:
+  // What has been held against strategies, kept as trials under a key that has no verdict.
+  class Strikes {
+   public:
+    Strikes(Store& store, std::string key);
+
+    void Add(const v1::Strategy& strategy, const Status& fault);
+    void Clear(const v1::Strategy& strategy);
+    const v1::Trial* Find(const v1::Strategy& strategy) const;  // Null if there is none.
+
+   private:
+    void Put(const v1::Trial& trial);
+
+    Store& store_;
+    std::string key_;
+    std::map<std::string, v1::Trial> trials_;
+  };
+
+  v1::ChooseResponse AssignmentOf(const Round& round);
+  v1::ChooseResponse ClearanceFor(const v1::Strategy& strategy) const;
+  StatusOr<v1::ChooseRequest> Exchange(const v1::ChooseResponse& message,
+                                       const v1::Strategy& running, Seconds patience);
+  StatusOr<std::vector<v1::Trial>> Accept(const v1::Report& report, const Round& round);
+
+  const Subject& subject_;
+  Lease& lease_;
+  Strikes crashes_;
+  Strikes timeouts_;
+  std::vector<v1::Strategy> to_prepare_;
+};
+
+}  // namespace hone

@@ -1,0 +1,24 @@
+#include "server/worker/device_measurer.h"
+
+#include "kernels/measure/device.h"
+
+namespace hone {
+
+worker::Request Machinery::RequestFor(const std::string& device) const {
+  worker::Request request;
+  request.set_device(device);
+  request.set_memory_limit_bytes(devices.memory_limit_bytes());
+  request.set_memory_reserve_bytes(devices.ReserveBytes(device));
+  return request;
+}
+
+Status DeviceMeasurer::WithDevice(const std::function<Status()>& work) {
+  HONE_ASSIGN_OR_RETURN(const Devices::Turn turn, machinery_.devices.TakeTurn(device_));
+  const Brake::Hold compilers = device_ == kCpuId ? machinery_.modules.Pause() : nullptr;
+  const Clock::time_point start = Clock::now();
+  const Status status = work();
+  device_time_ += Clock::now() - start;
+  return status;
+}
+
+}  // namespace hone

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "server/devices/devices.h"
+#include "server/worker/module_cache.h"
+#include "tuning/measurer.h"
+#include "tuning/registry.h"
+
+namespace hone {
+
+// What tunes and Execute run on. Each part outlives those who are given it.
+struct Machinery {
+  WorkerPool& workers;
+  ModuleCache& modules;
+  Devices& devices;
+  Seconds trial_timeout;
+  Seconds compile_timeout;
+
+  // A request for a worker of this device, with its memory rules.
+  worker::Request RequestFor(const std::string& device) const;
+};
+
+// A measurer that takes turns on one of the daemon's devices.
+class DeviceMeasurer : public Measurer {
+ public:
+  // For how long it has had the device.
+  Seconds device_time() const { return device_time_; }
+
+ protected:
+  DeviceMeasurer(std::string device, const Machinery& machinery)
+      : device_(std::move(device)), machinery_(machinery) {}
+
+  const std::string& device() const { return device_; }
+  const Machinery& machinery() const { return machinery_; }
+
+  // Does the work when nothing else runs on the device. On the CPU, that includes compilers.
+  Status WithDevice(const std::function<Status()>& work);
+
+ private:
+  const std::string device_;
+  const Machinery machinery_;
+  Seconds device_time_{};
+};
+
+}  // namespace hone

@@ -1,0 +1,176 @@
+// C++ functions as candidates. tests/python has the leases' faults, which need many processes.
+#include "client/cpp/tunable.h"
+
+#include <thread>
+
+#include "tests/support/daemon.h"
+#include "tuning/text.h"
+
+namespace hone::test {
+namespace {
+
+constexpr auto kOneKey = [](const auto&...) { return 0; };
+
+void Dawdle() { std::this_thread::sleep_for(std::chrono::milliseconds(3)); }
+
+int SlowlyEcho(int x) {
+  Dawdle();
+  return x;
+}
+
+int Echo(int x) { return x; }
+
+struct Process {
+  explicit Process(const Daemon& daemon)
+      : tuner(daemon.config(), Connection::Open(daemon.config()),
+              [this](const std::string& warning) { warnings.push_back(warning); }) {}
+
+  std::vector<std::string> warnings;
+  Autotuner tuner;
+};
+
+std::string OutcomeOf(const Pick& pick, const std::string& name) {
+  for (const v1::Trial& trial : pick.trials) {
+    if (trial.strategy().name() == name) return OutcomeText(trial);
+  }
+  return "not run";
+}
+
+enum class Colour : uint8_t { kRed };
+static_assert(KeyGenerator<int (*)()>);
+static_assert(KeyGenerator<std::tuple<Colour, std::string, std::vector<double>> (*)(int), int>);
+static_assert(KeyGenerator<decltype(&std::string::size), std::string>);
+static_assert(!KeyGenerator<int (*)(int), int, int>);
+static_assert(!KeyGenerator<void (*)(int), int>);
+static_assert(!KeyGenerator<int* (*)(int*), int*>);
+static_assert(!KeyGenerator<int, int>);
+
+TEST_CASE("The fastest function wins, once for each key and for all processes") {
+  const Daemon daemon;
+  for (const v1::Source source : {v1::SOURCE_TUNED, v1::SOURCE_CACHE}) {
+    Process process(daemon);
+    auto echo = MakeTunable<int(int)>("echo", [](int x) { return anchor(x); }, &process.tuner);
+    echo.Add("slow", SlowlyEcho).Add("quick", Echo);
+    for (const int x : {5, 8, 9}) {
+      CHECK(Value(echo(x)) == x);
+      CHECK(Value(echo.Choose(x))->strategy.name() == "quick");
+      CHECK(Value(echo.Choose(x))->source == source);
+    }
+    CHECK(daemon.Stats().tunes() == 2);
+  }
+  Process process(daemon);
+  auto echo = MakeTunable<int(int)>("echo", [](int x) { return anchor(x); }, &process.tuner);
+  echo.Add("slow", SlowlyEcho).Add("quick", Echo).Version("2");
+  CHECK(Value(echo.Choose(5))->source == v1::SOURCE_TUNED);
+}
+
+TEST_CASE("A key generator takes from no inputs to twelve") {
+  const Daemon daemon;
+  Process process(daemon);
+  auto none = MakeTunable<int()>("none", [] { return "only"; }, &process.tuner);
+  CHECK(Value(none.Add("seven", [] { return 7; })()) == 7);
+
+  const auto all = [](auto... inputs) { return std::tuple(inputs...); };
+  auto sum = MakeTunable<double(int, char, bool, float, double, int64_t, size_t, int, int, int, int, int)>("sum", all, &process.tuner);
+  sum.Add("fold", [](auto... inputs) { return (static_cast<double>(inputs) + ...); });
+  CHECK(Value(sum(1, 1, true, 1, 1, 1, 1, 1, 1, 1, 1, 1)) == 12);
+  CHECK(Value(sum(1, 1, true, 1, 1, 1, 1, 1, 1, 1, 1, 2)) == 13);
+  CHECK(daemon.Stats().verdicts() == 3);
+}
+
+TEST_CASE("In-place work through spans, references and declared pointers is applied once") {
+  const Daemon daemon;
+  Process process(daemon);
+  auto step = MakeTunable<void(std::span<float>, std::vector<int>&)>("step", kOneKey, &process.tuner);
+  step.Add("both", {{"way", {0, 1}}}, [](Parameters, std::span<float> x, std::vector<int>& log) {
+    x[0] *= 2;
+    log.push_back(1);
+  });
+  auto raw = MakeTunable<void(float*)>("raw", kOneKey, &process.tuner);
+  raw.Add("twice", {{"way", {0, 1}}}, [](Parameters, float* x) { *x *= 2; });
+  CHECK_ERROR(raw(nullptr), kInvalidArgument, "declare what candidates write");
+  raw.Writes([](float* x) { return std::vector{BufferOf(std::span(x, 1))}; });
+
+  for (int call = 0; call < 2; ++call) {
+    std::array<float, 2> x = {3, 3};
+    std::vector<int> log;
+    REQUIRE_OK(step(std::span(x).first(1), log));
+    REQUIRE_OK(raw(&x[1]));
+    CHECK(x == std::array<float, 2>{6, 6});
+    CHECK(log.size() == 1);
+  }
+}
+
+TEST_CASE("A function that throws, fails or is wrong loses, and the tolerance is the caller's") {
+  const Daemon daemon;
+  Process process(daemon);
+  auto one = MakeTunable<StatusOr<double>()>("one", kOneKey, &process.tuner);
+  one.Add("right", [] { return SlowlyEcho(1); })
+      .Add("rough", [] { return 1.01; })
+      .Add("fails", [] { return absl::NotFoundError("no table"); })
+      .Add("throws", []() -> double { throw std::runtime_error("no luck"); });
+  const PickPtr pick = Value(one.Choose());
+  CHECK(pick->strategy.name() == "right");
+  CHECK(OutcomeOf(*pick, "rough") == Containing{"wrong: its result: 1 of 1 elements differ"});
+  CHECK(OutcomeOf(*pick, "fails") == Containing{"no table"});
+  CHECK(OutcomeOf(*pick, "throws") == "error: no luck");
+  CHECK(process.warnings.size() == 1);
+
+  CHECK(Value(one.Follow({.tolerance = Tolerance{.relative = 0.1}})()) == 1.01);
+  CHECK(Value(one.Follow({.tolerance = std::nullopt})()) == 1.01);
+  CHECK(Value(one.Follow({})()) == 1);
+}
+
+TEST_CASE("Conditions, groups and priorities follow the key") {
+  const Daemon daemon;
+  Process process(daemon);
+  auto echo = MakeTunable<int(int)>("echo", Echo, &process.tuner);
+  echo.Add("large", SlowlyEcho, {.group = [](int x) { return x > 10 ? 1 : 0; }});
+  echo.Add("sized", {{"size", {2, 4}}}, [](Parameters, int x) { return x; },
+           [](Parameters parameters, int x) { return parameters["size"] == x; });
+  CHECK(StrategyText(Value(echo.Choose(4))->strategy) == "sized size=4");
+  CHECK(Value(echo.Choose(3))->strategy.name() == "large");
+  CHECK(Value(echo.Choose(11))->trials.size() == 1);
+  CHECK_ERROR(echo.Add("large", Echo)(1), kInvalidArgument, "two candidates are named 'large'");
+}
+
+TEST_CASE("With no daemon a function is tuned in its process, with one warning") {
+  Daemon daemon;
+  daemon.Stop();
+  Process process(daemon);
+  auto echo = MakeTunable<int(int)>("echo", Echo, &process.tuner);
+  echo.Add("slow", SlowlyEcho).Add("quick", Echo);
+  for (const int x : {1, 2}) CHECK(Value(echo.Choose(x))->strategy.name() == "quick");
+  CHECK(process.warnings.size() == 1);
+}
+
+TEST_CASE("One line tunes through the process's own tuner") {
+  const Daemon daemon;
+  setenv("HONE_SERVER", daemon.config().address.c_str(), 1);  // NOLINT: no other thread reads it.
+  std::vector<int> numbers = {3};
+  const auto by = [](int extra) { return [extra](std::vector<int>& x) { return x[0] *= extra; }; };
+  CHECK(Value(Autotune("twice", kOneKey, Named("right", by(2)), Named("wrong", by(3)))(numbers)) == 6);
+  unsetenv("HONE_SERVER");  // NOLINT
+  CHECK(numbers[0] == 6);
+  CHECK(daemon.Stats().tunes() == 1);
+}
+
+TEST_CASE("The daemon refuses a bad offer, and a report that is not what it asked for") {
+  const Daemon daemon;
+  v1::Offer offer;
+  offer.mutable_query()->mutable_problem()->set_operation("mine");
+  offer.set_checksum("1");
+  CHECK_ERROR(daemon->Choose(offer), kNotFound, "no answer is stored");
+
+  const auto say_nothing = [](const v1::Assignment&, const Connection::Clear&) { return v1::Report(); };
+  v1::Candidates& table = *offer.add_candidates();
+  CHECK_ERROR(daemon->Choose(offer, say_nothing), kInvalidArgument, "a candidate's name");
+  table.set_name("only");
+  CHECK_ERROR(daemon->Choose(offer, say_nothing), kAborted, "did not report on what it was assigned");
+  table.add_parameters("size");
+  CHECK_ERROR(daemon->Choose(offer, say_nothing), kInvalidArgument, "whole rows");
+  CHECK(daemon.Stats().verdicts() == 0);
+}
+
+}  // namespace
+}  // namespace hone::test

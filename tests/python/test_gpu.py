@@ -1,0 +1,131 @@
+"""Launching and measuring on the frameworks' GPU tensors."""
+
+import functools
+
+import pytest
+from conftest import ROOT
+
+import hone
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture
+def client(gpu):
+    gpu.serve()
+    return hone.Client(gpu.variables["HONE_SERVER"])
+
+
+@pytest.fixture
+def matmul(client):
+    return functools.partial(hone.execute, "matmul", client=client)
+
+
+def integers(*shape, dtype=torch.bfloat16):
+    return torch.randint(-1, 2, shape, device="cuda").to(dtype)
+
+
+def test_a_product_is_exact_in_every_layout(matmul):
+    a, b = integers(72, 136), integers(200, 136)
+    for x, w in ((a, b.T), (a[:, 1:], b.T[1:]), (a.T, a), (a[:0], b.T), (a.float(), b.float().T)):
+        for _ in ("cold", "warm"):
+            assert torch.equal(matmul(x, w), x @ w)
+    out = integers(200, 72).T
+    assert matmul(a, b.T, out=out) is out
+    assert torch.equal(out, a @ b.T)
+    with pytest.raises(hone.InvalidArgumentError, match="different devices"):
+        matmul(a, b.T.cpu())
+
+
+def test_it_launches_on_the_current_stream(matmul):
+    a, b = integers(64, 64), integers(64, 64)
+    expected = -matmul(a, b)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        assert torch.equal(matmul(a.neg_(), b), expected)
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_a_captured_launch_replays_after_the_caches_are_gone(matmul, warm):
+    a, b = integers(64, 128), integers(128, 64)
+    expected = -(a @ b)
+    if warm:
+        matmul(a, b)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        product = matmul(a, b)
+    hone.operations._launchers.clear()
+    a.neg_()
+    graph.replay()
+    assert torch.equal(product, expected)
+
+
+def test_it_takes_cupys_arrays_and_any_dlpack_tensor(matmul):
+    cupy = pytest.importorskip("cupy")
+    a, b = integers(40, 24, dtype=torch.half), integers(24, 56, dtype=torch.half)
+    with cupy.cuda.Stream():
+        product = matmul(cupy.from_dlpack(a), cupy.from_dlpack(b)).get()
+    assert (product == (a @ b).cpu().numpy()).all()
+
+    class OnlyDlpack:
+        def __dlpack__(self, **options):
+            return a.__dlpack__(**options)
+
+    assert torch.equal(matmul(OnlyDlpack(), b, out=torch.empty_like(a @ b)), a @ b)
+    with pytest.raises(hone.InvalidArgumentError, match="pass `out`"):
+        matmul(OnlyDlpack(), b)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.half, torch.float, torch.double])
+def test_candidates_are_timed_and_compared_on_the_device(client, dtype):
+    @hone.autotune(key=["x"], client=client)
+    def waits_on_the_device(x):
+        torch.cuda._sleep(1_000_000)
+        x.mul_(2)
+
+    @waits_on_the_device.candidate()
+    def rounds_otherwise(x):
+        x.mul_(2 + 2 * torch.finfo(dtype).eps)
+
+    @waits_on_the_device.candidate()
+    def misses_one(x):
+        x[:-1].mul_(2)
+
+    x = torch.full((1_000_003,), 2, dtype=dtype, device="cuda")
+    with pytest.warns(hone.HoneWarning, match="misses_one .x: 1 of 1000003 elements .* up to 2"):
+        assert waits_on_the_device.choose(x).name == "rounds_otherwise"
+    assert x.unique().tolist() == [2]
+
+
+def test_a_full_card_has_its_copies_on_the_host(gpu):
+    gpu.variables["HONE_MEMORY_RESERVE_MIB"] = str(1 << 20)  # More than any card has free.
+    script = """
+        import torch, hone
+
+        @hone.autotune(key=[], candidates={"wrong": lambda x: x[1:].mul_(2)[:0]})
+        def double(x): return x.mul_(2)[:0]
+
+        x = torch.full((10_000_000,), 3.0, device="cuda")
+        double(x)
+        print(x.unique().item(), sum(bool(trial.failure) for trial in double.choose(x).trials))
+    """
+    assert gpu.python(script) == ["6.0 1"]
+
+
+def test_a_candidate_that_faults_twice_is_skipped(gpu):
+    script = """
+        import torch, hone
+
+        @hone.autotune(key=[], candidates={"faults": lambda x: x[x.long() + 9]})
+        def copy(x): return x.clone()
+
+        print(copy.choose(torch.ones(4, device="cuda")).name)
+    """
+    del gpu.variables["HONE_LEVEL"]
+    for _ in range(2):
+        assert "faults has faulted" in gpu.start_python(script).communicate(timeout=120)[1]
+    assert gpu.python(script) == ["copy"]
+
+
+def test_the_example_launches(gpu):
+    assert gpu.python(ROOT / "examples/operations.py")[-1] == "a launch from here gives 4096.0"

@@ -1,0 +1,151 @@
+"""@hone.autotune, between processes."""
+
+import multiprocessing
+import signal
+import time
+
+import pytest
+from conftest import eventually, lines_of
+
+import hone
+
+# Its argument says what the quick candidate does in this process.
+SCRIPT = """
+    import os, signal, sys, time, hone
+
+    role = sys.argv[1]
+
+    @hone.autotune(key=[], wait=role != "hurried")
+    def slow():
+        time.sleep(0.005)
+
+    @slow.candidate()
+    def quick():
+        if role == "dies":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if role == "holds" and not os.path.exists("open"):
+            print("holding", flush=True)
+            while not os.path.exists("open"):
+                time.sleep(0.01)
+
+    choice = slow.choose()
+    print(choice.name, choice.source, len(choice.trials))
+"""
+
+
+def start_holder(daemon):
+    holder = daemon.start_python(SCRIPT, "holds")
+    assert holder.stdout.readline() == "holding\n"
+    return holder
+
+
+def start_waiters(daemon, client, count=1):
+    misses = client.stats().misses
+    waiters = [daemon.start_python(SCRIPT, "waits") for _ in range(count)]
+    eventually(lambda: client.stats().misses == misses + count)
+    return waiters
+
+
+def test_one_process_measures_for_all_and_for_a_restart(daemon, client):
+    holder = start_holder(daemon)
+    waiters = start_waiters(daemon, client, 3)
+    assert daemon.python(SCRIPT, "hurried") == ["slow default 0"]
+    (daemon.folder / "open").touch()
+    assert lines_of(holder) == ["quick tuned 2"]
+    assert [lines_of(waiter) for waiter in waiters] == [["quick tuned 0"]] * 3
+    assert client.stats().tunes == 1
+    daemon.stop()
+    daemon.serve()
+    assert daemon.python(SCRIPT, "dies") == ["quick cache 0"]
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP, signal.SIGINT])
+def test_a_waiter_takes_over_from_a_holder_that_is_gone(daemon, client, fate):
+    holder = start_holder(daemon)
+    [waiter] = start_waiters(daemon, client)
+    holder.send_signal(fate)
+    try:
+        assert lines_of(waiter)[0].startswith("quick tuned")
+        if fate == signal.SIGSTOP:
+            (daemon.folder / "open").touch()
+            holder.send_signal(signal.SIGCONT)
+            assert lines_of(holder)[0].startswith("quick cache")
+    finally:
+        holder.kill()
+        holder.wait()
+
+
+def test_ctrl_c_ends_a_wait(daemon, client):
+    holder = start_holder(daemon)
+    [waiter] = start_waiters(daemon, client)
+    waiter.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in waiter.communicate(timeout=60)[1]
+    (daemon.folder / "open").touch()
+    assert lines_of(holder) == ["quick tuned 2"]
+
+
+def test_a_holder_finishes_alone_if_the_daemon_dies(daemon):
+    holder = start_holder(daemon)
+    daemon.daemon.kill()
+    daemon.daemon.wait()
+    (daemon.folder / "open").touch()
+    assert lines_of(holder) == ["quick tuned 2"]
+
+
+@pytest.mark.parametrize(("deaths", "winner"), [(1, "quick"), (2, "slow")])
+def test_a_candidate_that_kills_its_process_twice_is_skipped(daemon, client, deaths, winner):
+    for _ in range(deaths):
+        daemon.python(SCRIPT, "dies", status=-signal.SIGKILL)
+        eventually(lambda: daemon.json("stats")["queued"] == 0)
+    daemon.stop()
+    daemon.serve()
+    assert daemon.python(SCRIPT, "lives")[0].startswith(f"{winner} tuned")
+    assert ("crash: twice" in daemon("explain slow")) == (deaths == 2)
+
+
+def test_ranks_of_a_job_get_one_answer_across_a_retune(daemon):
+    script = """
+        import sys, time, hone
+
+        @hone.autotune(key=[], space={"way": [0, 1]}, level=sys.argv[2])
+        def work(*, way):
+            time.sleep(0.005 * (str(way) != sys.argv[1]))
+
+        print(work.choose().parameters["way"], flush=True)
+        sys.stdin.read()
+    """
+    daemon.variables["HONE_JOB"] = "training"
+    early = daemon.start_python(script, 0, "balanced")
+    assert early.stdout.readline() == "0\n"
+    daemon.variables["HONE_JOB"] = "another"
+    assert daemon.python(script, 1, "full") == ["1"]
+    daemon.variables["HONE_JOB"] = "training"
+    assert daemon.python(script, 1, "balanced") == ["0"]
+    lines_of(early)
+
+
+def rank(number, partner, server, results):
+    def exchange(mine):
+        partner.send(mine)
+        return partner.recv()
+
+    @hone.autotune(
+        key=[],
+        space={"way": [0, 1, 2]},
+        agree=lambda numbers: list(map(max, numbers, exchange(numbers))),
+        client=hone.Client(server),
+    )
+    def collective(*, way):
+        assert exchange(way) == way
+        time.sleep(0.004 if way == 2 else 0.012 * (way == number))  # Each favours its own.
+
+    choice = collective.choose()
+    results.put((choice.parameters["way"], [trial.failure for trial in choice.trials]))
+
+
+def test_candidates_that_communicate_run_in_step_on_all_ranks(daemon):
+    spawn = multiprocessing.get_context("spawn")
+    results, server = spawn.Queue(), daemon.variables["HONE_SERVER"]
+    for number, partner in enumerate(spawn.Pipe()):
+        spawn.Process(target=rank, args=(number, partner, server, results), daemon=True).start()
+    assert [results.get(timeout=60) for _ in range(2)] == [(2, ["", "", ""])] * 2

@@ -1,0 +1,194 @@
+"""hone.triton.autotune, on the GPU if there is one and else in Triton's interpreter."""
+
+import functools
+import os
+
+import pytest
+from conftest import ROOT
+
+import hone
+
+torch = pytest.importorskip("torch")
+ON_GPU = torch.cuda.is_available()
+DEVICE = "cuda" if ON_GPU else "cpu"
+os.environ["TRITON_INTERPRET"] = "0" if ON_GPU else "1"
+triton = pytest.importorskip("triton")
+tl = triton.language
+
+needs_gpu = pytest.mark.skipif(not ON_GPU, reason="there is no GPU")
+CONFIGS = [triton.Config({"block": block}) for block in (64, 128, 256)]
+
+
+@pytest.fixture(autouse=True)
+def _show_the_gpu(hone):
+    del hone.variables["CUDA_VISIBLE_DEVICES"]
+
+
+@pytest.fixture
+def autotune(client):
+    return functools.partial(hone.triton.autotune, client=client)
+
+
+@triton.jit
+def add_to(y, x, n, block: tl.constexpr):
+    at = tl.program_id(0) * block + tl.arange(0, block)
+    tl.store(y + at, tl.load(y + at, at < n) + tl.load(x + at, at < n), at < n)
+
+
+@triton.jit
+def total(y, x, n, block: tl.constexpr):
+    at = tl.program_id(0) * block + tl.arange(0, block)
+    tl.atomic_add(y, tl.sum(tl.load(x + at, at < n, other=0)))
+
+
+def launch(kernel, n=256, dtype=torch.float32, **options):
+    y, x = (torch.full((n,), 3, dtype=dtype, device=DEVICE) for _ in range(2))
+    kernel[lambda config: (triton.cdiv(n, config["block"]),)](y, x, n=n, **options)
+    return y
+
+
+def test_in_place_work_is_applied_once_and_the_answer_is_shared(autotune, client):
+    first, second = (autotune(CONFIGS, ["n"])(add_to) for _ in range(2))
+    for kernel in (first, first, second):
+        assert launch(kernel).unique().tolist() == [6]
+    assert first.best_config is second.best_config
+    assert first.cache == {(256, "torch.float32", "torch.float32"): first.best_config}
+    assert (len(first.configs_timings), len(second.configs_timings)) == (3, 1)
+    assert client.stats().tunes == 1
+
+
+def test_sizes_dtypes_configs_and_source_are_in_the_key(autotune, client):
+    kernel = autotune(CONFIGS, ["n"])(add_to)
+    launch(kernel)
+    launch(kernel, n=100)
+    launch(kernel, dtype=torch.int32)
+    launch(autotune(CONFIGS[:2], ["n"])(add_to))
+    launch(autotune(CONFIGS, ["n"])(total))
+    assert client.stats().verdicts == 5
+
+
+@pytest.mark.parametrize("option", ["reset_to_zero", "restore_value"])
+def test_resetting_and_restoring_give_what_triton_does(autotune, option):
+    once = {"do_bench": lambda call, quantiles: [call() or 1]}
+    theirs = triton.autotune(CONFIGS, ["n"], **{option: ["y"]}, **once)(total)
+    expected = [launch(theirs)[0].item() for _ in ("cold", "warm")]
+    for _ in ("tuned", "stored"):
+        ours = autotune(CONFIGS, ["n"], **{option: ["y"]})(total)
+        assert [launch(ours)[0].item() for _ in ("cold", "warm")] == expected
+
+
+def test_hooks_surround_every_trial(autotune):
+    calls = []
+    configs = [
+        triton.Config(c.kwargs, pre_hook=lambda arguments: calls.append("config")) for c in CONFIGS
+    ]
+    kernel = autotune(
+        configs,
+        ["n"],
+        pre_hook=lambda arguments, reset_only=False: calls.append("reset" if reset_only else "pre"),
+        post_hook=lambda arguments, exception: calls.append(f"post {exception} {arguments['n']}"),
+    )(add_to)
+    launch(kernel)
+    assert calls[-5:] == ["config", "pre", "post None 256", "reset", "config"]
+    assert calls.count("pre") == calls.count("post None 256") > len(CONFIGS)
+
+
+def test_configs_are_pruned_as_triton_does(autotune):
+    pruning = {
+        "early_config_prune": lambda configs, named, **kwargs: configs[1:],
+        "perf_model": lambda block, **others: -block,
+        "top_k": 1,
+    }
+    kernel = autotune(CONFIGS, ["n"], prune_configs_by=pruning)(add_to)
+    launch(kernel)
+    assert list(kernel.configs_timings) == [CONFIGS[2]]
+
+
+def test_a_config_that_fails_or_is_wrong_loses(autotune):
+    configs = [triton.Config({"block": block}) for block in (100, 256, 16)]
+    kernel = autotune(configs, [])(add_to)
+    y, x = torch.ones(2, 256, device=DEVICE)
+    with pytest.warns(hone.HoneWarning, match="block=16"):
+        kernel[(1,)](y, x, 256)
+    assert (kernel.best_config, y.unique().tolist()) == (configs[1], [2])
+
+
+def test_a_mistake_in_the_call_reaches_the_caller(autotune):
+    kernel = autotune(CONFIGS, ["n"])(add_to)
+    with pytest.raises(ValueError, match="block"):
+        launch(kernel, block=64)
+    with pytest.raises(TypeError):
+        kernel[(1,)](torch.ones(4, device=DEVICE))
+
+
+def test_it_works_over_heuristics_and_steps_aside_for_a_timer(autotune, client):
+    configs = [triton.Config({}, num_warps=warps) for warps in (1, 2)]
+    guessed = triton.heuristics({"block": lambda arguments: arguments["n"]})(add_to)
+    assert launch(autotune(configs, ["n"])(guessed)).unique().tolist() == [6]
+    times = iter([3, 1, 2])
+    timed = autotune(CONFIGS, ["n"], do_bench=lambda call, quantiles: [next(times)])(add_to)
+    launch(timed)
+    assert (timed.best_config, client.stats().tunes) == (CONFIGS[1], 1)
+
+
+def test_the_example_runs(daemon):
+    assert daemon.python(ROOT / "examples/triton_scale.py")[0].startswith("6.0 by block")
+
+
+def test_only_arguments_that_a_store_can_reach_count_as_written(daemon):
+    daemon.variables["TRITON_INTERPRET"] = "0"
+    script = """
+        import triton, triton.language as tl
+        from triton.backends.compiler import GPUTarget
+        from hone._triton_ir import read_only_arguments
+
+        @triton.jit
+        def kernel(read, index, stored, counted, either, other, walked, tiled, n):
+            total = 0
+            for i in range(n):
+                total += tl.load(read + i)
+            tl.store(stored + tl.load(index), total)
+            tl.atomic_add(counted, 1)
+            if n > 4:
+                target = either + tl.load(index + 1)
+            else:
+                target = other
+            tl.store(target, 1)
+            while tl.load(walked) > 0:
+                walked += 1
+            tl.store(walked, 1)
+            tiles = tl.make_tensor_descriptor(tiled, [n], [1], [16])
+            tiles.store([0], tl.arange(0, 16))
+
+        types = {name: "*i32" for name in kernel.arg_names} | {"n": "i32"}
+        source = triton.compiler.ASTSource(kernel, types)
+        ttir = triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ttir"]
+        print(*sorted(read_only_arguments(ttir) - {"n"}))
+    """
+    assert daemon.python(script) == ["index read"]
+
+
+@needs_gpu
+@pytest.mark.parametrize("backend", ["inductor", "eager"])
+def test_it_works_under_torch_compile(autotune, backend):
+    kernel = autotune(CONFIGS, ["n"], restore_value=["y"])(add_to)
+
+    @torch.compile(fullgraph=True, backend=backend)
+    def twice_plus_one(x):
+        y = x.clone()
+        kernel[lambda config: (triton.cdiv(1000, config["block"]),)](y, x, 1000)
+        return y + 1
+
+    assert twice_plus_one(torch.full((1000,), 3.0, device="cuda")).unique().tolist() == [7]
+
+
+@needs_gpu
+@pytest.mark.parametrize("warm", [False, True])
+def test_a_capture_stays_valid(autotune, client, warm):
+    kernel = autotune(CONFIGS, ["n"])(add_to)
+    launch(kernel if warm else triton.autotune(CONFIGS[:1], [])(add_to))
+    kernel.cache.clear()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = launch(kernel)
+    graph.replay()
+    assert (y.unique().tolist(), client.stats().tunes) == ([6], warm)
