@@ -178,8 +178,9 @@ Status LocalMeasurer::Time(std::vector<v1::Trial*> trials, const Round& round,
     for (v1::Trial* trial : rivals) {
       HONE_RETURN_IF_ERROR(AskToRun(*trial, clear));
       if (!trial->has_failure()) HONE_RETURN_IF_ERROR(Sample(*trial));
+      HONE_RETURN_IF_ERROR(Agree({trial}));  // Or a sample would hold the wait for a rank's last.
     }
-    return Agree(rivals);
+    return OkStatus();
   });
 }
 

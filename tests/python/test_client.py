@@ -15,9 +15,10 @@ def integers(*shape, dtype=np.float32):
 
 class OnlyDlpack:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array = array
 
-    def __dlpack__(self): ...
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
 
 
 def test_a_tune_is_shared_with_the_command_line(client, daemon):

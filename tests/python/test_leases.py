@@ -100,27 +100,31 @@ def test_a_candidate_that_kills_its_process_twice_is_skipped(daemon, client, dea
     daemon.stop()
     daemon.serve()
     assert daemon.python(SCRIPT, "lives")[0].startswith(f"{winner} tuned")
-    assert ("crash: twice" in daemon("explain slow")) == (deaths == 2)
+    assert ("quick: twice" in daemon("explain slow")) == (deaths == 2)
 
 
 def test_ranks_of_a_job_get_one_answer_across_a_retune(daemon):
     script = """
         import sys, time, hone
 
-        @hone.autotune(key=[], space={"way": [0, 1]}, level=sys.argv[2])
+        def allowed(parameters, key):
+            return str(parameters["way"]) in sys.argv[1]
+
+        @hone.autotune(key=[], space={"way": [0, 1]}, condition=allowed)
         def work(*, way):
-            time.sleep(0.005 * (str(way) != sys.argv[1]))
+            time.sleep(0.005 * way)
 
         print(work.choose().parameters["way"], flush=True)
         sys.stdin.read()
     """
     daemon.variables["HONE_JOB"] = "training"
-    early = daemon.start_python(script, 0, "balanced")
+    early = daemon.start_python(script, "01")
     assert early.stdout.readline() == "0\n"
-    daemon.variables["HONE_JOB"] = "another"
-    assert daemon.python(script, 1, "full") == ["1"]
+    del daemon.variables["HONE_JOB"]
+    assert daemon.python(script, "1") == ["1"]  # It may not run the stored winner, so it retunes.
+    assert daemon.python(script, "01") == ["1"]
     daemon.variables["HONE_JOB"] = "training"
-    assert daemon.python(script, 1, "balanced") == ["0"]
+    assert daemon.python(script, "01") == ["0"]
     lines_of(early)
 
 

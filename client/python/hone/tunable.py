@@ -126,7 +126,10 @@ class Tunable(Generic[R]):
         return add
 
     def __call__(self, *args: Any, **kwargs: Any) -> R:
-        return self._find(args, kwargs)[0](*args, **kwargs)
+        find = self._find
+        if _is_compiling():  # It must not follow a call into the tuner.
+            find = sys.modules["torch"].compiler.disable(find)
+        return find(args, kwargs)[0](*args, **kwargs)
 
     def choose(self, *args: Any, **kwargs: Any) -> Choice:
         """The candidate that a call would run. It leaves the arguments as they were."""
@@ -173,7 +176,7 @@ class Tunable(Generic[R]):
         except TypeError:  # The key holds a list.
             found = self._known.get(memo := (str(attributes_of(key)), *kinds))
         if found is None:
-            found = _untraced(self._ask)(key, args, kwargs)
+            found = self._ask(key, args, kwargs)
             if found[1].source != "default":  # That stands in for a moment only.
                 if len(self._known) >= _MAX_KEYS:
                     self._known.clear()
@@ -214,11 +217,8 @@ def _place_of(value: Any) -> object:
     return getattr(device, "id", device)  # CuPy's devices have no hash.
 
 
-def _untraced(function: F) -> F:
-    """Keeps torch.compile from following a call into the tuner."""
-    if "torch._dynamo" not in sys.modules:
-        return function
-    return sys.modules["torch"].compiler.disable(function)  # type: ignore[no-any-return]
+def _is_compiling() -> bool:
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_compiling()
 
 
 class _Callables(Entrants[_Strategy]):
