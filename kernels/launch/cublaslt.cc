@@ -103,7 +103,7 @@ class Product {
     }
     handle_ = handle;
     algorithm_ = suggestions[step.suggestion()].algo;
-    workspace_bytes_ = workspace_bytes;
+    workspace_bytes_ = suggestions[step.suggestion()].workspaceSize;
     return OkStatus();
   }
 
@@ -119,6 +119,8 @@ class Product {
             static_cast<cudaStream_t>(stream));
     return OkStatus();
   }
+
+ size_t workspace_bytes() const { return workspace_bytes_; }
 
  private:
   struct Matrix {
@@ -173,9 +175,10 @@ StatusOr<LoadedStep> LoadCublasLt(const v1::Plan& plan, const v1::CublasLtStep& 
   auto product = std::make_shared<Product>();
   HONE_RETURN_IF_ERROR(product->Describe(step));
   HONE_RETURN_IF_ERROR(product->Choose(handle, step, plan.workspace_bytes()));
-  return [product, workspace_slot = plan.alignments_size()](Buffers buffers, Stream stream) {
+  const auto run = [product, workspace_slot = plan.alignments_size()](Buffers buffers, Stream stream) {
     return product->Run(buffers, workspace_slot, stream);
   };
+  return LoadedStep{run, product->workspace_bytes()};
 }
 
 }  // namespace hone

@@ -78,12 +78,13 @@ StatusOr<LoadedStep> LoadKernel(const v1::KernelStep& step, std::shared_ptr<Modu
   HONE_ASSIGN_OR_RETURN(CUfunction function, module->Function(step.function()));
   HONE_CUDA(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
             static_cast<int>(step.shared_bytes()));
-  return [step, function, module = std::move(module)](Buffers buffers, Stream stream) {
+  const auto run = [step, function, module = std::move(module)](Buffers buffers, Stream stream) {
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     HONE_CUDA(cuStreamIsCapturing, static_cast<CUstream>(stream), &capture);
     if (capture != CU_STREAM_CAPTURE_STATUS_NONE) module->KeepForever();
     return Launch(step, function, buffers, static_cast<CUstream>(stream));
   };
+  return LoadedStep{run};
 }
 
 }  // namespace hone

@@ -36,7 +36,7 @@ StatusOr<LoadedStep> LoadHostStep(const v1::HostStep& step, const HostFunctions&
   if (found == functions.end()) {
     return Ineligible("'{}' runs only in the daemon; use Execute", step.function());
   }
-  return [step, function = found->second](Buffers buffers, Stream) {
+  const auto run = [step, function = found->second](Buffers buffers, Stream) {
     std::array<void*, kMaxArguments> values{};
     for (int i = 0; i < step.arguments_size(); ++i) {
       const v1::Argument& argument = step.arguments(i);
@@ -47,6 +47,7 @@ StatusOr<LoadedStep> LoadHostStep(const v1::HostStep& step, const HostFunctions&
     function(std::span(values).first(step.arguments_size()));
     return OkStatus();
   };
+  return LoadedStep{run};
 }
 
 }  // namespace
@@ -72,7 +73,7 @@ Status Launcher::Launch(Buffers tensors, void* workspace, Stream stream) const {
                     kMaxAlignment);
   }
   buffers[tensors.size()] = workspace;
-  for (const LoadedStep& step : steps_) HONE_RETURN_IF_ERROR(step(buffers, stream));
+  for (const LoadedStep& step : steps_) HONE_RETURN_IF_ERROR(step.run(buffers, stream));
   return OkStatus();
 }
 
@@ -80,11 +81,11 @@ StatusOr<Launcher> Loader::Load(const v1::Plan& plan, const FetchImage& fetch) c
   HONE_RETURN_IF_ERROR(CheckShape(plan));
   Launcher launcher;
   launcher.alignments_.assign(plan.alignments().begin(), plan.alignments().end());
-  launcher.workspace_bytes_ = plan.workspace_bytes();
   for (const v1::Step& step : plan.steps()) {
     HONE_ASSIGN_OR_RETURN(launcher.steps_.emplace_back(),
                           step.has_host() ? LoadHostStep(step.host(), host_functions_)
                                           : gpu_->Load(plan, step, fetch));
+    launcher.workspace_bytes_ = std::max(launcher.workspace_bytes_, launcher.steps_.back().workspace_bytes.value_or(plan.workspace_bytes()));
   }
   return launcher;
 }

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -16,7 +17,10 @@ using Buffers = std::span<void* const>;  // Addresses, by slot.
 inline constexpr int kMaxArguments = 16;
 
 // A plan's step, loaded. It queues its work without allocating or waiting, from any thread.
-using LoadedStep = std::function<Status(Buffers, Stream)>;
+struct LoadedStep {
+  std::function<Status(Buffers, Stream)> run;
+  std::optional<int64_t> workspace_bytes = {};  // If it turns out to need less than its plan allows.
+};
 
 // Gives the image that a module's hash names.
 using FetchImage = std::function<StatusOr<std::string>(const std::string& hash)>;

@@ -201,7 +201,7 @@ TEST_CASE("A client names its card by UUID and never runs another version's algo
   CHECK_ERROR(daemon->Resolve(request), kFailedPrecondition, "does not see GPU-0000");
 }
 
-TEST_CASE("C++ functions on the GPU are timed and compared there, and write once", "[gpu]") {
+TEST_CASE("C++ functions on the GPU are timed and compared there and write once", "[gpu]") {
   NeedGpu();
   const Daemon daemon;
   Autotuner tuner(daemon.config(), Connection::Open(daemon.config()), [](const std::string&) {});

@@ -47,14 +47,15 @@ def test_it_launches_on_the_current_stream(matmul):
 
 
 @pytest.mark.parametrize("warm", [False, True])
-def test_a_captured_launch_replays_after_the_caches_are_gone(matmul, warm):
+def test_a_captured_launch_replays_after_its_client_is_gone(client, gpu, warm):
+    client = hone.Client(gpu.variables["HONE_SERVER"])
     a, b = integers(64, 128), integers(128, 64)
     expected = -(a @ b)
     if warm:
-        matmul(a, b)
+        hone.execute("matmul", a, b, client=client)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        product = matmul(a, b)
-    hone.operations._launchers.clear()
+        product = hone.execute("matmul", a, b, client=client)
+    del client
     a.neg_()
     graph.replay()
     assert torch.equal(product, expected)

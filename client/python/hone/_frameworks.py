@@ -18,13 +18,8 @@ class Framework:
     def view(self, tensor: Any) -> View:
         return view_of_dlpack(tensor)
 
-    def address(self, tensor: Any) -> int:
-        return self.view(tensor).address
-
-    def layout(self, tensor: Any) -> tuple[object, ...]:
-        """Equal for tensors that one plan serves, if they are aligned alike."""
-        view = self.view(tensor)
-        return (*view.shape, *view.strides, view.dtype, view.gpu)
+    def admit(self, tensors: Sequence[Any]) -> None:
+        """Raises if a built-in operation on them would lose something."""
 
     def is_writable(self, tensor: Any) -> bool:
         return hasattr(tensor, "__setitem__") and not hasattr(tensor, "at")  # JAX's are not.
@@ -37,7 +32,8 @@ class Framework:
     def stream(self, gpu: int) -> int:
         return 0
 
-    def empty(self, dtype: str, shape: Sequence[int], gpu: int) -> Any:
+    def empty(self, like: Any, shape: Sequence[int], dtype: str | None) -> Any:
+        """A new tensor on the device of `like`, and by default of its dtype."""
         raise InvalidArgumentError("Hone cannot make this library's tensors on a GPU; pass `out`")
 
     def from_bytes(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
@@ -76,21 +72,15 @@ class _CuPy(Framework):
     def view(self, tensor: Any) -> View:
         return _view_of_array(tensor, tensor.data.ptr, tensor.device.id)
 
-    def address(self, tensor: Any) -> int:
-        return tensor.data.ptr  # type: ignore[no-any-return]
-
-    def layout(self, tensor: Any) -> tuple[object, ...]:
-        return tensor.shape, tensor.strides, tensor.dtype, tensor.device.id
-
     def dense(self, tensor: Any) -> Any:
         return tensor if tensor.flags.c_contiguous else tensor.copy()
 
     def stream(self, gpu: int) -> int:
         return int(self._cupy.cuda.get_current_stream(gpu).ptr)
 
-    def empty(self, dtype: str, shape: Sequence[int], gpu: int) -> Any:
-        with self._cupy.cuda.Device(gpu):
-            return self._cupy.empty(shape, dtype)
+    def empty(self, like: Any, shape: Sequence[int], dtype: str | None) -> Any:
+        with like.device:
+            return self._cupy.empty(shape, dtype or like.dtype)
 
 
 class _Torch(Framework):
@@ -98,7 +88,6 @@ class _Torch(Framework):
 
     def __init__(self) -> None:
         self._torch: Any = sys.modules["torch"]
-        self._device = functools.cache(functools.partial(self._torch.device, "cuda"))
 
     def view(self, tensor: Any) -> View:
         if not (tensor.is_cuda or tensor.is_cpu) or tensor.layout != self._torch.strided:
@@ -112,15 +101,12 @@ class _Torch(Framework):
             tensor.get_device(),
         )
 
-    def address(self, tensor: Any) -> int:
-        return tensor.data_ptr()  # type: ignore[no-any-return]
-
-    def layout(self, tensor: Any) -> tuple[object, ...]:
-        if tensor.requires_grad and self._torch.is_grad_enabled():
-            raise InvalidArgumentError(
-                "autograd does not see Hone's operations; detach the tensor, or use torch.no_grad()"
-            )
-        return tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device()
+    def admit(self, tensors: Sequence[Any]) -> None:
+        for tensor in tensors:
+            if getattr(tensor, "requires_grad", False) and self._torch.is_grad_enabled():
+                raise InvalidArgumentError(
+                    "autograd does not see Hone's operations; detach tensors, or use torch.no_grad()"
+                )
 
     def is_writable(self, tensor: Any) -> bool:
         return bool((tensor.is_cuda or tensor.is_cpu) and tensor.layout == self._torch.strided)
@@ -132,8 +118,10 @@ class _Torch(Framework):
         # The public way makes a Stream object, which costs as much as a launch.
         return self._torch._C._cuda_getCurrentRawStream(gpu)  # type: ignore[no-any-return]
 
-    def empty(self, dtype: str, shape: Sequence[int], gpu: int) -> Any:
-        return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=self._device(gpu))
+    def empty(self, like: Any, shape: Sequence[int], dtype: str | None) -> Any:
+        if dtype is None and shape:
+            return like.new_empty(*shape)  # A third quicker than with a list.
+        return like.new_empty(shape, dtype=dtype and getattr(self._torch, dtype))
 
     def from_bytes(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
         kind = getattr(self._torch, dtype)

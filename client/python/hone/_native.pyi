@@ -2,6 +2,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hone._entrants import Contest, Entrants
+from hone._frameworks import Framework
 
 def anchor(size: int, level: str, /) -> int: ...
 def view_of_dlpack(tensor: object, /) -> View: ...
@@ -27,9 +28,6 @@ class View:
 
 class Plan:
     def answer(self) -> str: ...
-    def is_default(self) -> bool: ...
-    def outputs(self) -> list[tuple[str, list[int]]]: ...
-    def workspace_bytes(self) -> int: ...
     def launch(self, tensors: Sequence[int], workspace: int, stream: int, /) -> None: ...
 
 class Session:
@@ -66,16 +64,17 @@ class Session:
         max_workspace_bytes: int | None,
         vendor_libraries: bool,
     ) -> Plan: ...
-    def resolve_views(
+    def launch(
         self,
         operation: str,
-        inputs: Sequence[View],
-        outputs: Sequence[View],
+        inputs: tuple[object, ...],
+        outputs: tuple[object, ...],
         attributes: Mapping[str, str],
         on_miss: str,
-        has_workspace: bool,
+        framework: Framework,
         /,
-    ) -> Plan: ...
+    ) -> Sequence[Any] | None:
+        """The outputs; None if the tensors are on the host."""
     def choose(
         self, contest: Contest, entrants: Entrants[Any], /
     ) -> tuple[str, dict[str, int], str, float, list[tuple[str, dict[str, int], float, str]]]:

@@ -3,42 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from hone._frameworks import Framework, framework_of, view_of
-from hone._native import Plan, Session, View
+from hone._frameworks import framework_of, view_of
+from hone._native import View
 from hone.client import Client, OnMiss, session_of
 from hone.errors import InvalidArgumentError
 
 T = TypeVar("T")
-
-_MAX_LAUNCHERS = 16384
-_ALIGNMENT_BITS = 255
-
-
-class _Launcher:
-    """A plan, with all that its launch needs at hand."""
-
-    def __init__(self, framework: Framework, plan: Plan, gpu: int) -> None:
-        self._framework = framework
-        self._launch = plan.launch
-        self._outputs = plan.outputs()
-        self._workspace_shape = (plan.workspace_bytes(),)
-        self._gpu = gpu
-
-    def __call__(self, addresses: list[int], outputs: Sequence[Any]) -> Sequence[Any]:
-        framework, gpu = self._framework, self._gpu
-        if not outputs:
-            outputs = [framework.empty(dtype, shape, gpu) for dtype, shape in self._outputs]
-            addresses += map(framework.address, outputs)
-        if self._workspace_shape[0] == 0:
-            self._launch(addresses, 0, framework.stream(gpu))
-        else:
-            # The allocator reuses it only for later work on this stream.
-            workspace = framework.empty("uint8", self._workspace_shape, gpu)
-            self._launch(addresses, framework.address(workspace), framework.stream(gpu))
-        return outputs
-
-
-_launchers: dict[tuple[object, ...], _Launcher] = {}
 
 
 def execute(
@@ -55,87 +25,51 @@ def execute(
     Tensors on a GPU are launched on here, on their framework's current stream. Tensors on the host
     go to the daemon, which runs on `device`: by default its first GPU, or else its CPU.
     """
-    outputs = () if out is None else out if isinstance(out, tuple | list) else (out,)
-    key: list[object] = [operation, client, device, len(inputs), *attributes.items()]
-    addresses = []
-    for tensor in (*inputs, *outputs):
-        framework = framework_of(tensor)
-        addresses.append(address := framework.address(tensor))
-        key += framework.layout(tensor), address & _ALIGNMENT_BITS
-
-    if launcher := _launchers.get(known := tuple(key)):
-        outputs = launcher(addresses, outputs)
-    else:
-        call = _Call(session_of(client), operation, inputs, outputs, attributes, on_miss)
-        outputs = call.launch(known, addresses, device) if call.on_gpu else call.send(device)
-    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+    if not inputs:
+        raise InvalidArgumentError(f"{operation} needs an input")
+    outputs = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
+    texts = {n: str(v).lower() if isinstance(v, bool) else str(v) for n, v in attributes.items()}
+    results = _run(operation, inputs, outputs, texts, on_miss, device, client)
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def matmul(a: T, b: T, *, out: T | None = None) -> T:
     """`a @ b`. `execute` has more options."""
-    return execute("matmul", a, b, out=out)  # type: ignore[no-any-return]
+    product: T = _run("matmul", (a, b), () if out is None else (out,), {}, "wait", None, None)[0]
+    return product
 
 
-class _Call:
-    """A call that has to ask the daemon."""
-
-    def __init__(
-        self,
-        session: Session,
-        operation: str,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-        attributes: Mapping[str, object],
-        on_miss: OnMiss,
-    ) -> None:
-        if not inputs:
-            raise InvalidArgumentError(f"{operation} needs an input")
-        self._session, self._operation, self._on_miss = session, operation, on_miss
-        self._inputs, self._outputs = inputs, outputs
-        self._attributes = {
-            name: str(value).lower() if isinstance(value, bool) else str(value)
-            for name, value in attributes.items()
-        }
-        self._framework = framework_of(inputs[0])
-        self._gpu = view_of(inputs[0]).gpu
-        self.on_gpu = self._gpu >= 0
-        if not all(framework_of(output).is_writable(output) for output in outputs):
+def _run(
+    operation: str,
+    inputs: tuple[Any, ...],
+    outputs: tuple[Any, ...],
+    attributes: Mapping[str, str],
+    on_miss: OnMiss,
+    device: str | None,
+    client: Client | None,
+) -> Sequence[Any]:
+    framework, session = framework_of(inputs[0]), session_of(client)
+    framework.admit(inputs + outputs)
+    for output in outputs:
+        if not framework_of(output).is_writable(output):
             raise InvalidArgumentError(f"{operation}: `out` is read-only")
+    if device is not None and view_of(inputs[0]).gpu >= 0:
+        raise InvalidArgumentError("tensors on a GPU stay there; `device` is for host tensors")
+    if launched := session.launch(operation, inputs, outputs, attributes, on_miss, framework):
+        return launched
 
-    def launch(
-        self, key: tuple[object, ...], addresses: list[int], device: str | None
-    ) -> Sequence[Any]:
-        if device is not None:
-            raise InvalidArgumentError("tensors on a GPU stay there; `device` is for host tensors")
-        plan = self._session.resolve_views(
-            self._operation,
-            [*map(view_of, self._inputs)],
-            [*map(view_of, self._outputs)],
-            self._attributes,
-            self._on_miss,
-            self._framework.allocates,
-        )
-        launcher = _Launcher(self._framework, plan, self._gpu)
-        if not plan.is_default():  # The winner may be on its way.
-            if len(_launchers) >= _MAX_LAUNCHERS:
-                _launchers.clear()
-            _launchers[key] = launcher
-        return launcher(addresses, self._outputs)
-
-    def send(self, device: str | None) -> Sequence[Any]:
-        inputs = [t if _is_packed(view_of(t)) else framework_of(t).dense(t) for t in self._inputs]
-        results = self._session.execute(
-            self._operation, [*map(view_of, inputs)], self._attributes, device or "", self._on_miss
-        )
-        if not self._outputs:
-            return [self._framework.from_bytes(*result) for result in results]
-        wanted = [(dtype, shape, -1) for dtype, shape, _ in results]
-        if [(v.dtype, v.shape, v.gpu) for v in map(view_of, self._outputs)] != wanted:
-            described = " and ".join(f"{dtype} {shape}" for dtype, shape, _ in results)
-            raise InvalidArgumentError(f"{self._operation}: `out` must be {described}, on the host")
-        for output, result in zip(self._outputs, results, strict=True):
-            output[...] = framework_of(output).from_bytes(*result)
-        return self._outputs
+    packed = [t if _is_packed(view_of(t)) else framework_of(t).dense(t) for t in inputs]
+    views = [*map(view_of, packed)]
+    results = session.execute(operation, views, attributes, device or "", on_miss)
+    if not outputs:
+        return [framework.from_bytes(*result) for result in results]
+    wanted = [(dtype, shape, -1) for dtype, shape, _ in results]
+    if [(view.dtype, view.shape, view.gpu) for view in map(view_of, outputs)] != wanted:
+        described = " and ".join(f"{dtype} {shape}" for dtype, shape, _ in results)
+        raise InvalidArgumentError(f"{operation}: `out` must be {described}, on the host")
+    for output, result in zip(outputs, results, strict=True):
+        output[...] = framework_of(output).from_bytes(*result)
+    return outputs
 
 
 def _is_packed(view: View) -> bool:

@@ -1,5 +1,4 @@
 // hone._native, which _native.pyi describes. Messages cross as protobuf's JSON.
-#include <absl/cleanup/cleanup.h>
 #include <google/protobuf/util/json_util.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -14,16 +13,13 @@
 #include "client/formats/workload.h"
 #include "client/python/native/entrants.h"
 #include "client/python/native/errors.h"
-#include "client/python/native/view.h"
+#include "client/python/native/launch.h"
 #include "tuning/anchor.h"
 #include "tuning/names.h"
 #include "tuning/trial.h"
 
 namespace hone::python {
 namespace {
-
-using Attributes = std::map<std::string, std::string>;
-using Views = std::vector<View*>;
 
 std::string JsonOf(const google::protobuf::Message& message) {
   google::protobuf::util::JsonPrintOptions options;
@@ -61,45 +57,9 @@ Rules RulesOf(nb::handle given) {
   return rules;
 }
 
-Call CallOf(std::string_view operation, const Views& inputs, const Views& outputs, const Attributes& attributes) {
-  Call call(operation);
-  if (const Status added = AddTensors(call, inputs, outputs); !added.ok()) Raise(added);
-  for (const auto& [name, value] : attributes) {
-    if (name != "deterministic" || (value != "true" && value != "false")) call.Attribute(name, value);
-    if (name == "deterministic" && value == "true") call.Deterministic();
-  }
-  return call;
-}
-
-// Until the result is destroyed, this thread's context is on that GPU. A negative ordinal means as it is.
-auto OnGpu(int ordinal) {
-  return absl::MakeCleanup([before = ordinal < 0 ? nullptr : ValueOrRaise(EnterGpu(ordinal))] {
-    if (before != nullptr) UseContext(before).IgnoreError();
-  });
-}
-
 // Python's handle of a plan.
 struct Loaded {
   PlanPtr plan;
-  int gpu;
-
-  nb::list Outputs() const {
-    nb::list outputs;
-    for (const v1::Tensor& tensor : plan->answer().problem().outputs())
-      outputs.append(nb::make_tuple(NumpyName(tensor.dtype()), std::vector(tensor.shape().begin(), tensor.shape().end())));
-    return outputs;
-  }
-
-  void Launch(const std::vector<uintptr_t>& tensors, uintptr_t workspace, uintptr_t stream) const {
-    const auto entered = OnGpu(gpu);
-    Status status;
-    {
-      const nb::gil_scoped_release unlocked;  // A launch waits if the queue is full.
-      status = plan->Launch({reinterpret_cast<void* const*>(tensors.data()), tensors.size()},
-                            std::bit_cast<void*>(workspace), std::bit_cast<Stream>(stream));
-    }
-    if (!status.ok()) Raise(status);
-  }
 };
 
 class Session {
@@ -125,14 +85,15 @@ class Session {
     return JsonOf(ValueOrRaise(Blocking([&] { return daemon().Resolve(request); })));
   }
 
-  nb::list Execute(std::string_view operation, const Views& inputs, const Attributes& attributes,
+  nb::list Execute(std::string_view operation, const std::vector<View>& inputs, const Attributes& attributes,
                    const std::string& device, std::string_view on_miss) const {
     v1::ResolveRequest request;
-    *request.mutable_query() = QueryOf(ValueOrRaise(CallOf(operation, inputs, {}, attributes).ToProblem()), device, "", false);
+    *request.mutable_query() = QueryOf(ValueOrRaise(CallOf(operation, inputs, inputs.size(), attributes).ToProblem()), device, "", false);
     request.set_on_miss(EnumNamed<v1::OnMiss>("on_miss", on_miss));
-    if (inputs.front()->gpu >= 0) Raise(BadInput("the daemon executes on the host's memory only"));
+    
     std::vector<std::string_view> bytes;
-    for (const View* input : inputs) bytes.emplace_back(static_cast<const char*>(input->Span().data), input->Span().bytes);
+    bytes.reserve(inputs.size());
+    for (const View& input : inputs) bytes.emplace_back(static_cast<const char*>(input.Span().data), input.Span().bytes);
     const Executed executed = ValueOrRaise(Blocking([&] { return daemon().Execute(request, bytes); }));
     nb::list outputs;
     for (int i = 0; i < executed.answer.problem().outputs_size(); ++i) {
@@ -150,16 +111,13 @@ class Session {
     if (max_workspace_bytes.value_or(0) < 0) Raise(BadInput("max_workspace_bytes is negative"));
     const v1::Problem parsed = ValueOrRaise(ParseProblem(problem));
     const ResolveOptions options{EnumNamed<v1::OnMiss>("on_miss", on_miss), max_workspace_bytes, vendor_libraries, ModeOf(warm)};
-    return {ValueOrRaise(Blocking([&] { return client_->Resolve(parsed, options); })), -1};
+    return {ValueOrRaise(Blocking([&] { return client_->Resolve(parsed, options); }))};
   }
 
-  Loaded ResolveViews(std::string_view operation, const Views& inputs, const Views& outputs,
-                      const Attributes& attributes, std::string_view on_miss, bool has_workspace) {
-    const Call call = CallOf(operation, inputs, outputs, attributes);
-    ResolveOptions options{.on_miss = EnumNamed<v1::OnMiss>("on_miss", on_miss)};
-    if (!has_workspace) options.max_workspace_bytes = 0;
-    const auto entered = OnGpu(inputs.front()->gpu);
-    return {ValueOrRaise(Blocking([&] { return client_->Resolve(call, options); })), inputs.front()->gpu};
+  nb::object Launch(std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs, const Attributes& attributes,
+                    std::string_view on_miss, nb::handle framework) {
+    const v1::OnMiss mode = on_miss == "wait" ? v1::ON_MISS_WAIT : EnumNamed<v1::OnMiss>("on_miss", on_miss);
+    return LaunchOperation(*client_, operation, inputs, outputs, attributes, {.on_miss = mode}, framework);
   }
 
   // `given` is a hone._entrants.Contest.
@@ -236,10 +194,9 @@ void Define(nb::module_& module) {
 
   nb::class_<Loaded>(module, "Plan")
       .def("answer", [](const Loaded& loaded) { return JsonOf(loaded.plan->answer()); })
-      .def("is_default", [](const Loaded& loaded) { return loaded.plan->answer().source() == v1::SOURCE_DEFAULT; })
-      .def("outputs", &Loaded::Outputs)
-      .def("workspace_bytes", [](const Loaded& loaded) { return loaded.plan->workspace_bytes(); })
-      .def("launch", &Loaded::Launch);
+      .def("launch", [](const Loaded& loaded, const std::vector<uintptr_t>& tensors, uintptr_t workspace, uintptr_t stream) {
+        LaunchPlan(*loaded.plan, tensors, workspace, stream);
+      });
 
   nb::class_<Session>(module, "Session")
       .def(nb::init<const std::vector<std::string>&>())
@@ -248,7 +205,7 @@ void Define(nb::module_& module) {
       .def("execute", &Session::Execute)
       .def("stats", &Session::Stats)
       .def("resolve", &Session::Resolve, "problem"_a, "on_miss"_a, "warm"_a, "max_workspace_bytes"_a.none(), "vendor_libraries"_a)
-      .def("resolve_views", &Session::ResolveViews)
+      .def("launch", &Session::Launch)
       .def("choose", &Session::Choose);
 }
 

@@ -10,10 +10,13 @@ namespace {
 
 constexpr std::array kTypes = {v1::DTYPE_BF16, v1::DTYPE_F16, v1::DTYPE_F32, v1::DTYPE_F64};
 
-v1::DType TypeNamed(std::string_view name) {
-  const auto* found = std::ranges::find(kTypes, name, [](v1::DType type) { return std::string_view(NumpyName(type)); });
-  return found == kTypes.end() ? v1::DTYPE_UNSPECIFIED : *found;
-}
+// The start of DLPackExchangeAPI, in DLPack's major version 1.
+struct ExchangeApi {
+  uint32_t major_version;
+  uint32_t minor_version;
+  std::array<void*, 4> unused;
+  int (*describe)(void* object, nb::dlpack::dltensor* tensor);  // May be null.
+};
 
 const char* KindOf(nb::dlpack::dtype_code code) {
   switch (code) {
@@ -25,6 +28,18 @@ const char* KindOf(nb::dlpack::dtype_code code) {
     case nb::dlpack::dtype_code::Bool: return "bool";
     default: return "other";
   }
+}
+
+std::optional<View> ViewOfTensor(const nb::dlpack::dltensor& tensor) {
+  const int device = tensor.device.device_type;
+  const bool on_gpu = device == nb::device::cuda::value || device == nb::device::cuda_managed::value;
+  if (!on_gpu && device != nb::device::cpu::value && device != nb::device::cuda_host::value) return std::nullopt;
+  return View{.address = std::bit_cast<uintptr_t>(tensor.data) + tensor.byte_offset,
+              .dtype = KindOf(nb::dlpack::dtype_code{tensor.dtype.code}) + std::to_string(tensor.dtype.bits),
+              .itemsize = (tensor.dtype.bits * tensor.dtype.lanes + 7) / 8,
+              .shape = {tensor.shape, tensor.shape + tensor.ndim},
+              .strides = {tensor.strides, tensor.strides + tensor.ndim},
+              .gpu = on_gpu ? tensor.device.device_id : -1};
 }
 
 }  // namespace
@@ -46,16 +61,27 @@ Buffer View::Span() const {
 View ViewOfDlpack(nb::handle tensor) {
   nb::ndarray<nb::ro> array;
   if (!nb::try_cast(tensor, array, false)) Raise(BadInput("a {} does not give its memory through DLPack", nb::inst_name(tensor).c_str()));
-  const int device = array.device_type();
-  const bool on_gpu = device == nb::device::cuda::value || device == nb::device::cuda_managed::value;
-  if (!on_gpu && device != nb::device::cpu::value && device != nb::device::cuda_host::value)
-    Raise(BadInput("a tensor is neither on the host nor on a CUDA device"));
-  return {.address = std::bit_cast<uintptr_t>(array.data()),
-          .dtype = fmt::format("{}{}", KindOf(nb::dlpack::dtype_code{array.dtype().code}), array.dtype().bits),
-          .itemsize = static_cast<int64_t>(array.itemsize()),
-          .shape = {array.shape_ptr(), array.shape_ptr() + array.ndim()},
-          .strides = {array.stride_ptr(), array.stride_ptr() + array.ndim()},
-          .gpu = on_gpu ? array.device_id() : -1};
+  std::optional<View> view = ViewOfTensor({.data = const_cast<void*>(array.data()),
+                                           .device = {array.device_type(), array.device_id()},
+                                           .ndim = static_cast<int>(array.ndim()),
+                                           .dtype = array.dtype(),
+                                           .shape = const_cast<int64_t*>(array.shape_ptr()),
+                                           .strides = const_cast<int64_t*>(array.stride_ptr())});
+  if (!view) Raise(BadInput("a tensor is neither on the host nor on a CUDA device"));
+  return *std::move(view);
+}
+
+View ViewOf(nb::handle tensor) {
+  const nb::object table = nb::getattr(tensor.type(), "__dlpack_c_exchange_api__", nb::none());
+  if (const auto* api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
+      api != nullptr && api->major_version == 1 && api->describe != nullptr) {
+    nb::dlpack::dltensor described;
+    if (api->describe(tensor.ptr(), &described) == 0 && described.strides != nullptr) {
+      if (std::optional<View> view = ViewOfTensor(described)) return *std::move(view);
+    }
+  }
+  PyErr_Clear();
+  return nb::cast<View>(nb::module_::import_("hone._frameworks").attr("view_of")(tensor));
 }
 
 const char* NumpyName(v1::DType dtype) {
@@ -67,19 +93,9 @@ const char* NumpyName(v1::DType dtype) {
   }
 }
 
-Status AddTensors(Call& call, const std::vector<View*>& inputs, const std::vector<View*>& outputs) {
-  if (inputs.empty()) return BadInput("an operation needs an input");
-  for (const auto* views : {&inputs, &outputs}) {
-    for (const View* view : *views) {
-      const v1::DType dtype = TypeNamed(view->dtype);
-      if (dtype == v1::DTYPE_UNSPECIFIED)
-        return BadInput("a tensor is {}; operations take float16, bfloat16, float32 and float64", view->dtype);
-      if (view->gpu != inputs.front()->gpu) return BadInput("the tensors are on different devices");
-      const int alignment = view->gpu < 0 ? 0 : AlignmentOf(view->address);  // Host data is copied.
-      (call.*(views == &inputs ? &Call::Input : &Call::Output))(dtype, view->shape, view->strides, alignment);
-    }
-  }
-  return OkStatus();
+v1::DType TypeNamed(std::string_view numpy_name) {
+  const auto* found = std::ranges::find(kTypes, numpy_name, [](v1::DType type) { return std::string_view(NumpyName(type)); });
+  return found == kTypes.end() ? v1::DTYPE_UNSPECIFIED : *found;
 }
 
 }  // namespace hone::python

@@ -2,7 +2,6 @@
 
 #include <nanobind/nanobind.h>
 
-#include "client/cpp/call.h"
 #include "kernels/launch/gauges.h"
 
 namespace hone::python {
@@ -23,9 +22,11 @@ struct View {
 // Takes an object with __dlpack__, or with Python's buffer protocol.
 View ViewOfDlpack(nanobind::handle tensor);
 
-const char* NumpyName(v1::DType dtype);
+// Through DLPack's table of C functions if the tensor's class has one, which is ten times quicker than
+// hone._frameworks.view_of, and otherwise through that.
+View ViewOf(nanobind::handle tensor);
 
-// Fails unless the tensors are on one device, and of types that operations take.
-Status AddTensors(Call& call, const std::vector<View*>& inputs, const std::vector<View*>& outputs);
+const char* NumpyName(v1::DType dtype);
+v1::DType TypeNamed(std::string_view numpy_name);  // Unspecified if operations do not take it.
 
 }  // namespace hone::python
