@@ -1,6 +1,7 @@
 #include "server/core.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 namespace hone {
 namespace {
@@ -23,6 +24,15 @@ StatusOr<v1::ListDevicesResponse> Probe(WorkerPool& workers) {
   if (!reply.ok()) return Within("cannot list this machine's devices", reply.status());
   workers.GiveBack(MeasuringRole(reply->devices().devices(0).id()), std::move(worker));
   return reply->devices();
+}
+
+// A new store's first request is a tune, and a compiler takes as long to start as to compile.
+void StartCompilers(WorkerPool& workers, int count) {
+  std::vector<StatusOr<std::unique_ptr<Worker>>> started(count);
+  for (auto& worker : started) worker = workers.Take(kCompilingRole);
+  for (auto& worker : started) {
+    if (worker.ok()) workers.GiveBack(kCompilingRole, *std::move(worker));
+  }
 }
 
 }  // namespace
@@ -49,6 +59,7 @@ StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry
       auto store, Store::Open({.path = config.disable_cache ? "" : config.store,
                                .owner = fmt::format("honed, process {}, at {}", getpid(), address),
                                .warn = [log](const std::string& message) { log.Warn(message); }}));
+  if (store->VerdictCount() == 0 && access("/dev/nvidiactl", F_OK) == 0) StartCompilers(*workers, CompilersFor(config));
   HONE_ASSIGN_OR_RETURN(v1::ListDevicesResponse probed, probing.get());
   auto devices = std::make_unique<Devices>(std::move(probed), config, monitor, stopping);
   return std::unique_ptr<Core>(new Core(config, registry, log, std::move(store), std::move(workers),

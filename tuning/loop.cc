@@ -5,7 +5,8 @@ namespace hone {
 StatusOr<v1::Verdict> RunTune(Tuner& tuner, Measurer& measurer,
                               const std::function<Status(const v1::Progress&)>& report) {
   Clock::time_point last = Clock::now();
-  while (const std::optional<Round> round = tuner.Ask()) {
+  const Search::Ready ready = std::bind_front(&Measurer::IsReady, &measurer);
+  while (const std::optional<Round> round = tuner.Ask(ready)) {
     measurer.Prepare(round->strategies);
     measurer.Prepare(tuner.Upcoming());
     HONE_ASSIGN_OR_RETURN(const std::vector<v1::Trial> trials, measurer.Measure(*round));

@@ -31,6 +31,9 @@ class Measurer {
   // Begins work that these strategies will need, such as compiling, and returns at once.
   virtual void Prepare(std::span<const v1::Strategy> strategies) = 0;
 
+  // Whether that work is done.
+  virtual bool IsReady(const v1::Strategy& /*strategy*/) const { return true; }
+
   // Verifies each strategy, then times those that pass in interleaved passes. Returns one trial for
   // each, in order. A strategy's failure is data; an error ends the tune.
   virtual StatusOr<std::vector<v1::Trial>> Measure(const Round& round) = 0;

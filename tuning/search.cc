@@ -57,12 +57,12 @@ Search::Search(Space space, v1::Search method, std::span<const v1::Strategy> hin
   if (method_ == v1::SEARCH_RANDOM) std::ranges::shuffle(order_, random_);
 }
 
-std::vector<v1::Strategy> Search::Propose(size_t count) {
+std::vector<v1::Strategy> Search::Propose(size_t count, const Ready& ready) {
   count = std::min(count, untried());
   if (method_ == v1::SEARCH_GUIDED && count > opening_.size() && order_.empty()) Learn();
   std::vector<v1::Strategy> proposals;
   while (proposals.size() < count) {
-    const size_t point = Next();
+    const size_t point = Next(ready);
     Take(point);
     proposals.push_back(space_[point]);
   }
@@ -123,7 +123,7 @@ void Search::Take(size_t point) {
   if (surrogate_ && order_.empty()) surrogate_->LookAt(point);
 }
 
-size_t Search::Next() {
+size_t Search::Next(const Ready& ready) {
   if (!opening_.empty()) return opening_.front();
   if (!order_.empty()) {
     while (tried_[order_.back()] != 0) order_.pop_back();
@@ -132,7 +132,22 @@ size_t Search::Next() {
   if (tried_count_ < kBlindOpening && !modelled_) return FarPoint();
   const std::vector<float> promise =
       Promise((modelled_ ? kModelledOptimism : kBlindOptimism)[tried_count_ % 3]);
+  if (modelled_ && ready) return WorthTheWait(promise, ready);
   return std::ranges::max_element(promise) - promise.begin();
+}
+
+// A compile takes as long as a hundred trials.
+size_t Search::WorthTheWait(std::vector<float> promise, const Ready& ready) const {
+  float best = -INFINITY;
+  for (const size_t point : std::views::keys(observed_)) best = std::max(best, means_[point]);
+  const auto most_promising = [&] { return std::ranges::max_element(promise) - promise.begin(); };
+  const size_t first = most_promising();
+  for (size_t left = std::min(untried(), kMaxModelled); left > 0; --left) {
+    const size_t point = most_promising();
+    if (means_[point] > best || ready(space_[point])) return point;
+    promise[point] = -INFINITY;
+  }
+  return first;
 }
 
 // The least known of a few at random. The very least known would be a corner of the space.

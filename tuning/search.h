@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <optional>
 #include <random>
 #include <span>
@@ -23,7 +24,11 @@ class Search {
   Search(Space space, v1::Search method, std::span<const v1::Strategy> hints, uint64_t seed);
 
   // At most `count` strategies. All of them must be observed before the next call.
-  std::vector<v1::Strategy> Propose(size_t count);
+  //
+  // Where there is a cost model, a strategy that would have to be waited for is passed over for one
+  // that is `ready`, unless it is expected to be the fastest so far.
+  using Ready = std::function<bool(const v1::Strategy&)>;
+  std::vector<v1::Strategy> Propose(size_t count, const Ready& ready = {});
 
   // What would be proposed after those, as far as is known now.
   std::vector<v1::Strategy> Likely(size_t count) const;
@@ -38,7 +43,8 @@ class Search {
 
  private:
   void Take(size_t point);
-  size_t Next();
+  size_t Next(const Ready& ready);
+  size_t WorthTheWait(std::vector<float> promise, const Ready& ready) const;
   size_t FarPoint();
   void Learn();
   std::vector<double> Surprises(std::span<const size_t> points);

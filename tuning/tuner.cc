@@ -85,11 +85,11 @@ Tuner::Tuner(Space space, const TuneOptions& options)
       default_(StrategyText(default_strategy_)),
       stored_(options.stored_winner ? StrategyText(*options.stored_winner) : "") {}
 
-std::optional<Round> Tuner::Ask() {
+std::optional<Round> Tuner::Ask(const Search::Ready& ready) {
   if (!stage_ || stage_ == v1::STAGE_SCREEN) {
     stage_ = v1::STAGE_SCREEN;
     CallUpReserves();
-    if (std::optional<Round> round = Screen()) return round;
+    if (std::optional<Round> round = Screen(ready)) return round;
     BeginRace();
   }
   if (stage_ == v1::STAGE_RACE) {
@@ -223,7 +223,7 @@ void Tuner::CallUpReserves() {
   }
 }
 
-std::optional<Round> Tuner::Screen() {
+std::optional<Round> Tuner::Screen(const Search::Ready& ready) {
   if (Wanted() == 0 || Affordable() == 0) {
     incomplete_ = Wanted() > 0;
     why_stopped_ = "the best time was near the hardware's limit";
@@ -240,7 +240,7 @@ std::optional<Round> Tuner::Screen() {
   size_t batch = search_.guided() ? kBatch : kBulk;
   if (search_.opening() > kBatch) batch = search_.opening();
   Round round{.stage = v1::STAGE_SCREEN,
-              .strategies = search_.Propose(std::min({batch, Wanted(), Affordable()})),
+              .strategies = search_.Propose(std::min({batch, Wanted(), Affordable()}), ready),
               .samples = kScreenSamples,
               .cutoff_us = kHopeless * best_us_};
   screened_ += round.strategies.size();

@@ -28,8 +28,8 @@ class Tuner {
  public:
   Tuner(Space space, const TuneOptions& options);
 
-  // None when the tune is over.
-  std::optional<Round> Ask();
+  // None when the tune is over. `ready` is as for Search::Propose.
+  std::optional<Round> Ask(const Search::Ready& ready = {});
 
   // What is likely to be asked for after that, and so is worth preparing.
   std::vector<v1::Strategy> Upcoming() const;
@@ -50,7 +50,7 @@ class Tuner {
   size_t Wanted() const;
   size_t Affordable() const;
   void CallUpReserves();
-  std::optional<Round> Screen();
+  std::optional<Round> Screen(const Search::Ready& ready);
   void BeginRace();
   void BeginConfirming();
   std::optional<Round> Lap() const;

@@ -47,19 +47,22 @@ Client::~Client() {
     std::ignore = runner_.release();  // NOLINT: its thread is not in this process.
 }
 
+PlanPtr Client::Find(const Call& call, const ResolveOptions& options) {
+  const StatusOr<uint64_t> context = CurrentContextId();
+  if (!context.ok()) return nullptr;
+  const CacheKey key(*context, call, options);
+  const std::lock_guard lock(mutex_);
+  const Kept* kept = plans_.Find(key.view());
+  if (kept == nullptr || !kept->plan.ok()) return nullptr;
+  const bool good = !kept->until || (options.on_miss == v1::ON_MISS_BACKGROUND && Clock::now() < kept->until);
+  return good ? *kept->plan : nullptr;
+}
+
 StatusOr<PlanPtr> Client::Resolve(const Call& call, const ResolveOptions& options) {
+  if (PlanPtr plan = Find(call, options)) return plan;
   HONE_ASSIGN_OR_RETURN(const uint64_t context, CurrentContextId());
-  const CacheKey key(context, call, options);
-  {
-    const std::lock_guard lock(mutex_);
-    const Kept* kept = plans_.Find(key.view());
-    if (kept != nullptr && (!kept->until || (options.on_miss == v1::ON_MISS_BACKGROUND &&
-                                             kept->plan.ok() && Clock::now() < kept->until))) {
-      return kept->plan;
-    }
-  }
   HONE_ASSIGN_OR_RETURN(const v1::Problem problem, call.ToProblem());
-  return Keep(key.view(), Fetch(problem, options), options.on_miss);
+  return Keep(CacheKey(context, call, options).view(), Fetch(problem, options), options.on_miss);
 }
 
 StatusOr<PlanPtr> Client::TryResolve(const Call& call, const ResolveOptions& options) {

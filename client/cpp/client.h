@@ -62,6 +62,9 @@ class Client {
     return Resolve(Call(problem), options);
   }
 
+  // What Resolve would give without asking the daemon; null if it would ask.
+  PlanPtr Find(const Call& call, const ResolveOptions& options = {});
+
   // Never waits, not even for the daemon. With no plan at hand it fails with kNotFound, or with the
   // last attempt's error, and another thread fetches one: first the default, later the winner.
   // The context must outlive the client.

@@ -7,6 +7,8 @@ StatusOr<std::string> NvrtcVersion() {
   return absl::FailedPreconditionError("this build is CPU-only, and has no NVRTC");
 }
 
+void WakeNvrtc() {}
+
 StatusOr<Compiled> Compile(const v1::Module&, const SourceFiles&, int, const std::string&) {
   return NvrtcVersion().status();
 }

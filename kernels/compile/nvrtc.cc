@@ -66,6 +66,12 @@ StatusOr<std::string> NvrtcVersion() {
   return fmt::format("{}.{}", major, minor);
 }
 
+void WakeNvrtc() {
+  v1::Module empty;
+  empty.set_source("empty.cu");
+  Compile(empty, {{empty.source(), "__global__ void f() {}"}}, 80, "").IgnoreError();
+}
+
 StatusOr<Compiled> Compile(const v1::Module& module, const SourceFiles& files,
                            int compute_capability, const std::string& extra_options) {
   HONE_RETURN_IF_ERROR(Nvrtc().status());

@@ -17,6 +17,9 @@ struct Compiled {
 // Such as "13.0".
 StatusOr<std::string> NvrtcVersion();
 
+// Does the work that would otherwise slow this process's first compile.
+void WakeNvrtc();
+
 // Compiles `module.source`, which is one of `files` and may include the others.
 // Fails with kUnknown, and the compiler's messages, if the source is at fault. Thread-safe.
 StatusOr<Compiled> Compile(const v1::Module& module, const SourceFiles& files,

@@ -76,8 +76,7 @@ Status EncodeTensorMap(const v1::TensorMap& map, void* address, CUtensorMap& enc
 
 StatusOr<LoadedStep> LoadKernel(const v1::KernelStep& step, std::shared_ptr<Module> module) {
   HONE_ASSIGN_OR_RETURN(CUfunction function, module->Function(step.function()));
-  HONE_CUDA(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-            static_cast<int>(step.shared_bytes()));
+  HONE_RETURN_IF_ERROR(module->AllowSharedBytes(function, static_cast<int>(step.shared_bytes())));
   const auto run = [step, function, module = std::move(module)](Buffers buffers, Stream stream) {
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     HONE_CUDA(cuStreamIsCapturing, static_cast<CUstream>(stream), &capture);

@@ -24,6 +24,14 @@ StatusOr<CUfunction> Module::Function(const std::string& name) const {
   return function;
 }
 
+Status Module::AllowSharedBytes(CUfunction function, int bytes) {
+  const std::lock_guard lock(mutex_);
+  if (bytes <= shared_bytes_[function]) return OkStatus();
+  HONE_CUDA(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
+  shared_bytes_[function] = bytes;
+  return OkStatus();
+}
+
 void Module::KeepForever() {
   std::call_once(kept_, [this] { self_ = shared_from_this(); });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -22,12 +23,17 @@ class Module : public std::enable_shared_from_this<Module> {
   // Valid for as long as this lives.
   StatusOr<CUfunction> Function(const std::string& name) const;
 
+  // Lets the function be launched with that much dynamic shared memory, as well as with what it could before.
+  Status AllowSharedBytes(CUfunction function, int bytes);
+
   // Never unloads it. A captured graph holds its functions, and does not say when it is done.
   void KeepForever();
 
  private:
   CUcontext context_;
   CUmodule module_;
+  std::mutex mutex_;
+  std::map<CUfunction, int> shared_bytes_;  // Guarded by mutex_.
   std::once_flag kept_;
   std::shared_ptr<Module> self_;  // Written once, under kept_.
 };

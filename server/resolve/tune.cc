@@ -60,7 +60,9 @@ void DaemonTune::Begin() {
   options.hints = parts_.catalog.Hints(subject);
   options.seed =
       std::hash<std::string>()(subject.key().id()) + (earlier_ ? earlier_->revision() : 0);
-  tuner_ = std::make_unique<Tuner>(subject.MakeSpace(), options);
+  Space space = subject.MakeSpace();
+  Stock(space);
+  tuner_ = std::make_unique<Tuner>(std::move(space), options);
   if (order_.force) return;
 
   // Memory that was short then may be free now, and a device that was busy may be quiet. In a
@@ -70,6 +72,19 @@ void DaemonTune::Begin() {
     return LackedMemory(trial) || trial.disturbed() || (order_.lease && trial.has_failure());
   });
   tuner_->Tell(trials, {});
+}
+
+// A family with a cost model has few modules, and each serves many problems.
+void DaemonTune::Stock(const Space& space) const {
+  constexpr size_t kLookedAt = 1024;
+  const Subject& subject = order_.subject;
+  const auto& [time, evaluations] = order_.options.budget;
+  if (subject.environment().kind() != v1::DEVICE_KIND_GPU || order_.options.level == v1::LEVEL_MINIMAL || time || evaluations || space.size() == 0 || std::ranges::max(space.costs()) <= 0) return;
+  std::vector<v1::Plan> plans;
+  for (size_t point = 0; point < std::min(space.size(), kLookedAt); ++point) {
+    if (StatusOr<v1::Plan> plan = subject.Plan(space[point]); plan.ok()) plans.push_back(*std::move(plan));
+  }
+  parts_.machinery.modules.Stock(std::move(plans), {subject.code(), subject.environment()});
 }
 
 void DaemonTune::Save(v1::Verdict verdict) const {

@@ -43,6 +43,7 @@ class DaemonTune {
  private:
   StatusOr<std::unique_ptr<DeviceMeasurer>> NewMeasurer(const std::string& device) const;
   void Begin();
+  void Stock(const Space& space) const;
   void Save(v1::Verdict verdict) const;
 
   Order order_;

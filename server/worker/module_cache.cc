@@ -1,6 +1,7 @@
 #include "server/worker/module_cache.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/hash.h"
 #include "tuning/plan.h"
@@ -12,6 +13,7 @@ namespace {
 constexpr size_t kImageBytes = 64 << 20;  // A thousand kernels or more.
 
 constexpr size_t kMaxPrepared = 256;
+constexpr size_t kStockWaves = 4;  // About two seconds of each core.
 
 std::string VersionOf(const ModuleCache::Target& target, const std::string& component) {
   const auto found = target.environment.versions().find(component);
@@ -37,8 +39,23 @@ ModuleCache::ModuleCache(Store& store, WorkerPool& workers, int compilers, Secon
 void ModuleCache::Prepare(std::vector<v1::Plan> plans, const Target& target) {
   for (v1::Plan& plan : plans) {
     for (const v1::Module* module : ModulesOf(plan))
-      Request(RecipeOf(*module, target), *module, target, false);
+      Request(RecipeOf(*module, target), *module, target, Need::kSoon);
   }
+}
+
+void ModuleCache::Stock(std::vector<v1::Plan> plans, const Target& target) {
+  std::set<std::string> missing;
+  for (v1::Plan& plan : plans) {
+    for (const v1::Module* module : ModulesOf(plan)) {
+      const std::string recipe = RecipeOf(*module, target);
+      if (missing.size() < kStockWaves * max_compilers_ && !store_.ModuleHash(recipe) && missing.insert(recipe).second)
+        Request(recipe, *module, target, Need::kPerhaps);
+    }
+  }
+}
+
+bool ModuleCache::Has(v1::Plan plan, const Target& target) const {
+  return std::ranges::all_of(ModulesOf(plan), [&](const v1::Module* module) { return store_.ModuleHash(RecipeOf(*module, target)).has_value(); });
 }
 
 Status ModuleCache::Complete(v1::Plan& plan, const Target& target) {
@@ -47,7 +64,7 @@ Status ModuleCache::Complete(v1::Plan& plan, const Target& target) {
     std::optional<std::string> hash = store_.ModuleHash(recipe);
     if (!hash) {
       HONE_ASSIGN_OR_RETURN(
-          hash, StatusOr<std::string>(Request(std::move(recipe), *module, target, true).get()));
+          hash, StatusOr<std::string>(Request(std::move(recipe), *module, target, Need::kNow).get()));
     }
     module->set_hash(hash.value_or(""));
   }
@@ -83,11 +100,16 @@ StatusOr<std::string> ModuleCache::Image(const std::string& hash) {
 }
 
 ModuleCache::FutureHash ModuleCache::Request(std::string recipe, const v1::Module& module,
-                                             const Target& target, bool urgent) {
+                                             const Target& target, Need need) {
   const std::lock_guard lock(mutex_);
   if (const auto found = pending_.find(recipe); found != pending_.end()) {
     const auto queued = std::ranges::find(queue_, recipe, &Job::recipe);
-    if (urgent && queued != queue_.end()) std::rotate(queue_.begin(), queued, queued + 1);
+    if (queued != queue_.end() && need < queued->need) {
+      Job job = std::move(*queued);
+      queue_.erase(queued);
+      job.need = need;
+      Enqueue(std::move(job));
+    }
     return found->second;
   }
   Job job{.recipe = std::move(recipe),
@@ -95,30 +117,48 @@ ModuleCache::FutureHash ModuleCache::Request(std::string recipe, const v1::Modul
           .code = &target.code,
           .compute_capability = target.environment.compute_capability(),
           .options = VersionOf(target, "options"),
+          .need = need,
           .hash = {}};
   FutureHash future = job.hash.get_future();
   if (const std::optional<std::string> hash = store_.ModuleHash(job.recipe)) {
     job.hash.set_value(*hash);
     return future;
   }
-  if (!urgent && queue_.size() >= kMaxPrepared) return {};
+  const size_t ahead = std::ranges::upper_bound(queue_, need, {}, &Job::need) - queue_.begin();
+  if (need != Need::kNow && ahead >= kMaxPrepared) return {};
   pending_[job.recipe] = future;
-  queue_.insert(urgent ? queue_.begin() : queue_.end(), std::move(job));
+  Enqueue(std::move(job));
+  return future;
+}
+
+void ModuleCache::Enqueue(Job job) {
+  const auto place = std::ranges::upper_bound(queue_, job.need, {}, &Job::need);
+  queue_.insert(place, std::move(job));
   if (compilers_.size() < std::min(pending_.size(), max_compilers_)) {
     compilers_.emplace_back([this](const std::stop_token& stop) { CompileLoop(stop); });
   }
   queued_.notify_one();
-  return future;
+}
+
+// Processors come in pairs that share a core, so more than half of them would slow a needed compile.
+bool ModuleCache::MayStart() const {
+  return !queue_.empty() && (queue_.front().need != Need::kPerhaps || running_needed_ == 0 || 2 * running_ < max_compilers_);
 }
 
 void ModuleCache::CompileLoop(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (queued_.wait(lock, stop, [&] { return !queue_.empty(); })) {
+  while (queued_.wait(lock, stop, [&] { return MayStart(); })) {
     Job job = std::move(queue_.front());
     queue_.pop_front();
+    const size_t needed = job.need == Need::kPerhaps ? 0 : 1;
+    ++running_;
+    running_needed_ += needed;
     lock.unlock();
     const StatusOr<std::string> image = Compile(job);
     lock.lock();
+    --running_;
+    running_needed_ -= needed;
+    queued_.notify_all();
     pending_.erase(job.recipe);
     if (image.ok()) {
       store_.AddModule(job.recipe, *image);

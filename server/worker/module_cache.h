@@ -16,6 +16,7 @@ namespace hone {
 // Compiles each module once, on a pool of worker processes, and keeps it in the store. Thread-safe.
 //
 // What a caller waits for goes first. What is only prepared goes in order, and a bounded amount.
+// What is stocked goes last.
 class ModuleCache {
  public:
   // What a module is compiled from and for. `code` must outlive the cache.
@@ -28,6 +29,12 @@ class ModuleCache {
 
   // Begins compiling those of the plans' modules that are not known, and returns at once.
   void Prepare(std::vector<v1::Plan> plans, const Target& target);
+
+  // Lets idle compilers build a few waves of the plans' modules, for the problems that come next.
+  void Stock(std::vector<v1::Plan> plans, const Target& target);
+
+  // Whether all of the plan's modules are compiled.
+  bool Has(v1::Plan plan, const Target& target) const;
 
   // No compiler runs while the result lives.
   Brake::Hold Pause() { return brake_.Apply(); }
@@ -43,6 +50,7 @@ class ModuleCache {
   int64_t compiles() const { return compiles_; }
 
  private:
+  enum class Need : uint8_t { kNow, kSoon, kPerhaps };
   using FutureHash = std::shared_future<StatusOr<std::string>>;
   struct Job {
     std::string recipe;
@@ -50,11 +58,14 @@ class ModuleCache {
     const FamilyCode* code;
     int compute_capability;
     std::string options;
+    Need need;
     std::promise<StatusOr<std::string>> hash;
   };
 
   FutureHash Request(std::string recipe, const v1::Module& module, const Target& target,
-                     bool urgent);
+                     Need need);
+  void Enqueue(Job job);
+  bool MayStart() const;
   void CompileLoop(const std::stop_token& stop);
   StatusOr<std::string> Compile(const Job& job);
 
@@ -67,7 +78,9 @@ class ModuleCache {
 
   std::mutex mutex_;  // Guards the rest.
   std::condition_variable_any queued_;
-  std::deque<Job> queue_;
+  std::deque<Job> queue_;  // In the order of need.
+  size_t running_ = 0;
+  size_t running_needed_ = 0;  // Those that are not for the stock.
   std::map<std::string, FutureHash> pending_;  // By recipe.
   LruCache<std::string> images_;               // By hash.
   std::vector<std::jthread> compilers_;        // Started as they are needed.

@@ -167,6 +167,7 @@ void RunWorker(const Registry& registry, std::string_view role) {
   const rlimit none{.rlim_cur = 0, .rlim_max = 0};
   setrlimit(RLIMIT_CORE, &none);  // A candidate's crash is an ordinary result.
   std::thread(ExitWithDaemon).detach();
+  if (role == kCompilingRole) WakeNvrtc();
 
   RequestHandler handler(registry);
   while (true) {

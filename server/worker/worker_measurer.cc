@@ -51,6 +51,10 @@ void WorkerMeasurer::Prepare(std::span<const v1::Strategy> strategies) {
   machinery().modules.Prepare(std::move(plans), target_);
 }
 
+bool WorkerMeasurer::IsReady(const v1::Strategy& strategy) const {
+  return !on_gpu() || machinery().modules.Has(subject_.Plan(strategy).value_or(v1::Plan()), target_);
+}
+
 StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
   std::vector<v1::Trial> trials(round.strategies.size());
   Trials all;
@@ -58,11 +62,6 @@ StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
     *trials[i].mutable_strategy() = round.strategies[i];
     all.push_back(&trials[i]);
   }
-  // The vendor's kernels load while ours compile.
-  std::ranges::stable_partition(all, [&](const v1::Trial* trial) {
-    v1::Plan plan = subject_.Plan(trial->strategy()).value_or(v1::Plan());
-    return ModulesOf(plan).empty();
-  });
   HONE_RETURN_IF_ERROR(VerifyAndTime(all, round));
   if (worker_ && Clock::now() - watched_ > kWatchEvery) HONE_RETURN_IF_ERROR(Watch());
   if (worker_ && !disturbed_ && !machinery().devices.CeilingsOf(device()))
@@ -85,6 +84,9 @@ Status WorkerMeasurer::VerifyAndTime(const Trials& trials, const Round& round) {
   for (auto next = trials.begin();
        (next = std::ranges::find_if(trials, unverified)) != trials.end();) {
     if (!worker_) HONE_RETURN_IF_ERROR(Open());
+    // What needs no compiler goes first, while the rest compile.
+    const auto ready = std::find_if(next, trials.end(), [&](const v1::Trial* trial) { return unverified(trial) && IsReady(trial->strategy()); });
+    if (ready != trials.end()) next = ready;
     HONE_RETURN_IF_ERROR(Blame(**next, Verify((*next)->strategy())));
   }
 

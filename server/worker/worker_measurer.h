@@ -15,6 +15,7 @@ class WorkerMeasurer final : public DeviceMeasurer {
   ~WorkerMeasurer() override;
 
   void Prepare(std::span<const v1::Strategy> strategies) override;
+  bool IsReady(const v1::Strategy& strategy) const override;
   StatusOr<std::vector<v1::Trial>> Measure(const Round& round) override;
   double LimitUs() const override;
 

@@ -24,21 +24,28 @@ class Bench {
  public:
   // Verifies the best guess of each kind of kernel that the problem's space has.
   void VerifyEachKind(const v1::Problem& problem) {
-    const Subject subject = Value(registry_.Find(problem, gpu_.environment()));
     std::set<std::string> kinds;
-    std::map<std::string, std::future<Program>> programs;
-    for (const v1::Strategy& strategy : StrategiesOf(subject)) {
-      if (!kinds.insert(KindOf(strategy)).second) continue;
-      programs[StrategyText(strategy)] = std::async(
-          [&, strategy] { return Build(subject.Plan(strategy).value(), subject.code()); });
-    }
+    std::vector<v1::Strategy> strategies = StrategiesOf(Value(registry_.Find(problem, gpu_.environment())));
+    std::erase_if(strategies, [&](const v1::Strategy& one) { return !kinds.insert(KindOf(one)).second; });
+    Verify(problem, strategies);
+  }
+
+  // All are loaded before any runs.
+  void Verify(const v1::Problem& problem, const std::vector<v1::Strategy>& strategies) {
+    const Subject subject = Value(registry_.Find(problem, gpu_.environment()));
+    std::vector<std::future<Program>> programs(strategies.size());
+    std::ranges::transform(strategies, programs.begin(), [&](const v1::Strategy& strategy) {
+      return std::async([&] { return Build(subject.Plan(strategy).value(), subject.code()); });
+    });
     const Reference reference = subject.MakeReference();
     const auto testbed =
         Value(Testbed::Open(*device_, *instruments_, subject.problem(),
                             Load(Build(reference.plan, subject.code())), reference.checks));
-    for (auto& [strategy, program] : programs) {
-      INFO(subject.label() << " by " << strategy);
-      REQUIRE_OK(testbed->Verify(Load(program.get())));
+    std::vector<Launcher> launchers(programs.size());
+    std::ranges::transform(programs, launchers.begin(), [&](auto& program) { return Load(program.get()); });
+    for (size_t i = 0; i < launchers.size(); ++i) {
+      INFO(subject.label() << " by " << StrategyText(strategies[i]));
+      REQUIRE_OK(testbed->Verify(launchers[i]));
     }
   }
 
@@ -104,6 +111,15 @@ TEST_CASE("Each kind of kernel is right on ragged tiles in every layout", "[gpu]
   }
   bench.VerifyEachKind(Pitched(127, 129, 131, 136));
   bench.VerifyEachKind(Pitched(127, 120, 131, 136));
+}
+
+TEST_CASE("Plans that share a module keep their own amounts of shared memory", "[gpu]") {
+  NeedGpu();
+  const auto with_stages = [](int stages) {
+    return MakeStrategy(v1::STRATEGY_KIND_GPU, "hopper",
+                        {{"tile_m", 64}, {"tile_n", 64}, {"consumers", 1}, {"stages", stages}, {"cluster_m", 1}, {"cluster_n", 1}, {"group", 8}});
+  };
+  Bench().Verify(Value(ParseProblem("matmul m=64 n=64 k=1024 dtype=bf16")), {with_stages(12), with_stages(4)});
 }
 
 TEST_CASE("Every GPU candidate is right at odd sizes", "[gpu]") {

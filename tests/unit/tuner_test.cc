@@ -67,6 +67,20 @@ int64_t Winner(const StatusOr<v1::Verdict>& verdict) {
   return ParameterOf(Value(verdict).ranking(0).strategy(), "i");
 }
 
+TEST_CASE("A guided search waits for a compile only if it expects a gain") {
+  Space space([](const v1::Strategy&) { return Drawbacks(); });
+  for (int i = 0; i < 100; ++i) space.Add(Guess{Numbered(i), 100.0 + i});
+  Search search(std::move(space), v1::SEARCH_GUIDED, {}, 1);
+  for (const v1::Strategy& strategy : search.Propose(search.opening())) {
+    v1::Trial trial;
+    *trial.mutable_strategy() = strategy;
+    trial.add_samples_us(static_cast<double>(100 + ParameterOf(strategy, "i")));
+    search.Observe(trial);
+  }
+  const auto ready = [](const v1::Strategy& strategy) { return ParameterOf(strategy, "i") >= 96; };
+  CHECK(std::ranges::count_if(search.Propose(5, ready), ready) == 4);
+}
+
 TEST_CASE("The fastest strategy wins and the default's time is kept") {
   const v1::Verdict verdict = Value(Model({100, 90, 0, 70, 300}).Tune());
   CHECK(Winner(verdict) == 3);

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from hone._frameworks import framework_of, view_of
 from hone._native import View
 from hone._values import Backup, Collector, is_buffer, walk
-from hone.client import Client, Level, session_of
+from hone.client import Client, Level, shared
 from hone.errors import FailedPreconditionError
 
 S = TypeVar("S")
@@ -118,11 +118,10 @@ class Entrants(abc.ABC, Generic[S]):
         gpu, stream = self.place()
         memo = f"{identity} {gpu} {key}"
         contest = Contest(name, key, code, memo, self._rules, has_reference, gpu, stream)
+        session = (self._rules.client or shared())._session
         try:
             with self._in_trials:
-                *winner, source, time_us, trials = session_of(self._rules.client).choose(
-                    contest, self
-                )
+                *winner, source, time_us, trials = session.choose(contest, self)
         except FailedPreconditionError as error:
             if self._first_error is None:
                 raise

@@ -32,9 +32,12 @@ class Framework:
     def stream(self, gpu: int) -> int:
         return 0
 
-    def empty(self, like: Any, shape: Sequence[int], dtype: str | None) -> Any:
-        """A new tensor on the device of `like`, and by default of its dtype."""
+    def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
+        """A new tensor on the device of `like`."""
         raise InvalidArgumentError("Hone cannot make this library's tensors on a GPU; pass `out`")
+
+    def empty_like(self, like: Any, *shape: int) -> Any:
+        return self.empty(like, shape, self.view(like).dtype)
 
     def from_bytes(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
         return _numpy().frombuffer(bytearray(data), dtype).reshape(shape)
@@ -78,9 +81,9 @@ class _CuPy(Framework):
     def stream(self, gpu: int) -> int:
         return int(self._cupy.cuda.get_current_stream(gpu).ptr)
 
-    def empty(self, like: Any, shape: Sequence[int], dtype: str | None) -> Any:
+    def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
         with like.device:
-            return self._cupy.empty(shape, dtype or like.dtype)
+            return self._cupy.empty(shape, dtype)
 
 
 class _Torch(Framework):
@@ -88,6 +91,12 @@ class _Torch(Framework):
 
     def __init__(self) -> None:
         self._torch: Any = sys.modules["torch"]
+        # Every launch calls these, so no Python runs in them. The public way to the stream makes an
+        # object, which costs as much as a launch.
+        vars(self).update(
+            empty_like=self._torch.Tensor.new_empty,
+            stream=getattr(self._torch._C, "_cuda_getCurrentRawStream", None),
+        )
 
     def view(self, tensor: Any) -> View:
         if not (tensor.is_cuda or tensor.is_cpu) or tensor.layout != self._torch.strided:
@@ -114,14 +123,8 @@ class _Torch(Framework):
     def dense(self, tensor: Any) -> Any:
         return tensor.detach().to_dense().resolve_conj().resolve_neg().contiguous()
 
-    def stream(self, gpu: int) -> int:
-        # The public way makes a Stream object, which costs as much as a launch.
-        return self._torch._C._cuda_getCurrentRawStream(gpu)  # type: ignore[no-any-return]
-
-    def empty(self, like: Any, shape: Sequence[int], dtype: str | None) -> Any:
-        if dtype is None and shape:
-            return like.new_empty(*shape)  # A third quicker than with a list.
-        return like.new_empty(shape, dtype=dtype and getattr(self._torch, dtype))
+    def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
+        return like.new_empty(shape, dtype=getattr(self._torch, dtype))
 
     def from_bytes(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
         kind = getattr(self._torch, dtype)
@@ -131,7 +134,7 @@ class _Torch(Framework):
 
 
 @functools.lru_cache(maxsize=1024)
-def _framework_for(kind: Any) -> Framework | None:
+def framework_for(kind: Any) -> Framework | None:
     for library, name, framework in (
         ("torch", "Tensor", _Torch),
         ("numpy", "ndarray", _NumPy),
@@ -143,11 +146,11 @@ def _framework_for(kind: Any) -> Framework | None:
 
 
 def is_tensor(value: object) -> bool:
-    return _framework_for(type(value)) is not None
+    return framework_for(type(value)) is not None
 
 
 def framework_of(tensor: object) -> Framework:
-    if framework := _framework_for(type(tensor)):
+    if framework := framework_for(type(tensor)):
         return framework
     raise InvalidArgumentError(f"a {type(tensor).__name__} is neither an array nor a DLPack tensor")
 

@@ -152,10 +152,6 @@ def shared() -> Client:
     return Client()
 
 
-def session_of(client: Client | None) -> _native.Session:
-    return (client or shared())._session
-
-
 def tune(
     problem: str,
     *,

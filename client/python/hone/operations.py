@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from hone._frameworks import framework_of, view_of
+from hone._frameworks import framework_for, framework_of, view_of
 from hone._native import View
-from hone.client import Client, OnMiss, session_of
+from hone.client import Client, OnMiss, shared
 from hone.errors import InvalidArgumentError
 
 T = TypeVar("T")
@@ -35,8 +35,8 @@ def execute(
 
 def matmul(a: T, b: T, *, out: T | None = None) -> T:
     """`a @ b`. `execute` has more options."""
-    product: T = _run("matmul", (a, b), () if out is None else (out,), {}, "wait", None, None)[0]
-    return product
+    outputs: Sequence[T] = _run("matmul", (a, b), () if out is None else (out,), {})
+    return outputs[0]
 
 
 def _run(
@@ -44,11 +44,12 @@ def _run(
     inputs: tuple[Any, ...],
     outputs: tuple[Any, ...],
     attributes: Mapping[str, str],
-    on_miss: OnMiss,
-    device: str | None,
-    client: Client | None,
+    on_miss: OnMiss = "wait",
+    device: str | None = None,
+    client: Client | None = None,
 ) -> Sequence[Any]:
-    framework, session = framework_of(inputs[0]), session_of(client)
+    framework = framework_for(type(inputs[0])) or framework_of(inputs[0])
+    session = (client or shared())._session
     framework.admit(inputs + outputs)
     for output in outputs:
         if not framework_of(output).is_writable(output):

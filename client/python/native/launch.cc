@@ -3,10 +3,11 @@
 namespace hone::python {
 namespace {
 
-nb::list ListOf(const google::protobuf::RepeatedField<int64_t>& sizes) {
-  nb::list list;
-  for (const int64_t size : sizes) list.append(size);
-  return list;
+nb::object NewOutput(nb::handle framework, nb::handle like, v1::DType dtype_of_like, const v1::Tensor& output) {
+  nb::list shape;
+  for (const int64_t size : output.shape()) shape.append(size);
+  if (output.dtype() == dtype_of_like && !output.shape().empty()) return framework.attr("empty_like")(like, *shape);
+  return framework.attr("empty")(like, shape, NumpyName(output.dtype()));
 }
 
 }  // namespace
@@ -54,13 +55,13 @@ nb::object LaunchOperation(Client& client, std::string_view operation, const nb:
   const Call call = CallOf(operation, views, inputs.size(), attributes);
   if (!nb::cast<bool>(framework.attr("allocates"))) options.max_workspace_bytes = 0;
   const auto entered = OnGpu(gpu);
-  const PlanPtr plan = ValueOrRaise(Blocking([&] { return client.Resolve(call, options); }));
+  PlanPtr plan = client.Find(call, options);
+  if (!plan) plan = ValueOrRaise(Blocking([&] { return client.Resolve(call, options); }));
 
   nb::list made;
   for (int i = 0; outputs.empty() && i < plan->answer().problem().outputs_size(); ++i) {
-    const v1::Tensor& output = plan->answer().problem().outputs(i);
-    const char* dtype = NumpyName(output.dtype());
-    made.append(framework.attr("empty")(inputs[0], ListOf(output.shape()), dtype == views[0].dtype ? nb::none() : nb::cast(dtype)));
+    const v1::Problem& problem = plan->answer().problem();
+    made.append(NewOutput(framework, inputs[0], problem.inputs(0).dtype(), problem.outputs(i)));
     addresses.push_back(ViewOf(made[i]).address);
   }
   // The allocator reuses this only for later work on the stream.
