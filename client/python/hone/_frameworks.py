@@ -18,8 +18,10 @@ class Framework:
     def view(self, tensor: Any) -> View:
         return view_of_dlpack(tensor)
 
-    def admit(self, tensors: Sequence[Any]) -> None:
-        """Raises if a built-in operation on them would lose something."""
+    def admit(self, tensor: Any, written: bool) -> None:
+        """Raises unless a built-in operation may take the tensor."""
+        if written and not self.is_writable(tensor):
+            raise InvalidArgumentError("`out` is read-only")
 
     def is_writable(self, tensor: Any) -> bool:
         return hasattr(tensor, "__setitem__") and not hasattr(tensor, "at")  # JAX's are not.
@@ -110,12 +112,11 @@ class _Torch(Framework):
             tensor.get_device(),
         )
 
-    def admit(self, tensors: Sequence[Any]) -> None:
-        for tensor in tensors:
-            if getattr(tensor, "requires_grad", False) and self._torch.is_grad_enabled():
-                raise InvalidArgumentError(
-                    "autograd does not see Hone's operations; detach tensors, or use torch.no_grad()"
-                )
+    def admit(self, tensor: Any, written: bool) -> None:
+        if tensor.requires_grad and self._torch.is_grad_enabled():
+            raise InvalidArgumentError(
+                "autograd does not see Hone's operations; detach the tensor, or use torch.no_grad()"
+            )
 
     def is_writable(self, tensor: Any) -> bool:
         return bool((tensor.is_cuda or tensor.is_cpu) and tensor.layout == self._torch.strided)
@@ -134,7 +135,7 @@ class _Torch(Framework):
 
 
 @functools.lru_cache(maxsize=1024)
-def framework_for(kind: Any) -> Framework | None:
+def _framework_for(kind: Any) -> Framework | None:
     for library, name, framework in (
         ("torch", "Tensor", _Torch),
         ("numpy", "ndarray", _NumPy),
@@ -146,11 +147,11 @@ def framework_for(kind: Any) -> Framework | None:
 
 
 def is_tensor(value: object) -> bool:
-    return framework_for(type(value)) is not None
+    return _framework_for(type(value)) is not None
 
 
 def framework_of(tensor: object) -> Framework:
-    if framework := framework_for(type(tensor)):
+    if framework := _framework_for(type(tensor)):
         return framework
     raise InvalidArgumentError(f"a {type(tensor).__name__} is neither an array nor a DLPack tensor")
 

@@ -2,7 +2,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hone._entrants import Contest, Entrants
-from hone._frameworks import Framework
 
 def anchor(size: int, level: str, /) -> int: ...
 def view_of_dlpack(tensor: object, /) -> View: ...
@@ -65,16 +64,18 @@ class Session:
         vendor_libraries: bool,
     ) -> Plan: ...
     def launch(
+        self, operation: str, inputs: tuple[object, ...], outputs: tuple[object, ...], /
+    ) -> Sequence[Any] | None:
+        """The outputs; None if the tensors are on the host."""
+    def launch_with(
         self,
         operation: str,
         inputs: tuple[object, ...],
         outputs: tuple[object, ...],
         attributes: Mapping[str, str],
         on_miss: str,
-        framework: Framework,
         /,
-    ) -> Sequence[Any] | None:
-        """The outputs; None if the tensors are on the host."""
+    ) -> Sequence[Any] | None: ...
     def choose(
         self, contest: Contest, entrants: Entrants[Any], /
     ) -> tuple[str, dict[str, int], str, float, list[tuple[str, dict[str, int], float, str]]]:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from hone._frameworks import framework_for, framework_of, view_of
-from hone._native import View
+from hone._frameworks import framework_of, view_of
+from hone._native import Session, View
 from hone.client import Client, OnMiss, shared
 from hone.errors import InvalidArgumentError
 
@@ -25,45 +25,38 @@ def execute(
     Tensors on a GPU are launched on here, on their framework's current stream. Tensors on the host
     go to the daemon, which runs on `device`: by default its first GPU, or else its CPU.
     """
-    if not inputs:
-        raise InvalidArgumentError(f"{operation} needs an input")
     outputs = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
     texts = {n: str(v).lower() if isinstance(v, bool) else str(v) for n, v in attributes.items()}
-    results = _run(operation, inputs, outputs, texts, on_miss, device, client)
+    if device is not None and any(view_of(tensor).gpu >= 0 for tensor in inputs):
+        raise InvalidArgumentError("tensors on a GPU stay there; `device` is for host tensors")
+    session = (client or shared())._session
+    results = session.launch_with(operation, inputs, outputs, texts, on_miss) or _send(
+        session, operation, inputs, outputs, texts, on_miss, device or ""
+    )
     return results[0] if len(results) == 1 else tuple(results)
 
 
 def matmul(a: T, b: T, *, out: T | None = None) -> T:
     """`a @ b`. `execute` has more options."""
-    outputs: Sequence[T] = _run("matmul", (a, b), () if out is None else (out,), {})
-    return outputs[0]
+    launched = shared()._session.launch("matmul", (a, b), () if out is None else (out,))
+    product: T = launched[0] if launched else execute("matmul", a, b, out=out)
+    return product
 
 
-def _run(
+def _send(
+    session: Session,
     operation: str,
-    inputs: tuple[Any, ...],
-    outputs: tuple[Any, ...],
+    inputs: Sequence[Any],
+    outputs: Sequence[Any],
     attributes: Mapping[str, str],
-    on_miss: OnMiss = "wait",
-    device: str | None = None,
-    client: Client | None = None,
+    on_miss: OnMiss,
+    device: str,
 ) -> Sequence[Any]:
-    framework = framework_for(type(inputs[0])) or framework_of(inputs[0])
-    session = (client or shared())._session
-    framework.admit(inputs + outputs)
-    for output in outputs:
-        if not framework_of(output).is_writable(output):
-            raise InvalidArgumentError(f"{operation}: `out` is read-only")
-    if device is not None and view_of(inputs[0]).gpu >= 0:
-        raise InvalidArgumentError("tensors on a GPU stay there; `device` is for host tensors")
-    if launched := session.launch(operation, inputs, outputs, attributes, on_miss, framework):
-        return launched
-
     packed = [t if _is_packed(view_of(t)) else framework_of(t).dense(t) for t in inputs]
     views = [*map(view_of, packed)]
-    results = session.execute(operation, views, attributes, device or "", on_miss)
+    results = session.execute(operation, views, attributes, device, on_miss)
     if not outputs:
-        return [framework.from_bytes(*result) for result in results]
+        return [framework_of(inputs[0]).from_bytes(*result) for result in results]
     wanted = [(dtype, shape, -1) for dtype, shape, _ in results]
     if [(view.dtype, view.shape, view.gpu) for view in map(view_of, outputs)] != wanted:
         described = " and ".join(f"{dtype} {shape}" for dtype, shape, _ in results)

@@ -3,11 +3,13 @@
 namespace hone::python {
 namespace {
 
-nb::object NewOutput(nb::handle framework, nb::handle like, v1::DType dtype_of_like, const v1::Tensor& output) {
+nb::object NewOutput(const TensorClass& kind, nb::handle like, v1::DType dtype_of_like, const v1::Tensor& output) {
+  const auto& sizes = output.shape();
+  if (output.dtype() == dtype_of_like && sizes.size() == 2) return kind.empty_like(like, sizes[0], sizes[1]);
+  if (output.dtype() == dtype_of_like && sizes.size() == 3) return kind.empty_like(like, sizes[0], sizes[1], sizes[2]);
   nb::list shape;
-  for (const int64_t size : output.shape()) shape.append(size);
-  if (output.dtype() == dtype_of_like && !output.shape().empty()) return framework.attr("empty_like")(like, *shape);
-  return framework.attr("empty")(like, shape, NumpyName(output.dtype()));
+  for (const int64_t size : sizes) shape.append(size);
+  return kind.framework.attr("empty")(like, shape, NumpyName(output.dtype()));
 }
 
 }  // namespace
@@ -30,7 +32,7 @@ Call CallOf(std::string_view operation, std::span<const View> views, size_t inpu
   return call;
 }
 
-void LaunchPlan(const Plan& plan, const std::vector<uintptr_t>& tensors, uintptr_t workspace, uintptr_t stream) {
+void LaunchPlan(const Plan& plan, std::span<const uintptr_t> tensors, uintptr_t workspace, uintptr_t stream) {
   Status status;
   {
     const nb::gil_scoped_release unlocked;  // A launch waits if the queue is full.
@@ -40,34 +42,43 @@ void LaunchPlan(const Plan& plan, const std::vector<uintptr_t>& tensors, uintptr
   if (!status.ok()) Raise(status);
 }
 
-nb::object LaunchOperation(Client& client, std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs,
-                           const Attributes& attributes, ResolveOptions options, nb::handle framework) {
-  std::vector<View> views;
-  std::vector<uintptr_t> addresses;
-  views.reserve(inputs.size() + outputs.size());
-  addresses.reserve(kMaxArguments);
+nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs,
+                           const Attributes& attributes, ResolveOptions options) {
+  absl::InlinedVector<View, 4> views;
+  absl::InlinedVector<uintptr_t, 8> addresses;
   for (const nb::tuple* tensors : {&inputs, &outputs}) {
-    for (const nb::handle tensor : *tensors) addresses.push_back(views.emplace_back(ViewOf(tensor)).address);
+    for (const nb::handle tensor : *tensors) {
+      const auto kind = classes.Of(tensor);
+      const bool written = tensors == &outputs;
+      if (written || (kind->exchange == nullptr) || nb::getattr(tensor, "requires_grad", nb::none()).is(Py_True))
+        kind->framework.attr("admit")(tensor, written);
+      addresses.push_back(views.emplace_back(kind->ViewOf(tensor)).address);
+    }
   }
-  const int gpu = views.at(0).gpu;
+  if (inputs.empty()) Raise(BadInput("{} needs an input", operation));
+  const int gpu = views.front().gpu;
   if (gpu < 0) return nb::none();
 
+  const nb::object first = inputs[0];
+  const auto kind = classes.Of(first);
   const Call call = CallOf(operation, views, inputs.size(), attributes);
-  if (!nb::cast<bool>(framework.attr("allocates"))) options.max_workspace_bytes = 0;
+  if (!kind->allocates) options.max_workspace_bytes = 0;
   const auto entered = OnGpu(gpu);
   PlanPtr plan = client.Find(call, options);
   if (!plan) plan = ValueOrRaise(Blocking([&] { return client.Resolve(call, options); }));
 
+  const auto address_of = [&](nb::handle made) { return classes.Of(made)->ViewOf(made).address; };
+  const v1::Problem& problem = plan->answer().problem();
   nb::list made;
-  for (int i = 0; outputs.empty() && i < plan->answer().problem().outputs_size(); ++i) {
-    const v1::Problem& problem = plan->answer().problem();
-    made.append(NewOutput(framework, inputs[0], problem.inputs(0).dtype(), problem.outputs(i)));
-    addresses.push_back(ViewOf(made[i]).address);
+  for (int i = 0; outputs.empty() && i < problem.outputs_size(); ++i) {
+    const nb::object output = NewOutput(*kind, first, problem.inputs(0).dtype(), problem.outputs(i));
+    addresses.push_back(address_of(output));
+    made.append(output);
   }
   // The allocator reuses this only for later work on the stream.
   nb::object workspace;
-  if (plan->workspace_bytes() > 0) workspace = framework.attr("empty")(inputs[0], nb::make_tuple(plan->workspace_bytes()), "uint8");
-  LaunchPlan(*plan, addresses, workspace.is_valid() ? ViewOf(workspace).address : 0, nb::cast<uintptr_t>(framework.attr("stream")(gpu)));
+  if (plan->workspace_bytes() > 0) workspace = kind->framework.attr("empty")(first, nb::make_tuple(plan->workspace_bytes()), "uint8");
+  LaunchPlan(*plan, addresses, workspace.is_valid() ? address_of(workspace) : 0, nb::cast<uintptr_t>(kind->stream(gpu)));
   return outputs.empty() ? nb::object(made) : nb::object(outputs);
 }
 

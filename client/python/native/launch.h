@@ -23,11 +23,11 @@ inline auto OnGpu(int ordinal) {
   });
 }
 
-void LaunchPlan(const Plan& plan, const std::vector<uintptr_t>& tensors, uintptr_t workspace, uintptr_t stream);
+void LaunchPlan(const Plan& plan, std::span<const uintptr_t> tensors, uintptr_t workspace, uintptr_t stream);
 
-// Launches on the stream of `framework`, a hone._frameworks.Framework, which makes the outputs if none
-// are given. Returns them, or None if the tensors are on the host.
-nb::object LaunchOperation(Client& client, std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs,
-                           const Attributes& attributes, ResolveOptions options, nb::handle framework);
+// Launches on the stream of the first input's framework, which makes the outputs if none are given.
+// Returns them, or None if the tensors are on the host.
+nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs,
+                           const Attributes& attributes, ResolveOptions options);
 
 }  // namespace hone::python

@@ -114,10 +114,12 @@ class Session {
     return {ValueOrRaise(Blocking([&] { return client_->Resolve(parsed, options); }))};
   }
 
-  nb::object Launch(std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs, const Attributes& attributes,
-                    std::string_view on_miss, nb::handle framework) {
-    const v1::OnMiss mode = on_miss == "wait" ? v1::ON_MISS_WAIT : EnumNamed<v1::OnMiss>("on_miss", on_miss);
-    return LaunchOperation(*client_, operation, inputs, outputs, attributes, {.on_miss = mode}, framework);
+  nb::object Launch(std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs) {
+    return LaunchOperation(*client_, classes_, operation, inputs, outputs, {}, {});
+  }
+
+  nb::object LaunchWith(std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs, const Attributes& attributes, std::string_view on_miss) {
+    return LaunchOperation(*client_, classes_, operation, inputs, outputs, attributes, {.on_miss = EnumNamed<v1::OnMiss>("on_miss", on_miss)});
   }
 
   // `given` is a hone._entrants.Contest.
@@ -172,6 +174,7 @@ class Session {
 
   std::unique_ptr<Client> client_;
   Autotuner tuner_;
+  TensorClasses classes_;
 };
 
 void Define(nb::module_& module) {
@@ -185,11 +188,13 @@ void Define(nb::module_& module) {
   module.def("view_of_dlpack", ViewOfDlpack);
 
   nb::class_<View>(module, "View")
-      .def(nb::init<uintptr_t, std::string, int64_t, std::vector<int64_t>, std::vector<int64_t>, int>())
+      .def("__init__", [](View* view, uintptr_t address, std::string dtype, int64_t itemsize, const std::vector<int64_t>& shape, const std::vector<int64_t>& strides, int gpu) {
+  new (view) View{address, std::move(dtype), itemsize, View::Sizes(shape.begin(), shape.end()), View::Sizes(strides.begin(), strides.end()), gpu};
+})
       .def_ro("address", &View::address)
       .def_ro("dtype", &View::dtype)
-      .def_ro("shape", &View::shape)
-      .def_ro("strides", &View::strides)
+      .def_prop_ro("shape", [](const View& view) { return std::vector(view.shape.begin(), view.shape.end()); })
+      .def_prop_ro("strides", [](const View& view) { return std::vector(view.strides.begin(), view.strides.end()); })
       .def_ro("gpu", &View::gpu);
 
   nb::class_<Loaded>(module, "Plan")
@@ -205,7 +210,7 @@ void Define(nb::module_& module) {
       .def("execute", &Session::Execute)
       .def("stats", &Session::Stats)
       .def("resolve", &Session::Resolve, "problem"_a, "on_miss"_a, "warm"_a, "max_workspace_bytes"_a.none(), "vendor_libraries"_a)
-      .def("launch", &Session::Launch)
+      .def("launch", &Session::Launch).def("launch_with", &Session::LaunchWith)
       .def("choose", &Session::Choose);
 }
 

@@ -6,9 +6,6 @@
 #include "tuning/tensor.h"
 
 namespace hone::python {
-namespace {
-
-constexpr std::array kTypes = {v1::DTYPE_BF16, v1::DTYPE_F16, v1::DTYPE_F32, v1::DTYPE_F64};
 
 // The start of DLPackExchangeAPI, in DLPack's major version 1.
 struct ExchangeApi {
@@ -17,6 +14,11 @@ struct ExchangeApi {
   std::array<void*, 4> unused;
   int (*describe)(void* object, nb::dlpack::dltensor* tensor);  // May be null.
 };
+
+namespace {
+
+constexpr size_t kMaxClasses = 16;
+constexpr std::array kTypes = {v1::DTYPE_BF16, v1::DTYPE_F16, v1::DTYPE_F32, v1::DTYPE_F64};
 
 const char* KindOf(nb::dlpack::dtype_code code) {
   switch (code) {
@@ -37,8 +39,8 @@ std::optional<View> ViewOfTensor(const nb::dlpack::dltensor& tensor) {
   return View{.address = std::bit_cast<uintptr_t>(tensor.data) + tensor.byte_offset,
               .dtype = KindOf(nb::dlpack::dtype_code{tensor.dtype.code}) + std::to_string(tensor.dtype.bits),
               .itemsize = (tensor.dtype.bits * tensor.dtype.lanes + 7) / 8,
-              .shape = {tensor.shape, tensor.shape + tensor.ndim},
-              .strides = {tensor.strides, tensor.strides + tensor.ndim},
+              .shape = View::Sizes(tensor.shape, tensor.shape + tensor.ndim),
+              .strides = View::Sizes(tensor.strides, tensor.strides + tensor.ndim),
               .gpu = on_gpu ? tensor.device.device_id : -1};
 }
 
@@ -48,7 +50,7 @@ Buffer View::Span() const {
   int64_t lowest = 0;
   int64_t count = 1;
   for (size_t i = 0; i < shape.size(); ++i) {
-    lowest += (shape[i] - 1) * std::min<int64_t>(strides.at(i), 0);
+    lowest += (shape[i] - 1) * std::min<int64_t>(strides[i], 0);
     count += (shape[i] - 1) * std::abs(strides[i]);
   }
   if (std::ranges::count(shape, 0) > 0) lowest = count = 0;
@@ -71,17 +73,29 @@ View ViewOfDlpack(nb::handle tensor) {
   return *std::move(view);
 }
 
-View ViewOf(nb::handle tensor) {
-  const nb::object table = nb::getattr(tensor.type(), "__dlpack_c_exchange_api__", nb::none());
-  if (const auto* api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
-      api != nullptr && api->major_version == 1 && api->describe != nullptr) {
-    nb::dlpack::dltensor described;
-    if (api->describe(tensor.ptr(), &described) == 0 && described.strides != nullptr) {
+View TensorClass::ViewOf(nb::handle tensor) const {
+  if (nb::dlpack::dltensor described; exchange != nullptr) {
+    if (exchange->describe(tensor.ptr(), &described) == 0 && described.strides != nullptr) {
       if (std::optional<View> view = ViewOfTensor(described)) return *std::move(view);
     }
+    PyErr_Clear();  // The framework says better what is wrong.
   }
+  return nb::cast<View>(framework.attr("view")(tensor));
+}
+
+std::shared_ptr<const TensorClass> TensorClasses::Of(nb::handle tensor) {
+  for (const auto& known : known_) {
+    if (known->type.is(tensor.type())) return known;
+  }
+  const nb::object framework = nb::module_::import_("hone._frameworks").attr("framework_of")(tensor);
+  const nb::object table = nb::getattr(tensor.type(), "__dlpack_c_exchange_api__", nb::none());
+  const auto* exchange = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
   PyErr_Clear();
-  return nb::cast<View>(nb::module_::import_("hone._frameworks").attr("view_of")(tensor));
+  if (exchange != nullptr && (exchange->major_version != 1 || exchange->describe == nullptr)) exchange = nullptr;
+  auto made = std::make_shared<const TensorClass>(TensorClass{nb::borrow(tensor.type()), exchange, framework, nb::cast<bool>(framework.attr("allocates")),
+                                  framework.attr("empty_like"), framework.attr("stream")});
+  if (known_.size() == kMaxClasses) known_.pop_front();
+  return known_.emplace_back(std::move(made));
 }
 
 const char* NumpyName(v1::DType dtype) {
