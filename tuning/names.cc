@@ -4,23 +4,23 @@
 #include <fmt/format.h>
 #include <google/protobuf/descriptor.h>
 
-#include <vector>
+#include <algorithm>
 
 namespace hone {
 
-std::string NameOf(const google::protobuf::EnumDescriptor& type, int value) {
-  const auto* known = type.FindValueByNumber(value);
-  if (known == nullptr) return std::to_string(value);
+std::vector<std::string> NamesOf(const google::protobuf::EnumDescriptor& type) {
   const size_t prefix = type.value(0)->name().rfind("UNSPECIFIED");
-  return absl::AsciiStrToLower(known->name().substr(prefix));
+  std::vector<std::string> names(type.value(type.value_count() - 1)->number() + 1);
+  for (int i = 0; i < type.value_count(); ++i)
+    names.at(type.value(i)->number()) = absl::AsciiStrToLower(type.value(i)->name().substr(prefix));
+  return names;
 }
 
 StatusOr<int> ParseName(const google::protobuf::EnumDescriptor& type, std::string_view name) {
-  std::vector<std::string> names;
-  for (int i = 1; i < type.value_count(); ++i) {
-    names.push_back(NameOf(type, type.value(i)->number()));
-    if (names.back() == name) return type.value(i)->number();
-  }
+  std::vector<std::string> names = NamesOf(type);
+  const auto found = std::find(names.begin() + 1, names.end(), name);
+  if (found != names.end() && !name.empty()) return static_cast<int>(found - names.begin());
+  names.erase(names.begin());
   return BadInput("'{}' is not one of {}", name, fmt::join(names, ", "));
 }
 

@@ -5,17 +5,21 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/status.h"
 
 namespace hone {
 
-std::string NameOf(const google::protobuf::EnumDescriptor& type, int value);
+std::vector<std::string> NamesOf(const google::protobuf::EnumDescriptor& type);  // By value.
 StatusOr<int> ParseName(const google::protobuf::EnumDescriptor& type, std::string_view name);
 
 template <typename Enum>
 std::string NameOf(Enum value) {
-  return NameOf(*google::protobuf::GetEnumDescriptor<Enum>(), value);
+  // Each key needs ten names, and reflection is slow.
+  static const auto* const kNames = new std::vector(NamesOf(*google::protobuf::GetEnumDescriptor<Enum>()));
+  const auto index = static_cast<size_t>(value);
+  return index < kNames->size() ? (*kNames)[index] : std::to_string(static_cast<int>(value));
 }
 
 // The error lists the names that there are.

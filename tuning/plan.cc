@@ -18,13 +18,6 @@ v1::Plan HostPlan(const std::string& function, std::initializer_list<v1::Argumen
   return plan;
 }
 
-v1::Plan KernelPlan(v1::KernelStep kernel, std::initializer_list<v1::Argument> arguments) {
-  kernel.mutable_arguments()->Assign(arguments.begin(), arguments.end());
-  v1::Plan plan;
-  *plan.add_steps()->mutable_kernel() = std::move(kernel);
-  return plan;
-}
-
 std::vector<v1::Module*> ModulesOf(v1::Plan& plan) {
   std::vector<v1::Module*> modules;
   for (v1::Step& step : *plan.mutable_steps()) {

@@ -35,7 +35,13 @@ T ValueOf(const void* argument) {
 v1::Plan HostPlan(const std::string& function, std::initializer_list<v1::Argument> arguments);
 
 // A plan of one kernel, with the given arguments in place of any that it had.
-v1::Plan KernelPlan(v1::KernelStep kernel, std::initializer_list<v1::Argument> arguments);
+template <typename... Arguments>
+v1::Plan KernelPlan(v1::KernelStep kernel, Arguments... arguments) {
+  (kernel.mutable_arguments()->Add(std::move(arguments)), ...);
+  v1::Plan plan;
+  *plan.add_steps()->mutable_kernel() = std::move(kernel);
+  return plan;
+}
 
 // The modules that a plan's steps name. Points into `plan`.
 std::vector<v1::Module*> ModulesOf(v1::Plan& plan);

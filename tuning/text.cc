@@ -14,9 +14,10 @@ std::string StrategyText(const v1::Strategy& strategy) {
 
 std::string ProblemText(const v1::Problem& problem) {
   std::string text = problem.operation() + PairsText(problem.attributes());
-  for (const v1::Tensor& tensor : problem.inputs()) text += " " + TensorText(tensor);
+  text.reserve(128);
+  for (const v1::Tensor& tensor : problem.inputs()) (text += ' ') += TensorText(tensor);
   text += " ->";
-  for (const v1::Tensor& tensor : problem.outputs()) text += " " + TensorText(tensor);
+  for (const v1::Tensor& tensor : problem.outputs()) (text += ' ') += TensorText(tensor);
   if (problem.numerics().deterministic()) text += " deterministic=true";
   return text;
 }

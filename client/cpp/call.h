@@ -25,6 +25,15 @@ class Call {
   }  // NOLINT: see words_.
   explicit Call(const v1::Problem& problem);
 
+  // Only the words in use are copied: all 2 KB would take a third of a look-up's time.
+  Call(const Call& other) { *this = other; }  // NOLINT: see words_.
+  Call& operator=(const Call& other) {
+    std::memmove(words_.data(), other.words_.data(), other.size_ * sizeof(int64_t));
+    size_ = other.size_;
+    overflowed_ = other.overflowed_;
+    return *this;
+  }
+
   // As the fields of v1::Tensor: no strides mean row-major, and no alignment means 256 bytes.
   Call& Input(v1::DType dtype, Sizes shape, Sizes strides = {}, int alignment = 0) {
     return Tensor(Part::kInput, dtype, shape, strides, alignment);

@@ -107,8 +107,8 @@ StatusOr<Context> EnterGpu(int ordinal) {
   CUdevice wanted = 0;
   CUdevice current = 0;
   HONE_CUDA(cuDeviceGet, &wanted, ordinal);
-  if (Cuda().context_device(&current) == CUDA_SUCCESS && current == wanted) return nullptr;
   const Context before = CurrentContext();  // NOLINT: the pointer is what is constant.
+  if (before != nullptr && Cuda().context_device(&current) == CUDA_SUCCESS && current == wanted) return nullptr;
   CUcontext context = nullptr;
   HONE_CUDA(cuDevicePrimaryCtxRetain, &context, wanted);
   HONE_CUDA(cuCtxSetCurrent, context);

@@ -18,7 +18,7 @@ constexpr Seconds kWatchEvery{0.1};  // A look takes a twentieth of that.
 v1::Plan PlanOf(const v1::Module& module) {
   v1::KernelStep kernel;
   *kernel.mutable_module() = module;
-  return KernelPlan(kernel, {});
+  return KernelPlan(kernel);
 }
 
 }  // namespace

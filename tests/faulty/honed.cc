@@ -117,7 +117,8 @@ v1::Plan PlanOn(const v1::Environment& environment, const std::string& function,
   kernel.set_function(function);
   kernel.set_blocks(1);
   kernel.set_threads(1);
-  return KernelPlan(kernel, arguments);
+  kernel.mutable_arguments()->Assign(arguments.begin(), arguments.end());
+  return KernelPlan(kernel);
 }
 
 class Faulty final : public Family {

@@ -86,8 +86,11 @@ StatusOr<v1::Problem> Complete(v1::Problem problem) {
     return BadInput("it takes 2 inputs and 1 output, not {} and {}", problem.inputs_size(),
                     std::max(problem.outputs_size(), 1));
   }
-  HONE_ASSIGN_OR_RETURN(const v1::Tensor output, OutputOf(problem.inputs(0), problem.inputs(1)));
-  if (problem.outputs().empty()) *problem.add_outputs() = output;
+  HONE_ASSIGN_OR_RETURN(v1::Tensor output, OutputOf(problem.inputs(0), problem.inputs(1)));
+  if (problem.outputs().empty()) {
+    *problem.add_outputs() = std::move(output);
+    return problem;
+  }
   const v1::Tensor& given = problem.outputs(0);
   if (given.dtype() != output.dtype() || !std::ranges::equal(given.shape(), output.shape())) {
     return BadInput("the output {} is mismatched: the product is {}", TensorText(given),
