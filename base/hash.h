@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -7,5 +8,8 @@ namespace hone {
 
 // XXH3-128 as 32 hexadecimal digits. Keys and modules are stored under it, so it never changes.
 std::string Hash(std::string_view bytes);
+
+// For tables in memory.
+uint64_t Hash64(std::string_view bytes);
 
 }  // namespace hone

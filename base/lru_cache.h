@@ -8,6 +8,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/hash.h"
+
 namespace hone {
 
 // Keeps the most recently used values whose costs fit a capacity, and always the newest.
@@ -19,14 +21,14 @@ class LruCache {
 
   // Null if absent. The pointer is valid until the next Put.
   const Value* Find(std::string_view key) {
-    const auto found = index_.find(absl::string_view(key.data(), key.size()));
+    const auto found = index_.find(key);
     if (found == index_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found->second);
     return &found->second->value;
   }
 
   void Put(std::string key, Value value, size_t cost = 1) {
-    if (const auto found = index_.find(absl::string_view(key.data(), key.size()));
+    if (const auto found = index_.find(key);
         found != index_.end())
       Erase(found->second);
     entries_.push_front({std::move(key), std::move(value), cost});
@@ -41,6 +43,9 @@ class LruCache {
     Value value;
     size_t cost;
   };
+  struct QuickHash {
+    size_t operator()(std::string_view key) const { return Hash64(key); }
+  };
   using Position = typename std::list<Entry>::iterator;
 
   void Erase(Position entry) {
@@ -52,7 +57,7 @@ class LruCache {
   size_t capacity_;
   size_t used_ = 0;
   std::list<Entry> entries_;                                // Most recently used first.
-  absl::flat_hash_map<absl::string_view, Position> index_;  // Keys point into entries_.
+  absl::flat_hash_map<std::string_view, Position, QuickHash> index_;  // Keys point into entries_.
 };
 
 }  // namespace hone

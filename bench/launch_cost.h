@@ -54,6 +54,14 @@ class BareLaunch {
   CUlaunchConfig config_{};
 };
 
+// A new store's compilers go on for some seconds after its first tunes, on every core.
+inline Status WaitForCompilers(const Connection& daemon) {
+  for (int64_t before = -1;; std::this_thread::sleep_for(std::chrono::seconds(2))) {
+    HONE_ASSIGN_OR_RETURN(const v1::GetStatsResponse stats, daemon.GetStats());
+    if (std::exchange(before, stats.compiles()) == stats.compiles()) return OkStatus();
+  }
+}
+
 inline Status MeasureLaunch(Client& client) {
   HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> gpus, ListGpus());
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Device> gpu, OpenGpu(gpus.at(0).id()));
@@ -63,6 +71,7 @@ inline Status MeasureLaunch(Client& client) {
   constexpr ResolveOptions kOwn{.vendor_libraries = false};
   constexpr int64_t kSizes = 256;
   HONE_RETURN_IF_ERROR(client.Prepare(1, kSizes, linear, kOwn));
+  HONE_RETURN_IF_ERROR(WaitForCompilers(client.connection()));
   int64_t failures = 0;
   int64_t m = 0;
   const auto [hit_ns] = MedianNs(200, 10'000, [&] {
@@ -85,6 +94,7 @@ inline Status MeasureLaunch(Client& client) {
       R"({{"cache_hit_ns": {:.0f}, "bare_launch_us": {:.2f}, "plan_launch_us": {:.2f}, "strategy": "{}"}})"
       "\n",
       hit_ns, times_ns[0] / 1e3, times_ns[2] / 1e3, plan->answer().strategy().name());
+  std::fflush(stdout);
   return OkStatus();
 }
 

@@ -48,8 +48,8 @@ Client::~Client() {
 }
 
 PlanPtr Client::Find(const Call& call, const ResolveOptions& options) {
-  const StatusOr<uint64_t> context = CurrentContextId();
-  if (!context.ok()) return nullptr;
+  const std::optional<uint64_t> context = FindContextId();
+  if (!context) return nullptr;
   const CacheKey key(*context, call, options);
   const std::lock_guard lock(mutex_);
   const Kept* kept = plans_.Find(key.view());

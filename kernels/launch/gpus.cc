@@ -65,14 +65,17 @@ StatusOr<std::vector<v1::Device>> ListGpus() {
   return gpus;
 }
 
-StatusOr<uint64_t> CurrentContextId() {
-  HONE_RETURN_IF_ERROR(LoadDriver());
+std::optional<uint64_t> FindContextId() {
+  static const auto kGetId = LoadDriver().ok() ? Cuda().cuCtxGetId : nullptr;
   unsigned long long id = 0;
-  if (Cuda().cuCtxGetId(nullptr, &id) != CUDA_SUCCESS) {
-    return absl::FailedPreconditionError(
-        "this thread has no CUDA context; call cudaSetDevice or cuCtxSetCurrent first");
-  }
+  if (kGetId == nullptr || kGetId(nullptr, &id) != CUDA_SUCCESS) return std::nullopt;
   return id;
+}
+
+StatusOr<uint64_t> CurrentContextId() {
+  if (const std::optional<uint64_t> id = FindContextId()) return *id;
+  HONE_RETURN_IF_ERROR(LoadDriver());
+  return absl::FailedPreconditionError("this thread has no CUDA context; call cudaSetDevice or cuCtxSetCurrent first");
 }
 
 StatusOr<std::string> CurrentGpu() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ StatusOr<std::vector<v1::Device>> ListGpus();
 
 // The calling thread's CUDA context: an id that is never reused, and its GPU's UUID.
 StatusOr<uint64_t> CurrentContextId();
+std::optional<uint64_t> FindContextId();  // The same, for hot paths.
 StatusOr<std::string> CurrentGpu();
 
 // A CUcontext, for handing this thread's to another.

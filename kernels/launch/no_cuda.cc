@@ -23,6 +23,7 @@ class RefusingLoader final : public GpuLoader {
 
 std::unique_ptr<GpuLoader> GpuLoader::Create() { return std::make_unique<RefusingLoader>(); }
 StatusOr<std::vector<v1::Device>> ListGpus() { return NoCuda(); }
+std::optional<uint64_t> FindContextId() { return std::nullopt; }
 StatusOr<uint64_t> CurrentContextId() { return NoCuda(); }
 StatusOr<std::string> CurrentGpu() { return NoCuda(); }
 Context CurrentContext() { return nullptr; }
