@@ -28,9 +28,7 @@ class LruCache {
   }
 
   void Put(std::string key, Value value, size_t cost = 1) {
-    if (const auto found = index_.find(key);
-        found != index_.end())
-      Erase(found->second);
+    if (const auto found = index_.find(key); found != index_.end()) Erase(found->second);
     entries_.push_front({std::move(key), std::move(value), cost});
     index_.emplace(entries_.front().key, entries_.begin());
     used_ += cost;
@@ -56,7 +54,7 @@ class LruCache {
 
   size_t capacity_;
   size_t used_ = 0;
-  std::list<Entry> entries_;                                // Most recently used first.
+  std::list<Entry> entries_;                                          // Most recently used first.
   absl::flat_hash_map<std::string_view, Position, QuickHash> index_;  // Keys point into entries_.
 };
 

@@ -59,7 +59,8 @@ StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry
       auto store, Store::Open({.path = config.disable_cache ? "" : config.store,
                                .owner = fmt::format("honed, process {}, at {}", getpid(), address),
                                .warn = [log](const std::string& message) { log.Warn(message); }}));
-  if (store->VerdictCount() == 0 && access("/dev/nvidiactl", F_OK) == 0) StartCompilers(*workers, CompilersFor(config));
+  if (store->VerdictCount() == 0 && access("/dev/nvidiactl", F_OK) == 0)
+    StartCompilers(*workers, CompilersFor(config));
   HONE_ASSIGN_OR_RETURN(v1::ListDevicesResponse probed, probing.get());
   auto devices = std::make_unique<Devices>(std::move(probed), config, monitor, stopping);
   return std::unique_ptr<Core>(new Core(config, registry, log, std::move(store), std::move(workers),

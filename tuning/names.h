@@ -17,7 +17,8 @@ StatusOr<int> ParseName(const google::protobuf::EnumDescriptor& type, std::strin
 template <typename Enum>
 std::string NameOf(Enum value) {
   // Each key needs ten names, and reflection is slow.
-  static const auto* const kNames = new std::vector(NamesOf(*google::protobuf::GetEnumDescriptor<Enum>()));
+  static const auto* const kNames =
+      new std::vector(NamesOf(*google::protobuf::GetEnumDescriptor<Enum>()));
   const auto index = static_cast<size_t>(value);
   return index < kNames->size() ? (*kNames)[index] : std::to_string(static_cast<int>(value));
 }

@@ -30,7 +30,7 @@ StatusOr<v1::Query> QueryFor(const Invocation& invocation, const Connection& dae
   v1::Query query = daemon.QueryFor(std::move(problem));
   if (invocation.warm) query.set_timing_mode(v1::TIMING_MODE_WARM);
   HONE_ASSIGN_OR_RETURN(*query.mutable_device(), DeviceNamed(invocation.device, daemon));
-return query;
+  return query;
 }
 
 Status ForEachQuery(const Invocation& invocation, const Connection& daemon,

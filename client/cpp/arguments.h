@@ -35,12 +35,14 @@ constexpr v1::DType DTypeOf() {
 template <typename T, size_t kExtent>
 Buffer BufferOf(std::span<T, kExtent> span) {
   static_assert(std::is_trivially_copyable_v<T>, "elements are saved and compared as bytes");
-  return {const_cast<std::remove_cv_t<T>*>(span.data()), static_cast<int64_t>(span.size_bytes()), DTypeOf<T>()};
+  return {const_cast<std::remove_cv_t<T>*>(span.data()), static_cast<int64_t>(span.size_bytes()),
+          DTypeOf<T>()};
 }
 
 template <typename T>
 Buffer BufferOf(GpuSpan<T> span) {
-  return {const_cast<std::remove_cv_t<T>*>(span.data), static_cast<int64_t>(span.size * sizeof(T)), DTypeOf<T>(), true};
+  return {const_cast<std::remove_cv_t<T>*>(span.data), static_cast<int64_t>(span.size * sizeof(T)),
+          DTypeOf<T>(), true};
 }
 
 namespace internal {
@@ -62,16 +64,17 @@ template <typename Arg>
 concept WritableView = kIsWritableView<std::remove_cvref_t<Arg>>;
 
 template <typename Arg>
-concept WritableReference =
-    std::is_lvalue_reference_v<Arg> && !std::is_const_v<std::remove_reference_t<Arg>> && !WritableView<Arg>;
+concept WritableReference = std::is_lvalue_reference_v<Arg> &&
+                            !std::is_const_v<std::remove_reference_t<Arg>> && !WritableView<Arg>;
 
 // Saved by copying and assigning.
 template <typename Arg>
 concept CopyableReference = WritableReference<Arg> && std::copyable<std::remove_reference_t<Arg>>;
 
 template <typename Arg, typename Pointee = std::remove_pointer_t<std::remove_cvref_t<Arg>>>
-concept WritablePointer = std::is_pointer_v<std::remove_cvref_t<Arg>> && !std::is_const_v<Pointee> &&
-                          !std::is_function_v<Pointee> && !std::is_same_v<Pointee, CUstream_st>;
+concept WritablePointer =
+    std::is_pointer_v<std::remove_cvref_t<Arg>> && !std::is_const_v<Pointee> &&
+    !std::is_function_v<Pointee> && !std::is_same_v<Pointee, CUstream_st>;
 
 // It may be written, and its type does not say how to save it.
 template <typename Arg>
@@ -101,8 +104,12 @@ class Collector {
       results_.buffers.push_back(BufferOf(std::span(&value, 1)));
     } else if constexpr (kIsGpuSpan<T>) {
       results_.buffers.push_back(BufferOf(value));
-    } else if constexpr (requires { requires std::is_arithmetic_v<std::ranges::range_value_t<T>> && std::ranges::contiguous_range<T>; }) {
-      results_.buffers.push_back(BufferOf(std::span(std::ranges::data(value), std::ranges::size(value))));
+    } else if constexpr (requires {
+                           requires std::is_arithmetic_v<std::ranges::range_value_t<T>> &&
+                                        std::ranges::contiguous_range<T>;
+                         }) {
+      results_.buffers.push_back(
+          BufferOf(std::span(std::ranges::data(value), std::ranges::size(value))));
     } else if constexpr (std::ranges::range<T>) {
       for (const auto& part : value) Add(part);
     } else if constexpr (TupleLike<T>) {

@@ -54,7 +54,8 @@ PlanPtr Client::Find(const Call& call, const ResolveOptions& options) {
   const std::lock_guard lock(mutex_);
   const Kept* kept = plans_.Find(key.view());
   if (kept == nullptr || !kept->plan.ok()) return nullptr;
-  const bool good = !kept->until || (options.on_miss == v1::ON_MISS_BACKGROUND && Clock::now() < kept->until);
+  const bool good =
+      !kept->until || (options.on_miss == v1::ON_MISS_BACKGROUND && Clock::now() < kept->until);
   return good ? *kept->plan : nullptr;
 }
 

@@ -14,9 +14,9 @@ StatusOr<v1::DeviceSelector> ParseDevice(const std::string& text) {
   selector.set_kind(text == "cpu" ? v1::DEVICE_KIND_CPU : v1::DEVICE_KIND_GPU);
   if (text == "cpu" || text == "gpu") return selector;
   if (text.starts_with("GPU-")) {
- selector.set_uuid(text);
- return selector;
-}
+    selector.set_uuid(text);
+    return selector;
+  }
   const int64_t index = text.starts_with("gpu:") ? ParseCount(text.substr(4)).value_or(-1) : -1;
   if (index < 0 || index > INT32_MAX)
     return BadInput("the device '{}' is not cpu, gpu or gpu:N", text);
@@ -42,8 +42,8 @@ Status NameVisibleGpu(v1::DeviceSelector& selector) {
 
 StatusOr<v1::DeviceSelector> DeviceNamed(const std::string& text, const Connection& daemon) {
   HONE_ASSIGN_OR_RETURN(v1::DeviceSelector selector, ParseDevice(text));
-  if (selector.kind() != v1::DEVICE_KIND_CPU && selector.uuid().empty() && std::getenv("CUDA_VISIBLE_DEVICES") != nullptr &&
-      UnixSocketPath(daemon.address()))
+  if (selector.kind() != v1::DEVICE_KIND_CPU && selector.uuid().empty() &&
+      std::getenv("CUDA_VISIBLE_DEVICES") != nullptr && UnixSocketPath(daemon.address()))
     HONE_RETURN_IF_ERROR(NameVisibleGpu(selector));
   return selector;
 }

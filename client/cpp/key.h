@@ -77,7 +77,8 @@ std::map<std::string, std::string> AttributesOf(const T& key) {
   const auto add = [&](const auto& part) {
     fmt::memory_buffer text;
     AppendKey(text, part);
-    attributes.emplace(TupleLike<T> ? fmt::format("key{}", attributes.size()) : "key", fmt::to_string(text));
+    attributes.emplace(TupleLike<T> ? fmt::format("key{}", attributes.size()) : "key",
+                       fmt::to_string(text));
   };
   if constexpr (TupleLike<T>) {
     std::apply([&](const auto&... parts) { (add(parts), ...); }, key);
@@ -98,7 +99,8 @@ template <typename Generator, typename... Inputs>
 concept TakesTheCandidatesInputs = std::invocable<Generator&, Inputs&...>;
 
 template <typename Generator, typename... Inputs>
-concept KeyGenerator = TakesTheCandidatesInputs<Generator, Inputs...> &&
-                       NumberEnumOrStringOrTupleOrRangeOfThem<std::invoke_result_t<Generator&, Inputs&...>>;
+concept KeyGenerator =
+    TakesTheCandidatesInputs<Generator, Inputs...> &&
+    NumberEnumOrStringOrTupleOrRangeOfThem<std::invoke_result_t<Generator&, Inputs&...>>;
 
 }  // namespace hone

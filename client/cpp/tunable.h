@@ -1,12 +1,13 @@
 // Chooses between C++ functions, once for all processes.
 //
-//   auto sort = hone::MakeTunable<void(std::span<int>)>("sort", [](auto x) { return hone::anchor(x.size()); });
-//   sort.Add("quick", QuickSort).Add("radix", RadixSort);
-//   absl::Status status = sort(numbers);
+//   auto sort = hone::MakeTunable<void(std::span<int>)>("sort", [](auto x) { return
+//   hone::anchor(x.size()); }); sort.Add("quick", QuickSort).Add("radix", RadixSort); absl::Status
+//   status = sort(numbers);
 //
 // or in one line, with the types taken from the call:
 //
-//   hone::Autotune("sort", key, hone::Named("quick", QuickSort), hone::Named("radix", RadixSort))(numbers);
+//   hone::Autotune("sort", key, hone::Named("quick", QuickSort), hone::Named("radix",
+//   RadixSort))(numbers);
 #pragma once
 
 #include <algorithm>
@@ -45,13 +46,15 @@ struct Outcome<void> : std::type_identity<Status> {};
 template <typename Signature, typename Generator>
 class Tunable;
 
-// In-place work is applied once: while candidates are measured, non-const references, std::span<T> and
-// GpuSpan<T> are saved and restored. They and the result are compared with the first candidate's. A
-// candidate fails by throwing, or by returning an error. Calls are thread-safe, and setting up is not.
+// In-place work is applied once: while candidates are measured, non-const references, std::span<T>
+// and GpuSpan<T> are saved and restored. They and the result are compared with the first
+// candidate's. A candidate fails by throwing, or by returning an error. Calls are thread-safe, and
+// setting up is not.
 template <typename R, typename... Args, typename Generator>
   requires KeyGenerator<Generator, Args...>
 class Tunable<R(Args...), Generator> {
-  static_assert(!std::is_reference_v<R>, "a result is compared after the next run, so it must be a value");
+  static_assert(!std::is_reference_v<R>,
+                "a result is compared after the next run, so it must be a value");
   static_assert(((!std::is_rvalue_reference_v<Args> && std::is_copy_constructible_v<Args>) && ...),
                 "candidates run many times, so they cannot consume an argument");
 
@@ -73,17 +76,25 @@ class Tunable<R(Args...), Generator> {
   }
 
   Tunable& Add(std::string name, std::function<R(Args...)> function, Standing standing = {}) {
-    return Add(std::move(name), {}, [function](Parameters, Args... args) { return function(std::forward<Args>(args)...); }, {}, standing);
+    return Add(
+        std::move(name), {},
+        [function](Parameters, Args... args) { return function(std::forward<Args>(args)...); }, {},
+        standing);
   }
 
   // A candidate for each combination of the values that meets the condition.
   Tunable& Add(std::string name, std::map<std::string, std::vector<int64_t>> values,
                std::function<R(Parameters, Args...)> function,
                std::function<bool(Parameters, const Key&)> condition = {}, Standing standing = {}) {
-    if (Find(name) != nullptr) mistake_ = BadInput("{}: two candidates are named '{}'", contest_.name, name);
+    if (Find(name) != nullptr)
+      mistake_ = BadInput("{}: two candidates are named '{}'", contest_.name, name);
     Note(name);
-    for (const auto& [parameter, its] : values) Note(fmt::format("{}={}", parameter, fmt::join(its, ",")));
-    candidates_.push_back({{std::move(name), std::move(values)}, std::move(function), std::move(condition), std::move(standing)});
+    for (const auto& [parameter, its] : values)
+      Note(fmt::format("{}={}", parameter, fmt::join(its, ",")));
+    candidates_.push_back({{std::move(name), std::move(values)},
+                           std::move(function),
+                           std::move(condition),
+                           std::move(standing)});
     return *this;
   }
 
@@ -108,7 +119,9 @@ class Tunable<R(Args...), Generator> {
 
   Tunable& Follow(Rules rules) {
     const Tolerance bounds = rules.tolerance.value_or(Tolerance{-2, -2});
-    identity_ = std::hash<std::string>()(fmt::format("{} {} {} {} {}", identity_, bounds.relative.value_or(-1), bounds.absolute.value_or(-1), int{rules.level}, int{rules.timing_mode}));
+    identity_ = std::hash<std::string>()(
+        fmt::format("{} {} {} {} {}", identity_, bounds.relative.value_or(-1),
+                    bounds.absolute.value_or(-1), int{rules.level}, int{rules.timing_mode}));
     contest_.rules = std::move(rules);
     return *this;
   }
@@ -143,7 +156,8 @@ class Tunable<R(Args...), Generator> {
   }
 
   const Candidate* Find(const std::string& name) const {
-    const auto found = std::ranges::find(candidates_, name, [](const Candidate& one) -> auto& { return one.entry.name; });
+    const auto found = std::ranges::find(
+        candidates_, name, [](const Candidate& one) -> auto& { return one.entry.name; });
     return found == candidates_.end() ? nullptr : &*found;
   }
 
@@ -170,13 +184,17 @@ class Tunable<R(Args...), Generator> {
   StatusOr<PickPtr> ChooseFor(Args&... args) const {
     HONE_RETURN_IF_ERROR(mistake_);
     if ((internal::Opaque<Args> || ...) && !writes_)
-      return BadInput("{}: an argument's type does not say how to save it; declare what candidates write with Writes", contest_.name);
+      return BadInput(
+          "{}: an argument's type does not say how to save it; declare what candidates write with "
+          "Writes",
+          contest_.name);
     HONE_ASSIGN_OR_RETURN(Autotuner* const tuner, tuner_ != nullptr ? tuner_ : Autotuner::Shared());
     const std::optional<Stream> stream = StreamOf(args...);
     HONE_ASSIGN_OR_RETURN(const uint64_t context, stream ? CurrentContextId() : UINT64_MAX);
 
     const Key key = std::invoke(generator_, args...);
-    const auto scope = std::bit_cast<std::array<char, 16>>(std::array<uint64_t, 2>{identity_, context});
+    const auto scope =
+        std::bit_cast<std::array<char, 16>>(std::array<uint64_t, 2>{identity_, context});
     fmt::memory_buffer memo;
     memo.append(scope);
     internal::AppendKey(memo, key);
@@ -186,7 +204,8 @@ class Tunable<R(Args...), Generator> {
     contest.key = internal::AttributesOf(key);
     contest.stream = stream;
     Bound bound(*this, key, args...);
-    for (const Entry& entry : bound.entries()) contest.code += fmt::format("{} {}\n", entry.group_priority, entry.priority);
+    for (const Entry& entry : bound.entries())
+      contest.code += fmt::format("{} {}\n", entry.group_priority, entry.priority);
     return tuner->Choose(fmt::to_string(memo), contest, bound);
   }
 
@@ -204,7 +223,8 @@ template <typename R, typename... Args, typename Generator>
   requires KeyGenerator<Generator, Args...>
 class Tunable<R(Args...), Generator>::Bound final : public Entrants {
  public:
-  Bound(const Tunable& tunable, const Key& key, Args&... args) : tunable_(tunable), key_(key), args_(args...) {
+  Bound(const Tunable& tunable, const Key& key, Args&... args)
+      : tunable_(tunable), key_(key), args_(args...) {
     for (const Candidate& candidate : tunable.candidates_) {
       Entry& entry = entries_.emplace_back(candidate.entry);
       if (candidate.standing.group) entry.group_priority = candidate.standing.group(key);
@@ -217,20 +237,24 @@ class Tunable<R(Args...), Generator>::Bound final : public Entrants {
 
   StatusOr<bool> Admits(const v1::Strategy& strategy) override {
     const Candidate* candidate = tunable_.Find(strategy.name());
-    return candidate != nullptr && (!candidate->condition || candidate->condition(Parameters(strategy), key_));
+    return candidate != nullptr &&
+           (!candidate->condition || candidate->condition(Parameters(strategy), key_));
   }
 
   StatusOr<std::vector<Argument>> Writable(const v1::Strategy&) override {
-    if (!backups_) std::apply([&](Args&... args) { backups_.emplace(internal::Backup<Args>(args)...); }, args_);
+    if (!backups_)
+      std::apply([&](Args&... args) { backups_.emplace(internal::Backup<Args>(args)...); }, args_);
     std::vector<Argument> writable;
     if (tunable_.writes_) {
       for (const Buffer& buffer : std::apply(tunable_.writes_, args_))
         writable.push_back({fmt::format("buffer {}", writable.size() + 1), buffer});
       return writable;
     }
-    ForEachArgument([&]<typename Arg>(size_t position, Arg& argument, const internal::Backup<Arg>&) {
-      if constexpr (internal::WritableView<Arg>) writable.push_back({fmt::format("argument {}", position + 1), BufferOf(argument)});
-    });
+    ForEachArgument(
+        [&]<typename Arg>(size_t position, Arg& argument, const internal::Backup<Arg>&) {
+          if constexpr (internal::WritableView<Arg>)
+            writable.push_back({fmt::format("argument {}", position + 1), BufferOf(argument)});
+        });
     return writable;
   }
 
@@ -247,7 +271,8 @@ class Tunable<R(Args...), Generator>::Bound final : public Entrants {
   }
 
   StatusOr<Results> LastResults() override {
-    if constexpr (!std::is_same_v<Result, Status>) collector_.Add(*last_.value());  // NOLINT: Run has set it.
+    if constexpr (!std::is_same_v<Result, Status>)
+      collector_.Add(*last_.value());  // NOLINT: Run has set it.
     ForEachArgument([&]<typename Arg>(size_t, Arg& argument, const internal::Backup<Arg>&) {
       if constexpr (internal::CopyableReference<Arg>) collector_.Add(argument);
     });
@@ -256,7 +281,9 @@ class Tunable<R(Args...), Generator>::Bound final : public Entrants {
 
   void Reset() override {
     last_.reset();
-    ForEachArgument([]<typename Arg>(size_t, Arg& argument, const internal::Backup<Arg>& backup) { backup.Restore(argument); });
+    ForEachArgument([]<typename Arg>(size_t, Arg& argument, const internal::Backup<Arg>& backup) {
+      backup.Restore(argument);
+    });
   }
 
  private:
@@ -272,7 +299,9 @@ class Tunable<R(Args...), Generator>::Bound final : public Entrants {
   void ForEachArgument(const Visit& visit) {
     if (!backups_) return;
     [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-      (visit.template operator()<Args>(kIndex, std::get<kIndex>(args_), std::get<kIndex>(*backups_)), ...);
+      (visit.template operator()<Args>(kIndex, std::get<kIndex>(args_),
+                                       std::get<kIndex>(*backups_)),
+       ...);
     }(std::index_sequence_for<Args...>());
   }
 
@@ -293,28 +322,32 @@ void FitsSignature(R (*)(Args...));
 
 // An lvalue that a call passes stays a reference, unless it only points at data.
 template <typename Given>
-using Passed = std::conditional_t<std::is_lvalue_reference_v<Given> && !std::is_pointer_v<std::decay_t<Given>> && !WritableView<Given>,
-                                  Given, std::decay_t<Given>>;
+using Passed =
+    std::conditional_t<std::is_lvalue_reference_v<Given> &&
+                           !std::is_pointer_v<std::decay_t<Given>> && !WritableView<Given>,
+                       Given, std::decay_t<Given>>;
 
 }  // namespace internal
 
 template <typename Signature, typename Generator>
 auto MakeTunable(std::string name, Generator generator, Autotuner* tuner = nullptr)
     -> decltype(internal::FitsSignature<Generator>(std::add_pointer_t<Signature>()),
-                std::type_identity_t<Tunable<Signature, Generator>>(std::move(name), std::move(generator), tuner)) {
+                std::type_identity_t<Tunable<Signature, Generator>>(std::move(name),
+                                                                    std::move(generator), tuner)) {
   return {std::move(name), std::move(generator), tuner};
 }
 
 template <typename Function>
 struct Named {
-  Named(std::string name, Function function) : name(std::move(name)), function(std::move(function)) {}
+  Named(std::string name, Function function)
+      : name(std::move(name)), function(std::move(function)) {}
 
   std::string name;
   Function function;
 };
 
-// Returns a function that runs the fastest candidate, through the process's own tuner. It sets a Tunable
-// up at each call, which takes about a microsecond for each candidate.
+// Returns a function that runs the fastest candidate, through the process's own tuner. It sets a
+// Tunable up at each call, which takes about a microsecond for each candidate.
 template <typename Generator, typename First, typename... Others>
 auto Autotune(std::string name, Generator generator, Named<First> first, Named<Others>... others) {
   return [=]<typename... Given>(Given&&... args)

@@ -120,7 +120,7 @@ class Product {
     return OkStatus();
   }
 
- size_t workspace_bytes() const { return workspace_bytes_; }
+  size_t workspace_bytes() const { return workspace_bytes_; }
 
  private:
   struct Matrix {
@@ -175,7 +175,8 @@ StatusOr<LoadedStep> LoadCublasLt(const v1::Plan& plan, const v1::CublasLtStep& 
   auto product = std::make_shared<Product>();
   HONE_RETURN_IF_ERROR(product->Describe(step));
   HONE_RETURN_IF_ERROR(product->Choose(handle, step, plan.workspace_bytes()));
-  const auto run = [product, workspace_slot = plan.alignments_size()](Buffers buffers, Stream stream) {
+  const auto run = [product, workspace_slot = plan.alignments_size()](Buffers buffers,
+                                                                      Stream stream) {
     return product->Run(buffers, workspace_slot, stream);
   };
   return LoadedStep{run, product->workspace_bytes()};

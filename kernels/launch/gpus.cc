@@ -75,7 +75,8 @@ std::optional<uint64_t> FindContextId() {
 StatusOr<uint64_t> CurrentContextId() {
   if (const std::optional<uint64_t> id = FindContextId()) return *id;
   HONE_RETURN_IF_ERROR(LoadDriver());
-  return absl::FailedPreconditionError("this thread has no CUDA context; call cudaSetDevice or cuCtxSetCurrent first");
+  return absl::FailedPreconditionError(
+      "this thread has no CUDA context; call cudaSetDevice or cuCtxSetCurrent first");
 }
 
 StatusOr<std::string> CurrentGpu() {
@@ -111,7 +112,8 @@ StatusOr<Context> EnterGpu(int ordinal) {
   CUdevice current = 0;
   HONE_CUDA(cuDeviceGet, &wanted, ordinal);
   const Context before = CurrentContext();  // NOLINT: the pointer is what is constant.
-  if (before != nullptr && Cuda().context_device(&current) == CUDA_SUCCESS && current == wanted) return nullptr;
+  if (before != nullptr && Cuda().context_device(&current) == CUDA_SUCCESS && current == wanted)
+    return nullptr;
   CUcontext context = nullptr;
   HONE_CUDA(cuDevicePrimaryCtxRetain, &context, wanted);
   HONE_CUDA(cuCtxSetCurrent, context);

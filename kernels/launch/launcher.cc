@@ -85,7 +85,9 @@ StatusOr<Launcher> Loader::Load(const v1::Plan& plan, const FetchImage& fetch) c
     HONE_ASSIGN_OR_RETURN(launcher.steps_.emplace_back(),
                           step.has_host() ? LoadHostStep(step.host(), host_functions_)
                                           : gpu_->Load(plan, step, fetch));
-    launcher.workspace_bytes_ = std::max(launcher.workspace_bytes_, launcher.steps_.back().workspace_bytes.value_or(plan.workspace_bytes()));
+    launcher.workspace_bytes_ =
+        std::max(launcher.workspace_bytes_,
+                 launcher.steps_.back().workspace_bytes.value_or(plan.workspace_bytes()));
   }
   return launcher;
 }

@@ -23,7 +23,8 @@ class Module : public std::enable_shared_from_this<Module> {
   // Valid for as long as this lives.
   StatusOr<CUfunction> Function(const std::string& name) const;
 
-  // Lets the function be launched with that much dynamic shared memory, as well as with what it could before.
+  // Lets the function be launched with that much dynamic shared memory, as well as with what it
+  // could before.
   Status AllowSharedBytes(CUfunction function, int bytes);
 
   // Never unloads it. A captured graph holds its functions, and does not say when it is done.

@@ -19,7 +19,8 @@ inline constexpr int kMaxArguments = 16;
 // A plan's step, loaded. It queues its work without allocating or waiting, from any thread.
 struct LoadedStep {
   std::function<Status(Buffers, Stream)> run;
-  std::optional<int64_t> workspace_bytes = {};  // If it turns out to need less than its plan allows.
+  std::optional<int64_t> workspace_bytes =
+      {};  // If it turns out to need less than its plan allows.
 };
 
 // Gives the image that a module's hash names.

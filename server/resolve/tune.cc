@@ -79,10 +79,14 @@ void DaemonTune::Stock(const Space& space) const {
   constexpr size_t kLookedAt = 1024;
   const Subject& subject = order_.subject;
   const auto& [time, evaluations] = order_.options.budget;
-  if (subject.environment().kind() != v1::DEVICE_KIND_GPU || order_.options.level == v1::LEVEL_MINIMAL || time || evaluations || space.size() == 0 || std::ranges::max(space.costs()) <= 0) return;
+  if (subject.environment().kind() != v1::DEVICE_KIND_GPU ||
+      order_.options.level == v1::LEVEL_MINIMAL || time || evaluations || space.size() == 0 ||
+      std::ranges::max(space.costs()) <= 0)
+    return;
   std::vector<v1::Plan> plans;
   for (size_t point = 0; point < std::min(space.size(), kLookedAt); ++point) {
-    if (StatusOr<v1::Plan> plan = subject.Plan(space[point]); plan.ok()) plans.push_back(*std::move(plan));
+    if (StatusOr<v1::Plan> plan = subject.Plan(space[point]); plan.ok())
+      plans.push_back(*std::move(plan));
   }
   parts_.machinery.modules.Stock(std::move(plans), {subject.code(), subject.environment()});
 }

@@ -48,14 +48,17 @@ void ModuleCache::Stock(std::vector<v1::Plan> plans, const Target& target) {
   for (v1::Plan& plan : plans) {
     for (const v1::Module* module : ModulesOf(plan)) {
       const std::string recipe = RecipeOf(*module, target);
-      if (missing.size() < kStockWaves * max_compilers_ && !store_.ModuleHash(recipe) && missing.insert(recipe).second)
+      if (missing.size() < kStockWaves * max_compilers_ && !store_.ModuleHash(recipe) &&
+          missing.insert(recipe).second)
         Request(recipe, *module, target, Need::kPerhaps);
     }
   }
 }
 
 bool ModuleCache::Has(v1::Plan plan, const Target& target) const {
-  return std::ranges::all_of(ModulesOf(plan), [&](const v1::Module* module) { return store_.ModuleHash(RecipeOf(*module, target)).has_value(); });
+  return std::ranges::all_of(ModulesOf(plan), [&](const v1::Module* module) {
+    return store_.ModuleHash(RecipeOf(*module, target)).has_value();
+  });
 }
 
 Status ModuleCache::Complete(v1::Plan& plan, const Target& target) {
@@ -64,7 +67,8 @@ Status ModuleCache::Complete(v1::Plan& plan, const Target& target) {
     std::optional<std::string> hash = store_.ModuleHash(recipe);
     if (!hash) {
       HONE_ASSIGN_OR_RETURN(
-          hash, StatusOr<std::string>(Request(std::move(recipe), *module, target, Need::kNow).get()));
+          hash,
+          StatusOr<std::string>(Request(std::move(recipe), *module, target, Need::kNow).get()));
     }
     module->set_hash(hash.value_or(""));
   }
@@ -140,9 +144,11 @@ void ModuleCache::Enqueue(Job job) {
   queued_.notify_one();
 }
 
-// Processors come in pairs that share a core, so more than half of them would slow a needed compile.
+// Processors come in pairs that share a core, so more than half of them would slow a needed
+// compile.
 bool ModuleCache::MayStart() const {
-  return !queue_.empty() && (queue_.front().need != Need::kPerhaps || running_needed_ == 0 || 2 * running_ < max_compilers_);
+  return !queue_.empty() && (queue_.front().need != Need::kPerhaps || running_needed_ == 0 ||
+                             2 * running_ < max_compilers_);
 }
 
 void ModuleCache::CompileLoop(const std::stop_token& stop) {

@@ -62,8 +62,7 @@ class ModuleCache {
     std::promise<StatusOr<std::string>> hash;
   };
 
-  FutureHash Request(std::string recipe, const v1::Module& module, const Target& target,
-                     Need need);
+  FutureHash Request(std::string recipe, const v1::Module& module, const Target& target, Need need);
   void Enqueue(Job job);
   bool MayStart() const;
   void CompileLoop(const std::stop_token& stop);
@@ -80,7 +79,7 @@ class ModuleCache {
   std::condition_variable_any queued_;
   std::deque<Job> queue_;  // In the order of need.
   size_t running_ = 0;
-  size_t running_needed_ = 0;  // Those that are not for the stock.
+  size_t running_needed_ = 0;                  // Those that are not for the stock.
   std::map<std::string, FutureHash> pending_;  // By recipe.
   LruCache<std::string> images_;               // By hash.
   std::vector<std::jthread> compilers_;        // Started as they are needed.

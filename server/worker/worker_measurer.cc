@@ -52,7 +52,8 @@ void WorkerMeasurer::Prepare(std::span<const v1::Strategy> strategies) {
 }
 
 bool WorkerMeasurer::IsReady(const v1::Strategy& strategy) const {
-  return !on_gpu() || machinery().modules.Has(subject_.Plan(strategy).value_or(v1::Plan()), target_);
+  return !on_gpu() ||
+         machinery().modules.Has(subject_.Plan(strategy).value_or(v1::Plan()), target_);
 }
 
 StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
@@ -85,7 +86,9 @@ Status WorkerMeasurer::VerifyAndTime(const Trials& trials, const Round& round) {
        (next = std::ranges::find_if(trials, unverified)) != trials.end();) {
     if (!worker_) HONE_RETURN_IF_ERROR(Open());
     // What needs no compiler goes first, while the rest compile.
-    const auto ready = std::find_if(next, trials.end(), [&](const v1::Trial* trial) { return unverified(trial) && IsReady(trial->strategy()); });
+    const auto ready = std::find_if(next, trials.end(), [&](const v1::Trial* trial) {
+      return unverified(trial) && IsReady(trial->strategy());
+    });
     if (ready != trials.end()) next = ready;
     HONE_RETURN_IF_ERROR(Blame(**next, Verify((*next)->strategy())));
   }

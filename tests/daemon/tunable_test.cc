@@ -71,7 +71,9 @@ TEST_CASE("A key generator takes from no inputs to twelve") {
   CHECK(Value(none.Add("seven", [] { return 7; })()) == 7);
 
   const auto all = [](auto... inputs) { return std::tuple(inputs...); };
-  auto sum = MakeTunable<double(int, char, bool, float, double, int64_t, size_t, int, int, int, int, int)>("sum", all, &process.tuner);
+  auto sum =
+      MakeTunable<double(int, char, bool, float, double, int64_t, size_t, int, int, int, int, int)>(
+          "sum", all, &process.tuner);
   sum.Add("fold", [](auto... inputs) { return (static_cast<double>(inputs) + ...); });
   CHECK(Value(sum(1, 1, true, 1, 1, 1, 1, 1, 1, 1, 1, 1)) == 12);
   CHECK(Value(sum(1, 1, true, 1, 1, 1, 1, 1, 1, 1, 1, 2)) == 13);
@@ -81,7 +83,8 @@ TEST_CASE("A key generator takes from no inputs to twelve") {
 TEST_CASE("In-place work through spans, references and declared pointers is applied once") {
   const Daemon daemon;
   Process process(daemon);
-  auto step = MakeTunable<void(std::span<float>, std::vector<int>&)>("step", kOneKey, &process.tuner);
+  auto step =
+      MakeTunable<void(std::span<float>, std::vector<int>&)>("step", kOneKey, &process.tuner);
   step.Add("both", {{"way", {0, 1}}}, [](Parameters, std::span<float> x, std::vector<int>& log) {
     x[0] *= 2;
     log.push_back(1);
@@ -126,8 +129,9 @@ TEST_CASE("Conditions, groups and priorities follow the key") {
   Process process(daemon);
   auto echo = MakeTunable<int(int)>("echo", Echo, &process.tuner);
   echo.Add("large", SlowlyEcho, {.group = [](int x) { return x > 10 ? 1 : 0; }});
-  echo.Add("sized", {{"size", {2, 4}}}, [](Parameters, int x) { return x; },
-           [](Parameters parameters, int x) { return parameters["size"] == x; });
+  echo.Add(
+      "sized", {{"size", {2, 4}}}, [](Parameters, int x) { return x; },
+      [](Parameters parameters, int x) { return parameters["size"] == x; });
   CHECK(StrategyText(Value(echo.Choose(4))->strategy) == "sized size=4");
   CHECK(Value(echo.Choose(3))->strategy.name() == "large");
   CHECK(Value(echo.Choose(11))->trials.size() == 1);
@@ -149,7 +153,8 @@ TEST_CASE("One line tunes through the process's own tuner") {
   setenv("HONE_SERVER", daemon.config().address.c_str(), 1);  // NOLINT: no other thread reads it.
   std::vector<int> numbers = {3};
   const auto by = [](int extra) { return [extra](std::vector<int>& x) { return x[0] *= extra; }; };
-  CHECK(Value(Autotune("twice", kOneKey, Named("right", by(2)), Named("wrong", by(3)))(numbers)) == 6);
+  CHECK(Value(Autotune("twice", kOneKey, Named("right", by(2)), Named("wrong", by(3)))(numbers)) ==
+        6);
   unsetenv("HONE_SERVER");  // NOLINT
   CHECK(numbers[0] == 6);
   CHECK(daemon.Stats().tunes() == 1);
@@ -162,11 +167,14 @@ TEST_CASE("The daemon refuses a bad offer, and a report that is not what it aske
   offer.set_checksum("1");
   CHECK_ERROR(daemon->Choose(offer), kNotFound, "no answer is stored");
 
-  const auto say_nothing = [](const v1::Assignment&, const Connection::Clear&) { return v1::Report(); };
+  const auto say_nothing = [](const v1::Assignment&, const Connection::Clear&) {
+    return v1::Report();
+  };
   v1::Candidates& table = *offer.add_candidates();
   CHECK_ERROR(daemon->Choose(offer, say_nothing), kInvalidArgument, "a candidate's name");
   table.set_name("only");
-  CHECK_ERROR(daemon->Choose(offer, say_nothing), kAborted, "did not report on what it was assigned");
+  CHECK_ERROR(daemon->Choose(offer, say_nothing), kAborted,
+              "did not report on what it was assigned");
   table.add_parameters("size");
   CHECK_ERROR(daemon->Choose(offer, say_nothing), kInvalidArgument, "whole rows");
   CHECK(daemon.Stats().verdicts() == 0);

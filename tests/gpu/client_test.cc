@@ -211,7 +211,8 @@ TEST_CASE("C++ functions on the GPU are timed and compared there and write once"
         Cuda().cuMemsetD8Async(std::bit_cast<CUdeviceptr>(x.data), 1, x.size - skipped, stream);
     };
   };
-  auto ones = MakeTunable<void(GpuSpan<char>, CUstream)>("ones", [](auto x, auto) { return x.size; }, &tuner);
+  auto ones = MakeTunable<void(GpuSpan<char>, CUstream)>(
+      "ones", [](auto x, auto) { return x.size; }, &tuner);
   ones.Add("thrice", fill(0, 3)).Add("short", fill(1, 1)).Add("once", fill(0, 1));
 
   const std::string zeros(16 << 20, '\0');

@@ -25,8 +25,10 @@ class Bench {
   // Verifies the best guess of each kind of kernel that the problem's space has.
   void VerifyEachKind(const v1::Problem& problem) {
     std::set<std::string> kinds;
-    std::vector<v1::Strategy> strategies = StrategiesOf(Value(registry_.Find(problem, gpu_.environment())));
-    std::erase_if(strategies, [&](const v1::Strategy& one) { return !kinds.insert(KindOf(one)).second; });
+    std::vector<v1::Strategy> strategies =
+        StrategiesOf(Value(registry_.Find(problem, gpu_.environment())));
+    std::erase_if(strategies,
+                  [&](const v1::Strategy& one) { return !kinds.insert(KindOf(one)).second; });
     Verify(problem, strategies);
   }
 
@@ -42,7 +44,8 @@ class Bench {
         Value(Testbed::Open(*device_, *instruments_, subject.problem(),
                             Load(Build(reference.plan, subject.code())), reference.checks));
     std::vector<Launcher> launchers(programs.size());
-    std::ranges::transform(programs, launchers.begin(), [&](auto& program) { return Load(program.get()); });
+    std::ranges::transform(programs, launchers.begin(),
+                           [&](auto& program) { return Load(program.get()); });
     for (size_t i = 0; i < launchers.size(); ++i) {
       INFO(subject.label() << " by " << StrategyText(strategies[i]));
       REQUIRE_OK(testbed->Verify(launchers[i]));
@@ -117,9 +120,16 @@ TEST_CASE("Plans that share a module keep their own amounts of shared memory", "
   NeedGpu();
   const auto with_stages = [](int stages) {
     return MakeStrategy(v1::STRATEGY_KIND_GPU, "hopper",
-                        {{"tile_m", 64}, {"tile_n", 64}, {"consumers", 1}, {"stages", stages}, {"cluster_m", 1}, {"cluster_n", 1}, {"group", 8}});
+                        {{"tile_m", 64},
+                         {"tile_n", 64},
+                         {"consumers", 1},
+                         {"stages", stages},
+                         {"cluster_m", 1},
+                         {"cluster_n", 1},
+                         {"group", 8}});
   };
-  Bench().Verify(Value(ParseProblem("matmul m=64 n=64 k=1024 dtype=bf16")), {with_stages(12), with_stages(4)});
+  Bench().Verify(Value(ParseProblem("matmul m=64 n=64 k=1024 dtype=bf16")),
+                 {with_stages(12), with_stages(4)});
 }
 
 TEST_CASE("Every GPU candidate is right at odd sizes", "[gpu]") {

@@ -5,8 +5,9 @@
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
-from hone.client import Answer, Client, Plan, Stats, Tensor, lookup, stats, tune
+from hone.client import Answer, Client, Level, OnMiss, Plan, Stats, Tensor, lookup, stats, tune
 from hone.errors import (
     FailedPreconditionError,
     ForkError,
@@ -21,6 +22,9 @@ from hone.keys import anchor
 from hone.operations import execute, matmul
 from hone.tunable import Choice, Trial, Tunable, autotune
 
+if TYPE_CHECKING:
+    from hone import triton as triton
+
 __all__ = [
     "Answer",
     "Choice",
@@ -30,7 +34,9 @@ __all__ = [
     "HoneError",
     "HoneWarning",
     "InvalidArgumentError",
+    "Level",
     "NotFoundError",
+    "OnMiss",
     "Plan",
     "ResourceExhaustedError",
     "Stats",

@@ -1,4 +1,4 @@
-"""What Hone needs of each library's tensors. A library is only used once the caller has loaded it."""
+"""What Hone needs of each library's tensors. The caller has loaded the library already."""
 
 import functools
 import importlib
@@ -146,12 +146,12 @@ def _framework_for(kind: Any) -> Framework | None:
     return Framework() if hasattr(kind, "__dlpack__") else None
 
 
-def is_tensor(value: object) -> bool:
-    return _framework_for(type(value)) is not None
+def is_tensor(value: Any) -> bool:
+    return _framework_for(value.__class__) is not None
 
 
-def framework_of(tensor: object) -> Framework:
-    if framework := _framework_for(type(tensor)):
+def framework_of(tensor: Any) -> Framework:
+    if framework := _framework_for(tensor.__class__):
         return framework
     raise InvalidArgumentError(f"a {type(tensor).__name__} is neither an array nor a DLPack tensor")
 

@@ -18,7 +18,7 @@ _MAX_TEXT = 200
 
 
 def anchor(size: SupportsIndex, level: Level = "balanced") -> int:
-    """Rounds a size up so that similar ones share a key: to a power of two, or of a level's base."""
+    """Rounds a size up so that similar ones share a key: to a power of the level's base."""
     return _native.anchor(operator.index(size), level)
 
 
@@ -27,7 +27,7 @@ def text_of(value: object) -> str:
     if isinstance(value, enum.Enum):
         return f"{type(value).__name__}.{value.name}"
     if value is None or isinstance(value, bool | int | float | str | bytes):
-        return ascii(value.item() if hasattr(value, "item") else value)
+        return ascii(getattr(value, "item", lambda: value)())  # NumPy's would show their type.
     if isinstance(value, tuple | list):
         return f"({','.join(map(text_of, value))})"
     if isinstance(value, set | frozenset):

@@ -109,7 +109,8 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         return {shortened(name): shortened(text) for name, text in found.items()}
 
     def _code(self) -> str:
-        heuristics, layer = [], self.fn
+        heuristics: list[object] = []
+        layer = self.fn
         while layer is not self._jit:
             heuristics += getattr(layer, "values", {}).values()
             layer = layer.fn

@@ -196,7 +196,9 @@ class Tunable(Generic[R]):
             attributes["dtypes"] = shortened(",".join(dtypes))
         code = [self._version, *sorted(self._rules.scratch)]
         for each in candidates.values():
-            values = {name: [*map(loose_text_of, its.values())] for name, its in each.values.items()}
+            values = {
+                name: [*map(loose_text_of, its.values())] for name, its in each.values.items()
+            }
             code += f"{each.name} {values} {each.standing(key)}", code_of(each.function)
             code += [code_of(each.condition)] if each.condition else []
 

@@ -23,14 +23,16 @@ Code CodeOfFailure(const std::string& kind) {
 }  // namespace
 
 nb::dict ParametersOf(const v1::Strategy& strategy) {
-  return nb::cast<nb::dict>(nb::cast(std::map(strategy.parameters().begin(), strategy.parameters().end())));
+  return nb::cast<nb::dict>(
+      nb::cast(std::map(strategy.parameters().begin(), strategy.parameters().end())));
 }
 
 StatusOr<std::vector<Entry>> PythonEntrants::List() {
   using Fields = std::tuple<std::string, decltype(Entry::values), int, int>;
   std::vector<Entry> entries;
   HONE_RETURN_IF_ERROR(Guarded(Whose::kCallers, [&] {
-    for (const auto& [name, values, group, priority] : nb::cast<std::vector<Fields>>(entrants_.attr("entries")()))
+    for (const auto& [name, values, group, priority] :
+         nb::cast<std::vector<Fields>>(entrants_.attr("entries")()))
       entries.push_back({name, values, group, priority});
   }));
   return entries;
@@ -47,7 +49,8 @@ StatusOr<bool> PythonEntrants::Admits(const v1::Strategy& strategy) {
 Status PythonEntrants::Prepare(std::span<const v1::Strategy> strategies, size_t needed) {
   return Guarded(Whose::kCallers, [&] {
     nb::list listed;
-    for (const v1::Strategy& strategy : strategies) listed.append(nb::make_tuple(strategy.name(), ParametersOf(strategy)));
+    for (const v1::Strategy& strategy : strategies)
+      listed.append(nb::make_tuple(strategy.name(), ParametersOf(strategy)));
     entrants_.attr("prepare")(listed, needed);
   });
 }
@@ -56,7 +59,8 @@ StatusOr<std::vector<Argument>> PythonEntrants::Writable(const v1::Strategy& str
   using Fields = std::tuple<std::string, View, bool>;
   std::vector<Argument> writable;
   HONE_RETURN_IF_ERROR(Guarded(Whose::kCallers, [&] {
-    bound_[StrategyText(strategy)] = entrants_.attr("bind")(strategy.name(), ParametersOf(strategy));
+    bound_[StrategyText(strategy)] =
+        entrants_.attr("bind")(strategy.name(), ParametersOf(strategy));
     const nb::object listed = entrants_.attr("writable")(strategy.name(), ParametersOf(strategy));
     for (const auto& [name, view, scratch] : nb::cast<std::vector<Fields>>(listed))
       writable.push_back({name, view.Span(), scratch});
@@ -76,7 +80,8 @@ void PythonEntrants::Sample(const std::function<void()>& take) {
 StatusOr<Results> PythonEntrants::LastResults() {
   Results results;
   HONE_RETURN_IF_ERROR(Guarded(Whose::kCandidates, [&] {
-    const auto [form, views] = nb::cast<std::pair<std::string, std::vector<View>>>(entrants_.attr("results")(last_));
+    const auto [form, views] =
+        nb::cast<std::pair<std::string, std::vector<View>>>(entrants_.attr("results")(last_));
     results.form = form;
     for (const View& view : views) results.buffers.push_back(view.Span());
   }));
@@ -97,7 +102,8 @@ void PythonEntrants::Reset() {
 Status PythonEntrants::Agree(nb::handle agree, std::span<double> numbers) {
   return Guarded(Whose::kCallers, [&] {
     std::vector<double> agreed;
-    if (!nb::try_cast(agree(std::vector(numbers.begin(), numbers.end())), agreed) || agreed.size() != numbers.size())
+    if (!nb::try_cast(agree(std::vector(numbers.begin(), numbers.end())), agreed) ||
+        agreed.size() != numbers.size())
       Raise(BadInput("agree must return a list of as many numbers as it is given"));
     std::ranges::copy(agreed, numbers.begin());
   });
@@ -117,7 +123,8 @@ Status PythonEntrants::Guarded(Whose errors, const std::function<void()>& call) 
       return OkStatus();
     } catch (const nb::python_error& error) {
       if (errors == Whose::kCallers || !error.matches(PyExc_Exception)) throw;
-      const auto [kind, cause] = nb::cast<std::pair<std::string, std::string>>(entrants_.attr("failed")(error.value()));
+      const auto [kind, cause] =
+          nb::cast<std::pair<std::string, std::string>>(entrants_.attr("failed")(error.value()));
       return {CodeOfFailure(kind), cause};
     }
   } catch (nb::python_error& error) {

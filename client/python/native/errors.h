@@ -9,7 +9,8 @@ namespace hone::python {
 
 namespace nb = nanobind;
 
-// Raises a signal handler's exception if there is one, else the class of hone.errors for the status.
+// Raises a signal handler's exception if there is one, else the class of hone.errors for the
+// status.
 [[noreturn]] void Raise(const Status& status);
 
 template <typename T>

@@ -3,10 +3,13 @@
 namespace hone::python {
 namespace {
 
-nb::object NewOutput(const TensorClass& kind, nb::handle like, v1::DType dtype_of_like, const v1::Tensor& output) {
+nb::object NewOutput(const TensorClass& kind, nb::handle like, v1::DType dtype_of_like,
+                     const v1::Tensor& output) {
   const auto& sizes = output.shape();
-  if (output.dtype() == dtype_of_like && sizes.size() == 2) return kind.empty_like(like, sizes[0], sizes[1]);
-  if (output.dtype() == dtype_of_like && sizes.size() == 3) return kind.empty_like(like, sizes[0], sizes[1], sizes[2]);
+  if (output.dtype() == dtype_of_like && sizes.size() == 2)
+    return kind.empty_like(like, sizes[0], sizes[1]);
+  if (output.dtype() == dtype_of_like && sizes.size() == 3)
+    return kind.empty_like(like, sizes[0], sizes[1], sizes[2]);
   nb::list shape;
   for (const int64_t size : sizes) shape.append(size);
   return kind.framework.attr("empty")(like, shape, NumpyName(output.dtype()));
@@ -14,25 +17,29 @@ nb::object NewOutput(const TensorClass& kind, nb::handle like, v1::DType dtype_o
 
 }  // namespace
 
-Call CallOf(std::string_view operation, std::span<const View> views, size_t inputs, const Attributes& attributes) {
+Call CallOf(std::string_view operation, std::span<const View> views, size_t inputs,
+            const Attributes& attributes) {
   Call call(operation);
   for (size_t i = 0; i < views.size(); ++i) {
     const View& view = views[i];
     const v1::DType dtype = TypeNamed(view.dtype);
     if (dtype == v1::DTYPE_UNSPECIFIED)
-      Raise(BadInput("a tensor is {}; operations take float16, bfloat16, float32 and float64", view.dtype));
+      Raise(BadInput("a tensor is {}; operations take float16, bfloat16, float32 and float64",
+                     view.dtype));
     if (view.gpu != views.front().gpu) Raise(BadInput("the tensors are on different devices"));
     const int alignment = view.gpu < 0 ? 0 : AlignmentOf(view.address);  // Host data is copied.
     (call.*(i < inputs ? &Call::Input : &Call::Output))(dtype, view.shape, view.strides, alignment);
   }
   for (const auto& [name, value] : attributes) {
-    if (name != "deterministic" || (value != "true" && value != "false")) call.Attribute(name, value);
+    if (name != "deterministic" || (value != "true" && value != "false"))
+      call.Attribute(name, value);
     if (name == "deterministic" && value == "true") call.Deterministic();
   }
   return call;
 }
 
-void LaunchPlan(const Plan& plan, std::span<const uintptr_t> tensors, uintptr_t workspace, uintptr_t stream) {
+void LaunchPlan(const Plan& plan, std::span<const uintptr_t> tensors, uintptr_t workspace,
+                uintptr_t stream) {
   Status status;
   {
     const nb::gil_scoped_release unlocked;  // A launch waits if the queue is full.
@@ -42,7 +49,8 @@ void LaunchPlan(const Plan& plan, std::span<const uintptr_t> tensors, uintptr_t 
   if (!status.ok()) Raise(status);
 }
 
-nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs,
+nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_view operation,
+                           const nb::tuple& inputs, const nb::tuple& outputs,
                            const Attributes& attributes, ResolveOptions options) {
   absl::InlinedVector<View, 4> views;
   absl::InlinedVector<uintptr_t, 8> addresses;
@@ -50,7 +58,8 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
     for (const nb::handle tensor : *tensors) {
       const auto kind = classes.Of(tensor);
       const bool written = tensors == &outputs;
-      if (written || (kind->exchange == nullptr) || nb::getattr(tensor, "requires_grad", nb::none()).is(Py_True))
+      if (written || (kind->exchange == nullptr) ||
+          nb::getattr(tensor, "requires_grad", nb::none()).is(Py_True))
         kind->framework.attr("admit")(tensor, written);
       addresses.push_back(views.emplace_back(kind->ViewOf(tensor)).address);
     }
@@ -71,14 +80,18 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
   const v1::Problem& problem = plan->answer().problem();
   nb::list made;
   for (int i = 0; outputs.empty() && i < problem.outputs_size(); ++i) {
-    const nb::object output = NewOutput(*kind, first, problem.inputs(0).dtype(), problem.outputs(i));
+    const nb::object output =
+        NewOutput(*kind, first, problem.inputs(0).dtype(), problem.outputs(i));
     addresses.push_back(address_of(output));
     made.append(output);
   }
   // The allocator reuses this only for later work on the stream.
   nb::object workspace;
-  if (plan->workspace_bytes() > 0) workspace = kind->framework.attr("empty")(first, nb::make_tuple(plan->workspace_bytes()), "uint8");
-  LaunchPlan(*plan, addresses, workspace.is_valid() ? address_of(workspace) : 0, nb::cast<uintptr_t>(kind->stream(gpu)));
+  if (plan->workspace_bytes() > 0)
+    workspace =
+        kind->framework.attr("empty")(first, nb::make_tuple(plan->workspace_bytes()), "uint8");
+  LaunchPlan(*plan, addresses, workspace.is_valid() ? address_of(workspace) : 0,
+             nb::cast<uintptr_t>(kind->stream(gpu)));
   return outputs.empty() ? nb::object(made) : nb::object(outputs);
 }
 

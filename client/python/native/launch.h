@@ -14,20 +14,24 @@ namespace hone::python {
 using Attributes = std::map<std::string, std::string>;
 
 // Raises unless the tensors are on one device, and of types that operations take.
-Call CallOf(std::string_view operation, std::span<const View> views, size_t inputs, const Attributes& attributes);
+Call CallOf(std::string_view operation, std::span<const View> views, size_t inputs,
+            const Attributes& attributes);
 
-// Until the result is destroyed, this thread's context is on that GPU. A negative ordinal means as it is.
+// Until the result is destroyed, this thread's context is on that GPU. A negative ordinal means as
+// it is.
 inline auto OnGpu(int ordinal) {
   return absl::MakeCleanup([before = ordinal < 0 ? nullptr : ValueOrRaise(EnterGpu(ordinal))] {
     if (before != nullptr) UseContext(before).IgnoreError();
   });
 }
 
-void LaunchPlan(const Plan& plan, std::span<const uintptr_t> tensors, uintptr_t workspace, uintptr_t stream);
+void LaunchPlan(const Plan& plan, std::span<const uintptr_t> tensors, uintptr_t workspace,
+                uintptr_t stream);
 
 // Launches on the stream of the first input's framework, which makes the outputs if none are given.
 // Returns them, or None if the tensors are on the host.
-nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs,
+nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_view operation,
+                           const nb::tuple& inputs, const nb::tuple& outputs,
                            const Attributes& attributes, ResolveOptions options);
 
 }  // namespace hone::python

@@ -49,9 +49,11 @@ T Field(nb::handle object, const char* name) {
 
 // From a hone._entrants.Rules, but for `agree`.
 Rules RulesOf(nb::handle given) {
-  Rules rules{.tolerance = Tolerance{Field<std::optional<double>>(given, "rtol"), Field<std::optional<double>>(given, "atol")},
+  Rules rules{.tolerance = Tolerance{Field<std::optional<double>>(given, "rtol"),
+                                     Field<std::optional<double>>(given, "atol")},
               .wait = Field<bool>(given, "wait"),
-              .level = EnumNamed<v1::Level>("level", Field<std::optional<std::string>>(given, "level").value_or("")),
+              .level = EnumNamed<v1::Level>(
+                  "level", Field<std::optional<std::string>>(given, "level").value_or("")),
               .timing_mode = ModeOf(Field<bool>(given, "warm"))};
   if (!Field<bool>(given, "check")) rules.tolerance.reset();
   return rules;
@@ -67,8 +69,8 @@ class Session {
   explicit Session(const std::vector<std::string>& settings)
       : Session(ValueOrRaise(LoadConfig({.file = {}, .settings = settings, .directory = {}}))) {}
 
-  std::string Tune(const std::string& problem, const std::string& device, std::string_view level, bool warm,
-                   double budget_seconds, int evaluations, bool force) const {
+  std::string Tune(const std::string& problem, const std::string& device, std::string_view level,
+                   bool warm, double budget_seconds, int evaluations, bool force) const {
     v1::TuneRequest request;
     *request.mutable_query() = QueryOf(ValueOrRaise(ParseProblem(problem)), device, level, warm);
     request.set_budget_seconds(budget_seconds);
@@ -77,40 +79,49 @@ class Session {
     return JsonOf(ValueOrRaise(Blocking([&] { return daemon().Tune(request); })));
   }
 
-  std::string Lookup(const std::string& problem, const std::string& device, std::string_view level, bool warm,
-                     std::string_view on_miss) const {
+  std::string Lookup(const std::string& problem, const std::string& device, std::string_view level,
+                     bool warm, std::string_view on_miss) const {
     v1::ResolveRequest request;
     *request.mutable_query() = QueryOf(ValueOrRaise(ParseProblem(problem)), device, level, warm);
     request.set_on_miss(EnumNamed<v1::OnMiss>("on_miss", on_miss));
     return JsonOf(ValueOrRaise(Blocking([&] { return daemon().Resolve(request); })));
   }
 
-  nb::list Execute(std::string_view operation, const std::vector<View>& inputs, const Attributes& attributes,
-                   const std::string& device, std::string_view on_miss) const {
+  nb::list Execute(std::string_view operation, const std::vector<View>& inputs,
+                   const Attributes& attributes, const std::string& device,
+                   std::string_view on_miss) const {
     v1::ResolveRequest request;
-    *request.mutable_query() = QueryOf(ValueOrRaise(CallOf(operation, inputs, inputs.size(), attributes).ToProblem()), device, "", false);
+    *request.mutable_query() =
+        QueryOf(ValueOrRaise(CallOf(operation, inputs, inputs.size(), attributes).ToProblem()),
+                device, "", false);
     request.set_on_miss(EnumNamed<v1::OnMiss>("on_miss", on_miss));
-    
+
     std::vector<std::string_view> bytes;
     bytes.reserve(inputs.size());
-    for (const View& input : inputs) bytes.emplace_back(static_cast<const char*>(input.Span().data), input.Span().bytes);
-    const Executed executed = ValueOrRaise(Blocking([&] { return daemon().Execute(request, bytes); }));
+    for (const View& input : inputs)
+      bytes.emplace_back(static_cast<const char*>(input.Span().data), input.Span().bytes);
+    const Executed executed =
+        ValueOrRaise(Blocking([&] { return daemon().Execute(request, bytes); }));
     nb::list outputs;
     for (int i = 0; i < executed.answer.problem().outputs_size(); ++i) {
       const v1::Tensor& tensor = executed.answer.problem().outputs(i);
-      outputs.append(nb::make_tuple(NumpyName(tensor.dtype()), std::vector(tensor.shape().begin(), tensor.shape().end()),
-                                    nb::bytes(executed.outputs.at(i).data(), executed.outputs.at(i).size())));
+      outputs.append(nb::make_tuple(
+          NumpyName(tensor.dtype()), std::vector(tensor.shape().begin(), tensor.shape().end()),
+          nb::bytes(executed.outputs.at(i).data(), executed.outputs.at(i).size())));
     }
     return outputs;
   }
 
-  std::string Stats() const { return JsonOf(ValueOrRaise(Blocking([&] { return daemon().GetStats(); }))); }
+  std::string Stats() const {
+    return JsonOf(ValueOrRaise(Blocking([&] { return daemon().GetStats(); })));
+  }
 
   Loaded Resolve(const std::string& problem, std::string_view on_miss, bool warm,
                  std::optional<int64_t> max_workspace_bytes, bool vendor_libraries) {
     if (max_workspace_bytes.value_or(0) < 0) Raise(BadInput("max_workspace_bytes is negative"));
     const v1::Problem parsed = ValueOrRaise(ParseProblem(problem));
-    const ResolveOptions options{EnumNamed<v1::OnMiss>("on_miss", on_miss), max_workspace_bytes, vendor_libraries, ModeOf(warm)};
+    const ResolveOptions options{EnumNamed<v1::OnMiss>("on_miss", on_miss), max_workspace_bytes,
+                                 vendor_libraries, ModeOf(warm)};
     return {ValueOrRaise(Blocking([&] { return client_->Resolve(parsed, options); }))};
   }
 
@@ -118,8 +129,11 @@ class Session {
     return LaunchOperation(*client_, classes_, operation, inputs, outputs, {}, {});
   }
 
-  nb::object LaunchWith(std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs, const Attributes& attributes, std::string_view on_miss) {
-    return LaunchOperation(*client_, classes_, operation, inputs, outputs, attributes, {.on_miss = EnumNamed<v1::OnMiss>("on_miss", on_miss)});
+  nb::object LaunchWith(std::string_view operation, const nb::tuple& inputs,
+                        const nb::tuple& outputs, const Attributes& attributes,
+                        std::string_view on_miss) {
+    return LaunchOperation(*client_, classes_, operation, inputs, outputs, attributes,
+                           {.on_miss = EnumNamed<v1::OnMiss>("on_miss", on_miss)});
   }
 
   // `given` is a hone._entrants.Contest.
@@ -133,7 +147,10 @@ class Session {
                     .has_reference = Field<bool>(given, "has_reference"),
                     .rules = RulesOf(rules)};
     const nb::object agree = rules.attr("agree");
-    if (!agree.is_none()) contest.rules.agree = [&](std::span<double> numbers) { return entrants.Agree(agree, numbers); };
+    if (!agree.is_none())
+      contest.rules.agree = [&](std::span<double> numbers) {
+        return entrants.Agree(agree, numbers);
+      };
     const int gpu = Field<int>(given, "gpu");
     if (gpu >= 0) contest.stream = std::bit_cast<Stream>(Field<uintptr_t>(given, "stream"));
     const auto memo = Field<std::string>(given, "memo");
@@ -148,23 +165,24 @@ class Session {
                                    trial.samples_us().empty() ? INFINITY : MedianUs(trial),
                                    trial.has_failure() ? OutcomeText(trial) : ""));
     }
-    return nb::make_tuple(pick->strategy.name(), ParametersOf(pick->strategy), NameOf(pick->source), pick->time_us, trials);
+    return nb::make_tuple(pick->strategy.name(), ParametersOf(pick->strategy), NameOf(pick->source),
+                          pick->time_us, trials);
   }
 
  private:
   explicit Session(const Config& config)
-      : client_(ValueOrRaise(Client::Connect(config))), tuner_(config, client_->connection(), Warn) {}
+      : client_(ValueOrRaise(Client::Connect(config))),
+        tuner_(config, client_->connection(), Warn) {}
 
   static void Warn(const std::string& message) {
     const nb::gil_scoped_acquire locked;
     nb::module_::import_("hone.errors").attr("warn")(message);
   }
 
-  
-
   const Connection& daemon() const { return client_->connection(); }
 
-  v1::Query QueryOf(v1::Problem problem, const std::string& device, std::string_view level, bool warm) const {
+  v1::Query QueryOf(v1::Problem problem, const std::string& device, std::string_view level,
+                    bool warm) const {
     v1::Query query = daemon().QueryFor(std::move(problem));
     *query.mutable_device() = ValueOrRaise(DeviceNamed(device, daemon()));
     if (!level.empty()) query.set_level(EnumNamed<v1::Level>("level", level));
@@ -188,20 +206,31 @@ void Define(nb::module_& module) {
   module.def("view_of_dlpack", ViewOfDlpack);
 
   nb::class_<View>(module, "View")
-      .def("__init__", [](View* view, uintptr_t address, std::string dtype, int64_t itemsize, const std::vector<int64_t>& shape, const std::vector<int64_t>& strides, int gpu) {
-  new (view) View{address, std::move(dtype), itemsize, View::Sizes(shape.begin(), shape.end()), View::Sizes(strides.begin(), strides.end()), gpu};
-})
+      .def("__init__",
+           [](View* view, uintptr_t address, std::string dtype, int64_t itemsize,
+              const std::vector<int64_t>& shape, const std::vector<int64_t>& strides, int gpu) {
+             new (view) View{address,
+                             std::move(dtype),
+                             itemsize,
+                             View::Sizes(shape.begin(), shape.end()),
+                             View::Sizes(strides.begin(), strides.end()),
+                             gpu};
+           })
       .def_ro("address", &View::address)
       .def_ro("dtype", &View::dtype)
-      .def_prop_ro("shape", [](const View& view) { return std::vector(view.shape.begin(), view.shape.end()); })
-      .def_prop_ro("strides", [](const View& view) { return std::vector(view.strides.begin(), view.strides.end()); })
+      .def_prop_ro(
+          "shape",
+          [](const View& view) { return std::vector(view.shape.begin(), view.shape.end()); })
+      .def_prop_ro(
+          "strides",
+          [](const View& view) { return std::vector(view.strides.begin(), view.strides.end()); })
       .def_ro("gpu", &View::gpu);
 
   nb::class_<Loaded>(module, "Plan")
       .def("answer", [](const Loaded& loaded) { return JsonOf(loaded.plan->answer()); })
-      .def("launch", [](const Loaded& loaded, const std::vector<uintptr_t>& tensors, uintptr_t workspace, uintptr_t stream) {
-        LaunchPlan(*loaded.plan, tensors, workspace, stream);
-      });
+      .def("launch",
+           [](const Loaded& loaded, const std::vector<uintptr_t>& tensors, uintptr_t workspace,
+              uintptr_t stream) { LaunchPlan(*loaded.plan, tensors, workspace, stream); });
 
   nb::class_<Session>(module, "Session")
       .def(nb::init<const std::vector<std::string>&>())
@@ -209,12 +238,16 @@ void Define(nb::module_& module) {
       .def("lookup", &Session::Lookup)
       .def("execute", &Session::Execute)
       .def("stats", &Session::Stats)
-      .def("resolve", &Session::Resolve, "problem"_a, "on_miss"_a, "warm"_a, "max_workspace_bytes"_a.none(), "vendor_libraries"_a)
-      .def("launch", &Session::Launch).def("launch_with", &Session::LaunchWith)
+      .def("resolve", &Session::Resolve, "problem"_a, "on_miss"_a, "warm"_a,
+           "max_workspace_bytes"_a.none(), "vendor_libraries"_a)
+      .def("launch", &Session::Launch)
+      .def("launch_with", &Session::LaunchWith)
       .def("choose", &Session::Choose);
 }
 
 }  // namespace
 }  // namespace hone::python
 
-NB_MODULE(_native, module) { hone::python::Define(module); }  // NOLINT: nanobind's own declarations.
+NB_MODULE(_native, module) {
+  hone::python::Define(module);
+}  // NOLINT: nanobind's own declarations.

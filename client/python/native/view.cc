@@ -34,10 +34,13 @@ const char* KindOf(nb::dlpack::dtype_code code) {
 
 std::optional<View> ViewOfTensor(const nb::dlpack::dltensor& tensor) {
   const int device = tensor.device.device_type;
-  const bool on_gpu = device == nb::device::cuda::value || device == nb::device::cuda_managed::value;
-  if (!on_gpu && device != nb::device::cpu::value && device != nb::device::cuda_host::value) return std::nullopt;
+  const bool on_gpu =
+      device == nb::device::cuda::value || device == nb::device::cuda_managed::value;
+  if (!on_gpu && device != nb::device::cpu::value && device != nb::device::cuda_host::value)
+    return std::nullopt;
   return View{.address = std::bit_cast<uintptr_t>(tensor.data) + tensor.byte_offset,
-              .dtype = KindOf(nb::dlpack::dtype_code{tensor.dtype.code}) + std::to_string(tensor.dtype.bits),
+              .dtype = KindOf(nb::dlpack::dtype_code{tensor.dtype.code}) +
+                       std::to_string(tensor.dtype.bits),
               .itemsize = (tensor.dtype.bits * tensor.dtype.lanes + 7) / 8,
               .shape = View::Sizes(tensor.shape, tensor.shape + tensor.ndim),
               .strides = View::Sizes(tensor.strides, tensor.strides + tensor.ndim),
@@ -54,7 +57,8 @@ Buffer View::Span() const {
     count += (shape[i] - 1) * std::abs(strides[i]);
   }
   if (std::ranges::count(shape, 0) > 0) lowest = count = 0;
-  Buffer buffer{std::bit_cast<char*>(address) + lowest * itemsize, count * itemsize, TypeNamed(dtype), gpu >= 0};
+  Buffer buffer{std::bit_cast<char*>(address) + lowest * itemsize, count * itemsize,
+                TypeNamed(dtype), gpu >= 0};
   if (dtype == "complex64") buffer.dtype = v1::DTYPE_F32;
   if (dtype == "complex128") buffer.dtype = v1::DTYPE_F64;
   return buffer;
@@ -62,7 +66,8 @@ Buffer View::Span() const {
 
 View ViewOfDlpack(nb::handle tensor) {
   nb::ndarray<nb::ro> array;
-  if (!nb::try_cast(tensor, array, false)) Raise(BadInput("a {} does not give its memory through DLPack", nb::inst_name(tensor).c_str()));
+  if (!nb::try_cast(tensor, array, false))
+    Raise(BadInput("a {} does not give its memory through DLPack", nb::inst_name(tensor).c_str()));
   std::optional<View> view = ViewOfTensor({.data = const_cast<void*>(array.data()),
                                            .device = {array.device_type(), array.device_id()},
                                            .ndim = static_cast<int>(array.ndim()),
@@ -87,13 +92,17 @@ std::shared_ptr<const TensorClass> TensorClasses::Of(nb::handle tensor) {
   for (const auto& known : known_) {
     if (known->type.is(tensor.type())) return known;
   }
-  const nb::object framework = nb::module_::import_("hone._frameworks").attr("framework_of")(tensor);
+  const nb::object framework =
+      nb::module_::import_("hone._frameworks").attr("framework_of")(tensor);
   const nb::object table = nb::getattr(tensor.type(), "__dlpack_c_exchange_api__", nb::none());
-  const auto* exchange = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
+  const auto* exchange =
+      static_cast<const ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
   PyErr_Clear();
-  if (exchange != nullptr && (exchange->major_version != 1 || exchange->describe == nullptr)) exchange = nullptr;
-  auto made = std::make_shared<const TensorClass>(TensorClass{nb::borrow(tensor.type()), exchange, framework, nb::cast<bool>(framework.attr("allocates")),
-                                  framework.attr("empty_like"), framework.attr("stream")});
+  if (exchange != nullptr && (exchange->major_version != 1 || exchange->describe == nullptr))
+    exchange = nullptr;
+  auto made = std::make_shared<const TensorClass>(TensorClass{
+      nb::borrow(tensor.type()), exchange, framework, nb::cast<bool>(framework.attr("allocates")),
+      framework.attr("empty_like"), framework.attr("stream")});
   if (known_.size() == kMaxClasses) known_.pop_front();
   return known_.emplace_back(std::move(made));
 }
@@ -108,7 +117,8 @@ const char* NumpyName(v1::DType dtype) {
 }
 
 v1::DType TypeNamed(std::string_view numpy_name) {
-  const auto* found = std::ranges::find(kTypes, numpy_name, [](v1::DType type) { return std::string_view(NumpyName(type)); });
+  const auto* found = std::ranges::find(
+      kTypes, numpy_name, [](v1::DType type) { return std::string_view(NumpyName(type)); });
   return found == kTypes.end() ? v1::DTYPE_UNSPECIFIED : *found;
 }
 

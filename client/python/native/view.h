@@ -18,7 +18,7 @@ struct View {
   int64_t itemsize;
   Sizes shape;
   Sizes strides;  // In elements.
-  int gpu;                       // Its ordinal; negative on the host.
+  int gpu;        // Its ordinal; negative on the host.
 
   // From its lowest element to its highest.
   Buffer Span() const;

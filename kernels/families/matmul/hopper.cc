@@ -218,12 +218,11 @@ StatusOr<v1::Plan> PlanHopper(const Product& product, const v1::Environment& gpu
   // The boxes are those of TiledLoader and StoreEpilogue.
   const int a_lines = (operands.a_along_k() ? g.tile_m : kTileK) / work.cluster_n;
   const int b_lines = (operands.b_along_k() ? g.tile_n : kTileK) / work.cluster_m;
-  return KernelPlan(
-      std::move(kernel),
-      MapArgument(product, operands.a, 64, a_lines), MapArgument(product, operands.b, 64, b_lines),
-       MapArgument(product, operands.c, g.store_columns(), kWarpRows), ScalarArgument(work),
-       ScalarArgument(int{operands.a.batch_stride != 0}),
-       ScalarArgument(int{operands.b.batch_stride != 0}));
+  return KernelPlan(std::move(kernel), MapArgument(product, operands.a, 64, a_lines),
+                    MapArgument(product, operands.b, 64, b_lines),
+                    MapArgument(product, operands.c, g.store_columns(), kWarpRows),
+                    ScalarArgument(work), ScalarArgument(int{operands.a.batch_stride != 0}),
+                    ScalarArgument(int{operands.b.batch_stride != 0}));
 }
 
 }  // namespace hone::matmul

@@ -71,8 +71,8 @@ v1::Plan PlanFor(const Product& product, v1::DeviceKind kind) {
   kernel.set_function("hone_matmul_reference");
   kernel.set_blocks(std::min<int64_t>(s.batch * CeilDiv(s.m, 32) * CeilDiv(s.n, 32), INT32_MAX));
   kernel.set_threads(128);
-  return KernelPlan(std::move(kernel),
-                    SlotArgument(0), SlotArgument(1), SlotArgument(2), ScalarArgument(s));
+  return KernelPlan(std::move(kernel), SlotArgument(0), SlotArgument(1), SlotArgument(2),
+                    ScalarArgument(s));
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ v1::Plan PlanSimple(const Product& product) {
   kernel.set_blocks(std::min<int64_t>(s.batch * CeilDiv(s.m, 64) * CeilDiv(s.n, 64), INT32_MAX));
   kernel.set_threads(256);
   return KernelPlan(std::move(kernel), SlotArgument(product.a.slot), SlotArgument(product.b.slot),
-                                        SlotArgument(product.c.slot), ScalarArgument(s));
+                    SlotArgument(product.c.slot), ScalarArgument(s));
 }
 
 }  // namespace hone::matmul
