@@ -88,7 +88,7 @@ struct Backup {
 
 template <CopyableReference Arg>
 struct Backup<Arg> {
-  explicit Backup(Arg value) : copy(value) {}
+  explicit Backup(std::remove_reference_t<Arg> value) : copy(std::move(value)) {}
   void Restore(Arg value) const { value = copy; }
 
   std::remove_reference_t<Arg> copy;

@@ -112,8 +112,8 @@ StatusOr<Pick> TuneAlone(const v1::Offer& offer, LocalMeasurer& measurer, bool i
 
 }  // namespace
 
-Autotuner::Autotuner(const Config& config, StatusOr<Connection> connection, Warn warn)
-    : config_(config),
+Autotuner::Autotuner(Config config, StatusOr<Connection> connection, Warn warn)
+    : config_(std::move(config)),
       connection_(std::move(connection)),
       warn_(std::move(warn)),
       picks_(kKeptPicks) {}
@@ -187,7 +187,8 @@ StatusOr<v1::Offer> Autotuner::OfferOf(const Contest& contest) const {
 
   // What passed under a loose tolerance is no answer under a tight one.
   const std::optional<Tolerance>& tolerance = contest.rules.tolerance;
-  if (tolerance && !(tolerance->relative.value_or(0) >= 0 && tolerance->absolute.value_or(0) >= 0))
+  const auto sound = [](std::optional<double> bound) { return bound.value_or(0) >= 0; };
+  if (tolerance && (!sound(tolerance->relative) || !sound(tolerance->absolute)))
     return BadInput("{}: a tolerance must be zero or more", contest.name);
   offer.set_checksum(
       Hash(tolerance ? fmt::format("{}\n{} {}", contest.code, tolerance->relative.value_or(-1),

@@ -35,7 +35,7 @@ class Autotuner {
   using Warn = std::function<void(const std::string&)>;
 
   // `warn` hears, once, that there is no daemon, and of each tune in which a candidate was wrong.
-  Autotuner(const Config& config, StatusOr<Connection> connection, Warn warn);
+  Autotuner(Config config, StatusOr<Connection> connection, Warn warn);
 
   // The process's own, from hone.toml and the HONE_* variables. It warns on standard error.
   static const StatusOr<Autotuner*>& Shared();

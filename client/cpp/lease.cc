@@ -79,9 +79,9 @@ Status Carry(ChooseCall& call, const v1::Assignment& assignment,
   StatusOr<v1::Report> report = measure(assignment, std::bind_front(&HeldLease::Clear, &lease));
   if (report.ok()) {
     lease.Report(*std::move(report));
-  } else if (!absl::IsInternal(report.status())) {
-    lease.Release();
+    return OkStatus();
   }
+  if (!absl::IsInternal(report.status())) lease.Release();
   return report.status();
 }
 

@@ -78,8 +78,10 @@ class Tunable<R(Args...), Generator> {
   Tunable& Add(std::string name, std::function<R(Args...)> function, Standing standing = {}) {
     return Add(
         std::move(name), {},
-        [function](Parameters, Args... args) { return function(std::forward<Args>(args)...); }, {},
-        standing);
+        [function = std::move(function)](Parameters, Args... args) {
+          return function(std::forward<Args>(args)...);
+        },
+        {}, std::move(standing));
   }
 
   // A candidate for each combination of the values that meets the condition.
@@ -266,7 +268,7 @@ class Tunable<R(Args...), Generator>::Bound final : public Entrants {
     } catch (...) {
       return Raised("it threw something that is no std::exception");
     }
-    const Status& status = StatusOf(last_.value());  // NOLINT: it was just set.
+    const Status status = StatusOf(last_.value());  // NOLINT: it was just set.
     return status.ok() || absl::IsResourceExhausted(status) ? status : Raised(status.ToString());
   }
 
@@ -287,7 +289,7 @@ class Tunable<R(Args...), Generator>::Bound final : public Entrants {
   }
 
  private:
-  static const Status& StatusOf(const Result& result) {
+  static Status StatusOf(const Result& result) {
     if constexpr (std::is_same_v<Result, Status>) {
       return result;
     } else {
