@@ -7,6 +7,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <ranges>
 #include <set>
 
 #include "client/formats/gzip.h"
@@ -80,8 +81,10 @@ Recording RecordingOf(const Table& table) {
   for (const std::string& name : table.parameters) {
     std::map<Json, int64_t>& values = codes[name];
     for (const Row& row : table.rows) values[row.configuration->at(name)];
-    const bool whole = std::ranges::all_of(
-        values, [](const auto& entry) { return entry.first.is_number_integer(); });
+    const bool whole = std::ranges::all_of(std::views::keys(values), [](const Json& value) {
+      return value.is_number() && std::abs(value.get<double>()) < 0x1p53 &&
+             std::fmod(value.get<double>(), 1) == 0;
+    });
     int64_t rank = 0;
     for (auto& [value, code] : values) code = whole ? value.get<int64_t>() : rank++;
   }

@@ -51,6 +51,7 @@ def test_a_space_reads_alike_gzipped_or_interrupted(hone):
     plain = replay(hone, cache_file().encode())
     assert replay(hone, gzip.compress(cache_file().encode())) == plain
     assert replay(hone, cache_file()[:-2].encode() + b",\n") == plain
+    assert replay(hone, json.dumps(json.loads(cache_file(), parse_int=float)).encode()) == plain
     assert max(replay(hone, t4_file().encode())) < 100
     assert "no daemon" in hone("stop", status=4)
 
