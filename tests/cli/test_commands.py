@@ -98,7 +98,7 @@ def test_a_workload_is_tuned_line_by_line_unless_one_line_is_bad(hone):
         ("tune matmul m=9223372036854775807 n=2 k=2", "overflows"),
         (f"tune {PROBLEM} --level most", "tuning.level"),
         (f"tune {PROBLEM} --budget soon", "--budget"),
-        (f"tune {PROBLEM} --device tpu", "--device"),
+        (f"tune {PROBLEM} --device tpu", "the device 'tpu' is not"),
         (f"tune {PROBLEM} --device gpu", "there is no gpu:0"),
         (f"lookup {PROBLEM} --on-miss cry", "--on-miss"),
         ("tune missing.txt", "missing.txt"),
