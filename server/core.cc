@@ -47,7 +47,8 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
       workers_(std::move(workers)),
       devices_(std::move(devices)),
       modules_(*store_, *workers_, CompilersFor(config), config.compile_timeout),
-      machinery_{*workers_, modules_, *devices_, config.trial_timeout, config.compile_timeout},
+      machinery_{
+          *workers_, modules_, *devices_, log_, config.trial_timeout, config.compile_timeout},
       resolver_(config, registry, *store_, machinery_, counters_, log_, stopping) {}
 
 StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry& registry,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/devices/devices.h"
+#include "server/observe/log.h"
 #include "server/worker/module_cache.h"
 #include "tuning/measurer.h"
 #include "tuning/registry.h"
@@ -12,6 +13,7 @@ struct Machinery {
   WorkerPool& workers;
   ModuleCache& modules;
   Devices& devices;
+  const Log& log;
   Seconds trial_timeout;
   Seconds compile_timeout;
 

@@ -100,6 +100,8 @@ Status WorkerMeasurer::VerifyAndTime(const Trials& trials, const Round& round) {
   if (timed.ok() || timed == Stopping()) return timed;
 
   // Any of a pass may be at fault, so each is then measured alone.
+  machinery().log.Warn(fmt::format("{}: timing failed, so {} candidates are checked again: {}",
+                                   subject_.label(), passed.size(), MessageOf(timed)));
   for (v1::Trial* trial : passed) trial->clear_samples_us();
   if (passed.size() == 1) HONE_RETURN_IF_ERROR(Blame(*passed.front(), timed));
   for (v1::Trial* trial : passed) HONE_RETURN_IF_ERROR(VerifyAndTime({trial}, round));

@@ -112,5 +112,13 @@ TEST_CASE("Determinism has its own verdict and excludes a racy candidate") {
   CHECK(daemon.Stats().verdicts() == 2);
 }
 
+TEST_CASE("A worker that is lost in a timing pass is logged and blames nobody") {
+  const Daemon daemon;
+  const std::string problem =
+      fmt::format("twice n=8 candidates=slow,wobbly file={}", (daemon.folder() / "runs").string());
+  CHECK(Value(daemon.Tune(problem)).strategy().name() == "wobbly");
+  CHECK(daemon.Log() == Containing{"timing failed, so 2 candidates are checked again"});
+}
+
 }  // namespace
 }  // namespace hone::test

@@ -76,6 +76,9 @@ void UseFile(std::span<void* const> arguments) {
   } else if (name == "solo") {
     const FileLock alone = FileLock::Try(path, "").value();
     Spin(500);
+  } else if (name == "wobbly") {  // Its second run is its first sample.
+    const std::string runs = ReadFile(path).value_or("") + "x";
+    if (WriteFile(path, {runs}).ok() && runs.size() == 2) raise(SIGKILL);
   } else if (!std::filesystem::exists(path) && WriteFile(path, {""}).ok()) {
     if (name == "fragile") raise(SIGKILL);
     Spin(8'000'000);
@@ -157,7 +160,8 @@ class Faulty final : public Family {
     if (name == "broken") (*ModulesOf(plan).at(0)->mutable_constants())["BROKEN"] = "1";
     if (name == "huge") (*ModulesOf(plan).at(0)->mutable_constants())["HUGE"] = "1";
     if (name == "roomy") plan.set_workspace_bytes(8 << 20);
-    if (name == "gated" || name == "solo" || name == "fragile" || name == "tardy") {
+    if (name == "gated" || name == "solo" || name == "fragile" || name == "tardy" ||
+        name == "wobbly") {
       plan.MergeFrom(
           HostPlan("file", {TextArgument(name), TextArgument(problem.attributes().at("file"))}));
     }

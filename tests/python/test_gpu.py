@@ -1,9 +1,10 @@
 """Launching and measuring on the frameworks' GPU tensors."""
 
 import functools
+import json
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, lines_of
 
 import hone
 
@@ -126,6 +127,15 @@ def test_a_candidate_that_faults_twice_is_skipped(gpu):
     for _ in range(2):
         assert "faults has faulted" in gpu.start_python(script).communicate(timeout=120)[1]
     assert gpu.python(script) == ["copy"]
+
+
+def test_eight_processes_share_one_tune_and_a_restart_needs_none(gpu):
+    line = "lookup matmul m=256 n=512 k=512 dtype=bf16 --device gpu --on-miss wait --json"
+    for tunes in (1, 0):
+        clients = [gpu.start("hone", *line.split()) for _ in range(8)]
+        assert len({json.loads(lines_of(client)[0])["strategy"] for client in clients}) == 1
+        assert gpu.json("stats")["tunes"] == tunes
+        gpu.stop()
 
 
 def test_the_example_launches(gpu):

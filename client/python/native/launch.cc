@@ -3,6 +3,7 @@
 namespace hone::python {
 namespace {
 
+// PyTorch takes sizes a third quicker as arguments than as a list.
 nb::object NewOutput(const TensorClass& kind, nb::handle like, v1::DType dtype_of_like,
                      const v1::Tensor& output) {
   const auto& sizes = output.shape();
