@@ -35,6 +35,12 @@ class LruCache {
     while (used_ > capacity_ && entries_.size() > 1) Erase(std::prev(entries_.end()));
   }
 
+  void EraseIf(const auto& unwanted) {
+    for (auto entry = entries_.begin(); entry != entries_.end();) {
+      if (const auto here = entry++; unwanted(here->value)) Erase(here);
+    }
+  }
+
  private:
   struct Entry {
     std::string key;

@@ -22,9 +22,10 @@ struct Command {
   Variables variables = EnvironmentVariables();
   // The child's descriptors from 0 on, as descriptors of ours; negative for /dev/null.
   std::vector<int> descriptors;
+  bool own_session = true;  // If not, signals to our process group reach it too.
 };
 
-// Starts a child in a session of its own, with default signal handling and no other descriptors.
+// Starts a child with default signal handling and no other descriptors.
 // Safe beside other threads. The caller reaps it.
 StatusOr<pid_t> Spawn(const Command& command);
 

@@ -27,10 +27,10 @@ class BareLaunch {
     }
     cluster_.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
     cluster_.value.clusterDim = {.x = step.cluster_blocks(), .y = 1, .z = 1};
-    config_ = {step.blocks(),
+    config_ = {step.grid().x(),
                1,
                1,
-               step.threads(),
+               step.block().x(),
                1,
                1,
                step.shared_bytes(),

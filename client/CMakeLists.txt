@@ -1,19 +1,21 @@
 hone_library(hone_client
   cpp/autotuner.cc cpp/call.cc cpp/channel.cc cpp/client.cc cpp/connection.cc cpp/device.cc
   cpp/lease.cc cpp/local_measurer.cc cpp/snapshot.cc cpp/start_daemon.cc
-  USES hone_config hone_launch
+  USES hone_config hone_formats hone_launch
   HIDES hone_grpc ${CMAKE_DL_LIBS})
 target_compile_features(hone_client PUBLIC cxx_std_20)
 add_library(hone::client ALIAS hone_client)
 
 hone_library(hone_formats
-  formats/gzip.cc formats/npy.cc formats/recorded_space.cc formats/workload.cc
+  formats/definition.cc formats/definition_reader.cc formats/document.cc formats/gzip.cc
+  formats/kernel_toml.cc formats/npy.cc formats/recorded_space.cc formats/results.cc formats/sources.cc
+  formats/t1.cc formats/text_file.cc formats/tunable_op.cc formats/workload.cc
   USES hone_tuning
-  HIDES nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  HIDES absl::time nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
 hone_program(hone
-  cli/daemon.cc cli/explanation.cc cli/main.cc cli/output.cc cli/progress_bar.cc cli/queries.cc
-  cli/replay.cc cli/run.cc cli/tune.cc
+  cli/daemon.cc cli/explanation.cc cli/export.cc cli/main.cc cli/output.cc cli/progress_bar.cc
+  cli/queries.cc cli/replay.cc cli/run.cc cli/space.cc cli/tune.cc
   USES hone_client hone_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cc PROPERTIES COMPILE_DEFINITIONS HONE_VERSION="${PROJECT_VERSION}")
 

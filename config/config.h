@@ -12,10 +12,12 @@
 namespace hone {
 
 enum class LogDetail { kDisabled, kMinimal, kFull };
+enum class Confining { kOff, kAvailable, kRequired };
 
 // docs/configuration.md describes each setting. Paths are absolute.
 struct Config {
   v1::Level level = v1::LEVEL_UNSPECIFIED;  // For a client, the daemon's; for a daemon, balanced.
+  v1::Objective objective = v1::OBJECTIVE_UNSPECIFIED;
   Seconds trial_timeout{60};     // One run. Long enough for a large product on one CPU thread.
   Seconds compile_timeout{120};  // A kernel takes about a second on an idle machine.
   Seconds lease_timeout{10};     // Far above the pauses of a loaded machine.
@@ -25,6 +27,12 @@ struct Config {
   int64_t memory_reserve_mib = 1024;  // Room for an application's next few allocations.
   double background_share = 0.02;
   bool allow_exclusive = false;
+
+  Confining confine = Confining::kAvailable;
+  std::vector<std::string> readable;
+  int64_t compile_memory_mib =
+      4096;  // Of address space; the heaviest CUDA templates take half of it.
+  bool allow_host_code = false;
 
   LogDetail log_detail = LogDetail::kMinimal;
   std::string log_destination = "stderr";  // Or "stdout", or a path.

@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -36,6 +37,9 @@ StatusOr<std::string> WordOrPath(const Value& value,
 }
 
 StatusOr<v1::Level> Level(const Value& value) { return ParseName<v1::Level>(value.text); }
+StatusOr<v1::Objective> Objective(const Value& value) {
+  return ParseName<v1::Objective>(value.text);
+}
 StatusOr<Seconds> Duration(const Value& value) { return ParseDuration(value.text); }
 StatusOr<std::string> Path(const Value& value) { return WordOrPath(value, {}); }
 StatusOr<std::string> Destination(const Value& value) {
@@ -53,6 +57,20 @@ StatusOr<LogDetail> Detail(const Value& value) {
   return OneOf<LogDetail>(value, {{"disabled", LogDetail::kDisabled},
                                   {"minimal", LogDetail::kMinimal},
                                   {"full", LogDetail::kFull}});
+}
+
+StatusOr<Confining> Confine(const Value& value) {
+  return OneOf<Confining>(value, {{"off", Confining::kOff},
+                                  {"available", Confining::kAvailable},
+                                  {"required", Confining::kRequired}});
+}
+
+StatusOr<std::vector<std::string>> Paths(const Value& value) {
+  std::vector<std::string> paths = absl::StrSplit(std::string(value.text), ':', absl::SkipEmpty());
+  for (std::string& path : paths) {
+    HONE_ASSIGN_OR_RETURN(path, Path({path, value.base}));
+  }
+  return paths;
 }
 
 StatusOr<std::string> Text(const Value& value) {
@@ -102,6 +120,7 @@ Status Into(Config& config, const Value& value) {
 
 constexpr auto kSettings = std::to_array<Setting>({
     {"tuning.level", "HONE_LEVEL", Into<&Config::level, Level>},
+    {"tuning.objective", "HONE_OBJECTIVE", Into<&Config::objective, Objective>},
     {"tuning.trial_timeout", "HONE_TRIAL_TIMEOUT", Into<&Config::trial_timeout, Duration>},
     {"tuning.compile_timeout", "HONE_COMPILE_TIMEOUT", Into<&Config::compile_timeout, Duration>},
     {"tuning.lease_timeout", "HONE_LEASE_TIMEOUT", Into<&Config::lease_timeout, Duration>},
@@ -113,6 +132,11 @@ constexpr auto kSettings = std::to_array<Setting>({
      Into<&Config::memory_reserve_mib, Count<1 << 30, 0>>},
     {"tuning.background_share", "HONE_BACKGROUND_SHARE", Into<&Config::background_share, Share>},
     {"tuning.allow_exclusive", "HONE_ALLOW_EXCLUSIVE", Into<&Config::allow_exclusive, Boolean>},
+    {"source.confine", "HONE_CONFINE", Into<&Config::confine, Confine>},
+    {"source.readable", "HONE_READABLE", Into<&Config::readable, Paths>},
+    {"source.compile_memory_mib", "HONE_COMPILE_MEMORY_MIB",
+     Into<&Config::compile_memory_mib, Count<1 << 30, 512>>},
+    {"source.allow_host_code", "HONE_ALLOW_HOST_CODE", Into<&Config::allow_host_code, Boolean>},
     {"log.detail", "HONE_LOG_DETAIL", Into<&Config::log_detail, Detail>},
     {"log.destination", "HONE_LOG_DESTINATION", Into<&Config::log_destination, Destination>},
     {"cache.location", "HONE_CACHE_LOCATION", Into<&Config::cache_location, Location>},

@@ -1,7 +1,11 @@
-hone_library(hone_launch launch/host_gauges.cc launch/launcher.cc USES hone_tuning)
-hone_library(hone_compile USES hone_tuning)
+hone_library(hone_launch launch/host_gauges.cc launch/host_steps.cc launch/launcher.cc
+  USES hone_tuning
+  HIDES ${CMAKE_DL_LIBS})
+hone_library(hone_compile compile/submitted.cc compile/toolchain.cc USES hone_tuning)
+hone_embed(hone_compile standard_headers kernels/compile/*.cuh)
 hone_library(hone_measure
-  measure/cpu.cc measure/cpu_peak.cc measure/device.cc measure/instruments_code.cc measure/probe.cc
+  measure/cpu.cc measure/cpu_peak.cc measure/device.cc measure/energy.cc measure/instruments_code.cc
+  measure/nvml.cc measure/probe.cc measure/sample_judge.cc measure/samples.cc measure/seeded_judge.cc
   measure/testbed.cc
   USES hone_launch
   HIDES hone_compile hwy::hwy TBB::tbb)

@@ -3,14 +3,16 @@ hone_library(hone_server
   devices/devices.cc devices/nvml_monitor.cc devices/select.cc
   lease/lease.cc lease/leased_measurer.cc
   observe/log.cc
-  resolve/answer.cc resolve/catalog.cc resolve/choose.cc resolve/jobs.cc resolve/resolver.cc
-  resolve/tune.cc
+  resolve/answer.cc resolve/catalog.cc resolve/choose.cc resolve/definitions.cc resolve/jobs.cc
+  resolve/resolver.cc resolve/tune.cc
   rpc/endpoint.cc rpc/execute.cc rpc/server.cc
   schedule/flight.cc schedule/scheduler.cc
-  worker/brake.cc worker/channel.cc worker/device_measurer.cc worker/module_cache.cc worker/pool.cc
-  worker/shared_tensors.cc worker/worker_main.cc worker/worker_measurer.cc
+  worker/brake.cc worker/channel.cc worker/confinement.cc worker/device_measurer.cc
+  worker/module_cache.cc worker/pool.cc worker/shared_tensors.cc worker/worker_main.cc
+  worker/worker_measurer.cc
   USES hone_config hone_storage
-  HIDES hone_compile hone_grpc hone_measure absl::synchronization CLI11::CLI11 spdlog::spdlog ${GRPC_REFLECTION})
+  HIDES hone_compile hone_grpc hone_measure absl::synchronization CLI11::CLI11 PkgConfig::seccomp
+    spdlog::spdlog ${GRPC_REFLECTION})
 target_sources(hone_server INTERFACE $<TARGET_OBJECTS:hone_descriptors>)
 add_dependencies(hone_server hone_descriptors)
 

@@ -15,6 +15,20 @@ int CompilersFor(const Config& config) {
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
+worker::Confinement ConfinementOf(const Config& config) {
+  worker::Confinement confinement;
+  confinement.set_enforced(config.confine != Confining::kOff);
+  confinement.mutable_readable()->Assign(config.readable.begin(), config.readable.end());
+  confinement.set_compile_memory_bytes(config.compile_memory_mib << 20);
+  return confinement;
+}
+
+// A caller's host code never shares a process with another's data.
+std::string ServingRole(const FamilyCode& code, const std::string& device) {
+  const bool alone = code.submission && !code.submission->host_code.empty();
+  return RoleFor(code, fmt::format("serve {}{}", device, alone ? " " + code.checksum : ""));
+}
+
 // The worker that has started the driver to look at the devices goes on to measure on the first.
 StatusOr<v1::ListDevicesResponse> Probe(WorkerPool& workers) {
   worker::Request request;
@@ -46,7 +60,8 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
       store_(std::move(store)),
       workers_(std::move(workers)),
       devices_(std::move(devices)),
-      modules_(*store_, *workers_, CompilersFor(config), config.compile_timeout),
+      modules_(*store_, *workers_, devices_->all().devices().rbegin()->environment().model(),
+               CompilersFor(config), config.compile_timeout),
       machinery_{
           *workers_, modules_, *devices_, log_, config.trial_timeout, config.compile_timeout},
       resolver_(config, registry, *store_, machinery_, counters_, log_, stopping) {}
@@ -54,7 +69,7 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
 StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry& registry,
                                             const Monitor& monitor, const Log& log,
                                             const std::string& address, const Event& stopping) {
-  auto workers = std::make_unique<WorkerPool>(stopping);
+  auto workers = std::make_unique<WorkerPool>(ConfinementOf(config), stopping);
   auto probing = std::async(std::launch::async, Probe, std::ref(*workers));
   HONE_ASSIGN_OR_RETURN(
       auto store, Store::Open({.path = config.disable_cache ? "" : config.store,
@@ -83,12 +98,14 @@ Status Core::Execute(const Question& question, const v1::Plan& plan, const Share
   worker::Request request = machinery_.RequestFor(device);
   *request.mutable_run()->mutable_problem() = subject.problem();
   HONE_ASSIGN_OR_RETURN(*request.mutable_run()->mutable_program(),
-                        modules_.ProgramOf(plan, {subject.code(), subject.environment()}));
+                        modules_.ProgramOf(plan, ModuleCache::TargetOf(subject)));
 
   HONE_ASSIGN_OR_RETURN(const Devices::Turn turn, devices_->TakeTurn(device));
   // A new worker's start and the copies come on top of the run.
   const Seconds deadline = config_.trial_timeout + kProbeTimeout;
-  HONE_RETURN_IF_ERROR(workers_->Call("serve " + device, request, deadline, tensors.fd()).status());
+  HONE_RETURN_IF_ERROR(
+      workers_->Call(ServingRole(subject.code(), device), request, deadline, tensors.fd())
+          .status());
   ++counters_.executions;
   return OkStatus();
 }

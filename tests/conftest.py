@@ -13,6 +13,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 BIN = ROOT if (ROOT / "honed").exists() else ROOT / "build" / "bin"  # The first in scripts/dist's.
 PACKAGES = ROOT / "python" if BIN == ROOT else ROOT / "build" / "python"
+EXAMPLES = ROOT / "examples" / "kernels"
+SHARED = ROOT.parent / "shared" / "data"
 sys.path.insert(0, str(PACKAGES))
 
 
@@ -65,6 +67,20 @@ class Hone:
     def python(self, script, *arguments, status=0):
         """Returns the lines that it prints."""
         return lines_of(self.start_python(script, *arguments), status)
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def outcomes(self, problem):
+        """Each strategy's failure and its cause, or None if it passed."""
+        output, _ = self.start("hone", "explain", "--json", *problem.split()).communicate()
+        trials = json.loads(output)["trials"]
+        return {
+            t["strategy"]: f"{t['failure']}: {t['cause']}" if "cause" in t else None for t in trials
+        }
 
     def json(self, line):
         return json.loads(self(line + " --json"))

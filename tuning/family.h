@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,14 +28,22 @@ struct Description {
   std::vector<int64_t> sizes = {};
 
   Cost cost = {};
+
+  // The bytes that the request gives a plan's scalars, by name. They are no part of the key.
+  std::map<std::string, std::string> scalars = {};
 };
 
 // How to tell a right output from a wrong one.
 struct Reference {
-  // Shares no code with the candidates. It writes each output as row-major f64.
+  // A built-in family's shares no code with the candidates, and writes each output as row-major
+  // f64.
   v1::Plan plan;
   // A candidate must pass each of them. It is then timed on the last one's inputs.
   std::vector<worker::Check> checks;
+
+  bool on_host = false;                  // It runs on the CPU, whatever the candidates' device is.
+  std::vector<v1::Plan> stand_ins = {};  // Tried in turn if the plan fails.
+  Status trouble = {};                   // Why the problem cannot be tuned.
 };
 
 // Like a kernel, a host function gets the address of each argument's value.
@@ -50,6 +60,15 @@ struct FamilyCode {
   SourceFiles sources;
   HostFunctions host_functions;
   std::string measured_by = "daemon";
+
+  // Present if a caller has sent the code, which is then built and run only in confinement.
+  struct Submission {
+    std::string files_checksum;  // Modules depend on nothing else of the definition.
+    std::set<v1::Compiler> compilers;
+    std::set<v1::DeviceKind> devices;  // Those that it has kernels for.
+    std::string host_code;  // What in it runs on the host as it pleases; empty if nothing.
+  };
+  std::optional<Submission> submission = {};
 };
 
 // The candidates for one operation. A family is pure: no state, no I/O, the same answer each time.

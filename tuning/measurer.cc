@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tuning/trial.h"
+
 namespace hone {
 
 // Each pass starts one place further on and the order turns round now and then, so that no
@@ -13,7 +15,7 @@ Status TakePasses(std::vector<v1::Trial*> trials, const Round& round,
     std::ranges::rotate(trials, trials.begin() + 1);
     if (pass % 2 == 1) std::ranges::reverse(trials.begin() + 1, trials.end());
     std::erase_if(trials, [&](const v1::Trial* trial) {
-      return trial->has_failure() || std::ranges::min(trial->samples_us()) > round.cutoff_us;
+      return trial->has_failure() || std::ranges::min(ScoresOf(*trial)) > round.cutoff;
     });
   }
   return OkStatus();

@@ -15,7 +15,7 @@ struct Round {
   v1::Stage stage = v1::STAGE_UNSPECIFIED;
   std::vector<v1::Strategy> strategies;  // To be interleaved.
   int samples = 0;                       // For each of them.
-  double cutoff_us = INFINITY;           // One that has only been slower than this needs no more.
+  double cutoff = INFINITY;  // One whose scores have all been worse than this needs no more.
 };
 
 // Takes a round's samples of trials that have passed. `sample` adds one to each of a pass's rivals,

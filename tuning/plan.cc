@@ -1,8 +1,12 @@
 #include "tuning/plan.h"
 
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
 
 namespace hone {
+
+constexpr std::string_view kNamesMark = "hone-names";
 
 v1::Argument SlotArgument(int slot) {
   v1::Argument argument;
@@ -22,8 +26,26 @@ std::vector<v1::Module*> ModulesOf(v1::Plan& plan) {
   std::vector<v1::Module*> modules;
   for (v1::Step& step : *plan.mutable_steps()) {
     if (step.has_kernel()) modules.push_back(step.mutable_kernel()->mutable_module());
+    if (step.host().has_module()) modules.push_back(step.mutable_host()->mutable_module());
   }
   return modules;
+}
+
+std::string WithSymbols(std::string image, const std::map<std::string, std::string>& symbols) {
+  image += '\0';
+  for (const auto& [name, symbol] : symbols) image += fmt::format("{}\t{}\n", name, symbol);
+  return image += kNamesMark;
+}
+
+std::map<std::string, std::string> SymbolsOf(std::string_view image) {
+  std::map<std::string, std::string> symbols;
+  if (!image.ends_with(kNamesMark)) return symbols;
+  const std::string table(image.substr(image.rfind('\0') + 1));
+  for (const auto line : absl::StrSplit(table, '\n')) {
+    const std::pair<std::string, std::string> entry = absl::StrSplit(line, '\t');
+    if (!entry.second.empty()) symbols.insert(entry);
+  }
+  return symbols;
 }
 
 Status CheckConstraints(const v1::Plan& plan, const v1::Constraints& constraints) {

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <initializer_list>
+#include <map>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -45,6 +46,10 @@ v1::Plan KernelPlan(v1::KernelStep kernel, Arguments... arguments) {
 
 // The modules that a plan's steps name. Points into `plan`.
 std::vector<v1::Module*> ModulesOf(v1::Plan& plan);
+
+// An image followed by the symbol of each of its module's names, and that table read back.
+std::string WithSymbols(std::string image, const std::map<std::string, std::string>& symbols);
+std::map<std::string, std::string> SymbolsOf(std::string_view image);
 
 // Ineligible, with the reason, if a caller with these constraints could not launch the plan.
 Status CheckConstraints(const v1::Plan& plan, const v1::Constraints& constraints);

@@ -11,10 +11,11 @@ namespace hone {
 
 // Yuen's test: the trimmed mean, with an error from the winsorised variance.
 Gap GapOf(const v1::Trial& trial, const v1::Trial& other) {
-  const int count = std::min(trial.samples_us_size(), other.samples_us_size());
+  const std::vector<double> ours = ScoresOf(trial);
+  const std::vector<double> theirs = ScoresOf(other);
+  const auto count = static_cast<int>(std::min(ours.size(), theirs.size()));
   std::vector<double> ratios(count);
-  for (int i = 0; i < count; ++i)
-    ratios[i] = std::log((trial.samples_us(i) + 1e-6) / (other.samples_us(i) + 1e-6));
+  for (int i = 0; i < count; ++i) ratios[i] = std::log((ours[i] + 1e-6) / (theirs[i] + 1e-6));
   std::ranges::sort(ratios);
   const int cut = count / 6;
   const double kept = count - 2 * cut;
@@ -42,16 +43,14 @@ void Race::Add(std::span<const v1::Trial> trials) {
   };
   for (size_t i = 0; i < trials.size(); ++i) {
     v1::Trial& runner = runners_[i];
-    runner.mutable_samples_us()->MergeFrom(trials[i].samples_us());
-    runner.set_disturbed(runner.disturbed() || trials[i].disturbed());
-    runner.set_stage(trials[i].stage());
+    runner.MergeFrom(trials[i]);  // Appends the samples, and keeps any mark.
     if (trials[i].has_failure()) runner = trials[i];
   }
   drop_from(std::ranges::stable_partition(runners_, std::not_fn(&v1::Trial::has_failure)).begin());
   if (runners_.empty()) return;
 
   samples_ = runners_.front().samples_us_size();
-  const v1::Trial yardstick = std::ranges::min(runners_, {}, MedianUs);
+  const v1::Trial yardstick = std::ranges::min(runners_, {}, MedianScore);
   std::ranges::stable_sort(runners_, {},
                            [&](const v1::Trial& runner) { return GapOf(runner, yardstick).value; });
   const v1::Trial leader = runners_.front();

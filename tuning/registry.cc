@@ -33,14 +33,22 @@ StatusOr<Description> Describe(const Family& family, v1::Problem request) {
 }  // namespace
 
 Subject::Subject(std::shared_ptr<const Family> family, Description description,
-                 const v1::Environment& environment, v1::TimingMode mode)
+                 const v1::Environment& environment, v1::TimingMode mode, v1::Objective objective)
     : family_(std::move(family)),
       description_(std::move(description)),
       key_(MakeKey(std::move(description_.problem), environment, code().checksum, mode,
-                   code().measured_by)) {
+                   code().measured_by, objective)) {
   if (sizes().empty()) description_.form = ProblemText(problem());
   description_.form = fmt::format("{} {}{}", problem().operation(), form(),
                                   problem().numerics().deterministic() ? " deterministic" : "");
+}
+
+StatusOr<Subject> Subject::Of(std::shared_ptr<const Family> family, v1::Problem request,
+                              const v1::Environment& environment, v1::TimingMode mode,
+                              v1::Objective objective) {
+  StatusOr<Description> description = Describe(*family, std::move(request));
+  if (!description.ok()) return Within(family->code().operation, description.status());
+  return Subject(std::move(family), *std::move(description), environment, mode, objective);
 }
 
 Space Subject::MakeSpace() const {
@@ -56,13 +64,16 @@ Space Subject::MakeSpace() const {
 std::optional<v1::Strategy> Subject::BestGuess(
     const std::function<bool(const v1::Plan&)>& usable) const {
   std::optional<v1::Strategy> first;
-  Space nothing([&](const v1::Strategy& strategy) {
-    if (first) return std::nullopt;
-    if (const StatusOr<v1::Plan> plan = Plan(strategy); plan.ok() && usable(*plan))
-      first = strategy;
-    return std::nullopt;
-  });
-  family_->Fill(problem(), environment(), nothing);
+  Space one(
+      [&](const v1::Strategy& strategy) -> std::optional<Drawbacks> {
+        if (first) return Drawbacks();
+        const StatusOr<v1::Plan> plan = Plan(strategy);
+        if (!plan.ok() || !usable(*plan)) return std::nullopt;
+        first = strategy;
+        return Drawbacks();
+      },
+      1);
+  family_->Fill(problem(), environment(), one);
   return first;
 }
 
@@ -77,8 +88,10 @@ StatusOr<v1::Plan> Subject::Plan(const v1::Strategy& strategy) const {
 
 Reference Subject::MakeReference() const {
   Reference reference = family_->MakeReference(problem(), environment());
-  for (const v1::Tensor* tensor : TensorsOf(problem()))
+  for (const v1::Tensor* tensor : TensorsOf(problem())) {
     reference.plan.add_alignments(tensor->alignment());
+    for (v1::Plan& plan : reference.stand_ins) plan.add_alignments(tensor->alignment());
+  }
   return reference;
 }
 
@@ -95,15 +108,13 @@ void Registry::Add(std::unique_ptr<const Family> family) {
 }
 
 StatusOr<Subject> Registry::Find(v1::Problem request, const v1::Environment& environment,
-                                 v1::TimingMode mode) const {
+                                 v1::TimingMode mode, v1::Objective objective) const {
   const auto found = families_.find(request.operation());
   if (found == families_.end()) {
     return BadInput("unknown operation '{}'; the operations are: {}", request.operation(),
                     fmt::join(std::views::keys(families_), ", "));
   }
-  StatusOr<Description> description = Describe(*found->second, std::move(request));
-  if (!description.ok()) return Within(found->first, description.status());
-  return Subject(found->second, *std::move(description), environment, mode);
+  return Subject::Of(found->second, std::move(request), environment, mode, objective);
 }
 
 HostFunctions Registry::AllHostFunctions() const {

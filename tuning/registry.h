@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -13,7 +14,13 @@ namespace hone {
 class Subject {
  public:
   Subject(std::shared_ptr<const Family> family, Description description,
-          const v1::Environment& environment, v1::TimingMode mode);
+          const v1::Environment& environment, v1::TimingMode mode,
+          v1::Objective objective = v1::OBJECTIVE_TIME);
+
+  // Fails with kInvalidArgument, naming what is wrong with the request.
+  static StatusOr<Subject> Of(std::shared_ptr<const Family> family, v1::Problem request,
+                              const v1::Environment& environment, v1::TimingMode mode,
+                              v1::Objective objective);
 
   const v1::Key& key() const { return key_; }
   const v1::Problem& problem() const { return key_.problem(); }
@@ -23,7 +30,9 @@ class Subject {
   const std::string& form() const { return description_.form; }
   const std::vector<int64_t>& sizes() const { return description_.sizes; }
   const Cost& cost() const { return description_.cost; }
+  const std::map<std::string, std::string>& scalars() const { return description_.scalars; }
   const FamilyCode& code() const { return family_->code(); }
+  const std::shared_ptr<const Family>& family() const { return family_; }
 
   // The family's eligible strategies. This must outlive the result.
   Space MakeSpace() const;
@@ -48,15 +57,23 @@ class Subject {
 // The families that a daemon serves. Thread-safe once the last has been added.
 class Registry {
  public:
-  void Add(std::unique_ptr<const Family> family);
+  // Makes the family that a caller's definition describes.
+  using Definer = std::function<StatusOr<std::shared_ptr<const Family>>(v1::Definition)>;
 
-  // Fails with kInvalidArgument, naming what is wrong with the request.
+  explicit Registry(Definer definer) : definer_(std::move(definer)) {}
+
+  void Add(std::unique_ptr<const Family> family);
+  const Definer& definer() const { return definer_; }
+
+  // As Subject::Of, with the family of the request's operation.
   StatusOr<Subject> Find(v1::Problem request, const v1::Environment& environment,
-                         v1::TimingMode mode = v1::TIMING_MODE_COLD) const;
+                         v1::TimingMode mode = v1::TIMING_MODE_COLD,
+                         v1::Objective objective = v1::OBJECTIVE_TIME) const;
 
   HostFunctions AllHostFunctions() const;
 
  private:
+  Definer definer_;
   std::map<std::string, std::shared_ptr<const Family>> families_;
 };
 

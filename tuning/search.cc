@@ -102,7 +102,7 @@ bool Search::Observe(const v1::Trial& trial) {
   const size_t known = space_.size();
   const std::optional<size_t> point = space_.Admit(trial.strategy());
   if (!point) return false;
-  const double time_us = trial.has_failure() ? INFINITY : MedianUs(trial);
+  const double time_us = trial.has_failure() ? INFINITY : MedianScore(trial);
   if (space_.sampled() && method_ == v1::SEARCH_GUIDED && order_.empty() &&
       std::ranges::all_of(observed_, [&](const auto& other) { return time_us < other.second; })) {
     space_.AddNeighbours(*point);

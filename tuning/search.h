@@ -59,8 +59,7 @@ class Search {
 
   std::vector<char> tried_;
   size_t tried_count_ = 0;
-  std::vector<std::pair<size_t, double>>
-      observed_;  // Point and microseconds; infinity if it failed.
+  std::vector<std::pair<size_t, double>> observed_;  // Point and score; infinity if it failed.
 
   std::optional<Surrogate> surrogate_;
   size_t fit_at_ = 0;           // The number of observations at which it is next fitted.

@@ -14,12 +14,22 @@ uint64_t Fingerprint(const v1::Strategy& strategy) {
   return std::hash<std::string>()(StrategyText(strategy));
 }
 
+constexpr char kWordMark = '"';
+
+// Calls visit(the strategy's value, the grid's values) for each parameter of the grid.
+template <typename Visit>
+void ForEachAxis(const Grid& grid, v1::Strategy& strategy, const Visit& visit) {
+  for (const auto& [name, values] : grid.values)
+    visit((*strategy.mutable_parameters())[name], values);
+  for (const auto& [name, words] : grid.words) visit((*strategy.mutable_words())[name], words);
+}
+
 // `choose(n)` picks one of each parameter's n values in turn.
 template <typename Choose>
 v1::Strategy PointOf(const Grid& grid, const Choose& choose) {
   v1::Strategy strategy = grid.base;
-  for (const auto& [name, values] : grid.values)
-    (*strategy.mutable_parameters())[name] = values[choose(values.size())];
+  ForEachAxis(grid, strategy,
+              [&](auto& value, const auto& values) { value = values[choose(values.size())]; });
   return strategy;
 }
 
@@ -27,15 +37,23 @@ v1::Strategy PointOf(const Grid& grid, const Choose& choose) {
 
 void Space::Add(const Guess& guess) {
   const v1::Strategy& strategy = guess.strategy;
-  if (!appraise_(strategy) || !indices_.try_emplace(Fingerprint(strategy), size()).second) return;
+  if (full() || !appraise_(strategy) || !indices_.try_emplace(Fingerprint(strategy), size()).second)
+    return;
 
   const std::pair name(strategy.kind(), strategy.name());
   name_column_.push_back(std::ranges::find(names_, name) - names_.begin());
   if (name_column_.back() == std::ssize(names_)) names_.push_back(name);
-  for (const auto& [parameter, value] : strategy.parameters()) {
+  const auto append = [&](const std::string& parameter, int64_t value) {
     std::vector<int64_t>& column = columns_[parameter];
     column.resize(size(), kAbsent);
     column.push_back(value);
+  };
+  for (const auto& [parameter, value] : strategy.parameters()) append(parameter, value);
+  for (const auto& [parameter, word] : strategy.words()) {
+    std::vector<std::string>& known = words_[parameter];
+    const std::ptrdiff_t position = std::ranges::find(known, word) - known.begin();
+    if (position == std::ssize(known)) known.push_back(word);
+    append(kWordMark + parameter, position);
   }
   costs_.push_back(guess.cost);
   for (std::vector<int64_t>& column : std::views::values(columns_)) column.resize(size(), kAbsent);
@@ -47,8 +65,9 @@ void Space::Add(const std::vector<Guess>& guesses) {
 
 void Space::Add(const Grid& grid) {
   double points = 1;
-  for (const auto& values : std::views::values(grid.values))
-    points *= static_cast<double>(values.size());
+  v1::Strategy unused;
+  ForEachAxis(grid, unused,
+              [&](auto&, const auto& values) { points *= static_cast<double>(values.size()); });
   if (points <= kMaxListed) {
     for (size_t i = 0; i < static_cast<size_t>(points); ++i) {
       size_t rest = i;
@@ -61,7 +80,7 @@ void Space::Add(const Grid& grid) {
   sampled_.push_back(grid);
   std::mt19937_64 random(size());  // The same sample each time, so that a tune can be resumed.
   const size_t wanted = size() + kSampled;
-  for (size_t draws = 0; size() < wanted && draws < 32 * kSampled; ++draws) {
+  for (size_t draws = 0; size() < wanted && !full() && draws < 32 * kSampled; ++draws) {
     Add(Guess{PointOf(grid, [&](size_t count) { return random() % count; })});
   }
 }
@@ -92,38 +111,48 @@ std::optional<size_t> Space::Admit(const v1::Strategy& strategy) {
 }
 
 void Space::AddNeighbours(size_t index) {
-  const v1::Strategy centre = (*this)[index];
-  const Grid* grid = GridOf(centre);
+  Guess neighbour{(*this)[index]};
+  const Grid* grid = GridOf(neighbour.strategy);
   if (grid == nullptr) return;
   constexpr std::ptrdiff_t kReach = 16;
-  for (const auto& [name, values] : grid->values) {
-    const std::ptrdiff_t at = std::ranges::find(values, ParameterOf(centre, name)) - values.begin();
-    Guess neighbour{centre};
+  ForEachAxis(*grid, neighbour.strategy, [&](auto& value, const auto& values) {
+    const std::ptrdiff_t at = std::ranges::find(values, value) - values.begin();
     for (auto i = std::max<std::ptrdiff_t>(at - kReach, 0);
          i < std::min(at + kReach + 1, std::ssize(values)); ++i) {
-      (*neighbour.strategy.mutable_parameters())[name] = values[i];
+      value = values[i];
       Add(neighbour);
     }
-  }
+    value = values[at];
+  });
 }
 
 v1::Strategy Space::operator[](size_t index) const {
   const auto& [kind, name] = names_.at(name_column_.at(index));
   v1::Strategy strategy = MakeStrategy(kind, name);
   for (const auto& [parameter, column] : columns_) {
-    if (column[index] != kAbsent) (*strategy.mutable_parameters())[parameter] = column[index];
+    if (column[index] == kAbsent) continue;
+    if (parameter[0] == kWordMark && words_.contains(parameter.substr(1))) {
+      (*strategy.mutable_words())[parameter.substr(1)] =
+          words_.at(parameter.substr(1))[column[index]];
+    } else {
+      (*strategy.mutable_parameters())[parameter] = column[index];
+    }
   }
   return strategy;
 }
 
 const Grid* Space::GridOf(const v1::Strategy& strategy) const {
   const auto found = std::ranges::find_if(sampled_, [&](const Grid& grid) {
-    v1::Strategy point = grid.base;
-    for (const auto& [name, values] : grid.values) {
-      const int64_t value = (*point.mutable_parameters())[name] = ParameterOf(strategy, name);
-      if (std::ranges::find(values, value) == values.end()) return false;
-    }
-    return StrategyText(point) == StrategyText(strategy);
+    v1::Strategy point = strategy;
+    v1::Strategy outline = grid.base;
+    bool inside = true;
+    ForEachAxis(grid, point, [&](auto& value, const auto& values) {
+      inside = inside && std::ranges::count(values, value) > 0;
+      value = {};
+    });
+    ForEachAxis(grid, outline, [](auto& value, const auto&) { value = {}; });
+    return inside && StrategyText(point) == StrategyText(outline) &&
+           point.parameters_size() == strategy.parameters_size();
   });
   return found == sampled_.end() ? nullptr : &*found;
 }

@@ -21,6 +21,7 @@ struct Guess {
 struct Grid {
   v1::Strategy base;  // The kind, the name, and any fixed parameters.
   std::map<std::string, std::vector<int64_t>> values;
+  std::map<std::string, std::vector<std::string>> words = {};
 };
 
 // What settles a tie between strategies; less is better.
@@ -42,9 +43,10 @@ class Space {
   static constexpr size_t kMaxListed = 1 << 16;  // Of one grid.
   static constexpr size_t kSampled = 1 << 13;
 
-  // By default everything is eligible.
-  explicit Space(Appraise appraise = [](const v1::Strategy&) { return Drawbacks(); })
-      : appraise_(std::move(appraise)) {}
+  // By default everything is eligible. Once it is full(), a family need add no more.
+  explicit Space(
+      Appraise appraise = [](const v1::Strategy&) { return Drawbacks(); }, size_t wanted = SIZE_MAX)
+      : appraise_(std::move(appraise)), wanted_(wanted) {}
 
   // Strategies that are ineligible, or are here already, are left out.
   void Add(const Guess& guess);
@@ -53,9 +55,12 @@ class Space {
   // Lists a grid, or if it is too large a random sample, which Admit and AddNeighbours can extend.
   void Add(const Grid& grid);
 
+  // Says that some of the strategies here are a sample of this grid, which lets it be extended.
+  void MarkSampled(Grid grid) { sampled_.push_back(std::move(grid)); }
+
   // Adds a space behind this one and its reserves, to be searched only if all of them fail. The
   // result is valid until the next call.
-  Space& AddReserve() { return reserves_.emplace_back(appraise_); }
+  Space& AddReserve() { return reserves_.emplace_back(appraise_, wanted_); }
 
   // The first reserve, with the others behind it. None if there is none.
   std::optional<Space> Reserve() const;
@@ -72,6 +77,7 @@ class Space {
   void AddNeighbours(size_t index);
 
   size_t size() const { return costs_.size(); }
+  bool full() const { return size() >= wanted_; }
   bool sampled() const { return !sampled_.empty(); }
   v1::Strategy operator[](size_t index) const;
   Drawbacks DrawbacksOf(const v1::Strategy& strategy) const {
@@ -86,11 +92,15 @@ class Space {
   const Grid* GridOf(const v1::Strategy& strategy) const;
 
   Appraise appraise_;
+  size_t wanted_;
   std::vector<Space> reserves_;
   std::vector<Grid> sampled_;
   std::vector<std::pair<v1::StrategyKind, std::string>> names_;
   std::vector<int64_t> name_column_;
   std::map<std::string, std::vector<int64_t>> columns_;
+  // A parameter's words, which its column gives by position. That column's name has a quote before
+  // it.
+  std::map<std::string, std::vector<std::string>> words_;
   std::vector<double> costs_;
   absl::flat_hash_map<uint64_t, size_t> indices_;  // By the hash of the strategy's text.
 };

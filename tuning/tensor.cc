@@ -1,8 +1,10 @@
 #include "tuning/tensor.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "tuning/names.h"
@@ -12,6 +14,30 @@ namespace {
 
 // Far beyond any memory, and far enough below 2^63 that sums of spans are safe.
 constexpr double kMaxElements = 0x1p48;
+
+struct TypeFacts {
+  int bytes;
+  std::string_view numpy_name;
+  std::array<std::string_view, 2> others = {};
+};
+
+// By v1::DType.
+constexpr auto kTypes = std::to_array<TypeFacts>({
+    {0, ""},
+    {2, "float16", {"half", "fp16"}},
+    {2, "bfloat16"},
+    {4, "float32", {"float", "fp32"}},
+    {8, "float64", {"double", "fp64"}},
+    {1, "int8"},
+    {2, "int16", {"short"}},
+    {4, "int32", {"int"}},
+    {8, "int64", {"long"}},
+    {1, "uint8", {"uchar"}},
+    {2, "uint16", {"ushort"}},
+    {4, "uint32", {"uint", "unsigned"}},
+    {8, "uint64", {"ulong", "size_t"}},
+    {1, "bool"},
+});
 
 std::vector<int64_t> RowMajorStrides(const v1::Tensor& tensor) {
   std::vector<int64_t> strides(tensor.shape_size(), 1);
@@ -42,14 +68,20 @@ Status CheckSizes(const v1::Tensor& tensor) {
 }  // namespace
 
 int ElementBytes(v1::DType dtype) {
-  switch (dtype) {
-    case v1::DTYPE_F16:
-    case v1::DTYPE_BF16: return 2;
-    case v1::DTYPE_F32: return 4;
-    case v1::DTYPE_F64: return 8;
-    default: return 0;
-  }
+  return static_cast<size_t>(dtype) < kTypes.size() ? kTypes[dtype].bytes : 0;
 }
+
+StatusOr<v1::DType> ParseDType(std::string_view name) {
+  const std::string lower = absl::AsciiStrToLower(std::string(name));
+  for (size_t dtype = 1; dtype < kTypes.size(); ++dtype) {
+    const TypeFacts& type = kTypes[dtype];
+    if (lower == type.numpy_name || (!lower.empty() && std::ranges::count(type.others, lower) > 0))
+      return static_cast<v1::DType>(dtype);
+  }
+  return ParseName<v1::DType>(lower);
+}
+
+std::string NumpyName(v1::DType dtype) { return std::string(kTypes.at(dtype).numpy_name); }
 
 double UnitRoundoff(v1::DType dtype) {
   switch (dtype) {

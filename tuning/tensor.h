@@ -17,6 +17,14 @@ inline constexpr int kMaxAlignment = 256;  // What cudaMalloc gives; nothing gai
 // Zero for a value that is not a type.
 int ElementBytes(v1::DType dtype);
 
+inline bool IsFloat(v1::DType dtype) { return dtype >= v1::DTYPE_F16 && dtype <= v1::DTYPE_F64; }
+
+// Takes Hone's names, NumPy's and C's, in either case: "bf16", "BFloat16", "float", "uint8".
+StatusOr<v1::DType> ParseDType(std::string_view name);
+
+// Such as "float32".
+std::string NumpyName(v1::DType dtype);
+
 // Half the distance from 1 to the next value: the largest relative error of one rounding.
 double UnitRoundoff(v1::DType dtype);
 

@@ -9,7 +9,7 @@
 namespace hone {
 
 std::string StrategyText(const v1::Strategy& strategy) {
-  return strategy.name() + PairsText(strategy.parameters());
+  return strategy.name() + PairsText(strategy.parameters()) + PairsText(strategy.words());
 }
 
 std::string ProblemText(const v1::Problem& problem) {
@@ -23,12 +23,12 @@ std::string ProblemText(const v1::Problem& problem) {
 }
 
 v1::Key MakeKey(v1::Problem problem, const v1::Environment& environment,
-                const std::string& candidates, v1::TimingMode mode,
-                const std::string& measured_by) {
+                const std::string& candidates, v1::TimingMode mode, const std::string& measured_by,
+                v1::Objective objective) {
   v1::Key key;
   *key.mutable_problem() = std::move(problem);
   *key.mutable_environment() = environment;
-  key.set_objective("time");
+  key.set_objective(objective);
   key.set_timing_mode(mode);
   key.set_candidates(candidates);
   key.set_measured_by(measured_by);
@@ -41,7 +41,7 @@ std::string SettingText(const v1::Key& key) {
   return fmt::format("{} {} processors={} capability={}{}\n{} {} {} {}", NameOf(environment.kind()),
                      environment.model(), environment.processors(),
                      environment.compute_capability(), PairsText(environment.versions()),
-                     key.objective(), NameOf(key.timing_mode()), key.candidates(),
+                     NameOf(key.objective()), NameOf(key.timing_mode()), key.candidates(),
                      key.measured_by());
 }
 
@@ -52,6 +52,7 @@ std::string Changes(const v1::Key& before, const v1::Key& now) {
     facts["device"][side] = key.environment().model();
     facts["processors"][side] = std::to_string(key.environment().processors());
     facts["measurer"][side] = key.measured_by();
+    facts["objective"][side] = NameOf(key.objective());
     facts["timing mode"][side] = NameOf(key.timing_mode());
     facts["candidates' checksum"][side] = key.candidates().substr(0, 8);
     for (const auto& [name, version] : key.environment().versions()) facts[name][side] = version;

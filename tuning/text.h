@@ -30,10 +30,10 @@ std::string StrategyText(const v1::Strategy& strategy);
 // Such as "matmul f32[2,3] f32[3,4] -> f32[2,4]". Takes a problem with canonical tensors.
 std::string ProblemText(const v1::Problem& problem);
 
-// The key for the time of `problem`.
 v1::Key MakeKey(v1::Problem problem, const v1::Environment& environment,
                 const std::string& candidates, v1::TimingMode mode,
-                const std::string& measured_by = "daemon");
+                const std::string& measured_by = "daemon",
+                v1::Objective objective = v1::OBJECTIVE_TIME);
 
 // All of a key but its problem: how and where it is measured.
 std::string SettingText(const v1::Key& key);

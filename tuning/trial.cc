@@ -22,8 +22,8 @@ v1::FailureKind KindOf(const Status& status) {
   }
 }
 
-double QuantileUs(const v1::Trial& trial, double share) {
-  std::vector<double> samples(trial.samples_us().begin(), trial.samples_us().end());
+double Quantile(const auto& values, double share) {
+  std::vector<double> samples(values.begin(), values.end());
   std::ranges::sort(samples);
   const double place = share * static_cast<double>(samples.size() - 1);
   const auto below = static_cast<size_t>(place);
@@ -58,11 +58,26 @@ v1::Failure FailureOf(const Status& status) {
   return failure;
 }
 
-double MedianUs(const v1::Trial& trial) { return QuantileUs(trial, 0.5); }
+double MedianUs(const v1::Trial& trial) { return Quantile(trial.samples_us(), 0.5); }
 
 double SpreadUs(const v1::Trial& trial) {
-  return (QuantileUs(trial, 0.75) - QuantileUs(trial, 0.25)) / 2;
+  return (Quantile(trial.samples_us(), 0.75) - Quantile(trial.samples_us(), 0.25)) / 2;
 }
+
+double MedianJoules(const v1::Trial& trial) {
+  return trial.samples_joules().empty() ? 0 : Quantile(trial.samples_joules(), 0.5);
+}
+
+std::vector<double> ScoresOf(const v1::Trial& trial) {
+  std::vector<double> scores(trial.samples_us().begin(), trial.samples_us().end());
+  for (int i = 0; i < std::min(trial.samples_joules_size(), trial.samples_us_size()); ++i) {
+    const double delay = trial.objective() == v1::OBJECTIVE_ENERGY_DELAY ? scores[i] : 1;
+    scores[i] = trial.samples_joules(i) * 1e6 * delay;
+  }
+  return scores;
+}
+
+double MedianScore(const v1::Trial& trial) { return Quantile(ScoresOf(trial), 0.5); }
 
 std::string OutcomeText(const v1::Trial& trial) {
   if (!trial.has_failure()) return fmt::format("{:.2f} us", MedianUs(trial));

@@ -4,7 +4,9 @@
 #include <initializer_list>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "base/numbers.h"
 #include "base/status.h"
 #include "hone/v1/verdict.pb.h"
 
@@ -30,6 +32,17 @@ double MedianUs(const v1::Trial& trial);
 
 // Half the distance between its quartiles.
 double SpreadUs(const v1::Trial& trial);
+
+// Zero if the objective is time.
+double MedianJoules(const v1::Trial& trial);
+
+// What a tune minimises, for each sample: microseconds, microjoules or their product.
+std::vector<double> ScoresOf(const v1::Trial& trial);
+double MedianScore(const v1::Trial& trial);
+
+// For about this long a candidate runs again and again for one sample of its energy. NVML's counter
+// moves only ten times a second.
+inline constexpr Seconds kEnergyWindow{0.25};
 
 // Such as "12.34 us", or "wrong: " and the cause.
 std::string OutcomeText(const v1::Trial& trial);

@@ -20,6 +20,7 @@ constexpr size_t kEntrants = 8;
 constexpr double kContender = 1.15;  // Clocks drift by about a tenth between rounds.
 constexpr int kFirstLap = 8;         // The fewest samples that separate strategies 2% apart.
 constexpr size_t kRanked = 8;
+constexpr size_t kSameErrors = 64;
 
 using Trials = std::vector<const v1::Trial*>;
 
@@ -27,7 +28,8 @@ std::string TextOf(const v1::Trial* trial) { return StrategyText(trial->strategy
 
 Seconds PassTime(const Trials& trials) {
   double pass_us = 0;
-  for (const v1::Trial* trial : trials) pass_us += MedianUs(*trial);
+  for (const v1::Trial* trial : trials)
+    pass_us += MedianUs(*trial) + (MedianJoules(*trial) > 0 ? kEnergyWindow.count() * 1e6 : 0);
   return Seconds(pass_us / 1e6);
 }
 
@@ -126,13 +128,15 @@ void Tuner::Tell(std::span<const v1::Trial> trials, Seconds took) {
     return;
   }
 
-  const bool opening = !stage_ || std::isinf(best_us_) || search_.opening() > 0;
+  const bool opening = !stage_ || std::isinf(best_) || search_.opening() > 0;
   for (const v1::Trial& trial : staged) {
     if (!search_.Observe(trial)) continue;
     trials_[TextOf(&trial)] = trial;
-    const double time_us = trial.has_failure() ? INFINITY : MedianUs(trial);
-    since_gain_ = opening || time_us < best_us_ * (1 - kGain) ? 0 : since_gain_ + 1;
-    best_us_ = std::min(best_us_, time_us);
+    const double score = trial.has_failure() ? INFINITY : MedianScore(trial);
+    since_gain_ = opening || score < best_ * (1 - kGain) ? 0 : since_gain_ + 1;
+    best_ = std::min(best_, score);
+    if (stage_ && std::isinf(best_) && trial.failure().kind() == v1::FAILURE_KIND_COMPILE)
+      ++compile_errors_[trial.failure().cause()];
   }
 }
 
@@ -150,8 +154,11 @@ StatusOr<v1::Verdict> Tuner::Best() const {
   const Trials standings = Standings();
   if (standings.empty()) {
     std::string outcomes;
-    for (const auto& [text, trial] : trials_ | std::views::take(4))
-      outcomes += fmt::format("\n  {}: {}", text, OutcomeText(trial));
+    std::set<std::string> shown;
+    for (const auto& [text, trial] : trials_) {
+      if (shown.size() < 4 && shown.insert(OutcomeText(trial)).second)
+        outcomes += fmt::format("\n  {}: {}", text, OutcomeText(trial));
+    }
     const bool no_room =
         !trials_.empty() && std::ranges::all_of(std::views::values(trials_), LackedMemory);
     return Error(no_room ? Code::kResourceExhausted : Code::kFailedPrecondition,
@@ -166,6 +173,7 @@ StatusOr<v1::Verdict> Tuner::Best() const {
     *entry.mutable_strategy() = trial->strategy();
     entry.set_time_us(MedianUs(*trial));
     entry.set_spread_us(SpreadUs(*trial));
+    entry.set_joules(MedianJoules(*trial));
     entry.set_tied(trial != standings.front() && tied_.contains(TextOf(trial)));
   }
   if (const v1::Trial* trial = Passed(default_)) verdict.set_default_time_us(MedianUs(*trial));
@@ -182,13 +190,20 @@ StatusOr<v1::Verdict> Tuner::Best() const {
   return verdict;
 }
 
+// An error that every candidate has had is in the source, and the rest of the space has it too.
+bool Tuner::Hopeless() const {
+  return std::isinf(best_) && compile_errors_.size() == 1 && search_.opening() == 0 &&
+         compile_errors_.begin()->second >= kSameErrors;
+}
+
 // How many more candidates the level asks for, if none of them gains.
 size_t Tuner::Wanted() const {
-  if (std::isinf(best_us_))
+  if (Hopeless()) return 0;
+  if (std::isinf(best_))
     return std::min(search_.untried(),
                     std::max(effort_.most - std::min(effort_.most, trials_.size()), size_t{1}));
   // A time far below the limit shows that the limit is wrong.
-  if (limit_us_ > 0 && std::abs(best_us_ / limit_us_ - 1) < effort_.near_limit) return 0;
+  if (limit_us_ > 0 && std::abs(best_ / limit_us_ - 1) < effort_.near_limit) return 0;
   const size_t patience =
       std::min(effort_.patience - std::min(effort_.patience, since_gain_), search_.untried());
   return std::min({search_.untried(), effort_.most - std::min(effort_.most, trials_.size()),
@@ -197,7 +212,7 @@ size_t Tuner::Wanted() const {
 
 // How many candidates the budget allows in the next round.
 size_t Tuner::Affordable() const {
-  const size_t least = std::isinf(best_us_) ? 1 : 0;
+  const size_t least = std::isinf(best_) ? 1 : 0;
   size_t count = SIZE_MAX;
   if (budget_.evaluations) count = *budget_.evaluations - std::min(*budget_.evaluations, screened_);
   if (!budget_.time) return std::max(count, least);
@@ -215,9 +230,10 @@ size_t Tuner::Affordable() const {
 }
 
 void Tuner::CallUpReserves() {
-  while (std::isinf(best_us_) && search_.untried() == 0) {
+  while (Hopeless() || (std::isinf(best_) && search_.untried() == 0)) {
     std::optional<Space> reserve = search_.space().Reserve();
     if (!reserve) return;
+    compile_errors_.clear();
     search_ = Search(*std::move(reserve), v1::SEARCH_GUIDED, {}, screened_);
     effort_.most += std::min(trials_.size(), SIZE_MAX - effort_.most);
   }
@@ -242,7 +258,7 @@ std::optional<Round> Tuner::Screen(const Search::Ready& ready) {
   Round round{.stage = v1::STAGE_SCREEN,
               .strategies = search_.Propose(std::min({batch, Wanted(), Affordable()}), ready),
               .samples = kScreenSamples,
-              .cutoff_us = kHopeless * best_us_};
+              .cutoff = kHopeless * best_};
   screened_ += round.strategies.size();
   last_round_.clear();
   for (const v1::Strategy& strategy : round.strategies)
@@ -253,7 +269,7 @@ std::optional<Round> Tuner::Screen(const Search::Ready& ready) {
 void Tuner::BeginRace() {
   Trials entrants = Joined(Shortlist(Standings(), kEntrants), {Passed(default_)});
   std::erase_if(entrants,
-                [&](const v1::Trial* trial) { return MedianUs(*trial) > kContender * best_us_; });
+                [&](const v1::Trial* trial) { return MedianScore(*trial) > kContender * best_; });
   stage_ = v1::STAGE_RACE;
   race_ = RaceOf(Joined(entrants, {Passed(stored_)}));
   race_began_ = spent_;
@@ -313,8 +329,7 @@ void Tuner::Decide() {
   // holder's.
   const auto holds = [&](const v1::Trial* holder) {
     if (!unconfirmed) return race_.Runner(TextOf(holder)) != nullptr;
-    return std::ranges::min(holder->samples_us()) <=
-           std::ranges::max(winner->samples_us()) * (1 + kGain);
+    return std::ranges::min(ScoresOf(*holder)) <= std::ranges::max(ScoresOf(*winner)) * (1 + kGain);
   };
   const Trials holders = Holders();
   if (const auto holder = std::ranges::find_if(holders, holds); holder != holders.end()) {
@@ -334,8 +349,9 @@ void Tuner::Decide() {
 }
 
 std::string Tuner::WhyWon(const std::string& winner, bool unconfirmed) const {
-  std::string why =
-      Standings().size() == 1 ? "it is the only candidate that passed" : "it is the fastest";
+  const Trials standings = Standings();
+  std::string why = MedianJoules(*standings.front()) > 0 ? "it scores best" : "it is the fastest";
+  if (standings.size() == 1) why = "it is the only candidate that passed";
   if (!tied_.empty()) {
     const char* rule = "comes first by determinism, then workspace, then time";
     if (winner == default_) rule = "a tie leaves the default in place";
@@ -354,8 +370,8 @@ Trials Tuner::Standings() const {
   std::vector<std::tuple<std::ptrdiff_t, double, std::string_view, const v1::Trial*>> places;
   for (const auto& [text, trial] : trials_) {
     if (!trial.has_failure())
-      places.emplace_back(std::ranges::find(podium_, text) - podium_.begin(), MedianUs(trial), text,
-                          &trial);
+      places.emplace_back(std::ranges::find(podium_, text) - podium_.begin(), MedianScore(trial),
+                          text, &trial);
   }
   std::ranges::sort(places);
   const auto standings = std::views::elements<3>(places);

@@ -47,6 +47,7 @@ class Tuner {
   StatusOr<v1::Verdict> Best() const;
 
  private:
+  bool Hopeless() const;
   size_t Wanted() const;
   size_t Affordable() const;
   void CallUpReserves();
@@ -76,9 +77,10 @@ class Tuner {
   std::map<std::string, v1::Trial> trials_;  // The latest of each strategy, by its text.
   std::vector<std::string> last_round_;
   Seconds spent_{};
-  size_t screened_ = 0;    // In this tune.
-  size_t since_gain_ = 0;  // Not counting the opening.
-  double best_us_ = INFINITY;
+  size_t screened_ = 0;                           // In this tune.
+  size_t since_gain_ = 0;                         // Not counting the opening.
+  double best_ = INFINITY;                        // The least score.
+  std::map<std::string, size_t> compile_errors_;  // While none has passed: how often each was met.
   bool disturbed_ = false;
   bool incomplete_ = false;
 

@@ -17,7 +17,10 @@ struct Invocation {
   std::string device;
   std::string budget;
   std::string on_miss = "fail";
-  std::string search = "guided";
+  std::string search;                // Empty if not given.
+  std::vector<std::string> samples;  // Each "NAME=FILE".
+  std::string start_from;
+  std::string format;
   int evaluations = 0;  // Zero if not given.
   int seeds = 21;
   bool force = false;
@@ -29,6 +32,8 @@ Status Lookup(const Invocation& invocation, const Connection& daemon);
 Status Run(const Invocation& invocation, const Connection& daemon);
 Status Explain(const Invocation& invocation, const Connection& daemon);
 Status ReplayFile(const Invocation& invocation, const Connection& unused);
+Status CountSpace(const Invocation& invocation, const Connection& unused);
+Status Export(const Invocation& invocation, const Connection& daemon);
 Status List(const Invocation& invocation, const Connection& daemon);
 Status Stats(const Invocation& invocation, const Connection& daemon);
 Status Devices(const Invocation& invocation, const Connection& daemon);

@@ -36,9 +36,11 @@ Status List(const Invocation& invocation, const Connection& daemon) {
   for (const v1::ListVerdictsResponse& entry : entries) {
     const v1::Verdict& verdict = entry.verdict();
     const v1::Ranked& winner = verdict.ranking(0);
+    const std::string objective = NameOf(verdict.key().objective());
     const std::string& device = verdict.key().environment().model();
     table.push_back(
-        {verdict.label() + (verdict.key().timing_mode() == v1::TIMING_MODE_WARM ? " (warm)" : ""),
+        {verdict.label() + (verdict.key().timing_mode() == v1::TIMING_MODE_WARM ? " (warm)" : "") +
+             (objective == "time" ? "" : " (" + objective + ")"),
          device, TimeText(winner.time_us()), GainText(verdict.default_time_us(), winner.time_us()),
          StrategyText(winner.strategy())});
     if (!invocation.json) continue;
@@ -50,6 +52,7 @@ Status List(const Invocation& invocation, const Connection& daemon) {
                {"level", NameOf(verdict.level())},
                {"key", verdict.key().id()},
                {"revision", verdict.revision()},
+               {"objective", objective},
                {"timing_mode", NameOf(verdict.key().timing_mode())},
                {"incomplete", verdict.incomplete()},
                {"provisional", verdict.provisional()},

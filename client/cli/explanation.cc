@@ -22,7 +22,8 @@ std::vector<v1::Trial> InOrder(const v1::ExplainResponse& explained) {
   std::vector<v1::Trial> trials(explained.trials().begin(), explained.trials().end());
   std::ranges::stable_sort(trials, {}, [&](const v1::Trial& trial) {
     return std::tuple(PlaceOf(trial, explained.verdict()) != 0, trial.has_failure(),
-                      trial.stage() == v1::STAGE_SCREEN, trial.has_failure() ? 0 : MedianUs(trial));
+                      trial.stage() == v1::STAGE_SCREEN,
+                      trial.has_failure() ? 0 : MedianScore(trial));
   });
   return trials;
 }
@@ -39,7 +40,8 @@ std::string FateOf(const v1::Trial& trial, const v1::Verdict& verdict) {
 
 // How much longer the runner-up takes, in percent.
 std::optional<double> MarginOf(const v1::Verdict& verdict) {
-  if (verdict.ranking_size() < 2) return std::nullopt;
+  if (verdict.ranking_size() < 2 || verdict.key().objective() != v1::OBJECTIVE_TIME)
+    return std::nullopt;
   return 100 * (verdict.ranking(1).time_us() / verdict.ranking(0).time_us() - 1);
 }
 
@@ -67,16 +69,27 @@ void PrintTrials(const v1::ExplainResponse& explained, size_t count) {
     if (is_default) strategy += " (default)";
     const std::string fate = FateOf(trial, explained.verdict());
     if (trial.has_failure()) {
-      table.push_back(
-          {"", "", "", "", fate, fmt::format("{}: {}", strategy, trial.failure().cause())});
+      const std::string& cause = trial.failure().cause();
+      table.push_back({"", "", "", "", fate,
+                       fmt::format("{}: {}", strategy, cause.substr(0, cause.find('\n')))});
     } else {
-      table.push_back({TimeText(MedianUs(trial)),
+      table.push_back({TimeText(MedianUs(trial)) +
+                           (MedianJoules(trial) > 0 ? ", " + EnergyText(MedianJoules(trial)) : ""),
                        fmt::format("{:.1f}%", 100 * SpreadUs(trial) / MedianUs(trial)),
                        GainText(explained.verdict().default_time_us(), MedianUs(trial)),
                        std::to_string(trial.samples_us_size()), fate, strategy});
     }
   }
-  PrintTable(table, "    ");
+  PrintTable(table, "  ");
+  std::map<std::string, int> failures;
+  for (const v1::Trial& trial : explained.trials()) {
+    if (trial.has_failure()) ++failures[NameOf(trial.failure().kind())];
+  }
+  std::string counts;
+  for (const auto& [kind, times] : failures)
+    counts += fmt::format("{}{} {}", counts.empty() ? "" : ", ", times, kind);
+  if (count != SIZE_MAX && !counts.empty())
+    fmt::print("  failed: {}; `hone explain` says why\n", counts);
 }
 
 void PrintExplanation(const v1::ExplainResponse& explained) {
@@ -119,6 +132,7 @@ Json ExplanationJson(const v1::ExplainResponse& explained) {
          {"default_time_us", TimeJson(verdict.default_time_us())},
          {"limit_us", TimeJson(verdict.limit_us())},
          {"percent_of_limit", verdict.limit_us() > 0 ? Json(PercentOfLimit(verdict)) : Json()},
+         {"objective", NameOf(verdict.key().objective())},
          {"why_won", verdict.why_won()},
          {"why_stopped", verdict.why_stopped()},
          {"key", verdict.key().id()},
@@ -141,6 +155,7 @@ Json ExplanationJson(const v1::ExplainResponse& explained) {
                                      : Json{{"time_us", TimeJson(MedianUs(trial))},
                                             {"spread_us", SpreadUs(trial)},
                                             {"samples", trial.samples_us_size()}});
+    if (MedianJoules(trial) > 0) entry["joules"] = MedianJoules(trial);
   }
   return object;
 }

@@ -52,6 +52,13 @@ void Declare(CLI::App& app, CommandLine& line) {
     command.add_flag("--warm", invocation.warm, "For a call whose data is in L2 already");
     add_setting(command, "--level", "LEVEL", "tuning.level",
                 "minimal, balanced, extensive or full");
+    add_setting(command, "--objective", "OBJECTIVE", "tuning.objective",
+                "time, energy or energy_delay");
+    command
+        .add_option("--sample", invocation.samples,
+                    "For a kernel's file: tune on this data for that input")
+        ->type_name("NAME=FILE.npy")
+        ->allow_extra_args(false);
     return command;
   };
 
@@ -64,7 +71,8 @@ void Declare(CLI::App& app, CommandLine& line) {
   app.add_flag("--json", invocation.json, "Print one JSON object a line");
 
   const char* const problem =
-      "Such as 'matmul m=16 n=4096 k=4096 dtype=bf16 layout=nt', or a file of them";
+      "Such as 'matmul m=16 n=4096 k=4096 dtype=bf16 layout=nt', a file of them, or a kernel's "
+      "TOML or T1 file and its sizes";
   CLI::App& tune = add_problem_command(
       "tune", Tune, "Find the fastest correct strategy, unless it is known", problem);
   tune.add_option("--budget", invocation.budget, "The most time for each problem, such as 2s")
@@ -83,6 +91,23 @@ void Declare(CLI::App& app, CommandLine& line) {
     command->add_option("--search", invocation.search, "How to choose them")
         ->type_name("guided|random|exhaustive");
   }
+  tune.add_option("--start-from", invocation.start_from,
+                  "Try first what is fastest in this T4 or Kernel Tuner cache file")
+      ->type_name("FILE");
+  add_command("space", CountSpace, "Count and check a kernel's configurations; needs no daemon")
+      .add_option("file", invocation.words,
+                  "A TOML or T1 file, and any sizes that its space depends on")
+      ->required();
+  CLI::App& exporting =
+      add_problem_command("export", Export, "Write a problem's trials for another tuner", problem);
+  exporting.add_option("--format", invocation.format, "Which tuner's")
+      ->check(CLI::IsMember({"t4", "kernel-tuner"}))
+      ->required();
+  exporting
+      .add_option("-o,--output", invocation.outputs, "Where they go; by default, standard output")
+      ->type_name("FILE")
+      ->expected(1)
+      ->allow_extra_args(false);
   tune.add_flag("--force", invocation.force, "Measure everything again");
   add_problem_command("lookup", Lookup, "Show the stored answer", problem)
       .add_option("--on-miss", invocation.on_miss, "What to do if there is none; fail by default")

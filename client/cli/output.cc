@@ -32,6 +32,10 @@ std::string TimeText(double microseconds) {
   return fmt::format("{:.{}f} us", microseconds, microseconds >= 100 ? 1 : 2);
 }
 
+std::string EnergyText(double joules) {
+  return joules >= 1 ? fmt::format("{:.4g} J", joules) : fmt::format("{:.4g} mJ", joules * 1e3);
+}
+
 std::string GainText(double default_us, double time_us) {
   return default_us > 0 && time_us > 0 ? fmt::format("{:.2f}x", default_us / time_us) : "";
 }
@@ -54,10 +58,12 @@ void PrintAnswer(const v1::Answer& answer, bool json) {
                    {"revision", answer.revision()},
                    {"saved", answer.saved()}};
     object.update(MarksJson(answer));
+    if (answer.joules() > 0) object["joules"] = answer.joules();
     if (!answer.measured_on().empty()) object["measured_on"] = answer.measured_on();
     PrintJson(object);
   } else {
     std::string outcome = answer.time_us() > 0 ? TimeText(answer.time_us()) : "not measured";
+    if (answer.joules() > 0) outcome += ", " + EnergyText(answer.joules());
     if (answer.default_time_us() > 0) {
       outcome += fmt::format(", {} the default's speed",
                              GainText(answer.default_time_us(), answer.time_us()));

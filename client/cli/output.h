@@ -21,6 +21,8 @@ void PrintTable(const Table& table, const char* indent = "");
 // In the unit that suits it, with three or four digits.
 std::string TimeText(double microseconds);
 
+std::string EnergyText(double joules);
+
 // Such as "1.08x"; empty if either time is unknown.
 std::string GainText(double default_us, double time_us);
 

@@ -2,47 +2,95 @@
 
 #include <fmt/format.h>
 
-#include "base/files.h"
 #include "client/cpp/device.h"
-#include "client/formats/workload.h"
+#include "client/formats/text_file.h"
+#include "client/formats/tunable_op.h"
 
 namespace hone::cli {
 namespace {
 
+// A kernel's file in a workload is found from the workload's folder.
+StatusOr<std::vector<WorkloadLine>> ReadWorkload(const std::filesystem::path& path) {
+  HONE_ASSIGN_OR_RETURN(const std::string content, ReadInput(path));
+  std::vector<std::string> warnings;
+  StatusOr<std::vector<WorkloadLine>> lines =
+      IsTunableOpCsv(content) ? ParseTunableOpCsv(content, path.string(), warnings)
+                              : ParseWorkload(content, path.string());
+  for (const std::string& warning : warnings) fmt::print(stderr, "hone: {}\n", warning);
+  HONE_RETURN_IF_ERROR(lines.status());
+  for (auto& [origin, problem] : *lines) {
+    if (IsDefinitionFile(problem.operation()))
+      problem.set_operation(path.parent_path() / problem.operation());
+  }
+  return lines;
+}
+
 StatusOr<std::vector<WorkloadLine>> ProblemsOf(const std::vector<std::string>& words) {
-  const std::string text = fmt::format("{}", fmt::join(words, " "));
+  const std::string& first = words.front();
   std::error_code ignored;
   const bool looks_like_path =
-      text.find('=') == std::string::npos && text.find_first_of("./") != std::string::npos;
-  if (words.size() == 1 && (looks_like_path || std::filesystem::exists(text, ignored))) {
-    const StatusOr<std::string> content = ReadFile(text);
-    if (!content.ok()) return BadInput("{}", MessageOf(content.status()));
-    return ParseWorkload(*content, text);
-  }
-  HONE_ASSIGN_OR_RETURN(v1::Problem problem, ParseProblem(text));
+      first.find('=') == std::string::npos && first.find_first_of("./") != std::string::npos;
+  if (words.size() == 1 && !IsDefinitionFile(first) &&
+      (looks_like_path || std::filesystem::exists(first, ignored)))
+    return ReadWorkload(first);
+  HONE_ASSIGN_OR_RETURN(v1::Problem problem, ProblemOf(words));
   return std::vector<WorkloadLine>{{.origin = {}, .problem = std::move(problem)}};
+}
+
+StatusOr<DefinitionFile> DefineFile(const Invocation& invocation, const Connection& daemon,
+                                    const std::string& path) {
+  HONE_ASSIGN_OR_RETURN(DefinitionFile file, ReadDefinitionFile(path));
+  HONE_RETURN_IF_ERROR(file.untunable);
+  for (const std::string& sample : invocation.samples) {
+    const size_t equals = sample.find('=');
+    if (equals == std::string::npos) return BadInput("--sample: '{}' is not NAME=FILE.npy", sample);
+    HONE_ASSIGN_OR_RETURN(Array array, ReadNpy(sample.substr(equals + 1)));
+    HONE_RETURN_IF_ERROR(
+        Within(sample, SetSample(*file.definition, sample.substr(0, equals), std::move(array))));
+  }
+  const Status defined = daemon.Define(*file.definition).status();
+  HONE_RETURN_IF_ERROR(absl::IsInvalidArgument(defined) ? Within(path, defined) : defined);
+  return file;
 }
 
 }  // namespace
 
-StatusOr<v1::Query> QueryFor(const Invocation& invocation, const Connection& daemon,
-                             v1::Problem problem) {
-  v1::Query query = daemon.QueryFor(std::move(problem));
-  if (invocation.warm) query.set_timing_mode(v1::TIMING_MODE_WARM);
-  HONE_ASSIGN_OR_RETURN(*query.mutable_device(), DeviceNamed(invocation.device, daemon));
-  return query;
+StatusOr<v1::Problem> ProblemOf(std::span<const std::string> words) {
+  if (!IsDefinitionFile(words.front()))
+    return ParseProblem(fmt::format("{}", fmt::join(words, " ")));
+  // A path can hold spaces, and more than ASCII.
+  HONE_ASSIGN_OR_RETURN(v1::Problem problem,
+                        ParseProblem(fmt::format("file {}", fmt::join(words.subspan(1), " "))));
+  problem.set_operation(words.front());
+  return problem;
 }
 
-Status ForEachQuery(const Invocation& invocation, const Connection& daemon,
-                    const std::function<Status(const v1::Query&, const Position&)>& handle) {
+StatusOr<Asked> Ask(const Invocation& invocation, const Connection& daemon, v1::Problem problem) {
+  Asked asked;
+  if (IsDefinitionFile(problem.operation())) {
+    HONE_ASSIGN_OR_RETURN(DefinitionFile file, DefineFile(invocation, daemon, problem.operation()));
+    problem.set_operation(file.definition->operation());
+    asked.file = std::make_shared<const DefinitionFile>(std::move(file));
+  } else if (!invocation.samples.empty()) {
+    return BadInput("--sample is for a kernel's file, and {} is none", problem.operation());
+  }
+  asked.query = daemon.QueryFor(std::move(problem));
+  if (!asked.file) asked.query.clear_definition();  // An earlier line's may have the same name.
+  if (invocation.warm) asked.query.set_timing_mode(v1::TIMING_MODE_WARM);
+  HONE_ASSIGN_OR_RETURN(*asked.query.mutable_device(), DeviceNamed(invocation.device, daemon));
+  return asked;
+}
+
+Status ForEachProblem(const Invocation& invocation, const Connection& daemon,
+                      const std::function<Status(const Asked&, const Position&)>& handle) {
   HONE_ASSIGN_OR_RETURN(const std::vector<WorkloadLine> lines, ProblemsOf(invocation.words));
-  std::vector<v1::Query> queries;
+  std::vector<Asked> queries;
   std::vector<bool> untuned;
   for (const WorkloadLine& line : lines) {
-    HONE_ASSIGN_OR_RETURN(queries.emplace_back(), QueryFor(invocation, daemon, line.problem));
+    HONE_ASSIGN_OR_RETURN(queries.emplace_back(), Ask(invocation, daemon, line.problem));
     if (line.origin.empty()) return handle(queries.back(), {});
     // Explain checks a problem, and changes nothing.
-    const StatusOr<v1::ExplainResponse> known = daemon.Explain(queries.back());
+    const StatusOr<v1::ExplainResponse> known = daemon.Explain(queries.back().query);
     if (!known.ok())
       return absl::IsInvalidArgument(known.status()) ? Within(line.origin, known.status())
                                                      : known.status();

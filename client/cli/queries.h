@@ -3,12 +3,15 @@
 #include <functional>
 
 #include "client/cli/commands.h"
+#include "client/formats/definition.h"
 
 namespace hone::cli {
 
-// A query for `problem`, with the invocation's device and level.
-StatusOr<v1::Query> QueryFor(const Invocation& invocation, const Connection& daemon,
-                             v1::Problem problem);
+// A problem that the command line or a workload names.
+struct Asked {
+  v1::Query query;
+  std::shared_ptr<const DefinitionFile> file = {};  // Null for a built-in operation.
+};
 
 // Where a problem is in its workload.
 struct Position {
@@ -17,9 +20,15 @@ struct Position {
   size_t untuned_after = 0;  // Later problems that are likely to need measuring.
 };
 
+// The problem that the words give, of which the first is an operation or a kernel's file.
+StatusOr<v1::Problem> ProblemOf(std::span<const std::string> words);
+
+// Adds the invocation's device and level. If the operation is a kernel's file, it defines that.
+StatusOr<Asked> Ask(const Invocation& invocation, const Connection& daemon, v1::Problem problem);
+
 // Calls `handle` for the invocation's problem, or for each line of its file. A file with a bad line
 // is refused whole. If a line then fails, the others are still handled.
-Status ForEachQuery(const Invocation& invocation, const Connection& daemon,
-                    const std::function<Status(const v1::Query&, const Position&)>& handle);
+Status ForEachProblem(const Invocation& invocation, const Connection& daemon,
+                      const std::function<Status(const Asked&, const Position&)>& handle);
 
 }  // namespace hone::cli

@@ -3,21 +3,21 @@
 #include <atomic>
 #include <thread>
 
-#include "base/files.h"
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "client/formats/recorded_space.h"
+#include "client/formats/text_file.h"
 #include "tuning/names.h"
 
 namespace hone::cli {
 
 Status ReplayFile(const Invocation& invocation, const Connection&) {
-  const StatusOr<v1::Search> search = ParseName<v1::Search>(invocation.search);
+  const StatusOr<v1::Search> search =
+      invocation.search.empty() ? v1::SEARCH_GUIDED : ParseName<v1::Search>(invocation.search);
   if (!search.ok()) return Within("--search", search.status());
   const std::string& path = invocation.words.front();
-  StatusOr<std::string> content = ReadFile(path);
-  if (!content.ok()) return BadInput("{}", MessageOf(content.status()));
-  const StatusOr<Recording> recording = ParseRecording(*std::move(content));
+  HONE_ASSIGN_OR_RETURN(std::string content, ReadInput(path));
+  const StatusOr<Recording> recording = ParseRecording(std::move(content));
   if (!recording.ok()) return Within(path, recording.status());
 
   const size_t evaluations = invocation.evaluations > 0 ? invocation.evaluations : 400;
@@ -38,12 +38,12 @@ Status ReplayFile(const Invocation& invocation, const Connection&) {
     for (const std::optional<size_t>& count : needed) runs.push_back(count ? Json(*count) : Json());
     PrintJson({{"file", path},
                {"configurations", recording->space.size()},
-               {"search", invocation.search},
+               {"search", NameOf(*search)},
                {"evaluations_to_5_percent", runs}});
     return OkStatus();
   }
   fmt::print("{}: {} configurations, {} search, {} seeds\n", path, recording->space.size(),
-             invocation.search, needed.size());
+             NameOf(*search), needed.size());
   Table table = {{"evaluations", "runs within 5% of the best"}};
   for (size_t by = 25, last = 0; last < evaluations; by *= 2) {
     last = std::min(by, evaluations);

@@ -5,7 +5,6 @@
 #include "client/cli/output.h"
 #include "client/cli/queries.h"
 #include "client/formats/npy.h"
-#include "client/formats/workload.h"
 
 namespace hone::cli {
 namespace {
@@ -16,14 +15,6 @@ bool IsAttribute(const std::string& word) {
   std::error_code ignored;
   return word.find('=') != std::string::npos && !word.ends_with(".npy") &&
          !fs::exists(word, ignored);
-}
-
-StatusOr<Array> ReadArray(const std::string& path) {
-  StatusOr<std::string> content = ReadFile(path);
-  if (!content.ok()) return BadInput("{}", MessageOf(content.status()));
-  StatusOr<Array> array = ParseNpy(*std::move(content));
-  if (!array.ok()) return Within(path, array.status());
-  return array;
 }
 
 // So that a slip in an output's name does not cost a tune.
@@ -41,19 +32,21 @@ Status CheckOutputs(const std::vector<std::string>& paths) {
 }  // namespace
 
 Status Run(const Invocation& invocation, const Connection& daemon) {
-  std::string text = invocation.words.front();
+  std::vector<std::string> words = {invocation.words.front()};
   std::vector<Array> arrays;
   for (const std::string& word : std::span(invocation.words).subspan(1)) {
     if (IsAttribute(word)) {
-      text += " " + word;
+      words.push_back(word);
     } else {
-      HONE_ASSIGN_OR_RETURN(arrays.emplace_back(), ReadArray(word));
+      HONE_ASSIGN_OR_RETURN(arrays.emplace_back(), ReadNpy(word));
+      if (IsDefinitionFile(words.front()))
+        arrays.back() = InRowMajorOrder(std::move(arrays.back()));
     }
   }
-  if (arrays.empty())
+  if (arrays.empty() && !IsDefinitionFile(words.front()))
     return BadInput("no input is named, as in 'hone run matmul a.npy b.npy -o c.npy'");
   HONE_RETURN_IF_ERROR(CheckOutputs(invocation.outputs));
-  HONE_ASSIGN_OR_RETURN(v1::Problem problem, ParseProblem(text));
+  HONE_ASSIGN_OR_RETURN(v1::Problem problem, ProblemOf(words));
   std::vector<std::string_view> inputs;
   for (const Array& array : arrays) {
     *problem.add_inputs() = array.tensor;
@@ -61,7 +54,8 @@ Status Run(const Invocation& invocation, const Connection& daemon) {
   }
 
   v1::ResolveRequest request;
-  HONE_ASSIGN_OR_RETURN(*request.mutable_query(), QueryFor(invocation, daemon, std::move(problem)));
+  HONE_ASSIGN_OR_RETURN(const Asked asked, Ask(invocation, daemon, std::move(problem)));
+  *request.mutable_query() = asked.query;
   HONE_ASSIGN_OR_RETURN(const Executed executed, daemon.Execute(request, inputs));
   if (executed.outputs.size() != invocation.outputs.size()) {
     return BadInput("{} gives {} output(s), and -o names {}", invocation.words.front(),

@@ -2,6 +2,9 @@
 #include "client/cli/explanation.h"
 #include "client/cli/progress_bar.h"
 #include "client/cli/queries.h"
+#include "client/formats/recorded_space.h"
+#include "client/formats/results.h"
+#include "client/formats/text_file.h"
 #include "tuning/names.h"
 
 namespace hone::cli {
@@ -9,13 +12,16 @@ namespace {
 
 constexpr size_t kLeadingTrials = 5;
 
+constexpr size_t kHints = 8;
+
 StatusOr<v1::TuneRequest> RequestFor(const Invocation& invocation) {
   v1::TuneRequest request;
-  request.set_force(invocation.force);
   request.set_budget_evaluations(invocation.evaluations);
-  const StatusOr<v1::Search> search = ParseName<v1::Search>(invocation.search);
-  if (!search.ok()) return Within("--search", search.status());
-  request.set_search(*search);
+  if (!invocation.search.empty()) {
+    const StatusOr<v1::Search> search = ParseName<v1::Search>(invocation.search);
+    if (!search.ok()) return Within("--search", search.status());
+    request.set_search(*search);
+  }
   if (invocation.budget.empty()) return request;
   const StatusOr<Seconds> budget = ParseDuration(invocation.budget);
   if (!budget.ok()) return Within("--budget", budget.status());
@@ -23,13 +29,34 @@ StatusOr<v1::TuneRequest> RequestFor(const Invocation& invocation) {
   return request;
 }
 
+StatusOr<std::vector<v1::Strategy>> FastestIn(const std::string& path) {
+  if (path.empty()) return std::vector<v1::Strategy>();
+  HONE_ASSIGN_OR_RETURN(std::string content, ReadInput(path));
+  StatusOr<std::vector<v1::Strategy>> fastest = ParseFastest(std::move(content), kHints);
+  if (!fastest.ok()) return Within(path, fastest.status());
+  return fastest;
+}
+
+// A configuration that names no kernel is taken to be the first one's.
+v1::Strategy Named(v1::Strategy hint, const Asked& asked) {
+  if (asked.file) hint.set_name(asked.file->definition->kernels(0).name());
+  if (hint.words().contains(kNameParameter)) hint.set_name(hint.words().at(kNameParameter));
+  hint.mutable_words()->erase(kNameParameter);
+  return hint;
+}
+
 }  // namespace
 
 Status Tune(const Invocation& invocation, const Connection& daemon) {
-  HONE_ASSIGN_OR_RETURN(v1::TuneRequest request, RequestFor(invocation));
+  HONE_ASSIGN_OR_RETURN(const v1::TuneRequest flags, RequestFor(invocation));
+  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Strategy> hints, FastestIn(invocation.start_from));
   ProgressBar bar;
-  return ForEachQuery(invocation, daemon, [&](const v1::Query& query, const Position& position) {
+  return ForEachProblem(invocation, daemon, [&](const Asked& asked, const Position& position) {
+    const v1::Query& query = asked.query;
+    v1::TuneRequest request = asked.file && flags.ByteSizeLong() == 0 ? asked.file->wishes : flags;
     *request.mutable_query() = query;
+    request.set_force(invocation.force);
+    for (const v1::Strategy& hint : hints) *request.add_hints() = Named(hint, asked);
     bar.Begin(position);
     const StatusOr<v1::Answer> answer =
         daemon.Tune(request, [&](const v1::Progress& progress) { bar.Show(progress); });
@@ -46,9 +73,9 @@ Status Tune(const Invocation& invocation, const Connection& daemon) {
 Status Lookup(const Invocation& invocation, const Connection& daemon) {
   const StatusOr<v1::OnMiss> on_miss = ParseName<v1::OnMiss>(invocation.on_miss);
   if (!on_miss.ok()) return Within("--on-miss", on_miss.status());
-  return ForEachQuery(invocation, daemon, [&](const v1::Query& query, const Position&) {
+  return ForEachProblem(invocation, daemon, [&](const Asked& asked, const Position&) {
     v1::ResolveRequest request;
-    *request.mutable_query() = query;
+    *request.mutable_query() = asked.query;
     request.set_on_miss(*on_miss);
     HONE_ASSIGN_OR_RETURN(const v1::Answer answer, daemon.Resolve(request));
     PrintAnswer(answer, invocation.json);
@@ -57,8 +84,8 @@ Status Lookup(const Invocation& invocation, const Connection& daemon) {
 }
 
 Status Explain(const Invocation& invocation, const Connection& daemon) {
-  return ForEachQuery(invocation, daemon, [&](const v1::Query& query, const Position&) {
-    HONE_ASSIGN_OR_RETURN(const v1::ExplainResponse explained, daemon.Explain(query));
+  return ForEachProblem(invocation, daemon, [&](const Asked& asked, const Position&) {
+    HONE_ASSIGN_OR_RETURN(const v1::ExplainResponse explained, daemon.Explain(asked.query));
     if (invocation.json) {
       PrintJson(ExplanationJson(explained));
     } else if (explained.has_verdict() || !explained.trials().empty()) {

@@ -84,7 +84,7 @@ StatusOr<Pick> TuneWithDaemon(const Connection& daemon, const v1::Offer& offer,
         {.stage = assignment.stage(),
          .strategies = {assignment.strategies().begin(), assignment.strategies().end()},
          .samples = assignment.samples(),
-         .cutoff_us = assignment.cutoff_us()},
+         .cutoff = assignment.cutoff_us()},
         clear);
     tried = local->tried();
     HONE_RETURN_IF_ERROR(trials.status());

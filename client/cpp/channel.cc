@@ -88,6 +88,53 @@ Status Connection::Channel::SlowCall(const Rpc& rpc) {
   });
 }
 
+StatusOr<std::string> Connection::Channel::Define(const v1::Definition& definition) {
+  if (definition.ByteSizeLong() > INT32_MAX) return BadInput("the definition is too large to send");
+  auto serialised = std::make_shared<const std::string>(definition.SerializeAsString());
+  HONE_ASSIGN_OR_RETURN(const std::string id, Send(*serialised));
+  const std::lock_guard lock(definitions_mutex_);
+  definitions_[definition.operation()] = {id, std::move(serialised)};
+  return id;
+}
+
+std::string Connection::Channel::DefinitionOf(const std::string& operation) const {
+  const std::lock_guard lock(definitions_mutex_);
+  return definitions_.contains(operation) ? definitions_.at(operation).id : "";
+}
+
+Status Connection::Channel::Asking(const v1::Query& query, const std::function<Status()>& call) {
+  const Status status = call();
+  const std::string& id = query.definition();
+  if (id.empty() || !absl::IsNotFound(status) || MessageOf(status).find(id) == std::string::npos)
+    return status;
+  std::unique_lock lock(definitions_mutex_);
+  const auto kept = definitions_.find(query.problem().operation());
+  if (kept == definitions_.end()) return status;
+  const std::shared_ptr<const std::string> serialised = kept->second.serialised;
+  lock.unlock();
+  HONE_ASSIGN_OR_RETURN(const std::string new_id, Send(*serialised));
+  lock.lock();
+  if (kept->second.serialised == serialised)
+    kept->second.id = new_id;  // A newer daemon may differ.
+  lock.unlock();
+  return call();
+}
+
+StatusOr<std::string> Connection::Channel::Send(const std::string& serialised) {
+  v1::DefineResponse response;
+  HONE_RETURN_IF_ERROR(Call([&](Stub& stub, grpc::ClientContext& context) {
+    const auto stream = stub.Define(&context, &response);
+    v1::DefineRequest part;
+    for (size_t sent = 0; sent < serialised.size(); sent += kChunkBytes) {
+      part.set_data(serialised.substr(sent, kChunkBytes));
+      if (!stream->Write(part)) break;
+    }
+    stream->WritesDone();
+    return stream->Finish();
+  }));
+  return response.id();
+}
+
 StatusOr<std::shared_ptr<Stub>> Connection::Channel::Connect() {
   const std::lock_guard lock(mutex_);
   if (stub_) return stub_;

@@ -12,6 +12,8 @@ namespace hone {
 
 using Stub = v1::HoneService::Stub;
 
+inline constexpr size_t kChunkBytes = 1 << 20;
+
 class Connection::Channel {
  public:
   using Rpc = std::function<grpc::Status(Stub&, grpc::ClientContext&)>;
@@ -29,20 +31,39 @@ class Connection::Channel {
   // For a call that may wait for a tune or a device.
   Status SlowCall(const Rpc& rpc);
 
+  StatusOr<std::string> Define(const v1::Definition& definition);
+  std::string DefinitionOf(const std::string& operation) const;  // Its id; empty if there is none.
+
+  // Does `call`, and does it again if the query's definition had to be sent first.
+  Status Asking(const v1::Query& query, const std::function<Status()>& call);
+
   template <typename Request, typename Response>
   StatusOr<Response> Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                         Response*),
                            const Request& request,
                            Status (Channel::*call)(const Rpc&) = &Channel::Call) {
     Response response;
-    HONE_RETURN_IF_ERROR((this->*call)([&](Stub& stub, grpc::ClientContext& context) {
-      return (stub.*method)(&context, request, &response);
-    }));
+    const auto once = [&] {
+      return (this->*call)([&](Stub& stub, grpc::ClientContext& context) {
+        return (stub.*method)(&context, request, &response);
+      });
+    };
+    if constexpr (requires { request.query(); }) {
+      HONE_RETURN_IF_ERROR(Asking(request.query(), once));
+    } else {
+      HONE_RETURN_IF_ERROR(once());
+    }
     return response;
   }
 
  private:
   class Membership;
+  struct Defined {
+    std::string id;
+    std::shared_ptr<const std::string> serialised;
+  };
+
+  StatusOr<std::string> Send(const std::string& serialised);
 
   StatusOr<std::shared_ptr<Stub>> Connect();
   void Disconnect(const std::shared_ptr<Stub>& failed);
@@ -53,6 +74,9 @@ class Connection::Channel {
   std::mutex mutex_;
   std::shared_ptr<Stub> stub_;              // Guarded by mutex_.
   std::unique_ptr<Membership> membership_;  // Guarded by mutex_.
+
+  mutable std::mutex definitions_mutex_;
+  std::map<std::string, Defined> definitions_;  // By operation. Guarded by definitions_mutex_.
 };
 
 // Does `wait`. If the thread's Interruptible fires meanwhile, it cancels the call and returns

@@ -47,6 +47,19 @@ Client::~Client() {
     std::ignore = runner_.release();  // NOLINT: its thread is not in this process.
 }
 
+Status Client::Define(const v1::Definition& definition) {
+  v1::Problem problem;
+  problem.set_operation(definition.operation());
+  const std::string before = connection_.QueryFor(problem).definition();
+  HONE_ASSIGN_OR_RETURN(const std::string id, connection_.Define(definition));
+  const std::lock_guard lock(mutex_);
+  plans_.EraseIf([&](const Kept& kept) {
+    return !kept.plan.ok() ||
+           (id != before && (*kept.plan)->answer().problem().operation() == definition.operation());
+  });
+  return OkStatus();
+}
+
 PlanPtr Client::Find(const Call& call, const ResolveOptions& options) {
   const std::optional<uint64_t> context = FindContextId();
   if (!context) return nullptr;

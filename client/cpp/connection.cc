@@ -8,8 +8,6 @@
 namespace hone {
 namespace {
 
-constexpr size_t kChunkBytes = 1 << 20;
-
 // A write fails only when the call has ended, and its status then says why.
 void WriteInputs(grpc::ClientReaderWriter<v1::ExecuteRequest, v1::ExecuteResponse>& stream,
                  const v1::ResolveRequest& header, std::span<const std::string_view> inputs) {
@@ -39,8 +37,14 @@ StatusOr<Connection> Connection::Open(const Config& config, IfAbsent if_absent) 
 
 const std::string& Connection::address() const { return channel_->address(); }
 
+StatusOr<std::string> Connection::Define(const v1::Definition& definition) const {
+  return channel_->Define(definition);
+}
+
 v1::Query Connection::QueryFor(v1::Problem problem) const {
   v1::Query query;
+  query.set_definition(channel_->DefinitionOf(problem.operation()));
+  query.set_objective(channel_->config().objective);
   *query.mutable_problem() = std::move(problem);
   query.set_level(channel_->config().level);
   query.set_job(channel_->config().job);
@@ -51,14 +55,15 @@ StatusOr<v1::Answer> Connection::Tune(const v1::TuneRequest& request,
                                       const std::function<void(const v1::Progress&)>& on_progress,
                                       const std::stop_token& cancel) const {
   v1::TuneResponse response;
-  HONE_RETURN_IF_ERROR(channel_->SlowCall([&](Stub& stub, grpc::ClientContext& context) {
+  const auto rpc = [&](Stub& stub, grpc::ClientContext& context) {
     const std::stop_callback on_cancel(cancel, [&] { context.TryCancel(); });
     const auto stream = stub.Tune(&context, request);
     while (stream->Read(&response)) {
       if (response.has_progress() && on_progress) on_progress(response.progress());
     }
     return stream->Finish();
-  }));
+  };
+  HONE_RETURN_IF_ERROR(channel_->Asking(request.query(), [&] { return channel_->SlowCall(rpc); }));
   return response.answer();
 }
 
@@ -81,7 +86,7 @@ StatusOr<std::string> Connection::GetModule(const std::string& hash) const {
 StatusOr<Executed> Connection::Execute(const v1::ResolveRequest& request,
                                        std::span<const std::string_view> inputs) const {
   Executed executed;
-  HONE_RETURN_IF_ERROR(channel_->SlowCall([&](Stub& stub, grpc::ClientContext& context) {
+  const auto rpc = [&](Stub& stub, grpc::ClientContext& context) {
     const auto stream = stub.Execute(&context);
     WriteInputs(*stream, request, inputs);
     for (v1::ExecuteResponse response; stream->Read(&response);) {
@@ -94,7 +99,8 @@ StatusOr<Executed> Connection::Execute(const v1::ResolveRequest& request,
       }
     }
     return stream->Finish();
-  }));
+  };
+  HONE_RETURN_IF_ERROR(channel_->Asking(request.query(), [&] { return channel_->SlowCall(rpc); }));
   return executed;
 }
 

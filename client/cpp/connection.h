@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "config/config.h"
+#include "hone/v1/definition.pb.h"
 #include "hone/v1/lease.pb.h"
 
 namespace hone {
@@ -55,7 +56,12 @@ class Connection {
 
   const std::string& address() const;
 
-  // A query with the config's level and job. The connection counts as a member of that job.
+  // Returns its id. From then on, this connection's queries for that operation are about it. It is
+  // kept, and sent again whenever the daemon lacks it.
+  StatusOr<std::string> Define(const v1::Definition& definition) const;
+
+  // A query with the config's level, objective and job. The connection counts as a member of that
+  // job.
   v1::Query QueryFor(v1::Problem problem) const;
 
   // `cancel` ends the call with kCancelled. The tune ends too, unless another caller wants it.

@@ -5,9 +5,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
+#include <array>
 
 #include "base/numbers.h"
+#include "client/formats/text_file.h"
 #include "tuning/names.h"
 #include "tuning/tensor.h"
 
@@ -15,6 +16,10 @@ namespace hone {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
+
+// By v1::DType.
+constexpr auto kCodes = std::to_array<std::string_view>(
+    {"", "f2", "", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"});
 
 // The header is a Python dictionary. This gives the text between `open` and `close` after a key.
 StatusOr<std::string> Field(std::string_view header, std::string_view key, std::string_view open,
@@ -40,19 +45,18 @@ StatusOr<std::vector<int64_t>> ParseShape(std::string_view header) {
 }
 
 StatusOr<v1::Tensor> ParseTensor(std::string_view header, const std::string& descr) {
-  const std::map<std::string, v1::DType> types = {
-      {"f2", v1::DTYPE_F16}, {"f4", v1::DTYPE_F32}, {"f8", v1::DTYPE_F64}};
-  const auto type = descr.find_first_of("<>=") == 0 ? types.find(descr.substr(1)) : types.end();
-  if (type == types.end()) {
-    return BadInput("its dtype is '{:.20}'; convert it to float16, float32 or float64", descr);
-  }
+  const auto* const type =
+      descr.find_first_of("<>=|") == 0 ? std::ranges::find(kCodes, descr.substr(1)) : kCodes.end();
+  if (type == kCodes.end() || type->empty())
+    return BadInput("its dtype is '{:.20}'; convert it to floats, integers or bools", descr);
+  const auto dtype = static_cast<v1::DType>(type - kCodes.begin());
   HONE_ASSIGN_OR_RETURN(std::vector<int64_t> shape, ParseShape(header));
   HONE_ASSIGN_OR_RETURN(const std::string fortran, Field(header, "fortran_order", "", ",}"));
-  if (fortran == "False") return Canonical(MakeTensor(type->second, shape));
+  if (fortran == "False") return Canonical(MakeTensor(dtype, shape));
   if (fortran != "True") return BadInput("its fortran_order is neither True nor False");
 
   std::ranges::reverse(shape);
-  HONE_ASSIGN_OR_RETURN(v1::Tensor tensor, Canonical(MakeTensor(type->second, shape)));
+  HONE_ASSIGN_OR_RETURN(v1::Tensor tensor, Canonical(MakeTensor(dtype, shape)));
   std::ranges::reverse(*tensor.mutable_shape());
   std::ranges::reverse(*tensor.mutable_strides());
   return tensor;
@@ -103,10 +107,35 @@ StatusOr<Array> ParseNpy(std::string content) {
   return Array{std::move(tensor), std::move(content)};
 }
 
+StatusOr<Array> ReadNpy(const std::filesystem::path& path) {
+  HONE_ASSIGN_OR_RETURN(std::string content, ReadInput(path));
+  StatusOr<Array> array = ParseNpy(std::move(content));
+  if (!array.ok()) return Within(path.string(), array.status());
+  return array;
+}
+
+Array InRowMajorOrder(Array array) {
+  const v1::Tensor& from = array.tensor;
+  v1::Tensor to = from;
+  to.clear_strides();
+  to = Canonical(to).value_or(from);
+  if (std::ranges::equal(to.strides(), from.strides())) return array;
+  const int size = ElementBytes(from.dtype());
+  std::string bytes;
+  bytes.reserve(SpanBytes(to));
+  for (int64_t index = 0, count = ElementCount(to); index < count; ++index) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < to.shape_size(); ++axis)
+      offset += index / to.strides(axis) % to.shape(axis) * from.strides(axis);
+    bytes.append(array.bytes, offset * size, size);
+  }
+  return {std::move(to), std::move(bytes)};
+}
+
 StatusOr<std::string> NpyHeader(const v1::Tensor& tensor) {
   if (tensor.dtype() == v1::DTYPE_BF16) return BadInput(".npy has no {}", NameOf(tensor.dtype()));
-  std::string header = fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   ElementBytes(tensor.dtype()), fmt::join(tensor.shape(), ", "),
+  std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   kCodes.at(tensor.dtype()), fmt::join(tensor.shape(), ", "),
                                    tensor.shape_size() == 1 ? "," : "");
   // The data starts on a multiple of 64 bytes.
   header.resize(RoundUp(std::ssize(header) + 11, 64) - 11, ' ');

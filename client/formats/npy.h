@@ -1,6 +1,7 @@
-// NumPy's .npy files, versions 1 to 3, of float16, float32 or float64.
+// NumPy's .npy files, versions 1 to 3, of floats, integers or bools.
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 #include "base/status.h"
@@ -15,6 +16,9 @@ struct Array {
 
 // Takes a file's whole content.
 StatusOr<Array> ParseNpy(std::string content);
+StatusOr<Array> ReadNpy(const std::filesystem::path& path);
+
+Array InRowMajorOrder(Array array);
 
 // What comes before the bytes of a row-major tensor in its file.
 StatusOr<std::string> NpyHeader(const v1::Tensor& tensor);

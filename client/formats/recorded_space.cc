@@ -33,7 +33,7 @@ double TimeOf(const Json& value) {
   return value.is_number() && value > 0 && value < 1e19 ? value.get<double>() : INFINITY;
 }
 
-StatusOr<Json> ParseJson(std::string text) {
+StatusOr<Json> ParseResults(std::string text) {
   // Python writes these, and they are not JSON.
   absl::StrReplaceAll({{": NaN", ": null"}, {": Infinity", ": null"}}, &text);
   absl::StripTrailingAsciiWhitespace(&text);
@@ -102,24 +102,52 @@ Recording RecordingOf(const Table& table) {
   return recording;
 }
 
-}  // namespace
-
-StatusOr<Recording> ParseRecording(std::string content) {
-  HONE_ASSIGN_OR_RETURN(content, Gunzipped(std::move(content)));
-  HONE_ASSIGN_OR_RETURN(const Json file, ParseJson(std::move(content)));
-  if (!file.contains("cache") && !file.contains("results")) {
-    return BadInput("it has neither a Kernel Tuner file's 'cache' nor a T4 file's 'results'");
+std::vector<v1::Strategy> FastestOf(Table table, size_t count) {
+  std::erase_if(table.rows, [](const Row& row) { return std::isinf(row.time); });
+  std::ranges::stable_sort(table.rows, {}, &Row::time);
+  std::vector<v1::Strategy> fastest;
+  for (const Row& row : table.rows | std::views::take(count)) {
+    v1::Strategy& strategy = fastest.emplace_back();
+    for (const std::string& name : table.parameters) {
+      const Json& value = row.configuration->at(name);
+      if (value.is_number_integer() || value.is_boolean()) {
+        (*strategy.mutable_parameters())[name] =
+            value.is_boolean() ? int64_t{value.get<bool>()} : value.get<int64_t>();
+      } else if (value != "none") {
+        (*strategy.mutable_words())[name] =
+            value.is_string() ? value.get<std::string>() : value.dump();
+      }
+    }
   }
+  return fastest;
+}
+
+template <typename Convert>
+StatusOr<std::invoke_result_t<Convert, Table>> FromFile(std::string content,
+                                                        const Convert& convert) {
+  HONE_ASSIGN_OR_RETURN(content, Gunzipped(std::move(content)));
+  HONE_ASSIGN_OR_RETURN(const Json file, ParseResults(std::move(content)));
+  if (!file.contains("cache") && !file.contains("results"))
+    return BadInput("it has neither a Kernel Tuner file's 'cache' nor a T4 file's 'results'");
   try {
-    Recording recording = RecordingOf(file.contains("cache") ? FromCache(file) : FromT4(file));
-    if (std::ranges::none_of(recording.times_us,
-                             [](double time_us) { return std::isfinite(time_us); }))
+    const Table table = file.contains("results") ? FromT4(file) : FromCache(file);
+    if (std::ranges::all_of(table.rows, [](const Row& row) { return std::isinf(row.time); }))
       return BadInput("no configuration in it has a time");
-    return recording;
+    return convert(table);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     return BadInput("it is malformed: {}", message.substr(message.find(']') + 2));
   }
+}
+
+}  // namespace
+
+StatusOr<Recording> ParseRecording(std::string content) {
+  return FromFile(std::move(content), RecordingOf);
+}
+
+StatusOr<std::vector<v1::Strategy>> ParseFastest(std::string content, size_t count) {
+  return FromFile(std::move(content), [&](const Table& table) { return FastestOf(table, count); });
 }
 
 }  // namespace hone

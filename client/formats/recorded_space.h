@@ -12,4 +12,7 @@ namespace hone {
 // is given by each value's rank. An interrupted cache file is read as far as it goes.
 StatusOr<Recording> ParseRecording(std::string content);
 
+// The `count` fastest configurations of such a file, best first, as strategies with no name.
+StatusOr<std::vector<v1::Strategy>> ParseFastest(std::string content, size_t count);
+
 }  // namespace hone

@@ -1,10 +1,11 @@
 #include "client/formats/workload.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+
+#include "client/formats/text_file.h"
 
 namespace hone {
 
@@ -42,16 +43,8 @@ StatusOr<v1::Problem> ParseProblem(std::string_view text) {
 }
 
 StatusOr<std::vector<WorkloadLine>> ParseWorkload(std::string_view text, std::string_view name) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    return BadInput("{} is UTF-16 or UTF-32; save it as UTF-8", name);
-  }
-  if (constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-      text.starts_with(kByteOrderMark)) {
-    text.remove_prefix(kByteOrderMark.size());
-  }
-  const std::vector<std::string> lines = absl::StrSplit(
-      absl::StrReplaceAll(std::string(text), {{"\r\n", "\n"}}), absl::ByAnyChar("\r\n"));
-
+  HONE_ASSIGN_OR_RETURN(const std::string clean, CleanText(text, name));
+  const std::vector<std::string> lines = absl::StrSplit(clean, '\n');
   std::vector<WorkloadLine> workload;
   for (size_t i = 0; i < lines.size(); ++i) {
     const std::string line = lines[i].substr(0, lines[i].find('#'));

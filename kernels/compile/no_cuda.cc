@@ -9,6 +9,8 @@ StatusOr<std::string> NvrtcVersion() {
 
 void WakeNvrtc() {}
 
+StatusOr<Compiled> RunNvrtc(const NvrtcProgram&) { return NvrtcVersion().status(); }
+
 StatusOr<Compiled> Compile(const v1::Module&, const SourceFiles&, int, const std::string&) {
   return NvrtcVersion().status();
 }

@@ -12,7 +12,7 @@
 #define HONE_NVRTC_FUNCTIONS(X)                                                                    \
   X(nvrtcCompileProgram) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) X(nvrtcGetCUBIN)             \
   X(nvrtcGetCUBINSize) X(nvrtcGetErrorString) X(nvrtcGetProgramLog) X(nvrtcGetProgramLogSize)      \
-  X(nvrtcVersion)
+  X(nvrtcVersion) X(nvrtcAddNameExpression) X(nvrtcGetLoweredName)
 // clang-format on
 
 namespace hone {
@@ -36,10 +36,8 @@ const StatusOr<Library>& Nvrtc() {
 }
 
 std::vector<std::string> OptionsFor(const v1::Module& module, int compute_capability) {
-  // wgmma exists only in the "a" target, which runs on exactly that chip.
-  std::vector<std::string> options = {fmt::format("--gpu-architecture=sm_{}{}", compute_capability,
-                                                  compute_capability == 90 ? "a" : ""),
-                                      "--std=c++20", "--device-as-default-execution-space",
+  std::vector<std::string> options = {ArchitectureOption(compute_capability), "--std=c++20",
+                                      "--device-as-default-execution-space",
                                       "--ptxas-options=--warn-on-spills"};
   for (const auto& [name, value] : module.constants()) {
     options.push_back(fmt::format("-D{}={}", name, value));
@@ -72,40 +70,52 @@ void WakeNvrtc() {
   Compile(empty, {{empty.source(), "__global__ void f() {}"}}, 80, "").IgnoreError();
 }
 
-StatusOr<Compiled> Compile(const v1::Module& module, const SourceFiles& files,
-                           int compute_capability, const std::string& extra_options) {
+StatusOr<Compiled> RunNvrtc(const NvrtcProgram& source) {
   HONE_RETURN_IF_ERROR(Nvrtc().status());
   std::vector<const char*> names;
   std::vector<const char*> texts;
-  for (const auto& [name, text] : files) {
+  for (const auto& [name, text] : source.headers) {
     names.push_back(name.c_str());
     texts.push_back(text.c_str());
   }
-  const std::string root = fmt::format("#include \"{}\"\n", module.source());
   nvrtcProgram program = nullptr;
   nvrtcResult result =
-      Nvrtc()->nvrtcCreateProgram(&program, root.c_str(), "module.cu",
-                                  static_cast<int>(files.size()), texts.data(), names.data());
+      Nvrtc()->nvrtcCreateProgram(&program, source.text.c_str(), "hone-module.cu",
+                                  static_cast<int>(names.size()), texts.data(), names.data());
   if (result != NVRTC_SUCCESS) return absl::UnknownError(Nvrtc()->nvrtcGetErrorString(result));
   const absl::Cleanup destroy = [&] { Nvrtc()->nvrtcDestroyProgram(&program); };
 
-  std::vector<std::string> options = OptionsFor(module, compute_capability);
-  for (const auto option : absl::StrSplit(extra_options, ' ', absl::SkipEmpty()))
-    options.emplace_back(option);
+  for (const std::string& name : source.names)
+    Nvrtc()->nvrtcAddNameExpression(program, ("&" + name).c_str());
   std::vector<const char*> words;
-  words.reserve(options.size());
-  for (const std::string& option : options) words.push_back(option.c_str());
+  words.reserve(source.options.size());
+  for (const std::string& option : source.options) words.push_back(option.c_str());
   result = Nvrtc()->nvrtcCompileProgram(program, static_cast<int>(words.size()), words.data());
   Compiled compiled{.image = {}, .log = LogOf(program)};
-  if (result != NVRTC_SUCCESS) {
-    return Error(Code::kUnknown, "{}: {:.2000}", Nvrtc()->nvrtcGetErrorString(result),
-                 compiled.log);
+  if (result != NVRTC_SUCCESS)
+    return absl::UnknownError(compiled.log.empty() ? Nvrtc()->nvrtcGetErrorString(result)
+                                                   : compiled.log);
+
+  for (const std::string& name : source.names) {
+    if (const char* symbol = nullptr;
+        Nvrtc()->nvrtcGetLoweredName(program, ("&" + name).c_str(), &symbol) == NVRTC_SUCCESS)
+      compiled.symbols[name] = symbol;
   }
   size_t size = 0;
   Nvrtc()->nvrtcGetCUBINSize(program, &size);
+  if (size == 0) return absl::UnknownError("its options ask for no machine code; leave out -arch");
   compiled.image.resize(size);
   Nvrtc()->nvrtcGetCUBIN(program, compiled.image.data());
   return compiled;
+}
+
+StatusOr<Compiled> Compile(const v1::Module& module, const SourceFiles& files,
+                           int compute_capability, const std::string& extra_options) {
+  NvrtcProgram program{fmt::format("#include \"{}\"\n", module.source()), files,
+                       OptionsFor(module, compute_capability)};
+  for (const auto option : absl::StrSplit(extra_options, ' ', absl::SkipEmpty()))
+    program.options.emplace_back(option);
+  return RunNvrtc(program);
 }
 
 }  // namespace hone

@@ -1,11 +1,12 @@
 #include "kernels/families/builtin.h"
 
 #include "kernels/families/matmul/family.h"
+#include "kernels/families/source/family.h"
 
 namespace hone {
 
 Registry BuiltinFamilies() {
-  Registry registry;
+  Registry registry(source::NewFamily);
   registry.Add(matmul::NewFamily());
   return registry;
 }

@@ -18,7 +18,8 @@
   X(cuMemHostAlloc) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuModuleGetFunction)                     \
   X(cuModuleLoadData) X(cuModuleUnload) X(cuStreamCreate) X(cuStreamDestroy)                       \
   X(cuStreamIsCapturing) X(cuStreamSynchronize) X(cuTensorMapEncodeTiled)                          \
-  X(cuThreadExchangeStreamCaptureMode) X(cuMemGetInfo)
+  X(cuThreadExchangeStreamCaptureMode) X(cuMemGetInfo) X(cuFuncGetAttribute)                   \
+  X(cuFuncGetParamInfo) X(cuMemsetD32Async) X(cuModuleGetGlobal)
 // clang-format on
 
 namespace hone {

@@ -23,8 +23,9 @@ class CudaLoader final : public GpuLoader {
     const RelaxedCapture relaxed;
     if (step.has_kernel()) {
       HONE_ASSIGN_OR_RETURN(auto module, ModuleFor(context, step.kernel().module().hash(), fetch));
-      return LoadKernel(step.kernel(), std::move(module));
+      return LoadKernel(plan, step.kernel(), std::move(module));
     }
+    if (step.has_copy()) return LoadGpuCopy(step.copy());
     if (step.has_cublaslt()) {
       HONE_ASSIGN_OR_RETURN(cublasLtContext* const handle, HandleFor(context));
       return LoadCublasLt(plan, step.cublaslt(), handle);

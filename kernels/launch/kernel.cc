@@ -1,6 +1,10 @@
 #include "kernels/launch/kernel.h"
 
+#include <algorithm>
 #include <array>
+
+#include "tuning/plan.h"
+#include "tuning/trial.h"
 
 namespace hone {
 namespace {
@@ -27,34 +31,80 @@ CUtensorMapSwizzle MapSwizzle(int bytes) {
 }
 
 Status Launch(const v1::KernelStep& step, CUfunction function, Buffers buffers, CUstream stream) {
-  std::array<CUtensorMap, kMaxArguments> maps;  // NOLINT: written before it is read, and 2 KB.
-  std::array<void*, kMaxArguments> values{};
+  std::array<CUtensorMap, kMaxArguments> maps;  // NOLINT: written before it is read, and 8 KB.
+  std::array<void*, kMaxArguments> values;      // NOLINT: likewise.
   for (int i = 0; i < step.arguments_size(); ++i) {
     const v1::Argument& argument = step.arguments(i);
-    const void* value = argument.scalar().data();
-    if (argument.has_slot()) value = static_cast<const void*>(&buffers[argument.slot()]);
-    if (argument.has_tensor_map()) {
-      const v1::TensorMap& map = argument.tensor_map();
-      HONE_RETURN_IF_ERROR(EncodeTensorMap(map, buffers[map.slot()], maps[i]));
-      value = &maps[i];
-    }
-    values[i] = const_cast<void*>(value);
+    values[i] = argument.has_tensor_map() ? &maps[i] : AddressOfValue(argument, buffers);
+    if (!argument.has_tensor_map()) continue;
+    const v1::TensorMap& map = argument.tensor_map();
+    HONE_RETURN_IF_ERROR(EncodeTensorMap(map, buffers[map.slot()], maps[i]));
   }
-
   CUlaunchAttribute cluster{};
   cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
   cluster.value.clusterDim = {.x = step.cluster_blocks(), .y = 1, .z = 1};
-  const CUlaunchConfig config{.gridDimX = step.blocks(),
-                              .gridDimY = 1,
-                              .gridDimZ = 1,
-                              .blockDimX = step.threads(),
-                              .blockDimY = 1,
-                              .blockDimZ = 1,
+  const CUlaunchConfig config{.gridDimX = step.grid().x(),
+                              .gridDimY = std::max(step.grid().y(), 1U),
+                              .gridDimZ = std::max(step.grid().z(), 1U),
+                              .blockDimX = step.block().x(),
+                              .blockDimY = std::max(step.block().y(), 1U),
+                              .blockDimZ = std::max(step.block().z(), 1U),
                               .sharedMemBytes = step.shared_bytes(),
                               .hStream = stream,
                               .attrs = &cluster,
                               .numAttrs = step.cluster_blocks() > 1 ? 1U : 0U};
   HONE_CUDA(cuLaunchKernelEx, &config, function, values.data(), nullptr);
+  return OkStatus();
+}
+
+// A scalar is set and not copied, so that a captured graph keeps no address of the caller's.
+Status Fill(CUdeviceptr variable, const v1::Symbol& symbol, Buffers buffers, CUstream stream) {
+  const auto* const value =
+      static_cast<const unsigned char*>(AddressOfValue(symbol.content(), buffers));
+  if (symbol.content().has_slot()) {
+    HONE_CUDA(cuMemcpyAsync, variable, ValueOf<CUdeviceptr>(value), symbol.bytes(), stream);
+  } else if (symbol.bytes() % 4 == 0) {
+    for (int64_t i = 0; i < symbol.bytes(); i += 4)
+      HONE_CUDA(cuMemsetD32Async, variable + i, ValueOf<unsigned>(value + i), 1, stream);
+  } else {
+    for (int64_t i = 0; i < symbol.bytes(); ++i)
+      HONE_CUDA(cuMemsetD8Async, variable + i, value[i], 1, stream);
+  }
+  return OkStatus();
+}
+
+// The driver reads as many arguments as the kernel has, of the sizes that it has. More do no harm.
+Status CheckSignature(const v1::Plan& plan, const v1::KernelStep& step, CUfunction function) {
+  size_t offset = 0;
+  size_t wanted = 0;
+  for (int i = 0; Cuda().cuFuncGetParamInfo(function, i, &offset, &wanted) == CUDA_SUCCESS; ++i) {
+    if (i == step.arguments_size())
+      return Raised(
+          fmt::format("{} takes more than the {} arguments that are listed", step.function(), i));
+    const v1::Argument& argument = step.arguments(i);
+    size_t given = argument.has_slot() ? sizeof(void*) : argument.scalar().size();
+    if (argument.has_scalar_slot())
+      given = plan.scalars(argument.scalar_slot() - plan.alignments_size() - 1).value().size();
+    if (given != wanted && !argument.has_tensor_map())
+      return Raised(fmt::format("argument {} of {} has {} bytes, and is listed with {}", i + 1,
+                                step.function(), wanted, given));
+  }
+  return OkStatus();
+}
+
+Status CheckResources(const v1::KernelStep& step, CUfunction function) {
+  int threads = 0;
+  int static_bytes = 0;
+  HONE_CUDA(cuFuncGetAttribute, &threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function);
+  HONE_CUDA(cuFuncGetAttribute, &static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
+  HONE_ASSIGN_OR_RETURN(const int bytes,
+                        AttributeOfGpu(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
+  const v1::Extent& block = step.block();
+  if (std::cmp_greater(block.x() * std::max(block.y(), 1U) * std::max(block.z(), 1U), threads))
+    return Ineligible("its registers or launch bounds allow only {} threads in a block", threads);
+  if (std::cmp_greater(step.shared_bytes(), bytes - static_bytes))
+    return Ineligible("it needs {} bytes of shared memory, and a block can have {}",
+                      step.shared_bytes() + static_bytes, bytes);
   return OkStatus();
 }
 
@@ -74,16 +124,43 @@ Status EncodeTensorMap(const v1::TensorMap& map, void* address, CUtensorMap& enc
   return OkStatus();
 }
 
-StatusOr<LoadedStep> LoadKernel(const v1::KernelStep& step, std::shared_ptr<Module> module) {
+StatusOr<LoadedStep> LoadKernel(const v1::Plan& plan, const v1::KernelStep& step,
+                                std::shared_ptr<Module> module) {
   HONE_ASSIGN_OR_RETURN(CUfunction function, module->Function(step.function()));
+  if (step.module().compiler() != v1::COMPILER_UNSPECIFIED)
+    HONE_RETURN_IF_ERROR(CheckSignature(plan, step, function));
+  HONE_RETURN_IF_ERROR(CheckResources(step, function));
   HONE_RETURN_IF_ERROR(module->AllowSharedBytes(function, static_cast<int>(step.shared_bytes())));
-  const auto run = [step, function, module = std::move(module)](Buffers buffers, Stream stream) {
+  std::vector<CUdeviceptr> variables;
+  for (const v1::Symbol& symbol : step.symbols()) {
+    HONE_ASSIGN_OR_RETURN(variables.emplace_back(),
+                          module->Variable(symbol.name(), symbol.bytes()));
+  }
+  const auto run = [step, function, variables, module = std::move(module)](Buffers buffers,
+                                                                           Stream stream) {
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     HONE_CUDA(cuStreamIsCapturing, static_cast<CUstream>(stream), &capture);
     if (capture != CU_STREAM_CAPTURE_STATUS_NONE) module->KeepForever();
+    for (int i = 0; i < step.symbols_size(); ++i)
+      HONE_RETURN_IF_ERROR(
+          Fill(variables[i], step.symbols(i), buffers, static_cast<CUstream>(stream)));
     return Launch(step, function, buffers, static_cast<CUstream>(stream));
   };
   return LoadedStep{run};
+}
+
+LoadedStep LoadGpuCopy(const v1::CopyStep& step) {
+  return {[step](Buffers buffers, Stream stream) {
+    const auto to = reinterpret_cast<CUdeviceptr>(buffers[step.to()]);
+    const auto from = reinterpret_cast<CUdeviceptr>(buffers[step.from()]);
+    if (step.bytes() == 0) return OkStatus();
+    if (!step.has_from()) {
+      HONE_CUDA(cuMemsetD8Async, to, 0, step.bytes(), static_cast<CUstream>(stream));
+    } else if (from != to) {
+      HONE_CUDA(cuMemcpyAsync, to, from, step.bytes(), static_cast<CUstream>(stream));
+    }
+    return OkStatus();
+  }};
 }
 
 }  // namespace hone

@@ -9,7 +9,10 @@
 namespace hone {
 
 // The step keeps `module`, which holds its kernel, loaded.
-StatusOr<LoadedStep> LoadKernel(const v1::KernelStep& step, std::shared_ptr<Module> module);
+StatusOr<LoadedStep> LoadKernel(const v1::Plan& plan, const v1::KernelStep& step,
+                                std::shared_ptr<Module> module);
+
+LoadedStep LoadGpuCopy(const v1::CopyStep& step);
 
 Status EncodeTensorMap(const v1::TensorMap& map, void* address, CUtensorMap& encoded);
 

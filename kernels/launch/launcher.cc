@@ -8,55 +8,44 @@
 namespace hone {
 namespace {
 
-constexpr size_t kMaxSlots = 16;
+constexpr int kMaxSlots = 128;
 
 // Steps index buffers and fixed arrays unchecked, so a plan is checked once, as it is loaded.
 Status CheckShape(const v1::Plan& plan) {
-  const auto is_slot = [&](int slot) { return slot >= 0 && slot <= plan.alignments_size(); };
-  const auto are_sound = [&](const auto& arguments) {
-    return arguments.size() <= kMaxArguments &&
-           std::ranges::all_of(arguments, [&](const v1::Argument& argument) {
-             return is_slot(argument.slot()) && is_slot(argument.tensor_map().slot());
-           });
+  const int workspace = plan.alignments_size();
+  const auto is_slot = [&](int slot) { return slot >= 0 && slot <= workspace; };
+  const auto is_bound = [&](const v1::Argument& argument) {
+    if (argument.has_scalar_slot())
+      return argument.scalar_slot() > workspace &&
+             argument.scalar_slot() <= workspace + plan.scalars_size();
+    return is_slot(argument.slot()) && is_slot(argument.tensor_map().slot());
+  };
+  const auto are_bound = [&](const auto& arguments) {
+    return arguments.size() <= kMaxArguments && std::ranges::all_of(arguments, is_bound);
   };
   const auto is_sound = [&](const v1::Step& step) {
     const v1::CublasLtStep& call = step.cublaslt();
-    return are_sound(step.kernel().arguments()) && are_sound(step.host().arguments()) &&
-           is_slot(call.a().slot()) && is_slot(call.b().slot()) && is_slot(call.d().slot());
+    return are_bound(step.kernel().arguments()) && are_bound(step.host().arguments()) &&
+           std::ranges::all_of(step.kernel().symbols(), is_bound, &v1::Symbol::content) &&
+           std::ranges::all_of(std::array{call.a().slot(), call.b().slot(), call.d().slot(),
+                                          step.copy().from(), step.copy().to()},
+                               is_slot);
   };
-  if (std::cmp_less(plan.alignments_size(), kMaxSlots) &&
-      std::ranges::all_of(plan.steps(), is_sound)) {
+  if (workspace + plan.scalars_size() < kMaxSlots && std::ranges::all_of(plan.steps(), is_sound))
     return OkStatus();
-  }
   return BadInput("the plan has too many tensors or arguments, or names a buffer that it lacks");
-}
-
-StatusOr<LoadedStep> LoadHostStep(const v1::HostStep& step, const HostFunctions& functions) {
-  const auto found = functions.find(step.function());
-  if (found == functions.end()) {
-    return Ineligible("'{}' runs only in the daemon; use Execute", step.function());
-  }
-  const auto run = [step, function = found->second](Buffers buffers, Stream) {
-    std::array<void*, kMaxArguments> values{};
-    for (int i = 0; i < step.arguments_size(); ++i) {
-      const v1::Argument& argument = step.arguments(i);
-      const void* value = argument.scalar().data();
-      if (argument.has_slot()) value = static_cast<const void*>(&buffers[argument.slot()]);
-      values[i] = const_cast<void*>(value);
-    }
-    function(std::span(values).first(step.arguments_size()));
-    return OkStatus();
-  };
-  return LoadedStep{run};
 }
 
 }  // namespace
 
-Status Launcher::Launch(Buffers tensors, void* workspace, Stream stream) const {
+Status Launcher::Launch(Buffers tensors, void* workspace, Stream stream,
+                        std::span<const void* const> scalars) const {
   if (tensors.size() != alignments_.size()) {
     return BadInput("the plan takes {} tensors, not {}", alignments_.size(), tensors.size());
   }
-  std::array<void*, kMaxSlots> buffers{};
+  if (scalars.size() > scalars_.size())
+    return BadInput("the plan takes {} scalars, not {}", scalars_.size(), scalars.size());
+  std::array<void*, kMaxSlots> buffers;  // NOLINT: a plan reads only those that are written here.
   for (size_t slot = 0; slot < tensors.size(); ++slot) {
     const int alignment = AlignmentOf(reinterpret_cast<uintptr_t>(tensors[slot]));
     if (alignment < alignments_[slot]) {
@@ -73,6 +62,10 @@ Status Launcher::Launch(Buffers tensors, void* workspace, Stream stream) const {
                     kMaxAlignment);
   }
   buffers[tensors.size()] = workspace;
+  for (size_t i = 0; i < scalars_.size(); ++i) {
+    const bool replaced = i < scalars.size() && scalars[i] != nullptr;
+    buffers[tensors.size() + 1 + i] = const_cast<void*>(replaced ? scalars[i] : scalars_[i].data());
+  }
   for (const LoadedStep& step : steps_) HONE_RETURN_IF_ERROR(step.run(buffers, stream));
   return OkStatus();
 }
@@ -81,15 +74,21 @@ StatusOr<Launcher> Loader::Load(const v1::Plan& plan, const FetchImage& fetch) c
   HONE_RETURN_IF_ERROR(CheckShape(plan));
   Launcher launcher;
   launcher.alignments_.assign(plan.alignments().begin(), plan.alignments().end());
+  for (const v1::Scalar& scalar : plan.scalars()) launcher.scalars_.push_back(scalar.value());
   for (const v1::Step& step : plan.steps()) {
-    HONE_ASSIGN_OR_RETURN(launcher.steps_.emplace_back(),
-                          step.has_host() ? LoadHostStep(step.host(), host_functions_)
-                                          : gpu_->Load(plan, step, fetch));
+    HONE_ASSIGN_OR_RETURN(launcher.steps_.emplace_back(), LoadStep(plan, step, fetch));
     launcher.workspace_bytes_ =
         std::max(launcher.workspace_bytes_,
                  launcher.steps_.back().workspace_bytes.value_or(plan.workspace_bytes()));
   }
   return launcher;
+}
+
+StatusOr<LoadedStep> Loader::LoadStep(const v1::Plan& plan, const v1::Step& step,
+                                      const FetchImage& fetch) const {
+  if (step.has_host()) return LoadHostStep(step.host(), host_code_, fetch);
+  if (step.has_copy() && !step.copy().on_gpu()) return LoadHostCopy(step.copy());
+  return gpu_->Load(plan, step, fetch);
 }
 
 }  // namespace hone

@@ -3,8 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/launch/step.h"
-#include "tuning/family.h"
+#include "kernels/launch/host_steps.h"
 
 namespace hone {
 
@@ -14,8 +13,10 @@ class Launcher {
  public:
   // Runs the plan on `tensors`, which are the problem's inputs and then its outputs. `workspace`
   // holds workspace_bytes(), and belongs to this launch until it ends. Nothing is allocated, and
-  // GPU work is only queued.
-  Status Launch(Buffers tensors, void* workspace, Stream stream) const;
+  // GPU work is only queued. `scalars` point to values that replace the first of the plan's; a null
+  // one replaces nothing.
+  Status Launch(Buffers tensors, void* workspace, Stream stream,
+                std::span<const void* const> scalars = {}) const;
 
   int64_t workspace_bytes() const { return workspace_bytes_; }
 
@@ -24,13 +25,14 @@ class Launcher {
 
   std::vector<LoadedStep> steps_;
   std::vector<int> alignments_;
+  std::vector<std::string> scalars_;
   int64_t workspace_bytes_ = 0;
 };
 
 // Turns plans into launchers, which may outlive it. Thread-safe.
 class Loader {
  public:
-  explicit Loader(HostFunctions host_functions = {}) : host_functions_(std::move(host_functions)) {}
+  explicit Loader(HostCode host_code = {}) : host_code_(std::move(host_code)) {}
 
   // GPU steps are loaded into the calling thread's CUDA context, and a stream capture survives it.
   // `fetch` is called only for modules that are not loaded there already.
@@ -40,7 +42,10 @@ class Loader {
   void Wake() const { gpu_->Wake(); }
 
  private:
-  HostFunctions host_functions_;
+  StatusOr<LoadedStep> LoadStep(const v1::Plan& plan, const v1::Step& step,
+                                const FetchImage& fetch) const;
+
+  HostCode host_code_;
   std::unique_ptr<GpuLoader> gpu_ = GpuLoader::Create();
 };
 

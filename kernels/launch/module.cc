@@ -1,5 +1,7 @@
 #include "kernels/launch/module.h"
 
+#include "tuning/plan.h"
+
 namespace hone {
 
 StatusOr<std::shared_ptr<Module>> Module::Load(const std::string& image) {
@@ -7,7 +9,7 @@ StatusOr<std::shared_ptr<Module>> Module::Load(const std::string& image) {
   CUmodule module = nullptr;
   HONE_CUDA(cuCtxGetCurrent, &context);
   HONE_CUDA(cuModuleLoadData, &module, image.data());
-  return std::make_shared<Module>(context, module);
+  return std::make_shared<Module>(context, module, SymbolsOf(image));
 }
 
 Module::~Module() {
@@ -20,8 +22,21 @@ Module::~Module() {
 
 StatusOr<CUfunction> Module::Function(const std::string& name) const {
   CUfunction function = nullptr;
-  HONE_CUDA(cuModuleGetFunction, &function, module_, name.c_str());
+  HONE_CUDA(cuModuleGetFunction, &function, module_, SymbolOf(name));
   return function;
+}
+
+StatusOr<CUdeviceptr> Module::Variable(const std::string& name, size_t bytes) const {
+  CUdeviceptr address = 0;
+  size_t room = 0;
+  HONE_CUDA(cuModuleGetGlobal, &address, &room, module_, SymbolOf(name));
+  if (room < bytes)
+    return Ineligible("its variable {} has {} bytes, and the argument has {}", name, room, bytes);
+  return address;
+}
+
+const char* Module::SymbolOf(const std::string& name) const {
+  return (symbols_.contains(name) ? symbols_.at(name) : name).c_str();
 }
 
 Status Module::AllowSharedBytes(CUfunction function, int bytes) {

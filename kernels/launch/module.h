@@ -15,13 +15,17 @@ class Module : public std::enable_shared_from_this<Module> {
   // Loads into the calling thread's context.
   static StatusOr<std::shared_ptr<Module>> Load(const std::string& image);
 
-  Module(CUcontext context, CUmodule module) : context_(context), module_(module) {}
+  Module(CUcontext context, CUmodule module, std::map<std::string, std::string> symbols)
+      : context_(context), module_(module), symbols_(std::move(symbols)) {}
   ~Module();
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 
   // Valid for as long as this lives.
   StatusOr<CUfunction> Function(const std::string& name) const;
+
+  // Fails with Ineligible if the variable has fewer than `bytes`.
+  StatusOr<CUdeviceptr> Variable(const std::string& name, size_t bytes) const;
 
   // Lets the function be launched with that much dynamic shared memory, as well as with what it
   // could before.
@@ -31,8 +35,11 @@ class Module : public std::enable_shared_from_this<Module> {
   void KeepForever();
 
  private:
+  const char* SymbolOf(const std::string& name) const;
+
   CUcontext context_;
   CUmodule module_;
+  const std::map<std::string, std::string> symbols_;
   std::mutex mutex_;
   std::map<CUfunction, int> shared_bytes_;  // Guarded by mutex_.
   std::once_flag kept_;

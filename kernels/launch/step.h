@@ -14,7 +14,14 @@ namespace hone {
 using Stream = void*;                    // A CUstream or cudaStream_t. Host steps ignore it.
 using Buffers = std::span<void* const>;  // Addresses, by slot.
 
-inline constexpr int kMaxArguments = 16;
+inline constexpr int kMaxArguments = 64;
+
+// Where a slot's or a scalar's value lies, which is what kernels and host functions are given.
+inline void* AddressOfValue(const v1::Argument& argument, Buffers buffers) {
+  if (argument.has_scalar_slot()) return buffers[argument.scalar_slot()];
+  if (argument.has_slot()) return static_cast<void*>(const_cast<void**>(&buffers[argument.slot()]));
+  return const_cast<char*>(argument.scalar().data());
+}
 
 // A plan's step, loaded. It queues its work without allocating or waiting, from any thread.
 struct LoadedStep {

@@ -28,28 +28,17 @@ void OnEveryThread(const auto& work) {
 
 class CpuInstruments final : public Instruments {
  public:
-  StatusOr<Findings> Run(const Sweep& sweep) override {
-    Findings findings{};
-    const auto found = [&](double difference) {
-      ++findings.faults;
-      if (std::isnan(difference)) {
-        ++findings.unwritten;
-      } else {
-        findings.worst = std::max(findings.worst, std::bit_cast<u64>(difference));
-      }
-    };
-    WithElement(sweep.dtype, [&]<typename Element>(Element) {
-      for (i64 index = 0; index < sweep.count; ++index) Visit<Element>(sweep, index, found);
-    });
-    return findings;
-  }
+  StatusOr<Findings> Run(const Sweep& sweep) override { return SweepPart(sweep, 0, 1); }
 
-  StatusOr<std::vector<double>> Time(std::span<const Launch> launches, bool warm) override {
+  StatusOr<std::vector<double>> Time(std::span<const Launch> launches, bool warm,
+                                     const Launch& reset) override {
     std::vector<double> times;
     Status status;
     for (const Launch& launch : launches) {
+      status.Update(reset());
       if (warm) {
         status.Update(launch());
+        status.Update(reset());
       } else {
         OnEveryThread([&] { ReadBallast(); });  // Each core has an L2 of its own.
       }
@@ -99,7 +88,7 @@ class Cpu final : public Device {
     return OkStatus();
   }
 
-  Status Copy(void* to, const void* from, int64_t bytes) override {
+  Status QueueCopy(void* to, const void* from, int64_t bytes) override {
     std::memcpy(to, from, bytes);
     return OkStatus();
   }

@@ -27,8 +27,9 @@ class Instruments {
   virtual StatusOr<Findings> Run(const Sweep& sweep) = 0;
 
   // One sample of each launch, in microseconds of the device's time. Before each, L2 is flushed,
-  // or if `warm` the same launch runs once.
-  virtual StatusOr<std::vector<double>> Time(std::span<const Launch> launches, bool warm) = 0;
+  // or if `warm` the same launch runs once. `reset` precedes every run, and is not timed.
+  virtual StatusOr<std::vector<double>> Time(std::span<const Launch> launches, bool warm,
+                                             const Launch& reset) = 0;
 
   // Whether another process is running work on the device. It looks for a few milliseconds.
   virtual StatusOr<bool> Contended() = 0;
@@ -53,7 +54,11 @@ class Device {
   virtual Status Set(void* to, unsigned char value, int64_t bytes) = 0;
 
   // Either side may be the host's memory. Waits for the copy, and so for all before it.
-  virtual Status Copy(void* to, const void* from, int64_t bytes) = 0;
+  Status Copy(void* to, const void* from, int64_t bytes) {
+    HONE_RETURN_IF_ERROR(QueueCopy(to, from, bytes));
+    return Wait();
+  }
+  virtual Status QueueCopy(void* to, const void* from, int64_t bytes) = 0;
 
   // Waits for all queued work, and reports its faults.
   virtual Status Wait() = 0;

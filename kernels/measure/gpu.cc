@@ -17,9 +17,9 @@ class Gpu final : public Device {
     return OkStatus();
   }
 
-  Status Copy(void* to, const void* from, int64_t bytes) override {
+  Status QueueCopy(void* to, const void* from, int64_t bytes) override {
     if (bytes > 0) HONE_CUDA(cuMemcpyAsync, Address(to), Address(from), bytes, stream_.get());
-    return Wait();
+    return OkStatus();
   }
 
   Status Wait() override {

@@ -40,12 +40,13 @@ class GpuInstruments final : public Instruments {
     return findings;
   }
 
-  StatusOr<std::vector<double>> Time(std::span<const Launch> launches, bool warm) override {
+  StatusOr<std::vector<double>> Time(std::span<const Launch> launches, bool warm,
+                                     const Launch& reset) override {
     while (events_.size() < 2 * launches.size()) {
       HONE_ASSIGN_OR_RETURN(CudaEvent event, NewEvent());
       events_.push_back(std::move(event));
     }
-    HONE_RETURN_IF_ERROR(QueueBehindGate(launches, warm));
+    HONE_RETURN_IF_ERROR(QueueBehindGate(launches, warm, reset));
     HONE_RETURN_IF_ERROR(gpu_.Wait());
 
     std::vector<double> times;
@@ -109,17 +110,20 @@ class GpuInstruments final : public Instruments {
 
   // Samples this short escape time slicing, so the best of a few is the undisturbed time.
   StatusOr<double> FastestUs(const Launch& launch) {
-    HONE_ASSIGN_OR_RETURN(const std::vector<double> times, Time(std::vector(5, launch), false));
+    HONE_ASSIGN_OR_RETURN(const std::vector<double> times,
+                          Time(std::vector(5, launch), false, OkStatus));
     return std::ranges::min(times);
   }
 
-  Status QueueBehindGate(std::span<const Launch> launches, bool warm) {
+  Status QueueBehindGate(std::span<const Launch> launches, bool warm, const Launch& reset) {
     const std::atomic_ref<int> open(*open_);
     open = 0;
     const absl::Cleanup release = [&] { open = 1; };
     HONE_RETURN_IF_ERROR(Queue(gate_, 1, 1, stream_, open_.get()));
     for (size_t i = 0; i < launches.size(); ++i) {
+      HONE_RETURN_IF_ERROR(reset());
       HONE_RETURN_IF_ERROR(warm ? launches[i]() : Read(zeros_.get(), zeros_bytes_));
+      if (warm) HONE_RETURN_IF_ERROR(reset());
       HONE_CUDA(cuEventRecord, events_[2 * i].get(), stream_);
       HONE_RETURN_IF_ERROR(launches[i]());
       HONE_CUDA(cuEventRecord, events_[2 * i + 1].get(), stream_);

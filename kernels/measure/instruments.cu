@@ -7,23 +7,13 @@ inline i64 FirstIndex() { return i64{blockIdx.x} * blockDim.x + threadIdx.x; }
 inline i64 IndexStep() { return i64{gridDim.x} * blockDim.x; }
 
 extern "C" __global__ void hone_sweep(const __grid_constant__ Sweep sweep, Findings* findings) {
-  Findings mine{};
-  WithElement(sweep.dtype, [&]<typename Element>(Element) {
-    for (i64 index = FirstIndex(); index < sweep.count; index += IndexStep()) {
-      Visit<Element>(sweep, index, [&](double difference) {
-        ++mine.faults;
-        if (difference != difference) {
-          ++mine.unwritten;
-        } else {
-          mine.worst = max(mine.worst, static_cast<u64>(__double_as_longlong(difference)));
-        }
-      });
-    }
-  });
+  const Findings mine = SweepPart(sweep, FirstIndex(), IndexStep());
+  if (mine.magnitudes > 0) atomicAdd(&findings->magnitudes, mine.magnitudes);
   if (mine.faults == 0) return;
   atomicAdd(&findings->faults, mine.faults);
   atomicAdd(&findings->unwritten, mine.unwritten);
   atomicMax(&findings->worst, mine.worst);
+  atomicAdd(&findings->differences, mine.differences);
 }
 
 // Pushes everything else out of L2 by reading. Writing would leave dirty lines, and the next

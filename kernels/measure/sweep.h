@@ -12,8 +12,21 @@ inline constexpr unsigned char kPoison = 0xff;
 // What a sweep found.
 struct Findings {
   u64 faults;
-  u64 unwritten;  // Faults that are NaN.
-  u64 worst;      // The bits of the largest difference, a double; they sort as it does.
+  u64 unwritten;       // Faults that are NaN.
+  u64 worst;           // The bits of the largest difference, a double; they sort as it does.
+  double differences;  // Their sum.
+  double magnitudes;   // If they are wanted: the sum of those of the finite expected elements.
+
+  void Add(double difference) {
+    ++faults;
+    if (difference != difference) {
+      ++unwritten;
+      return;
+    }
+    const auto bits = __builtin_bit_cast(u64, difference);
+    worst = bits > worst ? bits : worst;
+    differences += difference;
+  }
 };
 
 struct Sweep {
@@ -22,6 +35,7 @@ struct Sweep {
     kFindChanged,  // Finds elements that no longer hold them.
     kCompare,      // Finds elements too far from `expected`, and poisons all of them again.
     kFindWritten,  // Finds bytes that are not poison.
+    kMatch,  // Finds elements of any type too far from those of `expected`, which has that type.
   };
 
   Kind kind = kFill;
@@ -32,7 +46,9 @@ struct Sweep {
   u64 seed = 0;
   bool small_integers = false;
 
-  const double* expected = nullptr;  // Row-major.
+  const void* expected = nullptr;  // Row-major; for kCompare, in f64.
+  int element_bytes = 0;           // For kMatch.
+  bool wants_magnitudes = false;
   double relative = 0;
   double absolute = 0;
   int rank = 0;
@@ -40,12 +56,16 @@ struct Sweep {
   i64 strides[8] = {};  // NOLINT(modernize-avoid-c-arrays)
 };
 
-// A value that depends only on the seed and the index (SplitMix64's output function).
-inline double InputValue(const Sweep& sweep, i64 index) {
-  u64 bits = (sweep.seed << 48) + static_cast<u64>(index + 1) * 0x9e3779b97f4a7c15;
+// They depend only on the seed and the index (SplitMix64's output function).
+inline u64 RandomBits(u64 seed, i64 index) {
+  u64 bits = (seed << 48) + (seed >> 16) + static_cast<u64>(index + 1) * 0x9e3779b97f4a7c15;
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-  bits ^= bits >> 31;
+  return bits ^ bits >> 31;
+}
+
+inline double InputValue(const Sweep& sweep, i64 index) {
+  const u64 bits = RandomBits(sweep.seed, index);
   if (sweep.small_integers) return static_cast<double>(static_cast<u32>(bits) % 3) - 1;
   return static_cast<double>(bits >> 11) * 0x1p-52 - 1;
 }
@@ -61,18 +81,50 @@ inline i64 OffsetOf(const Sweep& sweep, i64 index) {
   return offset + index * sweep.strides[0];
 }
 
-// Does the sweep's work for one index, and calls found(difference) if it is at fault.
-template <typename Element, typename Found>
-void Visit(const Sweep& sweep, i64 index, const Found& found) {
+inline u64 ElementBits(const void* elements, int bytes, i64 index) {
+  if (bytes == 1) return static_cast<const unsigned char*>(elements)[index];
+  if (bytes == 2) return static_cast<const u16*>(elements)[index];
+  return bytes == 4 ? static_cast<const u32*>(elements)[index]
+                    : static_cast<const u64*>(elements)[index];
+}
+
+// The types are v1::DType's: floats, then signed integers from 5, and the rest from 9.
+inline double NumberOf(const Sweep& sweep, u64 bits) {
+  const int unused = 64 - 8 * sweep.element_bytes;
+  if (sweep.dtype >= 9) return static_cast<double>(bits);
+  if (sweep.dtype >= 5) return static_cast<double>(static_cast<i64>(bits << unused) >> unused);
+  if (sweep.dtype == 4) return __builtin_bit_cast(double, bits);
+  if (sweep.dtype == 3) return __builtin_bit_cast(float, static_cast<u32>(bits));
+  return sweep.dtype == 2 ? Widen(Bf16{static_cast<u16>(bits)})
+                          : Widen(F16{static_cast<u16>(bits)});
+}
+
+// A NaN matches a NaN, so a candidate may leave unwritten what the reference does.
+inline void Match(const Sweep& sweep, i64 index, Findings& findings) {
+  const u64 bits = ElementBits(sweep.data, sweep.element_bytes, index);
+  const u64 wanted = ElementBits(sweep.expected, sweep.element_bytes, index);
+  const double actual = NumberOf(sweep, bits);
+  const double expected = NumberOf(sweep, wanted);
+  const bool finite = Magnitude(expected) <= 0x1.fffffffffffffp1023;
+  if (finite && sweep.wants_magnitudes) findings.magnitudes += Magnitude(expected);
+  if (bits == wanted || (actual != actual && expected != expected)) return;
+  double difference = Magnitude(actual - expected);
+  if (sweep.dtype >= 5 && difference < 1) difference = 1;  // Beyond 2^53, a double hides it.
+  const bool close = finite && difference <= sweep.absolute + sweep.relative * Magnitude(expected);
+  if (!close) findings.Add(difference);
+}
+
+template <typename Element>
+void Visit(const Sweep& sweep, i64 index, Findings& findings) {
   auto* const elements = static_cast<Element*>(sweep.data);
   if (sweep.kind == Sweep::kFindWritten) {
-    if (static_cast<unsigned char*>(sweep.data)[index] != kPoison) found(0.0);
+    if (static_cast<unsigned char*>(sweep.data)[index] != kPoison) findings.Add(0);
   } else if (sweep.kind == Sweep::kCompare) {
     Element& element = elements[OffsetOf(sweep, index)];
-    const double expected = sweep.expected[index];
+    const double expected = static_cast<const double*>(sweep.expected)[index];
     const double difference = Magnitude(Widen(element) - expected);
     const bool close = difference <= sweep.absolute + sweep.relative * Magnitude(expected);
-    if (!close) found(difference);
+    if (!close) findings.Add(difference);
     for (u32 i = 0; i < sizeof element; ++i)
       reinterpret_cast<unsigned char*>(&element)[i] = kPoison;
   } else {
@@ -81,9 +133,23 @@ void Visit(const Sweep& sweep, i64 index, const Found& found) {
     if (sweep.kind == Sweep::kFill) {
       elements[index] = value;
     } else if (Widen(elements[index]) != Widen(value)) {
-      found(0.0);
+      findings.Add(0);
     }
   }
+}
+
+// Does the sweep's work for the indices `first`, `first + step` and so on.
+inline Findings SweepPart(const Sweep& sweep, i64 first, i64 step) {
+  Findings findings{};
+  if (sweep.kind == Sweep::kMatch) {
+    for (i64 index = first; index < sweep.count; index += step) Match(sweep, index, findings);
+    return findings;
+  }
+  WithElement(sweep.dtype, [&]<typename Element>(Element) {
+    for (i64 index = first; index < sweep.count; index += step)
+      Visit<Element>(sweep, index, findings);
+  });
+  return findings;
 }
 
 }  // namespace hone

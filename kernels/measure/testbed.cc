@@ -10,25 +10,28 @@ namespace {
 // Wide enough that a stray row of a large matrix still lands in it.
 constexpr int64_t kGuardBytes = int64_t{128} * 1024;
 
-static_assert(std::size(Sweep{}.shape) == kMaxRank);
-static_assert(v1::DTYPE_F16 == 1 && v1::DTYPE_BF16 == 2 && v1::DTYPE_F32 == 3, "see WithElement");
-
 }  // namespace
 
 StatusOr<std::unique_ptr<Testbed>> Testbed::Open(Device& device, Instruments& instruments,
                                                  const v1::Problem& problem,
                                                  const Launcher& reference,
-                                                 std::vector<worker::Check> checks) {
-  std::unique_ptr<Testbed> testbed(new Testbed(device, instruments, problem, std::move(checks)));
+                                                 const std::vector<worker::Check>& checks,
+                                                 bool reference_on_host) {
+  std::unique_ptr<Testbed> testbed(new Testbed({device, instruments, problem}));
   for (const v1::Tensor* tensor : TensorsOf(problem)) {
-    HONE_ASSIGN_OR_RETURN(Guarded buffer,
+    const auto slot = std::ssize(testbed->tensors_);
+    HONE_ASSIGN_OR_RETURN(testbed->tensors_.emplace_back(),
                           testbed->Allocate(SpanBytes(*tensor), tensor->alignment()));
-    testbed->addresses_.push_back(buffer.data);
-    testbed->tensors_.push_back(std::move(buffer));
+    testbed->bench_.addresses.push_back(testbed->tensors_.back().data);
+    testbed->names_.push_back(slot < problem.inputs_size() ? fmt::format("input {}", slot + 1)
+                                                           : "its output");
   }
+  testbed->in_place_ = testbed->bench_.addresses;
   HONE_ASSIGN_OR_RETURN(testbed->workspace_,
                         testbed->Allocate(reference.workspace_bytes(), kMaxAlignment));
-  HONE_RETURN_IF_ERROR(testbed->ComputeExpected(reference));
+  for (const worker::Check& check : checks)
+    HONE_RETURN_IF_ERROR(testbed->AddJudge(check, reference, reference_on_host));
+  HONE_RETURN_IF_ERROR(device.Wait());
   return testbed;
 }
 
@@ -36,31 +39,17 @@ Status Testbed::Verify(const Launcher& candidate) {
   if (candidate.workspace_bytes() > workspace_.bytes) {
     HONE_ASSIGN_OR_RETURN(workspace_, Allocate(candidate.workspace_bytes(), kMaxAlignment));
   }
-  Guarded allowed = workspace_;
-  allowed.bytes = candidate.workspace_bytes();
-  for (size_t slot = problem_.inputs_size(); slot < tensors_.size(); ++slot) {
-    HONE_RETURN_IF_ERROR(device_.Set(tensors_[slot].data, kPoison, tensors_[slot].bytes));
-  }
-
-  for (size_t check = 0; check < checks_.size(); ++check) {
-    HONE_RETURN_IF_ERROR(FillInputs(check));
-    HONE_RETURN_IF_ERROR(device_.Set(workspace_.data, kPoison, workspace_.bytes));
-    HONE_RETURN_IF_ERROR(Run(candidate));
-    HONE_RETURN_IF_ERROR(device_.Wait());
-
-    for (int input = 0; input < problem_.inputs_size(); ++input) {
-      HONE_ASSIGN_OR_RETURN(const Findings changed,
-                            instruments_.Run(InputSweep(Sweep::kFindChanged, input, check)));
-      if (changed.faults > 0) {
-        return Error(Code::kDataLoss, "it changed {} elements of input {}", changed.faults,
-                     input + 1);
-      }
-      HONE_RETURN_IF_ERROR(CheckGuards("an input", tensors_[input]));
-    }
-    for (int output = 0; output < problem_.outputs_size(); ++output) {
-      HONE_RETURN_IF_ERROR(CheckOutput(output, check));
-    }
-    HONE_RETURN_IF_ERROR(CheckGuards("its workspace", allowed));
+  for (const std::unique_ptr<Judge>& judge : judges_) {
+    unharmed_ = false;
+    HONE_RETURN_IF_ERROR(Prime(*judge));
+    HONE_RETURN_IF_ERROR(
+        candidate.Launch(bench_.addresses, workspace_.data, bench_.device.stream()));
+    HONE_RETURN_IF_ERROR(bench_.device.Wait());
+    HONE_RETURN_IF_ERROR(CheckSurroundings(*judge, candidate.workspace_bytes()));
+    // Rivals are timed on the last check's inputs, so those must be in place.
+    unharmed_ = judge == judges_.back();
+    for (int output = 0; output < bench_.problem.outputs_size(); ++output)
+      HONE_RETURN_IF_ERROR(judge->CheckOutput(output));
   }
   return OkStatus();
 }
@@ -68,96 +57,76 @@ Status Testbed::Verify(const Launcher& candidate) {
 StatusOr<std::vector<double>> Testbed::Time(std::span<const Launcher* const> candidates,
                                             bool warm) {
   std::vector<Launch> launches;
-  for (const Launcher* candidate : candidates) {
+  for (const Launcher* candidate : candidates)
     launches.emplace_back([this, candidate] { return Run(*candidate); });
-  }
-  return instruments_.Time(launches, warm);
+
+  return bench_.instruments.Time(launches, warm, [&] {
+    for (size_t slot = 0; slot < tensors_.size(); ++slot) {
+      if (in_place_[slot] == tensors_[slot].data) continue;
+      HONE_RETURN_IF_ERROR(
+          bench_.device.QueueCopy(in_place_[slot], tensors_[slot].data, tensors_[slot].bytes));
+    }
+    return OkStatus();
+  });
+}
+
+Status Testbed::Run(const Launcher& candidate) {
+  return candidate.Launch(in_place_, workspace_.data, bench_.device.stream());
 }
 
 StatusOr<Testbed::Guarded> Testbed::Allocate(int64_t bytes, int alignment) {
   const int64_t before = kGuardBytes + alignment % kMaxAlignment;
   HONE_ASSIGN_OR_RETURN(const std::shared_ptr<char> memory,
-                        device_.Allocate(before + bytes + kGuardBytes));
-  HONE_RETURN_IF_ERROR(device_.Set(memory.get(), kPoison, before + bytes + kGuardBytes));
+                        bench_.device.Allocate(before + bytes + kGuardBytes));
+  HONE_RETURN_IF_ERROR(bench_.device.Set(memory.get(), kPoison, before + bytes + kGuardBytes));
   return Guarded{.memory = memory, .data = memory.get() + before, .bytes = bytes};
 }
 
-Status Testbed::ComputeExpected(const Launcher& reference) {
-  for (size_t check = 0; check < checks_.size(); ++check) {
-    std::vector<void*> addresses(addresses_.begin(), addresses_.begin() + problem_.inputs_size());
-    std::vector<std::shared_ptr<char>>& outputs = expected_.emplace_back();
-    for (const v1::Tensor& output : problem_.outputs()) {
-      HONE_ASSIGN_OR_RETURN(outputs.emplace_back(),
-                            device_.Allocate(ElementCount(output) * ElementBytes(v1::DTYPE_F64)));
-      addresses.push_back(outputs.back().get());
-    }
-    HONE_RETURN_IF_ERROR(FillInputs(check));
-    HONE_RETURN_IF_ERROR(reference.Launch(addresses, workspace_.data, device_.stream()));
+Status Testbed::AddJudge(const worker::Check& check, const Launcher& reference, bool on_host) {
+  std::unique_ptr<Judge>& judge = judges_.emplace_back();
+  if (check.operands().empty()) {
+    judge = NewSeededJudge(bench_, check, judges_.size() - 1);
+  } else {
+    HONE_ASSIGN_OR_RETURN(judge, NewSampleJudge(bench_, check, on_host));
   }
-  return device_.Wait();
+  for (int slot = 0; slot < check.operands_size(); ++slot) {
+    names_[slot] = check.operands(slot).name();
+    in_place_[std::ranges::find(names_, names_[slot]) - names_.begin()] = tensors_[slot].data;
+  }
+  HONE_RETURN_IF_ERROR(Prime(*judge));
+  HONE_RETURN_IF_ERROR(judge->Learn(reference, workspace_.data));
+  // A caller's reference may be at fault too.
+  return check.operands().empty() ? OkStatus() : CheckSurroundings(*judge, workspace_.bytes);
 }
 
-// The gaps that an input's strides leave are filled too: reading one gives a wrong result.
-Sweep Testbed::InputSweep(Sweep::Kind kind, int input, size_t check) const {
-  const v1::DType dtype = problem_.inputs(input).dtype();
-  return {.kind = kind,
-          .dtype = dtype,
-          .data = tensors_[input].data,
-          .count = tensors_[input].bytes / ElementBytes(dtype),
-          .seed = check * tensors_.size() + input,
-          .small_integers = checks_[check].small_integers()};
+Status Testbed::Prime(Judge& judge) {
+  for (const Guarded& output : std::span(tensors_).subspan(bench_.problem.inputs_size()))
+    HONE_RETURN_IF_ERROR(bench_.device.Set(output.data, kPoison, output.bytes));
+  HONE_RETURN_IF_ERROR(bench_.device.Set(workspace_.data, kPoison, workspace_.bytes));
+  return judge.FillInputs();
 }
 
-Status Testbed::FillInputs(size_t check) {
-  for (int input = 0; input < problem_.inputs_size(); ++input) {
-    HONE_RETURN_IF_ERROR(instruments_.Run(InputSweep(Sweep::kFill, input, check)).status());
+Status Testbed::CheckSurroundings(Judge& judge, int64_t workspace_bytes) {
+  for (int input = 0; input < bench_.problem.inputs_size(); ++input) {
+    HONE_ASSIGN_OR_RETURN(const Findings changed, judge.FindChanged(input));
+    if (changed.faults > 0)
+      return Error(Code::kDataLoss, "it changed {} elements of {}", changed.faults, names_[input]);
+  }
+  for (size_t slot = 0; slot < tensors_.size(); ++slot)
+    HONE_RETURN_IF_ERROR(CheckGuards(names_[slot], tensors_[slot]));
+  return CheckGuards("its workspace",
+                     {.memory = {}, .data = workspace_.data, .bytes = workspace_bytes});
+}
+
+Status Testbed::CheckGuards(const std::string& what, const Guarded& buffer) {
+  for (char* const guard : {buffer.data - kGuardBytes, buffer.data + buffer.bytes}) {
+    HONE_ASSIGN_OR_RETURN(
+        const Findings findings,
+        bench_.instruments.Run({.kind = Sweep::kFindWritten, .data = guard, .count = kGuardBytes}));
+    if (findings.faults > 0)
+      return Error(Code::kDataLoss, "it wrote {} bytes outside {}", findings.faults, what);
   }
   return OkStatus();
-}
-
-Status Testbed::Run(const Launcher& candidate) {
-  return candidate.Launch(addresses_, workspace_.data, device_.stream());
-}
-
-Status Testbed::CheckOutput(int output, size_t check) {
-  const v1::Tensor& tensor = problem_.outputs(output);
-  const Guarded& buffer = tensors_[problem_.inputs_size() + output];
-  Sweep compare{.kind = Sweep::kCompare,
-                .dtype = tensor.dtype(),
-                .data = buffer.data,
-                .count = ElementCount(tensor),
-                .expected = reinterpret_cast<const double*>(expected_[check][output].get()),
-                .relative = checks_[check].relative(),
-                .absolute = checks_[check].absolute(),
-                .rank = tensor.shape_size()};
-  std::ranges::copy(tensor.shape(), compare.shape);
-  std::ranges::copy(tensor.strides(), compare.strides);
-  HONE_ASSIGN_OR_RETURN(const Findings findings, instruments_.Run(compare));
-  if (findings.unwritten > 0) {
-    return Error(Code::kDataLoss, "{} of {} output elements are unwritten or NaN",
-                 findings.unwritten, compare.count);
-  }
-  if (findings.faults > 0) {
-    return Error(Code::kDataLoss,
-                 "{} of {} output elements differ from the reference, by up to {:.3g}",
-                 findings.faults, compare.count, std::bit_cast<double>(findings.worst));
-  }
-  // Comparing has poisoned the elements again, so anything else that shows was written in a gap.
-  HONE_RETURN_IF_ERROR(CheckUntouched("its output", buffer.data, buffer.bytes));
-  return CheckGuards("its output", buffer);
-}
-
-Status Testbed::CheckUntouched(const char* what, void* data, int64_t bytes) {
-  HONE_ASSIGN_OR_RETURN(
-      const Findings findings,
-      instruments_.Run({.kind = Sweep::kFindWritten, .data = data, .count = bytes}));
-  if (findings.faults == 0) return OkStatus();
-  return Error(Code::kDataLoss, "it wrote {} bytes outside {}", findings.faults, what);
-}
-
-Status Testbed::CheckGuards(const char* what, const Guarded& buffer) {
-  HONE_RETURN_IF_ERROR(CheckUntouched(what, buffer.data - kGuardBytes, kGuardBytes));
-  return CheckUntouched(what, buffer.data + buffer.bytes, kGuardBytes);
 }
 
 }  // namespace hone

@@ -3,8 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/launch/launcher.h"
-#include "kernels/measure/device.h"
+#include "kernels/measure/judge.h"
 
 namespace hone {
 
@@ -17,14 +16,21 @@ class Testbed {
   static StatusOr<std::unique_ptr<Testbed>> Open(Device& device, Instruments& instruments,
                                                  const v1::Problem& problem,
                                                  const Launcher& reference,
-                                                 std::vector<worker::Check> checks);
+                                                 const std::vector<worker::Check>& checks,
+                                                 bool reference_on_host = false);
 
   // Fails with kDataLoss, and the size of the error, unless the candidate writes every element of
-  // its outputs right and changes nothing else. After a failure the testbed must be discarded.
+  // its outputs right and changes nothing else.
   Status Verify(const Launcher& candidate);
+
+  // False once a candidate has faulted or written where it must not. Discard the testbed then.
+  bool unharmed() const { return unharmed_; }
 
   // One sample of each of these verified candidates, in microseconds.
   StatusOr<std::vector<double>> Time(std::span<const Launcher* const> candidates, bool warm);
+
+  // Queues a run as it is timed: what the candidate updates, it updates in place.
+  Status Run(const Launcher& candidate);
 
  private:
   struct Guarded {
@@ -33,30 +39,21 @@ class Testbed {
     int64_t bytes = 0;
   };
 
-  Testbed(Device& device, Instruments& instruments, v1::Problem problem,
-          std::vector<worker::Check> checks)
-      : device_(device),
-        instruments_(instruments),
-        problem_(std::move(problem)),
-        checks_(std::move(checks)) {}
+  explicit Testbed(Bench bench) : bench_(std::move(bench)) {}
 
   StatusOr<Guarded> Allocate(int64_t bytes, int alignment);
-  Status ComputeExpected(const Launcher& reference);
-  Sweep InputSweep(Sweep::Kind kind, int input, size_t check) const;
-  Status FillInputs(size_t check);
-  Status Run(const Launcher& candidate);
-  Status CheckOutput(int output, size_t check);
-  Status CheckUntouched(const char* what, void* data, int64_t bytes);
-  Status CheckGuards(const char* what, const Guarded& buffer);
+  Status AddJudge(const worker::Check& check, const Launcher& reference, bool on_host);
+  Status Prime(Judge& judge);
+  Status CheckSurroundings(Judge& judge, int64_t workspace_bytes);
+  Status CheckGuards(const std::string& what, const Guarded& buffer);
 
-  Device& device_;
-  Instruments& instruments_;
-  v1::Problem problem_;
-  std::vector<worker::Check> checks_;
-  std::vector<Guarded> tensors_;  // By slot.
-  std::vector<void*> addresses_;  // By slot.
-  Guarded workspace_;             // As large as any candidate so far has needed.
-  std::vector<std::vector<std::shared_ptr<char>>> expected_;  // By check, then by output.
+  Bench bench_;
+  std::vector<std::unique_ptr<Judge>> judges_;
+  std::vector<Guarded> tensors_;    // By slot.
+  std::vector<std::string> names_;  // By slot, for messages.
+  std::vector<void*> in_place_;     // By slot: an input that is updated has its output's address.
+  Guarded workspace_;               // As large as any candidate so far has needed.
+  bool unharmed_ = true;
 };
 
 }  // namespace hone

@@ -10,8 +10,7 @@ StatusOr<const v1::Device*> SelectDevice(const v1::ListDevicesResponse& all,
                    selector.index() == 0;
   if (selector.kind() == v1::DEVICE_KIND_CPU || (any && gpus == 0)) return &all.devices(gpus);
   if (gpus == 0) {
-    return Error(Code::kFailedPrecondition, "the daemon has no GPU ({}); ask for the CPU",
-                 all.no_gpu_reason());
+    return Error(Code::kFailedPrecondition, "the daemon has no GPU ({})", all.no_gpu_reason());
   }
   if (selector.uuid().empty()) {
     if (selector.index() >= 0 && selector.index() < gpus) return &all.devices(selector.index());
@@ -24,6 +23,16 @@ StatusOr<const v1::Device*> SelectDevice(const v1::ListDevicesResponse& all,
   return Error(Code::kFailedPrecondition,
                "the daemon does not see {}; start it without CUDA_VISIBLE_DEVICES",
                selector.uuid());
+}
+
+StatusOr<v1::DeviceSelector> DeviceFor(const FamilyCode& code, v1::DeviceSelector selector) {
+  if (!code.submission || code.submission->devices.size() != 1) return selector;
+  const v1::DeviceKind only = *code.submission->devices.begin();
+  if (selector.kind() != v1::DEVICE_KIND_UNSPECIFIED && selector.kind() != only)
+    return BadInput("{} has kernels only for {}", code.operation,
+                    only == v1::DEVICE_KIND_CPU ? "the CPU" : "a GPU");
+  selector.set_kind(only);
+  return selector;
 }
 
 }  // namespace hone

@@ -2,11 +2,15 @@
 
 #include "base/status.h"
 #include "hone/v1/messages.pb.h"
+#include "tuning/family.h"
 
 namespace hone {
 
 // The device that a request names. Points into `all`, whose last device is the CPU.
 StatusOr<const v1::Device*> SelectDevice(const v1::ListDevicesResponse& all,
                                          const v1::DeviceSelector& selector);
+
+// Narrows a request's choice to the kind of device that a definition has kernels for.
+StatusOr<v1::DeviceSelector> DeviceFor(const FamilyCode& code, v1::DeviceSelector selector);
 
 }  // namespace hone

@@ -64,7 +64,7 @@ v1::ChooseResponse LeasedMeasurer::AssignmentOf(const Round& round) {
   assignment.set_stage(round.stage);
   assignment.mutable_strategies()->Assign(round.strategies.begin(), round.strategies.end());
   assignment.set_samples(round.samples);
-  assignment.set_cutoff_us(round.cutoff_us);
+  assignment.set_cutoff_us(round.cutoff);
   assignment.mutable_prepare()->Assign(to_prepare_.begin(), to_prepare_.end());
   assignment.set_heartbeat_seconds(lease_.heartbeat().count());
   to_prepare_.clear();

@@ -11,6 +11,10 @@ v1::Answer AnswerOf(const Subject& subject, const v1::Strategy& strategy, v1::Pl
   *answer.mutable_problem() = subject.problem();
   *answer.mutable_strategy() = strategy;
   *answer.mutable_plan() = std::move(plan);
+  for (v1::Scalar& scalar : *answer.mutable_plan()->mutable_scalars()) {
+    if (subject.scalars().contains(scalar.name()))
+      scalar.set_value(subject.scalars().at(scalar.name()));
+  }
   answer.set_label(subject.label());
   answer.set_key(subject.key().id());
   answer.set_device(subject.environment().model());
@@ -40,6 +44,7 @@ StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict
     }
     v1::Answer answer = AnswerOf(subject, ranked.strategy(), *std::move(plan));
     answer.set_time_us(ranked.time_us());
+    answer.set_joules(ranked.joules());
     answer.set_default_time_us(verdict.default_time_us());
     answer.set_revision(verdict.revision());
     answer.set_incomplete(verdict.incomplete());

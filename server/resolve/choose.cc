@@ -8,10 +8,10 @@ namespace hone {
 
 StatusOr<v1::Answer> Resolver::Choose(const v1::Offer& offer, const Caller& caller,
                                       ChooseStream stream) {
-  HONE_ASSIGN_OR_RETURN(const Question question,
-                        Check(offer.query(), [&](const v1::Environment& environment) {
-                          return SubjectOf(offer, environment);
-                        }));
+  HONE_ASSIGN_OR_RETURN(const Question question, Check(offer.query(), offer.query().device(),
+                                                       [&](const v1::Environment& environment) {
+                                                         return SubjectOf(offer, environment);
+                                                       }));
   const Subject& subject = question.subject;
   const bool can_measure = !offer.candidates().empty();
 

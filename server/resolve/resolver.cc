@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kMaxDisturbedTunes = 3;  // A card that is never quiet must not be tuned on for ever.
 
+constexpr int kMaxHints = 256;
 constexpr size_t kRepeatableBytes = 64 << 20;
 
 bool WorthRetuning(const v1::Verdict& verdict) {
@@ -28,6 +29,8 @@ StatusOr<TuneOptions> OptionsOf(const v1::TuneRequest& request, v1::Level level)
   if (!v1::Search_IsValid(request.search())) return BadInput("the search is unknown");
   TuneOptions options{.level = request.search() == v1::SEARCH_EXHAUSTIVE ? v1::LEVEL_FULL : level,
                       .search = request.search()};
+  if (request.hints_size() > kMaxHints) return BadInput("there can be {} hints", kMaxHints);
+  options.hints.assign(request.hints().begin(), request.hints().end());
   if (request.budget_seconds() > 0) options.budget.time = Seconds(request.budget_seconds());
   if (request.budget_evaluations() > 0) options.budget.evaluations = request.budget_evaluations();
   return options;
@@ -42,6 +45,7 @@ Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
       level_(config.level == v1::LEVEL_UNSPECIFIED ? v1::LEVEL_BALANCED : config.level),
       lease_timeout_(config.lease_timeout),
       stopping_(stopping),
+      definitions_(config, registry.definer(), machinery),
       catalog_(store.Verdicts()),
       jobs_(config.job_linger),
       parts_{store, catalog_, machinery, counters, log},
@@ -49,20 +53,34 @@ Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
       scheduler_(machinery.devices.monitor(), config.background_share, config.max_queued_tunes) {}
 
 StatusOr<Question> Resolver::Check(const v1::Query& query) const {
-  return Check(query, [&](const v1::Environment& environment) {
-    return registry_.Find(query.problem(), environment,
-                          std::max(query.timing_mode(), v1::TIMING_MODE_COLD));
+  const v1::TimingMode mode = std::max(query.timing_mode(), v1::TIMING_MODE_COLD);
+  const v1::Objective objective = std::max(query.objective(), v1::OBJECTIVE_TIME);
+  if (!v1::Objective_IsValid(query.objective())) return BadInput("the objective is unknown");
+  Definitions::Entry defined;
+  v1::DeviceSelector selector = query.device();
+  if (!query.definition().empty()) {
+    HONE_ASSIGN_OR_RETURN(defined, definitions_.Find(query.definition()));
+    HONE_ASSIGN_OR_RETURN(selector, DeviceFor(defined.family->code(), selector));
+  }
+  return Check(query, selector, [&](const v1::Environment& environment) -> StatusOr<Subject> {
+    if (objective != v1::OBJECTIVE_TIME && environment.kind() != v1::DEVICE_KIND_GPU)
+      return BadInput("energy is measured through NVML, and so only on a GPU");
+    if (!defined.family) return registry_.Find(query.problem(), environment, mode, objective);
+    v1::Environment with_compilers = environment;
+    with_compilers.mutable_versions()->insert(defined.versions.begin(), defined.versions.end());
+    return Subject::Of(defined.family, query.problem(), with_compilers, mode, objective);
   });
 }
 
-StatusOr<Question> Resolver::Check(const v1::Query& query, const Describe& describe) const {
+StatusOr<Question> Resolver::Check(const v1::Query& query, const v1::DeviceSelector& selector,
+                                   const Describe& describe) const {
   if (!v1::Level_IsValid(query.level()))
     return BadInput("the level {} is unknown", static_cast<int>(query.level()));
   if (!v1::TimingMode_IsValid(query.timing_mode())) return BadInput("the timing mode is unknown");
   if (query.constraints().max_workspace_bytes() < 0)
     return BadInput("max_workspace_bytes is negative");
   HONE_ASSIGN_OR_RETURN(const v1::Device* device,
-                        SelectDevice(parts_.machinery.devices.all(), query.device()));
+                        SelectDevice(parts_.machinery.devices.all(), selector));
   HONE_ASSIGN_OR_RETURN(Subject subject, describe(device->environment()));
   return Question{.subject = std::move(subject),
                   .device = *device,
@@ -304,8 +322,8 @@ StatusOr<v1::Answer> Resolver::Answer(const Question& question, const Basis& bas
     if (basis.source == v1::SOURCE_CACHE && WorthRetuning(*basis.verdict))
       RetuneIfProvisional(subject, question.device);
   }
-  HONE_RETURN_IF_ERROR(parts_.machinery.modules.Complete(*answer.mutable_plan(),
-                                                         {subject.code(), subject.environment()}));
+  HONE_RETURN_IF_ERROR(
+      parts_.machinery.modules.Complete(*answer.mutable_plan(), ModuleCache::TargetOf(subject)));
   return answer;
 }
 

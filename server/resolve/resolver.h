@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/resolve/definitions.h"
 #include "server/resolve/jobs.h"
 #include "server/resolve/tune.h"
 
@@ -35,6 +36,7 @@ class Resolver {
   // Call it when a module turns out to be lost, so that the next answer compiles it anew.
   void ForgetAnswers();
 
+  Definitions& definitions() { return definitions_; }
   Jobs& jobs() { return jobs_; }
   const Scheduler& scheduler() const { return scheduler_; }
 
@@ -47,7 +49,8 @@ class Resolver {
 
   using Describe = std::function<StatusOr<Subject>(const v1::Environment&)>;
 
-  StatusOr<Question> Check(const v1::Query& query, const Describe& describe) const;
+  StatusOr<Question> Check(const v1::Query& query, const v1::DeviceSelector& selector,
+                           const Describe& describe) const;
   VerdictPtr Exact(const std::string& key) const;
   VerdictPtr Exact(const Subject& subject) const { return Exact(subject.key().id()); }
   VerdictPtr Answering(const std::string& job, const std::string& key);
@@ -67,6 +70,7 @@ class Resolver {
   const v1::Level level_;  // For queries that name none.
   const Seconds lease_timeout_;
   const Event& stopping_;
+  Definitions definitions_;
   Catalog catalog_;
   Jobs jobs_;
   const DaemonTune::Parts parts_;

@@ -43,7 +43,9 @@ StatusOr<std::unique_ptr<DeviceMeasurer>> DaemonTune::NewMeasurer(const std::str
     return std::make_unique<LeasedMeasurer>(order_.subject, device, parts_.machinery, parts_.store,
                                             *order_.lease);
   HONE_RETURN_IF_ERROR(parts_.machinery.devices.CheckTunable(device));
-  return std::make_unique<WorkerMeasurer>(order_.subject, device, parts_.machinery);
+  auto measurer = std::make_unique<WorkerMeasurer>(order_.subject, device, parts_.machinery);
+  HONE_RETURN_IF_ERROR(measurer->trouble());
+  return measurer;
 }
 
 void DaemonTune::Begin() {
@@ -57,7 +59,7 @@ void DaemonTune::Begin() {
   }
   const bool retune = earlier_ && earlier_->provisional() && !order_.force;
   ++(retune ? parts_.counters.retunes : parts_.counters.tunes);
-  options.hints = parts_.catalog.Hints(subject);
+  std::ranges::copy(parts_.catalog.Hints(subject), std::back_inserter(options.hints));
   options.seed =
       std::hash<std::string>()(subject.key().id()) + (earlier_ ? earlier_->revision() : 0);
   Space space = subject.MakeSpace();
@@ -88,7 +90,7 @@ void DaemonTune::Stock(const Space& space) const {
     if (StatusOr<v1::Plan> plan = subject.Plan(space[point]); plan.ok())
       plans.push_back(*std::move(plan));
   }
-  parts_.machinery.modules.Stock(std::move(plans), {subject.code(), subject.environment()});
+  parts_.machinery.modules.Stock(std::move(plans), ModuleCache::TargetOf(subject));
 }
 
 void DaemonTune::Save(v1::Verdict verdict) const {

@@ -25,7 +25,7 @@ class DaemonTune {
 
   struct Order {
     Subject subject;
-    TuneOptions options;  // Its hints and stored winner are filled in here.
+    TuneOptions options;  // The catalog's hints and the stored winner are added here.
     std::string requested_by;
     bool force = false;
     // Asked as it begins: another tune may have ended meanwhile.

@@ -18,6 +18,15 @@ std::optional<ucred> PeerOf(int socket) {
                                                                         : std::nullopt;
 }
 
+std::optional<ucred> PeerNamed(const std::string& peer) {
+  return peer.starts_with("fd:") ? PeerOf(static_cast<int>(ParseCount(peer.substr(3)).value_or(-1)))
+                                 : std::nullopt;
+}
+
+bool IsOwn(const std::optional<ucred>& peer) {
+  return peer && (peer->uid == geteuid() || peer->uid == 0);
+}
+
 }  // namespace
 
 StatusOr<Endpoint> Endpoint::Claim(const std::string& address) {
@@ -44,8 +53,7 @@ StatusOr<Endpoint> Endpoint::Claim(const std::string& address) {
 
 UniqueFd Endpoint::Accept() const {
   UniqueFd connection(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  const std::optional<ucred> peer = PeerOf(connection.get());
-  if (!peer || (peer->uid != geteuid() && peer->uid != 0)) return {};
+  if (!IsOwn(PeerOf(connection.get()))) return {};
   return connection;
 }
 
@@ -54,10 +62,11 @@ void Endpoint::Close() {
   listener_ = {};
 }
 
+bool IsOwnUser(const std::string& peer) { return IsOwn(PeerNamed(peer)); }
+
 std::string CallerName(const std::string& peer) {
   if (!peer.starts_with("fd:")) return peer;
-  const std::optional<ucred> caller =
-      PeerOf(static_cast<int>(ParseCount(peer.substr(3)).value_or(-1)));
+  const std::optional<ucred> caller = PeerNamed(peer);
   if (!caller) return "a caller that has left";
   std::string program = ReadFile(fmt::format("/proc/{}/comm", caller->pid)).value_or("");
   std::erase_if(program, [](char c) { return c < ' ' || c > '~'; });

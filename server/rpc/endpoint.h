@@ -42,4 +42,7 @@ class Endpoint {
 // Who is behind what gRPC calls a peer: "uid 1000, pid 4242 (python)", or a network address.
 std::string CallerName(const std::string& peer);
 
+// Whether that is known to be this process's user, or root.
+bool IsOwnUser(const std::string& peer);
+
 }  // namespace hone

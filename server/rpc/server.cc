@@ -53,6 +53,21 @@ class Service final : public v1::HoneService::Service {
     });
   }
 
+  grpc::Status Define(ServerContext* context, grpc::ServerReader<v1::DefineRequest>* reader,
+                      v1::DefineResponse* response) override {
+    return Handle([&] {
+      std::string serialised;
+      for (v1::DefineRequest part; reader->Read(&part);) {
+        if ((serialised += part.data()).size() > Definitions::kMaxBytes)
+          return BadInput("a definition, with its files and samples, has at most {} MiB",
+                          Definitions::kMaxBytes >> 20);
+      }
+      HONE_ASSIGN_OR_RETURN(*response->mutable_id(), core_.resolver().definitions().Add(
+                                                         serialised, IsOwnUser(context->peer())));
+      return OkStatus();
+    });
+  }
+
   grpc::Status Choose(
       ServerContext* context,
       grpc::ServerReaderWriter<v1::ChooseResponse, v1::ChooseRequest>* stream) override {

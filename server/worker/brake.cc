@@ -8,24 +8,24 @@ Brake::Hold Brake::Apply() {
   const std::lock_guard lock(mutex_);
   if (holders_++ == 0) {
     since_ = Clock::now();
-    for (const pid_t pid : pids_) kill(pid, SIGSTOP);
+    for (const pid_t pid : pids_) killpg(pid, SIGSTOP);
   }
   return {this, [this](void*) {
             const std::lock_guard releasing(mutex_);
             if (--holders_ > 0) return;
             before_ += Clock::now() - since_;
-            for (const pid_t pid : pids_) kill(pid, SIGCONT);
+            for (const pid_t pid : pids_) killpg(pid, SIGCONT);
           }};
 }
 
 Brake::Hold Brake::Attach(pid_t pid) {
   const std::lock_guard lock(mutex_);
   pids_.insert(pid);
-  if (holders_ > 0) kill(pid, SIGSTOP);
+  if (holders_ > 0) killpg(pid, SIGSTOP);
   return {this, [this, pid](void*) {
             const std::lock_guard detaching(mutex_);
             pids_.erase(pid);
-            if (holders_ > 0) kill(pid, SIGCONT);
+            if (holders_ > 0) killpg(pid, SIGCONT);
           }};
 }
 

@@ -18,7 +18,7 @@ class Brake {
 
   Hold Apply();
 
-  // Adds a process to the set.
+  // Adds a process to the set, with the process group that it leads.
   Hold Attach(pid_t pid);
 
   // For how long it has been applied in all, so that a deadline can leave that out.

@@ -59,6 +59,7 @@ StatusOr<UniqueFd> Receive(int socket, google::protobuf::MessageLite& message) {
     std::memcpy(&descriptor, CMSG_DATA(rights), sizeof descriptor);
   UniqueFd attached(descriptor);
 
+  if (header.length > INT32_MAX) return absl::InternalError("a worker's message is garbled");
   std::string bytes(header.length, '\0');
   for (size_t have = 0; have < bytes.size();) {
     const ssize_t got = TEMP_FAILURE_RETRY(recv(socket, &bytes[have], bytes.size() - have, 0));

@@ -1,9 +1,14 @@
 #include "server/worker/module_cache.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
 #include "base/hash.h"
+#include "kernels/compile/toolchain.h"
+#include "tuning/blueprint.h"
+#include "tuning/names.h"
 #include "tuning/plan.h"
 #include "tuning/text.h"
 
@@ -13,6 +18,9 @@ namespace {
 constexpr size_t kImageBytes = 64 << 20;  // A thousand kernels or more.
 
 constexpr size_t kMaxPrepared = 256;
+constexpr size_t kMaxOutcomes = 4096;
+constexpr Seconds kErrorsLast{
+    30};  // From preparing to measuring. After that, a header may have come.
 constexpr size_t kStockWaves = 4;  // About two seconds of each core.
 
 std::string VersionOf(const ModuleCache::Target& target, const std::string& component) {
@@ -20,21 +28,17 @@ std::string VersionOf(const ModuleCache::Target& target, const std::string& comp
   return found == target.environment.versions().end() ? "" : found->second;
 }
 
-std::string RecipeOf(const v1::Module& module, const ModuleCache::Target& target) {
-  return Hash(fmt::format("{}{}\n{} sm_{} nvrtc={} {}", module.source(),
-                          PairsText(module.constants()), target.code.checksum,
-                          target.environment.compute_capability(), VersionOf(target, "nvrtc"),
-                          VersionOf(target, "options")));
-}
-
 }  // namespace
 
-ModuleCache::ModuleCache(Store& store, WorkerPool& workers, int compilers, Seconds timeout)
+ModuleCache::ModuleCache(Store& store, WorkerPool& workers, std::string cpu, int compilers,
+                         Seconds timeout)
     : store_(store),
       workers_(workers),
+      cpu_(std::move(cpu)),
       max_compilers_(compilers),
       timeout_(timeout),
-      images_(kImageBytes) {}
+      images_(kImageBytes),
+      outcomes_(kMaxOutcomes) {}
 
 void ModuleCache::Prepare(std::vector<v1::Plan> plans, const Target& target) {
   for (v1::Plan& plan : plans) {
@@ -57,7 +61,9 @@ void ModuleCache::Stock(std::vector<v1::Plan> plans, const Target& target) {
 
 bool ModuleCache::Has(v1::Plan plan, const Target& target) const {
   return std::ranges::all_of(ModulesOf(plan), [&](const v1::Module* module) {
-    return store_.ModuleHash(RecipeOf(*module, target)).has_value();
+    const std::string recipe = RecipeOf(*module, target);
+    const std::lock_guard lock(mutex_);
+    return store_.ModuleHash(recipe) || !RecentError(recipe).ok();
   });
 }
 
@@ -103,6 +109,36 @@ StatusOr<std::string> ModuleCache::Image(const std::string& hash) {
   return image;
 }
 
+Seconds ModuleCache::CompileTime(v1::Plan plan, const Target& target) const {
+  Seconds total{};
+  const std::lock_guard lock(mutex_);
+  for (const v1::Module* module : ModulesOf(plan)) {
+    if (const Outcome* outcome = outcomes_.Find(RecipeOf(*module, target))) total += outcome->took;
+  }
+  return total;
+}
+
+std::string ModuleCache::RecipeOf(const v1::Module& module, const Target& target) const {
+  std::string recipe =
+      fmt::format("{}{}\nsm_{} nvrtc={} {}\n", module.source(), PairsText(module.constants()),
+                  target.environment.compute_capability(), VersionOf(target, "nvrtc"),
+                  VersionOf(target, "options"));
+  if (!target.code.submission) return Hash(recipe + target.code.checksum);
+  return Hash(fmt::format(
+      "{}{} {} {} {}\n{}\n{}\n{}\n\n{}", recipe, target.code.submission->files_checksum,
+      NameOf(module.compiler()), VersionOf(target, ProgramName(module.compiler())),
+      IsForHost(module.compiler()) ? cpu_ : "", Hash(module.prologue()), Hash(module.epilogue()),
+      fmt::join(module.options(), "\n"), fmt::join(module.names(), "\n")));
+}
+
+// Needs mutex_.
+Status ModuleCache::RecentError(const std::string& recipe) const {
+  const Outcome* outcome = outcomes_.Find(recipe);
+  const bool recent = outcome != nullptr && absl::IsUnknown(outcome->status) &&
+                      Clock::now() - outcome->ended < kErrorsLast;
+  return recent ? outcome->status : OkStatus();
+}
+
 ModuleCache::FutureHash ModuleCache::Request(std::string recipe, const v1::Module& module,
                                              const Target& target, Need need) {
   const std::lock_guard lock(mutex_);
@@ -118,7 +154,7 @@ ModuleCache::FutureHash ModuleCache::Request(std::string recipe, const v1::Modul
   }
   Job job{.recipe = std::move(recipe),
           .module = module,
-          .code = &target.code,
+          .code = {target.owner, &target.code},
           .compute_capability = target.environment.compute_capability(),
           .options = VersionOf(target, "options"),
           .need = need,
@@ -126,6 +162,10 @@ ModuleCache::FutureHash ModuleCache::Request(std::string recipe, const v1::Modul
   FutureHash future = job.hash.get_future();
   if (const std::optional<std::string> hash = store_.ModuleHash(job.recipe)) {
     job.hash.set_value(*hash);
+    return future;
+  }
+  if (const Status error = RecentError(job.recipe); !error.ok()) {
+    job.hash.set_value(error);
     return future;
   }
   const size_t ahead = std::ranges::upper_bound(queue_, need, {}, &Job::need) - queue_.begin();
@@ -160,8 +200,12 @@ void ModuleCache::CompileLoop(const std::stop_token& stop) {
     ++running_;
     running_needed_ += needed;
     lock.unlock();
+    const Clock::time_point start =
+        Clock::now() - std::chrono::duration_cast<Clock::duration>(brake_.applied_for());
     const StatusOr<std::string> image = Compile(job);
+    const Status status = Within("compiling " + job.module.source(), image.status());
     lock.lock();
+    outcomes_.Put(job.recipe, {status, Clock::now() - start - brake_.applied_for(), Clock::now()});
     --running_;
     running_needed_ -= needed;
     queued_.notify_all();
@@ -171,7 +215,7 @@ void ModuleCache::CompileLoop(const std::stop_token& stop) {
       images_.Put(Hash(*image), *image, image->size());
       job.hash.set_value(Hash(*image));
     } else {
-      job.hash.set_value(Within("compiling " + job.module.source(), image.status()));
+      job.hash.set_value(status);
     }
   }
 }
@@ -183,10 +227,14 @@ StatusOr<std::string> ModuleCache::Compile(const Job& job) {
   compile.mutable_files()->insert(job.code->sources.begin(), job.code->sources.end());
   compile.set_compute_capability(job.compute_capability);
   compile.set_options(job.options);
-  HONE_ASSIGN_OR_RETURN(const worker::Reply reply,
-                        workers_.Call(kCompilingRole, request, timeout_, -1, &brake_));
+  const StatusOr<worker::Reply> reply =
+      workers_.Call(RoleFor(*job.code, kCompilingRole), request, timeout_, -1, &brake_);
+  if (absl::IsInternal(reply.status()))
+    return Error(Code::kUnknown, "the compiler crashed, or ran out of memory: {}",
+                 MessageOf(reply.status()));
+  HONE_RETURN_IF_ERROR(reply.status());
   ++compiles_;
-  return reply.image();
+  return reply->image();
 }
 
 }  // namespace hone

@@ -9,7 +9,7 @@
 #include "base/lru_cache.h"
 #include "server/worker/pool.h"
 #include "storage/store.h"
-#include "tuning/family.h"
+#include "tuning/registry.h"
 
 namespace hone {
 
@@ -19,13 +19,18 @@ namespace hone {
 // What is stocked goes last.
 class ModuleCache {
  public:
-  // What a module is compiled from and for. `code` must outlive the cache.
+  // What a module is compiled from and for. Unless it has an owner, `code` must outlive the cache.
   struct Target {
     const FamilyCode& code;
     const v1::Environment& environment;
+    std::shared_ptr<const void> owner = {};
   };
+  static Target TargetOf(const Subject& subject) {
+    return {subject.code(), subject.environment(), subject.family()};
+  }
 
-  ModuleCache(Store& store, WorkerPool& workers, int compilers, Seconds timeout);
+  // `cpu` is the model of this machine's, for which host code is built.
+  ModuleCache(Store& store, WorkerPool& workers, std::string cpu, int compilers, Seconds timeout);
 
   // Begins compiling those of the plans' modules that are not known, and returns at once.
   void Prepare(std::vector<v1::Plan> plans, const Target& target);
@@ -33,7 +38,7 @@ class ModuleCache {
   // Lets idle compilers build a few waves of the plans' modules, for the problems that come next.
   void Stock(std::vector<v1::Plan> plans, const Target& target);
 
-  // Whether all of the plan's modules are compiled.
+  // Whether all of the plan's modules are compiled, or have just failed to.
   bool Has(v1::Plan plan, const Target& target) const;
 
   // No compiler runs while the result lives.
@@ -47,6 +52,9 @@ class ModuleCache {
 
   StatusOr<std::string> Image(const std::string& hash);
 
+  // How long the plan's modules took, of those that were compiled lately.
+  Seconds CompileTime(v1::Plan plan, const Target& target) const;
+
   int64_t compiles() const { return compiles_; }
 
  private:
@@ -55,13 +63,21 @@ class ModuleCache {
   struct Job {
     std::string recipe;
     v1::Module module;
-    const FamilyCode* code;
+    std::shared_ptr<const FamilyCode> code;
     int compute_capability;
     std::string options;
     Need need;
     std::promise<StatusOr<std::string>> hash;
   };
 
+  struct Outcome {
+    Status status;
+    Seconds took;
+    Clock::time_point ended;
+  };
+
+  std::string RecipeOf(const v1::Module& module, const Target& target) const;
+  Status RecentError(const std::string& recipe) const;
   FutureHash Request(std::string recipe, const v1::Module& module, const Target& target, Need need);
   void Enqueue(Job job);
   bool MayStart() const;
@@ -70,18 +86,20 @@ class ModuleCache {
 
   Store& store_;
   WorkerPool& workers_;
+  const std::string cpu_;
   const size_t max_compilers_;
   const Seconds timeout_;
   std::atomic<int64_t> compiles_ = 0;
   Brake brake_;
 
-  std::mutex mutex_;  // Guards the rest.
+  mutable std::mutex mutex_;  // Guards the rest.
   std::condition_variable_any queued_;
   std::deque<Job> queue_;  // In the order of need.
   size_t running_ = 0;
   size_t running_needed_ = 0;                  // Those that are not for the stock.
   std::map<std::string, FutureHash> pending_;  // By recipe.
   LruCache<std::string> images_;               // By hash.
+  mutable LruCache<Outcome> outcomes_;         // By recipe.
   std::vector<std::jthread> compilers_;        // Started as they are needed.
 };
 

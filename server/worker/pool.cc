@@ -10,9 +10,21 @@
 
 #include "base/process.h"
 #include "server/worker/channel.h"
+#include "server/worker/confinement.h"
 
 namespace hone {
 namespace {
+
+constexpr const char* kUnharmed = "hone/unharmed";
+
+StatusOr<std::filesystem::path> NewFolder() {
+  std::error_code error;
+  const std::filesystem::path temporary = std::filesystem::temp_directory_path(error);
+  std::string pattern =
+      std::filesystem::absolute(error ? "/tmp" : temporary, error) / "hone-worker-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr) return SystemError("cannot create {}", pattern);
+  return pattern;
+}
 
 Status DeathOf(int status) {
   if (!WIFSIGNALED(status)) {
@@ -27,13 +39,22 @@ Status DeathOf(int status) {
 
 }  // namespace
 
-Worker::Worker(pid_t pid, UniqueFd channel, const Event& stopping, std::atomic<int64_t>& census)
-    : pid_(pid), channel_(std::move(channel)), stopping_(stopping), census_(census) {
+bool LeftUnharmed(const Status& failure) { return failure.GetPayload(kUnharmed).has_value(); }
+
+Worker::Worker(pid_t pid, UniqueFd channel, std::filesystem::path folder, const Event& stopping,
+               std::atomic<int64_t>& census)
+    : pid_(pid),
+      channel_(std::move(channel)),
+      folder_(std::move(folder)),
+      stopping_(stopping),
+      census_(census) {
   ++census_;
 }
 
 Worker::~Worker() {
   if (pid_ != 0) Kill();
+  std::error_code ignored;
+  if (!folder_.empty()) std::filesystem::remove_all(folder_, ignored);
 }
 
 StatusOr<worker::Reply> Worker::Call(const worker::Request& request, Seconds deadline, int attached,
@@ -59,7 +80,9 @@ StatusOr<worker::Reply> Worker::Call(const worker::Request& request, Seconds dea
 
   worker::Reply reply;
   if (!Receive(channel_.get(), reply).ok()) return DeathOf(Kill());
-  HONE_RETURN_IF_ERROR(Status(static_cast<Code>(reply.code()), reply.message()));
+  Status status(static_cast<Code>(reply.code()), reply.message());
+  if (reply.unharmed()) status.SetPayload(kUnharmed, {});
+  HONE_RETURN_IF_ERROR(status);
   return reply;
 }
 
@@ -70,7 +93,7 @@ bool Worker::alive() const {
 
 // A process that is already ending keeps its own status.
 int Worker::Kill() {
-  kill(pid_, SIGKILL);
+  killpg(pid_, SIGKILL);
   --census_;
   return Reap(std::exchange(pid_, 0));
 }
@@ -83,17 +106,30 @@ StatusOr<std::unique_ptr<Worker>> WorkerPool::Take(const std::string& role) {
       if (idle.mapped().worker->alive()) return std::move(idle.mapped().worker);
     }
   }
+  return Start(role);
+}
+
+StatusOr<std::unique_ptr<Worker>> WorkerPool::Start(const std::string& role) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     return SystemError("cannot start a worker");
   UniqueFd ours(ends[0]);
   const UniqueFd theirs(ends[1]);
   // This very program, even if its file has been replaced since the daemon started.
-  HONE_ASSIGN_OR_RETURN(const pid_t pid,
-                        Spawn({.program = "/proc/self/exe",
-                               .arguments = {"honed", std::string(kWorkerFlag), role},
-                               .descriptors = {-1, STDERR_FILENO, STDERR_FILENO, theirs.get()}}));
-  return std::make_unique<Worker>(pid, std::move(ours), stopping_, census_);
+  Command command{.program = "/proc/self/exe",
+                  .arguments = {"honed", std::string(kWorkerFlag), role},
+                  .descriptors = {-1, STDERR_FILENO, STDERR_FILENO, theirs.get()}};
+  worker::Confinement confinement = confinement_;
+  if (role.ends_with(kConfined)) {
+    HONE_ASSIGN_OR_RETURN(*confinement.mutable_folder(), NewFolder());
+    command.variables = ConfinedVariables(confinement.folder());
+    command.descriptors[STDOUT_FILENO] = -1;  // What candidates print would swamp the log.
+    HONE_RETURN_IF_ERROR(Send(ours.get(), confinement));
+  }
+  const StatusOr<pid_t> pid = Spawn(command);
+  if (!pid.ok()) rmdir(confinement.folder().c_str());
+  HONE_RETURN_IF_ERROR(pid.status());
+  return std::make_unique<Worker>(*pid, std::move(ours), confinement.folder(), stopping_, census_);
 }
 
 void WorkerPool::GiveBack(const std::string& role, std::unique_ptr<Worker> worker) {

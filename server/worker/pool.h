@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -10,6 +11,7 @@
 #include "base/numbers.h"
 #include "hone/worker/worker.pb.h"
 #include "server/worker/brake.h"
+#include "tuning/family.h"
 
 namespace hone {
 
@@ -19,11 +21,21 @@ inline constexpr std::string_view kWorkerFlag = "--worker";
 inline constexpr const char* kCompilingRole = "compile";
 inline std::string MeasuringRole(const std::string& device) { return "measure " + device; }
 
+// Callers' code has workers of its own, whose roles end in this.
+inline constexpr std::string_view kConfined = " confined";
+inline std::string RoleFor(const FamilyCode& code, std::string role) {
+  return code.submission ? role.append(kConfined) : role;
+}
+
+// Whether a failed Verify has left its worker fit for the next candidate.
+bool LeftUnharmed(const Status& failure);
+
 // A worker process, as the daemon sees it. Used by one thread at a time.
 class Worker {
  public:
-  Worker(pid_t pid, UniqueFd channel, const Event& stopping, std::atomic<int64_t>& census);
-  ~Worker();  // Kills it.
+  Worker(pid_t pid, UniqueFd channel, std::filesystem::path folder, const Event& stopping,
+         std::atomic<int64_t>& census);
+  ~Worker();  // Kills it and its children, and removes any folder.
 
   // Returns the worker's reply or its error, or else ends the process and fails with
   //   kDeadlineExceeded  if the deadline passed,
@@ -41,6 +53,7 @@ class Worker {
 
   pid_t pid_;  // Zero once reaped.
   UniqueFd channel_;
+  const std::filesystem::path folder_;
   const Event& stopping_;
   std::atomic<int64_t>& census_;
 };
@@ -49,7 +62,8 @@ class Worker {
 // Callers bound the number of workers: each holds one at a time.
 class WorkerPool {
  public:
-  explicit WorkerPool(const Event& stopping) : stopping_(stopping) {}
+  WorkerPool(worker::Confinement confinement, const Event& stopping)
+      : confinement_(std::move(confinement)), stopping_(stopping) {}
 
   // An idle worker that has had this role, such as "measure cpu", or else a new one.
   StatusOr<std::unique_ptr<Worker>> Take(const std::string& role);
@@ -70,6 +84,9 @@ class WorkerPool {
     Clock::time_point since;
   };
 
+  StatusOr<std::unique_ptr<Worker>> Start(const std::string& role);
+
+  const worker::Confinement confinement_;
   const Event& stopping_;
   std::atomic<int64_t> census_ = 0;
   std::mutex mutex_;

@@ -1,18 +1,24 @@
 #include "server/worker/worker_main.h"
 
+#include <absl/strings/ascii.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
 
 #include "hone/worker/worker.pb.h"
 #include "kernels/compile/nvrtc.h"
+#include "kernels/compile/submitted.h"
+#include "kernels/compile/toolchain.h"
+#include "kernels/measure/energy.h"
 #include "kernels/measure/probe.h"
 #include "kernels/measure/testbed.h"
 #include "server/worker/channel.h"
+#include "server/worker/confinement.h"
 #include "server/worker/pool.h"
 #include "server/worker/shared_tensors.h"
 
@@ -21,7 +27,9 @@ namespace {
 
 class RequestHandler {
  public:
-  explicit RequestHandler(const Registry& registry) : loader_(registry.AllHostFunctions()) {}
+  // Only a confined worker has a folder.
+  RequestHandler(const Registry& registry, const std::filesystem::path& folder)
+      : folder_(folder), loader_({registry.AllHostFunctions(), folder}) {}
 
   Status Handle(const worker::Request& request, UniqueFd attached, worker::Reply& reply) {
     if (!request.device().empty() && !device_) HONE_RETURN_IF_ERROR(OpenDevice(request.device()));
@@ -32,9 +40,10 @@ class RequestHandler {
       case worker::Request::kSurvey: return Survey(request.survey(), reply);
       case worker::Request::kProbe: *reply.mutable_devices() = ProbeDevices(); return OkStatus();
       case worker::Request::kCompile: return CompileModule(request.compile(), reply);
+      case worker::Request::kIdentify: return Identify(request.identify(), reply);
       case worker::Request::kOpen: return Open(request.open());
-      case worker::Request::kVerify: return Verify(request.verify());
-      case worker::Request::kTime: return Time(request.time(), reply);
+      case worker::Request::kVerify: return Verify(request.verify(), reply);
+      case worker::Request::kTime: return Time(request.time(), request.device(), reply);
       case worker::Request::kClose: Close(); return OkStatus();
       case worker::Request::kRun: return Run(request.run(), std::move(attached));
       default: return BadInput("a request to a worker is empty");
@@ -49,7 +58,7 @@ class RequestHandler {
   }
 
   Status Wake() const {
-    if (!on_cpu_) loader_.Wake();
+    if (!on_cpu_ && folder_.empty()) loader_.Wake();  // Callers' code needs no vendor library.
     return OkStatus();
   }
 
@@ -58,11 +67,23 @@ class RequestHandler {
                         [&](const std::string& hash) { return program.images().at(hash); });
   }
 
-  static Status CompileModule(const worker::Compile& request, worker::Reply& reply) {
+  static Status Identify(const worker::Identify& request, worker::Reply& reply) {
+    HONE_ASSIGN_OR_RETURN(*reply.mutable_version(), CompilerVersion(request.compiler()));
+    return OkStatus();
+  }
+
+  Status CompileModule(const worker::Compile& request, worker::Reply& reply) const {
+    const SourceFiles files(request.files().begin(), request.files().end());
+    if (!folder_.empty()) {
+      HONE_ASSIGN_OR_RETURN(*reply.mutable_image(),
+                            CompileSubmitted({request.module(), files, request.compute_capability(),
+                                              request.options()},
+                                             folder_ / "source"));
+      return OkStatus();
+    }
     HONE_ASSIGN_OR_RETURN(
         Compiled compiled,
-        Compile(request.module(), {request.files().begin(), request.files().end()},
-                request.compute_capability(), request.options()));
+        Compile(request.module(), files, request.compute_capability(), request.options()));
     reply.set_image(std::move(compiled.image));
     return OkStatus();
   }
@@ -73,23 +94,31 @@ class RequestHandler {
     HONE_ASSIGN_OR_RETURN(const Launcher reference, Load(request.reference()));
     HONE_ASSIGN_OR_RETURN(testbed_,
                           Testbed::Open(*device_, *instruments_, request.problem(), reference,
-                                        {request.checks().begin(), request.checks().end()}));
+                                        {request.checks().begin(), request.checks().end()},
+                                        request.reference_on_host()));
     return OkStatus();
   }
 
-  Status Verify(const worker::Verify& request) {
-    HONE_ASSIGN_OR_RETURN(Launcher candidate, Load(request.program()));
-    HONE_RETURN_IF_ERROR(testbed_->Verify(candidate));
-    verified_[request.name()] = std::move(candidate);
-    return OkStatus();
+  Status Verify(const worker::Verify& request, worker::Reply& reply) {
+    StatusOr<Launcher> candidate = Load(request.program());
+    const Status status = candidate.ok() ? testbed_->Verify(*candidate) : candidate.status();
+    if (status.ok()) verified_[request.name()] = *std::move(candidate);
+    reply.set_unharmed(!absl::IsInternal(status) && testbed_->unharmed());
+    return status;
   }
 
-  Status Time(const worker::Time& request, worker::Reply& reply) {
+  Status Time(const worker::Time& request, const std::string& device, worker::Reply& reply) {
     std::vector<const Launcher*> candidates;
     for (const std::string& name : request.names()) candidates.push_back(&verified_.at(name));
     HONE_ASSIGN_OR_RETURN(const std::vector<double> times,
                           testbed_->Time(candidates, request.warm()));
     reply.mutable_times_us()->Assign(times.begin(), times.end());
+    for (size_t i = 0; request.energy() && i < candidates.size(); ++i) {
+      HONE_ASSIGN_OR_RETURN(const double joules, JoulesPerRun(device, *device_, [&] {
+                              return testbed_->Run(*candidates[i]);
+                            }));
+      reply.add_joules(joules);
+    }
     return OkStatus();
   }
 
@@ -141,6 +170,7 @@ class RequestHandler {
     return device_->Wait();
   }
 
+  const std::filesystem::path folder_;
   Loader loader_;
   bool on_cpu_ = false;
   std::unique_ptr<Device> device_;
@@ -149,35 +179,58 @@ class RequestHandler {
   std::map<std::string, Launcher> verified_;
 };
 
-// Ends the process as soon as the daemon has gone, even in the middle of a candidate.
+// Ends the process and its children as soon as the daemon has gone, even in the middle of a
+// candidate.
 void ExitWithDaemon() {
   pollfd channel{.fd = kWorkerChannel, .events = POLLRDHUP, .revents = 0};
   TEMP_FAILURE_RETRY(poll(&channel, 1, -1));
+  killpg(getpid(), SIGKILL);
   std::_Exit(0);
+}
+
+Duty DutyOf(std::string_view role) {
+  if (role.starts_with(kCompilingRole)) return Duty::kCompiling;
+  return role.find(" GPU-") != std::string_view::npos ? Duty::kRunningOnGpu : Duty::kRunningOnCpu;
+}
+
+// Compilers' messages can be megabytes, in any encoding.
+std::string Abridged(const Status& status) {
+  std::string message = MessageOf(status).substr(0, 1500);
+  std::ranges::replace_if(
+      message, [](char c) { return c != '\n' && !absl::ascii_isprint(c); }, ' ');
+  return message;
 }
 
 }  // namespace
 
 void RunWorker(const Registry& registry, std::string_view role) {
-  if (role == kCompilingRole) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);  // A compiler that is paused cannot see its channel close.
+  if (DutyOf(role) == Duty::kCompiling) {
+    prctl(PR_SET_PDEATHSIG, SIGCONT);  // A compiler that is paused cannot see its channel close.
     setpriority(PRIO_PROCESS, 0, 10);  // Timing and the application come first.
   }
   prctl(PR_SET_NAME, "honed-worker");
   const rlimit none{.rlim_cur = 0, .rlim_max = 0};
   setrlimit(RLIMIT_CORE, &none);  // A candidate's crash is an ordinary result.
+  worker::Confinement confinement;
+  Status confined;
+  if (role.ends_with(kConfined)) {
+    if (!Receive(kWorkerChannel, confinement).ok()) std::_Exit(0);
+    confined = Within("cannot confine a worker, as source.confine asks",
+                      Confine(confinement, DutyOf(role)));
+  }
   std::thread(ExitWithDaemon).detach();
   if (role == kCompilingRole) WakeNvrtc();
 
-  RequestHandler handler(registry);
+  RequestHandler handler(registry, confinement.folder());
   while (true) {
     worker::Request request;
     StatusOr<UniqueFd> attached = Receive(kWorkerChannel, request);
     if (!attached.ok()) break;
     worker::Reply reply;
-    const Status status = handler.Handle(request, *std::move(attached), reply);
+    const Status status =
+        confined.ok() ? handler.Handle(request, *std::move(attached), reply) : confined;
     reply.set_code(status.raw_code());
-    reply.set_message(MessageOf(status));
+    reply.set_message(Abridged(status));
     if (!Send(kWorkerChannel, reply).ok()) break;
   }
   std::_Exit(0);

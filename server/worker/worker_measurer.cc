@@ -13,6 +13,7 @@ namespace {
 // Setting up and the reference are Hone's own code, so this is only against waiting for ever.
 constexpr Seconds kSetUpTimeout{3600};
 
+constexpr size_t kMaxLoaded = 2048;  // Each candidate that a worker keeps holds a module.
 constexpr Seconds kWatchEvery{0.1};  // A look takes a twentieth of that.
 
 v1::Plan PlanOf(const v1::Module& module) {
@@ -28,22 +29,24 @@ WorkerMeasurer::WorkerMeasurer(const Subject& subject, std::string device,
     : DeviceMeasurer(std::move(device), machinery),
       subject_(subject),
       reference_(subject.MakeReference()),
-      target_{subject.code(), subject.environment()} {
-  if (!on_gpu()) return;
-  machinery.modules.Prepare({PlanOf(InstrumentsModule()), PlanOf(CeilingsModule())},
-                            {InstrumentsCode(), subject.environment()});
+      target_(ModuleCache::TargetOf(subject)) {
+  if (on_gpu())
+    machinery.modules.Prepare({PlanOf(InstrumentsModule()), PlanOf(CeilingsModule())},
+                              {InstrumentsCode(), subject.environment()});
   machinery.modules.Prepare({reference_.plan}, target_);
 }
 
 WorkerMeasurer::~WorkerMeasurer() {
+  // A caller's host code can leave anything behind in its process.
+  if (subject_.code().submission && !subject_.code().submission->host_code.empty()) return;
   worker::Request request = machinery().RequestFor(device());
   request.mutable_close();
   if (worker_ && Call(request, kSetUpTimeout).ok())
-    machinery().workers.GiveBack(MeasuringRole(device()), std::move(worker_));
+    machinery().workers.GiveBack(role(), std::move(worker_));
 }
 
 void WorkerMeasurer::Prepare(std::span<const v1::Strategy> strategies) {
-  if (!on_gpu()) return;
+  if (!compiles()) return;
   std::vector<v1::Plan> plans;
   for (const v1::Strategy& strategy : strategies) {
     if (auto plan = subject_.Plan(strategy); plan.ok()) plans.push_back(*std::move(plan));
@@ -52,7 +55,7 @@ void WorkerMeasurer::Prepare(std::span<const v1::Strategy> strategies) {
 }
 
 bool WorkerMeasurer::IsReady(const v1::Strategy& strategy) const {
-  return !on_gpu() ||
+  return !compiles() ||
          machinery().modules.Has(subject_.Plan(strategy).value_or(v1::Plan()), target_);
 }
 
@@ -61,17 +64,27 @@ StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
   Trials all;
   for (size_t i = 0; i < trials.size(); ++i) {
     *trials[i].mutable_strategy() = round.strategies[i];
+    trials[i].set_objective(subject_.key().objective());
     all.push_back(&trials[i]);
   }
+  if (verified_.size() > kMaxLoaded) Discard();
   HONE_RETURN_IF_ERROR(VerifyAndTime(all, round));
   if (worker_ && Clock::now() - watched_ > kWatchEvery) HONE_RETURN_IF_ERROR(Watch());
   if (worker_ && !disturbed_ && !machinery().devices.CeilingsOf(device()))
     Survey().IgnoreError();  // A tune can do without.
-  for (v1::Trial& trial : trials) trial.set_disturbed(disturbed_ && !trial.has_failure());
+  for (v1::Trial& trial : trials) {
+    trial.set_disturbed(disturbed_ && !trial.has_failure());
+    if (!compiles()) continue;
+    trial.set_compile_seconds(
+        machinery()
+            .modules.CompileTime(subject_.Plan(trial.strategy()).value_or(v1::Plan()), target_)
+            .count());
+  }
   return trials;
 }
 
 double WorkerMeasurer::LimitUs() const {
+  if (wants_energy()) return 0;
   return hone::LimitUs(subject_.cost(),
                        machinery().devices.CeilingsOf(device()).value_or(v1::Ceilings()),
                        subject_.key().timing_mode());
@@ -97,37 +110,66 @@ Status WorkerMeasurer::VerifyAndTime(const Trials& trials, const Round& round) {
   std::erase_if(passed, [](const v1::Trial* trial) { return trial->has_failure(); });
   if (passed.empty()) return OkStatus();
   const Status timed = WithDevice([&] { return Time(passed, round); });
-  if (timed.ok() || timed == Stopping()) return timed;
+  if (timed.ok() || timed == Stopping() || absl::IsFailedPrecondition(timed)) return timed;
 
   // Any of a pass may be at fault, so each is then measured alone.
   machinery().log.Warn(fmt::format("{}: timing failed, so {} candidates are checked again: {}",
                                    subject_.label(), passed.size(), MessageOf(timed)));
-  for (v1::Trial* trial : passed) trial->clear_samples_us();
+  for (v1::Trial* trial : passed) {
+    trial->clear_samples_us();
+    trial->clear_samples_joules();
+  }
   if (passed.size() == 1) HONE_RETURN_IF_ERROR(Blame(*passed.front(), timed));
   for (v1::Trial* trial : passed) HONE_RETURN_IF_ERROR(VerifyAndTime({trial}, round));
   return OkStatus();
 }
 
+// The first reference that works stays the reference.
 Status WorkerMeasurer::Open() {
-  const auto attempt = [&] {
-    HONE_ASSIGN_OR_RETURN(worker_, machinery().workers.Take(MeasuringRole(device())));
-    worker::Request request = machinery().RequestFor(device());
-    request.mutable_wake();
-    HONE_RETURN_IF_ERROR(Call(request, kSetUpTimeout).status());
+  Status first;
+  for (int timeouts = 0;;) {
+    Status status = OpenWithReference();
+    if (absl::IsAborted(status)) status = OpenWithReference();
+    if (status.ok()) break;
+    Discard();
+    if (status == Stopping()) return status;
+    first.Update(status);
+    timeouts += absl::IsDeadlineExceeded(status) ? 1 : 0;
+    if (reference_.stand_ins.empty() || !BlamesCandidate(status) ||
+        absl::IsResourceExhausted(status) || timeouts > 1) {
+      const bool at_fault = BlamesCandidate(first) && !absl::IsResourceExhausted(first);
+      return at_fault
+                 ? Error(Code::kFailedPrecondition, "the reference fails: {}", MessageOf(first))
+                 : Within("cannot set up the tensors and the reference", first);
+    }
+    machinery().modules.Prepare(reference_.stand_ins, target_);
+    reference_.plan = reference_.stand_ins.front();
+    reference_.stand_ins.erase(reference_.stand_ins.begin());
+  }
+  reference_.stand_ins.clear();
+  if (!first.ok())
+    machinery().log.Warn(
+        fmt::format("{}: the default fails, so another configuration is the reference: {}",
+                    subject_.label(), MessageOf(first)));
+  return OkStatus();
+}
 
-    worker::Open& open = *request.mutable_open();
-    *open.mutable_problem() = subject_.problem();
-    open.mutable_checks()->Assign(reference_.checks.begin(), reference_.checks.end());
-    HONE_ASSIGN_OR_RETURN(*open.mutable_reference(),
-                          machinery().modules.ProgramOf(reference_.plan, target_));
-    HONE_ASSIGN_OR_RETURN(*open.mutable_instruments_image(), InstrumentImage(InstrumentsModule()));
-    return WithDevice([&] { return Call(request, kSetUpTimeout).status(); });
-  };
-  Status status = attempt();
-  if (absl::IsAborted(status)) status = attempt();
-  if (status.ok() || status == Stopping()) return status;
-  worker_.reset();
-  return Within("cannot set up the tensors and the reference", status);
+Status WorkerMeasurer::OpenWithReference() {
+  HONE_ASSIGN_OR_RETURN(worker_, machinery().workers.Take(role()));
+  worker::Request request = machinery().RequestFor(device());
+  request.mutable_wake();
+  HONE_RETURN_IF_ERROR(Call(request, kSetUpTimeout).status());
+  worker::Open& open = *request.mutable_open();
+  *open.mutable_problem() = subject_.problem();
+  open.mutable_checks()->Assign(reference_.checks.begin(), reference_.checks.end());
+  open.set_reference_on_host(reference_.on_host);
+  HONE_ASSIGN_OR_RETURN(*open.mutable_reference(),
+                        machinery().modules.ProgramOf(reference_.plan, target_));
+  HONE_ASSIGN_OR_RETURN(*open.mutable_instruments_image(), InstrumentImage(InstrumentsModule()));
+  // A caller's samples and reference get a run's time each.
+  const Seconds deadline =
+      subject_.code().submission ? 2 * machinery().trial_timeout : kSetUpTimeout;
+  return WithDevice([&] { return Call(request, deadline).status(); });
 }
 
 Status WorkerMeasurer::Survey() {
@@ -156,15 +198,22 @@ Status WorkerMeasurer::Verify(const v1::Strategy& strategy) {
 
 Status WorkerMeasurer::Time(const Trials& trials, const Round& round) {
   const bool warm = subject_.key().timing_mode() == v1::TIMING_MODE_WARM;
+  Seconds each = machinery().trial_timeout * (warm ? 2 : 1);
+  if (wants_energy()) each += machinery().trial_timeout + 10 * kEnergyWindow;
   return TakePasses(trials, round, [&](const Trials& rivals) {
     worker::Request request = machinery().RequestFor(device());
     request.mutable_time()->set_warm(warm);
+    request.mutable_time()->set_energy(wants_energy());
     for (const v1::Trial* trial : rivals)
       request.mutable_time()->add_names(StrategyText(trial->strategy()));
-    HONE_ASSIGN_OR_RETURN(
-        const worker::Reply reply,
-        Call(request, machinery().trial_timeout * rivals.size() * (warm ? 2 : 1)));
+    HONE_ASSIGN_OR_RETURN(const worker::Reply reply, Call(request, each * rivals.size()));
+    if (reply.times_us_size() != std::ssize(rivals) ||
+        reply.joules_size() > reply.times_us_size()) {
+      Discard();
+      return absl::InternalError("its worker's reply is garbled");
+    }
     for (int i = 0; i < reply.times_us_size(); ++i) rivals[i]->add_samples_us(reply.times_us(i));
+    for (int i = 0; i < reply.joules_size(); ++i) rivals[i]->add_samples_joules(reply.joules(i));
     return OkStatus();
   });
 }
@@ -203,11 +252,14 @@ StatusOr<std::string> WorkerMeasurer::InstrumentImage(const v1::Module& module) 
 StatusOr<worker::Reply> WorkerMeasurer::Call(const worker::Request& request, Seconds deadline) {
   StatusOr<worker::Reply> reply = worker_->Call(request, deadline);
   if (!reply.ok() && !absl::IsUnimplemented(reply.status()) &&
-      !absl::IsResourceExhausted(reply.status())) {
-    worker_.reset();
-    verified_.clear();
-  }
+      !absl::IsResourceExhausted(reply.status()) && !LeftUnharmed(reply.status()))
+    Discard();
   return reply;
+}
+
+void WorkerMeasurer::Discard() {
+  worker_.reset();
+  verified_.clear();
 }
 
 }  // namespace hone

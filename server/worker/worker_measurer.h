@@ -19,11 +19,15 @@ class WorkerMeasurer final : public DeviceMeasurer {
   StatusOr<std::vector<v1::Trial>> Measure(const Round& round) override;
   double LimitUs() const override;
 
+  // Why it can measure nothing.
+  const Status& trouble() const { return reference_.trouble; }
+
  private:
   using Trials = std::vector<v1::Trial*>;
 
   Status VerifyAndTime(const Trials& trials, const Round& round);
   Status Open();
+  Status OpenWithReference();
   Status Survey();
   Status Verify(const v1::Strategy& strategy);
   Status Time(const Trials& trials, const Round& round);
@@ -31,10 +35,15 @@ class WorkerMeasurer final : public DeviceMeasurer {
   Status Blame(v1::Trial& trial, const Status& status);
   StatusOr<std::string> InstrumentImage(const v1::Module& module) const;
   StatusOr<worker::Reply> Call(const worker::Request& request, Seconds deadline);
+  void Discard();
+  bool wants_energy() const { return subject_.key().objective() != v1::OBJECTIVE_TIME; }
   bool on_gpu() const { return subject_.environment().kind() == v1::DEVICE_KIND_GPU; }
 
+  bool compiles() const { return on_gpu() || subject_.code().submission; }
+  std::string role() const { return RoleFor(subject_.code(), MeasuringRole(device())); }
+
   const Subject& subject_;
-  const Reference reference_;
+  Reference reference_;
   const ModuleCache::Target target_;
 
   std::unique_ptr<Worker> worker_;     // If there is one, it has opened the problem.

@@ -1,11 +1,12 @@
 import gzip
 import itertools
 import json
-from pathlib import Path
+
 
 import pytest
+from conftest import SHARED
 
-SHARED = Path(__file__).parents[3] / "shared" / "data"
+
 VALUES = {"x": list(range(1, 31)), "y": [0.5, 1.5, 2.5, 3.5], "kind": ["a", "b", "c"], "z": [4]}
 
 

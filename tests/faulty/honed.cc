@@ -118,8 +118,8 @@ v1::Plan PlanOn(const v1::Environment& environment, const std::string& function,
   v1::KernelStep kernel;
   kernel.mutable_module()->set_source("tests/faulty/twice.cu");
   kernel.set_function(function);
-  kernel.set_blocks(1);
-  kernel.set_threads(1);
+  kernel.mutable_grid()->set_x(1);
+  kernel.mutable_block()->set_x(1);
   kernel.mutable_arguments()->Assign(arguments.begin(), arguments.end());
   return KernelPlan(kernel);
 }

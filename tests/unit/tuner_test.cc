@@ -1,5 +1,6 @@
 #include "tuning/tuner.h"
 
+#include <array>
 #include <numeric>
 #include <random>
 
@@ -90,6 +91,28 @@ TEST_CASE("The fastest strategy wins and the default's time is kept") {
   CHECK(verdict.why_won() == Containing{"beat the default head to head"});
 }
 
+TEST_CASE("Each objective has its own winner") {
+  const std::array<double, 3> times_us = {100, 120, 200};
+  const std::array<double, 3> joules = {1, 0.6, 0.5};
+  for (const v1::Objective objective : {v1::OBJECTIVE_ENERGY, v1::OBJECTIVE_ENERGY_DELAY}) {
+    Model model({times_us.begin(), times_us.end()});
+    Tuner tuner(model.MakeSpace(), {.level = v1::LEVEL_FULL});
+    while (const std::optional<Round> round = tuner.Ask()) {
+      std::vector<v1::Trial> trials = Value(model.Measure(*round));
+      for (v1::Trial& trial : trials) {
+        trial.set_objective(objective);
+        trial.mutable_samples_joules()->Resize(round->samples,
+                                               joules.at(ParameterOf(trial.strategy(), "i")));
+      }
+      tuner.Tell(trials, {});
+    }
+    const int64_t winner = objective == v1::OBJECTIVE_ENERGY ? 2 : 1;
+    CHECK(Winner(tuner.Best()) == winner);
+    CHECK(Value(tuner.Best()).ranking(0).joules() == joules.at(winner));
+    CHECK(Value(tuner.Best()).ranking(0).time_us() == times_us.at(winner));
+  }
+}
+
 TEST_CASE("Racing finds a lead that is far smaller than the noise") {
   int found = 0;
   for (unsigned seed = 0; seed < 50; ++seed)
@@ -160,7 +183,7 @@ TEST_CASE("A search stops near the hardware's limit unless the limit is plainly 
 
 TEST_CASE("A search goes beyond its level's effort until one candidate passes") {
   CHECK(Winner(Model({0, 0, 0, 0, 0, 0, 0, 0, 0, 10}).Tune({.level = v1::LEVEL_MINIMAL})) == 9);
-  CHECK_ERROR(Model({0, 0}).Tune(), kFailedPrecondition, "s i=1: crash: it fell over");
+  CHECK_ERROR(Model({0, 0}).Tune(), kFailedPrecondition, "s i=0: crash: it fell over");
   CHECK_ERROR(Model(std::vector<double>()).Tune({}), kFailedPrecondition, "none of the 0");
 }
 

@@ -7,7 +7,19 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from hone.client import Answer, Client, Level, OnMiss, Plan, Stats, Tensor, lookup, stats, tune
+from hone.client import (
+    Answer,
+    Client,
+    Level,
+    Objective,
+    OnMiss,
+    Plan,
+    Stats,
+    Tensor,
+    lookup,
+    stats,
+    tune,
+)
 from hone.errors import (
     FailedPreconditionError,
     ForkError,
@@ -18,6 +30,7 @@ from hone.errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
+from hone.kernels import Kernel, define
 from hone.keys import anchor
 from hone.operations import execute, matmul
 from hone.tunable import Choice, Trial, Tunable, autotune
@@ -34,8 +47,10 @@ __all__ = [
     "HoneError",
     "HoneWarning",
     "InvalidArgumentError",
+    "Kernel",
     "Level",
     "NotFoundError",
+    "Objective",
     "OnMiss",
     "Plan",
     "ResourceExhaustedError",
@@ -46,6 +61,7 @@ __all__ = [
     "UnavailableError",
     "anchor",
     "autotune",
+    "define",
     "execute",
     "lookup",
     "matmul",

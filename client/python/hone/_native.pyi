@@ -27,12 +27,15 @@ class View:
 
 class Plan:
     def answer(self) -> str: ...
-    def launch(self, tensors: Sequence[int], workspace: int, stream: int, /) -> None: ...
+    def launch(
+        self, tensors: Sequence[int], workspace: int, stream: int, scalars: Mapping[str, str], /
+    ) -> None: ...
 
 class Session:
     """Messages are returned as protobuf's JSON."""
 
     def __init__(self, settings: Sequence[str], /) -> None: ...
+    def define(self, path: str, samples: Mapping[str, View], /) -> str: ...
     def tune(
         self,
         problem: str,
@@ -73,6 +76,7 @@ class Session:
         inputs: tuple[object, ...],
         outputs: tuple[object, ...],
         attributes: Mapping[str, str],
+        scalars: Mapping[str, str],
         on_miss: str,
         /,
     ) -> Sequence[Any] | None: ...

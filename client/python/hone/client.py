@@ -3,13 +3,14 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from hone import _native
 
 Level = Literal["minimal", "balanced", "extensive", "full"]
+Objective = Literal["time", "energy", "energy_delay"]
 OnMiss = Literal["wait", "background", "fail"]
 
 
@@ -34,6 +35,7 @@ class Answer:
     saved: bool
     device: str
     workspace_bytes: int
+    joules: float
     tensors: tuple[Tensor, ...]
 
 
@@ -55,9 +57,17 @@ def _name(constant: str) -> str:
     return constant.rpartition("_")[2].lower()
 
 
+def texts_of(values: Mapping[str, object]) -> dict[str, str]:
+    return {n: str(v).lower() if isinstance(v, bool) else str(v) for n, v in values.items()}
+
+
 def _answer(text: str) -> Answer:
     message: dict[str, Any] = json.loads(text)
-    parameters = sorted(message["strategy"]["parameters"].items())
+    parameters = [
+        pair
+        for kind in ("parameters", "words")
+        for pair in sorted(message["strategy"][kind].items())
+    ]
     return Answer(
         problem=message["label"],
         source=_name(message["source"]),
@@ -67,6 +77,7 @@ def _answer(text: str) -> Answer:
         saved=message["saved"],
         device=message["device"],
         workspace_bytes=int(message.get("plan", {}).get("workspace_bytes", 0)),
+        joules=message["joules"],
         tensors=tuple(
             Tensor(_name(t["dtype"]), tuple(map(int, t["shape"])), tuple(map(int, t["strides"])))
             for t in message["problem"]["inputs"] + message["problem"]["outputs"]
@@ -81,9 +92,11 @@ class Plan:
         self.answer = _answer(native.answer())
         self._native = native
 
-    def launch(self, tensors: Sequence[int], workspace: int = 0, stream: int = 0) -> None:
+    def launch(
+        self, tensors: Sequence[int], workspace: int = 0, stream: int = 0, **scalars: float
+    ) -> None:
         """Queues the plan. `tensors` are device addresses, in the order of `answer.tensors`."""
-        self._native.launch(tensors, workspace, stream)
+        self._native.launch(tensors, workspace, stream, texts_of(scalars))
 
 
 class Client:
@@ -94,8 +107,9 @@ class Client:
     times a call whose data is in L2 already. Thread-safe.
     """
 
-    def __init__(self, server: str | None = None) -> None:
-        self._session = _native.Session([f"server.address={server}"] if server else [])
+    def __init__(self, server: str | None = None, *, objective: Objective | None = None) -> None:
+        settings = {"server.address": server, "tuning.objective": objective}
+        self._session = _native.Session([f"{k}={v}" for k, v in settings.items() if v])
 
     def tune(
         self,

@@ -1,11 +1,11 @@
-"""Hone's built-in operations, on a framework's tensors."""
+"""Hone's operations, on a framework's tensors."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from hone._frameworks import framework_of, view_of
 from hone._native import Session, View
-from hone.client import Client, OnMiss, shared
+from hone.client import Client, OnMiss, shared, texts_of
 from hone.errors import InvalidArgumentError
 
 T = TypeVar("T")
@@ -26,11 +26,11 @@ def execute(
     go to the daemon, which runs on `device`: by default its first GPU, or else its CPU.
     """
     outputs = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
-    texts = {n: str(v).lower() if isinstance(v, bool) else str(v) for n, v in attributes.items()}
+    texts = texts_of(attributes)
     if device is not None and any(view_of(tensor).gpu >= 0 for tensor in inputs):
         raise InvalidArgumentError("tensors on a GPU stay there; `device` is for host tensors")
     session = (client or shared())._session
-    results = session.launch_with(operation, inputs, outputs, texts, on_miss) or _send(
+    results = session.launch_with(operation, inputs, outputs, texts, {}, on_miss) or send(
         session, operation, inputs, outputs, texts, on_miss, device or ""
     )
     return results[0] if len(results) == 1 else tuple(results)
@@ -43,7 +43,7 @@ def matmul(a: T, b: T, *, out: T | None = None) -> T:
     return product
 
 
-def _send(
+def send(
     session: Session,
     operation: str,
     inputs: Sequence[Any],
@@ -52,6 +52,7 @@ def _send(
     on_miss: OnMiss,
     device: str,
 ) -> Sequence[Any]:
+    """Runs an operation in the daemon, on host tensors."""
     packed = [t if _is_packed(view_of(t)) else framework_of(t).dense(t) for t in inputs]
     views = [*map(view_of, packed)]
     results = session.execute(operation, views, attributes, device, on_miss)

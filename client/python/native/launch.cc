@@ -1,5 +1,7 @@
 #include "client/python/native/launch.h"
 
+#include "tuning/expression/element.h"
+
 namespace hone::python {
 namespace {
 
@@ -25,7 +27,7 @@ Call CallOf(std::string_view operation, std::span<const View> views, size_t inpu
     const View& view = views[i];
     const v1::DType dtype = TypeNamed(view.dtype);
     if (dtype == v1::DTYPE_UNSPECIFIED)
-      Raise(BadInput("a tensor is {}; operations take float16, bfloat16, float32 and float64",
+      Raise(BadInput("a tensor is {}; operations take floats of 16 to 64 bits, integers and bools",
                      view.dtype));
     if (view.gpu != views.front().gpu) Raise(BadInput("the tensors are on different devices"));
     const int alignment = view.gpu < 0 ? 0 : AlignmentOf(view.address);  // Host data is copied.
@@ -40,19 +42,30 @@ Call CallOf(std::string_view operation, std::span<const View> views, size_t inpu
 }
 
 void LaunchPlan(const Plan& plan, std::span<const uintptr_t> tensors, uintptr_t workspace,
-                uintptr_t stream) {
+                uintptr_t stream, const Attributes& scalars) {
+  const auto& declared = plan.answer().plan().scalars();
+  std::vector<std::string> bytes(scalars.empty() ? 0 : declared.size());
+  std::vector<const void*> values(bytes.size());
+  for (const auto& [name, text] : scalars) {
+    const auto scalar = std::ranges::find(declared, name, &v1::Scalar::name);
+    if (scalar == declared.end()) Raise(BadInput("the plan has no scalar {}", name));
+    const StatusOr<std::string> value = ScalarBytes(text, scalar->dtype());
+    if (!value.ok()) Raise(Within(name, value.status()));
+    values[scalar - declared.begin()] = (bytes[scalar - declared.begin()] = *value).data();
+  }
   Status status;
   {
     const nb::gil_scoped_release unlocked;  // A launch waits if the queue is full.
     status = plan.Launch({reinterpret_cast<void* const*>(tensors.data()), tensors.size()},
-                         std::bit_cast<void*>(workspace), std::bit_cast<Stream>(stream));
+                         std::bit_cast<void*>(workspace), std::bit_cast<Stream>(stream), values);
   }
   if (!status.ok()) Raise(status);
 }
 
 nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_view operation,
                            const nb::tuple& inputs, const nb::tuple& outputs,
-                           const Attributes& attributes, ResolveOptions options) {
+                           const Attributes& attributes, const Attributes& scalars,
+                           ResolveOptions options) {
   absl::InlinedVector<View, 4> views;
   absl::InlinedVector<uintptr_t, 8> addresses;
   for (const nb::tuple* tensors : {&inputs, &outputs}) {
@@ -65,11 +78,11 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
       addresses.push_back(views.emplace_back(kind->ViewOf(tensor)).address);
     }
   }
-  if (inputs.empty()) Raise(BadInput("{} needs an input", operation));
+  if (views.empty()) Raise(BadInput("{} needs a tensor", operation));
   const int gpu = views.front().gpu;
   if (gpu < 0) return nb::none();
 
-  const nb::object first = inputs[0];
+  const nb::object first = inputs.empty() ? outputs[0] : inputs[0];
   const auto kind = classes.Of(first);
   const Call call = CallOf(operation, views, inputs.size(), attributes);
   if (!kind->allocates) options.max_workspace_bytes = 0;
@@ -92,7 +105,7 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
     workspace =
         kind->framework.attr("empty")(first, nb::make_tuple(plan->workspace_bytes()), "uint8");
   LaunchPlan(*plan, addresses, workspace.is_valid() ? address_of(workspace) : 0,
-             nb::cast<uintptr_t>(kind->stream(gpu)));
+             nb::cast<uintptr_t>(kind->stream(gpu)), scalars);
   return outputs.empty() ? nb::object(made) : nb::object(outputs);
 }
 

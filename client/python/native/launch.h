@@ -26,12 +26,13 @@ inline auto OnGpu(int ordinal) {
 }
 
 void LaunchPlan(const Plan& plan, std::span<const uintptr_t> tensors, uintptr_t workspace,
-                uintptr_t stream);
+                uintptr_t stream, const Attributes& scalars);
 
 // Launches on the stream of the first input's framework, which makes the outputs if none are given.
 // Returns them, or None if the tensors are on the host.
 nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_view operation,
                            const nb::tuple& inputs, const nb::tuple& outputs,
-                           const Attributes& attributes, ResolveOptions options);
+                           const Attributes& attributes, const Attributes& scalars,
+                           ResolveOptions options);
 
 }  // namespace hone::python

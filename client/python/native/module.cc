@@ -10,6 +10,7 @@
 #include "client/cpp/autotuner.h"
 #include "client/cpp/client.h"
 #include "client/cpp/device.h"
+#include "client/formats/definition.h"
 #include "client/formats/workload.h"
 #include "client/python/native/entrants.h"
 #include "client/python/native/errors.h"
@@ -69,6 +70,30 @@ class Session {
   explicit Session(const std::vector<std::string>& settings)
       : Session(ValueOrRaise(LoadConfig({.file = {}, .settings = settings, .directory = {}}))) {}
 
+  // Returns the definition without its files and data.
+  std::string Define(const std::string& path, const std::map<std::string, View>& samples) {
+    v1::Definition definition = ValueOrRaise(ReadDefinition(path));
+    for (const auto& [name, view] : samples) {
+      const v1::Problem holder = ValueOrRaise(CallOf("", {&view, 1}, 1, {}).ToProblem());
+      Array array{ValueOrRaise(Canonical(holder.inputs(0))),
+                  std::string(static_cast<const char*>(view.Span().data), view.Span().bytes)};
+      if (const Status set = SetSample(definition, name, std::move(array)); !set.ok())
+        Raise(Within(name, set));
+    }
+    if (const Status defined = Blocking([&] { return client_->Define(definition); }); !defined.ok())
+      Raise(defined);
+    v1::Definition outline;
+    outline.set_operation(definition.operation());
+    for (v1::Operand& operand : *definition.mutable_operands()) {
+      operand.clear_sample();
+      operand.clear_expected();
+      if (!Expression::Parse(operand.value()).ok())
+        operand.clear_value();  // A launch cannot set it.
+      *outline.add_operands() = operand;
+    }
+    return JsonOf(outline);
+  }
+
   std::string Tune(const std::string& problem, const std::string& device, std::string_view level,
                    bool warm, double budget_seconds, int evaluations, bool force) const {
     v1::TuneRequest request;
@@ -126,13 +151,13 @@ class Session {
   }
 
   nb::object Launch(std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs) {
-    return LaunchOperation(*client_, classes_, operation, inputs, outputs, {}, {});
+    return LaunchOperation(*client_, classes_, operation, inputs, outputs, {}, {}, {});
   }
 
   nb::object LaunchWith(std::string_view operation, const nb::tuple& inputs,
                         const nb::tuple& outputs, const Attributes& attributes,
-                        std::string_view on_miss) {
-    return LaunchOperation(*client_, classes_, operation, inputs, outputs, attributes,
+                        const Attributes& scalars, std::string_view on_miss) {
+    return LaunchOperation(*client_, classes_, operation, inputs, outputs, attributes, scalars,
                            {.on_miss = EnumNamed<v1::OnMiss>("on_miss", on_miss)});
   }
 
@@ -228,12 +253,14 @@ void Define(nb::module_& module) {
 
   nb::class_<Loaded>(module, "Plan")
       .def("answer", [](const Loaded& loaded) { return JsonOf(loaded.plan->answer()); })
-      .def("launch",
-           [](const Loaded& loaded, const std::vector<uintptr_t>& tensors, uintptr_t workspace,
-              uintptr_t stream) { LaunchPlan(*loaded.plan, tensors, workspace, stream); });
+      .def("launch", [](const Loaded& loaded, const std::vector<uintptr_t>& tensors,
+                        uintptr_t workspace, uintptr_t stream, const Attributes& scalars) {
+        LaunchPlan(*loaded.plan, tensors, workspace, stream, scalars);
+      });
 
   nb::class_<Session>(module, "Session")
       .def(nb::init<const std::vector<std::string>&>())
+      .def("define", &Session::Define)
       .def("tune", &Session::Tune)
       .def("lookup", &Session::Lookup)
       .def("execute", &Session::Execute)

@@ -1,5 +1,6 @@
 #include "client/python/native/view.h"
 
+#include <absl/container/flat_hash_map.h>
 #include <nanobind/ndarray.h>
 
 #include "client/python/native/errors.h"
@@ -18,7 +19,6 @@ struct ExchangeApi {
 namespace {
 
 constexpr size_t kMaxClasses = 16;
-constexpr std::array kTypes = {v1::DTYPE_BF16, v1::DTYPE_F16, v1::DTYPE_F32, v1::DTYPE_F64};
 
 const char* KindOf(nb::dlpack::dtype_code code) {
   switch (code) {
@@ -59,6 +59,7 @@ Buffer View::Span() const {
   if (std::ranges::count(shape, 0) > 0) lowest = count = 0;
   Buffer buffer{std::bit_cast<char*>(address) + lowest * itemsize, count * itemsize,
                 TypeNamed(dtype), gpu >= 0};
+  if (!IsFloat(buffer.dtype)) buffer.dtype = v1::DTYPE_UNSPECIFIED;
   if (dtype == "complex64") buffer.dtype = v1::DTYPE_F32;
   if (dtype == "complex128") buffer.dtype = v1::DTYPE_F64;
   return buffer;
@@ -107,19 +108,17 @@ std::shared_ptr<const TensorClass> TensorClasses::Of(nb::handle tensor) {
   return known_.emplace_back(std::move(made));
 }
 
-const char* NumpyName(v1::DType dtype) {
-  switch (dtype) {
-    case v1::DTYPE_F16: return "float16";
-    case v1::DTYPE_BF16: return "bfloat16";
-    case v1::DTYPE_F32: return "float32";
-    default: return "float64";
-  }
-}
-
 v1::DType TypeNamed(std::string_view numpy_name) {
-  const auto* found = std::ranges::find(
-      kTypes, numpy_name, [](v1::DType type) { return std::string_view(NumpyName(type)); });
-  return found == kTypes.end() ? v1::DTYPE_UNSPECIFIED : *found;
+  // Every launch asks, so the names are made once.
+  static const auto* const kTypes = [] {
+    auto* types =
+        new absl::flat_hash_map<std::string, v1::DType>({{"bool8", v1::DTYPE_BOOL}});  // DLPack's.
+    for (int type = 1; type <= v1::DType_MAX; ++type)
+      types->emplace(NumpyName(v1::DType{type}), v1::DType{type});
+    return types;
+  }();
+  const auto found = kTypes->find(absl::string_view(numpy_name.data(), numpy_name.size()));
+  return found == kTypes->end() ? v1::DTYPE_UNSPECIFIED : found->second;
 }
 
 }  // namespace hone::python

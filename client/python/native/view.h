@@ -51,7 +51,6 @@ class TensorClasses {
   std::deque<std::shared_ptr<const TensorClass>> known_;  // The latest few.
 };
 
-const char* NumpyName(v1::DType dtype);
 v1::DType TypeNamed(std::string_view numpy_name);  // Unspecified if operations do not take it.
 
 }  // namespace hone::python

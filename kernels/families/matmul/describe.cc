@@ -29,7 +29,7 @@ Status SetField(Shorthand& shorthand, const std::string& name, const std::string
   if (const auto size = sizes.find(name); size != sizes.end()) {
     HONE_ASSIGN_OR_RETURN(*size->second, ParseCount(value));
   } else if (name == "dtype") {
-    HONE_ASSIGN_OR_RETURN(shorthand.dtype, ParseName<v1::DType>(value));
+    HONE_ASSIGN_OR_RETURN(shorthand.dtype, ParseDType(value));
   } else if (name == "layout") {
     if (std::ranges::count(kLayouts, value) == 0)
       return BadInput("'{}' is not one of nn, nt, tn, tt", value);

@@ -210,8 +210,8 @@ StatusOr<v1::Plan> PlanHopper(const Product& product, const v1::Environment& gpu
   constants["GEOMETRY"] = fmt::format("{},{},{}", g.tile_m, g.tile_n, g.consumers);
   kernel.set_function("hone_matmul_hopper");
   // The fewest clusters that need no more waves: the others would only draw power.
-  kernel.set_blocks(CeilDiv(Units(work), Waves(work, gpu)) * work.cluster_blocks());
-  kernel.set_threads(g.threads());
+  kernel.mutable_grid()->set_x(CeilDiv(Units(work), Waves(work, gpu)) * work.cluster_blocks());
+  kernel.mutable_block()->set_x(g.threads());
   kernel.set_cluster_blocks(work.cluster_blocks());
   kernel.set_shared_bytes(g.shared_bytes(work.stages));
 

@@ -82,6 +82,7 @@ StatusOr<v1::Tensor> OutputOf(const v1::Tensor& a, const v1::Tensor& b) {
   const auto mismatch = [&](const std::string& why) {
     return BadInput("cannot multiply {} by {}: {}", TensorText(a), TensorText(b), why);
   };
+  if (!IsFloat(a.dtype())) return BadInput("it takes f16, bf16, f32 or f64, not {}", TensorText(a));
   if (a.dtype() != b.dtype()) return mismatch("the dtypes differ; convert one");
   if (a.shape().empty() || b.shape().empty())
     return mismatch("a scalar has no dimension to sum over");

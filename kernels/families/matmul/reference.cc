@@ -69,8 +69,9 @@ v1::Plan PlanFor(const Product& product, v1::DeviceKind kind) {
   kernel.mutable_module()->set_source("kernels/families/matmul/reference.cu");
   (*kernel.mutable_module()->mutable_constants())["ELEMENT"] = ElementName(product.dtype);
   kernel.set_function("hone_matmul_reference");
-  kernel.set_blocks(std::min<int64_t>(s.batch * CeilDiv(s.m, 32) * CeilDiv(s.n, 32), INT32_MAX));
-  kernel.set_threads(128);
+  kernel.mutable_grid()->set_x(
+      std::min<int64_t>(s.batch * CeilDiv(s.m, 32) * CeilDiv(s.n, 32), INT32_MAX));
+  kernel.mutable_block()->set_x(128);
   return KernelPlan(std::move(kernel), SlotArgument(0), SlotArgument(1), SlotArgument(2),
                     ScalarArgument(s));
 }

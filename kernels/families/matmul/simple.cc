@@ -15,8 +15,9 @@ v1::Plan PlanSimple(const Product& product) {
   kernel.mutable_module()->set_source("kernels/families/matmul/simple.cu");
   (*kernel.mutable_module()->mutable_constants())["ELEMENT"] = ElementName(product.dtype);
   kernel.set_function("hone_matmul_simple");
-  kernel.set_blocks(std::min<int64_t>(s.batch * CeilDiv(s.m, 64) * CeilDiv(s.n, 64), INT32_MAX));
-  kernel.set_threads(256);
+  kernel.mutable_grid()->set_x(
+      std::min<int64_t>(s.batch * CeilDiv(s.m, 64) * CeilDiv(s.n, 64), INT32_MAX));
+  kernel.mutable_block()->set_x(256);
   return KernelPlan(std::move(kernel), SlotArgument(product.a.slot), SlotArgument(product.b.slot),
                     SlotArgument(product.c.slot), ScalarArgument(s));
 }

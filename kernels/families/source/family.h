@@ -1,0 +1,13 @@
+// Operations whose candidates are a caller's own source.
+#pragma once
+
+#include <memory>
+
+#include "tuning/family.h"
+
+namespace hone::source {
+
+// Fails with kInvalidArgument, naming what is wrong with the definition.
+StatusOr<std::shared_ptr<const Family>> NewFamily(v1::Definition definition);
+
+}  // namespace hone::source

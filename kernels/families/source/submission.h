@@ -1,0 +1,16 @@
+// What the daemon needs to know of a definition's code, before it builds any.
+#pragma once
+
+#include "tuning/blueprint.h"
+#include "tuning/family.h"
+
+namespace hone::source {
+
+inline v1::DeviceKind DeviceOf(const v1::Kernel& kernel) {
+  return IsForHost(CompilerOf(kernel)) ? v1::DEVICE_KIND_CPU : v1::DEVICE_KIND_GPU;
+}
+
+// Its checksum covers all of the definition, and the `version` of what turns that into plans.
+FamilyCode CodeOf(const v1::Definition& definition, std::string_view version);
+
+}  // namespace hone::source

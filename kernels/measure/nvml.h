@@ -1,0 +1,35 @@
+// NVML, loaded at run time. Not every toolkit has nvml.h, so the little that is needed is declared
+// here. Nothing in it changes a card's settings.
+#pragma once
+
+#include <string>
+
+#include "base/status.h"
+
+namespace hone {
+
+// Each function returns zero for success.
+struct Nvml {
+  struct Utilization {
+    unsigned gpu, memory;
+  };
+  struct Memory {
+    unsigned long long total, free, used;
+  };
+  static constexpr unsigned long long kSlowdowns =
+      0x8 | 0x20 | 0x40 | 0x80;  // Hardware, heat, heat, brake.
+  static constexpr int kExclusiveProcess = 3;
+
+  // Loads the library the first time. Thread-safe.
+  static StatusOr<Nvml> For(const std::string& uuid);
+
+  void* card;
+  int (*utilization)(void* card, Utilization*);
+  int (*memory)(void* card, Memory*);
+  int (*throttle_reasons)(void* card, unsigned long long*);
+  int (*compute_mode)(void* card, int*);
+  int (*millijoules)(void* card, unsigned long long*);
+  int (*find)(const char* uuid, void** card);
+};
+
+}  // namespace hone

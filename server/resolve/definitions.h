@@ -1,0 +1,39 @@
+#pragma once
+
+#include "server/worker/device_measurer.h"
+
+namespace hone {
+
+// The operations that callers have defined lately, by id. Thread-safe.
+class Definitions {
+ public:
+  static constexpr size_t kMaxBytes = 512 << 20;  // Of one.
+
+  struct Entry {
+    std::shared_ptr<const Family> family;
+    std::map<std::string, std::string> versions;  // Of the compilers that it needs, by name.
+  };
+
+  // What `machinery` refers to must outlive this.
+  Definitions(const Config& config, Registry::Definer definer, const Machinery& machinery);
+
+  // Returns its id. `own_user` says whether the caller runs as the daemon's user.
+  StatusOr<std::string> Add(const std::string& serialised, bool own_user);
+
+  StatusOr<Entry> Find(const std::string& id) const;
+
+ private:
+  StatusOr<std::string> VersionOf(const FamilyCode& code, v1::Compiler compiler);
+
+  const Registry::Definer definer_;
+  const Machinery machinery_;
+  const Confining confine_;
+  const bool allow_host_code_;
+  std::once_flag warned_;
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  mutable LruCache<Entry> entries_;
+  std::map<v1::Compiler, std::string> versions_;
+};
+
+}  // namespace hone
