@@ -30,8 +30,7 @@ struct Config {
 
   Confining confine = Confining::kAvailable;
   std::vector<std::string> readable;
-  int64_t compile_memory_mib =
-      4096;  // Of address space; the heaviest CUDA templates take half of it.
+  int64_t compile_memory_mib = 4096;  // Of address space.
   bool allow_host_code = false;
 
   LogDetail log_detail = LogDetail::kMinimal;

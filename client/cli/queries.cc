@@ -87,13 +87,15 @@ Status ForEachProblem(const Invocation& invocation, const Connection& daemon,
   std::vector<Asked> queries;
   std::vector<bool> untuned;
   for (const WorkloadLine& line : lines) {
-    HONE_ASSIGN_OR_RETURN(queries.emplace_back(), Ask(invocation, daemon, line.problem));
-    if (line.origin.empty()) return handle(queries.back(), {});
+    StatusOr<Asked> asked = Ask(invocation, daemon, line.problem);
+    if (line.origin.empty()) return asked.ok() ? handle(*asked, {}) : asked.status();
     // Explain checks a problem, and changes nothing.
-    const StatusOr<v1::ExplainResponse> known = daemon.Explain(queries.back().query);
+    const StatusOr<v1::ExplainResponse> known =
+        asked.ok() ? daemon.Explain(asked->query) : asked.status();
     if (!known.ok())
       return absl::IsInvalidArgument(known.status()) ? Within(line.origin, known.status())
                                                      : known.status();
+    queries.push_back(*std::move(asked));
     untuned.push_back(invocation.force || !known->has_verdict());
   }
 

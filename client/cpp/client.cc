@@ -8,27 +8,43 @@ namespace {
 constexpr std::chrono::seconds kAskAgainAfter(1);
 constexpr size_t kMaxErrands = 1024;
 
+using Scope = std::array<uint64_t, 2>;
+
+Scope ScopeOf(uint64_t context, const ResolveOptions& options) {
+  return {context << 8 | options.timing_mode << 1 | (options.vendor_libraries ? 1 : 0),
+          static_cast<uint64_t>(options.max_workspace_bytes.value_or(INT64_MAX))};
+}
+
 // What a plan is kept under, built on the stack.
 class CacheKey {
  public:
   // NOLINTNEXTLINE: bytes_ is written before it is read.
   CacheKey(uint64_t context, const Call& call, const ResolveOptions& options)
-      : size_(kScopeBytes + call.bytes().size()) {
-    const std::array<uint64_t, 2> scope = {
-        context << 8 | options.timing_mode << 1 | (options.vendor_libraries ? 1 : 0),
-        static_cast<uint64_t>(options.max_workspace_bytes.value_or(INT64_MAX))};
-    std::memcpy(bytes_.data(), scope.data(), kScopeBytes);
-    std::memcpy(bytes_.data() + kScopeBytes, call.bytes().data(), call.bytes().size());
+      : size_(sizeof(Scope) + call.bytes().size()) {
+    std::memcpy(bytes_.data(), ScopeOf(context, options).data(), sizeof(Scope));
+    std::memcpy(bytes_.data() + sizeof(Scope), call.bytes().data(), call.bytes().size());
   }
 
   std::string_view view() const { return {bytes_.data(), size_}; }
 
  private:
-  static constexpr size_t kScopeBytes = 16;
-
-  std::array<char, kScopeBytes + Call::kMaxWords * sizeof(int64_t)> bytes_;
+  std::array<char, sizeof(Scope) + Call::kMaxWords * sizeof(int64_t)> bytes_;
   size_t size_;
 };
+
+// A plan that this thread has found lately, which it finds again without the client's lock.
+struct Shortcut {
+  uint64_t edition = 0;
+  Scope scope = {};
+  std::string call;
+  std::weak_ptr<const Plan> plan;
+};
+
+Shortcut& ShortcutFor(const Scope& scope, std::string_view call) {
+  constexpr size_t kShortcuts = 2048;  // A model's calls seldom share one.
+  thread_local std::vector<Shortcut> shortcuts(kShortcuts);
+  return shortcuts[(Hash64(call) + scope[0] + scope[0] / 256 + 7 * scope[1]) % kShortcuts];
+}
 
 }  // namespace
 
@@ -42,6 +58,11 @@ StatusOr<std::unique_ptr<Client>> Client::Connect(const Config& config, size_t m
   return std::unique_ptr<Client>(new Client(std::move(connection), max_plans));
 }
 
+uint64_t Client::NewEdition() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
 Client::~Client() {
   if (IsForkedChild())
     std::ignore = runner_.release();  // NOLINT: its thread is not in this process.
@@ -53,6 +74,7 @@ Status Client::Define(const v1::Definition& definition) {
   const std::string before = connection_.QueryFor(problem).definition();
   HONE_ASSIGN_OR_RETURN(const std::string id, connection_.Define(definition));
   const std::lock_guard lock(mutex_);
+  edition_ = NewEdition();
   plans_.EraseIf([&](const Kept& kept) {
     return !kept.plan.ok() ||
            (id != before && (*kept.plan)->answer().problem().operation() == definition.operation());
@@ -63,13 +85,23 @@ Status Client::Define(const v1::Definition& definition) {
 PlanPtr Client::Find(const Call& call, const ResolveOptions& options) {
   const std::optional<uint64_t> context = FindContextId();
   if (!context) return nullptr;
+  const Scope scope = ScopeOf(*context, options);
+  Shortcut& shortcut = ShortcutFor(scope, call.bytes());
+  if (shortcut.edition == edition_ && shortcut.scope == scope && shortcut.call == call.bytes())
+    return shortcut.plan.lock();
+
   const CacheKey key(*context, call, options);
   const std::lock_guard lock(mutex_);
   const Kept* kept = plans_.Find(key.view());
   if (kept == nullptr || !kept->plan.ok()) return nullptr;
-  const bool good =
-      !kept->until || (options.on_miss == v1::ON_MISS_BACKGROUND && Clock::now() < kept->until);
-  return good ? *kept->plan : nullptr;
+  if (kept->until)
+    return options.on_miss == v1::ON_MISS_BACKGROUND && Clock::now() < kept->until ? *kept->plan
+                                                                                   : nullptr;
+  shortcut.edition = edition_;
+  shortcut.scope = scope;
+  shortcut.call = call.bytes();
+  shortcut.plan = *kept->plan;
+  return *kept->plan;
 }
 
 StatusOr<PlanPtr> Client::Resolve(const Call& call, const ResolveOptions& options) {
@@ -95,6 +127,7 @@ StatusOr<PlanPtr> Client::TryResolve(const Call& call, const ResolveOptions& opt
   HONE_ASSIGN_OR_RETURN(v1::Problem problem, call.ToProblem());
   errands_.push_back({std::string(key.view()), std::move(problem), options, CurrentContext()});
   errands_.back().options.on_miss = v1::ON_MISS_BACKGROUND;
+  edition_ = NewEdition();
   plans_.Put(std::string(key.view()), {meanwhile, Clock::now() + kAskAgainAfter});
   if (!runner_) {
     runner_ = std::make_unique<Runner>();
@@ -157,6 +190,7 @@ StatusOr<PlanPtr> Client::Keep(std::string_view key, StatusOr<PlanPtr> fetched,
   const bool lasting =
       fetched.ok() && ((*fetched)->answer().source() != v1::SOURCE_DEFAULT || !in_background);
   if (!fetched.ok() && kept != nullptr && kept->plan.ok()) fetched = kept->plan;
+  edition_ = NewEdition();
   plans_.Put(std::string(key),
              {fetched, lasting ? std::nullopt : std::optional(Clock::now() + kAskAgainAfter)});
   return fetched;

@@ -5,6 +5,7 @@
 //   (*plan)->Launch(std::array{a, b, c}, workspace, stream);
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -107,12 +108,16 @@ class Client {
   Client(Connection connection, size_t max_plans)
       : connection_(std::move(connection)), plans_(max_plans) {}
 
+  static uint64_t NewEdition();
   StatusOr<PlanPtr> Fetch(const v1::Problem& problem, const ResolveOptions& options) const;
   StatusOr<PlanPtr> Keep(std::string_view key, StatusOr<PlanPtr> fetched, v1::OnMiss on_miss);
   void RunErrands(Runner& runner, const std::stop_token& stop);
 
   const Connection connection_;
   const Loader loader_;
+
+  // Names the content of plans_, among all clients. Written under mutex_, and read without it.
+  std::atomic<uint64_t> edition_ = NewEdition();
   std::mutex mutex_;  // Guards the rest.
   LruCache<Kept> plans_;
   std::deque<Errand> errands_;

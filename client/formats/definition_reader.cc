@@ -78,6 +78,9 @@ StatusOr<DefinitionFile> DefinitionReader::Finish() {
   HONE_RETURN_IF_ERROR(status_);
   sources_.MoveInto(definition());
   for (v1::Kernel& kernel : *definition().mutable_kernels()) {
+    if (!expression::IsName(BareName(kernel.function())))
+      return BadInput("{}: '{:.80}' is not the name of a function", file_.origins[&kernel],
+                      kernel.function());
     if (kernel.name().empty()) kernel.set_name(BareName(kernel.function()));
     if (definition().operation().empty()) definition().set_operation(BareName(kernel.function()));
   }

@@ -177,9 +177,10 @@ class T1Reader : DefinitionReader {
       return;
     }
     v1::Operand& operand = From(item, definition().add_operands());
-    operand.set_name(expression::IsName(item["Name"].text)
-                         ? item["Name"].text
-                         : fmt::format("argument{}", definition().operands_size()));
+    const bool named =
+        expression::IsName(item["Name"].text) && !operands_.contains(item["Name"].text);
+    operand.set_name(named ? item["Name"].text
+                           : fmt::format("argument{}", definition().operands_size()));
     operands_[item["Name"].text] = &operand;
     operand.set_dtype(type.dtype);
     operand.set_unpassed(Is(memory, "Symbol"));

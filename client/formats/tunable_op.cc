@@ -117,7 +117,8 @@ StatusOr<std::vector<WorkloadLine>> ParseTunableOpCsv(std::string_view text, std
         fields[0].starts_with('#'))
       continue;
     const Words op = absl::StrSplit(fields[0], '_');
-    if (op.size() < 3 || !op[0].ends_with("TunableOp"))
+    if (op.size() < 3 || !op[0].ends_with("TunableOp") ||
+        !std::ranges::all_of(op[0], absl::ascii_isalnum))
       return BadInput("{}: '{:.60}' is not an operator such as GemmTunableOp_BFloat16_TN", origin,
                       fields[0]);
     const v1::DType dtype =

@@ -6,6 +6,7 @@
 #include <cxxabi.h>
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "base/files.h"
@@ -40,6 +41,12 @@ std::string RootOf(const v1::Module& module) {
                      module.epilogue());
 }
 
+bool Mentions(const SourceFiles& files, std::string_view text) {
+  return std::ranges::any_of(std::views::values(files), [&](const std::string& content) {
+    return content.find(text) != std::string::npos;
+  });
+}
+
 // Ours go first, and only if the caller has not given an option of that name.
 Words GpuOptions(const SubmittedBuild& build) {
   const auto& theirs = build.module.options();
@@ -71,6 +78,10 @@ StatusOr<std::string> ByNvrtc(const SubmittedBuild& build) {
                        headers,
                        GpuOptions(build),
                        {build.module.names().begin(), build.module.names().end()}};
+  // Textures, surfaces and the device runtime take a sixth of a small kernel's compile.
+  if (std::ranges::none_of(std::array{"include", "cuda", "tex", "surf", "<<<"},
+                           [&](const char* sign) { return Mentions(build.files, sign); }))
+    program.options.emplace_back("--minimal");
   // NVRTC always optimises, and refuses to be told so.
   std::erase_if(program.options,
                 [](const std::string& option) { return option == "-O2" || option == "-O3"; });
@@ -120,9 +131,7 @@ bool IsBeyondNvrtc(const SubmittedBuild& build, const Status& refusal) {
       says("memory"))
     return false;
   return says("JIT mode") || says("open source file") || says("option") || says("__host__") ||
-         std::ranges::any_of(std::views::values(build.files), [](const std::string& text) {
-           return absl::StrContains(text, "include <");
-         });
+         Mentions(build.files, "include <") || Mentions(build.files, "include<");
 }
 
 StatusOr<std::string> ForHost(const v1::Module& module) {

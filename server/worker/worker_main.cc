@@ -1,9 +1,11 @@
 #include "server/worker/worker_main.h"
 
 #include <absl/strings/ascii.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <csignal>
@@ -181,9 +183,11 @@ class RequestHandler {
 
 // Ends the process and its children as soon as the daemon has gone, even in the middle of a
 // candidate.
-void ExitWithDaemon() {
+void ExitWithDaemon(const std::filesystem::path& folder) {
   pollfd channel{.fd = kWorkerChannel, .events = POLLRDHUP, .revents = 0};
   TEMP_FAILURE_RETRY(poll(&channel, 1, -1));
+  std::error_code ignored;
+  if (!folder.empty()) std::filesystem::remove_all(folder, ignored);
   killpg(getpid(), SIGKILL);
   std::_Exit(0);
 }
@@ -206,6 +210,9 @@ std::string Abridged(const Status& status) {
 void RunWorker(const Registry& registry, std::string_view role) {
   if (DutyOf(role) == Duty::kCompiling) {
     prctl(PR_SET_PDEATHSIG, SIGCONT);  // A compiler that is paused cannot see its channel close.
+    // Each compile would otherwise give back, and fault in again, the memory of the last.
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
     setpriority(PRIO_PROCESS, 0, 10);  // Timing and the application come first.
   }
   prctl(PR_SET_NAME, "honed-worker");
@@ -218,7 +225,7 @@ void RunWorker(const Registry& registry, std::string_view role) {
     confined = Within("cannot confine a worker, as source.confine asks",
                       Confine(confinement, DutyOf(role)));
   }
-  std::thread(ExitWithDaemon).detach();
+  std::thread watcher(ExitWithDaemon, confinement.folder());
   if (role == kCompilingRole) WakeNvrtc();
 
   RequestHandler handler(registry, confinement.folder());
@@ -233,6 +240,8 @@ void RunWorker(const Registry& registry, std::string_view role) {
     reply.set_message(Abridged(status));
     if (!Send(kWorkerChannel, reply).ok()) break;
   }
+  shutdown(kWorkerChannel, SHUT_RDWR);
+  watcher.join();
   std::_Exit(0);
 }
 

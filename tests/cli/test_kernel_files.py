@@ -190,7 +190,8 @@ def test_kernel_tuner_loads_what_is_exported(hone, add, form):
     results, _ = kernel_tuner.tune_kernel(
         "add",
         source,
-        [64], [np.int32(0)],
+        [64],
+        [np.int32(0)],
         values,
         cache=str(hone.folder / "out.json"),
         simulation_mode=True,

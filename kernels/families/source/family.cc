@@ -195,6 +195,9 @@ class Source final : public Family {
           plans.push_back(*std::move(plan));
       }
     }
+    if (problem.numerics().deterministic() && !plans.empty() &&
+        std::ranges::all_of(plans, &v1::Plan::nondeterministic))
+      return BadInput("no kernel says that it is deterministic");
     if (!plans.empty()) return plans;
     return refusal.ok() ? BadInput("no configuration meets the conditions")
                         : BadInput("no configuration can be launched: {}", MessageOf(refusal));
