@@ -12,9 +12,10 @@ namespace {
 constexpr size_t kBatch = 4;       // The search learns between batches; larger ones waste trials.
 constexpr size_t kBulk = 32;       // Where there is nothing to learn.
 constexpr size_t kLookAhead = 48;  // Enough to keep a large machine's compilers busy.
-constexpr int kScreenSamples = 3;  // The fewest whose median survives one disturbance.
-constexpr double kHopeless = 1.5;  // After one sample this much slower than the best, no more.
-constexpr double kGain = 0.01;     // Less than this is within the noise of screening.
+constexpr size_t kBulkLookAhead = 192;  // Likewise, while a worker starts. None of it is a guess.
+constexpr int kScreenSamples = 3;       // The fewest whose median survives one disturbance.
+constexpr double kHopeless = 1.5;       // After one sample this much slower than the best, no more.
+constexpr double kGain = 0.01;          // Less than this is within the noise of screening.
 
 constexpr size_t kEntrants = 8;
 constexpr double kContender = 1.15;  // Clocks drift by about a tenth between rounds.
@@ -108,7 +109,8 @@ std::optional<Round> Tuner::Ask(const Search::Ready& ready) {
 std::vector<v1::Strategy> Tuner::Upcoming() const {
   if (stage_ != v1::STAGE_SCREEN) return {};
   const size_t room = effort_.most - std::min(effort_.most, trials_.size() + last_round_.size());
-  return search_.Likely(std::min({kLookAhead, room, budget_.evaluations.value_or(SIZE_MAX)}));
+  return search_.Likely(std::min({search_.guided() ? kLookAhead : kBulkLookAhead, room,
+                                  budget_.evaluations.value_or(SIZE_MAX)}));
 }
 
 void Tuner::Tell(std::span<const v1::Trial> trials, Seconds took) {

@@ -1,6 +1,7 @@
 // The commands of `hone`. Results go to standard output; main reports a failure.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct Invocation {
   std::string on_miss = "fail";
   std::string search;                // Empty if not given.
   std::vector<std::string> samples;  // Each "NAME=FILE".
+  std::optional<double> rtol;
+  std::optional<double> atol;
   std::string start_from;
   std::string format;
   int evaluations = 0;  // Zero if not given.

@@ -59,6 +59,10 @@ void Declare(CLI::App& app, CommandLine& line) {
                     "For a kernel's file: tune on this data for that input")
         ->type_name("NAME=FILE.npy")
         ->allow_extra_args(false);
+    command.add_option("--rtol", invocation.rtol,
+                       "For a kernel's file: every output's relative tolerance");
+    command.add_option("--atol", invocation.atol,
+                       "Likewise the absolute one; inf compares nothing");
     return command;
   };
 

@@ -48,6 +48,8 @@ StatusOr<DefinitionFile> DefineFile(const Invocation& invocation, const Connecti
     HONE_RETURN_IF_ERROR(
         Within(sample, SetSample(*file.definition, sample.substr(0, equals), std::move(array))));
   }
+  if (invocation.rtol || invocation.atol)
+    SetTolerance(*file.definition, invocation.rtol, invocation.atol);
   const Status defined = daemon.Define(*file.definition).status();
   HONE_RETURN_IF_ERROR(absl::IsInvalidArgument(defined) ? Within(path, defined) : defined);
   return file;
@@ -71,8 +73,9 @@ StatusOr<Asked> Ask(const Invocation& invocation, const Connection& daemon, v1::
     HONE_ASSIGN_OR_RETURN(DefinitionFile file, DefineFile(invocation, daemon, problem.operation()));
     problem.set_operation(file.definition->operation());
     asked.file = std::make_shared<const DefinitionFile>(std::move(file));
-  } else if (!invocation.samples.empty()) {
-    return BadInput("--sample is for a kernel's file, and {} is none", problem.operation());
+  } else if (!invocation.samples.empty() || invocation.rtol || invocation.atol) {
+    return BadInput("--sample, --rtol and --atol are for a kernel's file, and {} is none",
+                    problem.operation());
   }
   asked.query = daemon.QueryFor(std::move(problem));
   if (!asked.file) asked.query.clear_definition();  // An earlier line's may have the same name.

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "client/formats/definition_reader.h"
 #include "client/formats/text_file.h"
@@ -67,6 +68,16 @@ StatusOr<v1::Data> DataOf(Array array, v1::DType dtype) {
     HONE_RETURN_IF_ERROR(WriteElement(*value, dtype, &values[i * ElementBytes(dtype)]));
   }
   return data;
+}
+
+void SetTolerance(v1::Definition& definition, std::optional<double> relative,
+                  std::optional<double> absolute) {
+  for (v1::Operand& operand : *definition.mutable_operands()) {
+    if (!IsOutput(operand) || std::isinf(operand.tolerance().absolute())) continue;
+    operand.clear_tolerance();
+    if (relative) operand.mutable_tolerance()->set_relative(*relative);
+    if (absolute) operand.mutable_tolerance()->set_absolute(*absolute);
+  }
 }
 
 Status SetSample(v1::Definition& definition, const std::string& name, Array array) {

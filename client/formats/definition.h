@@ -33,4 +33,8 @@ StatusOr<v1::Data> DataOf(Array array, v1::DType dtype);
 // Tunes on this array in place of the input's own sample.
 Status SetSample(v1::Definition& definition, const std::string& name, Array array);
 
+// Replaces the tolerance of each output that is compared.
+void SetTolerance(v1::Definition& definition, std::optional<double> relative,
+                  std::optional<double> absolute);
+
 }  // namespace hone

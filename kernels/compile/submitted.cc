@@ -47,6 +47,14 @@ bool Mentions(const SourceFiles& files, std::string_view text) {
   });
 }
 
+// Whether no other way of compiling would help.
+bool IsForItsConfiguration(const Status& refusal) {
+  return !absl::IsUnknown(refusal) ||
+         std::ranges::any_of(
+             std::array{"static assertion", "#error", "ptxas", "of memory", "OF_MEMORY"},
+             [&](const char* sign) { return absl::StrContains(refusal.message(), sign); });
+}
+
 // Ours go first, and only if the caller has not given an option of that name.
 Words GpuOptions(const SubmittedBuild& build) {
   const auto& theirs = build.module.options();
@@ -78,10 +86,6 @@ StatusOr<std::string> ByNvrtc(const SubmittedBuild& build) {
                        headers,
                        GpuOptions(build),
                        {build.module.names().begin(), build.module.names().end()}};
-  // Textures, surfaces and the device runtime take a sixth of a small kernel's compile.
-  if (std::ranges::none_of(std::array{"include", "cuda", "tex", "surf", "<<<"},
-                           [&](const char* sign) { return Mentions(build.files, sign); }))
-    program.options.emplace_back("--minimal");
   // NVRTC always optimises, and refuses to be told so.
   std::erase_if(program.options,
                 [](const std::string& option) { return option == "-O2" || option == "-O3"; });
@@ -91,8 +95,16 @@ StatusOr<std::string> ByNvrtc(const SubmittedBuild& build) {
     for (const char* part : {"include", "include/cccl"})
       program.options.push_back("-I" + (cuda / part).string());
   }
-  HONE_ASSIGN_OR_RETURN(Compiled compiled, RunNvrtc(program));
-  return WithSymbols(std::move(compiled.image), compiled.symbols);
+  // Declaring textures, surfaces and the device runtime takes a sixth of a small kernel's compile.
+  const bool minimal = !Mentions(build.files, "cuda") && !Mentions(build.files, "include <");
+  if (minimal) program.options.emplace_back("--minimal");
+  StatusOr<Compiled> compiled = RunNvrtc(program);
+  if (minimal && !compiled.ok() && !IsForItsConfiguration(compiled.status())) {
+    program.options.pop_back();
+    compiled = RunNvrtc(program);
+  }
+  HONE_RETURN_IF_ERROR(compiled.status());
+  return WithSymbols(std::move(compiled->image), compiled->symbols);
 }
 
 // A pointer to each name instantiates its template, and shows its symbol in the PTX.
@@ -127,9 +139,7 @@ StatusOr<std::string> ByNvcc(const SubmittedBuild& build) {
 // Whether NVRTC's refusal may be for host code, a header or an option that only nvcc has.
 bool IsBeyondNvrtc(const SubmittedBuild& build, const Status& refusal) {
   const auto says = [&](const char* text) { return absl::StrContains(refusal.message(), text); };
-  if (!absl::IsUnknown(refusal) || says("static assertion") || says("#error") || says("ptxas") ||
-      says("memory"))
-    return false;
+  if (IsForItsConfiguration(refusal)) return false;
   return says("JIT mode") || says("open source file") || says("option") || says("__host__") ||
          Mentions(build.files, "include <") || Mentions(build.files, "include<");
 }

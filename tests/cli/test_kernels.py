@@ -29,6 +29,10 @@ TWICE = """
 """
 
 
+def each(value):
+    return f"void twice(float* y, float* x, long n) {{ while (n--) y[n] = {value}; }}"
+
+
 def define(hone, source=TWICE, modes=(0, 1), top="", y="", bottom="", name="k.c", folder="."):
     hone.write(f"{folder}/{name}", source)
     text = f"""
@@ -115,7 +119,7 @@ def test_a_lower_priority_is_tried_only_if_the_higher_fails(hone):
 
 def test_a_changed_header_misses_and_the_same_files_elsewhere_hit(hone):
     header = hone.write("a/lib/factor.h", "#define FACTOR 2\n")
-    source = "#include <factor.h>\nvoid twice(float* y, float* x, long n) { while (n--) y[n] = FACTOR * x[n]; }"
+    source = "#include <factor.h>\n" + each("FACTOR * x[n]")
     define(hone, source, top='options = ["-I", "lib"]', folder="a")
     assert hone.json("tune a/k.toml")["source"] == "tuned"
     shutil.copytree(hone.folder / "a", hone.folder / "b")
@@ -139,7 +143,12 @@ def test_files_saved_on_windows_hit(hone):
 def test_an_update_is_applied_once_and_a_scalar_is_no_part_of_the_key(hone):
     hone.write(
         "k.cc",
-        "namespace a { template <class T, int kStep> void f(T* x, long n, T by) { for (long i = 0; i < n; i += kStep) x[i] *= by; } }",
+        """
+        namespace a {
+        template <class T, int kStep>
+        void f(T* x, long n, T by) { for (long i = 0; i < n; i += kStep) x[i] *= by; }
+        }
+        """,
     )
     toml = """
         source = "k.cc"
@@ -163,11 +172,13 @@ def test_an_update_is_applied_once_and_a_scalar_is_no_part_of_the_key(hone):
 
 
 def test_tolerances_options_and_expected_values_are_the_users(hone):
-    source = "void twice(float* y, float* x, long n) { while (n--) y[n] = 1e-9 * x[n] * (FACTOR + MODE * 1e-2); }"
+    source = each("1e-9 * x[n] * (FACTOR + MODE * 1e-2)")
     options = 'options = "-DFACTOR=2"'
     define(hone, source, top=options)
     hone("tune k.toml")
     assert "wrong" in hone.outcomes("k.toml")["twice MODE=1"]
+    hone("tune k.toml --atol inf")
+    assert hone.outcomes("k.toml --atol inf")["twice MODE=1"] is None
     define(hone, source, top=options, y=", rtol = 1e-2")
     hone("tune k.toml")
     assert hone.outcomes("k.toml")["twice MODE=1"] is None
@@ -184,9 +195,7 @@ def test_tolerances_options_and_expected_values_are_the_users(hone):
 
 
 def test_the_callers_sample_is_what_is_tuned_on(hone):
-    source = (
-        "void twice(float* y, float* x, long n) { while (n--) y[n] = MODE && x[n] > 5 ? 0 : x[n]; }"
-    )
+    source = each("MODE && x[n] > 5 ? 0 : x[n]")
     define(hone, source)
     np.save(hone.folder / "x.npy", np.full(1000, 9, "f4"))
     assert hone.json("tune k.toml")["key"] != hone.json("tune k.toml --sample x=x.npy")["key"]
@@ -247,7 +256,8 @@ def test_a_candidate_reaches_no_file_socket_or_secret(hone, confined):
 def test_a_runaway_template_is_stopped_with_its_compiler(hone, confined):
     source = """
         template <int kDepth, class T> struct Tree {
-          static constexpr long size = Tree<kDepth - 1, T*>::size + Tree<kDepth - 1, T*const*>::size;
+          static constexpr long size =
+              Tree<kDepth - 1, T*>::size + Tree<kDepth - 1, T* const*>::size;
         };
         template <class T> struct Tree<0, T> { static constexpr long size = 1; };
         void twice(float* y, float* x, long n) { while (n--) y[n] = x[n] * Tree<MODE, int>::size; }

@@ -2,10 +2,8 @@ import gzip
 import itertools
 import json
 
-
 import pytest
 from conftest import SHARED
-
 
 VALUES = {"x": list(range(1, 31)), "y": [0.5, 1.5, 2.5, 3.5], "kind": ["a", "b", "c"], "z": [4]}
 

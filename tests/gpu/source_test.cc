@@ -69,6 +69,39 @@ TEST_CASE("The example kernels compile") {
   }
 }
 
+TEST_CASE("What kernels commonly use needs no nvcc") {
+  const std::map<std::string, std::string> bodies = {
+      {"stdio.h", R"(printf("%d", 1); assert(x != nullptr);)"},
+      {"math.h", "*x = rsqrt(M_PI * __ldg(x)) + make_float4(1, 2, 3, INFINITY).w;"},
+
+      {"", "*x = tex1Dfetch<float>(0, 0);"},
+      {"stdint.h",
+       "\n#pragma unroll TIMES\nfor (uint8_t i = 0; i < *x; ++i) atomicAdd(x, "
+       "__shfl_down_sync(~0U, *x, 1));"},
+      {"cuda_fp16.h", "*x = __half2float(__float2half(*x));"},
+      {"cuda_bf16.h", "*x = __bfloat162float(__float2bfloat16(*x));"},
+      {"mma.h",
+       "nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> c; "
+       "nvcuda::wmma::fill_fragment(c, *x);"},
+      {"cooperative_groups.h", "cooperative_groups::this_thread_block().sync();"},
+      {"cub/warp/warp_reduce.cuh",
+       "__shared__ cub::WarpReduce<float>::TempStorage s; *x = "
+       "cub::WarpReduce<float>(s).Sum(*x);"}};
+
+  for (const auto& [header, body] : bodies) {
+    v1::Module module;
+    module.set_source("k.cu");
+    module.set_compiler(v1::COMPILER_NVRTC);
+    module.set_prologue("#define TIMES 2\n");
+    module.add_names("k");
+    const std::string source = fmt::format("{}\n__global__ void k(float* x) {{ {} }}\n",
+                                           header.empty() ? "" : "#include <" + header + ">", body);
+    INFO(source);
+
+    CHECK(SymbolsOf(Value(Built(module, {{"k.cu", source}}))).at("k") == "_Z1kPf");
+  }
+}
+
 TEST_CASE("Mangled names are found by NVRTC and by nvcc and in a ready image") {
   const std::map<std::string, std::string> symbols = {
       {"demo::scale<2, float>", "_ZN4demo5scaleILi2EfEEvPT0_"},
