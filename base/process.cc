@@ -63,8 +63,9 @@ StatusOr<pid_t> Spawn(const Command& command) {
   posix_spawnattr_setsigmask(&attributes, &signals);
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, (command.own_session ? POSIX_SPAWN_SETSID : 0) |
-                                            POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  constexpr short kSignals = POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF;
+  posix_spawnattr_setflags(&attributes,
+                           command.own_session ? short{kSignals | POSIX_SPAWN_SETSID} : kSignals);
 
   std::vector<std::string> assignments;
   assignments.reserve(command.variables.size());

@@ -25,8 +25,8 @@ worker::Confinement ConfinementOf(const Config& config) {
 
 // A caller's host code never shares a process with another's data.
 std::string ServingRole(const FamilyCode& code, const std::string& device) {
-  const bool alone = code.submission && !code.submission->host_code.empty();
-  return RoleFor(code, fmt::format("serve {}{}", device, alone ? " " + code.checksum : ""));
+  return RoleFor(code, fmt::format("serve {}{}", device,
+                                   code.has_foreign_host_code() ? " " + code.checksum : ""));
 }
 
 // The worker that has started the driver to look at the devices goes on to measure on the first.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "tuning/tensor.h"
 
@@ -273,9 +274,9 @@ StatusOr<Blueprint> Blueprint::Parse(std::shared_ptr<const v1::Definition> defin
 
 StatusOr<Configurations::Point> Blueprint::Sizes(const std::map<std::string, int64_t>& given,
                                                  std::set<int> needed) const {
-  for (auto entry = size_defaults.rbegin(); entry != size_defaults.rend(); ++entry) {
-    if (needed.contains(entry->first) && !given.contains(sizes[entry->first]))
-      needed.insert(entry->second.uses().begin(), entry->second.uses().end());
+  for (const auto& [position, value] : std::views::reverse(size_defaults)) {
+    if (needed.contains(position) && !given.contains(sizes[position]))
+      needed.insert(value.uses().begin(), value.uses().end());
   }
   Configurations::Point values(sizes.size());
   for (int i = 0; i < std::ssize(sizes); ++i) {

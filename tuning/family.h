@@ -69,6 +69,8 @@ struct FamilyCode {
     std::string host_code;  // What in it runs on the host as it pleases; empty if nothing.
   };
   std::optional<Submission> submission = {};
+
+  bool has_foreign_host_code() const { return submission && !submission->host_code.empty(); }
 };
 
 // The candidates for one operation. A family is pure: no state, no I/O, the same answer each time.

@@ -130,8 +130,12 @@ void Tuner::Tell(std::span<const v1::Trial> trials, Seconds took) {
     return;
   }
 
+  TellScreened(staged);
+}
+
+void Tuner::TellScreened(std::span<const v1::Trial> trials) {
   const bool opening = !stage_ || std::isinf(best_) || search_.opening() > 0;
-  for (const v1::Trial& trial : staged) {
+  for (const v1::Trial& trial : trials) {
     if (!search_.Observe(trial)) continue;
     trials_[TextOf(&trial)] = trial;
     const double score = trial.has_failure() ? INFINITY : MedianScore(trial);

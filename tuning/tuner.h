@@ -47,6 +47,7 @@ class Tuner {
   StatusOr<v1::Verdict> Best() const;
 
  private:
+  void TellScreened(std::span<const v1::Trial> trials);
   bool Hopeless() const;
   size_t Wanted() const;
   size_t Affordable() const;

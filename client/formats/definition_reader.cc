@@ -31,10 +31,10 @@ const Item& DefinitionReader::Required(const Item& table, std::string_view name)
 }
 
 const Item& DefinitionReader::Table(const Item& item) {
-  if (!item || item.is_table()) return item;
-  Fail(item, fmt::format("'{}' must be a table of names and values",
-                         item.key.empty() ? "each entry" : item.key));
-  return item["\n"];
+  if (item && !item.is_table())
+    Fail(item, fmt::format("'{}' must be a table of names and values",
+                           item.key.empty() ? "each entry" : item.key));
+  return item;  // NOLINT(bugprone-return-const-ref-from-parameter): it is part of the document.
 }
 
 std::string DefinitionReader::Text(const Item& item) {

@@ -38,7 +38,9 @@ StatusOr<Gemm> ParseGemm(const std::string& text) {
     return OkStatus();
   };
   const auto follows = [&](const char* word) {
-    return next < words.size() && words[next] == word && ++next > 0;
+    const bool found = next < words.size() && words[next] == word;
+    if (found) ++next;
+    return found;
   };
   HONE_RETURN_IF_ERROR(take(gemm.sizes));
   if (follows("b")) HONE_RETURN_IF_ERROR(take({&gemm.batch, 1}));

@@ -29,7 +29,7 @@ inline std::string ArchitectureOption(int compute_capability) {
 }
 
 // Fails with kUnknown, and the compiler's messages, if the program is at fault. Thread-safe.
-StatusOr<Compiled> RunNvrtc(const NvrtcProgram& program);
+StatusOr<Compiled> RunNvrtc(const NvrtcProgram& source);
 
 // Such as "13.0".
 StatusOr<std::string> NvrtcVersion();

@@ -58,7 +58,8 @@ class Service final : public v1::HoneService::Service {
     return Handle([&] {
       std::string serialised;
       for (v1::DefineRequest part; reader->Read(&part);) {
-        if ((serialised += part.data()).size() > Definitions::kMaxBytes)
+        serialised += part.data();
+        if (serialised.size() > Definitions::kMaxBytes)
           return BadInput("a definition, with its files and samples, has at most {} MiB",
                           Definitions::kMaxBytes >> 20);
       }

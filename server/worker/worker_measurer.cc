@@ -38,7 +38,7 @@ WorkerMeasurer::WorkerMeasurer(const Subject& subject, std::string device,
 
 WorkerMeasurer::~WorkerMeasurer() {
   // A caller's host code can leave anything behind in its process.
-  if (subject_.code().submission && !subject_.code().submission->host_code.empty()) return;
+  if (subject_.code().has_foreign_host_code()) return;
   worker::Request request = machinery().RequestFor(device());
   request.mutable_close();
   if (worker_ && Call(request, kSetUpTimeout).ok())

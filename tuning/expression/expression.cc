@@ -16,7 +16,7 @@ Status Quoted(std::string_view origin, std::string_view text, const Status& erro
 // `bound` has the variables of the comprehensions around the node, innermost last.
 Status Bind(Node& node, const Names& scope, Names& bound, std::set<int>& uses) {
   if (node.kind == Node::Kind::kName) {
-    const auto inner = std::find(bound.rbegin(), bound.rend(), node.name);
+    const auto inner = std::ranges::find(bound.rbegin(), bound.rend(), node.name);
     const auto outer = std::ranges::find(scope, node.name);
     if (inner == bound.rend() && outer == scope.end()) {
       return BadInput("{} is unknown{}{}", node.name, scope.empty() ? "" : "; the names here are ",

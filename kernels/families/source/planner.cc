@@ -166,7 +166,7 @@ StatusOr<v1::Plan> Planner::Assemble(const v1::Problem& problem, const Point& po
 StatusOr<v1::Argument> Planner::ArgumentFor(int operand, const v1::Problem& problem,
                                             const Point& point, v1::Plan& plan) const {
   if (!parsed_.scalars.contains(operand)) {
-    const auto last = std::find(operands_.rbegin(), operands_.rend(), operand);
+    const auto last = std::ranges::find(operands_.rbegin(), operands_.rend(), operand);
     return SlotArgument(static_cast<int>(operands_.rend() - last) - 1);
   }
   const v1::Operand& declared = definition_.operands(operand);
