@@ -100,11 +100,11 @@ def test_a_source_that_never_compiles_is_given_up_on(hone):
     hone.write("plain.c", "void plain(float* y, float* x, long n) { while (n--) y[n] = 2 * x[n]; }")
     define(
         hone,
-        "MODE_less;",
+        "int x = MODE;\n#error always",
         range(2000),
         bottom='reference = { source = "plain.c", function = "plain" }',
     )
-    assert "k.c:1" in hone("tune k.toml --level full", status=1)
+    assert "k.c:2" in hone("tune k.toml --level full", status=1)
     assert len(hone.outcomes("k.toml")) < 200
 
 

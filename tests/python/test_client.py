@@ -68,10 +68,10 @@ def test_execute_takes_and_returns_pytorchs_tensors(client):
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [
-        ((), {}, "needs an input"),
+        ((), {}, "needs a tensor"),
         (([[1.0]], [[1.0]]), {}, "a list is neither"),
         ((integers(2, 3), integers(4, 2)), {}, "matmul"),
-        ((integers(2, 2, dtype=np.int32),) * 2, {}, "a tensor is int32"),
+        ((integers(2, 2, dtype=np.int32),) * 2, {}, "f32 or f64, not i32"),
         ((integers(2, 2, dtype=">f4"),) * 2, {}, "a tensor is >f4"),
         ((integers(2, 2),) * 2, {"out": integers(3, 2)}, "`out` must be float32"),
         ((integers(2, 2),) * 2, {"out": np.broadcast_to(integers(2), (2, 2))}, "read-only"),
