@@ -152,8 +152,7 @@ size_t Search::WorthTheWait(std::vector<float> promise, const Ready& ready) cons
 
 // The least known of a few at random. The very least known would be a corner of the space.
 size_t Search::FarPoint() {
-  const std::vector<float>& variances =
-      surrogate_.value().variances();  // NOLINT: Learn has made it.
+  const std::vector<float>& variances = surrogate_->variances();
   size_t farthest = std::ranges::find(tried_, 0) - tried_.begin();
   float variance = -1;
   for (int draw = 0; draw < 20; ++draw) {
@@ -167,7 +166,7 @@ size_t Search::FarPoint() {
 
 void Search::Learn() {
   if (!surrogate_) {
-    surrogate_.emplace(space_.size(), FeaturesOf(space_));
+    surrogate_ = std::make_unique<Surrogate>(space_.size(), FeaturesOf(space_));
     roundness_ = modelled_ ? std::vector<float>(space_.size()) : Roundness(space_);
     guessed_.clear();
     for (const double cost : space_.costs())
@@ -222,8 +221,7 @@ std::vector<double> Search::Surprises(std::span<const size_t> points) {
 }
 
 std::vector<float> Search::Promise(float optimism) const {
-  const std::vector<float>& variances =
-      surrogate_.value().variances();  // NOLINT: Learn has made it.
+  const std::vector<float>& variances = surrogate_->variances();
   std::vector<float> promise(means_.size(), -INFINITY);
   for (size_t point = 0; point < promise.size(); ++point) {
     if (tried_[point] == 0) promise[point] = means_[point] + optimism * std::sqrt(variances[point]);

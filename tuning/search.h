@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <random>
 #include <span>
@@ -61,7 +62,7 @@ class Search {
   size_t tried_count_ = 0;
   std::vector<std::pair<size_t, double>> observed_;  // Point and score; infinity if it failed.
 
-  std::optional<Surrogate> surrogate_;
+  std::unique_ptr<Surrogate> surrogate_;
   size_t fit_at_ = 0;           // The number of observations at which it is next fitted.
   std::vector<float> guessed_;  // Each point's guessed speed, as a share of the best.
   std::vector<float> roundness_;

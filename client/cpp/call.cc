@@ -29,8 +29,8 @@ StatusOr<v1::Problem> Call::ToProblem() const {
           header.part == Part::kInput ? *problem.add_inputs() : *problem.add_outputs();
       tensor.set_dtype(static_cast<v1::DType>(header.dtype));
       tensor.set_alignment(header.number);
-      for (int i = 0; i < header.rank; ++i) tensor.add_shape(*at++);
-      for (int i = 0; i < header.strides; ++i) tensor.add_strides(*at++);
+      for (unsigned i = 0; i < header.rank; ++i) tensor.add_shape(*at++);
+      for (unsigned i = 0; i < header.strides; ++i) tensor.add_strides(*at++);
       continue;
     }
     const std::string text(reinterpret_cast<const char*>(at), header.number);
