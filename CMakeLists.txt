@@ -5,10 +5,13 @@ option(HONE_CUDA "Build GPU support if the CUDA Toolkit's headers are found" ON)
 option(HONE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(HONE_PYTHON "Build the Python package; needs nanobind" OFF)
 option(HONE_WERROR "Treat warnings as errors" OFF)
+# Most of a file's compile time goes on the libraries' headers.
+option(HONE_UNITY "Compile several files at a time" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_UNITY_BUILD ${HONE_UNITY})
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -37,4 +37,7 @@ foreach(header IN LISTS family_headers)
   hone_embed(hone_families ${family} kernels/families/${family} kernels/device kernels/compile)
 endforeach()
 set_source_files_properties(families/matmul/cpu_kernel.cc families/matmul/cpu_micro.cc
-  families/matmul/reference.cc PROPERTIES COMPILE_OPTIONS -O3)
+  families/matmul/cpu_pack.cc families/matmul/reference.cc PROPERTIES COMPILE_OPTIONS -O3)
+# Highway has a file include itself.
+set_source_files_properties(families/matmul/cpu_micro.cc families/matmul/cpu_pack.cc measure/cpu_peak.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

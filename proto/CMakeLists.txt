@@ -1,3 +1,4 @@
+set(CMAKE_UNITY_BUILD OFF) # The generated files define the same private names.
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 

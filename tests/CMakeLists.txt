@@ -17,5 +17,6 @@ add_dependencies(hone_tests faulty_honed)
 # Tests spend their time in the libraries, and optimising them would double the build.
 target_compile_options(hone_tests PRIVATE -O0)
 set_source_files_properties(support/matmul.cc PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(support/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 catch_discover_tests(hone_tests PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)

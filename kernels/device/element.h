@@ -39,9 +39,14 @@ inline u32 BitsOf(float x) { return __float_as_uint(x); }
 
 #else
 
+#ifdef __aarch64__
+using Half = __fp16;  // GCC 12 has no _Float16 there.
+#else
+using Half = _Float16;
+#endif
 inline float Widen(Bf16 x) { return std::bit_cast<float>(u32{x.bits} << 16); }
-inline float Widen(F16 x) { return static_cast<float>(std::bit_cast<_Float16>(x.bits)); }
-inline void Narrow(float x, F16& out) { out.bits = std::bit_cast<u16>(static_cast<_Float16>(x)); }
+inline float Widen(F16 x) { return static_cast<float>(std::bit_cast<Half>(x.bits)); }
+inline void Narrow(float x, F16& out) { out.bits = std::bit_cast<u16>(static_cast<Half>(x)); }
 inline u32 BitsOf(float x) { return std::bit_cast<u32>(x); }
 
 #endif

@@ -1,6 +1,9 @@
 // Highway compiles this file once for each instruction set, and picks among them at run time.
 #include "kernels/measure/cpu_peak.h"
 
+// No kernel uses vectors of unknown size, and no array can hold them.
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/measure/cpu_peak.cc"
 #include <hwy/foreach_target.h>

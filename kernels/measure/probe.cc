@@ -9,6 +9,7 @@
 #include <future>
 
 #include "kernels/compile/nvrtc.h"
+#include "kernels/instruction_set.h"
 #include "kernels/launch/gpus.h"
 #include "kernels/measure/device.h"
 
@@ -28,18 +29,6 @@ std::string CpuModel() {
   return fmt::format("{} ({})", name, hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()));
 }
 
-v1::Device DescribeCpu() {
-  v1::Device cpu;
-  cpu.set_id(std::string(kCpuId));
-  cpu.set_memory_bytes(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  v1::Environment& environment = *cpu.mutable_environment();
-  environment.set_kind(v1::DEVICE_KIND_CPU);
-  environment.set_model(CpuModel());
-  environment.set_processors(tbb::this_task_arena::max_concurrency());
-  (*environment.mutable_versions())["compiler"] = __VERSION__;
-  return cpu;
-}
-
 Status AddGpus(v1::ListDevicesResponse& response) {
   // Loading these takes as long as starting the driver.
   auto loading =
@@ -57,6 +46,23 @@ Status AddGpus(v1::ListDevicesResponse& response) {
 }
 
 }  // namespace
+
+v1::Device DescribeCpu() {
+  v1::Device cpu;
+  cpu.set_id(std::string(kCpuId));
+  cpu.set_memory_bytes(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  v1::Environment& environment = *cpu.mutable_environment();
+  environment.set_kind(v1::DEVICE_KIND_CPU);
+  environment.set_model(CpuModel());
+  environment.set_processors(tbb::this_task_arena::max_concurrency());
+  environment.set_core_cache_bytes(std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), 0L));
+  for (const InstructionSet& set : kInstructionSets) {
+    if ((hwy::SupportedTargets() & HWY_TARGETS & set.highway_target) != 0)
+      environment.add_instruction_sets(std::string(set.name));
+  }
+  (*environment.mutable_versions())["compiler"] = __VERSION__;
+  return cpu;
+}
 
 v1::ListDevicesResponse ProbeDevices() {
   v1::ListDevicesResponse response;

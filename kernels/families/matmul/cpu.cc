@@ -1,9 +1,8 @@
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "base/numbers.h"
-#include "kernels/families/matmul/cpu_kernel.h"
+#include "kernels/families/matmul/cpu_cost.h"
 #include "kernels/families/matmul/cpu_micro.h"
 #include "kernels/families/matmul/strategies.h"
 #include "tuning/names.h"
@@ -13,51 +12,115 @@
 namespace hone::matmul {
 namespace {
 
-constexpr int64_t kMaxBlock = 1024;
+constexpr i64 kMaxBlock = 4096;
+constexpr std::string_view kPortableName = "portable";
 
-// Below this many products, waking other threads costs more than they save.
-constexpr double kParallelWork = 1 << 20;
+// How many blockings are offered for each tile and count of threads. Narrower instructions win only
+// on narrow matrices, or where wide ones lower the clock, so they get few.
+constexpr size_t kWidestBlockings = 40;
+constexpr size_t kOtherBlockings = 4;
 
-// A block size, and how many doublings it lies from the best guess.
-struct Size {
-  int64_t value;
-  double distance;
+struct Core {
+  std::string_view name;
+  i64 instruction_set;
+  i64 tile_m;
+  i64 tile_n;
 };
 
-// Doublings and halvings of `guess`, cut to the matrix, without repeats.
-std::vector<Size> SizesAround(int64_t guess, int64_t extent, int64_t step) {
-  std::vector<Size> sizes;
-  for (const int shift : {0, 1, -1, 2, -2}) {
-    const int64_t wanted = shift >= 0 ? guess << shift : guess >> -shift;
-    const int64_t value = RoundUp(std::clamp<int64_t>(extent, 1, wanted), step);
-    if (std::ranges::count(sizes, value, &Size::value) == 0) {
-      sizes.push_back({.value = value, .distance = std::fabs(shift)});
+// Every micro-kernel that the CPU can run, widest first.
+std::vector<Core> CoresOf(const v1::Environment& cpu, v1::DType dtype) {
+  std::vector<Core> cores;
+  for (i64 index = 0; index < std::ssize(kInstructionSets); ++index) {
+    const InstructionSet& set = kInstructionSets.at(index);
+    if (std::ranges::count(cpu.instruction_sets(), set.name) == 0) continue;
+    for (int vectors = 1; vectors <= kMostTileVectors; ++vectors) {
+      if (const int rows = TileRows(set.registers, vectors); rows > 0)
+        cores.push_back({set.name, index, rows, vectors * LanesOf(index, dtype)});
     }
   }
+  cores.push_back({kPortableName, kPortable, kPortableRows, kPortableColumns});
+  return cores;
+}
+
+CpuCall CallOf(const Product& product, const Core& core, i64 threads) {
+  return {.shape = product.shape,
+          .dtype = product.dtype,
+          .threads = threads,
+          .instruction_set = core.instruction_set,
+          .tile_m = core.tile_m,
+          .tile_n = core.tile_n,
+          .block_m = 0,
+          .block_n = 0,
+          .block_k = 0,
+          .pack_b = 1};
+}
+
+// Whether the micro-kernel can read B where it lies.
+bool IsBReadable(const CpuCall& call) {
+  return (call.dtype == v1::DTYPE_F32 || call.dtype == v1::DTYPE_F64) && call.shape.b.column == 1;
+}
+
+v1::StrategyKind KindOf(const CpuCall& call) {
+  if (call.threads > 1) return v1::STRATEGY_KIND_PARALLEL;
+  return call.instruction_set == kPortable ? v1::STRATEGY_KIND_SEQUENTIAL : v1::STRATEGY_KIND_SIMD;
+}
+
+// For each power of two in the range, the size that cuts `extent` into as many parts, but equal
+// ones.
+std::set<i64> EvenSizes(i64 extent, i64 smallest, i64 largest, i64 step) {
+  std::set<i64> sizes;
+  extent = std::max<i64>(extent, 1);
+  for (i64 size = smallest; size <= largest; size *= 2)
+    sizes.insert(RoundUp(CeilDiv(extent, CeilDiv(extent, size)), step));
   return sizes;
+}
+
+// The `count` ways to block a call that the model likes best.
+std::vector<std::pair<double, CpuCall>> BestBlockings(CpuCall call, const v1::Environment& cpu,
+                                                      size_t count) {
+  const Shape& s = call.shape;
+  std::vector<std::pair<double, CpuCall>> blockings;
+  for (const i64 m : EvenSizes(s.m, 32, kMaxBlock / 2, call.tile_m)) {
+    for (const i64 n : EvenSizes(s.n, 64, kMaxBlock / 2, call.tile_n)) {
+      for (const i64 k : EvenSizes(s.k, kStepsAnAdvance, kMaxDepth, kStepsAnAdvance)) {
+        call.block_m = m;
+        call.block_n = n;
+        call.block_k = k;
+        if (call.tasks() < call.threads) continue;
+        for (call.pack_b = IsBReadable(call) ? 0 : 1; call.pack_b <= 1; ++call.pack_b)
+          blockings.emplace_back(CyclesOf(call, cpu.core_cache_bytes()), call);
+      }
+    }
+  }
+  std::ranges::stable_sort(blockings, {}, &std::pair<double, CpuCall>::first);
+  blockings.resize(std::min(count, blockings.size()));
+  return blockings;
+}
+
+// Half may be one thread a core, and a small product cannot pay for waking many.
+std::set<i64> ThreadCounts(i64 processors) {
+  return {1, CeilDiv(processors, 4), CeilDiv(processors, 2), processors};
 }
 
 }  // namespace
 
-// The best guess keeps a panel of B in L1 and three blocks in half a megabyte of L2.
 Guesses CpuGuesses(const Product& product, const v1::Environment& cpu) {
-  const Shape& s = product.shape;
-  const bool large =
-      static_cast<double>(s.batch * s.m * s.n) * static_cast<double>(s.k) >= kParallelWork;
-  std::vector<std::pair<v1::StrategyKind, double>> kinds = {
-      {v1::STRATEGY_KIND_SIMD, large ? 2.5 : 0}, {v1::STRATEGY_KIND_SEQUENTIAL, 2.75}};
-  if (cpu.processors() > 1) kinds.emplace_back(v1::STRATEGY_KIND_PARALLEL, large ? 0 : 1.5);
-
+  const std::vector<Core> cores = CoresOf(cpu, product.dtype);
   Guesses guesses;
-  for (const auto& [kind, handicap] : kinds) {
-    for (const Size m : SizesAround(192, s.m, kMicroRows)) {
-      for (const Size n : SizesAround(256, s.n, kMicroColumns)) {
-        for (const Size k : SizesAround(128, s.k, 1)) {
-          guesses.push_back(
-              {MakeStrategy(kind, NameOf(kind),
-                            {{"block_m", m.value}, {"block_n", n.value}, {"block_k", k.value}}),
-               1 + 0.05 * (handicap + m.distance + n.distance + k.distance)});
-        }
+  for (const Core& core : cores) {
+    const bool widest = core.name == cores.front().name;
+    for (const i64 threads : ThreadCounts(cpu.processors())) {
+      for (const auto& [cycles, call] : BestBlockings(
+               CallOf(product, core, threads), cpu, widest ? kWidestBlockings : kOtherBlockings)) {
+        v1::Strategy strategy = MakeStrategy(KindOf(call), NameOf(KindOf(call)),
+                                             {{"threads", threads},
+                                              {"tile_m", call.tile_m},
+                                              {"block_m", call.block_m},
+                                              {"block_n", call.block_n},
+                                              {"block_k", call.block_k},
+                                              {"pack_b", call.pack_b}});
+        (*strategy.mutable_words())["isa"] = core.name;
+        guesses.push_back({std::move(strategy), cycles});
       }
     }
   }
@@ -67,25 +130,35 @@ Guesses CpuGuesses(const Product& product, const v1::Environment& cpu) {
 
 StatusOr<v1::Plan> PlanCpu(const Product& product, const v1::Environment& cpu,
                            const v1::Strategy& strategy) {
-  const CpuCall call{
-      .shape = product.shape,
-      .block_m = ParameterOf(strategy, "block_m"),
-      .block_n = ParameterOf(strategy, "block_n"),
-      .block_k = ParameterOf(strategy, "block_k"),
-      .dtype = product.dtype,
-      .threads = strategy.kind() == v1::STRATEGY_KIND_PARALLEL ? cpu.processors() : 1,
-      .vectors = strategy.kind() == v1::STRATEGY_KIND_SEQUENTIAL ? 0 : 1};
+  const std::vector<Core> cores = CoresOf(cpu, product.dtype);
+  const auto core = std::ranges::find_if(cores, [&](const Core& candidate) {
+    return strategy.words().contains("isa") && strategy.words().at("isa") == candidate.name &&
+           ParameterOf(strategy, "tile_m") == candidate.tile_m;
+  });
+  if (core == cores.end()) return Ineligible("this CPU has no such micro-kernel");
+
+  CpuCall call = CallOf(product, *core, ParameterOf(strategy, "threads"));
+  if (call.threads < 1 || call.threads > cpu.processors())
+    return Ineligible("this CPU has {} threads", cpu.processors());
+  call.block_m = ParameterOf(strategy, "block_m");
+  call.block_n = ParameterOf(strategy, "block_n");
+  call.block_k = ParameterOf(strategy, "block_k");
   const auto [smallest, largest] = std::minmax({call.block_m, call.block_n, call.block_k});
-  if (smallest < 1 || largest > kMaxBlock || call.block_m % kMicroRows != 0 ||
-      call.block_n % kMicroColumns != 0) {
+  if (smallest < 1 || largest > kMaxBlock || call.block_k > kMaxDepth ||
+      call.block_n % call.tile_n != 0) {
     return Ineligible("its block sizes are out of range");
   }
+
+  call.pack_b = ParameterOf(strategy, "pack_b");
+  if (call.pack_b == 0 && !IsBReadable(call))
+    return Ineligible("B needs packing, for its type or its strides");
+
   constexpr int kWorkspaceSlot = 3;
   v1::Plan plan =
       HostPlan(kCpuFunction,
                {SlotArgument(product.a.slot), SlotArgument(product.b.slot),
                 SlotArgument(product.c.slot), SlotArgument(kWorkspaceSlot), ScalarArgument(call)});
-  plan.set_workspace_bytes(call.threads * call.scratch_bytes());
+  plan.set_workspace_bytes(call.workspace_bytes());
   return plan;
 }
 

@@ -3,114 +3,194 @@
 #include <oneapi/tbb/parallel_for.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "base/numbers.h"
 #include "kernels/families/matmul/cpu_micro.h"
+#include "kernels/families/matmul/cpu_pack.h"
 #include "tuning/plan.h"
 
 namespace hone::matmul {
 namespace {
 
-// Lays `count` lines out as panels of `width`, each step of k after the other, padded with zeros.
-template <typename Element, typename Sum>
-void Pack(const Element* from, i64 line_stride, i64 k_stride, i64 count, i64 depth, i64 width,
-          Sum* to) {
-  for (i64 first = 0; first < count; first += width, to += depth * width) {
-    const i64 lines = std::min(width, count - first);
-    const Element* const panel = from + first * line_stride;
-    if (lines < width) std::fill_n(to, depth * width, Sum{});
-    if (line_stride == 1) {  // Spelled out, so that the compiler copies whole vectors.
-      for (i64 k = 0; k < depth; ++k) {
-        for (i64 i = 0; i < lines; ++i) to[k * width + i] = Widen(panel[k * k_stride + i]);
-      }
-    } else {
-      for (i64 k = 0; k < depth; ++k) {
-        for (i64 i = 0; i < lines; ++i)
-          to[k * width + i] = Widen(panel[k * k_stride + i * line_stride]);
-      }
-    }
-  }
+template <typename Element>
+View<Element> MatrixOf(Element* data, const Strides& strides, i64 batch, i64 rows, i64 columns) {
+  return {data + batch * strides.batch, rows, columns, strides.row, strides.column};
 }
 
+// One thread's part of the product.
 template <typename Element>
-class Blocked {
+class BlockMultiplier {
   using Sum = Accumulator<Element>;
+  using Input = View<const Element>;
 
  public:
-  Blocked(const Element* a, const Element* b, Element* c, const CpuCall& call)
-      : a_(a),
-        b_(b),
-        c_(c),
-        call_(call),
-        micro_(call.vectors != 0 ? VectorMicroKernel<Sum>() : PortableMicroKernel<Sum>()) {}
+  static i64 ScratchBytes(const CpuCall& call) {
+    const i64 sums = SumsInC(call) ? 0 : call.block_m * call.block_n;
+    return RoundUp((SizeOfB(call) + SizeOfA(call) + sums) * i64{sizeof(Sum)}, kCacheLine);
+  }
 
-  void Run(char* workspace) const {
-    const Shape& s = call_.shape;
-    const i64 rows = CeilDiv(s.m, call_.block_m);
-    const i64 columns = CeilDiv(s.n, call_.block_n);
-    std::atomic<i64> next = 0;
-    const auto work = [&](i64 thread) {
-      Sum* const scratch = reinterpret_cast<Sum*>(workspace + thread * call_.scratch_bytes());
-      for (i64 task = next++; task < s.batch * rows * columns; task = next++) {
-        RunBlock(task / (rows * columns), task % rows * call_.block_m,
-                 task / rows % columns * call_.block_n, scratch);
-      }
-    };
-    if (call_.threads == 1) return work(0);
-    tbb::parallel_for(i64{0}, call_.threads, work);
+  BlockMultiplier(const CpuCall& call, void* scratch)
+      : call_(call),
+        pack_(PackerOf<Element>(call.instruction_set)),
+        whole_tile_(MicroKernelOf<Sum>(call.instruction_set, call.tile_m, call.tile_n)),
+        packed_b_(static_cast<Sum*>(scratch)),
+        packed_a_(packed_b_ + SizeOfB(call)),
+        sums_(packed_a_ + SizeOfA(call)) {}
+
+  void Multiply(Input a, Input b, View<Element> c) const {
+    if constexpr (std::is_same_v<Element, Sum>) {
+      if (SumsInC(call_)) return Accumulate(a, b, c);
+    }
+    const View<Sum> sums{sums_, c.rows, c.columns, call_.block_n, 1};
+    Accumulate(a, b, sums);
+    for (i64 i = 0; i < c.rows; ++i) {
+      for (i64 j = 0; j < c.columns; ++j) Narrow(sums(i, j), c(i, j));
+    }
   }
 
  private:
-  void RunBlock(i64 batch, i64 row, i64 column, Sum* scratch) const {
-    const Shape& s = call_.shape;
-    const i64 rows = std::min(call_.block_m, s.m - row);
-    const i64 columns = std::min(call_.block_n, s.n - column);
-    const i64 pitch = call_.block_n;
-    Sum* const sums = scratch;
-    Sum* const packed_b = sums + call_.block_m * pitch;
-    Sum* const packed_a = packed_b + call_.block_k * call_.block_n;
+  static bool SumsInC(const CpuCall& call) {
+    return std::is_same_v<Element, Sum> && call.shape.c.column == 1;
+  }
+  static i64 SizeOfA(const CpuCall& call) { return std::min(call.block_m, kStripRows) * kPitchOfA; }
+  static i64 SizeOfB(const CpuCall& call) { return call.block_n / call.tile_n * PanelSize(call); }
+  // The spare line keeps the panels, which are packed side by side, in different sets of L1.
+  static i64 PanelSize(const CpuCall& call) {
+    return call.block_k * call.tile_n + kCacheLine / i64{sizeof(Sum)};
+  }
 
-    std::fill_n(sums, rows * pitch, Sum{});
-    for (i64 k = 0; k < s.k; k += call_.block_k) {
-      const i64 depth = std::min(call_.block_k, s.k - k);
-      Pack(a_ + s.a.At(batch, row, k), s.a.row, s.a.column, rows, depth, kMicroRows, packed_a);
-      Pack(b_ + s.b.At(batch, k, column), s.b.column, s.b.row, columns, depth, micro_.columns,
-           packed_b);
-      // One panel of B stays in L1 while the panels of A pass by from L2.
-      for (i64 j = 0; j < columns; j += micro_.columns) {
-        for (i64 i = 0; i < rows; i += kMicroRows) {
-          micro_.add(static_cast<int>(std::min<i64>(kMicroRows, rows - i)), depth,
-                     packed_a + i * depth, packed_b + j * depth, sums + i * pitch + j, pitch);
-        }
+  // A block of B as the micro-kernel reads it.
+  struct ReadyB {
+    const Sum* first;
+    i64 pitch;
+    i64 step;         // From one tile to the next.
+    const Sum* edge;  // A packed panel for the last columns, if they do not fill a tile.
+  };
+
+  void Accumulate(Input a, Input b, View<Sum> sums) const {
+    const i64 depth = call_.block_k;
+    for (i64 i = 0; i < sums.rows && call_.shape.k == 0; ++i)
+      std::fill_n(&sums(i, 0), sums.columns, Sum{});
+    for (i64 k = 0; k < call_.shape.k; k += depth) {
+      const ReadyB ready = Prepare(b.Part(k, 0, depth, b.columns));
+      // The hardware's own prefetching does better for rows that are read where they lie.
+      const Input next_b = call_.pack_b != 0 ? b.Part(k + depth, 0, depth, b.columns) : Input();
+      for (i64 i = 0; i < sums.rows; i += kStripRows) {
+        const Input strip = a.Part(i, k, kStripRows, depth);
+        const Input next_a = a.Part(i + kStripRows, k, kStripRows, depth);
+        pack_(strip, {packed_a_, kPitchOfA, 0});
+        MultiplyStrip(ready, strip.columns, sums.Part(i, 0, kStripRows, sums.columns), k > 0,
+                      next_a.rows > 0 ? next_a : next_b);
       }
-    }
-    for (i64 i = 0; i < rows; ++i) {
-      for (i64 j = 0; j < columns; ++j)
-        Narrow(sums[i * pitch + j], c_[s.c.At(batch, row + i, column + j)]);
     }
   }
 
-  const Element* a_;
-  const Element* b_;
-  Element* c_;
+  ReadyB Prepare(Input block) const {
+    const Panels<Sum> panels{packed_b_, call_.tile_n, PanelSize(call_)};
+    const i64 whole = block.columns / call_.tile_n * call_.tile_n;
+    Sum* const edge = &panels(0, whole);
+    // Spare columns are multiplied too, and stray subnormals in them would be slow.
+    if (whole < block.columns) std::fill_n(edge, panels.size, Sum{});
+    if constexpr (std::is_same_v<Element, Sum>) {
+      if (call_.pack_b == 0) {
+        pack_(block.Part(0, whole, block.rows, call_.tile_n), {edge, panels.width, panels.size});
+        return {block.data, block.row_stride, call_.tile_n, edge};
+      }
+    }
+    pack_(block, panels);
+    return {panels.data, panels.width, panels.size, edge};
+  }
+
+  // A tile's rows of A stay in L1 while B passes by.
+  void MultiplyStrip(const ReadyB& b, i64 depth, View<Sum> sums, bool add, Input next) const {
+    Lookahead lookahead(next, CeilDiv(sums.rows, call_.tile_m) *
+                                  CeilDiv(sums.columns, call_.tile_n) * depth / kStepsAnAdvance);
+    for (i64 i = 0; i < sums.rows; i += call_.tile_m) {
+      const i64 rows = std::min(call_.tile_m, sums.rows - i);
+      const MicroKernel<Sum> multiply =
+          rows == call_.tile_m ? whole_tile_
+                               : MicroKernelOf<Sum>(call_.instruction_set, rows, call_.tile_n);
+      Tile<Sum> tile{.depth = depth,
+                     .a = packed_a_ + i * kPitchOfA,
+                     .b = b.first,
+                     .b_pitch = b.pitch,
+                     .c = &sums(i, 0),
+                     .c_pitch = sums.row_stride,
+                     .add = add};
+      i64 left = sums.columns;
+      for (; left >= call_.tile_n; left -= call_.tile_n, tile.b += b.step, tile.c += call_.tile_n)
+        multiply(tile, lookahead);
+      if (left == 0) continue;
+      tile.b = b.edge;
+      tile.b_pitch = call_.tile_n;
+      MultiplyEdge(multiply, tile, rows, left, lookahead);
+    }
+  }
+
+  // For a tile that C's last column cuts short.
+  static void MultiplyEdge(MicroKernel<Sum> multiply, const Tile<Sum>& tile, i64 rows, i64 columns,
+                           Lookahead& lookahead) {
+    std::array<Sum, size_t{kMostTileRows} * kMostTileColumns> whole;
+    multiply({tile.depth, tile.a, tile.b, tile.b_pitch, whole.data(), kMostTileColumns, false},
+             lookahead);
+    for (i64 i = 0; i < rows; ++i) {
+      const Sum* const from = &whole[i * kMostTileColumns];
+      Sum* const to = tile.c + i * tile.c_pitch;
+      for (i64 j = 0; j < columns; ++j) to[j] = tile.add ? to[j] + from[j] : from[j];
+    }
+  }
+
   CpuCall call_;
-  MicroKernel<Sum> micro_;
+  Packer<Element> pack_;
+  MicroKernel<Sum> whole_tile_;
+  Sum* packed_b_;
+  Sum* packed_a_;
+  Sum* sums_;  // Unless C can hold them.
 };
+
+template <typename Element>
+void Run(const Element* a, const Element* b, Element* c, void* workspace, const CpuCall& call) {
+  const Shape& s = call.shape;
+  const i64 down = CeilDiv(s.m, call.block_m);
+  const i64 across = CeilDiv(s.n, call.block_n);
+  std::atomic<i64> next = 0;
+  const auto work = [&](i64 thread) {
+    const BlockMultiplier<Element> multiplier(
+        call,
+        static_cast<char*>(workspace) + thread * BlockMultiplier<Element>::ScratchBytes(call));
+    // Neighbouring tasks share their rows of A, which are then in L3.
+    for (i64 task = next++; task < call.tasks(); task = next++) {
+      const i64 batch = task / (down * across);
+      const i64 i = task / across % down * call.block_m;
+      const i64 j = task % across * call.block_n;
+      multiplier.Multiply(MatrixOf(a, s.a, batch, s.m, s.k).Part(i, 0, call.block_m, s.k),
+                          MatrixOf(b, s.b, batch, s.k, s.n).Part(0, j, s.k, call.block_n),
+                          MatrixOf(c, s.c, batch, s.m, s.n).Part(i, j, call.block_m, call.block_n));
+    }
+  };
+  if (call.threads == 1) return work(0);
+  tbb::parallel_for(i64{0}, call.threads, work);
+}
 
 }  // namespace
 
-i64 CpuCall::scratch_bytes() const {
-  const i64 sum_bytes = dtype == v1::DTYPE_F64 ? 8 : 4;
-  return RoundUp((block_m * block_n + (block_m + block_n) * block_k) * sum_bytes, 64);
+i64 CpuCall::tasks() const {
+  return shape.batch * CeilDiv(shape.m, block_m) * CeilDiv(shape.n, block_n);
+}
+
+i64 CpuCall::workspace_bytes() const {
+  return threads * WithElement(static_cast<int>(dtype), [&]<typename Element>(Element) {
+           return BlockMultiplier<Element>::ScratchBytes(*this);
+         });
 }
 
 void RunCpuKernel(std::span<void* const> arguments) {
   const auto call = ValueOf<CpuCall>(arguments[4]);
   WithElement(static_cast<int>(call.dtype), [&]<typename Element>(Element) {
-    Blocked<Element>(ValueOf<const Element*>(arguments[0]), ValueOf<const Element*>(arguments[1]),
-                     ValueOf<Element*>(arguments[2]), call)
-        .Run(ValueOf<char*>(arguments[3]));
+    Run(ValueOf<const Element*>(arguments[0]), ValueOf<const Element*>(arguments[1]),
+        ValueOf<Element*>(arguments[2]), ValueOf<void*>(arguments[3]), call);
   });
 }
 

@@ -1,7 +1,7 @@
 // The cache-blocked CPU kernel.
 //
-// A task owns one block of C. For each block of k it packs A and B into the order in which the
-// micro-kernel reads them, which also takes care of strides and of 16-bit types.
+// A task owns one block of C, so threads never wait for each other. For each block of k it packs a
+// block of B, which stays in L2, and then passes A by it, packing a strip of rows at a time.
 #pragma once
 
 #include <span>
@@ -12,17 +12,23 @@ namespace hone::matmul {
 
 inline constexpr const char* kCpuFunction = "matmul_blocked";
 
+// A multiple of every tile's rows, and whole cache lines of a transposed A.
+inline constexpr i64 kStripRows = 48;
+
 struct CpuCall {
   Shape shape;
-  i64 block_m;  // A multiple of kMicroRows.
-  i64 block_n;  // A multiple of kMicroColumns.
-  i64 block_k;
   i64 dtype;
   i64 threads;
-  i64 vectors;  // Nonzero for SIMD.
+  i64 instruction_set;  // An index of kInstructionSets, or kPortable.
+  i64 tile_m;           // What the micro-kernel holds in registers.
+  i64 tile_n;
+  i64 block_m;
+  i64 block_n;  // A multiple of tile_n.
+  i64 block_k;  // Up to kMaxDepth.
+  i64 pack_b;   // If zero, B is read where it lies: f32 or f64, with contiguous rows.
 
-  // The workspace that each thread needs: a block of each matrix, in whole cache lines.
-  i64 scratch_bytes() const;
+  i64 tasks() const;
+  i64 workspace_bytes() const;
 };
 
 // Its arguments are A, B, C, the workspace and a CpuCall.

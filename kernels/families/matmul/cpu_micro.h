@@ -1,26 +1,48 @@
-// The innermost loop of the CPU kernel: a few rows of C, held in registers.
+// The innermost loop of the CPU kernel: a tile of C, held in registers.
 #pragma once
 
-#include <cstdint>
+#include "kernels/families/matmul/cpu_lookahead.h"
+#include "kernels/instruction_set.h"
 
 namespace hone::matmul {
 
-inline constexpr int kMicroRows = 6;      // With two vectors a row: 12 of AVX2's 16 registers.
-inline constexpr int kMicroColumns = 32;  // The most: two vectors of AVX-512.
+// In place of an index of kInstructionSets: plain C++.
+inline constexpr i64 kPortable = -1;
+inline constexpr int kPortableRows = 4;
+inline constexpr int kPortableColumns = 8;
+
+inline constexpr i64 kMaxDepth = 512;
+// A constant, so that one register addresses every row of packed A; and no power of two, so that
+// the rows fall into different sets of L1.
+inline constexpr i64 kPitchOfA = kMaxDepth + 16;
+inline constexpr i64 kStepsAnAdvance = 8;  // Steps of k for each call of Lookahead::Advance.
+
+// A tile's sums take three quarters of the registers, and its operands the rest. A row has two to
+// four vectors: with one, every multiply would need a load.
+inline constexpr int kMostTileVectors = 4;
+inline constexpr int kMostTileColumns = kMostTileVectors * 16;
+inline constexpr int kMostTileRows = 12;
+constexpr int TileRows(int registers, int vectors) {
+  const int rows = registers * 3 / 4 / vectors;
+  return vectors >= 2 && (rows + 1) * vectors < registers ? rows : 0;
+}
 
 template <typename Sum>
-struct MicroKernel {
-  int columns;  // Divides kMicroColumns.
-
-  // Adds a product to `rows` rows of `columns` sums, whose rows are `pitch` apart. For each of
-  // `depth` steps, `a` holds kMicroRows values and `b` holds `columns`.
-  void (*add)(int rows, int64_t depth, const Sum* a, const Sum* b, Sum* sums, int64_t pitch);
+struct Tile {
+  i64 depth;
+  const Sum* a;  // Rows of `depth` values, kPitchOfA apart.
+  const Sum* b;
+  i64 b_pitch;
+  Sum* c;
+  i64 c_pitch;
+  bool add;  // Whether c holds a sum already.
 };
 
-// For float and double: portable C++, or the widest vectors that this CPU has.
 template <typename Sum>
-MicroKernel<Sum> PortableMicroKernel();
+using MicroKernel = void (*)(const Tile<Sum>& tile, Lookahead& lookahead);
+
+// For float and double. A matrix's last tile may have fewer rows than TileRows gives.
 template <typename Sum>
-MicroKernel<Sum> VectorMicroKernel();
+MicroKernel<Sum> MicroKernelOf(i64 instruction_set, i64 rows, i64 columns);
 
 }  // namespace hone::matmul

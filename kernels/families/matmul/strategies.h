@@ -25,7 +25,8 @@ StatusOr<v1::Plan> PlanCublasLt(const Product& product, const v1::Environment& g
 v1::Strategy SimpleStrategy();
 v1::Plan PlanSimple(const Product& product);
 
-// "sequential", "simd" and "parallel": one cache-blocked kernel for the CPU.
+// "sequential", "simd" and "parallel": one cache-blocked kernel for the CPU, with portable code,
+// vectors, and several threads.
 Guesses CpuGuesses(const Product& product, const v1::Environment& cpu);
 StatusOr<v1::Plan> PlanCpu(const Product& product, const v1::Environment& cpu,
                            const v1::Strategy& strategy);

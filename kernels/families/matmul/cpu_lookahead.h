@@ -1,0 +1,48 @@
+#pragma once
+
+#include <algorithm>
+
+#include "base/numbers.h"
+#include "kernels/families/matmul/cpu_view.h"
+
+namespace hone::matmul {
+
+inline constexpr i64 kCacheLine = 64;
+
+// Prefetches what will be packed next, a few cache lines at a time between multiplies, so that
+// memory and arithmetic are busy at once.
+class Lookahead {
+ public:
+  // Spreads the view over so many calls of Advance. One with no contiguous lines is left alone.
+  template <typename Element>
+  Lookahead(View<const Element> view, i64 calls) {
+    if (view.column_stride != 1) view = view.Transposed();
+    if (view.column_stride != 1) return;
+    row_ = reinterpret_cast<const char*>(view.data);
+    rows_left_ = view.rows;
+    length_ = view.columns * i64{sizeof(Element)};
+    pitch_ = view.row_stride * i64{sizeof(Element)};
+    lines_a_call_ = CeilDiv(rows_left_ * CeilDiv(length_, kCacheLine), std::max<i64>(calls, 1));
+  }
+
+  void Advance() {
+    for (i64 i = 0; i < lines_a_call_ && rows_left_ > 0; ++i) {
+      __builtin_prefetch(row_ + offset_, 0, 2);
+      offset_ += kCacheLine;
+      if (offset_ < length_) continue;
+      __builtin_prefetch(row_ + length_ - 1, 0, 2);  // A row need not start where a line does.
+      offset_ = 0;
+      if (--rows_left_ > 0) row_ += pitch_;
+    }
+  }
+
+ private:
+  const char* row_ = nullptr;
+  i64 offset_ = 0;
+  i64 rows_left_ = 0;
+  i64 length_ = 0;
+  i64 pitch_ = 0;
+  i64 lines_a_call_ = 0;
+};
+
+}  // namespace hone::matmul
