@@ -37,6 +37,8 @@ if(HONE_TESTS)
   add_subdirectory(tests)
   hone_program(execute_example examples/execute.cc USES hone::client)
   hone_program(autotune_example examples/autotune.cc USES hone::client)
+  hone_program(cpu_bench bench/cpu.cc
+    USES hone::client hone_families nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
   hone_program(lookup_bench bench/lookup.cc
     USES hone::client hone_families hone_measure hone_storage nlohmann_json::nlohmann_json
          $<TARGET_NAME_IF_EXISTS:cuda_headers>)

@@ -1,13 +1,12 @@
 // The cost of asking: a Resolve that hits in a large store while a tune runs, beside an empty call;
 // and on a GPU a hit in the client's cache, and a plan's launch beside a bare one.
 #include <algorithm>
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <random>
 
 #include "bench/host_timer.h"
-#include "client/cpp/client.h"
+#include "bench/scratch_daemon.h"
 #include "kernels/families/builtin.h"
 #include "storage/store.h"
 #include "tuning/trial.h"
@@ -110,25 +109,7 @@ Status Measure(const Config& config, Client& client) {
   return MeasureResolve(daemon);
 }
 
-Status Main() {
-  std::string folder = "/tmp/hone-bench-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) return SystemError("cannot make a folder");
-  HONE_ASSIGN_OR_RETURN(
-      const Config config,
-      LoadConfig(
-          {.file = {}, .settings = {"cache.location=."}, .variables = {}, .directory = folder}));
-  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Connect(config));
-  const Status status = Measure(config, *client);
-  client->connection().Stop().IgnoreError();
-  std::filesystem::remove_all(folder);
-  return status;
-}
-
 }  // namespace
 }  // namespace hone::bench
 
-int main() {
-  const hone::Status status = hone::bench::Main();
-  if (!status.ok()) fmt::print(stderr, "{}\n", status.ToString());
-  return status.ok() ? 0 : 1;
-}
+int main() { return hone::bench::WithScratchDaemon(hone::bench::Measure); }
