@@ -86,7 +86,7 @@ std::vector<std::pair<double, CpuCall>> BestBlockings(CpuCall call, const v1::En
         call.block_m = m;
         call.block_n = n;
         call.block_k = k;
-        if (call.tasks() < call.threads) continue;
+        if (call.threads > std::max<i64>(call.tasks(), 1)) continue;
         for (call.pack_b = IsBReadable(call) ? 0 : 1; call.pack_b <= 1; ++call.pack_b)
           blockings.emplace_back(CyclesOf(call, cpu.core_cache_bytes()), call);
       }

@@ -58,10 +58,12 @@ double CyclesOf(const CpuCall& call, i64 cache_bytes) {
 
   double reading_b = ReadCycles(call, call.block_k, columns, s.b, far);
   // Unpacked, it is read once for each row of tiles, as one stream for each step of k. A core
-  // prefetches about 16 streams.
+  // prefetches about 16 streams. Packed, it shares L2 with the prefetched block that it comes from.
   if (call.pack_b == 0) {
     reading_b *= 0.25 + 0.25 * static_cast<double>(CeilDiv(rows, call.tile_m));
     reading_b *= far ? std::max(static_cast<double>(call.block_k) / 16, 1.0) : 0.5;
+  } else {
+    reading_b *= 1 + 0.25 * std::max(std::log2(2 * fullness), 0.0);
   }
   const double block = multiplying + reading_b + ReadCycles(call, rows, call.block_k, s.a, far);
   return Times(CeilDiv(call.tasks(), call.threads), CeilDiv(std::max<i64>(s.k, 1), call.block_k)) *
