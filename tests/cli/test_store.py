@@ -26,8 +26,9 @@ def stored(hone):
 
 
 def test_a_person_can_query_the_store(hone, stored):
-    rows = sql(hone, "SELECT problem, strategy, round(time_us, 3) FROM verdicts")
-    assert rows == [(stored["problem"], stored["strategy"], pytest.approx(stored["time_us"]))]
+    rows = sql(hone, "SELECT problem, strategy, time_us FROM verdicts")
+    time_us = pytest.approx(stored["time_us"], abs=0.000501)  # JSON has three decimals.
+    assert rows == [(stored["problem"], stored["strategy"], time_us)]
     assert sql(hone, "PRAGMA journal_mode") == [("wal",)]
 
 
