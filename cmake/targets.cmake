@@ -23,7 +23,7 @@ endfunction()
 function(hone_embed target name)
   list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)
   list(TRANSFORM patterns APPEND /* REGEX "^[^*]*$")
-  file(GLOB files CONFIGURE_DEPENDS ${patterns})
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${patterns})
   list(FILTER files INCLUDE REGEX "\\.(cc|h|cu|cuh|ptx)$")
   set(header ${PROJECT_BINARY_DIR}/generated/embedded/${name}.h)
   add_custom_command(

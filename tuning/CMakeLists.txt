@@ -1,5 +1,5 @@
 hone_library(hone_tuning
-  anchor.cc blueprint.cc configurations.cc features.cc limit.cc loop.cc measurer.cc names.cc offer.cc
+  anchor.cc blueprint.cc configurations.cc features.cc limit.cc loop.cc measurer.cc names.cc numerics.cc offer.cc
   plan.cc race.cc recording.cc registry.cc search.cc space.cc surrogate.cc tensor.cc text.cc trial.cc
   tuner.cc
   expression/element.cc expression/expression.cc expression/functions.cc expression/syntax.cc

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "tuning/numerics.h"
 #include "tuning/tensor.h"
 
 namespace hone {
@@ -98,7 +99,7 @@ class Checker {
       HONE_ASSIGN_OR_RETURN(Expression parsed, Parse(size.default_value(), blueprint_.sizes));
       blueprint_.size_defaults.emplace(blueprint_.sizes.size(), std::move(parsed));
     }
-    if (std::ranges::count(kFillNames, size.name()) > 0 || size.name() == "deterministic")
+    if (std::ranges::count(kFillNames, size.name()) > 0 || IsNumericsName(size.name()))
       return Wrong(&size, "a size cannot be called {}", size.name());
     return Declare(&size, size.name(), blueprint_.sizes);
   }
@@ -107,6 +108,7 @@ class Checker {
     const std::string& name = operand.name();
     const bool scalar = operand.access() == v1::ACCESS_VALUE;
     if (ElementBytes(operand.dtype()) == 0) return Wrong(&operand, "{} has no type", name);
+    if (IsFp8(operand.dtype())) return Wrong(&operand, "{} is fp8; declare it as u8", name);
     if (operand.access() == v1::ACCESS_UNSPECIFIED || !v1::Access_IsValid(operand.access()))
       return Wrong(&operand, "{} does not say whether it is read or written", name);
     if (scalar == operand.value().empty() || scalar != operand.shape().empty() ||

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "base/numbers.h"
+#include "tuning/tensor.h"
+
 namespace hone {
 
 constexpr std::string_view kNamesMark = "hone-names";
@@ -14,11 +17,34 @@ v1::Argument SlotArgument(int slot) {
   return argument;
 }
 
-v1::Plan HostPlan(const std::string& function, std::initializer_list<v1::Argument> arguments) {
-  v1::Plan plan;
+void BindAddress(v1::Argument& record, size_t position, int slot, int64_t offset) {
+  std::memcpy(&record.mutable_record()->mutable_bytes()->at(position), &offset, sizeof offset);
+  v1::Record::Field& field = *record.mutable_record()->add_fields();
+  field.set_position(position);
+  field.set_slot(slot);
+}
+
+void BindScalar(v1::Argument& record, size_t position, int scalar_slot) {
+  v1::Record::Field& field = *record.mutable_record()->add_fields();
+  field.set_position(position);
+  field.set_scalar_slot(scalar_slot);
+}
+
+int64_t ReserveWorkspace(v1::Plan& plan, int64_t bytes) {
+  const int64_t offset = RoundUp(plan.workspace_bytes(), kMaxAlignment);
+  plan.set_workspace_bytes(offset + bytes);
+  return offset;
+}
+
+void AddHostCall(v1::Plan& plan, const std::string& function, std::initializer_list<v1::Argument> arguments) {
   v1::HostStep& step = *plan.add_steps()->mutable_host();
   step.set_function(function);
   step.mutable_arguments()->Assign(arguments.begin(), arguments.end());
+}
+
+v1::Plan HostPlan(const std::string& function, std::initializer_list<v1::Argument> arguments) {
+  v1::Plan plan;
+  AddHostCall(plan, function, arguments);
   return plan;
 }
 

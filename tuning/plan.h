@@ -23,6 +23,19 @@ v1::Argument ScalarArgument(const T& value) {
   return argument;
 }
 
+// Like ScalarArgument, for a struct whose fields BindAddress and BindScalar then name.
+template <typename T>
+  requires std::is_trivially_copyable_v<T>
+v1::Argument RecordArgument(const T& value) {
+  v1::Argument argument;
+  argument.mutable_record()->set_bytes(&value, sizeof value);
+  return argument;
+}
+
+// The pointer at `position` in the record will point `offset` bytes into the slot's buffer.
+void BindAddress(v1::Argument& record, size_t position, int slot, int64_t offset = 0);
+void BindScalar(v1::Argument& record, size_t position, int scalar_slot);
+
 // In a host function: the value of an argument. A scalar's bytes need not be aligned.
 template <typename T>
   requires std::is_trivially_copyable_v<T>
@@ -32,17 +45,29 @@ T ValueOf(const void* argument) {
   return value;
 }
 
-// A plan of one call on the CPU.
+// Appends a step: a call on the CPU.
+void AddHostCall(v1::Plan& plan, const std::string& function, std::initializer_list<v1::Argument> arguments);
+
+// A plan of that step alone.
 v1::Plan HostPlan(const std::string& function, std::initializer_list<v1::Argument> arguments);
 
-// A plan of one kernel, with the given arguments in place of any that it had.
+// Appends a step: a kernel, with these arguments after any that it has.
+template <typename... Arguments>
+void AddKernel(v1::Plan& plan, v1::KernelStep kernel, Arguments... arguments) {
+  (kernel.mutable_arguments()->Add(std::move(arguments)), ...);
+  *plan.add_steps()->mutable_kernel() = std::move(kernel);
+}
+
+// A plan of that step alone.
 template <typename... Arguments>
 v1::Plan KernelPlan(v1::KernelStep kernel, Arguments... arguments) {
-  (kernel.mutable_arguments()->Add(std::move(arguments)), ...);
   v1::Plan plan;
-  *plan.add_steps()->mutable_kernel() = std::move(kernel);
+  AddKernel(plan, std::move(kernel), std::move(arguments)...);
   return plan;
 }
+
+// Enlarges the plan's workspace, and returns the offset of the new part, which is fully aligned.
+int64_t ReserveWorkspace(v1::Plan& plan, int64_t bytes);
 
 // The modules that a plan's steps name. Points into `plan`.
 std::vector<v1::Module*> ModulesOf(v1::Plan& plan);

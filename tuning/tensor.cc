@@ -37,6 +37,8 @@ constexpr auto kTypes = std::to_array<TypeFacts>({
     {4, "uint32", {"uint", "unsigned"}},
     {8, "uint64", {"ulong", "size_t"}},
     {1, "bool"},
+    {1, "float8_e4m3fn", {"e4m3", "fp8"}},
+    {1, "float8_e5m2", {"e5m2"}},
 });
 
 std::vector<int64_t> RowMajorStrides(const v1::Tensor& tensor) {
@@ -88,6 +90,7 @@ double UnitRoundoff(v1::DType dtype) {
     case v1::DTYPE_F16: return 0x1p-11;
     case v1::DTYPE_BF16: return 0x1p-8;
     case v1::DTYPE_F32: return 0x1p-24;
+    case v1::DTYPE_I32: return 0;
     default: return 0x1p-53;
   }
 }

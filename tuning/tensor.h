@@ -17,7 +17,11 @@ inline constexpr int kMaxAlignment = 256;  // What cudaMalloc gives; nothing gai
 // Zero for a value that is not a type.
 int ElementBytes(v1::DType dtype);
 
+// Of 16 bits or more.
 inline bool IsFloat(v1::DType dtype) { return dtype >= v1::DTYPE_F16 && dtype <= v1::DTYPE_F64; }
+inline bool IsFp8(v1::DType dtype) {
+  return dtype == v1::DTYPE_F8E4M3 || dtype == v1::DTYPE_F8E5M2;
+}
 
 // Takes Hone's names, NumPy's and C's, in either case: "bf16", "BFloat16", "float", "uint8".
 StatusOr<v1::DType> ParseDType(std::string_view name);

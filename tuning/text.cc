@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "tuning/names.h"
+#include "tuning/numerics.h"
 #include "tuning/tensor.h"
 
 namespace hone {
@@ -18,8 +19,7 @@ std::string ProblemText(const v1::Problem& problem) {
   for (const v1::Tensor& tensor : problem.inputs()) (text += ' ') += TensorText(tensor);
   text += " ->";
   for (const v1::Tensor& tensor : problem.outputs()) (text += ' ') += TensorText(tensor);
-  if (problem.numerics().deterministic()) text += " deterministic=true";
-  return text;
+  return text += NumericsText(problem.numerics());
 }
 
 v1::Key MakeKey(v1::Problem problem, const v1::Environment& environment,

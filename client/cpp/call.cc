@@ -15,6 +15,7 @@ Call::Call(const v1::Problem& problem) : Call(problem.operation()) {
       Attribute(name, value);
   }
   if (problem.numerics().deterministic()) Deterministic();
+  if (problem.numerics().tf32()) AllowTf32();
 }
 
 StatusOr<v1::Problem> Call::ToProblem() const {
@@ -39,6 +40,7 @@ StatusOr<v1::Problem> Call::ToProblem() const {
     if (header.part == Part::kName) name = text;
     if (header.part == Part::kValue) (*problem.mutable_attributes())[name] = text;
     if (header.part == Part::kDeterministic) problem.mutable_numerics()->set_deterministic(true);
+    if (header.part == Part::kTf32) problem.mutable_numerics()->set_tf32(true);
   }
   return problem;
 }

@@ -45,6 +45,7 @@ class Call {
     return Text(Part::kName, name).Text(Part::kValue, value);
   }
   Call& Deterministic() { return Text(Part::kDeterministic, {}); }
+  Call& AllowTf32() { return Text(Part::kTf32, {}); }
 
   // Fails if more was added than a call can hold.
   StatusOr<v1::Problem> ToProblem() const;
@@ -56,7 +57,7 @@ class Call {
   }
 
  private:
-  enum class Part : uint8_t { kOperation, kInput, kOutput, kName, kValue, kDeterministic };
+  enum class Part : uint8_t { kOperation, kInput, kOutput, kName, kValue, kDeterministic, kTf32 };
 
   // One word, before each part's own.
   struct Header {

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "client/formats/text_file.h"
+#include "tuning/numerics.h"
 
 namespace hone {
 
@@ -31,14 +32,7 @@ StatusOr<v1::Problem> ParseProblem(std::string_view text) {
     if (!attributes.insert({pair.first, pair.second}).second)
       return BadInput("{} is given twice", pair.first);
   }
-
-  if (const auto found = attributes.find("deterministic"); found != attributes.end()) {
-    if (found->second != "true" && found->second != "false") {
-      return BadInput("deterministic: '{}' is neither true nor false", found->second);
-    }
-    problem.mutable_numerics()->set_deterministic(found->second == "true");
-    attributes.erase(found);
-  }
+  HONE_RETURN_IF_ERROR(TakeNumerics(problem));
   return problem;
 }
 

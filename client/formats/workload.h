@@ -11,7 +11,7 @@
 namespace hone {
 
 // Only the form is checked here; the daemon knows the operations and their attributes.
-// Any operation takes "deterministic=true".
+// Any operation takes "deterministic=true" and "tf32=true".
 StatusOr<v1::Problem> ParseProblem(std::string_view text);
 
 struct WorkloadLine {

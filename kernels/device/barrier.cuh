@@ -4,6 +4,12 @@
 
 namespace hone {
 
+// The same place in the shared memory of any block of the cluster.
+inline SharedAddress InBlock(int rank, SharedAddress address) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
 // An mbarrier in shared memory. A phase ends when all arrivals and all expected bytes have come.
 struct Barrier {
   static constexpr int kBytes = 8;
@@ -17,11 +23,8 @@ struct Barrier {
 
   // Arrives at the same barrier in any block of the cluster.
   void ArriveAt(int rank) const {
-    asm volatile(
-        "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
-        "  mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(address),
-        "r"(rank)
-        : "memory");
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(InBlock(rank, address))
+                 : "memory");
   }
 
   void ArriveExpecting(int bytes) const {
@@ -41,14 +44,13 @@ struct Barrier {
 };
 
 // Makes initialised barriers visible to every thread that uses them, and to the copy engine.
-inline void PublishBarriers(int cluster_blocks) {
+inline void PublishBarriers(bool to_cluster) {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-  if (cluster_blocks > 1) {
-    __syncwarp();
-    asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::
-                     : "memory");
-  }
   __syncthreads();
+  if (to_cluster) asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
 }
+
+// Waits until the cluster's other blocks have published theirs.
+inline void AwaitClusterBarriers() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
 }  // namespace hone

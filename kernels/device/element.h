@@ -12,6 +12,8 @@ using i64 = long long;
 using u64 = unsigned long long;
 using u32 = unsigned;
 using u16 = unsigned short;
+using u8 = unsigned char;
+using i8 = signed char;
 
 struct F16 {
   u16 bits;
@@ -19,10 +21,36 @@ struct F16 {
 struct Bf16 {
   u16 bits;
 };
+struct E4m3 {
+  u8 bits;
+};
+struct E5m2 {
+  u8 bits;
+};
+// An f32 in memory that is rounded to 10 bits of fraction before it is multiplied.
+struct Tf32 {
+  float value;
+};
+
+template <typename A, typename B>
+constexpr bool kSame = false;
+template <typename A>
+constexpr bool kSame<A, A> = true;
+
+template <typename Element>
+constexpr bool kIsFp8 = kSame<Element, E4m3> || kSame<Element, E5m2>;
+
+// Which of an operand's dimensions is contiguous in memory.
+enum class Major { kK, kMn };
 
 // Widen gives the type in which an element's sums are kept. Narrow rounds to nearest, ties to even.
 inline float Widen(float x) { return x; }
 inline double Widen(double x) { return x; }
+inline float Widen(Tf32 x) { return x.value; }
+inline int Widen(i8 x) { return x; }
+inline int Widen(int x) { return x; }
+inline void Narrow(int x, i8& out) { out = static_cast<i8>(x); }
+inline void Narrow(int x, int& out) { out = x; }
 inline void Narrow(float x, float& out) { out = x; }
 inline void Narrow(double x, double& out) { out = x; }
 
@@ -52,21 +80,48 @@ inline u32 BitsOf(float x) { return std::bit_cast<u32>(x); }
 #endif
 
 inline void Narrow(float x, Bf16& out) {
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(out.bits) : "f"(x));
+#else
   const u32 bits = BitsOf(x);
   const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
   out.bits = static_cast<u16>(is_nan ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+#endif
+}
+
+// An e4m3's fields, put into an f16's, stand for a 256th of its value.
+inline float Widen(E4m3 x) {
+  const int fields = (x.bits & 0x7f) == 0x7f ? 0x7fff : (x.bits & 0x7f) << 7;
+  return 256 * Widen(F16{static_cast<u16>((x.bits & 0x80) << 8 | fields)});
+}
+inline float Widen(E5m2 x) { return Widen(F16{static_cast<u16>(x.bits << 8)}); }
+
+// Only the inputs of checks are made so. These round toward zero, and take values in range.
+inline void Narrow(float x, E4m3& out) {
+  F16 half{};
+  Narrow(x / 256, half);
+  out.bits = static_cast<u8>((half.bits >> 8 & 0x80) | (half.bits >> 7 & 0x7f));
+}
+inline void Narrow(float x, E5m2& out) {
+  F16 half{};
+  Narrow(x, half);
+  out.bits = static_cast<u8>(half.bits >> 8);
 }
 
 template <typename Element>
 using Accumulator = decltype(Widen(Element{}));
 
-// Calls `visit` with a value of the type that a v1::DType names.
+// Calls `visit` with a value of the type that a v1::DType names: a float, i8 or i32.
 template <typename Visit>
 auto WithElement(int dtype, Visit visit) {
   switch (dtype) {
     case 1: return visit(F16{});
     case 2: return visit(Bf16{});
     case 3: return visit(float{});
+    case 5: return visit(i8{});
+    case 7: return visit(int{});
+    case 14: return visit(E4m3{});
+    case 15: return visit(E5m2{});
     default: return visit(double{});
   }
 }

@@ -5,11 +5,6 @@
 
 namespace hone {
 
-template <typename A, typename B>
-constexpr bool kSame = false;
-template <typename A>
-constexpr bool kSame<A, A> = true;
-
 template <int kValue>
 struct Constant {
   constexpr operator int() const { return kValue; }
@@ -28,7 +23,23 @@ __forceinline__ void Unroll(const Body& body) {
 // An address in the block's shared memory, as PTX wants it.
 using SharedAddress = u32;
 
-inline int Lane() { return threadIdx.x % 32; }
+// The start of the block's dynamic shared memory, aligned for any swizzle.
+inline SharedAddress SharedMemory() {
+  extern __shared__ __align__(1024) char shared[];
+  return static_cast<SharedAddress>(__cvta_generic_to_shared(shared));
+}
+
+template <typename T>
+T& Shared(SharedAddress address) {
+  return *static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
+template <typename To, typename From>
+To BitCast(const From& from) {
+  return __builtin_bit_cast(To, from);
+}
+
+inline u32 Lane() { return threadIdx.x % 32; }
 
 // The shuffle tells the compiler that the value is the same across the warp.
 inline int Warp() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
@@ -41,10 +52,30 @@ inline bool ElectOne() {
   return elected;
 }
 
-inline int ClusterRank() {
-  u32 rank;
-  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
-  return rank;
+// A kernel whose step `overlaps` calls this before it touches global memory. It waits for the kernel
+// ahead, and lets the one behind begin its own preparations.
+inline void AwaitPreviousKernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
 }
+
+// How instructions name a type.
+template <typename Element>
+constexpr char kPtxType[] = "f32";
+template <>
+constexpr char kPtxType<F16>[] = "f16";
+template <>
+constexpr char kPtxType<Bf16>[] = "bf16";
+template <>
+constexpr char kPtxType<Tf32>[] = "tf32";
+template <>
+constexpr char kPtxType<E4m3>[] = "e4m3";
+template <>
+constexpr char kPtxType<E5m2>[] = "e5m2";
+template <>
+constexpr char kPtxType<i8>[] = "s8";
+template <>
+constexpr char kPtxType<int>[] = "s32";
 
 }  // namespace hone

@@ -11,23 +11,22 @@ struct alignas(64) TensorMap {
 
   void Prefetch() const { asm volatile("prefetch.tensormap [%0];" ::"l"(this) : "memory"); }
 
-  // Loads the box at (x, y, z) into each of the cluster's first `blocks` blocks, at the same
-  // address, and counts its bytes on each one's barrier.
-  void Load(int blocks, SharedAddress to, Barrier barrier, int x, int y, int z) const {
-    if (blocks == 1) {
-      asm volatile(
-          "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-          " [%0], [%1, {%3, %4, %5}], [%2];" ::"r"(to),
-          "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z)
-          : "memory");
-    } else {
-      asm volatile(
-          "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-          ".multicast::cluster [%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(to),
-          "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z),
-          "h"(static_cast<u16>((1 << blocks) - 1))
-          : "memory");
-    }
+  // Loads the box at (x, y, z), and counts its bytes on the barrier.
+  void Load(SharedAddress to, Barrier barrier, int x, int y, int z) const {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        " [%0], [%1, {%3, %4, %5}], [%2];" ::"r"(to),
+        "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z)
+        : "memory");
+  }
+
+  // Does that at the same addresses in each of the cluster's blocks whose bit is set.
+  void Multicast(u16 blocks, SharedAddress to, Barrier barrier, int x, int y, int z) const {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        ".multicast::cluster [%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(to),
+        "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "h"(blocks)
+        : "memory");
   }
 
   // Stores a box, as one group for WaitForStores. A row's last 16 bytes are written whole.
@@ -38,6 +37,12 @@ struct alignas(64) TensorMap {
         "r"(from), "r"(x), "r"(y), "r"(z)
         : "memory");
   }
+};
+
+// A matrix, or a batch of them, for the copy engine.
+struct MappedMatrix {
+  const TensorMap& map;
+  int batch_step;  // 0 if one matrix serves the whole batch, else 1.
 };
 
 // Waits until all but the newest kPending of this thread's stores have left shared memory.

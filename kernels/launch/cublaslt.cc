@@ -3,6 +3,7 @@
 #include <cublasLt.h>
 
 #include <array>
+#include <cmath>
 #include <memory>
 
 #include "base/shared_library.h"
@@ -54,25 +55,68 @@ cudaDataType TypeOf(v1::DType dtype) {
     case v1::DTYPE_F16: return CUDA_R_16F;
     case v1::DTYPE_BF16: return CUDA_R_16BF;
     case v1::DTYPE_F64: return CUDA_R_64F;
+    case v1::DTYPE_I8: return CUDA_R_8I;
+    case v1::DTYPE_I32: return CUDA_R_32I;
+    case v1::DTYPE_F8E4M3: return CUDA_R_8F_E4M3;
+    case v1::DTYPE_F8E5M2: return CUDA_R_8F_E5M2;
     default: return CUDA_R_32F;
   }
+}
+
+// The type of the sums, which is also that of alpha and beta.
+std::pair<cublasComputeType_t, cudaDataType> SumsOf(const v1::CublasLtStep& step) {
+  if (step.d().dtype() == v1::DTYPE_F64) return {CUBLAS_COMPUTE_64F, CUDA_R_64F};
+  if (step.d().dtype() == v1::DTYPE_I32) return {CUBLAS_COMPUTE_32I, CUDA_R_32I};
+  return {step.tf32() ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F};
+}
+
+cublasLtEpilogue_t EpilogueOf(const v1::CublasLtStep& step) {
+  const bool bias = step.has_bias_slot();
+  if (step.relu()) return bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+  if (step.gelu()) return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+  return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+}
+
+// Alpha or beta, in each type that sums can have.
+struct Factor {
+  explicit Factor(double value)
+      : f64(value), f32(static_cast<float>(value)), i32(static_cast<int32_t>(std::lround(value))) {}
+
+  const void* As(cudaDataType type) const {
+    if (type == CUDA_R_64F) return &f64;
+    return type == CUDA_R_32F ? static_cast<const void*>(&f32) : &i32;
+  }
+
+  double f64;
+  float f32;
+  int32_t i32;
+};
+
+template <typename Value>
+Status Set(cublasLtMatmulDescOpaque_t& operation, cublasLtMatmulDescAttributes_t attribute,
+           const Value& value) {
+  HONE_LT(cublasLtMatmulDescSetAttribute, &operation, attribute,
+          static_cast<const void*>(&value), sizeof value);
+  return OkStatus();
 }
 
 // One product's descriptors, held by value so that there is nothing to free.
 class Product {
  public:
   Status Describe(const v1::CublasLtStep& step) {
-    is_double_ = step.dtype() == v1::DTYPE_F64;
-    HONE_LT(cublasLtMatmulDescInit_internal, &operation_, sizeof operation_,
-            is_double_ ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
-            is_double_ ? CUDA_R_64F : CUDA_R_32F);
+    step_ = step;
+    const auto [sums, factors] = SumsOf(step);
+    factors_ = factors;
+    HONE_LT(cublasLtMatmulDescInit_internal, &operation_, sizeof operation_, sums, factors);
     for (const auto& [attribute, matrix] : {std::pair(CUBLASLT_MATMUL_DESC_TRANSA, &step.a()),
                                             std::pair(CUBLASLT_MATMUL_DESC_TRANSB, &step.b())}) {
-      const cublasOperation_t transform = matrix->transposed() ? CUBLAS_OP_T : CUBLAS_OP_N;
-      HONE_LT(cublasLtMatmulDescSetAttribute, &operation_, attribute, &transform, sizeof transform);
+      HONE_RETURN_IF_ERROR(
+          Set(operation_, attribute, matrix->transposed() ? CUBLAS_OP_T : CUBLAS_OP_N));
     }
+    HONE_RETURN_IF_ERROR(Set(operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, EpilogueOf(step)));
     HONE_RETURN_IF_ERROR(DescribeMatrix(step, step.a(), a_));
     HONE_RETURN_IF_ERROR(DescribeMatrix(step, step.b(), b_));
+    HONE_RETURN_IF_ERROR(DescribeMatrix(step, step.has_c() ? step.c() : step.d(), c_));
     return DescribeMatrix(step, step.d(), d_);
   }
 
@@ -89,13 +133,13 @@ class Product {
         prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
     HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, step.a().alignment()));
     HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, step.b().alignment()));
-    HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, step.d().alignment()));
+    HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, (step.has_c() ? step.c() : step.d()).alignment()));
     HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, step.d().alignment()));
 
     // Asking for one gives the choice that every other user of the library gets.
     std::array<cublasLtMatmulHeuristicResult_t, kSuggestions> suggestions{};
     int count = 0;
-    HONE_LT(cublasLtMatmulAlgoGetHeuristic, handle, &operation_, &a_.layout, &b_.layout, &d_.layout,
+    HONE_LT(cublasLtMatmulAlgoGetHeuristic, handle, &operation_, &a_.layout, &b_.layout, &c_.layout,
             &d_.layout, &preference, step.suggestion() == 0 ? 1 : kSuggestions, suggestions.data(),
             &count);
     if (step.suggestion() < 0 || step.suggestion() >= count) {
@@ -108,14 +152,18 @@ class Product {
   }
 
   Status Run(Buffers buffers, int workspace_slot, Stream stream) {
-    static constexpr std::array kFloats = {1.0F, 0.0F};
-    static constexpr std::array kDoubles = {1.0, 0.0};
-    const auto scale = [&](int i) -> const void* {
-      return is_double_ ? static_cast<const void*>(&kDoubles[i]) : &kFloats[i];
-    };
-    HONE_LT(cublasLtMatmul, handle_, &operation_, scale(0), buffers[a_.slot], &a_.layout,
-            buffers[b_.slot], &b_.layout, scale(1), buffers[d_.slot], &d_.layout, buffers[d_.slot],
-            &d_.layout, &algorithm_, buffers[workspace_slot], workspace_bytes_,
+    cublasLtMatmulDescOpaque_t operation = operation_;  // Other threads launch on other buffers.
+    for (const auto& [present, attribute, slot] :
+         {std::tuple(step_.has_bias_slot(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, step_.bias_slot()),
+          {step_.has_scale_a_slot(), CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, step_.scale_a_slot()},
+          {step_.has_scale_b_slot(), CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, step_.scale_b_slot()}}) {
+      if (present) HONE_RETURN_IF_ERROR(Set(operation, attribute, buffers[slot]));
+    }
+    const Factor alpha(step_.has_alpha_slot() ? ValueOf<double>(buffers[step_.alpha_slot()]) : 1);
+    const Factor beta(step_.has_beta_slot() ? ValueOf<double>(buffers[step_.beta_slot()]) : 0);
+    HONE_LT(cublasLtMatmul, handle_, &operation, alpha.As(factors_), buffers[a_.slot], &a_.layout,
+            buffers[b_.slot], &b_.layout, beta.As(factors_), buffers[c_.slot], &c_.layout,
+            buffers[d_.slot], &d_.layout, &algorithm_, buffers[workspace_slot], workspace_bytes_,
             static_cast<cudaStream_t>(stream));
     return OkStatus();
   }
@@ -133,7 +181,7 @@ class Product {
     const int32_t batch = step.batch();
     const int64_t stride = from.batch_stride();
     to.slot = from.slot();
-    HONE_LT(cublasLtMatrixLayoutInit_internal, &to.layout, sizeof to.layout, TypeOf(step.dtype()),
+    HONE_LT(cublasLtMatrixLayoutInit_internal, &to.layout, sizeof to.layout, TypeOf(from.dtype()),
             from.rows(), from.columns(), from.leading_dimension());
     HONE_LT(cublasLtMatrixLayoutSetAttribute, &to.layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
             &batch, sizeof batch);
@@ -142,12 +190,13 @@ class Product {
     return OkStatus();
   }
 
+  v1::CublasLtStep step_;
   cublasLtHandle_t handle_ = nullptr;
   cublasLtMatmulDescOpaque_t operation_{};
   cublasLtMatmulAlgo_t algorithm_{};
-  Matrix a_, b_, d_;
+  Matrix a_, b_, c_, d_;
   size_t workspace_bytes_ = 0;
-  bool is_double_ = false;
+  cudaDataType factors_ = CUDA_R_32F;
 };
 
 }  // namespace

@@ -42,9 +42,10 @@ StatusOr<LoadedStep> LoadHostStep(const v1::HostStep& step, const HostCode& code
                                   const FetchImage& fetch) {
   HONE_ASSIGN_OR_RETURN(const Entry entry, EntryOf(step, code, fetch));
   return LoadedStep{[step, entry](Buffers buffers, Stream) {
+    std::array<MadeArgument, kMaxArguments> made;  // NOLINT: written before it is read.
     std::array<void*, kMaxArguments> values{};
     for (int i = 0; i < step.arguments_size(); ++i)
-      values[i] = AddressOfValue(step.arguments(i), buffers);
+      values[i] = AddressOfValue(step.arguments(i), buffers, made[i]);
     entry(std::span(values).first(step.arguments_size()));
     return OkStatus();
   }};

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "tuning/plan.h"
+#include "tuning/tensor.h"
 #include "tuning/trial.h"
 
 namespace hone {
@@ -11,12 +12,14 @@ namespace {
 
 constexpr int kMaxMapRank = 5;
 
-StatusOr<CUtensorMapDataType> MapType(v1::DType dtype) {
-  switch (dtype) {
-    case v1::DTYPE_F16: return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
-    case v1::DTYPE_BF16: return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
-    case v1::DTYPE_F32: return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
-    case v1::DTYPE_F64: return CU_TENSOR_MAP_DATA_TYPE_FLOAT64;
+// Only the size of an element matters to a copy that does not round.
+StatusOr<CUtensorMapDataType> MapType(const v1::TensorMap& map) {
+  if (map.tf32()) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  switch (ElementBytes(map.dtype())) {
+    case 1: return CU_TENSOR_MAP_DATA_TYPE_UINT8;
+    case 2: return CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    case 4: return CU_TENSOR_MAP_DATA_TYPE_UINT32;
+    case 8: return CU_TENSOR_MAP_DATA_TYPE_UINT64;
     default: return BadInput("a tensor map has a type that this client does not know");
   }
 }
@@ -31,18 +34,26 @@ CUtensorMapSwizzle MapSwizzle(int bytes) {
 }
 
 Status Launch(const v1::KernelStep& step, CUfunction function, Buffers buffers, CUstream stream) {
-  std::array<CUtensorMap, kMaxArguments> maps;  // NOLINT: written before it is read, and 8 KB.
-  std::array<void*, kMaxArguments> values;      // NOLINT: likewise.
+  std::array<MadeArgument, kMaxArguments> made;  // NOLINT: written before it is read, and 16 KB.
+  std::array<void*, kMaxArguments> values;       // NOLINT: likewise.
   for (int i = 0; i < step.arguments_size(); ++i) {
     const v1::Argument& argument = step.arguments(i);
-    values[i] = argument.has_tensor_map() ? &maps[i] : AddressOfValue(argument, buffers);
+    values[i] = argument.has_tensor_map() ? &made[i] : AddressOfValue(argument, buffers, made[i]);
     if (!argument.has_tensor_map()) continue;
     const v1::TensorMap& map = argument.tensor_map();
-    HONE_RETURN_IF_ERROR(EncodeTensorMap(map, buffers[map.slot()], maps[i]));
+    HONE_RETURN_IF_ERROR(
+        EncodeTensorMap(map, buffers[map.slot()], *static_cast<CUtensorMap*>(values[i])));
   }
-  CUlaunchAttribute cluster{};
-  cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-  cluster.value.clusterDim = {.x = step.cluster_blocks(), .y = 1, .z = 1};
+  std::array<CUlaunchAttribute, 2> attributes{};
+  unsigned count = 0;
+  if (step.cluster_blocks() > 1) {
+    attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attributes[count++].value.clusterDim = {.x = step.cluster_blocks(), .y = 1, .z = 1};
+  }
+  if (step.overlaps()) {
+    attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+  }
   const CUlaunchConfig config{.gridDimX = step.grid().x(),
                               .gridDimY = std::max(step.grid().y(), 1U),
                               .gridDimZ = std::max(step.grid().z(), 1U),
@@ -51,8 +62,8 @@ Status Launch(const v1::KernelStep& step, CUfunction function, Buffers buffers, 
                               .blockDimZ = std::max(step.block().z(), 1U),
                               .sharedMemBytes = step.shared_bytes(),
                               .hStream = stream,
-                              .attrs = &cluster,
-                              .numAttrs = step.cluster_blocks() > 1 ? 1U : 0U};
+                              .attrs = attributes.data(),
+                              .numAttrs = count};
   HONE_CUDA(cuLaunchKernelEx, &config, function, values.data(), nullptr);
   return OkStatus();
 }
@@ -116,8 +127,9 @@ Status EncodeTensorMap(const v1::TensorMap& map, void* address, CUtensorMap& enc
   if (rank > kMaxMapRank || map.box_size() != rank || map.strides_bytes_size() != rank - 1) {
     return BadInput("a tensor map's sizes, strides and box disagree");
   }
-  HONE_ASSIGN_OR_RETURN(const CUtensorMapDataType type, MapType(map.dtype()));
-  HONE_CUDA(cuTensorMapEncodeTiled, &encoded, type, rank, address, map.sizes().data(),
+  HONE_ASSIGN_OR_RETURN(const CUtensorMapDataType type, MapType(map));
+  HONE_CUDA(cuTensorMapEncodeTiled, &encoded, type, rank,
+ static_cast<char*>(address) + map.offset_bytes(), map.sizes().data(),
             map.strides_bytes().data(), map.box().data(), kEveryElement.data(),
             CU_TENSOR_MAP_INTERLEAVE_NONE, MapSwizzle(map.swizzle_bytes()),
             CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);

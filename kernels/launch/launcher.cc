@@ -14,11 +14,23 @@ constexpr int kMaxSlots = 128;
 Status CheckShape(const v1::Plan& plan) {
   const int workspace = plan.alignments_size();
   const auto is_slot = [&](int slot) { return slot >= 0 && slot <= workspace; };
+  const auto is_scalar = [&](int slot) {
+    return slot > workspace && slot <= workspace + plan.scalars_size();
+  };
+  const auto is_word = [&](int slot) {
+    return is_scalar(slot) && plan.scalars(slot - workspace - 1).value().size() == 8;
+  };
+  const auto is_whole = [&](const v1::Record& record) {
+    return record.bytes().size() <= sizeof(MadeArgument) &&
+           std::ranges::all_of(record.fields(), [&](const v1::Record::Field& field) {
+             return size_t{field.position()} + 8 <= record.bytes().size() &&
+                    (field.has_slot() ? is_slot(field.slot()) : is_word(field.scalar_slot()));
+           });
+  };
   const auto is_bound = [&](const v1::Argument& argument) {
-    if (argument.has_scalar_slot())
-      return argument.scalar_slot() > workspace &&
-             argument.scalar_slot() <= workspace + plan.scalars_size();
-    return is_slot(argument.slot()) && is_slot(argument.tensor_map().slot());
+    if (argument.has_scalar_slot()) return is_scalar(argument.scalar_slot());
+    return is_slot(argument.slot()) && is_slot(argument.tensor_map().slot()) &&
+           is_whole(argument.record());
   };
   const auto are_bound = [&](const auto& arguments) {
     return arguments.size() <= kMaxArguments && std::ranges::all_of(arguments, is_bound);
@@ -27,11 +39,19 @@ Status CheckShape(const v1::Plan& plan) {
     const v1::CublasLtStep& call = step.cublaslt();
     return are_bound(step.kernel().arguments()) && are_bound(step.host().arguments()) &&
            std::ranges::all_of(step.kernel().symbols(), is_bound, &v1::Symbol::content) &&
-           std::ranges::all_of(std::array{call.a().slot(), call.b().slot(), call.d().slot(),
-                                          step.copy().from(), step.copy().to()},
-                               is_slot);
+           (!call.has_alpha_slot() || is_word(call.alpha_slot())) &&
+           (!call.has_beta_slot() || is_word(call.beta_slot())) &&
+           std::ranges::all_of(
+               std::array{call.a().slot(), call.b().slot(), call.c().slot(), call.d().slot(),
+                          call.bias_slot(), call.scale_a_slot(), call.scale_b_slot(),
+                          step.copy().from(), step.copy().to()},
+               is_slot);
   };
-  if (workspace + plan.scalars_size() < kMaxSlots && std::ranges::all_of(plan.steps(), is_sound))
+  const auto moves_tensors = [&](const v1::Loop& loop) {
+    return loop.strides_bytes_size() == workspace;
+  };
+  if (workspace + plan.scalars_size() < kMaxSlots && std::ranges::all_of(plan.steps(), is_sound) &&
+      plan.loops_size() <= kMaxRank && std::ranges::all_of(plan.loops(), moves_tensors))
     return OkStatus();
   return BadInput("the plan has too many tensors or arguments, or names a buffer that it lacks");
 }
@@ -66,7 +86,23 @@ Status Launcher::Launch(Buffers tensors, void* workspace, Stream stream,
     const bool replaced = i < scalars.size() && scalars[i] != nullptr;
     buffers[tensors.size() + 1 + i] = const_cast<void*>(replaced ? scalars[i] : scalars_[i].data());
   }
-  for (const LoadedStep& step : steps_) HONE_RETURN_IF_ERROR(step.run(buffers, stream));
+  return Run(loops_, buffers, stream);
+}
+
+Status Launcher::Run(std::span<const v1::Loop> loops, std::span<void*> buffers,
+                     Stream stream) const {
+  if (loops.empty()) {
+    for (const LoadedStep& step : steps_) HONE_RETURN_IF_ERROR(step.run(buffers, stream));
+    return OkStatus();
+  }
+  const v1::Loop& loop = loops.front();
+  const auto move = [&](int64_t turns) {
+    for (int slot = 0; slot < loop.strides_bytes_size(); ++slot)
+      buffers[slot] = static_cast<char*>(buffers[slot]) + turns * loop.strides_bytes(slot);
+  };
+  for (int64_t turn = 0; turn < loop.count(); ++turn, move(1))
+    HONE_RETURN_IF_ERROR(Run(loops.subspan(1), buffers, stream));
+  move(-loop.count());
   return OkStatus();
 }
 
@@ -74,6 +110,7 @@ StatusOr<Launcher> Loader::Load(const v1::Plan& plan, const FetchImage& fetch) c
   HONE_RETURN_IF_ERROR(CheckShape(plan));
   Launcher launcher;
   launcher.alignments_.assign(plan.alignments().begin(), plan.alignments().end());
+  launcher.loops_.assign(plan.loops().begin(), plan.loops().end());
   for (const v1::Scalar& scalar : plan.scalars()) launcher.scalars_.push_back(scalar.value());
   for (const v1::Step& step : plan.steps()) {
     HONE_ASSIGN_OR_RETURN(launcher.steps_.emplace_back(), LoadStep(plan, step, fetch));

@@ -23,7 +23,10 @@ class Launcher {
  private:
   friend class Loader;
 
+  Status Run(std::span<const v1::Loop> loops, std::span<void*> buffers, Stream stream) const;
+
   std::vector<LoadedStep> steps_;
+  std::vector<v1::Loop> loops_;
   std::vector<int> alignments_;
   std::vector<std::string> scalars_;
   int64_t workspace_bytes_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -7,7 +8,7 @@
 #include <string>
 
 #include "base/status.h"
-#include "hone/v1/plan.pb.h"
+#include "tuning/plan.h"
 
 namespace hone {
 
@@ -16,11 +17,30 @@ using Buffers = std::span<void* const>;  // Addresses, by slot.
 
 inline constexpr int kMaxArguments = 64;
 
+// Room for an argument that is made at launch: a tensor map, or a record.
+struct alignas(64) MadeArgument {
+  std::array<char, 256> bytes;
+};
+
 // Where a slot's or a scalar's value lies, which is what kernels and host functions are given.
 inline void* AddressOfValue(const v1::Argument& argument, Buffers buffers) {
   if (argument.has_scalar_slot()) return buffers[argument.scalar_slot()];
   if (argument.has_slot()) return static_cast<void*>(const_cast<void**>(&buffers[argument.slot()]));
   return const_cast<char*>(argument.scalar().data());
+}
+
+// The same for any argument but a tensor map. A record is completed in `room`.
+inline void* AddressOfValue(const v1::Argument& argument, Buffers buffers, MadeArgument& room) {
+  if (!argument.has_record()) return AddressOfValue(argument, buffers);
+  argument.record().bytes().copy(room.bytes.data(), room.bytes.size());
+  for (const v1::Record::Field& field : argument.record().fields()) {
+    char* const place = &room.bytes[field.position()];
+    const uint64_t value = field.has_slot() ? ValueOf<uint64_t>(place) +
+                                                  reinterpret_cast<uintptr_t>(buffers[field.slot()])
+                                            : ValueOf<uint64_t>(buffers[field.scalar_slot()]);
+    std::memcpy(place, &value, sizeof value);
+  }
+  return room.bytes.data();
 }
 
 // A plan's step, loaded. It queues its work without allocating or waiting, from any thread.

@@ -1,5 +1,5 @@
 // Kernels that keep one kind of arithmetic unit as busy as it can be.
-#include "kernels/device/wgmma.cuh"
+#include "kernels/device/hopper/wgmma.cuh"
 #include "kernels/measure/peak.h"
 
 namespace hone {
@@ -19,7 +19,8 @@ extern "C" __global__ void hone_peak_f32(float* sink, int steps) {
 // Zeros draw the least power, so the clock stays at its highest.
 extern "C" __global__ void __launch_bounds__(kPeakThreads, 1)
     hone_peak_wgmma(float* sink, int steps) {
-  using Sums = Accumulators<Bf16, 1, kPeakColumns>;
+  using namespace hopper;
+  using Sums = Accumulators<Bf16, Bf16, 1, kPeakColumns>;
   Sums::Declare();
   __shared__ __align__(kSwizzlePeriod) u32 tile[kPeakColumns * kSwizzleBytes / 4];
   for (int i = threadIdx.x; i < sizeof tile / 4; i += blockDim.x) tile[i] = 0;
@@ -33,7 +34,9 @@ extern "C" __global__ void __launch_bounds__(kPeakThreads, 1)
     Sums::Wait<1>();
   }
   Sums::Wait<0>();
-  if (Sums::Get<0, 0>() != 0) *sink = 1;
+  Sums::Strips sums;
+  Sums::Read(sums);
+  if (sums[0][0] != 0) *sink = 1;
 }
 #endif
 

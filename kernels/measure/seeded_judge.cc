@@ -8,7 +8,7 @@ namespace hone {
 namespace {
 
 static_assert(std::size(Sweep{}.shape) == kMaxRank);
-static_assert(v1::DTYPE_F16 == 1 && v1::DTYPE_BF16 == 2 && v1::DTYPE_F32 == 3, "see WithElement");
+static_assert(v1::DTYPE_F16 == 1 && v1::DTYPE_BF16 == 2 && v1::DTYPE_F32 == 3 && v1::DTYPE_I8 == 5 && v1::DTYPE_I32 == 7 && v1::DTYPE_F8E4M3 == 14 && v1::DTYPE_F8E5M2 == 15, "see WithElement");
 
 class SeededJudge final : public Judge {
  public:
@@ -66,12 +66,14 @@ class SeededJudge final : public Judge {
   // The gaps that an input's strides leave are filled too: reading one gives a wrong result.
   Sweep InputSweep(Sweep::Kind kind, int input) const {
     const v1::Tensor& tensor = bench_.problem.inputs(input);
+    Sweep::Values values = check_.small_integers() ? Sweep::kSmallIntegers : Sweep::kUniform;
+    if (std::ranges::count(check_.scales(), input) > 0) values = Sweep::kScales;
     return {.kind = kind,
             .dtype = tensor.dtype(),
             .data = bench_.addresses[input],
             .count = SpanBytes(tensor) / ElementBytes(tensor.dtype()),
             .seed = seed_ * bench_.addresses.size() + input,
-            .small_integers = check_.small_integers()};
+            .values = values, .scale = check_.scale()};
   }
 
   const Bench& bench_;

@@ -6,7 +6,7 @@
 
 namespace hone {
 
-// Every byte of an output or a guard starts as this. It is a NaN in every type.
+// Every byte of an output or a guard starts as this. It is a NaN in every float.
 inline constexpr unsigned char kPoison = 0xff;
 
 // What a sweep found.
@@ -43,8 +43,10 @@ struct Sweep {
   void* data = nullptr;
   i64 count = 0;  // Elements; for kFindWritten, bytes.
 
+  enum Values : int { kUniform, kSmallIntegers, kScales };  // As in worker::Check.
   u64 seed = 0;
-  bool small_integers = false;
+  Values values = kUniform;
+  double scale = 1;
 
   const void* expected = nullptr;  // Row-major; for kCompare, in f64.
   int element_bytes = 0;           // For kMatch.
@@ -66,7 +68,9 @@ inline u64 RandomBits(u64 seed, i64 index) {
 
 inline double InputValue(const Sweep& sweep, i64 index) {
   const u64 bits = RandomBits(sweep.seed, index);
-  if (sweep.small_integers) return static_cast<double>(static_cast<u32>(bits) % 3) - 1;
+  if (sweep.values == Sweep::kScales) return sweep.scale * static_cast<double>(1 + bits % 2);
+  if (sweep.values == Sweep::kSmallIntegers) return static_cast<double>(static_cast<u32>(bits) % 3) - 1;
+  if (sweep.dtype == 5 || sweep.dtype == 7) return static_cast<i8>(bits);
   return static_cast<double>(bits >> 11) * 0x1p-52 - 1;
 }
 
@@ -114,41 +118,45 @@ inline void Match(const Sweep& sweep, i64 index, Findings& findings) {
   if (!close) findings.Add(difference);
 }
 
-template <typename Element>
-void Visit(const Sweep& sweep, i64 index, Findings& findings) {
-  auto* const elements = static_cast<Element*>(sweep.data);
-  if (sweep.kind == Sweep::kFindWritten) {
-    if (static_cast<unsigned char*>(sweep.data)[index] != kPoison) findings.Add(0);
-  } else if (sweep.kind == Sweep::kCompare) {
-    Element& element = elements[OffsetOf(sweep, index)];
-    const double expected = static_cast<const double*>(sweep.expected)[index];
-    const double difference = Magnitude(Widen(element) - expected);
-    const bool close = difference <= sweep.absolute + sweep.relative * Magnitude(expected);
-    if (!close) findings.Add(difference);
-    for (u32 i = 0; i < sizeof element; ++i)
-      reinterpret_cast<unsigned char*>(&element)[i] = kPoison;
-  } else {
-    Element value{};
-    Narrow(static_cast<Accumulator<Element>>(InputValue(sweep, index)), value);
-    if (sweep.kind == Sweep::kFill) {
-      elements[index] = value;
-    } else if (Widen(elements[index]) != Widen(value)) {
-      findings.Add(0);
-    }
-  }
+inline void Compare(const Sweep& sweep, i64 index, Findings& findings) {
+  const i64 offset = OffsetOf(sweep, index);
+  const double actual = WithElement(sweep.dtype, [&]<typename Element>(Element) -> double {
+    Element& element = static_cast<Element*>(sweep.data)[offset];
+    const auto value = Widen(element);
+    for (u32 i = 0; i < sizeof element; ++i) reinterpret_cast<u8*>(&element)[i] = kPoison;
+    return value;
+  });
+  const double expected = static_cast<const double*>(sweep.expected)[index];
+  const double difference = Magnitude(actual - expected);
+  const bool close = difference <= sweep.absolute + sweep.relative * Magnitude(expected);
+  if (!close) findings.Add(difference);
+}
+
+// Returns whether the element has its value.
+inline bool FillOrFind(const Sweep& sweep, i64 index) {
+  const double wide = InputValue(sweep, index);
+  return WithElement(sweep.dtype, [&]<typename Element>(Element value) {
+    Narrow(static_cast<Accumulator<Element>>(wide), value);
+    Element& element = static_cast<Element*>(sweep.data)[index];
+    if (sweep.kind == Sweep::kFill) element = value;
+    return Widen(element) == Widen(value);
+  });
 }
 
 // Does the sweep's work for the indices `first`, `first + step` and so on.
 inline Findings SweepPart(const Sweep& sweep, i64 first, i64 step) {
   Findings findings{};
-  if (sweep.kind == Sweep::kMatch) {
-    for (i64 index = first; index < sweep.count; index += step) Match(sweep, index, findings);
-    return findings;
+  for (i64 index = first; index < sweep.count; index += step) {
+    if (sweep.kind == Sweep::kFindWritten) {
+      if (static_cast<const u8*>(sweep.data)[index] != kPoison) findings.Add(0);
+    } else if (sweep.kind == Sweep::kMatch) {
+      Match(sweep, index, findings);
+    } else if (sweep.kind == Sweep::kCompare) {
+      Compare(sweep, index, findings);
+    } else if (!FillOrFind(sweep, index)) {
+      findings.Add(0);
+    }
   }
-  WithElement(sweep.dtype, [&]<typename Element>(Element) {
-    for (i64 index = first; index < sweep.count; index += step)
-      Visit<Element>(sweep, index, findings);
-  });
   return findings;
 }
 

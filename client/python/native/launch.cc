@@ -1,6 +1,7 @@
 #include "client/python/native/launch.h"
 
 #include "tuning/expression/element.h"
+#include "tuning/numerics.h"
 
 namespace hone::python {
 namespace {
@@ -27,16 +28,17 @@ Call CallOf(std::string_view operation, std::span<const View> views, size_t inpu
     const View& view = views[i];
     const v1::DType dtype = TypeNamed(view.dtype);
     if (dtype == v1::DTYPE_UNSPECIFIED)
-      Raise(BadInput("a tensor is {}; operations take floats of 16 to 64 bits, integers and bools",
+      Raise(BadInput("a tensor is {}; operations take floats of 8 to 64 bits, integers and bools",
                      view.dtype));
     if (view.gpu != views.front().gpu) Raise(BadInput("the tensors are on different devices"));
     const int alignment = view.gpu < 0 ? 0 : AlignmentOf(view.address);  // Host data is copied.
     (call.*(i < inputs ? &Call::Input : &Call::Output))(dtype, view.shape, view.strides, alignment);
   }
   for (const auto& [name, value] : attributes) {
-    if (name != "deterministic" || (value != "true" && value != "false"))
+    if (!IsNumericsName(name) || (value != "true" && value != "false"))
       call.Attribute(name, value);
     if (name == "deterministic" && value == "true") call.Deterministic();
+    if (name == "tf32" && value == "true") call.AllowTf32();
   }
   return call;
 }

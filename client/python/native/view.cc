@@ -32,6 +32,14 @@ const char* KindOf(nb::dlpack::dtype_code code) {
   }
 }
 
+std::string NameOfType(nb::dlpack::dtype dtype) {
+  constexpr uint8_t kE4m3 = 10;  // DLPack's codes for fp8.
+  constexpr uint8_t kE5m2 = 12;
+  if (dtype.code == kE4m3) return NumpyName(v1::DTYPE_F8E4M3);
+  if (dtype.code == kE5m2) return NumpyName(v1::DTYPE_F8E5M2);
+  return KindOf(nb::dlpack::dtype_code{dtype.code}) + std::to_string(dtype.bits);
+}
+
 std::optional<View> ViewOfTensor(const nb::dlpack::dltensor& tensor) {
   const int device = tensor.device.device_type;
   const bool on_gpu =
@@ -39,8 +47,7 @@ std::optional<View> ViewOfTensor(const nb::dlpack::dltensor& tensor) {
   if (!on_gpu && device != nb::device::cpu::value && device != nb::device::cuda_host::value)
     return std::nullopt;
   return View{.address = std::bit_cast<uintptr_t>(tensor.data) + tensor.byte_offset,
-              .dtype = KindOf(nb::dlpack::dtype_code{tensor.dtype.code}) +
-                       std::to_string(tensor.dtype.bits),
+              .dtype = NameOfType(tensor.dtype),
               .itemsize = (tensor.dtype.bits * tensor.dtype.lanes + 7) / 8,
               .shape = View::Sizes(tensor.shape, tensor.shape + tensor.ndim),
               .strides = View::Sizes(tensor.strides, tensor.strides + tensor.ndim),

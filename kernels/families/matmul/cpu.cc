@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/numbers.h"
+#include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/cpu_cost.h"
 #include "kernels/families/matmul/cpu_micro.h"
 #include "kernels/families/matmul/strategies.h"
@@ -44,7 +45,10 @@ std::vector<Core> CoresOf(const v1::Environment& cpu, v1::DType dtype) {
 
 CpuCall CallOf(const Product& product, const Core& core, i64 threads) {
   return {.shape = product.shape,
-          .dtype = product.dtype,
+          .dtype = product.a.dtype,
+.b_dtype = product.b.dtype,
+.c_dtype = product.c.dtype,
+.fusion = FusionOf(product),
           .threads = threads,
           .instruction_set = core.instruction_set,
           .tile_m = core.tile_m,
@@ -105,7 +109,7 @@ std::set<i64> ThreadCounts(i64 processors) {
 }  // namespace
 
 Guesses CpuGuesses(const Product& product, const v1::Environment& cpu) {
-  const std::vector<Core> cores = CoresOf(cpu, product.dtype);
+  const std::vector<Core> cores = CoresOf(cpu, product.a.dtype);
   Guesses guesses;
   for (const Core& core : cores) {
     const bool widest = core.name == cores.front().name;
@@ -128,9 +132,9 @@ Guesses CpuGuesses(const Product& product, const v1::Environment& cpu) {
   return guesses;
 }
 
-StatusOr<v1::Plan> PlanCpu(const Product& product, const v1::Environment& cpu,
+Status AddCpuStep(v1::Plan& plan, const Product& product, const v1::Environment& cpu,
                            const v1::Strategy& strategy) {
-  const std::vector<Core> cores = CoresOf(cpu, product.dtype);
+  const std::vector<Core> cores = CoresOf(cpu, product.a.dtype);
   const auto core = std::ranges::find_if(cores, [&](const Core& candidate) {
     return strategy.words().contains("isa") && strategy.words().at("isa") == candidate.name &&
            ParameterOf(strategy, "tile_m") == candidate.tile_m;
@@ -153,13 +157,11 @@ StatusOr<v1::Plan> PlanCpu(const Product& product, const v1::Environment& cpu,
   if (call.pack_b == 0 && !IsBReadable(call))
     return Ineligible("B needs packing, for its type or its strides");
 
-  constexpr int kWorkspaceSlot = 3;
-  v1::Plan plan =
-      HostPlan(kCpuFunction,
-               {SlotArgument(product.a.slot), SlotArgument(product.b.slot),
-                SlotArgument(product.c.slot), SlotArgument(kWorkspaceSlot), ScalarArgument(call)});
   plan.set_workspace_bytes(call.workspace_bytes());
-  return plan;
+  AddHostCall(plan, kCpuFunction,
+              {SlotArgument(product.a.slot), SlotArgument(product.b.slot), DestinationArgument(product),
+               SlotArgument(product.workspace_slot), ScalarArgument(call)});
+  return OkStatus();
 }
 
 }  // namespace hone::matmul

@@ -14,8 +14,6 @@ constexpr i64 kCommonCache = 512 << 10;
 constexpr double kWakeCycles = 8000;  // Of the other threads.
 constexpr double kCallCycles = 24;    // Of a micro-kernel, apart from its sums.
 
-i64 SumBytes(i64 dtype) { return dtype == v1::DTYPE_F64 ? 8 : 4; }
-
 double Times(i64 a, i64 b) { return static_cast<double>(a) * static_cast<double>(b); }
 
 // One tile through one block of k. Two units multiply, each result takes four cycles, and each sum
@@ -37,7 +35,7 @@ double ReadCycles(const CpuCall& call, i64 rows, i64 columns, const Strides& str
 
 }  // namespace
 
-i64 LanesOf(i64 instruction_set, i64 dtype) {
+i64 LanesOf(i64 instruction_set, int dtype) {
   return kInstructionSets.at(instruction_set).vector_bytes / SumBytes(dtype);
 }
 

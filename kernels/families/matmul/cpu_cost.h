@@ -6,7 +6,7 @@
 namespace hone::matmul {
 
 // Sums in one vector, for an index of kInstructionSets.
-i64 LanesOf(i64 instruction_set, i64 dtype);
+i64 LanesOf(i64 instruction_set, int dtype);
 
 // The cycles that a call takes on cores with so much L2, or with a common amount if that is zero.
 double CyclesOf(const CpuCall& call, i64 cache_bytes);

@@ -10,21 +10,19 @@
 #include "kernels/families/matmul/cpu_micro.h"
 #include "kernels/families/matmul/cpu_pack.h"
 #include "tuning/plan.h"
+#include "tuning/tensor.h"
 
 namespace hone::matmul {
 namespace {
 
-template <typename Element>
-View<Element> MatrixOf(Element* data, const Strides& strides, i64 batch, i64 rows, i64 columns) {
-  return {data + batch * strides.batch, rows, columns, strides.row, strides.column};
+Factor FactorOf(const char* data, int dtype, const Strides& strides, i64 batch, i64 rows, i64 columns) {
+  const i64 size = ElementBytes(static_cast<v1::DType>(dtype));
+  return {{data + batch * strides.batch * size, rows, columns, strides.row * size, strides.column * size}, size};
 }
 
 // One thread's part of the product.
-template <typename Element>
+template <typename Sum>
 class BlockMultiplier {
-  using Sum = Accumulator<Element>;
-  using Input = View<const Element>;
-
  public:
   static i64 ScratchBytes(const CpuCall& call) {
     const i64 sums = SumsInC(call) ? 0 : call.block_m * call.block_n;
@@ -33,26 +31,37 @@ class BlockMultiplier {
 
   BlockMultiplier(const CpuCall& call, void* scratch)
       : call_(call),
-        pack_(PackerOf<Element>(call.instruction_set)),
+        pack_a_(PackerOf<Sum>(call.dtype, call.instruction_set)),
+        pack_b_(PackerOf<Sum>(call.b_dtype, call.instruction_set)),
         whole_tile_(MicroKernelOf<Sum>(call.instruction_set, call.tile_m, call.tile_n)),
         packed_b_(static_cast<Sum*>(scratch)),
         packed_a_(packed_b_ + SizeOfB(call)),
         sums_(packed_a_ + SizeOfA(call)) {}
 
-  void Multiply(Input a, Input b, View<Element> c) const {
-    if constexpr (std::is_same_v<Element, Sum>) {
-      if (SumsInC(call_)) return Accumulate(a, b, c);
-    }
-    const View<Sum> sums{sums_, c.rows, c.columns, call_.block_n, 1};
+  // The block's corner in the output is at `top` and `left`.
+  void Multiply(const Factor& a, const Factor& b, const Destination& to, i64 batch, i64 top, i64 left) const {
+    const i64 rows = std::min(call_.block_m, to.rows - top);
+    const i64 columns = std::min(call_.block_n, to.columns - left);
+    if (SumsInC(call_))
+      return Accumulate(a, b, {&to.output.At<Sum>(batch, top, left), rows, columns, to.output.strides.row, 1});
+    const View<Sum> sums{sums_, rows, columns, call_.block_n, 1};
     Accumulate(a, b, sums);
-    for (i64 i = 0; i < c.rows; ++i) {
-      for (i64 j = 0; j < c.columns; ++j) Narrow(sums(i, j), c(i, j));
-    }
+    WithElement(call_.c_dtype, [&, to, fusion = call_.fusion]<typename Element>(Element) {
+      // An integer wraps as a GPU's does.
+      using Whole = std::conditional_t<std::is_integral_v<Element>, i64, Sum>;
+      for (i64 i = 0; sizeof(Element) > 1 && i < rows; ++i) {
+        for (i64 j = 0; j < columns; ++j) {
+          const auto sum = static_cast<Accumulator<Element>>(static_cast<Whole>(sums(i, j)));
+          to.Write<Element>(fusion, sum, batch, top + i, left + j);
+        }
+      }
+    });
   }
 
  private:
   static bool SumsInC(const CpuCall& call) {
-    return std::is_same_v<Element, Sum> && call.shape.c.column == 1;
+    return call.c_dtype == (sizeof(Sum) == 4 ? v1::DTYPE_F32 : v1::DTYPE_F64) &&
+           call.shape.c.column == 1 && call.fusion == Fusion{};
   }
   static i64 SizeOfA(const CpuCall& call) { return std::min(call.block_m, kStripRows) * kPitchOfA; }
   static i64 SizeOfB(const CpuCall& call) { return call.block_n / call.tile_n * PanelSize(call); }
@@ -69,42 +78,40 @@ class BlockMultiplier {
     const Sum* edge;  // A packed panel for the last columns, if they do not fill a tile.
   };
 
-  void Accumulate(Input a, Input b, View<Sum> sums) const {
+  void Accumulate(const Factor& a, const Factor& b, View<Sum> sums) const {
     const i64 depth = call_.block_k;
     for (i64 i = 0; i < sums.rows && call_.shape.k == 0; ++i)
       std::fill_n(&sums(i, 0), sums.columns, Sum{});
     for (i64 k = 0; k < call_.shape.k; k += depth) {
       const ReadyB ready = Prepare(b.Part(k, 0, depth, b.columns));
       // The hardware's own prefetching does better for rows that are read where they lie.
-      const Input next_b = call_.pack_b != 0 ? b.Part(k + depth, 0, depth, b.columns) : Input();
+      const Factor next_b = call_.pack_b != 0 ? b.Part(k + depth, 0, depth, b.columns) : Factor();
       for (i64 i = 0; i < sums.rows; i += kStripRows) {
-        const Input strip = a.Part(i, k, kStripRows, depth);
-        const Input next_a = a.Part(i + kStripRows, k, kStripRows, depth);
-        pack_(strip, {packed_a_, kPitchOfA, 0});
+        const Factor strip = a.Part(i, k, kStripRows, depth);
+        const Factor next_a = a.Part(i + kStripRows, k, kStripRows, depth);
+        pack_a_(strip, {packed_a_, kPitchOfA, 0});
         MultiplyStrip(ready, strip.columns, sums.Part(i, 0, kStripRows, sums.columns), k > 0,
                       next_a.rows > 0 ? next_a : next_b);
       }
     }
   }
 
-  ReadyB Prepare(Input block) const {
+  ReadyB Prepare(const Factor& block) const {
     const Panels<Sum> panels{packed_b_, call_.tile_n, PanelSize(call_)};
     const i64 whole = block.columns / call_.tile_n * call_.tile_n;
     Sum* const edge = &panels(0, whole);
     // Spare columns are multiplied too, and stray subnormals in them would be slow.
     if (whole < block.columns) std::fill_n(edge, panels.size, Sum{});
-    if constexpr (std::is_same_v<Element, Sum>) {
-      if (call_.pack_b == 0) {
-        pack_(block.Part(0, whole, block.rows, call_.tile_n), {edge, panels.width, panels.size});
-        return {block.data, block.row_stride, call_.tile_n, edge};
-      }
+    if (call_.pack_b == 0) {
+      pack_b_(block.Part(0, whole, block.rows, call_.tile_n), {edge, panels.width, panels.size});
+      return {block.As<Sum>().data, block.As<Sum>().row_stride, call_.tile_n, edge};
     }
-    pack_(block, panels);
+    pack_b_(block, panels);
     return {panels.data, panels.width, panels.size, edge};
   }
 
   // A tile's rows of A stay in L1 while B passes by.
-  void MultiplyStrip(const ReadyB& b, i64 depth, View<Sum> sums, bool add, Input next) const {
+  void MultiplyStrip(const ReadyB& b, i64 depth, View<Sum> sums, bool add, const Factor& next) const {
     Lookahead lookahead(next, CeilDiv(sums.rows, call_.tile_m) *
                                   CeilDiv(sums.columns, call_.tile_n) * depth / kStepsAnAdvance);
     for (i64 i = 0; i < sums.rows; i += call_.tile_m) {
@@ -143,31 +150,32 @@ class BlockMultiplier {
   }
 
   CpuCall call_;
-  Packer<Element> pack_;
+  Packer<Sum> pack_a_;
+  Packer<Sum> pack_b_;
   MicroKernel<Sum> whole_tile_;
   Sum* packed_b_;
   Sum* packed_a_;
   Sum* sums_;  // Unless C can hold them.
 };
 
-template <typename Element>
-void Run(const Element* a, const Element* b, Element* c, void* workspace, const CpuCall& call) {
+template <typename Sum>
+void Run(const char* a, const char* b, const Destination& destination, void* workspace, const CpuCall& call) {
   const Shape& s = call.shape;
   const i64 down = CeilDiv(s.m, call.block_m);
   const i64 across = CeilDiv(s.n, call.block_n);
   std::atomic<i64> next = 0;
   const auto work = [&](i64 thread) {
-    const BlockMultiplier<Element> multiplier(
+    const BlockMultiplier<Sum> multiplier(
         call,
-        static_cast<char*>(workspace) + thread * BlockMultiplier<Element>::ScratchBytes(call));
+        static_cast<char*>(workspace) + thread * BlockMultiplier<Sum>::ScratchBytes(call));
     // Neighbouring tasks share their rows of A, which are then in L3.
     for (i64 task = next++; task < call.tasks(); task = next++) {
       const i64 batch = task / (down * across);
       const i64 i = task / across % down * call.block_m;
       const i64 j = task % across * call.block_n;
-      multiplier.Multiply(MatrixOf(a, s.a, batch, s.m, s.k).Part(i, 0, call.block_m, s.k),
-                          MatrixOf(b, s.b, batch, s.k, s.n).Part(0, j, s.k, call.block_n),
-                          MatrixOf(c, s.c, batch, s.m, s.n).Part(i, j, call.block_m, call.block_n));
+      multiplier.Multiply(FactorOf(a, call.dtype, s.a, batch, s.m, s.k).Part(i, 0, call.block_m, s.k),
+                          FactorOf(b, call.b_dtype, s.b, batch, s.k, s.n).Part(0, j, s.k, call.block_n),
+                          destination, batch, i, j);
     }
   };
   if (call.threads == 1) return work(0);
@@ -181,17 +189,15 @@ i64 CpuCall::tasks() const {
 }
 
 i64 CpuCall::workspace_bytes() const {
-  return threads * WithElement(static_cast<int>(dtype), [&]<typename Element>(Element) {
-           return BlockMultiplier<Element>::ScratchBytes(*this);
-         });
+  return threads * (SumBytes(dtype) == 4 ? BlockMultiplier<float>::ScratchBytes(*this)
+                                     : BlockMultiplier<double>::ScratchBytes(*this));
 }
 
 void RunCpuKernel(std::span<void* const> arguments) {
   const auto call = ValueOf<CpuCall>(arguments[4]);
-  WithElement(static_cast<int>(call.dtype), [&]<typename Element>(Element) {
-    Run(ValueOf<const Element*>(arguments[0]), ValueOf<const Element*>(arguments[1]),
-        ValueOf<Element*>(arguments[2]), ValueOf<void*>(arguments[3]), call);
-  });
+  const auto run = SumBytes(call.dtype) == 4 ? Run<float> : Run<double>;
+  run(ValueOf<const char*>(arguments[0]), ValueOf<const char*>(arguments[1]),
+      ValueOf<Destination>(arguments[2]), ValueOf<void*>(arguments[3]), call);
 }
 
 }  // namespace hone::matmul

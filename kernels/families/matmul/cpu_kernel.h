@@ -6,6 +6,7 @@
 
 #include <span>
 
+#include "kernels/device/destination.h"
 #include "kernels/families/matmul/shape.h"
 
 namespace hone::matmul {
@@ -17,7 +18,10 @@ inline constexpr i64 kStripRows = 48;
 
 struct CpuCall {
   Shape shape;
-  i64 dtype;
+  int dtype;  // Of A.
+  int b_dtype;
+  int c_dtype;
+  Fusion fusion;
   i64 threads;
   i64 instruction_set;  // An index of kInstructionSets, or kPortable.
   i64 tile_m;           // What the micro-kernel holds in registers.
@@ -31,7 +35,7 @@ struct CpuCall {
   i64 workspace_bytes() const;
 };
 
-// Its arguments are A, B, C, the workspace and a CpuCall.
+// Its arguments are A, B, the Destination, the workspace and a CpuCall.
 void RunCpuKernel(std::span<void* const> arguments);
 
 }  // namespace hone::matmul

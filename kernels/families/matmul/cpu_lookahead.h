@@ -13,15 +13,16 @@ inline constexpr i64 kCacheLine = 64;
 // memory and arithmetic are busy at once.
 class Lookahead {
  public:
-  // Spreads the view over so many calls of Advance. One with no contiguous lines is left alone.
-  template <typename Element>
-  Lookahead(View<const Element> view, i64 calls) {
-    if (view.column_stride != 1) view = view.Transposed();
-    if (view.column_stride != 1) return;
-    row_ = reinterpret_cast<const char*>(view.data);
+  // Spreads the factor over so many calls of Advance. One with no contiguous lines is left alone.
+  Lookahead(const Factor& factor, i64 calls) {
+    const i64 size = factor.element_bytes;
+    View<const char> view = factor.Transposed();
+    if (factor.column_stride == size) view = view.Transposed();
+    if (view.column_stride != size) return;
+    row_ = view.data;
     rows_left_ = view.rows;
-    length_ = view.columns * i64{sizeof(Element)};
-    pitch_ = view.row_stride * i64{sizeof(Element)};
+    length_ = view.columns * size;
+    pitch_ = view.row_stride;
     lines_a_call_ = CeilDiv(rows_left_ * CeilDiv(length_, kCacheLine), std::max<i64>(calls, 1));
   }
 

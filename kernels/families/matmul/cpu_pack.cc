@@ -103,7 +103,8 @@ std::array<i64, 2> PackColumns(View<const Element> from, Panels<Sum> to) {
 }
 
 template <typename Element>
-void Pack(View<const Element> from, Panels<Accumulator<Element>> to) {
+void Pack(const Factor& factor, Panels<SumOf<Element>> to) {
+  const View<const Element> from = factor.As<Element>();
   std::array<i64, 2> done = {0, 0};
   if (from.column_stride == 1) {
     done = PackRows(from, to);
@@ -120,17 +121,22 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hone::matmul {
 
-template <typename Element>
-Packer<Element> PackerOf(i64 instruction_set) {
-  if (instruction_set == kPortable) return [](auto from, auto to) { PackRest(from, to, 0, 0); };
-  constexpr std::array<Packer<Element>, kInstructionSets.size()> kPackers =
-      HONE_VERSIONS_OF(Pack<Element>);
-  return kPackers.at(instruction_set);
+template <typename Sum>
+Packer<Sum> PackerOf(int dtype, i64 instruction_set) {
+  return WithElement(dtype, [&]<typename Element>(Element) -> Packer<Sum> {
+    if constexpr (std::is_same_v<SumOf<Element>, Sum>) {
+      if constexpr (sizeof(Element) > 1 && !std::is_integral_v<Element>) {
+        constexpr std::array<Packer<Sum>, kInstructionSets.size()> kPackers =
+            HONE_VERSIONS_OF(Pack<Element>);
+        if (instruction_set != kPortable) return kPackers.at(instruction_set);
+      }
+      return [](const Factor& from, Panels<Sum> to) { PackRest(from.As<Element>(), to, 0, 0); };
+    }
+    return nullptr;
+  });
 }
-template Packer<F16> PackerOf(i64);
-template Packer<Bf16> PackerOf(i64);
-template Packer<float> PackerOf(i64);
-template Packer<double> PackerOf(i64);
+template Packer<float> PackerOf(int, i64);
+template Packer<double> PackerOf(int, i64);
 
 }  // namespace hone::matmul
 #endif

@@ -1,5 +1,5 @@
 // Copies operands into the order in which the micro-kernel reads them. That also takes care of
-// strides, and widens 16-bit types.
+// strides, and widens narrow types.
 #pragma once
 
 #include "kernels/families/matmul/cpu_view.h"
@@ -18,7 +18,7 @@ struct Panels {
 
 // Packs, an element at a time, all but the first `rows` of the first `columns`.
 template <typename Element>
-void PackRest(View<const Element> from, Panels<Accumulator<Element>> to, i64 rows, i64 columns) {
+void PackRest(View<const Element> from, Panels<SumOf<Element>> to, i64 rows, i64 columns) {
   const i64 start = rows == from.rows ? columns / to.width * to.width : 0;
   for (i64 first = start; first < from.columns; first += to.width) {
     const i64 last = std::min(first + to.width, from.columns);
@@ -32,11 +32,11 @@ void PackRest(View<const Element> from, Panels<Accumulator<Element>> to, i64 row
 
 // `width` is a multiple of the instruction set's lanes. The last panel's spare columns stay as they
 // are.
-template <typename Element>
-using Packer = void (*)(View<const Element> from, Panels<Accumulator<Element>> to);
+template <typename Sum>
+using Packer = void (*)(const Factor& from, Panels<Sum> to);
 
-// For an index of kInstructionSets, or kPortable.
-template <typename Element>
-Packer<Element> PackerOf(i64 instruction_set);
+// For a v1::DType whose SumOf is Sum, and an index of kInstructionSets or kPortable.
+template <typename Sum>
+Packer<Sum> PackerOf(int dtype, i64 instruction_set);
 
 }  // namespace hone::matmul

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <type_traits>
 
 #include "kernels/device/element.h"
 
@@ -26,5 +27,28 @@ struct View {
 
   View Transposed() const { return {data, columns, rows, column_stride, row_stride}; }
 };
+
+// A factor of any type. Its strides are in bytes.
+struct Factor : View<const char> {
+  i64 element_bytes = 0;
+
+  Factor Part(i64 i, i64 j, i64 height, i64 width) const {
+    return {View::Part(i, j, height, width), element_bytes};
+  }
+
+  template <typename Element>
+  View<const Element> As() const {
+    constexpr i64 kSize = sizeof(Element);
+    return {reinterpret_cast<const Element*>(data), rows, columns, row_stride / kSize, column_stride / kSize};
+  }
+};
+
+// What the CPU sums in. Only f64 holds every sum of i8's products.
+template <typename Element>
+using SumOf = std::conditional_t<std::is_same_v<Accumulator<Element>, float>, float, double>;
+
+inline i64 SumBytes(int dtype) {
+  return WithElement(dtype, []<typename Element>(Element) -> i64 { return sizeof(SumOf<Element>); });
+}
 
 }  // namespace hone::matmul

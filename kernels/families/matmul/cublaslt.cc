@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "kernels/families/matmul/strategies.h"
+#include "tuning/tensor.h"
 #include "tuning/trial.h"
 
 namespace hone::matmul {
@@ -12,7 +13,8 @@ constexpr int64_t kWorkspaceBytes = 32 << 20;  // NVIDIA's advice for Hopper, an
 // A column-major library sees a row-major matrix as its transpose.
 v1::CublasLtStep::Matrix MatrixOf(const Lines& lines) {
   v1::CublasLtStep::Matrix matrix;
-  matrix.set_slot(lines.slot);
+  matrix.set_slot(lines.buffer.slot);
+  matrix.set_dtype(lines.buffer.dtype);
   matrix.set_rows(lines.length);
   matrix.set_columns(lines.count);
   matrix.set_leading_dimension(lines.count == 1 ? lines.length : lines.pitch);
@@ -20,6 +22,50 @@ v1::CublasLtStep::Matrix MatrixOf(const Lines& lines) {
   matrix.set_transposed(!lines.are_rows);
   matrix.set_alignment(lines.alignment);
   return matrix;
+}
+
+// The first suggestion is served untried, so all that the library might refuse is refused here.
+Status CheckNarrowTypes(const Product& product, const v1::Environment& gpu, const Lines& a,
+                        const Lines& b, const Lines& c) {
+  if (!a.are_rows || b.are_rows || std::min({a.grain, b.grain, c.grain}) < 16 || c.length % 16 != 0)
+    return Ineligible("for 8 bits, cuBLASLt needs the layout nt, and n and k in multiples of 16");
+  const auto is_one_value = [](const std::optional<Term>& scale) {
+    return scale && (scale->strides.batch | scale->strides.row | scale->strides.column) == 0 &&
+           scale->buffer.alignment >= 16;
+  };
+  const bool takes = IsFp8(product.a.dtype)
+                         ? gpu.compute_capability() >= 89 && is_one_value(product.scale_a) &&
+                               is_one_value(product.scale_b) &&
+                               std::min(product.a.dtype, product.b.dtype) == v1::DTYPE_F8E4M3
+                         : !product.scale_a;
+  return takes ? OkStatus() : Ineligible("cuBLASLt lacks these types or scales");
+}
+
+Status SetTerms(const Product& product, v1::CublasLtStep& step) {
+  if (product.has_alpha) step.set_alpha_slot(product.alpha_slot());
+  if (product.scale_b) step.set_scale_a_slot(product.scale_b->buffer.slot);
+  if (product.scale_a) step.set_scale_b_slot(product.scale_a->buffer.slot);
+  if (product.addend) {
+    const std::optional<Lines> c = LinesOfTerm(product, *product.addend);
+    if (!c || !c->are_rows || c->alignment < std::min(step.d().alignment(), 16))
+      return Ineligible("cuBLASLt needs an addend that lies as the output does");
+    *step.mutable_c() = MatrixOf(*c);
+    step.set_beta_slot(product.beta_slot());
+  }
+  if (!product.bias && product.activation == Activation::kNone) return OkStatus();
+
+  const bool is_short = ElementBytes(product.c.dtype) == 2;
+  step.set_relu(product.activation == Activation::kRelu);
+  step.set_gelu(product.activation == Activation::kGeluTanh && is_short);
+  if ((!is_short && product.a.dtype != v1::DTYPE_F32) ||
+      (product.activation != Activation::kNone && !step.relu() && !step.gelu()))
+    return Ineligible("cuBLASLt does not fuse this");
+  if (!product.bias) return OkStatus();
+  const auto& [buffer, strides] = *product.bias;
+  if (strides.batch != 0 || strides.row != 0 || strides.column != 1 || buffer.alignment < 16)
+    return Ineligible("cuBLASLt needs a bias that is one aligned row");
+  step.set_bias_slot(buffer.slot);
+  return OkStatus();
 }
 
 }  // namespace
@@ -33,7 +79,7 @@ std::vector<v1::Strategy> CublasLtStrategies() {
   return space;
 }
 
-StatusOr<v1::Plan> PlanCublasLt(const Product& product, const v1::Environment& gpu,
+Status AddCublasLt(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
                                 const v1::Strategy& strategy) {
   const auto version = gpu.versions().find("cublaslt");
   if (version == gpu.versions().end()) return Ineligible("cuBLASLt is not installed");
@@ -46,18 +92,18 @@ StatusOr<v1::Plan> PlanCublasLt(const Product& product, const v1::Environment& g
   const std::optional<Lines> c = LinesOfC(product);
   if (!a || !b || !c || !c->are_rows)
     return Ineligible("cuBLASLt needs contiguous rows or columns");
+  if (ElementBytes(product.a.dtype) == 1) HONE_RETURN_IF_ERROR(CheckNarrowTypes(product, gpu, *a, *b, *c));
 
-  v1::Plan plan;
   plan.set_workspace_bytes(kWorkspaceBytes);
   v1::CublasLtStep& step = *plan.add_steps()->mutable_cublaslt();
-  step.set_dtype(product.dtype);
+  step.set_tf32(product.tf32);
   *step.mutable_a() = MatrixOf(*b);  // It computes C' = B' A'.
   *step.mutable_b() = MatrixOf(*a);
   *step.mutable_d() = MatrixOf(*c);
   step.set_batch(static_cast<int32_t>(s.batch));
   step.set_suggestion(static_cast<int32_t>(ParameterOf(strategy, "suggestion")));
   if (step.suggestion() != 0) step.set_version(version->second);
-  return plan;
+  return SetTerms(product, step);
 }
 
 }  // namespace hone::matmul

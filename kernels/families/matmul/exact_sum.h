@@ -1,7 +1,7 @@
 // The reference's arithmetic, for the host and the GPU.
 #pragma once
 
-#include "kernels/device/element.h"
+#include "kernels/device/destination.h"
 
 #ifndef __CUDACC_RTC__
 #include <cmath>
@@ -34,5 +34,36 @@ struct ExactSum<double> {
   }
   double Value() const { return sum + error; }
 };
+
+// The v1::DTypes of a problem, and its activation. The reference itself writes f64.
+struct Formula {
+  int a, b, terms;
+  Activation activation;
+};
+
+inline double ExactValue(const void* data, int dtype, i64 index) {
+  return WithElement(dtype, [&]<typename Element>(Element) -> double {
+    return Widen(static_cast<const Element*>(data)[index]);
+  });
+}
+
+// The textbook's formulas, apart from those that candidates use.
+inline void WriteExactly(const Destination& d, const Formula& formula, double sum, i64 batch,
+                         i64 row, i64 column) {
+  constexpr int kF32 = 3;
+  const auto term = [&](const Matrix& matrix, int dtype, double absent) {
+    if (matrix.data == nullptr) return absent;
+    return ExactValue(matrix.data, dtype, matrix.strides.At(batch, row, column));
+  };
+  const double x = d.alpha * term(d.scale_a, kF32, 1) * term(d.scale_b, kF32, 1) * sum +
+                   d.beta * term(d.addend, formula.terms, 0) + term(d.bias, formula.terms, 0);
+  double y = x;
+  if (formula.activation == Activation::kRelu) y = fmax(x, 0.0);
+  if (formula.activation == Activation::kGelu) y = x * erfc(-x / sqrt(2.0)) / 2;
+  if (formula.activation == Activation::kGeluTanh)
+    y = x * (1 + tanh(sqrt(2 / acos(-1.0)) * (x + 0.044715 * x * x * x))) / 2;
+  if (formula.activation == Activation::kSilu) y = x * (1 + tanh(x / 2)) / 2;
+  d.output.At<double>(batch, row, column) = y;
+}
 
 }  // namespace hone::matmul

@@ -1,31 +1,15 @@
 #include "kernels/families/matmul/family.h"
 
-#include <algorithm>
-
 #include "embedded/matmul.h"
+#include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/cpu_kernel.h"
 #include "kernels/families/matmul/describe.h"
 #include "kernels/families/matmul/reference.h"
 #include "kernels/families/matmul/strategies.h"
+#include "tuning/trial.h"
 
 namespace hone::matmul {
 namespace {
-
-// The library's lesser suggestions need no compiling, so they come early: after this many of ours.
-constexpr std::ptrdiff_t kOwnFirst = 3;
-
-Guesses GpuGuesses(const Product& product, const v1::Environment& gpu) {
-  Guesses guesses = HopperGuesses(product, gpu);
-  const double best = guesses.empty() ? 1 : guesses.front().cost;
-  guesses.push_back({SimpleStrategy(), 10 * best});
-  Guesses library;
-  for (v1::Strategy& strategy : CublasLtStrategies())
-    library.push_back({std::move(strategy), best});
-  guesses.insert(guesses.begin() + std::min(kOwnFirst, std::ssize(guesses)), library.begin() + 1,
-                 library.end());
-  guesses.insert(guesses.begin(), library.front());
-  return guesses;
-}
 
 class Matmul final : public Family {
  public:
@@ -37,33 +21,39 @@ class Matmul final : public Family {
 
   void Fill(const v1::Problem& problem, const v1::Environment& environment,
             Space& space) const override {
-    const Product product = WithRowMajorOutput(*ProductOf(problem));
+    const Product product = WithRowMajorOutput(ProductOf(problem));
+    const std::string only = OnlyOf(problem);
     if (environment.kind() == v1::DEVICE_KIND_CPU) {
       space.Add(CpuGuesses(product, environment));
     } else {
-      space.Add(IsVoid(product.shape) ? Guesses{{SimpleStrategy()}}
-                                      : GpuGuesses(product, environment));
+      space.Add(IsVoid(product.shape) ? Guesses{{MakeStrategy(v1::STRATEGY_KIND_GPU, "simple")}}
+                                      : GpuGuesses(product, environment, only));
     }
   }
 
   StatusOr<v1::Plan> Plan(const v1::Problem& problem, const v1::Environment& environment,
                           const v1::Strategy& strategy) const override {
-    const Product product = WithRowMajorOutput(*ProductOf(problem));
-    if (IsVoid(product.shape)) return v1::Plan();
-    if (environment.kind() == v1::DEVICE_KIND_CPU) return PlanCpu(product, environment, strategy);
-    if (strategy.name() == "hopper") return PlanHopper(product, environment, strategy);
-    if (strategy.name() == "cublaslt") return PlanCublasLt(product, environment, strategy);
-    if (strategy.name() == "simple") return PlanSimple(product);
-    return Ineligible("matmul has no GPU strategy '{}'", strategy.name());
+    const Product product = WithRowMajorOutput(ProductOf(problem));
+    v1::Plan plan = EmptyPlan(product);
+    if (IsVoid(product.shape)) return plan;
+    if (const std::string only = OnlyOf(problem); !only.empty() && only != strategy.name())
+      return Ineligible("the problem asks only for {}", only);
+    const auto add = environment.kind() == v1::DEVICE_KIND_CPU ? AddCpuStep : AddGpuSteps;
+    HONE_RETURN_IF_ERROR(add(plan, product, environment, strategy));
+    return plan;
   }
 
   Reference MakeReference(const v1::Problem& problem,
                           const v1::Environment& environment) const override {
-    return ReferenceFor(*ProductOf(problem), environment.kind());
+    return ReferenceFor(problem, environment.kind());
   }
 
  private:
   static bool IsVoid(const Shape& s) { return s.batch == 0 || s.m == 0 || s.n == 0; }
+
+  static std::string OnlyOf(const v1::Problem& problem) {
+    return problem.attributes().contains("only") ? problem.attributes().at("only") : "";
+  }
 
   FamilyCode code_{
       .operation = "matmul",

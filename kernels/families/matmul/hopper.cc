@@ -1,228 +1,191 @@
+// Plans for hopper.cu.
 #include <algorithm>
 #include <array>
 
 #include "base/numbers.h"
-#include "kernels/device/geometry.h"
+#include "kernels/families/matmul/arguments.h"
+#include "kernels/families/matmul/hopper_choice.h"
+#include "kernels/families/matmul/parameters.h"
 #include "kernels/families/matmul/strategies.h"
 #include "tuning/plan.h"
 #include "tuning/tensor.h"
-#include "tuning/trial.h"
 
 namespace hone::matmul {
 namespace {
 
-constexpr int kSharedBytes = 227 * 1024;  // The most that a block can have.
-constexpr int kMaxStages = 16;            // More in flight than hides the memory's latency.
-constexpr int kMaxAccumulators = 192;     // Of a consumer thread's 232 registers.
-constexpr int64_t kMaxIndex = 1 << 30;    // Coordinates have 32 bits, and tiles overhang.
+using hopper::kSwizzleBytes;
+using hopper::kWgmmaRows;
 
-struct Operands {
-  Lines a, b, c;
+constexpr int kMaxAccumulators = 192;  // Of a consumer thread's 232 registers.
+constexpr int kMaxClusterBlocks = 8;
 
-  bool a_along_k() const { return a.are_rows; }
-  bool b_along_k() const { return !b.are_rows; }
-};
+constexpr auto kHopperParameters = std::to_array<Parameter<HopperChoice>>({
+    {"swap", &HopperChoice::swap},
+    {"tile_m", &HopperChoice::tile_m},
+    {"tile_n", &HopperChoice::tile_n},
+    {"consumers", &HopperChoice::consumers},
+    {"ping_pong", &HopperChoice::ping_pong},
+    {"cluster_m", &HopperChoice::cluster_m},
+    {"cluster_n", &HopperChoice::cluster_n},
+    {"cluster_k", &HopperChoice::cluster_k},
+    {"stream_k", &HopperChoice::stream_k},
+    {"stages", &HopperChoice::stages},
+    {"group", &HopperChoice::group},
+    {"direct", &HopperChoice::direct},
+});
 
-struct Choice {
-  Geometry shape;
-  Schedule schedule;  // Without its work.
-};
-
-StatusOr<Operands> OperandsOf(const Product& product, const v1::Environment& gpu) {
-  if (gpu.compute_capability() != 90) return Ineligible("wgmma needs compute capability 9.0");
-  if (ElementBytes(product.dtype) != 2) return Ineligible("it takes only f16 and bf16");
-  const Shape& s = product.shape;
-  if (s.k == 0) return Ineligible("k is zero");
-  if (std::max({s.m, s.n, s.k, s.batch * CeilDiv(s.m, 64) * CeilDiv(s.n, 16)}) > kMaxIndex) {
-    return Ineligible("a size or the number of tiles is beyond 2^30");
-  }
-  const std::optional<Lines> a = LinesOfA(product);
-  const std::optional<Lines> b = LinesOfB(product);
-  const std::optional<Lines> c = LinesOfC(product);
-  if (!a || !b || !c || !c->are_rows || std::min({a->alignment, b->alignment, c->alignment}) < 16) {
-    return Ineligible("TMA needs contiguous rows or columns that are aligned to 16 bytes");
-  }
-  // It clips loads to the element, but stores only to the next 16 bytes.
-  if (c->length % 8 != 0)
-    return Ineligible("TMA stores rows whose length is a multiple of 16 bytes");
-  return Operands{*a, *b, *c};
+int64_t KTilesOf(const Product& product) {
+  return CeilDiv(product.shape.k * ElementBytes(product.a.dtype), kSwizzleBytes);
 }
 
-Status CheckChoice(const Choice& choice, const Operands& operands) {
-  const auto& [g, schedule] = choice;
-  const auto within = [](int value, int low, int high) { return value >= low && value <= high; };
-  if (!within(g.consumers, 1, 2) || !within(g.tile_m, 64, 256) ||
-      g.tile_m % (g.consumers * kWgmmaRows) != 0 || !within(g.tile_n, 16, 256) ||
-      g.tile_n % 16 != 0 || !within(schedule.stages, 2, kMaxStages) ||
-      !within(schedule.cluster_m, 1, 2) || !within(schedule.cluster_n, 1, 3 - schedule.cluster_m) ||
-      schedule.group < 1) {
-    return Ineligible("its parameters are out of range");
-  }
-  if (g.row_blocks() * g.tile_n / 2 > kMaxAccumulators)
-    return Ineligible("its sums do not fit in registers");
-  if (g.shared_bytes(schedule.stages) > kSharedBytes)
-    return Ineligible("its stages do not fit in shared memory");
-  if (!operands.b_along_k() && g.tile_n % 64 != 0) {
-    return Ineligible("a B that is contiguous along n loads in boxes of 64 columns");
-  }
-  return OkStatus();
+bool IsInRange(const HopperChoice& c) {
+  return IsOneOf(c.consumers, {1, 2}) && IsOneOf(c.ping_pong, {0, c.consumers - 1}) &&
+         IsOneOf(c.tile_m, {64, 128, 256}) && (c.ping_pong != 0 || c.tile_m >= c.consumers * kWgmmaRows) &&
+         (c.tile_n == 8 || (c.tile_n > 0 && c.tile_n <= 256 && c.tile_n % 16 == 0)) &&
+         IsOneOf(c.cluster_m, {1, 2, 4}) && IsOneOf(c.cluster_n, {1, 2, 4}) && c.cluster_k >= 1 &&
+         c.cluster_m * c.cluster_n * c.cluster_k <= kMaxClusterBlocks &&
+         IsOneOf(c.stream_k, {0, 1, 2}) && c.stages >= 2 && c.stages <= kHopperStages && c.group >= 1;
 }
 
-Schedule WorkOf(const Shape& s, const Choice& choice) {
-  Schedule work = choice.schedule;
-  work.rows = static_cast<int>(CeilDiv(s.m, int64_t{choice.shape.tile_m} * work.cluster_m));
-  work.columns = static_cast<int>(CeilDiv(s.n, int64_t{choice.shape.tile_n} * work.cluster_n));
-  work.batch = static_cast<int>(s.batch);
-  work.k_tiles = static_cast<int>(CeilDiv(s.k, kTileK));
-  work.group = std::min(work.group, work.rows);
-  return work;
+Store StoreOf(const HopperChoice& choice, const HopperOperands& operands) {
+  if (choice.direct != 0 || !operands.c) return Store::kDirect;
+  // TMA clips loads to the element, but stores only to the next 16 bytes.
+  const bool boxed = operands.c->grain == 16 && ElementBytes(operands.product.c.dtype) == 2 &&
+                     choice.tile_n % 16 == 0;
+  return boxed ? Store::kTma : Store::kRows;
 }
 
-int64_t Units(const Schedule& work) { return int64_t{work.rows} * work.columns * work.batch; }
-
-int64_t Waves(const Schedule& work, const v1::Environment& gpu) {
-  return CeilDiv(Units(work), std::max(gpu.processors() / work.cluster_blocks(), 1));
-}
-
-// A rough count of cycles, only good for putting guesses in order. In each step of k an SM needs
-// the tensor cores (4096 products a cycle), shared memory (128 bytes) and L2 (about 40 bytes), and
-// all SMs together draw about 1700 bytes a cycle from memory.
-double EstimateCycles(const Shape& s, const Choice& choice, const v1::Environment& gpu) {
-  const Geometry& g = choice.shape;
-  const Schedule work = WorkOf(s, choice);
-  const double m = g.tile_m;
-  const double n = g.tile_n;
-  const double tensor = m * n * kTileK / 4096;
-  const double shared = m / kWgmmaRows * (kWgmmaRows + n) + m + n;
-  const double l2 = (m / work.cluster_n + n / work.cluster_m) * kSwizzleBytes / 40;
-  const double step = std::max({tensor, shared, l2}) + 0.1 * (shared + l2);
-  const double epilogue = 300 + m * n / 16 / g.consumers;
-  const double on_chip = static_cast<double>(Waves(work, gpu)) * (work.k_tiles * step + epilogue);
-  const double memory =
-      static_cast<double>(s.batch * (s.m + s.n)) * static_cast<double>(s.k) * 2 / 1700;
-  const double launch = work.cluster_blocks() > 1 ? 6500 : 6000;
-  return launch + std::max(on_chip, memory) + 0.1 * std::min(on_chip, memory);
-}
-
-// Every tile and cluster, each with as many stages as fit.
-std::vector<Choice> PlainChoices() {
-  std::vector<Choice> all;
-  for (const auto& [tile_m, consumers] : {std::pair(64, 1), {128, 1}, {128, 2}, {256, 2}}) {
-    for (int tile_n = 16; tile_n <= 256; tile_n += 16) {
-      const Geometry g{tile_m, tile_n, consumers};
-      int stages = kMaxStages;
-      while (g.shared_bytes(stages) > kSharedBytes) --stages;
-      for (const auto& [cluster_m, cluster_n] : {std::pair(1, 1), {2, 1}, {1, 2}}) {
-        all.push_back(
-            {g, {.stages = stages, .cluster_m = cluster_m, .cluster_n = cluster_n, .group = 8}});
-      }
-    }
-  }
-  return all;
-}
-
-// Whether a smaller tile or cluster would cover the matrix just as well.
-bool IsOversized(const Shape& s, const Choice& choice, const Operands& operands) {
-  const auto& [g, schedule] = choice;
-  return g.tile_m * schedule.cluster_m / 2 >= RoundUp(s.m, kWgmmaRows) ||
-         g.tile_n > RoundUp(s.n, operands.b_along_k() ? 16 : 64) ||
-         (schedule.cluster_n > 1 && g.tile_n >= s.n);
-}
-
-v1::Strategy StrategyOf(const Choice& choice) {
-  const auto& [g, schedule] = choice;
-  return MakeStrategy(v1::STRATEGY_KIND_GPU, "hopper",
-                      {{"tile_m", g.tile_m},
-                       {"tile_n", g.tile_n},
-                       {"consumers", g.consumers},
-                       {"stages", schedule.stages},
-                       {"cluster_m", schedule.cluster_m},
-                       {"cluster_n", schedule.cluster_n},
-                       {"group", schedule.group}});
-}
-
-Choice ChoiceOf(const v1::Strategy& strategy) {
-  const auto get = [&](const char* name) { return static_cast<int>(ParameterOf(strategy, name)); };
-  return {.shape = {get("tile_m"), get("tile_n"), get("consumers")},
-          .schedule = {get("stages"), get("cluster_m"), get("cluster_n"), get("group")}};
-}
-
-v1::Argument MapArgument(const Product& product, const Lines& lines, int box_length,
-                         int box_lines) {
-  v1::Argument argument;
-  v1::TensorMap& map = *argument.mutable_tensor_map();
-  map.set_slot(lines.slot);
-  map.set_dtype(product.dtype);
-  const bool batched = lines.batch_stride != 0;
-  for (const int64_t size : {lines.length, lines.count, batched ? int64_t{product.shape.batch} : 1})
-    map.add_sizes(size);
-  for (const int64_t stride : {lines.pitch, batched ? lines.batch_stride : lines.pitch})
-    map.add_strides_bytes(stride * 2);
-  for (const int size : {box_length, box_lines, 1}) map.add_box(size);
-  map.set_swizzle_bytes(box_length * 2);
-  return argument;
+v1::KernelStep KernelOf(const HopperLaunch& launch, const HopperOperands& operands) {
+  const hopper::Geometry& g = launch.shape;
+  v1::KernelStep kernel = KernelNamed("hopper");
+  SetTypes(operands.product, kernel);
+  auto& constants = *kernel.mutable_module()->mutable_constants();
+  constants["MAJOR_A"] = operands.a_along_k() ? "kK" : "kMn";
+  constants["MAJOR_B"] = operands.b_along_k() ? "kK" : "kMn";
+  constants["GRAIN"] = std::to_string(g.store == Store::kRows && operands.c ? operands.c->grain : 16);
+  constants["GEOMETRY"] =
+      fmt::format("{},{},{},{},Split({}),Store({}),{}", g.tile_m, g.tile_n, g.consumers, g.ping_pong,
+                  static_cast<int>(g.split), static_cast<int>(g.store), g.output_bytes);
+  kernel.mutable_grid()->set_x(launch.clusters * launch.work.cluster_blocks());
+  kernel.mutable_block()->set_x(g.threads());
+  kernel.set_cluster_blocks(launch.work.cluster_blocks());
+  kernel.set_shared_bytes(g.shared_bytes(launch.work));
+  return kernel;
 }
 
 }  // namespace
 
-Guesses HopperGuesses(const Product& product, const v1::Environment& gpu) {
-  const StatusOr<Operands> operands = OperandsOf(product, gpu);
-  if (!operands.ok()) return {};
-
-  // The estimate knows nothing of stages or of the order of tiles. Their variants follow the
-  // plain choice at a distance, so that the first guesses differ in what matters most.
-  Guesses guesses;
-  for (const Choice& plain : PlainChoices()) {
-    if (!CheckChoice(plain, *operands).ok() || IsOversized(product.shape, plain, *operands))
-      continue;
-    const double cycles = EstimateCycles(product.shape, plain, gpu);
-    guesses.push_back({StrategyOf(plain), cycles});
-    const auto vary = [&](int Schedule::* field, int value) {
-      Choice variant = plain;
-      variant.schedule.*field = value;
-      guesses.push_back({StrategyOf(variant), cycles * 1.02});
-    };
-    if (plain.schedule.stages > 4)
-      vary(&Schedule::stages, std::max(plain.schedule.stages * 2 / 3, 4));
-    const Schedule work = WorkOf(product.shape, plain);
-    if (Waves(work, gpu) == 1) continue;  // Every tile runs at once, in any order.
-    if (work.rows > 4) vary(&Schedule::group, 4);
-    if (work.rows > 8) vary(&Schedule::group, 16);
-  }
-  std::ranges::stable_sort(guesses, {}, &Guess::cost);
-  return guesses;
+HopperChoice HopperChoice::Of(const v1::Strategy& strategy) {
+  return ChoiceOf<HopperChoice>(strategy, kHopperParameters);
 }
 
-StatusOr<v1::Plan> PlanHopper(const Product& product, const v1::Environment& gpu,
-                              const v1::Strategy& strategy) {
-  HONE_ASSIGN_OR_RETURN(const Operands operands, OperandsOf(product, gpu));
-  const Choice choice = ChoiceOf(strategy);
-  HONE_RETURN_IF_ERROR(CheckChoice(choice, operands));
-  const Geometry& g = choice.shape;
-  const Schedule work = WorkOf(product.shape, choice);
+v1::Strategy HopperChoice::ToStrategy() const { return StrategyOf("hopper", *this, kHopperParameters); }
 
-  v1::KernelStep kernel;
-  kernel.mutable_module()->set_source("kernels/families/matmul/hopper.cu");
-  auto& constants = *kernel.mutable_module()->mutable_constants();
-  constants["ELEMENT"] = ElementName(product.dtype);
-  constants["MAJOR_A"] = operands.a_along_k() ? "kK" : "kMn";
-  constants["MAJOR_B"] = operands.b_along_k() ? "kK" : "kMn";
-  constants["GEOMETRY"] = fmt::format("{},{},{}", g.tile_m, g.tile_n, g.consumers);
-  kernel.set_function("hone_matmul_hopper");
+StatusOr<HopperOperands> HopperOperandsOf(const Product& given, const v1::Environment& gpu, bool swap) {
+  if (gpu.compute_capability() != 90) return Ineligible("wgmma needs compute capability 9.0");
+  const Product product = swap ? Transposed(given) : given;
+  const int size = ElementBytes(product.a.dtype);
+  if (size > 2 && !product.tf32) return Ineligible("it takes f32 only as tf32, and no f64");
+  const Shape& s = product.shape;
+  if (s.k == 0) return Ineligible("k is zero");
+  if (std::max({s.m, s.n, s.k, s.batch * CeilDiv(s.m, 64) * CeilDiv(s.n, 8)}) > kMaxExtent)
+    return Ineligible("a size or the number of tiles is beyond 2^28");
+  const std::optional<Lines> a = LinesOfA(product);
+  const std::optional<Lines> b = LinesOfB(product);
+  if (!a || !b || std::min(a->alignment, b->alignment) < 16)
+    return Ineligible("TMA needs contiguous rows or columns that are aligned to 16 bytes");
+  HopperOperands operands{product, *a, *b, LinesOfC(product)};
+  if (operands.c && !operands.c->are_rows) operands.c.reset();
+  if (size != 2 && !(operands.a_along_k() && operands.b_along_k()))
+    return Ineligible("wgmma transposes only elements of 16 bits");
+  return operands;
+}
+
+const char* HopperRefusal(const HopperChoice& c, const HopperOperands& operands) {
+  if (!IsInRange(c)) return "its parameters are out of range";
+  const int sums = c.tile_m / (c.ping_pong != 0 ? 1 : c.consumers) * c.tile_n / 128;
+  if (sums * (IsFp8(operands.product.a.dtype) ? 2 : 1) > kMaxAccumulators)
+    return "its sums do not fit in registers";
+  if (!operands.b_along_k() && c.tile_n % 64 != 0)
+    return "a B that is contiguous along n loads in boxes of 64 columns";
+  if (c.tile_n % (8 * c.cluster_m) != 0) return "a block's share of B is whole periods of the swizzle";
+  if (c.ping_pong + (c.cluster_k > 1 ? 1 : 0) + (c.stream_k > 0 ? 1 : 0) > 1)
+    return "ping_pong, cluster_k and stream_k exclude each other";
+  if (c.cluster_k > KTilesOf(operands.product)) return "k has fewer steps than cluster_k";
+  return nullptr;
+}
+
+// A cluster lies within one GPC, and those have 16 or 18 SMs.
+int64_t ClustersAtOnce(int blocks, const v1::Environment& gpu) {
+  return std::max(blocks <= 2 ? gpu.processors() / blocks : gpu.processors() / 16 * (16 / blocks), 1);
+}
+
+HopperLaunch HopperLaunchOf(const HopperChoice& c, const HopperOperands& operands,
+                            const v1::Environment& gpu) {
+  const Shape& s = operands.product.shape;
+  hopper::Geometry shape{.tile_m = c.tile_m,
+                         .tile_n = c.tile_n,
+                         .consumers = c.consumers,
+                         .ping_pong = c.ping_pong != 0,
+                         .split = c.cluster_k > 1 ? hopper::Split::kCluster : hopper::Split::kNone,
+                         .store = StoreOf(c, operands),
+                         .output_bytes = ElementBytes(operands.product.c.dtype)};
+  const auto rows = static_cast<u32>(CeilDiv(s.m, int64_t{c.tile_m} * c.cluster_m));
+  hopper::Schedule work{
+      .stages = c.stages,
+      .cluster_m = c.cluster_m,
+      .cluster_n = c.cluster_n,
+      .cluster_k = c.cluster_k,
+      .units = {.rows = rows,
+                .columns = static_cast<u32>(CeilDiv(s.n, int64_t{c.tile_n} * c.cluster_n)),
+                .batch = static_cast<u32>(s.batch),
+                .group = std::min<u32>(c.group, rows)},
+      .k_tiles = static_cast<int>(KTilesOf(operands.product))};
+  const int64_t units = work.units.size();
+  const int64_t at_once = ClustersAtOnce(work.cluster_blocks(), gpu);
+  if (c.cluster_k > 1) return {shape, work, units};
   // The fewest clusters that need no more waves: the others would only draw power.
-  kernel.mutable_grid()->set_x(CeilDiv(Units(work), Waves(work, gpu)) * work.cluster_blocks());
-  kernel.mutable_block()->set_x(g.threads());
-  kernel.set_cluster_blocks(work.cluster_blocks());
-  kernel.set_shared_bytes(g.shared_bytes(work.stages));
+  if (c.stream_k == 0) return {shape, work, CeilDiv(units, CeilDiv(units, at_once))};
 
-  // The boxes are those of TiledLoader and StoreEpilogue.
-  const int a_lines = (operands.a_along_k() ? g.tile_m : kTileK) / work.cluster_n;
-  const int b_lines = (operands.b_along_k() ? g.tile_n : kTileK) / work.cluster_m;
-  return KernelPlan(std::move(kernel), MapArgument(product, operands.a, 64, a_lines),
-                    MapArgument(product, operands.b, 64, b_lines),
-                    MapArgument(product, operands.c, g.store_columns(), kWarpRows),
-                    ScalarArgument(work), ScalarArgument(int{operands.a.batch_stride != 0}),
-                    ScalarArgument(int{operands.b.batch_stride != 0}));
+  shape.split = hopper::Split::kStream;
+  work.streamed = static_cast<int>(std::min(units, units % at_once + (c.stream_k - 1) * at_once));
+  const int64_t steps = int64_t{work.streamed} * work.k_tiles;
+  work.share = static_cast<int>(CeilDiv(steps, at_once));
+  return {shape, work, units > work.streamed ? at_once : CeilDiv(steps, work.share)};
+}
+
+Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
+                 const v1::Strategy& strategy) {
+  const HopperChoice choice = HopperChoice::Of(strategy);
+  HONE_ASSIGN_OR_RETURN(const HopperOperands operands, HopperOperandsOf(product, gpu, choice.swap != 0));
+  if (const char* refusal = HopperRefusal(choice, operands)) return Ineligible("{}", refusal);
+  const HopperLaunch launch = HopperLaunchOf(choice, operands, gpu);
+  const auto& [g, work, clusters] = launch;
+  if (g.shared_bytes(work) > kHopperSharedBytes)
+    return Ineligible("its stages do not fit in shared memory");
+  if (int64_t{work.streamed} * work.k_tiles > INT32_MAX / 2)
+    return Ineligible("it would stream more than 2^30 steps");
+  const int64_t mailboxes =
+      work.streamed == 0 ? 0 : ReserveWorkspace(plan, clusters * work.sharers() * g.mailbox_bytes());
+
+  // The boxes are those of TiledLoader and TmaStore.
+  const int64_t batch = product.shape.batch;
+  const auto factor = [&](const Lines& lines, int box_lines) {
+    v1::Argument map = MapArgument(lines, batch, kSwizzleBytes, box_lines);
+    map.mutable_tensor_map()->set_tf32(product.tf32);
+    return map;
+  };
+  AddKernel(plan, KernelOf(launch, operands), ScalarArgument(work),
+            ScalarArgument(int{operands.a.batch_stride != 0}),
+            ScalarArgument(int{operands.b.batch_stride != 0}),
+            PointerArgument(product.workspace_slot, mailboxes),
+            factor(operands.a, (operands.a_along_k() ? g.tile_m : 64) / work.cluster_n),
+            factor(operands.b, (operands.b_along_k() ? g.tile_n : 64) / work.cluster_m),
+            g.store == Store::kTma && operands.c
+                ? MapArgument(*operands.c, batch, 2 * BoxColumns(g.store, g.tile_n, 2), kStripHeight)
+                : NoMapArgument(),
+            DestinationArgument(operands.product));
+  return OkStatus();
 }
 
 }  // namespace hone::matmul

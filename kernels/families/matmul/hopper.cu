@@ -1,22 +1,35 @@
-// C = A B on Hopper's tensor cores.
+// A product on Hopper's tensor cores.
 //
-// Constants: ELEMENT, MAJOR_A, MAJOR_B, and GEOMETRY, which lists the fields of a Geometry.
-#include "kernels/device/mainloop.cuh"
-#include "kernels/device/store_epilogue.cuh"
-#include "kernels/device/tiled_loader.cuh"
+// Constants: the types ELEMENT_A, ELEMENT_B and OUTPUT; MAJOR_A and MAJOR_B; GRAIN, as for RowStore; and GEOMETRY
+// and FUSION, which list those structs' fields.
+#include "kernels/device/hopper/mainloop.cuh"
+#include "kernels/device/hopper/tiled_loader.cuh"
+#include "kernels/device/hopper/tma_store.cuh"
 
-namespace hone {
+namespace hone::hopper {
 
 constexpr Geometry kShape = {GEOMETRY};
+constexpr Fusion kFusion = {FUSION};
 
-extern "C" __global__ void __launch_bounds__(kShape.threads(), 1)
-    hone_matmul_hopper(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
-                       const __grid_constant__ TensorMap c, const Schedule work, int a_batch_step,
-                       int b_batch_step) {
-  RunMainLoop<ELEMENT, kShape>(
-      work, TiledLoader<Major::MAJOR_A, kShape.tile_m>{a, work.cluster_n, a_batch_step},
-      TiledLoader<Major::MAJOR_B, kShape.tile_n>{b, work.cluster_m, b_batch_step},
-      StoreEpilogue<ELEMENT, kShape>(c));
+template <Store kStore>
+__forceinline__ auto EpilogueFor(const Destination& destination, const TensorMap& map) {
+  if constexpr (kStore == Store::kTma) {
+    return TmaStore<OUTPUT, kFusion>(destination, map);
+  } else if constexpr (kStore == Store::kRows) {
+    return RowStore<OUTPUT, kFusion, GRAIN>(destination);
+  } else {
+    return DirectStore<OUTPUT, kFusion>(destination);
+  }
 }
 
-}  // namespace hone
+extern "C" __global__ void __launch_bounds__(kShape.threads(), 1)
+    hone_matmul_hopper(const __grid_constant__ Schedule work, int a_batch_step, int b_batch_step,
+                       char* mailboxes, const __grid_constant__ TensorMap a,
+                       const __grid_constant__ TensorMap b, const __grid_constant__ TensorMap c,
+                       const __grid_constant__ Destination destination) {
+  RunMainLoop<kShape>(work, TiledLoader<ELEMENT_A, Major::MAJOR_A, kShape.tile_m>{{a, a_batch_step}},
+                      TiledLoader<ELEMENT_B, Major::MAJOR_B, kShape.tile_n>{{b, b_batch_step}},
+                      EpilogueFor<kShape.store>(destination, c), mailboxes);
+}
+
+}  // namespace hone::hopper

@@ -4,9 +4,8 @@
 #include <vector>
 
 #include "base/numbers.h"
-#include "tuning/names.h"
+#include "kernels/families/matmul/signature.h"
 #include "tuning/tensor.h"
-#include "tuning/text.h"
 
 namespace hone::matmul {
 namespace {
@@ -20,8 +19,6 @@ struct Dimension {
 struct Matrices {
   Dimension rows, columns;
   std::vector<Dimension> batch;
-
-  Dimension Batch(size_t i) const { return i < batch.size() ? batch[i] : Dimension{}; }
 };
 
 Matrices Split(const v1::Tensor& tensor, bool has_rows, bool has_columns) {
@@ -38,136 +35,174 @@ Matrices Split(const v1::Tensor& tensor, bool has_rows, bool has_columns) {
   return matrices;
 }
 
-// The one stride that walks `matrices` through the output's batch, if there is one.
-std::optional<Strides> StridesOf(const Matrices& matrices, const Matrices& output) {
-  Strides strides{.batch = 0, .row = matrices.rows.stride, .column = matrices.columns.stride};
-  int64_t inner = 1;
-  for (size_t i = 0; i < output.batch.size(); inner *= output.batch[i++].size) {
-    if (output.batch[i].size == 1) continue;
-    const int64_t stride = matrices.Batch(i).stride;
-    if (inner == 1) strides.batch = stride;
-    if (inner > 1 && (stride % inner != 0 || stride / inner != strides.batch)) return std::nullopt;
+// By slot.
+std::vector<Matrices> SplitAll(const v1::Problem& problem) {
+  const bool has_rows = problem.inputs(0).shape_size() > 1;
+  const bool has_columns = problem.inputs(1).shape_size() > 1;
+  const v1::Tensor& output = problem.outputs(0);
+  std::vector all = {Split(problem.inputs(0), has_rows, true),
+                     Split(problem.inputs(1), true, has_columns)};
+  for (int slot = 2; slot < problem.inputs_size(); ++slot)
+    all.push_back(Split(*Broadcast(problem.inputs(slot), output), has_rows, has_columns));
+  all.push_back(Split(output, has_rows, has_columns));
+  return all;
+}
+
+// A dimension that every tensor walks with one stride.
+struct Level {
+  int64_t size;
+  std::vector<int64_t> strides;  // By slot.
+
+  // Takes in a dimension that continues this one.
+  bool Absorb(const Level& outer) {
+    if (size == 1) strides = outer.strides;
+    const auto continues = [&](int64_t inner, int64_t next) {
+      return size == 1 || (next % size == 0 && next / size == inner);
+    };
+    if (!std::ranges::equal(strides, outer.strides, continues)) return false;
+    size *= outer.size;
+    return true;
   }
-  return strides;
+};
+
+// The batch in as few levels as can be, the largest first.
+std::vector<Level> LevelsOf(const std::vector<Matrices>& all) {
+  std::vector<Level> levels = {{1, std::vector<int64_t>(all.size())}};
+  for (size_t i = 0; i < all.back().batch.size(); ++i) {
+    Level next{all.back().batch[i].size, {}};
+    for (const Matrices& matrices : all)
+      next.strides.push_back(i < matrices.batch.size() ? matrices.batch[i].stride : 0);
+    if (next.size == 0) return {next};
+    if (next.size > 1 && !levels.back().Absorb(next)) levels.push_back(next);
+  }
+  std::ranges::stable_sort(levels, std::greater(), &Level::size);
+  return levels;
 }
 
-Strides Transposed(const Strides& strides) {
-  return {.batch = strides.batch, .row = strides.column, .column = strides.row};
+// A batch that shares its B is often just more rows, and B is then read once.
+void FoldIntoRows(Level& batch, std::vector<Matrices>& all) {
+  Level rows{all.back().rows.size, {}};
+  for (const Matrices& matrices : all) rows.strides.push_back(matrices.rows.stride);
+  rows.strides[1] = 0;
+  if (rows.size == 0 || batch.size <= 1 || batch.strides[1] != 0 || !rows.Absorb(batch)) return;
+  for (size_t slot = 0; slot < all.size(); ++slot) {
+    if (slot != 1) all[slot].rows = {rows.size, rows.strides[slot]};
+  }
+  batch = {1, std::vector<int64_t>(all.size())};
 }
 
-std::optional<Lines> LinesOf(const Product& product, Buffer buffer, Dimension rows,
-                             Dimension columns, int64_t batch_stride, bool prefer_rows) {
+Spread SpreadOf(const std::optional<Term>& term) {
+  if (!term) return Spread::kAbsent;
+  if (term->strides.row == 0) return term->strides.column == 0 ? Spread::kUniform : Spread::kAcross;
+  return term->strides.column == 0 ? Spread::kDown : Spread::kBoth;
+}
+
+std::optional<Lines> LinesOf(Buffer buffer, int64_t rows, int64_t columns, const Strides& strides,
+                             bool prefer_rows) {
+  const int size = ElementBytes(buffer.dtype);
   for (const bool are_rows : {prefer_rows, !prefer_rows}) {
-    const Dimension along = are_rows ? columns : rows;
-    const Dimension across = are_rows ? rows : columns;
+    Dimension along{columns, strides.column};
+    Dimension across{rows, strides.row};
+    if (!are_rows) std::swap(along, across);
     // A single line has no pitch of its own, so it gets one that costs no alignment.
     const int64_t pitch = across.size == 1 ? RoundUp(along.size, kMaxAlignment) : across.stride;
     if ((along.size != 1 && along.stride != 1) || pitch < along.size) continue;
-    const int alignment =
-        AlignmentOf(buffer.alignment | (pitch | batch_stride) * ElementBytes(product.dtype));
-    return Lines{.slot = buffer.slot,
+    const int alignment = AlignmentOf(buffer.alignment | (pitch | strides.batch) * size);
+    return Lines{.buffer = buffer,
                  .are_rows = are_rows,
                  .count = across.size,
                  .length = along.size,
                  .pitch = pitch,
-                 .batch_stride = batch_stride,
-                 .alignment = alignment};
+                 .batch_stride = strides.batch,
+                 .alignment = alignment,
+                 .grain = AlignmentOf(16 | alignment | along.size * size)};
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-StatusOr<v1::Tensor> OutputOf(const v1::Tensor& a, const v1::Tensor& b) {
-  const auto mismatch = [&](const std::string& why) {
-    return BadInput("cannot multiply {} by {}: {}", TensorText(a), TensorText(b), why);
-  };
-  if (!IsFloat(a.dtype())) return BadInput("it takes f16, bf16, f32 or f64, not {}", TensorText(a));
-  if (a.dtype() != b.dtype()) return mismatch("the dtypes differ; convert one");
-  if (a.shape().empty() || b.shape().empty())
-    return mismatch("a scalar has no dimension to sum over");
-  const Matrices left = Split(a, a.shape_size() > 1, true);
-  const Matrices right = Split(b, true, b.shape_size() > 1);
-  if (left.columns.size != right.rows.size) {
-    return mismatch(fmt::format("the shapes are mismatched, with {} columns against {} rows",
-                                left.columns.size, right.rows.size));
-  }
+Product ProductOf(const v1::Problem& problem) {
+  const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);
+  std::vector<Matrices> all = SplitAll(problem);
+  std::vector<Level> levels = LevelsOf(all);
+  FoldIntoRows(levels.front(), all);
 
-  std::vector<int64_t> shape;
-  for (size_t i = std::max(left.batch.size(), right.batch.size()); i-- > 0;) {
-    const int64_t ours = left.Batch(i).size;
-    const int64_t theirs = right.Batch(i).size;
-    if (ours != theirs && ours != 1 && theirs != 1) {
-      return mismatch(fmt::format("the batch sizes {} and {} are mismatched", ours, theirs));
+  Product product;
+  product.loops.resize(levels.size() - 1);
+  std::vector<Term> operands;
+  for (size_t slot = 0; slot < all.size(); ++slot) {
+    Buffer buffer{static_cast<int>(slot), tensors[slot]->dtype(), tensors[slot]->alignment()};
+    for (size_t i = 1; i < levels.size(); ++i) {
+      const int64_t stride = levels[i].strides[slot] * ElementBytes(buffer.dtype);
+      product.loops[i - 1].set_count(levels[i].size);
+      product.loops[i - 1].add_strides_bytes(stride);
+      buffer.alignment = AlignmentOf(buffer.alignment | stride);
     }
-    shape.push_back(ours == 1 ? theirs : ours);
+    operands.push_back(
+        {buffer, {levels.front().strides[slot], all[slot].rows.stride, all[slot].columns.stride}});
   }
-  if (a.shape_size() > 1) shape.push_back(left.rows.size);
-  if (b.shape_size() > 1) shape.push_back(right.columns.size);
-  return Canonical(MakeTensor(a.dtype(), shape));
+  product.shape = {.batch = levels.front().size,
+                   .m = all[0].rows.size,
+                   .n = all[1].columns.size,
+                   .k = all[0].columns.size,
+                   .a = operands[0].strides,
+                   .b = operands[1].strides,
+                   .c = operands.back().strides};
+  product.a = operands[0].buffer;
+  product.b = operands[1].buffer;
+  product.c = operands.back().buffer;
+  const Roles roles = *RolesOf(problem);
+  if (roles.scale_a) product.scale_a = operands[*roles.scale_a];
+  if (roles.scale_b) product.scale_b = operands[*roles.scale_b];
+  if (roles.addend) product.addend = operands[*roles.addend];
+  if (roles.bias) product.bias = operands[*roles.bias];
+  product.has_alpha = problem.attributes().contains("alpha");
+  product.activation = *ActivationOf(problem);
+  product.tf32 = problem.numerics().tf32() && product.a.dtype == v1::DTYPE_F32;
+  product.workspace_slot = static_cast<int>(all.size());
+  return product;
 }
 
-StatusOr<Product> ProductOf(const v1::Problem& problem) {
-  const v1::Tensor& a = problem.inputs(0);
-  const v1::Tensor& b = problem.inputs(1);
-  const v1::Tensor& c = problem.outputs(0);
-  const Matrices left = Split(a, a.shape_size() > 1, true);
-  const Matrices right = Split(b, true, b.shape_size() > 1);
-  const Matrices output = Split(c, a.shape_size() > 1, b.shape_size() > 1);
-
-  const std::optional<Strides> a_strides = StridesOf(left, output);
-  const std::optional<Strides> b_strides = StridesOf(right, output);
-  const std::optional<Strides> c_strides = StridesOf(output, output);
-  if (!a_strides || !b_strides || !c_strides) {
-    return BadInput(
-        "the batch dimensions of {} do not merge into one; expand the tensors and make them "
-        "contiguous",
-        ProblemText(problem));
+Product Transposed(Product product) {
+  const Shape s = product.shape;
+  product.shape = {s.batch, s.n, s.m, s.k, s.b.Transposed(), s.a.Transposed(), s.c.Transposed()};
+  std::swap(product.a, product.b);
+  std::swap(product.scale_a, product.scale_b);
+  for (auto* term : {&product.scale_a, &product.scale_b, &product.addend, &product.bias}) {
+    if (*term) (*term)->strides = (*term)->strides.Transposed();
   }
-  int64_t batch = 1;
-  for (const Dimension& dimension : output.batch) batch *= dimension.size;
-  return Product{.shape = {.batch = batch,
-                           .m = left.rows.size,
-                           .n = right.columns.size,
-                           .k = left.columns.size,
-                           .a = *a_strides,
-                           .b = *b_strides,
-                           .c = *c_strides},
-                 .dtype = a.dtype(),
-                 .a = {.slot = 0, .alignment = a.alignment()},
-                 .b = {.slot = 1, .alignment = b.alignment()},
-                 .c = {.slot = 2, .alignment = c.alignment()}};
+  return product;
 }
 
 Product WithRowMajorOutput(const Product& product) {
-  const Shape& shape = product.shape;
-  if (shape.c.column == 1 || shape.c.row != 1) return product;
-  return {.shape = {.batch = shape.batch,
-                    .m = shape.n,
-                    .n = shape.m,
-                    .k = shape.k,
-                    .a = Transposed(shape.b),
-                    .b = Transposed(shape.a),
-                    .c = Transposed(shape.c)},
-          .dtype = product.dtype,
-          .a = product.b,
-          .b = product.a,
-          .c = product.c};
+  const Strides& c = product.shape.c;
+  return c.column == 1 || c.row != 1 ? product : Transposed(product);
+}
+
+Fusion FusionOf(const Product& product) {
+  return {.alpha = product.has_alpha,
+          .scale_a = SpreadOf(product.scale_a),
+          .scale_b = SpreadOf(product.scale_b),
+          .addend = SpreadOf(product.addend),
+          .bias = SpreadOf(product.bias),
+          .activation = product.activation};
 }
 
 std::optional<Lines> LinesOfA(const Product& product) {
-  const Shape& s = product.shape;
-  return LinesOf(product, product.a, {s.m, s.a.row}, {s.k, s.a.column}, s.a.batch, true);
+  return LinesOf(product.a, product.shape.m, product.shape.k, product.shape.a, true);
 }
 
 std::optional<Lines> LinesOfB(const Product& product) {
-  const Shape& s = product.shape;
-  return LinesOf(product, product.b, {s.k, s.b.row}, {s.n, s.b.column}, s.b.batch, false);
+  return LinesOf(product.b, product.shape.k, product.shape.n, product.shape.b, false);
 }
 
 std::optional<Lines> LinesOfC(const Product& product) {
-  const Shape& s = product.shape;
-  return LinesOf(product, product.c, {s.m, s.c.row}, {s.n, s.c.column}, s.c.batch, true);
+  return LinesOfTerm(product, {product.c, product.shape.c});
+}
+
+std::optional<Lines> LinesOfTerm(const Product& product, const Term& term) {
+  return LinesOf(term.buffer, product.shape.m, product.shape.n, term.strides, true);
 }
 
 }  // namespace hone::matmul

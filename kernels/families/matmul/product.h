@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "base/status.h"
-#include "hone/v1/problem.pb.h"
+#include "hone/v1/plan.pb.h"
+#include "kernels/device/destination.h"
 #include "kernels/families/matmul/shape.h"
 
 namespace hone::matmul {
@@ -12,38 +12,58 @@ namespace hone::matmul {
 // Where a matrix is at launch.
 struct Buffer {
   int slot;
+  v1::DType dtype;
   int alignment;
+  int64_t offset = 0;  // In bytes.
+};
+
+// An input of the formula in destination.h. It has the output's shape.
+struct Term {
+  Buffer buffer;
+  Strides strides;
 };
 
 struct Product {
   Shape shape;
-  v1::DType dtype;
   Buffer a, b, c;
+  std::optional<Term> scale_a, scale_b, addend, bias;
+  bool has_alpha = false;  // It has, if there is an addend.
+  Activation activation = Activation::kNone;
+  bool tf32 = false;  // The factors are f32, and may be rounded.
+  int workspace_slot = 0;
+  std::vector<v1::Loop> loops;  // Over the batch's dimensions that one stride cannot walk.
+
+  int alpha_slot() const { return workspace_slot + 1; }
+  int beta_slot() const { return workspace_slot + 2; }
 };
 
 // A matrix whose rows or columns are each contiguous: all that a library or a copy engine takes.
 struct Lines {
-  int slot;
+  Buffer buffer;
   bool are_rows;
   int64_t count;
   int64_t length;
   int64_t pitch;         // Elements from one line to the next.
   int64_t batch_stride;  // Zero if there is one matrix.
   int alignment;         // Of every line's address, in bytes.
+  int grain;             // Of both its ends, up to 16.
 };
 
-// NumPy's rules for `a @ b`: a vector gains a dimension, and leading dimensions broadcast.
-StatusOr<v1::Tensor> OutputOf(const v1::Tensor& a, const v1::Tensor& b);
+// Takes a problem that Describe returned.
+Product ProductOf(const v1::Problem& problem);
 
-// Takes canonical tensors of matching shapes. Fails if the batch needs more than one stride.
-StatusOr<Product> ProductOf(const v1::Problem& problem);
+// The same product as C' = B' A'.
+Product Transposed(Product product);
 
-// The same product, as C' = B' A' if that makes the rows of C contiguous.
+// That, if it makes the rows of C contiguous.
 Product WithRowMajorOutput(const Product& product);
+
+Fusion FusionOf(const Product& product);
 
 // None if neither rows nor columns are contiguous. Where both are, the lines run along k.
 std::optional<Lines> LinesOfA(const Product& product);
 std::optional<Lines> LinesOfB(const Product& product);
 std::optional<Lines> LinesOfC(const Product& product);
+std::optional<Lines> LinesOfTerm(const Product& product, const Term& term);
 
 }  // namespace hone::matmul

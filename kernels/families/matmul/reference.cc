@@ -7,16 +7,16 @@
 #include <cmath>
 
 #include "base/numbers.h"
+#include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/exact_sum.h"
-#include "kernels/families/matmul/strategies.h"
 #include "tuning/plan.h"
 #include "tuning/tensor.h"
 
 namespace hone::matmul {
 namespace {
 
-template <typename Element>
-void Multiply(const Element* a, const Element* b, double* c, const Shape& s) {
+template <typename Sum>
+void Multiply(const void* a, const void* b, const Shape& s, const Destination& destination, const Formula& formula) {
   // Squares of C, so that each element that is read serves a whole line of sums.
   constexpr i64 kSide = 16;
   const i64 down = CeilDiv(s.m, kSide);
@@ -27,18 +27,18 @@ void Multiply(const Element* a, const Element* b, double* c, const Shape& s) {
     const i64 column = square % across * kSide;
     const i64 rows = std::min(kSide, s.m - row);
     const i64 columns = std::min(kSide, s.n - column);
-    std::array<std::array<ExactSum<Element>, kSide>, kSide> sums;
+    std::array<std::array<Sum, kSide>, kSide> sums;
     std::array<double, kSide> line{};
     for (i64 k = 0; k < s.k; ++k) {
-      for (i64 j = 0; j < columns; ++j) line[j] = Widen(b[s.b.At(batch, k, column + j)]);
+      for (i64 j = 0; j < columns; ++j) line[j] = ExactValue(b, formula.b, s.b.At(batch, k, column + j));
       for (i64 i = 0; i < rows; ++i) {
-        const double factor = Widen(a[s.a.At(batch, row + i, k)]);
+        const double factor = ExactValue(a, formula.a, s.a.At(batch, row + i, k));
         for (i64 j = 0; j < kSide; ++j) sums[i][j].Add(factor, line[j]);
       }
     }
     for (i64 i = 0; i < rows; ++i) {
       for (i64 j = 0; j < columns; ++j)
-        c[(batch * s.m + row + i) * s.n + column + j] = sums[i][j].Value();
+        WriteExactly(destination, formula, sums[i][j].Value(), batch, row + i, column + j);
     }
   });
 }
@@ -48,45 +48,73 @@ void Multiply(const Element* a, const Element* b, double* c, const Shape& s) {
 // sqrt(k) / 3 large, and gather an error of sqrt(k) roundings, or up to k on tensor cores, which
 // truncate.
 std::vector<worker::Check> ChecksFor(const Product& product) {
-  const double output_roundoff = UnitRoundoff(product.dtype);
+  const double output_roundoff = UnitRoundoff(product.c.dtype);
   const double sum_roundoff = std::min(output_roundoff, UnitRoundoff(v1::DTYPE_F32));
   const auto k = static_cast<double>(product.shape.k);
+  // tf32 rounds each factor, and the tensor cores cut fp8's products to about 13 bits.
+  const double product_error = product.tf32 || IsFp8(product.a.dtype) ? 0x1p-9 : 0;
+  const double sum_error = (sum_roundoff * (16 * std::sqrt(k) + k) / 3 + product_error) * std::sqrt(k);
+
+  // The terms add a few roundings of the largest value. A curve may be as coarse as the output.
+  const double gain = product.scale_a ? 4 : 1;
+  double finishing_error = FusionOf(product) == Fusion{} ? 0 : 32 * sum_roundoff * gain * (std::sqrt(k) + 1);
+  if (product.activation > Activation::kRelu) finishing_error += 2 * output_roundoff;
+
   std::vector<worker::Check> checks(2);
   checks[0].set_small_integers(true);
   checks[0].set_relative(output_roundoff);
+  checks[0].set_absolute(finishing_error);
   checks[1].set_relative(2 * output_roundoff);
-  checks[1].set_absolute(sum_roundoff * (16 * std::sqrt(k) + k) * std::sqrt(k) / 3);
+  checks[1].set_absolute(gain * sum_error + finishing_error);
+  for (worker::Check& check : checks) {
+    for (const auto& scale : {product.scale_a, product.scale_b}) {
+      if (scale) check.add_scales(scale->buffer.slot);
+    }
+    check.set_scale(product.a.dtype == v1::DTYPE_I8 && !check.small_integers() ? 1.0 / 128 : 1);
+  }
   return checks;
 }
 
-v1::Plan PlanFor(const Product& product, v1::DeviceKind kind) {
+v1::Plan PlanFor(v1::Problem problem, v1::DeviceKind kind) {
+  const v1::DType terms = problem.outputs(0).dtype();
+  v1::Plan plan = EmptyPlan(ProductOf(problem));
+  v1::Tensor& output = *problem.mutable_outputs(0);
+  output = *Canonical(MakeTensor(v1::DTYPE_F64, {output.shape().begin(), output.shape().end()}));
+  const Product product = ProductOf(problem);
+  plan.mutable_loops()->Assign(product.loops.begin(), product.loops.end());
   const Shape& s = product.shape;
+  const Formula formula{product.a.dtype, product.b.dtype, terms, product.activation};
   if (kind == v1::DEVICE_KIND_CPU) {
-    return HostPlan(kReferenceFunction, {SlotArgument(0), SlotArgument(1), SlotArgument(2),
-                                         ScalarArgument(s), ScalarArgument(product.dtype)});
+    AddHostCall(plan, kReferenceFunction,
+                {SlotArgument(0), SlotArgument(1), ScalarArgument(s), DestinationArgument(product),
+                 ScalarArgument(formula)});
+    return plan;
   }
-  v1::KernelStep kernel;
-  kernel.mutable_module()->set_source("kernels/families/matmul/reference.cu");
-  (*kernel.mutable_module()->mutable_constants())["ELEMENT"] = ElementName(product.dtype);
-  kernel.set_function("hone_matmul_reference");
+  v1::KernelStep kernel = KernelNamed("reference");
+  auto& constants = *kernel.mutable_module()->mutable_constants();
+  constants["ELEMENT_A"] = ElementName(product.a.dtype);
+  constants["ELEMENT_B"] = ElementName(product.b.dtype);
+  constants["FORMULA"] = fmt::format("{},{},{},Activation({})", formula.a, formula.b, formula.terms,
+                                     static_cast<int>(formula.activation));
   kernel.mutable_grid()->set_x(
       std::min<int64_t>(s.batch * CeilDiv(s.m, 32) * CeilDiv(s.n, 32), INT32_MAX));
   kernel.mutable_block()->set_x(128);
-  return KernelPlan(std::move(kernel), SlotArgument(0), SlotArgument(1), SlotArgument(2),
-                    ScalarArgument(s));
+  AddKernel(plan, std::move(kernel), SlotArgument(0), SlotArgument(1), ScalarArgument(s),
+            DestinationArgument(product));
+  return plan;
 }
 
 }  // namespace
 
-Reference ReferenceFor(const Product& product, v1::DeviceKind kind) {
-  return {.plan = PlanFor(product, kind), .checks = ChecksFor(product)};
+Reference ReferenceFor(const v1::Problem& problem, v1::DeviceKind kind) {
+  return {.plan = PlanFor(problem, kind), .checks = ChecksFor(ProductOf(problem))};
 }
 
 void RunReference(std::span<void* const> arguments) {
-  WithElement(ValueOf<v1::DType>(arguments[4]), [&]<typename Element>(Element) {
-    Multiply(ValueOf<const Element*>(arguments[0]), ValueOf<const Element*>(arguments[1]),
-             ValueOf<double*>(arguments[2]), ValueOf<Shape>(arguments[3]));
-  });
+  const auto formula = ValueOf<Formula>(arguments[4]);
+  const auto multiply = formula.a == v1::DTYPE_F64 ? Multiply<ExactSum<double>> : Multiply<ExactSum<float>>;
+  multiply(ValueOf<const void*>(arguments[0]), ValueOf<const void*>(arguments[1]),
+           ValueOf<Shape>(arguments[2]), ValueOf<Destination>(arguments[3]), formula);
 }
 
 }  // namespace hone::matmul

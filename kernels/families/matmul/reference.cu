@@ -1,14 +1,15 @@
-// The GPU's reference: row-major f64 C = A B, for inputs of the type ELEMENT.
+// The GPU's reference, which writes f64. Constants: ELEMENT_A, ELEMENT_B and the fields of a FORMULA.
 #include "kernels/families/matmul/exact_sum.h"
 #include "kernels/families/matmul/shape.h"
 
 namespace hone::matmul {
 
+constexpr Formula kFormula = {FORMULA};
 constexpr int kSide = 32;  // A block's square of C. Each thread has 8 rows of one column.
 constexpr int kRowsEach = 8;
 
 extern "C" __global__ void __launch_bounds__(kSide* kSide / kRowsEach)
-    hone_matmul_reference(const ELEMENT* a, const ELEMENT* b, double* c, const Shape s) {
+    hone_matmul_reference(const ELEMENT_A* a, const ELEMENT_B* b, const Shape s, const Destination destination) {
   __shared__ double a_square[kSide][kSide];
   __shared__ double b_square[kSide][kSide];
   const int x = threadIdx.x % kSide;
@@ -20,7 +21,7 @@ extern "C" __global__ void __launch_bounds__(kSide* kSide / kRowsEach)
     const i64 batch = square / (down * across);
     const i64 row = square / across % down * kSide;
     const i64 column = square % across * kSide + x;
-    ExactSum<ELEMENT> sums[kRowsEach];
+    ExactSum<ELEMENT_A> sums[kRowsEach];
     for (i64 k = 0; k < s.k; k += kSide) {
       for (int y = top; y < top + kRowsEach; ++y) {
         a_square[y][x] = row + y < s.m && k + x < s.k ? Widen(a[s.a.At(batch, row + y, k + x)]) : 0;
@@ -37,7 +38,7 @@ extern "C" __global__ void __launch_bounds__(kSide* kSide / kRowsEach)
 #pragma unroll
     for (int i = 0; i < kRowsEach; ++i) {
       if (row + top + i < s.m && column < s.n)
-        c[(batch * s.m + row + top + i) * s.n + column] = sums[i].Value();
+        WriteExactly(destination, kFormula, sums[i].Value(), batch, row + top + i, column);
     }
   }
 }

@@ -1,9 +1,13 @@
-// C = A B for any strides, on any GPU. The constant ELEMENT is the type of all three.
+// A product with any strides, on any GPU.
+//
+// Constants: the types ELEMENT_A, ELEMENT_B and OUTPUT, and the fields of a FUSION.
+#include "kernels/device/destination.h"
 #include "kernels/families/matmul/shape.h"
 
 namespace hone::matmul {
 
-using Sum = Accumulator<ELEMENT>;
+using Sum = Accumulator<ELEMENT_A>;
+constexpr Fusion kFusion = {FUSION};
 
 constexpr int kTile = 64;  // A block's square of C; each of its 16 by 16 threads holds 4 by 4.
 constexpr int kDepth = 16;
@@ -13,7 +17,8 @@ using Panel = Sum[kDepth][kTile + 1];  // The extra column spreads a transposing
 
 // Copies `width` lines of `depth` elements, and zeros beyond them. Neighbouring threads take
 // whichever neighbours are closer in memory.
-void LoadPanel(const ELEMENT* from, i64 line_stride, i64 k_stride, i64 width, i64 depth,
+template <typename Element>
+void LoadPanel(const Element* from, i64 line_stride, i64 k_stride, i64 width, i64 depth,
                Panel& to) {
   for (int i = threadIdx.x; i < kDepth * kTile; i += kThreads) {
     const int k = k_stride < line_stride ? i % kDepth : i / kTile;
@@ -23,7 +28,7 @@ void LoadPanel(const ELEMENT* from, i64 line_stride, i64 k_stride, i64 width, i6
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads)
-    hone_matmul_simple(const ELEMENT* a, const ELEMENT* b, ELEMENT* c, const Shape s) {
+    hone_matmul_simple(const ELEMENT_A* a, const ELEMENT_B* b, const Shape s, const Destination destination) {
   __shared__ Panel a_panel;
   __shared__ Panel b_panel;
   const int x = threadIdx.x % 16;
@@ -55,7 +60,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
       const i64 my_row = row + y + i / 4 * 16;
       const i64 my_column = column + x + i % 4 * 16;
       if (my_row < s.m && my_column < s.n)
-        Narrow(sums[i / 4][i % 4], c[s.c.At(batch, my_row, my_column)]);
+        destination.Write<OUTPUT>(kFusion, sums[i / 4][i % 4], batch, my_row, my_column);
     }
   }
 }

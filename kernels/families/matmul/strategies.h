@@ -1,7 +1,11 @@
-// The family's kinds of strategy. Each offers its guesses, best first, and plans its members.
-// They take a product from WithRowMajorOutput, with at least one element of output.
+// The family's kinds of strategy. Each offers its guesses, best first, and adds a member's steps to a
+// plan. They take a product from WithRowMajorOutput, with at least one element of output.
+//
+// A GPU's guesses cost in microseconds, as an H100 with that many SMs might take. The estimates are
+// only good for choosing what to try, and each kind offers at most `count`.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "kernels/families/matmul/product.h"
@@ -11,34 +15,56 @@ namespace hone::matmul {
 
 using Guesses = std::vector<Guess>;
 
-// "hopper": our wgmma and TMA kernel, for 16-bit types whose lines are aligned to 16 bytes.
-Guesses HopperGuesses(const Product& product, const v1::Environment& gpu);
-StatusOr<v1::Plan> PlanHopper(const Product& product, const v1::Environment& gpu,
-                              const v1::Strategy& strategy);
+// Coordinates have 32 bits in the tensor-core kernels, and tiles overhang.
+inline constexpr int64_t kMaxExtent = 1 << 28;
+
+inline constexpr double kLaunchUs = 4.5;  // With the first trip to memory, and the last.
+inline constexpr double kMemoryBytesPerUs = 2.9e6;
+inline constexpr double kCyclesPerUs = 1700;
+
+// All of a GPU's strategies: the kinds below, with their operands packed if need be.
+Guesses GpuGuesses(const Product& product, const v1::Environment& gpu, std::string_view only);
+Status AddGpuSteps(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
+                   const v1::Strategy& strategy);
+
+// "hopper": wgmma and TMA, for lines that are aligned to 16 bytes.
+Guesses HopperGuesses(const Product& product, const v1::Environment& gpu, size_t count);
+Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
+                 const v1::Strategy& strategy);
+
+// "gemv": a few rows, with both factors contiguous along k at any address.
+Guesses GemvGuesses(const Product& product, const v1::Environment& gpu, size_t count);
+Status AddGemv(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
+               const v1::Strategy& strategy);
+
+// "portable": mma.sync, or for true f32 plain arithmetic, for contiguous lines at any address.
+Guesses PortableGuesses(const Product& product, const v1::Environment& gpu, size_t count);
+Status AddPortable(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
+                   const v1::Strategy& strategy);
 
 // "cublaslt": the library's suggestions, for matrices with contiguous rows or columns.
 std::vector<v1::Strategy> CublasLtStrategies();
-StatusOr<v1::Plan> PlanCublasLt(const Product& product, const v1::Environment& gpu,
-                                const v1::Strategy& strategy);
+Status AddCublasLt(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
+                   const v1::Strategy& strategy);
 
 // "simple": any GPU, type and strides.
-v1::Strategy SimpleStrategy();
-v1::Plan PlanSimple(const Product& product);
+void AddSimple(v1::Plan& plan, const Product& product);
 
 // "sequential", "simd" and "parallel": one cache-blocked kernel for the CPU, with portable code,
 // vectors, and several threads.
 Guesses CpuGuesses(const Product& product, const v1::Environment& cpu);
-StatusOr<v1::Plan> PlanCpu(const Product& product, const v1::Environment& cpu,
-                           const v1::Strategy& strategy);
+Status AddCpuStep(v1::Plan& plan, const Product& product, const v1::Environment& cpu,
+                  const v1::Strategy& strategy);
 
-// The name of a type in device code.
-inline std::string ElementName(v1::DType dtype) {
-  switch (dtype) {
-    case v1::DTYPE_F16: return "F16";
-    case v1::DTYPE_BF16: return "Bf16";
-    case v1::DTYPE_F32: return "float";
-    default: return "double";
-  }
+// The `count` cheapest of some estimates and choices. Only those become strategies.
+template <typename Choice, typename ToStrategy>
+Guesses Cheapest(std::vector<std::pair<double, Choice>> priced, size_t count,
+                 const ToStrategy& to_strategy) {
+  std::ranges::stable_sort(priced, {}, &std::pair<double, Choice>::first);
+  Guesses guesses;
+  for (size_t i = 0; i < std::min(count, priced.size()); ++i)
+    guesses.push_back({to_strategy(priced[i].second), priced[i].first});
+  return guesses;
 }
 
 }  // namespace hone::matmul

@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "tuning/expression/element.h"
+#include "tuning/numerics.h"
 #include "tuning/tensor.h"
 #include "tuning/text.h"
 
@@ -149,7 +150,7 @@ StatusOr<Description> Describe(const Blueprint& blueprint, const v1::Problem& re
     if (!size.anchored()) description.form += text;
   }
   description.label +=
-      alignments + (problem.numerics().deterministic() ? " deterministic=true" : "");
+      alignments + NumericsText(problem.numerics());
   description.empty = IsEmpty(problem);
   return description;
 }

@@ -6,25 +6,23 @@
 // hardware has from one definition.
 #pragma once
 
-#include "kernels/device/geometry.h"
+#include "kernels/device/hopper/geometry.h"
 #include "kernels/device/prelude.cuh"
 
-namespace hone {
+namespace hone::hopper {
 
-// Which of an operand's dimensions is contiguous in memory.
-enum class Major { kK, kMn };
+// Only tiles of 16-bit elements can be MN-major. One is a row of boxes, each 64 of m or n by 64 of
+// k. In either layout, 64 more of m or n lie this much further on.
+inline constexpr int kBoxBytes = 64 * kSwizzleBytes;
+inline constexpr int kStepBytes = 32;  // Of k, in one instruction.
 
-// An MN-major tile is a row of boxes, each 64 of m or n by kTileK. In either layout, 64 more of m
-// or n lie this much further on.
-inline constexpr int kBoxBytes = kTileK * kSwizzleBytes;
-
-// Describes the 16 values of k that start at `16 * step` in a tile with the 128-byte swizzle.
+// Describes one instruction's step of a tile with the 128-byte swizzle.
 template <Major kMajor>
 u64 Descriptor(SharedAddress tile, int step) {
   constexpr u64 kLeadingOffset = kMajor == Major::kK ? 1 : kBoxBytes / 16;
   constexpr u64 kStrideOffset = kSwizzlePeriod / 16;
-  constexpr int kStepBytes = kMajor == Major::kK ? 16 * 2 : 16 * kSwizzleBytes;
-  const u32 low = ((tile & 0x3ffff) >> 4) + step * (kStepBytes >> 4) + (kLeadingOffset << 16);
+  constexpr int kStride = kMajor == Major::kK ? kStepBytes : 16 * kSwizzleBytes;
+  const u32 low = ((tile & 0x3ffff) >> 4) + step * (kStride >> 4) + (kLeadingOffset << 16);
   return low | kStrideOffset << 32 | u64{1} << 62;
 }
 
@@ -48,24 +46,29 @@ template <int kFirst, int kCount, int... kAt>
 struct RegisterList<kFirst, kCount, kAt...>
     : RegisterList<kFirst, kCount, kAt..., (int{sizeof...(kAt)} + kAt)...> {};
 
-template <typename Element>
-constexpr char kPtxType[] = "f16";
-template <>
-constexpr char kPtxType<Bf16>[] = "bf16";
+// The operands that end an instruction: signs for floats, and transpositions for those of 16 bits.
+template <typename Element, Major kMajorA, Major kMajorB>
+constexpr char kOptions[] = ",1,1";
+template <Major kMajorA, Major kMajorB>
+constexpr char kOptions<i8, kMajorA, kMajorB>[] = "";
+template <typename Element, Major kMajorA, Major kMajorB>
+  requires(sizeof(Element) == 2)
+constexpr char kOptions<Element, kMajorA, kMajorB>[] = {
+    ',', '1', ',', '1', ',', '0' + (kMajorA == Major::kMn), ',', '0' + (kMajorB == Major::kMn), 0};
 
-// The accumulators of one warpgroup: kBlocks blocks of 64 rows by kColumns, in f32.
-//
-// A thread holds kColumns / 2 of each block. Its value i lies in row 16 * warp + lane / 4
-// + 8 * (i / 2 % 2) and column 8 * (i / 4) + 2 * (lane % 4) + i % 2.
-template <typename Element, int kBlocks, int kColumns>
+// The accumulators of one warpgroup: kBlocks blocks of 64 rows by kColumns. Each warp holds one
+// strip of each block.
+template <typename A, typename B, int kBlocks, int kColumns>
 class Accumulators {
   static_assert(kColumns % 8 == 0 && kColumns <= 256, "wgmma has widths of 8 to 256 in steps of 8");
-  static_assert(kSame<Element, F16> || kSame<Element, Bf16>, "operands have 16 bits");
 
  public:
+  using Sum = Accumulator<A>;
+  using Strips = Sum[kBlocks][kColumns / 2];
+
   // Must come first in the kernel, and once.
   static __forceinline__ void Declare() {
-    asm volatile(".reg .f32 a<%0>;" ::"n"(Register(kBlocks, 0)));
+    asm volatile(".reg .b32 a<%0>;" ::"n"(Register(kBlocks, 0)));
   }
 
   // Begins adding the product of one stage's tiles, or replacing the sums with it.
@@ -73,17 +76,17 @@ class Accumulators {
   static __forceinline__ void Multiply(SharedAddress a, SharedAddress b, bool add) {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-    for (int step = 0; step < kTileK / 16; ++step) {
+    for (int step = 0; step < kSwizzleBytes / kStepBytes; ++step) {
       Unroll<kBlocks>([&](auto block) {
         asm volatile(
-            "{ .reg .pred add; setp.ne.u32 add, %5, 0;"
-            "  wgmma.mma_async.sync.aligned.m64n%0k16.f32.%1.%1 {%2}, %3, %4, add, 1, 1, %6, %7; "
-            "}" ::"n"(kColumns),
-            "C"(kPtxType<Element>),
+            "{ .reg .pred add; setp.ne.u32 add, %8, 0;"
+            "  wgmma.mma_async.sync.aligned.m64n%0k%1.%2.%3.%4 {%5}, %6, %7, add%9; }" ::"n"(
+                kColumns),
+            "n"(int{kStepBytes / sizeof(A)}), "C"(kPtxType<Sum>), "C"(kPtxType<A>), "C"(kPtxType<B>),
             "C"(RegisterList<Register(block, 0), kColumns / 2, 0, 1, 2, 3, 4>::kText),
             "l"(Descriptor<kMajorA>(a + block * kBoxBytes, step)),
             "l"(Descriptor<kMajorB>(b, step)), "r"(u32{add || step > 0}),
-            "n"(int{kMajorA == Major::kMn}), "n"(int{kMajorB == Major::kMn})
+            "C"(kOptions<A, kMajorA, kMajorB>)
             : "memory");
       });
     }
@@ -96,11 +99,24 @@ class Accumulators {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
   }
 
-  template <int kBlock, int kIndex>
-  static __forceinline__ float Get() {
-    float value;
-    asm volatile("mov.f32 %0, a%1;" : "=f"(value) : "n"(Register(kBlock, kIndex)));
-    return value;
+  // The compiler makes no copy as long as the strips stay as they are, or Forget follows.
+  static __forceinline__ void Read(Strips& strips) {
+    Unroll<kBlocks * kColumns / 8>([&](auto four) {
+      constexpr int kAt = 4 * decltype(four){};
+      constexpr int kName = Register(0, kAt);
+      u32* const to = reinterpret_cast<u32*>(&strips) + kAt;
+      asm volatile("mov.b32 %0, a%4; mov.b32 %1, a%5; mov.b32 %2, a%6; mov.b32 %3, a%7;"
+                   : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                   : "n"(kName), "n"(kName + 1), "n"(kName + 2), "n"(kName + 3));
+    });
+  }
+
+  // To the compiler, even a Multiply that replaces the sums reads them.
+  static __forceinline__ void Forget() {
+    Unroll<kBlocks * kColumns / 4>([&](auto pair) {
+      constexpr int kName = Register(0, 2 * decltype(pair){});
+      asm volatile("mov.b32 a%0, 0; mov.b32 a%1, 0;" ::"n"(kName), "n"(kName + 1));
+    });
   }
 
  private:
@@ -109,4 +125,4 @@ class Accumulators {
   }
 };
 
-}  // namespace hone
+}  // namespace hone::hopper

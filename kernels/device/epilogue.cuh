@@ -1,0 +1,163 @@
+// Epilogues for both main loops. One has Prefetch(), Finish(), and Write(sums, strip, scratch), which
+// a warp calls with the sums of a strip, the strip's corner in the output, and the warp's own
+// shared memory.
+#pragma once
+
+#include "kernels/device/destination.h"
+#include "kernels/device/prelude.cuh"
+#include "kernels/device/store.h"
+#include "kernels/device/tile_order.h"
+#include "kernels/device/vector.cuh"
+
+namespace hone {
+
+// Where a thread's i-th sum lies in its strip. This is the tensor cores' arrangement.
+inline int RowOfSum(int i) { return Lane() / 4 + i / 2 % 2 * 8; }
+inline int ColumnOfSum(int i) { return i / 4 * 8 + Lane() % 4 * 2 + i % 2; }
+
+// Two neighbours in a row.
+template <typename Element>
+struct alignas(2 * sizeof(Element)) Pair {
+  Element left, right;
+};
+
+// What the epilogues share: turning sums into elements.
+template <typename Element, Fusion kFusion>
+class Finisher {
+ public:
+  explicit Finisher(const Destination& destination) : destination_(destination) {}
+
+  void Prefetch() const {}
+  void Finish() const {}
+
+ protected:
+  // The elements of sums[i] and sums[i + 1]. Beyond the output's edge they are arbitrary.
+  template <typename Sum>
+  __forceinline__ Pair<Element> PairAt(const Sum* sums, const Tile& strip, int i) const {
+    const auto value = [&](int j) {
+      if constexpr (kFusion == Fusion{}) return Accumulator<Element>(sums[j]);
+      return destination_.Finish<Element>(
+          kFusion, sums[j], strip.batch, min(strip.row + RowOfSum(j), rows() - 1),
+          min(strip.column + ColumnOfSum(j), columns() - 1));
+    };
+    if constexpr (sizeof(Element) == 2) {
+      u32 pair;
+      asm("cvt.rn.%1x2.f32 %0, %2, %3;"
+          : "=r"(pair)
+          : "C"(kPtxType<Element>), "f"(value(i + 1)), "f"(value(i)));
+      return BitCast<Pair<Element>>(pair);
+    } else {
+      return {value(i), value(i + 1)};
+    }
+  }
+
+  int rows() const { return destination_.rows; }
+  int columns() const { return destination_.columns; }
+  const Matrix& output() const { return destination_.output; }
+
+ private:
+  const Destination& destination_;
+};
+
+// Store::kDirect.
+template <typename Element, Fusion kFusion>
+struct DirectStore : Finisher<Element, kFusion> {
+  using Finisher<Element, kFusion>::Finisher;
+
+  template <typename Sum, int kCount>
+  __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip, SharedAddress) const {
+    Pair<Element> pairs[kCount / 2];  // First, so that no load of a term waits for a store.
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2) pairs[i / 2] = this->PairAt(sums, strip, i);
+    const Matrix& output = this->output();
+    const int row = strip.row + RowOfSum(0);
+    const int column = strip.column + ColumnOfSum(0);
+    Element* const first = &output.At<Element>(strip.batch, row, column);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const int down = i / 2 % 2 * 8;
+      const int across = i / 4 * 8 + i % 2;
+      StoreIf(down < this->rows() - row && across < this->columns() - column,
+              first + output.strides.At(0, down, across), i % 2 ? pairs[i / 2].right : pairs[i / 2].left);
+    }
+  }
+};
+
+// Store::kRows, for rows whose addresses and length are multiples of kGrain bytes.
+//
+// Each row of a box is staged as far from a multiple of 16 bytes as it will lie in the output. So
+// its middle moves in aligned vectors, and only its two ends move as elements.
+template <typename Element, Fusion kFusion, int kGrain>
+class RowStore : public Finisher<Element, kFusion> {
+ public:
+  using Finisher<Element, kFusion>::Finisher;
+
+  template <typename Sum, int kCount>
+  __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip,
+                             SharedAddress scratch) const {
+    constexpr int kBox = BoxColumns(Store::kRows, 2 * kCount, kSize);
+    constexpr int kPitch = kBox * kSize + 16;
+    const Matrix& output = this->output();
+    Element* const corner = &output.At<Element>(strip.batch, strip.row, strip.column);
+    Unroll<(2 * kCount + kBox - 1) / kBox>([&](auto box) {
+      constexpr int kFirst = decltype(box){} * kBox;
+      constexpr int kWidth = kFirst + kBox < 2 * kCount ? kBox : 2 * kCount - kFirst;
+      Pair<Element> pairs[kWidth / 4];
+#pragma unroll
+      for (int i = 0; i < kWidth / 4; ++i) pairs[i] = this->PairAt(sums, strip, kFirst / 2 + 2 * i);
+      __syncwarp();
+#pragma unroll
+      for (int i = 0; i < kWidth / 4; ++i) {
+        const int row = RowOfSum(2 * i);
+        Stage(scratch + row * kPitch + ShiftOf(corner + row * output.strides.row) +
+                  ColumnOfSum(2 * i) * kSize,
+              pairs[i]);
+      }
+      __syncwarp();
+      Drain<kPitch>(scratch, corner + kFirst, this->rows() - strip.row,
+                    min(kWidth, this->columns() - strip.column - kFirst) * kSize);
+    });
+  }
+
+ private:
+  static constexpr int kSize = sizeof(Element);
+
+  static int ShiftOf(const Element* address) {
+    return kGrain >= 16 ? 0 : reinterpret_cast<u64>(address) % 16;
+  }
+
+  static __forceinline__ void Stage(SharedAddress to, Pair<Element> pair) {
+    if constexpr (kGrain >= sizeof pair) {
+      Shared<Pair<Element>>(to) = pair;
+    } else {
+      Shared<Element>(to) = pair.left;
+      Shared<Element>(to + kSize) = pair.right;
+    }
+  }
+
+  // Half a warp takes each row. Its lanes have a vector each, and an element of the head or the tail.
+  template <int kPitch>
+  __forceinline__ void Drain(SharedAddress box, Element* corner, int rows, int bytes) const {
+    const int part = Lane() % 16;
+#pragma unroll 4
+    for (int turn = 0; turn < kStripHeight / 2; ++turn) {
+      const int row = 2 * turn + Lane() / 16;
+      Element* const start = corner + row * this->output().strides.row;
+      const int shift = ShiftOf(start);
+      const int end = row < rows ? bytes : 0;
+      const auto move = [&]<typename Unit>(Unit, int offset, int limit) {
+        const bool inside = offset + int{sizeof(Unit)} <= limit;
+        const Unit unit = Shared<Unit>(box + row * kPitch + (inside ? shift + offset : 0));
+        StoreIf(inside, reinterpret_cast<char*>(start) + offset, unit);
+      };
+      const int head = -shift & 15;
+      move(Vector<16>{}, head + part * 16, end);
+      if constexpr (kGrain < 16) {
+        const int tail = head + (max(end - head, 0) & ~15);
+        move(Element{}, (part < 8 ? 0 : tail) + part % 8 * kSize, part < 8 ? min(head, end) : end);
+      }
+    }
+  }
+};
+
+}  // namespace hone

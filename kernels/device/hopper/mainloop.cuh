@@ -1,0 +1,204 @@
+// The persistent, warp-specialised main loop for Hopper.
+//
+// One thread of the first warpgroup keeps a ring of stages full through the copy engine. The other
+// warpgroups multiply each stage as it lands, and hand finished tiles to an epilogue. What the
+// operands are, and what becomes of the sums, is up to three parts that the kernel supplies:
+//
+//   two loaders   Element, kMajor, Prefetch() and Load(); see TiledLoader
+//   an epilogue   see epilogue.cuh
+#pragma once
+
+#include "kernels/device/hopper/partial_sums.cuh"
+#include "kernels/device/hopper/wgmma.cuh"
+
+namespace hone::hopper {
+
+// A place in the ring of stages. A stage is full once its bytes have landed, and empty once it has
+// been read in every block that shares loads with this one: any of them may write to it next.
+template <Geometry kShape>
+struct Ring {
+  u32 stages;
+  u32 stage = 0;
+  u32 lap = 0;  // Only its parity is kept.
+
+  SharedAddress a() const { return SharedMemory() + stage * kShape.stage_bytes(); }
+  SharedAddress b() const { return a() + kShape.a_bytes(); }
+  Barrier full() const { return BarrierAt(2 * stage); }
+  Barrier empty() const { return BarrierAt(2 * stage + 1); }
+  Barrier inbox(int warp) const { return BarrierAt(2 * stages + warp); }
+  Barrier BarrierAt(u32 index) const {
+    return {SharedMemory() + kShape.barrier_offset(stages) + index * Barrier::kBytes};
+  }
+
+  void Advance() {
+    if (++stage < stages) return;
+    stage = 0;
+    lap ^= 1;
+  }
+  void Skip(u32 steps) {
+    lap ^= (stage + steps) / stages % 2;
+    stage = (stage + steps) % stages;
+  }
+};
+
+template <Geometry kShape, typename LoaderA, typename LoaderB>
+__forceinline__ void Produce(const Schedule& work, const LoaderA& a, const LoaderB& b) {
+  const Seat seat(work);
+  const Sharing a_sharing = seat.SharingOfA(work);
+  const Sharing b_sharing = seat.SharingOfB(work);
+  Ring<kShape> ring{static_cast<u32>(work.stages)};
+  ForEachPiece<kShape>(work, seat, [&](const Piece& piece) {
+#pragma unroll 1
+    for (int k = piece.begin; k < piece.end; ++k, ring.Advance()) {
+      ring.empty().Wait(ring.lap ^ 1);
+      ring.full().ArriveExpecting(kShape.stage_bytes());
+      a.Load(ring.a(), ring.full(), a_sharing, piece.tile.row, k, piece.tile.batch);
+      b.Load(ring.b(), ring.full(), b_sharing, piece.tile.column, k, piece.tile.batch);
+    }
+  });
+  // The block must stay until the other blocks have stopped arriving at its barriers.
+#pragma unroll 1
+  for (int i = 0; work.sharers() > 1 && i < work.stages; ++i, ring.Advance())
+    ring.empty().Wait(ring.lap ^ 1);
+}
+
+// One warp of the warpgroups that multiply.
+template <Geometry kShape, typename LoaderA, typename LoaderB>
+class Consumer {
+ public:
+  using Sums = Accumulators<typename LoaderA::Element, typename LoaderB::Element, kShape.strips(),
+                            kShape.tile_n>;
+
+  // `warp` counts the consumers' warps from zero.
+  Consumer(const Schedule& work, int warp)
+      : work_(work), seat_(work), warp_(warp), ring_{static_cast<u32>(work.stages)} {}
+
+  template <typename Epilogue>
+  __forceinline__ void Run(Epilogue& epilogue, char* mailboxes) {
+    const SharedAddress scratch =
+        SharedMemory() + kShape.scratch_offset(work_.stages) + warp_ * kShape.scratch_bytes();
+    int turn = 0;
+    ForEachPiece<kShape>(work_, seat_, [&](const Piece& piece) {
+      if constexpr (kShape.ping_pong) {
+        if (turn++ % 2 != warp_ / 4) return ring_.Skip(piece.end - piece.begin);
+        if (turn > 1) asm volatile("bar.sync %0, 256;" ::"r"(1 + warp_ / 4) : "memory");
+      }
+      typename Sums::Strips sums;
+      Multiply(piece.end - piece.begin, sums);
+      if (!Gather(sums[0], piece, mailboxes)) return;
+#pragma unroll
+      for (int i = 0; i < kShape.strips(); ++i) {
+        const int row = (first_block() + i) * kWgmmaRows + warp_ % 4 * kStripHeight;
+        epilogue.Write(sums[i], {piece.tile.row + row, piece.tile.column, piece.tile.batch}, scratch);
+      }
+    });
+    epilogue.Finish();
+  }
+
+ private:
+  using Sum = typename Sums::Sum;
+
+  int first_block() const { return kShape.ping_pong ? 0 : warp_ / 4 * kShape.strips(); }
+
+  __forceinline__ void Start(bool add) const {
+    ring_.full().Wait(ring_.lap);
+    Sums::template Multiply<LoaderA::kMajor, LoaderB::kMajor>(ring_.a() + first_block() * kBoxBytes,
+                                                              ring_.b(), add);
+  }
+
+  __forceinline__ void Release(Barrier empty) const {
+    if (Lane() < work_.sharers()) empty.ArriveAt(seat_.k * work_.sharers() + Lane());
+  }
+
+  __forceinline__ void PassTurn() const {
+    if constexpr (kShape.ping_pong)
+      asm volatile("bar.arrive %0, 256;" ::"r"(2 - warp_ / 4) : "memory");
+  }
+
+  // One stage's products stay in flight while the next are issued, so a stage is released late.
+  __forceinline__ void Multiply(int steps, typename Sums::Strips& sums) {
+    if constexpr (kShape.split == Split::kStream) Sums::Forget();
+    Barrier in_flight{};
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, ring_.Advance()) {
+      Start(step > 0);
+      Sums::template Wait<1>();
+      if (step > 0) Release(in_flight);
+      in_flight = ring_.empty();
+    }
+    PassTurn();
+    Sums::template Wait<0>();
+    Release(in_flight);
+    Sums::Read(sums);
+  }
+
+  // For fp8 the tensor cores keep only about 14 bits of a sum, so each stage's are added up apart.
+  __forceinline__ void Multiply(int steps, typename Sums::Strips& sums)
+    requires kIsFp8<typename LoaderA::Element>
+  {
+    constexpr int kCount = sizeof sums / sizeof(Sum);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) (&sums[0][0])[i] = 0;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, ring_.Advance()) {
+      Start(false);
+      Sums::template Wait<0>();
+      Release(ring_.empty());
+      typename Sums::Strips stage;
+      Sums::Read(stage);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) (&sums[0][0])[i] += (&stage[0][0])[i];
+    }
+    PassTurn();
+  }
+
+  __forceinline__ bool Gather(Sum* sums, const Piece& piece, char* mailboxes) const {
+    if constexpr (kShape.split == Split::kCluster) {
+      return GatherInCluster<kShape>(sums, work_, seat_, warp_, ring_.inbox(warp_));
+    } else if constexpr (kShape.split == Split::kStream) {
+      return GatherInWorkspace<kShape>(sums, work_, seat_, warp_, piece, mailboxes);
+    } else {
+      return true;
+    }
+  }
+
+  const Schedule& work_;
+  const Seat seat_;
+  const int warp_;
+  Ring<kShape> ring_;
+};
+
+// The whole body of a kernel of kShape.threads() threads, with __launch_bounds__(threads, 1).
+// Split::kStream needs a mailbox for each block.
+template <Geometry kShape, typename LoaderA, typename LoaderB, typename Epilogue>
+__forceinline__ void RunMainLoop(const Schedule& work, const LoaderA& a, const LoaderB& b,
+                                 Epilogue epilogue, char* mailboxes) {
+  Consumer<kShape, LoaderA, LoaderB>::Sums::Declare();
+  const int warp = Warp();
+  const Ring<kShape> mine{.stages = static_cast<u32>(work.stages), .stage = Lane()};
+  if (warp == 0 && Lane() == 0) {
+    a.Prefetch();
+    b.Prefetch();
+    epilogue.Prefetch();
+  } else if (warp == 1 && Lane() < mine.stages) {
+    mine.full().Init(1);
+    mine.empty().Init(kShape.tile_warps() * work.sharers());
+  } else if (kShape.split == Split::kCluster && warp == 2 && Lane() < kShape.tile_warps()) {
+    mine.inbox(Lane()).Init(1);
+  }
+  PublishBarriers(work.cluster_blocks() > 1);
+  // A producer that shares no loads need not wait for the other blocks.
+  if (warp == 0 ? work.sharers() > 1 : work.cluster_blocks() > 1) AwaitClusterBarriers();
+  AwaitPreviousKernel();
+
+  // Three warpgroups start with 168 registers a thread; the producer gives most of its share away.
+  if (warp < 4) {
+    if constexpr (kShape.consumers > 1) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (warp == 0 && ElectOne()) Produce<kShape>(work, a, b);
+  } else {
+    if constexpr (kShape.consumers > 1) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    Consumer<kShape, LoaderA, LoaderB>(work, warp - 4).Run(epilogue, mailboxes);
+  }
+}
+
+}  // namespace hone::hopper

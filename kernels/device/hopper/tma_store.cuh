@@ -1,0 +1,63 @@
+#pragma once
+
+#include "kernels/device/epilogue.cuh"
+#include "kernels/device/tma.cuh"
+
+namespace hone::hopper {
+
+// The epilogue for Store::kTma.
+//
+// Each warp stages its own rows in two boxes of shared memory by turns, and hands them to the copy
+// engine. So warps never wait for each other, and the stores finish behind the next tile.
+template <typename Element, Fusion kFusion>
+class TmaStore : Finisher<Element, kFusion> {
+ public:
+  TmaStore(const Destination& destination, const TensorMap& map)
+      : Finisher<Element, kFusion>(destination), map_(map) {}
+
+  void Prefetch() const { map_.Prefetch(); }
+
+  template <typename Sum, int kCount>
+  __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip, SharedAddress scratch) {
+    constexpr int kBox = BoxColumns(Store::kTma, 2 * kCount, 2);
+#pragma unroll
+    for (int first = 0; first < 2 * kCount; first += kBox) {
+      u32 pairs[kBox / 4];
+#pragma unroll
+      for (int i = 0; i < kBox / 4; ++i)
+        pairs[i] = BitCast<u32>(this->PairAt(sums, strip, first / 2 + 2 * i));
+      const SharedAddress box = scratch + turn_ * kStripHeight * kBox * 2;
+      turn_ ^= 1;
+      if (Lane() == 0) WaitForStores<1>();
+      __syncwarp();
+#pragma unroll
+      for (int square = 0; square < kBox / 16; ++square) Stage<kBox>(box, square, pairs + 4 * square);
+      FenceSharedWrites();
+      __syncwarp();
+      if (Lane() == 0) map_.Store(box, strip.column + first, strip.row, strip.batch);
+    }
+  }
+
+  // Shared memory must outlive the copies that read it.
+  void Finish() const {
+    if (Lane() == 0) WaitForStores<0>();
+  }
+
+ private:
+  // Writes one 16 by 16 square of a box. Each lane gives the address of half a row, swizzled as
+  // the tensor map expects, which also spreads the rows over the banks.
+  template <int kBox>
+  static __forceinline__ void Stage(SharedAddress box, int square, const u32* pairs) {
+    const u32 offset = Lane() % 16 * kBox * 2 + (square * 2 + Lane() / 16) * 16;
+    const u32 swizzled = offset ^ (offset / 128 % (kBox / 8) * 16);
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(box + swizzled),
+        "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+        : "memory");
+  }
+
+  const TensorMap& map_;
+  int turn_ = 0;
+};
+
+}  // namespace hone::hopper

@@ -1,0 +1,129 @@
+// Guesses and plans for gemv.cu.
+#include <algorithm>
+#include <array>
+
+#include "base/numbers.h"
+#include "kernels/families/matmul/arguments.h"
+#include "kernels/families/matmul/parameters.h"
+#include "kernels/families/matmul/strategies.h"
+#include "tuning/plan.h"
+#include "tuning/tensor.h"
+
+namespace hone::matmul {
+namespace {
+
+constexpr int kMostGemvRows = 32;  // Each 16 read all of B again.
+constexpr int kMaxGridSide = 65535;
+constexpr int kRunBytes = 64;
+
+struct GemvChoice {
+  int tile_m = 0;
+  int tile_n = 0;
+  int warps = 0;
+  int depth = 0;
+};
+
+constexpr auto kGemvParameters = std::to_array<Parameter<GemvChoice>>({
+    {"tile_m", &GemvChoice::tile_m},
+    {"tile_n", &GemvChoice::tile_n},
+    {"warps", &GemvChoice::warps},
+    {"depth", &GemvChoice::depth},
+});
+
+struct Grains {
+  int a, b;
+};
+
+StatusOr<Grains> GrainsOf(const Product& product, const v1::Environment& gpu) {
+  if (gpu.compute_capability() < (IsFp8(product.a.dtype) ? 89 : 80))
+    return Ineligible("mma.sync needs compute capability 8.0, and 8.9 for fp8");
+  if (ElementBytes(product.a.dtype) > 2 && !product.tf32)
+    return Ineligible("it takes f32 only as tf32, and no f64");
+  const Shape& s = product.shape;
+  if (std::max(s.n, s.k) > kMaxExtent || std::max(s.m, s.batch) > kMaxGridSide)
+    return Ineligible("its sizes are too large");
+  const std::optional<Lines> a = LinesOfA(product);
+  const std::optional<Lines> b = LinesOfB(product);
+  if (!a || !b || !a->are_rows || b->are_rows)
+    return Ineligible("both factors must be contiguous along k");
+  // Fetch has only two cases, so no more modules than that.
+  const auto coarse = [&](int grain) { return grain == 16 ? 16 : ElementBytes(product.a.dtype); };
+  return Grains{coarse(a->grain), coarse(b->grain)};
+}
+
+// Loads under way, lines' addresses and lengths, sums, and a few more.
+int RegistersOf(const GemvChoice& c, const Grains& grains) {
+  const auto of = [&](int lines, int grain) { return lines / 8 * (c.depth * (grain == 16 ? 4 : 9) + 3); };
+  return of(c.tile_m, grains.a) + of(c.tile_n, grains.b) + c.tile_n / 2 + 24;
+}
+
+const char* GemvRefusal(const GemvChoice& c, const Grains& grains) {
+  if (!IsOneOf(c.tile_m, {8, 16}) || c.tile_n < 8 || c.tile_n % 8 != 0 || c.warps < 1 ||
+      c.warps > 32 || c.depth < 1 || c.depth > 16)
+    return "its parameters are out of range";
+  if (RegistersOf(c, grains) > std::min(2048 / static_cast<int>(RoundUp(c.warps, 4)), 255))
+    return "its loads do not fit in registers";
+  if (c.warps * c.tile_m * c.tile_n * 4 > 48 * 1024) return "its sums do not fit in shared memory";
+  return nullptr;
+}
+
+double EstimateUs(const GemvChoice& c, const Grains& grains, const Product& product,
+                  const v1::Environment& gpu) {
+  const Shape& s = product.shape;
+  const int64_t line_bytes = s.k * ElementBytes(product.a.dtype);
+  const int64_t blocks = s.batch * CeilDiv(s.m, c.tile_m) * CeilDiv(s.n, c.tile_n);
+  const int64_t resident = std::clamp(2048 / c.warps / RegistersOf(c, grains), 1, 64 / c.warps);
+  const int64_t trips = CeilDiv(blocks, resident * gpu.processors()) *
+                        CeilDiv(line_bytes, int64_t{c.warps} * c.depth * kRunBytes);
+  const double waiting = 0.7 * static_cast<double>(trips - 1);
+  const double memory = static_cast<double>(s.batch * s.n * line_bytes) / kMemoryBytesPerUs;
+  const double l1 = static_cast<double>(CeilDiv(blocks, gpu.processors()) * line_bytes *
+                                        (c.tile_n + std::min<int64_t>(s.m, c.tile_m))) / 40 / kCyclesPerUs;
+  return kLaunchUs - 0.5 + std::max({waiting, memory, l1}) + 0.1 * (waiting + l1);
+}
+
+}  // namespace
+
+Guesses GemvGuesses(const Product& product, const v1::Environment& gpu, size_t count) {
+  const StatusOr<Grains> grains = GrainsOf(product, gpu);
+  if (!grains.ok() || product.shape.m > kMostGemvRows || product.shape.k == 0) return {};
+  std::vector<GemvChoice> choices = {{.tile_m = product.shape.m <= 8 ? 8 : 16}};
+  choices = Vary(choices, &GemvChoice::tile_n, {8, 16, 24, 32, 48});
+  choices = Vary(choices, &GemvChoice::warps, {2, 4, 8, 16, 32});
+  choices = Vary(choices, &GemvChoice::depth, {2, 4, 8});
+  std::vector<std::pair<double, GemvChoice>> priced;
+  for (const GemvChoice& c : choices) {
+    // Half as many loads would cover all of k.
+    const bool excessive = c.warps * c.depth > 4 &&
+                           c.warps * c.depth / 2 * kRunBytes >= product.shape.k * ElementBytes(product.a.dtype);
+    if (GemvRefusal(c, *grains) == nullptr && !excessive)
+      priced.emplace_back(EstimateUs(c, *grains, product, gpu), c);
+  }
+  return Cheapest(std::move(priced), count,
+                  [](const GemvChoice& c) { return StrategyOf("gemv", c, kGemvParameters); });
+}
+
+Status AddGemv(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
+               const v1::Strategy& strategy) {
+  HONE_ASSIGN_OR_RETURN(const Grains grains, GrainsOf(product, gpu));
+  const auto c = ChoiceOf<GemvChoice>(strategy, kGemvParameters);
+  if (const char* refusal = GemvRefusal(c, grains)) return Ineligible("{}", refusal);
+
+  const Shape& s = product.shape;
+  v1::KernelStep kernel = KernelNamed("gemv");
+  SetTypes(product, kernel);
+  for (const auto& [name, value] : {std::pair("GRAIN_A", grains.a), {"GRAIN_B", grains.b},
+                                    {"TILE_M", c.tile_m}, {"TILE_N", c.tile_n},
+                                    {"WARPS", c.warps}, {"DEPTH", c.depth}})
+    (*kernel.mutable_module()->mutable_constants())[name] = std::to_string(value);
+  kernel.mutable_grid()->set_x(CeilDiv(s.n, c.tile_n));
+  kernel.mutable_grid()->set_y(CeilDiv(s.m, c.tile_m));
+  kernel.mutable_grid()->set_z(s.batch);
+  kernel.mutable_block()->set_x(32 * c.warps);
+  AddKernel(plan, std::move(kernel), ScalarArgument(static_cast<int>(s.k)),
+            MatrixArgument(product.a, s.a), MatrixArgument(product.b, s.b.Transposed()),
+            DestinationArgument(product));
+  return OkStatus();
+}
+
+}  // namespace hone::matmul

@@ -1,0 +1,191 @@
+// Plans for portable.cu.
+#include <algorithm>
+#include <array>
+
+#include "base/numbers.h"
+#include "kernels/families/matmul/arguments.h"
+#include "kernels/families/matmul/parameters.h"
+#include "kernels/families/matmul/portable_choice.h"
+#include "kernels/families/matmul/strategies.h"
+#include "tuning/plan.h"
+#include "tuning/tensor.h"
+
+namespace hone::matmul {
+namespace {
+
+using portable::Reading;
+using portable::Transfer;
+
+constexpr int64_t kMaxPitchBytes = 1 << 22;  // A tile's offsets have 32 bits.
+
+constexpr auto kLoadings = std::to_array<std::string_view>({"cyclic", "strided", "tilewise"});
+constexpr auto kTransfers = std::to_array<std::string_view>({"plain", "async", "tma"});
+
+constexpr auto kPortableParameters = std::to_array<Parameter<PortableChoice>>({
+    {"tile_m", &PortableChoice::tile_m},
+    {"tile_n", &PortableChoice::tile_n},
+    {"tile_k", &PortableChoice::tile_k},
+    {"warps_m", &PortableChoice::warps_m},
+    {"warps_n", &PortableChoice::warps_n},
+    {"stages", &PortableChoice::stages},
+    {"loading", &PortableChoice::loading, kLoadings},
+    {"transfer_a", &PortableChoice::transfer_a, kTransfers},
+    {"transfer_b", &PortableChoice::transfer_b, kTransfers},
+    {"vector", &PortableChoice::vector},
+    {"swizzled", &PortableChoice::swizzled},
+    {"precomputed", &PortableChoice::precomputed},
+    {"interleaved", &PortableChoice::interleaved},
+});
+
+bool IsInRange(const PortableChoice& c, int staged_bytes) {
+  const auto is_side = [](int tile, int warps) {
+    return IsOneOf(tile, {32, 64, 128, 256}) && IsOneOf(warps, {1, 2, 4}) && tile >= 16 * warps;
+  };
+  return is_side(c.tile_m, c.warps_m) && is_side(c.tile_n, c.warps_n) &&
+         IsOneOf(c.tile_k * staged_bytes, {64, 128, 256}) && c.stages >= 2 && c.stages <= 8 &&
+         std::min({c.loading, c.transfer_a, c.transfer_b}) >= 0 && IsOneOf(c.vector, {4, 8, 16});
+}
+
+// The registers that a reader holds across the multiplies.
+int RegistersOf(const Reading& reading, const Lines& lines) {
+  if (reading.transfer == Transfer::kTma) return 0;
+  const int words = static_cast<int>(reading.vector_bytes) / 4;
+  const int loaded = lines.grain >= 4 * words ? words : 2 * words + 1;
+  return static_cast<int>(reading.tasks()) * (reading.transfer == Transfer::kPlain ? loaded : 0) + 8;
+}
+
+std::string ReadingText(const Reading& r) {
+  return fmt::format("{{{},{},{}}},Loading({}),Transfer({}),{},{},{}", r.stage.lines,
+                     r.stage.line_bytes, r.stage.swizzled, static_cast<int>(r.loading),
+                     static_cast<int>(r.transfer), r.vector_bytes, r.precomputed, r.warps);
+}
+
+v1::KernelStep KernelOf(const PortableLaunch& launch, const PortableOperands& operands) {
+  const portable::Geometry& g = launch.shape;
+  v1::KernelStep kernel = KernelNamed("portable");
+  SetTypes(operands.product, kernel);
+  auto& constants = *kernel.mutable_module()->mutable_constants();
+  constants["STAGED"] = operands.converts() ? "F16" : "ELEMENT_A";
+  constants["MAJOR_A"] = operands.a.are_rows ? "kK" : "kMn";
+  constants["MAJOR_B"] = operands.b.are_rows ? "kMn" : "kK";
+  constants["GRAIN_A"] = std::to_string(operands.a.grain);
+  constants["GRAIN_B"] = std::to_string(operands.b.grain);
+  constants["READING_A"] = ReadingText(launch.a);
+  constants["READING_B"] = ReadingText(launch.b);
+  constants["STORE"] = fmt::format("Store({})", static_cast<int>(launch.store));
+  constants["GRAIN"] = std::to_string(operands.c ? operands.c->grain : 16);
+  constants["GEOMETRY"] = fmt::format("{},{},{},{},{},{},{}", g.tile_m, g.tile_n, g.tile_k,
+                                      g.warps_m, g.warps_n, g.stages, g.interleaved);
+  kernel.mutable_block()->set_x(32 * g.warps());
+  kernel.set_shared_bytes(launch.shared_bytes);
+  return kernel;
+}
+
+}  // namespace
+
+bool PortableOperands::converts() const { return IsFp8(product.a.dtype); }
+int PortableOperands::staged_bytes() const { return converts() ? 2 : ElementBytes(product.a.dtype); }
+
+PortableChoice PortableChoice::Of(const v1::Strategy& strategy) {
+  return ChoiceOf<PortableChoice>(strategy, kPortableParameters);
+}
+
+v1::Strategy PortableChoice::ToStrategy() const {
+  return StrategyOf("portable", *this, kPortableParameters);
+}
+
+int SharedBytesOf(int compute_capability) {
+  if (IsOneOf(compute_capability, {90, 100, 103, 110})) return 227 * 1024;
+  return (IsOneOf(compute_capability, {80, 87}) ? 163 : 99) * 1024;
+}
+
+StatusOr<PortableOperands> PortableOperandsOf(const Product& product, const v1::Environment& gpu) {
+  if (gpu.compute_capability() < 80) return Ineligible("it needs compute capability 8.0");
+  if (product.a.dtype == v1::DTYPE_F64) return Ineligible("it takes no f64");
+  const Shape& s = product.shape;
+  if (s.k == 0) return Ineligible("k is zero");
+  if (std::max({s.m, s.n, s.k, s.batch * CeilDiv(s.m, 32) * CeilDiv(s.n, 32)}) > kMaxExtent)
+    return Ineligible("a size or the number of tiles is beyond 2^28");
+  const std::optional<Lines> a = LinesOfA(product);
+  const std::optional<Lines> b = LinesOfB(product);
+  if (!a || !b) return Ineligible("it needs contiguous rows or columns");
+  if (std::max(a->pitch, b->pitch) * ElementBytes(product.a.dtype) > kMaxPitchBytes)
+    return Ineligible("its lines must be at most 4 MiB apart");
+  PortableOperands operands{product, *a, *b, LinesOfC(product), gpu.compute_capability()};
+  if (operands.c && !operands.c->are_rows) operands.c.reset();
+  return operands;
+}
+
+PortableLaunch PortableLaunchOf(const PortableChoice& c, const PortableOperands& operands) {
+  const auto u = [](int value) { return static_cast<u32>(value); };
+  const portable::Geometry g{u(c.tile_m),  u(c.tile_n), u(c.tile_k),       u(c.warps_m),
+                             u(c.warps_n), u(c.stages), c.interleaved != 0};
+  const auto reading = [&](u32 extent, bool along_k, int transfer) {
+    return Reading{.stage = {.lines = along_k ? extent : g.tile_k,
+                             .line_bytes = (along_k ? g.tile_k : extent) * operands.staged_bytes(),
+                             .swizzled = c.swizzled != 0},
+                   .loading = static_cast<portable::Loading>(c.loading),
+                   .transfer = static_cast<Transfer>(transfer),
+                   .vector_bytes = u(c.vector),
+                   .precomputed = c.precomputed != 0,
+                   .warps = g.warps()};
+  };
+  const Reading a = reading(g.tile_m, operands.a.are_rows, c.transfer_a);
+  const Reading b = reading(g.tile_n, !operands.b.are_rows, c.transfer_b);
+  const Store store = operands.c ? Store::kRows : Store::kDirect;
+  const int warp_m = c.tile_m / c.warps_m;
+  const int warp_n = c.tile_n / c.warps_n;
+  const int scratch = c.warps_m * c.warps_n * ScratchBytes(store, warp_n, ElementBytes(operands.product.c.dtype));
+  const bool by_fma = operands.staged_bytes() == 4 && !operands.product.tf32;
+  const int two_steps = by_fma ? warp_m + 2 * warp_n : (warp_m + warp_n) / 2;
+  return {.shape = g,
+          .a = a,
+          .b = b,
+          .store = store,
+          .shared_bytes = std::max(scratch, static_cast<int>(ReaderBytes(a, g.stages) + ReaderBytes(b, g.stages))),
+          .registers = warp_m * warp_n / 32 + two_steps + RegistersOf(a, operands.a) +
+                       RegistersOf(b, operands.b) + 16};
+}
+
+const char* PortableRefusal(const PortableChoice& c, const PortableOperands& operands) {
+  if (!IsInRange(c, operands.staged_bytes())) return "its parameters are out of range";
+  const PortableLaunch launch = PortableLaunchOf(c, operands);
+  for (const auto& [reading, lines] : {std::tie(launch.a, operands.a), std::tie(launch.b, operands.b)}) {
+    if (reading.transfer == Transfer::kTma && operands.compute_capability < 90)
+      return "TMA needs compute capability 9.0";
+    if (const char* refusal = reading.Refusal(lines.alignment, operands.converts())) return refusal;
+  }
+  if (launch.registers > std::min(2048 / (c.warps_m * c.warps_n), 255))
+    return "its sums and loads do not fit in registers";
+  if (launch.shared_bytes > SharedBytesOf(operands.compute_capability))
+    return "its stages do not fit in shared memory";
+  return nullptr;
+}
+
+Status AddPortable(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
+                   const v1::Strategy& strategy) {
+  HONE_ASSIGN_OR_RETURN(const PortableOperands operands, PortableOperandsOf(product, gpu));
+  const PortableChoice choice = PortableChoice::Of(strategy);
+  if (const char* refusal = PortableRefusal(choice, operands)) return Ineligible("{}", refusal);
+  const PortableLaunch launch = PortableLaunchOf(choice, operands);
+
+  const Shape& s = product.shape;
+  const auto rows = static_cast<u32>(CeilDiv(s.m, choice.tile_m));
+  const TileOrder tiles{.rows = rows,
+                        .columns = static_cast<u32>(CeilDiv(s.n, choice.tile_n)),
+                        .batch = static_cast<u32>(s.batch),
+                        .group = std::min<u32>(rows, 2048 / choice.tile_m)};  // A wave is about square.
+  v1::KernelStep kernel = KernelOf(launch, operands);
+  kernel.mutable_grid()->set_x(tiles.size());
+  const auto map = [&](const Reading& reading, const Lines& lines) {
+    if (reading.transfer != Transfer::kTma) return NoMapArgument();
+    return MapArgument(lines, s.batch, static_cast<int>(reading.stage.panel_bytes()),
+                       static_cast<int>(reading.stage.lines));
+  };
+  AddKernel(plan, std::move(kernel), ScalarArgument(tiles), ScalarArgument(static_cast<int>(s.k)),
+            MatrixArgument(product.a, s.a), MatrixArgument(product.b, s.b.Transposed()),
+            DestinationArgument(product), map(launch.a, operands.a), map(launch.b, operands.b));
+  return OkStatus();
+}
+
+}  // namespace hone::matmul

@@ -1,0 +1,62 @@
+// One way to run a product on the portable main loop.
+#pragma once
+
+#include "base/status.h"
+#include "hone/v1/verdict.pb.h"
+#include "kernels/device/portable/geometry.h"
+#include "kernels/families/matmul/product.h"
+
+namespace hone::matmul {
+
+// A product that the kernel can take.
+struct PortableOperands {
+  Product product;
+  Lines a, b;
+  std::optional<Lines> c;  // If its rows are contiguous.
+  int compute_capability;
+
+  // Few GPUs multiply fp8 by mma.sync, so the readers turn it into f16.
+  bool converts() const;
+  int staged_bytes() const;  // Of an element.
+};
+
+StatusOr<PortableOperands> PortableOperandsOf(const Product& product, const v1::Environment& gpu);
+
+// A strategy's parameters, as docs/matmul.md describes them.
+struct PortableChoice {
+  int tile_m = 0;
+  int tile_n = 0;
+  int tile_k = 0;
+  int warps_m = 0;
+  int warps_n = 0;
+  int stages = 0;
+  int loading = 0;     // A portable::Loading.
+  int transfer_a = 0;  // A portable::Transfer.
+  int transfer_b = 0;
+  int vector = 16;
+  int swizzled = 1;
+  int precomputed = 1;
+  int interleaved = 1;
+
+  static PortableChoice Of(const v1::Strategy& strategy);
+  v1::Strategy ToStrategy() const;
+};
+
+// All that follows from a choice whose parameters are in range.
+struct PortableLaunch {
+  portable::Geometry shape;
+  portable::Reading a, b;
+  Store store;
+  int shared_bytes;
+  int registers;  // About.
+};
+
+PortableLaunch PortableLaunchOf(const PortableChoice& choice, const PortableOperands& operands);
+
+// Why the choice cannot serve the operands, or null.
+const char* PortableRefusal(const PortableChoice& choice, const PortableOperands& operands);
+
+// The most that a block can have.
+int SharedBytesOf(int compute_capability);
+
+}  // namespace hone::matmul

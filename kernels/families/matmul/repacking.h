@@ -1,0 +1,22 @@
+// What the kernel that packs operands is told.
+#pragma once
+
+#include "kernels/device/matrix.h"
+
+namespace hone::matmul {
+
+inline constexpr int kPackThreads = 256;
+inline constexpr int kPackVectorsEach = 4;
+
+// A copy of a batch of matrices into rows that are aligned, and padded with zeros, to 16 bytes.
+struct Repacking {
+  Matrix from;
+  char* to;
+  i64 to_pitch_bytes;
+  u32 rows;
+  u32 row_bytes;
+  u32 vectors;  // Of 16 bytes, in the whole batch.
+  u32 blocks;   // That work on it.
+};
+
+}  // namespace hone::matmul
