@@ -36,7 +36,8 @@ int64_t ReserveWorkspace(v1::Plan& plan, int64_t bytes) {
   return offset;
 }
 
-void AddHostCall(v1::Plan& plan, const std::string& function, std::initializer_list<v1::Argument> arguments) {
+void AddHostCall(v1::Plan& plan, const std::string& function,
+                 std::initializer_list<v1::Argument> arguments) {
   v1::HostStep& step = *plan.add_steps()->mutable_host();
   step.set_function(function);
   step.mutable_arguments()->Assign(arguments.begin(), arguments.end());

@@ -46,7 +46,8 @@ T ValueOf(const void* argument) {
 }
 
 // Appends a step: a call on the CPU.
-void AddHostCall(v1::Plan& plan, const std::string& function, std::initializer_list<v1::Argument> arguments);
+void AddHostCall(v1::Plan& plan, const std::string& function,
+                 std::initializer_list<v1::Argument> arguments);
 
 // A plan of that step alone.
 v1::Plan HostPlan(const std::string& function, std::initializer_list<v1::Argument> arguments);

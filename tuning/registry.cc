@@ -40,7 +40,8 @@ Subject::Subject(std::shared_ptr<const Family> family, Description description,
       key_(MakeKey(std::move(description_.problem), environment, code().checksum, mode,
                    code().measured_by, objective)) {
   if (sizes().empty()) description_.form = ProblemText(problem());
-  description_.form = fmt::format("{} {}{}", problem().operation(), form(), NumericsText(problem().numerics()));
+  description_.form =
+      fmt::format("{} {}{}", problem().operation(), form(), NumericsText(problem().numerics()));
 }
 
 StatusOr<Subject> Subject::Of(std::shared_ptr<const Family> family, v1::Problem request,

@@ -133,7 +133,8 @@ Array InRowMajorOrder(Array array) {
 }
 
 StatusOr<std::string> NpyHeader(const v1::Tensor& tensor) {
-  if (tensor.dtype() == v1::DTYPE_BF16 || IsFp8(tensor.dtype())) return BadInput(".npy has no {}", NameOf(tensor.dtype()));
+  if (tensor.dtype() == v1::DTYPE_BF16 || IsFp8(tensor.dtype()))
+    return BadInput(".npy has no {}", NameOf(tensor.dtype()));
   std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                    kCodes.at(tensor.dtype()), fmt::join(tensor.shape(), ", "),
                                    tensor.shape_size() == 1 ? "," : "");

@@ -126,13 +126,18 @@ StatusOr<std::vector<WorkloadLine>> ParseTunableOpCsv(std::string_view text, std
     const v1::DType dtype =
         ParseDType(op[1] == "tf32" ? "f32" : op[1]).value_or(v1::DTYPE_UNSPECIFIED);
     if (!op[0].starts_with("Gemm") || !IsFloat(dtype)) {
-      warn(origin, fmt::format("rows of {:.80} are left out: matmul does not do that", fields[0]));
+      warn(origin,
+           fmt::format("rows of {:.80} are left out: Hone reads only plain and biased products",
+                       fields[0]));
       continue;
     }
-    if (op[0].starts_with("GemmAndBias")) warn(origin, "products with a bias are tuned without it");
-    const StatusOr<v1::Problem> problem = ProductOf(fields[1], dtype);
+    StatusOr<v1::Problem> problem = ProductOf(fields[1], dtype);
     if (!problem.ok())
       return Within(fmt::format("{}: '{:.80}'", origin, fields[1]), problem.status());
+    problem->mutable_numerics()->set_tf32(op[1] == "tf32");
+    if (op[0].starts_with("GemmAndBias"))
+      *problem->add_inputs() =
+          *Canonical(MakeTensor(dtype, {*problem->outputs(0).shape().rbegin()}));
     if (seen.insert(ProblemText(*problem)).second) workload.push_back({origin, *problem});
   }
   if (workload.empty()) return BadInput("{} holds no product that matmul does", name);

@@ -62,7 +62,8 @@ struct Destination {
 
   // The value, not yet rounded, of the element that has this sum.
   template <typename Element>
-  Accumulator<Element> Finish(const Fusion& fusion, Accumulator<Element> sum, i64 batch, i64 row, i64 column) const {
+  Accumulator<Element> Finish(const Fusion& fusion, Accumulator<Element> sum, i64 batch, i64 row,
+                              i64 column) const {
     using Value = Accumulator<Element>;
     const auto term = [&]<typename Stored>(Stored, const Matrix& matrix, Spread spread) {
       const bool down = spread == Spread::kDown || spread == Spread::kBoth;
@@ -82,7 +83,8 @@ struct Destination {
 
   template <typename Element>
   void Write(const Fusion& fusion, Accumulator<Element> sum, i64 batch, i64 row, i64 column) const {
-    Narrow(Finish<Element>(fusion, sum, batch, row, column), output.At<Element>(batch, row, column));
+    Narrow(Finish<Element>(fusion, sum, batch, row, column),
+           output.At<Element>(batch, row, column));
   }
 };
 

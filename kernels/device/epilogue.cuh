@@ -1,5 +1,5 @@
-// Epilogues for both main loops. One has Prefetch(), Finish(), and Write(sums, strip, scratch), which
-// a warp calls with the sums of a strip, the strip's corner in the output, and the warp's own
+// Epilogues for both main loops. One has Prefetch(), Finish(), and Write(sums, strip, scratch),
+// which a warp calls with the sums of a strip, the strip's corner in the output, and the warp's own
 // shared memory.
 #pragma once
 
@@ -36,9 +36,9 @@ class Finisher {
   __forceinline__ Pair<Element> PairAt(const Sum* sums, const Tile& strip, int i) const {
     const auto value = [&](int j) {
       if constexpr (kFusion == Fusion{}) return Accumulator<Element>(sums[j]);
-      return destination_.Finish<Element>(
-          kFusion, sums[j], strip.batch, min(strip.row + RowOfSum(j), rows() - 1),
-          min(strip.column + ColumnOfSum(j), columns() - 1));
+      return destination_.Finish<Element>(kFusion, sums[j], strip.batch,
+                                          min(strip.row + RowOfSum(j), rows() - 1),
+                                          min(strip.column + ColumnOfSum(j), columns() - 1));
     };
     if constexpr (sizeof(Element) == 2) {
       u32 pair;
@@ -59,7 +59,7 @@ class Finisher {
   const Destination& destination_;
 };
 
-// Store::kDirect.
+// StoreKind::kDirect.
 template <typename Element, Fusion kFusion>
 struct DirectStore : Finisher<Element, kFusion> {
   using Finisher<Element, kFusion>::Finisher;
@@ -78,12 +78,13 @@ struct DirectStore : Finisher<Element, kFusion> {
       const int down = i / 2 % 2 * 8;
       const int across = i / 4 * 8 + i % 2;
       StoreIf(down < this->rows() - row && across < this->columns() - column,
-              first + output.strides.At(0, down, across), i % 2 ? pairs[i / 2].right : pairs[i / 2].left);
+              first + output.strides.At(0, down, across),
+              i % 2 ? pairs[i / 2].right : pairs[i / 2].left);
     }
   }
 };
 
-// Store::kRows, for rows whose addresses and length are multiples of kGrain bytes.
+// StoreKind::kRows, for rows whose addresses and length are multiples of kGrain bytes.
 //
 // Each row of a box is staged as far from a multiple of 16 bytes as it will lie in the output. So
 // its middle moves in aligned vectors, and only its two ends move as elements.
@@ -95,7 +96,7 @@ class RowStore : public Finisher<Element, kFusion> {
   template <typename Sum, int kCount>
   __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip,
                              SharedAddress scratch) const {
-    constexpr int kBox = BoxColumns(Store::kRows, 2 * kCount, kSize);
+    constexpr int kBox = BoxColumns(StoreKind::kRows, 2 * kCount, kSize);
     constexpr int kPitch = kBox * kSize + 16;
     const Matrix& output = this->output();
     Element* const corner = &output.At<Element>(strip.batch, strip.row, strip.column);
@@ -135,7 +136,8 @@ class RowStore : public Finisher<Element, kFusion> {
     }
   }
 
-  // Half a warp takes each row. Its lanes have a vector each, and an element of the head or the tail.
+  // Half a warp takes each row. Its lanes have a vector each, and an element of the head or the
+  // tail.
   template <int kPitch>
   __forceinline__ void Drain(SharedAddress box, Element* corner, int rows, int bytes) const {
     const int part = Lane() % 16;

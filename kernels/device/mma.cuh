@@ -8,7 +8,8 @@ namespace hone {
 // What a register must hold for Mma. The instruction itself would cut tf32's bits off.
 template <typename Element>
 u32 Rounded(u32 word) {
-  if constexpr (kSame<Element, Tf32>) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(BitCast<float>(word)));
+  if constexpr (kSame<Element, Tf32>)
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(BitCast<float>(word)));
   return word;
 }
 

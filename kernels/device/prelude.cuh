@@ -52,8 +52,8 @@ inline bool ElectOne() {
   return elected;
 }
 
-// A kernel whose step `overlaps` calls this before it touches global memory. It waits for the kernel
-// ahead, and lets the one behind begin its own preparations.
+// A kernel whose step `overlaps` calls this before it touches global memory. It waits for the
+// kernel ahead, and lets the one behind begin its own preparations.
 inline void AwaitPreviousKernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");

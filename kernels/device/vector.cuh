@@ -17,8 +17,10 @@ template <typename T>
 __forceinline__ void StoreIf(bool wanted, void* address, const T& value) {
   if constexpr (sizeof(T) == 16) {
     const u32* const w = value.words;
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(u32{wanted}),
-                 "l"(address), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]));
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(
+            u32{wanted}),
+        "l"(address), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]));
   } else {
     u32 bits;
     if constexpr (sizeof(T) == 2) {
@@ -26,16 +28,17 @@ __forceinline__ void StoreIf(bool wanted, void* address, const T& value) {
     } else {
       bits = BitCast<u32>(value);
     }
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.b%3 [%1], %2; }" ::"r"(u32{wanted}),
-                 "l"(address), "r"(bits), "n"(8 * sizeof(T)));
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.b%3 [%1], %2; }" ::"r"(u32{wanted}),
+        "l"(address), "r"(bits), "n"(8 * sizeof(T)));
   }
 }
 
 // A load that is under way, of up to kBytes at a multiple of kGrain bytes.
 //
 // If the grain is finer than the vector, it reads the two aligned vectors around the data, and
-// shifts. Each that it reads holds a byte of the data, so it touches no other page. kOnce keeps data
-// that has no second reader out of L1.
+// shifts. Each that it reads holds a byte of the data, so it touches no other page. kOnce has L1
+// drop the data first.
 template <int kBytes, int kGrain, bool kOnce = false>
 class Fetch {
  public:
@@ -65,7 +68,8 @@ class Fetch {
 #pragma unroll
     for (int step = kWords / 2; step > 0; step /= 2) {
 #pragma unroll
-      for (int i = 0; i < kWords + step; ++i) words[i] = shift_ & 4 * step ? words[i + step] : words[i];
+      for (int i = 0; i < kWords + step; ++i)
+        words[i] = shift_ & 4 * step ? words[i + step] : words[i];
     }
     Vector<kBytes> data;
 #pragma unroll
@@ -76,7 +80,7 @@ class Fetch {
     return data;
   }
 
-  // The hint has L2 fetch whole DRAM bursts, whose rest the neighbours want.
+  // For data that is read once, L2 is also told to fetch whole bursts of memory.
   static __forceinline__ Aligned Load(const char* address, bool wanted) {
     Aligned data{};
     u32* const w = data.words;
@@ -86,7 +90,7 @@ class Fetch {
     } else if constexpr (kWords == 2) {
       asm volatile("ld.global.v2.b32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address));
     } else if constexpr (kOnce && kWhole) {
-      asm volatile("ld.global.L1::no_allocate.L2::256B.v4.b32 {%0, %1, %2, %3}, [%4];"
+      asm volatile("ld.global.L1::evict_first.L2::256B.v4.b32 {%0, %1, %2, %3}, [%4];"
                    : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
                    : "l"(address));
     } else {

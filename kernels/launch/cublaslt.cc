@@ -95,8 +95,8 @@ struct Factor {
 template <typename Value>
 Status Set(cublasLtMatmulDescOpaque_t& operation, cublasLtMatmulDescAttributes_t attribute,
            const Value& value) {
-  HONE_LT(cublasLtMatmulDescSetAttribute, &operation, attribute,
-          static_cast<const void*>(&value), sizeof value);
+  HONE_LT(cublasLtMatmulDescSetAttribute, &operation, attribute, static_cast<const void*>(&value),
+          sizeof value);
   return OkStatus();
 }
 
@@ -133,7 +133,8 @@ class Product {
         prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
     HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, step.a().alignment()));
     HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, step.b().alignment()));
-    HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, (step.has_c() ? step.c() : step.d()).alignment()));
+    HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+                                (step.has_c() ? step.c() : step.d()).alignment()));
     HONE_RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, step.d().alignment()));
 
     // Asking for one gives the choice that every other user of the library gets.

@@ -129,7 +129,7 @@ Status EncodeTensorMap(const v1::TensorMap& map, void* address, CUtensorMap& enc
   }
   HONE_ASSIGN_OR_RETURN(const CUtensorMapDataType type, MapType(map));
   HONE_CUDA(cuTensorMapEncodeTiled, &encoded, type, rank,
- static_cast<char*>(address) + map.offset_bytes(), map.sizes().data(),
+            static_cast<char*>(address) + map.offset_bytes(), map.sizes().data(),
             map.strides_bytes().data(), map.box().data(), kEveryElement.data(),
             CU_TENSOR_MAP_INTERLEAVE_NONE, MapSwizzle(map.swizzle_bytes()),
             CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);

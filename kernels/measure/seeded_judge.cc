@@ -8,7 +8,10 @@ namespace hone {
 namespace {
 
 static_assert(std::size(Sweep{}.shape) == kMaxRank);
-static_assert(v1::DTYPE_F16 == 1 && v1::DTYPE_BF16 == 2 && v1::DTYPE_F32 == 3 && v1::DTYPE_I8 == 5 && v1::DTYPE_I32 == 7 && v1::DTYPE_F8E4M3 == 14 && v1::DTYPE_F8E5M2 == 15, "see WithElement");
+static_assert(v1::DTYPE_F16 == 1 && v1::DTYPE_BF16 == 2 && v1::DTYPE_F32 == 3 &&
+                  v1::DTYPE_I8 == 5 && v1::DTYPE_I32 == 7 && v1::DTYPE_F8E4M3 == 14 &&
+                  v1::DTYPE_F8E5M2 == 15,
+              "see WithElement");
 
 class SeededJudge final : public Judge {
  public:
@@ -73,7 +76,8 @@ class SeededJudge final : public Judge {
             .data = bench_.addresses[input],
             .count = SpanBytes(tensor) / ElementBytes(tensor.dtype()),
             .seed = seed_ * bench_.addresses.size() + input,
-            .values = values, .scale = check_.scale()};
+            .values = values,
+            .scale = check_.scale()};
   }
 
   const Bench& bench_;

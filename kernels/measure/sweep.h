@@ -69,7 +69,8 @@ inline u64 RandomBits(u64 seed, i64 index) {
 inline double InputValue(const Sweep& sweep, i64 index) {
   const u64 bits = RandomBits(sweep.seed, index);
   if (sweep.values == Sweep::kScales) return sweep.scale * static_cast<double>(1 + bits % 2);
-  if (sweep.values == Sweep::kSmallIntegers) return static_cast<double>(static_cast<u32>(bits) % 3) - 1;
+  if (sweep.values == Sweep::kSmallIntegers)
+    return static_cast<double>(static_cast<u32>(bits) % 3) - 1;
   if (sweep.dtype == 5 || sweep.dtype == 7) return static_cast<i8>(bits);
   return static_cast<double>(bits >> 11) * 0x1p-52 - 1;
 }

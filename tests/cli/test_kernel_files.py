@@ -256,6 +256,7 @@ def test_tunable_op_rows_are_row_major_products(hone):
     output, warnings = hone.start("hone", "tune", "ops.csv", "--json").communicate()
     assert [json.loads(line)["problem"] for line in output.splitlines()] == [
         "matmul m=16 n=24 k=32 dtype=bf16 layout=nt",
+        "matmul m=16 n=24 k=32 dtype=bf16 layout=nt bias=true",
         "matmul m=4 n=3 k=5 dtype=f32 layout=tn",
         "matmul m=4 n=3 k=5 batch=6 dtype=f16 layout=nn",
         "matmul f64[4,5] f64[5,3]:[8,1] -> f64[4,3]",

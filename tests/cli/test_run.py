@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -25,6 +27,12 @@ def integers(shape, dtype="f4"):
         ((4, 5), (3, 5, 6)),
         ((1, 4, 5), (3, 5, 6)),
         ((2, 3, 4, 5), (2, 3, 5, 6)),
+        ((2, 1, 4, 5), (3, 5, 6)),
+        ((2, 1, 2, 1, 5), (3, 1, 5, 6)),
+        ((3, 1, 5), (5, 6)),
+        ((5,), (2, 3, 5, 6)),
+        ((2, 3, 4, 5), (5,)),
+        ((2, 0, 4, 5), (1, 5, 6)),
     ],
 )
 def test_run_equals_numpy(hone, a, b):
@@ -36,6 +44,48 @@ def test_run_equals_numpy(hone, a, b):
 def test_run_takes_every_float_type_in_either_order(hone, dtype):
     a, b = np.asfortranarray(integers((9, 20), dtype)), integers((20, 17), dtype)
     np.testing.assert_array_equal(run(hone, a, b), a @ b, strict=True)
+
+
+def run_on(hone, attributes, *arrays, status=0):
+    names = [f"{i}.npy" for i in range(len(arrays))]
+    for name, array in zip(names, arrays, strict=True):
+        np.save(hone.folder / name, array)
+    said = hone(f"run matmul {attributes} {' '.join(names)} -o c.npy", status=status)
+    return said if status else np.load(hone.folder / "c.npy")
+
+
+def test_alpha_and_beta_have_any_value_after_one_tune(hone):
+    a, b, c, bias = (integers(shape) for shape in ((2, 9, 20), (20, 17), (9, 17), (17,)))
+    for alpha, beta in ((2, -1), (-0.25, 3)):
+        got = run_on(hone, f"alpha={alpha} beta={beta} activation=relu", a, b, c, bias)
+        np.testing.assert_array_equal(got, np.maximum(alpha * (a @ b) + beta * c + bias, 0))
+    got = run_on(hone, "beta=0 activation=relu", a, b, c * np.nan, bias)
+    np.testing.assert_array_equal(got, np.maximum(a @ b + bias, 0))
+    assert hone.json("stats")["tunes"] == 1
+
+
+@pytest.mark.parametrize(
+    ("activation", "function"),
+    [
+        ("gelu", lambda x: x / 2 * (1 + np.vectorize(math.erf)(x / 2**0.5))),
+        ("gelu_tanh", lambda x: x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))),
+        ("silu", lambda x: x / (1 + np.exp(-x))),
+    ],
+)
+def test_an_activation_follows_the_bias(hone, activation, function):
+    a, b, bias = integers((9, 4)) / 4, integers((4, 17)), integers((9, 1))
+    got = run_on(hone, f"activation={activation}", a, b, bias)
+    np.testing.assert_allclose(got, function((a @ b + bias).astype("f8")), atol=2e-6)
+
+
+def test_int8_gives_int32_or_with_scales_floats(hone):
+    a, b = np.full((5, 3001), -127, "i1"), integers((3001, 7), "i1") + np.int8(124)
+    exact = a.astype("i4") @ b.astype("i4")
+    np.testing.assert_array_equal(run(hone, a, b), exact, strict=True)
+    rows, columns = integers((5, 1)), integers((7,))
+    got = run_on(hone, "out_dtype=f32", a, b, rows, columns)
+    np.testing.assert_allclose(got, exact * rows * columns, rtol=1e-6)
+    assert "[m,1]" in run_on(hone, "", a[:1].repeat(7, 0), b, columns, columns, status=2)
 
 
 def test_infinities_and_nans_come_through(hone):

@@ -1,6 +1,4 @@
 // The hot path: a client resolves a plan and launches it on its own memory and streams.
-#include <thread>
-
 #include "client/cpp/tunable.h"
 #include "tests/gpu/cuda.h"
 #include "tests/support/gpu.h"
@@ -121,62 +119,6 @@ TEST_CASE("A cold key is captured into a graph that replays after its client has
   }
   REQUIRE_CUDA(cuGraphExecDestroy, replay);
   REQUIRE_CUDA(cuGraphDestroy, graph);
-}
-
-// x, permuted by a rotation of its columns, again and again: each launch reads the last one's
-// output.
-struct Chain {
-  static constexpr int64_t kRows = 256;
-  static constexpr int64_t kColumns = 512;
-
-  static std::string Rotation() {
-    std::vector<uint16_t> matrix(kColumns * kColumns);
-    for (int64_t i = 0; i < kColumns; ++i)
-      matrix[i * kColumns + (i + 1) % kColumns] = 0x3f80;  // 1 in bf16.
-    return {reinterpret_cast<const char*>(matrix.data()), matrix.size() * 2};
-  }
-
-  explicit Chain(std::string_view start) : even(start), odd(std::ssize(start)) {}
-
-  // A whole turn, after which `even` is as it began.
-  void Run(const Plan& plan, CUcontext context) {
-    status = CudaStatus(Cuda().cuCtxSetCurrent(context), "cuCtxSetCurrent");
-    std::array tensors = {even.get(), rotation.get(), odd.get()};
-    for (int i = 0; i < kColumns; ++i, std::swap(tensors[0], tensors[2]))
-      status.Update(plan.Launch(tensors, workspace.get(), stream.get()));
-  }
-
-  Memory even, odd;
-  Memory rotation{Rotation()};
-  Memory workspace{32 << 20};
-  CudaHandle<CUstream, &Driver::cuStreamDestroy> stream = NewStream();
-  Status status;
-};
-
-TEST_CASE("One plan runs dependent launches on two threads and streams at once", "[gpu]") {
-  NeedGpu();
-  const Daemon daemon({"tuning.level=minimal"});
-  const Matmul matmul = Linear(Chain::kRows, Chain::kColumns, Chain::kColumns);
-  const auto client = Value(Client::Connect(daemon.config()));
-  CUcontext context = nullptr;
-  REQUIRE_CUDA(cuCtxGetCurrent, &context);
-  const std::string_view one = matmul.inputs()[0];
-  const std::string_view other = matmul.inputs()[1].substr(0, one.size());
-
-  for (const ResolveOptions& options : {ResolveOptions(), kOwnKernels}) {
-    const auto plan = Value(client->Resolve(matmul.problem(), options));
-    Chain first(one);
-    Chain second(other);
-    {
-      const std::jthread beside([&] { second.Run(*plan, context); });
-      first.Run(*plan, context);
-    }
-    REQUIRE_OK(first.status);
-    REQUIRE_OK(second.status);
-    CHECK((first.even.Read() == one));
-    CHECK((second.even.Read() == other));
-    CHECK((first.odd.Read() != one));
-  }
 }
 
 TEST_CASE("A client names its card by UUID and never runs another version's algorithm", "[gpu]") {

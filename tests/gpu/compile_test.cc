@@ -1,4 +1,6 @@
 // NVRTC needs no GPU, so these run wherever the toolkit is installed.
+#include <set>
+
 #include "kernels/compile/nvrtc.h"
 #include "kernels/measure/instruments_code.h"
 #include "tests/support/hopper.h"
@@ -17,20 +19,31 @@ void CheckCompiles(v1::Plan plan, const FamilyCode& code, int compute_capability
   }
 }
 
-TEST_CASE("A sample of matmul's kernels compiles without spills or serialised wgmma") {
-  const Subject subject =
-      Value(OnHopper(GENERATE("matmul m=4096 n=4096 k=4096 dtype=bf16 layout=nt",
-                              "matmul m=512 n=512 k=64 dtype=f16 layout=tn")));
-  const std::vector<v1::Strategy> space = StrategiesOf(subject);
-  for (size_t i = 1; i < space.size(); i += space.size() / 6)
-    CheckCompiles(Value(subject.Plan(space[i])), subject.code(), 90);
+TEST_CASE("Matmul's best guesses compile without spills or serialised wgmma") {
+  const Subject subject = Value(OnHopper(GENERATE(
+      "matmul m=4096 n=4096 k=4096 dtype=bf16 layout=nt",
+      "matmul m=512 n=512 k=64 dtype=f16 layout=tn bias=true activation=gelu",
+      "matmul m=16 n=4096 k=4096 dtype=fp8 layout=nt scales=row",
+      "matmul m=1023 n=1025 k=511 dtype=i8", "matmul m=128 n=128 k=65536 tf32=true layout=nt")));
+  const Space space = subject.MakeSpace();
+  for (const size_t i : {1, 2, 3}) CheckCompiles(Value(subject.Plan(space[i])), subject.code(), 90);
 }
 
-TEST_CASE("The portable kernels compile for older and newer GPUs") {
-  const int compute_capability = GENERATE(75, 90, 120);
-  const Subject subject = Value(OnHopper("matmul m=7 n=7 k=7 dtype=f16"));
-  CheckCompiles(Value(subject.Plan(subject.MakeSpace()[1])), subject.code(), compute_capability);
-  CheckCompiles(subject.MakeReference().plan, subject.code(), compute_capability);
+TEST_CASE("Each kind of kernel compiles for older and newer GPUs") {
+  const int compute_capability = GENERATE(75, 80, 89, 120);
+  for (const char* problem : {"matmul m=7 n=700 k=700 dtype=f16 layout=nt activation=silu",
+                              "matmul m=7 n=700 k=704 dtype=fp8 layout=nt"}) {
+    const Subject subject =
+        Value(BuiltinFamilies().Find(Value(ParseProblem(problem)), Gpu(compute_capability)));
+    std::set<std::string> names = {"cublaslt"};
+    for (const v1::Strategy& strategy : StrategiesOf(subject)) {
+      if (names.insert(strategy.name()).second)
+        CheckCompiles(Value(subject.Plan(strategy)), subject.code(), compute_capability);
+    }
+    CHECK(names.contains("portable") == (compute_capability >= 80));
+    v1::Plan reference = subject.MakeReference().plan;
+    REQUIRE_OK(Compile(*ModulesOf(reference).at(0), subject.code().sources, compute_capability));
+  }
   for (const v1::Module& module : {InstrumentsModule(), CeilingsModule()})
     REQUIRE_OK(Compile(module, InstrumentsCode().sources, compute_capability));
 }

@@ -1,98 +1,36 @@
 // Our kernels, whether or not they would win.
-#include <future>
 #include <set>
 
-#include "base/hash.h"
-#include "client/formats/workload.h"
-#include "kernels/compile/nvrtc.h"
-#include "kernels/families/builtin.h"
-#include "kernels/measure/instruments_code.h"
-#include "kernels/measure/testbed.h"
 #include "storage/database.h"
 #include "tests/support/gpu.h"
 #include "tests/support/hopper.h"
 #include "tests/support/matmul.h"
-#include "tuning/plan.h"
-#include "tuning/text.h"
+#include "tests/support/random_matmul.h"
+#include "tuning/tensor.h"
 #include "tuning/trial.h"
 
 namespace hone::test {
 namespace {
 
-// The worker's checks without the worker, so that compute-sanitizer sees every launch.
-class Bench {
- public:
-  // Verifies the best guess of each kind of kernel that the problem's space has.
-  void VerifyEachKind(const v1::Problem& problem) {
-    std::set<std::string> kinds;
-    std::vector<v1::Strategy> strategies =
-        StrategiesOf(Value(registry_.Find(problem, gpu_.environment())));
-    std::erase_if(strategies,
-                  [&](const v1::Strategy& one) { return !kinds.insert(KindOf(one)).second; });
-    Verify(problem, strategies);
-  }
+// Strategies of one kind differ only in sizes that no code branches on.
+std::string KindOf(const v1::Strategy& strategy) {
+  std::string kind = strategy.name();
+  for (const char* flag : {"swap", "ping_pong", "stream_k", "pack"})
+    kind += std::to_string(ParameterOf(strategy, flag));
+  for (const char* count : {"cluster_m", "cluster_n", "cluster_k"})
+    kind += ParameterOf(strategy, count) > 1 ? '+' : '-';
+  return kind;
+}
 
-  // All are loaded before any runs.
-  void Verify(const v1::Problem& problem, const std::vector<v1::Strategy>& strategies) {
-    const Subject subject = Value(registry_.Find(problem, gpu_.environment()));
-    std::vector<std::future<Program>> programs(strategies.size());
-    std::ranges::transform(strategies, programs.begin(), [&](const v1::Strategy& strategy) {
-      return std::async([&] { return Build(subject.Plan(strategy).value(), subject.code()); });
-    });
-    const Reference reference = subject.MakeReference();
-    const auto testbed =
-        Value(Testbed::Open(*device_, *instruments_, subject.problem(),
-                            Load(Build(reference.plan, subject.code())), reference.checks));
-    std::vector<Launcher> launchers(programs.size());
-    std::ranges::transform(programs, launchers.begin(),
-                           [&](auto& program) { return Load(program.get()); });
-    for (size_t i = 0; i < launchers.size(); ++i) {
-      INFO(subject.label() << " by " << StrategyText(strategies[i]));
-      REQUIRE_OK(testbed->Verify(launchers[i]));
-    }
-  }
-
- private:
-  struct Program {
-    v1::Plan plan;
-    std::map<std::string, std::string> images;
-  };
-
-  // Strategies of one kind differ only in sizes that no code branches on.
-  static std::string KindOf(v1::Strategy strategy) {
-    auto& parameters = *strategy.mutable_parameters();
-    parameters["tile_n"] = std::gcd(parameters["tile_n"], 64);
-    parameters.erase("stages");
-    parameters.erase("group");
-    return StrategyText(strategy);
-  }
-
-  std::string Image(const v1::Module& module, const FamilyCode& code) const {
-    return Compile(module, code.sources, gpu_.environment().compute_capability()).value().image;
-  }
-
-  Program Build(v1::Plan plan, const FamilyCode& code) const {
-    Program program{.plan = std::move(plan), .images = {}};
-    for (v1::Module* module : ModulesOf(program.plan)) {
-      const std::string image = Image(*module, code);
-      module->set_hash(Hash(image));
-      program.images[module->hash()] = image;
-    }
-    return program;
-  }
-
-  Launcher Load(const Program& program) const {
-    return Value(loader_.Load(program.plan,
-                              [&](const std::string& hash) { return program.images.at(hash); }));
-  }
-
-  Registry registry_ = BuiltinFamilies();
-  v1::Device gpu_ = Value(ListGpus()).front();  // Its environment lists no vendor library.
-  Loader loader_;
-  std::unique_ptr<Device> device_ = Value(OpenGpu(gpu_.id()));
-  std::unique_ptr<Instruments> instruments_ =
-      Value(device_->NewInstruments(Image(InstrumentsModule(), InstrumentsCode())));
-};
+// Verifies the best guess of each kind of kernel that the problem's space has.
+void VerifyEachKind(Rig& rig, const v1::Problem& problem) {
+  const Subject subject = rig.SubjectOf(problem);
+  std::set<std::string> kinds;
+  std::vector<v1::Strategy> strategies = StrategiesOf(subject);
+  std::erase_if(strategies,
+                [&](const v1::Strategy& one) { return !kinds.insert(KindOf(one)).second; });
+  rig.Verify({{subject, strategies}});
+}
 
 v1::Problem Pitched(int64_t m, int64_t n, int64_t k, int64_t pitch) {
   return Matmul(MakeTensor(v1::DTYPE_BF16, {m, k}, {pitch, 1}),
@@ -103,17 +41,45 @@ v1::Problem Pitched(int64_t m, int64_t n, int64_t k, int64_t pitch) {
 
 TEST_CASE("Each kind of kernel is right on ragged tiles in every layout", "[gpu][sanitize]") {
   NeedGpu();
-  Bench bench;
+  Rig rig(v1::DEVICE_KIND_GPU);
   for (const char* problem :
        {"matmul m=520 n=328 k=1096 dtype=bf16 layout=nt",
         "matmul m=264 n=200 k=72 batch=70 dtype=f16 layout=nn",
         "matmul m=392 n=136 k=200 dtype=bf16 layout=tn",
         "matmul m=136 n=72 k=8 dtype=f16 layout=tt", "matmul m=1 n=129 k=64 dtype=bf16 layout=nt",
-        "matmul m=127 n=129 k=131 dtype=f32", "matmul m=1 n=1 k=1 dtype=f64"}) {
-    bench.VerifyEachKind(Value(ParseProblem(problem)));
+        "matmul m=127 n=129 k=131 dtype=f32",
+        "matmul m=9 n=131 k=4099 dtype=fp8 layout=nt scales=row bias=true",
+        "matmul m=1 n=1 k=1 dtype=f64"}) {
+    VerifyEachKind(rig, Value(ParseProblem(problem)));
   }
-  bench.VerifyEachKind(Pitched(127, 129, 131, 136));
-  bench.VerifyEachKind(Pitched(127, 120, 131, 136));
+  VerifyEachKind(rig, Pitched(127, 129, 131, 136));
+  VerifyEachKind(rig, Pitched(127, 120, 131, 136));
+}
+
+TEST_CASE("Random GPU candidates are right on random products", "[gpu]") {
+  NeedGpu();
+  Rig rig(v1::DEVICE_KIND_GPU);
+  rig.Verify(RandomCases(rig.environment()));
+}
+
+TEST_CASE("Each kind of kernel is right where offsets pass 2^31 elements", "[gpu]") {
+  NeedGpu();
+  Rig rig(v1::DEVICE_KIND_GPU);
+  const auto product = [](const std::vector<int64_t>& shape, const std::vector<int64_t>& strides) {
+    v1::Problem problem;
+    problem.set_operation("matmul");
+    const v1::Tensor far = MakeTensor(v1::DTYPE_BF16, shape, strides);
+    *problem.add_inputs() = far;
+    *problem.add_inputs() = far;
+    problem.mutable_inputs(1)->mutable_strides()->SwapElements(far.shape_size() - 2,
+                                                               far.shape_size() - 1);
+    *problem.add_outputs() = far;
+    return problem;
+  };
+  constexpr int64_t kFar = int64_t{1} << 31;
+  VerifyEachKind(rig, product({2, 24, 24}, {kFar + 8, 24, 1}));
+  VerifyEachKind(rig, product({2, 24, 24}, {kFar + 1, 25, 1}));
+  VerifyEachKind(rig, product({1100, 1100}, {kFar / 1024, 1}));
 }
 
 TEST_CASE("Plans that share a module keep their own amounts of shared memory", "[gpu]") {
@@ -126,10 +92,12 @@ TEST_CASE("Plans that share a module keep their own amounts of shared memory", "
                          {"stages", stages},
                          {"cluster_m", 1},
                          {"cluster_n", 1},
+                         {"cluster_k", 1},
                          {"group", 8}});
   };
-  Bench().Verify(Value(ParseProblem("matmul m=64 n=64 k=1024 dtype=bf16")),
-                 {with_stages(12), with_stages(4)});
+  Rig rig(v1::DEVICE_KIND_GPU);
+  rig.Verify({{rig.SubjectOf(Value(ParseProblem("matmul m=64 n=64 k=1024 dtype=bf16"))),
+               {with_stages(12), with_stages(4)}}});
 }
 
 TEST_CASE("Every GPU candidate is right at odd sizes", "[gpu]") {

@@ -71,7 +71,7 @@ def test_execute_takes_and_returns_pytorchs_tensors(client):
         ((), {}, "needs a tensor"),
         (([[1.0]], [[1.0]]), {}, "a list is neither"),
         ((integers(2, 3), integers(4, 2)), {}, "matmul"),
-        ((integers(2, 2, dtype=np.int32),) * 2, {}, "f32 or f64, not i32"),
+        ((integers(2, 2, dtype=np.int32),) * 2, {}, "fp8 or i8, not i32"),
         ((integers(2, 2, dtype=">f4"),) * 2, {}, "a tensor is >f4"),
         ((integers(2, 2),) * 2, {"out": integers(3, 2)}, "`out` must be float32"),
         ((integers(2, 2),) * 2, {"out": np.broadcast_to(integers(2), (2, 2))}, "read-only"),

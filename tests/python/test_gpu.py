@@ -38,6 +38,35 @@ def test_a_product_is_exact_in_every_layout(matmul):
         matmul(a, b.T.cpu())
 
 
+@pytest.mark.parametrize("m", [4, 208])
+@pytest.mark.parametrize("only", ["hopper", "portable", None])
+def test_each_type_and_term_agrees_with_pytorch(matmul, m, only):
+    run = functools.partial(matmul, on_miss="background", **({"only": only} if only else {}))
+    a, b, c = integers(m, 144), integers(96, 144).T, integers(m, 96)
+    exact = a.float() @ b.float()
+    rows, columns = torch.rand(m, 1, device="cuda"), torch.rand(96, device="cuda")
+    e4m3, e5m2 = torch.float8_e4m3fn, torch.float8_e5m2
+    functions = torch.nn.functional
+    for got, expected in (
+        (run(a, b, c, alpha=0.5, beta=-3), (0.5 * exact - 3 * c).bfloat16()),
+        (run(a, b, c[0], activation="gelu"), functions.gelu(exact + c[0]).bfloat16()),
+        (run(a, b, c[0], activation="relu"), functions.relu(exact + c[0]).bfloat16()),
+        (run(a, b, activation="silu", out_dtype="f32"), functions.silu(exact)),
+        (run(a.char(), b.char()), exact.int()),
+        (run(a.float(), b.float(), tf32=True), exact),
+        (run(a.to(e4m3), b.to(e5m2), rows, columns), (rows * columns * exact).bfloat16()),
+        (
+            run(a.to(e4m3), b.to(e4m3), rows[0], columns[0]),
+            (rows[0] * columns[0] * exact).bfloat16(),
+        ),
+    ):
+        torch.testing.assert_close(got, expected)
+    in_place = c.clone()
+    assert torch.equal(run(a, b, in_place, beta=1, out=in_place), (exact + c).bfloat16())
+    x, w = integers(3, 1, m, 64), integers(2, 64, 40)
+    assert torch.equal(run(x, w), x @ w)
+
+
 def test_it_launches_on_the_current_stream(matmul):
     a, b = integers(64, 64), integers(64, 64)
     expected = -matmul(a, b)

@@ -7,14 +7,18 @@
 
 namespace hone::test {
 
-inline StatusOr<Subject> OnHopper(const v1::Problem& problem) {
-  static const Registry kRegistry = BuiltinFamilies();
+inline v1::Environment Gpu(int compute_capability = 90) {
   v1::Environment gpu;
   gpu.set_kind(v1::DEVICE_KIND_GPU);
   gpu.set_processors(132);
-  gpu.set_compute_capability(90);
+  gpu.set_compute_capability(compute_capability);
   (*gpu.mutable_versions())["cublaslt"] = "13.0.0";
-  return kRegistry.Find(problem, gpu);
+  return gpu;
+}
+
+inline StatusOr<Subject> OnHopper(const v1::Problem& problem) {
+  static const Registry kRegistry = BuiltinFamilies();
+  return kRegistry.Find(problem, Gpu());
 }
 
 inline StatusOr<Subject> OnHopper(const std::string& problem) {

@@ -48,15 +48,15 @@ void AddRandomTerms(Dice& dice, v1::Problem& problem) {
     *problem.add_inputs() = RandomMatrices(dice, output.dtype(), WithOnes(dice, shape, 8), true);
   }
   if (!dice.OneIn(3)) {
-    *problem.add_inputs() = MakeTensor(
-        output.dtype(), dice.OneIn(3) ? WithOnes(dice, shape, 2) : Sizes{shape.back()});
+    *problem.add_inputs() =
+        MakeTensor(output.dtype(), dice.OneIn(3) ? WithOnes(dice, shape, 2) : Sizes{shape.back()});
   }
   attributes["activation"] = output.dtype() == v1::DTYPE_I32
                                  ? dice.Of({"none", "relu"})
                                  : dice.Of({"none", "relu", "gelu", "gelu_tanh", "silu"});
 }
 
-v1::Strategy AnyStrategy(Dice& dice, const std::string& name) {
+v1::Strategy AnyStrategy(Dice& dice, const std::string& name, bool may_pack) {
   v1::Strategy strategy = MakeStrategy(v1::STRATEGY_KIND_GPU, name);
   const auto number = [&](const char* parameter, std::initializer_list<int64_t> values) {
     if (const int64_t value = dice.Of(values); value != 0)
@@ -77,7 +77,6 @@ v1::Strategy AnyStrategy(Dice& dice, const std::string& name) {
     number("stream_k", {0, 0, 0, 1, 2});
     number("stages", {2, 3, 4, 7});
     number("group", {1, 3, 8});
-    number("direct", {0, 0, 0, 0, 0, 1});
   } else if (name == "gemv") {
     number("tile_m", {8, 16});
     number("tile_n", {8, 16, 24, 32});
@@ -95,7 +94,7 @@ v1::Strategy AnyStrategy(Dice& dice, const std::string& name) {
       word(side, {"plain", "async", "async", "tma", "tma"});
   }
   if (name == "simple") return strategy;
-  number("pack", {0, 0, 0, 0, 0, 0, 1, 2, 3});
+  if (may_pack) number("pack", {1, 2, 3});
   number("overlap", {0, 1});
   return strategy;
 }
@@ -141,20 +140,23 @@ v1::Problem RandomMatmul(Dice& dice, int64_t longest) {
 
 std::optional<v1::Strategy> RandomStrategy(Dice& dice, const Subject& subject,
                                            const std::string& name) {
-  for (int draw = 0; draw < 400; ++draw) {
-    if (v1::Strategy strategy = AnyStrategy(dice, name); subject.Plan(strategy).ok()) return strategy;
+  // Packing makes nearly anything eligible, so it mostly comes last.
+  for (int draw = dice.OneIn(8) ? 200 : 0; draw < 400; ++draw) {
+    if (v1::Strategy strategy = AnyStrategy(dice, name, draw >= 200); subject.Plan(strategy).ok())
+      return strategy;
   }
   return std::nullopt;
 }
 
-std::vector<RandomCase> RandomCases(const v1::Environment& gpu, int first_seed, int count) {
+std::vector<Candidates> RandomCases(const v1::Environment& gpu, int first_seed, int count) {
   const Registry registry = BuiltinFamilies();
-  std::vector<RandomCase> cases;
+  std::vector<Candidates> cases;
   for (int seed = first_seed; seed < first_seed + count; ++seed) {
     Dice dice(seed);
     const v1::Problem problem = RandomMatmul(dice, dice.OneIn(3) ? 2500 : 500);
     cases.push_back({registry.Find(problem, gpu).value(), {}});
-    for (const char* name : {"hopper", "hopper", "portable", "portable", dice.OneIn(4) ? "simple" : "gemv"}) {
+    for (const char* name :
+         {"hopper", "hopper", "portable", "portable", dice.OneIn(4) ? "simple" : "gemv"}) {
       if (const auto strategy = RandomStrategy(dice, cases.back().subject, name))
         cases.back().strategies.push_back(*strategy);
     }

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "tuning/registry.h"
+#include "tests/support/rig.h"
 
 namespace hone::test {
 
@@ -30,11 +30,7 @@ v1::Problem RandomMatmul(Dice& dice, int64_t longest);
 std::optional<v1::Strategy> RandomStrategy(Dice& dice, const Subject& subject,
                                            const std::string& name);
 
-// The cases of the GPU's property test, for an environment with compute capability 9.0 or less.
-struct RandomCase {
-  Subject subject;
-  std::vector<v1::Strategy> strategies;
-};
-std::vector<RandomCase> RandomCases(const v1::Environment& gpu, int first_seed, int count);
+// The cases of the GPU's property test. Catch2's --rng-seed does not change them.
+std::vector<Candidates> RandomCases(const v1::Environment& gpu, int first_seed = 0, int count = 80);
 
 }  // namespace hone::test

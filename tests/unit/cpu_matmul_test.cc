@@ -7,6 +7,7 @@
 #include "kernels/measure/probe.h"
 #include "tests/support/hopper.h"
 #include "tests/support/matmul.h"
+#include "tests/support/random_matmul.h"
 #include "tuning/plan.h"
 #include "tuning/tensor.h"
 #include "tuning/text.h"
@@ -110,6 +111,26 @@ TEST_CASE("Every CPU micro-kernel is right on random shapes and strides and bloc
     if (first.empty()) CHECK(matmul.CountWrong(first = output) == 0);
     CHECK((output == first));
   }
+}
+
+TEST_CASE("The CPU is right on random types and terms and batches") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  for (int seed = 0; seed < 200; ++seed) {
+    Dice dice(seed);
+    const Subject subject = rig.SubjectOf(RandomMatmul(dice, 70));
+    const Space space = subject.MakeSpace();
+    rig.Verify({{subject, {space[0], space[dice.Below(std::ssize(space))]}}});
+  }
+}
+
+TEST_CASE("fp8 has its standard values") {
+  CHECK(Widen(E4m3{0x7e}) == 448);
+  CHECK(Widen(E4m3{0xb8}) == -1);
+  CHECK(Widen(E4m3{0x01}) == 0x1p-9F);
+  CHECK(std::isnan(Widen(E4m3{0xff})));
+  CHECK(Widen(E5m2{0x7b}) == 57344);
+  CHECK(Widen(E5m2{0x01}) == 0x1p-16F);
+  CHECK(Widen(E5m2{0xfc}) == -INFINITY);
 }
 
 TEST_CASE("The CPU's packers keep infinities and NaNs and subnormals") {

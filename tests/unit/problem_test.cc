@@ -34,7 +34,9 @@ TEST_CASE("Every spelling of a problem has one key") {
 
 TEST_CASE("Anything that can change the winner changes the key") {
   std::set<std::string> keys;
-  for (const char* rest : {"", "dtype=f16", "layout=nt", "batch=2", "deterministic=true"}) {
+  for (const char* rest :
+       {"", "dtype=f16", "layout=nt", "batch=2", "deterministic=true", "tf32=true", "alpha=2",
+        "beta=2", "bias=true", "activation=relu", "only=simple"}) {
     CHECK(
         keys.insert(Value(OnHopper(fmt::format("matmul m=8 n=8 k=8 {}", rest))).key().id()).second);
   }
@@ -87,7 +89,8 @@ TEST_CASE("The default on a GPU is the library's first choice and our kernel com
 }
 
 TEST_CASE("The Hopper kernel refuses rows that are not aligned and says why") {
-  const v1::Strategy strategy = Value(OnHopper("matmul m=64 n=64 k=64 dtype=bf16")).MakeSpace()[1];
+  const v1::Strategy strategy =
+      Value(OnHopper("matmul m=64 n=64 k=64 dtype=bf16 only=hopper")).MakeSpace()[0];
   CHECK_ERROR(Value(OnHopper("matmul m=64 n=64 k=63 dtype=bf16")).Plan(strategy), kUnimplemented,
               "aligned to 16 bytes");
 }
@@ -162,6 +165,7 @@ TEST_CASE("A call holds a problem whole or says that it cannot") {
   *problem.add_outputs() = F32({5});
   problem.mutable_attributes()->insert({{"metric", "euclidean"}, {"k", ""}});
   problem.mutable_numerics()->set_deterministic(true);
+  problem.mutable_numerics()->set_tf32(true);
   CHECK(Value(Call(problem).ToProblem()).DebugString() == problem.DebugString());
   CHECK(Call("a").Input(v1::DTYPE_F32, {1, 2}).bytes() !=
         Call("a").Input(v1::DTYPE_F32, {1}, {2}).bytes());

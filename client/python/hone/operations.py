@@ -1,12 +1,15 @@
 """Hone's operations, on a framework's tensors."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from hone._frameworks import framework_of, view_of
 from hone._native import Session, View
 from hone.client import Client, OnMiss, shared, texts_of
 from hone.errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 T = TypeVar("T")
 
@@ -36,10 +39,48 @@ def execute(
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def matmul(a: T, b: T, *, out: T | None = None) -> T:
-    """`a @ b`. `execute` has more options."""
-    launched = shared()._session.launch("matmul", (a, b), () if out is None else (out,))
-    product: T = launched[0] if launched else execute("matmul", a, b, out=out)
+class Terms(TypedDict, total=False):
+    """The parts of `activation(alpha * scales[0] * scales[1] * (a @ b) + beta * addend + bias)`."""
+
+    alpha: float
+    scales: tuple[Any, Any]  # For fp8, which needs them, and for int8.
+    beta: float
+    addend: Any
+    bias: Any
+    activation: Literal["none", "relu", "gelu", "gelu_tanh", "silu"]
+    out_dtype: object
+    tf32: bool
+
+
+def matmul(a: T, b: T, *, out: T | None = None, **terms: "Unpack[Terms]") -> T:
+    """`a @ b`, with any of the `Terms` in the same kernel. `execute` has more options."""
+    outputs = () if out is None else (out,)
+    session = shared()._session
+    if not terms:
+        launched = session.launch("matmul", (a, b), outputs)
+        product: T = launched[0] if launched else execute("matmul", a, b, out=out)
+        return product
+
+    given: dict[str, Any] = {name: value for name, value in terms.items() if value is not None}
+    if "addend" in given:
+        given.setdefault("beta", 1)
+    elif "beta" in given:
+        raise InvalidArgumentError("matmul: beta needs an addend")
+    if "out_dtype" in given:
+        dtype = given["out_dtype"]
+        given["out_dtype"] = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+    inputs = (
+        a,
+        b,
+        *given.pop("scales", ()),
+        *(given.pop(n) for n in ("addend", "bias") if n in given),
+    )
+    texts = texts_of(given)
+    # One plan serves all values of these.
+    scalars = {name: texts[name] for name in ("alpha", "beta") if name in texts}
+    shared_texts = texts | dict.fromkeys(scalars, "any")
+    results = session.launch_with("matmul", inputs, outputs, shared_texts, scalars, "wait")
+    product = (results or send(session, "matmul", inputs, outputs, texts, "wait", ""))[0]
     return product
 
 

@@ -35,8 +35,7 @@ Call CallOf(std::string_view operation, std::span<const View> views, size_t inpu
     (call.*(i < inputs ? &Call::Input : &Call::Output))(dtype, view.shape, view.strides, alignment);
   }
   for (const auto& [name, value] : attributes) {
-    if (!IsNumericsName(name) || (value != "true" && value != "false"))
-      call.Attribute(name, value);
+    if (!IsNumericsName(name) || (value != "true" && value != "false")) call.Attribute(name, value);
     if (name == "deterministic" && value == "true") call.Deterministic();
     if (name == "tf32" && value == "true") call.AllowTf32();
   }

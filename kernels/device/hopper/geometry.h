@@ -43,7 +43,7 @@ struct Geometry {
   bool ping_pong;  // They take tiles in turn, and one writes while the other multiplies. Otherwise
                    // each takes an equal share of every tile's rows.
   Split split;
-  Store store;
+  StoreKind store;
   int output_bytes;  // Of an element.
 
   constexpr int threads() const { return (1 + consumers) * 128; }

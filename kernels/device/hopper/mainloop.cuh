@@ -89,7 +89,8 @@ class Consumer {
 #pragma unroll
       for (int i = 0; i < kShape.strips(); ++i) {
         const int row = (first_block() + i) * kWgmmaRows + warp_ % 4 * kStripHeight;
-        epilogue.Write(sums[i], {piece.tile.row + row, piece.tile.column, piece.tile.batch}, scratch);
+        epilogue.Write(sums[i], {piece.tile.row + row, piece.tile.column, piece.tile.batch},
+                       scratch);
       }
     });
     epilogue.Finish();

@@ -81,7 +81,8 @@ __forceinline__ bool GatherInWorkspace(Sum* sums, const Schedule& work, const Se
     for (int i = 0; i < kBytes / 512; ++i) letters(seat.cluster)[32 * i] = FourOf(sums + 4 * i);
     __syncwarp();
     if (Lane() == 0)
-      asm volatile("st.release.gpu.global.b64 [%0], %1;" ::"l"(flag(seat.cluster)), "l"(kRaised) : "memory");
+      asm volatile("st.release.gpu.global.b64 [%0], %1;" ::"l"(flag(seat.cluster)), "l"(kRaised)
+                   : "memory");
     return false;
   }
   if (piece.begin == 0) return true;
@@ -89,7 +90,10 @@ __forceinline__ bool GatherInWorkspace(Sum* sums, const Schedule& work, const Se
   const u32 first = static_cast<u32>(piece.unit * work.k_tiles) / work.share;
   for (u32 cluster = first + Lane(); cluster < seat.cluster; cluster += 32) {
     for (u64 value = 0; value != kRaised;)
-      asm volatile("ld.acquire.gpu.global.b64 %0, [%1];" : "=l"(value) : "l"(flag(cluster)) : "memory");
+      asm volatile("ld.acquire.gpu.global.b64 %0, [%1];"
+                   : "=l"(value)
+                   : "l"(flag(cluster))
+                   : "memory");
     *flag(cluster) = 0;
   }
   __syncwarp();

@@ -29,7 +29,9 @@ struct Seat {
   }
 
   Sharing SharingOfA(const Schedule& work) const {
-    const u32 row = (work.cluster_m == 1 ? 0xff : work.cluster_m == 2 ? 0x55 : 0x11) &
+    const u32 row = (work.cluster_m == 1   ? 0xff
+                     : work.cluster_m == 2 ? 0x55
+                                           : 0x11) &
                     ((1 << work.sharers()) - 1);
     return {work.cluster_n, n, static_cast<u16>(row << (k * work.sharers() + m))};
   }
@@ -63,7 +65,8 @@ __forceinline__ void ForEachPiece(const Schedule& work, const Seat& seat, const 
   };
   if constexpr (kShape.split == Split::kCluster) {
     const u32 steps = work.k_tiles;
-    visit(piece(seat.cluster, seat.k * steps / work.cluster_k, (seat.k + 1) * steps / work.cluster_k));
+    visit(piece(seat.cluster, seat.k * steps / work.cluster_k,
+                (seat.k + 1) * steps / work.cluster_k));
   } else if constexpr (kShape.split == Split::kStream) {
     const int first = seat.cluster * work.share;
     int last = min(first + work.share, work.streamed * work.k_tiles);

@@ -5,7 +5,7 @@
 
 namespace hone::hopper {
 
-// The epilogue for Store::kTma.
+// The epilogue for StoreKind::kTma.
 //
 // Each warp stages its own rows in two boxes of shared memory by turns, and hands them to the copy
 // engine. So warps never wait for each other, and the stores finish behind the next tile.
@@ -19,7 +19,7 @@ class TmaStore : Finisher<Element, kFusion> {
 
   template <typename Sum, int kCount>
   __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip, SharedAddress scratch) {
-    constexpr int kBox = BoxColumns(Store::kTma, 2 * kCount, 2);
+    constexpr int kBox = BoxColumns(StoreKind::kTma, 2 * kCount, 2);
 #pragma unroll
     for (int first = 0; first < 2 * kCount; first += kBox) {
       u32 pairs[kBox / 4];
@@ -31,7 +31,8 @@ class TmaStore : Finisher<Element, kFusion> {
       if (Lane() == 0) WaitForStores<1>();
       __syncwarp();
 #pragma unroll
-      for (int square = 0; square < kBox / 16; ++square) Stage<kBox>(box, square, pairs + 4 * square);
+      for (int square = 0; square < kBox / 16; ++square)
+        Stage<kBox>(box, square, pairs + 4 * square);
       FenceSharedWrites();
       __syncwarp();
       if (Lane() == 0) map_.Store(box, strip.column + first, strip.row, strip.batch);

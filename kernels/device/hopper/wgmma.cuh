@@ -82,7 +82,8 @@ class Accumulators {
             "{ .reg .pred add; setp.ne.u32 add, %8, 0;"
             "  wgmma.mma_async.sync.aligned.m64n%0k%1.%2.%3.%4 {%5}, %6, %7, add%9; }" ::"n"(
                 kColumns),
-            "n"(int{kStepBytes / sizeof(A)}), "C"(kPtxType<Sum>), "C"(kPtxType<A>), "C"(kPtxType<B>),
+            "n"(int{kStepBytes / sizeof(A)}), "C"(kPtxType<Sum>), "C"(kPtxType<A>),
+            "C"(kPtxType<B>),
             "C"(RegisterList<Register(block, 0), kColumns / 2, 0, 1, 2, 3, 4>::kText),
             "l"(Descriptor<kMajorA>(a + block * kBoxBytes, step)),
             "l"(Descriptor<kMajorB>(b, step)), "r"(u32{add || step > 0}),

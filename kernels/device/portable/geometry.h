@@ -58,7 +58,8 @@ struct Reading {
   // The others have nothing to transfer.
   constexpr u32 busy_warps() const {
     if (transfer == Transfer::kTma) return 1;
-    const u32 enough = loading == Loading::kTilewise ? stage.lines / 8 : stage.lines * line_vectors() / 32;
+    const u32 enough =
+        loading == Loading::kTilewise ? stage.lines / 8 : stage.lines * line_vectors() / 32;
     return enough < warps ? enough : warps;
   }
 

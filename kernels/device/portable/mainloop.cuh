@@ -1,5 +1,6 @@
 // The main loop for compute capability 8.0 and later. A block makes one tile, and all of its warps
-// both load and multiply. The kernel supplies two readers (reader.cuh) and an epilogue (epilogue.cuh).
+// both load and multiply. The kernel supplies two readers (reader.cuh) and an epilogue
+// (epilogue.cuh).
 #pragma once
 
 #include "kernels/device/portable/multiplier.cuh"

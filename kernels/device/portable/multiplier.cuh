@@ -94,7 +94,8 @@ class MmaMultiplier {
   }
 };
 
-// For true f32, which the tensor cores lack. Its sums lie as theirs do, so the epilogues serve both.
+// For true f32, which the tensor cores lack. Its sums lie as theirs do, so the epilogues serve
+// both.
 template <typename ReaderA, typename ReaderB, int kRows, int kColumns>
 class FmaMultiplier {
  public:

@@ -99,14 +99,17 @@ class ThreadReader {
   static constexpr u32 kTasks = kHow.tasks();
   static constexpr int kElements = kHow.vector_bytes / sizeof(Element);
   static constexpr int kStoredBytes = kElements * sizeof(Stored);
-  static_assert(kHow.transfer == Transfer::kPlain || kSame<Stored, Element>, "cp.async only copies");
+  static_assert(kHow.transfer == Transfer::kPlain || kSame<Stored, Element>,
+                "cp.async only copies");
 
   struct Place {
     typename Source::Cursor from;
     u32 to;
   };
 
-  static bool IsBusy() { return kHow.busy_warps() == kHow.warps || threadIdx.x < 32 * kHow.busy_warps(); }
+  static bool IsBusy() {
+    return kHow.busy_warps() == kHow.warps || threadIdx.x < 32 * kHow.busy_warps();
+  }
 
   Place PlaceOf(u32 thread, u32 task) const {
     const Spot spot = kHow.SpotOf(thread, task);
@@ -114,7 +117,9 @@ class ThreadReader {
             kHow.stage.Offset(spot.line, spot.byte)};
   }
 
-  Place PlaceOf(u32 task) const { return kHow.precomputed ? places_[task] : PlaceOf(thread_, task); }
+  Place PlaceOf(u32 task) const {
+    return kHow.precomputed ? places_[task] : PlaceOf(thread_, task);
+  }
   bool Moves(const Place& place) const { return IsBusy() && source_.Reaches(place.from); }
   SharedAddress AddressOf(u32 stage, const Place& place) const {
     return memory_ + stage * kHow.stage.bytes() + place.to;
@@ -145,7 +150,8 @@ class ThreadReader {
       const Place place = PlaceOf(task);
       if (Moves(place)) Shared<Staging>(AddressOf(stage, place)) = Converted(fetches_[task].Take());
     }
-    source_.Advance(kMajor == Major::kK ? kHow.stage.line_bytes / sizeof(Element) : kHow.stage.lines);
+    source_.Advance(kMajor == Major::kK ? kHow.stage.line_bytes / sizeof(Element)
+                                        : kHow.stage.lines);
   }
 
   using Staging = Vector<kHow.vector_bytes>;
@@ -196,7 +202,8 @@ class TmaReader {
   void Release() const {
     __syncthreads();
     if (threadIdx.x < kStages)
-      asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(BarrierOf(threadIdx.x).address) : "memory");
+      asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(BarrierOf(threadIdx.x).address)
+                   : "memory");
   }
 
  private:

@@ -103,7 +103,8 @@ v1::Argument MapArgument(const Lines& lines, int64_t batch, int box_bytes, int b
   map.set_slot(lines.buffer.slot);
   map.set_offset_bytes(lines.buffer.offset);
   map.set_dtype(lines.buffer.dtype);
-  for (const int64_t extent : {lines.length, lines.count, batched ? batch : 1}) map.add_sizes(extent);
+  for (const int64_t extent : {lines.length, lines.count, batched ? batch : 1})
+    map.add_sizes(extent);
   for (const int64_t stride : {lines.pitch, batched ? lines.batch_stride : lines.pitch})
     map.add_strides_bytes(stride * size);
   for (const int extent : {box_bytes / size, box_lines, 1}) map.add_box(extent);

@@ -7,8 +7,8 @@
 
 namespace hone::matmul {
 
-// A plan with no steps yet. Its alpha and beta are those that candidates are checked with; an answer
-// has the request's.
+// A plan with no steps yet. Its alpha and beta are those that candidates are checked with; an
+// answer has the request's.
 v1::Plan EmptyPlan(const Product& product);
 
 // The kernel hone_matmul_NAME of this folder's NAME.cu.

@@ -46,9 +46,9 @@ std::vector<Core> CoresOf(const v1::Environment& cpu, v1::DType dtype) {
 CpuCall CallOf(const Product& product, const Core& core, i64 threads) {
   return {.shape = product.shape,
           .dtype = product.a.dtype,
-.b_dtype = product.b.dtype,
-.c_dtype = product.c.dtype,
-.fusion = FusionOf(product),
+          .b_dtype = product.b.dtype,
+          .c_dtype = product.c.dtype,
+          .fusion = FusionOf(product),
           .threads = threads,
           .instruction_set = core.instruction_set,
           .tile_m = core.tile_m,
@@ -133,7 +133,7 @@ Guesses CpuGuesses(const Product& product, const v1::Environment& cpu) {
 }
 
 Status AddCpuStep(v1::Plan& plan, const Product& product, const v1::Environment& cpu,
-                           const v1::Strategy& strategy) {
+                  const v1::Strategy& strategy) {
   const std::vector<Core> cores = CoresOf(cpu, product.a.dtype);
   const auto core = std::ranges::find_if(cores, [&](const Core& candidate) {
     return strategy.words().contains("isa") && strategy.words().at("isa") == candidate.name &&
@@ -158,9 +158,10 @@ Status AddCpuStep(v1::Plan& plan, const Product& product, const v1::Environment&
     return Ineligible("B needs packing, for its type or its strides");
 
   plan.set_workspace_bytes(call.workspace_bytes());
-  AddHostCall(plan, kCpuFunction,
-              {SlotArgument(product.a.slot), SlotArgument(product.b.slot), DestinationArgument(product),
-               SlotArgument(product.workspace_slot), ScalarArgument(call)});
+  AddHostCall(
+      plan, kCpuFunction,
+      {SlotArgument(product.a.slot), SlotArgument(product.b.slot), DestinationArgument(product),
+       SlotArgument(product.workspace_slot), ScalarArgument(call)});
   return OkStatus();
 }
 

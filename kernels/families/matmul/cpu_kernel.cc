@@ -15,9 +15,12 @@
 namespace hone::matmul {
 namespace {
 
-Factor FactorOf(const char* data, int dtype, const Strides& strides, i64 batch, i64 rows, i64 columns) {
+Factor FactorOf(const char* data, int dtype, const Strides& strides, i64 batch, i64 rows,
+                i64 columns) {
   const i64 size = ElementBytes(static_cast<v1::DType>(dtype));
-  return {{data + batch * strides.batch * size, rows, columns, strides.row * size, strides.column * size}, size};
+  return {{data + batch * strides.batch * size, rows, columns, strides.row * size,
+           strides.column * size},
+          size};
 }
 
 // One thread's part of the product.
@@ -39,11 +42,13 @@ class BlockMultiplier {
         sums_(packed_a_ + SizeOfA(call)) {}
 
   // The block's corner in the output is at `top` and `left`.
-  void Multiply(const Factor& a, const Factor& b, const Destination& to, i64 batch, i64 top, i64 left) const {
+  void Multiply(const Factor& a, const Factor& b, const Destination& to, i64 batch, i64 top,
+                i64 left) const {
     const i64 rows = std::min(call_.block_m, to.rows - top);
     const i64 columns = std::min(call_.block_n, to.columns - left);
     if (SumsInC(call_))
-      return Accumulate(a, b, {&to.output.At<Sum>(batch, top, left), rows, columns, to.output.strides.row, 1});
+      return Accumulate(
+          a, b, {&to.output.At<Sum>(batch, top, left), rows, columns, to.output.strides.row, 1});
     const View<Sum> sums{sums_, rows, columns, call_.block_n, 1};
     Accumulate(a, b, sums);
     WithElement(call_.c_dtype, [&, to, fusion = call_.fusion]<typename Element>(Element) {
@@ -111,7 +116,8 @@ class BlockMultiplier {
   }
 
   // A tile's rows of A stay in L1 while B passes by.
-  void MultiplyStrip(const ReadyB& b, i64 depth, View<Sum> sums, bool add, const Factor& next) const {
+  void MultiplyStrip(const ReadyB& b, i64 depth, View<Sum> sums, bool add,
+                     const Factor& next) const {
     Lookahead lookahead(next, CeilDiv(sums.rows, call_.tile_m) *
                                   CeilDiv(sums.columns, call_.tile_n) * depth / kStepsAnAdvance);
     for (i64 i = 0; i < sums.rows; i += call_.tile_m) {
@@ -159,23 +165,24 @@ class BlockMultiplier {
 };
 
 template <typename Sum>
-void Run(const char* a, const char* b, const Destination& destination, void* workspace, const CpuCall& call) {
+void Run(const char* a, const char* b, const Destination& destination, void* workspace,
+         const CpuCall& call) {
   const Shape& s = call.shape;
   const i64 down = CeilDiv(s.m, call.block_m);
   const i64 across = CeilDiv(s.n, call.block_n);
   std::atomic<i64> next = 0;
   const auto work = [&](i64 thread) {
     const BlockMultiplier<Sum> multiplier(
-        call,
-        static_cast<char*>(workspace) + thread * BlockMultiplier<Sum>::ScratchBytes(call));
+        call, static_cast<char*>(workspace) + thread * BlockMultiplier<Sum>::ScratchBytes(call));
     // Neighbouring tasks share their rows of A, which are then in L3.
     for (i64 task = next++; task < call.tasks(); task = next++) {
       const i64 batch = task / (down * across);
       const i64 i = task / across % down * call.block_m;
       const i64 j = task % across * call.block_n;
-      multiplier.Multiply(FactorOf(a, call.dtype, s.a, batch, s.m, s.k).Part(i, 0, call.block_m, s.k),
-                          FactorOf(b, call.b_dtype, s.b, batch, s.k, s.n).Part(0, j, s.k, call.block_n),
-                          destination, batch, i, j);
+      multiplier.Multiply(
+          FactorOf(a, call.dtype, s.a, batch, s.m, s.k).Part(i, 0, call.block_m, s.k),
+          FactorOf(b, call.b_dtype, s.b, batch, s.k, s.n).Part(0, j, s.k, call.block_n),
+          destination, batch, i, j);
     }
   };
   if (call.threads == 1) return work(0);
@@ -190,7 +197,7 @@ i64 CpuCall::tasks() const {
 
 i64 CpuCall::workspace_bytes() const {
   return threads * (SumBytes(dtype) == 4 ? BlockMultiplier<float>::ScratchBytes(*this)
-                                     : BlockMultiplier<double>::ScratchBytes(*this));
+                                         : BlockMultiplier<double>::ScratchBytes(*this));
 }
 
 void RunCpuKernel(std::span<void* const> arguments) {

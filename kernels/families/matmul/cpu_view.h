@@ -39,7 +39,8 @@ struct Factor : View<const char> {
   template <typename Element>
   View<const Element> As() const {
     constexpr i64 kSize = sizeof(Element);
-    return {reinterpret_cast<const Element*>(data), rows, columns, row_stride / kSize, column_stride / kSize};
+    return {reinterpret_cast<const Element*>(data), rows, columns, row_stride / kSize,
+            column_stride / kSize};
   }
 };
 
@@ -48,7 +49,8 @@ template <typename Element>
 using SumOf = std::conditional_t<std::is_same_v<Accumulator<Element>, float>, float, double>;
 
 inline i64 SumBytes(int dtype) {
-  return WithElement(dtype, []<typename Element>(Element) -> i64 { return sizeof(SumOf<Element>); });
+  return WithElement(dtype,
+                     []<typename Element>(Element) -> i64 { return sizeof(SumOf<Element>); });
 }
 
 }  // namespace hone::matmul

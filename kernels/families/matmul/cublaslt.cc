@@ -80,7 +80,7 @@ std::vector<v1::Strategy> CublasLtStrategies() {
 }
 
 Status AddCublasLt(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
-                                const v1::Strategy& strategy) {
+                   const v1::Strategy& strategy) {
   const auto version = gpu.versions().find("cublaslt");
   if (version == gpu.versions().end()) return Ineligible("cuBLASLt is not installed");
   const Shape& s = product.shape;
@@ -92,7 +92,8 @@ Status AddCublasLt(v1::Plan& plan, const Product& product, const v1::Environment
   const std::optional<Lines> c = LinesOfC(product);
   if (!a || !b || !c || !c->are_rows)
     return Ineligible("cuBLASLt needs contiguous rows or columns");
-  if (ElementBytes(product.a.dtype) == 1) HONE_RETURN_IF_ERROR(CheckNarrowTypes(product, gpu, *a, *b, *c));
+  if (ElementBytes(product.a.dtype) == 1)
+    HONE_RETURN_IF_ERROR(CheckNarrowTypes(product, gpu, *a, *b, *c));
 
   plan.set_workspace_bytes(kWorkspaceBytes);
   v1::CublasLtStep& step = *plan.add_steps()->mutable_cublaslt();

@@ -42,7 +42,8 @@ Status CheckAttributes(const v1::Problem& problem) {
 
 // Derives the output, or checks the one that is given.
 Status SettleOutput(v1::Problem& problem) {
-  if (problem.outputs_size() > 1) return BadInput("it gives 1 output, not {}", problem.outputs_size());
+  if (problem.outputs_size() > 1)
+    return BadInput("it gives 1 output, not {}", problem.outputs_size());
   HONE_ASSIGN_OR_RETURN(const Roles roles, RolesOf(problem));
   const v1::Tensor& a = problem.inputs(0);
   const v1::Tensor& b = problem.inputs(1);
@@ -58,7 +59,8 @@ Status SettleOutput(v1::Problem& problem) {
     if (std::ranges::count(types, dtype = *wanted) == 0)
       return BadInput("out_dtype: a product of {} cannot be {}", NameOf(a.dtype()), NameOf(dtype));
     problem.mutable_attributes()->erase("out_dtype");
-  } else if (!problem.outputs().empty() && std::ranges::count(types, problem.outputs(0).dtype()) > 0) {
+  } else if (!problem.outputs().empty() &&
+             std::ranges::count(types, problem.outputs(0).dtype()) > 0) {
     dtype = problem.outputs(0).dtype();
   }
   HONE_ASSIGN_OR_RETURN(const v1::Tensor output, Canonical(MakeTensor(dtype, shape)));
@@ -131,7 +133,8 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   HONE_RETURN_IF_ERROR(SettleOutput(problem));
   HONE_RETURN_IF_ERROR(CheckTerms(problem));
   HONE_RETURN_IF_ERROR(TakeScalars(description));
-  if (*ActivationOf(problem) == Activation::kNone) problem.mutable_attributes()->erase("activation");
+  if (*ActivationOf(problem) == Activation::kNone)
+    problem.mutable_attributes()->erase("activation");
   if (problem.numerics().tf32() && problem.inputs(0).dtype() != v1::DTYPE_F32)
     problem.mutable_numerics()->set_tf32(false);
 

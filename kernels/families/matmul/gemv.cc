@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "kernels/families/matmul/arguments.h"
+#include "kernels/families/matmul/estimate.h"
 #include "kernels/families/matmul/parameters.h"
 #include "kernels/families/matmul/strategies.h"
 #include "tuning/plan.h"
@@ -53,7 +54,9 @@ StatusOr<Grains> GrainsOf(const Product& product, const v1::Environment& gpu) {
 
 // Loads under way, lines' addresses and lengths, sums, and a few more.
 int RegistersOf(const GemvChoice& c, const Grains& grains) {
-  const auto of = [&](int lines, int grain) { return lines / 8 * (c.depth * (grain == 16 ? 4 : 9) + 3); };
+  const auto of = [&](int lines, int grain) {
+    return lines / 8 * (c.depth * (grain == 16 ? 4 : 9) + 3);
+  };
   return of(c.tile_m, grains.a) + of(c.tile_n, grains.b) + c.tile_n / 2 + 24;
 }
 
@@ -67,6 +70,7 @@ const char* GemvRefusal(const GemvChoice& c, const Grains& grains) {
   return nullptr;
 }
 
+// The constants are fitted to timings on an H100.
 double EstimateUs(const GemvChoice& c, const Grains& grains, const Product& product,
                   const v1::Environment& gpu) {
   const Shape& s = product.shape;
@@ -75,11 +79,14 @@ double EstimateUs(const GemvChoice& c, const Grains& grains, const Product& prod
   const int64_t resident = std::clamp(2048 / c.warps / RegistersOf(c, grains), 1, 64 / c.warps);
   const int64_t trips = CeilDiv(blocks, resident * gpu.processors()) *
                         CeilDiv(line_bytes, int64_t{c.warps} * c.depth * kRunBytes);
-  const double waiting = 0.7 * static_cast<double>(trips - 1);
-  const double memory = static_cast<double>(s.batch * s.n * line_bytes) / kMemoryBytesPerUs;
-  const double l1 = static_cast<double>(CeilDiv(blocks, gpu.processors()) * line_bytes *
-                                        (c.tile_n + std::min<int64_t>(s.m, c.tile_m))) / 40 / kCyclesPerUs;
-  return kLaunchUs - 0.5 + std::max({waiting, memory, l1}) + 0.1 * (waiting + l1);
+  const int64_t each = CeilDiv(blocks, gpu.processors());
+  const double l1 = 1.4e-5 * static_cast<double>(each * line_bytes *
+                                                 (c.tile_n + std::min<int64_t>(s.m, c.tile_m)));
+  // Memory is quickest when a warp takes whole bursts of 256 bytes, and few lines are read at once.
+  const double memory = MemoryUs(product) * (c.depth == 4 ? 1 : 1.03);
+  const double crowding = 1.6e-5 * static_cast<double>(std::min(resident, each) * c.tile_n *
+                                                       c.warps * c.depth * kRunBytes);
+  return kLaunchUs - 0.3 + Slowest({0.84 * static_cast<double>(trips), memory, l1}) + crowding;
 }
 
 }  // namespace
@@ -88,14 +95,15 @@ Guesses GemvGuesses(const Product& product, const v1::Environment& gpu, size_t c
   const StatusOr<Grains> grains = GrainsOf(product, gpu);
   if (!grains.ok() || product.shape.m > kMostGemvRows || product.shape.k == 0) return {};
   std::vector<GemvChoice> choices = {{.tile_m = product.shape.m <= 8 ? 8 : 16}};
-  choices = Vary(choices, &GemvChoice::tile_n, {8, 16, 24, 32, 48});
+  choices = Vary(choices, &GemvChoice::tile_n, {8, 16, 24, 32});
   choices = Vary(choices, &GemvChoice::warps, {2, 4, 8, 16, 32});
   choices = Vary(choices, &GemvChoice::depth, {2, 4, 8});
   std::vector<std::pair<double, GemvChoice>> priced;
   for (const GemvChoice& c : choices) {
     // Half as many loads would cover all of k.
-    const bool excessive = c.warps * c.depth > 4 &&
-                           c.warps * c.depth / 2 * kRunBytes >= product.shape.k * ElementBytes(product.a.dtype);
+    const bool excessive =
+        c.warps * c.depth > 4 &&
+        c.warps * c.depth / 2 * kRunBytes >= product.shape.k * ElementBytes(product.a.dtype);
     if (GemvRefusal(c, *grains) == nullptr && !excessive)
       priced.emplace_back(EstimateUs(c, *grains, product, gpu), c);
   }
@@ -112,9 +120,12 @@ Status AddGemv(v1::Plan& plan, const Product& product, const v1::Environment& gp
   const Shape& s = product.shape;
   v1::KernelStep kernel = KernelNamed("gemv");
   SetTypes(product, kernel);
-  for (const auto& [name, value] : {std::pair("GRAIN_A", grains.a), {"GRAIN_B", grains.b},
-                                    {"TILE_M", c.tile_m}, {"TILE_N", c.tile_n},
-                                    {"WARPS", c.warps}, {"DEPTH", c.depth}})
+  for (const auto& [name, value] : {std::pair("GRAIN_A", grains.a),
+                                    {"GRAIN_B", grains.b},
+                                    {"TILE_M", c.tile_m},
+                                    {"TILE_N", c.tile_n},
+                                    {"WARPS", c.warps},
+                                    {"DEPTH", c.depth}})
     (*kernel.mutable_module()->mutable_constants())[name] = std::to_string(value);
   kernel.mutable_grid()->set_x(CeilDiv(s.n, c.tile_n));
   kernel.mutable_grid()->set_y(CeilDiv(s.m, c.tile_m));

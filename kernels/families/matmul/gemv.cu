@@ -1,12 +1,12 @@
 // A product of a few rows with a large B, both contiguous along k. It is as fast as B can be read,
 // so B goes straight from memory to the tensor cores, with nothing to set up first.
 //
-// The order of a sum's terms is free. So a lane loads 16 bytes of a line at once, and they stand for
-// whichever values of k two instructions expect of that lane, in A and B alike.
+// The order of a sum's terms is free. So a lane loads 16 bytes of a line at once, and they stand
+// for whichever values of k two instructions expect of that lane, in A and B alike.
 //
 // Constants: the types ELEMENT_A, ELEMENT_B and OUTPUT; GRAIN_A and GRAIN_B, as for Fetch; FUSION;
-// TILE_M, which is 8 or 16, and TILE_N; WARPS, which share k; and DEPTH, a warp's loads of each line
-// that are under way at once.
+// TILE_M, which is 8 or 16, and TILE_N; WARPS, which share k; and DEPTH, a warp's loads of each
+// line that are under way at once.
 #include "kernels/device/epilogue.cuh"
 #include "kernels/device/mma.cuh"
 #include "kernels/device/vector.cuh"
@@ -81,7 +81,8 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, 1)
 #pragma unroll
         for (int w = 0; w < 4; w += 2) {
           Mma<ELEMENT_A, ELEMENT_B>(
-              sums + 4 * j, {upper.words[w], lower.words[w], upper.words[w + 1], lower.words[w + 1]},
+              sums + 4 * j,
+              {upper.words[w], lower.words[w], upper.words[w + 1], lower.words[w + 1]},
               {column.words[w], column.words[w + 1]});
         }
       }

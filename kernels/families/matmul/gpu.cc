@@ -3,6 +3,7 @@
 #include <array>
 #include <set>
 
+#include "kernels/families/matmul/estimate.h"
 #include "kernels/families/matmul/pack.h"
 #include "kernels/families/matmul/strategies.h"
 #include "tuning/trial.h"
@@ -28,7 +29,8 @@ constexpr double kPackingUs = 2;  // Apart from its traffic.
 // The library's lesser suggestions need no compiling, so they come early: after this many of ours.
 constexpr std::ptrdiff_t kOwnFirst = 3;
 
-Guesses TensorCoreGuesses(const Product& product, const v1::Environment& gpu, std::string_view only) {
+Guesses TensorCoreGuesses(const Product& product, const v1::Environment& gpu,
+                          std::string_view only) {
   Guesses all;
   for (const int factors : std::set{0, FactorsToPack(product)}) {
     v1::Plan packing;
@@ -55,14 +57,16 @@ void Prune(Guesses& guesses) {
   std::set<std::pair<std::string, int64_t>> kinds;
   size_t kept = 0;
   std::erase_if(guesses, [&](const Guess& guess) {
-    const bool first = kinds.emplace(guess.strategy.name(), ParameterOf(guess.strategy, "pack")).second;
+    const bool first =
+        kinds.emplace(guess.strategy.name(), ParameterOf(guess.strategy, "pack")).second;
     return !first && (guess.cost > limit || ++kept > kMostGuesses);
   });
 }
 
 // Starting early rarely costs anything, so only the best guesses are also tried without.
 void AddOverlap(Guesses& guesses) {
-  Guesses without(guesses.begin(), guesses.begin() + std::min<std::ptrdiff_t>(std::ssize(guesses), kMostWithoutOverlap));
+  Guesses without(guesses.begin(), guesses.begin() + std::min<std::ptrdiff_t>(std::ssize(guesses),
+                                                                              kMostWithoutOverlap));
   for (Guess& guess : guesses) (*guess.strategy.mutable_parameters())["overlap"] = 1;
   for (Guess& guess : without) guesses.push_back({std::move(guess.strategy), 1.03 * guess.cost});
   std::ranges::stable_sort(guesses, {}, &Guess::cost);

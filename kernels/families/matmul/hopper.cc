@@ -31,7 +31,6 @@ constexpr auto kHopperParameters = std::to_array<Parameter<HopperChoice>>({
     {"stream_k", &HopperChoice::stream_k},
     {"stages", &HopperChoice::stages},
     {"group", &HopperChoice::group},
-    {"direct", &HopperChoice::direct},
 });
 
 int64_t KTilesOf(const Product& product) {
@@ -40,19 +39,21 @@ int64_t KTilesOf(const Product& product) {
 
 bool IsInRange(const HopperChoice& c) {
   return IsOneOf(c.consumers, {1, 2}) && IsOneOf(c.ping_pong, {0, c.consumers - 1}) &&
-         IsOneOf(c.tile_m, {64, 128, 256}) && (c.ping_pong != 0 || c.tile_m >= c.consumers * kWgmmaRows) &&
+         IsOneOf(c.tile_m, {64, 128, 256}) &&
+         (c.ping_pong != 0 || c.tile_m >= c.consumers * kWgmmaRows) &&
          (c.tile_n == 8 || (c.tile_n > 0 && c.tile_n <= 256 && c.tile_n % 16 == 0)) &&
          IsOneOf(c.cluster_m, {1, 2, 4}) && IsOneOf(c.cluster_n, {1, 2, 4}) && c.cluster_k >= 1 &&
          c.cluster_m * c.cluster_n * c.cluster_k <= kMaxClusterBlocks &&
-         IsOneOf(c.stream_k, {0, 1, 2}) && c.stages >= 2 && c.stages <= kHopperStages && c.group >= 1;
+         IsOneOf(c.stream_k, {0, 1, 2}) && c.stages >= 2 && c.stages <= kHopperStages &&
+         c.group >= 1;
 }
 
-Store StoreOf(const HopperChoice& choice, const HopperOperands& operands) {
-  if (choice.direct != 0 || !operands.c) return Store::kDirect;
+StoreKind StoreOf(const HopperChoice& choice, const HopperOperands& operands) {
+  if (!operands.c) return StoreKind::kDirect;
   // TMA clips loads to the element, but stores only to the next 16 bytes.
   const bool boxed = operands.c->grain == 16 && ElementBytes(operands.product.c.dtype) == 2 &&
                      choice.tile_n % 16 == 0;
-  return boxed ? Store::kTma : Store::kRows;
+  return boxed ? StoreKind::kTma : StoreKind::kRows;
 }
 
 v1::KernelStep KernelOf(const HopperLaunch& launch, const HopperOperands& operands) {
@@ -62,10 +63,11 @@ v1::KernelStep KernelOf(const HopperLaunch& launch, const HopperOperands& operan
   auto& constants = *kernel.mutable_module()->mutable_constants();
   constants["MAJOR_A"] = operands.a_along_k() ? "kK" : "kMn";
   constants["MAJOR_B"] = operands.b_along_k() ? "kK" : "kMn";
-  constants["GRAIN"] = std::to_string(g.store == Store::kRows && operands.c ? operands.c->grain : 16);
-  constants["GEOMETRY"] =
-      fmt::format("{},{},{},{},Split({}),Store({}),{}", g.tile_m, g.tile_n, g.consumers, g.ping_pong,
-                  static_cast<int>(g.split), static_cast<int>(g.store), g.output_bytes);
+  constants["GRAIN"] =
+      std::to_string(g.store == StoreKind::kRows && operands.c ? operands.c->grain : 16);
+  constants["GEOMETRY"] = fmt::format("{},{},{},{},Split({}),StoreKind({}),{}", g.tile_m, g.tile_n,
+                                      g.consumers, g.ping_pong, static_cast<int>(g.split),
+                                      static_cast<int>(g.store), g.output_bytes);
   kernel.mutable_grid()->set_x(launch.clusters * launch.work.cluster_blocks());
   kernel.mutable_block()->set_x(g.threads());
   kernel.set_cluster_blocks(launch.work.cluster_blocks());
@@ -79,9 +81,12 @@ HopperChoice HopperChoice::Of(const v1::Strategy& strategy) {
   return ChoiceOf<HopperChoice>(strategy, kHopperParameters);
 }
 
-v1::Strategy HopperChoice::ToStrategy() const { return StrategyOf("hopper", *this, kHopperParameters); }
+v1::Strategy HopperChoice::ToStrategy() const {
+  return StrategyOf("hopper", *this, kHopperParameters);
+}
 
-StatusOr<HopperOperands> HopperOperandsOf(const Product& given, const v1::Environment& gpu, bool swap) {
+StatusOr<HopperOperands> HopperOperandsOf(const Product& given, const v1::Environment& gpu,
+                                          bool swap) {
   if (gpu.compute_capability() != 90) return Ineligible("wgmma needs compute capability 9.0");
   const Product product = swap ? Transposed(given) : given;
   const int size = ElementBytes(product.a.dtype);
@@ -108,16 +113,18 @@ const char* HopperRefusal(const HopperChoice& c, const HopperOperands& operands)
     return "its sums do not fit in registers";
   if (!operands.b_along_k() && c.tile_n % 64 != 0)
     return "a B that is contiguous along n loads in boxes of 64 columns";
-  if (c.tile_n % (8 * c.cluster_m) != 0) return "a block's share of B is whole periods of the swizzle";
+  if (c.tile_n % (8 * c.cluster_m) != 0)
+    return "a block's share of B is whole periods of the swizzle";
   if (c.ping_pong + (c.cluster_k > 1 ? 1 : 0) + (c.stream_k > 0 ? 1 : 0) > 1)
     return "ping_pong, cluster_k and stream_k exclude each other";
   if (c.cluster_k > KTilesOf(operands.product)) return "k has fewer steps than cluster_k";
   return nullptr;
 }
 
-// A cluster lies within one GPC, and those have 16 or 18 SMs.
+// A cluster lies within one GPC. Those have even numbers of SMs, but not equal ones: larger
+// clusters reach 120 of an H100's 132.
 int64_t ClustersAtOnce(int blocks, const v1::Environment& gpu) {
-  return std::max(blocks <= 2 ? gpu.processors() / blocks : gpu.processors() / 16 * (16 / blocks), 1);
+  return std::max((blocks <= 2 ? gpu.processors() : gpu.processors() * 10 / 11) / blocks, 1);
 }
 
 HopperLaunch HopperLaunchOf(const HopperChoice& c, const HopperOperands& operands,
@@ -157,7 +164,8 @@ HopperLaunch HopperLaunchOf(const HopperChoice& c, const HopperOperands& operand
 Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
                  const v1::Strategy& strategy) {
   const HopperChoice choice = HopperChoice::Of(strategy);
-  HONE_ASSIGN_OR_RETURN(const HopperOperands operands, HopperOperandsOf(product, gpu, choice.swap != 0));
+  HONE_ASSIGN_OR_RETURN(const HopperOperands operands,
+                        HopperOperandsOf(product, gpu, choice.swap != 0));
   if (const char* refusal = HopperRefusal(choice, operands)) return Ineligible("{}", refusal);
   const HopperLaunch launch = HopperLaunchOf(choice, operands, gpu);
   const auto& [g, work, clusters] = launch;
@@ -166,7 +174,8 @@ Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& 
   if (int64_t{work.streamed} * work.k_tiles > INT32_MAX / 2)
     return Ineligible("it would stream more than 2^30 steps");
   const int64_t mailboxes =
-      work.streamed == 0 ? 0 : ReserveWorkspace(plan, clusters * work.sharers() * g.mailbox_bytes());
+      work.streamed == 0 ? 0
+                         : ReserveWorkspace(plan, clusters * work.sharers() * g.mailbox_bytes());
 
   // The boxes are those of TiledLoader and TmaStore.
   const int64_t batch = product.shape.batch;
@@ -175,16 +184,17 @@ Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& 
     map.mutable_tensor_map()->set_tf32(product.tf32);
     return map;
   };
-  AddKernel(plan, KernelOf(launch, operands), ScalarArgument(work),
-            ScalarArgument(int{operands.a.batch_stride != 0}),
-            ScalarArgument(int{operands.b.batch_stride != 0}),
-            PointerArgument(product.workspace_slot, mailboxes),
-            factor(operands.a, (operands.a_along_k() ? g.tile_m : 64) / work.cluster_n),
-            factor(operands.b, (operands.b_along_k() ? g.tile_n : 64) / work.cluster_m),
-            g.store == Store::kTma && operands.c
-                ? MapArgument(*operands.c, batch, 2 * BoxColumns(g.store, g.tile_n, 2), kStripHeight)
-                : NoMapArgument(),
-            DestinationArgument(operands.product));
+  AddKernel(
+      plan, KernelOf(launch, operands), ScalarArgument(work),
+      ScalarArgument(int{operands.a.batch_stride != 0}),
+      ScalarArgument(int{operands.b.batch_stride != 0}),
+      PointerArgument(product.workspace_slot, mailboxes),
+      factor(operands.a, (operands.a_along_k() ? g.tile_m : 64) / work.cluster_n),
+      factor(operands.b, (operands.b_along_k() ? g.tile_n : 64) / work.cluster_m),
+      g.store == StoreKind::kTma && operands.c
+          ? MapArgument(*operands.c, batch, 2 * BoxColumns(g.store, g.tile_n, 2), kStripHeight)
+          : NoMapArgument(),
+      DestinationArgument(operands.product));
   return OkStatus();
 }
 

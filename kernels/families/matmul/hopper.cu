@@ -1,7 +1,7 @@
 // A product on Hopper's tensor cores.
 //
-// Constants: the types ELEMENT_A, ELEMENT_B and OUTPUT; MAJOR_A and MAJOR_B; GRAIN, as for RowStore; and GEOMETRY
-// and FUSION, which list those structs' fields.
+// Constants: the types ELEMENT_A, ELEMENT_B and OUTPUT; MAJOR_A and MAJOR_B; GRAIN, as for
+// RowStore; and GEOMETRY and FUSION, which list those structs' fields.
 #include "kernels/device/hopper/mainloop.cuh"
 #include "kernels/device/hopper/tiled_loader.cuh"
 #include "kernels/device/hopper/tma_store.cuh"
@@ -11,11 +11,11 @@ namespace hone::hopper {
 constexpr Geometry kShape = {GEOMETRY};
 constexpr Fusion kFusion = {FUSION};
 
-template <Store kStore>
+template <StoreKind kStore>
 __forceinline__ auto EpilogueFor(const Destination& destination, const TensorMap& map) {
-  if constexpr (kStore == Store::kTma) {
+  if constexpr (kStore == StoreKind::kTma) {
     return TmaStore<OUTPUT, kFusion>(destination, map);
-  } else if constexpr (kStore == Store::kRows) {
+  } else if constexpr (kStore == StoreKind::kRows) {
     return RowStore<OUTPUT, kFusion, GRAIN>(destination);
   } else {
     return DirectStore<OUTPUT, kFusion>(destination);
@@ -27,7 +27,8 @@ extern "C" __global__ void __launch_bounds__(kShape.threads(), 1)
                        char* mailboxes, const __grid_constant__ TensorMap a,
                        const __grid_constant__ TensorMap b, const __grid_constant__ TensorMap c,
                        const __grid_constant__ Destination destination) {
-  RunMainLoop<kShape>(work, TiledLoader<ELEMENT_A, Major::MAJOR_A, kShape.tile_m>{{a, a_batch_step}},
+  RunMainLoop<kShape>(work,
+                      TiledLoader<ELEMENT_A, Major::MAJOR_A, kShape.tile_m>{{a, a_batch_step}},
                       TiledLoader<ELEMENT_B, Major::MAJOR_B, kShape.tile_n>{{b, b_batch_step}},
                       EpilogueFor<kShape.store>(destination, c), mailboxes);
 }

@@ -35,7 +35,6 @@ struct HopperChoice {
   int stream_k = 0;
   int stages = 0;
   int group = 8;
-  int direct = 0;
 
   static HopperChoice Of(const v1::Strategy& strategy);
   v1::Strategy ToStrategy() const;

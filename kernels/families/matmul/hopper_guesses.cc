@@ -1,42 +1,52 @@
 // Which choices of the Hopper main loop are worth trying.
 #include <algorithm>
-#include <cmath>
 
 #include "base/numbers.h"
+#include "kernels/families/matmul/estimate.h"
 #include "kernels/families/matmul/hopper_choice.h"
 #include "kernels/families/matmul/parameters.h"
 #include "kernels/families/matmul/strategies.h"
-#include "tuning/tensor.h"
 
 namespace hone::matmul {
 namespace {
 
-using hopper::kSwizzleBytes;
 using hopper::kWgmmaRows;
 
 constexpr int kMostSwappedRows = 128;  // A transposed output is stored an element at a time.
 
+// The constants are fitted to some thousands of timings on an H100.
 double EstimateUs(const HopperLaunch& launch, const HopperOperands& operands,
                   const v1::Environment& gpu) {
   const auto& [g, work, clusters] = launch;
   const Shape& s = operands.product.shape;
   const double m = g.tile_m;
   const double n = g.tile_n;
-  const double tensor = m * n / 32;
-  const double shared = m / kWgmmaRows * (kWgmmaRows + n);
-  const double l2 = (m / work.cluster_n + n / work.cluster_m) * kSwizzleBytes / 36;
-  const double step = std::max({tensor, shared, l2, 1500.0 / work.stages}) + 0.1 * (shared + l2);
-  const double epilogue = (g.ping_pong ? 0.3 : 1) * (300 + m * n / 16 / g.consumers);
-  const auto at_once = ClustersAtOnce(work.cluster_blocks(), gpu);
+  const int64_t at_once = ClustersAtOnce(work.cluster_blocks(), gpu);
+  const auto blocks = static_cast<double>(std::min(clusters, at_once) * work.cluster_blocks());
+
+  // A step of k waits for the tensor cores, shared memory, L2, the latency that
+  // its stages do not hide, or the barriers.
+  const double fetched_lines = std::min(m, static_cast<double>(s.m)) / work.cluster_n +
+                               std::min(n, static_cast<double>(s.n)) / work.cluster_m;
+  const double step = Slowest({0.019 * m * n, 0.6 * m / kWgmmaRows * (kWgmmaRows + n),
+                               0.0154 * blocks * fetched_lines, 1220.0 / work.stages, 140}) /
+                      1000;
+  const double sums = m * n / 1000;
+  const double epilogue = 0.23 + sums * (g.store == StoreKind::kTma ? 0.04 : 0.09);
   const auto waves = static_cast<double>(CeilDiv(work.units.size() - work.streamed, at_once));
-  double on_chip = waves * (std::ceil(1.0 * work.k_tiles / work.cluster_k) * step + epilogue);
+  const double steps =
+      waves * static_cast<double>(CeilDiv(work.k_tiles, work.cluster_k)) + work.share;
+  const double pieces = waves + static_cast<double>(CeilDiv(work.share, work.k_tiles));
+  const double on_chip = steps * step + (pieces - 1) * epilogue * (g.ping_pong ? 0.4 : 1);
+
+  // These come after the last byte has, with nothing to hide them.
+  double tail = epilogue + 0.0007 * std::min<double>(work.stages, steps) * (m + n);
+  if (work.cluster_k > 1) tail += 0.64 + 0.087 * sums;
   if (work.streamed > 0)
-    on_chip += work.share * step + epilogue + 2000 + m * n / 16 * (1 + std::ceil(1.0 * work.k_tiles / work.share));
-  if (work.cluster_k > 1) on_chip += 300 + m * n / 16;
-  on_chip /= kCyclesPerUs;
-  const double memory = static_cast<double>(s.batch * (s.m + s.n)) * static_cast<double>(s.k) *
-                        ElementBytes(operands.product.a.dtype) / kMemoryBytesPerUs;
-  return kLaunchUs + (work.cluster_blocks() > 1 ? 0.3 : 0) + std::max(on_chip, memory) + 0.1 * std::min(on_chip, memory);
+    tail += 1.5 + sums * (0.0016 * blocks +
+                          0.021 * static_cast<double>(CeilDiv(work.k_tiles, work.share)));
+  return kLaunchUs + (work.cluster_blocks() > 1 ? 0.4 : 0.1) +
+         Slowest({on_chip, MemoryUs(operands.product)}) + tail;
 }
 
 std::vector<HopperChoice> Tiles(int swap) {
@@ -51,9 +61,10 @@ std::vector<HopperChoice> Tiles(int swap) {
 
 // The ways for blocks to work together on a tile.
 std::vector<HopperChoice> Teams(const HopperChoice& tile) {
-  std::vector<HopperChoice> teams = Vary({tile}, &HopperChoice::cluster_k, {1, 2, 3, 4, 6, 8});
+  std::vector<HopperChoice> teams = Vary({tile}, &HopperChoice::cluster_k, {1, 2, 3, 4, 8});
   std::ranges::copy(Vary({tile}, &HopperChoice::stream_k, {1, 2}), std::back_inserter(teams));
-  return Vary(Vary(teams, &HopperChoice::cluster_m, {1, 2, 4}), &HopperChoice::cluster_n, {1, 2, 4});
+  return Vary(Vary(teams, &HopperChoice::cluster_m, {1, 2, 4}), &HopperChoice::cluster_n,
+              {1, 2, 4});
 }
 
 // Whether a smaller tile or cluster would cover the matrix just as well.
@@ -77,7 +88,7 @@ bool IsPointless(const HopperChoice& c, const HopperLaunch& launch, const v1::En
 
 using PricedHopper = std::vector<std::pair<double, HopperChoice>>;
 
-// Adds the choice with as many stages as fit, but no more than a block has steps.
+// Adds the choice with its likeliest number of stages, and some variants.
 void Price(HopperChoice choice, const HopperOperands& operands, const v1::Environment& gpu,
            PricedHopper& priced) {
   choice.stages = kHopperStages;
@@ -87,18 +98,22 @@ void Price(HopperChoice choice, const HopperOperands& operands, const v1::Enviro
   hopper::Schedule& work = launch.work;
   while (work.stages >= 3 && launch.shape.shared_bytes(work) > kHopperSharedBytes) --work.stages;
   if (work.stages < 3) return;
-  choice.stages = work.stages;
-  const double time_us = EstimateUs(launch, operands, gpu);
+  std::map<double, int> stages;  // By their estimates.
+  for (const int count : {work.stages, 12, 8, 6, 4}) {
+    work.stages = std::min(work.stages, count);
+    stages.emplace(EstimateUs(launch, operands, gpu), work.stages);
+  }
+  const double time_us = stages.begin()->first;
+  choice.stages = stages.begin()->second;
   priced.emplace_back(time_us, choice);
 
-  // The estimate knows little of these. They follow the plain choice at a distance, so that the
-  // first guesses differ in what matters most.
+  // These follow at a distance, so that the first guesses differ in what matters most.
   const auto vary = [&](int HopperChoice::* field, int value) {
     priced.emplace_back(time_us * 1.02, choice).second.*field = value;
   };
-  if (work.stages > 4) vary(&HopperChoice::stages, std::max(work.stages * 2 / 3, 4));
-  if (work.stages > 8) vary(&HopperChoice::stages, std::max(work.stages / 3, 4));
-  if (launch.shape.store != Store::kDirect && choice.tile_m * choice.tile_n <= 4096) vary(&HopperChoice::direct, 1);
+  for (const auto& [other_us, count] : stages) {
+    if (count != choice.stages && other_us < 1.05 * time_us) vary(&HopperChoice::stages, count);
+  }
   if (work.units.size() <= launch.clusters) return;  // Every tile runs at once, in any order.
   if (work.units.rows > 4) vary(&HopperChoice::group, 4);
   if (work.units.rows > 8) vary(&HopperChoice::group, 16);

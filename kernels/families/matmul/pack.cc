@@ -39,14 +39,14 @@ StatusOr<v1::Argument> PackFactor(v1::Plan& plan, Product& product) {
     return Ineligible("packing takes factors of up to 32 GiB that are not empty");
 
   const int64_t offset = ReserveWorkspace(plan, matrices * lines * pitch);
-  v1::Argument argument = RecordArgument(
-      Repacking{.from = {nullptr, in_columns ? s.a.Transposed() : s.a},
-                .to = nullptr,
-                .to_pitch_bytes = pitch,
-                .rows = static_cast<u32>(lines),
-                .row_bytes = static_cast<u32>(line_bytes),
-                .vectors = static_cast<u32>(vectors),
-                .blocks = static_cast<u32>(CeilDiv(vectors, int64_t{kPackThreads} * kPackVectorsEach))});
+  v1::Argument argument = RecordArgument(Repacking{
+      .from = {nullptr, in_columns ? s.a.Transposed() : s.a},
+      .to = nullptr,
+      .to_pitch_bytes = pitch,
+      .rows = static_cast<u32>(lines),
+      .row_bytes = static_cast<u32>(line_bytes),
+      .vectors = static_cast<u32>(vectors),
+      .blocks = static_cast<u32>(CeilDiv(vectors, int64_t{kPackThreads} * kPackVectorsEach))});
   BindAddress(argument, offsetof(Repacking, from), product.a.slot);
   BindAddress(argument, offsetof(Repacking, to), product.workspace_slot, offset);
 

@@ -19,7 +19,8 @@ __forceinline__ Place PlaceOf(const Repacking& copy, u32 index) {
   const u32 row = kAlongRows ? within / row_vectors : within % copy.rows;
   const u32 byte = 16 * (kAlongRows ? within % row_vectors : within / copy.rows);
   return {&copy.from.At<ELEMENT>(batch, row, byte / sizeof(ELEMENT)),
-          reinterpret_cast<Vector<16>*>(copy.to + (batch * copy.rows + row) * copy.to_pitch_bytes + byte),
+          reinterpret_cast<Vector<16>*>(copy.to + (batch * copy.rows + row) * copy.to_pitch_bytes +
+                                        byte),
           index < copy.vectors ? static_cast<int>(copy.row_bytes - byte) : 0};
 }
 

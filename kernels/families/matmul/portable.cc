@@ -46,12 +46,19 @@ bool IsInRange(const PortableChoice& c, int staged_bytes) {
          std::min({c.loading, c.transfer_a, c.transfer_b}) >= 0 && IsOneOf(c.vector, {4, 8, 16});
 }
 
+// The most that a block can have.
+int SharedBytesOf(int compute_capability) {
+  if (IsOneOf(compute_capability, {90, 100, 103, 110})) return 227 * 1024;
+  return (IsOneOf(compute_capability, {80, 87}) ? 163 : 99) * 1024;
+}
+
 // The registers that a reader holds across the multiplies.
 int RegistersOf(const Reading& reading, const Lines& lines) {
   if (reading.transfer == Transfer::kTma) return 0;
   const int words = static_cast<int>(reading.vector_bytes) / 4;
   const int loaded = lines.grain >= 4 * words ? words : 2 * words + 1;
-  return static_cast<int>(reading.tasks()) * (reading.transfer == Transfer::kPlain ? loaded : 0) + 8;
+  return static_cast<int>(reading.tasks()) * (reading.transfer == Transfer::kPlain ? loaded : 0) +
+         8;
 }
 
 std::string ReadingText(const Reading& r) {
@@ -72,8 +79,9 @@ v1::KernelStep KernelOf(const PortableLaunch& launch, const PortableOperands& op
   constants["GRAIN_B"] = std::to_string(operands.b.grain);
   constants["READING_A"] = ReadingText(launch.a);
   constants["READING_B"] = ReadingText(launch.b);
-  constants["STORE"] = fmt::format("Store({})", static_cast<int>(launch.store));
+  constants["STORE"] = fmt::format("StoreKind({})", static_cast<int>(launch.store));
   constants["GRAIN"] = std::to_string(operands.c ? operands.c->grain : 16);
+  constants["BLOCKS"] = std::to_string(launch.resident);
   constants["GEOMETRY"] = fmt::format("{},{},{},{},{},{},{}", g.tile_m, g.tile_n, g.tile_k,
                                       g.warps_m, g.warps_n, g.stages, g.interleaved);
   kernel.mutable_block()->set_x(32 * g.warps());
@@ -84,7 +92,9 @@ v1::KernelStep KernelOf(const PortableLaunch& launch, const PortableOperands& op
 }  // namespace
 
 bool PortableOperands::converts() const { return IsFp8(product.a.dtype); }
-int PortableOperands::staged_bytes() const { return converts() ? 2 : ElementBytes(product.a.dtype); }
+int PortableOperands::staged_bytes() const {
+  return converts() ? 2 : ElementBytes(product.a.dtype);
+}
 
 PortableChoice PortableChoice::Of(const v1::Strategy& strategy) {
   return ChoiceOf<PortableChoice>(strategy, kPortableParameters);
@@ -92,11 +102,6 @@ PortableChoice PortableChoice::Of(const v1::Strategy& strategy) {
 
 v1::Strategy PortableChoice::ToStrategy() const {
   return StrategyOf("portable", *this, kPortableParameters);
-}
-
-int SharedBytesOf(int compute_capability) {
-  if (IsOneOf(compute_capability, {90, 100, 103, 110})) return 227 * 1024;
-  return (IsOneOf(compute_capability, {80, 87}) ? 163 : 99) * 1024;
 }
 
 StatusOr<PortableOperands> PortableOperandsOf(const Product& product, const v1::Environment& gpu) {
@@ -132,25 +137,27 @@ PortableLaunch PortableLaunchOf(const PortableChoice& c, const PortableOperands&
   };
   const Reading a = reading(g.tile_m, operands.a.are_rows, c.transfer_a);
   const Reading b = reading(g.tile_n, !operands.b.are_rows, c.transfer_b);
-  const Store store = operands.c ? Store::kRows : Store::kDirect;
+  const StoreKind store = operands.c ? StoreKind::kRows : StoreKind::kDirect;
   const int warp_m = c.tile_m / c.warps_m;
   const int warp_n = c.tile_n / c.warps_n;
-  const int scratch = c.warps_m * c.warps_n * ScratchBytes(store, warp_n, ElementBytes(operands.product.c.dtype));
+  const int scratch =
+      c.warps_m * c.warps_n * ScratchBytes(store, warp_n, ElementBytes(operands.product.c.dtype));
   const bool by_fma = operands.staged_bytes() == 4 && !operands.product.tf32;
   const int two_steps = by_fma ? warp_m + 2 * warp_n : (warp_m + warp_n) / 2;
-  return {.shape = g,
-          .a = a,
-          .b = b,
-          .store = store,
-          .shared_bytes = std::max(scratch, static_cast<int>(ReaderBytes(a, g.stages) + ReaderBytes(b, g.stages))),
-          .registers = warp_m * warp_n / 32 + two_steps + RegistersOf(a, operands.a) +
-                       RegistersOf(b, operands.b) + 16};
+  const int registers = warp_m * warp_n / 32 + two_steps + RegistersOf(a, operands.a) +
+                        RegistersOf(b, operands.b) + 24;
+  const int shared_bytes =
+      std::max(scratch, static_cast<int>(ReaderBytes(a, g.stages) + ReaderBytes(b, g.stages)));
+  const int resident = std::min({2048 / (c.warps_m * c.warps_n) / registers,
+                                 SharedBytesOf(operands.compute_capability) / shared_bytes, 4});
+  return {g, a, b, store, shared_bytes, registers, resident};
 }
 
 const char* PortableRefusal(const PortableChoice& c, const PortableOperands& operands) {
   if (!IsInRange(c, operands.staged_bytes())) return "its parameters are out of range";
   const PortableLaunch launch = PortableLaunchOf(c, operands);
-  for (const auto& [reading, lines] : {std::tie(launch.a, operands.a), std::tie(launch.b, operands.b)}) {
+  for (const auto& [reading, lines] :
+       {std::tie(launch.a, operands.a), std::tie(launch.b, operands.b)}) {
     if (reading.transfer == Transfer::kTma && operands.compute_capability < 90)
       return "TMA needs compute capability 9.0";
     if (const char* refusal = reading.Refusal(lines.alignment, operands.converts())) return refusal;
@@ -171,10 +178,11 @@ Status AddPortable(v1::Plan& plan, const Product& product, const v1::Environment
 
   const Shape& s = product.shape;
   const auto rows = static_cast<u32>(CeilDiv(s.m, choice.tile_m));
-  const TileOrder tiles{.rows = rows,
-                        .columns = static_cast<u32>(CeilDiv(s.n, choice.tile_n)),
-                        .batch = static_cast<u32>(s.batch),
-                        .group = std::min<u32>(rows, 2048 / choice.tile_m)};  // A wave is about square.
+  const TileOrder tiles{
+      .rows = rows,
+      .columns = static_cast<u32>(CeilDiv(s.n, choice.tile_n)),
+      .batch = static_cast<u32>(s.batch),
+      .group = std::min<u32>(rows, 2048 / choice.tile_m)};  // A wave is about square.
   v1::KernelStep kernel = KernelOf(launch, operands);
   kernel.mutable_grid()->set_x(tiles.size());
   const auto map = [&](const Reading& reading, const Lines& lines) {

@@ -1,7 +1,8 @@
 // A product by the portable main loop.
 //
-// Constants: the types ELEMENT_A, ELEMENT_B, STAGED and OUTPUT; for A and B, MAJOR, GRAIN and READING;
-// STORE and its GRAIN; GEOMETRY and FUSION. Those that name a struct list its fields.
+// Constants: the types ELEMENT_A, ELEMENT_B, STAGED and OUTPUT; for A and B, MAJOR, GRAIN and
+// READING; STORE and its GRAIN; BLOCKS, that an SM should hold at once; GEOMETRY and FUSION. Those
+// that name a struct list its fields.
 #include "kernels/device/portable/mainloop.cuh"
 #include "kernels/device/portable/matrix_source.cuh"
 
@@ -23,16 +24,16 @@ __forceinline__ auto ReaderOf(const Matrix& matrix, const TensorMap& map, int ex
   }
 }
 
-template <Store kStore>
+template <StoreKind kStore>
 __forceinline__ auto EpilogueFor(const Destination& destination) {
-  if constexpr (kStore == Store::kRows) {
+  if constexpr (kStore == StoreKind::kRows) {
     return RowStore<OUTPUT, kFusion, GRAIN>(destination);
   } else {
     return DirectStore<OUTPUT, kFusion>(destination);
   }
 }
 
-extern "C" __global__ void __launch_bounds__(32 * kShape.warps())
+extern "C" __global__ void __launch_bounds__(32 * kShape.warps(), BLOCKS)
     hone_matmul_portable(const TileOrder tiles, int depth, const Matrix a, const Matrix b,
                          const __grid_constant__ Destination destination,
                          const __grid_constant__ TensorMap a_map,

@@ -46,17 +46,15 @@ struct PortableChoice {
 struct PortableLaunch {
   portable::Geometry shape;
   portable::Reading a, b;
-  Store store;
+  StoreKind store;
   int shared_bytes;
   int registers;  // About.
+  int resident;   // Blocks that an SM can hold.
 };
 
 PortableLaunch PortableLaunchOf(const PortableChoice& choice, const PortableOperands& operands);
 
 // Why the choice cannot serve the operands, or null.
 const char* PortableRefusal(const PortableChoice& choice, const PortableOperands& operands);
-
-// The most that a block can have.
-int SharedBytesOf(int compute_capability);
 
 }  // namespace hone::matmul

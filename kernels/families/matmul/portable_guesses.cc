@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "base/numbers.h"
+#include "kernels/families/matmul/estimate.h"
 #include "kernels/families/matmul/parameters.h"
 #include "kernels/families/matmul/portable_choice.h"
 #include "kernels/families/matmul/strategies.h"
-#include "tuning/tensor.h"
 
 namespace hone::matmul {
 namespace {
@@ -18,50 +18,54 @@ using portable::Transfer;
 double IssuesOf(const Reading& reading, const Lines& lines) {
   if (reading.transfer == Transfer::kTma) return 8;
   double each = reading.transfer == Transfer::kAsync ? 5 : 10;
+  if (reading.vector_bytes < 16) each *= 2;  // These pass through L1.
   if (reading.transfer == Transfer::kPlain && std::cmp_less(lines.grain, reading.vector_bytes))
     each += 2.0 * reading.vector_bytes;
   return each * reading.tasks() * reading.busy_warps();
 }
 
-double EstimateUs(const PortableChoice& c, const PortableOperands& operands, const v1::Environment& gpu) {
+double EstimateUs(const PortableChoice& c, const PortableOperands& operands,
+                  const v1::Environment& gpu) {
   const PortableLaunch launch = PortableLaunchOf(c, operands);
   const Shape& s = operands.product.shape;
   const int warps = c.warps_m * c.warps_n;
   const int64_t blocks = s.batch * CeilDiv(s.m, c.tile_m) * CeilDiv(s.n, c.tile_n);
   const int64_t each = CeilDiv(blocks, gpu.processors());
-  const auto resident = static_cast<double>(std::min<int64_t>(
-      {each, 2048 / warps / launch.registers, SharedBytesOf(gpu.compute_capability()) / launch.shared_bytes}));
+  const auto resident = static_cast<double>(std::min<int64_t>(each, launch.resident));
 
   // Cycles of an SM for one stage.
   const double k_bytes = c.tile_k * operands.staged_bytes();
   const bool by_fma = operands.staged_bytes() == 4 && !operands.product.tf32;
-  const double arithmetic = c.tile_m * c.tile_n * k_bytes / (by_fma ? 480 : 2700) * std::max(4 / (warps * resident), 1.0);
+  const double arithmetic =
+      c.tile_m * c.tile_n * k_bytes / (by_fma ? 480 : 2700) * std::max(4 / (warps * resident), 1.0);
   const double shared = (c.tile_m * (c.warps_n + 1) + c.tile_n * (c.warps_m + 1)) * k_bytes / 128;
   const double l2 = (c.tile_m + c.tile_n) * k_bytes / 36;
   const double issue = (IssuesOf(launch.a, operands.a) + IssuesOf(launch.b, operands.b)) / 4;
   const bool plain = launch.a.transfer == Transfer::kPlain || launch.b.transfer == Transfer::kPlain;
   const double waiting = 1000 / resident / (plain ? 1 : c.stages - 1);
-  const double stage = std::max({arithmetic, shared, l2, waiting}) + 0.15 * (shared + l2 + waiting) + 0.5 * issue + 60 / resident;
+  const double stage = std::max({arithmetic, shared, l2, waiting}) +
+                       0.15 * (shared + l2 + waiting) + 0.5 * issue + 60 / resident;
 
-  const double tile = std::ceil(static_cast<double>(s.k) / c.tile_k) * stage + c.tile_m * c.tile_n / 16.0;
+  const double tile =
+      std::ceil(static_cast<double>(s.k) / c.tile_k) * stage + c.tile_m * c.tile_n / 16.0;
   const double on_chip = static_cast<double>(each) * tile / kCyclesPerUs;
-  const double memory = static_cast<double>(s.batch * (s.m + s.n)) * static_cast<double>(s.k) *
-                        ElementBytes(operands.product.a.dtype) / kMemoryBytesPerUs;
-  return kLaunchUs + std::max(on_chip, memory) + 0.1 * std::min(on_chip, memory);
+  return kLaunchUs + 1 + Slowest({on_chip, MemoryUs(operands.product)});
 }
 
 std::vector<PortableChoice> Blocks(const PortableOperands& operands) {
   const Shape& s = operands.product.shape;
   const int size = operands.staged_bytes();
-  std::vector<PortableChoice> all = Vary<PortableChoice>({{}}, &PortableChoice::tile_m, {32, 64, 128, 256});
+  std::vector<PortableChoice> all =
+      Vary<PortableChoice>({{}}, &PortableChoice::tile_m, {32, 64, 128, 256});
   all = Vary(all, &PortableChoice::tile_n, {32, 64, 128, 256});
   all = Vary(all, &PortableChoice::warps_m, {1, 2, 4});
   all = Vary(all, &PortableChoice::warps_n, {1, 2, 4});
   std::erase_if(all, [&](const PortableChoice& c) {
     const int warp_m = c.tile_m / c.warps_m;
     const int warp_n = c.tile_n / c.warps_n;
-    return !IsOneOf(c.warps_m * c.warps_n, {4, 8}) || std::max(warp_m, warp_n) > 2 * std::min(warp_m, warp_n) ||
-           warp_m * warp_n > 4096 || c.tile_m / 2 >= std::max<int64_t>(s.m, 17) || c.tile_n / 2 >= std::max<int64_t>(s.n, 17);
+    return !IsOneOf(c.warps_m * c.warps_n, {4, 8}) ||
+           std::max(warp_m, warp_n) > 2 * std::min(warp_m, warp_n) || warp_m * warp_n > 4096 ||
+           c.tile_m / 2 >= std::max<int64_t>(s.m, 17) || c.tile_n / 2 >= std::max<int64_t>(s.n, 17);
   });
   all = Vary(all, &PortableChoice::tile_k, {64 / size, 128 / size});
   return Vary(all, &PortableChoice::stages, {2, 3, 4});
@@ -78,7 +82,8 @@ PortableChoice WithTransfer(PortableChoice c, Transfer transfer, const PortableO
 }
 
 // How a block can read its factors. Each comes once.
-std::vector<PortableChoice> Readings(const PortableChoice& block, const PortableOperands& operands) {
+std::vector<PortableChoice> Readings(const PortableChoice& block,
+                                     const PortableOperands& operands) {
   std::vector<PortableChoice> all;
   for (const PortableChoice& c : Vary({block}, &PortableChoice::vector, {16, 8, 4})) {
     // Plain loads wait in registers, so a third stage would hold nothing of use.
@@ -106,10 +111,12 @@ Guesses PortableGuesses(const Product& product, const v1::Environment& gpu, size
       const auto vary = [&](int PortableChoice::* field, int value) {
         PortableChoice variant = choice;
         variant.*field = value;
-        if (PortableRefusal(variant, *operands) == nullptr) priced.emplace_back(time_us * 1.03, variant);
+        if (PortableRefusal(variant, *operands) == nullptr)
+          priced.emplace_back(time_us * 1.03, variant);
       };
       vary(&PortableChoice::interleaved, 0);
-      if (std::min(choice.transfer_a, choice.transfer_b) == static_cast<int>(Transfer::kTma)) continue;
+      if (std::min(choice.transfer_a, choice.transfer_b) == static_cast<int>(Transfer::kTma))
+        continue;
       vary(&PortableChoice::loading, static_cast<int>(portable::Loading::kStrided));
       vary(&PortableChoice::loading, static_cast<int>(portable::Loading::kTilewise));
       vary(&PortableChoice::swizzled, 0);

@@ -16,7 +16,8 @@ namespace hone::matmul {
 namespace {
 
 template <typename Sum>
-void Multiply(const void* a, const void* b, const Shape& s, const Destination& destination, const Formula& formula) {
+void Multiply(const void* a, const void* b, const Shape& s, const Destination& destination,
+              const Formula& formula) {
   // Squares of C, so that each element that is read serves a whole line of sums.
   constexpr i64 kSide = 16;
   const i64 down = CeilDiv(s.m, kSide);
@@ -30,7 +31,8 @@ void Multiply(const void* a, const void* b, const Shape& s, const Destination& d
     std::array<std::array<Sum, kSide>, kSide> sums;
     std::array<double, kSide> line{};
     for (i64 k = 0; k < s.k; ++k) {
-      for (i64 j = 0; j < columns; ++j) line[j] = ExactValue(b, formula.b, s.b.At(batch, k, column + j));
+      for (i64 j = 0; j < columns; ++j)
+        line[j] = ExactValue(b, formula.b, s.b.At(batch, k, column + j));
       for (i64 i = 0; i < rows; ++i) {
         const double factor = ExactValue(a, formula.a, s.a.At(batch, row + i, k));
         for (i64 j = 0; j < kSide; ++j) sums[i][j].Add(factor, line[j]);
@@ -53,11 +55,13 @@ std::vector<worker::Check> ChecksFor(const Product& product) {
   const auto k = static_cast<double>(product.shape.k);
   // tf32 rounds each factor, and the tensor cores cut fp8's products to about 13 bits.
   const double product_error = product.tf32 || IsFp8(product.a.dtype) ? 0x1p-9 : 0;
-  const double sum_error = (sum_roundoff * (16 * std::sqrt(k) + k) / 3 + product_error) * std::sqrt(k);
+  const double sum_error =
+      (sum_roundoff * (16 * std::sqrt(k) + k) / 3 + product_error) * std::sqrt(k);
 
   // The terms add a few roundings of the largest value. A curve may be as coarse as the output.
   const double gain = product.scale_a ? 4 : 1;
-  double finishing_error = FusionOf(product) == Fusion{} ? 0 : 32 * sum_roundoff * gain * (std::sqrt(k) + 1);
+  double finishing_error =
+      FusionOf(product) == Fusion{} ? 0 : 32 * sum_roundoff * gain * (std::sqrt(k) + 1);
   if (product.activation > Activation::kRelu) finishing_error += 2 * output_roundoff;
 
   std::vector<worker::Check> checks(2);
@@ -112,7 +116,8 @@ Reference ReferenceFor(const v1::Problem& problem, v1::DeviceKind kind) {
 
 void RunReference(std::span<void* const> arguments) {
   const auto formula = ValueOf<Formula>(arguments[4]);
-  const auto multiply = formula.a == v1::DTYPE_F64 ? Multiply<ExactSum<double>> : Multiply<ExactSum<float>>;
+  const auto multiply =
+      formula.a == v1::DTYPE_F64 ? Multiply<ExactSum<double>> : Multiply<ExactSum<float>>;
   multiply(ValueOf<const void*>(arguments[0]), ValueOf<const void*>(arguments[1]),
            ValueOf<Shape>(arguments[2]), ValueOf<Destination>(arguments[3]), formula);
 }

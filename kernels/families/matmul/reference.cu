@@ -1,4 +1,5 @@
-// The GPU's reference, which writes f64. Constants: ELEMENT_A, ELEMENT_B and the fields of a FORMULA.
+// The GPU's reference, which writes f64. Constants: ELEMENT_A, ELEMENT_B and the fields of a
+// FORMULA.
 #include "kernels/families/matmul/exact_sum.h"
 #include "kernels/families/matmul/shape.h"
 
@@ -9,7 +10,8 @@ constexpr int kSide = 32;  // A block's square of C. Each thread has 8 rows of o
 constexpr int kRowsEach = 8;
 
 extern "C" __global__ void __launch_bounds__(kSide* kSide / kRowsEach)
-    hone_matmul_reference(const ELEMENT_A* a, const ELEMENT_B* b, const Shape s, const Destination destination) {
+    hone_matmul_reference(const ELEMENT_A* a, const ELEMENT_B* b, const Shape s,
+                          const Destination destination) {
   __shared__ double a_square[kSide][kSide];
   __shared__ double b_square[kSide][kSide];
   const int x = threadIdx.x % kSide;

@@ -77,7 +77,8 @@ StatusOr<std::vector<v1::Tensor>> TensorsFor(const Shorthand& s) {
                      matrices(s.dtype, s.k, s.n, s.layout[1])};
   if (s.scales == "tensor") all.insert(all.end(), 2, Canonical(MakeTensor(v1::DTYPE_F32, {})));
   if (s.scales == "row")
-    all.insert(all.end(), {matrices(v1::DTYPE_F32, s.m, 1, 'n'), matrices(v1::DTYPE_F32, 1, s.n, 'n')});
+    all.insert(all.end(),
+               {matrices(v1::DTYPE_F32, s.m, 1, 'n'), matrices(v1::DTYPE_F32, 1, s.n, 'n')});
   if (s.addend) all.push_back(matrices(s.output, s.m, s.n, 'n'));
   if (s.bias) all.push_back(Canonical(MakeTensor(s.output, {s.n})));
   all.push_back(matrices(s.output, s.m, s.n, 'n'));
@@ -143,9 +144,9 @@ std::string LabelOf(const v1::Problem& problem, const Product& product) {
   const StatusOr<std::vector<v1::Tensor>> tensors = TensorsFor(s);
   if (!tensors.ok() || !std::ranges::equal(*tensors, TensorsOf(problem), AreSame))
     return ProblemText(problem);
-  std::string label = fmt::format("matmul m={} n={} k={}{} dtype={} layout={}", s.m, s.n, s.k,
-                                  s.batch == 1 ? "" : fmt::format(" batch={}", s.batch),
-                                  NameOf(s.dtype), s.layout);
+  std::string label =
+      fmt::format("matmul m={} n={} k={}{} dtype={} layout={}", s.m, s.n, s.k,
+                  s.batch == 1 ? "" : fmt::format(" batch={}", s.batch), NameOf(s.dtype), s.layout);
   if (s.output != s.dtype) label += " out_dtype=" + NameOf(s.output);
   if (!s.scales.empty()) label += " scales=" + s.scales;
   if (s.bias) label += " bias=true";

@@ -79,7 +79,8 @@ StatusOr<std::vector<v1::DType>> OutputTypes(v1::DType a, v1::DType b, bool scal
   if (!IsFloat(a) && !IsFp8(a) && a != v1::DTYPE_I8)
     return BadInput("it takes f16, bf16, f32, f64, fp8 or i8, not {}", NameOf(a));
   if (a != b && !(IsFp8(a) && IsFp8(b)))
-    return BadInput("cannot multiply {} by {}: the dtypes differ; convert one", NameOf(a), NameOf(b));
+    return BadInput("cannot multiply {} by {}: the dtypes differ; convert one", NameOf(a),
+                    NameOf(b));
   if (scaled) return Types{v1::DTYPE_BF16, v1::DTYPE_F16, v1::DTYPE_F32};
   if (a == v1::DTYPE_I8) return Types{v1::DTYPE_I32};
   return ElementBytes(a) == 2 ? Types{a, v1::DTYPE_F32} : Types{a};
@@ -97,7 +98,8 @@ StatusOr<v1::Tensor> Broadcast(const v1::Tensor& tensor, const v1::Tensor& outpu
     wide.add_strides(repeated ? 0 : tensor.strides(i - added));
   }
   if (fits) return wide;
-  return BadInput("{} does not broadcast to the output, {}", TensorText(tensor), TensorText(output));
+  return BadInput("{} does not broadcast to the output, {}", TensorText(tensor),
+                  TensorText(output));
 }
 
 StatusOr<Activation> ActivationOf(const v1::Problem& problem) {
@@ -105,17 +107,19 @@ StatusOr<Activation> ActivationOf(const v1::Problem& problem) {
   if (given == problem.attributes().end()) return Activation::kNone;
   const auto* const found = std::ranges::find(kActivations, given->second);
   if (found == kActivations.end())
-    return BadInput("activation: '{}' is not one of {}", given->second, fmt::join(kActivations, ", "));
+    return BadInput("activation: '{}' is not one of {}", given->second,
+                    fmt::join(kActivations, ", "));
   return static_cast<Activation>(found - kActivations.begin());
 }
 
 Status CheckTerms(const v1::Problem& problem) {
   HONE_ASSIGN_OR_RETURN(const Roles roles, RolesOf(problem));
   const v1::Tensor& output = problem.outputs(0);
-  for (const auto& [name, slot, dtype] : {std::tuple("the scale of A", roles.scale_a, v1::DTYPE_F32),
-                                          {"the scale of B", roles.scale_b, v1::DTYPE_F32},
-                                          {"the addend", roles.addend, output.dtype()},
-                                          {"the bias", roles.bias, output.dtype()}}) {
+  for (const auto& [name, slot, dtype] :
+       {std::tuple("the scale of A", roles.scale_a, v1::DTYPE_F32),
+        {"the scale of B", roles.scale_b, v1::DTYPE_F32},
+        {"the addend", roles.addend, output.dtype()},
+        {"the bias", roles.bias, output.dtype()}}) {
     if (slot) HONE_RETURN_IF_ERROR(Within(name, CheckTerm(problem.inputs(*slot), dtype, output)));
   }
   // With a square output, a vector of A's scales would pass for one of B's.

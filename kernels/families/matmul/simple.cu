@@ -28,7 +28,8 @@ void LoadPanel(const Element* from, i64 line_stride, i64 k_stride, i64 width, i6
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads)
-    hone_matmul_simple(const ELEMENT_A* a, const ELEMENT_B* b, const Shape s, const Destination destination) {
+    hone_matmul_simple(const ELEMENT_A* a, const ELEMENT_B* b, const Shape s,
+                       const Destination destination) {
   __shared__ Panel a_panel;
   __shared__ Panel b_panel;
   const int x = threadIdx.x % 16;

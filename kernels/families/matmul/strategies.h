@@ -1,11 +1,9 @@
-// The family's kinds of strategy. Each offers its guesses, best first, and adds a member's steps to a
-// plan. They take a product from WithRowMajorOutput, with at least one element of output.
+// The family's kinds of strategy. Each offers its guesses, best first, and adds a member's steps to
+// a plan. They take a product from WithRowMajorOutput, with at least one element of output.
 //
-// A GPU's guesses cost in microseconds, as an H100 with that many SMs might take. The estimates are
-// only good for choosing what to try, and each kind offers at most `count`.
+// A GPU's kinds offer at most `count` guesses, with costs as in estimate.h.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "kernels/families/matmul/product.h"
@@ -17,10 +15,6 @@ using Guesses = std::vector<Guess>;
 
 // Coordinates have 32 bits in the tensor-core kernels, and tiles overhang.
 inline constexpr int64_t kMaxExtent = 1 << 28;
-
-inline constexpr double kLaunchUs = 4.5;  // With the first trip to memory, and the last.
-inline constexpr double kMemoryBytesPerUs = 2.9e6;
-inline constexpr double kCyclesPerUs = 1700;
 
 // All of a GPU's strategies: the kinds below, with their operands packed if need be.
 Guesses GpuGuesses(const Product& product, const v1::Environment& gpu, std::string_view only);
@@ -55,16 +49,5 @@ void AddSimple(v1::Plan& plan, const Product& product);
 Guesses CpuGuesses(const Product& product, const v1::Environment& cpu);
 Status AddCpuStep(v1::Plan& plan, const Product& product, const v1::Environment& cpu,
                   const v1::Strategy& strategy);
-
-// The `count` cheapest of some estimates and choices. Only those become strategies.
-template <typename Choice, typename ToStrategy>
-Guesses Cheapest(std::vector<std::pair<double, Choice>> priced, size_t count,
-                 const ToStrategy& to_strategy) {
-  std::ranges::stable_sort(priced, {}, &std::pair<double, Choice>::first);
-  Guesses guesses;
-  for (size_t i = 0; i < std::min(count, priced.size()); ++i)
-    guesses.push_back({to_strategy(priced[i].second), priced[i].first});
-  return guesses;
-}
 
 }  // namespace hone::matmul

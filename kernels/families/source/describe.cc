@@ -149,8 +149,7 @@ StatusOr<Description> Describe(const Blueprint& blueprint, const v1::Problem& re
     if (size.anchored()) description.sizes.push_back(*sizes[i].whole());
     if (!size.anchored()) description.form += text;
   }
-  description.label +=
-      alignments + NumericsText(problem.numerics());
+  description.label += alignments + NumericsText(problem.numerics());
   description.empty = IsEmpty(problem);
   return description;
 }

@@ -1,0 +1,104 @@
+#include "tests/support/rig.h"
+
+#include <atomic>
+#include <thread>
+
+#include "base/hash.h"
+#include "kernels/compile/nvrtc.h"
+#include "kernels/families/builtin.h"
+#include "kernels/launch/gpus.h"
+#include "kernels/measure/instruments_code.h"
+#include "kernels/measure/probe.h"
+#include "kernels/measure/testbed.h"
+#include "tests/support/check.h"
+#include "tuning/plan.h"
+#include "tuning/text.h"
+
+namespace hone::test {
+namespace {
+
+std::string RecipeOf(const v1::Module& module) {
+  return module.source() + PairsText(module.constants());
+}
+
+}  // namespace
+
+Rig::Rig(v1::DeviceKind kind)
+    : registry_(BuiltinFamilies()),
+      described_(kind == v1::DEVICE_KIND_GPU ? Value(ListGpus()).front() : DescribeCpu()),
+      loader_({.functions = registry_.AllHostFunctions()}),
+      device_(kind == v1::DEVICE_KIND_GPU ? Value(OpenGpu(described_.id())) : OpenCpu()) {
+  std::string image;
+  if (kind == v1::DEVICE_KIND_GPU) {
+    image = Value(hone::Compile(InstrumentsModule(), InstrumentsCode().sources,
+                                environment().compute_capability()))
+                .image;
+  }
+  instruments_ = Value(device_->NewInstruments(image));
+}
+
+Subject Rig::SubjectOf(const v1::Problem& problem) const {
+  return Value(registry_.Find(problem, environment()));
+}
+
+Launcher Rig::Load(const Subject& subject, const v1::Strategy& strategy) {
+  return Load(Value(subject.Plan(strategy)), subject.code());
+}
+
+void Rig::Verify(const std::vector<Candidates>& all) {
+  std::vector<v1::Plan> plans;
+  for (const auto& [subject, strategies] : all) {
+    plans.push_back(subject.MakeReference().plan);
+    for (const v1::Strategy& strategy : strategies) plans.push_back(Value(subject.Plan(strategy)));
+  }
+  Compile(std::move(plans), all.at(0).subject.code());
+
+  for (const auto& [subject, strategies] : all) {
+    const Reference reference = subject.MakeReference();
+    const auto testbed =
+        Value(Testbed::Open(*device_, *instruments_, subject.problem(),
+                            Load(reference.plan, subject.code()), reference.checks));
+    std::vector<Launcher> launchers;
+    launchers.reserve(strategies.size());
+    for (const v1::Strategy& strategy : strategies) launchers.push_back(Load(subject, strategy));
+    for (size_t i = 0; i < launchers.size(); ++i) {
+      INFO(subject.label() << " by " << StrategyText(strategies[i]));
+      CHECK(testbed->Verify(launchers[i]) == OkStatus());
+      REQUIRE_OK(device_->Wait());
+    }
+  }
+}
+
+void Rig::Compile(std::vector<v1::Plan> plans, const FamilyCode& code) {
+  std::vector<std::pair<const v1::Module*, StatusOr<Compiled>>> jobs;
+  for (v1::Plan& plan : plans) {
+    for (const v1::Module* module : ModulesOf(plan)) {
+      if (images_.try_emplace(RecipeOf(*module)).second) jobs.emplace_back(module, Compiled());
+    }
+  }
+  std::atomic<size_t> next = 0;
+  std::vector<std::jthread> threads;
+  while (threads.size() < std::min<size_t>(std::thread::hardware_concurrency(), jobs.size())) {
+    threads.emplace_back([&] {
+      for (size_t i = next++; i < jobs.size(); i = next++)
+        jobs[i].second =
+            hone::Compile(*jobs[i].first, code.sources, environment().compute_capability());
+    });
+  }
+  threads.clear();
+  for (auto& [module, compiled] : jobs)
+    images_[RecipeOf(*module)] = Value(std::move(compiled)).image;
+}
+
+Launcher Rig::Load(v1::Plan plan, const FamilyCode& code) {
+  Compile({plan}, code);
+  std::map<std::string, std::string> by_hash;
+  for (v1::Module* module : ModulesOf(plan)) {
+    const std::string& image = images_.at(RecipeOf(*module));
+    module->set_hash(Hash(image));
+    by_hash[module->hash()] = image;
+  }
+  return Value(loader_.Load(plan, [&](const std::string& hash) { return by_hash.at(hash); }));
+}
+
+}  // namespace hone::test

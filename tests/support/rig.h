@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+
+#include "kernels/measure/device.h"
+#include "tuning/registry.h"
+
+namespace hone::test {
+
+struct Candidates {
+  Subject subject;
+  std::vector<v1::Strategy> strategies;
+};
+
+// The worker's checks without the worker: any strategy can be run, and compute-sanitizer sees every
+// launch. A GPU's environment lists no vendor library.
+class Rig {
+ public:
+  explicit Rig(v1::DeviceKind kind);
+
+  const v1::Environment& environment() const { return described_.environment(); }
+  Subject SubjectOf(const v1::Problem& problem) const;
+
+  Launcher Load(const Subject& subject, const v1::Strategy& strategy);
+
+  // All of a subject's candidates are loaded before any runs.
+  void Verify(const std::vector<Candidates>& all);
+
+ private:
+  void Compile(std::vector<v1::Plan> plans, const FamilyCode& code);
+  Launcher Load(v1::Plan plan, const FamilyCode& code);
+
+  Registry registry_;
+  v1::Device described_;
+  Loader loader_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Instruments> instruments_;
+  std::map<std::string, std::string> images_;  // By source and constants.
+};
+
+}  // namespace hone::test
