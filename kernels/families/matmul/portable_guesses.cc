@@ -37,14 +37,21 @@ double EstimateUs(const PortableChoice& c, const PortableOperands& operands,
   const double k_bytes = c.tile_k * operands.staged_bytes();
   const bool by_fma = operands.staged_bytes() == 4 && !operands.product.tf32;
   const double arithmetic =
-      c.tile_m * c.tile_n * k_bytes / (by_fma ? 480 : 2700) * std::max(4 / (warps * resident), 1.0);
-  const double shared = (c.tile_m * (c.warps_n + 1) + c.tile_n * (c.warps_m + 1)) * k_bytes / 128;
-  const double l2 = (c.tile_m + c.tile_n) * k_bytes / 36;
+      c.tile_m * c.tile_n * k_bytes / (by_fma ? 400 : 2900) * std::max(4 / (warps * resident), 1.0);
+  const auto traffic = [&](int extent, bool along_k, int readers) {
+    // Where ldmatrix cannot transpose, each element takes a load of its own.
+    const double gathering =
+        along_k || operands.staged_bytes() == 2 ? 1 : 8.0 / operands.staged_bytes();
+    return extent * (readers * gathering + 16.0 / c.vector) * k_bytes / 128;
+  };
+  const double shared = traffic(c.tile_m, operands.a.are_rows, c.warps_n) +
+                        traffic(c.tile_n, !operands.b.are_rows, c.warps_m);
+  const double l2 = (c.tile_m + c.tile_n) * k_bytes / 40;
   const double issue = (IssuesOf(launch.a, operands.a) + IssuesOf(launch.b, operands.b)) / 4;
+  const double latency = 1000 / resident;
   const bool plain = launch.a.transfer == Transfer::kPlain || launch.b.transfer == Transfer::kPlain;
-  const double waiting = 1000 / resident / (plain ? 1 : c.stages - 1);
-  const double stage = std::max({arithmetic, shared, l2, waiting}) +
-                       0.15 * (shared + l2 + waiting) + 0.5 * issue + 60 / resident;
+  const double stage = Slowest({arithmetic, shared, l2, latency / (c.stages - 1)}) +
+                       (plain ? latency + issue : issue / 2) + 60 / resident;
 
   const double tile =
       std::ceil(static_cast<double>(s.k) / c.tile_k) * stage + c.tile_m * c.tile_n / 16.0;
