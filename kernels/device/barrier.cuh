@@ -44,13 +44,12 @@ struct Barrier {
 };
 
 // Makes initialised barriers visible to every thread that uses them, and to the copy engine.
+// A block barrier must follow, and for the other blocks of a cluster AwaitClusterBarriers.
 inline void PublishBarriers(bool to_cluster) {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-  __syncthreads();
   if (to_cluster) asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
 }
 
-// Waits until the cluster's other blocks have published theirs.
 inline void AwaitClusterBarriers() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
 }  // namespace hone

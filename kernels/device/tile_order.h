@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/device/element.h"
+#include "kernels/device/divisor.h"
 
 namespace hone {
 
@@ -14,23 +14,33 @@ struct Tile {
 // band of rows, column by column. Odd bands run backwards, so that each begins with the columns
 // that are still there.
 struct TileOrder {
-  u32 rows;
+  u32 size;
   u32 columns;
-  u32 batch;
-  u32 group;  // The rows in a band.
+  u32 whole_bands;
+  Divisor matrix, band, height, last_height;
 
-  constexpr u32 size() const { return rows * columns * batch; }
+  // There are 1 to 2^31 tiles, and `group` rows in a band.
+  static constexpr TileOrder Of(i64 rows, i64 columns, i64 batch, i64 group) {
+    if (group > rows) group = rows;
+    return {.size = static_cast<u32>(rows * columns * batch),
+            .columns = static_cast<u32>(columns),
+            .whole_bands = static_cast<u32>(rows / group),
+            .matrix = Divisor::Of(rows * columns),
+            .band = Divisor::Of(group * columns),
+            .height = Divisor::Of(group),
+            .last_height = Divisor::Of(rows % group == 0 ? group : rows % group)};
+  }
 
   // Counts in tiles.
   constexpr Tile operator[](u32 index) const {
-    const u32 within = index % (rows * columns);
-    const u32 band = within / (group * columns);
-    const u32 place = within % (group * columns);
-    const u32 height = rows - band * group < group ? rows - band * group : group;
-    const u32 column = band % 2 == 0 ? place / height : columns - 1 - place / height;
-    return {.row = static_cast<int>(band * group + place % height),
-            .column = static_cast<int>(column),
-            .batch = static_cast<int>(index / (rows * columns))};
+    const u32 which = index % matrix / band;
+    const u32 place = index % matrix % band;
+    const bool whole = which < whole_bands;
+    const u32 column = whole ? place / height : place / last_height;
+    return {.row = static_cast<int>(which * height.value + place -
+                                    column * (whole ? height.value : last_height.value)),
+            .column = static_cast<int>(which % 2 == 0 ? column : columns - 1 - column),
+            .batch = static_cast<int>(index / matrix)};
   }
 };
 

@@ -1,10 +1,8 @@
 // Launches that each read the output of the one before, on two streams at once.
 #include <thread>
 
-#include "client/formats/workload.h"
 #include "tests/gpu/cuda.h"
 #include "tests/support/gpu.h"
-#include "tests/support/hopper.h"
 #include "tests/support/matmul.h"
 #include "tests/support/rig.h"
 #include "tuning/tensor.h"
@@ -88,11 +86,10 @@ TEST_CASE("So does each schedule although its launches overlap", "[gpu]") {
   Rig rig(v1::DEVICE_KIND_GPU);
   const auto check = [&](const Matmul& link, const char* name,
                          std::initializer_list<std::pair<const char*, int64_t>> parameters) {
-    const Subject subject = rig.SubjectOf(link.problem());
-    const std::vector<v1::Strategy> space = StrategiesOf(subject);
-    const auto guess = std::ranges::find(space, name, &v1::Strategy::name);
-    REQUIRE(guess != space.end());
-    v1::Strategy strategy = *guess;
+    v1::Problem problem = link.problem();
+    (*problem.mutable_attributes())["only"] = name;
+    const Subject subject = rig.SubjectOf(problem);
+    v1::Strategy strategy = subject.MakeSpace()[0];
     if (parameters.size() > 0) {
       strategy = MakeStrategy(v1::STRATEGY_KIND_GPU, name,
                               {{"tile_m", 64},

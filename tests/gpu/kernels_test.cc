@@ -22,14 +22,17 @@ std::string KindOf(const v1::Strategy& strategy) {
   return kind;
 }
 
-// Verifies the best guess of each kind of kernel that the problem's space has.
-void VerifyEachKind(Rig& rig, const v1::Problem& problem) {
-  const Subject subject = rig.SubjectOf(problem);
+// Verifies the best guess of each kind of kernel that can serve the problem.
+void VerifyEachKind(Rig& rig, v1::Problem problem) {
+  Candidates candidates{rig.SubjectOf(problem), {}};
   std::set<std::string> kinds;
-  std::vector<v1::Strategy> strategies = StrategiesOf(subject);
-  std::erase_if(strategies,
-                [&](const v1::Strategy& one) { return !kinds.insert(KindOf(one)).second; });
-  rig.Verify({{subject, strategies}});
+  for (const char* name : {"hopper", "gemv", "portable", "simple"}) {
+    (*problem.mutable_attributes())["only"] = name;
+    for (const v1::Strategy& strategy : StrategiesOf(rig.SubjectOf(problem))) {
+      if (kinds.insert(KindOf(strategy)).second) candidates.strategies.push_back(strategy);
+    }
+  }
+  rig.Verify({candidates});
 }
 
 v1::Problem Pitched(int64_t m, int64_t n, int64_t k, int64_t pitch) {

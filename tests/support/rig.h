@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "kernels/launch/launcher.h"
 #include "kernels/measure/device.h"
 #include "tuning/registry.h"
 

@@ -128,6 +128,24 @@ TEST_CASE("The GPU's property test draws every loader and schedule") {
   CHECK(wanted == std::vector<std::string>());
 }
 
+TEST_CASE("An order visits each tile once and a divisor divides") {
+  for (const auto& [rows, columns, group] :
+       {std::tuple(1, 1, 8), {7, 5, 3}, {8, 3, 4}, {2, 9, 8}}) {
+    const auto order = TileOrder::Of(rows, columns, 3, group);
+    std::set<std::tuple<int, int, int>> seen;
+    for (u32 i = 0; i < order.size; ++i) {
+      const Tile tile = order[i];
+      if (tile.row < rows && tile.column < columns && tile.batch < 3)
+        seen.emplace(tile.row, tile.column, tile.batch);
+    }
+    CHECK(std::ssize(seen) == 3 * rows * columns);
+  }
+  for (const u32 d : {1U, 2U, 3U, 7U, 641U, 65537U, 0x7fffffffU, 0x80000000U}) {
+    for (const u32 n : {0U, 1U, d - 1, 0x7fffffffU / d * d, 0x7ffffffeU, 0x7fffffffU})
+      CHECK(n / Divisor::Of(d) == n / d);
+  }
+}
+
 TEST_CASE("A loading strategy fills each vector of a stage once or says why it cannot") {
   using portable::Loading;
   const portable::Reading reading{

@@ -59,8 +59,14 @@ def matmul(a: T, b: T, *, out: T | None = None, **terms: "Unpack[Terms]") -> T:
     if not terms:
         launched = session.launch("matmul", (a, b), outputs)
         product: T = launched[0] if launched else execute("matmul", a, b, out=out)
-        return product
+    else:
+        product = _fused(session, (a, b), outputs, terms)
+    return product
 
+
+def _fused(
+    session: Session, factors: tuple[Any, Any], outputs: tuple[Any, ...], terms: Terms
+) -> Any:
     given: dict[str, Any] = {name: value for name, value in terms.items() if value is not None}
     if "addend" in given:
         given.setdefault("beta", 1)
@@ -70,8 +76,7 @@ def matmul(a: T, b: T, *, out: T | None = None, **terms: "Unpack[Terms]") -> T:
         dtype = given["out_dtype"]
         given["out_dtype"] = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
     inputs = (
-        a,
-        b,
+        *factors,
         *given.pop("scales", ()),
         *(given.pop(n) for n in ("addend", "bias") if n in given),
     )
@@ -80,8 +85,7 @@ def matmul(a: T, b: T, *, out: T | None = None, **terms: "Unpack[Terms]") -> T:
     scalars = {name: texts[name] for name in ("alpha", "beta") if name in texts}
     shared_texts = texts | dict.fromkeys(scalars, "any")
     results = session.launch_with("matmul", inputs, outputs, shared_texts, scalars, "wait")
-    product = (results or send(session, "matmul", inputs, outputs, texts, "wait", ""))[0]
-    return product
+    return (results or send(session, "matmul", inputs, outputs, texts, "wait", ""))[0]
 
 
 def send(

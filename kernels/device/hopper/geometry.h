@@ -22,17 +22,18 @@ enum class Split {
 // the Geometry, so that one compiled kernel serves them all.
 struct Schedule {
   int stages;
-  int cluster_m;  // Blocks that are neighbours along m, and share their loads of B: 1, 2 or 4.
-  int cluster_n;  // The same along n, for A.
-  int cluster_k;  // Blocks that share a tile, for Split::kCluster.
+  u32 cluster_m;      // Blocks that are neighbours along m, and share their loads of B: 1, 2 or 4.
+  u32 cluster_n;      // The same along n, for A.
+  Divisor cluster_k;  // Blocks that share a tile, for Split::kCluster.
+  Divisor cluster_blocks;
+  int clusters = 0;  // In the grid.
 
   TileOrder units = {};  // Each has the tiles of one cluster.
   int k_tiles = 0;
   int streamed = 0;  // For Split::kStream: so many units come first, and are cut into
   int share = 0;     // runs of so many steps, one for each cluster.
 
-  constexpr int sharers() const { return cluster_m * cluster_n; }
-  constexpr int cluster_blocks() const { return sharers() * cluster_k; }
+  constexpr u32 sharers() const { return cluster_m * cluster_n; }
 };
 
 // What a kernel is compiled for.
@@ -64,8 +65,9 @@ struct Geometry {
     return barrier_offset(stages) + 16 * stages + 8 * tile_warps();
   }
   constexpr int shared_bytes(const Schedule& work) const {
-    const int owners = (tile_warps() + work.cluster_k - 1) / work.cluster_k;
-    return inbox_offset(work.stages) + owners * (work.cluster_k - 1) * warp_sum_bytes();
+    const u32 others = work.cluster_k.value - 1;
+    const u32 owners = (tile_warps() + others) / work.cluster_k;
+    return inbox_offset(work.stages) + static_cast<int>(owners * others) * warp_sum_bytes();
   }
 
   // For Split::kStream, what each block has of the workspace: its warps' sums, and their flags.

@@ -41,13 +41,44 @@ struct Ring {
   }
 };
 
+// Every warp calls this once, after PublishBarriers.
+inline void AwaitStart(bool needs_cluster) {
+  asm volatile("barrier.sync 0;" ::: "memory");
+  if (needs_cluster) AwaitClusterBarriers();
+  AwaitPreviousKernel();
+}
+
+// The hardware initialises one barrier at a time for a warp, so all but the producer's share the
+// job.
+template <Geometry kShape>
+__forceinline__ void InitBarriers(const Schedule& work, int warp) {
+  constexpr int kHelpers = kShape.threads() / 32 - 1;
+  if (!ElectOne()) return;
+  Ring<kShape> ring{static_cast<u32>(work.stages)};
+#pragma unroll 1
+  for (ring.stage = warp - 1; ring.stage < ring.stages; ring.stage += kHelpers) {
+    ring.full().Init(1);
+    ring.empty().Init(kShape.tile_warps() * work.sharers());
+  }
+  if (kShape.split == Split::kCluster && warp >= 4) ring.inbox(warp - 4).Init(1);
+}
+
+// The first warp's part. All that it can work out comes before it waits for anything, because the
+// first load is what the whole kernel waits for.
 template <Geometry kShape, typename LoaderA, typename LoaderB>
 __forceinline__ void Produce(const Schedule& work, const LoaderA& a, const LoaderB& b) {
   const Seat seat(work);
   const Sharing a_sharing = seat.SharingOfA(work);
   const Sharing b_sharing = seat.SharingOfB(work);
+  Pieces<kShape> pieces(work, seat);
+  const Piece& piece = pieces.current();
+  asm volatile("" ::"r"(piece.tile.row), "r"(piece.tile.column), "r"(piece.begin),
+               "h"(a_sharing.blocks), "h"(b_sharing.blocks));
+  AwaitStart(work.sharers() > 1);
+  if (!ElectOne()) return;
+
   Ring<kShape> ring{static_cast<u32>(work.stages)};
-  ForEachPiece<kShape>(work, seat, [&](const Piece& piece) {
+  do {
 #pragma unroll 1
     for (int k = piece.begin; k < piece.end; ++k, ring.Advance()) {
       ring.empty().Wait(ring.lap ^ 1);
@@ -55,7 +86,7 @@ __forceinline__ void Produce(const Schedule& work, const LoaderA& a, const Loade
       a.Load(ring.a(), ring.full(), a_sharing, piece.tile.row, k, piece.tile.batch);
       b.Load(ring.b(), ring.full(), b_sharing, piece.tile.column, k, piece.tile.batch);
     }
-  });
+  } while (pieces.Next());
   // The block must stay until the other blocks have stopped arriving at its barriers.
 #pragma unroll 1
   for (int i = 0; work.sharers() > 1 && i < work.stages; ++i, ring.Advance())
@@ -77,22 +108,20 @@ class Consumer {
   __forceinline__ void Run(Epilogue& epilogue, char* mailboxes) {
     const SharedAddress scratch =
         SharedMemory() + kShape.scratch_offset(work_.stages) + warp_ * kShape.scratch_bytes();
-    int turn = 0;
-    ForEachPiece<kShape>(work_, seat_, [&](const Piece& piece) {
-      if constexpr (kShape.ping_pong) {
-        if (turn++ % 2 != warp_ / 4) return ring_.Skip(piece.end - piece.begin);
-        if (turn > 1) asm volatile("bar.sync %0, 256;" ::"r"(1 + warp_ / 4) : "memory");
-      }
+    Pieces<kShape> pieces(work_, seat_);
+    const Piece& piece = pieces.current();
+    do {
+      if (!TakeTurn(piece)) continue;
       typename Sums::Strips sums;
       Multiply(piece.end - piece.begin, sums);
-      if (!Gather(sums[0], piece, mailboxes)) return;
+      if (!Gather(sums[0], piece, mailboxes)) continue;
 #pragma unroll
       for (int i = 0; i < kShape.strips(); ++i) {
         const int row = (first_block() + i) * kWgmmaRows + warp_ % 4 * kStripHeight;
         epilogue.Write(sums[i], {piece.tile.row + row, piece.tile.column, piece.tile.batch},
                        scratch);
       }
-    });
+    } while (pieces.Next());
     epilogue.Finish();
   }
 
@@ -109,6 +138,19 @@ class Consumer {
 
   __forceinline__ void Release(Barrier empty) const {
     if (Lane() < work_.sharers()) empty.ArriveAt(seat_.k * work_.sharers() + Lane());
+  }
+
+  // In ping-pong, passes over the other warpgroup's piece, or waits until its multiplies are
+  // issued.
+  __forceinline__ bool TakeTurn(const Piece& piece) {
+    if constexpr (kShape.ping_pong) {
+      if (turn_++ % 2 != warp_ / 4) {
+        ring_.Skip(piece.end - piece.begin);
+        return false;
+      }
+      if (turn_ > 1) asm volatile("bar.sync %0, 256;" ::"r"(1 + warp_ / 4) : "memory");
+    }
+    return true;
   }
 
   __forceinline__ void PassTurn() const {
@@ -167,6 +209,7 @@ class Consumer {
   const Seat seat_;
   const int warp_;
   Ring<kShape> ring_;
+  int turn_ = 0;
 };
 
 // The whole body of a kernel of kShape.threads() threads, with __launch_bounds__(threads, 1).
@@ -176,27 +219,24 @@ __forceinline__ void RunMainLoop(const Schedule& work, const LoaderA& a, const L
                                  Epilogue epilogue, char* mailboxes) {
   Consumer<kShape, LoaderA, LoaderB>::Sums::Declare();
   const int warp = Warp();
-  const Ring<kShape> mine{.stages = static_cast<u32>(work.stages), .stage = Lane()};
-  if (warp == 0 && Lane() == 0) {
+  const bool clustered = work.cluster_blocks.value > 1;
+  if (warp > 0) {
+    InitBarriers<kShape>(work, warp);
+  } else if (ElectOne()) {
     a.Prefetch();
     b.Prefetch();
     epilogue.Prefetch();
-  } else if (warp == 1 && Lane() < mine.stages) {
-    mine.full().Init(1);
-    mine.empty().Init(kShape.tile_warps() * work.sharers());
-  } else if (kShape.split == Split::kCluster && warp == 2 && Lane() < kShape.tile_warps()) {
-    mine.inbox(Lane()).Init(1);
   }
-  PublishBarriers(work.cluster_blocks() > 1);
-  // A producer that shares no loads need not wait for the other blocks.
-  if (warp == 0 ? work.sharers() > 1 : work.cluster_blocks() > 1) AwaitClusterBarriers();
-  AwaitPreviousKernel();
+  __syncwarp();
+  PublishBarriers(clustered);
 
   // Three warpgroups start with 168 registers a thread; the producer gives most of its share away.
   if (warp < 4) {
     if constexpr (kShape.consumers > 1) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (warp == 0 && ElectOne()) Produce<kShape>(work, a, b);
+    if (warp == 0) return Produce<kShape>(work, a, b);
+    AwaitStart(clustered);
   } else {
+    AwaitStart(clustered);
     if constexpr (kShape.consumers > 1) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     Consumer<kShape, LoaderA, LoaderB>(work, warp - 4).Run(epilogue, mailboxes);
   }

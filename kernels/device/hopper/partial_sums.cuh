@@ -28,8 +28,8 @@ template <Geometry kShape, typename Sum>
 __forceinline__ bool GatherInCluster(Sum* sums, const Schedule& work, const Seat& seat, u32 warp,
                                      Barrier landed) {
   constexpr int kBytes = kShape.warp_sum_bytes();
-  const int others = work.cluster_k - 1;
-  const int owner = warp % work.cluster_k;
+  const int others = work.cluster_k.value - 1;
+  const u32 owner = warp % work.cluster_k;
   const SharedAddress inbox = SharedMemory() + kShape.inbox_offset(work.stages) +
                               warp / work.cluster_k * others * kBytes + Lane() * 16;
   if (owner != seat.k) {

@@ -8,20 +8,19 @@ namespace hone::hopper {
 
 // The blocks of a cluster that need the same tile of an operand. Each fetches a part for all.
 struct Sharing {
-  int parts;
-  int part;  // This block's.
+  u32 parts;
+  u32 part;  // This block's.
   u16 blocks;
 };
 
 // A block's place in its cluster. Ranks run along m, then n, then k.
 struct Seat {
-  u32 cluster, clusters;
+  u32 cluster;
   u32 rank;
-  int m, n, k;
+  u32 m, n, k;
 
-  explicit Seat(const Schedule& work) {
-    asm("mov.u32 %0, %%clusterid.x; mov.u32 %1, %%nclusterid.x; mov.u32 %2, %%cluster_ctarank;"
-        : "=r"(cluster), "=r"(clusters), "=r"(rank));
+  explicit Seat(const Schedule& work)
+      : cluster(blockIdx.x / work.cluster_blocks), rank(blockIdx.x % work.cluster_blocks) {
     // For 1, 2 and 4, a half is the logarithm.
     m = rank & (work.cluster_m - 1);
     n = rank >> work.cluster_m / 2 & (work.cluster_n - 1);
@@ -48,46 +47,64 @@ struct Piece {
   int end;
 };
 
-// Calls visit(piece) for each piece of this block. Clusters take whole units in turn.
+// Walks the pieces of this block, of which there is at least one. Clusters take whole units in
+// turn.
 //
 // A run of streamed steps is walked backwards. So the sums that another cluster needs are made
 // first, and a cluster waits only for those that were started before it.
-template <Geometry kShape, typename Visit>
-__forceinline__ void ForEachPiece(const Schedule& work, const Seat& seat, const Visit& visit) {
-  const auto piece = [&](int unit, int begin, int end) {
-    const Tile at = work.units[unit];
-    return Piece{.tile = {.row = (at.row * work.cluster_m + seat.m) * kShape.tile_m,
-                          .column = (at.column * work.cluster_n + seat.n) * kShape.tile_n,
-                          .batch = at.batch},
-                 .unit = unit,
-                 .begin = begin,
-                 .end = end};
-  };
-  if constexpr (kShape.split == Split::kCluster) {
-    const u32 steps = work.k_tiles;
-    visit(piece(seat.cluster, seat.k * steps / work.cluster_k,
-                (seat.k + 1) * steps / work.cluster_k));
-  } else if constexpr (kShape.split == Split::kStream) {
-    const int first = seat.cluster * work.share;
-    int last = min(first + work.share, work.streamed * work.k_tiles);
-    for (u32 next = work.streamed + seat.cluster; last > first || next < work.units.size();) {
-      int unit = next;
-      int begin = 0;
-      int end = work.k_tiles;
-      if (last > first) {
-        unit = static_cast<u32>(last - 1) / work.k_tiles;
-        begin = max(first - unit * work.k_tiles, 0);
-        end = last - unit * work.k_tiles;
-        last -= end - begin;
-      } else {
-        next += seat.clusters;
-      }
-      visit(piece(unit, begin, end));
+template <Geometry kShape>
+class Pieces {
+ public:
+  __forceinline__ Pieces(const Schedule& work, const Seat& seat)
+      : work_(work), seat_(seat), next_(seat.cluster) {
+    if constexpr (kShape.split == Split::kStream) {
+      next_ += work.streamed;
+      streamed_end_ = min(streamed_begin() + work.share, work.streamed * work.k_tiles);
     }
-  } else {
-    for (u32 unit = seat.cluster; unit < work.units.size(); unit += seat.clusters)
-      visit(piece(unit, 0, work.k_tiles));
+    Take();
   }
-}
+
+  const Piece& current() const { return piece_; }
+
+  // False if there is no other.
+  __forceinline__ bool Next() {
+    if (kShape.split == Split::kCluster || (!IsStreaming() && next_ >= work_.units.size))
+      return false;
+    Take();
+    return true;
+  }
+
+ private:
+  int streamed_begin() const { return seat_.cluster * work_.share; }
+  bool IsStreaming() const {
+    return kShape.split == Split::kStream && streamed_end_ > streamed_begin();
+  }
+
+  __forceinline__ void Take() {
+    piece_ = {.unit = static_cast<int>(next_), .begin = 0, .end = work_.k_tiles};
+    if constexpr (kShape.split == Split::kCluster) {
+      piece_.begin = seat_.k * work_.k_tiles / work_.cluster_k;
+      piece_.end = (seat_.k + 1) * work_.k_tiles / work_.cluster_k;
+    } else if (IsStreaming()) {
+      piece_.unit = static_cast<u32>(streamed_end_ - 1) / work_.k_tiles;
+      piece_.begin = max(streamed_begin() - piece_.unit * work_.k_tiles, 0);
+      piece_.end = streamed_end_ - piece_.unit * work_.k_tiles;
+      streamed_end_ -= piece_.end - piece_.begin;
+    } else {
+      next_ += work_.clusters;
+    }
+    const Tile at = work_.units[piece_.unit];
+    piece_.tile = {
+        .row = static_cast<int>(at.row * work_.cluster_m + seat_.m) * kShape.tile_m,
+        .column = static_cast<int>(at.column * work_.cluster_n + seat_.n) * kShape.tile_n,
+        .batch = at.batch};
+  }
+
+  const Schedule& work_;
+  const Seat& seat_;
+  u32 next_;
+  int streamed_end_ = 0;
+  Piece piece_;
+};
 
 }  // namespace hone::hopper

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "kernels/families/matmul/estimate.h"
+#include "kernels/families/matmul/hopper_choice.h"
 #include "kernels/families/matmul/pack.h"
 #include "kernels/families/matmul/strategies.h"
 #include "tuning/trial.h"
@@ -37,6 +38,9 @@ Guesses TensorCoreGuesses(const Product& product, const v1::Environment& gpu,
     const StatusOr<Product> rest = factors == 0 ? product : AddPacking(packing, product, factors);
     for (const Kind& kind : kTensorCoreKinds) {
       if (!rest.ok() || (!only.empty() && only != kind.name)) continue;
+      // It compiles slowly, and never beats wgmma on the same operands.
+      if (kind.name == "portable" && only.empty() && HopperOperandsOf(*rest, gpu, false).ok())
+        continue;
       for (Guess& guess : kind.guesses(*rest, gpu, kMostGuesses)) {
         if (factors != 0) {
           (*guess.strategy.mutable_parameters())["pack"] = factors;

@@ -48,6 +48,12 @@ bool IsInRange(const HopperChoice& c) {
          c.group >= 1;
 }
 
+// A cluster lies within one GPC. Those have even numbers of SMs, but not equal ones: larger
+// clusters reach 120 of an H100's 132.
+int64_t ClustersAtOnce(int blocks, const v1::Environment& gpu) {
+  return std::max((blocks <= 2 ? gpu.processors() : gpu.processors() * 10 / 11) / blocks, 1);
+}
+
 StoreKind StoreOf(const HopperChoice& choice, const HopperOperands& operands) {
   if (!operands.c) return StoreKind::kDirect;
   // TMA clips loads to the element, but stores only to the next 16 bytes.
@@ -68,9 +74,9 @@ v1::KernelStep KernelOf(const HopperLaunch& launch, const HopperOperands& operan
   constants["GEOMETRY"] = fmt::format("{},{},{},{},Split({}),StoreKind({}),{}", g.tile_m, g.tile_n,
                                       g.consumers, g.ping_pong, static_cast<int>(g.split),
                                       static_cast<int>(g.store), g.output_bytes);
-  kernel.mutable_grid()->set_x(launch.clusters * launch.work.cluster_blocks());
+  kernel.mutable_grid()->set_x(launch.work.clusters * launch.work.cluster_blocks.value);
   kernel.mutable_block()->set_x(g.threads());
-  kernel.set_cluster_blocks(launch.work.cluster_blocks());
+  kernel.set_cluster_blocks(launch.work.cluster_blocks.value);
   kernel.set_shared_bytes(g.shared_bytes(launch.work));
   return kernel;
 }
@@ -121,12 +127,6 @@ const char* HopperRefusal(const HopperChoice& c, const HopperOperands& operands)
   return nullptr;
 }
 
-// A cluster lies within one GPC. Those have even numbers of SMs, but not equal ones: larger
-// clusters reach 120 of an H100's 132.
-int64_t ClustersAtOnce(int blocks, const v1::Environment& gpu) {
-  return std::max((blocks <= 2 ? gpu.processors() : gpu.processors() * 10 / 11) / blocks, 1);
-}
-
 HopperLaunch HopperLaunchOf(const HopperChoice& c, const HopperOperands& operands,
                             const v1::Environment& gpu) {
   const Shape& s = operands.product.shape;
@@ -137,28 +137,29 @@ HopperLaunch HopperLaunchOf(const HopperChoice& c, const HopperOperands& operand
                          .split = c.cluster_k > 1 ? hopper::Split::kCluster : hopper::Split::kNone,
                          .store = StoreOf(c, operands),
                          .output_bytes = ElementBytes(operands.product.c.dtype)};
-  const auto rows = static_cast<u32>(CeilDiv(s.m, int64_t{c.tile_m} * c.cluster_m));
+  const int blocks = c.cluster_m * c.cluster_n * c.cluster_k;
   hopper::Schedule work{
       .stages = c.stages,
-      .cluster_m = c.cluster_m,
-      .cluster_n = c.cluster_n,
-      .cluster_k = c.cluster_k,
-      .units = {.rows = rows,
-                .columns = static_cast<u32>(CeilDiv(s.n, int64_t{c.tile_n} * c.cluster_n)),
-                .batch = static_cast<u32>(s.batch),
-                .group = std::min<u32>(c.group, rows)},
+      .cluster_m = static_cast<u32>(c.cluster_m),
+      .cluster_n = static_cast<u32>(c.cluster_n),
+      .cluster_k = Divisor::Of(c.cluster_k),
+      .cluster_blocks = Divisor::Of(blocks),
+      .units = TileOrder::Of(CeilDiv(s.m, int64_t{c.tile_m} * c.cluster_m),
+                             CeilDiv(s.n, int64_t{c.tile_n} * c.cluster_n), s.batch, c.group),
       .k_tiles = static_cast<int>(KTilesOf(operands.product))};
-  const int64_t units = work.units.size();
-  const int64_t at_once = ClustersAtOnce(work.cluster_blocks(), gpu);
-  if (c.cluster_k > 1) return {shape, work, units};
+  const int64_t units = work.units.size;
+  const int64_t at_once = ClustersAtOnce(blocks, gpu);
   // The fewest clusters that need no more waves: the others would only draw power.
-  if (c.stream_k == 0) return {shape, work, CeilDiv(units, CeilDiv(units, at_once))};
-
-  shape.split = hopper::Split::kStream;
-  work.streamed = static_cast<int>(std::min(units, units % at_once + (c.stream_k - 1) * at_once));
-  const int64_t steps = int64_t{work.streamed} * work.k_tiles;
-  work.share = static_cast<int>(CeilDiv(steps, at_once));
-  return {shape, work, units > work.streamed ? at_once : CeilDiv(steps, work.share)};
+  int64_t clusters = c.cluster_k > 1 ? units : CeilDiv(units, CeilDiv(units, at_once));
+  if (c.stream_k > 0) {
+    shape.split = hopper::Split::kStream;
+    work.streamed = static_cast<int>(std::min(units, units % at_once + (c.stream_k - 1) * at_once));
+    const int64_t steps = int64_t{work.streamed} * work.k_tiles;
+    work.share = static_cast<int>(CeilDiv(steps, at_once));
+    clusters = units > work.streamed ? at_once : CeilDiv(steps, work.share);
+  }
+  work.clusters = static_cast<int>(clusters);
+  return {shape, work, at_once};
 }
 
 Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
@@ -168,14 +169,15 @@ Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& 
                         HopperOperandsOf(product, gpu, choice.swap != 0));
   if (const char* refusal = HopperRefusal(choice, operands)) return Ineligible("{}", refusal);
   const HopperLaunch launch = HopperLaunchOf(choice, operands, gpu);
-  const auto& [g, work, clusters] = launch;
+  const auto& [g, work, at_once] = launch;
   if (g.shared_bytes(work) > kHopperSharedBytes)
     return Ineligible("its stages do not fit in shared memory");
   if (int64_t{work.streamed} * work.k_tiles > INT32_MAX / 2)
     return Ineligible("it would stream more than 2^30 steps");
   const int64_t mailboxes =
-      work.streamed == 0 ? 0
-                         : ReserveWorkspace(plan, clusters * work.sharers() * g.mailbox_bytes());
+      work.streamed == 0
+          ? 0
+          : ReserveWorkspace(plan, int64_t{work.clusters} * work.sharers() * g.mailbox_bytes());
 
   // The boxes are those of TiledLoader and TmaStore.
   const int64_t batch = product.shape.batch;
@@ -189,8 +191,8 @@ Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& 
       ScalarArgument(int{operands.a.batch_stride != 0}),
       ScalarArgument(int{operands.b.batch_stride != 0}),
       PointerArgument(product.workspace_slot, mailboxes),
-      factor(operands.a, (operands.a_along_k() ? g.tile_m : 64) / work.cluster_n),
-      factor(operands.b, (operands.b_along_k() ? g.tile_n : 64) / work.cluster_m),
+      factor(operands.a, (operands.a_along_k() ? g.tile_m : 64) / choice.cluster_n),
+      factor(operands.b, (operands.b_along_k() ? g.tile_n : 64) / choice.cluster_m),
       g.store == StoreKind::kTma && operands.c
           ? MapArgument(*operands.c, batch, 2 * BoxColumns(g.store, g.tile_n, 2), kStripHeight)
           : NoMapArgument(),

@@ -44,7 +44,7 @@ struct HopperChoice {
 struct HopperLaunch {
   hopper::Geometry shape;
   hopper::Schedule work;
-  int64_t clusters;
+  int64_t at_once;  // How many of its clusters the GPU holds.
 };
 
 inline constexpr int kHopperSharedBytes = 227 * 1024;  // The most that a block can have.
@@ -55,8 +55,5 @@ const char* HopperRefusal(const HopperChoice& choice, const HopperOperands& oper
 
 HopperLaunch HopperLaunchOf(const HopperChoice& choice, const HopperOperands& operands,
                             const v1::Environment& gpu);
-
-// How many clusters of this size run at once.
-int64_t ClustersAtOnce(int blocks, const v1::Environment& gpu);
 
 }  // namespace hone::matmul

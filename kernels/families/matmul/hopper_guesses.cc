@@ -1,5 +1,6 @@
 // Which choices of the Hopper main loop are worth trying.
 #include <algorithm>
+#include <ranges>
 
 #include "base/numbers.h"
 #include "kernels/families/matmul/estimate.h"
@@ -15,37 +16,39 @@ using hopper::kWgmmaRows;
 constexpr int kMostSwappedRows = 128;  // A transposed output is stored an element at a time.
 
 // The constants are fitted to some thousands of timings on an H100.
-double EstimateUs(const HopperLaunch& launch, const HopperOperands& operands,
-                  const v1::Environment& gpu) {
-  const auto& [g, work, clusters] = launch;
+double EstimateUs(const HopperLaunch& launch, const HopperOperands& operands) {
+  const auto& [g, work, at_once] = launch;
   const Shape& s = operands.product.shape;
   const double m = g.tile_m;
   const double n = g.tile_n;
-  const int64_t at_once = ClustersAtOnce(work.cluster_blocks(), gpu);
-  const auto blocks = static_cast<double>(std::min(clusters, at_once) * work.cluster_blocks());
+  const auto blocks =
+      static_cast<double>(std::min<int64_t>(work.clusters, at_once) * work.cluster_blocks.value);
 
   // A step of k waits for the tensor cores, shared memory, L2, the latency that
   // its stages do not hide, or the barriers.
   const double fetched_lines = std::min(m, static_cast<double>(s.m)) / work.cluster_n +
                                std::min(n, static_cast<double>(s.n)) / work.cluster_m;
-  const double step = Slowest({0.019 * m * n, 0.6 * m / kWgmmaRows * (kWgmmaRows + n),
-                               0.0154 * blocks * fetched_lines, 1220.0 / work.stages, 140}) /
-                      1000;
+  // Lines that straddle L2's take two requests each.
+  const double requests =
+      fetched_lines * (std::min(operands.a.alignment, operands.b.alignment) < 128 ? 1.8 : 1);
+  const double step_ns = Slowest({0.018 * m * n, 0.55 * m / kWgmmaRows * (kWgmmaRows + n),
+                                  0.012 * blocks * requests, 1240.0 / work.stages, 130});
+  const double step = (step_ns + 0.07 * fetched_lines) / 1000;  // Traffic also costs clock speed.
   const double sums = m * n / 1000;
-  const double epilogue = 0.23 + sums * (g.store == StoreKind::kTma ? 0.04 : 0.09);
-  const auto waves = static_cast<double>(CeilDiv(work.units.size() - work.streamed, at_once));
+  const double epilogue = 0.05 + sums * (g.store == StoreKind::kTma ? 0.065 : 0.095);
+  const auto waves = static_cast<double>(CeilDiv(work.units.size - work.streamed, at_once));
   const double steps =
-      waves * static_cast<double>(CeilDiv(work.k_tiles, work.cluster_k)) + work.share;
+      waves * static_cast<double>(CeilDiv(work.k_tiles, work.cluster_k.value)) + work.share;
   const double pieces = waves + static_cast<double>(CeilDiv(work.share, work.k_tiles));
-  const double on_chip = steps * step + (pieces - 1) * epilogue * (g.ping_pong ? 0.4 : 1);
+  const double on_chip = steps * step + (pieces - 1) * epilogue * (g.ping_pong ? 0.45 : 1);
 
   // These come after the last byte has, with nothing to hide them.
-  double tail = epilogue + 0.0007 * std::min<double>(work.stages, steps) * (m + n);
-  if (work.cluster_k > 1) tail += 0.64 + 0.087 * sums;
+  double tail = epilogue + 0.0004 * std::min<double>(work.stages, steps) * (m + n);
+  if (work.cluster_k.value > 1) tail += 0.35 + 0.1 * sums;
   if (work.streamed > 0)
-    tail += 1.5 + sums * (0.0016 * blocks +
+    tail += 1.6 + sums * (0.0022 * blocks +
                           0.021 * static_cast<double>(CeilDiv(work.k_tiles, work.share)));
-  return kLaunchUs + (work.cluster_blocks() > 1 ? 0.4 : 0.1) +
+  return kLaunchUs + (work.cluster_blocks.value > 1 ? 0.5 : 0) +
          Slowest({on_chip, MemoryUs(operands.product)}) + tail;
 }
 
@@ -76,14 +79,14 @@ bool IsOversized(const HopperChoice& c, const HopperOperands& operands) {
 }
 
 // Whether what the choice adds to a plain one can have no effect, or none that pays.
-bool IsPointless(const HopperChoice& c, const HopperLaunch& launch, const v1::Environment& gpu) {
+bool IsPointless(const HopperChoice& c, const HopperLaunch& launch) {
   const hopper::Schedule& work = launch.work;
-  const int64_t at_once = ClustersAtOnce(work.cluster_blocks(), gpu);
-  if (c.ping_pong != 0) return work.units.size() <= at_once;
-  if (c.cluster_k > 1) return work.units.size() > 2 * at_once;
+  const int64_t at_once = launch.at_once;
+  if (c.ping_pong != 0) return work.units.size <= at_once;
+  if (c.cluster_k > 1) return work.units.size > 2 * at_once;
   if (c.stream_k == 0) return false;
-  return work.units.size() % at_once == 0 || work.share < 4 ||
-         (c.stream_k == 2 && work.units.size() < at_once);
+  return work.units.size % at_once == 0 || work.share < 4 ||
+         (c.stream_k == 2 && work.units.size < at_once);
 }
 
 using PricedHopper = std::vector<std::pair<double, HopperChoice>>;
@@ -94,14 +97,14 @@ void Price(HopperChoice choice, const HopperOperands& operands, const v1::Enviro
   choice.stages = kHopperStages;
   if (HopperRefusal(choice, operands) != nullptr || IsOversized(choice, operands)) return;
   HopperLaunch launch = HopperLaunchOf(choice, operands, gpu);
-  if (IsPointless(choice, launch, gpu)) return;
+  if (IsPointless(choice, launch)) return;
   hopper::Schedule& work = launch.work;
   while (work.stages >= 3 && launch.shape.shared_bytes(work) > kHopperSharedBytes) --work.stages;
   if (work.stages < 3) return;
   std::map<double, int> stages;  // By their estimates.
   for (const int count : {work.stages, 12, 8, 6, 4}) {
     work.stages = std::min(work.stages, count);
-    stages.emplace(EstimateUs(launch, operands, gpu), work.stages);
+    stages.emplace(EstimateUs(launch, operands), work.stages);
   }
   const double time_us = stages.begin()->first;
   choice.stages = stages.begin()->second;
@@ -114,9 +117,25 @@ void Price(HopperChoice choice, const HopperOperands& operands, const v1::Enviro
   for (const auto& [other_us, count] : stages) {
     if (count != choice.stages && other_us < 1.05 * time_us) vary(&HopperChoice::stages, count);
   }
-  if (work.units.size() <= launch.clusters) return;  // Every tile runs at once, in any order.
-  if (work.units.rows > 4) vary(&HopperChoice::group, 4);
-  if (work.units.rows > 8) vary(&HopperChoice::group, 16);
+  if (work.units.size <= launch.at_once) return;  // Every tile runs at once, in any order.
+  const u32 rows = work.units.matrix.value / work.units.columns;
+  if (rows > 4) vary(&HopperChoice::group, 4);
+  if (rows > 8) vary(&HopperChoice::group, 16);
+}
+
+// Keeps the many near-equal teams of one tile from crowding out other tiles. The first is the tile
+// with no cluster, which stays close: how much L2 minds its traffic is the least certain estimate.
+PricedHopper SpacedOut(PricedHopper priced) {
+  if (priced.empty()) return priced;
+  const double best = std::ranges::min(std::views::keys(priced));
+  if (priced.front().first < 1.15 * best)
+    priced.front().first = std::min(priced.front().first, 1.005 * best);
+  std::ranges::stable_sort(priced, {}, &PricedHopper::value_type::first);
+  for (double least = best; double& time_us : std::views::keys(priced)) {
+    time_us = std::max(time_us, least);
+    least += 0.007 * best;
+  }
+  return priced;
 }
 
 }  // namespace
@@ -128,7 +147,9 @@ Guesses HopperGuesses(const Product& product, const v1::Environment& gpu, size_t
     if (!operands.ok() || (swap != 0 && product.shape.m > kMostSwappedRows)) continue;
     for (const HopperChoice& tile : Tiles(swap)) {
       if (IsOversized(tile, *operands)) continue;
-      for (const HopperChoice& choice : Teams(tile)) Price(choice, *operands, gpu, priced);
+      PricedHopper of_tile;
+      for (const HopperChoice& choice : Teams(tile)) Price(choice, *operands, gpu, of_tile);
+      std::ranges::copy(SpacedOut(std::move(of_tile)), std::back_inserter(priced));
     }
   }
   return Cheapest(std::move(priced), count, std::mem_fn(&HopperChoice::ToStrategy));

@@ -43,8 +43,10 @@ StatusOr<v1::Argument> PackFactor(v1::Plan& plan, Product& product) {
       .from = {nullptr, in_columns ? s.a.Transposed() : s.a},
       .to = nullptr,
       .to_pitch_bytes = pitch,
-      .rows = static_cast<u32>(lines),
       .row_bytes = static_cast<u32>(line_bytes),
+      .rows = Divisor::Of(lines),
+      .row_vectors = Divisor::Of(CeilDiv(line_bytes, 16)),
+      .matrix_vectors = Divisor::Of(vectors / matrices),
       .vectors = static_cast<u32>(vectors),
       .blocks = static_cast<u32>(CeilDiv(vectors, int64_t{kPackThreads} * kPackVectorsEach))});
   BindAddress(argument, offsetof(Repacking, from), product.a.slot);

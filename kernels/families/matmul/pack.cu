@@ -13,14 +13,13 @@ struct Place {
 // Neighbouring threads read neighbours: along a row if it is contiguous, and else across the rows.
 template <bool kAlongRows>
 __forceinline__ Place PlaceOf(const Repacking& copy, u32 index) {
-  const u32 row_vectors = (copy.row_bytes + 15) / 16;
-  const u32 batch = index / (copy.rows * row_vectors);
-  const u32 within = index % (copy.rows * row_vectors);
-  const u32 row = kAlongRows ? within / row_vectors : within % copy.rows;
-  const u32 byte = 16 * (kAlongRows ? within % row_vectors : within / copy.rows);
+  const u32 batch = index / copy.matrix_vectors;
+  const u32 within = index % copy.matrix_vectors;
+  const u32 row = kAlongRows ? within / copy.row_vectors : within % copy.rows;
+  const u32 byte = 16 * (kAlongRows ? within % copy.row_vectors : within / copy.rows);
   return {&copy.from.At<ELEMENT>(batch, row, byte / sizeof(ELEMENT)),
-          reinterpret_cast<Vector<16>*>(copy.to + (batch * copy.rows + row) * copy.to_pitch_bytes +
-                                        byte),
+          reinterpret_cast<Vector<16>*>(
+              copy.to + (batch * copy.rows.value + row) * copy.to_pitch_bytes + byte),
           index < copy.vectors ? static_cast<int>(copy.row_bytes - byte) : 0};
 }
 

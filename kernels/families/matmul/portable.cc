@@ -177,14 +177,11 @@ Status AddPortable(v1::Plan& plan, const Product& product, const v1::Environment
   const PortableLaunch launch = PortableLaunchOf(choice, operands);
 
   const Shape& s = product.shape;
-  const auto rows = static_cast<u32>(CeilDiv(s.m, choice.tile_m));
-  const TileOrder tiles{
-      .rows = rows,
-      .columns = static_cast<u32>(CeilDiv(s.n, choice.tile_n)),
-      .batch = static_cast<u32>(s.batch),
-      .group = std::min<u32>(rows, 2048 / choice.tile_m)};  // A wave is about square.
+  // A band is about as high as a wave is wide.
+  const auto tiles = TileOrder::Of(CeilDiv(s.m, choice.tile_m), CeilDiv(s.n, choice.tile_n),
+                                   s.batch, 2048 / choice.tile_m);
   v1::KernelStep kernel = KernelOf(launch, operands);
-  kernel.mutable_grid()->set_x(tiles.size());
+  kernel.mutable_grid()->set_x(tiles.size);
   const auto map = [&](const Reading& reading, const Lines& lines) {
     if (reading.transfer != Transfer::kTma) return NoMapArgument();
     return MapArgument(lines, s.batch, static_cast<int>(reading.stage.panel_bytes()),

@@ -1,6 +1,7 @@
 // What the kernel that packs operands is told.
 #pragma once
 
+#include "kernels/device/divisor.h"
 #include "kernels/device/matrix.h"
 
 namespace hone::matmul {
@@ -13,9 +14,11 @@ struct Repacking {
   Matrix from;
   char* to;
   i64 to_pitch_bytes;
-  u32 rows;
   u32 row_bytes;
-  u32 vectors;  // Of 16 bytes, in the whole batch.
+  Divisor rows;
+  Divisor row_vectors;  // Of 16 bytes.
+  Divisor matrix_vectors;
+  u32 vectors;  // In the whole batch.
   u32 blocks;   // That work on it.
 };
 
