@@ -22,6 +22,7 @@ constexpr size_t kMaxModelled = 512;
 constexpr std::array<float, 3> kBlindOptimism = {2, 3, 4};
 constexpr std::array<float, 3> kModelledOptimism = {0, 1, 2};
 
+constexpr double kWorthACompile = 0.01;   // An expected gain, as a share of the best speed.
 constexpr float kRoundnessBonus = 0.35F;  // In standard deviations, for each power of two.
 
 }  // namespace
@@ -140,6 +141,7 @@ size_t Search::Next(const Ready& ready) {
 size_t Search::WorthTheWait(std::vector<float> promise, const Ready& ready) const {
   float best = -INFINITY;
   for (const size_t point : std::views::keys(observed_)) best = std::max(best, means_[point]);
+  best += static_cast<float>(kWorthACompile / spread_);
   const auto most_promising = [&] { return std::ranges::max_element(promise) - promise.begin(); };
   const size_t first = most_promising();
   for (size_t left = std::min(untried(), kMaxModelled); left > 0; --left) {

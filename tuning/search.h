@@ -27,7 +27,7 @@ class Search {
   // At most `count` strategies. All of them must be observed before the next call.
   //
   // Where there is a cost model, a strategy that would have to be waited for is passed over for one
-  // that is `ready`, unless it is expected to be the fastest so far.
+  // that is `ready`, unless it is expected to be clearly the fastest so far.
   using Ready = std::function<bool(const v1::Strategy&)>;
   std::vector<v1::Strategy> Propose(size_t count, const Ready& ready = {});
 
@@ -38,6 +38,7 @@ class Search {
   bool Observe(const v1::Trial& trial);
 
   size_t opening() const { return opening_.size(); }  // How much of the opening is still to come.
+  bool modelled() const { return modelled_; }
   bool guided() const { return method_ == v1::SEARCH_GUIDED; }
   size_t untried() const { return space_.size() - tried_count_; }
   const Space& space() const { return space_; }

@@ -109,8 +109,11 @@ std::optional<Round> Tuner::Ask(const Search::Ready& ready) {
 std::vector<v1::Strategy> Tuner::Upcoming() const {
   if (stage_ != v1::STAGE_SCREEN) return {};
   const size_t room = effort_.most - std::min(effort_.most, trials_.size() + last_round_.size());
-  return search_.Likely(std::min({search_.guided() ? kLookAhead : kBulkLookAhead, room,
-                                  budget_.evaluations.value_or(SIZE_MAX)}));
+  size_t count = search_.guided() ? kLookAhead : kBulkLookAhead;
+  // Few of a model's later guesses are tried, and compiling them would slow the ones that are.
+  if (search_.guided() && search_.modelled() && level_ <= v1::LEVEL_BALANCED)
+    count = search_.opening();
+  return search_.Likely(std::min({count, room, budget_.evaluations.value_or(SIZE_MAX)}));
 }
 
 void Tuner::Tell(std::span<const v1::Trial> trials, Seconds took) {

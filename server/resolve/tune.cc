@@ -76,9 +76,9 @@ void DaemonTune::Begin() {
   tuner_->Tell(trials, {});
 }
 
-// A family with a cost model has few modules, and each serves many problems.
+// In a family with a cost model, each module serves many strategies and problems.
 void DaemonTune::Stock(const Space& space) const {
-  constexpr size_t kLookedAt = 1024;
+  constexpr size_t kLookedAt = 128;
   const Subject& subject = order_.subject;
   const auto& [time, evaluations] = order_.options.budget;
   if (subject.environment().kind() != v1::DEVICE_KIND_GPU ||

@@ -21,7 +21,6 @@ constexpr size_t kMaxPrepared = 256;
 constexpr size_t kMaxOutcomes = 4096;
 constexpr Seconds kErrorsLast{
     30};  // From preparing to measuring. After that, a header may have come.
-constexpr size_t kStockWaves = 4;  // About two seconds of each core.
 
 std::string VersionOf(const ModuleCache::Target& target, const std::string& component) {
   const auto found = target.environment.versions().find(component);
@@ -52,7 +51,7 @@ void ModuleCache::Stock(std::vector<v1::Plan> plans, const Target& target) {
   for (v1::Plan& plan : plans) {
     for (const v1::Module* module : ModulesOf(plan)) {
       const std::string recipe = RecipeOf(*module, target);
-      if (missing.size() < kStockWaves * max_compilers_ && !store_.ModuleHash(recipe) &&
+      if (2 * missing.size() < max_compilers_ && !store_.ModuleHash(recipe) &&
           missing.insert(recipe).second)
         Request(recipe, *module, target, Need::kPerhaps);
     }
@@ -184,11 +183,10 @@ void ModuleCache::Enqueue(Job job) {
   queued_.notify_one();
 }
 
-// Processors come in pairs that share a core, so more than half of them would slow a needed
-// compile.
+// A compile cannot be interrupted, so the stock leaves most cores to whatever is needed next.
 bool ModuleCache::MayStart() const {
-  return !queue_.empty() && (queue_.front().need != Need::kPerhaps || running_needed_ == 0 ||
-                             2 * running_ < max_compilers_);
+  return !queue_.empty() &&
+         (queue_.front().need != Need::kPerhaps || 4 * running_ < max_compilers_);
 }
 
 void ModuleCache::CompileLoop(const std::stop_token& stop) {
@@ -196,9 +194,7 @@ void ModuleCache::CompileLoop(const std::stop_token& stop) {
   while (queued_.wait(lock, stop, [&] { return MayStart(); })) {
     Job job = std::move(queue_.front());
     queue_.pop_front();
-    const size_t needed = job.need == Need::kPerhaps ? 0 : 1;
     ++running_;
-    running_needed_ += needed;
     lock.unlock();
     const Clock::time_point start =
         Clock::now() - std::chrono::duration_cast<Clock::duration>(brake_.applied_for());
@@ -207,7 +203,6 @@ void ModuleCache::CompileLoop(const std::stop_token& stop) {
     lock.lock();
     outcomes_.Put(job.recipe, {status, Clock::now() - start - brake_.applied_for(), Clock::now()});
     --running_;
-    running_needed_ -= needed;
     queued_.notify_all();
     pending_.erase(job.recipe);
     if (image.ok()) {

@@ -35,7 +35,7 @@ class ModuleCache {
   // Begins compiling those of the plans' modules that are not known, and returns at once.
   void Prepare(std::vector<v1::Plan> plans, const Target& target);
 
-  // Lets idle compilers build a few waves of the plans' modules, for the problems that come next.
+  // Lets idle compilers build the first few that are missing, for this search and later ones.
   void Stock(std::vector<v1::Plan> plans, const Target& target);
 
   // Whether all of the plan's modules are compiled, or have just failed to.
@@ -96,7 +96,6 @@ class ModuleCache {
   std::condition_variable_any queued_;
   std::deque<Job> queue_;  // In the order of need.
   size_t running_ = 0;
-  size_t running_needed_ = 0;                  // Those that are not for the stock.
   std::map<std::string, FutureHash> pending_;  // By recipe.
   LruCache<std::string> images_;               // By hash.
   mutable LruCache<Outcome> outcomes_;         // By recipe.

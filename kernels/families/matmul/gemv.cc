@@ -1,6 +1,7 @@
 // Guesses and plans for gemv.cu.
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "base/numbers.h"
 #include "kernels/families/matmul/arguments.h"
@@ -60,12 +61,17 @@ int RegistersOf(const GemvChoice& c, const Grains& grains) {
   return of(c.tile_m, grains.a) + of(c.tile_n, grains.b) + c.tile_n / 2 + 24;
 }
 
+// That the registers allow. One module serves blocks of any size up to this.
+int MostWarps(const GemvChoice& c, const Grains& grains) {
+  const int registers = RegistersOf(c, grains);
+  return registers > 255 ? 0 : static_cast<int>(std::bit_floor(std::min(2048U / registers, 32U)));
+}
+
 const char* GemvRefusal(const GemvChoice& c, const Grains& grains) {
   if (!IsOneOf(c.tile_m, {8, 16}) || c.tile_n < 8 || c.tile_n % 8 != 0 || c.warps < 1 ||
       c.warps > 32 || c.depth < 1 || c.depth > 16)
     return "its parameters are out of range";
-  if (RegistersOf(c, grains) > std::min(2048 / static_cast<int>(RoundUp(c.warps, 4)), 255))
-    return "its loads do not fit in registers";
+  if (c.warps > MostWarps(c, grains)) return "its loads do not fit in registers";
   if (c.warps * c.tile_m * c.tile_n * 4 > 48 * 1024) return "its sums do not fit in shared memory";
   return nullptr;
 }
@@ -95,9 +101,9 @@ Guesses GemvGuesses(const Product& product, const v1::Environment& gpu, size_t c
   const StatusOr<Grains> grains = GrainsOf(product, gpu);
   if (!grains.ok() || product.shape.m > kMostGemvRows || product.shape.k == 0) return {};
   std::vector<GemvChoice> choices = {{.tile_m = product.shape.m <= 8 ? 8 : 16}};
-  choices = Vary(choices, &GemvChoice::tile_n, {8, 16, 24, 32});
+  choices = Vary(choices, &GemvChoice::tile_n, {8, 16, 24});
   choices = Vary(choices, &GemvChoice::warps, {2, 4, 8, 16, 32});
-  choices = Vary(choices, &GemvChoice::depth, {2, 4, 8});
+  choices = Vary(choices, &GemvChoice::depth, {2, 4});
   std::vector<std::pair<double, GemvChoice>> priced;
   for (const GemvChoice& c : choices) {
     // Half as many loads would cover all of k.
@@ -124,13 +130,14 @@ Status AddGemv(v1::Plan& plan, const Product& product, const v1::Environment& gp
                                     {"GRAIN_B", grains.b},
                                     {"TILE_M", c.tile_m},
                                     {"TILE_N", c.tile_n},
-                                    {"WARPS", c.warps},
+                                    {"MOST_WARPS", MostWarps(c, grains)},
                                     {"DEPTH", c.depth}})
     (*kernel.mutable_module()->mutable_constants())[name] = std::to_string(value);
   kernel.mutable_grid()->set_x(CeilDiv(s.n, c.tile_n));
   kernel.mutable_grid()->set_y(CeilDiv(s.m, c.tile_m));
   kernel.mutable_grid()->set_z(s.batch);
   kernel.mutable_block()->set_x(32 * c.warps);
+  kernel.set_shared_bytes(c.warps * c.tile_m * c.tile_n * 4);
   AddKernel(plan, std::move(kernel), ScalarArgument(static_cast<int>(s.k)),
             MatrixArgument(product.a, s.a), MatrixArgument(product.b, s.b.Transposed()),
             DestinationArgument(product));

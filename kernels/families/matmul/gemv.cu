@@ -5,8 +5,8 @@
 // for whichever values of k two instructions expect of that lane, in A and B alike.
 //
 // Constants: the types ELEMENT_A, ELEMENT_B and OUTPUT; GRAIN_A and GRAIN_B, as for Fetch; FUSION;
-// TILE_M, which is 8 or 16, and TILE_N; WARPS, which share k; and DEPTH, a warp's loads of each
-// line that are under way at once.
+// TILE_M, which is 8 or 16, and TILE_N; MOST_WARPS in a block, which share k; and DEPTH, a warp's
+// loads of each line that are under way at once.
 #include "kernels/device/epilogue.cuh"
 #include "kernels/device/mma.cuh"
 #include "kernels/device/vector.cuh"
@@ -56,9 +56,10 @@ class Lines {
 };
 
 // `b` is the transpose, so that k runs along the rows of both.
-extern "C" __global__ void __launch_bounds__(32 * WARPS, 1)
+extern "C" __global__ void __launch_bounds__(32 * MOST_WARPS, 1)
     hone_matmul_gemv(int depth, const Matrix a, const Matrix b,
                      const __grid_constant__ Destination destination) {
+  const int warps = blockDim.x / 32;
   const int top = blockIdx.y * TILE_M;
   const int left = blockIdx.x * TILE_N;
   Lines<ELEMENT_A, TILE_M, GRAIN_A, false> rows(a, top, destination.rows, depth);
@@ -68,7 +69,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, 1)
   Sum sums[TILE_N / 2] = {};
 #pragma unroll 1
   for (int offset = Warp() * DEPTH * kRunBytes; offset < depth * int{sizeof(ELEMENT_A)};
-       offset += WARPS * DEPTH * kRunBytes) {
+       offset += warps * DEPTH * kRunBytes) {
     columns.Start(offset);
     rows.Start(offset);
 #pragma unroll
@@ -89,20 +90,20 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, 1)
     }
   }
 
-  __shared__ Sum shares[WARPS][TILE_M * TILE_N];
+  auto* const shares = &Shared<Sum[TILE_M * TILE_N]>(SharedMemory());
 #pragma unroll
   for (int i = 0; i < TILE_N / 2; ++i) {
     if (i / 2 % 2 * 8 < TILE_M) shares[Warp()][RowOfSum(i) * TILE_N + ColumnOfSum(i)] = sums[i];
   }
   __syncthreads();
 #pragma unroll 1
-  for (int i = threadIdx.x; i < TILE_M * TILE_N; i += 32 * WARPS) {
+  for (int i = threadIdx.x; i < TILE_M * TILE_N; i += blockDim.x) {
     const int row = top + i / TILE_N;
     const int column = left + i % TILE_N;
     if (row >= destination.rows || column >= destination.columns) continue;
     Sum sum = 0;
-#pragma unroll
-    for (const auto& share : shares) sum += share[i];
+#pragma unroll 8
+    for (int warp = 0; warp < warps; ++warp) sum += shares[warp][i];
     destination.Write<OUTPUT>(kFusion, sum, blockIdx.z, row, column);
   }
 }

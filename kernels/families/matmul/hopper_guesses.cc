@@ -13,6 +13,7 @@ namespace {
 
 using hopper::kWgmmaRows;
 
+constexpr int kMostFewRows = 32;       // Unswapped, most of each instruction would be wasted.
 constexpr int kMostSwappedRows = 128;  // A transposed output is stored an element at a time.
 
 // The constants are fitted to some thousands of timings on an H100.
@@ -52,12 +53,18 @@ double EstimateUs(const HopperLaunch& launch, const HopperOperands& operands) {
          Slowest({on_chip, MemoryUs(operands.product)}) + tail;
 }
 
-std::vector<HopperChoice> Tiles(int swap) {
+// Each is a module to compile, so of two that do alike only one is here.
+std::vector<HopperChoice> Tiles(int swap, const Shape& s) {
   std::vector<HopperChoice> tiles;
-  for (const auto& [tile_m, consumers, ping_pong] :
-       {std::tuple(64, 1, 0), {128, 1, 0}, {128, 2, 0}, {256, 2, 0}, {64, 2, 1}, {128, 2, 1}}) {
-    for (int tile_n = 8; tile_n <= 256; tile_n = tile_n / 16 * 16 + 16)
-      tiles.push_back({swap, tile_m, tile_n, consumers, ping_pong});
+  for (int n = 8; n <= 256; n = n / 16 * 16 + 16) {
+    if (swap != 0 && n < std::min<int64_t>(s.m, 32)) continue;
+    tiles.push_back({swap, 64, n, 1});
+    tiles.push_back({swap, 128, n, n < 128 ? 1 : 2});
+    if (swap != 0 || n >= 96 || n >= s.n) tiles.push_back({swap, 256, n, 2});
+    // With one row of tiles, memory is the limit, and no epilogue is worth hiding.
+    if (swap != 0 || s.m <= kWgmmaRows) continue;
+    if (n % 64 == 0 || n >= s.n) tiles.push_back({swap, 64, n, 2, 1});
+    if (n >= 96 || n >= s.n) tiles.push_back({swap, 128, n, 2, 1});
   }
   return tiles;
 }
@@ -141,11 +148,14 @@ PricedHopper SpacedOut(PricedHopper priced) {
 }  // namespace
 
 Guesses HopperGuesses(const Product& product, const v1::Environment& gpu, size_t count) {
+  const Shape& s = product.shape;
   PricedHopper priced;
   for (const int swap : {0, 1}) {
     const StatusOr<HopperOperands> operands = HopperOperandsOf(product, gpu, swap != 0);
-    if (!operands.ok() || (swap != 0 && product.shape.m > kMostSwappedRows)) continue;
-    for (const HopperChoice& tile : Tiles(swap)) {
+    if (!operands.ok() || (swap != 0 && s.m > kMostSwappedRows) ||
+        (swap == 0 && s.m <= kMostFewRows && s.n > s.m && s.a.column == 1))
+      continue;
+    for (const HopperChoice& tile : Tiles(swap, s)) {
       if (IsOversized(tile, *operands)) continue;
       PricedHopper of_tile;
       for (const HopperChoice& choice : Teams(tile)) Price(choice, *operands, gpu, of_tile);
