@@ -58,14 +58,16 @@ Search::Search(Space space, v1::Search method, std::span<const v1::Strategy> hin
   if (method_ == v1::SEARCH_RANDOM) std::ranges::shuffle(order_, random_);
 }
 
-std::vector<v1::Strategy> Search::Propose(size_t count, const Ready& ready) {
+std::vector<v1::Strategy> Search::Propose(size_t count, const Ready& ready, bool patient) {
   count = std::min(count, untried());
   if (method_ == v1::SEARCH_GUIDED && count > opening_.size() && order_.empty()) Learn();
   std::vector<v1::Strategy> proposals;
   while (proposals.size() < count) {
-    const size_t point = Next(ready);
-    Take(point);
-    proposals.push_back(space_[point]);
+    std::optional<size_t> point = Next(ready);
+    if (!point && patient) point = Next({});
+    if (!point) break;
+    Take(*point);
+    proposals.push_back(space_[*point]);
   }
   return proposals;
 }
@@ -124,7 +126,7 @@ void Search::Take(size_t point) {
   if (surrogate_ && order_.empty()) surrogate_->LookAt(point);
 }
 
-size_t Search::Next(const Ready& ready) {
+std::optional<size_t> Search::Next(const Ready& ready) {
   if (!opening_.empty()) return opening_.front();
   if (!order_.empty()) {
     while (tried_[order_.back()] != 0) order_.pop_back();
@@ -138,18 +140,17 @@ size_t Search::Next(const Ready& ready) {
 }
 
 // A compile takes as long as a hundred trials.
-size_t Search::WorthTheWait(std::vector<float> promise, const Ready& ready) const {
+std::optional<size_t> Search::WorthTheWait(std::vector<float> promise, const Ready& ready) const {
   float best = -INFINITY;
   for (const size_t point : std::views::keys(observed_)) best = std::max(best, means_[point]);
   best += static_cast<float>(kWorthACompile / spread_);
   const auto most_promising = [&] { return std::ranges::max_element(promise) - promise.begin(); };
-  const size_t first = most_promising();
   for (size_t left = std::min(untried(), kMaxModelled); left > 0; --left) {
     const size_t point = most_promising();
     if (means_[point] > best || ready(space_[point])) return point;
     promise[point] = -INFINITY;
   }
-  return first;
+  return std::nullopt;
 }
 
 // The least known of a few at random. The very least known would be a corner of the space.

@@ -27,9 +27,10 @@ class Search {
   // At most `count` strategies. All of them must be observed before the next call.
   //
   // Where there is a cost model, a strategy that would have to be waited for is passed over for one
-  // that is `ready`, unless it is expected to be clearly the fastest so far.
+  // that is `ready`, unless it is expected to be clearly the fastest so far. If all are passed
+  // over, only a `patient` search goes on.
   using Ready = std::function<bool(const v1::Strategy&)>;
-  std::vector<v1::Strategy> Propose(size_t count, const Ready& ready = {});
+  std::vector<v1::Strategy> Propose(size_t count, const Ready& ready = {}, bool patient = true);
 
   // What would be proposed after those, as far as is known now.
   std::vector<v1::Strategy> Likely(size_t count) const;
@@ -45,8 +46,8 @@ class Search {
 
  private:
   void Take(size_t point);
-  size_t Next(const Ready& ready);
-  size_t WorthTheWait(std::vector<float> promise, const Ready& ready) const;
+  std::optional<size_t> Next(const Ready& ready);
+  std::optional<size_t> WorthTheWait(std::vector<float> promise, const Ready& ready) const;
   size_t FarPoint();
   void Learn();
   std::vector<double> Surprises(std::span<const size_t> points);

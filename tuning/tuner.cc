@@ -265,9 +265,14 @@ std::optional<Round> Tuner::Screen(const Search::Ready& ready) {
   size_t batch = search_.guided() ? kBatch : kBulk;
   if (search_.opening() > kBatch) batch = search_.opening();
   Round round{.stage = v1::STAGE_SCREEN,
-              .strategies = search_.Propose(std::min({batch, Wanted(), Affordable()}), ready),
+              .strategies = search_.Propose(std::min({batch, Wanted(), Affordable()}), ready,
+                                            level_ > v1::LEVEL_BALANCED || std::isinf(best_)),
               .samples = kScreenSamples,
               .cutoff = kHopeless * best_};
+  if (round.strategies.empty()) {
+    why_stopped_ = "no other candidate was expected to repay its compile";
+    return std::nullopt;
+  }
   screened_ += round.strategies.size();
   last_round_.clear();
   for (const v1::Strategy& strategy : round.strategies)

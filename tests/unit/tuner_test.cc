@@ -79,7 +79,9 @@ TEST_CASE("A guided search waits for a compile only if it expects a gain") {
     search.Observe(trial);
   }
   const auto ready = [](const v1::Strategy& strategy) { return ParameterOf(strategy, "i") >= 96; };
-  CHECK(std::ranges::count_if(search.Propose(5, ready), ready) == 4);
+  CHECK(std::ranges::count_if(search.Propose(2, ready), ready) == 2);
+  CHECK(search.Propose(5, ready, false).size() == 2);
+  CHECK(search.Propose(5, ready, true).size() == 5);
 }
 
 TEST_CASE("The fastest strategy wins and the default's time is kept") {

@@ -27,16 +27,19 @@ double EstimateUs(const HopperLaunch& launch, const HopperOperands& operands) {
 
   // A step of k waits for the tensor cores, shared memory, L2, the latency that
   // its stages do not hide, or the barriers.
+  // Even with no cluster, neighbours along m that ask for the same B at once are mostly served as
+  // one.
+  const double b_sharers = work.cluster_blocks.value == 1 && s.m > g.tile_m ? 3 : work.cluster_m;
   const double fetched_lines = std::min(m, static_cast<double>(s.m)) / work.cluster_n +
-                               std::min(n, static_cast<double>(s.n)) / work.cluster_m;
+                               std::min(n, static_cast<double>(s.n)) / b_sharers;
   // Lines that straddle L2's take two requests each.
   const double requests =
       fetched_lines * (std::min(operands.a.alignment, operands.b.alignment) < 128 ? 1.8 : 1);
-  const double step_ns = Slowest({0.018 * m * n, 0.55 * m / kWgmmaRows * (kWgmmaRows + n),
-                                  0.012 * blocks * requests, 1240.0 / work.stages, 130});
-  const double step = (step_ns + 0.07 * fetched_lines) / 1000;  // Traffic also costs clock speed.
+  const double step_ns = Slowest({0.018 * m * n, 0.5 * m / kWgmmaRows * (kWgmmaRows + n),
+                                  0.013 * blocks * requests, 1240.0 / work.stages, 130});
+  const double step = (step_ns + 0.045 * fetched_lines) / 1000;  // Traffic also costs clock speed.
   const double sums = m * n / 1000;
-  const double epilogue = 0.05 + sums * (g.store == StoreKind::kTma ? 0.065 : 0.095);
+  const double epilogue = 0.05 + sums * (g.store == StoreKind::kTma ? 0.07 : 0.095);
   const auto waves = static_cast<double>(CeilDiv(work.units.size - work.streamed, at_once));
   const double steps =
       waves * static_cast<double>(CeilDiv(work.k_tiles, work.cluster_k.value)) + work.share;
@@ -44,12 +47,12 @@ double EstimateUs(const HopperLaunch& launch, const HopperOperands& operands) {
   const double on_chip = steps * step + (pieces - 1) * epilogue * (g.ping_pong ? 0.45 : 1);
 
   // These come after the last byte has, with nothing to hide them.
-  double tail = epilogue + 0.0004 * std::min<double>(work.stages, steps) * (m + n);
+  double tail = epilogue + 0.0005 * std::min<double>(work.stages, steps) * (m + n);
   if (work.cluster_k.value > 1) tail += 0.35 + 0.1 * sums;
   if (work.streamed > 0)
     tail += 1.6 + sums * (0.0022 * blocks +
                           0.021 * static_cast<double>(CeilDiv(work.k_tiles, work.share)));
-  return kLaunchUs + (work.cluster_blocks.value > 1 ? 0.5 : 0) +
+  return kLaunchUs + (work.cluster_blocks.value > 1 ? 0.3 : 0) +
          Slowest({on_chip, MemoryUs(operands.product)}) + tail;
 }
 
@@ -124,7 +127,8 @@ void Price(HopperChoice choice, const HopperOperands& operands, const v1::Enviro
   for (const auto& [other_us, count] : stages) {
     if (count != choice.stages && other_us < 1.05 * time_us) vary(&HopperChoice::stages, count);
   }
-  if (work.units.size <= launch.at_once) return;  // Every tile runs at once, in any order.
+  if (work.units.size <= launch.at_once || work.units.columns == 1)
+    return;  // Any order is as good.
   const u32 rows = work.units.matrix.value / work.units.columns;
   if (rows > 4) vary(&HopperChoice::group, 4);
   if (rows > 8) vary(&HopperChoice::group, 16);
@@ -135,7 +139,7 @@ void Price(HopperChoice choice, const HopperOperands& operands, const v1::Enviro
 PricedHopper SpacedOut(PricedHopper priced) {
   if (priced.empty()) return priced;
   const double best = std::ranges::min(std::views::keys(priced));
-  if (priced.front().first < 1.15 * best)
+  if (priced.front().first < 1.3 * best)
     priced.front().first = std::min(priced.front().first, 1.005 * best);
   std::ranges::stable_sort(priced, {}, &PricedHopper::value_type::first);
   for (double least = best; double& time_us : std::views::keys(priced)) {
