@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <link.h>
 
 #include <cstdlib>
-#include <filesystem>
 #include <vector>
 
 namespace hone {
@@ -26,6 +26,14 @@ StatusOr<SharedLibrary> SharedLibrary::Open(std::initializer_list<const char*> n
   return Error(Code::kFailedPrecondition,
                "cannot load {}; if it is installed, add its folder to LD_LIBRARY_PATH",
                fmt::join(names, " or "));
+}
+
+std::optional<std::filesystem::path> SharedLibrary::FolderOf(const char* name) {
+  void* const handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+  link_map* loaded = nullptr;
+  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0)
+    return std::nullopt;
+  return std::filesystem::path(loaded->l_name).parent_path();
 }
 
 StatusOr<void*> SharedLibrary::Find(const char* symbol) const {

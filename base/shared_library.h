@@ -1,6 +1,8 @@
 #pragma once
 
+#include <filesystem>
 #include <initializer_list>
+#include <optional>
 #include <string>
 
 #include "base/status.h"
@@ -13,6 +15,9 @@ class SharedLibrary {
   // Opens one of `names`: first a copy that the process has loaded already, such as PyTorch's, then
   // what the system's search finds, then the CUDA Toolkit's.
   static StatusOr<SharedLibrary> Open(std::initializer_list<const char*> names);
+
+  // Where the process has loaded it from, if it has.
+  static std::optional<std::filesystem::path> FolderOf(const char* name);
 
   template <typename Function>
   Status Bind(const char* symbol, Function*& function) const {

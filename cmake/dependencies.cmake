@@ -20,6 +20,7 @@ find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 # Only headers are needed: CUDA's libraries are loaded at run time.
 if(HONE_CUDA)
   find_path(CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES include)
+  find_path(CUDNN_HEADERS cudnn_graph.h HINTS ${CUDA_HEADERS})
 endif()
 if(HONE_CUDA AND CUDA_HEADERS)
   set(HONE_HAS_CUDA ON)

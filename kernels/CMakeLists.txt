@@ -15,6 +15,12 @@ if(HONE_HAS_CUDA)
   target_sources(hone_launch PRIVATE
     launch/cublaslt.cc launch/driver.cc launch/gpu_loader.cc launch/gpus.cc launch/kernel.cc
     launch/module.cc launch/stream_gauges.cc)
+  if(CUDNN_HEADERS)
+    target_sources(hone_launch PRIVATE launch/cudnn.cc)
+    target_include_directories(hone_launch SYSTEM PRIVATE ${CUDNN_HEADERS})
+  else()
+    target_sources(hone_launch PRIVATE launch/no_cudnn.cc)
+  endif()
   hone_embed(hone_launch gauges kernels/launch/*.ptx)
   target_sources(hone_compile PRIVATE compile/nvrtc.cc)
   target_sources(hone_measure PRIVATE measure/gpu.cc measure/gpu_instruments.cc)
@@ -30,14 +36,17 @@ endforeach()
 # Each folder of families/ is a family.
 file(GLOB family_sources CONFIGURE_DEPENDS families/*/*.cc)
 hone_library(hone_families families/builtin.cc ${family_sources} USES hone_tuning HIDES hwy::hwy TBB::tbb)
+set(conv_builds_on kernels/families/matmul)
 file(GLOB family_headers CONFIGURE_DEPENDS families/*/family.h)
 foreach(header IN LISTS family_headers)
   cmake_path(GET header PARENT_PATH folder)
   cmake_path(GET folder FILENAME family)
-  hone_embed(hone_families ${family} kernels/families/${family} kernels/device kernels/compile)
+  hone_embed(hone_families ${family} kernels/families/${family} ${${family}_builds_on}
+    kernels/device kernels/compile)
 endforeach()
 set_source_files_properties(families/matmul/cpu_kernel.cc families/matmul/cpu_micro.cc
-  families/matmul/cpu_pack.cc families/matmul/reference.cc PROPERTIES COMPILE_OPTIONS -O3)
-# Highway has a file include itself.
-set_source_files_properties(families/matmul/cpu_micro.cc families/matmul/cpu_pack.cc measure/cpu_peak.cc
+  families/matmul/cpu_pack.cc families/matmul/reference.cc families/conv/cpu.cc
+  families/conv/reference.cc PROPERTIES COMPILE_OPTIONS -O3)
+# Highway has a file include itself, and each family has an embedded header of its own.
+set_source_files_properties(families/conv/family.cc families/matmul/cpu_micro.cc families/matmul/cpu_pack.cc measure/cpu_peak.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

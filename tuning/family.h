@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <set>
@@ -53,6 +54,8 @@ using HostFunctions = std::map<std::string, HostFunction>;
 // The text of source files, by the path that plans and #include lines use.
 using SourceFiles = std::map<std::string, std::string>;
 
+inline constexpr std::array kVendorLibraries = {"cublaslt", "cudnn"};
+
 // The code that a family's plans name.
 struct FamilyCode {
   std::string operation;
@@ -60,6 +63,8 @@ struct FamilyCode {
   SourceFiles sources;
   HostFunctions host_functions;
   std::string measured_by = "daemon";
+  // Those of kVendorLibraries that its plans can call. The others' versions are not in its keys.
+  std::set<std::string> libraries = {};
 
   // Present if a caller has sent the code, which is then built and run only in confinement.
   struct Submission {

@@ -83,21 +83,24 @@ Status CheckConstraints(const v1::Plan& plan, const v1::Constraints& constraints
   }
   if (!constraints.has_libraries()) return OkStatus();
   const auto& versions = constraints.libraries().versions();
+  const auto check = [&](const char* key, const char* name, const std::string& ours) {
+    const auto theirs = versions.find(key);
+    if (theirs == versions.end()) return Ineligible("the caller has no {}", name);
+    if (ours.empty() || theirs->second.empty() || ours == theirs->second) return OkStatus();
+    return Ineligible("it is for {} {}, and the caller has {}", name, ours, theirs->second);
+  };
   for (const v1::Step& step : plan.steps()) {
-    if (!step.has_cublaslt()) continue;
-    const auto theirs = versions.find("cublaslt");
-    if (theirs == versions.end()) return Ineligible("the caller has no cuBLASLt");
-    const std::string& ours = step.cublaslt().version();
-    if (!ours.empty() && ours != theirs->second) {
-      return Ineligible("it is for cuBLASLt {}, and the caller has {}", ours, theirs->second);
-    }
+    if (step.has_cublaslt())
+      HONE_RETURN_IF_ERROR(check("cublaslt", "cuBLASLt", step.cublaslt().version()));
+    if (step.has_cudnn()) HONE_RETURN_IF_ERROR(check("cudnn", "cuDNN", step.cudnn().version()));
   }
   return OkStatus();
 }
 
 bool CarriesOver(const v1::Plan& plan) {
-  return std::ranges::all_of(
-      plan.steps(), [](const v1::Step& step) { return step.cublaslt().suggestion() == 0; });
+  return std::ranges::all_of(plan.steps(), [](const v1::Step& step) {
+    return step.cublaslt().suggestion() == 0 && step.cudnn().suggestion() == 0;
+  });
 }
 
 }  // namespace hone

@@ -31,14 +31,21 @@ StatusOr<Description> Describe(const Family& family, v1::Problem request) {
   return family.Describe(request);
 }
 
+v1::Environment RelevantTo(const FamilyCode& code, v1::Environment environment) {
+  for (const char* library : kVendorLibraries) {
+    if (!code.libraries.contains(library)) environment.mutable_versions()->erase(library);
+  }
+  return environment;
+}
+
 }  // namespace
 
 Subject::Subject(std::shared_ptr<const Family> family, Description description,
                  const v1::Environment& environment, v1::TimingMode mode, v1::Objective objective)
     : family_(std::move(family)),
       description_(std::move(description)),
-      key_(MakeKey(std::move(description_.problem), environment, code().checksum, mode,
-                   code().measured_by, objective)) {
+      key_(MakeKey(std::move(description_.problem), RelevantTo(code(), environment),
+                   code().checksum, mode, code().measured_by, objective)) {
   if (sizes().empty()) description_.form = ProblemText(problem());
   description_.form =
       fmt::format("{} {}{}", problem().operation(), form(), NumericsText(problem().numerics()));

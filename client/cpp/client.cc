@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tuning/plan.h"
+
 namespace hone {
 namespace {
 
@@ -163,13 +165,19 @@ StatusOr<PlanPtr> Client::Fetch(const v1::Problem& problem, const ResolveOptions
   query.mutable_device()->set_kind(v1::DEVICE_KIND_GPU);
   HONE_ASSIGN_OR_RETURN(*query.mutable_device()->mutable_uuid(), CurrentGpu());
   v1::Constraints& constraints = *query.mutable_constraints();
-  *constraints.mutable_libraries() = options.vendor_libraries ? VendorLibraries() : v1::Libraries();
+  *constraints.mutable_libraries() = options.vendor_libraries ? LikelyLibraries() : v1::Libraries();
   if (options.max_workspace_bytes)
     constraints.set_max_workspace_bytes(*options.max_workspace_bytes);
 
   const auto fetch = [this](const std::string& hash) { return connection_.GetModule(hash); };
   for (size_t attempt = 1;; ++attempt) {
     HONE_ASSIGN_OR_RETURN(v1::Answer answer, connection_.Resolve(request));
+    if (std::ranges::any_of(answer.plan().steps(), &v1::Step::has_cudnn)) {
+      *constraints.mutable_libraries() = VendorLibraries();
+      if (!CheckConstraints(answer.plan(), constraints).ok()) {
+        HONE_ASSIGN_OR_RETURN(answer, connection_.Resolve(request));
+      }
+    }
     StatusOr<Launcher> launcher = loader_.Load(answer.plan(), fetch);
     if (launcher.ok()) return std::make_shared<const Plan>(std::move(answer), *std::move(launcher));
     // The daemon has found a module damaged, and compiles it anew when it is asked again.

@@ -8,7 +8,9 @@
 
 #include "base/file_lock.h"
 #include "base/files.h"
+#include "base/shared_library.h"
 #include "base/unix_socket.h"
+#include "kernels/launch/gpus.h"
 
 namespace hone {
 namespace {
@@ -40,6 +42,11 @@ Command CommandFor(const Config& config, const std::string& address) {
   if (!config.file.empty())
     command.arguments.insert(command.arguments.end(), {"--config", config.file});
   command.variables.erase("CUDA_VISIBLE_DEVICES");
+  // cuDNN's best engine is often not its first, and the others mean nothing to another version.
+  if (const auto folder = SharedLibrary::FolderOf(kCudnnFile)) {
+    std::string& path = command.variables["LD_LIBRARY_PATH"];
+    path = folder->string() + (path.empty() ? "" : ":" + path);
+  }
   return command;
 }
 

@@ -41,11 +41,7 @@ class Finisher {
                                           min(strip.column + ColumnOfSum(j), columns() - 1));
     };
     if constexpr (sizeof(Element) == 2) {
-      u32 pair;
-      asm("cvt.rn.%1x2.f32 %0, %2, %3;"
-          : "=r"(pair)
-          : "C"(kPtxType<Element>), "f"(value(i + 1)), "f"(value(i)));
-      return BitCast<Pair<Element>>(pair);
+      return BitCast<Pair<Element>>(RoundedPair<Element>(value(i), value(i + 1)));
     } else {
       return {value(i), value(i + 1)};
     }
@@ -161,5 +157,14 @@ class RowStore : public Finisher<Element, kFusion> {
     }
   }
 };
+
+template <typename Element, Fusion kFusion, StoreKind kStore, int kGrain>
+__forceinline__ auto EpilogueFor(const Destination& destination) {
+  if constexpr (kStore == StoreKind::kRows) {
+    return RowStore<Element, kFusion, kGrain>(destination);
+  } else {
+    return DirectStore<Element, kFusion>(destination);
+  }
+}
 
 }  // namespace hone

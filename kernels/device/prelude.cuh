@@ -78,4 +78,12 @@ constexpr char kPtxType<i8>[] = "s8";
 template <>
 constexpr char kPtxType<int>[] = "s32";
 
+// Two neighbours of 16 bits.
+template <typename Element>
+u32 RoundedPair(float left, float right) {
+  u32 pair;
+  asm("cvt.rn.%1x2.f32 %0, %2, %3;" : "=r"(pair) : "C"(kPtxType<Element>), "f"(right), "f"(left));
+  return pair;
+}
+
 }  // namespace hone

@@ -19,7 +19,7 @@
   X(cuModuleLoadData) X(cuModuleUnload) X(cuStreamCreate) X(cuStreamDestroy)                       \
   X(cuStreamIsCapturing) X(cuStreamSynchronize) X(cuTensorMapEncodeTiled)                          \
   X(cuThreadExchangeStreamCaptureMode) X(cuMemGetInfo) X(cuFuncGetAttribute)                   \
-  X(cuFuncGetParamInfo) X(cuMemsetD32Async) X(cuModuleGetGlobal)
+  X(cuFuncGetParamInfo) X(cuMemsetD32Async) X(cuModuleGetGlobal) X(cuTensorMapEncodeIm2col)
 // clang-format on
 
 namespace hone {

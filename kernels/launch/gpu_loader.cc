@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "kernels/launch/cublaslt.h"
+#include "kernels/launch/cudnn.h"
 #include "kernels/launch/gpus.h"
 #include "kernels/launch/kernel.h"
 #include "kernels/launch/step.h"
@@ -30,6 +31,10 @@ class CudaLoader final : public GpuLoader {
       HONE_ASSIGN_OR_RETURN(cublasLtContext* const handle, HandleFor(context));
       return LoadCublasLt(plan, step.cublaslt(), handle);
     }
+    if (step.has_cudnn()) {
+      HONE_ASSIGN_OR_RETURN(auto handle, CudnnHandleFor(context));
+      return LoadCudnn(plan, step.cudnn(), std::move(handle));
+    }
     return Ineligible("the plan has a kind of step that this client does not know; upgrade it");
   }
 
@@ -56,9 +61,19 @@ class CudaLoader final : public GpuLoader {
     return handle;
   }
 
-  std::mutex mutex_;  // Guards both maps.
+  StatusOr<std::shared_ptr<CudnnHandle>> CudnnHandleFor(uint64_t context) {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<CudnnHandle>& handle = cudnn_handles_[context];
+    if (handle == nullptr) {
+      HONE_ASSIGN_OR_RETURN(handle, NewCudnnHandle());
+    }
+    return handle;
+  }
+
+  std::mutex mutex_;  // Guards the maps.
   std::map<std::pair<uint64_t, std::string>, std::weak_ptr<Module>> modules_;
   std::map<uint64_t, cublasLtContext*> handles_;
+  std::map<uint64_t, std::shared_ptr<CudnnHandle>> cudnn_handles_;
 };
 
 }  // namespace

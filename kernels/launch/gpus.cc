@@ -2,7 +2,9 @@
 
 #include <array>
 
+#include "base/shared_library.h"
 #include "kernels/launch/cublaslt.h"
+#include "kernels/launch/cudnn.h"
 #include "kernels/launch/driver.h"
 
 namespace hone {
@@ -50,6 +52,11 @@ StatusOr<v1::Device> DescribeGpu(int ordinal) {
   (*environment.mutable_versions())["driver"] =
       fmt::format("{}.{}", driver / 1000, driver % 1000 / 10);
   return gpu;
+}
+
+void Record(v1::Libraries& libraries, const char* name, const StatusOr<std::string>& version) {
+  libraries.mutable_versions()->erase(name);
+  if (version.ok()) (*libraries.mutable_versions())[name] = *version;
 }
 
 }  // namespace
@@ -130,10 +137,15 @@ bool IsCapturing(Stream stream) {
 }
 
 v1::Libraries VendorLibraries() {
+  v1::Libraries libraries = LikelyLibraries();
+  Record(libraries, "cudnn", CudnnVersion());
+  return libraries;
+}
+
+v1::Libraries LikelyLibraries() {
   v1::Libraries libraries;
-  if (const StatusOr<std::string> version = CublasLtVersion(); version.ok()) {
-    (*libraries.mutable_versions())["cublaslt"] = *version;
-  }
+  Record(libraries, "cublaslt", CublasLtVersion());
+  Record(libraries, "cudnn", SharedLibrary::FolderOf(kCudnnFile) ? CudnnVersion() : std::string());
   return libraries;
 }
 

@@ -35,7 +35,13 @@ StatusOr<Context> EnterGpu(int ordinal);
 
 bool IsCapturing(Stream stream);
 
+inline constexpr const char* kCudnnFile = "libcudnn.so.9";
+
 // The vendor libraries that plans would call in this process. Asking loads them.
 v1::Libraries VendorLibraries();
+
+// The same, but cuDNN's version is left empty unless it is loaded already: a framework that is
+// imported later would get this copy in place of its own.
+v1::Libraries LikelyLibraries();
 
 }  // namespace hone

@@ -33,6 +33,31 @@ CUtensorMapSwizzle MapSwizzle(int bytes) {
   }
 }
 
+Status EncodeIm2col(const v1::TensorMap& map, void* address, CUtensorMap& encoded) {
+  const int rank = map.axes_size() + 2;
+  if (rank > kMaxMapRank || map.sizes_size() != rank || map.strides_bytes_size() != rank - 1 ||
+      map.box_size() != 2)
+    return BadInput("an im2col map's sizes, strides, box and axes disagree");
+  // The corners say how far a window's first tap can lie from the image's first pixel, and its
+  // last.
+  std::array<int, kMaxMapRank> lower{};
+  std::array<int, kMaxMapRank> upper{};
+  std::array<cuuint32_t, kMaxMapRank> steps = {1, 1, 1, 1, 1};
+  for (int i = 0; i < map.axes_size(); ++i) {
+    const v1::ConvolutionAxis& axis = map.axes(i);
+    lower.at(i) = -axis.pad();
+    upper.at(i) = axis.pad() - (axis.taps() - 1) * axis.dilation();
+    steps.at(i + 1) = axis.stride();
+  }
+  HONE_ASSIGN_OR_RETURN(const CUtensorMapDataType type, MapType(map));
+  HONE_CUDA(cuTensorMapEncodeIm2col, &encoded, type, rank,
+            static_cast<char*>(address) + map.offset_bytes(), map.sizes().data(),
+            map.strides_bytes().data(), lower.data(), upper.data(), map.box(0), map.box(1),
+            steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, MapSwizzle(map.swizzle_bytes()),
+            CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return OkStatus();
+}
+
 Status Launch(const v1::KernelStep& step, CUfunction function, Buffers buffers, CUstream stream) {
   std::array<MadeArgument, kMaxArguments> made;  // NOLINT: written before it is read, and 16 KB.
   std::array<void*, kMaxArguments> values;       // NOLINT: likewise.
@@ -124,6 +149,7 @@ Status CheckResources(const v1::KernelStep& step, CUfunction function) {
 Status EncodeTensorMap(const v1::TensorMap& map, void* address, CUtensorMap& encoded) {
   static constexpr std::array<cuuint32_t, kMaxMapRank> kEveryElement = {1, 1, 1, 1, 1};
   const int rank = map.sizes_size();
+  if (!map.axes().empty()) return EncodeIm2col(map, address, encoded);
   if (rank > kMaxMapRank || map.box_size() != rank || map.strides_bytes_size() != rank - 1) {
     return BadInput("a tensor map's sizes, strides and box disagree");
   }

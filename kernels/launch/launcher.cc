@@ -41,11 +41,12 @@ Status CheckShape(const v1::Plan& plan) {
            std::ranges::all_of(step.kernel().symbols(), is_bound, &v1::Symbol::content) &&
            (!call.has_alpha_slot() || is_word(call.alpha_slot())) &&
            (!call.has_beta_slot() || is_word(call.beta_slot())) &&
-           std::ranges::all_of(
-               std::array{call.a().slot(), call.b().slot(), call.c().slot(), call.d().slot(),
-                          call.bias_slot(), call.scale_a_slot(), call.scale_b_slot(),
-                          step.copy().from(), step.copy().to()},
-               is_slot);
+           std::ranges::all_of(std::array{call.a().slot(), call.b().slot(), call.c().slot(),
+                                          call.d().slot(), call.bias_slot(), call.scale_a_slot(),
+                                          call.scale_b_slot(), step.copy().from(), step.copy().to(),
+                                          step.cudnn().x().slot(), step.cudnn().w().slot(),
+                                          step.cudnn().y().slot(), step.cudnn().bias().slot()},
+                               is_slot);
   };
   const auto moves_tensors = [&](const v1::Loop& loop) {
     return loop.strides_bytes_size() == workspace;

@@ -34,5 +34,6 @@ bool IsCapturing(Stream) { return false; }
 // NOLINTNEXTLINE: it has the signature of the real one.
 StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream, int64_t) { return NoCuda(); }
 v1::Libraries VendorLibraries() { return {}; }
+v1::Libraries LikelyLibraries() { return {}; }
 
 }  // namespace hone

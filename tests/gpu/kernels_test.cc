@@ -62,7 +62,7 @@ TEST_CASE("Each kind of kernel is right on ragged tiles in every layout", "[gpu]
 TEST_CASE("Random GPU candidates are right on random products", "[gpu]") {
   NeedGpu();
   Rig rig(v1::DEVICE_KIND_GPU);
-  rig.Verify(RandomCases(rig.environment()));
+  rig.Verify(RandomProducts(rig.environment()));
 }
 
 TEST_CASE("Each kind of kernel is right where offsets pass 2^31 elements", "[gpu]") {

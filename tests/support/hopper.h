@@ -13,6 +13,7 @@ inline v1::Environment Gpu(int compute_capability = 90) {
   gpu.set_processors(132);
   gpu.set_compute_capability(compute_capability);
   (*gpu.mutable_versions())["cublaslt"] = "13.0.0";
+  (*gpu.mutable_versions())["cudnn"] = "9.19.0";
   return gpu;
 }
 

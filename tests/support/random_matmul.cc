@@ -3,7 +3,6 @@
 #include "base/numbers.h"
 #include "kernels/families/builtin.h"
 #include "tuning/tensor.h"
-#include "tuning/trial.h"
 
 namespace hone::test {
 namespace {
@@ -56,49 +55,6 @@ void AddRandomTerms(Dice& dice, v1::Problem& problem) {
                                  : dice.Of({"none", "relu", "gelu", "gelu_tanh", "silu"});
 }
 
-v1::Strategy AnyStrategy(Dice& dice, const std::string& name, bool may_pack) {
-  v1::Strategy strategy = MakeStrategy(v1::STRATEGY_KIND_GPU, name);
-  const auto number = [&](const char* parameter, std::initializer_list<int64_t> values) {
-    if (const int64_t value = dice.Of(values); value != 0)
-      (*strategy.mutable_parameters())[parameter] = value;
-  };
-  const auto word = [&](const char* parameter, std::initializer_list<const char*> words) {
-    (*strategy.mutable_words())[parameter] = dice.Of(words);
-  };
-  if (name == "hopper") {
-    number("swap", {0, 0, 0, 1});
-    number("tile_m", {64, 128, 256});
-    number("tile_n", {8, 16, 48, 64, 64, 96, 128, 144, 192, 256});
-    number("consumers", {1, 2, 2});
-    number("ping_pong", {0, 1});
-    number("cluster_m", {1, 1, 2, 4});
-    number("cluster_n", {1, 1, 2, 4});
-    number("cluster_k", {1, 1, 1, 1, 1, 2, 2, 3, 4, 8});
-    number("stream_k", {0, 0, 0, 1, 2});
-    number("stages", {2, 3, 4, 7});
-    number("group", {1, 3, 8});
-  } else if (name == "gemv") {
-    number("tile_m", {8, 16});
-    number("tile_n", {8, 16, 24, 32});
-    number("warps", {1, 3, 4, 8, 16});
-    number("depth", {1, 2, 4});
-  } else if (name == "portable") {
-    for (const char* side : {"tile_m", "tile_n"}) number(side, {32, 64, 128, 256});
-    number("tile_k", {16, 32, 64, 128});
-    for (const char* side : {"warps_m", "warps_n"}) number(side, {1, 2, 2, 4});
-    number("stages", {2, 3, 5});
-    number("vector", {4, 8, 16});
-    for (const char* flag : {"swizzled", "precomputed", "interleaved"}) number(flag, {0, 1});
-    word("loading", {"cyclic", "strided", "tilewise"});
-    for (const char* side : {"transfer_a", "transfer_b"})
-      word(side, {"plain", "async", "async", "tma", "tma"});
-  }
-  if (name == "simple") return strategy;
-  if (may_pack) number("pack", {1, 2, 3});
-  number("overlap", {0, 1});
-  return strategy;
-}
-
 }  // namespace
 
 v1::Problem RandomMatmul(Dice& dice, int64_t longest) {
@@ -138,17 +94,7 @@ v1::Problem RandomMatmul(Dice& dice, int64_t longest) {
   return problem;
 }
 
-std::optional<v1::Strategy> RandomStrategy(Dice& dice, const Subject& subject,
-                                           const std::string& name) {
-  // Packing makes nearly anything eligible, so it mostly comes last.
-  for (int draw = dice.OneIn(8) ? 200 : 0; draw < 400; ++draw) {
-    if (v1::Strategy strategy = AnyStrategy(dice, name, draw >= 200); subject.Plan(strategy).ok())
-      return strategy;
-  }
-  return std::nullopt;
-}
-
-std::vector<Candidates> RandomCases(const v1::Environment& gpu, int first_seed, int count) {
+std::vector<Candidates> RandomProducts(const v1::Environment& gpu, int first_seed, int count) {
   const Registry registry = BuiltinFamilies();
   std::vector<Candidates> cases;
   for (int seed = first_seed; seed < first_seed + count; ++seed) {
@@ -157,7 +103,7 @@ std::vector<Candidates> RandomCases(const v1::Environment& gpu, int first_seed, 
     cases.push_back({registry.Find(problem, gpu).value(), {}});
     for (const char* name :
          {"hopper", "hopper", "portable", "portable", dice.OneIn(4) ? "simple" : "gemv"}) {
-      if (const auto strategy = RandomStrategy(dice, cases.back().subject, name))
+      if (const auto strategy = RandomStrategy(dice, cases.back().subject, name, 3))
         cases.back().strategies.push_back(*strategy);
     }
   }

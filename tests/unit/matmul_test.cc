@@ -64,6 +64,19 @@ TEST_CASE("A bad term is refused with its cause") {
               kInvalidArgument, "does not broadcast");
 }
 
+TEST_CASE("A problem can be restricted to some values of a kernel's parameters") {
+  const std::string product = "matmul m=512 n=512 k=512 dtype=f16 only=";
+  const auto strategies =
+      StrategiesOf(Value(OnHopper(product + "portable,loading=strided,vector=4,overlap=1")));
+  CHECK(strategies.size() > 10);
+  for (const v1::Strategy& strategy : strategies) {
+    CHECK(strategy.words().at("loading") == "strided");
+    CHECK(ParameterOf(strategy, "vector") == 4);
+  }
+  CHECK(StrategiesOf(Value(OnHopper(product + "hopper,tile_m=7"))).empty());
+  CHECK_ERROR(OnHopper(product + "hopper,tile_m"), kInvalidArgument, "parameter=value");
+}
+
 TEST_CASE("A batch takes as few launches as its strides allow") {
   const auto of = [](const std::vector<int64_t>& a, const std::vector<int64_t>& b) {
     return Value(
@@ -97,7 +110,7 @@ TEST_CASE("Unaligned rows are packed and there is a kernel for callers with no w
 
 TEST_CASE("The GPU's property test draws every loader and schedule") {
   std::set<std::string> drawn;
-  for (const auto& [subject, strategies] : RandomCases(Gpu())) {
+  for (const auto& [subject, strategies] : RandomProducts(Gpu())) {
     for (const v1::Strategy& strategy : strategies) {
       drawn.insert(strategy.name() + " " + NumpyName(subject.problem().inputs(0).dtype()));
       for (const auto& [name, value] : strategy.parameters())

@@ -32,7 +32,7 @@ from hone.errors import (
 )
 from hone.kernels import Kernel, define
 from hone.keys import anchor
-from hone.operations import execute, matmul
+from hone.operations import conv, execute, matmul
 from hone.tunable import Choice, Trial, Tunable, autotune
 
 if TYPE_CHECKING:
@@ -61,6 +61,7 @@ __all__ = [
     "UnavailableError",
     "anchor",
     "autotune",
+    "conv",
     "define",
     "execute",
     "lookup",

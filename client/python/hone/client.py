@@ -57,8 +57,14 @@ def _name(constant: str) -> str:
     return constant.rpartition("_")[2].lower()
 
 
+def _text_of(value: object) -> str:
+    if isinstance(value, tuple | list):
+        return "x".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def texts_of(values: Mapping[str, object]) -> dict[str, str]:
-    return {n: str(v).lower() if isinstance(v, bool) else str(v) for n, v in values.items()}
+    return {name: _text_of(value) for name, value in values.items()}
 
 
 def _answer(text: str) -> Answer:

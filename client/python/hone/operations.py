@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 T = TypeVar("T")
+Activation = Literal["none", "relu", "gelu", "gelu_tanh", "silu"]
 
 
 def execute(
@@ -47,7 +48,7 @@ class Terms(TypedDict, total=False):
     beta: float
     addend: Any
     bias: Any
-    activation: Literal["none", "relu", "gelu", "gelu_tanh", "silu"]
+    activation: Activation
     out_dtype: object
     tf32: bool
 
@@ -86,6 +87,30 @@ def _fused(
     shared_texts = texts | dict.fromkeys(scalars, "any")
     results = session.launch_with("matmul", inputs, outputs, shared_texts, scalars, "wait")
     return (results or send(session, "matmul", inputs, outputs, texts, "wait", ""))[0]
+
+
+class ConvOptions(TypedDict, total=False):
+    """A number stands for all axes."""
+
+    stride: int | Sequence[int]
+    pad: int | Sequence[int]
+    dilation: int | Sequence[int]
+    groups: int
+    activation: Activation
+    channels: Literal["last", "first"]
+    tf32: bool
+
+
+def conv(
+    x: T, w: T, bias: T | None = None, *, out: T | None = None, **options: "Unpack[ConvOptions]"
+) -> T:
+    """Convolves x, [n, *axes, c], with the filters w, [k, *taps, c / groups].
+
+    With `channels="first"` the dimensions are in PyTorch's order. Any strides will do.
+    """
+    given: dict[str, Any] = dict(options)
+    result: T = execute("conv", x, w, *(() if bias is None else (bias,)), out=out, **given)
+    return result
 
 
 def send(

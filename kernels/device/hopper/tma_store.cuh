@@ -61,4 +61,13 @@ class TmaStore : Finisher<Element, kFusion> {
   int turn_ = 0;
 };
 
+template <typename Element, Fusion kFusion, StoreKind kStore, int kGrain>
+__forceinline__ auto EpilogueFor(const Destination& destination, const TensorMap& map) {
+  if constexpr (kStore == StoreKind::kTma) {
+    return TmaStore<Element, kFusion>(destination, map);
+  } else {
+    return hone::EpilogueFor<Element, kFusion, kStore, kGrain>(destination);
+  }
+}
+
 }  // namespace hone::hopper

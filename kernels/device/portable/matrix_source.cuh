@@ -58,4 +58,17 @@ class MatrixSource {
   int k_left_;
 };
 
+// The reader of such a matrix that kHow asks for. For B, `matrix` is the transpose.
+template <typename Staged, u32 kStages, typename Stored, Major kMajor, int kGrain, Reading kHow>
+__forceinline__ auto ReaderOf(const Matrix& matrix, const TensorMap& map, int extent, int depth,
+                              int batch, int first) {
+  if constexpr (kHow.transfer == Transfer::kTma) {
+    return TmaReader<Staged, kHow, kStages, kMajor>({map, matrix.strides.batch != 0}, depth, batch,
+                                                    first);
+  } else {
+    using Source = MatrixSource<Stored, kMajor, kGrain>;
+    return ThreadReader<Staged, kHow, kStages, Source>({matrix, extent, depth, batch, first});
+  }
+}
+
 }  // namespace hone::portable

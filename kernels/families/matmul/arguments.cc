@@ -21,10 +21,14 @@ v1::Plan EmptyPlan(const Product& product) {
   return plan;
 }
 
-v1::KernelStep KernelNamed(std::string_view name) {
+void SetKernel(std::string_view family, std::string_view name, v1::KernelStep& kernel) {
+  kernel.mutable_module()->set_source(fmt::format("kernels/families/{}/{}.cu", family, name));
+  kernel.set_function(fmt::format("hone_{}_{}", family, name));
+}
+
+v1::KernelStep KernelNamed(std::string_view name, std::string_view family) {
   v1::KernelStep kernel;
-  kernel.mutable_module()->set_source(fmt::format("kernels/families/matmul/{}.cu", name));
-  kernel.set_function(fmt::format("hone_matmul_{}", name));
+  SetKernel(family, name, kernel);
   return kernel;
 }
 
@@ -85,7 +89,7 @@ v1::Argument DestinationArgument(const Product& product) {
   const auto bind = [&](size_t position, const std::optional<Term>& term) {
     if (term) BindAddress(argument, position, term->buffer.slot);
   };
-  BindAddress(argument, offsetof(Destination, output), product.c.slot);
+  BindAddress(argument, offsetof(Destination, output), product.c.slot, product.c.offset);
   bind(offsetof(Destination, scale_a), product.scale_a);
   bind(offsetof(Destination, scale_b), product.scale_b);
   bind(offsetof(Destination, addend), product.addend);

@@ -11,8 +11,9 @@ namespace hone::matmul {
 // answer has the request's.
 v1::Plan EmptyPlan(const Product& product);
 
-// The kernel hone_matmul_NAME of this folder's NAME.cu.
-v1::KernelStep KernelNamed(std::string_view name);
+// The kernel hone_FAMILY_NAME of a family's NAME.cu.
+void SetKernel(std::string_view family, std::string_view name, v1::KernelStep& kernel);
+v1::KernelStep KernelNamed(std::string_view name, std::string_view family = "matmul");
 
 // The name of a type in device code.
 std::string ElementName(v1::DType dtype);

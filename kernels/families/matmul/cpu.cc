@@ -132,8 +132,8 @@ Guesses CpuGuesses(const Product& product, const v1::Environment& cpu) {
   return guesses;
 }
 
-Status AddCpuStep(v1::Plan& plan, const Product& product, const v1::Environment& cpu,
-                  const v1::Strategy& strategy) {
+StatusOr<CpuCall> CpuCallOf(const Product& product, const v1::Environment& cpu,
+                            const v1::Strategy& strategy) {
   const std::vector<Core> cores = CoresOf(cpu, product.a.dtype);
   const auto core = std::ranges::find_if(cores, [&](const Core& candidate) {
     return strategy.words().contains("isa") && strategy.words().at("isa") == candidate.name &&
@@ -156,7 +156,12 @@ Status AddCpuStep(v1::Plan& plan, const Product& product, const v1::Environment&
   call.pack_b = ParameterOf(strategy, "pack_b");
   if (call.pack_b == 0 && !IsBReadable(call))
     return Ineligible("B needs packing, for its type or its strides");
+  return call;
+}
 
+Status AddCpuStep(v1::Plan& plan, const Product& product, const v1::Environment& cpu,
+                  const v1::Strategy& strategy) {
+  HONE_ASSIGN_OR_RETURN(const CpuCall call, CpuCallOf(product, cpu, strategy));
   plan.set_workspace_bytes(call.workspace_bytes());
   AddHostCall(
       plan, kCpuFunction,

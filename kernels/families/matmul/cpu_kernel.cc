@@ -200,11 +200,16 @@ i64 CpuCall::workspace_bytes() const {
                                          : BlockMultiplier<double>::ScratchBytes(*this));
 }
 
-void RunCpuKernel(std::span<void* const> arguments) {
-  const auto call = ValueOf<CpuCall>(arguments[4]);
+void Multiply(const CpuCall& call, const char* a, const char* b, const Destination& destination,
+              void* workspace) {
   const auto run = SumBytes(call.dtype) == 4 ? Run<float> : Run<double>;
-  run(ValueOf<const char*>(arguments[0]), ValueOf<const char*>(arguments[1]),
-      ValueOf<Destination>(arguments[2]), ValueOf<void*>(arguments[3]), call);
+  run(a, b, destination, workspace, call);
+}
+
+void RunCpuKernel(std::span<void* const> arguments) {
+  Multiply(ValueOf<CpuCall>(arguments[4]), ValueOf<const char*>(arguments[0]),
+           ValueOf<const char*>(arguments[1]), ValueOf<Destination>(arguments[2]),
+           ValueOf<void*>(arguments[3]));
 }
 
 }  // namespace hone::matmul

@@ -35,7 +35,11 @@ struct CpuCall {
   i64 workspace_bytes() const;
 };
 
-// Its arguments are A, B, the Destination, the workspace and a CpuCall.
+void Multiply(const CpuCall& call, const char* a, const char* b, const Destination& destination,
+              void* workspace);
+
+// The same as a host function. Its arguments are A, B, the Destination, the workspace and a
+// CpuCall.
 void RunCpuKernel(std::span<void* const> arguments);
 
 }  // namespace hone::matmul

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "kernels/families/matmul/arguments.h"
+#include "kernels/families/matmul/restriction.h"
 #include "kernels/families/matmul/shorthand.h"
 #include "kernels/families/matmul/signature.h"
 #include "tuning/expression/element.h"
@@ -34,8 +35,8 @@ Status CheckAttributes(const v1::Problem& problem) {
       return BadInput("{}: unknown attribute; the attributes are {}, {}", name,
                       fmt::join(kShorthandAttributes, ", "), fmt::join(kAttributes, ", "));
     }
-    if (name == "only" && std::ranges::count(kStrategyNames, value) == 0)
-      return BadInput("only: '{}' is not one of {}", value, fmt::join(kStrategyNames, ", "));
+    if (name == "only")
+      HONE_RETURN_IF_ERROR(Within(name, Restriction::Check(value, kStrategyNames)));
   }
   return OkStatus();
 }

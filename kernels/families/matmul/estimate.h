@@ -12,7 +12,8 @@
 
 namespace hone::matmul {
 
-inline constexpr double kLaunchUs = 5;  // With the first trip to memory, and the last.
+inline constexpr double kLaunchUs = 5;   // With the first trip to memory, and the last.
+inline constexpr double kPackingUs = 2;  // For a step before the main one, apart from its traffic.
 inline constexpr double kMemoryBytesPerUs = 3.08e6;
 inline constexpr double kCyclesPerUs = 1700;
 
@@ -23,8 +24,8 @@ inline double MemoryUs(const Product& product) {
     return static_cast<double>((strides.batch == 0 ? 1 : s.batch) * elements) *
            ElementBytes(buffer.dtype);
   };
-  return (bytes(product.a, s.a, s.m * s.k) + bytes(product.b, s.b, s.k * s.n) +
-          bytes(product.c, s.c, s.m * s.n)) /
+  return (product.window_bytes.value_or(bytes(product.a, s.a, s.m * s.k)) +
+          bytes(product.b, s.b, s.k * s.n) + bytes(product.c, s.c, s.m * s.n)) /
          kMemoryBytesPerUs;
 }
 

@@ -48,6 +48,14 @@ inline double ExactValue(const void* data, int dtype, i64 index) {
 }
 
 // The textbook's formulas, apart from those that candidates use.
+inline double ExactActivation(Activation activation, double x) {
+  if (activation == Activation::kRelu) return fmax(x, 0.0);
+  if (activation == Activation::kGelu) return x * erfc(-x / sqrt(2.0)) / 2;
+  if (activation == Activation::kGeluTanh)
+    return x * (1 + tanh(sqrt(2 / acos(-1.0)) * (x + 0.044715 * x * x * x))) / 2;
+  return activation == Activation::kSilu ? x * (1 + tanh(x / 2)) / 2 : x;
+}
+
 inline void WriteExactly(const Destination& d, const Formula& formula, double sum, i64 batch,
                          i64 row, i64 column) {
   constexpr int kF32 = 3;
@@ -57,13 +65,7 @@ inline void WriteExactly(const Destination& d, const Formula& formula, double su
   };
   const double x = d.alpha * term(d.scale_a, kF32, 1) * term(d.scale_b, kF32, 1) * sum +
                    d.beta * term(d.addend, formula.terms, 0) + term(d.bias, formula.terms, 0);
-  double y = x;
-  if (formula.activation == Activation::kRelu) y = fmax(x, 0.0);
-  if (formula.activation == Activation::kGelu) y = x * erfc(-x / sqrt(2.0)) / 2;
-  if (formula.activation == Activation::kGeluTanh)
-    y = x * (1 + tanh(sqrt(2 / acos(-1.0)) * (x + 0.044715 * x * x * x))) / 2;
-  if (formula.activation == Activation::kSilu) y = x * (1 + tanh(x / 2)) / 2;
-  d.output.At<double>(batch, row, column) = y;
+  d.output.At<double>(batch, row, column) = ExactActivation(formula.activation, x);
 }
 
 }  // namespace hone::matmul

@@ -22,12 +22,11 @@ class Matmul final : public Family {
   void Fill(const v1::Problem& problem, const v1::Environment& environment,
             Space& space) const override {
     const Product product = WithRowMajorOutput(ProductOf(problem));
-    const std::string only = OnlyOf(problem);
     if (environment.kind() == v1::DEVICE_KIND_CPU) {
       space.Add(CpuGuesses(product, environment));
     } else {
       space.Add(IsVoid(product.shape) ? Guesses{{MakeStrategy(v1::STRATEGY_KIND_GPU, "simple")}}
-                                      : GpuGuesses(product, environment, only));
+                                      : GpuGuesses(product, environment, Restriction(problem)));
     }
   }
 
@@ -36,8 +35,7 @@ class Matmul final : public Family {
     const Product product = WithRowMajorOutput(ProductOf(problem));
     v1::Plan plan = EmptyPlan(product);
     if (IsVoid(product.shape)) return plan;
-    if (const std::string only = OnlyOf(problem); !only.empty() && only != strategy.name())
-      return Ineligible("the problem asks only for {}", only);
+    if (!Restriction(problem).Admits(strategy)) return Ineligible("`only` does not admit it");
     const auto add = environment.kind() == v1::DEVICE_KIND_CPU ? AddCpuStep : AddGpuSteps;
     HONE_RETURN_IF_ERROR(add(plan, product, environment, strategy));
     return plan;
@@ -51,15 +49,12 @@ class Matmul final : public Family {
  private:
   static bool IsVoid(const Shape& s) { return s.batch == 0 || s.m == 0 || s.n == 0; }
 
-  static std::string OnlyOf(const v1::Problem& problem) {
-    return problem.attributes().contains("only") ? problem.attributes().at("only") : "";
-  }
-
   FamilyCode code_{
       .operation = "matmul",
       .checksum = embedded::kChecksum,
       .sources = embedded::Sources(),
-      .host_functions = {{kCpuFunction, RunCpuKernel}, {kReferenceFunction, RunReference}}};
+      .host_functions = {{kCpuFunction, RunCpuKernel}, {kReferenceFunction, RunReference}},
+      .libraries = {"cublaslt"}};
 };
 
 }  // namespace

@@ -22,26 +22,24 @@ constexpr std::array kTensorCoreKinds = {Kind{"hopper", HopperGuesses, AddHopper
                                          Kind{"gemv", GemvGuesses, AddGemv},
                                          Kind{"portable", PortableGuesses, AddPortable}};
 
-constexpr size_t kMostGuesses = 320;
 constexpr double kFarBehind = 1.4;  // More than the estimates err by.
 constexpr size_t kMostWithoutOverlap = 4;
-constexpr double kPackingUs = 2;  // Apart from its traffic.
 
 // The library's lesser suggestions need no compiling, so they come early: after this many of ours.
 constexpr std::ptrdiff_t kOwnFirst = 3;
 
 Guesses TensorCoreGuesses(const Product& product, const v1::Environment& gpu,
-                          std::string_view only) {
+                          const Restriction& only) {
   Guesses all;
   for (const int factors : std::set{0, FactorsToPack(product)}) {
     v1::Plan packing;
     const StatusOr<Product> rest = factors == 0 ? product : AddPacking(packing, product, factors);
     for (const Kind& kind : kTensorCoreKinds) {
-      if (!rest.ok() || (!only.empty() && only != kind.name)) continue;
+      if (!rest.ok() || !only.Admits(kind.name)) continue;
       // It compiles slowly, and never beats wgmma on the same operands.
-      if (kind.name == "portable" && only.empty() && HopperOperandsOf(*rest, gpu, false).ok())
+      if (kind.name == "portable" && !only.any() && HopperOperandsOf(*rest, gpu, false).ok())
         continue;
-      for (Guess& guess : kind.guesses(*rest, gpu, kMostGuesses)) {
+      for (Guess& guess : kind.guesses(*rest, gpu, only.has_values() ? SIZE_MAX : kMostGuesses)) {
         if (factors != 0) {
           (*guess.strategy.mutable_parameters())["pack"] = factors;
           guess.cost +=
@@ -51,7 +49,6 @@ Guesses TensorCoreGuesses(const Product& product, const v1::Environment& gpu,
       }
     }
   }
-  std::ranges::stable_sort(all, {}, &Guess::cost);
   return all;
 }
 
@@ -78,19 +75,35 @@ void AddOverlap(Guesses& guesses) {
 
 }  // namespace
 
-Guesses GpuGuesses(const Product& product, const v1::Environment& gpu, std::string_view only) {
-  Guesses guesses = TensorCoreGuesses(product, gpu, only);
-  Prune(guesses);
+Guesses Shortlist(Guesses guesses, const v1::Environment& gpu, const Restriction& only) {
+  std::ranges::stable_sort(guesses, {}, &Guess::cost);
   if (gpu.compute_capability() >= 90) AddOverlap(guesses);
-  const double best = guesses.empty() ? 1 : guesses.front().cost;
-  guesses.push_back({MakeStrategy(v1::STRATEGY_KIND_GPU, "simple"), 10 * best});
-  Guesses library;
-  for (v1::Strategy& strategy : CublasLtStrategies())
-    library.push_back({std::move(strategy), best});
-  guesses.insert(guesses.begin() + std::min(kOwnFirst, std::ssize(guesses)), library.begin() + 1,
-                 library.end());
-  guesses.insert(guesses.begin(), library.front());
+  std::erase_if(guesses, [&](const Guess& guess) { return !only.Admits(guess.strategy); });
+  Prune(guesses);
+  guesses.push_back(
+      {MakeStrategy(v1::STRATEGY_KIND_GPU, "simple"), guesses.empty() ? 10 : 10 * guesses[0].cost});
   return guesses;
+}
+
+Guesses WithLibrary(Guesses own, const std::vector<v1::Strategy>& library) {
+  const double cost = own.size() == 1 ? own[0].cost / 10 : own[0].cost;
+  const std::ptrdiff_t after = std::min(kOwnFirst, std::ssize(own));
+  for (std::ptrdiff_t i = 0; i < std::ssize(library); ++i)
+    own.insert(own.begin() + (i == 0 ? 0 : after + i), {library[i], cost});
+  return own;
+}
+
+Status SetOverlap(v1::Plan& plan, const v1::Strategy& strategy, const v1::Environment& gpu) {
+  if (ParameterOf(strategy, "overlap") == 0) return OkStatus();
+  for (v1::Step& step : *plan.mutable_steps()) step.mutable_kernel()->set_overlaps(true);
+  return gpu.compute_capability() >= 90
+             ? OkStatus()
+             : Ineligible("launches overlap from compute capability 9.0");
+}
+
+Guesses GpuGuesses(const Product& product, const v1::Environment& gpu, const Restriction& only) {
+  return WithLibrary(Shortlist(TensorCoreGuesses(product, gpu, only), gpu, only),
+                     CublasLtStrategies());
 }
 
 Status AddGpuSteps(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
@@ -103,16 +116,11 @@ Status AddGpuSteps(v1::Plan& plan, const Product& product, const v1::Environment
   const auto* const kind = std::ranges::find(kTensorCoreKinds, strategy.name(), &Kind::name);
   if (kind == kTensorCoreKinds.end())
     return Ineligible("matmul has no GPU strategy '{}'", strategy.name());
-  const bool overlap = ParameterOf(strategy, "overlap") != 0;
-  if (overlap && gpu.compute_capability() < 90)
-    return Ineligible("launches overlap from compute capability 9.0");
-
   const auto factors = static_cast<int>(ParameterOf(strategy, "pack"));
   HONE_ASSIGN_OR_RETURN(const Product rest, factors == 0 ? StatusOr<Product>(product)
                                                          : AddPacking(plan, product, factors));
   HONE_RETURN_IF_ERROR(kind->add(plan, rest, gpu, strategy));
-  for (v1::Step& step : *plan.mutable_steps()) step.mutable_kernel()->set_overlaps(overlap);
-  return OkStatus();
+  return SetOverlap(plan, strategy, gpu);
 }
 
 }  // namespace hone::matmul

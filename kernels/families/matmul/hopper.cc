@@ -94,6 +94,7 @@ v1::Strategy HopperChoice::ToStrategy() const {
 StatusOr<HopperOperands> HopperOperandsOf(const Product& given, const v1::Environment& gpu,
                                           bool swap) {
   if (gpu.compute_capability() != 90) return Ineligible("wgmma needs compute capability 9.0");
+  if (swap && given.window_bytes) return Ineligible("a convolution's windows stay on the left");
   const Product product = swap ? Transposed(given) : given;
   const int size = ElementBytes(product.a.dtype);
   if (size > 2 && !product.tf32) return Ineligible("it takes f32 only as tf32, and no f64");
@@ -162,8 +163,8 @@ HopperLaunch HopperLaunchOf(const HopperChoice& c, const HopperOperands& operand
   return {shape, work, at_once};
 }
 
-Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
-                 const v1::Strategy& strategy) {
+StatusOr<HopperStep> BeginHopperStep(v1::Plan& plan, const Product& product,
+                                     const v1::Environment& gpu, const v1::Strategy& strategy) {
   const HopperChoice choice = HopperChoice::Of(strategy);
   HONE_ASSIGN_OR_RETURN(const HopperOperands operands,
                         HopperOperandsOf(product, gpu, choice.swap != 0));
@@ -179,24 +180,36 @@ Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& 
           ? 0
           : ReserveWorkspace(plan, int64_t{work.clusters} * work.sharers() * g.mailbox_bytes());
 
-  // The boxes are those of TiledLoader and TmaStore.
-  const int64_t batch = product.shape.batch;
+  return HopperStep{
+      .choice = choice,
+      .operands = operands,
+      .kernel = KernelOf(launch, operands),
+      .work = ScalarArgument(work),
+      .mailboxes = PointerArgument(product.workspace_slot, mailboxes),
+      .output_map = g.store == StoreKind::kTma && operands.c
+                        ? MapArgument(*operands.c, product.shape.batch,
+                                      2 * BoxColumns(g.store, g.tile_n, 2), kStripHeight)
+                        : NoMapArgument(),
+      .destination = DestinationArgument(operands.product)};
+}
+
+Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
+                 const v1::Strategy& strategy) {
+  HONE_ASSIGN_OR_RETURN(HopperStep step, BeginHopperStep(plan, product, gpu, strategy));
+  const HopperChoice& choice = step.choice;
+  const HopperOperands& operands = step.operands;
+  // The boxes are those of TiledLoader.
   const auto factor = [&](const Lines& lines, int box_lines) {
-    v1::Argument map = MapArgument(lines, batch, kSwizzleBytes, box_lines);
+    v1::Argument map = MapArgument(lines, product.shape.batch, kSwizzleBytes, box_lines);
     map.mutable_tensor_map()->set_tf32(product.tf32);
     return map;
   };
-  AddKernel(
-      plan, KernelOf(launch, operands), ScalarArgument(work),
-      ScalarArgument(int{operands.a.batch_stride != 0}),
-      ScalarArgument(int{operands.b.batch_stride != 0}),
-      PointerArgument(product.workspace_slot, mailboxes),
-      factor(operands.a, (operands.a_along_k() ? g.tile_m : 64) / choice.cluster_n),
-      factor(operands.b, (operands.b_along_k() ? g.tile_n : 64) / choice.cluster_m),
-      g.store == StoreKind::kTma && operands.c
-          ? MapArgument(*operands.c, batch, 2 * BoxColumns(g.store, g.tile_n, 2), kStripHeight)
-          : NoMapArgument(),
-      DestinationArgument(operands.product));
+  AddKernel(plan, std::move(step.kernel), std::move(step.work),
+            ScalarArgument(int{operands.a.batch_stride != 0}),
+            ScalarArgument(int{operands.b.batch_stride != 0}), std::move(step.mailboxes),
+            factor(operands.a, (operands.a_along_k() ? choice.tile_m : 64) / choice.cluster_n),
+            factor(operands.b, (operands.b_along_k() ? choice.tile_n : 64) / choice.cluster_m),
+            std::move(step.output_map), std::move(step.destination));
   return OkStatus();
 }
 

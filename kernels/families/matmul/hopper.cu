@@ -11,17 +11,6 @@ namespace hone::hopper {
 constexpr Geometry kShape = {GEOMETRY};
 constexpr Fusion kFusion = {FUSION};
 
-template <StoreKind kStore>
-__forceinline__ auto EpilogueFor(const Destination& destination, const TensorMap& map) {
-  if constexpr (kStore == StoreKind::kTma) {
-    return TmaStore<OUTPUT, kFusion>(destination, map);
-  } else if constexpr (kStore == StoreKind::kRows) {
-    return RowStore<OUTPUT, kFusion, GRAIN>(destination);
-  } else {
-    return DirectStore<OUTPUT, kFusion>(destination);
-  }
-}
-
 extern "C" __global__ void __launch_bounds__(kShape.threads(), 1)
     hone_matmul_hopper(const __grid_constant__ Schedule work, int a_batch_step, int b_batch_step,
                        char* mailboxes, const __grid_constant__ TensorMap a,
@@ -30,7 +19,7 @@ extern "C" __global__ void __launch_bounds__(kShape.threads(), 1)
   RunMainLoop<kShape>(work,
                       TiledLoader<ELEMENT_A, Major::MAJOR_A, kShape.tile_m>{{a, a_batch_step}},
                       TiledLoader<ELEMENT_B, Major::MAJOR_B, kShape.tile_n>{{b, b_batch_step}},
-                      EpilogueFor<kShape.store>(destination, c), mailboxes);
+                      EpilogueFor<OUTPUT, kFusion, kShape.store, GRAIN>(destination, c), mailboxes);
 }
 
 }  // namespace hone::hopper

@@ -56,4 +56,16 @@ const char* HopperRefusal(const HopperChoice& choice, const HopperOperands& oper
 HopperLaunch HopperLaunchOf(const HopperChoice& choice, const HopperOperands& operands,
                             const v1::Environment& gpu);
 
+// A launch of a kernel like hopper.cu, with all its arguments but those for the factors.
+struct HopperStep {
+  HopperChoice choice;
+  HopperOperands operands;
+  v1::KernelStep kernel;
+  v1::Argument work, mailboxes, output_map, destination;
+};
+
+// Reserves the plan's workspace, and leaves adding the step to the caller.
+StatusOr<HopperStep> BeginHopperStep(v1::Plan& plan, const Product& product,
+                                     const v1::Environment& gpu, const v1::Strategy& strategy);
+
 }  // namespace hone::matmul

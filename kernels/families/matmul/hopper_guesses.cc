@@ -153,12 +153,11 @@ PricedHopper SpacedOut(PricedHopper priced) {
 
 Guesses HopperGuesses(const Product& product, const v1::Environment& gpu, size_t count) {
   const Shape& s = product.shape;
+  const bool must_swap = s.m <= kMostFewRows && s.n > s.m && !product.window_bytes;
   PricedHopper priced;
   for (const int swap : {0, 1}) {
     const StatusOr<HopperOperands> operands = HopperOperandsOf(product, gpu, swap != 0);
-    if (!operands.ok() || (swap != 0 && s.m > kMostSwappedRows) ||
-        (swap == 0 && s.m <= kMostFewRows && s.n > s.m && s.a.column == 1))
-      continue;
+    if (!operands.ok() || (swap != 0 ? s.m > kMostSwappedRows : must_swap)) continue;
     for (const HopperChoice& tile : Tiles(swap, s)) {
       if (IsOversized(tile, *operands)) continue;
       PricedHopper of_tile;

@@ -46,12 +46,6 @@ bool IsInRange(const PortableChoice& c, int staged_bytes) {
          std::min({c.loading, c.transfer_a, c.transfer_b}) >= 0 && IsOneOf(c.vector, {4, 8, 16});
 }
 
-// The most that a block can have.
-int SharedBytesOf(int compute_capability) {
-  if (IsOneOf(compute_capability, {90, 100, 103, 110})) return 227 * 1024;
-  return (IsOneOf(compute_capability, {80, 87}) ? 163 : 99) * 1024;
-}
-
 // The registers that a reader holds across the multiplies.
 int RegistersOf(const Reading& reading, const Lines& lines) {
   if (reading.transfer == Transfer::kTma) return 0;
@@ -90,6 +84,11 @@ v1::KernelStep KernelOf(const PortableLaunch& launch, const PortableOperands& op
 }
 
 }  // namespace
+
+int SharedBytesOf(int compute_capability) {
+  if (IsOneOf(compute_capability, {90, 100, 103, 110})) return 227 * 1024;
+  return (IsOneOf(compute_capability, {80, 87}) ? 163 : 99) * 1024;
+}
 
 bool PortableOperands::converts() const { return IsFp8(product.a.dtype); }
 int PortableOperands::staged_bytes() const {
@@ -169,8 +168,8 @@ const char* PortableRefusal(const PortableChoice& c, const PortableOperands& ope
   return nullptr;
 }
 
-Status AddPortable(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
-                   const v1::Strategy& strategy) {
+StatusOr<PortableStep> PortableStepOf(const Product& product, const v1::Environment& gpu,
+                                      const v1::Strategy& strategy) {
   HONE_ASSIGN_OR_RETURN(const PortableOperands operands, PortableOperandsOf(product, gpu));
   const PortableChoice choice = PortableChoice::Of(strategy);
   if (const char* refusal = PortableRefusal(choice, operands)) return Ineligible("{}", refusal);
@@ -187,9 +186,22 @@ Status AddPortable(v1::Plan& plan, const Product& product, const v1::Environment
     return MapArgument(lines, s.batch, static_cast<int>(reading.stage.panel_bytes()),
                        static_cast<int>(reading.stage.lines));
   };
-  AddKernel(plan, std::move(kernel), ScalarArgument(tiles), ScalarArgument(static_cast<int>(s.k)),
-            MatrixArgument(product.a, s.a), MatrixArgument(product.b, s.b.Transposed()),
-            DestinationArgument(product), map(launch.a, operands.a), map(launch.b, operands.b));
+  return PortableStep{launch,
+                      std::move(kernel),
+                      ScalarArgument(tiles),
+                      ScalarArgument(static_cast<int>(s.k)),
+                      MatrixArgument(product.a, s.a),
+                      MatrixArgument(product.b, s.b.Transposed()),
+                      DestinationArgument(product),
+                      map(launch.a, operands.a),
+                      map(launch.b, operands.b)};
+}
+
+Status AddPortable(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
+                   const v1::Strategy& strategy) {
+  HONE_ASSIGN_OR_RETURN(PortableStep step, PortableStepOf(product, gpu, strategy));
+  AddKernel(plan, std::move(step.kernel), step.tiles, step.depth, step.a, step.b, step.destination,
+            step.a_map, step.b_map);
   return OkStatus();
 }
 

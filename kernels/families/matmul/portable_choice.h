@@ -57,4 +57,17 @@ PortableLaunch PortableLaunchOf(const PortableChoice& choice, const PortableOper
 // Why the choice cannot serve the operands, or null.
 const char* PortableRefusal(const PortableChoice& choice, const PortableOperands& operands);
 
+// The most that a block can have.
+int SharedBytesOf(int compute_capability);
+
+// A launch of a kernel like portable.cu, and that kernel's arguments.
+struct PortableStep {
+  PortableLaunch launch;
+  v1::KernelStep kernel;
+  v1::Argument tiles, depth, a, b, destination, a_map, b_map;
+};
+
+StatusOr<PortableStep> PortableStepOf(const Product& product, const v1::Environment& gpu,
+                                      const v1::Strategy& strategy);
+
 }  // namespace hone::matmul

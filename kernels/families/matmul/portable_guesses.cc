@@ -84,6 +84,8 @@ PortableChoice WithTransfer(PortableChoice c, Transfer transfer, const PortableO
     return static_cast<int>(lines.alignment < c.vector ? Transfer::kPlain : transfer);
   };
   c.transfer_a = or_plain(operands.a);
+  if (operands.product.window_bytes)
+    c.transfer_a = std::min(c.transfer_a, static_cast<int>(Transfer::kAsync));
   c.transfer_b = or_plain(operands.b);
   return c;
 }

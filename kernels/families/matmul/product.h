@@ -31,6 +31,8 @@ struct Product {
   Activation activation = Activation::kNone;
   bool tf32 = false;  // The factors are f32, and may be rounded.
   int workspace_slot = 0;
+  // If A stands for a convolution's overlapping windows: the bytes that it really has.
+  std::optional<double> window_bytes;
   std::vector<v1::Loop> loops;  // Over the batch's dimensions that one stride cannot walk.
 
   int alpha_slot() const { return workspace_slot + 1; }

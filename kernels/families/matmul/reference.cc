@@ -45,6 +45,37 @@ void Multiply(const void* a, const void* b, const Shape& s, const Destination& d
   });
 }
 
+v1::Plan PlanFor(v1::Problem problem, v1::DeviceKind kind) {
+  const v1::DType terms = problem.outputs(0).dtype();
+  v1::Plan plan = EmptyPlan(ProductOf(problem));
+  v1::Tensor& output = *problem.mutable_outputs(0);
+  output = *Canonical(MakeTensor(v1::DTYPE_F64, {output.shape().begin(), output.shape().end()}));
+  const Product product = ProductOf(problem);
+  plan.mutable_loops()->Assign(product.loops.begin(), product.loops.end());
+  const Shape& s = product.shape;
+  const Formula formula{product.a.dtype, product.b.dtype, terms, product.activation};
+  if (kind == v1::DEVICE_KIND_CPU) {
+    AddHostCall(plan, kReferenceFunction,
+                {SlotArgument(0), SlotArgument(1), ScalarArgument(s), DestinationArgument(product),
+                 ScalarArgument(formula)});
+    return plan;
+  }
+  v1::KernelStep kernel = KernelNamed("reference");
+  auto& constants = *kernel.mutable_module()->mutable_constants();
+  constants["ELEMENT_A"] = ElementName(product.a.dtype);
+  constants["ELEMENT_B"] = ElementName(product.b.dtype);
+  constants["FORMULA"] = fmt::format("{},{},{},Activation({})", formula.a, formula.b, formula.terms,
+                                     static_cast<int>(formula.activation));
+  kernel.mutable_grid()->set_x(
+      std::min<int64_t>(s.batch * CeilDiv(s.m, 32) * CeilDiv(s.n, 32), INT32_MAX));
+  kernel.mutable_block()->set_x(128);
+  AddKernel(plan, std::move(kernel), SlotArgument(0), SlotArgument(1), ScalarArgument(s),
+            DestinationArgument(product));
+  return plan;
+}
+
+}  // namespace
+
 // Sums of small integers are exact, so only the output's rounding is allowed, and a dropped tile
 // shows however long k is. Random inputs then catch too little precision: their sums are about
 // sqrt(k) / 3 large, and gather an error of sqrt(k) roundings, or up to k on tensor cores, which
@@ -78,37 +109,6 @@ std::vector<worker::Check> ChecksFor(const Product& product) {
   }
   return checks;
 }
-
-v1::Plan PlanFor(v1::Problem problem, v1::DeviceKind kind) {
-  const v1::DType terms = problem.outputs(0).dtype();
-  v1::Plan plan = EmptyPlan(ProductOf(problem));
-  v1::Tensor& output = *problem.mutable_outputs(0);
-  output = *Canonical(MakeTensor(v1::DTYPE_F64, {output.shape().begin(), output.shape().end()}));
-  const Product product = ProductOf(problem);
-  plan.mutable_loops()->Assign(product.loops.begin(), product.loops.end());
-  const Shape& s = product.shape;
-  const Formula formula{product.a.dtype, product.b.dtype, terms, product.activation};
-  if (kind == v1::DEVICE_KIND_CPU) {
-    AddHostCall(plan, kReferenceFunction,
-                {SlotArgument(0), SlotArgument(1), ScalarArgument(s), DestinationArgument(product),
-                 ScalarArgument(formula)});
-    return plan;
-  }
-  v1::KernelStep kernel = KernelNamed("reference");
-  auto& constants = *kernel.mutable_module()->mutable_constants();
-  constants["ELEMENT_A"] = ElementName(product.a.dtype);
-  constants["ELEMENT_B"] = ElementName(product.b.dtype);
-  constants["FORMULA"] = fmt::format("{},{},{},Activation({})", formula.a, formula.b, formula.terms,
-                                     static_cast<int>(formula.activation));
-  kernel.mutable_grid()->set_x(
-      std::min<int64_t>(s.batch * CeilDiv(s.m, 32) * CeilDiv(s.n, 32), INT32_MAX));
-  kernel.mutable_block()->set_x(128);
-  AddKernel(plan, std::move(kernel), SlotArgument(0), SlotArgument(1), ScalarArgument(s),
-            DestinationArgument(product));
-  return plan;
-}
-
-}  // namespace
 
 Reference ReferenceFor(const v1::Problem& problem, v1::DeviceKind kind) {
   return {.plan = PlanFor(problem, kind), .checks = ChecksFor(ProductOf(problem))};

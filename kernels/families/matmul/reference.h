@@ -1,10 +1,13 @@
 #pragma once
 
+#include "kernels/families/matmul/product.h"
 #include "tuning/family.h"
 
 namespace hone::matmul {
 
 inline constexpr const char* kReferenceFunction = "matmul_reference";
+
+std::vector<worker::Check> ChecksFor(const Product& product);
 
 Reference ReferenceFor(const v1::Problem& problem, v1::DeviceKind kind);
 

@@ -6,7 +6,9 @@
 
 #include <vector>
 
+#include "kernels/families/matmul/cpu_kernel.h"
 #include "kernels/families/matmul/product.h"
+#include "kernels/families/matmul/restriction.h"
 #include "tuning/family.h"
 
 namespace hone::matmul {
@@ -16,8 +18,19 @@ using Guesses = std::vector<Guess>;
 // Coordinates have 32 bits in the tensor-core kernels, and tiles overhang.
 inline constexpr int64_t kMaxExtent = 1 << 28;
 
+inline constexpr size_t kMostGuesses = 320;
+
+// The guesses that are worth trying, with and without `overlap`, and then "simple".
+Guesses Shortlist(Guesses guesses, const v1::Environment& gpu, const Restriction& only);
+
+// Such a list with a library's suggestions, whose first becomes the default.
+Guesses WithLibrary(Guesses own, const std::vector<v1::Strategy>& library);
+
+// Applies a strategy's `overlap` to all of its plan's steps.
+Status SetOverlap(v1::Plan& plan, const v1::Strategy& strategy, const v1::Environment& gpu);
+
 // All of a GPU's strategies: the kinds below, with their operands packed if need be.
-Guesses GpuGuesses(const Product& product, const v1::Environment& gpu, std::string_view only);
+Guesses GpuGuesses(const Product& product, const v1::Environment& gpu, const Restriction& only);
 Status AddGpuSteps(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
                    const v1::Strategy& strategy);
 
@@ -47,6 +60,8 @@ void AddSimple(v1::Plan& plan, const Product& product);
 // "sequential", "simd" and "parallel": one cache-blocked kernel for the CPU, with portable code,
 // vectors, and several threads.
 Guesses CpuGuesses(const Product& product, const v1::Environment& cpu);
+StatusOr<CpuCall> CpuCallOf(const Product& product, const v1::Environment& cpu,
+                            const v1::Strategy& strategy);
 Status AddCpuStep(v1::Plan& plan, const Product& product, const v1::Environment& cpu,
                   const v1::Strategy& strategy);
 

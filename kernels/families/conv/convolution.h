@@ -1,0 +1,47 @@
+// A conv problem in the terms that its strategies think in.
+#pragma once
+
+#include <optional>
+
+#include "kernels/families/conv/window.h"
+#include "kernels/families/matmul/product.h"
+
+namespace hone::conv {
+
+using matmul::Buffer;
+
+struct Convolution {
+  Window window;
+  int rank;  // The axes that the problem has.
+  Pass pass;
+  Buffer x, w, y;
+  std::optional<matmul::Term> bias;  // Its columns are y's channels.
+  Activation activation = Activation::kNone;
+  v1::Numerics numerics;
+  int workspace_slot = 0;
+
+  int element_bytes() const;
+};
+
+v1::ConvolutionAxis AxisMessage(const Axis& axis);
+
+// The one stride that walks a layout's points in order, through `outer` images or filters.
+std::optional<int64_t> PointStride(const Window& window, const Layout& layout, int Axis::* field,
+                                   int64_t outer);
+
+// The largest power of two, up to 16, that divides the address of every point. Zero if channels do
+// not adjoin.
+int PointAlignment(const Buffer& buffer, const Layout& layout, int64_t channels);
+
+// Any pass as a batch of products, one for each group. Only the sizes, types and terms are real:
+// the strides are those that dense, aligned matrices would have.
+matmul::Product OutlineOf(const Convolution& conv);
+
+// The forward pass as such a product whose B and C are real too. None if the filters' elements or
+// the output's pixels have no one stride.
+std::optional<matmul::Product> WindowProduct(const Convolution& conv);
+
+// A is real as well, if each window is one pixel and they have one stride.
+std::optional<matmul::Product> PointwiseProduct(const Convolution& conv);
+
+}  // namespace hone::conv

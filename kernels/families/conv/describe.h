@@ -1,0 +1,13 @@
+#pragma once
+
+#include "kernels/families/conv/convolution.h"
+#include "tuning/family.h"
+
+namespace hone::conv {
+
+StatusOr<Description> Describe(const v1::Problem& request);
+
+// Takes a problem that Describe returned.
+Convolution ConvolutionOf(const v1::Problem& problem);
+
+}  // namespace hone::conv

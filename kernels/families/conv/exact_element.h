@@ -1,0 +1,81 @@
+// The reference's sums, for the host and the GPU: each pass straight from its definition.
+#pragma once
+
+#include "kernels/families/conv/window.h"
+#include "kernels/families/matmul/exact_sum.h"
+
+namespace hone::conv {
+
+// The two tensors that are read, a bias or null, and the result in f64.
+struct ExactCall {
+  const void* first;
+  const void* second;
+  const void* bias;
+  double* result;
+  i64 bias_stride;
+  i64 points;  // Of the result, which has `channels` at each.
+  int channels;
+  int terms;  // Of one element's sum.
+  Pass pass;
+  Activation activation;
+  Raster result_points, term_points;
+  Divisor term_channels;
+};
+
+// Adds the terms `first`, `first + step` and so on of the element at a point and channel.
+template <typename Element>
+double PartialSum(const ExactCall& call, const Window& v, const Point& point, int channel,
+                  u32 first, u32 step) {
+  const auto value = [](const void* data, i64 offset) -> double {
+    return Widen(static_cast<const Element*>(data)[offset]);
+  };
+  const bool of_data = call.pass == Pass::kDataGradient;
+  const bool of_weights = call.pass == Pass::kWeightGradient;
+  const int group = of_weights ? point.outer / v.out_channels
+                               : channel / (of_data ? v.in_channels : v.out_channels);
+  matmul::ExactSum<Element> sum;
+  for (u32 term = first; term < static_cast<u32>(call.terms); term += step) {
+    const Point other = call.term_points[term / call.term_channels];
+    const int inner = static_cast<int>(term % call.term_channels);
+    Point x = of_weights ? other : point;
+    Point y = x;
+    Point w = of_weights ? point : other;
+    bool inside = true;
+    for (int i = 0; i < kAxes; ++i) {
+      const Axis& axis = v.axes[i];
+      const int shift = w.at[i] * axis.dilation - axis.pad;
+      if (of_data) y.at[i] = (x.at[i] - shift) / axis.stride;
+      const int reached = y.at[i] * axis.stride + shift;
+      inside = inside && (of_data ? reached == x.at[i] && y.at[i] >= 0 && y.at[i] < axis.out
+                                  : reached >= 0 && reached < axis.in);
+      x.at[i] = reached;
+    }
+    if (!inside) continue;
+    if (of_weights) {
+      sum.Add(value(call.first, v.x.At(x, group * v.in_channels + channel)),
+              value(call.second, v.y.At(y, w.outer)));
+    } else if (of_data) {
+      w.outer = group * v.out_channels + inner;
+      sum.Add(value(call.first, v.y.At(y, w.outer)),
+              value(call.second, v.w.At(w, channel % v.in_channels)));
+    } else {
+      w.outer = channel;
+      sum.Add(value(call.first, v.x.At(x, group * v.in_channels + inner)),
+              value(call.second, v.w.At(w, inner)));
+    }
+  }
+  return sum.Value();
+}
+
+template <typename Element>
+void WriteExactly(const ExactCall& call, const Window& v, const Point& point, int channel,
+                  double sum) {
+  if (call.bias != nullptr)
+    sum += Widen(static_cast<const Element*>(call.bias)[channel * call.bias_stride]);
+  const Layout& layout = call.pass == Pass::kForward        ? v.y
+                         : call.pass == Pass::kDataGradient ? v.x
+                                                            : v.w;
+  call.result[layout.At(point, channel)] = matmul::ExactActivation(call.activation, sum);
+}
+
+}  // namespace hone::conv

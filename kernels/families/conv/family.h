@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "tuning/family.h"
+
+namespace hone::conv {
+
+// The operation "conv": a convolution along one to three axes, or one of its gradients.
+std::unique_ptr<const Family> NewFamily();
+
+}  // namespace hone::conv

@@ -1,0 +1,82 @@
+// The forward pass on the Hopper main loop. A step of k is one tap's next 128 bytes of channels.
+//
+// Constants: those of matmul's hopper.cu, and RANK, the number of axes.
+#include "kernels/device/hopper/mainloop.cuh"
+#include "kernels/device/hopper/tma_store.cuh"
+#include "kernels/families/conv/im2col.h"
+
+// The operands of an im2col copy, which has a coordinate and an offset for each axis.
+#if RANK == 1
+#define PLACE "[%0], [%1, {%3, %4, %7}], [%2], {%8}"
+#elif RANK == 2
+#define PLACE "[%0], [%1, {%3, %4, %5, %7}], [%2], {%8, %9}"
+#else
+#define PLACE "[%0], [%1, {%3, %4, %5, %6, %7}], [%2], {%8, %9, %10}"
+#endif
+
+namespace hone::hopper {
+
+constexpr Geometry kShape = {GEOMETRY};
+constexpr Fusion kFusion = {FUSION};
+constexpr int kStepChannels = kSwizzleBytes / sizeof(ELEMENT_A);
+
+struct ConvolutionLoader {
+  using Element = ELEMENT_A;
+  static constexpr Major kMajor = Major::kK;
+
+  const TensorMap& map;
+  const conv::Im2col& windows;
+
+  void Prefetch() const { map.Prefetch(); }
+};
+
+// The copy engine walks a tile's windows from the first, and fills in zeros at the borders.
+struct WindowLoader : ConvolutionLoader {
+  __forceinline__ void Load(SharedAddress to, Barrier full, const Sharing& sharing, int first,
+                            u32 step, int group) const {
+    const int skipped = sharing.part * kShape.tile_m >> sharing.parts / 2;
+    const conv::Point corner = windows.CornerOf(first + skipped);
+    const conv::Point tap = windows.ReachOf(step / windows.tap_length);
+    asm volatile(
+        "{ .reg .pred shared; setp.ne.u32 shared, %12, 1;"
+        "  @shared "
+        "cp.async.bulk.tensor.%13d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+        ".multicast::cluster " PLACE
+        ", %11;"
+        "  @!shared "
+        "cp.async.bulk.tensor.%13d.shared::cluster.global.im2col.mbarrier::complete_tx::"
+        "bytes " PLACE "; }" ::"r"(to + skipped * kSwizzleBytes),
+        "l"(&map), "r"(full.address),
+        "r"(group * windows.in_channels + step % windows.tap_length * kStepChannels),
+        "r"(corner.at[2]), "r"(corner.at[1]), "r"(corner.at[0]), "r"(corner.outer),
+        "h"(u16(tap.at[2])), "h"(u16(tap.at[1])), "h"(u16(tap.at[0])), "h"(sharing.blocks),
+        "r"(sharing.parts), "n"(RANK + 2)
+        : "memory");
+  }
+};
+
+// Its map has channels, taps and filters, so the channels of a tap's last step end in zeros.
+struct FilterLoader : ConvolutionLoader {
+  __forceinline__ void Load(SharedAddress to, Barrier full, const Sharing& sharing, int first,
+                            u32 step, int group) const {
+    const int channel = step % windows.tap_length * kStepChannels;
+    const int tap = step / windows.tap_length;
+    const int filter = group * windows.out_channels + first;
+    if (sharing.parts == 1) return map.Load(to, full, channel, tap, filter);
+    const int skipped = sharing.part * kShape.tile_n >> sharing.parts / 2;
+    map.Multicast(sharing.blocks, to + skipped * kSwizzleBytes, full, channel, tap,
+                  filter + skipped);
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(kShape.threads(), 1)
+    hone_conv_hopper(const __grid_constant__ Schedule work,
+                     const __grid_constant__ conv::Im2col windows, char* mailboxes,
+                     const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap w,
+                     const __grid_constant__ TensorMap y,
+                     const __grid_constant__ Destination destination) {
+  RunMainLoop<kShape>(work, WindowLoader{{x, windows}}, FilterLoader{{w, windows}},
+                      EpilogueFor<OUTPUT, kFusion, kShape.store, GRAIN>(destination, y), mailboxes);
+}
+
+}  // namespace hone::hopper

@@ -1,0 +1,43 @@
+#include "kernels/families/matmul/restriction.h"
+
+#include <absl/strings/str_split.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "tuning/trial.h"
+
+namespace hone::matmul {
+
+Status Restriction::Check(const std::string& text, std::span<const std::string_view> names) {
+  const Restriction only(text);
+  if (std::ranges::count(names, only.name_) == 0)
+    return BadInput("'{}' is not one of {}", only.name_, fmt::join(names, ", "));
+  for (const auto& [parameter, value] : only.values_) {
+    if (parameter.empty() || value.empty())
+      return BadInput("'{}' is not NAME,parameter=value,...", text);
+  }
+  return OkStatus();
+}
+
+Restriction::Restriction(const v1::Problem& problem)
+    : Restriction(problem.attributes().contains("only") ? problem.attributes().at("only") : "") {}
+
+Restriction::Restriction(const std::string& text) {
+  const std::vector<std::string> parts = absl::StrSplit(text, ',');
+  name_ = parts.front();
+  for (size_t i = 1; i < parts.size(); ++i)
+    values_.push_back(absl::StrSplit(parts[i], absl::MaxSplits('=', 1)));
+}
+
+bool Restriction::Admits(const v1::Strategy& strategy) const {
+  return Admits(strategy.name()) && std::ranges::all_of(values_, [&](const auto& wanted) {
+           const auto& [parameter, value] = wanted;
+           const auto word = strategy.words().find(parameter);
+           return value == (word != strategy.words().end()
+                                ? word->second
+                                : std::to_string(ParameterOf(strategy, parameter)));
+         });
+}
+
+}  // namespace hone::matmul

@@ -1,0 +1,21 @@
+// Convolutions through cuDNN 9, which is loaded at run time.
+#pragma once
+
+#include <memory>
+
+#include "kernels/launch/step.h"
+
+namespace hone {
+
+struct CudnnHandle;
+
+// Such as "9.14.0".
+StatusOr<std::string> CudnnVersion();
+
+// For the calling thread's CUDA context. Threads may share it.
+StatusOr<std::shared_ptr<CudnnHandle>> NewCudnnHandle();
+
+StatusOr<LoadedStep> LoadCudnn(const v1::Plan& plan, const v1::CudnnStep& step,
+                               std::shared_ptr<CudnnHandle> handle);
+
+}  // namespace hone

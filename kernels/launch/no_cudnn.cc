@@ -1,0 +1,13 @@
+// Takes the place of cudnn.cc in a build without that library's headers.
+#include "kernels/launch/cudnn.h"
+
+namespace hone {
+
+StatusOr<std::string> CudnnVersion() { return Ineligible("this build has no cuDNN"); }
+StatusOr<std::shared_ptr<CudnnHandle>> NewCudnnHandle() { return CudnnVersion().status(); }
+StatusOr<LoadedStep> LoadCudnn(const v1::Plan&, const v1::CudnnStep&,
+                               std::shared_ptr<CudnnHandle>) {
+  return CudnnVersion().status();
+}
+
+}  // namespace hone

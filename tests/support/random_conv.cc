@@ -1,0 +1,105 @@
+#include "tests/support/random_conv.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "base/numbers.h"
+#include "kernels/families/builtin.h"
+#include "kernels/families/conv/settings.h"
+#include "tuning/tensor.h"
+
+namespace hone::test {
+namespace {
+
+// Channels-last is the order of its dimensions. Mostly that is the order in memory too, with no
+// gaps.
+v1::Tensor RandomImages(Dice& dice, v1::DType dtype, int64_t outer, conv::Sizes shape,
+                        int64_t channels) {
+  shape.insert(shape.begin(), outer);
+  shape.push_back(channels);
+  const size_t last = shape.size() - 1;
+  const bool planar = dice.OneIn(8);
+  const int64_t gap = dice.OneIn(6) ? dice.Of({1, 8}) : 0;
+  conv::Sizes strides(shape.size());
+  int64_t next = 1;
+  const auto place = [&](size_t i) { next = (strides[i] = next) * shape[i] + gap; };
+  if (!planar) place(last);
+  for (size_t i = last - 1; i > 0; --i) place(i);
+  if (planar) place(last);
+  place(0);
+  v1::Tensor tensor = MakeTensor(dtype, shape, strides);
+  tensor.set_alignment(dice.OneIn(10) ? ElementBytes(dtype) : 16 << dice.Below(5));
+  return tensor;
+}
+
+}  // namespace
+
+v1::Problem RandomConv(Dice& dice, int64_t pixels, int64_t channels) {
+  v1::Problem problem;
+  problem.set_operation("conv");
+  problem.mutable_numerics()->set_tf32(!dice.OneIn(3));
+  const int rank = dice.Of({1, 2, 2, 2, 3});
+  const bool unstrided = dice.OneIn(3);
+  const bool pointwise = dice.OneIn(12);
+  conv::Sizes in, out, taps, stride, pad, dilation;  // NOLINT(readability-isolate-declaration)
+  for (int i = 0; i < rank; ++i) {
+    taps.push_back(pointwise ? 1 : dice.Of({1, 2, 3, 3, 3, rank < 3 ? 5 : 1, rank < 3 ? 7 : 2}));
+    stride.push_back(unstrided || pointwise ? 1 : dice.Of({1, 2, 2, 3}));
+    pad.push_back(pointwise ? 0 : dice.Below(4));
+    dilation.push_back(dice.Of({1, 1, 1, 1, 2, 3}));
+    const int64_t lost = (taps[i] - 1) * dilation[i] - 2 * pad[i];
+    in.push_back(std::max<int64_t>(lost, 0) + 1 +
+                 dice.Below(std::lround(std::pow(pixels, 1.0 / rank))));
+    out.push_back((in[i] - lost - 1) / stride[i] + 1);
+  }
+  auto& attributes = *problem.mutable_attributes();
+  const int64_t groups = dice.Of({1, 1, 1, 1, 1, 2, 3, 20});
+  attributes["groups"] = std::to_string(groups);
+  attributes["stride"] = conv::SizesText(stride);
+  attributes["pad"] = conv::SizesText(pad);
+  attributes["dilation"] = conv::SizesText(dilation);
+
+  const auto width = [&] {
+    if (groups > 3 || dice.OneIn(5)) return dice.Of<int64_t>({1, 2, 3, 4});
+    return RoundUp(1 + dice.Below(channels), dice.Of<int64_t>({1, 2, 8, 8, channels / 2}));
+  };
+  const int64_t c = width();
+  const int64_t k = width();
+  const int64_t n = 1 + dice.Below(4);
+  const v1::DType dtype =
+      dice.Of({v1::DTYPE_F16, v1::DTYPE_F16, v1::DTYPE_F16, v1::DTYPE_BF16, v1::DTYPE_BF16,
+               v1::DTYPE_BF16, v1::DTYPE_F32, v1::DTYPE_F32, v1::DTYPE_F64});
+  const v1::Tensor x = RandomImages(dice, dtype, n, in, groups * c);
+  const v1::Tensor w = RandomImages(dice, dtype, groups * k, taps, c);
+  const v1::Tensor y = RandomImages(dice, dtype, n, out, groups * k);
+  const std::string pass = attributes["pass"] =
+      dice.OneIn(4) ? dice.Of({"dgrad", "dgrad", "wgrad"}) : "forward";
+  *problem.add_inputs() = pass == "dgrad" ? y : x;
+  *problem.add_inputs() = pass == "wgrad" ? y : w;
+  *problem.add_outputs() = pass == "forward" ? y : pass == "dgrad" ? x : w;
+  if (pass == "forward" && dice.OneIn(3)) {
+    if (!dice.OneIn(4)) *problem.add_inputs() = MakeTensor(dtype, {groups * k});
+    attributes["activation"] = dice.Of({"none", "relu", "gelu", "gelu_tanh", "silu"});
+  }
+  return problem;
+}
+
+std::vector<Candidates> RandomConvolutions(const v1::Environment& gpu, int first_seed, int count) {
+  const Registry registry = BuiltinFamilies();
+  std::vector<Candidates> cases;
+  for (int seed = first_seed; seed < first_seed + count; ++seed) {
+    Dice dice(seed);
+    const v1::Problem problem = RandomConv(dice, dice.OneIn(4) ? 8000 : 1000, 128);
+    cases.push_back({registry.Find(problem, gpu).value(), {}});
+    auto& [subject, strategies] = cases.back();
+    for (const char* name : {"hopper", "patch", "portable", "simple"}) {
+      if (name == std::string_view("simple") && !strategies.empty() && !dice.OneIn(6)) break;
+      if (const auto strategy = RandomStrategy(dice, subject, name, 7))
+        strategies.push_back(*strategy);
+    }
+  }
+  return cases;
+}
+
+}  // namespace hone::test

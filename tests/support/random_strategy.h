@@ -1,0 +1,31 @@
+// Seeded choices for property tests. Catch2's --rng-seed does not change them.
+#pragma once
+
+#include <random>
+
+#include "tests/support/rig.h"
+
+namespace hone::test {
+
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : random_(seed) {}
+
+  int64_t Below(int64_t limit) { return static_cast<int64_t>(random_() % limit); }
+  bool OneIn(int64_t count) { return Below(count) == 0; }
+
+  template <typename T>
+  T Of(std::initializer_list<T> values) {
+    return values.begin()[Below(std::ssize(values))];
+  }
+
+ private:
+  std::mt19937_64 random_;
+};
+
+// A GPU strategy of that name which can serve the subject, whether or not a search would try it.
+// `packs` is the family's highest value of the parameter `pack`.
+std::optional<v1::Strategy> RandomStrategy(Dice& dice, const Subject& subject,
+                                           const std::string& name, int packs);
+
+}  // namespace hone::test
