@@ -4,7 +4,7 @@
 // warpgroups multiply each stage as it lands, and hand finished tiles to an epilogue. What the
 // operands are, and what becomes of the sums, is up to three parts that the kernel supplies:
 //
-//   two loaders   Element, kMajor, Prefetch() and Load(); see TiledLoader
+//   two loaders   Element, kMajor, Prefetch() and From(); see TiledLoader
 //   an epilogue   see epilogue.cuh
 #pragma once
 
@@ -79,12 +79,14 @@ __forceinline__ void Produce(const Schedule& work, const LoaderA& a, const Loade
 
   Ring<kShape> ring{static_cast<u32>(work.stages)};
   do {
+    auto load_a = a.From(a_sharing, piece.tile.row, piece.begin, piece.tile.batch);
+    auto load_b = b.From(b_sharing, piece.tile.column, piece.begin, piece.tile.batch);
 #pragma unroll 1
     for (int k = piece.begin; k < piece.end; ++k, ring.Advance()) {
       ring.empty().Wait(ring.lap ^ 1);
       ring.full().ArriveExpecting(kShape.stage_bytes());
-      a.Load(ring.a(), ring.full(), a_sharing, piece.tile.row, k, piece.tile.batch);
-      b.Load(ring.b(), ring.full(), b_sharing, piece.tile.column, k, piece.tile.batch);
+      load_a(ring.a(), ring.full());
+      load_b(ring.b(), ring.full());
     }
   } while (pieces.Next());
   // The block must stay until the other blocks have stopped arriving at its barriers.

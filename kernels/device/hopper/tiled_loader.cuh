@@ -19,7 +19,14 @@ struct TiledLoader : MappedMatrix {
 
   void Prefetch() const { map.Prefetch(); }
 
-  // `first` is the tile's first row of A, or its first column of B.
+  // Returns a function that loads a tile's next step of k into a stage, from `k_tile` on. `first`
+  // is the tile's first row of A, or its first column of B.
+  __forceinline__ auto From(const Sharing& sharing, int first, int k_tile, int batch) const {
+    return [=, this](SharedAddress to, Barrier full) mutable {
+      Load(to, full, sharing, first, k_tile++, batch);
+    };
+  }
+
   __forceinline__ void Load(SharedAddress to, Barrier full, const Sharing& sharing, int first,
                             int k_tile, int batch) const {
     const auto load = [&](SharedAddress box, int lines, int x, int y) {

@@ -32,40 +32,61 @@ struct ConvolutionLoader {
 
 // The copy engine walks a tile's windows from the first, and fills in zeros at the borders.
 struct WindowLoader : ConvolutionLoader {
-  __forceinline__ void Load(SharedAddress to, Barrier full, const Sharing& sharing, int first,
-                            u32 step, int group) const {
+  // One thread issues every load, so a step counts on from the last one and divides nothing.
+  __forceinline__ auto From(const Sharing& sharing, int first, u32 step, int group) const {
     const int skipped = sharing.part * kShape.tile_m >> sharing.parts / 2;
     const conv::Point corner = windows.CornerOf(first + skipped);
-    const conv::Point tap = windows.ReachOf(step / windows.tap_length);
-    asm volatile(
-        "{ .reg .pred shared; setp.ne.u32 shared, %12, 1;"
-        "  @shared "
-        "cp.async.bulk.tensor.%13d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
-        ".multicast::cluster " PLACE
-        ", %11;"
-        "  @!shared "
-        "cp.async.bulk.tensor.%13d.shared::cluster.global.im2col.mbarrier::complete_tx::"
-        "bytes " PLACE "; }" ::"r"(to + skipped * kSwizzleBytes),
-        "l"(&map), "r"(full.address),
-        "r"(group * windows.in_channels + step % windows.tap_length * kStepChannels),
-        "r"(corner.at[2]), "r"(corner.at[1]), "r"(corner.at[0]), "r"(corner.outer),
-        "h"(u16(tap.at[2])), "h"(u16(tap.at[1])), "h"(u16(tap.at[0])), "h"(sharing.blocks),
-        "r"(sharing.parts), "n"(RANK + 2)
-        : "memory");
+    conv::Point reach = windows.ReachOf(step / windows.tap_length);
+    int channel = step % windows.tap_length * kStepChannels;
+    return [=, this](SharedAddress to, Barrier full) mutable {
+      Load(to + skipped * kSwizzleBytes, full, sharing, group * windows.in_channels + channel,
+           corner, reach);
+      if ((channel += kStepChannels) < windows.in_channels) return;
+      channel = 0;
+#pragma unroll
+      for (int i = conv::kAxes - 1; i >= conv::kAxes - RANK; --i) {
+        const conv::Axis& axis = windows.axes[i];
+        if ((reach.at[i] += axis.dilation) < axis.taps * axis.dilation) break;
+        reach.at[i] = 0;
+      }
+    };
+  }
+
+  __forceinline__ void Load(SharedAddress to, Barrier full, const Sharing& sharing, int channel,
+                            const conv::Point& corner, const conv::Point& reach) const {
+#define COPY(MODE, MASK)                                                                          \
+  asm volatile(                                                                                   \
+      "cp.async.bulk.tensor.%12d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes" MODE \
+      " " PLACE MASK ";" ::"r"(to),                                                               \
+      "l"(&map), "r"(full.address), "r"(channel), "r"(corner.at[2]), "r"(corner.at[1]),           \
+      "r"(corner.at[0]), "r"(corner.outer), "h"(u16(reach.at[2])), "h"(u16(reach.at[1])),         \
+      "h"(u16(reach.at[0])), "h"(sharing.blocks), "n"(RANK + 2)                                   \
+      : "memory")
+    if (sharing.parts == 1) {
+      COPY("", "");
+    } else {
+      COPY(".multicast::cluster", ", %11");
+    }
   }
 };
 
 // Its map has channels, taps and filters, so the channels of a tap's last step end in zeros.
 struct FilterLoader : ConvolutionLoader {
-  __forceinline__ void Load(SharedAddress to, Barrier full, const Sharing& sharing, int first,
-                            u32 step, int group) const {
-    const int channel = step % windows.tap_length * kStepChannels;
-    const int tap = step / windows.tap_length;
-    const int filter = group * windows.out_channels + first;
-    if (sharing.parts == 1) return map.Load(to, full, channel, tap, filter);
+  __forceinline__ auto From(const Sharing& sharing, int first, u32 step, int group) const {
     const int skipped = sharing.part * kShape.tile_n >> sharing.parts / 2;
-    map.Multicast(sharing.blocks, to + skipped * kSwizzleBytes, full, channel, tap,
-                  filter + skipped);
+    const int filter = group * windows.out_channels + first + skipped;
+    int tap = step / windows.tap_length;
+    int channel = step % windows.tap_length * kStepChannels;
+    return [=, this](SharedAddress to, Barrier full) mutable {
+      if (sharing.parts == 1) {
+        map.Load(to, full, channel, tap, filter);
+      } else {
+        map.Multicast(sharing.blocks, to + skipped * kSwizzleBytes, full, channel, tap, filter);
+      }
+      if ((channel += kStepChannels) < windows.in_channels) return;
+      channel = 0;
+      ++tap;
+    };
   }
 };
 
