@@ -9,13 +9,13 @@ import torch
 
 from programs import hone
 
-_DTYPES = {"f16": torch.half, "bf16": torch.bfloat16, "f32": torch.float, "f64": torch.double}
-_ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
-    "none": lambda x: x,
-    "relu": torch.nn.functional.relu,
-    "gelu": torch.nn.functional.gelu,
-    "gelu_tanh": functools.partial(torch.nn.functional.gelu, approximate="tanh"),
-    "silu": torch.nn.functional.silu,
+_DTYPES = {
+    "f16": torch.half,
+    "bf16": torch.bfloat16,
+    "f32": torch.float,
+    "f64": torch.double,
+    "i8": torch.int8,
+    "i64": torch.long,
 }
 
 
@@ -23,13 +23,16 @@ def this_gpu() -> str:
     return f"GPU-{torch.cuda.get_device_properties().uuid}"
 
 
+def _random(like: hone.Tensor) -> torch.Tensor:
+    tensor = torch.empty_strided(like.shape, like.strides, dtype=_DTYPES[like.dtype], device="cuda")
+    return tensor.normal_() if tensor.is_floating_point() else tensor.random_(-128, 128)
+
+
 class Operands(abc.ABC):
     def __init__(self, answer: hone.Answer) -> None:
+        self.operation = answer.problem.split()[0]
         self.attributes = dict(pair.partition("=")[::2] for pair in answer.problem.split()[1:])
-        self.tensors = [
-            torch.empty_strided(t.shape, t.strides, dtype=_DTYPES[t.dtype], device="cuda").normal_()
-            for t in answer.tensors
-        ]
+        self.tensors = [*map(_random, answer.tensors)]
         *self.inputs, self.output = self.tensors
         self._workspaces: list[torch.Tensor] = []
         self._tf32 = self.attributes.get("tf32") == "true"
@@ -39,8 +42,14 @@ class Operands(abc.ABC):
     @abc.abstractmethod
     def operations(self) -> int: ...
 
+    @property
+    def multiplies_halves(self) -> bool:
+        """Whether the tensor cores can do its operations."""
+        return bool(self.inputs[0].element_size() <= 2)
+
     @abc.abstractmethod
-    def by_pytorch(self) -> Callable[[], object]: ...
+    def peers(self) -> list[Callable[[], object]]:
+        """PyTorch's ways to do it. The fastest counts."""
 
     @abc.abstractmethod
     def in_f64(self) -> torch.Tensor: ...
@@ -54,88 +63,21 @@ class Operands(abc.ABC):
 
     def error_of(self, run: Callable[[], object]) -> float:
         """The norm of the error over the norm of the result, which is taken in f64."""
-        self.output.fill_(math.nan)
+        self.output.fill_(math.nan if self.output.is_floating_point() else -1)
         run()
         expected = self.in_f64()
-        return float(((self.output - expected).norm() / expected.norm()).nan_to_num(math.inf))
+        worst = torch.stack([(result - expected).norm() for result in self.results()]).max()
+        return float((worst / expected.norm().clamp(min=1e-300)).nan_to_num(math.inf))
+
+    def results(self) -> list[torch.Tensor]:
+        """What must equal `in_f64` after a run."""
+        return [self.output]
 
     @property
     def allowed_error(self) -> float:
         """Rounding the output and any factors of tf32, and what a sum in 32 bits gathers."""
+        if not self.output.is_floating_point():
+            return 0
         terms = self.operations / 2 / self.output.numel()
         roundings = torch.finfo(self.output.dtype).eps / 2 + self._tf32 * 2**-11
         return float(roundings + math.sqrt(terms) * 2**-23)
-
-
-class Product(Operands):
-    @property
-    def operations(self) -> int:
-        return int(2 * self.output.numel() * self.inputs[0].shape[-1])
-
-    def by_pytorch(self) -> Callable[[], object]:
-        return functools.partial(torch.matmul, *self.inputs, out=self.output)
-
-    def in_f64(self) -> torch.Tensor:
-        a, b = self.inputs
-        return a.double() @ b.double()
-
-
-class Convolution(Operands):
-    """PyTorch has no channels-last form of one axis, so it is given a second of length 1."""
-
-    def __init__(self, answer: hone.Answer) -> None:
-        super().__init__(answer)
-        torch.backends.cudnn.benchmark = True
-        self._last = self.attributes.get("channels") != "first"
-        self._pass = self.attributes.get("pass", "forward")
-        places = {"forward": (0, 1, -1), "dgrad": (-1, 1, 0), "wgrad": (0, -1, 1)}[self._pass]
-        self._x, self._w, self._y = (self._for_pytorch(self.tensors[i]) for i in places)
-        self._geometry = [
-            self._by_axis(name, usual)
-            for name, usual in (("stride", 1), ("pad", 0), ("dilation", 1))
-        ]
-
-    def _for_pytorch(self, tensor: torch.Tensor) -> torch.Tensor:
-        if not self._last:
-            return tensor
-        return (tensor.unsqueeze(1) if tensor.dim() == 3 else tensor).movedim(-1, 1)
-
-    def _by_axis(self, name: str, usual: int) -> list[int]:
-        rank = self.output.dim() - 2
-        values = [*map(int, self.attributes.get(name, str(usual)).split("x"))]
-        return [usual] * (self._x.dim() - 2 - rank) + values * (rank // len(values))
-
-    def _compute(
-        self, x: torch.Tensor, w: torch.Tensor, y: torch.Tensor, *bias: torch.Tensor
-    ) -> torch.Tensor:
-        options = (
-            *self._geometry,
-            False,
-            [0] * (x.dim() - 2),
-            int(self.attributes.get("groups", 1)),
-        )
-        if self._pass == "forward":
-            activation = _ACTIVATIONS[self.attributes.get("activation", "none")]
-            return activation(torch.convolution(x, w, bias[0] if bias else None, *options))
-        wanted = [self._pass == "dgrad", self._pass == "wgrad", False]
-        return torch.ops.aten.convolution_backward(y, x, w, None, *options, wanted)[
-            wanted.index(True)
-        ]
-
-    @property
-    def operations(self) -> int:
-        return int(2 * self._y.numel() * self._w[0].numel())
-
-    def by_pytorch(self) -> Callable[[], object]:
-        return functools.partial(self._compute, self._x, self._w, self._y, *self.inputs[2:])
-
-    def in_f64(self) -> torch.Tensor:
-        with torch.backends.cudnn.flags(enabled=False):
-            result = self._compute(
-                *(t.double() for t in (self._x, self._w, self._y, *self.inputs[2:]))
-            )
-        return result.movedim(1, -1).reshape(self.output.shape) if self._last else result
-
-
-def operands_for(answer: hone.Answer) -> Operands:
-    return {"matmul": Product, "conv": Convolution}[answer.problem.split()[0]](answer)

@@ -33,20 +33,26 @@ foreach(part launch compile measure)
   target_link_libraries(hone_${part} PRIVATE $<TARGET_NAME_IF_EXISTS:cuda_headers>)
 endforeach()
 
-# Each folder of families/ is a family.
+# Each folder of families/ that has a family.h is a family. Its checksum covers all that it builds on.
 file(GLOB family_sources CONFIGURE_DEPENDS families/*/*.cc)
 hone_library(hone_families families/builtin.cc ${family_sources} USES hone_tuning HIDES hwy::hwy TBB::tbb)
-set(conv_builds_on kernels/families/matmul)
 file(GLOB family_headers CONFIGURE_DEPENDS families/*/family.h)
 foreach(header IN LISTS family_headers)
   cmake_path(GET header PARENT_PATH folder)
   cmake_path(GET folder FILENAME family)
-  hone_embed(hone_families ${family} kernels/families/${family} ${${family}_builds_on}
-    kernels/device kernels/compile)
+  file(GLOB sources ${folder}/*.cc ${folder}/*.h)
+  set(used kernels/families/${family})
+  foreach(source IN LISTS sources)
+    file(STRINGS ${source} includes REGEX "^#include \"kernels/families/")
+    list(TRANSFORM includes REPLACE "^#include \"(.*)/.*" "\\1")
+    list(APPEND used ${includes})
+  endforeach()
+  list(REMOVE_DUPLICATES used)
+  hone_embed(hone_families ${family} ${used} kernels/device kernels/compile)
 endforeach()
-set_source_files_properties(families/matmul/cpu_kernel.cc families/matmul/cpu_micro.cc
-  families/matmul/cpu_pack.cc families/matmul/reference.cc families/conv/cpu.cc
-  families/conv/reference.cc PROPERTIES COMPILE_OPTIONS -O3)
+file(GLOB inner_loops families/*/cpu*.cc families/*/reference.cc)
+set_source_files_properties(${inner_loops} PROPERTIES COMPILE_OPTIONS -O3)
+set_property(SOURCE families/knn/cpu_micro.cc APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math -ffp-contract=fast)
 # Highway has a file include itself, and each family has an embedded header of its own.
-set_source_files_properties(families/conv/family.cc families/matmul/cpu_micro.cc families/matmul/cpu_pack.cc measure/cpu_peak.cc
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+file(GLOB loners families/*/family.cc families/*/cpu_micro.cc families/*/cpu_pack.cc measure/cpu_peak.cc)
+set_source_files_properties(${loners} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -23,6 +23,9 @@ inline constexpr std::array<InstructionSet, 3> kInstructionSets = {{
     {"neon", HWY_NEON, 16, 32},
 }};
 
+// In place of an index of those: plain C++.
+inline constexpr int64_t kPortable = -1;
+
 // For a file that Highway compiles once for each target: whether this is one of the above; and a
 // function's versions in their order, with null for those of another architecture.
 #define HONE_WANTS_TARGET (HWY_TARGET & (HWY_AVX3 | HWY_AVX2 | HWY_NEON))

@@ -1,5 +1,6 @@
 """The real programs, in a folder of their own."""
 
+import functools
 import json
 import os
 import subprocess
@@ -135,3 +136,37 @@ def gpu(hone):
         pytest.skip("there is no GPU")
     del hone.variables["CUDA_VISIBLE_DEVICES"]
     return hone
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def execute(request, device):
+    """Runs an operation's default strategy: in the daemon on the CPU, and here on the GPU."""
+    import hone as package
+
+    programs = request.getfixturevalue("gpu" if device == "cuda" else "hone")
+    programs.serve()
+    client = package.Client(programs.variables["HONE_SERVER"])
+    return functools.partial(package.execute, client=client, on_miss="background")
+
+
+@pytest.fixture
+def run(execute, device):
+    """The same, from and to NumPy's arrays."""
+    if device == "cpu":
+        return execute
+    import torch
+
+    def on_gpu(operation, *arrays, **attributes):
+        results = execute(operation, *(torch.from_numpy(a).cuda() for a in arrays), **attributes)
+        return (
+            [r.cpu().numpy() for r in results]
+            if isinstance(results, tuple)
+            else results.cpu().numpy()
+        )
+
+    return on_gpu

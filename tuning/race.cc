@@ -8,6 +8,19 @@
 #include "tuning/trial.h"
 
 namespace hone {
+namespace {
+
+// Two rivals go first in turns. What that place gains or costs would otherwise pass for noise.
+void RemoveAlternation(std::vector<double>& ratios) {
+  std::vector<double> swings;
+  for (size_t i = 1; i < ratios.size(); i += 2) swings.push_back((ratios[i] - ratios[i - 1]) / 2);
+  if (swings.size() < 3) return;
+  std::ranges::sort(swings);
+  const double swing = std::midpoint(swings[(swings.size() - 1) / 2], swings[swings.size() / 2]);
+  for (size_t i = 0; i < ratios.size(); ++i) ratios[i] += i % 2 == 0 ? swing : -swing;
+}
+
+}  // namespace
 
 // Yuen's test: the trimmed mean, with an error from the winsorised variance.
 Gap GapOf(const v1::Trial& trial, const v1::Trial& other) {
@@ -16,16 +29,17 @@ Gap GapOf(const v1::Trial& trial, const v1::Trial& other) {
   const auto count = static_cast<int>(std::min(ours.size(), theirs.size()));
   std::vector<double> ratios(count);
   for (int i = 0; i < count; ++i) ratios[i] = std::log((ours[i] + 1e-6) / (theirs[i] + 1e-6));
+  RemoveAlternation(ratios);
   std::ranges::sort(ratios);
   const int cut = count / 6;
   const double kept = count - 2 * cut;
   const double value = std::reduce(ratios.begin() + cut, ratios.end() - cut) / kept;
-  if (kept < 3) return {value, INFINITY};
+  if (kept < 4) return {value, INFINITY};
 
   double squares = 0;
   for (const double ratio : ratios)
     squares += std::pow(std::clamp(ratio, ratios[cut], ratios[count - 1 - cut]) - value, 2);
-  const double freedom = kept - 1;
+  const double freedom = kept - 2;
   const double student =
       2.576 * (1 + 1.9 / freedom + 4.9 / (freedom * freedom));  // Its 99.5% point.
   return {value, student * std::sqrt(squares / (kept * freedom))};

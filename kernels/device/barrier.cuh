@@ -10,6 +10,22 @@ inline SharedAddress InBlock(int rank, SharedAddress address) {
   return address;
 }
 
+template <typename T>
+T* InBlock(int rank, T* shared) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(rank));
+  return shared;
+}
+
+// No block may write to another before that has called this, which AwaitClusterBarriers waits for.
+inline void AnnounceStart() {
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+}
+
+// What __syncthreads is to a block.
+inline void SyncCluster() {
+  asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+}
+
 // An mbarrier in shared memory. A phase ends when all arrivals and all expected bytes have come.
 struct Barrier {
   static constexpr int kBytes = 8;
@@ -47,7 +63,7 @@ struct Barrier {
 // A block barrier must follow, and for the other blocks of a cluster AwaitClusterBarriers.
 inline void PublishBarriers(bool to_cluster) {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-  if (to_cluster) asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+  if (to_cluster) AnnounceStart();
 }
 
 inline void AwaitClusterBarriers() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }

@@ -49,6 +49,7 @@ inline double Widen(double x) { return x; }
 inline float Widen(Tf32 x) { return x.value; }
 inline int Widen(i8 x) { return x; }
 inline int Widen(int x) { return x; }
+inline i64 Widen(i64 x) { return x; }
 inline void Narrow(int x, i8& out) { out = static_cast<i8>(x); }
 inline void Narrow(int x, int& out) { out = x; }
 inline void Narrow(float x, float& out) { out = x; }
@@ -108,6 +109,9 @@ inline void Narrow(float x, E5m2& out) {
   out.bits = static_cast<u8>(half.bits >> 8);
 }
 
+template <typename Value>
+constexpr Value kInfinity = static_cast<Value>(__builtin_bit_cast(float, 0x7f800000));
+
 template <typename Element>
 using Accumulator = decltype(Widen(Element{}));
 
@@ -124,6 +128,13 @@ auto WithElement(int dtype, Visit visit) {
     case 15: return visit(E5m2{});
     default: return visit(double{});
   }
+}
+
+// The same, for the floats of 16 bits or more.
+template <typename Visit>
+auto WithFloat(int dtype, Visit visit) {
+  if (dtype <= 2) return dtype == 1 ? visit(F16{}) : visit(Bf16{});
+  return dtype == 3 ? visit(float{}) : visit(double{});
 }
 
 }  // namespace hone

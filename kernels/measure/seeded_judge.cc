@@ -9,8 +9,8 @@ namespace {
 
 static_assert(std::size(Sweep{}.shape) == kMaxRank);
 static_assert(v1::DTYPE_F16 == 1 && v1::DTYPE_BF16 == 2 && v1::DTYPE_F32 == 3 &&
-                  v1::DTYPE_I8 == 5 && v1::DTYPE_I32 == 7 && v1::DTYPE_F8E4M3 == 14 &&
-                  v1::DTYPE_F8E5M2 == 15,
+                  v1::DTYPE_I8 == 5 && v1::DTYPE_I32 == 7 && v1::DTYPE_I64 == 8 &&
+                  v1::DTYPE_F8E4M3 == 14 && v1::DTYPE_F8E5M2 == 15,
               "see WithElement");
 
 class SeededJudge final : public Judge {

@@ -121,15 +121,17 @@ inline void Match(const Sweep& sweep, i64 index, Findings& findings) {
 
 inline void Compare(const Sweep& sweep, i64 index, Findings& findings) {
   const i64 offset = OffsetOf(sweep, index);
-  const double actual = WithElement(sweep.dtype, [&]<typename Element>(Element) -> double {
+  const auto take = [&]<typename Element>(Element) -> double {
     Element& element = static_cast<Element*>(sweep.data)[offset];
     const auto value = Widen(element);
     for (u32 i = 0; i < sizeof element; ++i) reinterpret_cast<u8*>(&element)[i] = kPoison;
-    return value;
-  });
+    return static_cast<double>(value);
+  };
+  const double actual = sweep.dtype == 8 ? take(i64{}) : WithElement(sweep.dtype, take);
   const double expected = static_cast<const double*>(sweep.expected)[index];
+  if (actual == expected || (actual != actual && expected != expected)) return;
   const double difference = Magnitude(actual - expected);
-  const bool close = difference <= sweep.absolute + sweep.relative * Magnitude(expected);
+  const bool close = difference - sweep.relative * Magnitude(expected) <= sweep.absolute;
   if (!close) findings.Add(difference);
 }
 

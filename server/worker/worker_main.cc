@@ -112,9 +112,10 @@ class RequestHandler {
   Status Time(const worker::Time& request, const std::string& device, worker::Reply& reply) {
     std::vector<const Launcher*> candidates;
     for (const std::string& name : request.names()) candidates.push_back(&verified_.at(name));
-    HONE_ASSIGN_OR_RETURN(const std::vector<double> times,
-                          testbed_->Time(candidates, request.warm()));
-    reply.mutable_times_us()->Assign(times.begin(), times.end());
+    std::vector<const Launcher*> runs = candidates;
+    if (request.lead_in()) runs.insert(runs.begin(), candidates.back());
+    HONE_ASSIGN_OR_RETURN(const std::vector<double> times, testbed_->Time(runs, request.warm()));
+    reply.mutable_times_us()->Assign(times.end() - std::ssize(candidates), times.end());
     for (size_t i = 0; request.energy() && i < candidates.size(); ++i) {
       HONE_ASSIGN_OR_RETURN(const double joules, JoulesPerRun(device, *device_, [&] {
                               return testbed_->Run(*candidates[i]);

@@ -16,6 +16,9 @@ constexpr Seconds kSetUpTimeout{3600};
 constexpr size_t kMaxLoaded = 2048;  // Each candidate that a worker keeps holds a module.
 constexpr Seconds kWatchEvery{0.1};  // A look takes a twentieth of that.
 
+// The first run after the GPU has idled can be a microsecond off, which matters below this.
+constexpr double kBriefUs = 100;
+
 v1::Plan PlanOf(const v1::Module& module) {
   v1::KernelStep kernel;
   *kernel.mutable_module() = module;
@@ -206,6 +209,7 @@ Status WorkerMeasurer::Time(const Trials& trials, const Round& round) {
     request.mutable_time()->set_energy(wants_energy());
     for (const v1::Trial* trial : rivals)
       request.mutable_time()->add_names(StrategyText(trial->strategy()));
+    request.mutable_time()->set_lead_in(on_gpu() && last_sample_us_ < kBriefUs);
     HONE_ASSIGN_OR_RETURN(const worker::Reply reply, Call(request, each * rivals.size()));
     if (reply.times_us_size() != std::ssize(rivals) ||
         reply.joules_size() > reply.times_us_size()) {
@@ -213,6 +217,7 @@ Status WorkerMeasurer::Time(const Trials& trials, const Round& round) {
       return absl::InternalError("its worker's reply is garbled");
     }
     for (int i = 0; i < reply.times_us_size(); ++i) rivals[i]->add_samples_us(reply.times_us(i));
+    last_sample_us_ = std::ranges::min(reply.times_us());
     for (int i = 0; i < reply.joules_size(); ++i) rivals[i]->add_samples_joules(reply.joules(i));
     return OkStatus();
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <set>
 
 #include "server/worker/device_measurer.h"
@@ -49,6 +50,7 @@ class WorkerMeasurer final : public DeviceMeasurer {
   std::unique_ptr<Worker> worker_;     // If there is one, it has opened the problem.
   std::set<std::string> verified_;     // In that worker.
   std::set<std::string> interrupted_;  // Ended once already by what may not be their fault.
+  double last_sample_us_ = INFINITY;   // The shortest of the last pass.
   Clock::time_point watched_;
   bool disturbed_ = false;  // When it was last watched.
 };

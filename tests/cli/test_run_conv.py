@@ -7,7 +7,9 @@ def convolved(x, w, stride, pad, groups):
     axes = tuple(range(1, x.ndim - 1))
     padded = np.pad(x, [(0, 0), *[(pad, pad)] * len(axes), (0, 0)])
     windows = np.lib.stride_tricks.sliding_window_view(padded, w.shape[1:-1], axes)
-    windows = np.moveaxis(windows[:, *[slice(None, None, stride)] * len(axes)], x.ndim - 1, -1)
+    windows = np.moveaxis(
+        windows[(slice(None), *[slice(None, None, stride)] * len(axes))], x.ndim - 1, -1
+    )
     pairs = zip(np.split(windows, groups, -1), np.split(w, groups), strict=True)
     return np.concatenate(
         [np.tensordot(a, np.moveaxis(b, 0, -1), w.ndim - 1) for a, b in pairs], -1

@@ -32,20 +32,37 @@ TEST_CASE("Matmul's best guesses compile without spills or serialised wgmma") {
 TEST_CASE("Each kind of kernel compiles for older and newer GPUs") {
   const int compute_capability = GENERATE(75, 80, 89, 120);
   for (const char* problem : {"matmul m=7 n=700 k=700 dtype=f16 layout=nt activation=silu",
-                              "matmul m=7 n=700 k=704 dtype=fp8 layout=nt"}) {
+                              "matmul m=7 n=700 k=704 dtype=fp8 layout=nt",
+                              "conv c=6 size=30x30 k=8 filter=3 dtype=bf16 channels=first"}) {
     const Subject subject =
         Value(BuiltinFamilies().Find(Value(ParseProblem(problem)), Gpu(compute_capability)));
-    std::set<std::string> names = {"cublaslt"};
+    std::set<std::string> names = {"cublaslt", "cudnn"};
     for (const v1::Strategy& strategy : StrategiesOf(subject)) {
       if (names.insert(strategy.name()).second)
         CheckCompiles(Value(subject.Plan(strategy)), subject.code(), compute_capability);
     }
-    CHECK(names.contains("portable") == (compute_capability >= 80));
+    CHECK((names.size() > 3) == (compute_capability >= 80));
     v1::Plan reference = subject.MakeReference().plan;
     REQUIRE_OK(Compile(*ModulesOf(reference).at(0), subject.code().sources, compute_capability));
   }
   for (const v1::Module& module : {InstrumentsModule(), CeilingsModule()})
     REQUIRE_OK(Compile(module, InstrumentsCode().sources, compute_capability));
+}
+
+TEST_CASE("Row operations and searches compile for older and newer GPUs") {
+  const int compute_capability = GENERATE(75, 120);
+  for (const char* problem :
+       {"layernorm rows=3 cols=99999 dtype=bf16 weight=true", "reduce fn=argmin rows=999 cols=9",
+        "knn queries=70 n=9999 dim=40 k=5 metric=pearson dtype=i8",
+        "distances queries=2 n=99 dim=7 metric=dice"}) {
+    const Subject subject =
+        Value(BuiltinFamilies().Find(Value(ParseProblem(problem)), Gpu(compute_capability)));
+    for (v1::Plan plan :
+         {Value(subject.Plan(subject.MakeSpace()[0])), subject.MakeReference().plan}) {
+      for (const v1::Module* module : ModulesOf(plan))
+        REQUIRE_OK(Compile(*module, subject.code().sources, compute_capability));
+    }
+  }
 }
 
 TEST_CASE("A compile error names its file and line") {

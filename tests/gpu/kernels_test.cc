@@ -5,7 +5,10 @@
 #include "tests/support/gpu.h"
 #include "tests/support/hopper.h"
 #include "tests/support/matmul.h"
+#include "tests/support/random_conv.h"
+#include "tests/support/random_knn.h"
 #include "tests/support/random_matmul.h"
+#include "tests/support/random_rows.h"
 #include "tuning/tensor.h"
 #include "tuning/trial.h"
 
@@ -63,6 +66,30 @@ TEST_CASE("Random GPU candidates are right on random products", "[gpu]") {
   NeedGpu();
   Rig rig(v1::DEVICE_KIND_GPU);
   rig.Verify(RandomProducts(rig.environment()));
+}
+
+TEST_CASE("Random GPU candidates are right on random convolutions", "[gpu]") {
+  NeedGpu();
+  Rig rig(v1::DEVICE_KIND_GPU);
+  rig.Verify(RandomConvolutions(rig.environment()));
+}
+
+TEST_CASE("Each reader of windows keeps within its tensors", "[gpu][sanitize]") {
+  NeedGpu();
+  Rig rig(v1::DEVICE_KIND_GPU);
+  rig.Verify(RandomConvolutions(rig.environment(), 100, 8));
+}
+
+TEST_CASE("Random GPU candidates are right on random rows", "[gpu]") {
+  NeedGpu();
+  Rig rig(v1::DEVICE_KIND_GPU);
+  rig.Verify(RandomRowCases(rig.environment()));
+}
+
+TEST_CASE("Random GPU candidates are right on random searches", "[gpu]") {
+  NeedGpu();
+  Rig rig(v1::DEVICE_KIND_GPU);
+  rig.Verify(RandomSearches(rig.environment()));
 }
 
 TEST_CASE("Each kind of kernel is right where offsets pass 2^31 elements", "[gpu]") {

@@ -144,3 +144,27 @@ def test_the_example_of_candidates_measures_once(daemon):
     first, second = (daemon.python(ROOT / "examples/nearest.py") for _ in range(2))
     assert first[0].endswith("after 4 trials")
     assert second == [first[0].replace("4 trials", "0 trials"), first[1]]
+
+
+def test_the_named_operations_take_their_terms_by_name(daemon):
+    script = """
+        import numpy as np, hone
+
+        x, w = np.ones((1, 4, 5, 2), "f4"), np.ones((3, 2, 2, 2), "f4")
+        b = np.float32([0, 1, -9])
+        y = hone.conv(x, w, b, stride=(2, 1), activation="relu")
+        print(y.shape, y[0, 0, 0].tolist())
+        a, c = x[0, 0], y[0, 0, 0]
+        print(hone.matmul(a, w[:, 0, 0].T, alpha=2, addend=c, bias=b, activation="relu")[0])
+        print(*hone.knn(c[:1], b[:, None], 2), hone.distances(c, b[None], metric="manhattan"))
+        print(hone.reduce(b, "argmin"), hone.layernorm(a[0], b[1:], c[:2]), hone.softmax(a[0]))
+        print(hone.rmsnorm(a[0], c[:2], eps=3), hone.l2norm(b[:2]), hone.log_softmax(b[:1]))
+    """
+    daemon.variables["HONE_LEVEL"] = "minimal"
+    assert daemon.python(script) == [
+        "(1, 2, 4, 3) [8.0, 9.0, 0.0]",
+        "[12. 14.  0.]",
+        "[1 0] [7. 8.] [25.]",
+        "2 [8. 9.] [0.5 0.5]",
+        "[4.  4.5] [0. 1.] [0.]",
+    ]

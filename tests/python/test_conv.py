@@ -4,25 +4,12 @@ import functools
 
 import pytest
 
-import hone
-
 torch = pytest.importorskip("torch")
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request):
-    return request.param
-
-
 @pytest.fixture
-def conv(request, device):
-    """Runs the default strategy, with the dimensions in PyTorch's order."""
-    programs = request.getfixturevalue("gpu" if device == "cuda" else "hone")
-    programs.serve()
-    client = hone.Client(programs.variables["HONE_SERVER"])
-    return functools.partial(
-        hone.execute, "conv", client=client, on_miss="background", channels="first"
-    )
+def conv(execute):
+    return functools.partial(execute, "conv", channels="first")
 
 
 def integers(*shape, dtype, device):
@@ -92,16 +79,3 @@ def test_each_kernel_agrees_with_pytorch(conv, device):
             conv(x, w, bias, out=out, activation="relu", only=only, **options), expected
         )
     assert torch.equal(conv(x.contiguous(), w, bias, activation="relu", **options), expected)
-
-
-def test_the_functions_take_their_terms_by_name(daemon):
-    script = """
-        import numpy as np, hone
-
-        x, w, bias = np.ones((1, 4, 5, 2), "f4"), np.ones((3, 2, 2, 2), "f4"), np.float32([0, 1, -9])
-        y = hone.conv(x, w, bias, stride=(2, 1), activation="relu")
-        print(y.shape, y[0, 0, 0].tolist())
-        c = hone.matmul(x[0, 0], w[:, 0, 0].T, alpha=2, addend=y[0, 0, 0], bias=bias, activation="relu")
-        print(c.shape, c[0].tolist())
-    """
-    assert daemon.python(script) == ["(1, 2, 4, 3) [8.0, 9.0, 0.0]", "(5, 3) [12.0, 14.0, 0.0]"]

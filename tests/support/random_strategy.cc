@@ -1,5 +1,6 @@
 #include "tests/support/random_strategy.h"
 
+#include "tuning/tensor.h"
 #include "tuning/trial.h"
 
 namespace hone::test {
@@ -56,14 +57,27 @@ v1::Strategy AnyStrategy(Dice& dice, const std::string& name, int packs) {
 }  // namespace
 
 std::optional<v1::Strategy> RandomStrategy(Dice& dice, const Subject& subject,
-                                           const std::string& name, int packs) {
+                                           const std::string& name, int packs,
+                                           const Extras& extras) {
   // Packing makes nearly anything eligible, so it mostly comes last.
   for (int draw = dice.OneIn(8) ? 200 : 0; draw < 400; ++draw) {
-    if (v1::Strategy strategy = AnyStrategy(dice, name, draw >= 200 ? packs : 0);
-        subject.Plan(strategy).ok())
-      return strategy;
+    v1::Strategy strategy = AnyStrategy(dice, name, draw >= 200 ? packs : 0);
+    for (const auto& [parameter, values] : extras)
+      (*strategy.mutable_parameters())[parameter] = values[dice.Below(std::ssize(values))];
+    if (subject.Plan(strategy).ok()) return strategy;
   }
   return std::nullopt;
+}
+
+v1::Tensor RandomLines(Dice& dice, v1::DType dtype, const std::vector<int64_t>& shape) {
+  std::vector<int64_t> strides(shape.size());
+  const bool plain = dice.OneIn(2);
+  int64_t next = plain || !dice.OneIn(6) ? 1 : 2;
+  for (size_t i = shape.size(); i-- > 0;)
+    next = (strides[i] = next) * shape[i] + (plain ? 0 : dice.Of({0, 0, 3, 8}));
+  v1::Tensor tensor = MakeTensor(dtype, shape, strides);
+  if (!plain && dice.OneIn(3)) tensor.set_alignment(ElementBytes(dtype) << dice.Below(2));
+  return tensor;
 }
 
 }  // namespace hone::test

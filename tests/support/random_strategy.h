@@ -23,9 +23,16 @@ class Dice {
   std::mt19937_64 random_;
 };
 
+// A family's own parameters, beside those of the kernel, with the values to draw from.
+using Extras = std::map<std::string, std::vector<int64_t>>;
+
 // A GPU strategy of that name which can serve the subject, whether or not a search would try it.
 // `packs` is the family's highest value of the parameter `pack`.
 std::optional<v1::Strategy> RandomStrategy(Dice& dice, const Subject& subject,
-                                           const std::string& name, int packs);
+                                           const std::string& name, int packs,
+                                           const Extras& extras = {});
+
+// Row-major in order, and half of the time with gaps or a poor alignment.
+v1::Tensor RandomLines(Dice& dice, v1::DType dtype, const std::vector<int64_t>& shape);
 
 }  // namespace hone::test

@@ -189,7 +189,7 @@ TEST_CASE("A CPU is offered only the instruction sets and threads that it has") 
   CHECK(ParameterOf(best, "threads") == 8);
   CHECK(on(wide, "matmul m=32 n=32 k=32").MakeSpace()[0].kind() == v1::STRATEGY_KIND_SIMD);
   CHECK(on(plain, large).MakeSpace()[0].words().at("isa") == "portable");
-  CHECK_ERROR(on(plain, large).Plan(best), kUnimplemented, "no such micro-kernel");
+  CHECK_ERROR(on(plain, large).Plan(best), kUnimplemented, "no such instruction set");
   CHECK_ERROR(on(small, large).Plan(best), kUnimplemented, "has 2 threads");
 }
 

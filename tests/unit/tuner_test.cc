@@ -122,6 +122,17 @@ TEST_CASE("Racing finds a lead that is far smaller than the noise") {
   CHECK(found >= 48);
 }
 
+TEST_CASE("What it costs to go first in a pass does not hide a lead") {
+  v1::Trial ours;
+  v1::Trial theirs;
+  for (int pass = 0; pass < 8; ++pass) {
+    ours.add_samples_us(9.5 + 0.01 * pass + (pass % 2 == 0 ? 2 : 0));
+    theirs.add_samples_us(10 + (pass % 2 == 1 ? 2 : 0));
+  }
+  const Gap gap = GapOf(theirs, ours);
+  CHECK(gap.value > gap.error);
+}
+
 TEST_CASE("Noise seldom unseats a default that is as good as twenty rivals") {
   int unseated = 0;
   for (unsigned seed = 0; seed < 100; ++seed)

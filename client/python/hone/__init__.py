@@ -30,9 +30,21 @@ from hone.errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
+from hone.execution import execute
 from hone.kernels import Kernel, define
 from hone.keys import anchor
-from hone.operations import conv, execute, matmul
+from hone.operations import (
+    conv,
+    distances,
+    knn,
+    l2norm,
+    layernorm,
+    log_softmax,
+    matmul,
+    reduce,
+    rmsnorm,
+    softmax,
+)
 from hone.tunable import Choice, Trial, Tunable, autotune
 
 if TYPE_CHECKING:
@@ -63,9 +75,17 @@ __all__ = [
     "autotune",
     "conv",
     "define",
+    "distances",
     "execute",
+    "knn",
+    "l2norm",
+    "layernorm",
+    "log_softmax",
     "lookup",
     "matmul",
+    "reduce",
+    "rmsnorm",
+    "softmax",
     "stats",
     "tune",
 ]

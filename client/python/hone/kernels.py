@@ -8,7 +8,7 @@ from typing import Any
 from hone._frameworks import framework_of, view_of
 from hone.client import Answer, Client, Level, OnMiss, shared, texts_of
 from hone.errors import InvalidArgumentError
-from hone.operations import send
+from hone.execution import send
 
 
 class Kernel:

@@ -1,43 +1,22 @@
-"""Hone's operations, on a framework's tensors."""
+"""The built-in operations by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
-from hone._frameworks import framework_of, view_of
-from hone._native import Session, View
-from hone.client import Client, OnMiss, shared, texts_of
+from hone._native import Session
+from hone.client import shared, texts_of
 from hone.errors import InvalidArgumentError
+from hone.execution import execute, send
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 T = TypeVar("T")
 Activation = Literal["none", "relu", "gelu", "gelu_tanh", "silu"]
-
-
-def execute(
-    operation: str,
-    *inputs: Any,
-    out: Any = None,
-    on_miss: OnMiss = "wait",
-    device: str | None = None,
-    client: Client | None = None,
-    **attributes: object,
-) -> Any:
-    """Runs the fastest way to do an operation, and returns its output, or a tuple of several.
-
-    Tensors on a GPU are launched on here, on their framework's current stream. Tensors on the host
-    go to the daemon, which runs on `device`: by default its first GPU, or else its CPU.
-    """
-    outputs = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
-    texts = texts_of(attributes)
-    if device is not None and any(view_of(tensor).gpu >= 0 for tensor in inputs):
-        raise InvalidArgumentError("tensors on a GPU stay there; `device` is for host tensors")
-    session = (client or shared())._session
-    results = session.launch_with(operation, inputs, outputs, texts, {}, on_miss) or send(
-        session, operation, inputs, outputs, texts, on_miss, device or ""
-    )
-    return results[0] if len(results) == 1 else tuple(results)
+Metric = Literal[
+    "dot", "cosine", "angular", "pearson", "euclidean", "manhattan", "chebyshev", "minkowski",
+    "canberra", "hamming", "jaccard", "dice",
+]  # fmt: skip
 
 
 class Terms(TypedDict, total=False):
@@ -108,40 +87,67 @@ def conv(
 
     With `channels="first"` the dimensions are in PyTorch's order. Any strides will do.
     """
-    given: dict[str, Any] = dict(options)
-    result: T = execute("conv", x, w, *(() if bias is None else (bias,)), out=out, **given)
+    return _one("conv", x, w, bias, out=out, **options)
+
+
+def _one(operation: str, *inputs: T | None, out: T | None, **options: Any) -> T:
+    """Leaves out the inputs and options that are None."""
+    given = {name: value for name, value in options.items() if value is not None}
+    result: T = execute(operation, *(t for t in inputs if t is not None), out=out, **given)
     return result
 
 
-def send(
-    session: Session,
-    operation: str,
-    inputs: Sequence[Any],
-    outputs: Sequence[Any],
-    attributes: Mapping[str, str],
-    on_miss: OnMiss,
-    device: str,
-) -> Sequence[Any]:
-    """Runs an operation in the daemon, on host tensors."""
-    packed = [t if _is_packed(view_of(t)) else framework_of(t).dense(t) for t in inputs]
-    views = [*map(view_of, packed)]
-    results = session.execute(operation, views, attributes, device, on_miss)
-    if not outputs:
-        return [framework_of(inputs[0]).from_bytes(*result) for result in results]
-    wanted = [(dtype, shape, -1) for dtype, shape, _ in results]
-    if [(view.dtype, view.shape, view.gpu) for view in map(view_of, outputs)] != wanted:
-        described = " and ".join(f"{dtype} {shape}" for dtype, shape, _ in results)
-        raise InvalidArgumentError(f"{operation}: `out` must be {described}, on the host")
-    for output, result in zip(outputs, results, strict=True):
-        output[...] = framework_of(output).from_bytes(*result)
-    return outputs
+def knn(
+    queries: T, vectors: T, k: int, *, metric: Metric = "euclidean", p: float | None = None
+) -> tuple[T, T]:
+    """The indices of each query's k nearest vectors, nearest first, and their distances."""
+    found: Any = _one("knn", queries, vectors, out=None, k=k, metric=metric, p=p)
+    return found[0], found[1]
 
 
-def _is_packed(view: View) -> bool:
-    """Whether its elements fill their span, in any order of its axes."""
-    expected = 1
-    for stride, size in sorted(zip(view.strides, view.shape, strict=True)):
-        if stride < 0 or (size > 1 and stride != expected):
-            return False
-        expected *= size
-    return True
+def distances(
+    queries: T,
+    vectors: T,
+    *,
+    metric: Metric = "euclidean",
+    p: float | None = None,
+    out: T | None = None,
+) -> T:
+    """From each query to each vector."""
+    return _one("distances", queries, vectors, out=out, metric=metric, p=p)
+
+
+def softmax(x: T, *, out: T | None = None) -> T:
+    """Like all the row operations, along the last dimension."""
+    return _one("softmax", x, out=out)
+
+
+def log_softmax(x: T, *, out: T | None = None) -> T:
+    return _one("log_softmax", x, out=out)
+
+
+def layernorm(
+    x: T,
+    weight: T | None = None,
+    bias: T | None = None,
+    *,
+    eps: float | None = None,
+    out: T | None = None,
+) -> T:
+    if weight is None and bias is not None:
+        raise InvalidArgumentError("layernorm: a bias needs a weight")
+    return _one("layernorm", x, weight, bias, out=out, eps=eps)
+
+
+def rmsnorm(x: T, weight: T | None = None, *, eps: float | None = None, out: T | None = None) -> T:
+    return _one("rmsnorm", x, weight, out=out, eps=eps)
+
+
+def l2norm(x: T, *, eps: float | None = None, out: T | None = None) -> T:
+    return _one("l2norm", x, out=out, eps=eps)
+
+
+def reduce(
+    x: T, fn: Literal["sum", "mean", "min", "max", "argmin", "argmax"], *, out: T | None = None
+) -> T:
+    return _one("reduce", x, out=out, fn=fn)

@@ -18,6 +18,13 @@ v1::ConvolutionAxis AxisMessage(const Axis& axis) {
   return message;
 }
 
+Layout DenseLayout(const Window& window, int Axis::* field, int64_t channels) {
+  Layout layout{channels, {}, 1};
+  for (int i = kAxes - 1; i >= 0; --i)
+    layout.axes[i] = std::exchange(layout.outer, layout.outer * (window.axes[i].*field));
+  return layout;
+}
+
 std::optional<int64_t> PointStride(const Window& window, const Layout& layout, int Axis::* field,
                                    int64_t outer) {
   std::optional<int64_t> stride;

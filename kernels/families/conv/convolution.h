@@ -19,11 +19,15 @@ struct Convolution {
   Activation activation = Activation::kNone;
   v1::Numerics numerics;
   int workspace_slot = 0;
+  bool channels_first = false;  // In the order of the problem's dimensions.
 
   int element_bytes() const;
 };
 
 v1::ConvolutionAxis AxisMessage(const Axis& axis);
+
+// Channels last, with no gaps.
+Layout DenseLayout(const Window& window, int Axis::* field, int64_t channels);
 
 // The one stride that walks a layout's points in order, through `outer` images or filters.
 std::optional<int64_t> PointStride(const Window& window, const Layout& layout, int Axis::* field,

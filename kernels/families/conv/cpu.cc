@@ -168,22 +168,20 @@ void RunPlain(std::span<void* const> arguments) {
   const auto destination = ValueOf<Destination>(arguments[3]);
   const Indexing indexing = Indexing::Of(v);
   const auto row = [&](i64 index) {
-    WithElement(ValueOf<v1::DType>(arguments[6]), [&]<typename Element>(Element) {
-      if constexpr (sizeof(Element) > 1 && !std::is_integral_v<Element>) {
-        const Unrolled<Element> p{v,
-                                  indexing,
-                                  ValueOf<Pass>(arguments[5]),
-                                  {},
-                                  ValueOf<const Element*>(arguments[0]),
-                                  ValueOf<const Element*>(arguments[1]),
-                                  destination,
-                                  ValueOf<i64>(arguments[4])};
-        for (i64 column = 0; column < p.n; ++column) {
-          Accumulator<Element> sum = 0;
-          for (i64 i = 0; i < p.k; ++i)
-            sum += p.A(index / p.m, index % p.m, i) * p.B(index / p.m, i, column);
-          p.Write(sum, index / p.m, index % p.m, column);
-        }
+    WithFloat(ValueOf<v1::DType>(arguments[6]), [&]<typename Element>(Element) {
+      const Unrolled<Element> p{v,
+                                indexing,
+                                ValueOf<Pass>(arguments[5]),
+                                {},
+                                ValueOf<const Element*>(arguments[0]),
+                                ValueOf<const Element*>(arguments[1]),
+                                destination,
+                                ValueOf<i64>(arguments[4])};
+      for (i64 column = 0; column < p.n; ++column) {
+        Accumulator<Element> sum = 0;
+        for (i64 i = 0; i < p.k; ++i)
+          sum += p.A(index / p.m, index % p.m, i) * p.B(index / p.m, i, column);
+        p.Write(sum, index / p.m, index % p.m, column);
       }
     });
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/families/common/attributes.h"
 #include "kernels/families/conv/settings.h"
 #include "kernels/families/matmul/signature.h"
 #include "tuning/names.h"
@@ -181,10 +182,7 @@ Status SettleOutput(v1::Problem& problem, const Settings& s) {
 // The shorthand where it says all, and otherwise the tensors.
 std::string LabelOf(const v1::Problem& problem, const Settings& s) {
   const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);
-  const auto is_dense = [](const v1::Tensor* tensor) {
-    return TensorText(*tensor).find_first_of(":@") == std::string::npos;
-  };
-  if (!std::ranges::all_of(tensors, is_dense)) return ProblemText(problem);
+  if (!AreAllPlain(problem)) return ProblemText(problem);
   const std::array slots = SlotsOf(s.pass, problem.inputs_size());
   const Extents x = Extents::Of(tensors[slots[0]]->shape(), s);
   const Extents w = Extents::Of(tensors[slots[1]]->shape(), s);
@@ -231,10 +229,6 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   const Convolution conv = ConvolutionOf(problem);
   const Window& v = conv.window;
   const matmul::Shape product = OutlineOf(conv).shape;
-  const auto bytes = [&](const v1::Tensor& tensor) {
-    return static_cast<double>(
-        std::min(SpanBytes(tensor), ElementCount(tensor) * conv.element_bytes()));
-  };
   description.label = LabelOf(problem, s);
   description.empty = ElementCount(problem.outputs(0)) == 0 || product.k == 0;
   description.form = FormOf(problem, conv);
@@ -243,8 +237,8 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   description.cost = {.dtype = conv.numerics.tf32() ? v1::DTYPE_UNSPECIFIED : conv.x.dtype,
                       .operations = 2.0 * v.images * v.groups * v.in_channels * v.out_channels *
                                     static_cast<double>(v.Count(&Axis::out) * v.Count(&Axis::taps)),
-                      .bytes_read = bytes(problem.inputs(0)) + bytes(problem.inputs(1)),
-                      .bytes_written = bytes(problem.outputs(0))};
+                      .bytes_read = BytesOf(problem.inputs(0)) + BytesOf(problem.inputs(1)),
+                      .bytes_written = BytesOf(problem.outputs(0))};
   return description;
 }
 
@@ -289,7 +283,8 @@ Convolution ConvolutionOf(const v1::Problem& problem) {
           bias,
           *matmul::ActivationOf(problem),
           problem.numerics(),
-          static_cast<int>(tensors.size())};
+          static_cast<int>(tensors.size()),
+          s.channels_first};
 }
 
 }  // namespace hone::conv

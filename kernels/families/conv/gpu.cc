@@ -33,9 +33,8 @@ Guesses DirectGuesses(const Convolution& conv, const v1::Environment& gpu,
     const bool outdone =
         kernel.name == "portable" && !all.empty() && all[0].strategy.name() == "hopper";
     if (!outdone && only.Admits(kernel.name))
-      std::ranges::move(
-          kernel.guesses(conv, gpu, only.has_values() ? SIZE_MAX : matmul::kMostGuesses),
-          std::back_inserter(all));
+      std::ranges::move(kernel.guesses(conv, gpu, only.has_values() ? SIZE_MAX : kMostGuesses),
+                        std::back_inserter(all));
   }
   return all;
 }
@@ -52,8 +51,8 @@ Guesses OwnGuesses(const Convolution& conv, const v1::Environment& gpu, const Re
   });
   for (Guess& guess : status.ok() ? packed : Guesses()) {
     (*guess.strategy.mutable_parameters())["pack"] = tensors;
-    guess.cost += matmul::kPackingUs * copies.steps_size() +
-                  3 * static_cast<double>(copies.workspace_bytes()) / matmul::kMemoryBytesPerUs;
+    guess.cost += kPackingUs * copies.steps_size() +
+                  3 * static_cast<double>(copies.workspace_bytes()) / kMemoryBytesPerUs;
     all.push_back(std::move(guess));
   }
   return all;
@@ -62,7 +61,7 @@ Guesses OwnGuesses(const Convolution& conv, const v1::Environment& gpu, const Re
 void AddSimple(v1::Plan& plan, const Convolution& conv) {
   const matmul::Product outline = OutlineOf(conv);
   const matmul::Shape& s = outline.shape;
-  v1::KernelStep kernel = matmul::KernelNamed("simple", "conv");
+  v1::KernelStep kernel = KernelNamed("conv", "simple");
   matmul::SetTypes(outline, kernel);
   (*kernel.mutable_module()->mutable_constants())["PASS"] =
       fmt::format("Pass({})", static_cast<int>(conv.pass));
@@ -88,10 +87,10 @@ Guesses GpuGuesses(const Convolution& conv, const v1::Environment& gpu, const Re
   if (const std::optional<matmul::Product> product = PointwiseProduct(conv)) {
     guesses = matmul::GpuGuesses(*product, gpu, only);
     std::erase_if(guesses, [](const Guess& guess) { return guess.strategy.name() == "cublaslt"; });
-    guesses = matmul::WithLibrary(std::move(guesses), library);
+    guesses = WithLibrary(std::move(guesses), library);
   } else {
-    guesses = matmul::WithLibrary(
-        matmul::Shortlist(OwnGuesses(AsForward(conv), gpu, only), gpu, only), library);
+    guesses = WithLibrary(WithSimple(Shortlist(OwnGuesses(AsForward(conv), gpu, only), gpu, only)),
+                          library);
   }
   // Whether the library can fuse the terms shows only when it is asked, so it is not the default
   // then.
@@ -117,7 +116,7 @@ Status AddGpuSteps(v1::Plan& plan, const Convolution& conv, const v1::Environmen
   HONE_RETURN_IF_ERROR(
       WithPacking(plan, forward, static_cast<int>(ParameterOf(strategy, "pack")),
                   [&](const Convolution& rest) { return kernel->add(plan, rest, gpu, strategy); }));
-  return matmul::SetOverlap(plan, strategy, gpu);
+  return SetOverlap(plan, strategy, gpu);
 }
 
 }  // namespace hone::conv

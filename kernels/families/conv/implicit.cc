@@ -49,6 +49,7 @@ StatusOr<matmul::Product> HopperProduct(const Convolution& conv) {
     return Ineligible("a group's channels must fill multiples of 128 bytes");
   if (!std::ranges::all_of(v.axes, [&](const Axis& axis) { return FitsMap(axis, conv.rank); }))
     return Ineligible("its stride, padding or dilation is too large for an im2col map");
+  product->a.alignment = AlignmentOf(conv.x.alignment | v.x.axes[kAxes - 1] * conv.element_bytes());
   matmul::Shape& s = product->shape;
   s.k = v.Count(&Axis::taps) * StepsOfTap(conv) * kSwizzleBytes / conv.element_bytes();
   s.a = {s.a.batch, s.k, 1};
@@ -102,7 +103,7 @@ StatusOr<matmul::Product> PortableProduct(const Convolution& conv) {
 }
 
 void Rename(const Convolution& conv, std::string_view name, v1::KernelStep& kernel) {
-  matmul::SetKernel("conv", name, kernel);
+  SetKernel("conv", name, kernel);
   (*kernel.mutable_module()->mutable_constants())["RANK"] = std::to_string(conv.rank);
 }
 
@@ -150,7 +151,7 @@ Status AddPortable(v1::Plan& plan, const Convolution& conv, const v1::Environmen
     return Ineligible("a vector must be aligned, and lie within one tap");
   Rename(conv, "portable", step.kernel);
   AddKernel(plan, std::move(step.kernel), step.tiles, step.depth,
-            matmul::PointerArgument(conv.x.slot, conv.x.offset), ScalarArgument(conv.window.x),
+            PointerArgument(conv.x.slot, conv.x.offset), ScalarArgument(conv.window.x),
             ScalarArgument(Im2colOf(conv.window, conv.window.in_channels)), step.b,
             step.destination, step.b_map);
   return OkStatus();

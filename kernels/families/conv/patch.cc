@@ -4,19 +4,18 @@
 #include <numeric>
 
 #include "base/numbers.h"
+#include "kernels/families/common/parameters.h"
 #include "kernels/families/conv/patch_shape.h"
 #include "kernels/families/conv/strategies.h"
 #include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/estimate.h"
-#include "kernels/families/matmul/parameters.h"
 #include "kernels/families/matmul/portable_choice.h"
 #include "tuning/plan.h"
 
 namespace hone::conv {
 namespace {
 
-using matmul::Vary;
-
+constexpr double kUnexplained = 1.12;  // Measured over estimated, on an H100.
 constexpr int kMostBundleChannels = 64;
 constexpr int kMostReach = 64;  // Of a filter, along an axis of the patch.
 
@@ -29,7 +28,7 @@ struct PatchChoice {
   int slab = 0;    // Input channels of a round; zero if groups are bundled.
 };
 
-constexpr auto kPatchParameters = std::to_array<matmul::Parameter<PatchChoice>>({
+constexpr auto kPatchParameters = std::to_array<Parameter<PatchChoice>>({
     {"rows", &PatchChoice::rows},
     {"warps_x", &PatchChoice::warps_x},
     {"warps_y", &PatchChoice::warps_y},
@@ -166,16 +165,14 @@ double EstimateUs(const PatchLaunch& launch, const Convolution& conv, const v1::
   const double storing = outputs * (launch.y_vectors ? 0.4 * narrowness(s.columns()) : 1.5);
   const double shared = 4 * conflicts * fragments + 2 * instructions / s.rows;
   const double busy =
-      launch.work.rounds * (matmul::Slowest({1.7 * instructions, shared}) + 0.6 * loading) +
-      0.6 * storing;
+      launch.work.rounds * (Slowest({1.7 * instructions, shared}) + 0.6 * loading) + 0.6 * storing;
   const int64_t each = CeilDiv(launch.blocks, gpu.processors());
   const auto resident = static_cast<double>(std::min<int64_t>(each, launch.resident));
   const double waiting =
       (2500 + 500 * launch.work.rounds + busy * std::max(4 / warps, 1.0)) / resident;
   const double on_chip =
-      static_cast<double>(each) * matmul::Slowest({busy, waiting}) / matmul::kCyclesPerUs;
-  return matmul::kLaunchUs + matmul::kPackingUs +
-         matmul::Slowest({on_chip, matmul::MemoryUs(OutlineOf(conv))});
+      kUnexplained * static_cast<double>(each) * Slowest({busy, waiting}) / kCyclesPerUs;
+  return kLaunchUs + kPackingUs + Slowest({on_chip, matmul::MemoryUs(OutlineOf(conv))});
 }
 
 // The smallest slab that holds a group's channels, smaller ones if that is large, and bundles.
@@ -210,32 +207,30 @@ Guesses PatchGuesses(const Convolution& given, const v1::Environment& gpu, size_
       priced.emplace_back(EstimateUs(*launch, *conv, gpu), c);
   }
   // Each is a module of its own, so there are fewer than of other kinds.
-  return matmul::Cheapest(std::move(priced), count / 4, [](const PatchChoice& c) {
-    return matmul::StrategyOf("patch", c, kPatchParameters);
-  });
+  return Cheapest(std::move(priced), count / 4,
+                  [](const PatchChoice& c) { return StrategyOf("patch", c, kPatchParameters); });
 }
 
 Status AddPatch(v1::Plan& plan, const Convolution& given, const v1::Environment& gpu,
                 const v1::Strategy& strategy) {
   HONE_ASSIGN_OR_RETURN(const Convolution conv, ForPatches(given, gpu));
-  const auto launch =
-      LaunchOf(matmul::ChoiceOf<PatchChoice>(strategy, kPatchParameters), conv, gpu);
+  const auto launch = LaunchOf(ChoiceOf<PatchChoice>(strategy, kPatchParameters), conv, gpu);
   if (!launch)
     return Ineligible("its parameters do not suit the channels, or it does not fit in an SM");
   const PatchShape& s = launch->shape;
   const int64_t fragments =
       int64_t{launch->work.channel_tiles.value} * launch->work.rounds * s.fragments();
   const v1::Argument weights =
-      matmul::PointerArgument(conv.workspace_slot, ReserveWorkspace(plan, 256 * fragments));
+      PointerArgument(conv.workspace_slot, ReserveWorkspace(plan, 256 * fragments));
 
-  v1::KernelStep first = matmul::KernelNamed("patch_weights", "conv");
+  v1::KernelStep first = KernelNamed("conv", "patch_weights");
   first.mutable_grid()->set_x(fragments);
   first.mutable_block()->set_x(128);
-  AddKernel(plan, std::move(first), matmul::PointerArgument(conv.w.slot, conv.w.offset), weights,
+  AddKernel(plan, std::move(first), PointerArgument(conv.w.slot, conv.w.offset), weights,
             ScalarArgument(conv.window), ScalarArgument(launch->work), ScalarArgument(s));
 
   const matmul::Product outline = OutlineOf(conv);
-  v1::KernelStep kernel = matmul::KernelNamed("patch", "conv");
+  v1::KernelStep kernel = KernelNamed("conv", "patch");
   matmul::SetTypes(outline, kernel);
   auto& constants = *kernel.mutable_module()->mutable_constants();
   constants["SHAPE"] =
@@ -248,7 +243,7 @@ Status AddPatch(v1::Plan& plan, const Convolution& given, const v1::Environment&
   kernel.mutable_grid()->set_x(launch->blocks);
   kernel.mutable_block()->set_x(s.threads());
   kernel.set_shared_bytes(s.shared_bytes());
-  AddKernel(plan, std::move(kernel), matmul::PointerArgument(conv.x.slot, conv.x.offset), weights,
+  AddKernel(plan, std::move(kernel), PointerArgument(conv.x.slot, conv.x.offset), weights,
             ScalarArgument(conv.window), ScalarArgument(launch->work),
             matmul::DestinationArgument(outline));
   return OkStatus();

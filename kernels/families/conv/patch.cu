@@ -22,8 +22,13 @@ using Sums = float[kShape.rows][kWarpBlocks][4];
 // rectangle.
 template <int kHeight, int kWidth, int kUnits, bool kUnitsAdjoin, typename Visit>
 __forceinline__ void ForEachUnit(const Visit& visit) {
-#pragma unroll 4
-  for (u32 i = threadIdx.x; i < kHeight * kWidth * kUnits; i += kShape.threads()) {
+  constexpr u32 kAll = kHeight * kWidth * kUnits;
+  constexpr int kTurns = (kAll - 1) / kShape.threads() + 1;
+  constexpr int kAtOnce = kTurns <= 16 ? kTurns : 4;  // Plain loads wait for memory together.
+#pragma unroll kAtOnce
+  for (int turn = 0; turn < kTurns; ++turn) {
+    // Spare threads repeat the last unit, which is cheaper than a branch between the loads.
+    const u32 i = min(turn * kShape.threads() + threadIdx.x % kShape.threads(), kAll - 1);
     const u32 pixel = kUnitsAdjoin ? i / kUnits : i % (kHeight * kWidth);
     visit(int(pixel / kWidth), int(pixel % kWidth),
           int(kUnitsAdjoin ? i % kUnits : i / (kHeight * kWidth)));

@@ -3,7 +3,6 @@
 #include <oneapi/tbb/parallel_for.h>
 
 #include "base/numbers.h"
-#include "kernels/families/conv/describe.h"
 #include "kernels/families/conv/exact_element.h"
 #include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/reference.h"
@@ -12,6 +11,19 @@
 
 namespace hone::conv {
 namespace {
+
+// In the order of the problem's dimensions.
+Convolution WithRowMajorResult(Convolution conv) {
+  Window& v = conv.window;
+  const auto lay_out = [&](Layout& layout, int Axis::* field, int64_t channels) {
+    layout = DenseLayout(v, field, conv.channels_first ? 1 : channels);
+    if (conv.channels_first) layout.channel = std::exchange(layout.outer, layout.outer * channels);
+  };
+  if (conv.pass == Pass::kForward) lay_out(v.y, &Axis::out, int64_t{v.groups} * v.out_channels);
+  if (conv.pass == Pass::kDataGradient) lay_out(v.x, &Axis::in, int64_t{v.groups} * v.in_channels);
+  if (conv.pass == Pass::kWeightGradient) lay_out(v.w, &Axis::taps, v.in_channels);
+  return conv;
+}
 
 ExactCall ExactCallOf(const Convolution& conv) {
   const Window& v = conv.window;
@@ -38,17 +50,14 @@ ExactCall ExactCallOf(const Convolution& conv) {
 
 }  // namespace
 
-Reference ReferenceFor(const v1::Problem& problem, v1::DeviceKind kind) {
-  v1::Problem row_major = problem;
-  row_major.mutable_outputs(0)->clear_strides();
-  *row_major.mutable_outputs(0) = *Canonical(row_major.outputs(0));
-  const Convolution conv = ConvolutionOf(row_major);
+Reference ReferenceFor(const Convolution& given, v1::DeviceKind kind) {
+  const Convolution conv = WithRowMajorResult(given);
   const ExactCall exact = ExactCallOf(conv);
   v1::Argument call = RecordArgument(exact);
   BindAddress(call, offsetof(ExactCall, first), 0);
   BindAddress(call, offsetof(ExactCall, second), 1);
   if (conv.bias) BindAddress(call, offsetof(ExactCall, bias), conv.bias->buffer.slot);
-  BindAddress(call, offsetof(ExactCall, result), problem.inputs_size());
+  BindAddress(call, offsetof(ExactCall, result), conv.workspace_slot - 1);
 
   Reference reference{.plan = {}, .checks = matmul::ChecksFor(OutlineOf(conv))};
   if (kind == v1::DEVICE_KIND_CPU) {
@@ -56,8 +65,8 @@ Reference ReferenceFor(const v1::Problem& problem, v1::DeviceKind kind) {
                 {call, ScalarArgument(conv.window), ScalarArgument(conv.x.dtype)});
     return reference;
   }
-  v1::KernelStep kernel = matmul::KernelNamed("reference", "conv");
-  (*kernel.mutable_module()->mutable_constants())["ELEMENT"] = matmul::ElementName(conv.x.dtype);
+  v1::KernelStep kernel = KernelNamed("conv", "reference");
+  (*kernel.mutable_module()->mutable_constants())["ELEMENT"] = ElementName(conv.x.dtype);
   kernel.mutable_grid()->set_x(
       std::clamp<int64_t>(exact.points * CeilDiv(exact.channels, 8), 1, 1 << 16));
   kernel.mutable_block()->set_x(256);
@@ -69,13 +78,11 @@ void RunReference(std::span<void* const> arguments) {
   const auto call = ValueOf<ExactCall>(arguments[0]);
   const auto window = ValueOf<Window>(arguments[1]);
   tbb::parallel_for(i64{0}, call.points, [&, dtype = ValueOf<v1::DType>(arguments[2])](i64 index) {
-    WithElement(dtype, [&]<typename Element>(Element) {
-      if constexpr (sizeof(Element) > 1 && !std::is_integral_v<Element>) {
-        const Point point = call.result_points[index];
-        for (int channel = 0; channel < call.channels; ++channel)
-          WriteExactly<Element>(call, window, point, channel,
-                                PartialSum<Element>(call, window, point, channel, 0, 1));
-      }
+    WithFloat(dtype, [&]<typename Element>(Element) {
+      const Point point = call.result_points[index];
+      for (int channel = 0; channel < call.channels; ++channel)
+        WriteExactly<Element>(call, window, point, channel,
+                              PartialSum<Element>(call, window, point, channel, 0, 1));
     });
   });
 }

@@ -7,21 +7,19 @@
 #include <array>
 
 #include "base/numbers.h"
-#include "kernels/families/matmul/restriction.h"
-#include "tuning/tensor.h"
+#include "kernels/families/common/attributes.h"
+#include "kernels/families/common/restriction.h"
 
 namespace hone::conv {
 namespace {
 
 constexpr auto kPasses = std::to_array<std::string_view>({"forward", "dgrad", "wgrad"});
+constexpr auto kOrders = std::to_array<std::string_view>({"last", "first"});
+constexpr auto kConvAttributes = std::to_array<std::string_view>(
+    {"n", "c", "size", "k", "filter", "dtype", "bias", "stride", "pad", "dilation", "groups",
+     "activation", "channels", "pass", "only"});
 constexpr auto kKinds = std::to_array<std::string_view>(
     {"hopper", "patch", "portable", "gemv", "cudnn", "simple", "sequential", "simd", "parallel"});
-
-StatusOr<size_t> IndexOf(const std::string& word, std::span<const std::string_view> words) {
-  const auto found = std::ranges::find(words, word);
-  if (found == words.end()) return BadInput("'{}' is not one of {}", word, fmt::join(words, ", "));
-  return found - words.begin();
-}
 
 StatusOr<Sizes> ParseSizes(const std::string& text, int64_t least) {
   Sizes sizes;
@@ -36,53 +34,41 @@ StatusOr<Sizes> ParseSizes(const std::string& text, int64_t least) {
   return sizes;
 }
 
-Status SetAttribute(Settings& s, const std::string& name, const std::string& value) {
-  const std::map<std::string, std::pair<Sizes*, int>> lists = {{"stride", {&s.stride, 1}},
-                                                               {"pad", {&s.pad, 0}},
-                                                               {"dilation", {&s.dilation, 1}},
-                                                               {"size", {&s.size, 0}},
-                                                               {"filter", {&s.filter, 1}}};
-  const std::map<std::string, std::optional<int64_t>*> counts = {
-      {"n", &s.n}, {"c", &s.c}, {"k", &s.k}};
-  size_t index = 0;
-  if (const auto list = lists.find(name); list != lists.end()) {
-    HONE_ASSIGN_OR_RETURN(*list->second.first, ParseSizes(value, list->second.second));
-  } else if (const auto count = counts.find(name); count != counts.end()) {
-    HONE_ASSIGN_OR_RETURN(*count->second, ParseCount(value));
-  } else if (name == "groups") {
-    HONE_ASSIGN_OR_RETURN(s.groups, ParseCount(value));
-    if (s.groups < 1 || s.groups > INT32_MAX)
-      return BadInput("{} is not from 1 to 2^31 - 1", s.groups);
-  } else if (name == "dtype") {
-    HONE_ASSIGN_OR_RETURN(s.dtype, ParseDType(value));
-  } else if (name == "pass") {
-    HONE_ASSIGN_OR_RETURN(index, IndexOf(value, kPasses));
-    s.pass = static_cast<Pass>(index);
-  } else if (name == "channels") {
-    HONE_ASSIGN_OR_RETURN(index,
-                          IndexOf(value, std::to_array<std::string_view>({"last", "first"})));
-    s.channels_first = index == 1;
-  } else if (name == "bias") {
-    HONE_ASSIGN_OR_RETURN(index,
-                          IndexOf(value, std::to_array<std::string_view>({"false", "true"})));
-    s.bias = index == 1;
-  } else if (name == "only") {
-    return matmul::Restriction::Check(value, kKinds);
-  } else if (name != "activation") {
-    return BadInput(
-        "unknown attribute; the attributes are n, c, size, k, filter, dtype, bias, stride, pad, "
-        "dilation, groups, activation, channels, pass and only");
-  }
-  return OkStatus();
-}
-
 }  // namespace
 
 StatusOr<Settings> SettingsOf(const v1::Problem& problem) {
-  Settings settings;
-  for (const auto& [name, value] : problem.attributes())
-    HONE_RETURN_IF_ERROR(Within(name, SetAttribute(settings, name, value)));
-  return settings;
+  HONE_RETURN_IF_ERROR(CheckAttributeNames(problem, kConvAttributes));
+  HONE_RETURN_IF_ERROR(Restriction::Check(problem, kKinds));
+  const auto has = [&](const char* name) { return problem.attributes().contains(name); };
+  Settings s;
+  for (const auto& [name, list, least] : {std::tuple("stride", &s.stride, 1),
+                                          {"pad", &s.pad, 0},
+                                          {"dilation", &s.dilation, 1},
+                                          {"size", &s.size, 0},
+                                          {"filter", &s.filter, 1}}) {
+    const StatusOr<Sizes> sizes =
+        has(name) ? ParseSizes(problem.attributes().at(name), least) : *list;
+    if (!sizes.ok()) return Within(name, sizes.status());
+    *list = *sizes;
+  }
+  std::optional<int64_t> groups;
+  for (const auto& [name, count] :
+       {std::pair("n", &s.n), {"c", &s.c}, {"k", &s.k}, {"groups", &groups}}) {
+    if (!has(name)) continue;
+    HONE_ASSIGN_OR_RETURN(*count, CountOf(problem, name));
+  }
+  s.groups = groups.value_or(1);
+  if (s.groups < 1 || s.groups > INT32_MAX)
+    return BadInput("groups: {} is not from 1 to 2^31 - 1", s.groups);
+  HONE_ASSIGN_OR_RETURN(const int pass, WordOf(problem, "pass", kPasses));
+  HONE_ASSIGN_OR_RETURN(const int order, WordOf(problem, "channels", kOrders));
+  HONE_ASSIGN_OR_RETURN(const v1::DType dtype, DTypeOf(problem));
+  HONE_ASSIGN_OR_RETURN(const bool bias, FlagOf(problem, "bias"));
+  s.pass = static_cast<Pass>(pass);
+  s.channels_first = order == 1;
+  if (has("dtype")) s.dtype = dtype;
+  if (has("bias")) s.bias = bias;
+  return s;
 }
 
 void Respell(const Settings& s, v1::Problem& problem) {

@@ -24,14 +24,8 @@ class Copier {
       : conv_(conv), field_(field), outer_(outer) {}
 
   Placed Reserve(v1::Plan& plan, int channels) const {
-    Layout layout{0, {}, 1};
-    int64_t covered = channels;
-    for (int i = kAxes - 1; i >= 0; --i) {
-      layout.axes[i] = covered;
-      covered *= conv_.window.axes[i].*field_;
-    }
-    layout.outer = covered;
-    const int64_t offset = ReserveWorkspace(plan, outer_ * covered * conv_.element_bytes());
+    const Layout layout = DenseLayout(conv_.window, field_, channels);
+    const int64_t offset = ReserveWorkspace(plan, outer_ * layout.outer * conv_.element_bytes());
     return {{conv_.workspace_slot, conv_.x.dtype, kMaxAlignment, offset}, layout, channels};
   }
 
@@ -46,7 +40,7 @@ class Copier {
                       static_cast<int>(points), from.channels, to.channels, Divisor::Of(tiles)});
     BindAddress(copy, offsetof(Transposition, from), from.buffer.slot, from.buffer.offset);
     BindAddress(copy, offsetof(Transposition, to), to.buffer.slot, to.buffer.offset);
-    v1::KernelStep kernel = matmul::KernelNamed("transpose", "conv");
+    v1::KernelStep kernel = KernelNamed("conv", "transpose");
     (*kernel.mutable_module()->mutable_constants())["ELEMENT"] =
         fmt::format("u{}", 8 * conv_.element_bytes());
     kernel.mutable_grid()->set_x(blocks);

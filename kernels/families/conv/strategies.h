@@ -7,9 +7,6 @@
 
 namespace hone::conv {
 
-using matmul::Guesses;
-using matmul::Restriction;
-
 // All of a GPU's strategies: the kinds below, with their tensors transposed if need be.
 Guesses GpuGuesses(const Convolution& conv, const v1::Environment& gpu, const Restriction& only);
 Status AddGpuSteps(v1::Plan& plan, const Convolution& conv, const v1::Environment& gpu,

@@ -21,30 +21,6 @@ v1::Plan EmptyPlan(const Product& product) {
   return plan;
 }
 
-void SetKernel(std::string_view family, std::string_view name, v1::KernelStep& kernel) {
-  kernel.mutable_module()->set_source(fmt::format("kernels/families/{}/{}.cu", family, name));
-  kernel.set_function(fmt::format("hone_{}_{}", family, name));
-}
-
-v1::KernelStep KernelNamed(std::string_view name, std::string_view family) {
-  v1::KernelStep kernel;
-  SetKernel(family, name, kernel);
-  return kernel;
-}
-
-std::string ElementName(v1::DType dtype) {
-  switch (dtype) {
-    case v1::DTYPE_F16: return "F16";
-    case v1::DTYPE_BF16: return "Bf16";
-    case v1::DTYPE_F32: return "float";
-    case v1::DTYPE_I8: return "i8";
-    case v1::DTYPE_I32: return "int";
-    case v1::DTYPE_F8E4M3: return "E4m3";
-    case v1::DTYPE_F8E5M2: return "E5m2";
-    default: return "double";
-  }
-}
-
 void SetTypes(const Product& product, v1::KernelStep& kernel) {
   auto& constants = *kernel.mutable_module()->mutable_constants();
   constants["ELEMENT_A"] = product.tf32 ? "Tf32" : ElementName(product.a.dtype);
@@ -59,12 +35,6 @@ std::string FusionText(const Product& product) {
                      static_cast<int>(f.scale_a), static_cast<int>(f.scale_b),
                      static_cast<int>(f.addend), static_cast<int>(f.bias),
                      static_cast<int>(f.activation));
-}
-
-v1::Argument PointerArgument(int slot, int64_t offset) {
-  v1::Argument argument = RecordArgument(offset);
-  BindAddress(argument, 0, slot, offset);
-  return argument;
 }
 
 v1::Argument MatrixArgument(const Buffer& buffer, const Strides& strides) {

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "kernels/families/common/steps.h"
 #include "kernels/families/matmul/product.h"
 
 namespace hone::matmul {
@@ -11,20 +12,12 @@ namespace hone::matmul {
 // answer has the request's.
 v1::Plan EmptyPlan(const Product& product);
 
-// The kernel hone_FAMILY_NAME of a family's NAME.cu.
-void SetKernel(std::string_view family, std::string_view name, v1::KernelStep& kernel);
-v1::KernelStep KernelNamed(std::string_view name, std::string_view family = "matmul");
-
-// The name of a type in device code.
-std::string ElementName(v1::DType dtype);
-
 // Gives a kernel the constants ELEMENT_A, ELEMENT_B, OUTPUT and FUSION.
 void SetTypes(const Product& product, v1::KernelStep& kernel);
 
 // The fields of the product's Fusion, in C++.
 std::string FusionText(const Product& product);
 
-v1::Argument PointerArgument(int slot, int64_t offset);
 v1::Argument MatrixArgument(const Buffer& buffer, const Strides& strides);
 v1::Argument DestinationArgument(const Product& product);
 

@@ -1,3 +1,5 @@
+#include "kernels/families/common/cpu.h"
+
 #include <algorithm>
 #include <set>
 
@@ -6,7 +8,6 @@
 #include "kernels/families/matmul/cpu_cost.h"
 #include "kernels/families/matmul/cpu_micro.h"
 #include "kernels/families/matmul/strategies.h"
-#include "tuning/names.h"
 #include "tuning/plan.h"
 #include "tuning/trial.h"
 
@@ -14,7 +15,6 @@ namespace hone::matmul {
 namespace {
 
 constexpr i64 kMaxBlock = 4096;
-constexpr std::string_view kPortableName = "portable";
 
 // How many blockings are offered for each tile and count of threads. Narrower instructions win only
 // on narrow matrices, or where wide ones lower the clock, so they get few.
@@ -22,35 +22,31 @@ constexpr size_t kWidestBlockings = 40;
 constexpr size_t kOtherBlockings = 4;
 
 struct Core {
-  std::string_view name;
-  i64 instruction_set;
+  CpuTeam team;
   i64 tile_m;
   i64 tile_n;
 };
 
-// Every micro-kernel that the CPU can run, widest first.
-std::vector<Core> CoresOf(const v1::Environment& cpu, v1::DType dtype) {
+// The micro-kernels of a team's instruction set.
+std::vector<Core> CoresOf(const CpuTeam& team, v1::DType dtype) {
+  if (team.instruction_set == kPortable) return {{team, kPortableRows, kPortableColumns}};
   std::vector<Core> cores;
-  for (i64 index = 0; index < std::ssize(kInstructionSets); ++index) {
-    const InstructionSet& set = kInstructionSets.at(index);
-    if (std::ranges::count(cpu.instruction_sets(), set.name) == 0) continue;
-    for (int vectors = 1; vectors <= kMostTileVectors; ++vectors) {
-      if (const int rows = TileRows(set.registers, vectors); rows > 0)
-        cores.push_back({set.name, index, rows, vectors * LanesOf(index, dtype)});
-    }
+  for (int vectors = 1; vectors <= kMostTileVectors; ++vectors) {
+    if (const int rows = TileRows(kInstructionSets.at(team.instruction_set).registers, vectors);
+        rows > 0)
+      cores.push_back({team, rows, vectors * LanesOf(team.instruction_set, dtype)});
   }
-  cores.push_back({kPortableName, kPortable, kPortableRows, kPortableColumns});
   return cores;
 }
 
-CpuCall CallOf(const Product& product, const Core& core, i64 threads) {
+CpuCall CallOf(const Product& product, const Core& core) {
   return {.shape = product.shape,
           .dtype = product.a.dtype,
           .b_dtype = product.b.dtype,
           .c_dtype = product.c.dtype,
           .fusion = FusionOf(product),
-          .threads = threads,
-          .instruction_set = core.instruction_set,
+          .threads = core.team.threads,
+          .instruction_set = core.team.instruction_set,
           .tile_m = core.tile_m,
           .tile_n = core.tile_n,
           .block_m = 0,
@@ -62,11 +58,6 @@ CpuCall CallOf(const Product& product, const Core& core, i64 threads) {
 // Whether the micro-kernel can read B where it lies.
 bool IsBReadable(const CpuCall& call) {
   return (call.dtype == v1::DTYPE_F32 || call.dtype == v1::DTYPE_F64) && call.shape.b.column == 1;
-}
-
-v1::StrategyKind KindOf(const CpuCall& call) {
-  if (call.threads > 1) return v1::STRATEGY_KIND_PARALLEL;
-  return call.instruction_set == kPortable ? v1::STRATEGY_KIND_SEQUENTIAL : v1::STRATEGY_KIND_SIMD;
 }
 
 // For each power of two in the range, the size that cuts `extent` into as many parts, but equal
@@ -101,29 +92,22 @@ std::vector<std::pair<double, CpuCall>> BestBlockings(CpuCall call, const v1::En
   return blockings;
 }
 
-// Half may be one thread a core, and a small product cannot pay for waking many.
-std::set<i64> ThreadCounts(i64 processors) {
-  return {1, CeilDiv(processors, 4), CeilDiv(processors, 2), processors};
-}
-
 }  // namespace
 
 Guesses CpuGuesses(const Product& product, const v1::Environment& cpu) {
-  const std::vector<Core> cores = CoresOf(cpu, product.a.dtype);
+  const std::vector<CpuTeam> teams = CpuTeam::All(cpu);
   Guesses guesses;
-  for (const Core& core : cores) {
-    const bool widest = core.name == cores.front().name;
-    for (const i64 threads : ThreadCounts(cpu.processors())) {
-      for (const auto& [cycles, call] : BestBlockings(
-               CallOf(product, core, threads), cpu, widest ? kWidestBlockings : kOtherBlockings)) {
-        v1::Strategy strategy = MakeStrategy(KindOf(call), NameOf(KindOf(call)),
-                                             {{"threads", threads},
-                                              {"tile_m", call.tile_m},
-                                              {"block_m", call.block_m},
-                                              {"block_n", call.block_n},
-                                              {"block_k", call.block_k},
-                                              {"pack_b", call.pack_b}});
-        (*strategy.mutable_words())["isa"] = core.name;
+  for (const CpuTeam& team : teams) {
+    const bool widest = team.instruction_set == teams.front().instruction_set;
+    for (const Core& core : CoresOf(team, product.a.dtype)) {
+      for (const auto& [cycles, call] :
+           BestBlockings(CallOf(product, core), cpu, widest ? kWidestBlockings : kOtherBlockings)) {
+        v1::Strategy strategy = team.ToStrategy();
+        strategy.mutable_parameters()->insert({{"tile_m", call.tile_m},
+                                               {"block_m", call.block_m},
+                                               {"block_n", call.block_n},
+                                               {"block_k", call.block_k},
+                                               {"pack_b", call.pack_b}});
         guesses.push_back({std::move(strategy), cycles});
       }
     }
@@ -134,16 +118,12 @@ Guesses CpuGuesses(const Product& product, const v1::Environment& cpu) {
 
 StatusOr<CpuCall> CpuCallOf(const Product& product, const v1::Environment& cpu,
                             const v1::Strategy& strategy) {
-  const std::vector<Core> cores = CoresOf(cpu, product.a.dtype);
-  const auto core = std::ranges::find_if(cores, [&](const Core& candidate) {
-    return strategy.words().contains("isa") && strategy.words().at("isa") == candidate.name &&
-           ParameterOf(strategy, "tile_m") == candidate.tile_m;
-  });
+  HONE_ASSIGN_OR_RETURN(const CpuTeam team, CpuTeam::Of(strategy, cpu));
+  const std::vector<Core> cores = CoresOf(team, product.a.dtype);
+  const auto core = std::ranges::find(cores, ParameterOf(strategy, "tile_m"), &Core::tile_m);
   if (core == cores.end()) return Ineligible("this CPU has no such micro-kernel");
 
-  CpuCall call = CallOf(product, *core, ParameterOf(strategy, "threads"));
-  if (call.threads < 1 || call.threads > cpu.processors())
-    return Ineligible("this CPU has {} threads", cpu.processors());
+  CpuCall call = CallOf(product, *core);
   call.block_m = ParameterOf(strategy, "block_m");
   call.block_n = ParameterOf(strategy, "block_n");
   call.block_k = ParameterOf(strategy, "block_k");

@@ -6,8 +6,6 @@
 
 namespace hone::matmul {
 
-// In place of an index of kInstructionSets: plain C++.
-inline constexpr i64 kPortable = -1;
 inline constexpr int kPortableRows = 4;
 inline constexpr int kPortableColumns = 8;
 

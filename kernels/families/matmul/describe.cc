@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/families/common/restriction.h"
 #include "kernels/families/matmul/arguments.h"
-#include "kernels/families/matmul/restriction.h"
 #include "kernels/families/matmul/shorthand.h"
 #include "kernels/families/matmul/signature.h"
 #include "tuning/expression/element.h"
@@ -35,10 +35,8 @@ Status CheckAttributes(const v1::Problem& problem) {
       return BadInput("{}: unknown attribute; the attributes are {}, {}", name,
                       fmt::join(kShorthandAttributes, ", "), fmt::join(kAttributes, ", "));
     }
-    if (name == "only")
-      HONE_RETURN_IF_ERROR(Within(name, Restriction::Check(value, kStrategyNames)));
   }
-  return OkStatus();
+  return Restriction::Check(problem, kStrategyNames);
 }
 
 // Derives the output, or checks the one that is given.

@@ -4,9 +4,9 @@
 #include <bit>
 
 #include "base/numbers.h"
+#include "kernels/families/common/parameters.h"
 #include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/estimate.h"
-#include "kernels/families/matmul/parameters.h"
 #include "kernels/families/matmul/strategies.h"
 #include "tuning/plan.h"
 #include "tuning/tensor.h"
@@ -124,7 +124,7 @@ Status AddGemv(v1::Plan& plan, const Product& product, const v1::Environment& gp
   if (const char* refusal = GemvRefusal(c, grains)) return Ineligible("{}", refusal);
 
   const Shape& s = product.shape;
-  v1::KernelStep kernel = KernelNamed("gemv");
+  v1::KernelStep kernel = KernelNamed("matmul", "gemv");
   SetTypes(product, kernel);
   for (const auto& [name, value] : {std::pair("GRAIN_A", grains.a),
                                     {"GRAIN_B", grains.b},

@@ -3,9 +3,9 @@
 #include <array>
 
 #include "base/numbers.h"
+#include "kernels/families/common/parameters.h"
 #include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/hopper_choice.h"
-#include "kernels/families/matmul/parameters.h"
 #include "kernels/families/matmul/strategies.h"
 #include "tuning/plan.h"
 #include "tuning/tensor.h"
@@ -64,7 +64,7 @@ StoreKind StoreOf(const HopperChoice& choice, const HopperOperands& operands) {
 
 v1::KernelStep KernelOf(const HopperLaunch& launch, const HopperOperands& operands) {
   const hopper::Geometry& g = launch.shape;
-  v1::KernelStep kernel = KernelNamed("hopper");
+  v1::KernelStep kernel = KernelNamed("matmul", "hopper");
   SetTypes(operands.product, kernel);
   auto& constants = *kernel.mutable_module()->mutable_constants();
   constants["MAJOR_A"] = operands.a_along_k() ? "kK" : "kMn";
@@ -193,23 +193,26 @@ StatusOr<HopperStep> BeginHopperStep(v1::Plan& plan, const Product& product,
       .destination = DestinationArgument(operands.product)};
 }
 
+// The boxes are those of TiledLoader.
+std::array<v1::Argument, 2> HopperStep::FactorMaps() const {
+  const auto map_of = [&](const Lines& lines, int box_lines) {
+    v1::Argument map = MapArgument(lines, operands.product.shape.batch, kSwizzleBytes, box_lines);
+    map.mutable_tensor_map()->set_tf32(operands.product.tf32);
+    return map;
+  };
+  return {map_of(operands.a, (operands.a_along_k() ? choice.tile_m : 64) / choice.cluster_n),
+          map_of(operands.b, (operands.b_along_k() ? choice.tile_n : 64) / choice.cluster_m)};
+}
+
 Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
                  const v1::Strategy& strategy) {
   HONE_ASSIGN_OR_RETURN(HopperStep step, BeginHopperStep(plan, product, gpu, strategy));
-  const HopperChoice& choice = step.choice;
-  const HopperOperands& operands = step.operands;
-  // The boxes are those of TiledLoader.
-  const auto factor = [&](const Lines& lines, int box_lines) {
-    v1::Argument map = MapArgument(lines, product.shape.batch, kSwizzleBytes, box_lines);
-    map.mutable_tensor_map()->set_tf32(product.tf32);
-    return map;
-  };
+  auto [a_map, b_map] = step.FactorMaps();
   AddKernel(plan, std::move(step.kernel), std::move(step.work),
-            ScalarArgument(int{operands.a.batch_stride != 0}),
-            ScalarArgument(int{operands.b.batch_stride != 0}), std::move(step.mailboxes),
-            factor(operands.a, (operands.a_along_k() ? choice.tile_m : 64) / choice.cluster_n),
-            factor(operands.b, (operands.b_along_k() ? choice.tile_n : 64) / choice.cluster_m),
-            std::move(step.output_map), std::move(step.destination));
+            ScalarArgument(int{step.operands.a.batch_stride != 0}),
+            ScalarArgument(int{step.operands.b.batch_stride != 0}), std::move(step.mailboxes),
+            std::move(a_map), std::move(b_map), std::move(step.output_map),
+            std::move(step.destination));
   return OkStatus();
 }
 

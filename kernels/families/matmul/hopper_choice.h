@@ -1,6 +1,8 @@
 // One way to run a product on the Hopper main loop.
 #pragma once
 
+#include <array>
+
 #include "base/status.h"
 #include "hone/v1/verdict.pb.h"
 #include "kernels/device/hopper/geometry.h"
@@ -62,6 +64,8 @@ struct HopperStep {
   HopperOperands operands;
   v1::KernelStep kernel;
   v1::Argument work, mailboxes, output_map, destination;
+
+  std::array<v1::Argument, 2> FactorMaps() const;
 };
 
 // Reserves the plan's workspace, and leaves adding the step to the caller.

@@ -3,9 +3,9 @@
 #include <ranges>
 
 #include "base/numbers.h"
+#include "kernels/families/common/parameters.h"
 #include "kernels/families/matmul/estimate.h"
 #include "kernels/families/matmul/hopper_choice.h"
-#include "kernels/families/matmul/parameters.h"
 #include "kernels/families/matmul/strategies.h"
 
 namespace hone::matmul {

@@ -65,7 +65,7 @@ int FactorsToPack(const Product& product) {
 }
 
 StatusOr<Product> AddPacking(v1::Plan& plan, Product product, int factors) {
-  v1::KernelStep kernel = KernelNamed("pack");
+  v1::KernelStep kernel = KernelNamed("matmul", "pack");
   (*kernel.mutable_module()->mutable_constants())["ELEMENT"] =
       fmt::format("u{}", 8 * ElementBytes(product.a.dtype));
   kernel.mutable_block()->set_x(kPackThreads);

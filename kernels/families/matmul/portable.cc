@@ -3,8 +3,8 @@
 #include <array>
 
 #include "base/numbers.h"
+#include "kernels/families/common/parameters.h"
 #include "kernels/families/matmul/arguments.h"
-#include "kernels/families/matmul/parameters.h"
 #include "kernels/families/matmul/portable_choice.h"
 #include "kernels/families/matmul/strategies.h"
 #include "tuning/plan.h"
@@ -63,7 +63,7 @@ std::string ReadingText(const Reading& r) {
 
 v1::KernelStep KernelOf(const PortableLaunch& launch, const PortableOperands& operands) {
   const portable::Geometry& g = launch.shape;
-  v1::KernelStep kernel = KernelNamed("portable");
+  v1::KernelStep kernel = KernelNamed("matmul", "portable");
   SetTypes(operands.product, kernel);
   auto& constants = *kernel.mutable_module()->mutable_constants();
   constants["STAGED"] = operands.converts() ? "F16" : "ELEMENT_A";

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "base/numbers.h"
+#include "kernels/families/common/parameters.h"
 #include "kernels/families/matmul/estimate.h"
-#include "kernels/families/matmul/parameters.h"
 #include "kernels/families/matmul/portable_choice.h"
 #include "kernels/families/matmul/strategies.h"
 

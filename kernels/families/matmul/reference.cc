@@ -60,7 +60,7 @@ v1::Plan PlanFor(v1::Problem problem, v1::DeviceKind kind) {
                  ScalarArgument(formula)});
     return plan;
   }
-  v1::KernelStep kernel = KernelNamed("reference");
+  v1::KernelStep kernel = KernelNamed("matmul", "reference");
   auto& constants = *kernel.mutable_module()->mutable_constants();
   constants["ELEMENT_A"] = ElementName(product.a.dtype);
   constants["ELEMENT_B"] = ElementName(product.b.dtype);

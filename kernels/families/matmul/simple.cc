@@ -9,7 +9,7 @@ namespace hone::matmul {
 
 void AddSimple(v1::Plan& plan, const Product& product) {
   const Shape& s = product.shape;
-  v1::KernelStep kernel = KernelNamed("simple");
+  v1::KernelStep kernel = KernelNamed("matmul", "simple");
   SetTypes(product, kernel);
   kernel.mutable_grid()->set_x(
       std::min<int64_t>(s.batch * CeilDiv(s.m, 64) * CeilDiv(s.n, 64), INT32_MAX));

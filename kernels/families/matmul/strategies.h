@@ -1,33 +1,20 @@
 // The family's kinds of strategy. Each offers its guesses, best first, and adds a member's steps to
 // a plan. They take a product from WithRowMajorOutput, with at least one element of output.
 //
-// A GPU's kinds offer at most `count` guesses, with costs as in estimate.h.
+// A GPU's kinds offer at most `count` guesses, with costs as in guesses.h.
 #pragma once
 
 #include <vector>
 
+#include "kernels/families/common/guesses.h"
 #include "kernels/families/matmul/cpu_kernel.h"
 #include "kernels/families/matmul/product.h"
-#include "kernels/families/matmul/restriction.h"
 #include "tuning/family.h"
 
 namespace hone::matmul {
 
-using Guesses = std::vector<Guess>;
-
 // Coordinates have 32 bits in the tensor-core kernels, and tiles overhang.
 inline constexpr int64_t kMaxExtent = 1 << 28;
-
-inline constexpr size_t kMostGuesses = 320;
-
-// The guesses that are worth trying, with and without `overlap`, and then "simple".
-Guesses Shortlist(Guesses guesses, const v1::Environment& gpu, const Restriction& only);
-
-// Such a list with a library's suggestions, whose first becomes the default.
-Guesses WithLibrary(Guesses own, const std::vector<v1::Strategy>& library);
-
-// Applies a strategy's `overlap` to all of its plan's steps.
-Status SetOverlap(v1::Plan& plan, const v1::Strategy& strategy, const v1::Environment& gpu);
 
 // All of a GPU's strategies: the kinds below, with their operands packed if need be.
 Guesses GpuGuesses(const Product& product, const v1::Environment& gpu, const Restriction& only);

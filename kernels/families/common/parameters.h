@@ -7,7 +7,7 @@
 
 #include "tuning/trial.h"
 
-namespace hone::matmul {
+namespace hone {
 
 template <typename Choice>
 struct Parameter {
@@ -63,4 +63,4 @@ inline bool IsOneOf(int value, std::initializer_list<int> values) {
   return std::ranges::count(values, value) > 0;
 }
 
-}  // namespace hone::matmul
+}  // namespace hone

@@ -7,13 +7,14 @@
 #include "base/status.h"
 #include "hone/v1/verdict.pb.h"
 
-namespace hone::matmul {
+namespace hone {
 
 // The strategies that a problem's attribute `only` admits: "NAME", or "NAME,parameter=value,...".
 class Restriction {
  public:
-  // Whether `text` is such a value, for a family with these names of strategies.
-  static Status Check(const std::string& text, std::span<const std::string_view> names);
+  // Whether the attribute is absent or has such a value, for a family with these names of
+  // strategies.
+  static Status Check(const v1::Problem& problem, std::span<const std::string_view> names);
 
   explicit Restriction(const v1::Problem& problem);
 
@@ -23,10 +24,8 @@ class Restriction {
   bool Admits(const v1::Strategy& strategy) const;
 
  private:
-  explicit Restriction(const std::string& text);
-
   std::string name_;
   std::vector<std::pair<std::string, std::string>> values_;
 };
 
-}  // namespace hone::matmul
+}  // namespace hone

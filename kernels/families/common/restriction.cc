@@ -1,4 +1,4 @@
-#include "kernels/families/matmul/restriction.h"
+#include "kernels/families/common/restriction.h"
 
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
@@ -7,24 +7,22 @@
 
 #include "tuning/trial.h"
 
-namespace hone::matmul {
+namespace hone {
 
-Status Restriction::Check(const std::string& text, std::span<const std::string_view> names) {
-  const Restriction only(text);
-  if (std::ranges::count(names, only.name_) == 0)
-    return BadInput("'{}' is not one of {}", only.name_, fmt::join(names, ", "));
+Status Restriction::Check(const v1::Problem& problem, std::span<const std::string_view> names) {
+  const Restriction only(problem);
+  if (problem.attributes().contains("only") && std::ranges::count(names, only.name_) == 0)
+    return BadInput("only: '{}' is not one of {}", only.name_, fmt::join(names, ", "));
   for (const auto& [parameter, value] : only.values_) {
     if (parameter.empty() || value.empty())
-      return BadInput("'{}' is not NAME,parameter=value,...", text);
+      return BadInput("only: '{}={}' is not parameter=value", parameter, value);
   }
   return OkStatus();
 }
 
-Restriction::Restriction(const v1::Problem& problem)
-    : Restriction(problem.attributes().contains("only") ? problem.attributes().at("only") : "") {}
-
-Restriction::Restriction(const std::string& text) {
-  const std::vector<std::string> parts = absl::StrSplit(text, ',');
+Restriction::Restriction(const v1::Problem& problem) {
+  if (!problem.attributes().contains("only")) return;
+  const std::vector<std::string> parts = absl::StrSplit(problem.attributes().at("only"), ',');
   name_ = parts.front();
   for (size_t i = 1; i < parts.size(); ++i)
     values_.push_back(absl::StrSplit(parts[i], absl::MaxSplits('=', 1)));
@@ -40,4 +38,4 @@ bool Restriction::Admits(const v1::Strategy& strategy) const {
          });
 }
 
-}  // namespace hone::matmul
+}  // namespace hone

@@ -1,0 +1,68 @@
+"""Running any operation on a framework's tensors."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hone._frameworks import framework_of, view_of
+from hone._native import Session, View
+from hone.client import Client, OnMiss, shared, texts_of
+from hone.errors import InvalidArgumentError
+
+
+def execute(
+    operation: str,
+    *inputs: Any,
+    out: Any = None,
+    on_miss: OnMiss = "wait",
+    device: str | None = None,
+    client: Client | None = None,
+    **attributes: object,
+) -> Any:
+    """Runs the fastest way to do an operation, and returns its output, or a tuple of several.
+
+    Tensors on a GPU are launched on here, on their framework's current stream. Tensors on the host
+    go to the daemon, which runs on `device`: by default its first GPU, or else its CPU.
+    """
+    outputs = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
+    texts = texts_of(attributes)
+    if device is not None and any(view_of(tensor).gpu >= 0 for tensor in inputs):
+        raise InvalidArgumentError("tensors on a GPU stay there; `device` is for host tensors")
+    session = (client or shared())._session
+    results = session.launch_with(operation, inputs, outputs, texts, {}, on_miss) or send(
+        session, operation, inputs, outputs, texts, on_miss, device or ""
+    )
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def send(
+    session: Session,
+    operation: str,
+    inputs: Sequence[Any],
+    outputs: Sequence[Any],
+    attributes: Mapping[str, str],
+    on_miss: OnMiss,
+    device: str,
+) -> Sequence[Any]:
+    """Runs an operation in the daemon, on host tensors."""
+    packed = [t if _is_packed(view_of(t)) else framework_of(t).dense(t) for t in inputs]
+    views = [*map(view_of, packed)]
+    results = session.execute(operation, views, attributes, device, on_miss)
+    if not outputs:
+        return [framework_of(inputs[0]).from_bytes(*result) for result in results]
+    wanted = [(dtype, shape, -1) for dtype, shape, _ in results]
+    if [(view.dtype, view.shape, view.gpu) for view in map(view_of, outputs)] != wanted:
+        described = " and ".join(f"{dtype} {shape}" for dtype, shape, _ in results)
+        raise InvalidArgumentError(f"{operation}: `out` must be {described}, on the host")
+    for output, result in zip(outputs, results, strict=True):
+        output[...] = framework_of(output).from_bytes(*result)
+    return outputs
+
+
+def _is_packed(view: View) -> bool:
+    """Whether its elements fill their span, in any order of its axes."""
+    expected = 1
+    for stride, size in sorted(zip(view.strides, view.shape, strict=True)):
+        if stride < 0 or (size > 1 and stride != expected):
+            return False
+        expected *= size
+    return True

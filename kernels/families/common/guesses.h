@@ -1,0 +1,50 @@
+// What the GPU's cost models share. They count microseconds, as an H100 with the GPU's number of
+// SMs might take from a cold L2, and are only good for choosing what to try.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "kernels/families/common/restriction.h"
+#include "tuning/space.h"
+
+namespace hone {
+
+using Guesses = std::vector<Guess>;
+
+inline constexpr double kLaunchUs = 5;   // With the first trip to memory, and the last.
+inline constexpr double kPackingUs = 2;  // For a step before the main one, apart from its traffic.
+inline constexpr double kMemoryBytesPerUs = 3.08e6;
+inline constexpr double kCyclesPerUs = 1700;
+
+// The time of things that run at once. Those that are nearly the slowest delay it a little.
+inline double Slowest(std::initializer_list<double> times) {
+  double sum = 0;
+  for (const double time : times) sum += time * time * time * time * time * time;
+  return std::sqrt(std::cbrt(sum));
+}
+
+// The `count` cheapest of some estimates and choices. Only those become strategies.
+template <typename Choice, typename ToStrategy>
+std::vector<Guess> Cheapest(std::vector<std::pair<double, Choice>> priced, size_t count,
+                            const ToStrategy& to_strategy) {
+  std::ranges::stable_sort(priced, {}, &std::pair<double, Choice>::first);
+  std::vector<Guess> guesses;
+  for (size_t i = 0; i < std::min(count, priced.size()); ++i)
+    guesses.push_back({to_strategy(priced[i].second), priced[i].first});
+  return guesses;
+}
+
+inline constexpr size_t kMostGuesses = 320;
+
+// The guesses that are worth trying, with and without `overlap`.
+Guesses Shortlist(Guesses guesses, const v1::Environment& gpu, const Restriction& only);
+
+// Appends the strategy "simple", far behind the others.
+Guesses WithSimple(Guesses guesses);
+
+// Such a list with a library's suggestions, whose first becomes the default.
+Guesses WithLibrary(Guesses own, const std::vector<v1::Strategy>& library);
+
+}  // namespace hone

@@ -1,0 +1,126 @@
+// Highway compiles this file once for each instruction set, and the compiler vectorises its loops.
+#include "kernels/families/knn/cpu_micro.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/instruction_set.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/families/knn/cpu_micro.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#if HONE_WANTS_TARGET || HWY_TARGET == HWY_STATIC_TARGET
+HWY_BEFORE_NAMESPACE();
+namespace hone::knn::HWY_NAMESPACE {
+
+// Joins term(0) to term(dim - 1) in interleaved chains, which become the lanes of two vectors.
+template <typename T>
+HWY_INLINE T Over(Metric m, i64 dim, const auto& term) {
+  constexpr i64 kChains = std::clamp<i64>(2 * HWY_MAX_BYTES / sizeof(T), 4, 32);
+  std::array<T, kChains> chains{};
+  i64 i = 0;
+  for (; i + kChains <= dim; i += kChains) {
+#pragma GCC unroll 1
+    for (i64 j = 0; j < kChains; ++j) chains[j] = Joined<T>(m, chains[j], term(i + j));
+  }
+  T all = 0;
+  for (; i < dim; ++i) all = Joined<T>(m, all, term(i));
+#pragma GCC unroll 8
+  for (i64 half = kChains / 2; half > 0; half /= 2) {
+    for (i64 j = 0; j < half; ++j) chains[j] = Joined(m, chains[j], chains[j + half]);
+  }
+  return Joined(m, all, chains[0]);
+}
+
+template <Metric kMetric, typename T>
+HWY_INLINE Moments<T> MomentsOf(const float* x, i64 dim, T centre = 0) {
+  const auto of = [&](i64 i) {
+    Moments<T> one{-T{0}, -T{0}};  // Adding to these is no operation.
+    one.Add(kMetric, kMetric == Metric::kPearson ? x[i] - centre : x[i]);
+    return one;
+  };
+  return {kMetric == Metric::kPearson ? Over<T>(Metric::kDot, dim, [&](i64 i) { return of(i).sum; })
+                                      : 0,
+          Over<T>(Metric::kDot, dim, [&](i64 i) { return of(i).squares; })};
+}
+
+template <Metric kMetric>
+void Survey(FloatRows vectors, FloatRows queries, const Ruler& ruler, Terms* terms, float* sums,
+            i64 pitch) {
+  using T = decltype(ScoringMoments<kMetric>::sum);
+  const auto p = static_cast<float>(ruler.p);
+  for (i64 v = 0; v < vectors.count; ++v) {
+    const float* const x = vectors[v];
+    terms[v] = VectorTerms(kMetric) > 0
+                   ? TermsOfVector(kMetric, MomentsOf<kMetric, T>(x, ruler.dim), ruler)
+                   : Terms{};
+    for (i64 j = 0; j < queries.count; ++j) {
+      const float* const q = queries[j];
+      sums[v * pitch + j] =
+          Over<float>(kMetric, ruler.dim, [&](i64 i) { return PairTerm(kMetric, q[i], x[i], p); });
+    }
+  }
+}
+
+template <Metric kMetric>
+void ScoreRows(FloatRows sums, i64 columns, const Terms* of_vectors, const Terms* of_queries,
+               float* __restrict least) {
+  for (i64 j = 0; j < columns; ++j)
+    least[j] = sums.count == 1 ? Score(kMetric, sums[0][j], of_vectors[0], of_queries[j])
+                               : kInfinity<float>;
+  for (i64 v = 0; v < sums.count; ++v) {
+    const float* const row = sums[v];
+    const Terms terms = of_vectors[v];
+    for (i64 j = 0; j < columns; ++j) {
+      const float score = Score(kMetric, row[j], terms, of_queries[j]);
+      least[j] = score < least[j] ? score : least[j];
+    }
+  }
+}
+
+template <Metric kMetric>
+ExactQuery Prepare(const float* query, const Ruler& ruler) {
+  const Moments<double> moments = MomentsOf<kMetric, double>(query, ruler.dim);
+  const double mean = moments.sum / static_cast<double>(ruler.dim);
+  return {query, moments, mean, MomentsOf<kMetric>(query, ruler.dim, mean).squares};
+}
+
+template <Metric kMetric>
+Measured Measure(const ExactQuery& query, const float* x, const Ruler& ruler) {
+  constexpr bool kCentred = kMetric == Metric::kPearson;
+  const double mean =
+      kCentred ? MomentsOf<kMetric, double>(x, ruler.dim).sum / static_cast<double>(ruler.dim) : 0;
+  const double pair = Over<double>(kMetric, ruler.dim, [&](i64 i) {
+    return PairTerm<double>(kMetric, query.values[i] - (kCentred ? query.mean : 0), x[i] - mean,
+                            ruler.p);
+  });
+  const double squares = NeedsSquares(kMetric) ? MomentsOf<kMetric>(x, ruler.dim, mean).squares : 0;
+  return {ExactDistance(kMetric, pair, query.squares, squares, ruler), squares};
+}
+
+template <Metric kMetric = Metric::kDot>
+MetricLoops Loops(Metric metric) {
+  if constexpr (kMetric != Metric::kDice) {
+    if (metric != kMetric) return Loops<static_cast<Metric>(static_cast<int>(kMetric) + 1)>(metric);
+  }
+  return {Survey<kMetric>, ScoreRows<kMetric>, Prepare<kMetric>, Measure<kMetric>};
+}
+
+}  // namespace hone::knn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
+
+#if HWY_ONCE
+namespace hone::knn {
+
+MetricLoops MetricLoopsOf(Metric metric, i64 instruction_set) {
+  constexpr std::array<MetricLoops (*)(Metric), kInstructionSets.size()> kVersions =
+      HONE_VERSIONS_OF(Loops<>);
+  return instruction_set == kPortable ? HWY_STATIC_DISPATCH(Loops<>)(metric)
+                                      : kVersions.at(instruction_set)(metric);
+}
+
+}  // namespace hone::knn
+#endif

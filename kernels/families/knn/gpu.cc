@@ -1,0 +1,258 @@
+// A GPU's plans: any packing, the terms, and then for each batch of queries its scores and what is
+// made of them.
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "base/numbers.h"
+#include "kernels/families/common/parameters.h"
+#include "kernels/families/common/steps.h"
+#include "kernels/families/knn/gpu_choice.h"
+#include "kernels/families/knn/refining.h"
+#include "kernels/families/knn/strategies.h"
+#include "kernels/families/matmul/hopper_choice.h"
+#include "kernels/families/matmul/pack.h"
+#include "kernels/families/matmul/portable_choice.h"
+#include "tuning/plan.h"
+#include "tuning/tensor.h"
+
+namespace hone::knn {
+namespace {
+
+constexpr auto kSearchParameters = std::to_array<Parameter<SearchChoice>>({
+    {"span", &SearchChoice::span},
+    {"batch", &SearchChoice::batch},
+    {"threads", &SearchChoice::threads},
+    {"pack", &SearchChoice::pack},
+    {"lanes", &SearchChoice::lanes},
+    {"tile_q", &SearchChoice::tile_q},
+    {"tile_v", &SearchChoice::tile_v},
+});
+
+void Define(v1::KernelStep& kernel, const char* name, const auto& value) {
+  (*kernel.mutable_module()->mutable_constants())[name] = fmt::to_string(value);
+}
+
+// So many that each has about four loads of a vector.
+int LanesFor(const Task& task) {
+  return static_cast<int>(
+      std::bit_floor(std::clamp<uint64_t>(task.search.ruler.dim / WidthOf(task) / 3, 1, 32)));
+}
+
+Status SetBlocks(v1::KernelStep& kernel, int64_t warps, int threads) {
+  if (warps > INT32_MAX - 32) return Ineligible("it would have over 2^31 warps; batch the queries");
+  kernel.mutable_grid()->set_x(CeilDiv(warps, threads / 32));
+  kernel.mutable_block()->set_x(threads);
+  return OkStatus();
+}
+
+class Planner {
+ public:
+  Planner(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
+          const v1::Strategy& strategy)
+      : plan_(plan),
+        task_(task),
+        gpu_(gpu),
+        strategy_(strategy),
+        choice_(SearchChoice::Of(strategy)),
+        product_(ProductOf(task)) {}
+
+  Status AddSteps() {
+    HONE_RETURN_IF_ERROR(CheckChoice());
+    const int64_t batch = choice_.QueriesAtOnce(task_);
+    Reserve(batch);
+    if (choice_.pack != 0) {
+      HONE_ASSIGN_OR_RETURN(product_, matmul::AddPacking(plan_, product_, choice_.pack));
+    }
+    const Metric m = task_.metric;
+    if (QueryTerms(m) > 0) HONE_RETURN_IF_ERROR(AddTerms(true));
+    if (streams() ? m == Metric::kPearson && !task_.selects() : VectorTerms(m) > 0)
+      HONE_RETURN_IF_ERROR(AddTerms(false));
+    for (int64_t first = 0; first < search().query_count; first += batch) {
+      const int64_t count = std::min(batch, search().query_count - first);
+      const v1::Argument part = SearchArgument(task_, places_, first, count);
+      HONE_RETURN_IF_ERROR(streams() ? AddStream(part, count) : AddMainLoop(part, first, count));
+      HONE_RETURN_IF_ERROR(task_.selects() ? AddRefining(part, count) : AddFinishing(part, count));
+    }
+    return SetOverlap(plan_, strategy_, gpu_);
+  }
+
+ private:
+  const Search& search() const { return task_.search; }
+  bool streams() const { return strategy_.name() == "stream"; }
+
+  Status CheckChoice() const {
+    const SearchChoice& c = choice_;
+    if (!IsOneOf(c.span, {1, 8, 16, 32, 64, 128, 256}) || c.batch < 0 ||
+        (task_.selects() ? !IsOneOf(c.threads, {256, 512, 1024}) : c.span != 1))
+      return Ineligible("its parameters are out of range");
+    if (CeilDiv(search().query_count, c.QueriesAtOnce(task_)) > kMostBatches)
+      return Ineligible("it would have too many batches");
+    if (!streams())
+      return ByProducts(task_.metric) ? OkStatus() : Ineligible("the main loops only multiply");
+    if (!IsOneOf(c.lanes, {1, 2, 4, 8, 16, 32}) || !IsOneOf(c.tile_q, {1, 2, 4, 8, 16}) ||
+        !IsOneOf(c.tile_v, {1, 2, 4, 8}) || c.tile_q * c.tile_v > 64 || c.pack != 0 ||
+        (c.span > 1 && c.span < 32 / c.lanes * c.tile_v))
+      return Ineligible("its tile is out of range, or wider than its span");
+    return OkStatus();
+  }
+
+  void Reserve(int64_t batch) {
+    Search& s = task_.search;
+    s.group = choice_.span;
+    places_.query_terms =
+        ReserveWorkspace(plan_, int64_t{4} * QueryTerms(task_.metric) * s.query_count);
+    places_.vector_terms =
+        ReserveWorkspace(plan_, int64_t{4} * VectorTerms(task_.metric) * (s.vector_count + 256));
+    if (!task_.selects()) return;
+    s.scores = {nullptr, RoundUp(s.groups(), 8), 1};
+    places_.scores = ReserveWorkspace(plan_, 4 * batch * s.scores.pitch);
+    if (RoomForKeys(s.kept()) > kSharedKeys)
+      places_.keys = ReserveWorkspace(plan_, 8 * batch * RoomForKeys(s.kept()));
+  }
+
+  Status AddTerms(bool of_queries) {
+    const int64_t count = of_queries ? search().query_count : search().vector_count;
+    v1::KernelStep kernel = KernelFor(task_, "terms");
+    Define(kernel, "LANES", LanesFor(task_));
+    HONE_RETURN_IF_ERROR(SetBlocks(kernel, CeilDiv(count * LanesFor(task_), 64), 256));
+    AddKernel(plan_, std::move(kernel), SearchArgument(task_, places_, 0, search().query_count),
+              ScalarArgument(int{of_queries}));
+    return OkStatus();
+  }
+
+  Status AddStream(const v1::Argument& part, int64_t queries) {
+    if (search().vector_count == 0) return OkStatus();
+    const SearchChoice& c = choice_;
+    v1::KernelStep kernel = KernelFor(task_, "stream");
+    Define(kernel, "LANES", c.lanes);
+    Define(kernel, "TILE_Q", c.tile_q);
+    Define(kernel, "TILE_N", c.tile_v);
+    Define(kernel, "GROUPS", c.span > 1);
+    const int64_t tiles = CeilDiv(queries, c.tile_q);
+    HONE_RETURN_IF_ERROR(SetBlocks(
+        kernel, tiles * CeilDiv(search().vector_count, std::max(c.span, 32 / c.lanes * c.tile_v)),
+        128));
+    AddKernel(plan_, std::move(kernel), part, ScalarArgument(Divisor::Of(tiles)));
+    return OkStatus();
+  }
+
+  Status AddMainLoop(const v1::Argument& part, int64_t first, int64_t queries) {
+    matmul::Product product = product_;
+    product.shape.m = queries;
+    product.a.offset += first * product.shape.a.row * task_.element_bytes();
+    const auto adapt = [&](v1::KernelStep& kernel, int strip) {
+      SetKernel("knn", strategy_.name(), kernel);
+      Define(kernel, "METRIC", fmt::format("Metric({})", static_cast<int>(task_.metric)));
+      Define(kernel, "GROUP", choice_.span);
+      return strip % choice_.span == 0 && search().vector_count > 0
+                 ? OkStatus()
+                 : Ineligible("its span must divide a warp's columns");
+    };
+    if (strategy_.name() == "hopper") {
+      HONE_ASSIGN_OR_RETURN(matmul::HopperStep step,
+                            matmul::BeginHopperStep(plan_, product, gpu_, strategy_));
+      if (step.choice.swap != 0) return Ineligible("the queries stay on the left");
+      HONE_RETURN_IF_ERROR(adapt(step.kernel, step.choice.tile_n));
+      const auto [query_map, vector_map] = step.FactorMaps();
+      AddKernel(plan_, std::move(step.kernel), step.work, step.mailboxes, query_map, vector_map,
+                part);
+      return OkStatus();
+    }
+    if (strategy_.name() != "portable")
+      return Ineligible("knn has no GPU strategy '{}'", strategy_.name());
+    HONE_ASSIGN_OR_RETURN(matmul::PortableStep step,
+                          matmul::PortableStepOf(product, gpu_, strategy_));
+    HONE_RETURN_IF_ERROR(adapt(step.kernel, step.launch.shape.warp_n()));
+    AddKernel(plan_, std::move(step.kernel), step.tiles, step.depth, step.a, step.b, step.a_map,
+              step.b_map, part);
+    return OkStatus();
+  }
+
+  Status AddRefining(const v1::Argument& part, int64_t queries) {
+    v1::KernelStep kernel = KernelFor(task_, "refine");
+    Define(kernel, "LANES", LanesFor(task_));
+    Define(kernel, "THREADS", choice_.threads);
+    Define(kernel, "SHARED", RoomForKeys(search().kept()) <= kSharedKeys);
+    kernel.mutable_grid()->set_x(queries);
+    kernel.mutable_block()->set_x(choice_.threads);
+    kernel.set_shared_bytes(8 * SharedKeysFor(search().kept(), choice_.threads));
+    AddKernel(plan_, std::move(kernel), part);
+    return OkStatus();
+  }
+
+  // A stretch is long enough to repay reading its query.
+  Status AddFinishing(const v1::Argument& part, int64_t queries) {
+    const auto stretch = static_cast<int>(RoundUp(std::max<int64_t>(search().ruler.dim, 512), 32));
+    const int64_t stretches = CeilDiv(search().vector_count, stretch);
+    v1::KernelStep kernel = KernelFor(task_, "finish");
+    HONE_RETURN_IF_ERROR(SetBlocks(kernel, queries * stretches, 128));
+    AddKernel(plan_, std::move(kernel), part, ScalarArgument(Divisor::Of(stretches)),
+              ScalarArgument(stretch));
+    return OkStatus();
+  }
+
+  v1::Plan& plan_;
+  Task task_;
+  const v1::Environment& gpu_;
+  const v1::Strategy& strategy_;
+  SearchChoice choice_;
+  matmul::Product product_;
+  Places places_;
+};
+
+}  // namespace
+
+SearchChoice SearchChoice::Of(const v1::Strategy& strategy) {
+  return ChoiceOf<SearchChoice>(strategy, kSearchParameters);
+}
+
+void SearchChoice::AddTo(v1::Strategy& strategy) const {
+  strategy.MergeFrom(StrategyOf(strategy.name(), *this, kSearchParameters));
+}
+
+int64_t SearchChoice::QueriesAtOnce(const Task& task) const {
+  return batch == 0 ? task.search.query_count : std::min(256 * batch, task.search.query_count);
+}
+
+matmul::Product ProductOf(const Task& task) {
+  const Search& s = task.search;
+  matmul::Product product;
+  product.shape = {1,
+                   s.query_count,
+                   s.vector_count,
+                   s.ruler.dim,
+                   {0, s.queries.pitch, s.queries.stride},
+                   {0, s.vectors.stride, s.vectors.pitch},
+                   {0, int64_t{2} * s.vector_count, 2}};
+  product.a = task.queries;
+  product.b = task.vectors;
+  product.c = {task.workspace_slot, v1::DTYPE_F32, 4};
+  product.workspace_slot = task.workspace_slot;
+  return product;
+}
+
+int WidthOf(const Task& task) {
+  const Search& s = task.search;
+  if (s.queries.stride != 1 || s.vectors.stride != 1) return 1;
+  const int size = task.element_bytes();
+  // Sixteen of i8 would take as many registers each, once widened.
+  const int64_t starts = std::min(16, 8 * size) | task.queries.alignment | task.vectors.alignment |
+                         (s.queries.pitch | s.vectors.pitch | s.ruler.dim) * size;
+  return AlignmentOf(starts) / size;
+}
+
+v1::KernelStep KernelFor(const Task& task, std::string_view name) {
+  v1::KernelStep kernel = KernelNamed("knn", name);
+  Define(kernel, "METRIC", fmt::format("Metric({})", static_cast<int>(task.metric)));
+  Define(kernel, "ELEMENT", ElementName(task.vectors.dtype));
+  Define(kernel, "WIDTH", WidthOf(task));
+  return kernel;
+}
+
+Status AddGpuSteps(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
+                   const v1::Strategy& strategy) {
+  return Planner(plan, task, gpu, strategy).AddSteps();
+}
+
+}  // namespace hone::knn

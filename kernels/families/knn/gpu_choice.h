@@ -1,0 +1,33 @@
+// One way to run a search on a GPU. The scorers on matmul's main loops have those loops' parameters
+// too.
+#pragma once
+
+#include "kernels/families/knn/describe.h"
+
+namespace hone::knn {
+
+// A strategy's parameters, as docs/knn.md describes them.
+struct SearchChoice {
+  int span = 0;     // Vectors in a group.
+  int batch = 0;    // Queries at a time, in units of 256; zero for all.
+  int threads = 0;  // That refine a query.
+  int pack = 0;
+  int lanes = 0;  // These three are for "stream".
+  int tile_q = 0;
+  int tile_v = 0;
+
+  static SearchChoice Of(const v1::Strategy& strategy);
+  void AddTo(v1::Strategy& strategy) const;
+
+  int64_t QueriesAtOnce(const Task& task) const;
+};
+
+inline constexpr int kMostBatches = 256;
+
+// Of the queries by the vectors, with an output that no epilogue would store in rows.
+matmul::Product ProductOf(const Task& task);
+
+// The elements in one load of a kernel that reads vectors by itself.
+int WidthOf(const Task& task);
+
+}  // namespace hone::knn

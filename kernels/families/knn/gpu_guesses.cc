@@ -1,0 +1,186 @@
+// Which ways to run a search on a GPU are worth trying.
+#include <algorithm>
+
+#include "base/numbers.h"
+#include "kernels/families/common/parameters.h"
+#include "kernels/families/knn/gpu_choice.h"
+#include "kernels/families/knn/strategies.h"
+#include "kernels/families/matmul/hopper_choice.h"
+#include "kernels/families/matmul/pack.h"
+#include "kernels/families/matmul/portable_choice.h"
+#include "kernels/families/matmul/strategies.h"
+
+namespace hone::knn {
+namespace {
+
+constexpr double kMostScoreBytes = 1 << 29;                // Of a batch.
+constexpr double kInstructionsPerUs = 128 * kCyclesPerUs;  // Of one SM, counted by threads.
+
+// A way to score, before the choice of its span.
+struct Scorer {
+  v1::Strategy strategy;
+  SearchChoice choice;
+  double time_us;
+  int least_span;
+  int most_span;
+};
+
+double PairsOf(const Task& task) {
+  return 1.0 * task.search.query_count * task.search.vector_count;
+}
+
+double ReadingUs(const Task& task) {
+  return 1.0 * task.search.vector_count * static_cast<double>(task.search.ruler.dim) *
+         task.element_bytes() / kMemoryBytesPerUs;
+}
+
+void AddStreamScorers(const Task& task, const v1::Environment& gpu, std::vector<Scorer>& scorers) {
+  const Search& s = task.search;
+  const int width = WidthOf(task);
+  const double each = ByProducts(task.metric) ? 1 : 2.5;
+  for (const SearchChoice& c :
+       Vary(Vary(Vary<SearchChoice>({{}}, &SearchChoice::lanes, {1, 2, 4, 8, 16, 32}),
+                 &SearchChoice::tile_q, {1, 2, 4, 8, 16}),
+            &SearchChoice::tile_v, {2, 4, 8})) {
+    if (c.tile_q * c.tile_v > 64 || c.tile_q >= 2 * s.query_count ||
+        (c.lanes > 1 && c.lanes * width > s.ruler.dim))
+      continue;
+    const double tile = c.tile_q * c.tile_v;
+    const double loads = static_cast<double>(CeilDiv(s.ruler.dim, int64_t{c.lanes} * width));
+    const double run_bytes = c.lanes * width * task.element_bytes();
+    const double load = 2 + (task.element_bytes() < 4 ? width : 0);
+    const double instructions =
+        loads * (width * (tile * each + c.tile_v) + load * (c.tile_q + c.tile_v) +
+                 8 * c.tile_v * std::max(64 / run_bytes, 1.0)) +
+        tile * (3 + 4 * std::log2(c.lanes)) + 25 * c.tile_v;
+    const double threads =
+        static_cast<double>(CeilDiv(s.query_count, c.tile_q)) * s.vector_count / c.tile_v * c.lanes;
+    const double on_chip =
+        (tile > 32 ? 1.4 : 1.25) * threads * instructions / gpu.processors() / kInstructionsPerUs;
+    const double memory = ReadingUs(task) * std::pow(std::max(256 / run_bytes, 1.0), 0.05);
+    scorers.push_back({MakeStrategy(v1::STRATEGY_KIND_GPU, "stream"), c, Slowest({on_chip, memory}),
+                       32 / c.lanes * c.tile_v, 256});
+  }
+}
+
+// The collection is long, so neither splitting k nor filling the last wave matters.
+void AddHopperScorers(const Task& task, const matmul::Product& product, const v1::Environment& gpu,
+                      const Scorer& base, std::vector<Scorer>& scorers) {
+  const StatusOr<matmul::HopperOperands> operands = matmul::HopperOperandsOf(product, gpu, false);
+  if (!operands.ok()) return;
+  const int64_t queries = task.search.query_count;
+  const double k_bytes =
+      static_cast<double>(RoundUp(product.shape.k * task.element_bytes(), hopper::kSwizzleBytes));
+  for (matmul::HopperChoice c :
+       Vary<matmul::HopperChoice>({{0, 64, 128, 1},
+                                   {0, 64, 256, 1},
+                                   {0, 64, 256, 2, 1},
+                                   {0, 128, 128, 2, 1},
+                                   {0, 128, 256, 2},
+                                   {0, 256, 128, 2}},
+                                  &matmul::HopperChoice::cluster_m, {1, 2})) {
+    if (c.tile_m * c.cluster_m / 2 >= RoundUp(queries, 64)) continue;
+    c.group = 16;
+    c.stages = std::min(
+        8, (matmul::kHopperSharedBytes - 1024) / (c.tile_m + c.tile_n) / hopper::kSwizzleBytes);
+    const double sums = static_cast<double>(RoundUp(queries, int64_t{c.tile_m} * c.cluster_m)) *
+                        task.search.vector_count / gpu.processors();
+    const double traffic = 1.0 / c.tile_n + 1.0 / c.tile_m / (c.cluster_m > 1 ? 2 : 1.5);
+    const double multiplying = sums * k_bytes * Slowest({1.0 / 3400, traffic / 50}) / kCyclesPerUs;
+    const double epilogue = sums * (3 + 2 * VectorTerms(task.metric)) / kInstructionsPerUs;
+    const double on_chip =
+        c.ping_pong != 0 ? Slowest({multiplying, 2 * epilogue}) : multiplying + epilogue;
+    scorers.push_back({c.ToStrategy(), base.choice,
+                       base.time_us + Slowest({on_chip, ReadingUs(task)}), 8, c.tile_n});
+  }
+}
+
+void AddMainLoopScorers(const Task& task, const v1::Environment& gpu, const Restriction& only,
+                        std::vector<Scorer>& scorers) {
+  const matmul::Product given = ProductOf(task);
+  for (const int factors : std::set{0, matmul::FactorsToPack(given)}) {
+    v1::Plan packing;
+    const StatusOr<matmul::Product> product =
+        factors == 0 ? given : matmul::AddPacking(packing, given, factors);
+    if (!product.ok()) continue;
+    const double passes =
+        (VectorTerms(task.metric) > 0 ? 1 : 0) + ((factors & matmul::kPackB) != 0 ? 2 : 0);
+    const Scorer base{{},
+                      {.pack = factors},
+                      passes * ReadingUs(task) + kPackingUs * (1 + packing.steps_size()),
+                      0,
+                      0};
+    const size_t before = scorers.size();
+    if (only.Admits("hopper")) AddHopperScorers(task, *product, gpu, base, scorers);
+    if (scorers.size() > before || !only.Admits("portable")) continue;
+    for (Guess& guess : matmul::PortableGuesses(*product, gpu, 6)) {
+      const auto c = matmul::PortableChoice::Of(guess.strategy);
+      scorers.push_back({std::move(guess.strategy), base.choice, base.time_us + guess.cost, 8,
+                         c.tile_n / c.warps_n});
+    }
+  }
+}
+
+// Writing the scores, reading them twice, and measuring the best groups.
+double RefiningUs(const Task& task, const SearchChoice& c, const v1::Environment& gpu) {
+  const Search& s = task.search;
+  const double score_bytes = 4.0 * s.vector_count / c.span;
+  const double measured = std::min(1.0 * s.kept() * c.span, 1.0 * s.vector_count);
+  const double measured_bytes = measured * (static_cast<double>(s.ruler.dim) * 2 + 100);
+  const double one_us = 8 + (2 * score_bytes + measured_bytes) / (40.0 * c.threads);
+  const double waves =
+      std::ceil(s.query_count / (gpu.processors() * (c.threads == 256 ? 3.0 : 1.0)));
+  return Slowest(
+      {waves * one_us, s.query_count * (3 * score_bytes + measured_bytes) / kMemoryBytesPerUs});
+}
+
+// The fewest whose scores fit, and twice as many.
+std::set<int> Batches(const Task& task, int span) {
+  const int64_t units = CeilDiv(task.search.query_count, 256);
+  const auto fewest =
+      task.selects() ? static_cast<int64_t>(4 * PairsOf(task) / span / kMostScoreBytes) + 1 : 1;
+  std::set<int> batches;
+  for (const int64_t count : {fewest, 2 * fewest}) {
+    const int64_t size = CeilDiv(units, std::min<int64_t>(count, kMostBatches));
+    batches.insert(size == units ? 0 : static_cast<int>(size));
+  }
+  return batches;
+}
+
+}  // namespace
+
+Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restriction& only) {
+  std::vector<Scorer> scorers;
+  if (only.Admits("stream")) AddStreamScorers(task, gpu, scorers);
+  if (ByProducts(task.metric)) AddMainLoopScorers(task, gpu, only, scorers);
+  Guesses guesses;
+  for (const Scorer& scorer : scorers) {
+    std::vector<SearchChoice> choices = Vary({scorer.choice}, &SearchChoice::span, {1});
+    if (task.selects())
+      choices = Vary(Vary(choices, &SearchChoice::span, {1, 8, 16, 32, 64, 128, 256}),
+                     &SearchChoice::threads, {256, 1024});
+    Guesses of_scorer;
+    for (SearchChoice c : choices) {
+      if (c.span > 1 && (c.span < scorer.least_span || c.span > scorer.most_span)) continue;
+      for (const int batch : Batches(task, c.span)) {
+        c.batch = batch;
+        const int64_t count = CeilDiv(task.search.query_count, c.QueriesAtOnce(task));
+        const double rest =
+            task.selects() ? RefiningUs(task, c, gpu) : 12 * PairsOf(task) / kMemoryBytesPerUs;
+        of_scorer.push_back(
+            {scorer.strategy, kLaunchUs + scorer.time_us + rest +
+                                  static_cast<double>(count - 1) * (20 + ReadingUs(task) / 4)});
+        c.AddTo(of_scorer.back().strategy);
+      }
+    }
+    // The variants of one scorer must not crowd out the next.
+    std::ranges::stable_sort(of_scorer, {}, &Guess::cost);
+    for (size_t i = 0; i < std::min<size_t>(of_scorer.size(), only.has_values() ? SIZE_MAX : 4);
+         ++i)
+      guesses.push_back({std::move(of_scorer[i].strategy),
+                         of_scorer[i].cost * (1 + 0.015 * static_cast<double>(i))});
+  }
+  return Shortlist(std::move(guesses), gpu, only);
+}
+
+}  // namespace hone::knn

@@ -1,0 +1,108 @@
+// A search's tensors and workspace, as kernels and host functions receive them, and how it ranks.
+//
+// Scoring keeps only the least score of each group of neighbouring vectors. The k best groups hold
+// the k best vectors, so refining measures just those. Neither step's time depends on the vectors'
+// order.
+#pragma once
+
+#include "kernels/families/knn/metric.h"
+
+namespace hone::knn {
+
+// A matrix with a row for each query or vector.
+struct Sheet {
+  void* data;
+  i64 pitch;
+  i64 stride;
+
+  template <typename Element>
+  Element& At(i64 row, i64 column) const {
+    return static_cast<Element*>(data)[row * pitch + column * stride];
+  }
+};
+
+struct Search {
+  Sheet queries, vectors;
+  Sheet scores;  // Of the groups. For a whole matrix they are the distances' place.
+  Sheet indices, distances;
+  float* query_terms;
+  float* vector_terms;
+  u64* keys;  // Room for each query's candidates, where a block has too little.
+  int query_count;
+  int vector_count;
+  int k;
+  int group;
+  Ruler ruler;
+
+  constexpr int groups() const { return vector_count == 0 ? 0 : (vector_count - 1) / group + 1; }
+
+  // Beyond k, to tell whether the last is one of many copies.
+  static constexpr int kSpare = 4;
+  constexpr int kept() const { return (k < vector_count ? k : vector_count) + kSpare; }
+};
+
+// Calls `visit` with a value of the type that a v1::DType names, of those that vectors can have.
+template <typename Visit>
+auto WithStored(int dtype, Visit visit) {
+  if (dtype <= 2) return dtype == 1 ? visit(F16{}) : visit(Bf16{});
+  return dtype == 3 ? visit(float{}) : visit(i8{});
+}
+
+inline Terms TermsAt(const float* terms, int count, i64 index) {
+  return {count > 0 ? terms[index * count] : 0, count > 1 ? terms[index * count + 1] : 0};
+}
+
+inline void SetTerms(float* terms, int count, i64 index, Terms value) {
+  if (count > 0) terms[index * count] = value.first;
+  if (count > 1) terms[index * count + 1] = value.second;
+}
+
+// A score or a distance, and an index. Keys sort as those do, with NaNs last.
+using Key = u64;
+inline constexpr Key kNoKey = ~Key{0};
+
+inline Key KeyOf(float value, u32 index) {
+  const u32 bits = value != value ? 0x7fc00000 : BitsOf(value + 0);
+  return Key{bits ^ (bits >> 31 != 0 ? ~0U : 1U << 31)} << 32 | index;
+}
+inline float ValueOfKey(Key key) {
+  const auto bits = static_cast<u32>(key >> 32);
+  return __builtin_bit_cast(float, bits ^ (bits >> 31 != 0 ? 1U << 31 : ~0U));
+}
+
+// The groups that a round of refining measures. A score that is NaN counts as infinity.
+struct Selection {
+  Key first;
+  Key last;
+  Key copies = kNoKey;  // Later groups of its score are left out.
+
+  bool Has(Key key) const {
+    return key >= first && key <= last && (key <= copies || key >> 32 != copies >> 32);
+  }
+
+  // The groups beyond these that may still hold one of the nearest, given the best that these held,
+  // in order. If the k-th has several copies, more groups of one score are taken to hold copies
+  // too.
+  Selection Next(Metric m, const Search& search, const Key* best, const Moments<double>& query,
+                 double longest) const {
+    if (last == kNoKey) return {kNoKey, 0};
+    const Key kth = best[search.kept() - Search::kSpare - 1];
+    Selection next{last + 1, KeyOf(Ceiling(m, ValueOfKey(kth), query, longest, search.ruler), ~0U)};
+    if (best[search.kept() - 1] >> 32 == kth >> 32)
+      next.copies = last >> 32 << 32 | static_cast<u32>(kth) / search.group;
+    return next;
+  }
+};
+
+inline Key KeyOfGroup(float score, u32 group) {
+  return KeyOf(score < kInfinity<float> ? score : kInfinity<float>, group);
+}
+
+// Beyond the collection's end, `key` is kNoKey.
+inline void WriteNeighbour(Metric m, const Search& search, i64 query, i64 place, Key key) {
+  const float distance = key == kNoKey ? kInfinity<float> : ValueOfKey(key);
+  search.indices.At<i64>(query, place) = static_cast<int>(key);
+  search.distances.At<float>(query, place) = m == Metric::kDot ? 0 - distance : distance;
+}
+
+}  // namespace hone::knn

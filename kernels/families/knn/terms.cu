@@ -1,0 +1,29 @@
+// What scores need to know of each vector, or of each query. LANES of a warp take two at a time.
+#include "kernels/families/knn/gang.cuh"
+
+namespace hone::knn {
+
+extern "C" __global__ void __launch_bounds__(256)
+    hone_knn_terms(const __grid_constant__ Search search, int of_queries) {
+  const Sheet& sheet = of_queries ? search.queries : search.vectors;
+  const i64 count = of_queries ? search.query_count : search.vector_count;
+  const i64 first = (i64{blockIdx.x} * 256 + threadIdx.x) / LANES * 2;
+  const i64 indices[] = {min(first, count - 1), min(first + 1, count - 1)};
+  ScoringMoments<kMetric> moments[2];
+  AwaitPreviousKernel();
+  Gang<LANES>::Survey({&sheet.At<ELEMENT>(indices[0], 0), &sheet.At<ELEMENT>(indices[1], 0)}, sheet,
+                      search.ruler.dim, moments);
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    if (Gang<LANES>::Place() != 0 || first + r >= count) continue;
+    if (of_queries) {
+      SetTerms(search.query_terms, QueryTerms(kMetric), first + r,
+               TermsOfQuery(kMetric, moments[r], search.ruler));
+    } else {
+      SetTerms(search.vector_terms, VectorTerms(kMetric), first + r,
+               TermsOfVector(kMetric, moments[r], search.ruler));
+    }
+  }
+}
+
+}  // namespace hone::knn

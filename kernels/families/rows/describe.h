@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+
+#include "kernels/families/rows/table.h"
+#include "tuning/family.h"
+
+namespace hone::rows {
+
+// The maps, in the order of Function, and then the reductions' one.
+inline constexpr auto kOperations = std::to_array<std::string_view>(
+    {"softmax", "log_softmax", "layernorm", "rmsnorm", "l2norm", "reduce"});
+
+StatusOr<Description> Describe(const v1::Problem& request);
+
+// A problem in the terms that its strategies think in.
+struct Task {
+  Function function;
+  v1::DType dtype;
+  Table table;  // With no addresses yet.
+  RowOrder order;
+  int inputs;                   // x, and then any weight, and any bias.
+  std::vector<int> alignments;  // By slot.
+
+  int workspace_slot() const { return inputs + 1; }
+  v1::Argument TableArgument() const;
+};
+
+// Takes a problem that Describe returned.
+Task TaskOf(const v1::Problem& problem);
+
+}  // namespace hone::rows

@@ -1,0 +1,59 @@
+// The reference, for the host and the GPU: each function straight from its definition, in f64.
+#pragma once
+
+#include "kernels/families/rows/table.h"
+
+#ifndef __CUDACC_RTC__
+#include <cmath>
+#endif
+
+namespace hone::rows {
+
+// Writes a row of a row-major y. `crew` shares the work: it has `first` and `step` for the columns
+// of this thread, and Fold(value, combine), which gives every thread the combination of all their
+// values.
+template <typename Element, typename Crew>
+void WriteExactRow(Function f, const Table& table, const RowOrder& order, i64 row,
+                   const Crew& crew) {
+  const Line line{static_cast<Element*>(table.x.data) + order.Of(row, order.rank).x,
+                  table.x.stride};
+  const auto x = [&](i64 i) -> double { return Widen(line.At<Element>(i)); };
+  const auto over_row = [&](double start, const auto& combine, const auto& term) {
+    for (i64 i = crew.first; i < table.columns; i += crew.step) start = combine(start, term(i));
+    return crew.Fold(start, combine);
+  };
+  const auto sum = [&](const auto& term) {
+    return over_row(0, [](double a, double b) { return a + b; }, term);
+  };
+  const auto least = [&](const auto& term) {
+    return over_row(kInfinity<double>, [](double a, double b) { return b < a ? b : a; }, term);
+  };
+  const auto n = static_cast<double>(table.columns);
+  auto* const y = static_cast<double*>(table.y.data);
+  const auto write = [&](const auto& result) {
+    for (i64 i = crew.first; i < table.columns; i += crew.step) {
+      const double weight = table.weight.data != nullptr ? Widen(table.weight.At<Element>(i)) : 1.0;
+      const double bias = table.bias.data != nullptr ? Widen(table.bias.At<Element>(i)) : 0.0;
+      y[row * table.columns + i] = result(i) * weight + bias;
+    }
+  };
+
+  if (IsSoftmax(f)) {  // The checks' inputs are too small to overflow.
+    const double total = sum([&](i64 i) { return exp(x(i)); });
+    write([&](i64 i) { return f == Function::kSoftmax ? exp(x(i)) / total : x(i) - log(total); });
+  } else if (IsMap(f)) {
+    const double centre = f == Function::kLayerNorm ? sum(x) / n : 0;
+    const double squares = sum([&](i64 i) { return (x(i) - centre) * (x(i) - centre); });
+    const double scale =
+        f == Function::kL2Norm ? fmax(sqrt(squares), table.eps) : sqrt(squares / n + table.eps);
+    write([&](i64 i) { return (x(i) - centre) / scale; });
+  } else {
+    const double sign = SeeksLeast(f) ? 1 : -1;
+    double result = IsExtreme(f) ? sign * least([&](i64 i) { return sign * x(i); }) : sum(x);
+    if (GivesIndex(f))
+      result = least([&](i64 i) { return x(i) == result ? static_cast<double>(i) : n; });
+    if (crew.first == 0) y[row] = f == Function::kMean ? result / n : result;
+  }
+}
+
+}  // namespace hone::rows

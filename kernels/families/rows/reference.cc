@@ -1,0 +1,79 @@
+#include <oneapi/tbb/parallel_for.h>
+
+#include <algorithm>
+
+#include "base/numbers.h"
+#include "kernels/families/common/steps.h"
+#include "kernels/families/rows/exact_row.h"
+#include "kernels/families/rows/strategies.h"
+#include "tuning/plan.h"
+#include "tuning/tensor.h"
+
+namespace hone::rows {
+namespace {
+
+struct OneThread {
+  i64 first = 0;
+  i64 step = 1;
+
+  static double Fold(double value, const auto& /*combine*/) { return value; }
+};
+
+// Extremes are exact, and so are sums of small integers. A softmax has only a relative allowance,
+// but for f16's subnormals: any other would pass a long row of zeros.
+worker::Check CheckOf(const Task& task, bool small_integers) {
+  const Function f = task.function;
+  const auto n = static_cast<double>(task.table.columns);
+  const double output_roundoff = UnitRoundoff(task.dtype);
+  const double sum_roundoff = std::min(output_roundoff, UnitRoundoff(v1::DTYPE_F32));
+  const double drift = sum_roundoff * (64 + 8 * std::sqrt(n));
+  double relative = 2 * output_roundoff + (IsMap(f) ? drift : 0);
+  double absolute = task.dtype == v1::DTYPE_F16 ? 0x1p-24 : 0;
+  if (f == Function::kLogSoftmax) absolute += drift;
+  if (f == Function::kLayerNorm) {
+    // The mean's rounding is divided by the deviation, which in a short row can be near zero.
+    const double gain =
+        std::min(1 / std::sqrt(task.table.eps), std::pow(1e9, 1 / std::max(n - 1, 1.0)));
+    absolute += drift + 4 * sum_roundoff * gain;
+  }
+  if (!IsMap(f) && !small_integers)
+    absolute += sum_roundoff * (n + 16) / (f == Function::kMean ? n : 1);
+  if (IsExtreme(f)) relative = absolute = 0;
+
+  worker::Check check;
+  check.set_small_integers(small_integers);
+  check.set_relative(relative);
+  check.set_absolute(absolute);
+  return check;
+}
+
+}  // namespace
+
+Reference ReferenceFor(const Task& task, v1::DeviceKind kind) {
+  Reference reference{.plan = {}, .checks = {CheckOf(task, true), CheckOf(task, false)}};
+  if (kind == v1::DEVICE_KIND_CPU) {
+    AddHostCall(reference.plan, kReferenceFunction,
+                {task.TableArgument(), ScalarArgument(task.order), ScalarArgument(task.function),
+                 ScalarArgument(task.dtype)});
+    return reference;
+  }
+  v1::KernelStep kernel = KernelNamed("rows", "reference");
+  (*kernel.mutable_module()->mutable_constants())["ELEMENT"] = ElementName(task.dtype);
+  kernel.mutable_grid()->set_x(std::clamp<int64_t>(task.table.rows, 1, 1 << 16));
+  kernel.mutable_block()->set_x(32 * std::clamp<int64_t>(task.table.columns / 512, 1, 32));
+  AddKernel(reference.plan, std::move(kernel), task.TableArgument(), ScalarArgument(task.order),
+            ScalarArgument(task.function));
+  return reference;
+}
+
+void RunReference(std::span<void* const> arguments) {
+  const auto table = ValueOf<Table>(arguments[0]);
+  const auto order = ValueOf<RowOrder>(arguments[1]);
+  WithFloat(ValueOf<v1::DType>(arguments[3]), [&]<typename Element>(Element) {
+    tbb::parallel_for(i64{0}, table.rows, [&](i64 row) {
+      WriteExactRow<Element>(ValueOf<Function>(arguments[2]), table, order, row, OneThread{});
+    });
+  });
+}
+
+}  // namespace hone::rows

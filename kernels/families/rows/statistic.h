@@ -1,0 +1,130 @@
+// What each function needs to know of a row, for the host and the GPU. A row's parts can be
+// gathered apart, and merged in any order.
+#pragma once
+
+#include "kernels/families/rows/table.h"
+
+#ifndef __CUDACC_RTC__
+#include <cmath>
+#endif
+
+namespace hone::rows {
+
+#ifdef __CUDACC_RTC__
+// __expf would spend three more instructions on subnormal results.
+inline float Exp(float x) {
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.4426950408889634F));
+  return x;
+}
+inline float Share(float part, float whole) { return __fdividef(part, whole); }
+inline float InverseRoot(float x) { return rsqrtf(x); }
+#else
+using std::fmax;
+using std::log;
+using std::sqrt;
+inline float Exp(float x) { return std::exp(x); }
+inline float Share(float part, float whole) { return part / whole; }
+inline float InverseRoot(float x) { return 1 / std::sqrt(x); }
+#endif
+inline double Exp(double x) { return exp(x); }
+inline double Share(double part, double whole) { return part / whole; }
+inline double InverseRoot(double x) { return 1 / sqrt(x); }
+
+// How a map turns an element into its result, before any weight and bias.
+template <typename Value>
+struct Mapping {
+  Value shift, factor;
+
+  Value operator()(Function f, Value x) const {
+    if (f == Function::kSoftmax) return Exp(x - shift) * factor;
+    if (f == Function::kLogSoftmax) return x - shift - factor;
+    return (f == Function::kLayerNorm ? x - shift : x) * factor;
+  }
+};
+
+template <typename Value>
+struct Statistic {
+  Value value;   // The largest, the mean, the sum, the sum of squares, or the extreme.
+  Value spread;  // For a softmax the sum of exp(x - value); for layernorm that of (x - value)^2.
+  Value count;   // For layernorm.
+  i64 index;     // Of the extreme.
+
+  // A softmax starts from a finite number, so that a run of minus infinities adds zeros.
+  static Statistic OfNothing(Function f) {
+    constexpr auto kLowest = Value(sizeof(Value) == 4 ? -0x1.fffffep127 : -0x1.fffffffffffffp1023);
+    const Value worst = SeeksLeast(f) ? kInfinity<Value> : -kInfinity<Value>;
+    return {IsSoftmax(f) ? kLowest : IsExtreme(f) ? worst : 0, 0, 0, ~0ULL >> 1};
+  }
+
+  // Takes in kCount elements, which start at the column `first`.
+  template <int kCount>
+  void Add(Function f, const Value* x, i64 first) {
+    if (IsSoftmax(f)) {
+      const Value before = value;
+      for (int i = 0; i < kCount; ++i) value = fmax(value, x[i]);
+      spread *= Exp(before - value);
+      for (int i = 0; i < kCount; ++i) spread += Exp(x[i] - value);
+    } else if (IsExtreme(f)) {
+      int best = 0;
+      Value extreme = x[0];
+      for (int i = 1; i < kCount; ++i) {
+        const bool beats = Beats(f, x[i], extreme);
+        best = beats ? i : best;
+        extreme = beats ? x[i] : extreme;
+      }
+      Merge(f, {extreme, 0, 0, first + best});
+    } else {
+      const bool squares = f == Function::kRmsNorm || f == Function::kL2Norm;
+      Statistic part{squares ? x[0] * x[0] : x[0], 0, kCount, 0};
+      for (int i = 1; i < kCount; ++i) part.value += squares ? x[i] * x[i] : x[i];
+      if (f == Function::kLayerNorm) part.value /= kCount;
+      for (int i = 0; i < kCount; ++i) part.spread += (x[i] - part.value) * (x[i] - part.value);
+      Merge(f, part);
+    }
+  }
+
+  void Merge(Function f, const Statistic& other) {
+    if (IsSoftmax(f)) {
+      const Value largest = fmax(value, other.value);
+      spread = spread * Exp(value - largest) + other.spread * Exp(other.value - largest);
+      value = largest;
+    } else if (f == Function::kLayerNorm) {  // By Chan's formula, in which nothing cancels.
+      const Value gap = other.value - value;
+      const Value step = gap * Share(other.count, fmax(count + other.count, Value{1}));
+      spread += other.spread + gap * count * step;
+      value += step;
+      count += other.count;
+    } else if (IsExtreme(f)) {
+      const bool earlier = GivesIndex(f) && other.index < index && !Beats(f, value, other.value);
+      if (earlier || Beats(f, other.value, value)) *this = other;
+    } else {
+      value += other.value;
+    }
+  }
+
+  Mapping<Value> MappingOf(Function f, const Table& table) const {
+    if (IsSoftmax(f)) return {value, f == Function::kSoftmax ? 1 / spread : log(spread)};
+    const auto eps = static_cast<Value>(table.eps);
+    if (f == Function::kL2Norm) return {0, 1 / (sqrt(value) < eps ? eps : sqrt(value))};
+    const Value squares = f == Function::kLayerNorm ? spread : value;
+    return {value, InverseRoot(Share(squares, static_cast<Value>(table.columns)) + eps)};
+  }
+
+  // Writes a reduction's result, `offset` elements into y.
+  template <typename Element>
+  void Write(Function f, const Table& table, i64 offset) const {
+    if (GivesIndex(f)) {
+      static_cast<i64*>(table.y.data)[offset] = index;
+    } else {
+      Narrow(f == Function::kMean ? value / static_cast<Value>(table.columns) : value,
+             static_cast<Element*>(table.y.data)[offset]);
+    }
+  }
+
+  // A NaN beats every number.
+  static bool Beats(Function f, Value x, Value best) {
+    return !(SeeksLeast(f) ? x >= best : x <= best) && best == best;
+  }
+};
+
+}  // namespace hone::rows

@@ -1,0 +1,65 @@
+"""Row operations beside SciPy and NumPy in f64: through the daemon on the CPU, and launched on a GPU."""
+
+import numpy as np
+import pytest
+
+special = pytest.importorskip("scipy.special")
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+random = np.random.default_rng(0)
+
+MAPS = {
+    "softmax": lambda x: special.softmax(x, -1),
+    "log_softmax": lambda x: (y := x - x.max(-1, keepdims=True))
+    - np.log(np.exp(y).sum(-1, keepdims=True)),
+    "layernorm": lambda x: (x - x.mean(-1, keepdims=True))
+    / np.sqrt(x.var(-1, keepdims=True) + 1e-5),
+    "rmsnorm": lambda x: x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6),
+    "l2norm": lambda x: x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-12),
+}
+
+
+def hard_rows(columns):
+    x = random.normal(size=(2, 4, columns)).astype("f4")
+    x[0, 0] += 1000
+    x[0, 1] = 0
+    x[0, 2, :-2] = -np.inf
+    x[0, 3, [columns // 2, -1]] = np.nan
+    x[1, 0] = -np.inf
+    x[1, 1, [1, -2]] = 50
+    return x
+
+
+@pytest.mark.parametrize("columns", [5, 70_001])
+def test_each_function_is_right_on_offsets_and_infinities_and_nans_and_ties(run, columns):
+    x = hard_rows(columns)
+    for name, function in MAPS.items():
+        absolute = 5e-4 if name == "layernorm" else 1e-6 if name == "log_softmax" else 1e-30
+        np.testing.assert_allclose(
+            run(name, x), function(x.astype("f8")), 1e-4, absolute, err_msg=name
+        )
+    for fn in ("sum", "mean", "min", "max", "argmin", "argmax"):
+        expected = getattr(x.astype("f8"), fn)(-1)
+        np.testing.assert_allclose(
+            run("reduce", x, fn=fn),
+            expected,
+            1e-5 * (fn in ("sum", "mean")),
+            1e-3 * (fn == "sum") + 1e-7,
+            err_msg=fn,
+        )
+
+
+def test_norms_take_a_weight_and_a_bias_and_eps(run):
+    x, (weight, bias) = random.normal(size=(33, 9)).T, random.normal(size=(2, 33))
+    np.testing.assert_allclose(
+        run("layernorm", x, weight, bias), MAPS["layernorm"](x) * weight + bias
+    )
+    np.testing.assert_allclose(
+        run("rmsnorm", x, weight, eps=2), x / np.sqrt((x * x).mean(-1, keepdims=True) + 2) * weight
+    )
+
+
+def test_sums_of_halves_are_kept_in_f32(run):
+    assert run("reduce", np.ones(5000, "f2"), fn="sum").tolist() == 5000
+    assert run("reduce", np.ones((2, 0), "f2"), fn="sum").tolist() == [0, 0]
+    assert run("softmax", np.ones((0, 3), "f2")).shape == (0, 3)

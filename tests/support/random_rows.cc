@@ -1,0 +1,58 @@
+#include "tests/support/random_rows.h"
+
+#include "base/numbers.h"
+#include "kernels/families/builtin.h"
+#include "tuning/tensor.h"
+
+namespace hone::test {
+
+v1::Problem RandomRows(Dice& dice, int64_t elements) {
+  v1::Problem problem;
+  problem.set_operation(dice.Of({"softmax", "log_softmax", "layernorm", "layernorm", "rmsnorm",
+                                 "l2norm", "reduce", "reduce", "reduce"}));
+  const v1::DType dtype =
+      dice.Of({v1::DTYPE_F16, v1::DTYPE_BF16, v1::DTYPE_F32, v1::DTYPE_F32, v1::DTYPE_F64});
+  const int64_t columns = RoundUp(
+      1 + dice.Below(dice.Of<int64_t>({20, 300, elements / 40, elements / 4})), dice.Of({1, 8}));
+  std::vector<int64_t> shape(dice.Of({0, 1, 1, 1, 2, 3}));
+  for (int64_t& size : shape) size = 1 + dice.Below(shape.size() == 1 ? elements / columns : 3);
+  shape.push_back(columns);
+  *problem.add_inputs() = RandomLines(dice, dtype, shape);
+  const int64_t terms = problem.operation() == "layernorm"
+                            ? dice.Below(3)
+                            : dice.Below(problem.operation() == "rmsnorm" ? 2 : 1);
+  for (int64_t i = 0; i < terms; ++i) *problem.add_inputs() = RandomLines(dice, dtype, {columns});
+  if (problem.operation() != "reduce") {
+    *problem.add_outputs() = dice.OneIn(3) ? RandomLines(dice, dtype, shape) : problem.inputs(0);
+    return problem;
+  }
+  const std::string fn = (*problem.mutable_attributes())["fn"] =
+      dice.Of({"sum", "mean", "min", "max", "argmin", "argmax"});
+  shape.pop_back();
+  *problem.add_outputs() = RandomLines(dice, fn.starts_with("arg") ? v1::DTYPE_I64 : dtype, shape);
+  return problem;
+}
+
+std::vector<Candidates> RandomRowCases(const v1::Environment& gpu, int first_seed, int count) {
+  const Registry registry = BuiltinFamilies();
+  std::vector<Candidates> cases;
+  for (int seed = first_seed; seed < first_seed + count; ++seed) {
+    Dice dice(seed);
+    cases.push_back({registry.Find(RandomRows(dice, 200'000), gpu).value(), {}});
+    auto& [subject, strategies] = cases.back();
+    strategies.push_back(subject.MakeSpace()[0]);
+    for (const std::string name :
+         {dice.Of({"thread", "warp", "block"}), dice.Of({"cluster", "split"})}) {
+      Extras extras = {{"threads", {1, 2, 8, 32, 64, 96, 256, 1024}},
+                       {"items", {1, 2, 3, 8}},
+                       {"vector", {2, 4, 8, 16, 16, 16}},
+                       {"once", {0, 1}}};
+      if (name == "cluster" || name == "split") extras[name] = {2, 3, 8, 40};
+      if (const auto strategy = RandomStrategy(dice, subject, name, 0, extras))
+        strategies.push_back(*strategy);
+    }
+  }
+  return cases;
+}
+
+}  // namespace hone::test

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "tests/support/random_strategy.h"
+
+namespace hone::test {
+
+// Any function, type and strides, with up to about `elements`.
+v1::Problem RandomRows(Dice& dice, int64_t elements);
+
+// The cases of the GPU's property test.
+std::vector<Candidates> RandomRowCases(const v1::Environment& gpu, int first_seed = 0,
+                                       int count = 90);
+
+}  // namespace hone::test
