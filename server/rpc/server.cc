@@ -204,6 +204,8 @@ class GrpcServer final : public RpcServer {
   Status Start(const Endpoint& endpoint) {
     // Debian builds Abseil with this debugging aid on, and gRPC pays for it at every lock.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+    // This is never undone. After a large reply, shutting the library down waits 10 s for a poller.
+    grpc_init();
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;

@@ -54,6 +54,7 @@ TEST_CASE("Row operations and searches compile for older and newer GPUs") {
   for (const char* problem :
        {"layernorm rows=3 cols=99999 dtype=bf16 weight=true", "reduce fn=argmin rows=999 cols=9",
         "knn queries=70 n=9999 dim=40 k=5 metric=pearson dtype=i8",
+        "knn queries=9 n=9999 dim=64 k=5 dtype=f16",
         "distances queries=2 n=99 dim=7 metric=dice"}) {
     const Subject subject =
         Value(BuiltinFamilies().Find(Value(ParseProblem(problem)), Gpu(compute_capability)));

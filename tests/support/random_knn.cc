@@ -40,13 +40,14 @@ std::vector<Candidates> RandomSearches(const v1::Environment& gpu, int first_see
     cases.push_back({registry.Find(RandomSearch(dice, 600, 50'000), gpu).value(), {}});
     auto& [subject, strategies] = cases.back();
     const int64_t threads = dice.Of({256, 256, 1024});
-    for (const std::string name : {dice.Of({"hopper", "hopper", "portable"}), "stream"}) {
+    for (const std::string name : {dice.Of({"hopper", "hopper", "portable"}), "gemv", "stream"}) {
       Extras extras = {
           {"span", {1, 8, 16, 32, 64, 256}}, {"batch", {0, 1}}, {"threads", {threads}}};
+      if (name == "gemv") extras.insert({{"tile_v", {8, 16, 32, 64}}, {"depth", {1, 2, 4}}});
       if (name == "stream")
         extras.insert({{"lanes", {1, 4, 32}}, {"tile_q", {1, 2, 8}}, {"tile_v", {1, 4}}});
       if (const auto strategy =
-              RandomStrategy(dice, subject, name, name == "stream" ? 0 : 3, extras))
+              RandomStrategy(dice, subject, name, extras.contains("tile_v") ? 0 : 3, extras))
         strategies.push_back(*strategy);
     }
   }

@@ -48,7 +48,7 @@ TEST_CASE("The GPU's property test draws every scorer with and without groups") 
     for (const v1::Strategy& strategy : strategies)
       drawn.emplace(strategy.name(), ParameterOf(strategy, "span") > 1);
   }
-  CHECK(drawn.size() == 6);
+  CHECK(drawn.size() == 8);
 }
 
 TEST_CASE("The CPU is right on random searches") {

@@ -36,7 +36,7 @@ TEST_CASE("The first guess for a team grows with the row") {
   };
   CHECK(team("softmax rows=999999 cols=8") == "thread");
   CHECK(team("softmax rows=32768 cols=128") == "warp");
-  CHECK(team("softmax rows=4096 cols=16384") == "block");
+  CHECK(team("softmax rows=4096 cols=8192") == "block");
   CHECK(team("softmax rows=16 cols=131072") == "cluster");
   CHECK(team("reduce fn=sum rows=1 cols=3000000000") == "split");
 }

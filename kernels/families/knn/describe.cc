@@ -18,7 +18,7 @@ constexpr auto kMetrics = std::to_array<std::string_view>(
     {"dot", "cosine", "angular", "pearson", "euclidean", "manhattan", "chebyshev", "minkowski",
      "canberra", "hamming", "jaccard", "dice"});
 constexpr auto kScorers = std::to_array<std::string_view>(
-    {"hopper", "portable", "stream", "sequential", "simd", "parallel"});
+    {"hopper", "portable", "gemv", "stream", "sequential", "simd", "parallel"});
 constexpr int64_t kMostOfAnySize = 1 << 29;  // Twice as many, and some more, still have 31 bits.
 
 bool Selects(const v1::Problem& problem) { return problem.operation() == "knn"; }

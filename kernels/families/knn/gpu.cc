@@ -27,6 +27,7 @@ constexpr auto kSearchParameters = std::to_array<Parameter<SearchChoice>>({
     {"lanes", &SearchChoice::lanes},
     {"tile_q", &SearchChoice::tile_q},
     {"tile_v", &SearchChoice::tile_v},
+    {"depth", &SearchChoice::depth},
 });
 
 void Define(v1::KernelStep& kernel, const char* name, const auto& value) {
@@ -37,6 +38,14 @@ void Define(v1::KernelStep& kernel, const char* name, const auto& value) {
 int LanesFor(const Task& task) {
   return static_cast<int>(
       std::bit_floor(std::clamp<uint64_t>(task.search.ruler.dim / WidthOf(task) / 3, 1, 32)));
+}
+
+// Of both ends of every query and vector.
+int RowAlignment(const Task& task) {
+  const Search& s = task.search;
+  if (s.queries.stride != 1 || s.vectors.stride != 1) return task.element_bytes();
+  return AlignmentOf(task.queries.alignment | task.vectors.alignment |
+                     (s.queries.pitch | s.vectors.pitch | s.ruler.dim) * task.element_bytes());
 }
 
 Status SetBlocks(v1::KernelStep& kernel, int64_t warps, int threads) {
@@ -66,12 +75,13 @@ class Planner {
     }
     const Metric m = task_.metric;
     if (QueryTerms(m) > 0) HONE_RETURN_IF_ERROR(AddTerms(true));
-    if (streams() ? m == Metric::kPearson && !task_.selects() : VectorTerms(m) > 0)
+    if (finds_terms() ? m == Metric::kPearson && !task_.selects() : VectorTerms(m) > 0)
       HONE_RETURN_IF_ERROR(AddTerms(false));
     for (int64_t first = 0; first < search().query_count; first += batch) {
       const int64_t count = std::min(batch, search().query_count - first);
       const v1::Argument part = SearchArgument(task_, places_, first, count);
-      HONE_RETURN_IF_ERROR(streams() ? AddStream(part, count) : AddMainLoop(part, first, count));
+      HONE_RETURN_IF_ERROR(finds_terms() ? AddDirect(part, count)
+                                         : AddMainLoop(part, first, count));
       HONE_RETURN_IF_ERROR(task_.selects() ? AddRefining(part, count) : AddFinishing(part, count));
     }
     return SetOverlap(plan_, strategy_, gpu_);
@@ -80,6 +90,7 @@ class Planner {
  private:
   const Search& search() const { return task_.search; }
   bool streams() const { return strategy_.name() == "stream"; }
+  bool finds_terms() const { return streams() || strategy_.name() == "gemv"; }
 
   Status CheckChoice() const {
     const SearchChoice& c = choice_;
@@ -88,6 +99,13 @@ class Planner {
       return Ineligible("its parameters are out of range");
     if (CeilDiv(search().query_count, c.QueriesAtOnce(task_)) > kMostBatches)
       return Ineligible("it would have too many batches");
+    if (strategy_.name() == "gemv") {
+      if (!SuitsGemv(task_, gpu_))
+        return Ineligible("it takes products of 8 or 16 bits, in rows of whole 16 bytes");
+      if (!IsOneOf(c.tile_v, {8, 16, 32, 64}) || !IsOneOf(c.depth, {1, 2, 4}) || c.pack != 0 ||
+          c.span > c.tile_v)
+        return Ineligible("its tile is out of range, or narrower than its span");
+    }
     if (!streams())
       return ByProducts(task_.metric) ? OkStatus() : Ineligible("the main loops only multiply");
     if (!IsOneOf(c.lanes, {1, 2, 4, 8, 16, 32}) || !IsOneOf(c.tile_q, {1, 2, 4, 8, 16}) ||
@@ -121,18 +139,22 @@ class Planner {
     return OkStatus();
   }
 
-  Status AddStream(const v1::Argument& part, int64_t queries) {
+  Status AddDirect(const v1::Argument& part, int64_t queries) {
     if (search().vector_count == 0) return OkStatus();
     const SearchChoice& c = choice_;
-    v1::KernelStep kernel = KernelFor(task_, "stream");
-    Define(kernel, "LANES", c.lanes);
-    Define(kernel, "TILE_Q", c.tile_q);
+    v1::KernelStep kernel = KernelFor(task_, strategy_.name());
     Define(kernel, "TILE_N", c.tile_v);
-    Define(kernel, "GROUPS", c.span > 1);
-    const int64_t tiles = CeilDiv(queries, c.tile_q);
-    HONE_RETURN_IF_ERROR(SetBlocks(
-        kernel, tiles * CeilDiv(search().vector_count, std::max(c.span, 32 / c.lanes * c.tile_v)),
-        128));
+    if (streams()) {
+      Define(kernel, "LANES", c.lanes);
+      Define(kernel, "TILE_Q", c.tile_q);
+      Define(kernel, "GROUPS", c.span > 1);
+    } else {
+      Define(kernel, "DEPTH", c.depth);
+      Define(kernel, "GROUP", c.span);
+    }
+    const int64_t tiles = CeilDiv(queries, streams() ? c.tile_q : kStripHeight);
+    const int vectors = streams() ? std::max(c.span, 32 / c.lanes * c.tile_v) : c.tile_v;
+    HONE_RETURN_IF_ERROR(SetBlocks(kernel, tiles * CeilDiv(search().vector_count, vectors), 128));
     AddKernel(plan_, std::move(kernel), part, ScalarArgument(Divisor::Of(tiles)));
     return OkStatus();
   }
@@ -232,14 +254,14 @@ matmul::Product ProductOf(const Task& task) {
   return product;
 }
 
+bool SuitsGemv(const Task& task, const v1::Environment& gpu) {
+  return gpu.compute_capability() >= 80 && ByProducts(task.metric) && task.element_bytes() <= 2 &&
+         RowAlignment(task) >= 16;
+}
+
+// Sixteen of i8 would take as many registers each, once widened.
 int WidthOf(const Task& task) {
-  const Search& s = task.search;
-  if (s.queries.stride != 1 || s.vectors.stride != 1) return 1;
-  const int size = task.element_bytes();
-  // Sixteen of i8 would take as many registers each, once widened.
-  const int64_t starts = std::min(16, 8 * size) | task.queries.alignment | task.vectors.alignment |
-                         (s.queries.pitch | s.vectors.pitch | s.ruler.dim) * size;
-  return AlignmentOf(starts) / size;
+  return std::min(std::min(RowAlignment(task), 16) / task.element_bytes(), 8);
 }
 
 v1::KernelStep KernelFor(const Task& task, std::string_view name) {

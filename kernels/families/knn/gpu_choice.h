@@ -12,9 +12,10 @@ struct SearchChoice {
   int batch = 0;    // Queries at a time, in units of 256; zero for all.
   int threads = 0;  // That refine a query.
   int pack = 0;
-  int lanes = 0;  // These three are for "stream".
+  int lanes = 0;  // These two are for "stream",
   int tile_q = 0;
-  int tile_v = 0;
+  int tile_v = 0;  // this is for "gemv" too,
+  int depth = 0;   // and this only for that.
 
   static SearchChoice Of(const v1::Strategy& strategy);
   void AddTo(v1::Strategy& strategy) const;
@@ -29,5 +30,8 @@ matmul::Product ProductOf(const Task& task);
 
 // The elements in one load of a kernel that reads vectors by itself.
 int WidthOf(const Task& task);
+
+// Whether "gemv" can score it.
+bool SuitsGemv(const Task& task, const v1::Environment& gpu);
 
 }  // namespace hone::knn

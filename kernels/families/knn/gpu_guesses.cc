@@ -63,6 +63,16 @@ void AddStreamScorers(const Task& task, const v1::Environment& gpu, std::vector<
   }
 }
 
+void AddGemvScorers(const Task& task, std::vector<Scorer>& scorers) {
+  const auto tiles = static_cast<double>(CeilDiv(task.search.query_count, kStripHeight));
+  for (const SearchChoice& c : Vary(Vary<SearchChoice>({{}}, &SearchChoice::tile_v, {16, 32}),
+                                    &SearchChoice::depth, {4, 2})) {
+    const double on_chip = ReadingUs(task) * tiles * (0.25 + 3.0 / c.tile_v);
+    scorers.push_back({MakeStrategy(v1::STRATEGY_KIND_GPU, "gemv"), c,
+                       Slowest({on_chip, ReadingUs(task)}), 8, c.tile_v});
+  }
+}
+
 // The collection is long, so neither splitting k nor filling the last wave matters.
 void AddHopperScorers(const Task& task, const matmul::Product& product, const v1::Environment& gpu,
                       const Scorer& base, std::vector<Scorer>& scorers) {
@@ -113,10 +123,11 @@ void AddMainLoopScorers(const Task& task, const v1::Environment& gpu, const Rest
     const size_t before = scorers.size();
     if (only.Admits("hopper")) AddHopperScorers(task, *product, gpu, base, scorers);
     if (scorers.size() > before || !only.Admits("portable")) continue;
-    for (Guess& guess : matmul::PortableGuesses(*product, gpu, 6)) {
+    double behind = 1;
+    for (Guess& guess : matmul::PortableGuesses(*product, gpu, 12)) {
       const auto c = matmul::PortableChoice::Of(guess.strategy);
-      scorers.push_back({std::move(guess.strategy), base.choice, base.time_us + guess.cost, 8,
-                         c.tile_n / c.warps_n});
+      scorers.push_back({std::move(guess.strategy), base.choice,
+                         base.time_us + guess.cost * (behind += 0.01), 8, c.tile_n / c.warps_n});
     }
   }
 }
@@ -152,6 +163,7 @@ std::set<int> Batches(const Task& task, int span) {
 Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restriction& only) {
   std::vector<Scorer> scorers;
   if (only.Admits("stream")) AddStreamScorers(task, gpu, scorers);
+  if (only.Admits("gemv") && SuitsGemv(task, gpu)) AddGemvScorers(task, scorers);
   if (ByProducts(task.metric)) AddMainLoopScorers(task, gpu, only, scorers);
   Guesses guesses;
   for (const Scorer& scorer : scorers) {

@@ -15,13 +15,31 @@ struct LeastScores {
   void Prefetch() const {}
   void Finish() const {}
 
+  // The vectors' terms are padded to whole strips.
   template <typename Sum, int kCount>
   __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip, SharedAddress) const {
+    constexpr int kTerms = VectorTerms(kMetric);
+    const auto* const terms = static_cast<const float*>(__builtin_assume_aligned(
+        search.vector_terms + i64{strip.column + ColumnOfSum(0)} * kTerms, 8));
+    WriteWith(sums, strip, [&](int i) { return TermsAt(terms, kTerms, i / 4 * 8 + i % 2); });
+  }
+
+  // terms_of(i) gives those of the i-th sum's vector.
+  template <typename Sum, int kCount, typename TermsOf>
+  __forceinline__ void WriteWith(const Sum (&sums)[kCount], const Tile& strip,
+                                 const TermsOf& terms_of) const {
     const int rows = search.query_count - strip.row;
     const int columns = search.vector_count - strip.column;
     if (rows <= 0 || columns <= 0) return;
+    const auto of_query = [&](int i) {
+      return TermsAt(search.query_terms, QueryTerms(kMetric),
+                     strip.row + min(RowOfSum(i), rows - 1));
+    };
+    const Terms queries[] = {of_query(0), of_query(2)};
     float scores[kCount];
-    ScoreStrip(sums, strip, scores);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      scores[i] = Score(kMetric, sums[i], terms_of(i), queries[i / 2 % 2]);
     float* const corner = &search.scores.At<float>(strip.row + RowOfSum(0), strip.column / kGroup);
     const auto store = [&](int down, int across, float score) {
       StoreIf(
@@ -43,24 +61,6 @@ struct LeastScores {
   }
 
  private:
-  // The vectors' terms are padded to whole strips.
-  template <typename Sum, int kCount>
-  __forceinline__ void ScoreStrip(const Sum (&sums)[kCount], const Tile& strip,
-                                  float (&scores)[kCount]) const {
-    constexpr int kTerms = VectorTerms(kMetric);
-    const auto of_query = [&](int i) {
-      return TermsAt(search.query_terms, QueryTerms(kMetric),
-                     min(strip.row + RowOfSum(i), search.query_count - 1));
-    };
-    const Terms queries[] = {of_query(0), of_query(2)};
-    const auto* const terms = static_cast<const float*>(__builtin_assume_aligned(
-        search.vector_terms + i64{strip.column + ColumnOfSum(0)} * kTerms, 8));
-#pragma unroll
-    for (int i = 0; i < kCount; ++i)
-      scores[i] =
-          Score(kMetric, sums[i], TermsAt(terms, kTerms, i / 4 * 8 + i % 2), queries[i / 2 % 2]);
-  }
-
   // Four lanes share a row, and each stores every fourth group.
   template <int kCount, typename Store>
   static __forceinline__ void StoreLeast(const float (&scores)[kCount], const Store& store) {

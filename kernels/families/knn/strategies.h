@@ -6,7 +6,7 @@
 
 namespace hone::knn {
 
-// "hopper", "portable" and "stream", after the kernel that scores.
+// "hopper", "portable", "gemv" and "stream", after the kernel that scores.
 Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restriction& only);
 Status AddGpuSteps(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
                    const v1::Strategy& strategy);

@@ -1,0 +1,76 @@
+// Scores for a few queries on the tensor cores. As in stream.cu the vectors go straight to
+// registers, where their terms are found too. Rows are aligned to 16 bytes, and are whole multiples
+// of that.
+//
+// A warp takes 16 queries by TILE_N vectors, and has DEPTH loads of each under way. It writes the
+// least score of each GROUP. Neighbouring warps read the same vectors.
+#include "kernels/device/mma.cuh"
+#include "kernels/families/knn/gang.cuh"
+#include "kernels/families/knn/minima.cuh"
+
+namespace hone::knn {
+
+constexpr int kCount = 16 / sizeof(ELEMENT);
+constexpr int kBlocks = TILE_N / 8;
+using Whole = Run<ELEMENT, kCount>;
+
+extern "C" __global__ void __launch_bounds__(128)
+    hone_knn_gemv(const __grid_constant__ Search search, const Divisor query_tiles) {
+  const u32 warp = blockIdx.x * 4 + Warp();
+  const Tile strip{int(warp % query_tiles * kStripHeight), int(warp / query_tiles * TILE_N), 0};
+  AwaitPreviousKernel();
+  if (strip.column >= search.vector_count) return;
+
+  const ELEMENT* rows[kBlocks + 2];  // The last two are queries.
+#pragma unroll
+  for (int j = 0; j < kBlocks + 2; ++j) {
+    rows[j] = j < kBlocks
+                  ? &search.vectors.At<ELEMENT>(
+                        min(strip.column + 8 * j + int(Lane() / 4), search.vector_count - 1), 0)
+                  : &search.queries.At<ELEMENT>(
+                        min(strip.row + RowOfSum(2 * (j - kBlocks)), search.query_count - 1), 0);
+  }
+  Accumulator<ELEMENT> sums[4 * kBlocks] = {};
+  ScoringMoments<kMetric> moments[kBlocks];
+#pragma unroll 1
+  for (int first = 0; first < int(search.ruler.dim); first += 4 * kCount * DEPTH) {
+    Whole loaded[DEPTH][kBlocks + 2];
+#pragma unroll
+    for (int i = 0; i < DEPTH * (kBlocks + 2); ++i) {
+      const int column = first + (i % DEPTH * 4 + Lane() % 4) * kCount;
+      const auto fetch = Fetch<16, 16>(reinterpret_cast<const char*>(rows[i / DEPTH] + column),
+                                       int(search.ruler.dim) - column);
+      loaded[i % DEPTH][i / DEPTH] = BitCast<Whole>(fetch.Take());
+    }
+    // A lane's elements are not those that Mma expects of it, but they are the same for both
+    // factors.
+#pragma unroll
+    for (const auto& step : loaded) {
+      const uint4 upper = step[kBlocks].bits;
+      const uint4 lower = step[kBlocks + 1].bits;
+#pragma unroll
+      for (int j = 0; j < kBlocks; ++j) {
+        const uint4 x = step[j].bits;
+        Mma<ELEMENT, ELEMENT>(sums + 4 * j, {upper.x, lower.x, upper.y, lower.y}, {x.x, x.y});
+        Mma<ELEMENT, ELEMENT>(sums + 4 * j, {upper.z, lower.z, upper.w, lower.w}, {x.z, x.w});
+#pragma unroll
+        for (const auto value : step[j].Widened().values) moments[j].Add(kMetric, value);
+      }
+    }
+  }
+
+  Terms terms[kBlocks][2] = {};
+#pragma unroll
+  for (int j = 0; VectorTerms(kMetric) > 0 && j < kBlocks; ++j) {
+    Gang<4>::Join(moments[j]);
+    const Terms own = TermsOfVector(kMetric, moments[j], search.ruler);
+#pragma unroll
+    for (int i = 0; i < 2; ++i)
+      terms[j][i] = {__shfl_sync(~0u, own.first, 4 * ColumnOfSum(i)),
+                     __shfl_sync(~0u, own.second, 4 * ColumnOfSum(i))};
+  }
+  LeastScores<kMetric, GROUP>{search}.WriteWith(sums, strip,
+                                                [&](int i) { return terms[i / 4][i % 2]; });
+}
+
+}  // namespace hone::knn
