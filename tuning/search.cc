@@ -22,7 +22,7 @@ constexpr size_t kMaxModelled = 512;
 constexpr std::array<float, 3> kBlindOptimism = {2, 3, 4};
 constexpr std::array<float, 3> kModelledOptimism = {0, 1, 2};
 
-constexpr double kWorthACompile = 0.01;   // An expected gain, as a share of the best speed.
+constexpr double kWorthACompile = 0.03;   // An expected gain, as a share of the best speed.
 constexpr float kRoundnessBonus = 0.35F;  // In standard deviations, for each power of two.
 
 }  // namespace

@@ -35,10 +35,13 @@ class Finisher {
   template <typename Sum>
   __forceinline__ Pair<Element> PairAt(const Sum* sums, const Tile& strip, int i) const {
     const auto value = [&](int j) {
-      if constexpr (kFusion == Fusion{}) return Accumulator<Element>(sums[j]);
-      return destination_.Finish<Element>(kFusion, sums[j], strip.batch,
-                                          min(strip.row + RowOfSum(j), rows() - 1),
-                                          min(strip.column + ColumnOfSum(j), columns() - 1));
+      if constexpr (kFusion == Fusion{}) {
+        return Accumulator<Element>(sums[j]);
+      } else {
+        return destination_.Finish<Element>(kFusion, sums[j], strip.batch,
+                                            min(strip.row + RowOfSum(j), rows() - 1),
+                                            min(strip.column + ColumnOfSum(j), columns() - 1));
+      }
     };
     if constexpr (sizeof(Element) == 2) {
       return BitCast<Pair<Element>>(RoundedPair<Element>(value(i), value(i + 1)));

@@ -30,12 +30,8 @@ struct alignas(kCount * sizeof(Element)) Run {
     Value values[kCount];
   };
 
-  // With kOnce, the caches drop the data first.
-  template <bool kOnce = false>
   static __forceinline__ Run Load(const Element* address) {
-    const auto* const from = reinterpret_cast<const Bits*>(address);
-    if constexpr (kOnce) return {__ldcs(from)};
-    return {*from};
+    return {*reinterpret_cast<const Bits*>(address)};
   }
 
   static __forceinline__ Run Gather(const Element* first, i64 stride) {

@@ -43,6 +43,7 @@ std::vector<Candidates> RandomSearches(const v1::Environment& gpu, int first_see
     for (const std::string name : {dice.Of({"hopper", "hopper", "portable"}), "gemv", "stream"}) {
       Extras extras = {
           {"span", {1, 8, 16, 32, 64, 256}}, {"batch", {0, 1}}, {"threads", {threads}}};
+      if (name == "hopper" || name == "portable") extras["pointed"] = {0, 1, 1};
       if (name == "gemv") extras.insert({{"tile_v", {8, 16, 32, 64}}, {"depth", {1, 2, 4}}});
       if (name == "stream")
         extras.insert({{"lanes", {1, 4, 32}}, {"tile_q", {1, 2, 8}}, {"tile_v", {1, 4}}});

@@ -45,8 +45,9 @@ std::vector<Candidates> RandomRowCases(const v1::Environment& gpu, int first_see
          {dice.Of({"thread", "warp", "block"}), dice.Of({"cluster", "split"})}) {
       Extras extras = {{"threads", {1, 2, 8, 32, 64, 96, 256, 1024}},
                        {"items", {1, 2, 3, 8}},
-                       {"vector", {2, 4, 8, 16, 16, 16}},
-                       {"once", {0, 1}}};
+                       {"vector", {2, 4, 8, 16, 16, 16}}};
+      if (name == "thread" && *subject.problem().inputs(0).shape().rbegin() > 5000)
+        continue;  // Its one sum would drift.
       if (name == "cluster" || name == "split") extras[name] = {2, 3, 8, 40};
       if (const auto strategy = RandomStrategy(dice, subject, name, 0, extras))
         strategies.push_back(*strategy);

@@ -29,22 +29,25 @@ u64 Descriptor(SharedAddress tile, int step) {
 // Accumulators are numbered from here, so that all their names have one length.
 inline constexpr int kFirstRegister = 100;
 
-// The text "a100,a101,..." for kCount registers, as the plain array that an asm statement's "C"
-// operand must be. The list of positions doubles until it covers the text, and the rest is blank.
-template <int kFirst, int kCount, int... kAt>
-struct RegisterList {
-  static constexpr char kText[] = {(kAt >= 5 * kCount - 1 ? ' '
-                                    : kAt % 5 == 0        ? 'a'
-                                    : kAt % 5 == 1        ? '0' + (kFirst + kAt / 5) / 100
-                                    : kAt % 5 == 2        ? '0' + (kFirst + kAt / 5) / 10 % 10
-                                    : kAt % 5 == 3        ? '0' + (kFirst + kAt / 5) % 10
-                                                          : ',')...,
-                                   '\0'};
-};
-template <int kFirst, int kCount, int... kAt>
-  requires(sizeof...(kAt) < 5 * kCount)
-struct RegisterList<kFirst, kCount, kAt...>
-    : RegisterList<kFirst, kCount, kAt..., (int{sizeof...(kAt)} + kAt)...> {};
+// A character of the text "a100,a101,..." for the registers `first` to `end`. Blanks follow it.
+constexpr char InNames(int first, int end, int at) {
+  const int name = first + at / 5;
+  const int characters[] = {'a', '0' + name / 100, '0' + name / 10 % 10, '0' + name % 10,
+                            name + 1 < end ? ',' : ' '};
+  return name < end ? characters[at % 5] : ' ';
+}
+
+// That text for 16 registers, as the plain array that an asm statement's "C" operand must be. NVRTC
+// would take a sixth of a kernel's time to expand a pack of all its characters.
+#define HONE_FIVE(i)                                                                    \
+  InNames(kFirst, kEnd, i), InNames(kFirst, kEnd, i + 1), InNames(kFirst, kEnd, i + 2), \
+      InNames(kFirst, kEnd, i + 3), InNames(kFirst, kEnd, i + 4)
+#define HONE_TWENTY(i) HONE_FIVE(i), HONE_FIVE(i + 5), HONE_FIVE(i + 10), HONE_FIVE(i + 15)
+template <int kFirst, int kEnd>
+constexpr char kNames[] = {HONE_TWENTY(0), HONE_TWENTY(20), HONE_TWENTY(40), HONE_TWENTY(60), 0};
+template <int kFirst, int kEnd>
+  requires(kFirst >= kEnd)
+constexpr char kNames<kFirst, kEnd>[] = "";
 
 // The operands that end an instruction: signs for floats, and transpositions for those of 16 bits.
 template <typename Element, Major kMajorA, Major kMajorB>
@@ -78,16 +81,20 @@ class Accumulators {
 #pragma unroll
     for (int step = 0; step < kSwizzleBytes / kStepBytes; ++step) {
       Unroll<kBlocks>([&](auto block) {
+        constexpr int kFirst = Register(decltype(block){}, 0);
+        constexpr int kEnd = kFirst + kColumns / 2;
         asm volatile(
-            "{ .reg .pred add; setp.ne.u32 add, %8, 0;"
-            "  wgmma.mma_async.sync.aligned.m64n%0k%1.%2.%3.%4 {%5}, %6, %7, add%9; }" ::"n"(
-                kColumns),
+            "{ .reg .pred add; setp.ne.u32 add, %7, 0;"
+            "  wgmma.mma_async.sync.aligned.m64n%0k%1.%2.%3.%4 {%9%10%11%12%13%14%15%16}, %5, %6, "
+            "add%8; }" ::"n"(kColumns),
             "n"(int{kStepBytes / sizeof(A)}), "C"(kPtxType<Sum>), "C"(kPtxType<A>),
-            "C"(kPtxType<B>),
-            "C"(RegisterList<Register(block, 0), kColumns / 2, 0, 1, 2, 3, 4>::kText),
-            "l"(Descriptor<kMajorA>(a + block * kBoxBytes, step)),
+            "C"(kPtxType<B>), "l"(Descriptor<kMajorA>(a + block * kBoxBytes, step)),
             "l"(Descriptor<kMajorB>(b, step)), "r"(u32{add || step > 0}),
-            "C"(kOptions<A, kMajorA, kMajorB>)
+            "C"(kOptions<A, kMajorA, kMajorB>), "C"(kNames<kFirst, kEnd>),
+            "C"(kNames<kFirst + 16, kEnd>), "C"(kNames<kFirst + 32, kEnd>),
+            "C"(kNames<kFirst + 48, kEnd>), "C"(kNames<kFirst + 64, kEnd>),
+            "C"(kNames<kFirst + 80, kEnd>), "C"(kNames<kFirst + 96, kEnd>),
+            "C"(kNames<kFirst + 112, kEnd>)
             : "memory");
       });
     }

@@ -164,6 +164,7 @@ v1::Argument SearchArgument(const Task& task, const Places& places, int64_t firs
   if (task.selects()) {
     BindAddress(argument, offsetof(Search, scores), workspace, places.scores);
     BindAddress(argument, offsetof(Search, indices), 2, first * s.indices.pitch * 8);
+    BindAddress(argument, offsetof(Search, pointers), workspace, places.pointers);
     BindAddress(argument, offsetof(Search, keys), workspace, places.keys);
   } else {
     BindAddress(argument, offsetof(Search, scores), workspace - 1, first * s.distances.pitch * 4);

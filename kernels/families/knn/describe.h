@@ -29,6 +29,7 @@ struct Places {
   int64_t query_terms = 0;
   int64_t vector_terms = 0;
   int64_t keys = 0;
+  int64_t pointers = 0;
 };
 
 // The Search for `count` of the queries from `first` on.

@@ -14,7 +14,7 @@ constexpr int kCount = 16 / sizeof(ELEMENT);
 constexpr int kBlocks = TILE_N / 8;
 using Whole = Run<ELEMENT, kCount>;
 
-extern "C" __global__ void __launch_bounds__(128)
+extern "C" __global__ void __launch_bounds__(128, 3)
     hone_knn_gemv(const __grid_constant__ Search search, const Divisor query_tiles) {
   const u32 warp = blockIdx.x * 4 + Warp();
   const Tile strip{int(warp % query_tiles * kStripHeight), int(warp / query_tiles * TILE_N), 0};
@@ -38,9 +38,11 @@ extern "C" __global__ void __launch_bounds__(128)
 #pragma unroll
     for (int i = 0; i < DEPTH * (kBlocks + 2); ++i) {
       const int column = first + (i % DEPTH * 4 + Lane() % 4) * kCount;
-      const auto fetch = Fetch<16, 16>(reinterpret_cast<const char*>(rows[i / DEPTH] + column),
-                                       int(search.ruler.dim) - column);
-      loaded[i % DEPTH][i / DEPTH] = BitCast<Whole>(fetch.Take());
+      const auto* const address = reinterpret_cast<const char*>(rows[i / DEPTH] + column);
+      const int left = int(search.ruler.dim) - column;
+      loaded[i % DEPTH][i / DEPTH] =
+          BitCast<Whole>(i / DEPTH < kBlocks ? Fetch<16, 16, true>(address, left).Take()
+                                             : Fetch<16, 16>(address, left).Take());
     }
     // A lane's elements are not those that Mma expects of it, but they are the same for both
     // factors.
@@ -69,8 +71,8 @@ extern "C" __global__ void __launch_bounds__(128)
       terms[j][i] = {__shfl_sync(~0u, own.first, 4 * ColumnOfSum(i)),
                      __shfl_sync(~0u, own.second, 4 * ColumnOfSum(i))};
   }
-  LeastScores<kMetric, GROUP>{search}.WriteWith(sums, strip,
-                                                [&](int i) { return terms[i / 4][i % 2]; });
+  LeastScores<kMetric, GROUP, false>{search}.WriteWith(sums, strip,
+                                                       [&](int i) { return terms[i / 4][i % 2]; });
 }
 
 }  // namespace hone::knn

@@ -24,6 +24,7 @@ constexpr auto kSearchParameters = std::to_array<Parameter<SearchChoice>>({
     {"batch", &SearchChoice::batch},
     {"threads", &SearchChoice::threads},
     {"pack", &SearchChoice::pack},
+    {"pointed", &SearchChoice::pointed},
     {"lanes", &SearchChoice::lanes},
     {"tile_q", &SearchChoice::tile_q},
     {"tile_v", &SearchChoice::tile_v},
@@ -99,6 +100,8 @@ class Planner {
       return Ineligible("its parameters are out of range");
     if (CeilDiv(search().query_count, c.QueriesAtOnce(task_)) > kMostBatches)
       return Ineligible("it would have too many batches");
+    if (c.pointed != 0 && (c.span == 1 || finds_terms()))
+      return Ineligible("only the main loops' groups have pointers");
     if (strategy_.name() == "gemv") {
       if (!SuitsGemv(task_, gpu_))
         return Ineligible("it takes products of 8 or 16 bits, in rows of whole 16 bytes");
@@ -125,6 +128,8 @@ class Planner {
     if (!task_.selects()) return;
     s.scores = {nullptr, RoundUp(s.groups(), 8), 1};
     places_.scores = ReserveWorkspace(plan_, 4 * batch * s.scores.pitch);
+    if (choice_.pointed != 0)
+      places_.pointers = ReserveWorkspace(plan_, 4 * batch * s.scores.pitch);
     if (RoomForKeys(s.kept()) > kSharedKeys)
       places_.keys = ReserveWorkspace(plan_, 8 * batch * RoomForKeys(s.kept()));
   }
@@ -167,6 +172,7 @@ class Planner {
       SetKernel("knn", strategy_.name(), kernel);
       Define(kernel, "METRIC", fmt::format("Metric({})", static_cast<int>(task_.metric)));
       Define(kernel, "GROUP", choice_.span);
+      Define(kernel, "POINTED", choice_.pointed != 0);
       return strip % choice_.span == 0 && search().vector_count > 0
                  ? OkStatus()
                  : Ineligible("its span must divide a warp's columns");
@@ -195,6 +201,7 @@ class Planner {
     v1::KernelStep kernel = KernelFor(task_, "refine");
     Define(kernel, "LANES", LanesFor(task_));
     Define(kernel, "THREADS", choice_.threads);
+    Define(kernel, "POINTED", choice_.pointed != 0);
     Define(kernel, "SHARED", RoomForKeys(search().kept()) <= kSharedKeys);
     kernel.mutable_grid()->set_x(queries);
     kernel.mutable_block()->set_x(choice_.threads);

@@ -11,8 +11,9 @@ struct SearchChoice {
   int span = 0;     // Vectors in a group.
   int batch = 0;    // Queries at a time, in units of 256; zero for all.
   int threads = 0;  // That refine a query.
-  int pack = 0;
-  int lanes = 0;  // These two are for "stream",
+  int pack = 0;     // These two are for the main loops,
+  int pointed = 0;
+  int lanes = 0;  // these for "stream",
   int tile_q = 0;
   int tile_v = 0;  // this is for "gemv" too,
   int depth = 0;   // and this only for that.

@@ -23,6 +23,7 @@ struct Scorer {
   double time_us;
   int least_span;
   int most_span;
+  double pointing_us = INFINITY;  // What pointers would add, if it can give them.
 };
 
 double PairsOf(const Task& task) {
@@ -98,10 +99,14 @@ void AddHopperScorers(const Task& task, const matmul::Product& product, const v1
     const double traffic = 1.0 / c.tile_n + 1.0 / c.tile_m / (c.cluster_m > 1 ? 2 : 1.5);
     const double multiplying = sums * k_bytes * Slowest({1.0 / 3400, traffic / 50}) / kCyclesPerUs;
     const double epilogue = sums * (3 + 2 * VectorTerms(task.metric)) / kInstructionsPerUs;
+    const double pointing = sums * 12 / kInstructionsPerUs;
     const double on_chip =
         c.ping_pong != 0 ? Slowest({multiplying, 2 * epilogue}) : multiplying + epilogue;
-    scorers.push_back({c.ToStrategy(), base.choice,
-                       base.time_us + Slowest({on_chip, ReadingUs(task)}), 8, c.tile_n});
+    scorers.push_back(
+        {c.ToStrategy(), base.choice, base.time_us + Slowest({on_chip, ReadingUs(task)}), 8,
+         c.tile_n,
+         (c.ping_pong != 0 ? std::max(2 * (epilogue + pointing) - on_chip, pointing / 3)
+                           : pointing)});
   }
 }
 
@@ -127,7 +132,8 @@ void AddMainLoopScorers(const Task& task, const v1::Environment& gpu, const Rest
     for (Guess& guess : matmul::PortableGuesses(*product, gpu, 12)) {
       const auto c = matmul::PortableChoice::Of(guess.strategy);
       scorers.push_back({std::move(guess.strategy), base.choice,
-                         base.time_us + guess.cost * (behind += 0.01), 8, c.tile_n / c.warps_n});
+                         base.time_us + guess.cost * (behind += 0.01), 8, c.tile_n / c.warps_n,
+                         PairsOf(task) * 12 / gpu.processors() / kInstructionsPerUs});
     }
   }
 }
@@ -135,8 +141,11 @@ void AddMainLoopScorers(const Task& task, const v1::Environment& gpu, const Rest
 // Writing the scores, reading them twice, and measuring the best groups.
 double RefiningUs(const Task& task, const SearchChoice& c, const v1::Environment& gpu) {
   const Search& s = task.search;
-  const double score_bytes = 4.0 * s.vector_count / c.span;
-  const double measured = std::min(1.0 * s.kept() * c.span, 1.0 * s.vector_count);
+  const double score_bytes = (c.pointed != 0 ? 7.0 : 4.0) * s.vector_count / c.span;
+  const double measured = std::min(
+      s.kept() *
+          (c.pointed != 0 ? 1 + 1.0 * s.kept() * c.span * c.span / (s.vector_count + 1) : c.span),
+      1.0 * s.vector_count);
   const double measured_bytes = measured * (static_cast<double>(s.ruler.dim) * 2 + 100);
   const double one_us = 8 + (2 * score_bytes + measured_bytes) / (40.0 * c.threads);
   const double waves =
@@ -171,16 +180,19 @@ Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restricti
     if (task.selects())
       choices = Vary(Vary(choices, &SearchChoice::span, {1, 8, 16, 32, 64, 128, 256}),
                      &SearchChoice::threads, {256, 1024});
+    if (std::isfinite(scorer.pointing_us)) choices = Vary(choices, &SearchChoice::pointed, {0, 1});
     Guesses of_scorer;
     for (SearchChoice c : choices) {
-      if (c.span > 1 && (c.span < scorer.least_span || c.span > scorer.most_span)) continue;
+      if (c.span > 1 ? c.span < scorer.least_span || c.span > scorer.most_span : c.pointed != 0)
+        continue;
       for (const int batch : Batches(task, c.span)) {
         c.batch = batch;
         const int64_t count = CeilDiv(task.search.query_count, c.QueriesAtOnce(task));
         const double rest =
             task.selects() ? RefiningUs(task, c, gpu) : 12 * PairsOf(task) / kMemoryBytesPerUs;
         of_scorer.push_back(
-            {scorer.strategy, kLaunchUs + scorer.time_us + rest +
+            {scorer.strategy, kLaunchUs + scorer.time_us +
+                                  (c.pointed != 0 ? scorer.pointing_us : 0) + rest +
                                   static_cast<double>(count - 1) * (20 + ReadingUs(task) / 4)});
         c.AddTo(of_scorer.back().strategy);
       }

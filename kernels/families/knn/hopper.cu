@@ -1,4 +1,5 @@
-// Scores on the Hopper main loop. Constants: those of matmul's hopper.cu, the METRIC, and GROUP.
+// Scores on the Hopper main loop. Constants: those of matmul's hopper.cu, and the arguments of
+// LeastScores.
 #include "kernels/device/hopper/mainloop.cuh"
 #include "kernels/device/hopper/tiled_loader.cuh"
 #include "kernels/families/knn/minima.cuh"
@@ -15,7 +16,7 @@ extern "C" __global__ void __launch_bounds__(kShape.threads(), 1)
                     const __grid_constant__ Search search) {
   RunMainLoop<kShape>(work, TiledLoader<ELEMENT_A, Major::MAJOR_A, kShape.tile_m>{{queries, 0}},
                       TiledLoader<ELEMENT_B, Major::MAJOR_B, kShape.tile_n>{{vectors, 0}},
-                      LeastScores<METRIC, GROUP>{search}, mailboxes);
+                      LeastScores<METRIC, GROUP, POINTED>{search}, mailboxes);
 }
 
 }  // namespace hone::knn

@@ -8,7 +8,8 @@ namespace hone::knn {
 // The main loops' epilogue for a product of queries by vectors. It writes the least score of each
 // kGroup columns, for one comparison an element. kGroup is 1, or a multiple of 8 that divides a
 // strip.
-template <Metric kMetric, int kGroup>
+// With kPointed it also writes each group's Pointer, for six more instructions an element.
+template <Metric kMetric, int kGroup, bool kPointed>
 struct LeastScores {
   const Search& search;
 
@@ -40,16 +41,19 @@ struct LeastScores {
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
       scores[i] = Score(kMetric, sums[i], terms_of(i), queries[i / 2 % 2]);
-    float* const corner = &search.scores.At<float>(strip.row + RowOfSum(0), strip.column / kGroup);
-    const auto store = [&](int down, int across, float score) {
-      StoreIf(
-          RowOfSum(0) + down < rows && across * kGroup < columns,
-          corner + down * search.scores.pitch + across * (kGroup == 1 ? search.scores.stride : 1),
-          score);
+    const i64 corner = (strip.row + RowOfSum(0)) * search.scores.pitch;
+    const auto store = [&](int down, int across, const Least& least) {
+      const bool inside = RowOfSum(0) + down < rows && across * kGroup < columns;
+      const i64 at = corner + down * search.scores.pitch +
+                     (strip.column / kGroup + across) * (kGroup == 1 ? search.scores.stride : 1);
+      StoreIf(inside, static_cast<float*>(search.scores.data) + at, least.score);
+      if (kPointed)
+        StoreIf(inside, search.pointers + at,
+                Pointer::Tagged(least.second, BitsOf(least.first) % kGroup, kGroup));
     };
     if constexpr (kGroup == 1) {
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) store(i / 2 % 2 * 8, ColumnOfSum(i), scores[i]);
+      for (int i = 0; i < kCount; ++i) store(i / 2 % 2 * 8, ColumnOfSum(i), {scores[i]});
     } else {
       if (columns < 2 * kCount) {
 #pragma unroll
@@ -61,22 +65,48 @@ struct LeastScores {
   }
 
  private:
+  struct Least {
+    float score;
+    float first = kInfinity<float>;  // The two least scores, tagged with their places.
+    float second = kInfinity<float>;
+
+    __forceinline__ void Take(float other, float tagged) {
+      score = fminf(score, other);
+      second = fminf(second, fmaxf(first, tagged));
+      first = fminf(first, tagged);
+    }
+
+    __forceinline__ void TakeFromLane(int distance) {
+      const auto theirs = [&](float mine) { return __shfl_xor_sync(~0u, mine, distance); };
+      if (kPointed) second = fminf(second, theirs(second));
+      Take(theirs(score), kPointed ? theirs(first) : 0);
+    }
+  };
+
   // Four lanes share a row, and each stores every fourth group.
   template <int kCount, typename Store>
   static __forceinline__ void StoreLeast(const float (&scores)[kCount], const Store& store) {
     constexpr int kGroups = 2 * kCount / kGroup;
+    // A tag would turn an infinity into a NaN.
+    const auto tagged = [&](int i) {
+      return Pointer::Tagged(fmaxf(fminf(scores[i], 0x1p127F), -0x1p127F), ColumnOfSum(i) % kGroup,
+                             kGroup);
+    };
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      float mine = 0;
+      Least mine{0};
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {
-        const float* const first = scores + group * kGroup / 2 + 2 * half;
-        float least = fminf(first[0], first[1]);
+        const int first = group * kGroup / 2 + 2 * half;
+        Least least{scores[first], tagged(first)};
 #pragma unroll
-        for (int i = 4; i < kGroup / 2; i += 4) least = fminf(least, fminf(first[i], first[i + 1]));
-        least = fminf(least, __shfl_xor_sync(~0u, least, 1));
-        least = fminf(least, __shfl_xor_sync(~0u, least, 2));
-        mine = Lane() % 4 == group % 4 ? least : mine;
+        for (int turn = 1; turn < kGroup / 4; ++turn) {
+          const int i = first + turn / 2 * 4 + turn % 2;
+          least.Take(scores[i], tagged(i));
+        }
+        least.TakeFromLane(1);
+        least.TakeFromLane(2);
+        if (Lane() % 4 == group % 4) mine = least;
         if ((group % 4 == 3 || group == kGroups - 1) && Lane() % 4 <= group % 4)
           store(8 * half, group / 4 * 4 + Lane() % 4, mine);
       }

@@ -1,5 +1,6 @@
 // From the groups' scores to the nearest vectors. A block of THREADS takes each query, and LANES of
-// a warp measure four vectors at a time. SHARED says whether the candidates fit in shared memory.
+// a warp measure four vectors at a time. SHARED says whether the candidates fit in shared memory,
+// and POINTED whether there are pointers.
 #include "kernels/families/knn/gang.cuh"
 #include "kernels/families/knn/refining.h"
 #include "kernels/families/knn/select.cuh"
@@ -23,11 +24,14 @@ class Refiner {
   __forceinline__ void Refine() {
     if (threadIdx.x == 0) tally() = {};
     Selection selection{0, KeyOfLastKeptGroup()};
+    // The best groups, any others that may count, and with pointers the rest of either.
 #pragma unroll 1
-    for (int round = 0; round < 2 && selection.first <= selection.last; ++round) {
-      Examine(selection);
-      selection =
-          selection.Next(kMetric, search_, keys_, yardstick_.moments(), sqrtf(tally().longest));
+    for (int round = 0; round < (POINTED ? 3 : 2); ++round) {
+      if (round == 2) selection.first = 0;
+      if (selection.first <= selection.last) Examine(selection, POINTED && round < 2);
+      if (round == 0)
+        selection =
+            selection.Next(kMetric, search_, keys_, yardstick_.moments(), sqrtf(tally().longest));
     }
     for (int i = threadIdx.x; i < search_.k; i += THREADS)
       WriteNeighbour(kMetric, search_, blockIdx.x, i, i < count_ ? keys_[i] : kNoKey);
@@ -48,6 +52,15 @@ class Refiner {
   // The rows of scores are aligned, and padded to multiples of four.
   __forceinline__ Run<float, 4>::Wide Four(int first) const {
     return Run<float, 4>::Load(scores_ + first).Widened();
+  }
+
+  Pointer PointerOf(int group) const {
+    return {search_.pointers[blockIdx.x * search_.scores.pitch + group]};
+  }
+
+  int LeastOf(int group) const {
+    return min(group * search_.group + int(PointerOf(group).place(search_.group)),
+               search_.vector_count - 1);
   }
 
   // Or a little more. One pass deals the groups into buckets, and only the best of each is ranked.
@@ -74,7 +87,7 @@ class Refiner {
   }
 
   // Lists all the groups in one go, or if they prove too many, in stretches that cannot be.
-  __forceinline__ void Examine(const Selection& selection) {
+  __forceinline__ void Examine(const Selection& selection, bool only_least) {
     __shared__ int list[kMostListed];
     const float highest = ValueOfKey(selection.last);
 #pragma unroll 1
@@ -91,15 +104,21 @@ class Refiner {
           if (four.values[i] > highest || first + i >= end ||
               !selection.Has(KeyOfGroup(four.values[i], first + i)))
             continue;
+          int entry = first + i;
+          if (only_least) {
+            entry = LeastOf(entry);
+          } else if (POINTED && PointerOf(entry).others(search_.group) > highest) {
+            continue;
+          }
           if (const int place = atomicAdd(&tally().listed, 1); place < kMostListed)
-            list[place] = first + i;
+            list[place] = entry;
         }
       }
       __syncthreads();
       if (const int listed = tally().listed; listed > kMostListed) {
         span = kMostListed;
       } else {
-        Measure(list, listed * search_.group);
+        Measure(list, listed, only_least ? 1 : search_.group);
         begin = end;
       }
     }
@@ -107,8 +126,9 @@ class Refiner {
   }
 
   // Takes as many at a time as there is room for, and keeps those that beat the last that was kept.
-  __forceinline__ void Measure(const int* list, int slots) {
-    const int shift = __ffs(search_.group) - 1;
+  __forceinline__ void Measure(const int* list, int listed, int group) {
+    const int slots = listed * group;
+    const int shift = __ffs(group) - 1;
 #pragma unroll 1
     for (int begin = 0; begin < slots;) {
       if (room_ - count_ < min(slots - begin, room_ / 4)) Prune();
@@ -121,10 +141,10 @@ class Refiner {
 #pragma unroll
         for (int r = 0; r < kAtOnce; ++r) {
           const int slot = first + Lane() / LANES * kAtOnce + r;
-          const int vector =
-              (list[min(slot, end - 1) >> shift] << shift) + (slot & (search_.group - 1));
+          const int vector = (list[min(slot, end - 1) >> shift] << shift) + (slot & (group - 1));
           exists[r] =
               slot < end && vector < search_.vector_count && Gang<LANES>::Place() == r % LANES;
+          if (POINTED && group > 1 && vector == LeastOf(vector >> shift)) exists[r] = false;
           vectors[r] = min(vector, search_.vector_count - 1);
         }
         yardstick_.Measure(vectors, [&](int r, float distance, float squares) {

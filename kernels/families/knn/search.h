@@ -25,6 +25,7 @@ struct Search {
   Sheet queries, vectors;
   Sheet scores;  // Of the groups. For a whole matrix they are the distances' place.
   Sheet indices, distances;
+  u32* pointers;  // Beside the scores, if a scorer gives them; see Pointer.
   float* query_terms;
   float* vector_terms;
   u64* keys;  // Room for each query's candidates, where a block has too little.
@@ -85,7 +86,7 @@ struct Selection {
   // too.
   Selection Next(Metric m, const Search& search, const Key* best, const Moments<double>& query,
                  double longest) const {
-    if (last == kNoKey) return {kNoKey, 0};
+    if (last == kNoKey) return {kNoKey, kNoKey - 1};
     const Key kth = best[search.kept() - Search::kSpare - 1];
     Selection next{last + 1, KeyOf(Ceiling(m, ValueOfKey(kth), query, longest, search.ruler), ~0U)};
     if (best[search.kept() - 1] >> 32 == kth >> 32)
@@ -97,6 +98,22 @@ struct Selection {
 inline Key KeyOfGroup(float score, u32 group) {
   return KeyOf(score < kInfinity<float> ? score : kInfinity<float>, group);
 }
+
+// Which vector of a group has the least score, or nearly, and a bound below the scores of the
+// others. With long vectors, that spares refining most of its reading. The place takes the bound's
+// lowest bits.
+struct Pointer {
+  u32 bits;
+
+  static float Tagged(float score, u32 place, u32 group) {
+    return __builtin_bit_cast(float, (BitsOf(score) & ~(group - 1)) | place);
+  }
+
+  u32 place(u32 group) const { return bits & (group - 1); }
+  float others(u32 group) const {
+    return __builtin_bit_cast(float, bits >> 31 != 0 ? bits | (group - 1) : bits & ~(group - 1));
+  }
+};
 
 // Beyond the collection's end, `key` is kNoKey.
 inline void WriteNeighbour(Metric m, const Search& search, i64 query, i64 place, Key key) {

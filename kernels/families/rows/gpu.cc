@@ -16,7 +16,7 @@ namespace hone::rows {
 namespace {
 
 constexpr int kMostItems = 16;
-constexpr size_t kMostTeams = 60;  // Each is a module of its own.
+constexpr size_t kMostTeams = 40;  // Each is a module of its own.
 
 struct TeamChoice {
   int threads = 0;
@@ -24,7 +24,6 @@ struct TeamChoice {
   int vector = 0;  // In bytes.
   int cluster = 0;
   int split = 0;
-  int once = 0;
 
   int blocks() const { return std::max({cluster, split, 1}); }
 
@@ -41,7 +40,6 @@ constexpr auto kTeamParameters = std::to_array<Parameter<TeamChoice>>({
     {"vector", &TeamChoice::vector},
     {"cluster", &TeamChoice::cluster},
     {"split", &TeamChoice::split},
-    {"once", &TeamChoice::once},
 });
 
 // A row of x may start anywhere, but a map's row of y must start as far from a vector's boundary.
@@ -82,8 +80,7 @@ Team TeamOf(const TeamChoice& c, const Task& task) {
   const Meeting several = c.cluster > 1 ? Meeting::kCluster : Meeting::kLeave;
   const Meeting meeting = c.blocks() > 1 ? several : Meeting::kNone;
   const bool covers = task.table.columns / vector <= int64_t{c.threads} * c.items * c.blocks();
-  return {c.threads,  c.items, vector, meeting, covers && c.split <= 1, IsRagged(task, c.vector),
-          c.once != 0};
+  return {c.threads, c.items, vector, meeting, covers && c.split <= 1, IsRagged(task, c.vector)};
 }
 
 double EstimateUs(const TeamChoice& c, const Task& task, const v1::Environment& gpu) {
@@ -157,8 +154,8 @@ void AddTeam(v1::Plan& plan, const Task& task, const Team& team, int parts, int 
   kernel.mutable_module()->mutable_constants()->insert({
       {"ELEMENT", ElementName(task.dtype)},
       {"FUNCTION", fmt::format("Function({})", static_cast<int>(task.function))},
-      {"TEAM", fmt::format("{},{},{},Meeting({}),{},{},{}", team.threads, team.items, team.vector,
-                           static_cast<int>(team.meeting), team.resident, team.ragged, team.once)},
+      {"TEAM", fmt::format("{},{},{},Meeting({}),{},{}", team.threads, team.items, team.vector,
+                           static_cast<int>(team.meeting), team.resident, team.ragged)},
       {"RANK", std::to_string(std::max(task.order.rank, 1))},
       {"WEIGHT", fmt::to_string(task.inputs > 1)},
       {"BIAS", fmt::to_string(task.inputs > 2)},
@@ -177,11 +174,7 @@ void AddTeam(v1::Plan& plan, const Task& task, const Team& team, int parts, int 
 Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restriction& only) {
   std::vector<std::pair<double, TeamChoice>> priced;
   for (const TeamChoice& c : Teams(task, gpu)) {
-    if (!only.Admits(c.name())) continue;
-    const double time_us = EstimateUs(c, task, gpu);
-    priced.emplace_back(time_us, c);
-    if (TeamOf(c, task).resident || !IsMap(task.function))
-      priced.emplace_back(1.01 * time_us, c).second.once = 1;
+    if (only.Admits(c.name())) priced.emplace_back(EstimateUs(c, task, gpu), c);
   }
   return Shortlist(
       Cheapest(std::move(priced), only.has_values() ? SIZE_MAX : kMostTeams,
@@ -198,7 +191,7 @@ Status AddGpuSteps(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
   AddTeam(plan, task, team, c.blocks(), 0);
   if (team.meeting == Meeting::kLeave) {
     ReserveWorkspace(plan, task.table.rows * c.split * kStatisticBytes);
-    if (!IsMap(task.function)) team = {256, 1, 1, Meeting::kCollect, false, false, false};
+    if (!IsMap(task.function)) team = {256, 1, 1, Meeting::kCollect, false, false};
     team.meeting = Meeting::kCollect;
     AddTeam(plan, task, team, IsMap(task.function) ? c.split : 1, c.split);
   }

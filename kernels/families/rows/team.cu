@@ -110,8 +110,7 @@ class Portion {
       const auto column = [&](int i) { return head_ + (first + i * kTeam.threads) * kTeam.vector; };
 #pragma unroll
       for (int i = 0; load && i < kTeam.items; ++i) {
-        if (i * kTeam.threads < left)
-          items_[i] = Item::Load<kTeam.once>(x_ + column(i) * StrideOf(table_.x));
+        if (i * kTeam.threads < left) items_[i] = Item::Load(x_ + column(i) * StrideOf(table_.x));
       }
 #pragma unroll
       for (int i = 0; i < kTeam.items; ++i) {

@@ -24,7 +24,6 @@ struct Team {
   Meeting meeting;
   bool resident;  // One turn covers a row, so a map reads it only once.
   bool ragged;    // A row may have elements before its first aligned vector, or after its last.
-  bool once;      // The caches drop x first.
 
   constexpr int block_threads() const {
     return threads > 32 || meeting != Meeting::kNone ? threads : 128;
