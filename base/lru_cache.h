@@ -35,6 +35,13 @@ class LruCache {
     while (used_ > capacity_ && entries_.size() > 1) Erase(std::prev(entries_.end()));
   }
 
+  // Returns whether there was any.
+  bool EraseOldest() {
+    if (entries_.empty()) return false;
+    Erase(std::prev(entries_.end()));
+    return true;
+  }
+
   void EraseIf(const auto& unwanted) {
     for (auto entry = entries_.begin(); entry != entries_.end();) {
       if (const auto here = entry++; unwanted(here->value)) Erase(here);

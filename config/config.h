@@ -44,6 +44,9 @@ struct Config {
   Seconds worker_idle{60};        // A context takes 0.2 s to make, and 500 MiB to keep.
   Seconds idle_exit{1800};        // For a daemon in the background.
   int64_t max_execute_mib = 16384;
+  int64_t max_resident_mib = 16384;
+  int64_t max_merged_rows =
+      256;  // A search of more is bound by arithmetic, so merging gains nothing.
   int64_t max_queued_tunes = 4096;  // Hours of work.
 
   std::string job;         // Empty for none.

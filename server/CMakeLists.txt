@@ -7,9 +7,10 @@ hone_library(hone_server
   resolve/resolver.cc resolve/tune.cc
   rpc/endpoint.cc rpc/execute.cc rpc/server.cc
   schedule/flight.cc schedule/scheduler.cc
+  serve/executor.cc serve/merger.cc serve/residents.cc
   worker/brake.cc worker/channel.cc worker/confinement.cc worker/device_measurer.cc
-  worker/module_cache.cc worker/pool.cc worker/shared_tensors.cc worker/worker_main.cc
-  worker/worker_measurer.cc
+  worker/module_cache.cc worker/pool.cc worker/serving.cc worker/shared_tensors.cc
+  worker/worker_main.cc worker/worker_measurer.cc
   USES hone_config hone_storage
   HIDES hone_compile hone_grpc hone_measure absl::synchronization CLI11::CLI11 PkgConfig::seccomp
     spdlog::spdlog ${GRPC_REFLECTION})

@@ -23,12 +23,6 @@ worker::Confinement ConfinementOf(const Config& config) {
   return confinement;
 }
 
-// A caller's host code never shares a process with another's data.
-std::string ServingRole(const FamilyCode& code, const std::string& device) {
-  return RoleFor(code, fmt::format("serve {}{}", device,
-                                   code.has_foreign_host_code() ? " " + code.checksum : ""));
-}
-
 // The worker that has started the driver to look at the devices goes on to measure on the first.
 StatusOr<v1::ListDevicesResponse> Probe(WorkerPool& workers) {
   worker::Request request;
@@ -64,7 +58,10 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
                CompilersFor(config), config.compile_timeout),
       machinery_{
           *workers_, modules_, *devices_, log_, config.trial_timeout, config.compile_timeout},
-      resolver_(config, registry, *store_, machinery_, counters_, log_, stopping) {}
+      resolver_(config, registry, *store_, machinery_, counters_, log_, stopping),
+      residents_(config.max_resident_mib << 20),
+      executor_(config_, resolver_, machinery_, residents_, counters_),
+      merger_(executor_, resolver_, config.max_merged_rows) {}
 
 StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry& registry,
                                             const Monitor& monitor, const Log& log,
@@ -88,28 +85,6 @@ void Core::Tidy() {
   resolver_.jobs().Tidy();
 }
 
-StatusOr<SharedTensors> Core::NewTensors(const Question& question) const {
-  return SharedTensors::Create(question.subject.problem(), config_.max_execute_mib << 20);
-}
-
-Status Core::Execute(const Question& question, const v1::Plan& plan, const SharedTensors& tensors) {
-  const Subject& subject = question.subject;
-  const std::string& device = question.device.id();
-  worker::Request request = machinery_.RequestFor(device);
-  *request.mutable_run()->mutable_problem() = subject.problem();
-  HONE_ASSIGN_OR_RETURN(*request.mutable_run()->mutable_program(),
-                        modules_.ProgramOf(plan, ModuleCache::TargetOf(subject)));
-
-  HONE_ASSIGN_OR_RETURN(const Devices::Turn turn, devices_->TakeTurn(device));
-  // A new worker's start and the copies come on top of the run.
-  const Seconds deadline = config_.trial_timeout + kProbeTimeout;
-  HONE_RETURN_IF_ERROR(
-      workers_->Call(ServingRole(subject.code(), device), request, deadline, tensors.fd())
-          .status());
-  ++counters_.executions;
-  return OkStatus();
-}
-
 v1::GetStatsResponse Core::Stats() const {
   v1::GetStatsResponse stats;
   stats.set_tunes(counters_.tunes);
@@ -121,6 +96,7 @@ v1::GetStatsResponse Core::Stats() const {
   stats.set_trials(counters_.trials);
   stats.set_compiles(modules_.compiles());
   stats.set_executions(counters_.executions);
+  stats.set_launches(counters_.launches);
   stats.set_workers(workers_->alive());
   stats.set_uptime_seconds(Seconds(Clock::now() - counters_.start).count());
   stats.set_pid(getpid());

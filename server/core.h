@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "server/resolve/resolver.h"
-#include "server/worker/shared_tensors.h"
+#include "server/serve/merger.h"
 
 namespace hone {
 
@@ -17,17 +17,14 @@ class Core {
                                                const std::string& address, const Event& stopping);
 
   Resolver& resolver() { return resolver_; }
+  Residents& residents() { return residents_; }
+  Executor& executor() { return executor_; }
+  Merger& merger() { return merger_; }
   ModuleCache& modules() { return modules_; }
   Counters& counters() { return counters_; }
   const Store& store() const { return *store_; }
   const Devices& devices() const { return *devices_; }
   const Event& stopping() const { return stopping_; }
-
-  // Room for one Execute call's data.
-  StatusOr<SharedTensors> NewTensors(const Question& question) const;
-
-  // Runs a plan in the device's serving worker, which trials never share.
-  Status Execute(const Question& question, const v1::Plan& plan, const SharedTensors& tensors);
 
   v1::GetStatsResponse Stats() const;
 
@@ -49,6 +46,9 @@ class Core {
   ModuleCache modules_;
   const Machinery machinery_;
   Resolver resolver_;
+  Residents residents_;
+  Executor executor_;
+  Merger merger_;
 };
 
 }  // namespace hone

@@ -47,6 +47,7 @@ const char* Serve(const DaemonOptions& options, Core& core, RpcServer& server,
     core.Tidy();
     const int64_t ended = core.counters().calls_ended;
     if (events[2].revents != 0 || core.counters().calls_begun != calls_seen ||
+        !core.residents().Ids().empty() ||
         core.resolver().scheduler().Count(Scheduler::Urgency::kBackground) > 0) {
       last_active = Clock::now();
     }

@@ -17,6 +17,20 @@
 
 namespace hone {
 
+// What lets Execute run several problems as one, or one in pieces.
+struct Joining {
+  // The first input and the outputs are row-major matrices or vectors, and each output's rows
+  // depend only on that input's row of the same number.
+  bool rows = false;
+
+  // Present if the second input is a row-major matrix that can be taken some rows at a time, in
+  // order. It adds the outputs for `count` rows from `first` on to those of the whole problem.
+  // Tensors come by slot.
+  void (*pieces)(const v1::Problem& problem, int64_t first, int64_t count,
+                 std::span<const std::span<char>> piece,
+                 std::span<const std::span<char>> whole) = nullptr;
+};
+
 // A problem that a family has accepted.
 struct Description {
   v1::Problem problem;  // Every tensor present and canonical; no shorthand.
@@ -29,6 +43,7 @@ struct Description {
   std::vector<int64_t> sizes = {};
 
   Cost cost = {};
+  Joining joining = {};
 
   // The bytes that the request gives a plan's scalars, by name. They are no part of the key.
   std::map<std::string, std::string> scalars = {};

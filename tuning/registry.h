@@ -30,6 +30,7 @@ class Subject {
   const std::string& form() const { return description_.form; }
   const std::vector<int64_t>& sizes() const { return description_.sizes; }
   const Cost& cost() const { return description_.cost; }
+  const Joining& joining() const { return description_.joining; }
   const std::map<std::string, std::string>& scalars() const { return description_.scalars; }
   const FamilyCode& code() const { return family_->code(); }
   const std::shared_ptr<const Family>& family() const { return family_; }

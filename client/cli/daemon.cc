@@ -74,6 +74,7 @@ Status Stats(const Invocation& invocation, const Connection& daemon) {
                  {"trials", stats.trials()},
                  {"compiles", stats.compiles()},
                  {"executions", stats.executions()},
+                 {"launches", stats.launches()},
                  {"workers", stats.workers()},
                  {"uptime_s", static_cast<int64_t>(stats.uptime_seconds())},
                  {"pid", stats.pid()},

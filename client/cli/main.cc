@@ -117,11 +117,20 @@ void Declare(CLI::App& app, CommandLine& line) {
       .add_option("--on-miss", invocation.on_miss, "What to do if there is none; fail by default")
       ->type_name("fail|wait|background");
   add_problem_command("run", Run, "Run an operation on .npy files",
-                      "OPERATION [name=value...] INPUT.npy...")
+                      "OPERATION [name=value...] INPUT.npy|@RESIDENT...")
       .add_option("-o,--output", invocation.outputs, "Where an output goes")
       ->type_name("FILE")
       ->required()
       ->allow_extra_args(false);
+  add_command("keep", Keep, "Make a tensor resident in the daemon, for run to name as @NAME")
+      .add_option("name", invocation.words, "NAME FILE.npy")
+      ->required()
+      ->expected(2);
+  add_command("drop", Drop, "Free a resident tensor")
+      .add_option("name", invocation.words, "Its name")
+      ->required()
+      ->expected(1);
+  add_command("residents", ListResidents, "Show the resident tensors");
   add_problem_command("explain", Explain, "Show a verdict and every trial behind it", problem);
   add_command("list", List, "Show every verdict")
       .add_option("operation", invocation.words, "Only this operation's")

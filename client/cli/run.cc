@@ -34,9 +34,13 @@ Status CheckOutputs(const std::vector<std::string>& paths) {
 Status Run(const Invocation& invocation, const Connection& daemon) {
   std::vector<std::string> words = {invocation.words.front()};
   std::vector<Array> arrays;
+  ResidentNames residents;
   for (const std::string& word : std::span(invocation.words).subspan(1)) {
     if (IsAttribute(word)) {
       words.push_back(word);
+    } else if (word.starts_with('@') && !word.ends_with(".npy")) {
+      residents[static_cast<int>(arrays.size())] = word.substr(1);
+      arrays.emplace_back();
     } else {
       HONE_ASSIGN_OR_RETURN(arrays.emplace_back(), ReadNpy(word));
       if (IsDefinitionFile(words.front()))
@@ -56,7 +60,7 @@ Status Run(const Invocation& invocation, const Connection& daemon) {
   v1::ResolveRequest request;
   HONE_ASSIGN_OR_RETURN(const Asked asked, Ask(invocation, daemon, std::move(problem)));
   *request.mutable_query() = asked.query;
-  HONE_ASSIGN_OR_RETURN(const Executed executed, daemon.Execute(request, inputs));
+  HONE_ASSIGN_OR_RETURN(const Executed executed, daemon.Execute(request, inputs, residents));
   if (executed.outputs.size() != invocation.outputs.size()) {
     return BadInput("{} gives {} output(s), and -o names {}", invocation.words.front(),
                     executed.outputs.size(), invocation.outputs.size());

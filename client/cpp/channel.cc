@@ -139,7 +139,8 @@ StatusOr<std::shared_ptr<Stub>> Connection::Channel::Connect() {
   const std::lock_guard lock(mutex_);
   if (stub_) return stub_;
   if (starts_daemon_) HONE_RETURN_IF_ERROR(StartDaemon(config_, address_));
-  GrpcOwner() = getpid();
+  // This is never undone. After a large request, shutting the library down waits 10 s for a poller.
+  if (GrpcOwner().exchange(getpid()) == 0) grpc_init();
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Or an old back-off would be shared.

@@ -150,11 +150,12 @@ Status Client::Prepare(int64_t first, int64_t last, const std::function<Call(int
 
 StatusOr<Executed> Client::Execute(const v1::Problem& problem,
                                    std::span<const std::string_view> inputs,
-                                   const v1::DeviceSelector& device) const {
+                                   const v1::DeviceSelector& device,
+                                   const ResidentNames& residents) const {
   v1::ResolveRequest request;
   *request.mutable_query() = connection_.QueryFor(problem);
   *request.mutable_query()->mutable_device() = device;
-  return connection_.Execute(request, inputs);
+  return connection_.Execute(request, inputs, residents);
 }
 
 StatusOr<PlanPtr> Client::Fetch(const v1::Problem& problem, const ResolveOptions& options) const {

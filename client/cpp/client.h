@@ -80,9 +80,11 @@ class Client {
   Status Prepare(int64_t first, int64_t last, const std::function<Call(int64_t)>& call_for,
                  const ResolveOptions& options = {});
 
-  // Runs a problem in the daemon, on host memory. This needs no CUDA here.
+  // Runs a problem in the daemon, on host memory. This needs no CUDA here. Connection::Execute
+  // says how to give inputs.
   StatusOr<Executed> Execute(const v1::Problem& problem, std::span<const std::string_view> inputs,
-                             const v1::DeviceSelector& device = {}) const;
+                             const v1::DeviceSelector& device = {},
+                             const ResidentNames& residents = {}) const;
 
   // For tuning ahead, and the rest of the API.
   const Connection& connection() const { return connection_; }

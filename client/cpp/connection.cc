@@ -9,11 +9,10 @@ namespace hone {
 namespace {
 
 // A write fails only when the call has ended, and its status then says why.
-void WriteInputs(grpc::ClientReaderWriter<v1::ExecuteRequest, v1::ExecuteResponse>& stream,
-                 const v1::ResolveRequest& header, std::span<const std::string_view> inputs) {
-  v1::ExecuteRequest request;
-  *request.mutable_header() = header;
-  if (!stream.Write(request)) return;
+template <typename Request>
+void WriteInputs(auto& stream, const Request& header, std::span<const std::string_view> inputs) {
+  if (!stream.Write(header)) return;
+  Request request;
   for (size_t i = 0; i < inputs.size(); ++i) {
     request.mutable_chunk()->set_tensor(static_cast<int>(i));
     for (size_t sent = 0; sent < inputs[i].size(); sent += kChunkBytes) {
@@ -84,11 +83,15 @@ StatusOr<std::string> Connection::GetModule(const std::string& hash) const {
 }
 
 StatusOr<Executed> Connection::Execute(const v1::ResolveRequest& request,
-                                       std::span<const std::string_view> inputs) const {
+                                       std::span<const std::string_view> inputs,
+                                       const ResidentNames& residents) const {
+  v1::ExecuteRequest header;
+  *header.mutable_header() = request;
+  header.mutable_residents()->insert(residents.begin(), residents.end());
   Executed executed;
   const auto rpc = [&](Stub& stub, grpc::ClientContext& context) {
     const auto stream = stub.Execute(&context);
-    WriteInputs(*stream, request, inputs);
+    WriteInputs(*stream, header, inputs);
     for (v1::ExecuteResponse response; stream->Read(&response);) {
       if (response.has_answer()) {
         executed = {response.answer(),
@@ -102,6 +105,29 @@ StatusOr<Executed> Connection::Execute(const v1::ResolveRequest& request,
   };
   HONE_RETURN_IF_ERROR(channel_->Asking(request.query(), [&] { return channel_->SlowCall(rpc); }));
   return executed;
+}
+
+Status Connection::Keep(const std::string& name, const v1::Tensor& tensor,
+                        std::string_view bytes) const {
+  v1::KeepRequest header;
+  header.mutable_header()->set_name(name);
+  *header.mutable_header()->mutable_tensor() = tensor;
+  return channel_->SlowCall([&](Stub& stub, grpc::ClientContext& context) {
+    v1::KeepResponse response;
+    const auto stream = stub.Keep(&context, &response);
+    WriteInputs(*stream, header, {&bytes, 1});
+    return stream->Finish();
+  });
+}
+
+Status Connection::Drop(const std::string& name) const {
+  v1::DropRequest request;
+  request.set_name(name);
+  return channel_->Unary(&Stub::Drop, request, &Channel::SlowCall).status();
+}
+
+StatusOr<v1::ListResidentsResponse> Connection::ListResidents() const {
+  return channel_->Unary(&Stub::ListResidents, v1::ListResidentsRequest());
 }
 
 StatusOr<v1::ExplainResponse> Connection::Explain(const v1::Query& query) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <stop_token>
@@ -19,6 +20,9 @@ struct Executed {
   v1::Answer answer;
   std::vector<std::string> outputs;
 };
+
+// The resident tensors that serve as a call's inputs: their names, by position.
+using ResidentNames = std::map<int, std::string>;
 
 // Whether this process was forked from one that had called a daemon. Its calls fail with Forked().
 bool IsForkedChild();
@@ -78,9 +82,15 @@ class Connection {
   using Assigned = std::function<StatusOr<v1::Report>(const v1::Assignment&, const Clear& clear)>;
   StatusOr<v1::Answer> Choose(const v1::Offer& offer, const Assigned& measure = {}) const;
 
-  // Each input's bytes run from its first element to its last.
+  // Each input's bytes run from its first element to its last. A resident one has an empty tensor
+  // in the problem, and no bytes.
   StatusOr<Executed> Execute(const v1::ResolveRequest& request,
-                             std::span<const std::string_view> inputs) const;
+                             std::span<const std::string_view> inputs,
+                             const ResidentNames& residents = {}) const;
+
+  Status Keep(const std::string& name, const v1::Tensor& tensor, std::string_view bytes) const;
+  Status Drop(const std::string& name) const;
+  StatusOr<v1::ListResidentsResponse> ListResidents() const;
 
   StatusOr<v1::ExplainResponse> Explain(const v1::Query& query) const;
   StatusOr<std::vector<v1::ListVerdictsResponse>> ListVerdicts(

@@ -74,7 +74,15 @@ using Half = __fp16;  // GCC 12 has no _Float16 there.
 using Half = _Float16;
 #endif
 inline float Widen(Bf16 x) { return std::bit_cast<float>(u32{x.bits} << 16); }
-inline float Widen(F16 x) { return static_cast<float>(std::bit_cast<Half>(x.bits)); }
+// A cast would be a call for each element, and this vectorises. A subnormal is the normal number
+// with its fraction, less that number's leading one.
+inline float Widen(F16 x) {
+  const u32 exponent = x.bits >> 10 & 31;
+  const u32 rebias = 112 + u32{exponent == 0} + 112 * u32{exponent == 31};
+  const auto normal = std::bit_cast<float>(((x.bits & 0x7fffU) << 13) + (rebias << 23));
+  const auto leading = std::bit_cast<float>(u32{exponent == 0} * (113U << 23));
+  return std::bit_cast<float>(std::bit_cast<u32>(normal - leading) | (x.bits & 0x8000U) << 16);
+}
 inline void Narrow(float x, F16& out) { out.bits = std::bit_cast<u16>(static_cast<Half>(x)); }
 inline u32 BitsOf(float x) { return std::bit_cast<u32>(x); }
 

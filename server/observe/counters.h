@@ -15,6 +15,7 @@ struct Counters {
   std::atomic<int64_t> misses = 0;
   std::atomic<int64_t> trials = 0;
   std::atomic<int64_t> executions = 0;
+  std::atomic<int64_t> launches = 0;
 
   std::atomic<int64_t> calls_begun = 0;
   std::atomic<int64_t> calls_ended = 0;

@@ -7,11 +7,13 @@ namespace {
 
 constexpr size_t kChunkBytes = 1 << 20;
 
-Status ReadInputs(const ExecuteStream& stream, std::span<const std::span<char>> inputs) {
+template <typename Request>
+Status ReadInputs(const std::function<bool(Request&)>& read,
+                  std::span<const std::span<char>> inputs) {
   std::vector<std::span<char>> unfilled(inputs.begin(), inputs.end());
-  for (v1::ExecuteRequest request; stream.read(request);) {
+  for (Request request; read(request);) {
     const v1::Chunk& chunk = request.chunk();
-    if (!request.has_chunk()) return BadInput("only chunks may follow Execute's header");
+    if (!request.has_chunk()) return BadInput("only chunks may follow the header");
     if (chunk.tensor() < 0 || chunk.tensor() >= std::ssize(inputs)) {
       return BadInput("a chunk is for tensor {}, and there are {} inputs", chunk.tensor(),
                       inputs.size());
@@ -46,24 +48,58 @@ bool WriteOutputs(const ExecuteStream& stream, std::span<const std::span<char>> 
   return true;
 }
 
+// Also puts their tensors in the query.
+StatusOr<ResidentInputs> ResidentsOf(Core& core, v1::ExecuteRequest& first) {
+  v1::Query& query = *first.mutable_header()->mutable_query();
+  ResidentInputs parts;
+  for (const auto& [slot, name] : first.residents()) {
+    if (!query.definition().empty())
+      return BadInput("only built-in operations take resident tensors");
+    if (slot < 0 || slot >= query.problem().inputs_size())
+      return BadInput("a resident is for input {}, and there are {}", slot + 1LL,
+                      query.problem().inputs_size());
+    HONE_ASSIGN_OR_RETURN(const ResidentPtr resident, core.residents().Find(name));
+    *query.mutable_problem()->mutable_inputs(slot) = resident->tensor;
+    parts[slot] = {resident, 0, std::ssize(resident->bytes())};
+  }
+  return parts;
+}
+
 }  // namespace
 
 Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& caller) {
   v1::ExecuteRequest first;
   if (!stream.read(first) || !first.has_header())
     return BadInput("Execute's first message must be its header");
-  HONE_ASSIGN_OR_RETURN(const Question question, core.resolver().Check(first.header().query()));
-  HONE_ASSIGN_OR_RETURN(const SharedTensors shared, core.NewTensors(question));
+  HONE_ASSIGN_OR_RETURN(const ResidentInputs residents, ResidentsOf(core, first));
+  const v1::Query& query = first.header().query();
+  HONE_ASSIGN_OR_RETURN(const Question question, core.resolver().Check(query));
+  HONE_ASSIGN_OR_RETURN(const SharedTensors shared,
+                        core.executor().NewTensors(question, residents));
   const std::span tensors(shared.tensors());
   const size_t inputs = question.subject.problem().inputs_size();
-  HONE_RETURN_IF_ERROR(ReadInputs(stream, tensors.first(inputs)));
+  HONE_RETURN_IF_ERROR(ReadInputs(stream.read, tensors.first(inputs)));
 
   v1::ExecuteResponse response;
-  HONE_ASSIGN_OR_RETURN(*response.mutable_answer(),
-                        core.resolver().Resolve(question, first.header().on_miss(), caller));
-  HONE_RETURN_IF_ERROR(core.Execute(question, response.answer().plan(), shared));
+  HONE_ASSIGN_OR_RETURN(
+      *response.mutable_answer(),
+      core.merger().Execute({query, question, first.header().on_miss(), residents, shared},
+                            caller));
+  *response.mutable_answer()->mutable_problem() = question.subject.problem();
+  ++core.counters().executions;
   if (stream.write(response) && WriteOutputs(stream, tensors.subspan(inputs))) return OkStatus();
   return absl::CancelledError("the caller has left");
+}
+
+Status ServeKeep(Core& core, const std::function<bool(v1::KeepRequest&)>& read) {
+  v1::KeepRequest first;
+  if (!read(first) || !first.has_header())
+    return BadInput("Keep's first message must be its header");
+  HONE_ASSIGN_OR_RETURN(ResidentPtr resident, core.residents().Begin(first.header()));
+  HONE_RETURN_IF_ERROR(ReadInputs(read, resident->memory.tensors()));
+  HONE_RETURN_IF_ERROR(core.residents().Keep(first.header().name(), std::move(resident)));
+  core.executor().ForgetDropped();
+  return OkStatus();
 }
 
 }  // namespace hone

@@ -111,6 +111,27 @@ class Service final : public v1::HoneService::Service {
     });
   }
 
+  grpc::Status Keep(ServerContext*, grpc::ServerReader<v1::KeepRequest>* reader,
+                    v1::KeepResponse*) override {
+    return Handle([&] {
+      return ServeKeep(core_, [&](v1::KeepRequest& request) { return reader->Read(&request); });
+    });
+  }
+
+  grpc::Status Drop(ServerContext*, const v1::DropRequest* request, v1::DropResponse*) override {
+    return Handle([&] {
+      HONE_RETURN_IF_ERROR(core_.residents().Drop(request->name()));
+      core_.executor().ForgetDropped();
+      return OkStatus();
+    });
+  }
+
+  grpc::Status ListResidents(ServerContext*, const v1::ListResidentsRequest*,
+                             v1::ListResidentsResponse* response) override {
+    *response = core_.residents().List();
+    return grpc::Status::OK;
+  }
+
   grpc::Status Explain(ServerContext*, const v1::ExplainRequest* request,
                        v1::ExplainResponse* response) override {
     return Handle([&] {

@@ -137,6 +137,11 @@ void WorkerPool::GiveBack(const std::string& role, std::unique_ptr<Worker> worke
   idle_.emplace(role, Idle{.worker = std::move(worker), .since = Clock::now()});
 }
 
+bool WorkerPool::HasIdle(const std::string& role) {
+  const std::lock_guard lock(mutex_);
+  return idle_.contains(role);
+}
+
 StatusOr<worker::Reply> WorkerPool::Call(const std::string& role, const worker::Request& request,
                                          Seconds deadline, int attached, Brake* brake) {
   StatusOr<worker::Reply> reply;

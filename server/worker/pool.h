@@ -68,6 +68,7 @@ class WorkerPool {
   // An idle worker that has had this role, such as "measure cpu", or else a new one.
   StatusOr<std::unique_ptr<Worker>> Take(const std::string& role);
   void GiveBack(const std::string& role, std::unique_ptr<Worker> worker);
+  bool HasIdle(const std::string& role);
 
   // One call on a borrowed worker, made again if something outside kills it.
   StatusOr<worker::Reply> Call(const std::string& role, const worker::Request& request,

@@ -22,7 +22,7 @@
 #include "server/worker/channel.h"
 #include "server/worker/confinement.h"
 #include "server/worker/pool.h"
-#include "server/worker/shared_tensors.h"
+#include "server/worker/serving.h"
 
 namespace hone {
 namespace {
@@ -47,7 +47,8 @@ class RequestHandler {
       case worker::Request::kVerify: return Verify(request.verify(), reply);
       case worker::Request::kTime: return Time(request.time(), request.device(), reply);
       case worker::Request::kClose: Close(); return OkStatus();
-      case worker::Request::kRun: return Run(request.run(), std::move(attached));
+      case worker::Request::kRun: return serving_->Run(request.run(), std::move(attached));
+      case worker::Request::kHold: return serving_->Hold(request.hold(), std::move(attached));
       default: return BadInput("a request to a worker is empty");
     }
   }
@@ -56,6 +57,8 @@ class RequestHandler {
   Status OpenDevice(const std::string& id) {
     on_cpu_ = id == kCpuId;
     HONE_ASSIGN_OR_RETURN(device_, on_cpu_ ? OpenCpu() : OpenGpu(id));
+    serving_ =
+        std::make_unique<Serving>(*device_, on_cpu_, std::bind_front(&RequestHandler::Load, this));
     return OkStatus();
   }
 
@@ -142,41 +145,11 @@ class RequestHandler {
     instruments_.reset();
   }
 
-  Status Run(const worker::Run& request, UniqueFd memory) {
-    HONE_ASSIGN_OR_RETURN(const SharedTensors shared,
-                          SharedTensors::Map(request.problem(), std::move(memory)));
-    HONE_ASSIGN_OR_RETURN(const Launcher launcher, Load(request.program()));
-    HONE_ASSIGN_OR_RETURN(const auto workspace, device_->Allocate(launcher.workspace_bytes()));
-
-    std::vector<void*> addresses;
-    std::vector<std::shared_ptr<char>> copies;  // On a GPU.
-    const auto is_input = [&](size_t slot) {
-      return std::cmp_less(slot, request.problem().inputs_size());
-    };
-    for (const std::span<char> tensor : shared.tensors()) {
-      char* address = tensor.data();
-      if (!on_cpu_) {
-        HONE_ASSIGN_OR_RETURN(copies.emplace_back(), device_->Allocate(std::ssize(tensor)));
-        address = copies.back().get();
-        // An output's gaps go back to the caller, and must not show an earlier caller's data.
-        HONE_RETURN_IF_ERROR(is_input(addresses.size())
-                                 ? device_->Copy(address, tensor.data(), std::ssize(tensor))
-                                 : device_->Set(address, 0, std::ssize(tensor)));
-      }
-      addresses.push_back(address);
-    }
-    HONE_RETURN_IF_ERROR(launcher.Launch(addresses, workspace.get(), device_->stream()));
-    for (size_t slot = request.problem().inputs_size(); slot < copies.size(); ++slot) {
-      const std::span<char> tensor = shared.tensors()[slot];
-      HONE_RETURN_IF_ERROR(device_->Copy(tensor.data(), addresses[slot], std::ssize(tensor)));
-    }
-    return device_->Wait();
-  }
-
   const std::filesystem::path folder_;
   Loader loader_;
   bool on_cpu_ = false;
   std::unique_ptr<Device> device_;
+  std::unique_ptr<Serving> serving_;
   std::unique_ptr<Instruments> instruments_;
   std::unique_ptr<Testbed> testbed_;
   std::map<std::string, Launcher> verified_;

@@ -123,6 +123,16 @@ TEST_CASE("The CPU is right on random types and terms and batches") {
   }
 }
 
+TEST_CASE("Every f16 widens to its value") {
+  int wrong = 0;
+  for (int bits = 0; bits < 1 << 16; ++bits) {
+    const auto expected = static_cast<float>(std::bit_cast<Half>(static_cast<u16>(bits)));
+    const float wide = Widen(F16{static_cast<u16>(bits)});
+    wrong += std::isnan(expected) ? int{!std::isnan(wide)} : int{BitsOf(wide) != BitsOf(expected)};
+  }
+  CHECK(wrong == 0);
+}
+
 TEST_CASE("fp8 has its standard values") {
   CHECK(Widen(E4m3{0x7e}) == 448);
   CHECK(Widen(E4m3{0xb8}) == -1);

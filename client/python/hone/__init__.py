@@ -45,6 +45,7 @@ from hone.operations import (
     rmsnorm,
     softmax,
 )
+from hone.resident import Resident, drop, keep, residents
 from hone.tunable import Choice, Trial, Tunable, autotune
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ __all__ = [
     "Objective",
     "OnMiss",
     "Plan",
+    "Resident",
     "ResourceExhaustedError",
     "Stats",
     "Tensor",
@@ -76,7 +78,9 @@ __all__ = [
     "conv",
     "define",
     "distances",
+    "drop",
     "execute",
+    "keep",
     "knn",
     "l2norm",
     "layernorm",
@@ -84,6 +88,7 @@ __all__ = [
     "lookup",
     "matmul",
     "reduce",
+    "residents",
     "rmsnorm",
     "softmax",
     "stats",

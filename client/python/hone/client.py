@@ -51,6 +51,7 @@ class Stats:
     trials: int
     compiles: int
     executions: int
+    launches: int
 
 
 def _name(constant: str) -> str:
@@ -65,6 +66,11 @@ def _text_of(value: object) -> str:
 
 def texts_of(values: Mapping[str, object]) -> dict[str, str]:
     return {name: _text_of(value) for name, value in values.items()}
+
+
+def tensor_of(message: dict[str, Any]) -> Tensor:
+    shape, strides = (tuple(map(int, message[field])) for field in ("shape", "strides"))
+    return Tensor(_name(message["dtype"]), shape, strides)
 
 
 def _answer(text: str) -> Answer:
@@ -84,10 +90,7 @@ def _answer(text: str) -> Answer:
         device=message["device"],
         workspace_bytes=int(message.get("plan", {}).get("workspace_bytes", 0)),
         joules=message["joules"],
-        tensors=tuple(
-            Tensor(_name(t["dtype"]), tuple(map(int, t["shape"])), tuple(map(int, t["strides"])))
-            for t in message["problem"]["inputs"] + message["problem"]["outputs"]
-        ),
+        tensors=tuple(map(tensor_of, message["problem"]["inputs"] + message["problem"]["outputs"])),
     )
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hone._frameworks import framework_of, view_of
+from hone._frameworks import Framework, framework_of, view_of
 from hone._native import Session, View
 from hone.client import Client, OnMiss, shared, texts_of
 from hone.errors import InvalidArgumentError
+from hone.resident import Resident
 
 
 def execute(
@@ -21,16 +22,21 @@ def execute(
     """Runs the fastest way to do an operation, and returns its output, or a tuple of several.
 
     Tensors on a GPU are launched on here, on their framework's current stream. Tensors on the host
-    go to the daemon, which runs on `device`: by default its first GPU, or else its CPU.
+    go to the daemon, which runs on `device`: by default its first GPU, or else its CPU. With
+    those, any input may be a `Resident`.
     """
     outputs = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
     texts = texts_of(attributes)
-    if device is not None and any(view_of(tensor).gpu >= 0 for tensor in inputs):
-        raise InvalidArgumentError("tensors on a GPU stay there; `device` is for host tensors")
     session = (client or shared())._session
-    results = session.launch_with(operation, inputs, outputs, texts, {}, on_miss) or send(
-        session, operation, inputs, outputs, texts, on_miss, device or ""
-    )
+    sent = [tensor for tensor in inputs if not isinstance(tensor, Resident)]
+    results: Sequence[Any] | None = None
+    if device is None and len(sent) == len(inputs):
+        results = session.launch_with(operation, inputs, outputs, texts, {}, on_miss)
+    elif any(view_of(tensor).gpu >= 0 for tensor in sent):
+        raise InvalidArgumentError(
+            "tensors on a GPU stay there; `device` and residents are for host tensors"
+        )
+    results = results or send(session, operation, inputs, outputs, texts, on_miss, device or "")
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -44,11 +50,14 @@ def send(
     device: str,
 ) -> Sequence[Any]:
     """Runs an operation in the daemon, on host tensors."""
-    packed = [t if _is_packed(view_of(t)) else framework_of(t).dense(t) for t in inputs]
+    names = {i: tensor.name for i, tensor in enumerate(inputs) if isinstance(tensor, Resident)}
+    sent = [tensor for i, tensor in enumerate(inputs) if i not in names]
+    packed = [t if _is_packed(view_of(t)) else framework_of(t).dense(t) for t in sent]
     views = [*map(view_of, packed)]
-    results = session.execute(operation, views, attributes, device, on_miss)
+    results = session.execute(operation, views, names, attributes, device, on_miss)
     if not outputs:
-        return [framework_of(inputs[0]).from_bytes(*result) for result in results]
+        framework = framework_of(sent[0]) if sent else Framework()
+        return [framework.from_bytes(*result) for result in results]
     wanted = [(dtype, shape, -1) for dtype, shape, _ in results]
     if [(view.dtype, view.shape, view.gpu) for view in map(view_of, outputs)] != wanted:
         described = " and ".join(f"{dtype} {shape}" for dtype, shape, _ in results)

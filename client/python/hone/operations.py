@@ -7,6 +7,7 @@ from hone._native import Session
 from hone.client import shared, texts_of
 from hone.errors import InvalidArgumentError
 from hone.execution import execute, send
+from hone.resident import Resident
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -90,7 +91,7 @@ def conv(
     return _one("conv", x, w, bias, out=out, **options)
 
 
-def _one(operation: str, *inputs: T | None, out: T | None, **options: Any) -> T:
+def _one(operation: str, *inputs: T | Resident | None, out: T | None, **options: Any) -> T:
     """Leaves out the inputs and options that are None."""
     given = {name: value for name, value in options.items() if value is not None}
     result: T = execute(operation, *(t for t in inputs if t is not None), out=out, **given)
@@ -98,7 +99,12 @@ def _one(operation: str, *inputs: T | None, out: T | None, **options: Any) -> T:
 
 
 def knn(
-    queries: T, vectors: T, k: int, *, metric: Metric = "euclidean", p: float | None = None
+    queries: T,
+    vectors: T | Resident,
+    k: int,
+    *,
+    metric: Metric = "euclidean",
+    p: float | None = None,
 ) -> tuple[T, T]:
     """The indices of each query's k nearest vectors, nearest first, and their distances."""
     found: Any = _one("knn", queries, vectors, out=None, k=k, metric=metric, p=p)
@@ -107,7 +113,7 @@ def knn(
 
 def distances(
     queries: T,
-    vectors: T,
+    vectors: T | Resident,
     *,
     metric: Metric = "euclidean",
     p: float | None = None,

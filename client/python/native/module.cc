@@ -7,6 +7,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <ranges>
+
 #include "client/cpp/autotuner.h"
 #include "client/cpp/client.h"
 #include "client/cpp/device.h"
@@ -60,6 +62,14 @@ Rules RulesOf(nb::handle given) {
   return rules;
 }
 
+v1::Tensor TensorOfView(const View& view) {
+  return ValueOrRaise(Canonical(ValueOrRaise(CallOf("", {&view, 1}, 1, {}).ToProblem()).inputs(0)));
+}
+
+std::string_view BytesOfView(const View& view) {
+  return {static_cast<const char*>(view.Span().data), static_cast<size_t>(view.Span().bytes)};
+}
+
 // Python's handle of a plan.
 struct Loaded {
   PlanPtr plan;
@@ -74,9 +84,7 @@ class Session {
   std::string Define(const std::string& path, const std::map<std::string, View>& samples) {
     v1::Definition definition = ValueOrRaise(ReadDefinition(path));
     for (const auto& [name, view] : samples) {
-      const v1::Problem holder = ValueOrRaise(CallOf("", {&view, 1}, 1, {}).ToProblem());
-      Array array{ValueOrRaise(Canonical(holder.inputs(0))),
-                  std::string(static_cast<const char*>(view.Span().data), view.Span().bytes)};
+      Array array{TensorOfView(view), std::string(BytesOfView(view))};
       if (const Status set = SetSample(definition, name, std::move(array)); !set.ok())
         Raise(Within(name, set));
     }
@@ -112,21 +120,25 @@ class Session {
     return JsonOf(ValueOrRaise(Blocking([&] { return daemon().Resolve(request); })));
   }
 
+  // `inputs` are those that are not resident.
   nb::list Execute(std::string_view operation, const std::vector<View>& inputs,
-                   const Attributes& attributes, const std::string& device,
-                   std::string_view on_miss) const {
+                   const ResidentNames& residents, const Attributes& attributes,
+                   const std::string& device, std::string_view on_miss) const {
+    v1::Problem problem =
+        ValueOrRaise(CallOf(operation, inputs, inputs.size(), attributes).ToProblem());
+    std::vector<std::string_view> bytes(inputs.size());
+    std::ranges::transform(inputs, bytes.begin(), BytesOfView);
+    for (const int slot : std::views::keys(residents)) {
+      bytes.insert(bytes.begin() + slot, "");
+      problem.add_inputs();
+      for (int i = problem.inputs_size() - 1; i > slot; --i)
+        problem.mutable_inputs()->SwapElements(i, i - 1);
+    }
     v1::ResolveRequest request;
-    *request.mutable_query() =
-        QueryOf(ValueOrRaise(CallOf(operation, inputs, inputs.size(), attributes).ToProblem()),
-                device, "", false);
+    *request.mutable_query() = QueryOf(std::move(problem), device, "", false);
     request.set_on_miss(EnumNamed<v1::OnMiss>("on_miss", on_miss));
-
-    std::vector<std::string_view> bytes;
-    bytes.reserve(inputs.size());
-    for (const View& input : inputs)
-      bytes.emplace_back(static_cast<const char*>(input.Span().data), input.Span().bytes);
     const Executed executed =
-        ValueOrRaise(Blocking([&] { return daemon().Execute(request, bytes); }));
+        ValueOrRaise(Blocking([&] { return daemon().Execute(request, bytes, residents); }));
     nb::list outputs;
     for (int i = 0; i < executed.answer.problem().outputs_size(); ++i) {
       const v1::Tensor& tensor = executed.answer.problem().outputs(i);
@@ -135,6 +147,23 @@ class Session {
           nb::bytes(executed.outputs.at(i).data(), executed.outputs.at(i).size())));
     }
     return outputs;
+  }
+
+  void Keep(const std::string& name, const View& view) const {
+    const v1::Tensor tensor = TensorOfView(view);
+    if (const Status kept =
+            Blocking([&] { return daemon().Keep(name, tensor, BytesOfView(view)); });
+        !kept.ok())
+      Raise(kept);
+  }
+
+  void Drop(const std::string& name) const {
+    if (const Status dropped = Blocking([&] { return daemon().Drop(name); }); !dropped.ok())
+      Raise(dropped);
+  }
+
+  std::string Residents() const {
+    return JsonOf(ValueOrRaise(Blocking([&] { return daemon().ListResidents(); })));
   }
 
   std::string Stats() const {
@@ -264,6 +293,9 @@ void Define(nb::module_& module) {
       .def("tune", &Session::Tune)
       .def("lookup", &Session::Lookup)
       .def("execute", &Session::Execute)
+      .def("keep", &Session::Keep)
+      .def("drop", &Session::Drop)
+      .def("residents", &Session::Residents)
       .def("stats", &Session::Stats)
       .def("resolve", &Session::Resolve, "problem"_a, "on_miss"_a, "warm"_a,
            "max_workspace_bytes"_a.none(), "vendor_libraries"_a)

@@ -97,10 +97,13 @@ Status SettleOutputs(v1::Problem& problem, const std::vector<v1::Tensor>& wanted
   return OkStatus();
 }
 
+bool IsPlain(const v1::Tensor& tensor) {
+  return TensorText(tensor).find_first_of(":@") == std::string::npos;
+}
+
 bool AreAllPlain(const v1::Problem& problem) {
-  return std::ranges::all_of(TensorsOf(problem), [](const v1::Tensor* tensor) {
-    return TensorText(*tensor).find_first_of(":@") == std::string::npos;
-  });
+  return std::ranges::all_of(problem.inputs(), IsPlain) &&
+         std::ranges::all_of(problem.outputs(), IsPlain);
 }
 
 double BytesOf(const v1::Tensor& tensor) {

@@ -37,7 +37,8 @@ Status CheckLike(const v1::Tensor& given, const v1::Tensor& wanted);
 // Gives the problem these outputs, or checks those that it has against them.
 Status SettleOutputs(v1::Problem& problem, const std::vector<v1::Tensor>& wanted);
 
-// Whether every tensor is row-major and fully aligned, as a shorthand's are.
+// Whether it is row-major and fully aligned, as a shorthand's tensors are.
+bool IsPlain(const v1::Tensor& tensor);
 bool AreAllPlain(const v1::Problem& problem);
 
 // The least that moving a tensor moves.

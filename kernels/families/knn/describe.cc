@@ -5,6 +5,7 @@
 
 #include "kernels/families/common/attributes.h"
 #include "kernels/families/common/restriction.h"
+#include "kernels/families/knn/joining.h"
 #include "tuning/names.h"
 #include "tuning/numerics.h"
 #include "tuning/plan.h"
@@ -111,6 +112,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   shared.erase("k");
   description.form = fmt::format("{} {},{}{}", NameOf(dtype), alignment(task.queries, s.queries),
                                  alignment(task.vectors, s.vectors), PairsText(shared));
+  description.joining = JoiningOf(problem);
   description.sizes = {s.query_count, s.vector_count, s.ruler.dim, s.k};
   description.cost = {
       .dtype = ByProducts(task.metric) ? dtype : v1::DTYPE_F32,

@@ -1,5 +1,7 @@
 // A GPU's plans: any packing, the terms, and then for each batch of queries its scores and what is
 // made of them.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -71,8 +73,10 @@ class Planner {
     HONE_RETURN_IF_ERROR(CheckChoice());
     const int64_t batch = choice_.QueriesAtOnce(task_);
     Reserve(batch);
-    if (choice_.pack != 0) {
-      HONE_ASSIGN_OR_RETURN(product_, matmul::AddPacking(plan_, product_, choice_.pack));
+    for (const int factor : {matmul::kPackA, matmul::kPackB}) {
+      if ((choice_.pack & factor) == 0) continue;
+      HONE_ASSIGN_OR_RETURN(product_, matmul::AddPacking(plan_, product_, factor));
+      plan_.mutable_steps()->rbegin()->set_prepares(factor == matmul::kPackA ? 0 : 1);
     }
     const Metric m = task_.metric;
     if (QueryTerms(m) > 0) HONE_RETURN_IF_ERROR(AddTerms(true));
@@ -141,6 +145,7 @@ class Planner {
     HONE_RETURN_IF_ERROR(SetBlocks(kernel, CeilDiv(count * LanesFor(task_), 64), 256));
     AddKernel(plan_, std::move(kernel), SearchArgument(task_, places_, 0, search().query_count),
               ScalarArgument(int{of_queries}));
+    plan_.mutable_steps()->rbegin()->set_prepares(of_queries ? 0 : 1);
     return OkStatus();
   }
 

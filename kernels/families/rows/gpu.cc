@@ -1,4 +1,6 @@
 // Guesses and plans for team.cu.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>

@@ -1,0 +1,46 @@
+// The commands for tensors that stay in the daemon.
+#include "client/cli/commands.h"
+#include "client/cli/output.h"
+#include "client/formats/npy.h"
+#include "tuning/names.h"
+#include "tuning/tensor.h"
+
+namespace hone::cli {
+namespace {
+
+void PrintResidents(const v1::ListResidentsResponse& list, bool json) {
+  Table table = {{"name", "tensor", "MiB"}};
+  for (const v1::Resident& resident : list.residents()) {
+    const v1::Tensor& tensor = resident.tensor();
+    table.push_back({resident.name(), TensorText(tensor),
+                     fmt::format("{:.1f}", static_cast<double>(SpanBytes(tensor)) / (1 << 20))});
+    if (!json) continue;
+    PrintJson({{"name", resident.name()},
+               {"dtype", NameOf(tensor.dtype())},
+               {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+               {"bytes", SpanBytes(tensor)}});
+  }
+  if (!json) PrintTable(list.residents().empty() ? Table{{"no residents"}} : table);
+}
+
+}  // namespace
+
+Status Keep(const Invocation& invocation, const Connection& daemon) {
+  HONE_ASSIGN_OR_RETURN(Array array, ReadNpy(invocation.words[1]));
+  array = InRowMajorOrder(std::move(array));
+  HONE_RETURN_IF_ERROR(daemon.Keep(invocation.words[0], array.tensor, array.bytes));
+  return ListResidents(invocation, daemon);
+}
+
+Status Drop(const Invocation& invocation, const Connection& daemon) {
+  HONE_RETURN_IF_ERROR(daemon.Drop(invocation.words[0]));
+  return ListResidents(invocation, daemon);
+}
+
+Status ListResidents(const Invocation& invocation, const Connection& daemon) {
+  HONE_ASSIGN_OR_RETURN(const v1::ListResidentsResponse list, daemon.ListResidents());
+  PrintResidents(list, invocation.json);
+  return OkStatus();
+}
+
+}  // namespace hone::cli

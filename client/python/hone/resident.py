@@ -1,0 +1,34 @@
+"""Tensors that stay in the daemon under a name, for all its clients."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from hone._frameworks import framework_of, view_of
+from hone.client import Client, Tensor, shared, tensor_of
+from hone.errors import InvalidArgumentError
+
+
+@dataclass(frozen=True)
+class Resident:
+    """Stands for the tensor of this name, as an input of a built-in operation on host tensors."""
+
+    name: str
+
+
+def keep(name: str, tensor: Any, *, client: Client | None = None) -> Resident:
+    """Copies a host tensor to the daemon, in the place of any that has the name."""
+    if view_of(tensor).gpu >= 0:
+        raise InvalidArgumentError("a tensor to keep must be on the host")
+    dense = framework_of(tensor).dense(tensor)
+    (client or shared())._session.keep(name, view_of(dense))
+    return Resident(name)
+
+
+def drop(name: str, *, client: Client | None = None) -> None:
+    (client or shared())._session.drop(name)
+
+
+def residents(*, client: Client | None = None) -> dict[str, Tensor]:
+    listed = json.loads((client or shared())._session.residents())["residents"]
+    return {resident["name"]: tensor_of(resident["tensor"]) for resident in listed}

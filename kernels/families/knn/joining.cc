@@ -1,0 +1,63 @@
+#include "kernels/families/knn/joining.h"
+
+#include <algorithm>
+
+#include "kernels/families/common/attributes.h"
+#include "kernels/families/knn/describe.h"
+
+namespace hone::knn {
+namespace {
+
+using Tensors = std::span<const std::span<char>>;
+
+void JoinNearest(const v1::Problem& problem, int64_t first, int64_t /*count*/, Tensors piece,
+                 Tensors whole) {
+  const Task task = TaskOf(problem);
+  const auto bound_to = [&](Tensors tensors) {
+    Search search = task.search;
+    search.indices.data = tensors[2].data();
+    search.distances.data = tensors[3].data();
+    return search;
+  };
+  const Search found = bound_to(piece);
+  const Search best = bound_to(whole);
+  std::vector<Key> keys;
+  for (int query = 0; query < best.query_count; ++query) {
+    const auto take = [&](const Search& from, int64_t offset) {
+      for (int place = 0; place < best.k; ++place) {
+        const i64 index = from.indices.At<i64>(query, place);
+        const float distance = from.distances.At<float>(query, place);
+        keys.push_back(
+            index < 0 ? kNoKey
+                      : KeyOf(task.metric == Metric::kDot ? -distance : distance, offset + index));
+      }
+    };
+    keys.clear();
+    take(found, first);
+    if (first > 0) take(best, 0);
+    std::ranges::inplace_merge(keys, keys.begin() + best.k);
+    for (int place = 0; place < best.k; ++place)
+      WriteNeighbour(task.metric, best, query, place, keys[place]);
+  }
+}
+
+void JoinColumns(const v1::Problem& problem, int64_t first, int64_t count, Tensors piece,
+                 Tensors whole) {
+  const Search search = TaskOf(problem).search;
+  constexpr int64_t kSize = sizeof(float);
+  for (int64_t query = 0; query < search.query_count; ++query)
+    std::copy_n(&piece[2][query * count * kSize], count * kSize,
+                &whole[2][(query * search.vector_count + first) * kSize]);
+}
+
+}  // namespace
+
+Joining JoiningOf(const v1::Problem& problem) {
+  const bool outputs = std::ranges::all_of(problem.outputs(), IsPlain);
+  Joining joining{.rows = outputs && IsPlain(problem.inputs(0))};
+  if (outputs && IsPlain(problem.inputs(1)))
+    joining.pieces = problem.outputs_size() == 2 ? JoinNearest : JoinColumns;
+  return joining;
+}
+
+}  // namespace hone::knn

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "tuning/family.h"
+
+namespace hone::knn {
+
+Joining JoiningOf(const v1::Problem& problem);
+
+}  // namespace hone::knn

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "hone/v1/messages.pb.h"
+#include "server/worker/shared_tensors.h"
+
+namespace hone {
+
+// A tensor that stays in the daemon. It never changes; a call that has begun with it can finish.
+struct Resident {
+  uint64_t id;  // Never used again, so that a worker's copy cannot be stale.
+  v1::Tensor tensor;
+  SharedTensors memory;
+
+  std::span<char> bytes() const { return memory.tensors().front(); }
+};
+using ResidentPtr = std::shared_ptr<const Resident>;
+
+// The resident tensors by name, in the host's memory. Thread-safe.
+class Residents {
+ public:
+  static constexpr size_t kMost = 256;  // Each takes a descriptor.
+
+  explicit Residents(int64_t max_bytes) : max_bytes_(max_bytes) {}
+
+  // Room for a tensor, which the caller fills and then gives to Keep.
+  StatusOr<ResidentPtr> Begin(const v1::Resident& wanted);
+  Status Keep(const std::string& name, ResidentPtr resident);
+
+  // These fail with kNotFound.
+  StatusOr<ResidentPtr> Find(const std::string& name) const;
+  Status Drop(const std::string& name);
+
+  v1::ListResidentsResponse List() const;
+  std::vector<uint64_t> Ids() const;
+
+ private:
+  Status CheckRoom(const std::string& name, int64_t bytes) const;  // Needs mutex_.
+
+  const int64_t max_bytes_;
+  mutable std::mutex mutex_;  // Guards the rest.
+  std::map<std::string, ResidentPtr> kept_;
+  uint64_t last_id_ = 0;
+};
+
+}  // namespace hone
