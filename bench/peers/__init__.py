@@ -9,6 +9,11 @@ from programs import hone
 
 
 def operands_for(answer: hone.Answer) -> Operands:
-    kinds = {"matmul": Product, "conv": Convolution, "knn": Search, "distances": Search}
-    operands: Operands = kinds.get(answer.problem.split()[0], Rows)(answer)
-    return operands
+    match answer.problem.split()[0]:
+        case "matmul":
+            return Product(answer)
+        case "conv":
+            return Convolution(answer)
+        case "knn" | "distances":
+            return Search(answer)
+    return Rows(answer)

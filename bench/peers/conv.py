@@ -38,9 +38,10 @@ class Convolution(Operands):
         return (tensor.unsqueeze(1) if tensor.dim() == 3 else tensor).movedim(-1, 1)
 
     def _by_axis(self, name: str, usual: int) -> list[int]:
-        rank = self.output.dim() - 2
+        rank: int = self.output.dim() - 2
         values = [*map(int, self.attributes.get(name, str(usual)).split("x"))]
-        return [usual] * (self._x.dim() - 2 - rank) + values * (rank // len(values))
+        added: int = self._x.dim() - 2 - rank
+        return [usual] * added + values * (rank // len(values))
 
     def _compute(
         self, x: torch.Tensor, w: torch.Tensor, y: torch.Tensor, *bias: torch.Tensor

@@ -1,11 +1,12 @@
-"""Searches beside SciPy's distances in f64: through the daemon on the CPU, and launched on a GPU."""
+"""Searches beside SciPy's distances in f64: through the daemon on the CPU, and on a GPU."""
 
 import numpy as np
 import pytest
 
 cdist = pytest.importorskip("scipy.spatial.distance").cdist
 
-METRICS = "dot cosine angular pearson euclidean manhattan chebyshev minkowski canberra hamming jaccard dice"
+PRODUCTS = ["dot", "cosine", "angular", "pearson", "euclidean"]
+OTHERS = ["manhattan", "chebyshev", "minkowski", "canberra", "hamming", "jaccard", "dice"]
 NAMES = {"pearson": "correlation", "manhattan": "cityblock"}
 random = np.random.default_rng(0)
 
@@ -38,7 +39,7 @@ def check(run, queries, vectors, k, metric, **options):
     np.testing.assert_allclose(matrix, expected, 1e-4, 1e-4 if metric == "dot" else 1e-15)
 
 
-@pytest.mark.parametrize("metric", METRICS.split())
+@pytest.mark.parametrize("metric", PRODUCTS + OTHERS)
 def test_each_metric_is_scipys_on_random_vectors_and_on_digits(run, metric):
     vectors = random.normal(size=(3000, 64)) * (random.random((3000, 64)) < 0.7)
     check(run, vectors[:40].astype("f4"), vectors[40:].astype("f4"), 7, metric)

@@ -1,4 +1,4 @@
-"""Row operations beside SciPy and NumPy in f64: through the daemon on the CPU, and launched on a GPU."""
+"""Row operations beside SciPy and NumPy in f64: through the daemon on the CPU, and on a GPU."""
 
 import numpy as np
 import pytest
