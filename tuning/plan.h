@@ -15,20 +15,28 @@ namespace hone {
 
 v1::Argument SlotArgument(int slot);
 
+// Padding is zeroed where the compiler can, so that a strategy always gives the same plan.
 template <typename T>
   requires std::is_trivially_copyable_v<T>
+std::string BytesOfValue(T value) {
+#if __has_builtin(__builtin_clear_padding)
+  __builtin_clear_padding(&value);
+#endif
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+template <typename T>
 v1::Argument ScalarArgument(const T& value) {
   v1::Argument argument;
-  argument.set_scalar(&value, sizeof value);
+  argument.set_scalar(BytesOfValue(value));
   return argument;
 }
 
 // Like ScalarArgument, for a struct whose fields BindAddress and BindScalar then name.
 template <typename T>
-  requires std::is_trivially_copyable_v<T>
 v1::Argument RecordArgument(const T& value) {
   v1::Argument argument;
-  argument.mutable_record()->set_bytes(&value, sizeof value);
+  argument.mutable_record()->set_bytes(BytesOfValue(value));
   return argument;
 }
 

@@ -212,7 +212,9 @@ std::vector<double> Search::Surprises(std::span<const size_t> points) {
   double sum = 0;
   double squares = 0;
   for (const size_t point : points) {
-    const double surprise = surprises.emplace_back(best_us / times_us.at(point) - guessed_[point]);
+    const auto timed = times_us.find(point);  // One that is only proposed is as guessed.
+    const double surprise = surprises.emplace_back(
+        timed == times_us.end() ? 0 : best_us / timed->second - guessed_[point]);
     sum += surprise;
     squares += surprise * surprise;
   }
