@@ -43,6 +43,7 @@ Value Activate(Activation activation, Value x) {
   if constexpr (!kSame<Value, int>) {
     constexpr auto kRootOfHalf = Value(0.7071067811865475244);
     constexpr auto kTwiceRootOfTwoOverPi = Value(1.5957691216057307118);
+    // NOLINTNEXTLINE(performance-type-promotion-in-math-fn): device code has no std::erf.
     if (activation == Activation::kGelu) return x / 2 * Value(1 + erf(x * kRootOfHalf));
     if (activation == Activation::kGeluTanh)
       return TimesSigmoid(x, kTwiceRootOfTwoOverPi * x * (1 + Value(0.044715) * x * x));

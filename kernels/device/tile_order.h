@@ -21,7 +21,7 @@ struct TileOrder {
 
   // There are 1 to 2^31 tiles, and `group` rows in a band.
   static constexpr TileOrder Of(i64 rows, i64 columns, i64 batch, i64 group) {
-    if (group > rows) group = rows;
+    group = group > rows ? rows : group;
     return {.size = static_cast<u32>(rows * columns * batch),
             .columns = static_cast<u32>(columns),
             .whole_bands = static_cast<u32>(rows / group),

@@ -48,8 +48,7 @@ class Executor {
 
  private:
   StatusOr<v1::Answer> RunWhole(const Execution& execution, const Caller& caller);
-  StatusOr<v1::Answer> RunInPieces(const Execution& execution, const Caller& caller,
-                                   int64_t rows_each);
+  StatusOr<v1::Answer> RunInPieces(const Execution& whole, const Caller& caller, int64_t rows_each);
   Status Deliver(const Execution& execution, const worker::Request& request);
 
   const Config& config_;

@@ -81,7 +81,8 @@ void Merger::Run(Batch batch, const Caller& leader) {
     // The leader's leaving must not end another's wait for a tune.
     const Caller staying{.name = leader.name, .has_left = [] { return false; }, .on_progress = {}};
     Run(batch.first(batch.size() / 2), staying);
-    return Run(batch.subspan(batch.size() / 2), staying);
+    Run(batch.subspan(batch.size() / 2), staying);
+    return;
   }
   if (answer.ok()) answer->clear_plan();
   for (Waiter* waiter : batch) waiter->answer = answer;

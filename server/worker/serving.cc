@@ -111,7 +111,7 @@ Status Serving::DropPreparation(const worker::Run& request, Setup& setup) const 
     return OkStatus();
   worker::Program rest = request.program();
   auto& steps = *rest.mutable_plan()->mutable_steps();
-  steps.erase(std::remove_if(steps.begin(), steps.end(), is_done), steps.end());
+  steps.erase(std::ranges::remove_if(steps, is_done).begin(), steps.end());
   HONE_ASSIGN_OR_RETURN(setup.launcher, load_(rest));
   return OkStatus();
 }

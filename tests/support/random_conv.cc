@@ -33,6 +33,21 @@ v1::Tensor RandomImages(Dice& dice, v1::DType dtype, int64_t outer, conv::Sizes 
   return tensor;
 }
 
+void SetRandomPass(Dice& dice, const v1::Tensor& x, const v1::Tensor& w, const v1::Tensor& y,
+                   v1::Problem& problem) {
+  auto& attributes = *problem.mutable_attributes();
+  const std::string pass = attributes["pass"] =
+      dice.OneIn(4) ? dice.Of({"dgrad", "dgrad", "wgrad"}) : "forward";
+  *problem.add_inputs() = pass == "dgrad" ? y : x;
+  *problem.add_inputs() = pass == "wgrad" ? y : w;
+  const v1::Tensor& gradient = pass == "dgrad" ? x : w;
+  *problem.add_outputs() = pass == "forward" ? y : gradient;
+  if (pass == "forward" && dice.OneIn(3)) {
+    if (!dice.OneIn(4)) *problem.add_inputs() = MakeTensor(w.dtype(), {w.shape(0)});
+    attributes["activation"] = dice.Of({"none", "relu", "gelu", "gelu_tanh", "silu"});
+  }
+}
+
 }  // namespace
 
 v1::Problem RandomConv(Dice& dice, int64_t pixels, int64_t channels) {
@@ -73,15 +88,7 @@ v1::Problem RandomConv(Dice& dice, int64_t pixels, int64_t channels) {
   const v1::Tensor x = RandomImages(dice, dtype, n, in, groups * c);
   const v1::Tensor w = RandomImages(dice, dtype, groups * k, taps, c);
   const v1::Tensor y = RandomImages(dice, dtype, n, out, groups * k);
-  const std::string pass = attributes["pass"] =
-      dice.OneIn(4) ? dice.Of({"dgrad", "dgrad", "wgrad"}) : "forward";
-  *problem.add_inputs() = pass == "dgrad" ? y : x;
-  *problem.add_inputs() = pass == "wgrad" ? y : w;
-  *problem.add_outputs() = pass == "forward" ? y : pass == "dgrad" ? x : w;
-  if (pass == "forward" && dice.OneIn(3)) {
-    if (!dice.OneIn(4)) *problem.add_inputs() = MakeTensor(dtype, {groups * k});
-    attributes["activation"] = dice.Of({"none", "relu", "gelu", "gelu_tanh", "silu"});
-  }
+  SetRandomPass(dice, x, w, y, problem);
   return problem;
 }
 

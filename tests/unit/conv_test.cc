@@ -127,7 +127,8 @@ TEST_CASE("The GPU's property test draws every reader of windows") {
       wanted.push_back(fmt::format("{} {}", loading, choice));
   }
   std::erase_if(wanted, [&](const std::string& feature) { return drawn.contains(feature); });
-  CHECK(wanted == std::vector<std::string>());
+  CAPTURE(wanted);
+  CHECK(wanted.empty());
 }
 
 TEST_CASE("The CPU is right on random convolutions") {

@@ -138,7 +138,8 @@ TEST_CASE("The GPU's property test draws every loader and schedule") {
       wanted.push_back(fmt::format("{} {}", kernel, type));
   }
   std::erase_if(wanted, [&](const std::string& feature) { return drawn.contains(feature); });
-  CHECK(wanted == std::vector<std::string>());
+  CAPTURE(wanted);
+  CHECK(wanted.empty());
 }
 
 TEST_CASE("An order visits each tile once and a divisor divides") {
@@ -151,7 +152,7 @@ TEST_CASE("An order visits each tile once and a divisor divides") {
       if (tile.row < rows && tile.column < columns && tile.batch < 3)
         seen.emplace(tile.row, tile.column, tile.batch);
     }
-    CHECK(std::ssize(seen) == 3 * rows * columns);
+    CHECK(std::ssize(seen) == int64_t{3} * rows * columns);
   }
   for (const u32 d : {1U, 2U, 3U, 7U, 641U, 65537U, 0x7fffffffU, 0x80000000U}) {
     for (const u32 n : {0U, 1U, d - 1, 0x7fffffffU / d * d, 0x7ffffffeU, 0x7fffffffU})

@@ -19,7 +19,7 @@ const std::string* AttributeOf(const v1::Problem& problem, const std::string& na
 }
 
 template <typename T>
-StatusOr<T> Named(const std::string& name, StatusOr<T> value) {
+StatusOr<T> Named(const std::string& name, const StatusOr<T>& value) {
   return value.ok() ? value : Within(name, value.status());
 }
 
@@ -41,7 +41,7 @@ StatusOr<int64_t> CountOf(const v1::Problem& problem, const std::string& name) {
 StatusOr<double> NumberOf(const v1::Problem& problem, const std::string& name, double usual) {
   const std::string* const text = AttributeOf(problem, name);
   double value = usual;
-  if (text != nullptr && !(absl::SimpleAtod(*text, &value) && std::isfinite(value) && value >= 0))
+  if (text != nullptr && (!absl::SimpleAtod(*text, &value) || !std::isfinite(value) || value < 0))
     return BadInput("{}: '{}' is not a finite number from 0 up", name, *text);
   return std::abs(value);
 }

@@ -59,7 +59,10 @@ void CpuTeam::Share(int64_t count, absl::FunctionRef<void(int64_t, int64_t, int6
   const auto start = [&](int64_t thread) {
     return count / threads * thread + std::min(thread, count % threads);
   };
-  if (threads == 1) return work(0, 0, count);
+  if (threads == 1) {
+    work(0, 0, count);
+    return;
+  }
   tbb::parallel_for(int64_t{0}, threads,
                     [&](int64_t thread) { work(thread, start(thread), start(thread + 1)); });
 }

@@ -159,8 +159,11 @@ void RunBlocked(std::span<void* const> arguments) {
                        windows + blocked.window_bytes());
     }
   };
-  if (blocked.threads == 1) return work(0);
-  tbb::parallel_for(i64{0}, blocked.threads, work);
+  if (blocked.threads == 1) {
+    work(0);
+  } else {
+    tbb::parallel_for(i64{0}, blocked.threads, work);
+  }
 }
 
 void RunPlain(std::span<void* const> arguments) {
@@ -185,9 +188,11 @@ void RunPlain(std::span<void* const> arguments) {
       }
     });
   };
-  if (ValueOf<bool>(arguments[7]))
-    return tbb::parallel_for(i64{0}, v.groups * destination.rows, row);
-  for (i64 index = 0; index < v.groups * destination.rows; ++index) row(index);
+  if (ValueOf<bool>(arguments[7])) {
+    tbb::parallel_for(i64{0}, v.groups * destination.rows, row);
+  } else {
+    for (i64 index = 0; index < v.groups * destination.rows; ++index) row(index);
+  }
 }
 
 }  // namespace hone::conv

@@ -34,6 +34,7 @@ double PartialSum(const ExactCall& call, const Window& v, const Point& point, in
   const int group = of_weights ? point.outer / v.out_channels
                                : channel / (of_data ? v.in_channels : v.out_channels);
   matmul::ExactSum<Element> sum;
+  // NOLINTNEXTLINE(modernize-use-integer-sign-comparison): device code has no std::cmp_less.
   for (u32 term = first; term < static_cast<u32>(call.terms); term += step) {
     const Point other = call.term_points[term / call.term_channels];
     const int inner = static_cast<int>(term % call.term_channels);
@@ -72,9 +73,11 @@ void WriteExactly(const ExactCall& call, const Window& v, const Point& point, in
                   double sum) {
   if (call.bias != nullptr)
     sum += Widen(static_cast<const Element*>(call.bias)[channel * call.bias_stride]);
+  // NOLINTBEGIN(readability-avoid-nested-conditional-operator): a table.
   const Layout& layout = call.pass == Pass::kForward        ? v.y
                          : call.pass == Pass::kDataGradient ? v.x
                                                             : v.w;
+  // NOLINTEND(readability-avoid-nested-conditional-operator)
   call.result[layout.At(point, channel)] = matmul::ExactActivation(call.activation, sum);
 }
 

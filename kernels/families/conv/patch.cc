@@ -91,7 +91,7 @@ std::optional<PatchShape> ShapeOf(const PatchChoice& c, const Window& v) {
     shape.bundles = c.tile_k / shape.out_channels;
     if (c.tile_k % (shape.out_channels * c.warps_k) != 0) return std::nullopt;
   } else if (c.slab % 8 != 0 &&
-             !(shape.pairs_taps() && shape.across.stride % 2 == 0 && shape.across.dilation == 1)) {
+             (!shape.pairs_taps() || shape.across.stride % 2 != 0 || shape.across.dilation != 1)) {
     return std::nullopt;  // A pair of pixels must start on a multiple of 16 bytes.
   }
   if (v.axes[0].taps > 1 || v.in_channels > shape.in_channels) shape.stages = 2;

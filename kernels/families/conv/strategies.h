@@ -21,8 +21,8 @@ Status AddPortable(v1::Plan& plan, const Convolution& conv, const v1::Environmen
                    const v1::Strategy& strategy);
 
 // "patch": the forward pass in 16 bits, where channels are few or groups small.
-Guesses PatchGuesses(const Convolution& conv, const v1::Environment& gpu, size_t count);
-Status AddPatch(v1::Plan& plan, const Convolution& conv, const v1::Environment& gpu,
+Guesses PatchGuesses(const Convolution& given, const v1::Environment& gpu, size_t count);
+Status AddPatch(v1::Plan& plan, const Convolution& given, const v1::Environment& gpu,
                 const v1::Strategy& strategy);
 
 // "cudnn": the library's suggestions.

@@ -18,7 +18,7 @@ namespace hone::knn::HWY_NAMESPACE {
 // Joins term(0) to term(dim - 1) in interleaved chains, which become the lanes of two vectors.
 template <typename T>
 HWY_INLINE T Over(Metric m, i64 dim, const auto& term) {
-  constexpr i64 kChains = std::clamp<i64>(2 * HWY_MAX_BYTES / sizeof(T), 4, 32);
+  constexpr i64 kChains = std::clamp<i64>(size_t{2} * HWY_MAX_BYTES / sizeof(T), 4, 32);
   std::array<T, kChains> chains{};
   i64 i = 0;
   for (; i + kChains <= dim; i += kChains) {
@@ -92,7 +92,7 @@ Measured Measure(const ExactQuery& query, const float* x, const Ruler& ruler) {
   constexpr bool kCentred = kMetric == Metric::kPearson;
   const double mean =
       kCentred ? MomentsOf<kMetric, double>(x, ruler.dim).sum / static_cast<double>(ruler.dim) : 0;
-  const double pair = Over<double>(kMetric, ruler.dim, [&](i64 i) {
+  const auto pair = Over<double>(kMetric, ruler.dim, [&](i64 i) {
     return PairTerm<double>(kMetric, query.values[i] - (kCentred ? query.mean : 0), x[i] - mean,
                             ruler.p);
   });

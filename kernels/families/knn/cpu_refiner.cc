@@ -19,7 +19,7 @@ void CpuRefiner::WriteDistances(i64 index, const ExactQuery& query, const Terms*
   const Ruler& ruler = search_.ruler;
   const auto length = static_cast<float>(query.moments.Length(metric_, ruler));
   for (i64 v = 0; v < search_.vector_count; ++v) {
-    float& place = search_.distances.At<float>(index, v);
+    auto& place = search_.distances.At<float>(index, v);
     float distance = DistanceOfScore(metric_, place, length, ruler);
     if (IsDoubtful(metric_, distance, query.moments, length, of_vectors[v], ruler))
       distance = loops_.measure(query, vectors_(v, 1).data, ruler).distance;

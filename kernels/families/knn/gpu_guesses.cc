@@ -44,10 +44,10 @@ void AddStreamScorers(const Task& task, const v1::Environment& gpu, std::vector<
                  &SearchChoice::tile_q, {1, 2, 4, 8, 16}),
             &SearchChoice::tile_v, {2, 4, 8})) {
     if (c.tile_q * c.tile_v > 64 || c.tile_q >= 2 * s.query_count ||
-        (c.lanes > 1 && c.lanes * width > s.ruler.dim))
+        (c.lanes > 1 && int64_t{c.lanes} * width > s.ruler.dim))
       continue;
     const double tile = c.tile_q * c.tile_v;
-    const double loads = static_cast<double>(CeilDiv(s.ruler.dim, int64_t{c.lanes} * width));
+    const auto loads = static_cast<double>(CeilDiv(s.ruler.dim, int64_t{c.lanes} * width));
     const double run_bytes = c.lanes * width * task.element_bytes();
     const double load = 2 + (task.element_bytes() < 4 ? width : 0);
     const double instructions =
@@ -80,7 +80,7 @@ void AddHopperScorers(const Task& task, const matmul::Product& product, const v1
   const StatusOr<matmul::HopperOperands> operands = matmul::HopperOperandsOf(product, gpu, false);
   if (!operands.ok()) return;
   const int64_t queries = task.search.query_count;
-  const double k_bytes =
+  const auto k_bytes =
       static_cast<double>(RoundUp(product.shape.k * task.element_bytes(), hopper::kSwizzleBytes));
   for (matmul::HopperChoice c :
        Vary<matmul::HopperChoice>({{0, 64, 128, 1},
@@ -167,6 +167,31 @@ std::set<int> Batches(const Task& task, int span) {
   return batches;
 }
 
+// A scorer with each way to group, batch and refine.
+Guesses VariantsOf(const Scorer& scorer, const Task& task, const v1::Environment& gpu) {
+  std::vector<SearchChoice> choices = Vary({scorer.choice}, &SearchChoice::span, {1});
+  if (task.selects())
+    choices = Vary(Vary(choices, &SearchChoice::span, {1, 8, 16, 32, 64, 128, 256}),
+                   &SearchChoice::threads, {256, 1024});
+  if (std::isfinite(scorer.pointing_us)) choices = Vary(choices, &SearchChoice::pointed, {0, 1});
+  Guesses variants;
+  for (SearchChoice c : choices) {
+    if (c.span > 1 ? c.span < scorer.least_span || c.span > scorer.most_span : c.pointed != 0)
+      continue;
+    for (const int batch : Batches(task, c.span)) {
+      c.batch = batch;
+      const int64_t count = CeilDiv(task.search.query_count, c.QueriesAtOnce(task));
+      const double rest =
+          task.selects() ? RefiningUs(task, c, gpu) : 12 * PairsOf(task) / kMemoryBytesPerUs;
+      variants.push_back({scorer.strategy,
+                          kLaunchUs + scorer.time_us + (c.pointed != 0 ? scorer.pointing_us : 0) +
+                              rest + static_cast<double>(count - 1) * (20 + ReadingUs(task) / 4)});
+      c.AddTo(variants.back().strategy);
+    }
+  }
+  return variants;
+}
+
 }  // namespace
 
 Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restriction& only) {
@@ -176,27 +201,7 @@ Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restricti
   if (ByProducts(task.metric)) AddMainLoopScorers(task, gpu, only, scorers);
   Guesses guesses;
   for (const Scorer& scorer : scorers) {
-    std::vector<SearchChoice> choices = Vary({scorer.choice}, &SearchChoice::span, {1});
-    if (task.selects())
-      choices = Vary(Vary(choices, &SearchChoice::span, {1, 8, 16, 32, 64, 128, 256}),
-                     &SearchChoice::threads, {256, 1024});
-    if (std::isfinite(scorer.pointing_us)) choices = Vary(choices, &SearchChoice::pointed, {0, 1});
-    Guesses of_scorer;
-    for (SearchChoice c : choices) {
-      if (c.span > 1 ? c.span < scorer.least_span || c.span > scorer.most_span : c.pointed != 0)
-        continue;
-      for (const int batch : Batches(task, c.span)) {
-        c.batch = batch;
-        const int64_t count = CeilDiv(task.search.query_count, c.QueriesAtOnce(task));
-        const double rest =
-            task.selects() ? RefiningUs(task, c, gpu) : 12 * PairsOf(task) / kMemoryBytesPerUs;
-        of_scorer.push_back(
-            {scorer.strategy, kLaunchUs + scorer.time_us +
-                                  (c.pointed != 0 ? scorer.pointing_us : 0) + rest +
-                                  static_cast<double>(count - 1) * (20 + ReadingUs(task) / 4)});
-        c.AddTo(of_scorer.back().strategy);
-      }
-    }
+    Guesses of_scorer = VariantsOf(scorer, task, gpu);
     // The variants of one scorer must not crowd out the next.
     std::ranges::stable_sort(of_scorer, {}, &Guess::cost);
     for (size_t i = 0; i < std::min<size_t>(of_scorer.size(), only.has_values() ? SIZE_MAX : 4);

@@ -57,7 +57,7 @@ struct Ruler {
   double slack;  // A bound on the relative error of a sum of `dim` terms in f32.
 };
 
-inline constexpr double kPi = 3.14159265358979323846;
+inline constexpr double kPi = 3.14159265358979323846;  // NOLINT: device code has no std::numbers.
 
 template <typename T>
 T Power(T x, T p) {
@@ -70,7 +70,7 @@ T Power(T x, T p) {
 // Joins two parts of a pair's sum.
 template <typename T>
 T Joined(Metric m, T a, T b) {
-  if (m == Metric::kChebyshev) return a > b || a != a ? a : b;
+  if (m == Metric::kChebyshev) return a > b || a != a ? a : b;  // NOLINT: a test for NaN.
   return a + b;
 }
 
@@ -94,7 +94,7 @@ struct Moments {
 
   void Add(Metric m, T x) {
     if (m == Metric::kPearson) sum += x;
-    squares += BySets(m) ? (x != 0 ? 1 : 0) : x * x;
+    squares += BySets(m) ? static_cast<T>(x != 0) : x * x;
   }
 
   // The length of the vector, less its mean for Pearson's metric.

@@ -14,12 +14,12 @@ Status AddGpuSteps(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
 // "sequential", "simd" and "parallel".
 inline constexpr const char* kCpuFunction = "knn_blocked";
 Guesses CpuGuesses(const Task& task, const v1::Environment& cpu);
-Status AddCpuStep(v1::Plan& plan, const Task& task, const v1::Environment& cpu,
+Status AddCpuStep(v1::Plan& plan, const Task& given, const v1::Environment& cpu,
                   const v1::Strategy& strategy);
 void RunOnCpu(std::span<void* const> arguments);
 
 inline constexpr const char* kReferenceFunction = "knn_reference";
-Reference ReferenceFor(const Task& task, v1::DeviceKind kind);
+Reference ReferenceFor(const Task& given, v1::DeviceKind kind);
 void RunReference(std::span<void* const> arguments);
 
 // With the constants METRIC, ELEMENT and WIDTH.

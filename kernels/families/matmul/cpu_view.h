@@ -32,6 +32,7 @@ struct View {
 struct Factor : View<const char> {
   i64 element_bytes = 0;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): a part keeps its element's size.
   Factor Part(i64 i, i64 j, i64 height, i64 width) const {
     return {View::Part(i, j, height, width), element_bytes};
   }

@@ -55,7 +55,8 @@ Status SettleOutput(v1::Problem& problem) {
       given != problem.attributes().end()) {
     const StatusOr<v1::DType> wanted = ParseDType(given->second);
     if (!wanted.ok()) return Within("out_dtype", wanted.status());
-    if (std::ranges::count(types, dtype = *wanted) == 0)
+    dtype = *wanted;
+    if (std::ranges::count(types, dtype) == 0)
       return BadInput("out_dtype: a product of {} cannot be {}", NameOf(a.dtype()), NameOf(dtype));
     problem.mutable_attributes()->erase("out_dtype");
   } else if (!problem.outputs().empty() &&

@@ -50,6 +50,7 @@ inline double ExactValue(const void* data, int dtype, i64 index) {
 // The textbook's formulas, apart from those that candidates use.
 inline double ExactActivation(Activation activation, double x) {
   if (activation == Activation::kRelu) return fmax(x, 0.0);
+  // NOLINTNEXTLINE(modernize-use-std-numbers): device code has none.
   if (activation == Activation::kGelu) return x * erfc(-x / sqrt(2.0)) / 2;
   if (activation == Activation::kGeluTanh)
     return x * (1 + tanh(sqrt(2 / acos(-1.0)) * (x + 0.044715 * x * x * x))) / 2;

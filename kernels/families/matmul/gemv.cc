@@ -108,8 +108,8 @@ Guesses GemvGuesses(const Product& product, const v1::Environment& gpu, size_t c
   for (const GemvChoice& c : choices) {
     // Half as many loads would cover all of k.
     const bool excessive =
-        c.warps * c.depth > 4 &&
-        c.warps * c.depth / 2 * kRunBytes >= product.shape.k * ElementBytes(product.a.dtype);
+        c.warps * c.depth > 4 && int64_t{c.warps} * c.depth / 2 * kRunBytes >=
+                                     product.shape.k * ElementBytes(product.a.dtype);
     if (GemvRefusal(c, *grains) == nullptr && !excessive)
       priced.emplace_back(EstimateUs(c, *grains, product, gpu), c);
   }

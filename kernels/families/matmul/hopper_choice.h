@@ -21,7 +21,7 @@ struct HopperOperands {
 };
 
 // With `swap`, the kernel computes the transpose. A few rows then take wgmma's narrow side.
-StatusOr<HopperOperands> HopperOperandsOf(const Product& product, const v1::Environment& gpu,
+StatusOr<HopperOperands> HopperOperandsOf(const Product& given, const v1::Environment& gpu,
                                           bool swap);
 
 // A strategy's parameters, as docs/matmul.md describes them.

@@ -83,20 +83,21 @@ std::vector<HopperChoice> Teams(const HopperChoice& tile) {
 // Whether a smaller tile or cluster would cover the matrix just as well.
 bool IsOversized(const HopperChoice& c, const HopperOperands& operands) {
   const Shape& s = operands.product.shape;
-  const int64_t width = operands.b_along_k() ? (s.n <= 8 ? 8 : 16) : 64;
+  const int64_t narrowest = s.n <= 8 ? 8 : 16;
+  const int64_t width = operands.b_along_k() ? narrowest : 64;
   return c.tile_m * c.cluster_m / 2 >= RoundUp(s.m, kWgmmaRows) || c.tile_n > RoundUp(s.n, width) ||
-         c.tile_n * (c.cluster_n / 2) >= s.n;
+         int64_t{c.tile_n} * (c.cluster_n / 2) >= s.n;
 }
 
 // Whether what the choice adds to a plain one can have no effect, or none that pays.
 bool IsPointless(const HopperChoice& c, const HopperLaunch& launch) {
   const hopper::Schedule& work = launch.work;
   const int64_t at_once = launch.at_once;
-  if (c.ping_pong != 0) return work.units.size <= at_once;
-  if (c.cluster_k > 1) return work.units.size > 2 * at_once;
+  const int64_t units = work.units.size;
+  if (c.ping_pong != 0) return units <= at_once;
+  if (c.cluster_k > 1) return units > 2 * at_once;
   if (c.stream_k == 0) return false;
-  return work.units.size % at_once == 0 || work.share < 4 ||
-         (c.stream_k == 2 && work.units.size < at_once);
+  return units % at_once == 0 || work.share < 4 || (c.stream_k == 2 && units < at_once);
 }
 
 using PricedHopper = std::vector<std::pair<double, HopperChoice>>;
@@ -127,7 +128,7 @@ void Price(HopperChoice choice, const HopperOperands& operands, const v1::Enviro
   for (const auto& [other_us, count] : stages) {
     if (count != choice.stages && other_us < 1.05 * time_us) vary(&HopperChoice::stages, count);
   }
-  if (work.units.size <= launch.at_once || work.units.columns == 1)
+  if (std::cmp_less_equal(work.units.size, launch.at_once) || work.units.columns == 1)
     return;  // Any order is as good.
   const u32 rows = work.units.matrix.value / work.units.columns;
   if (rows > 4) vary(&HopperChoice::group, 4);

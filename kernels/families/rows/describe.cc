@@ -1,5 +1,7 @@
 #include "kernels/families/rows/describe.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "kernels/families/common/attributes.h"

@@ -13,6 +13,7 @@ namespace hone::rows {
 // of this thread, and Fold(value, combine), which gives every thread the combination of all their
 // values.
 template <typename Element, typename Crew>
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): its lambdas are the notation.
 void WriteExactRow(Function f, const Table& table, const RowOrder& order, i64 row,
                    const Crew& crew) {
   const Line line{static_cast<Element*>(table.x.data) + order.Of(row, order.rank).x,

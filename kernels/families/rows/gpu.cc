@@ -63,8 +63,9 @@ bool IsRagged(const Task& task, int vector) {
 const char* TeamRefusal(const TeamChoice& c, const Task& task, const v1::Environment& gpu) {
   const bool in_warp =
       c.threads > 0 && c.threads < 32 && std::has_single_bit(static_cast<unsigned>(c.threads));
-  if (!(in_warp || (c.threads > 0 && c.threads <= 1024 && c.threads % 32 == 0)) || c.items < 1 ||
-      c.items > kMostItems || !IsOneOf(c.vector, {2, 4, 8, 16}) || c.cluster > kMostClusterBlocks ||
+  const bool whole_warps = c.threads > 0 && c.threads <= 1024 && c.threads % 32 == 0;
+  if ((!in_warp && !whole_warps) || c.items < 1 || c.items > kMostItems ||
+      !IsOneOf(c.vector, {2, 4, 8, 16}) || c.cluster > kMostClusterBlocks ||
       (c.cluster > 1 && c.split > 1) || (in_warp && c.blocks() > 1))
     return "its parameters are out of range";
   if (c.vector < ElementBytes(task.dtype) || c.vector > WidestVector(task))
@@ -96,8 +97,8 @@ double EstimateUs(const TeamChoice& c, const Task& task, const v1::Environment& 
       std::ceil(static_cast<double>(task.table.rows) / team.block_rows()) * c.blocks();
   const double each = std::ceil(blocks / gpu.processors());
   const int registers = static_cast<int>(RoundUp(c.items * c.vector / 4 + 24, 8));
-  const double resident = std::min<double>(
-      each, std::min({32, std::min(2048, (1 << 16) / registers) / team.block_threads()}));
+  const int fitting = std::min(std::min(2048, (1 << 16) / registers) / team.block_threads(), 32);
+  const auto resident = std::min<double>(each, fitting);
 
   // A second pass finds its rows in L2 unless too many are under way.
   const double under_way =
@@ -136,7 +137,7 @@ std::vector<TeamChoice> Teams(const Task& task, const v1::Environment& gpu) {
   for (TeamChoice c : Vary(shapes, &TeamChoice::vector, {widest, widest / 2})) {
     const int64_t vectors =
         std::max<int64_t>(task.table.columns * ElementBytes(task.dtype) / c.vector, 1);
-    if (c.threads * c.blocks() >= 2 * vectors) continue;
+    if (int64_t{c.threads} * c.blocks() >= 2 * vectors) continue;
     const int64_t covering = CeilDiv(vectors, int64_t{c.threads} * c.blocks());
     for (c.items = 1; c.items <= std::min<int64_t>(covering, kMostItems); ++c.items) {
       if ((c.items == covering || IsOneOf(c.items, {4, 8})) && TeamRefusal(c, task, gpu) == nullptr)

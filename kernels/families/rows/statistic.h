@@ -53,11 +53,13 @@ struct Statistic {
   static Statistic OfNothing(Function f) {
     constexpr auto kLowest = Value(sizeof(Value) == 4 ? -0x1.fffffep127 : -0x1.fffffffffffffp1023);
     const Value worst = SeeksLeast(f) ? kInfinity<Value> : -kInfinity<Value>;
-    return {IsSoftmax(f) ? kLowest : IsExtreme(f) ? worst : 0, 0, 0, ~0ULL >> 1};
+    const Value neutral = IsExtreme(f) ? worst : 0;
+    return {IsSoftmax(f) ? kLowest : neutral, 0, 0, ~0ULL >> 1};
   }
 
   // Takes in kCount elements, which start at the column `first`.
   template <int kCount>
+  // NOLINTNEXTLINE(readability-function-cognitive-complexity): a kernel keeps one branch.
   void Add(Function f, const Value* x, i64 first) {
     if (IsSoftmax(f)) {
       const Value before = value;
@@ -123,7 +125,7 @@ struct Statistic {
 
   // A NaN beats every number.
   static bool Beats(Function f, Value x, Value best) {
-    return !(SeeksLeast(f) ? x >= best : x <= best) && best == best;
+    return !(SeeksLeast(f) ? x >= best : x <= best) && best == best;  // NOLINT: a test for NaN.
   }
 };
 
