@@ -39,6 +39,8 @@ if(HONE_TESTS)
   hone_program(autotune_example examples/autotune.cc USES hone::client)
   hone_program(cpu_bench bench/cpu.cc
     USES hone::client hone_families nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  hone_program(crowd_bench bench/crowd.cc
+    USES hone::client hone_families hone_grpc hone_storage absl::synchronization nlohmann_json::nlohmann_json)
   hone_program(lookup_bench bench/lookup.cc
     USES hone::client hone_families hone_measure hone_storage nlohmann_json::nlohmann_json
          $<TARGET_NAME_IF_EXISTS:cuda_headers>)

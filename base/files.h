@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -16,5 +17,14 @@ StatusOr<std::string> ReadFile(const std::filesystem::path& path);
 
 // Writes the parts one after another. A regular file is replaced whole or left as it was.
 Status WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
+
+using Sink = std::function<Status(std::string_view)>;
+
+// The same, with what `produce` gives its sink.
+Status WriteFile(const std::filesystem::path& path,
+                 const std::function<Status(const Sink&)>& produce);
+
+// Gives the sink all of a file, in pieces of at most 1 MiB.
+Status CopyFile(const std::filesystem::path& path, const Sink& sink);
 
 }  // namespace hone

@@ -38,12 +38,13 @@ bool IsListening(const std::filesystem::path& path) {
          errno == EAGAIN;  // A listener whose backlog is full.
 }
 
-StatusOr<UniqueFd> ListenPrivately(const std::filesystem::path& path) {
+StatusOr<UniqueFd> ListenPrivately(const std::filesystem::path& path, std::optional<gid_t> group) {
   HONE_ASSIGN_OR_RETURN(const sockaddr_un address, AddressOf(path));
   UniqueFd fd = NewSocket();
   // Nobody can connect before listen(), so the mode is right by the time that it matters.
   if (!fd || bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-      chmod(path.c_str(), 0600) != 0 || listen(fd.get(), SOMAXCONN) != 0) {
+      (group && chown(path.c_str(), geteuid(), *group) != 0) ||
+      chmod(path.c_str(), group ? 0660 : 0600) != 0 || listen(fd.get(), SOMAXCONN) != 0) {
     return SystemError("cannot listen on {}", path.string());
   }
   return fd;

@@ -15,7 +15,9 @@ std::optional<std::filesystem::path> UnixSocketPath(std::string_view address);
 // Whether some process accepts connections there now.
 bool IsListening(const std::filesystem::path& path);
 
-// A non-blocking listening socket that only this user can open. Nothing may exist at `path`.
-StatusOr<UniqueFd> ListenPrivately(const std::filesystem::path& path);
+// A non-blocking listening socket that only this user and `group` can open. Nothing may exist at
+// `path`.
+StatusOr<UniqueFd> ListenPrivately(const std::filesystem::path& path,
+                                   std::optional<gid_t> group = {});
 
 }  // namespace hone

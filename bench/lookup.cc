@@ -5,44 +5,15 @@
 #include <numeric>
 #include <random>
 
+#include "bench/full_store.h"
 #include "bench/host_timer.h"
 #include "bench/scratch_daemon.h"
-#include "kernels/families/builtin.h"
-#include "storage/store.h"
-#include "tuning/trial.h"
 #if HONE_HAS_CUDA
 #include "bench/launch_cost.h"
 #endif
 
 namespace hone::bench {
 namespace {
-
-constexpr int kVerdicts = 100'000;
-
-v1::Problem Linear(int index) {
-  const int64_t m = 1 + index % 1000;
-  const int64_t n = int64_t{64} * (1 + index / 1000);
-  return *Call("matmul")
-              .Input(v1::DTYPE_BF16, {m, 512})
-              .Input(v1::DTYPE_BF16, {512, n}, {1, 512})
-              .ToProblem();
-}
-
-// Tuning this many would take hours, so each gets a copy of one real verdict.
-Status Populate(const Config& config, const v1::Verdict& model) {
-  const Registry registry = BuiltinFamilies();
-  HONE_ASSIGN_OR_RETURN(Database database, Database::Open(config.store, Database::Mode::kWrite));
-  return database.Transaction([&] {
-    for (int i = 0; i < kVerdicts; ++i) {
-      HONE_ASSIGN_OR_RETURN(const Subject subject,
-                            registry.Find(Linear(i), model.key().environment()));
-      v1::Verdict verdict = model;
-      subject.Stamp(verdict);
-      HONE_RETURN_IF_ERROR(WriteVerdict(database, verdict));
-    }
-    return OkStatus();
-  });
-}
 
 Status MeasureResolve(const Connection& daemon) {
   // Keeps the daemon tuning until the measuring is done.
@@ -86,22 +57,12 @@ Status MeasureResolve(const Connection& daemon) {
 
 Status Measure(const Config& config, Client& client) {
   const Connection& daemon = client.connection();
-  v1::TuneRequest request;
-  *request.mutable_query() = daemon.QueryFor(Linear(kVerdicts + 999));
-  HONE_RETURN_IF_ERROR(daemon.Tune(request).status());
-  HONE_ASSIGN_OR_RETURN(const auto tuned, daemon.ListVerdicts());
+  HONE_ASSIGN_OR_RETURN(const v1::Verdict model, TuneModel(daemon));
 #if HONE_HAS_CUDA
-  if (tuned.at(0).verdict().key().environment().kind() == v1::DEVICE_KIND_GPU)
+  if (model.key().environment().kind() == v1::DEVICE_KIND_GPU)
     HONE_RETURN_IF_ERROR(MeasureLaunch(client));
 #endif
   HONE_RETURN_IF_ERROR(daemon.Stop().status());
-
-  // With one of our kernels as the winner, an answer has a module and tensor maps: the most work.
-  v1::Verdict model = tuned.at(0).verdict();
-  std::ranges::stable_partition(*model.mutable_ranking(), [](const v1::Ranked& ranked) {
-    return ranked.strategy().name() == "hopper";
-  });
-  model.set_provisional(false);
   HONE_RETURN_IF_ERROR(Populate(config, model));
   const Clock::time_point start = Clock::now();
   HONE_RETURN_IF_ERROR(daemon.Ping());

@@ -18,13 +18,13 @@ function(hone_program name)
 endfunction()
 
 # hone_embed(target name folders-or-patterns...)
-# Gives the target "embedded/<name>.h": the device code in the folders, and a checksum of all
+# Gives the target "embedded/<name>.h": the device code or web pages in the folders, and a checksum of all
 # their files.
 function(hone_embed target name)
   list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)
   list(TRANSFORM patterns APPEND /* REGEX "^[^*]*$")
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${patterns})
-  list(FILTER files INCLUDE REGEX "\\.(cc|h|cu|cuh|ptx)$")
+  list(FILTER files INCLUDE REGEX "\\.(cc|h|cu|cuh|ptx|html|css|js)$")
   set(header ${PROJECT_BINARY_DIR}/generated/embedded/${name}.h)
   add_custom_command(
     OUTPUT ${header}

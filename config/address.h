@@ -6,9 +6,10 @@
 
 namespace hone {
 
-// Where daemon and clients meet: the configured address, or else a socket that follows from the
-// store's path. That socket lies in a node-local folder that only this user can enter, which this
-// creates; the store may be on a network.
+// Where daemon and clients meet: the configured address, or else the store's socket.
 StatusOr<std::string> AddressOf(const Config& config);
+
+// It follows from the store's path, and lies in a folder that only this user can enter.
+StatusOr<std::string> SocketOfStore(const Config& config);
 
 }  // namespace hone

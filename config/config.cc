@@ -8,6 +8,8 @@
 #include <array>
 
 #include "base/files.h"
+#include "base/hash.h"
+#include "base/machine.h"
 #include "config/settings.h"
 
 namespace hone {
@@ -114,6 +116,20 @@ fs::path StorePath(const Config& config, const Variables& variables, const fs::p
              : fs::path(location);
 }
 
+// Each node then has a store of its own, and shares through a folder beside the one that was named.
+Status KeepStoreOffNetwork(Config& config) {
+  if (config.disable_cache || !config.cache_on_network.value_or(IsOnNetwork(config.store)))
+    return OkStatus();
+  fs::path folder = config.node_folder;
+  if (folder.empty()) {
+    HONE_ASSIGN_OR_RETURN(folder, PrivateFolder());
+  }
+  if (config.postgres.empty() && config.fleet_folder.empty())
+    config.fleet_folder = config.store.string() + ".shared";
+  config.store = folder / fmt::format("{:.16}.db", Hash(config.store.native()));
+  return OkStatus();
+}
+
 }  // namespace
 
 StatusOr<Config> LoadConfig(const ConfigSources& sources) {
@@ -144,6 +160,9 @@ StatusOr<Config> LoadConfig(const ConfigSources& sources) {
   const fs::path store = StorePath(config, sources.variables, directory);
   config.store = fs::weakly_canonical(store, error);
   if (error) config.store = store;
+  if (!config.postgres.empty() && !config.fleet_folder.empty())
+    return BadInput("fleet.postgres and fleet.folder are both set; choose one");
+  HONE_RETURN_IF_ERROR(KeepStoreOffNetwork(config));
   return config;
 }
 

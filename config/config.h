@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,13 @@
 namespace hone {
 
 enum class LogDetail { kDisabled, kMinimal, kFull };
+enum class LogFormat { kText, kJson };
 enum class Confining { kOff, kAvailable, kRequired };
+
+// Each may do all that those before it may.
+enum class Role { kNone, kRead, kTune, kSubmit, kAdmin };
+std::string_view RoleName(Role role);
+StatusOr<Role> ParseRole(std::string_view name);
 
 // docs/configuration.md describes each setting. Paths are absolute.
 struct Config {
@@ -27,6 +34,7 @@ struct Config {
   int64_t memory_reserve_mib = 1024;  // Room for an application's next few allocations.
   double background_share = 0.02;
   bool allow_exclusive = false;
+  bool frozen = false;
 
   Confining confine = Confining::kAvailable;
   std::vector<std::string> readable;
@@ -35,9 +43,19 @@ struct Config {
 
   LogDetail log_detail = LogDetail::kMinimal;
   std::string log_destination = "stderr";  // Or "stdout", or a path.
+  LogFormat log_format = LogFormat::kText;
+  std::string metrics_address;  // Empty for none.
+  int64_t dashboard_port = 0;   // Zero for none.
 
   std::string cache_location = "global";  // Or "local", "target", or a path.
   bool disable_cache = false;
+  int64_t max_cache_mib = 8192;          // Some 100,000 tunes.
+  std::optional<bool> cache_on_network;  // Absent to find out.
+  std::filesystem::path node_folder;     // Empty for the user's private one.
+
+  std::string postgres;  // A secret, since it may hold a password.
+  std::filesystem::path fleet_folder;
+  Seconds fleet_poll{5};
 
   std::string address;            // Empty for the store's own socket.
   std::filesystem::path program;  // The honed that a client starts; empty to look for it.
@@ -45,15 +63,25 @@ struct Config {
   Seconds idle_exit{1800};        // For a daemon in the background.
   int64_t max_execute_mib = 16384;
   int64_t max_resident_mib = 16384;
-  int64_t max_merged_rows =
-      256;  // A search of more is bound by arithmetic, so merging gains nothing.
+  int64_t max_merged_rows = 256;    // A search of more is bound by arithmetic.
   int64_t max_queued_tunes = 4096;  // Hours of work.
+
+  std::string group;  // Empty for none.
+  Role group_role = Role::kSubmit;
+  std::filesystem::path users, certificate, key, client_authority;
+  bool insecure = false;
+  int64_t max_user_calls = 1024;  // Each holds a thread.
+  int64_t max_user_tunes = 1024;
+
+  std::string token;  // A secret.
+  std::filesystem::path token_file, authority, client_certificate, client_key;
+  std::filesystem::path bundle;
 
   std::string job;         // Empty for none.
   Seconds job_linger{60};  // Covers a rank that starts after another has ended.
 
   std::filesystem::path file;   // The hone.toml that was read, if any.
-  std::filesystem::path store;  // Where cache_location leads.
+  std::filesystem::path store;  // Where cache_location leads, or its node-local stand-in.
 };
 
 struct ConfigSources {

@@ -59,6 +59,19 @@ StatusOr<LogDetail> Detail(const Value& value) {
                                   {"full", LogDetail::kFull}});
 }
 
+StatusOr<LogFormat> Format(const Value& value) {
+  return OneOf<LogFormat>(value, {{"text", LogFormat::kText}, {"json", LogFormat::kJson}});
+}
+
+StatusOr<Role> RoleOf(const Value& value) { return ParseRole(value.text); }
+
+// No message may repeat it.
+StatusOr<std::string> Secret(const Value& value) {
+  if (std::ranges::any_of(value.text, absl::ascii_iscntrl))
+    return BadInput("it has a control character");
+  return std::string(value.text);
+}
+
 StatusOr<Confining> Confine(const Value& value) {
   return OneOf<Confining>(value, {{"off", Confining::kOff},
                                   {"available", Confining::kAvailable},
@@ -106,6 +119,13 @@ StatusOr<std::string> Address(const Value& value) {
   return std::string(value.text);
 }
 
+StatusOr<std::string> TcpAddress(const Value& value) {
+  return UnixSocketPath(value.text) ? BadInput("it must be HOST:PORT") : Address(value);
+}
+
+constexpr auto kRoles =
+    std::to_array<std::string_view>({"none", "read", "tune", "submit", "admin"});
+
 struct Setting {
   std::string_view name;
   std::string_view variable;
@@ -132,6 +152,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      Into<&Config::memory_reserve_mib, Count<1 << 30, 0>>},
     {"tuning.background_share", "HONE_BACKGROUND_SHARE", Into<&Config::background_share, Share>},
     {"tuning.allow_exclusive", "HONE_ALLOW_EXCLUSIVE", Into<&Config::allow_exclusive, Boolean>},
+    {"tuning.frozen", "HONE_FROZEN", Into<&Config::frozen, Boolean>},
     {"source.confine", "HONE_CONFINE", Into<&Config::confine, Confine>},
     {"source.readable", "HONE_READABLE", Into<&Config::readable, Paths>},
     {"source.compile_memory_mib", "HONE_COMPILE_MEMORY_MIB",
@@ -139,8 +160,17 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"source.allow_host_code", "HONE_ALLOW_HOST_CODE", Into<&Config::allow_host_code, Boolean>},
     {"log.detail", "HONE_LOG_DETAIL", Into<&Config::log_detail, Detail>},
     {"log.destination", "HONE_LOG_DESTINATION", Into<&Config::log_destination, Destination>},
+    {"log.format", "HONE_LOG_FORMAT", Into<&Config::log_format, Format>},
+    {"observe.metrics", "HONE_METRICS", Into<&Config::metrics_address, TcpAddress>},
+    {"observe.dashboard", "HONE_DASHBOARD", Into<&Config::dashboard_port, Count<65535>>},
     {"cache.location", "HONE_CACHE_LOCATION", Into<&Config::cache_location, Location>},
     {"cache.disable_cache", "HONE_DISABLE_CACHE", Into<&Config::disable_cache, Boolean>},
+    {"cache.max_mib", "HONE_MAX_CACHE_MIB", Into<&Config::max_cache_mib, Count<1 << 30>>},
+    {"cache.on_network", "HONE_CACHE_ON_NETWORK", Into<&Config::cache_on_network, Boolean>},
+    {"cache.node_folder", "HONE_NODE_FOLDER", Into<&Config::node_folder, Path>},
+    {"fleet.postgres", "HONE_POSTGRES", Into<&Config::postgres, Secret>},
+    {"fleet.folder", "HONE_FLEET_FOLDER", Into<&Config::fleet_folder, Path>},
+    {"fleet.poll", "HONE_FLEET_POLL", Into<&Config::fleet_poll, Duration>},
     {"server.address", "HONE_SERVER", Into<&Config::address, Address>},
     {"server.program", "HONE_PROGRAM", Into<&Config::program, Path>},
     {"server.worker_idle", "HONE_WORKER_IDLE", Into<&Config::worker_idle, Duration>},
@@ -153,11 +183,34 @@ constexpr auto kSettings = std::to_array<Setting>({
      Into<&Config::max_merged_rows, Count<1 << 20>>},
     {"server.max_queued_tunes", "HONE_MAX_QUEUED_TUNES",
      Into<&Config::max_queued_tunes, Count<1 << 20>>},
+    {"access.group", "HONE_GROUP", Into<&Config::group, Text>},
+    {"access.group_role", "HONE_GROUP_ROLE", Into<&Config::group_role, RoleOf>},
+    {"access.users", "HONE_USERS", Into<&Config::users, Path>},
+    {"access.certificate", "HONE_CERTIFICATE", Into<&Config::certificate, Path>},
+    {"access.key", "HONE_KEY", Into<&Config::key, Path>},
+    {"access.client_authority", "HONE_CLIENT_AUTHORITY", Into<&Config::client_authority, Path>},
+    {"access.insecure", "HONE_INSECURE", Into<&Config::insecure, Boolean>},
+    {"access.max_user_calls", "HONE_MAX_USER_CALLS", Into<&Config::max_user_calls, Count<1 << 20>>},
+    {"access.max_user_tunes", "HONE_MAX_USER_TUNES", Into<&Config::max_user_tunes, Count<1 << 20>>},
+    {"client.token", "HONE_TOKEN", Into<&Config::token, Secret>},
+    {"client.token_file", "HONE_TOKEN_FILE", Into<&Config::token_file, Path>},
+    {"client.authority", "HONE_AUTHORITY", Into<&Config::authority, Path>},
+    {"client.certificate", "HONE_CLIENT_CERTIFICATE", Into<&Config::client_certificate, Path>},
+    {"client.key", "HONE_CLIENT_KEY", Into<&Config::client_key, Path>},
+    {"client.bundle", "HONE_BUNDLE", Into<&Config::bundle, Path>},
     {"job.name", "HONE_JOB", Into<&Config::job, Text>},
     {"job.linger", "HONE_JOB_LINGER", Into<&Config::job_linger, Duration>},
 });
 
 }  // namespace
+
+std::string_view RoleName(Role role) { return kRoles.at(static_cast<size_t>(role)); }
+
+StatusOr<Role> ParseRole(std::string_view name) {
+  const auto* const found = std::ranges::find(kRoles, name);
+  if (found == kRoles.end()) return BadInput("a role is one of {}", fmt::join(kRoles, ", "));
+  return static_cast<Role>(found - kRoles.begin());
+}
 
 Status Set(Config& config, std::string_view name, std::string_view value,
            const std::filesystem::path& base) {

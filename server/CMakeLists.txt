@@ -1,19 +1,22 @@
 hone_library(hone_server
   background.cc core.cc daemon.cc program.cc
-  devices/devices.cc devices/nvml_monitor.cc devices/select.cc
+  access/access.cc access/peer.cc access/users_file.cc
+  devices/devices.cc devices/nvml_monitor.cc
+  fleet/curator.cc fleet/fleet.cc
   lease/lease.cc lease/leased_measurer.cc
-  observe/log.cc
-  resolve/answer.cc resolve/catalog.cc resolve/choose.cc resolve/definitions.cc resolve/jobs.cc
-  resolve/resolver.cc resolve/tune.cc
-  rpc/endpoint.cc rpc/execute.cc rpc/server.cc
+  observe/log.cc observe/metrics.cc observe/statistics.cc observe/web.cc
+  resolve/answer.cc resolve/catalog.cc resolve/choose.cc resolve/definitions.cc resolve/explain.cc
+  resolve/jobs.cc resolve/resolver.cc resolve/tune.cc
+  rpc/endpoint.cc rpc/execute.cc rpc/server.cc rpc/service.cc
   schedule/flight.cc schedule/scheduler.cc
   serve/executor.cc serve/merger.cc serve/residents.cc
   worker/brake.cc worker/channel.cc worker/confinement.cc worker/device_measurer.cc
   worker/module_cache.cc worker/pool.cc worker/serving.cc worker/shared_tensors.cc
   worker/worker_main.cc worker/worker_measurer.cc
   USES hone_config hone_storage
-  HIDES hone_compile hone_grpc hone_measure absl::synchronization CLI11::CLI11 PkgConfig::seccomp
-    spdlog::spdlog ${GRPC_REFLECTION})
+  HIDES hone_compile hone_grpc hone_measure absl::synchronization CLI11::CLI11 nlohmann_json::nlohmann_json
+    PkgConfig::httplib PkgConfig::seccomp prometheus-cpp::core spdlog::spdlog ${GRPC_REFLECTION})
+hone_embed(hone_server dashboard server/observe/dashboard)
 target_sources(hone_server INTERFACE $<TARGET_OBJECTS:hone_descriptors>)
 add_dependencies(hone_server hone_descriptors)
 

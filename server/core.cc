@@ -58,7 +58,9 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
                CompilersFor(config), config.compile_timeout),
       machinery_{
           *workers_, modules_, *devices_, log_, config.trial_timeout, config.compile_timeout},
-      resolver_(config, registry, *store_, machinery_, counters_, log_, stopping),
+      curator_(*store_, config.frozen),
+      fleet_(config_, *store_, curator_, devices_->all(), log_),
+      resolver_(config, registry, *store_, fleet_, machinery_, counters_, log_, stopping),
       residents_(config.max_resident_mib << 20),
       executor_(config_, resolver_, machinery_, residents_, counters_),
       merger_(executor_, resolver_, config.max_merged_rows) {}
@@ -71,13 +73,16 @@ StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry
   HONE_ASSIGN_OR_RETURN(
       auto store, Store::Open({.path = config.disable_cache ? "" : config.store,
                                .owner = fmt::format("honed, process {}, at {}", getpid(), address),
-                               .warn = [log](const std::string& message) { log.Warn(message); }}));
-  if (store->VerdictCount() == 0 && access("/dev/nvidiactl", F_OK) == 0)
+                               .warn = [log](const std::string& message) { log.Warn(message); },
+                               .max_bytes = config.max_cache_mib << 20}));
+  if (store->VerdictCount() == 0 && !config.frozen && access("/dev/nvidiactl", F_OK) == 0)
     StartCompilers(*workers, CompilersFor(config));
   HONE_ASSIGN_OR_RETURN(v1::ListDevicesResponse probed, probing.get());
   auto devices = std::make_unique<Devices>(std::move(probed), config, monitor, stopping);
-  return std::unique_ptr<Core>(new Core(config, registry, log, std::move(store), std::move(workers),
-                                        std::move(devices), stopping));
+  std::unique_ptr<Core> core(new Core(config, registry, log, std::move(store), std::move(workers),
+                                      std::move(devices), stopping));
+  HONE_RETURN_IF_ERROR(core->fleet_.Start());
+  return core;
 }
 
 void Core::Tidy() {
@@ -90,8 +95,6 @@ v1::GetStatsResponse Core::Stats() const {
   stats.set_tunes(counters_.tunes);
   stats.set_retunes(counters_.retunes);
   stats.set_queued(static_cast<int64_t>(resolver_.scheduler().Count()));
-  stats.set_hits(counters_.hits);
-  stats.set_misses(counters_.misses);
   stats.set_verdicts(store_->VerdictCount());
   stats.set_trials(counters_.trials);
   stats.set_compiles(modules_.compiles());
@@ -102,7 +105,29 @@ v1::GetStatsResponse Core::Stats() const {
   stats.set_pid(getpid());
   stats.set_store(store_->path());
   stats.set_store_problem(store_->Problem());
+  stats.set_store_bytes(store_->bytes());
+  stats.set_evicted(store_->evicted());
+  stats.set_frozen(config_.frozen);
+  stats.set_refusals(counters_.refusals);
+  counters_.by_operation.Describe(stats);
+  fleet_.Describe(stats);
   return stats;
+}
+
+v1::GetActivityResponse Core::Activity(const User& viewer) const {
+  v1::GetActivityResponse activity;
+  for (const v1::Device& device : devices_->all().devices()) {
+    const DeviceState state = devices_->monitor().Read(device.id());
+    v1::DeviceActivity& shown = *activity.add_devices();
+    shown.set_id(device.id());
+    shown.set_model(device.environment().model());
+    shown.set_memory_bytes(device.memory_bytes());
+    shown.set_throttled(state.throttled);
+    if (state.busy) shown.set_busy(*state.busy);
+    if (state.free_bytes) shown.set_free_bytes(*state.free_bytes);
+  }
+  resolver_.scheduler().Describe(viewer, activity);
+  return activity;
 }
 
 }  // namespace hone

@@ -10,23 +10,26 @@ namespace hone {
 // The daemon without its network: owns the parts, and wires them together. Thread-safe.
 class Core {
  public:
-  // Opens the store and probes the devices. `registry`, `monitor` and `stopping` must outlive the
-  // result. Setting `stopping` ends all work; do that before destroying it.
+  // Opens the store, probes the devices and joins the fleet. `registry`, `monitor` and `stopping`
+  // must outlive the result. Setting `stopping` ends all work; do that before destroying it.
   static StatusOr<std::unique_ptr<Core>> Start(const Config& config, const Registry& registry,
                                                const Monitor& monitor, const Log& log,
                                                const std::string& address, const Event& stopping);
 
   Resolver& resolver() { return resolver_; }
+  Curator& curator() { return curator_; }
+  Fleet& fleet() { return fleet_; }
   Residents& residents() { return residents_; }
   Executor& executor() { return executor_; }
   Merger& merger() { return merger_; }
   ModuleCache& modules() { return modules_; }
   Counters& counters() { return counters_; }
-  const Store& store() const { return *store_; }
+  Store& store() { return *store_; }
   const Devices& devices() const { return *devices_; }
   const Event& stopping() const { return stopping_; }
 
   v1::GetStatsResponse Stats() const;
+  v1::GetActivityResponse Activity(const User& viewer) const;
 
   // Ends idle workers and jobs. Call it now and then.
   void Tidy();
@@ -45,6 +48,8 @@ class Core {
   std::unique_ptr<Devices> devices_;
   ModuleCache modules_;
   const Machinery machinery_;
+  Curator curator_;
+  Fleet fleet_;
   Resolver resolver_;
   Residents residents_;
   Executor executor_;

@@ -6,6 +6,10 @@
 #include <array>
 #include <csignal>
 
+#include "base/unix_socket.h"
+#include "config/address.h"
+#include "server/observe/web.h"
+#include "server/rpc/endpoint.h"
 #include "server/rpc/server.h"
 
 namespace hone {
@@ -24,7 +28,7 @@ UniqueFd CatchStopSignals() {
 }
 
 // Returns why serving has ended.
-const char* Serve(const DaemonOptions& options, Core& core, RpcServer& server,
+const char* Serve(const DaemonOptions& options, Core& core, Access& access, RpcServer& server,
                   const Endpoint& endpoint, int signals) {
   const Seconds tick = std::min({Seconds(1), options.config.worker_idle, options.config.idle_exit,
                                  options.config.job_linger});
@@ -38,13 +42,14 @@ const char* Serve(const DaemonOptions& options, Core& core, RpcServer& server,
     if (events[1].revents != 0) return "on request";
     if (events[2].revents != 0) {
       if (UniqueFd connection = endpoint.Accept()) {
-        server.Adopt(std::move(connection));
+        if (access.Admits(connection.get())) server.Adopt(std::move(connection));
       } else {
         core.stopping().WaitFor(std::chrono::milliseconds(10));  // Descriptors may have run out.
       }
     }
 
     core.Tidy();
+    access.Refresh();
     const int64_t ended = core.counters().calls_ended;
     if (events[2].revents != 0 || core.counters().calls_begun != calls_seen ||
         !core.residents().Ids().empty() ||
@@ -57,30 +62,50 @@ const char* Serve(const DaemonOptions& options, Core& core, RpcServer& server,
   }
 }
 
+StatusOr<std::vector<WebServer>> ServeWeb(const Config& config, Core& core, const Log& log) {
+  std::vector<WebServer> servers;
+  if (!config.metrics_address.empty()) {
+    HONE_ASSIGN_OR_RETURN(servers.emplace_back(), ServeMetrics(core, config.metrics_address));
+    log.Info(fmt::format("metrics are at http://{}/metrics", config.metrics_address));
+  }
+  if (const auto port = static_cast<int>(config.dashboard_port); port != 0) {
+    HONE_ASSIGN_OR_RETURN(servers.emplace_back(), ServeDashboard(core, port));
+    log.Info(fmt::format("the dashboard is at http://127.0.0.1:{}/", port));
+  }
+  return servers;
+}
+
 }  // namespace
 
 Status RunDaemon(const DaemonOptions& options, const Registry& registry) {
   const UniqueFd signals = CatchStopSignals();
   const Event stopping;
   HONE_ASSIGN_OR_RETURN(const Log log, Log::Open(options.config));
+  const bool on_tcp = !UnixSocketPath(options.address);
+  HONE_ASSIGN_OR_RETURN(const auto access, Access::Open(options.config, on_tcp, log));
+  // A daemon on TCP also serves its own user, at the socket where clients look for it.
+  HONE_ASSIGN_OR_RETURN(const std::string socket,
+                        on_tcp ? SocketOfStore(options.config) : options.address);
   // Claimed first and released last: whoever gets the address next also finds the store free.
-  HONE_ASSIGN_OR_RETURN(Endpoint endpoint, Endpoint::Claim(options.address));
+  HONE_ASSIGN_OR_RETURN(Endpoint endpoint,
+                        Endpoint::Claim(UnixSocketPath(socket).value_or(""), access->group()));
   HONE_ASSIGN_OR_RETURN(const auto core, Core::Start(options.config, registry, options.monitor, log,
                                                      options.address, stopping));
-  HONE_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*core, endpoint));
+  HONE_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*core, *access, options.config,
+                                                            on_tcp ? options.address : ""));
+  HONE_ASSIGN_OR_RETURN(const auto web, ServeWeb(options.config, *core, log));
 
   for (const v1::Device& device : core->devices().all().devices()) {
     log.Info(fmt::format("{} is {}", device.id(), device.environment().model()));
   }
-  if (endpoint.fd() < 0)
-    log.Warn("TCP has no authentication: whoever reaches the port can use and stop this daemon");
   log.Info(fmt::format("listening on {}, with {}", options.address,
                        options.config.disable_cache
                            ? "no persistent cache"
                            : "the store " + options.config.store.string()));
   if (options.on_ready) options.on_ready();
 
-  log.Info(fmt::format("stopping {}", Serve(options, *core, *server, endpoint, signals.get())));
+  log.Info(
+      fmt::format("stopping {}", Serve(options, *core, *access, *server, endpoint, signals.get())));
   endpoint.Close();
   stopping.Set();
   return OkStatus();

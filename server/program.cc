@@ -69,6 +69,14 @@ int DaemonMain(int argc, char** argv, const Registry& registry, const Monitor& m
          "The SQLite store")
       ->type_name("FILE");
   add_shortcut("--level", "LEVEL", "tuning.level", "minimal, balanced, extensive or full");
+  add_shortcut("--dashboard", "PORT", "observe.dashboard", "Serve the dashboard on loopback");
+  add_shortcut("--metrics", "HOST:PORT", "observe.metrics", "Serve /metrics and /healthz");
+  app.add_flag_callback(
+      "--frozen", [&] { sources.settings.emplace_back("tuning.frozen=true"); },
+      "Answer from the store, and never measure");
+  app.add_flag_callback(
+      "--insecure", [&] { sources.settings.emplace_back("access.insecure=true"); },
+      "Allow TCP without TLS, or without users");
   app.add_option("--config", sources.file, "Read this in place of the nearest hone.toml")
       ->type_name("FILE");
   app.add_flag("--background", in_background,

@@ -22,6 +22,9 @@ CREATE TABLE verdicts (
   incomplete INTEGER NOT NULL,
   created TEXT NOT NULL,
   requested_by TEXT NOT NULL,
+  node TEXT NOT NULL,
+  pinned INTEGER NOT NULL,
+  used INTEGER NOT NULL,
   record BLOB NOT NULL,
   checksum TEXT NOT NULL,
   PRIMARY KEY (key, revision));
@@ -34,6 +37,7 @@ CREATE TABLE trials (
   record BLOB NOT NULL,
   checksum TEXT NOT NULL,
   PRIMARY KEY (key, strategy));
+CREATE TABLE plans (key TEXT PRIMARY KEY, record BLOB NOT NULL, checksum TEXT NOT NULL);
 CREATE TABLE modules (hash TEXT PRIMARY KEY, image BLOB NOT NULL);
 CREATE TABLE recipes (recipe TEXT PRIMARY KEY, hash TEXT NOT NULL, checksum TEXT NOT NULL);
 CREATE TABLE quarantine (

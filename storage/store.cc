@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/hash.h"
+#include "storage/upkeep.h"
 #include "tuning/text.h"
 
 namespace hone {
@@ -14,6 +15,7 @@ namespace {
 constexpr size_t kMaxQueued = 4096;
 
 constexpr std::chrono::milliseconds kRetryEvery(500);
+constexpr int64_t kSaveUsesEveryMs = 600'000;
 
 }  // namespace
 
@@ -24,12 +26,8 @@ StatusOr<std::unique_ptr<Store>> Store::Open(StoreOptions options) {
 
 Store::Store(StoreOptions options, StoreFile file)
     : options_(std::move(options)), file_(std::move(file)), recipes_(std::move(file_.recipes)) {
-  for (v1::Verdict& verdict : std::exchange(file_.verdicts, {})) {
-    StoredVerdict& latest = verdicts_[verdict.key().id()];
-    if (!latest.verdict || latest.verdict->revision() < verdict.revision()) {
-      latest.verdict = std::make_shared<v1::Verdict>(std::move(verdict));
-    }
-  }
+  for (const VerdictPtr& verdict : std::exchange(file_.verdicts, {}))
+    verdicts_[verdict->id()].verdict = verdict;
   Report(file_.damages, file_.read_only ? *file_.read_only : file_.database);
   writer_ = std::jthread([this](const std::stop_token& stop) { WriteLoop(stop); });
 }
@@ -37,12 +35,19 @@ Store::Store(StoreOptions options, StoreFile file)
 Store::~Store() {
   writer_ = {};
   WriteQueued();
+  SaveUses();
 }
 
 std::optional<StoredVerdict> Store::FindVerdict(const std::string& key) const {
   const std::lock_guard lock(mutex_);
   const auto found = verdicts_.find(key);
   return found == verdicts_.end() ? std::nullopt : std::optional(found->second);
+}
+
+VerdictPtr Store::Latest(const std::string& key) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = verdicts_.find(key);
+  return found == verdicts_.end() ? nullptr : found->second.verdict;
 }
 
 std::vector<StoredVerdict> Store::Verdicts() const {
@@ -56,23 +61,84 @@ int64_t Store::VerdictCount() const {
   return std::ssize(verdicts_);
 }
 
-StoredVerdict Store::AddVerdict(v1::Verdict verdict) {
+void Store::Listen(Listener listener) {
+  const std::lock_guard lock(mutex_);
+  listener_ = std::move(listener);
+  if (!listener_) return;
+  for (const StoredVerdict& stored : std::views::values(verdicts_))
+    listener_(nullptr, stored.verdict);
+}
+
+VerdictPtr Store::Replace(const VerdictPtr& expected, v1::Verdict verdict,
+                          std::optional<v1::Finished> finished) {
+  verdict.set_revision(expected ? expected->revision() + 1 : 1);
+  const VerdictPtr record = std::make_shared<Record>(verdict, UnixMilliseconds());
+  const bool applied =
+      Apply(expected, {record->id(), record,
+                       finished ? std::make_shared<v1::Finished>(*std::move(finished)) : nullptr});
+  return applied ? record : nullptr;
+}
+
+bool Store::Forget(const std::string& key, const VerdictPtr& expected) {
+  return Apply(expected, {key, nullptr});
+}
+
+bool Store::Apply(const VerdictPtr& expected, Change change) {
+  const std::lock_guard lock(mutex_);
+  const auto found = verdicts_.find(change.key);
+  if ((found == verdicts_.end() ? nullptr : found->second.verdict) != expected) return false;
+  if (change.verdict) {
+    verdicts_[change.key] = {change.verdict, "it is being written"};
+  } else {
+    verdicts_.erase(change.key);
+  }
+  if (listener_) listener_(expected, change.verdict);
+  queued_.changes.push_back(std::move(change));
+  ++requests_;
+  changed_.notify_all();
+  return true;
+}
+
+std::string Store::Flush() {
   std::unique_lock lock(mutex_);
-  StoredVerdict& latest = verdicts_[verdict.key().id()];
-  verdict.set_revision(latest.verdict ? latest.verdict->revision() + 1 : 1);
-  latest = {std::make_shared<v1::Verdict>(std::move(verdict)), "it is being written"};
-  queued_.verdicts.push_back(latest.verdict);
   const int64_t request = ++requests_;
   changed_.notify_all();
   changed_.wait(lock, [&] { return attempted_ >= request; });
-  return latest;
+  lock.unlock();
+  return Problem();
+}
+
+Parcel Store::ParcelOf(const Record& verdict) {
+  Parcel parcel;
+  *parcel.entry.mutable_verdict() = verdict.Whole();
+  for (v1::Trial& trial : Trials(verdict.id())) *parcel.entry.add_trials() = std::move(trial);
+  *parcel.entry.mutable_finished() = PlansOf(verdict.id());
+  for (const auto& [recipe, hash] : parcel.entry.finished().recipes()) {
+    if (StatusOr<std::string> image = ModuleImage(hash); image.ok())
+      parcel.images[hash] = *std::move(image);
+  }
+  return parcel;
+}
+
+v1::Finished Store::PlansOf(const std::string& key) {
+  const std::lock_guard file_lock(file_mutex_);
+  v1::Finished finished;
+  for (Database* database : Databases()) {
+    Damages damages;
+    finished = ReadPlans(*database, key, damages).value_or(finished);
+    Report(damages, *database);
+  }
+  const std::lock_guard lock(mutex_);
+  for (const Change& change : queued_.changes) {
+    if (change.key == key && change.finished) finished = *change.finished;
+  }
+  return finished;
 }
 
 std::vector<v1::Trial> Store::Trials(const std::string& key) {
   const std::lock_guard file_lock(file_mutex_);
   std::map<std::string, v1::Trial> latest;
-  for (Database* database : {file_.read_only ? &*file_.read_only : nullptr, &file_.database}) {
-    if (database == nullptr) continue;
+  for (Database* database : Databases()) {
     Damages damages;
     const StatusOr<std::vector<v1::Trial>> trials = ReadTrials(*database, key, damages);
     Report(damages, *database);
@@ -114,8 +180,7 @@ void Store::AddModule(const std::string& recipe, const std::string& image) {
 
 StatusOr<std::string> Store::ModuleImage(const std::string& hash) {
   const std::lock_guard file_lock(file_mutex_);
-  for (Database* database : {&file_.database, file_.read_only ? &*file_.read_only : nullptr}) {
-    if (database == nullptr) continue;
+  for (Database* database : Databases()) {
     Damages damages;
     StatusOr<std::string> image = ReadModule(*database, hash, damages);
     Report(damages, *database);
@@ -132,6 +197,13 @@ StatusOr<std::string> Store::ModuleImage(const std::string& hash) {
 std::string Store::Problem() const {
   const std::lock_guard lock(mutex_);
   return file_.problem.empty() ? write_problem_ : file_.problem;
+}
+
+Status Store::Backup(const Sink& sink) {
+  Flush();
+  if (!file_.problem.empty())
+    return Error(Code::kFailedPrecondition, "{}; export a bundle instead", file_.problem);
+  return CopyDatabase(path(), sink);
 }
 
 void Store::Report(const Damages& damages, const Database& source) {
@@ -158,6 +230,8 @@ void Store::WriteLoop(const std::stop_token& stop) {
     changed_.wait_for(lock, stop, kRetryEvery, [&] { return attempted_ < requests_; });
     lock.unlock();
     WriteQueued();
+    if (UnixMilliseconds() > uses_saved_at_ + kSaveUsesEveryMs) SaveUses();
+    KeepWithinCap().IgnoreError();  // What hinders it also hinders writing, which is reported.
   }
 }
 
@@ -168,6 +242,7 @@ void Store::WriteQueued() {
   const Batch batch = queued_;
   lock.unlock();
   const Status status = batch.size() == 0 ? OkStatus() : batch.WriteTo(file_.database);
+  if (batch.size() > 0 || bytes_ == 0) bytes_ = BytesUsed(file_.database).value_or(0);
   lock.lock();
 
   const std::string problem = status.ok() ? ""
@@ -176,13 +251,58 @@ void Store::WriteQueued() {
   if (!problem.empty() && problem != write_problem_)
     options_.warn(problem + "; results are kept until it can be written");
   write_problem_ = problem;
-  for (const auto& verdict : batch.verdicts) {
-    StoredVerdict& latest = verdicts_[verdict->key().id()];
-    if (latest.verdict == verdict) latest.unsaved_reason = status.ok() ? file_.problem : problem;
+  for (const Change& change : batch.changes) {
+    const auto latest = verdicts_.find(change.key);
+    if (latest != verdicts_.end() && latest->second.verdict == change.verdict)
+      latest->second.unsaved_reason = status.ok() ? file_.problem : problem;
   }
   if (status.ok()) queued_.RemoveFirst(batch);
   attempted_ = request;
   changed_.notify_all();
+}
+
+// Only the order of eviction depends on them, so a failure is let pass.
+void Store::SaveUses() {
+  const int64_t since = std::exchange(uses_saved_at_, UnixMilliseconds());
+  std::vector<StoredVerdict> used = Verdicts();
+  std::erase_if(used, [&](const StoredVerdict& stored) { return stored.verdict->used() < since; });
+  if (used.empty()) return;
+  const std::lock_guard file_lock(file_mutex_);
+  std::ignore = file_.database.Transaction([&] {
+    for (const StoredVerdict& stored : used)
+      HONE_RETURN_IF_ERROR(WriteUse(file_.database, *stored.verdict));
+    return OkStatus();
+  });
+}
+
+// Each round takes a tenth, so it ends with room to spare. The verdict that was used last stays.
+Status Store::KeepWithinCap() {
+  while (bytes_ > options_.max_bytes && bytes_ != irreducible_bytes_ && Problem().empty()) {
+    const int64_t before = bytes_;
+    std::vector<std::pair<int64_t, VerdictPtr>> by_use;
+    for (const StoredVerdict& stored : Verdicts()) {
+      if (!stored.verdict->pinned()) by_use.emplace_back(stored.verdict->used(), stored.verdict);
+    }
+    std::ranges::sort(by_use);
+    by_use.resize((by_use.size() + 8) / 10);
+    for (const VerdictPtr& verdict : std::views::values(by_use))
+      evicted_ += Forget(verdict->id(), verdict) ? 1 : 0;
+    WriteQueued();
+
+    const std::lock_guard file_lock(file_mutex_);
+    HONE_ASSIGN_OR_RETURN(const auto recipes, DropOldestRemakeable(file_.database));
+    HONE_RETURN_IF_ERROR(Shrink(file_.database));
+    HONE_ASSIGN_OR_RETURN(bytes_, BytesUsed(file_.database));
+    if (by_use.empty() && bytes_ >= before) irreducible_bytes_ = bytes_;
+    const std::lock_guard lock(mutex_);
+    for (const std::string& recipe : recipes) recipes_.erase(recipe);
+  }
+  return OkStatus();
+}
+
+std::vector<Database*> Store::Databases() {
+  if (file_.read_only) return {&*file_.read_only, &file_.database};
+  return {&file_.database};
 }
 
 Status Store::Batch::WriteTo(Database& database) const {
@@ -191,7 +311,11 @@ Status Store::Batch::WriteTo(Database& database) const {
     for (const auto& [recipe, image] : modules)
       HONE_RETURN_IF_ERROR(WriteModule(database, recipe, image));
     for (const auto& [key, trial] : trials) HONE_RETURN_IF_ERROR(WriteTrial(database, key, trial));
-    for (const auto& verdict : verdicts) HONE_RETURN_IF_ERROR(WriteVerdict(database, *verdict));
+    for (const auto& [key, verdict, finished] : changes) {
+      HONE_RETURN_IF_ERROR(verdict ? WriteVerdict(database, verdict->Whole(), verdict->used())
+                                   : DeleteKey(database, key));
+      if (finished) HONE_RETURN_IF_ERROR(WritePlans(database, key, *finished));
+    }
     return OkStatus();
   });
 }
@@ -203,7 +327,7 @@ void Store::Batch::RemoveFirst(const Batch& written) {
   remove(damages, written.damages);
   remove(modules, written.modules);
   remove(trials, written.trials);
-  remove(verdicts, written.verdicts);
+  remove(changes, written.changes);
 }
 
 }  // namespace hone

@@ -8,31 +8,53 @@
 #include <unordered_map>
 
 #include "storage/store_file.h"
+#include "tuning/bundle.h"
 
 namespace hone {
 
 struct StoredVerdict {
-  std::shared_ptr<const v1::Verdict> verdict;
+  VerdictPtr verdict;
   std::string unsaved_reason;  // Empty once it is on disk.
 };
 
 // Verdicts, trials and compiled modules. Thread-safe.
 //
 // Verdicts and recipes are all in memory, so a look-up never waits for the disk. One thread does
-// the writing. What it cannot write stays queued, is served meanwhile, and is tried again.
+// the writing. What it cannot write stays queued, is served meanwhile, and is tried again. Beyond
+// its size cap it evicts the verdicts that were used longest ago, but for pins, and the oldest
+// modules.
 class Store {
  public:
+  // Hears of each change to a key's latest verdict, in order. Either may be null. It must not call
+  // the store.
+  using Listener = std::function<void(const VerdictPtr& before, const VerdictPtr& after)>;
+
   static StatusOr<std::unique_ptr<Store>> Open(StoreOptions options);
   Store(StoreOptions options, StoreFile file);
   ~Store();  // Makes a last attempt to write what is queued.
 
   // Each key's latest verdict.
   std::optional<StoredVerdict> FindVerdict(const std::string& key) const;
+  VerdictPtr Latest(const std::string& key) const;  // Null if there is none.
   std::vector<StoredVerdict> Verdicts() const;
   int64_t VerdictCount() const;
 
-  // Gives the verdict its key's next revision, and waits for one attempt to save it.
-  StoredVerdict AddVerdict(v1::Verdict verdict);
+  // It first hears of each verdict that is there. An empty one ends the listening.
+  void Listen(Listener listener);
+
+  // If the key's latest verdict is still `expected`, the verdict becomes its next revision, which
+  // is returned. Otherwise this returns null. Without `finished`, the key keeps its plans.
+  VerdictPtr Replace(const VerdictPtr& expected, v1::Verdict verdict,
+                     std::optional<v1::Finished> finished = {});
+
+  // Likewise, it removes all of the key's revisions, trials and plans.
+  bool Forget(const std::string& key, const VerdictPtr& expected);
+
+  // Waits for one attempt to save all changes so far, and returns what Problem would.
+  std::string Flush();
+
+  // A verdict with its trials, plans and modules. May read the disk.
+  Parcel ParcelOf(const Record& verdict);
 
   // Each strategy's latest trial. May read the disk.
   std::vector<v1::Trial> Trials(const std::string& key);
@@ -47,27 +69,44 @@ class Store {
   // Why nothing is being saved; empty if all is well.
   std::string Problem() const;
 
+  // Gives the sink a copy of the file, with all that was saved before the call.
+  Status Backup(const Sink& sink);
+
+  int64_t bytes() const { return bytes_; }
+  int64_t evicted() const { return evicted_; }
   const std::filesystem::path& path() const { return options_.path; }
 
  private:
+  struct Change {
+    std::string key;
+    VerdictPtr verdict;  // Null to forget the key.
+    std::shared_ptr<const v1::Finished> finished = {};
+  };
   struct Batch {
     Damages damages;
     std::vector<std::pair<std::string, std::string>> modules;  // Recipe and image.
     std::vector<std::pair<std::string, v1::Trial>> trials;     // By key.
-    std::vector<std::shared_ptr<const v1::Verdict>> verdicts;
+    std::vector<Change> changes;
 
-    size_t size() const {
-      return damages.size() + modules.size() + trials.size() + verdicts.size();
-    }
+    size_t size() const { return damages.size() + modules.size() + trials.size() + changes.size(); }
     Status WriteTo(Database& database) const;
     void RemoveFirst(const Batch& written);
   };
 
+  bool Apply(const VerdictPtr& expected, Change change);
+  v1::Finished PlansOf(const std::string& key);
   void Report(const Damages& damages, const Database& source);
   void WriteLoop(const std::stop_token& stop);
   void WriteQueued();
+  void SaveUses();
+  Status KeepWithinCap();
+  std::vector<Database*> Databases();  // The one that is written comes last.
 
   const StoreOptions options_;
+  std::atomic<int64_t> bytes_ = 0;
+  std::atomic<int64_t> evicted_ = 0;
+  int64_t uses_saved_at_ = UnixMilliseconds();  // These two are the writer's own.
+  int64_t irreducible_bytes_ = 0;  // The size at which eviction last found nothing to take.
 
   // Taken before mutex_, and held while queued things move into the database.
   std::mutex file_mutex_;
@@ -77,6 +116,7 @@ class Store {
   std::condition_variable_any changed_;
   std::unordered_map<std::string, StoredVerdict> verdicts_;
   std::map<std::string, std::string> recipes_;
+  Listener listener_;
   Batch queued_;
   int64_t requests_ = 0;   // Rises with each thing that is queued.
   int64_t attempted_ = 0;  // The last request that a finished attempt has covered.

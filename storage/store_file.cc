@@ -30,7 +30,8 @@ Status OpenForWriting(const fs::path& path, StoreFile& file) {
   HONE_ASSIGN_OR_RETURN(Database database, Database::Open(path, Database::Mode::kWrite));
   if (database.read_only()) return absl::FailedPreconditionError("it is read-only");
   HONE_RETURN_IF_ERROR(VersionOf(database).status());
-  HONE_RETURN_IF_ERROR(database.Script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"));
+  HONE_RETURN_IF_ERROR(database.Script(
+      "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"));
   HONE_RETURN_IF_ERROR(Migrate(database));
   HONE_RETURN_IF_ERROR(Load(database, file));
   file.database = std::move(database);

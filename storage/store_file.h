@@ -13,6 +13,7 @@ struct StoreOptions {
   std::filesystem::path path;                    // Empty for a store that lives in memory.
   std::string owner;                             // What a second daemon is told about this one.
   std::function<void(const std::string&)> warn;  // Hears of damage and of failed writes.
+  int64_t max_bytes = INT64_MAX;
 };
 
 // A store as it was found.
@@ -22,7 +23,7 @@ struct StoreFile {
   std::string problem;                // Why it is a stand-in; empty if it is not.
   std::optional<Database> read_only;  // Beside a stand-in: the file, if it can at least be read.
 
-  std::vector<v1::Verdict> verdicts;  // Oldest first.
+  std::vector<VerdictPtr> verdicts;  // Each key's latest.
   std::map<std::string, std::string> recipes;
   Damages damages;
 };

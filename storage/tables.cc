@@ -1,6 +1,7 @@
 #include "storage/tables.h"
 
 #include <array>
+#include <unordered_map>
 
 #include "base/hash.h"
 #include "tuning/names.h"
@@ -14,8 +15,11 @@ struct TableNames {
   std::string_view table;
   std::string_view content;
 };
-constexpr std::array<TableNames, 4> kTables = {
-    {{"verdicts", "record"}, {"trials", "record"}, {"modules", "image"}, {"recipes", "hash"}}};
+constexpr std::array<TableNames, 5> kTables = {{{"verdicts", "record"},
+                                                {"trials", "record"},
+                                                {"plans", "record"},
+                                                {"modules", "image"},
+                                                {"recipes", "hash"}}};
 
 // The name is part of the checksum, so that a sound record cannot pass for another row's.
 std::string Checksum(std::string_view name, std::string_view content) {
@@ -26,8 +30,9 @@ SqlValue If(bool present, const SqlValue& value) { return present ? value : null
 
 // Takes a row that starts with the name, the record and the checksum.
 bool Parse(const Row& row, google::protobuf::Message& message) {
-  return Checksum(row.Bytes(0), row.Bytes(1)) == row.Bytes(2) &&
-         message.ParseFromString(std::string(row.Bytes(1)));
+  const std::string_view record = row.Bytes(1);
+  return Checksum(row.Bytes(0), record) == row.Bytes(2) &&
+         message.ParseFromArray(record.data(), static_cast<int>(record.size()));
 }
 
 }  // namespace
@@ -44,36 +49,71 @@ Status SetAside(Database& database, const Damage& damage) {
   return database.Run(fmt::format("DELETE FROM {} WHERE rowid = ?", table), {damage.rowid});
 }
 
-Status WriteVerdict(Database& database, const v1::Verdict& verdict) {
+Status WriteVerdict(Database& database, const v1::Verdict& verdict, int64_t used) {
   const std::string record = verdict.SerializeAsString();
   const v1::Key& key = verdict.key();
   return database.Run(
       "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, datetime(?, 'unixepoch'), ?, ?, "
-      "?)",
+      "?, ?, ?, ?)",
       {key.id(), verdict.revision(), key.problem().operation(), verdict.label(),
        key.environment().model(), StrategyText(verdict.ranking(0).strategy()),
        verdict.ranking(0).time_us(), If(verdict.default_time_us() > 0, verdict.default_time_us()),
        NameOf(verdict.level()), int64_t{verdict.incomplete()}, verdict.created_unix_seconds(),
-       verdict.requested_by(), Blob{record}, Checksum(key.id(), record)});
+       verdict.requested_by(), verdict.origin().node(), int64_t{verdict.has_pin()}, used,
+       Blob{record}, Checksum(key.id(), record)});
 }
 
-StatusOr<std::vector<v1::Verdict>> ReadVerdicts(Database& database, Damages& damages) {
-  std::vector<v1::Verdict> verdicts;
+Status WriteUse(Database& database, const Record& verdict) {
+  return database.Run("UPDATE verdicts SET used = ? WHERE key = ? AND revision = ?",
+                      {verdict.used(), verdict.id(), verdict.revision()});
+}
+
+StatusOr<std::vector<VerdictPtr>> ReadVerdicts(Database& database, Damages& damages) {
+  std::unordered_map<std::string, size_t> places;
+  std::vector<VerdictPtr> latest;
   HONE_RETURN_IF_ERROR(database.Run(
-      "SELECT key, record, checksum, rowid, revision, strategy, time_us FROM verdicts ORDER BY "
-      "rowid",
-      {}, [&](const Row& row) {
-        v1::Verdict verdict;
-        if (Parse(row, verdict) && !verdict.ranking().empty() &&
-            row.Integer(4) == verdict.revision() &&
-            row.Bytes(5) == StrategyText(verdict.ranking(0).strategy()) &&
-            row.Real(6) == verdict.ranking(0).time_us()) {
-          verdicts.push_back(std::move(verdict));
-        } else {
+      "SELECT key, record, checksum, rowid, revision, strategy, time_us, used FROM verdicts", {},
+      [&](const Row& row) {
+        google::protobuf::Arena arena;
+        auto& verdict = *google::protobuf::Arena::CreateMessage<v1::Verdict>(&arena);
+        if (!Parse(row, verdict) || verdict.ranking().empty() ||
+            row.Integer(4) != verdict.revision() ||
+            row.Bytes(5) != StrategyText(verdict.ranking(0).strategy()) ||
+            row.Real(6) != verdict.ranking(0).time_us()) {
           damages.push_back({Damage::Table::kVerdicts, row.Integer(3), std::string(row.Bytes(0))});
+          return;
+        }
+        const auto [place, first] = places.try_emplace(verdict.key().id(), latest.size());
+        VerdictPtr& kept = first ? latest.emplace_back() : latest[place->second];
+        if (first || kept->revision() < verdict.revision())
+          kept = std::make_shared<Record>(verdict, row.Integer(7));
+      }));
+  return latest;
+}
+
+Status WritePlans(Database& database, const std::string& key, const v1::Finished& finished) {
+  const std::string record = finished.SerializeAsString();
+  return database.Run("REPLACE INTO plans VALUES (?, ?, ?)",
+                      {key, Blob{record}, Checksum(key, record)});
+}
+
+StatusOr<v1::Finished> ReadPlans(Database& database, const std::string& key, Damages& damages) {
+  StatusOr<v1::Finished> found = absl::NotFoundError("the key has no plans");
+  HONE_RETURN_IF_ERROR(database.Run(
+      "SELECT key, record, checksum, rowid FROM plans WHERE key = ?", {key}, [&](const Row& row) {
+        if (v1::Finished finished; Parse(row, finished)) {
+          found = std::move(finished);
+        } else {
+          damages.push_back({Damage::Table::kPlans, row.Integer(3), key});
         }
       }));
-  return verdicts;
+  return found;
+}
+
+Status DeleteKey(Database& database, const std::string& key) {
+  for (const char* table : {"verdicts", "trials", "plans"})
+    HONE_RETURN_IF_ERROR(database.Run(fmt::format("DELETE FROM {} WHERE key = ?", table), {key}));
+  return OkStatus();
 }
 
 Status WriteTrial(Database& database, const std::string& key, const v1::Trial& trial) {

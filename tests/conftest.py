@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -25,6 +26,16 @@ def eventually(happened):
     while not happened():
         assert time.monotonic() < end
         time.sleep(0.01)
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return f"127.0.0.1:{free.getsockname()[1]}"
+
+
+def field(number, content):
+    """A Protobuf field of fewer than 128 bytes."""
+    return bytes([number << 3 | 2, len(content)]) + content
 
 
 def lines_of(process, status=0):
@@ -86,11 +97,14 @@ class Hone:
     def json(self, line):
         return json.loads(self(line + " --json"))
 
-    def serve(self, *arguments, prefix=()):
+    def rows(self, line):
+        return [json.loads(row) for row in self(line + " --json").splitlines()]
+
+    def serve(self, *arguments, prefix=(), program="honed"):
         """Starts a daemon in the foreground, and makes it the one that `hone` asks."""
         self.variables["HONE_SERVER"] = f"unix:{self.folder}/socket"
         with (self.folder / "log").open("w") as log, (self.folder / "out").open("w") as out:
-            self.daemon = self.start("honed", *arguments, prefix=prefix, stdout=out, stderr=log)
+            self.daemon = self.start(program, *arguments, prefix=prefix, stdout=out, stderr=log)
         eventually(lambda: "listening" in self.log or self.daemon.poll() is not None)
         assert self.daemon.poll() is None, self.log
 
@@ -105,13 +119,26 @@ class Hone:
 
 
 @pytest.fixture
-def hone(tmp_path_factory):
-    programs = Hone(tmp_path_factory.mktemp("h"))  # A socket's path must be short.
-    yield programs
-    programs.start("hone", "stop").communicate()
-    if programs.daemon:
-        programs.daemon.kill()
-        programs.daemon.wait()
+def node(tmp_path_factory):
+    """Makes programs with a store of their own, and these variables."""
+    made = []
+
+    def make(**variables):
+        made.append(Hone(tmp_path_factory.mktemp("h")))  # A socket's path must be short.
+        made[-1].variables |= {name: str(value) for name, value in variables.items()}
+        return made[-1]
+
+    yield make
+    for programs in made:
+        programs.start("hone", "stop").communicate()
+        if programs.daemon:
+            programs.daemon.kill()
+            programs.daemon.wait()
+
+
+@pytest.fixture
+def hone(node):
+    return node()
 
 
 @pytest.fixture

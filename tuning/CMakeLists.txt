@@ -1,7 +1,7 @@
 hone_library(hone_tuning
-  anchor.cc blueprint.cc configurations.cc features.cc limit.cc loop.cc measurer.cc names.cc numerics.cc offer.cc
-  plan.cc race.cc recording.cc registry.cc search.cc space.cc surrogate.cc tensor.cc text.cc trial.cc
-  tuner.cc
+  anchor.cc blueprint.cc bundle.cc configurations.cc features.cc limit.cc loop.cc measurer.cc
+  message_hash.cc names.cc numerics.cc offer.cc plan.cc race.cc recording.cc registry.cc search.cc select.cc
+  space.cc surrogate.cc tensor.cc text.cc trial.cc tuner.cc verdict.cc
   expression/element.cc expression/expression.cc expression/functions.cc expression/syntax.cc
   expression/value.cc
   USES hone_base hone_proto absl::inlined_vector

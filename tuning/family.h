@@ -83,6 +83,7 @@ struct FamilyCode {
 
   // Present if a caller has sent the code, which is then built and run only in confinement.
   struct Submission {
+    std::string definition_hash;
     std::string files_checksum;  // Modules depend on nothing else of the definition.
     std::set<v1::Compiler> compilers;
     std::set<v1::DeviceKind> devices;  // Those that it has kernels for.

@@ -103,11 +103,19 @@ Reference Subject::MakeReference() const {
   return reference;
 }
 
+void Subject::SetOwner(const std::string& owner) {
+  if (owner == key_.owner()) return;
+  key_.set_owner(owner);
+  key_.set_id(IdOf(key_));
+}
+
 void Subject::Stamp(v1::Verdict& verdict) const {
   *verdict.mutable_key() = key();
   verdict.set_label(label());
   verdict.set_form(form());
   verdict.mutable_sizes()->Assign(sizes().begin(), sizes().end());
+  verdict.mutable_roofline()->set_operations(cost().operations);
+  verdict.mutable_roofline()->set_bytes(cost().bytes_read + cost().bytes_written);
 }
 
 void Registry::Add(std::unique_ptr<const Family> family) {

@@ -46,6 +46,9 @@ class Subject {
 
   Reference MakeReference() const;
 
+  // Moves it to a user's namespace.
+  void SetOwner(const std::string& owner);
+
   // Writes into a verdict which problem it is about.
   void Stamp(v1::Verdict& verdict) const;
 

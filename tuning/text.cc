@@ -32,17 +32,21 @@ v1::Key MakeKey(v1::Problem problem, const v1::Environment& environment,
   key.set_timing_mode(mode);
   key.set_candidates(candidates);
   key.set_measured_by(measured_by);
-  key.set_id(Hash(ProblemText(key.problem()) + '\n' + SettingText(key)));
+  key.set_id(IdOf(key));
   return key;
+}
+
+std::string IdOf(const v1::Key& key) {
+  return Hash(ProblemText(key.problem()) + '\n' + SettingText(key));
 }
 
 std::string SettingText(const v1::Key& key) {
   const v1::Environment& environment = key.environment();
-  return fmt::format("{} {} processors={} capability={}{}\n{} {} {} {}", NameOf(environment.kind()),
-                     environment.model(), environment.processors(),
+  return fmt::format("{} {} processors={} capability={}{}\n{} {} {} {} {}",
+                     NameOf(environment.kind()), environment.model(), environment.processors(),
                      environment.compute_capability(), PairsText(environment.versions()),
                      NameOf(key.objective()), NameOf(key.timing_mode()), key.candidates(),
-                     key.measured_by());
+                     key.measured_by(), key.owner());
 }
 
 std::string Changes(const v1::Key& before, const v1::Key& now) {
@@ -65,6 +69,31 @@ std::string Changes(const v1::Key& before, const v1::Key& now) {
                     values[0].empty() ? "none" : values[0], values[1].empty() ? "none" : values[1]);
   }
   return changes;
+}
+
+std::string Harmless(std::string_view text) {
+  std::string safe;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    // In UTF-8, the second set of control characters is C2 80 to C2 9F.
+    const bool second_set = byte == 0xc2 && i + 1 < text.size() && (text[i + 1] & 0xe0) == 0x80;
+    if (second_set || byte < ' ' || byte == 0x7f) {
+      safe += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[second_set ? ++i : i]));
+    } else {
+      safe += text[i];
+    }
+  }
+  return safe;
+}
+
+std::string HarmlessLines(std::string_view text, std::string_view indent) {
+  std::string safe;
+  for (size_t end; (end = text.find_first_of("\t\n")) != std::string_view::npos;) {
+    (safe += Harmless(text.substr(0, end))) += text[end];
+    if (text[end] == '\n') safe += indent;
+    text.remove_prefix(end + 1);
+  }
+  return safe + Harmless(text);
 }
 
 }  // namespace hone

@@ -35,10 +35,19 @@ v1::Key MakeKey(v1::Problem problem, const v1::Environment& environment,
                 const std::string& measured_by = "daemon",
                 v1::Objective objective = v1::OBJECTIVE_TIME);
 
+// What the key's id must be.
+std::string IdOf(const v1::Key& key);
+
 // All of a key but its problem: how and where it is measured.
 std::string SettingText(const v1::Key& key);
 
 // How two keys' settings differ, such as "driver: 12.9, now 13.0". Empty if they do not.
 std::string Changes(const v1::Key& before, const v1::Key& now);
+
+// With control characters written as \xNN, so that a terminal or a log takes all of it for text.
+std::string Harmless(std::string_view text);
+
+// The same, but it keeps tabs and line breaks, and puts `indent` after each of those breaks.
+std::string HarmlessLines(std::string_view text, std::string_view indent = "");
 
 }  // namespace hone

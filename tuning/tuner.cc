@@ -143,7 +143,11 @@ void Tuner::TellScreened(std::span<const v1::Trial> trials) {
     trials_[TextOf(&trial)] = trial;
     const double score = trial.has_failure() ? INFINITY : MedianScore(trial);
     since_gain_ = opening || score < best_ * (1 - kGain) ? 0 : since_gain_ + 1;
-    best_ = std::min(best_, score);
+    if (score < best_) {
+      best_ = score;
+      improvements_.emplace_back().set_tried(static_cast<int>(trials_.size()));
+      improvements_.back().set_time_us(MedianUs(trial));
+    }
     if (stage_ && std::isinf(best_) && trial.failure().kind() == v1::FAILURE_KIND_COMPILE)
       ++compile_errors_[trial.failure().cause()];
   }
@@ -194,6 +198,7 @@ StatusOr<v1::Verdict> Tuner::Best() const {
   verdict.set_trials(static_cast<int>(trials_.size()));
   verdict.set_tune_seconds(spent_.count());
   verdict.set_limit_us(limit_us_);
+  verdict.mutable_improvements()->Assign(improvements_.begin(), improvements_.end());
   verdict.set_why_won(why_won_);
   verdict.set_why_stopped(why_stopped_);
   return verdict;

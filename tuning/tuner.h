@@ -82,6 +82,7 @@ class Tuner {
   size_t since_gain_ = 0;                         // Not counting the opening.
   double best_ = INFINITY;                        // The least score.
   std::map<std::string, size_t> compile_errors_;  // While none has passed: how often each was met.
+  std::vector<v1::Improvement> improvements_;
   bool disturbed_ = false;
   bool incomplete_ = false;
 

@@ -24,6 +24,12 @@ struct Invocation {
   std::optional<double> atol;
   std::string start_from;
   std::string format;
+  std::vector<std::string> keys;
+  std::string strategy;
+  std::string operation;
+  std::string family;
+  std::string interval = "1s";
+  std::optional<int64_t> count;
   int evaluations = 0;  // Zero if not given.
   int seeds = 21;
   bool force = false;
@@ -39,9 +45,18 @@ Status ListResidents(const Invocation& invocation, const Connection& daemon);
 Status Explain(const Invocation& invocation, const Connection& daemon);
 Status ReplayFile(const Invocation& invocation, const Connection& unused);
 Status CountSpace(const Invocation& invocation, const Connection& unused);
-Status Export(const Invocation& invocation, const Connection& daemon);
+Status ExportTrials(const Invocation& invocation, const Connection& daemon);
+Status ExportBundle(const Invocation& invocation, const Connection& daemon);
+Status Import(const Invocation& invocation, const Connection& daemon);
+Status Backup(const Invocation& invocation, const Connection& daemon);
+Status Pin(const Invocation& invocation, const Connection& daemon);
+Status Unpin(const Invocation& invocation, const Connection& daemon);
+Status Forget(const Invocation& invocation, const Connection& daemon);
 Status List(const Invocation& invocation, const Connection& daemon);
 Status Stats(const Invocation& invocation, const Connection& daemon);
+Status Top(const Invocation& invocation, const Connection& daemon);
+Status Doctor(const Invocation& invocation, const Connection& daemon);
+Status Ping(const Invocation& invocation, const Connection& daemon);
 Status Devices(const Invocation& invocation, const Connection& daemon);
 Status Stop(const Invocation& invocation, const Connection& daemon);
 

@@ -1,4 +1,4 @@
-// The commands about the daemon as a whole: list, stats, devices and stop.
+// The commands about the daemon as a whole: list, devices, ping and stop.
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "tuning/names.h"
@@ -38,9 +38,11 @@ Status List(const Invocation& invocation, const Connection& daemon) {
     const v1::Ranked& winner = verdict.ranking(0);
     const std::string objective = NameOf(verdict.key().objective());
     const std::string& device = verdict.key().environment().model();
+    const std::string& owner = verdict.key().owner();
     table.push_back(
         {verdict.label() + (verdict.key().timing_mode() == v1::TIMING_MODE_WARM ? " (warm)" : "") +
-             (objective == "time" ? "" : " (" + objective + ")"),
+             (objective == "time" ? "" : " (" + objective + ")") +
+             (verdict.has_pin() ? " (pinned)" : "") + (owner.empty() ? "" : " (" + owner + "'s)"),
          device, TimeText(winner.time_us()), GainText(verdict.default_time_us(), winner.time_us()),
          StrategyText(winner.strategy())});
     if (!invocation.json) continue;
@@ -57,39 +59,14 @@ Status List(const Invocation& invocation, const Connection& daemon) {
                {"incomplete", verdict.incomplete()},
                {"provisional", verdict.provisional()},
                {"constrained", verdict.constrained()},
+               {"pinned", verdict.has_pin()},
+               {"owner", owner},
+               {"node", verdict.origin().node()},
+               {"fingerprint", verdict.origin().fingerprint()},
+               {"received", verdict.origin().received()},
                {"saved", entry.saved()}});
   }
   if (!invocation.json) PrintTable(entries.empty() ? Table{{"no verdicts"}} : table);
-  return OkStatus();
-}
-
-Status Stats(const Invocation& invocation, const Connection& daemon) {
-  HONE_ASSIGN_OR_RETURN(const v1::GetStatsResponse stats, daemon.GetStats());
-  Json object = {{"tunes", stats.tunes()},
-                 {"hits", stats.hits()},
-                 {"misses", stats.misses()},
-                 {"verdicts", stats.verdicts()},
-                 {"retunes", stats.retunes()},
-                 {"queued", stats.queued()},
-                 {"trials", stats.trials()},
-                 {"compiles", stats.compiles()},
-                 {"executions", stats.executions()},
-                 {"launches", stats.launches()},
-                 {"workers", stats.workers()},
-                 {"uptime_s", static_cast<int64_t>(stats.uptime_seconds())},
-                 {"pid", stats.pid()},
-                 {"address", daemon.address()},
-                 {"store", stats.store()}};
-  if (!stats.store_problem().empty()) object["store_problem"] = stats.store_problem();
-  if (invocation.json) {
-    PrintJson(object);
-    return OkStatus();
-  }
-  Table table;
-  for (const auto& [name, value] : object.items()) {
-    table.push_back({name, value.is_string() ? value.get<std::string>() : value.dump()});
-  }
-  PrintTable(table);
   return OkStatus();
 }
 
@@ -119,6 +96,16 @@ Status Devices(const Invocation& invocation, const Connection& daemon) {
   PrintTable(table);
   for (const v1::Device& device : listed.devices()) PrintCeilings(device);
   if (!listed.no_gpu_reason().empty()) fmt::print("no GPU: {}\n", listed.no_gpu_reason());
+  return OkStatus();
+}
+
+Status Ping(const Invocation& invocation, const Connection& daemon) {
+  HONE_RETURN_IF_ERROR(daemon.Ping());
+  if (invocation.json) {
+    PrintJson({{"address", daemon.address()}});
+  } else {
+    fmt::print("a daemon answers at {}\n", daemon.address());
+  }
   return OkStatus();
 }
 

@@ -93,13 +93,14 @@ void PrintTrials(const v1::ExplainResponse& explained, size_t count) {
 }
 
 void PrintExplanation(const v1::ExplainResponse& explained) {
-  fmt::print("{}\n", explained.label());
+  fmt::print("{}\n", Harmless(explained.label()));
   if (explained.has_verdict()) {
     const v1::Verdict& verdict = explained.verdict();
     const v1::Environment& environment = verdict.key().environment();
     PrintTable(
         {{"winner", StrategyText(verdict.ranking(0).strategy())},
-         {"because", verdict.why_won()},
+         {"because",
+          verdict.has_pin() ? "it is pinned by " + verdict.pin().by() : verdict.why_won()},
          {"time", TimeLine(verdict)},
          {"limit", verdict.limit_us() > 0
                        ? fmt::format("{}; the winner runs at {:.0f}% of the limit",
@@ -109,7 +110,7 @@ void PrintExplanation(const v1::ExplainResponse& explained) {
                                 MarksText(verdict), verdict.trials(), verdict.tune_seconds(),
                                 verdict.why_stopped())},
          {"device", environment.model() + "," + PairsText(environment.versions())},
-         {"asked by", verdict.requested_by()},
+         {"asked by", verdict.requested_by() + " on " + verdict.origin().node()},
          {"key", fmt::format("{}, revision {}", verdict.key().id(), verdict.revision())}},
         "  ");
   }
@@ -140,6 +141,8 @@ Json ExplanationJson(const v1::ExplainResponse& explained) {
          {"versions", std::map(environment.versions().begin(), environment.versions().end())},
          {"level", NameOf(verdict.level())},
          {"revision", verdict.revision()},
+         {"pinned", verdict.has_pin()},
+         {"node", verdict.origin().node()},
          {"tune_s", verdict.tune_seconds()},
          {"requested_by", verdict.requested_by()}});
     object.update(MarksJson(verdict));

@@ -26,13 +26,12 @@ ResultsHeading HeadingOf(const Asked& asked, const v1::Verdict& verdict) {
 
 }  // namespace
 
-Status Export(const Invocation& invocation, const Connection& daemon) {
+Status ExportTrials(const Invocation& invocation, const Connection& daemon) {
+  if (invocation.words.empty()) return BadInput("--format {} needs a problem", invocation.format);
   HONE_ASSIGN_OR_RETURN(v1::Problem problem, ProblemOf(invocation.words));
   HONE_ASSIGN_OR_RETURN(const Asked asked, Ask(invocation, daemon, std::move(problem)));
   HONE_ASSIGN_OR_RETURN(const v1::ExplainResponse explained, daemon.Explain(asked.query));
-  if (!explained.has_verdict())
-    return Error(Code::kNotFound, "{} has no verdict: {}", explained.label(),
-                 explained.why_missed());
+  HONE_RETURN_IF_ERROR(RequireVerdict(explained));
   const std::string text =
       ResultsText(explained, HeadingOf(asked, explained.verdict()), invocation.format == "t4");
   if (invocation.outputs.empty()) {

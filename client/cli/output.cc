@@ -11,12 +11,13 @@
 namespace hone::cli {
 
 void PrintJson(const Json& object) {
-  fmt::print("{}\n", object.dump(-1, ' ', false, Json::error_handler_t::replace));
+  fmt::print("{}\n", object.dump(-1, ' ', true, Json::error_handler_t::replace));
 }
 
-void PrintTable(const Table& table, const char* indent) {
+void PrintTable(Table table, const char* indent) {
   std::vector<size_t> widths(table.front().size());
-  for (const auto& row : table) {
+  for (auto& row : table) {
+    std::ranges::transform(row, row.begin(), Harmless);
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }
   for (const auto& row : table) {
@@ -68,12 +69,13 @@ void PrintAnswer(const v1::Answer& answer, bool json) {
       outcome += fmt::format(", {} the default's speed",
                              GainText(answer.default_time_us(), answer.time_us()));
     }
-    fmt::print("{}: {} ({}{})\n  {}\n", answer.label(), outcome, NameOf(answer.source()),
-               MarksText(answer), StrategyText(answer.strategy()));
-    if (!answer.measured_on().empty()) fmt::print("  measured on {}\n", answer.measured_on());
+    fmt::print("{}: {} ({}{})\n  {}\n", Harmless(answer.label()), outcome, NameOf(answer.source()),
+               MarksText(answer), Harmless(StrategyText(answer.strategy())));
+    if (!answer.measured_on().empty())
+      fmt::print("  measured on {}\n", Harmless(answer.measured_on()));
   }
   if (!answer.skipped_reason().empty())
-    fmt::print(stderr, "hone: not tuned: {}\n", answer.skipped_reason());
+    fmt::print(stderr, "hone: not tuned: {}\n", HarmlessLines(answer.skipped_reason()));
   if (!answer.unsaved_reason().empty())
     fmt::print(stderr, "hone: not saved: {}\n", answer.unsaved_reason());
 }

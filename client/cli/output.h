@@ -14,9 +14,10 @@ using Json = nlohmann::ordered_json;
 // One object on one line.
 void PrintJson(const Json& object);
 
-// Columns padded to their widest cell. The first row is the heading.
+// Columns padded to their widest cell. The first row is the heading. Control characters are
+// escaped.
 using Table = std::vector<std::vector<std::string>>;
-void PrintTable(const Table& table, const char* indent = "");
+void PrintTable(Table table, const char* indent = "");
 
 // In the unit that suits it, with three or four digits.
 std::string TimeText(double microseconds);

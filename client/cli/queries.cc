@@ -84,6 +84,11 @@ StatusOr<Asked> Ask(const Invocation& invocation, const Connection& daemon, v1::
   return asked;
 }
 
+Status RequireVerdict(const v1::ExplainResponse& explained) {
+  if (explained.has_verdict()) return OkStatus();
+  return Error(Code::kNotFound, "{} has no verdict: {}", explained.label(), explained.why_missed());
+}
+
 Status ForEachProblem(const Invocation& invocation, const Connection& daemon,
                       const std::function<Status(const Asked&, const Position&)>& handle) {
   HONE_ASSIGN_OR_RETURN(const std::vector<WorkloadLine> lines, ProblemsOf(invocation.words));

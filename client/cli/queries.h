@@ -26,6 +26,9 @@ StatusOr<v1::Problem> ProblemOf(std::span<const std::string> words);
 // Adds the invocation's device and level. If the operation is a kernel's file, it defines that.
 StatusOr<Asked> Ask(const Invocation& invocation, const Connection& daemon, v1::Problem problem);
 
+// Fails with kNotFound, and the reason, if there is none.
+Status RequireVerdict(const v1::ExplainResponse& explained);
+
 // Calls `handle` for the invocation's problem, or for each line of its file. A file with a bad line
 // is refused whole. If a line then fails, the others are still handled.
 Status ForEachProblem(const Invocation& invocation, const Connection& daemon,

@@ -91,9 +91,7 @@ Status Explain(const Invocation& invocation, const Connection& daemon) {
     } else if (explained.has_verdict() || !explained.trials().empty()) {
       PrintExplanation(explained);
     }
-    return explained.has_verdict() ? OkStatus()
-                                   : Error(Code::kNotFound, "{} has no verdict: {}",
-                                           explained.label(), explained.why_missed());
+    return RequireVerdict(explained);
   });
 }
 

@@ -2,7 +2,10 @@
 
 #include <future>
 
+#include "base/unix_socket.h"
+#include "client/cpp/credentials.h"
 #include "client/cpp/start_daemon.h"
+#include "tuning/message_hash.h"
 
 namespace hone {
 namespace {
@@ -42,13 +45,23 @@ bool Await(grpc::ClientContext& context, const std::function<void()>& wait) {
   return true;
 }
 
+struct Connection::Channel::Link {
+  std::unique_ptr<Stub> stub;
+  std::string token;
+
+  void Sign(grpc::ClientContext& context) const {
+    if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
+  }
+};
+
 // A call that stays open, which tells the daemon that this member of a job has not left.
 class Connection::Channel::Membership {
  public:
-  Membership(Stub& stub, const std::string& job) {
+  Membership(const Link& link, const std::string& job) {
     v1::JoinJobRequest request;
     request.set_job(job);
-    stream_ = stub.JoinJob(&context_, request);
+    link.Sign(context_);
+    stream_ = link.stub->JoinJob(&context_, request);
     v1::JoinJobResponse joined;
     stream_->Read(&joined);  // If this fails, so does the call that is about to be made.
   }
@@ -59,25 +72,36 @@ class Connection::Channel::Membership {
   std::unique_ptr<grpc::ClientReader<v1::JoinJobResponse>> stream_;
 };
 
-Connection::Channel::Channel(Config config, std::string address, bool starts_daemon)
-    : config_(std::move(config)), address_(std::move(address)), starts_daemon_(starts_daemon) {}
+Connection::Channel::Channel(Config config, std::string address, bool starts_daemon,
+                             std::unique_ptr<const Offline> offline)
+    : config_(std::move(config)),
+      address_(std::move(address)),
+      starts_daemon_(starts_daemon),
+      offline_(std::move(offline)) {}
 
 Connection::Channel::~Channel() = default;
 
 Status Connection::Channel::Call(const Rpc& rpc) {
+  if (offline_)
+    return Error(Code::kUnavailable, "this needs a daemon, and client.bundle puts {} in its place",
+                 config_.bundle.string());
   if (IsForkedChild()) return Forked();
   Status status;
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Stub> stub, Connect());
+  for (int attempt = 0; attempt < (starts_daemon_ ? 3 : 2); ++attempt) {
+    if (attempt == 2) usleep(200'000);  // A killed daemon's socket outlasts its calls a little.
+    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Link> link, Connect());
     grpc::ClientContext context;
-    const grpc::Status result = rpc(*stub, context);
+    link->Sign(context);
+    const grpc::Status result = rpc(*link->stub, context);
     status = Status(static_cast<Code>(result.error_code()), result.error_message());
     if (!absl::IsUnavailable(status)) return status;
-    Disconnect(stub);
+    Disconnect(link);
     if (status == Stopping()) return status;  // Starting another would undo somebody's wish.
   }
-  return Error(Code::kUnavailable, "no daemon answers at {}; start honed there ({})", address_,
-               MessageOf(status));
+  return Error(
+      Code::kUnavailable, "no daemon answers at {}; start honed there{} ({})", address_,
+      UnixSocketPath(address_) ? "" : ", and see that client.authority or --insecure suits it",
+      MessageOf(status));
 }
 
 Status Connection::Channel::SlowCall(const Rpc& rpc) {
@@ -91,7 +115,7 @@ Status Connection::Channel::SlowCall(const Rpc& rpc) {
 StatusOr<std::string> Connection::Channel::Define(const v1::Definition& definition) {
   if (definition.ByteSizeLong() > INT32_MAX) return BadInput("the definition is too large to send");
   auto serialised = std::make_shared<const std::string>(definition.SerializeAsString());
-  HONE_ASSIGN_OR_RETURN(const std::string id, Send(*serialised));
+  HONE_ASSIGN_OR_RETURN(const std::string id, offline_ ? HashOf(definition) : Send(*serialised));
   const std::lock_guard lock(definitions_mutex_);
   definitions_[definition.operation()] = {id, std::move(serialised)};
   return id;
@@ -123,21 +147,14 @@ Status Connection::Channel::Asking(const v1::Query& query, const std::function<S
 StatusOr<std::string> Connection::Channel::Send(const std::string& serialised) {
   v1::DefineResponse response;
   HONE_RETURN_IF_ERROR(Call([&](Stub& stub, grpc::ClientContext& context) {
-    const auto stream = stub.Define(&context, &response);
-    v1::DefineRequest part;
-    for (size_t sent = 0; sent < serialised.size(); sent += kChunkBytes) {
-      part.set_data(serialised.substr(sent, kChunkBytes));
-      if (!stream->Write(part)) break;
-    }
-    stream->WritesDone();
-    return stream->Finish();
+    return Upload(*stub.Define(&context, &response), serialised);
   }));
   return response.id();
 }
 
-StatusOr<std::shared_ptr<Stub>> Connection::Channel::Connect() {
+StatusOr<std::shared_ptr<Connection::Channel::Link>> Connection::Channel::Connect() {
   const std::lock_guard lock(mutex_);
-  if (stub_) return stub_;
+  if (link_) return link_;
   if (starts_daemon_) HONE_RETURN_IF_ERROR(StartDaemon(config_, address_));
   // This is never undone. After a large request, shutting the library down waits 10 s for a poller.
   if (GrpcOwner().exchange(getpid()) == 0) grpc_init();
@@ -145,15 +162,17 @@ StatusOr<std::shared_ptr<Stub>> Connection::Channel::Connect() {
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Or an old back-off would be shared.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  stub_ = v1::HoneService::NewStub(
-      grpc::CreateCustomChannel(address_, grpc::InsecureChannelCredentials(), arguments));
-  membership_ = config_.job.empty() ? nullptr : std::make_unique<Membership>(*stub_, config_.job);
-  return stub_;
+  HONE_ASSIGN_OR_RETURN(const ClientCredentials credentials, CredentialsFor(config_, address_));
+  link_ = std::make_shared<Link>(
+      v1::HoneService::NewStub(grpc::CreateCustomChannel(address_, credentials.channel, arguments)),
+      credentials.token);
+  membership_ = config_.job.empty() ? nullptr : std::make_unique<Membership>(*link_, config_.job);
+  return link_;
 }
 
-void Connection::Channel::Disconnect(const std::shared_ptr<Stub>& failed) {
+void Connection::Channel::Disconnect(const std::shared_ptr<Link>& failed) {
   const std::lock_guard lock(mutex_);
-  if (stub_ == failed) stub_.reset();
+  if (link_ == failed) link_.reset();
 }
 
 }  // namespace hone

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "client/cpp/connection.h"
+#include "client/cpp/offline.h"
 #include "hone/v1/service.grpc.pb.h"
 
 namespace hone {
@@ -18,13 +19,17 @@ class Connection::Channel {
  public:
   using Rpc = std::function<grpc::Status(Stub&, grpc::ClientContext&)>;
 
-  Channel(Config config, std::string address, bool starts_daemon);
+  Channel(Config config, std::string address, bool starts_daemon,
+          std::unique_ptr<const Offline> offline);
   ~Channel();
 
   const Config& config() const { return config_; }
   const std::string& address() const { return address_; }
 
-  // Makes a call, and makes it once more on a new connection if the daemon was not there.
+  // Null unless a bundle answers in the daemon's place. Every call then fails.
+  const Offline* offline() const { return offline_.get(); }
+
+  // Makes a call, and makes it again on a new connection if the daemon was not there.
   // Every call of the API can safely be repeated.
   Status Call(const Rpc& rpc);
 
@@ -50,6 +55,8 @@ class Connection::Channel {
     };
     if constexpr (requires { request.query(); }) {
       HONE_RETURN_IF_ERROR(Asking(request.query(), once));
+    } else if constexpr (requires { request.selection(); }) {
+      HONE_RETURN_IF_ERROR(Asking(request.selection().query(), once));
     } else {
       HONE_RETURN_IF_ERROR(once());
     }
@@ -58,6 +65,7 @@ class Connection::Channel {
 
  private:
   class Membership;
+  struct Link;
   struct Defined {
     std::string id;
     std::shared_ptr<const std::string> serialised;
@@ -65,19 +73,32 @@ class Connection::Channel {
 
   StatusOr<std::string> Send(const std::string& serialised);
 
-  StatusOr<std::shared_ptr<Stub>> Connect();
-  void Disconnect(const std::shared_ptr<Stub>& failed);
+  StatusOr<std::shared_ptr<Link>> Connect();
+  void Disconnect(const std::shared_ptr<Link>& failed);
 
   const Config config_;
   const std::string address_;
   const bool starts_daemon_;
+  const std::unique_ptr<const Offline> offline_;
   std::mutex mutex_;
-  std::shared_ptr<Stub> stub_;              // Guarded by mutex_.
+  std::shared_ptr<Link> link_;              // Guarded by mutex_.
   std::unique_ptr<Membership> membership_;  // Guarded by mutex_.
 
   mutable std::mutex definitions_mutex_;
   std::map<std::string, Defined> definitions_;  // By operation. Guarded by definitions_mutex_.
 };
+
+// Sends the bytes as the data of a stream's messages, and ends the call.
+template <typename Request>
+grpc::Status Upload(grpc::ClientWriter<Request>& stream, std::string_view bytes) {
+  Request part;
+  for (size_t sent = 0; sent < bytes.size(); sent += kChunkBytes) {
+    part.set_data(std::string(bytes.substr(sent, kChunkBytes)));
+    if (!stream.Write(part)) break;
+  }
+  stream.WritesDone();
+  return stream.Finish();
+}
 
 // Does `wait`. If the thread's Interruptible fires meanwhile, it cancels the call and returns
 // false.

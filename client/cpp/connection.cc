@@ -26,12 +26,16 @@ void WriteInputs(auto& stream, const Request& header, std::span<const std::strin
 }  // namespace
 
 StatusOr<Connection> Connection::Open(const Config& config, IfAbsent if_absent) {
-  HONE_ASSIGN_OR_RETURN(std::string address, AddressOf(config));
+  std::unique_ptr<const Offline> offline;
+  if (!config.bundle.empty()) {
+    HONE_ASSIGN_OR_RETURN(offline, Offline::Open(config.bundle));
+  }
+  HONE_ASSIGN_OR_RETURN(std::string address, offline ? config.bundle.string() : AddressOf(config));
   const bool starts_daemon = config.address.empty() && if_absent == IfAbsent::kStartDaemon;
-  return Connection(
-      {new Channel(config, std::move(address), starts_daemon), [](const Channel* channel) {
-         if (!IsForkedChild()) delete channel;
-       }});
+  return Connection({new Channel(config, std::move(address), starts_daemon, std::move(offline)),
+                     [](const Channel* channel) {
+                       if (!IsForkedChild()) delete channel;
+                     }});
 }
 
 const std::string& Connection::address() const { return channel_->address(); }
@@ -53,6 +57,8 @@ v1::Query Connection::QueryFor(v1::Problem problem) const {
 StatusOr<v1::Answer> Connection::Tune(const v1::TuneRequest& request,
                                       const std::function<void(const v1::Progress&)>& on_progress,
                                       const std::stop_token& cancel) const {
+  if (channel_->offline() != nullptr && !request.force())
+    return channel_->offline()->Resolve(request.query());
   v1::TuneResponse response;
   const auto rpc = [&](Stub& stub, grpc::ClientContext& context) {
     const std::stop_callback on_cancel(cancel, [&] { context.TryCancel(); });
@@ -67,6 +73,7 @@ StatusOr<v1::Answer> Connection::Tune(const v1::TuneRequest& request,
 }
 
 StatusOr<v1::Answer> Connection::Resolve(const v1::ResolveRequest& request) const {
+  if (const Offline* offline = channel_->offline()) return offline->Resolve(request.query());
   const bool waits =
       request.on_miss() != v1::ON_MISS_FAIL && request.on_miss() != v1::ON_MISS_BACKGROUND;
   HONE_ASSIGN_OR_RETURN(
@@ -76,6 +83,7 @@ StatusOr<v1::Answer> Connection::Resolve(const v1::ResolveRequest& request) cons
 }
 
 StatusOr<std::string> Connection::GetModule(const std::string& hash) const {
+  if (const Offline* offline = channel_->offline()) return offline->GetModule(hash);
   v1::GetModuleRequest request;
   request.set_hash(hash);
   HONE_ASSIGN_OR_RETURN(v1::GetModuleResponse response, channel_->Unary(&Stub::GetModule, request));
@@ -131,6 +139,7 @@ StatusOr<v1::ListResidentsResponse> Connection::ListResidents() const {
 }
 
 StatusOr<v1::ExplainResponse> Connection::Explain(const v1::Query& query) const {
+  if (const Offline* offline = channel_->offline()) return offline->Explain(query);
   v1::ExplainRequest request;
   *request.mutable_query() = query;
   return channel_->Unary(&Stub::Explain, request);
@@ -138,6 +147,7 @@ StatusOr<v1::ExplainResponse> Connection::Explain(const v1::Query& query) const 
 
 StatusOr<std::vector<v1::ListVerdictsResponse>> Connection::ListVerdicts(
     const std::string& operation) const {
+  if (const Offline* offline = channel_->offline()) return offline->ListVerdicts(operation);
   v1::ListVerdictsRequest request;
   request.set_operation(operation);
   std::vector<v1::ListVerdictsResponse> all;
@@ -152,6 +162,10 @@ StatusOr<std::vector<v1::ListVerdictsResponse>> Connection::ListVerdicts(
 
 StatusOr<v1::GetStatsResponse> Connection::GetStats() const {
   return channel_->Unary(&Stub::GetStats, v1::GetStatsRequest());
+}
+
+StatusOr<v1::GetActivityResponse> Connection::GetActivity() const {
+  return channel_->Unary(&Stub::GetActivity, v1::GetActivityRequest());
 }
 
 StatusOr<v1::ListDevicesResponse> Connection::ListDevices() const {

@@ -9,8 +9,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/files.h"
 #include "config/config.h"
 #include "hone/v1/definition.pb.h"
+#include "hone/v1/fleet.pb.h"
 #include "hone/v1/lease.pb.h"
 
 namespace hone {
@@ -55,6 +57,7 @@ class Connection {
   enum class IfAbsent { kStartDaemon, kFail };
 
   // Connects at the first call. A daemon is only ever started if the config names no address.
+  // If it names a bundle, that is read now, and answers the queries in the daemon's place.
   static StatusOr<Connection> Open(const Config& config,
                                    IfAbsent if_absent = IfAbsent::kStartDaemon);
 
@@ -95,7 +98,17 @@ class Connection {
   StatusOr<v1::ExplainResponse> Explain(const v1::Query& query) const;
   StatusOr<std::vector<v1::ListVerdictsResponse>> ListVerdicts(
       const std::string& operation = "") const;
+
+  StatusOr<v1::PinResponse> Pin(const v1::Selection& selection,
+                                const std::string& strategy = "") const;
+  StatusOr<v1::UnpinResponse> Unpin(const v1::Selection& selection) const;
+  StatusOr<v1::ForgetResponse> Forget(const v1::Selection& selection) const;
+  Status Export(const v1::ExportRequest& request, const Sink& sink) const;
+  StatusOr<v1::ImportResponse> Import(std::string_view bundle) const;
+  Status Backup(const Sink& sink) const;
+
   StatusOr<v1::GetStatsResponse> GetStats() const;
+  StatusOr<v1::GetActivityResponse> GetActivity() const;
   StatusOr<v1::ListDevicesResponse> ListDevices() const;
   Status Ping() const;
 

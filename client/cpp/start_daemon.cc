@@ -39,6 +39,11 @@ Command CommandFor(const Config& config, const std::string& address) {
                                 config.store, "--level", "balanced", "--set",
                                 fmt::format("cache.disable_cache={}", config.disable_cache)},
                   .descriptors = {}};
+  // The store is node-local already.
+  command.arguments.insert(command.arguments.end(), {"--set", "cache.on_network=false"});
+  if (!config.fleet_folder.empty())
+    command.arguments.insert(command.arguments.end(),
+                             {"--set", "fleet.folder=" + config.fleet_folder.string()});
   if (!config.file.empty())
     command.arguments.insert(command.arguments.end(), {"--config", config.file});
   command.variables.erase("CUDA_VISIBLE_DEVICES");

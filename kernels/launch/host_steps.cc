@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/files.h"
+#include "base/hash.h"
 
 namespace hone {
 namespace {
@@ -17,6 +18,8 @@ StatusOr<Entry> EntryOfLibrary(const v1::HostStep& step, const std::filesystem::
                                const FetchImage& fetch) {
   const std::filesystem::path path = folder / (step.module().hash() + ".so");
   HONE_ASSIGN_OR_RETURN(const std::string image, fetch(step.module().hash()));
+  if (Hash(image) != step.module().hash())
+    return Error(Code::kDataLoss, "the module {} arrived damaged", step.module().hash());
   HONE_RETURN_IF_ERROR(WriteFile(path, {image}));
   void* const library = dlopen(path.c_str(), RTLD_NOW);
   unlink(path.c_str());

@@ -1,13 +1,12 @@
 #include "kernels/measure/probe.h"
 
-#include <absl/strings/ascii.h>
 #include <hwy/targets.h>
 #include <oneapi/tbb/task_arena.h>
 #include <unistd.h>
 
-#include <fstream>
 #include <future>
 
+#include "base/machine.h"
 #include "kernels/compile/nvrtc.h"
 #include "kernels/instruction_set.h"
 #include "kernels/launch/gpus.h"
@@ -18,15 +17,8 @@ namespace {
 
 // Virtual machines give one name to many chips, so the best vector instructions are part of it.
 std::string CpuModel() {
-  std::string name = "CPU";
-  std::ifstream cpuinfo("/proc/cpuinfo");
-  for (std::string line; std::getline(cpuinfo, line);) {
-    if (!line.starts_with("model name")) continue;
-    name = line.substr(line.find(':') + 1);
-    absl::RemoveExtraAsciiWhitespace(&name);
-    break;
-  }
-  return fmt::format("{} ({})", name, hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()));
+  return fmt::format("{} ({})", CpuName(),
+                     hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()));
 }
 
 Status AddGpus(v1::ListDevicesResponse& response) {

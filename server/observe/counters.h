@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/numbers.h"
+#include "server/observe/statistics.h"
 
 namespace hone {
 
@@ -11,11 +12,11 @@ struct Counters {
   const Clock::time_point start = Clock::now();
   std::atomic<int64_t> tunes = 0;
   std::atomic<int64_t> retunes = 0;
-  std::atomic<int64_t> hits = 0;
-  std::atomic<int64_t> misses = 0;
   std::atomic<int64_t> trials = 0;
   std::atomic<int64_t> executions = 0;
   std::atomic<int64_t> launches = 0;
+  std::atomic<int64_t> refusals = 0;
+  Statistics by_operation;
 
   std::atomic<int64_t> calls_begun = 0;
   std::atomic<int64_t> calls_ended = 0;

@@ -1,8 +1,11 @@
 #include "server/observe/log.h"
 
 #include <spdlog/logger.h>
+#include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
+
+#include <nlohmann/json.hpp>
 
 #include "tuning/names.h"
 #include "tuning/text.h"
@@ -21,9 +24,37 @@ StatusOr<spdlog::sink_ptr> SinkFor(const std::string& destination) {
   }
 }
 
-std::shared_ptr<spdlog::logger> NewLogger(const char* name, const spdlog::sink_ptr& sink) {
+// Writes a message so that nothing in it can pass for another entry, or steer a terminal.
+class QuotedMessage final : public spdlog::custom_flag_formatter {
+ public:
+  explicit QuotedMessage(LogFormat format) : format_(format) {}
+
+  void format(const spdlog::details::log_msg& entry, const std::tm&,
+              spdlog::memory_buf_t& out) override {
+    const std::string message(entry.payload.begin(), entry.payload.end());
+    out.append(
+        format_ == LogFormat::kJson
+            ? nlohmann::json(message).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace)
+            : HarmlessLines(message, "    "));
+  }
+
+  std::unique_ptr<custom_flag_formatter> clone() const override {
+    return std::make_unique<QuotedMessage>(format_);
+  }
+
+ private:
+  LogFormat format_;
+};
+
+std::shared_ptr<spdlog::logger> NewLogger(const char* name, const spdlog::sink_ptr& sink,
+                                          LogFormat format) {
+  auto formatter = std::make_unique<spdlog::pattern_formatter>();
+  formatter->add_flag<QuotedMessage>('*', format)
+      .set_pattern(format == LogFormat::kJson
+                       ? R"({"time":"%Y-%m-%dT%T.%e%z","log":"%n","level":"%l","message":%*})"
+                       : "%Y-%m-%d %T.%e %n %l: %*");
   auto logger = std::make_shared<spdlog::logger>(name, sink);
-  logger->set_pattern("%Y-%m-%d %T.%e %n %l: %v");
+  logger->set_formatter(std::move(formatter));
   logger->flush_on(spdlog::level::trace);
   return logger;
 }
@@ -35,8 +66,8 @@ StatusOr<Log> Log::Open(const Config& config) {
   HONE_ASSIGN_OR_RETURN(const spdlog::sink_ptr sink,
                         SinkFor(disabled ? "stderr" : config.log_destination));
   Log log;
-  log.daemon_ = NewLogger("honed", *SinkFor("stderr"));
-  log.tuning_ = NewLogger("tuning", sink);
+  log.daemon_ = NewLogger("honed", *SinkFor("stderr"), config.log_format);
+  log.tuning_ = NewLogger("tuning", sink, config.log_format);
   if (disabled) log.tuning_->set_level(spdlog::level::off);
   if (config.log_detail == LogDetail::kFull) log.tuning_->set_level(spdlog::level::debug);
   return log;

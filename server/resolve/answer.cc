@@ -2,6 +2,7 @@
 
 #include "tuning/plan.h"
 #include "tuning/text.h"
+#include "tuning/verdict.h"
 
 namespace hone {
 namespace {
@@ -43,17 +44,18 @@ StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict
       continue;
     }
     v1::Answer answer = AnswerOf(subject, ranked.strategy(), *std::move(plan));
-    answer.set_time_us(ranked.time_us());
-    answer.set_joules(ranked.joules());
-    answer.set_default_time_us(verdict.default_time_us());
-    answer.set_revision(verdict.revision());
-    answer.set_incomplete(verdict.incomplete());
-    answer.set_provisional(verdict.provisional());
-    answer.set_constrained(verdict.constrained());
+    Cite(verdict, ranked, answer);
     if (!exact) answer.set_measured_on(verdict.label());
     return answer;
   }
   return NoneUsable(subject, refusal);
+}
+
+StatusOr<v1::Answer> AnswerFromRecord(const Subject& subject, const Record& record,
+                                      const v1::Verdict& head, const v1::Constraints& constraints) {
+  StatusOr<v1::Answer> answer = AnswerFromVerdict(subject, head, constraints);
+  if (!answer.ok()) answer = AnswerFromVerdict(subject, record.Whole(), constraints);
+  return answer;
 }
 
 StatusOr<v1::Answer> DefaultAnswer(const Subject& subject, const v1::Constraints& constraints) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hone/v1/messages.pb.h"
+#include "storage/record.h"
 #include "tuning/registry.h"
 
 namespace hone {
@@ -10,6 +11,10 @@ namespace hone {
 // than the verdict's.
 StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict& verdict,
                                        const v1::Constraints& constraints);
+
+// The same. `head` is the record's; the rest is unpacked only if the winner will not do.
+StatusOr<v1::Answer> AnswerFromRecord(const Subject& subject, const Record& record,
+                                      const v1::Verdict& head, const v1::Constraints& constraints);
 
 // The default, or else the best guess that the caller can launch.
 StatusOr<v1::Answer> DefaultAnswer(const Subject& subject, const v1::Constraints& constraints);

@@ -15,7 +15,7 @@ constexpr size_t kNeighbours = 3;
 constexpr int kHintsEach = 2;
 
 template <typename Sizes>
-std::string BucketId(const std::string& form, const Sizes& sizes, const std::string& setting,
+std::string BucketId(const std::string& form, const Sizes& sizes, uint64_t setting,
                      v1::Level level) {
   if (sizes.empty() || level == v1::LEVEL_FULL) return "";
   std::string text = fmt::format("{}\n{}\n{}", form, setting, static_cast<int>(level));
@@ -25,45 +25,65 @@ std::string BucketId(const std::string& form, const Sizes& sizes, const std::str
 }
 
 // A family's later version may count other sizes.
-std::string FormId(const std::string& form, size_t sizes) {
-  return fmt::format("{} {}", form, sizes);
+std::string FormId(const std::string& owner, const std::string& form, size_t sizes) {
+  return fmt::format("{}\n{} {}", owner, form, sizes);
+}
+
+std::string FormId(const Subject& subject) {
+  return FormId(subject.key().owner(), subject.form(), subject.sizes().size());
 }
 
 float LogOf(int64_t size) { return std::log2(static_cast<float>(std::max<int64_t>(size, 1))); }
 
+std::vector<v1::Verdict> Wholes(const std::vector<VerdictPtr>& records) {
+  std::vector<v1::Verdict> wholes(records.size());
+  std::ranges::transform(records, wholes.begin(), &Record::Whole);
+  return wholes;
+}
+
 }  // namespace
 
 std::string BucketOf(const Subject& subject, v1::Level level) {
-  return BucketId(subject.form(), subject.sizes(), SettingText(subject.key()), level);
+  return BucketId(subject.form(), subject.sizes(), Record::SettingOf(subject.key()), level);
 }
 
-Catalog::Catalog(const std::vector<StoredVerdict>& stored) {
-  for (const StoredVerdict& latest : stored) Shelve(latest.verdict, false);
+Catalog::Catalog(Store& store) : store_(store) {
+  store.Listen(std::bind_front(&Catalog::Follow, this));
 }
 
-void Catalog::Add(const VerdictPtr& verdict) { Shelve(verdict, verdict->revision() > 1); }
-
-void Catalog::Shelve(const VerdictPtr& verdict, bool may_replace) {
-  const std::string setting = SettingText(verdict->key());
-  const auto put = [&](Shelf& shelf) {
-    const auto same_key = [&](const VerdictPtr& other) {
-      return other->key().id() == verdict->key().id();
+void Catalog::Follow(const VerdictPtr& before, const VerdictPtr& after) {
+  const auto change = [&](const VerdictPtr& out, const VerdictPtr& in) {
+    const Record& record = in ? *in : *out;
+    const v1::Verdict head = record.Head();
+    const auto put = [&](auto& shelves, const std::string& id) {
+      const auto shelf = shelves.try_emplace(id).first;
+      shelf->second.Put(out, in, head);
+      if (shelf->second.verdicts.empty()) shelves.erase(shelf);
     };
-    const auto earlier =
-        may_replace ? std::ranges::find_if(shelf.verdicts, same_key) : shelf.verdicts.end();
-    if (earlier != shelf.verdicts.end()) {
-      *earlier = verdict;
-      return;
-    }
-    shelf.verdicts.push_back(verdict);
-    for (const int64_t size : verdict->sizes()) shelf.log_sizes.push_back(LogOf(size));
+    put(forms_, FormId(head.key().owner(), head.form(), head.sizes_size()));
+    if (head.sizes().empty()) return;
+    for (const v1::Level level : {v1::LEVEL_MINIMAL, v1::LEVEL_BALANCED, v1::LEVEL_EXTENSIVE})
+      put(buckets_, BucketId(head.form(), head.sizes(), record.setting(), level));
   };
   const std::lock_guard lock(mutex_);
-  put(forms_[FormId(verdict->form(), verdict->sizes_size())]);
-  for (const v1::Level level : {v1::LEVEL_MINIMAL, v1::LEVEL_BALANCED, v1::LEVEL_EXTENSIVE}) {
-    if (!verdict->sizes().empty())
-      put(buckets_[BucketId(verdict->form(), verdict->sizes(), setting, level)]);
+  if (before) change(before, nullptr);
+  if (after) change(nullptr, after);
+}
+
+// The last takes the place of one that is removed.
+void Catalog::Shelf::Put(const VerdictPtr& out, const VerdictPtr& in, const v1::Verdict& head) {
+  if (in) {
+    verdicts.push_back(in);
+    for (const int64_t size : head.sizes()) log_sizes.push_back(LogOf(size));
+    return;
   }
+  const auto place = std::ranges::find(verdicts, out);
+  const auto last = log_sizes.end() - head.sizes_size();
+  std::move(last, log_sizes.end(),
+            log_sizes.begin() + (place - verdicts.begin()) * head.sizes_size());
+  log_sizes.erase(last, log_sizes.end());
+  *place = verdicts.back();
+  verdicts.pop_back();
 }
 
 std::vector<VerdictPtr> Catalog::InBucket(const Subject& subject, v1::Level level) const {
@@ -76,18 +96,18 @@ std::vector<VerdictPtr> Catalog::InBucket(const Subject& subject, v1::Level leve
 
 std::vector<v1::Strategy> Catalog::Hints(const Subject& subject) const {
   const std::shared_lock lock(mutex_);
-  const auto shelf = forms_.find(FormId(subject.form(), subject.sizes().size()));
+  const auto shelf = forms_.find(FormId(subject));
   if (shelf == forms_.end()) return {};
-  std::vector<VerdictPtr> nearest = shelf->second.Nearest(subject, 4 * kNeighbours);
-  std::erase_if(nearest, [&](const VerdictPtr& verdict) {
-    return verdict->key().environment().kind() != subject.environment().kind();
+  std::vector<v1::Verdict> nearest = Wholes(shelf->second.Nearest(subject, 4 * kNeighbours));
+  std::erase_if(nearest, [&](const v1::Verdict& verdict) {
+    return verdict.key().environment().kind() != subject.environment().kind();
   });
   nearest.resize(std::min(nearest.size(), kNeighbours));
 
   std::vector<v1::Strategy> hints;
   for (int place = 0; place < kHintsEach; ++place) {
-    for (const VerdictPtr& verdict : nearest) {
-      if (place < verdict->ranking_size()) hints.push_back(verdict->ranking(place).strategy());
+    for (const v1::Verdict& verdict : nearest) {
+      if (place < verdict.ranking_size()) hints.push_back(verdict.ranking(place).strategy());
     }
   }
   return hints;
@@ -96,24 +116,24 @@ std::vector<v1::Strategy> Catalog::Hints(const Subject& subject) const {
 std::string Catalog::WhyMissed(const Subject& subject, v1::Level level) const {
   const std::vector<VerdictPtr> bucket = InBucket(subject, level);
   const std::shared_lock lock(mutex_);
-  const auto shelf = forms_.find(FormId(subject.form(), subject.sizes().size()));
+  const auto shelf = forms_.find(FormId(subject));
   if (shelf == forms_.end()) return "nothing of this type and layout has been tuned";
 
-  const std::vector<VerdictPtr> nearest = shelf->second.Nearest(subject, 32);
+  const std::vector<v1::Verdict> nearest = Wholes(shelf->second.Nearest(subject, 32));
   std::string changes;
-  for (const VerdictPtr& verdict : nearest) {
-    if (ProblemText(verdict->key().problem()) != ProblemText(subject.problem())) continue;
-    const std::string these = Changes(verdict->key(), subject.key());
+  for (const v1::Verdict& verdict : nearest) {
+    if (ProblemText(verdict.key().problem()) != ProblemText(subject.problem())) continue;
+    const std::string these = Changes(verdict.key(), subject.key());
     if (changes.empty() || std::ranges::count(these, ';') < std::ranges::count(changes, ';'))
       changes = these;
   }
   if (!changes.empty()) return fmt::format("it was tuned, but the key has changed ({})", changes);
   if (!bucket.empty())
     return fmt::format("it has not been tuned itself; a look-up gets the verdict of {}",
-                       bucket.front()->label());
-  changes = Changes(nearest.front()->key(), subject.key());
+                       bucket.front()->Head().label());
+  changes = Changes(nearest.front().key(), subject.key());
   return fmt::format("nothing in its bucket has been tuned; the nearest is {}{}",
-                     nearest.front()->label(), changes.empty() ? "" : " (" + changes + ")");
+                     nearest.front().label(), changes.empty() ? "" : " (" + changes + ")");
 }
 
 std::vector<VerdictPtr> Catalog::Shelf::Nearest(const Subject& subject, size_t count) const {
@@ -130,7 +150,7 @@ std::vector<VerdictPtr> Catalog::Shelf::Nearest(const Subject& subject, size_t c
       distances.begin() + static_cast<std::ptrdiff_t>(std::min(count, distances.size()));
   std::ranges::partial_sort(distances, end, [&](const auto& a, const auto& b) {
     return a.first != b.first ? a.first < b.first
-                              : verdicts[a.second]->key().id() < verdicts[b.second]->key().id();
+                              : verdicts[a.second]->id() < verdicts[b.second]->id();
   });
   std::vector<VerdictPtr> nearest;
   for (auto entry = distances.begin(); entry != end; ++entry)

@@ -9,18 +9,15 @@
 
 namespace hone {
 
-using VerdictPtr = std::shared_ptr<const v1::Verdict>;
-
 // The bucket of a problem at a level; empty if it has none.
 std::string BucketOf(const Subject& subject, v1::Level level);
 
-// Finds the verdicts that are near a problem. All of it is derived from them. Thread-safe.
+// Finds the verdicts that are near a problem, in its own namespace. Thread-safe.
 class Catalog {
  public:
-  explicit Catalog(const std::vector<StoredVerdict>& stored);
-
-  // It replaces any earlier revision.
-  void Add(const VerdictPtr& verdict);
+  // It follows the store, which must outlive it.
+  explicit Catalog(Store& store);
+  ~Catalog() { store_.Listen({}); }
 
   // The verdicts of the problem's bucket, nearest first; a few at most.
   std::vector<VerdictPtr> InBucket(const Subject& subject, v1::Level level) const;
@@ -37,11 +34,13 @@ class Catalog {
     std::vector<VerdictPtr> verdicts;
     std::vector<float> log_sizes;
 
+    void Put(const VerdictPtr& out, const VerdictPtr& in, const v1::Verdict& head);
     std::vector<VerdictPtr> Nearest(const Subject& subject, size_t count) const;
   };
 
-  void Shelve(const VerdictPtr& verdict, bool may_replace);
+  void Follow(const VerdictPtr& before, const VerdictPtr& after);
 
+  Store& store_;
   mutable std::shared_mutex mutex_;  // Guards the rest.
   std::unordered_map<std::string, Shelf> forms_;
   std::unordered_map<std::string, Shelf> buckets_;

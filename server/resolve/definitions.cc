@@ -19,7 +19,7 @@ Definitions::Definitions(const Config& config, Registry::Definer definer,
       allow_host_code_(config.allow_host_code),
       entries_(kKeptBytes) {}
 
-StatusOr<std::string> Definitions::Add(const std::string& serialised, bool own_user) {
+StatusOr<std::string> Definitions::Add(const std::string& serialised, const User& user) {
   if (const std::string missing = MissingConfinement(); !missing.empty()) {
     if (confine_ == Confining::kRequired)
       return Error(Code::kFailedPrecondition,
@@ -35,7 +35,7 @@ StatusOr<std::string> Definitions::Add(const std::string& serialised, bool own_u
   HONE_ASSIGN_OR_RETURN(entry.family, definer_(std::move(definition)));
   const FamilyCode& code = entry.family->code();
   const FamilyCode::Submission submission = code.submission.value_or(FamilyCode::Submission());
-  if (!submission.host_code.empty() && !own_user && !allow_host_code_) {
+  if (!submission.host_code.empty() && !user.own && !allow_host_code_) {
     return Error(Code::kPermissionDenied,
                  "{} is host code, which the daemon takes only from its own user on its Unix "
                  "socket, unless source.allow_host_code is set",
@@ -46,13 +46,13 @@ StatusOr<std::string> Definitions::Add(const std::string& serialised, bool own_u
     HONE_ASSIGN_OR_RETURN(entry.versions[ProgramName(compiler)], VersionOf(code, compiler));
   }
   const std::lock_guard lock(mutex_);
-  entries_.Put(code.checksum, entry, serialised.size() + kParsedBytes);
+  entries_.Put(user.Scoped(code.checksum), entry, serialised.size() + kParsedBytes);
   return code.checksum;
 }
 
-StatusOr<Definitions::Entry> Definitions::Find(const std::string& id) const {
+StatusOr<Definitions::Entry> Definitions::Find(const std::string& id, const User& user) const {
   const std::lock_guard lock(mutex_);
-  if (const Entry* entry = entries_.Find(id)) return *entry;
+  if (const Entry* entry = entries_.Find(user.Scoped(id))) return *entry;
   return Error(Code::kNotFound,
                "the daemon does not have the definition {:.64}; send it with Define", id);
 }

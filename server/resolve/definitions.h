@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/access/user.h"
 #include "server/worker/device_measurer.h"
 
 namespace hone {
@@ -17,10 +18,10 @@ class Definitions {
   // What `machinery` refers to must outlive this.
   Definitions(const Config& config, Registry::Definer definer, const Machinery& machinery);
 
-  // Returns its id. `own_user` says whether the caller runs as the daemon's user.
-  StatusOr<std::string> Add(const std::string& serialised, bool own_user);
+  // Returns its id, which serves only this user.
+  StatusOr<std::string> Add(const std::string& serialised, const User& user);
 
-  StatusOr<Entry> Find(const std::string& id) const;
+  StatusOr<Entry> Find(const std::string& id, const User& user) const;
 
  private:
   StatusOr<std::string> VersionOf(const FamilyCode& code, v1::Compiler compiler);

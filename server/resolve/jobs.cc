@@ -5,7 +5,7 @@ namespace {
 
 constexpr size_t kMaxJobs = 4096;
 constexpr size_t kMaxHeld = 1 << 21;  // About 250 MB.
-constexpr size_t kMaxName = 256;
+constexpr size_t kMaxName = 256;      // With its user's.
 
 }  // namespace
 

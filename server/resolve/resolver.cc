@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "server/devices/select.h"
 #include "server/resolve/answer.h"
 #include "tuning/offer.h"
+#include "tuning/select.h"
 
 namespace hone {
 namespace {
@@ -15,11 +15,14 @@ constexpr int kMaxHints = 256;
 constexpr size_t kRepeatableBytes = 64 << 20;
 
 bool WorthRetuning(const v1::Verdict& verdict) {
-  return verdict.provisional() && verdict.disturbed_tunes() < kMaxDisturbedTunes;
+  return verdict.provisional() && !verdict.has_pin() &&
+         verdict.disturbed_tunes() < kMaxDisturbedTunes;
 }
 
 bool Covers(const VerdictPtr& verdict, v1::Level level) {
-  return verdict && !verdict->incomplete() && verdict->level() >= level;
+  if (!verdict) return false;
+  const v1::Verdict head = verdict->Head();
+  return head.has_pin() || (!head.incomplete() && head.level() >= level);
 }
 
 StatusOr<TuneOptions> OptionsOf(const v1::TuneRequest& request, v1::Level level) {
@@ -38,31 +41,33 @@ StatusOr<TuneOptions> OptionsOf(const v1::TuneRequest& request, v1::Level level)
 
 }  // namespace
 
-Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
+Resolver::Resolver(const Config& config, const Registry& registry, Store& store, Fleet& fleet,
                    const Machinery& machinery, Counters& counters, const Log& log,
                    const Event& stopping)
     : registry_(registry),
       level_(config.level == v1::LEVEL_UNSPECIFIED ? v1::LEVEL_BALANCED : config.level),
+      frozen_(config.frozen),
       lease_timeout_(config.lease_timeout),
       stopping_(stopping),
       definitions_(config, registry.definer(), machinery),
-      catalog_(store.Verdicts()),
+      catalog_(store),
       jobs_(config.job_linger),
-      parts_{store, catalog_, machinery, counters, log},
+      parts_{store, catalog_, fleet, machinery, counters, log},
       repeatable_(kRepeatableBytes),
-      scheduler_(machinery.devices.monitor(), config.background_share, config.max_queued_tunes) {}
+      scheduler_(machinery.devices.monitor(), config.background_share, config.max_queued_tunes,
+                 config.max_user_tunes) {}
 
-StatusOr<Question> Resolver::Check(const v1::Query& query) const {
+StatusOr<Question> Resolver::Check(const v1::Query& query, const User& user) const {
   const v1::TimingMode mode = std::max(query.timing_mode(), v1::TIMING_MODE_COLD);
   const v1::Objective objective = std::max(query.objective(), v1::OBJECTIVE_TIME);
   if (!v1::Objective_IsValid(query.objective())) return BadInput("the objective is unknown");
   Definitions::Entry defined;
   v1::DeviceSelector selector = query.device();
   if (!query.definition().empty()) {
-    HONE_ASSIGN_OR_RETURN(defined, definitions_.Find(query.definition()));
+    HONE_ASSIGN_OR_RETURN(defined, definitions_.Find(query.definition(), user));
     HONE_ASSIGN_OR_RETURN(selector, DeviceFor(defined.family->code(), selector));
   }
-  return Check(query, selector, [&](const v1::Environment& environment) -> StatusOr<Subject> {
+  return Check(query, user, selector, [&](const v1::Environment& environment) -> StatusOr<Subject> {
     if (objective != v1::OBJECTIVE_TIME && environment.kind() != v1::DEVICE_KIND_GPU)
       return BadInput("energy is measured through NVML, and so only on a GPU");
     if (!defined.family) return registry_.Find(query.problem(), environment, mode, objective);
@@ -72,7 +77,8 @@ StatusOr<Question> Resolver::Check(const v1::Query& query) const {
   });
 }
 
-StatusOr<Question> Resolver::Check(const v1::Query& query, const v1::DeviceSelector& selector,
+StatusOr<Question> Resolver::Check(const v1::Query& query, const User& user,
+                                   const v1::DeviceSelector& selector,
                                    const Describe& describe) const {
   if (!v1::Level_IsValid(query.level()))
     return BadInput("the level {} is unknown", static_cast<int>(query.level()));
@@ -82,29 +88,34 @@ StatusOr<Question> Resolver::Check(const v1::Query& query, const v1::DeviceSelec
   HONE_ASSIGN_OR_RETURN(const v1::Device* device,
                         SelectDevice(parts_.machinery.devices.all(), selector));
   HONE_ASSIGN_OR_RETURN(Subject subject, describe(device->environment()));
+  if (subject.code().submission || subject.code().measured_by == kMeasuredByClient)
+    subject.SetOwner(user.name);
   return Question{.subject = std::move(subject),
                   .device = *device,
                   .constraints = query.constraints(),
-                  .job = query.job(),
-                  .level = query.level() == v1::LEVEL_UNSPECIFIED ? level_ : query.level()};
+                  .asked = query.problem(),
+                  .job = user.Scoped(query.job()),
+                  .level = query.level() == v1::LEVEL_UNSPECIFIED ? level_ : query.level(),
+                  .user = user};
 }
 
 StatusOr<v1::Answer> Resolver::Tune(const v1::TuneRequest& request, const Caller& caller) {
-  HONE_ASSIGN_OR_RETURN(Question question, Check(request.query()));
+  HONE_ASSIGN_OR_RETURN(Question question, Check(request.query(), caller.user));
   HONE_ASSIGN_OR_RETURN(const TuneOptions options, OptionsOf(request, question.level));
   question.level = options.level;
   const Subject& subject = question.subject;
   if (subject.empty()) return Answer(question, {nullptr, v1::SOURCE_DEFAULT});
 
-  const bool known = !request.force() && Suffices(question);
-  ++(known ? parts_.counters.hits : parts_.counters.misses);
+  if (request.force()) HONE_RETURN_IF_ERROR(CheckForce(question));
+  const bool known = !request.force() && SufficesWithFleet(question);
+  Count(question, known);
+  if (!known) HONE_RETURN_IF_ERROR(MayMeasure(question));
   const VerdictPtr before = Exact(subject);
   // Another caller's tune may be of a lower level, or be cut short; then ours follows it.
   for (bool done = known; !done;) {
-    DaemonTune::Order order{.subject = subject,
-                            .options = options,
-                            .requested_by = caller.name(),
-                            .force = request.force()};
+    DaemonTune::Order order = OrderFor(question, caller);
+    order.options = options;
+    order.force = request.force();
     if (!order.force)
       order.needless = [=, this] {
         return Exact(subject) != before && Covers(Exact(subject), options.level);
@@ -116,6 +127,10 @@ StatusOr<v1::Answer> Resolver::Tune(const v1::TuneRequest& request, const Caller
     done = Exact(subject) && (began || hurried || Covers(Exact(subject), options.level));
   }
 
+  // Another caller's verdict may be on its way to the disk.
+  if (const auto stored = parts_.store.FindVerdict(subject.key().id());
+      stored && !stored->unsaved_reason.empty() && parts_.store.Problem().empty())
+    parts_.store.Flush();
   const Basis latest{Exact(subject), known ? v1::SOURCE_CACHE : v1::SOURCE_TUNED};
   HONE_ASSIGN_OR_RETURN(const Basis held, jobs_.Hold(question.job, subject.key().id(), latest));
   const bool held_is_exact = held.source == v1::SOURCE_CACHE && held.verdict != latest.verdict;
@@ -128,49 +143,61 @@ StatusOr<v1::Answer> Resolver::Resolve(const Question& question, v1::OnMiss on_m
   const Subject& subject = question.subject;
   if (subject.empty()) return Answer(question, {nullptr, v1::SOURCE_DEFAULT});
   if (const std::optional<Basis> held = jobs_.Held(question.job, subject.key().id())) {
-    ++(held->verdict ? parts_.counters.hits : parts_.counters.misses);
+    Count(question, held->verdict != nullptr);
     return Answer(question, *held);
   }
-  if (const std::optional<Basis> found = Find(question)) {
-    ++parts_.counters.hits;
-    return HoldAndAnswer(question, *found);
-  }
+  std::optional<Basis> found = Find(question);
+  if (!found && on_miss != v1::ON_MISS_BACKGROUND && parts_.fleet.ReadThrough(subject.key().id()))
+    found = Find(question);
+  Count(question, found.has_value());
+  if (found) return HoldAndAnswer(question, *found);
 
-  ++parts_.counters.misses;
   if (on_miss == v1::ON_MISS_FAIL) {
     return Error(Code::kNotFound, "{}: no answer is stored for {}; tune it first", subject.label(),
                  subject.environment().model());
   }
-  if (on_miss != v1::ON_MISS_BACKGROUND) return TuneForBucket(question, caller);
+  const Status allowed = MayMeasure(question);
+  if (on_miss != v1::ON_MISS_BACKGROUND)
+    return allowed.ok() ? TuneForBucket(question, caller) : allowed;
   // With a full queue the default still serves, and a later request queues the tune.
-  scheduler_
-      .Leave(TaskFor(question.device, OrderForBucket(question, caller)), true,
-             Scheduler::Urgency::kBackground)
-      .IgnoreError();
-  return HoldAndAnswer(question, {nullptr, v1::SOURCE_DEFAULT});
+  if (allowed.ok()) {
+    scheduler_
+        .Leave(TaskFor(question.device, OrderForBucket(question, caller)), true,
+               Scheduler::Urgency::kBackground)
+        .IgnoreError();
+  }
+  HONE_ASSIGN_OR_RETURN(v1::Answer answer, HoldAndAnswer(question, {nullptr, v1::SOURCE_DEFAULT}));
+  answer.set_skipped_reason(MessageOf(allowed));
+  return answer;
 }
 
 StatusOr<std::string> Resolver::ResolveToBytes(const v1::ResolveRequest& request,
                                                const Caller& caller) {
-  std::string asked = request.SerializeAsString();
-  const std::string& job = request.query().job();
+  std::string asked = caller.user.name + '\n';
+  request.AppendToString(&asked);
+  const std::string job = caller.user.Scoped(request.query().job());
   {
     const std::lock_guard lock(repeatable_mutex_);
     const Repeatable* before = repeatable_.Find(asked);
-    if (before != nullptr && Answering(job, before->verdict->key().id()) == before->verdict) {
-      ++parts_.counters.hits;
+    if (before != nullptr && Answering(job, before->verdict->id()) == before->verdict) {
+      before->verdict->Touch();
+      parts_.counters.by_operation.Add(before->counted);
       return before->answer;
     }
   }
-  HONE_ASSIGN_OR_RETURN(const Question question, Check(request.query()));
+  HONE_ASSIGN_OR_RETURN(const Question question, Check(request.query(), caller.user));
+  VerdictPtr verdict = Answering(job, question.subject.key().id());
   HONE_ASSIGN_OR_RETURN(const v1::Answer answer, Resolve(question, request.on_miss(), caller));
   std::string bytes = answer.SerializeAsString();
-  if (answer.source() != v1::SOURCE_CACHE || !answer.saved() || answer.provisional()) return bytes;
-  if (VerdictPtr verdict = Answering(job, answer.key());
-      verdict && verdict->revision() == answer.revision()) {
-    const size_t cost = asked.size() + bytes.size() + 256;
+  const bool exact = answer.source() == v1::SOURCE_CACHE || answer.source() == v1::SOURCE_PINNED;
+  if (!exact || !answer.saved() || answer.provisional()) return bytes;
+  if (verdict && verdict->revision() == answer.revision()) {
+    Statistics::Sums sums = Statistics::Of(answer, verdict->Head(), true);
+    sums.hits = 1;
+    const Statistics::Entry counted = parts_.counters.by_operation.Prepare(question.subject, sums);
+    const size_t cost = asked.size() + bytes.size() + 384;
     const std::lock_guard lock(repeatable_mutex_);
-    repeatable_.Put(std::move(asked), {std::move(verdict), bytes}, cost);
+    repeatable_.Put(std::move(asked), {std::move(verdict), bytes, counted}, cost);
   }
   return bytes;
 }
@@ -180,77 +207,76 @@ void Resolver::ForgetAnswers() {
   repeatable_ = LruCache<Repeatable>(kRepeatableBytes);
 }
 
-StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& query) {
-  const StatusOr<Question> question = Check(query);
-  const VerdictPtr choice = question.ok() ? nullptr : FindChoice(query.problem());
-  if (!choice) HONE_RETURN_IF_ERROR(question.status());
-  const std::vector<v1::Trial> trials =
-      parts_.store.Trials((choice ? choice->key() : question->subject.key()).id());
-  v1::ExplainResponse response;
-  response.mutable_trials()->Assign(trials.begin(), trials.end());
-  if (choice) {
-    response.set_label(choice->label());
-    *response.mutable_default_strategy() = choice->default_strategy();
-    *response.mutable_verdict() = *choice;
-    return response;
-  }
-
-  const Subject& subject = question->subject;
-  response.set_label(subject.label());
-  if (const auto first = subject.BestGuess([](const v1::Plan&) { return true; }))
-    *response.mutable_default_strategy() = *first;
-  if (const VerdictPtr verdict = Exact(subject)) {
-    *response.mutable_verdict() = *verdict;
-  } else if (subject.empty()) {
-    response.set_why_missed("an empty problem needs no tune");
-  } else {
-    response.set_why_missed(trials.empty() ? catalog_.WhyMissed(subject, question->level)
-                                           : "every candidate failed, or its tune has not ended");
-  }
-  return response;
-}
-
 // The verdict that a request for the key would get, short of looking in its bucket.
 VerdictPtr Resolver::Answering(const std::string& job, const std::string& key) {
-  return job.empty() ? Exact(key) : jobs_.Held(job, key).value_or(Basis()).verdict;
-}
-
-VerdictPtr Resolver::Exact(const std::string& key) const {
-  const std::optional<StoredVerdict> stored = parts_.store.FindVerdict(key);
-  return stored ? stored->verdict : nullptr;
+  return job.empty() ? parts_.store.Latest(key) : jobs_.Held(job, key).value_or(Basis()).verdict;
 }
 
 std::optional<Basis> Resolver::Find(const Question& question) const {
   if (VerdictPtr verdict = Exact(question.subject))
     return Basis{std::move(verdict), v1::SOURCE_CACHE};
   for (VerdictPtr& verdict : catalog_.InBucket(question.subject, question.level)) {
-    if (AnswerFromVerdict(question.subject, *verdict, question.constraints).ok())
+    if (AnswerFromRecord(question.subject, *verdict, verdict->Head(), question.constraints).ok())
       return Basis{std::move(verdict), v1::SOURCE_BUCKET};
   }
   return std::nullopt;
 }
 
+Status Resolver::MayMeasure(const Question& question) const {
+  const std::string& label = question.subject.label();
+  if (frozen_)
+    return Error(Code::kNotFound, "{}: no answer is stored, and the daemon is frozen", label);
+  if (question.user.role >= Role::kTune) return OkStatus();
+  return Error(Code::kPermissionDenied, "{}: no answer is stored, and {} has only the role read",
+               label, question.user.name);
+}
+
+Status Resolver::CheckForce(const Question& question) const {
+  const VerdictPtr verdict = Exact(question.subject);
+  if (!frozen_ && !(verdict && verdict->pinned())) return OkStatus();
+  return Error(Code::kFailedPrecondition, "{} cannot be measured again: {}",
+               question.subject.label(),
+               frozen_ ? "the daemon is frozen" : "it is pinned; unpin it first");
+}
+
 // Whether a Tune would have nothing to add to the stored verdict.
 bool Resolver::Suffices(const Question& question) const {
   const VerdictPtr verdict = Exact(question.subject);
+  if (verdict && (verdict->pinned() || !MayMeasure(question).ok())) return true;
   if (!Covers(verdict, question.level)) return false;
   // A client that is short of memory is as short at its next start, and would measure at each.
-  const bool constrained =
-      verdict->constrained() && verdict->key().measured_by() != kMeasuredByClient;
-  if (!constrained && !WorthRetuning(*verdict)) return true;
+  const v1::Verdict head = verdict->Head();
+  const bool constrained = head.constrained() && head.key().measured_by() != kMeasuredByClient;
+  if (!constrained && !WorthRetuning(head)) return true;
   const Devices& devices = parts_.machinery.devices;
   if (!devices.CheckTunable(question.device.id()).ok()) return true;
   return !constrained && devices.monitor().Read(question.device.id()).busy == true;
 }
 
-DaemonTune::Order Resolver::OrderForBucket(const Question& question, const Caller& caller) const {
+bool Resolver::SufficesWithFleet(const Question& question) const {
+  return Suffices(question) ||
+         (parts_.fleet.ReadThrough(question.subject.key().id()) && Suffices(question));
+}
+
+void Resolver::Count(const Question& question, bool hit) const {
+  parts_.counters.by_operation.Add(question.subject, {.hits = hit ? 1 : 0, .misses = hit ? 0 : 1});
+}
+
+DaemonTune::Order Resolver::OrderFor(const Question& question, const Caller& caller) {
   return {.subject = question.subject,
           .options = {.level = question.level},
           .requested_by = caller.name(),
-          .needless = [this, subject = question.subject, device = &question.device,
-                       constraints = question.constraints, level = question.level] {
-            return Find({subject, *device, constraints, "", level}).has_value();
-          }};
+          .user = question.user,
+          .asked = question.asked};
+}
+
+DaemonTune::Order Resolver::OrderForBucket(const Question& question, const Caller& caller) const {
+  DaemonTune::Order order = OrderFor(question, caller);
+  order.needless = [this, subject = question.subject, device = &question.device,
+                    constraints = question.constraints, level = question.level] {
+    return Find({subject, *device, constraints, subject.problem(), "", level, {}}).has_value();
+  };
+  return order;
 }
 
 StatusOr<v1::Answer> Resolver::TuneForBucket(const Question& question, const Caller& caller) {
@@ -275,27 +301,34 @@ StatusOr<v1::Answer> Resolver::TuneForBucket(const Question& question, const Cal
 }
 
 Scheduler::Task Resolver::TaskFor(const v1::Device& device, DaemonTune::Order order) {
-  Scheduler::Task task{
-      .key = order.subject.key().id(),
-      .bucket = BucketOf(order.subject, order.options.level),
-      .devices = parts_.machinery.devices.EqualTo(device),
-      .client = order.requested_by,
-      .work = {},
-      .then = [this, subject = order.subject, &device] { RetuneIfProvisional(subject, device); }};
+  Scheduler::Task task{.key = order.subject.key().id(),
+                       .bucket = BucketOf(order.subject, order.options.level),
+                       .devices = parts_.machinery.devices.EqualTo(device),
+                       .client = order.requested_by,
+                       .work = {},
+                       .then = [this, subject = order.subject, asked = order.asked,
+                                &device] { RetuneIfProvisional(subject, asked, device); },
+                       .label = order.subject.label(),
+                       .owner = order.subject.key().owner(),
+                       .user = order.user};
   task.work =
       std::bind_front(&DaemonTune::Run, std::make_shared<DaemonTune>(std::move(order), parts_));
   return task;
 }
 
-void Resolver::RetuneIfProvisional(const Subject& subject, const v1::Device& device) {
+void Resolver::RetuneIfProvisional(const Subject& subject, const v1::Problem& asked,
+                                   const v1::Device& device) {
   const VerdictPtr verdict = Exact(subject);
   // A client's is measured again by the next client that asks while the device is free.
-  if (!verdict || !WorthRetuning(*verdict) || subject.key().measured_by() == kMeasuredByClient)
+  if (frozen_ || !verdict || !WorthRetuning(verdict->Head()) ||
+      subject.key().measured_by() == kMeasuredByClient)
     return;
+  const v1::Verdict whole = verdict->Whole();
   DaemonTune::Order order{.subject = subject,
-                          .options = {.level = verdict->level()},
-                          .requested_by = verdict->requested_by(),
-                          .needless = [=, this] { return Exact(subject) != verdict; }};
+                          .options = {.level = whole.level()},
+                          .requested_by = whole.requested_by(),
+                          .needless = [=, this] { return Exact(subject) != verdict; },
+                          .asked = asked};
   scheduler_.Leave(TaskFor(device, std::move(order)), false, Scheduler::Urgency::kWhenIdle)
       .IgnoreError();
 }
@@ -308,22 +341,28 @@ StatusOr<v1::Answer> Resolver::HoldAndAnswer(const Question& question, const Bas
 
 StatusOr<v1::Answer> Resolver::Answer(const Question& question, const Basis& basis) {
   const Subject& subject = question.subject;
+  const v1::Verdict head = basis.verdict ? basis.verdict->Head() : v1::Verdict();
   HONE_ASSIGN_OR_RETURN(v1::Answer answer,
                         basis.verdict
-                            ? AnswerFromVerdict(subject, *basis.verdict, question.constraints)
+                            ? AnswerFromRecord(subject, *basis.verdict, head, question.constraints)
                             : DefaultAnswer(subject, question.constraints));
-  answer.set_source(basis.source);
-  if (basis.verdict) {
-    const StoredVerdict latest =
-        parts_.store.FindVerdict(basis.verdict->key().id()).value_or(StoredVerdict());
-    answer.set_saved(latest.unsaved_reason.empty());
-    answer.set_unsaved_reason(latest.unsaved_reason);
-    // One that was disturbed before the daemon started is found here.
-    if (basis.source == v1::SOURCE_CACHE && WorthRetuning(*basis.verdict))
-      RetuneIfProvisional(subject, question.device);
-  }
   HONE_RETURN_IF_ERROR(
       parts_.machinery.modules.Complete(*answer.mutable_plan(), ModuleCache::TargetOf(subject)));
+  answer.set_source(basis.verdict ? basis.source : v1::SOURCE_DEFAULT);
+  if (!basis.verdict) return answer;
+
+  basis.verdict->Touch();
+  if (head.has_pin() && basis.source != v1::SOURCE_BUCKET) answer.set_source(v1::SOURCE_PINNED);
+  const StoredVerdict latest = parts_.store.FindVerdict(basis.verdict->id())
+                                   .value_or(StoredVerdict{nullptr, "it has been forgotten"});
+  answer.set_saved(latest.unsaved_reason.empty());
+  answer.set_unsaved_reason(latest.unsaved_reason);
+  // One that was disturbed before the daemon started is found here.
+  if (basis.source == v1::SOURCE_CACHE && WorthRetuning(head))
+    RetuneIfProvisional(subject, question.asked, question.device);
+
+  const bool spared = basis.source != v1::SOURCE_TUNED && !question.executes;
+  parts_.counters.by_operation.Add(subject, Statistics::Of(answer, head, spared));
   return answer;
 }
 

@@ -11,24 +11,30 @@ struct Question {
   Subject subject;
   const v1::Device& device;
   const v1::Constraints& constraints;
-  const std::string& job;
+  const v1::Problem& asked;
+  std::string job;  // Scoped by the user.
   v1::Level level;
+  User user;
+  bool executes = false;  // It is Execute's, and so is asked again for each call.
 };
 
 // Answers queries from the store, and tunes what the store lacks. Thread-safe.
 class Resolver {
  public:
   // All that these refer to must outlive it.
-  Resolver(const Config& config, const Registry& registry, Store& store, const Machinery& machinery,
-           Counters& counters, const Log& log, const Event& stopping);
+  Resolver(const Config& config, const Registry& registry, Store& store, Fleet& fleet,
+           const Machinery& machinery, Counters& counters, const Log& log, const Event& stopping);
 
-  StatusOr<Question> Check(const v1::Query& query) const;
+  StatusOr<Question> Check(const v1::Query& query, const User& user) const;
+
+  // The id of the key that is meant.
+  StatusOr<std::string> KeyOf(const v1::Selection& selection, const User& user) const;
 
   // As service.proto describes them.
   StatusOr<v1::Answer> Tune(const v1::TuneRequest& request, const Caller& caller);
   StatusOr<v1::Answer> Resolve(const Question& question, v1::OnMiss on_miss, const Caller& caller);
   StatusOr<v1::Answer> Choose(const v1::Offer& offer, const Caller& caller, ChooseStream stream);
-  StatusOr<v1::ExplainResponse> Explain(const v1::Query& query);
+  StatusOr<v1::ExplainResponse> Explain(const v1::Query& query, const User& user);
 
   // Resolve's answer, serialised. A request that was answered before costs a copy of the bytes.
   StatusOr<std::string> ResolveToBytes(const v1::ResolveRequest& request, const Caller& caller);
@@ -45,29 +51,36 @@ class Resolver {
   struct Repeatable {
     VerdictPtr verdict;
     std::string answer;
+    Statistics::Entry counted;
   };
 
   using Describe = std::function<StatusOr<Subject>(const v1::Environment&)>;
 
-  StatusOr<Question> Check(const v1::Query& query, const v1::DeviceSelector& selector,
-                           const Describe& describe) const;
-  VerdictPtr Exact(const std::string& key) const;
-  VerdictPtr Exact(const Subject& subject) const { return Exact(subject.key().id()); }
+  StatusOr<Question> Check(const v1::Query& query, const User& user,
+                           const v1::DeviceSelector& selector, const Describe& describe) const;
+  VerdictPtr Exact(const Subject& subject) const { return parts_.store.Latest(subject.key().id()); }
   VerdictPtr Answering(const std::string& job, const std::string& key);
   std::optional<Basis> Find(const Question& question) const;
+  Status MayMeasure(const Question& question) const;
   bool Suffices(const Question& question) const;
+  bool SufficesWithFleet(const Question& question) const;
+  Status CheckForce(const Question& question) const;
+  void Count(const Question& question, bool hit) const;
+  static DaemonTune::Order OrderFor(const Question& question, const Caller& caller);
   DaemonTune::Order OrderForBucket(const Question& question, const Caller& caller) const;
   StatusOr<v1::Answer> TuneForBucket(const Question& question, const Caller& caller);
   Status TuneUnderLease(const Question& question, const v1::Offer& offer, const Caller& caller,
                         ChooseStream stream);
-  VerdictPtr FindChoice(const v1::Problem& problem) const;
+  VerdictPtr FindChoice(const v1::Problem& problem, const User& user) const;
   Scheduler::Task TaskFor(const v1::Device& device, DaemonTune::Order order);
-  void RetuneIfProvisional(const Subject& subject, const v1::Device& device);
+  void RetuneIfProvisional(const Subject& subject, const v1::Problem& asked,
+                           const v1::Device& device);
   StatusOr<v1::Answer> HoldAndAnswer(const Question& question, const Basis& basis);
   StatusOr<v1::Answer> Answer(const Question& question, const Basis& basis);
 
   const Registry& registry_;
   const v1::Level level_;  // For queries that name none.
+  const bool frozen_;
   const Seconds lease_timeout_;
   const Event& stopping_;
   Definitions definitions_;

@@ -1,17 +1,41 @@
 #include "server/resolve/tune.h"
 
 #include <algorithm>
+#include <random>
 
+#include "base/machine.h"
 #include "server/lease/leased_measurer.h"
 #include "server/worker/worker_measurer.h"
 #include "tuning/loop.h"
+#include "tuning/names.h"
+#include "tuning/plan.h"
+#include "tuning/text.h"
 #include "tuning/trial.h"
+#include "tuning/verdict.h"
 
 namespace hone {
 
 Status DaemonTune::Run(const std::string& device, Flight& flight,
                        const Scheduler::Checkpoint& checkpoint) {
-  if (!tuner_ && order_.needless && order_.needless()) return OkStatus();
+  const auto needless = [&] { return order_.needless && order_.needless(); };
+  if (!tuner_ && needless()) return OkStatus();
+  if (!claim_) {
+    StatusOr<Fleet::Claim> claim = parts_.fleet.Take(order_.subject.key().id());
+    if (!claim.ok()) return Scheduler::Elsewhere();
+    claim_ = *std::move(claim);
+    if (claim_ && needless()) {
+      claim_.reset();
+      return OkStatus();
+    }
+  }
+  const Status status = Measure(device, flight, checkpoint);
+  // Other nodes' callers must not wait for a tune that goes on only when this card is free.
+  if (!absl::IsAborted(status) || !flight.followed()) claim_.reset();
+  return status;
+}
+
+Status DaemonTune::Measure(const std::string& device, Flight& flight,
+                           const Scheduler::Checkpoint& checkpoint) {
   const Subject& subject = order_.subject;
   Status paused;
   const auto measure = [&]() -> StatusOr<v1::Verdict> {
@@ -34,7 +58,7 @@ Status DaemonTune::Run(const std::string& device, Flight& flight,
     parts_.log.Failed(subject.label(), verdict.status());
     return Within(subject.label(), verdict.status());
   }
-  Save(*std::move(verdict));
+  Save(*std::move(verdict), device);
   return OkStatus();
 }
 
@@ -51,17 +75,16 @@ StatusOr<std::unique_ptr<DeviceMeasurer>> DaemonTune::NewMeasurer(const std::str
 void DaemonTune::Begin() {
   const Subject& subject = order_.subject;
   TuneOptions& options = order_.options;
-  if (const std::optional<StoredVerdict> stored = parts_.store.FindVerdict(subject.key().id())) {
-    earlier_ = stored->verdict;
-    options.stored_winner = earlier_->ranking(0).strategy();
-    if (!order_.force && !earlier_->incomplete())
-      options.level = std::max(options.level, earlier_->level());
-  }
-  const bool retune = earlier_ && earlier_->provisional() && !order_.force;
+  const VerdictPtr stored = parts_.store.Latest(subject.key().id());
+  const v1::Verdict earlier = stored ? stored->Head() : v1::Verdict();
+  if (stored) options.stored_winner = earlier.ranking(0).strategy();
+  if (!order_.force && !earlier.incomplete())
+    options.level = std::max(options.level, earlier.level());
+  disturbed_tunes_ = earlier.disturbed_tunes();
+  const bool retune = earlier.provisional() && !order_.force;
   ++(retune ? parts_.counters.retunes : parts_.counters.tunes);
   std::ranges::copy(parts_.catalog.Hints(subject), std::back_inserter(options.hints));
-  options.seed =
-      std::hash<std::string>()(subject.key().id()) + (earlier_ ? earlier_->revision() : 0);
+  options.seed = std::hash<std::string>()(subject.key().id()) + earlier.revision();
   Space space = subject.MakeSpace();
   Stock(space);
   tuner_ = std::make_unique<Tuner>(std::move(space), options);
@@ -93,15 +116,52 @@ void DaemonTune::Stock(const Space& space) const {
   parts_.machinery.modules.Stock(std::move(plans), ModuleCache::TargetOf(subject));
 }
 
-void DaemonTune::Save(v1::Verdict verdict) const {
-  order_.subject.Stamp(verdict);
+v1::Finished DaemonTune::Finish(const v1::Verdict& verdict) const {
+  v1::Finished finished;
+  if (order_.lease) return finished;
+  const Subject& subject = order_.subject;
+  *finished.mutable_asked() = order_.asked;
+  if (const auto& submission = subject.code().submission)
+    finished.set_definition(submission->definition_hash);
+  ModuleCache& modules = parts_.machinery.modules;
+  const ModuleCache::Target target = ModuleCache::TargetOf(subject);
+  for (const v1::Ranked& ranked : verdict.ranking()) {
+    StatusOr<v1::Plan> plan = subject.Plan(ranked.strategy());
+    if (!plan.ok() || !modules.Complete(*plan, target).ok()) continue;
+    for (const v1::Module* module : ModulesOf(*plan))
+      (*finished.mutable_recipes())[modules.RecipeOf(*module, target)] = module->hash();
+    (*finished.mutable_plans())[StrategyText(ranked.strategy())] = *std::move(plan);
+  }
+  return finished;
+}
+
+void DaemonTune::Save(v1::Verdict verdict, const std::string& device) const {
+  const Subject& subject = order_.subject;
+  subject.Stamp(verdict);
   verdict.set_requested_by(order_.requested_by);
   verdict.set_created_unix_seconds(time(nullptr));
-  if (verdict.provisional())
-    verdict.set_disturbed_tunes(1 + (earlier_ ? earlier_->disturbed_tunes() : 0));
-  const VerdictPtr saved = parts_.store.AddVerdict(std::move(verdict)).verdict;
-  parts_.catalog.Add(saved);
-  parts_.log.Tuned(*saved);
+  if (verdict.provisional()) verdict.set_disturbed_tunes(disturbed_tunes_ + 1);
+  if (std::optional<v1::Ceilings> ceilings = parts_.machinery.devices.CeilingsOf(device)) {
+    verdict.mutable_roofline()->set_bytes_per_second(ceilings->bytes_per_second());
+    verdict.mutable_roofline()->set_operations_per_second(
+        (*ceilings->mutable_operations_per_second())[NameOf(subject.cost().dtype)]);
+  }
+  v1::Origin& origin = *verdict.mutable_origin();
+  origin.set_node(HostName());
+  origin.set_fingerprint(fmt::format("{:08x}", std::random_device()()));
+  parts_.counters.by_operation.Add(subject, {.tunes = 1, .tune_seconds = verdict.tune_seconds()});
+
+  const v1::Finished finished = Finish(verdict);
+  for (VerdictPtr saved; !saved;) {
+    const VerdictPtr latest = parts_.store.Latest(subject.key().id());
+    if (latest && latest->pinned()) return;
+    const v1::Verdict head = latest ? latest->Head() : v1::Verdict();
+    origin.set_generation(head.origin().generation() + (latest && !IsMarked(head) ? 1 : 0));
+    saved = parts_.store.Replace(latest, verdict, finished);
+  }
+  parts_.store.Flush();
+  parts_.fleet.Share(subject.key().id());
+  parts_.log.Tuned(verdict);
 }
 
 }  // namespace hone

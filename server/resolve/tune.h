@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/fleet/fleet.h"
 #include "server/lease/lease.h"
 #include "server/observe/counters.h"
 #include "server/observe/log.h"
@@ -18,6 +19,7 @@ class DaemonTune {
   struct Parts {
     Store& store;
     Catalog& catalog;
+    Fleet& fleet;
     Machinery machinery;
     Counters& counters;
     const Log& log;
@@ -27,10 +29,12 @@ class DaemonTune {
     Subject subject;
     TuneOptions options;  // The catalog's hints and the stored winner are added here.
     std::string requested_by;
+    User user = {};
     bool force = false;
     // Asked as it begins: another tune may have ended meanwhile.
     std::function<bool()> needless = {};
     std::shared_ptr<Lease> lease = {};  // Its holder measures. With none, a worker does.
+    v1::Problem asked = {};             // As the request wrote it.
   };
 
   DaemonTune(Order order, const Parts& parts) : order_(std::move(order)), parts_(parts) {}
@@ -41,14 +45,18 @@ class DaemonTune {
   Status Run(const std::string& device, Flight& flight, const Scheduler::Checkpoint& checkpoint);
 
  private:
+  Status Measure(const std::string& device, Flight& flight,
+                 const Scheduler::Checkpoint& checkpoint);
   StatusOr<std::unique_ptr<DeviceMeasurer>> NewMeasurer(const std::string& device) const;
   void Begin();
   void Stock(const Space& space) const;
-  void Save(v1::Verdict verdict) const;
+  v1::Finished Finish(const v1::Verdict& verdict) const;
+  void Save(v1::Verdict verdict, const std::string& device) const;
 
   Order order_;
   const Parts parts_;
-  VerdictPtr earlier_;
+  Fleet::Claim claim_;
+  int disturbed_tunes_ = 0;  // Before this one.
   std::unique_ptr<Tuner> tuner_;
 };
 

@@ -73,7 +73,8 @@ Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& calle
     return BadInput("Execute's first message must be its header");
   HONE_ASSIGN_OR_RETURN(const ResidentInputs residents, ResidentsOf(core, first));
   const v1::Query& query = first.header().query();
-  HONE_ASSIGN_OR_RETURN(const Question question, core.resolver().Check(query));
+  HONE_ASSIGN_OR_RETURN(Question question, core.resolver().Check(query, caller.user));
+  question.executes = true;
   HONE_ASSIGN_OR_RETURN(const SharedTensors shared,
                         core.executor().NewTensors(question, residents));
   const std::span tensors(shared.tensors());
@@ -91,13 +92,13 @@ Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& calle
   return absl::CancelledError("the caller has left");
 }
 
-Status ServeKeep(Core& core, const std::function<bool(v1::KeepRequest&)>& read) {
+Status ServeKeep(Core& core, const std::function<bool(v1::KeepRequest&)>& read, const User& user) {
   v1::KeepRequest first;
   if (!read(first) || !first.has_header())
     return BadInput("Keep's first message must be its header");
-  HONE_ASSIGN_OR_RETURN(ResidentPtr resident, core.residents().Begin(first.header()));
+  HONE_ASSIGN_OR_RETURN(ResidentPtr resident, core.residents().Begin(first.header(), user));
   HONE_RETURN_IF_ERROR(ReadInputs(read, resident->memory.tensors()));
-  HONE_RETURN_IF_ERROR(core.residents().Keep(first.header().name(), std::move(resident)));
+  HONE_RETURN_IF_ERROR(core.residents().Keep(first.header().name(), std::move(resident), user));
   core.executor().ForgetDropped();
   return OkStatus();
 }

@@ -15,6 +15,6 @@ struct ExecuteStream {
 // Nothing is tuned or stored until all of the input has arrived and is of the right size.
 Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& caller);
 
-Status ServeKeep(Core& core, const std::function<bool(v1::KeepRequest&)>& read);
+Status ServeKeep(Core& core, const std::function<bool(v1::KeepRequest&)>& read, const User& user);
 
 }  // namespace hone

@@ -2,20 +2,22 @@
 
 #include <memory>
 
+#include "server/access/access.h"
 #include "server/core.h"
-#include "server/rpc/endpoint.h"
 
 namespace hone {
 
 // Serves hone.v1, health checking and reflection from gRPC's threads, until it is destroyed.
 class RpcServer {
  public:
-  // `core` must outlive the result.
-  static StatusOr<std::unique_ptr<RpcServer>> Start(Core& core, const Endpoint& endpoint);
+  // `core` and `access` must outlive the result. With no `tcp_address`, it opens no port.
+  static StatusOr<std::unique_ptr<RpcServer>> Start(Core& core, Access& access,
+                                                    const Config& config,
+                                                    const std::string& tcp_address);
 
   virtual ~RpcServer() = default;
 
-  // Serves a connection that the endpoint has accepted.
+  // Serves a connection to the Unix socket that `access` admits.
   virtual void Adopt(UniqueFd connection) = 0;
 };
 

@@ -14,7 +14,21 @@ void Flight::Finish(const Status& status) {
   changed_.notify_all();
 }
 
+void Flight::Describe(v1::TuneActivity& activity) const {
+  const std::lock_guard lock(mutex_);
+  if (rounds_.empty()) return;
+  activity.set_tried(rounds_.back().tried());
+  activity.set_planned(rounds_.back().planned());
+}
+
 Status Flight::Follow(const Caller& caller) {
+  ++followers_;
+  const Status outcome = Relay(caller);
+  --followers_;
+  return outcome;
+}
+
+Status Flight::Relay(const Caller& caller) {
   // gRPC gives no signal that a caller has left, so waiting ends now and then to ask.
   constexpr std::chrono::milliseconds kAskEvery(50);
   for (size_t seen = 0; !caller.has_left();) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -9,6 +10,7 @@
 
 #include "base/status.h"
 #include "hone/v1/messages.pb.h"
+#include "server/access/user.h"
 
 namespace hone {
 
@@ -17,6 +19,7 @@ struct Caller {
   std::function<std::string()> name;  // Costs system calls, which a look-up does without.
   std::function<bool()> has_left;
   std::function<void(const v1::Progress&)> on_progress;  // May be empty.
+  User user = {};
 };
 
 // What a tune shows to the callers that wait for it. Thread-safe.
@@ -29,8 +32,16 @@ class Flight {
   // if the caller leaves first.
   Status Follow(const Caller& caller);
 
+  bool followed() const { return followers_ > 0; }
+
+  // Fills in how far the search has come.
+  void Describe(v1::TuneActivity& activity) const;
+
  private:
-  std::mutex mutex_;  // Guards the rest.
+  Status Relay(const Caller& caller);
+
+  std::atomic<int> followers_ = 0;
+  mutable std::mutex mutex_;  // Guards the rest.
   std::condition_variable changed_;
   std::deque<v1::Progress> rounds_;  // No more than the space has strategies.
   std::optional<Status> outcome_;

@@ -14,12 +14,18 @@ constexpr Seconds kLongestSlice{0.25};
 
 constexpr Seconds kLongestTurn{2};  // Going on later costs the set-up again.
 
+constexpr int kMaxDescribed = 256;
+
 Status GivingWay() { return absl::AbortedError("the tune gives way, and goes on later"); }
 
 }  // namespace
 
-Scheduler::Scheduler(const Monitor& monitor, double background_share, size_t max_queued)
-    : monitor_(monitor), background_share_(background_share), max_queued_(max_queued) {}
+Scheduler::Scheduler(const Monitor& monitor, double background_share, size_t max_queued,
+                     size_t max_for_user)
+    : monitor_(monitor),
+      background_share_(background_share),
+      max_queued_(max_queued),
+      max_for_user_(max_for_user) {}
 
 Scheduler::~Scheduler() {
   std::unique_lock lock(mutex_);
@@ -50,6 +56,47 @@ size_t Scheduler::Count(Urgency least) const {
       entries_, [&](const auto& entry) { return entry->running || entry->urgency() >= least; });
 }
 
+const char* Scheduler::Entry::state() const {
+  if (running) return "running";
+  if (elsewhere_until) return "on another node";
+  if (waiters > 0) return "queued";
+  return wanted == Urgency::kBackground ? "background" : "when idle";
+}
+
+void Scheduler::Describe(const User& viewer, v1::GetActivityResponse& activity) const {
+  const std::lock_guard lock(mutex_);
+  for (const bool running : {true, false}) {
+    for (const std::shared_ptr<Entry>& entry : entries_) {
+      if (entry->running != running || activity.tunes_size() == kMaxDescribed) continue;
+      v1::TuneActivity& tune = *activity.add_tunes();
+      if (viewer.Sees(entry->task.owner)) tune.set_label(entry->task.label);
+      tune.set_device(entry->task.devices.front());
+      tune.set_state(entry->state());
+      tune.set_requested_by(entry->task.client);
+      tune.set_waiters(entry->waiters);
+      tune.set_seconds(Seconds(Clock::now() - entry->queued).count());
+      entry->flight.Describe(tune);
+    }
+  }
+}
+
+Status Scheduler::CheckRoom(const User& user, bool waiting) const {
+  size_t alike = 0;
+  size_t theirs = 0;
+  for (const std::shared_ptr<Entry>& entry : entries_) {
+    if ((entry->waiters > 0) == waiting) ++alike;
+    if (entry->task.user.name == user.name) ++theirs;
+  }
+  if (alike >= max_queued_) {
+    return Error(Code::kResourceExhausted,
+                 "{} tunes are queued, which is server.max_queued_tunes; ask again later", alike);
+  }
+  if (theirs < max_for_user_ || user.role == Role::kAdmin) return OkStatus();
+  return Error(Code::kResourceExhausted,
+               "{} has {} tunes queued, which is access.max_user_tunes; ask again later", user.name,
+               theirs);
+}
+
 StatusOr<std::shared_ptr<Scheduler::Entry>> Scheduler::Join(Task task, bool any_in_bucket,
                                                             Urgency urgency, bool& began) {
   const bool waiting = urgency == Urgency::kWaiting;
@@ -62,13 +109,7 @@ StatusOr<std::shared_ptr<Scheduler::Entry>> Scheduler::Join(Task task, bool any_
   began = false;
   if (found != entries_.end() && !task.joins) return absl::AlreadyExistsError("it is being tuned");
   if (found == entries_.end()) {
-    const size_t queued = std::ranges::count_if(
-        entries_, [&](const auto& entry) { return (entry->waiters > 0) == waiting; });
-    if (queued >= max_queued_) {
-      return Error(Code::kResourceExhausted,
-                   "{} tunes are queued, which is server.max_queued_tunes; ask again later",
-                   queued);
-    }
+    HONE_RETURN_IF_ERROR(CheckRoom(task.user, waiting));
     for (const std::string& device : task.devices) {
       Lane& lane = lanes_[device];
       if (!lane.thread.joinable())
@@ -113,7 +154,8 @@ void Scheduler::Serve(const std::string& device, Lane& lane, const std::stop_tok
 std::shared_ptr<Scheduler::Entry> Scheduler::NextWaiting(const std::string& device) const {
   std::shared_ptr<Entry> next;
   for (const std::shared_ptr<Entry>& entry : entries_) {
-    if (entry->running || entry->waiters == 0 || entry->task.devices.front() != device) continue;
+    if (!entry->runnable() || entry->waiters == 0 || entry->task.devices.front() != device)
+      continue;
     if (!next || served_.at(entry->task.client) < served_.at(next->task.client)) next = entry;
   }
   return next;
@@ -129,7 +171,8 @@ std::shared_ptr<Scheduler::Entry> Scheduler::NextBackground(const std::string& d
   std::shared_ptr<Entry> next;
   for (const std::shared_ptr<Entry>& entry : entries_) {
     const std::vector<std::string>& devices = entry->task.devices;
-    if (entry->running || entry->waiters > 0 || std::ranges::count(devices, device) == 0) continue;
+    if (!entry->runnable() || entry->waiters > 0 || std::ranges::count(devices, device) == 0)
+      continue;
     if (lane.busy == true &&
         (entry->wanted == Urgency::kWhenIdle || std::ranges::any_of(devices, is_idle)))
       continue;
@@ -166,7 +209,9 @@ void Scheduler::Run(const std::shared_ptr<Entry>& entry, const std::string& devi
   const auto rest =
       std::chrono::duration_cast<Clock::duration>(unasked_for * (1 / background_share_ - 1));
   lane.rest_until = std::max(lane.rest_until, Clock::now() + rest);
-  if (status != GivingWay() || !entry->urgency()) {
+  entry->elsewhere_until.reset();
+  if (status == Elsewhere()) entry->elsewhere_until = Clock::now() + kLookEvery;
+  if ((status != GivingWay() && status != Elsewhere()) || !entry->urgency()) {
     entries_.remove(entry);
     entry->flight.Finish(status);
   }

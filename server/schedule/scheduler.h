@@ -27,6 +27,9 @@ class Scheduler {
   using Checkpoint = std::function<Status(Seconds device_time, bool disturbed)>;
   using Work = std::function<Status(const std::string& device, Flight&, const Checkpoint&)>;
 
+  // Work returns this to be called again shortly, while its device serves others.
+  static Status Elsewhere() { return absl::AbortedError("another node is tuning it"); }
+
   struct Task {
     std::string key;
     std::string bucket;                // Empty if it is in none.
@@ -35,10 +38,15 @@ class Scheduler {
     Work work;
     std::function<void()> then = {};  // Called once the work has succeeded and its key is free.
     bool joins = true;  // If false, it fails with kAlreadyExists rather than join another's tune.
+    std::string label = {};  // Shown to those who can see what `owner` has.
+    std::string owner = {};
+    User user = {};
   };
 
-  // `monitor` must outlive this. Waiting tunes and the rest each have `max_queued` places.
-  Scheduler(const Monitor& monitor, double background_share, size_t max_queued);
+  // `monitor` must outlive this. Waiting tunes and the rest each have `max_queued` places, and
+  // a user who is no administrator can take `max_for_user` in all.
+  Scheduler(const Monitor& monitor, double background_share, size_t max_queued,
+            size_t max_for_user = SIZE_MAX);
   ~Scheduler();  // Lets running work reach a checkpoint, and drops what is queued.
 
   // Each joins the tune of the task's key, or with `any_in_bucket` one of its bucket, and otherwise
@@ -49,6 +57,9 @@ class Scheduler {
   // Tunes that are queued or running, at this urgency or more.
   size_t Count(Urgency least = Urgency::kWhenIdle) const;
 
+  // Fills in the tunes.
+  void Describe(const User& viewer, v1::GetActivityResponse& activity) const;
+
  private:
   struct Entry {
     Task task;
@@ -56,6 +67,13 @@ class Scheduler {
     int waiters = 0;
     std::optional<Urgency> wanted;  // Apart from the waiters.
     bool running = false;
+    Clock::time_point queued = Clock::now();
+    std::optional<Clock::time_point> elsewhere_until;
+
+    bool runnable() const {
+      return !running && (!elsewhere_until || Clock::now() >= elsewhere_until);
+    }
+    const char* state() const;
 
     std::optional<Urgency> urgency() const { return waiters > 0 ? Urgency::kWaiting : wanted; }
   };
@@ -67,6 +85,7 @@ class Scheduler {
 
   StatusOr<std::shared_ptr<Entry>> Join(Task task, bool any_in_bucket, Urgency urgency,
                                         bool& began);
+  Status CheckRoom(const User& user, bool waiting) const;
   void Serve(const std::string& device, Lane& lane, const std::stop_token& stop);
   std::shared_ptr<Entry> NextWaiting(const std::string& device) const;
   std::shared_ptr<Entry> NextBackground(const std::string& device, const Lane& lane) const;
@@ -76,6 +95,7 @@ class Scheduler {
   const Monitor& monitor_;
   const double background_share_;
   const size_t max_queued_;
+  const size_t max_for_user_;
 
   mutable std::mutex mutex_;  // Guards the rest, and each entry but for its task and flight.
   std::condition_variable_any changed_;

@@ -94,7 +94,8 @@ StatusOr<v1::Answer> Executor::RunInPieces(const Execution& whole, const Caller&
     const int64_t count = std::min(rows_each, rows - first);
     query.mutable_problem()->mutable_inputs(1)->set_shape(0, count);
     residents[1] = {whole.residents.at(1).resident, first * row_bytes, count * row_bytes};
-    HONE_ASSIGN_OR_RETURN(const Question question, resolver_.Check(query));
+    HONE_ASSIGN_OR_RETURN(Question question, resolver_.Check(query, caller.user));
+    question.executes = true;
     HONE_ASSIGN_OR_RETURN(const SharedTensors tensors, NewTensors(question, residents));
     for (int slot = 0; slot < problem.inputs_size(); ++slot)
       std::ranges::copy(whole.tensors.tensors()[slot], tensors.tensors()[slot].begin());

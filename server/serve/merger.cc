@@ -30,7 +30,7 @@ std::string LineOf(const Execution& execution) {
   for (const ResidentPart& part : std::views::values(execution.residents))
     line += fmt::format(" {}", part.resident->id);
   query.clear_problem();
-  return line + "\n" + query.SerializeAsString();
+  return line + "\n" + execution.question.user.name + "\n" + query.SerializeAsString();
 }
 
 }  // namespace
@@ -79,7 +79,10 @@ void Merger::Run(Batch batch, const Caller& leader) {
   StatusOr<v1::Answer> answer = RunMerged(batch, leader);
   if (absl::IsResourceExhausted(answer.status())) {
     // The leader's leaving must not end another's wait for a tune.
-    const Caller staying{.name = leader.name, .has_left = [] { return false; }, .on_progress = {}};
+    const Caller staying{.name = leader.name,
+                         .has_left = [] { return false; },
+                         .on_progress = {},
+                         .user = leader.user};
     Run(batch.first(batch.size() / 2), staying);
     Run(batch.subspan(batch.size() / 2), staying);
     return;
@@ -95,7 +98,8 @@ StatusOr<v1::Answer> Merger::RunMerged(Batch batch, const Caller& leader) {
   uint64_t rows = 0;
   for (const Waiter* waiter : batch) rows += waiter->rows;
   const v1::Query query = WithRows(first, static_cast<int64_t>(std::bit_ceil(rows)));
-  HONE_ASSIGN_OR_RETURN(const Question question, resolver_.Check(query));
+  HONE_ASSIGN_OR_RETURN(Question question, resolver_.Check(query, leader.user));
+  question.executes = true;
   HONE_ASSIGN_OR_RETURN(const SharedTensors merged,
                         executor_.NewTensors(question, first.residents));
   std::span<char> room = merged.tensors().front();

@@ -20,7 +20,7 @@ Status NoResident(const std::string& name) {
 
 }  // namespace
 
-StatusOr<ResidentPtr> Residents::Begin(const v1::Resident& wanted) {
+StatusOr<ResidentPtr> Residents::Begin(const v1::Resident& wanted, const User& user) {
   const std::string& name = wanted.name();
   const auto is_plain = [](char c) {
     return absl::ascii_isalnum(c) || std::string_view("._-/").find(c) != std::string_view::npos;
@@ -32,13 +32,16 @@ StatusOr<ResidentPtr> Residents::Begin(const v1::Resident& wanted) {
   tensor.clear_alignment();
   HONE_ASSIGN_OR_RETURN(*holder.add_inputs(), Canonical(std::move(tensor)));
   const std::lock_guard lock(mutex_);
+  HONE_RETURN_IF_ERROR(CheckOwner(name, user));
   HONE_RETURN_IF_ERROR(CheckRoom(name, SpanBytes(holder.inputs(0))));
   HONE_ASSIGN_OR_RETURN(SharedTensors memory, SharedTensors::Create(holder, INT64_MAX));
-  return std::make_shared<const Resident>(++last_id_, holder.inputs(0), std::move(memory));
+  return std::make_shared<const Resident>(++last_id_, holder.inputs(0), std::move(memory),
+                                          user.name);
 }
 
-Status Residents::Keep(const std::string& name, ResidentPtr resident) {
+Status Residents::Keep(const std::string& name, ResidentPtr resident, const User& user) {
   const std::lock_guard lock(mutex_);
+  HONE_RETURN_IF_ERROR(CheckOwner(name, user));
   HONE_RETURN_IF_ERROR(CheckRoom(name, std::ssize(resident->bytes())));
   kept_[name].swap(resident);  // The old one is unmapped outside the lock.
   return OkStatus();
@@ -51,9 +54,10 @@ StatusOr<ResidentPtr> Residents::Find(const std::string& name) const {
   return found->second;
 }
 
-Status Residents::Drop(const std::string& name) {
+Status Residents::Drop(const std::string& name, const User& user) {
   HONE_ASSIGN_OR_RETURN(const ResidentPtr unmapped_outside_the_lock, Find(name));
   const std::lock_guard lock(mutex_);
+  HONE_RETURN_IF_ERROR(CheckOwner(name, user));
   kept_.erase(name);
   return OkStatus();
 }
@@ -74,6 +78,13 @@ std::vector<uint64_t> Residents::Ids() const {
   std::vector<uint64_t> ids(kept_.size());
   std::ranges::transform(std::views::values(kept_), ids.begin(), &Resident::id);
   return ids;
+}
+
+Status Residents::CheckOwner(const std::string& name, const User& user) const {
+  const auto found = kept_.find(name);
+  if (found == kept_.end() || found->second->owner == user.name || user.role == Role::kAdmin)
+    return OkStatus();
+  return Error(Code::kPermissionDenied, "another user keeps '{}'; choose another name", name);
 }
 
 Status Residents::CheckRoom(const std::string& name, int64_t bytes) const {

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "hone/v1/messages.pb.h"
+#include "server/access/user.h"
 #include "server/worker/shared_tensors.h"
 
 namespace hone {
@@ -13,6 +14,7 @@ struct Resident {
   uint64_t id;  // Never used again, so that a worker's copy cannot be stale.
   v1::Tensor tensor;
   SharedTensors memory;
+  std::string owner;
 
   std::span<char> bytes() const { return memory.tensors().front(); }
 };
@@ -26,18 +28,20 @@ class Residents {
   explicit Residents(int64_t max_bytes) : max_bytes_(max_bytes) {}
 
   // Room for a tensor, which the caller fills and then gives to Keep.
-  StatusOr<ResidentPtr> Begin(const v1::Resident& wanted);
-  Status Keep(const std::string& name, ResidentPtr resident);
+  StatusOr<ResidentPtr> Begin(const v1::Resident& wanted, const User& user);
+  Status Keep(const std::string& name, ResidentPtr resident, const User& user);
 
   // These fail with kNotFound.
   StatusOr<ResidentPtr> Find(const std::string& name) const;
-  Status Drop(const std::string& name);
+  Status Drop(const std::string& name, const User& user);
 
   v1::ListResidentsResponse List() const;
   std::vector<uint64_t> Ids() const;
 
  private:
-  Status CheckRoom(const std::string& name, int64_t bytes) const;  // Needs mutex_.
+  // These need mutex_.
+  Status CheckRoom(const std::string& name, int64_t bytes) const;
+  Status CheckOwner(const std::string& name, const User& user) const;
 
   const int64_t max_bytes_;
   mutable std::mutex mutex_;  // Guards the rest.

@@ -55,6 +55,9 @@ class ModuleCache {
   // How long the plan's modules took, of those that were compiled lately.
   Seconds CompileTime(v1::Plan plan, const Target& target) const;
 
+  // The hash of all that goes into a module.
+  std::string RecipeOf(const v1::Module& module, const Target& target) const;
+
   int64_t compiles() const { return compiles_; }
 
  private:
@@ -76,7 +79,6 @@ class ModuleCache {
     Clock::time_point ended;
   };
 
-  std::string RecipeOf(const v1::Module& module, const Target& target) const;
   Status RecentError(const std::string& recipe) const;
   FutureHash Request(std::string recipe, const v1::Module& module, const Target& target, Need need);
   void Enqueue(Job job);

@@ -119,6 +119,10 @@ StatusOr<std::unique_ptr<Worker>> WorkerPool::Start(const std::string& role) {
   Command command{.program = "/proc/self/exe",
                   .arguments = {"honed", std::string(kWorkerFlag), role},
                   .descriptors = {-1, STDERR_FILENO, STDERR_FILENO, theirs.get()}};
+  // These can hold secrets.
+  std::erase_if(command.variables, [](const auto& variable) {
+    return variable.first.starts_with("HONE_") || variable.first.starts_with("PG");
+  });
   worker::Confinement confinement = confinement_;
   if (role.ends_with(kConfined)) {
     HONE_ASSIGN_OR_RETURN(*confinement.mutable_folder(), NewFolder());

@@ -2,12 +2,11 @@
 
 import json
 import os
-import socket
 from pathlib import Path
 
 import grpc
 import pytest
-from conftest import eventually
+from conftest import eventually, field, free_address
 
 PROBLEM = "matmul m=200 n=200 k=200"
 
@@ -48,17 +47,14 @@ def test_a_second_daemon_refuses_a_live_address_and_a_store_in_use(hone):
 
 
 def test_a_tcp_port_serves_one_daemon(hone):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = free_address()
+    hone.variables["HONE_INSECURE"] = "true"
     hone.serve("--listen", address)
     assert "cannot listen" in hone(f"--listen {address} --store b.db", status=1, program="honed")
     assert hone.json(f"--server {address} stats")["pid"] == hone.daemon.pid
 
 
 def test_a_generic_client_finds_the_services_and_their_health(hone):
-    def field(number, text):
-        return bytes([number << 3 | 2, len(text)]) + text
-
     with grpc.insecure_channel(hone.json("stats")["address"]) as channel:
         check = channel.unary_unary("/grpc.health.v1.Health/Check")
         assert check(field(1, b"hone.v1.HoneService")) == b"\x08\x01"  # SERVING

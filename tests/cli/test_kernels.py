@@ -3,12 +3,11 @@
 import contextlib
 import os
 import shutil
-import socket
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES, eventually
+from conftest import EXAMPLES, eventually, free_address
 
 TWICE = """
     #include <stdlib.h>
@@ -276,11 +275,11 @@ def test_a_runaway_template_is_stopped_with_its_compiler(hone, confined):
 
 
 def test_host_code_is_refused_from_a_caller_that_is_not_known(hone):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = free_address()
     define(hone)
     shutil.copy(EXAMPLES / "saxpy.cu", hone.folder)
     hone.write("plugin.toml", 'options = ["-ccbin=x"]\n' + (EXAMPLES / "saxpy.toml").read_text())
+    hone.variables["HONE_INSECURE"] = "true"
     hone.serve("--listen", address)
     hone.variables["HONE_SERVER"] = address
     assert "k.c is host code" in hone("tune k.toml", status=1)

@@ -116,7 +116,8 @@ TEST_CASE("A worker that is lost in a timing pass is logged and blames nobody") 
   const Daemon daemon;
   const std::string problem =
       fmt::format("twice n=8 candidates=slow,wobbly file={}", (daemon.folder() / "runs").string());
-  CHECK(Value(daemon.Tune(problem)).strategy().name() == "wobbly");
+  REQUIRE_OK(daemon.Tune(problem));
+  CHECK(daemon.Outcome(problem, "wobbly") == Containing{" us"});
   CHECK(daemon.Log() == Containing{"timing failed, so 2 candidates are checked again"});
 }
 

@@ -2,11 +2,11 @@
 #include <set>
 
 #include "client/cpp/call.h"
-#include "server/devices/select.h"
 #include "server/resolve/answer.h"
 #include "tests/support/hopper.h"
 #include "tuning/anchor.h"
 #include "tuning/plan.h"
+#include "tuning/select.h"
 #include "tuning/tensor.h"
 #include "tuning/text.h"
 #include "tuning/trial.h"

@@ -41,8 +41,14 @@ TEST_CASE("A store agrees with a map through random writes and restarts") {
     if (const auto action = random() % 10; action == 0) {
       store.reset();
       store = Open(folder);
-    } else if (action < 4) {
-      CHECK(store->AddVerdict(VerdictOf(key, step)).unsaved_reason.empty());
+    } else if (action == 1) {
+      CHECK(store->Forget(key, store->Latest(key)));
+      CHECK(store->Flush().empty());
+      verdicts.erase(key);
+      trials.erase(key);
+    } else if (action < 5) {
+      CHECK(store->Replace(store->Latest(key), VerdictOf(key, step)));
+      CHECK(store->Flush().empty());
       verdicts[key].push_back(step);
     } else {
       v1::Trial trial;
@@ -58,9 +64,9 @@ TEST_CASE("A store agrees with a map through random writes and restarts") {
     REQUIRE(found == trials[key]);
     REQUIRE(store->Verdicts().size() == verdicts.size());
     for (const StoredVerdict& stored : store->Verdicts()) {
-      const std::vector<double>& history = verdicts.at(stored.verdict->key().id());
+      const std::vector<double>& history = verdicts.at(stored.verdict->id());
       REQUIRE(stored.verdict->revision() == std::ssize(history));
-      REQUIRE(stored.verdict->ranking(0).time_us() == history.back());
+      REQUIRE(stored.verdict->Whole().ranking(0).time_us() == history.back());
     }
   }
 }
@@ -82,7 +88,7 @@ TEST_CASE("A damaged module moves to the quarantine and its recipe is forgotten"
 
 TEST_CASE("A migration keeps what is stored and applies whole or not at all") {
   const Scratch folder;
-  Open(folder)->AddVerdict(VerdictOf("key", 12));
+  Open(folder)->Replace(nullptr, VerdictOf("key", 12));
   Database database = OpenDirectly(folder);
   std::vector<const char*> later(Migrations().begin(), Migrations().end());
   later.push_back("ALTER TABLE verdicts ADD COLUMN note TEXT DEFAULT 'none'");

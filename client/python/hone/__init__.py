@@ -27,7 +27,9 @@ from hone.errors import (
     HoneWarning,
     InvalidArgumentError,
     NotFoundError,
+    PermissionDeniedError,
     ResourceExhaustedError,
+    UnauthenticatedError,
     UnavailableError,
 )
 from hone.execution import execute
@@ -65,6 +67,7 @@ __all__ = [
     "NotFoundError",
     "Objective",
     "OnMiss",
+    "PermissionDeniedError",
     "Plan",
     "Resident",
     "ResourceExhaustedError",
@@ -72,6 +75,7 @@ __all__ = [
     "Tensor",
     "Trial",
     "Tunable",
+    "UnauthenticatedError",
     "UnavailableError",
     "anchor",
     "autotune",

@@ -21,6 +21,12 @@ class NotFoundError(HoneError, LookupError):
     code = 5
 
 
+class PermissionDeniedError(HoneError):
+    """This user's role does not allow it."""
+
+    code = 7
+
+
 class ResourceExhaustedError(HoneError):
     """Memory is short, or the daemon's queue is full."""
 
@@ -41,6 +47,12 @@ class UnavailableError(HoneError, ConnectionError):
     """There is no daemon. The next call tries again."""
 
     code = 14
+
+
+class UnauthenticatedError(HoneError):
+    """The daemon does not know this token or certificate."""
+
+    code = 16
 
 
 class HoneWarning(UserWarning):

@@ -1,45 +1,15 @@
 #include "kernels/families/source/submission.h"
 
 #include <absl/strings/ascii.h>
-#include <google/protobuf/text_format.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/hash.h"
+#include "tuning/message_hash.h"
 
 namespace hone::source {
 namespace {
-
-using google::protobuf::FieldDescriptor;
-using google::protobuf::Message;
-
-// Protobuf's bytes and text are not canonical, so this walks the fields in the order of their
-// numbers.
-std::string HashOf(const Message& message) {
-  const auto& reflection = *message.GetReflection();
-  std::vector<const FieldDescriptor*> fields;
-  reflection.ListFields(message, &fields);
-  std::string text;
-  for (const FieldDescriptor* field : fields) {
-    const bool repeated = field->is_repeated();
-    for (int i = 0; i < (repeated ? reflection.FieldSize(message, field) : 1); ++i) {
-      std::string value;
-      if (field->cpp_type() == FieldDescriptor::CPPTYPE_MESSAGE) {
-        value = HashOf(repeated ? reflection.GetRepeatedMessage(message, field, i)
-                                : reflection.GetMessage(message, field));
-      } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
-        value = Hash(repeated ? reflection.GetRepeatedStringReference(message, field, i, &value)
-                              : reflection.GetStringReference(message, field, &value));
-      } else {
-        google::protobuf::TextFormat::PrintFieldValueToString(message, field, repeated ? i : -1,
-                                                              &value);
-      }
-      text += fmt::format("{}={}\n", field->number(), value);
-    }
-  }
-  return Hash(text);
-}
 
 // Whether an option only shapes device code. Others can make a compiler run or load a program.
 bool IsTame(std::string_view option) {
@@ -98,11 +68,13 @@ void Note(const v1::Kernel& kernel, FamilyCode::Submission& submission) {
 }  // namespace
 
 FamilyCode CodeOf(const v1::Definition& definition, std::string_view version) {
+  const std::string hash = HashOf(definition);
   FamilyCode code{.operation = definition.operation(),
-                  .checksum = Hash(fmt::format("{} {}", HashOf(definition), version)),
+                  .checksum = Hash(fmt::format("{} {}", hash, version)),
                   .sources = {},
                   .host_functions = {}};
   FamilyCode::Submission& submission = code.submission.emplace();
+  submission.definition_hash = hash;
   submission.files_checksum = version;
   for (const v1::File& file : definition.files()) {
     code.sources[file.name()] = file.content();

@@ -1,4 +1,4 @@
-#include "server/devices/select.h"
+#include "tuning/select.h"
 
 namespace hone {
 

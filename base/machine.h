@@ -1,0 +1,23 @@
+// Facts about this machine. Thread-safe.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "base/status.h"
+
+namespace hone {
+
+std::string HostName();
+
+// The processor's product name.
+std::string CpuName();
+
+// Whether the path, or the nearest folder above it that exists, is on a file system that several
+// machines mount. SQLite's locks and shared memory do not work between them.
+bool IsOnNetwork(std::filesystem::path path);
+
+// A node-local folder that only this user can enter, which this creates.
+StatusOr<std::filesystem::path> PrivateFolder();
+
+}  // namespace hone

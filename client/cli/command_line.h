@@ -1,0 +1,20 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "client/cli/commands.h"
+
+namespace hone::cli {
+
+using Handler = Status (*)(const Invocation&, const Connection&);
+
+struct CommandLine {
+  ConfigSources sources;
+  Invocation invocation;
+  Handler handler = nullptr;
+};
+
+// Declares every command and flag. Parsing then fills in `line`, which must outlive `app`'s use.
+void Declare(CLI::App& app, CommandLine& line);
+
+}  // namespace hone::cli

@@ -1,0 +1,143 @@
+// The command that checks an installation, from the socket to a real trial on each device.
+#include "client/cli/commands.h"
+#include "client/cli/output.h"
+#include "client/formats/workload.h"
+#include "tuning/text.h"
+
+namespace hone::cli {
+namespace {
+
+// No workload has these sizes, so its verdict can go again.
+constexpr const char* kTrialProblem = "matmul m=3 n=5 k=7 dtype=f32 layout=tt deterministic=true";
+
+class Findings {
+ public:
+  explicit Findings(bool json) : json_(json) {}
+
+  void Pass(const std::string& check, const std::string& detail) const {
+    Print("ok", check, detail, "");
+  }
+  // Hone works without it, but not fully.
+  void Note(const std::string& check, const std::string& detail, const std::string& remedy) const {
+    Print("note", check, detail, remedy);
+  }
+  void Fail(const std::string& check, const std::string& detail, const std::string& remedy) {
+    ++failures_;
+    Print("failed", check, detail, remedy);
+  }
+
+  Status Outcome() const {
+    return failures_ == 0 ? OkStatus()
+                          : Error(Code::kFailedPrecondition, "checks that failed: {}", failures_);
+  }
+
+ private:
+  void Print(const char* result, const std::string& check, const std::string& detail,
+             const std::string& remedy) const {
+    if (json_) {
+      PrintJson({{"check", check}, {"result", result}, {"detail", detail}, {"remedy", remedy}});
+      return;
+    }
+    fmt::print("{:7} {:12} {}\n", result, check, HarmlessLines(detail, std::string(21, ' ')));
+    if (!remedy.empty()) fmt::print("{:20} -> {}\n", "", remedy);
+  }
+
+  bool json_;
+  int failures_ = 0;
+};
+
+const char* SocketRemedy(const Status& status) {
+  if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status))
+    return "set HONE_TOKEN to a token from the daemon's access.users, with the role read or higher";
+  return "start honed there, or unset HONE_SERVER to have one started; another user's daemon needs "
+         "access.group, and one on TCP needs HONE_AUTHORITY";
+}
+
+void CheckStore(const v1::GetStatsResponse& stats, Findings& findings) {
+  if (stats.store().empty()) {
+    findings.Note("store", "results last only until the daemon stops", "unset cache.disable_cache");
+  } else if (!stats.store_problem().empty()) {
+    findings.Fail("store", stats.store_problem(),
+                  "make room or grant write access there, or set cache.location; then `hone stop`");
+  } else {
+    findings.Pass("store", fmt::format("{}, with {} verdicts", stats.store(), stats.verdicts()));
+  }
+  if (!stats.fleet_problem().empty()) {
+    findings.Fail("fleet", stats.fleet_problem(),
+                  "start it, or correct fleet.postgres or fleet.folder; the daemon keeps trying");
+  } else if (!stats.fleet().empty()) {
+    findings.Pass("fleet", stats.fleet());
+  }
+}
+
+void CheckSoftware(const v1::ListDevicesResponse& all, Findings& findings) {
+  if (!all.no_gpu_reason().empty()) {
+    findings.Note(
+        "driver", "no GPU: " + all.no_gpu_reason(),
+        "for one, install NVIDIA's driver, and start the daemon where nvidia-smi lists it");
+    return;
+  }
+  const auto& versions = all.devices(0).environment().versions();
+  for (const std::string name : {"driver", "nvrtc", "cublaslt", "cudnn"}) {
+    const char* const remedy = "install it, put its folder on LD_LIBRARY_PATH, and `hone stop`";
+    if (versions.contains(name)) {
+      findings.Pass(name, versions.at(name));
+    } else if (name == "nvrtc") {
+      findings.Fail(name, "not found, so no kernel can be compiled", remedy);
+    } else {
+      findings.Note(name, "not found, so its algorithms are no candidates", remedy);
+    }
+  }
+}
+
+void TryDevice(const Connection& daemon, const v1::Device& device, const std::string& name,
+               Findings& findings) {
+  v1::TuneRequest request;
+  request.set_force(true);
+  request.set_budget_evaluations(2);
+  v1::Query& query = *request.mutable_query();
+  *query.mutable_problem() = ParseProblem(kTrialProblem).value_or(v1::Problem());
+  query.mutable_device()->set_kind(device.environment().kind());
+  if (name != "cpu") query.mutable_device()->set_uuid(device.id());
+  const StatusOr<v1::Answer> answer = daemon.Tune(request);
+  if (answer.ok()) {
+    findings.Pass(name, fmt::format("{} verified and timed a small matmul: {}",
+                                    device.environment().model(), TimeText(answer->time_us())));
+    v1::Selection selection;
+    selection.set_key(answer->key());
+    daemon.Forget(selection).IgnoreError();  // Only an administrator may.
+  } else if (absl::IsPermissionDenied(answer.status())) {
+    findings.Note(name, "not tried: " + MessageOf(answer.status()),
+                  "run this as a user who may tune");
+  } else {
+    findings.Fail(name, MessageOf(answer.status()),
+                  "see the daemon's log; `hone top` shows whether the device is busy or full");
+  }
+}
+
+}  // namespace
+
+Status Doctor(const Invocation& invocation, const Connection& daemon) {
+  Findings findings(invocation.json);
+  const StatusOr<v1::GetStatsResponse> stats = daemon.GetStats();
+  if (!stats.ok()) {
+    findings.Fail("socket", MessageOf(stats.status()), SocketRemedy(stats.status()));
+    return {stats.status().code(), "the other checks need the daemon"};
+  }
+  findings.Pass("socket",
+                fmt::format("honed, process {}, answers at {}", stats->pid(), daemon.address()));
+  CheckStore(*stats, findings);
+  HONE_ASSIGN_OR_RETURN(const v1::ListDevicesResponse all, daemon.ListDevices());
+  CheckSoftware(all, findings);
+  for (int i = 0; i < all.devices_size(); ++i) {
+    const std::string name = i + 1 == all.devices_size() ? "cpu" : fmt::format("gpu:{}", i);
+    if (stats->frozen()) {
+      findings.Note(name, "not tried: the daemon is frozen", "start it without --frozen");
+    } else {
+      TryDevice(daemon, all.devices(i), name, findings);
+    }
+  }
+  return findings.Outcome();
+}
+
+}  // namespace hone::cli

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "hone/v1/lease.pb.h"
+#include "tuning/bundle.h"
+
+namespace hone {
+
+// Answers from a bundle in the daemon's place. It has no families, so it knows a problem only as
+// its tune was asked for it, or with its tensors spelled out. Thread-safe.
+class Offline {
+ public:
+  static StatusOr<std::unique_ptr<const Offline>> Open(const std::filesystem::path& path);
+
+  // These fail with kNotFound for what the bundle lacks.
+  StatusOr<v1::Answer> Resolve(const v1::Query& query) const;
+  StatusOr<v1::Answer> Choose(const v1::Offer& offer) const;
+  StatusOr<v1::ExplainResponse> Explain(const v1::Query& query) const;
+  StatusOr<std::string> GetModule(const std::string& hash) const;
+
+  std::vector<v1::ListVerdictsResponse> ListVerdicts(const std::string& operation) const;
+
+ private:
+  void Index();
+  std::optional<std::string> Spelling(v1::Problem problem) const;
+
+  // `code` is a definition's hash, an offer's checksum, or empty for a built-in operation.
+  StatusOr<const v1::Entry*> Find(const v1::Query& query, const std::string& code) const;
+
+  std::string name_;
+  std::string cpu_;  // This machine's, as its model begins.
+  std::vector<v1::Entry> entries_;
+  std::map<std::string, std::string> images_;                     // By hash.
+  std::map<std::string, std::set<std::string>> scalars_;          // Their names, by operation.
+  std::unordered_multimap<std::string, const v1::Entry*> index_;  // By each spelling.
+};
+
+}  // namespace hone

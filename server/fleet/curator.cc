@@ -1,0 +1,153 @@
+#include "server/fleet/curator.h"
+
+#include <algorithm>
+
+#include "tuning/text.h"
+#include "tuning/verdict.h"
+
+namespace hone {
+namespace {
+
+constexpr size_t kFlushEvery = 1024;  // The store drops trials and modules if too many are queued.
+
+Status NoVerdict(const std::string& key) {
+  return Error(Code::kNotFound, "no verdict has the key {:.64}; tune it first", key);
+}
+
+}  // namespace
+
+std::vector<StoredVerdict> Curator::List(const User& user, const std::string& operation) const {
+  using Order = std::pair<int64_t, std::string>;
+  std::vector<std::pair<Order, StoredVerdict>> seen;
+  for (StoredVerdict& stored : store_.Verdicts()) {
+    const v1::Verdict head = stored.verdict->Head();
+    if (user.Sees(head.key().owner()) &&
+        (operation.empty() || operation == head.key().problem().operation()))
+      seen.emplace_back(Order(head.created_unix_seconds(), head.label()), std::move(stored));
+  }
+  std::ranges::sort(seen, {}, [](const auto& entry) -> const Order& { return entry.first; });
+  std::vector<StoredVerdict> listed;
+  listed.reserve(seen.size());
+  for (auto& entry : seen) listed.push_back(std::move(entry.second));
+  return listed;
+}
+
+template <typename Response>
+StatusOr<Response> Curator::Revise(const std::string& key, const Edit& edit) {
+  VerdictPtr revised;
+  while (!revised) {
+    const VerdictPtr latest = store_.Latest(key);
+    if (!latest) return NoVerdict(key);
+    const v1::Verdict before = latest->Whole();
+    HONE_ASSIGN_OR_RETURN(const v1::Verdict after, edit(before));
+    const bool same = after.pin().SerializeAsString() == before.pin().SerializeAsString();
+    revised = same ? latest : store_.Replace(latest, after);
+  }
+  Response response;
+  *response.mutable_verdict() = revised->Whole();
+  response.set_unsaved_reason(store_.Flush());
+  return response;
+}
+
+StatusOr<v1::PinResponse> Curator::Pin(const std::string& key, const std::string& strategy,
+                                       const std::string& by) {
+  return Revise<v1::PinResponse>(
+      key, [&](v1::Verdict verdict) { return Pinned(std::move(verdict), strategy, by); });
+}
+
+StatusOr<v1::UnpinResponse> Curator::Unpin(const std::string& key) {
+  return Revise<v1::UnpinResponse>(key, Unpinned);
+}
+
+StatusOr<v1::ForgetResponse> Curator::Forget(const std::string& key) {
+  VerdictPtr latest;
+  for (bool done = false; !done; done = store_.Forget(key, latest)) {
+    latest = store_.Latest(key);
+    if (!latest && store_.Trials(key).empty())
+      return Error(Code::kNotFound, "nothing is stored under the key {:.64}", key);
+    if (latest && latest->pinned())
+      return Error(Code::kFailedPrecondition, "{} is pinned; unpin it first",
+                   latest->Head().label());
+  }
+  v1::ForgetResponse response;
+  if (latest) *response.mutable_verdict() = latest->Whole();
+  response.set_unsaved_reason(store_.Flush());
+  return response;
+}
+
+Status Curator::Export(const v1::ExportRequest& request, const User& user, const Sink& sink) {
+  std::vector<StoredVerdict> chosen = List(user, request.operation());
+  if (!request.keys().empty()) {
+    std::set<std::string> wanted(request.keys().begin(), request.keys().end());
+    std::erase_if(chosen,
+                  [&](const StoredVerdict& one) { return !wanted.erase(one.verdict->id()); });
+    if (!wanted.empty()) return NoVerdict(*wanted.begin());
+  }
+  BundleWriter writer(sink);
+  for (const StoredVerdict& stored : chosen)
+    HONE_RETURN_IF_ERROR(writer.Add(store_.ParcelOf(*stored.verdict)));
+  return writer.Finish();
+}
+
+StatusOr<v1::ImportResponse> Curator::Import(std::string_view bundle) {
+  v1::ImportResponse response;
+  HONE_RETURN_IF_ERROR(ReadBundle(bundle, [&](Parcel parcel) {
+    const std::string precedence = Precedence(parcel.entry.verdict());
+    const VerdictPtr latest = store_.Latest(parcel.entry.verdict().key().id());
+    const v1::Verdict head = latest ? latest->Head() : v1::Verdict();
+    if (latest && Precedence(head) == precedence) {
+      response.set_known(response.known() + 1);
+    } else if ((!latest || (head.origin().received() && Supersedes(precedence, head))) &&
+               Take(latest, std::move(parcel))) {
+      response.set_added(response.added() + 1);
+    } else {
+      response.set_skipped(response.skipped() + 1);
+    }
+    return OkStatus();
+  }));
+  response.set_unsaved_reason(store_.Flush());
+  return response;
+}
+
+bool Curator::Wants(const std::string& key, const std::string& precedence) const {
+  const VerdictPtr latest = store_.Latest(key);
+  return !latest || (!frozen_ && Supersedes(precedence, latest->Head()));
+}
+
+bool Curator::Adopt(Parcel parcel) {
+  const v1::Verdict& verdict = parcel.entry.verdict();
+  const VerdictPtr latest = store_.Latest(verdict.key().id());
+  return Wants(verdict.key().id(), Precedence(verdict)) && Take(latest, std::move(parcel));
+}
+
+bool Curator::Take(const VerdictPtr& expected, Parcel parcel) {
+  v1::Entry& entry = parcel.entry;
+  const std::string key = entry.verdict().key().id();
+  // A recipe keeps the module that it has. The other is kept too, since the plans name it.
+  for (const auto& [recipe, hash] : entry.finished().recipes()) {
+    const std::optional<std::string> own = store_.ModuleHash(recipe);
+    if (own != hash && parcel.images.contains(hash))
+      store_.AddModule(own ? hash : recipe, parcel.images.at(hash));
+  }
+  // Trials that have led to no verdict yet stay the latest of their strategies.
+  std::set<std::string> measured;
+  if (!expected) {
+    for (const v1::Trial& trial : store_.Trials(key))
+      measured.insert(StrategyText(trial.strategy()));
+  }
+  std::vector<v1::Trial> trials;
+  for (v1::Trial& trial : *entry.mutable_trials()) {
+    if (!measured.contains(StrategyText(trial.strategy()))) trials.push_back(std::move(trial));
+  }
+
+  entry.mutable_verdict()->mutable_origin()->set_received(true);
+  if (!store_.Replace(expected, entry.verdict(), entry.finished())) return false;
+  store_.AddTrials(key, trials);
+  if ((unflushed_ += 1 + trials.size() + parcel.images.size()) >= kFlushEvery) {
+    unflushed_ = 0;
+    store_.Flush();
+  }
+  return true;
+}
+
+}  // namespace hone

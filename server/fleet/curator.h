@@ -1,0 +1,45 @@
+#pragma once
+
+#include <mutex>
+
+#include "server/access/user.h"
+#include "storage/store.h"
+
+namespace hone {
+
+// All that changes a store's verdicts but a tune, and all that hands them out in bulk. Thread-safe.
+class Curator {
+ public:
+  // `store` must outlive this. If `frozen`, no verdict from the fleet replaces one that is there.
+  Curator(Store& store, bool frozen) : store_(store), frozen_(frozen) {}
+
+  // Those that the user can see, oldest first. An empty operation means all.
+  std::vector<StoredVerdict> List(const User& user, const std::string& operation) const;
+
+  // As service.proto describes them.
+  StatusOr<v1::PinResponse> Pin(const std::string& key, const std::string& strategy,
+                                const std::string& by);
+  StatusOr<v1::UnpinResponse> Unpin(const std::string& key);
+  StatusOr<v1::ForgetResponse> Forget(const std::string& key);
+  Status Export(const v1::ExportRequest& request, const User& user, const Sink& sink);
+  StatusOr<v1::ImportResponse> Import(std::string_view bundle);
+
+  // Whether Adopt would take a verdict of this precedence.
+  bool Wants(const std::string& key, const std::string& precedence) const;
+
+  // Takes a verdict from the fleet, if it prevails over the store's. Returns whether it did.
+  bool Adopt(Parcel parcel);
+
+ private:
+  using Edit = std::function<StatusOr<v1::Verdict>(v1::Verdict)>;
+
+  template <typename Response>
+  StatusOr<Response> Revise(const std::string& key, const Edit& edit);
+  bool Take(const VerdictPtr& expected, Parcel parcel);
+
+  Store& store_;
+  const bool frozen_;
+  std::atomic<size_t> unflushed_ = 0;  // Trials and modules.
+};
+
+}  // namespace hone

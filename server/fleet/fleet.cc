@@ -1,0 +1,213 @@
+#include "server/fleet/fleet.h"
+
+#include "tuning/verdict.h"
+
+namespace hone {
+namespace {
+
+constexpr Seconds kReadPatience{1};  // A miss waits no longer than this for the tier.
+constexpr Seconds kLeasePatience{
+    15};  // Nor a tune. By then, PostgreSQL's silence has been noticed.
+constexpr Seconds kLongestPoll = Tier::kLeaseSilence / 3;
+constexpr size_t kMaxErrands = 1 << 16;
+
+// What is fetched unasked must not cause evictions.
+constexpr double kFullAt = 0.8;
+
+}  // namespace
+
+Fleet::Fleet(const Config& config, Store& store, Curator& curator,
+             const v1::ListDevicesResponse& devices, const Log& log)
+    : config_(config), store_(store), curator_(curator), log_(log) {
+  for (const v1::Device& device : devices.devices())
+    devices_.insert(DeviceTag(device.environment().model()));
+}
+
+Fleet::~Fleet() { thread_ = {}; }
+
+Status Fleet::Start() {
+  if (config_.postgres.empty() && config_.fleet_folder.empty()) return OkStatus();
+  const Status status = Connect();
+  if (absl::IsInvalidArgument(status)) return status;
+  Note(status);
+  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+  return OkStatus();
+}
+
+bool Fleet::ReadThrough(const std::string& key) {
+  return Ask<bool>(kReadPatience, [this, key] { return Pull(key); }).value_or(false);
+}
+
+StatusOr<Fleet::Claim> Fleet::Take(const std::string& key) {
+  const std::optional<Claim> claim = Ask<Claim>(kLeasePatience, [this, key]() -> StatusOr<Claim> {
+    HONE_ASSIGN_OR_RETURN(const bool leased, tier_->Lease(key));
+    if (!leased) return Claim();
+    const Claim taken(this,
+                      [this, key](void*) { Post([this, key] { return tier_->Release(key); }); });
+    HONE_RETURN_IF_ERROR(Pull(key).status());
+    return taken;
+  });
+  if (claim && !*claim) return absl::AlreadyExistsError("another node is tuning it");
+  return claim.value_or(nullptr);
+}
+
+// What cannot be posted is found at the next connection.
+void Fleet::Share(const std::string& key) {
+  Post([this, key] { return Publish(key); });
+}
+
+void Fleet::ShareAll() {
+  Post([this] {
+    HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Tier> fresh, Open());
+    return Reconcile(*fresh);
+  });
+}
+
+void Fleet::Describe(v1::GetStatsResponse& stats) const {
+  stats.set_fleet(config_.postgres.empty() ? config_.fleet_folder.string() : "postgres");
+  stats.set_received(received_);
+  stats.set_published(published_);
+  const std::lock_guard lock(mutex_);
+  stats.set_fleet_problem(problem_);
+}
+
+void Fleet::Post(Errand errand) {
+  const std::lock_guard lock(mutex_);
+  if (!connected_ || errands_.size() >= kMaxErrands) return;
+  errands_.push_back(std::move(errand));
+  posted_.notify_one();
+}
+
+// None if the errand fails, is dropped, or takes too long.
+template <typename Result>
+std::optional<Result> Fleet::Ask(Seconds patience, std::function<StatusOr<Result>()> errand) {
+  auto promise = std::make_shared<std::promise<Result>>();
+  std::future<Result> result = promise->get_future();
+  Post([promise = std::move(promise), errand = std::move(errand)] {
+    HONE_ASSIGN_OR_RETURN(Result value, errand());
+    promise->set_value(std::move(value));
+    return OkStatus();
+  });
+  if (result.wait_for(patience) != std::future_status::ready) return std::nullopt;
+  try {
+    return result.get();
+  } catch (const std::future_error&) {
+    return std::nullopt;
+  }
+}
+
+// Polling comes first, since it keeps the leases alive; then errands, and last the backlog.
+void Fleet::Run(const std::stop_token& stop) {
+  const auto every =
+      std::chrono::duration_cast<Clock::duration>(std::min(config_.fleet_poll, kLongestPoll));
+  for (Clock::time_point next_poll = Clock::now() + every;;) {
+    if (Clock::now() >= next_poll && !stop.stop_requested()) {
+      Note(tier_ ? Poll() : Connect());
+      next_poll = Clock::now() + every;
+    }
+    std::unique_lock lock(mutex_);
+    posted_.wait_until(lock, stop, next_poll,
+                       [&] { return !errands_.empty() || !backlog_.empty(); });
+    if (!errands_.empty()) {
+      const Errand errand = std::move(errands_.front());
+      errands_.pop_front();
+      lock.unlock();
+      Note(errand());
+    } else if (stop.stop_requested()) {
+      return;
+    } else if (!backlog_.empty()) {
+      lock.unlock();
+      const auto next = backlog_.extract(backlog_.begin());
+      Note(Settle(next.key(), next.mapped()));
+    }
+  }
+}
+
+void Fleet::Note(const Status& outcome) {
+  if (!outcome.ok()) {
+    tier_.reset();
+    backlog_.clear();
+  }
+  std::deque<Errand> dropped;  // Outside the lock, since a claim may end with one.
+  const std::lock_guard lock(mutex_);
+  if (!outcome.ok()) dropped.swap(errands_);
+  if (!outcome.ok() && problem_.empty())
+    log_.Warn(fmt::format("on its own until the fleet is back: {}", MessageOf(outcome)));
+  if (outcome.ok() && !connected_) log_.Info("sharing verdicts with the fleet");
+  connected_ = outcome.ok();
+  problem_ = MessageOf(outcome);
+}
+
+StatusOr<std::unique_ptr<Tier>> Fleet::Open() const {
+  return config_.postgres.empty() ? OpenFolderTier(config_.fleet_folder)
+                                  : OpenPostgresTier(config_.postgres);
+}
+
+// Errands are taken before the store is read, so that no verdict falls between the two.
+Status Fleet::Connect() {
+  HONE_ASSIGN_OR_RETURN(tier_, Open());
+  Note(OkStatus());
+  return Reconcile(*tier_);
+}
+
+Status Fleet::Reconcile(Tier& fresh) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<Offering> offerings, fresh.Changes());
+  std::map<std::string_view, std::string_view> offered;
+  for (const Offering& offering : offerings) {
+    offered[offering.key] = offering.precedence;
+    Consider(offering);
+  }
+  for (const StoredVerdict& stored : store_.Verdicts()) {
+    const std::string& key = stored.verdict->id();
+    const v1::Verdict head = stored.verdict->Head();
+    const std::string own = Precedence(head);
+    // A measurement that has lost goes into the tier's history.
+    if (!IsMarked(head) && (head.origin().received() ? own > offered[key] : own != offered[key]))
+      backlog_[key].publish = true;
+  }
+  return OkStatus();
+}
+
+Status Fleet::Poll() {
+  HONE_ASSIGN_OR_RETURN(const std::vector<Offering> offerings, tier_->Changes());
+  for (const Offering& offering : offerings) Consider(offering);
+  return OkStatus();
+}
+
+void Fleet::Consider(const Offering& offering) {
+  if (devices_.contains(offering.device) && curator_.Wants(offering.key, offering.precedence))
+    backlog_[offering.key].pull = true;
+}
+
+Status Fleet::Settle(const std::string& key, Due due) {
+  if (due.publish) HONE_RETURN_IF_ERROR(Publish(key));
+  const bool full = static_cast<double>(store_.bytes() >> 20) >=
+                    kFullAt * static_cast<double>(config_.max_cache_mib);
+  return due.pull && (!full || store_.Latest(key)) ? Pull(key).status() : OkStatus();
+}
+
+// A pin is one node's.
+Status Fleet::Publish(const std::string& key) {
+  const VerdictPtr latest = store_.Latest(key);
+  if (!latest || IsMarked(latest->Head())) return OkStatus();
+  Parcel parcel = store_.ParcelOf(*latest);
+  *parcel.entry.mutable_verdict() = Unpinned(parcel.entry.verdict());
+  HONE_RETURN_IF_ERROR(tier_->Publish(parcel));
+  ++published_;
+  return OkStatus();
+}
+
+StatusOr<bool> Fleet::Pull(const std::string& key) {
+  StatusOr<std::optional<Parcel>> fetched = tier_->Fetch(key);
+  if (absl::IsDataLoss(fetched.status())) {
+    log_.Warn(MessageOf(fetched.status()));
+    return false;
+  }
+  HONE_ASSIGN_OR_RETURN(std::optional<Parcel> parcel, std::move(fetched));
+  if (!parcel || !curator_.Adopt(*std::move(parcel))) return false;
+  ++received_;
+  store_.Flush();
+  return true;
+}
+
+}  // namespace hone

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <thread>
+
+#include "server/fleet/curator.h"
+#include "server/observe/log.h"
+#include "storage/shared/tier.h"
+
+namespace hone {
+
+// Keeps the store and a shared tier in step, on a thread of its own. With no tier, or while that is
+// out of reach, every call returns at once and the node is on its own. Thread-safe.
+class Fleet {
+ public:
+  // The right to tune a key. It ends when it is destroyed, once what was shared before that is
+  // published. The fleet must outlive it.
+  using Claim = std::shared_ptr<void>;
+
+  // All that these refer to must outlive it. Unasked, it fetches only the verdicts for `devices`.
+  Fleet(const Config& config, Store& store, Curator& curator,
+        const v1::ListDevicesResponse& devices, const Log& log);
+  ~Fleet();  // Makes a last attempt to publish.
+
+  // Fails only if the settings are wrong.
+  Status Start();
+
+  // Takes in the key's shared verdict, if it prevails. Returns whether the store has changed.
+  bool ReadThrough(const std::string& key);
+
+  // Takes the key's lease and then reads through. Null if the node is on its own; kAlreadyExists
+  // while another node has the lease.
+  StatusOr<Claim> Take(const std::string& key);
+
+  // These return at once. Marked verdicts are not shared.
+  void Share(const std::string& key);
+  void ShareAll();
+
+  void Describe(v1::GetStatsResponse& stats) const;
+
+ private:
+  using Errand = std::function<Status()>;
+  struct Due {
+    bool publish = false;
+    bool pull = false;
+  };
+
+  void Post(Errand errand);
+  template <typename Result>
+  std::optional<Result> Ask(Seconds patience, std::function<StatusOr<Result>()> errand);
+
+  // These run on the fleet's thread.
+  void Run(const std::stop_token& stop);
+  void Note(const Status& outcome);
+  StatusOr<std::unique_ptr<Tier>> Open() const;
+  Status Connect();
+  Status Reconcile(Tier& fresh);
+  Status Poll();
+  void Consider(const Offering& offering);
+  Status Settle(const std::string& key, Due due);
+  Status Publish(const std::string& key);
+  StatusOr<bool> Pull(const std::string& key);
+
+  const Config& config_;
+  Store& store_;
+  Curator& curator_;
+  const Log& log_;
+  std::set<std::string> devices_;  // Their tags.
+  std::atomic<int64_t> received_ = 0;
+  std::atomic<int64_t> published_ = 0;
+
+  // These are the thread's own.
+  std::unique_ptr<Tier> tier_;
+  std::map<std::string, Due> backlog_;  // By key.
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  std::condition_variable_any posted_;
+  std::deque<Errand> errands_;  // Each is a waiting caller's, or a finished tune's.
+  bool connected_ = false;
+  std::string problem_;
+
+  std::jthread thread_;
+};
+
+}  // namespace hone

@@ -1,0 +1,79 @@
+#include "server/observe/statistics.h"
+
+#include "tuning/offer.h"
+
+namespace hone {
+namespace {
+
+constexpr size_t kMaxRows = 1024;
+
+const char* FamilyOf(const FamilyCode& code) {
+  if (code.measured_by == kMeasuredByClient) return "client";
+  return code.submission ? "source" : "builtin";
+}
+
+double Ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+}  // namespace
+
+Statistics::Sums& Statistics::Sums::operator+=(const Sums& more) {
+  for (const auto count : {&Sums::hits, &Sums::misses, &Sums::timed, &Sums::tunes})
+    this->*count += more.*count;
+  for (const auto sum :
+       {&Sums::time_us, &Sums::bytes, &Sums::operations, &Sums::limit_us, &Sums::limited_us,
+        &Sums::default_us, &Sums::compared_us, &Sums::tune_seconds, &Sums::saved_seconds})
+    this->*sum += more.*sum;
+  return *this;
+}
+
+Statistics::Sums Statistics::Of(const v1::Answer& answer, const v1::Verdict& verdict, bool spared) {
+  const double saved = spared ? verdict.tune_seconds() : 0;
+  if (answer.key() != verdict.key().id()) return {.saved_seconds = saved};
+  return {.timed = 1,
+          .time_us = answer.time_us(),
+          .bytes = verdict.roofline().bytes(),
+          .operations = verdict.roofline().operations(),
+          .limit_us = verdict.limit_us(),
+          .limited_us = verdict.limit_us() > 0 ? answer.time_us() : 0,
+          .default_us = verdict.default_time_us(),
+          .compared_us = verdict.default_time_us() > 0 ? answer.time_us() : 0,
+          .saved_seconds = saved};
+}
+
+Statistics::Entry Statistics::Prepare(const Subject& subject, const Sums& sums) {
+  Name name = {subject.problem().operation(), subject.environment().model(),
+               FamilyOf(subject.code())};
+  const std::lock_guard lock(mutex_);
+  if (rows_.size() >= kMaxRows && name[2] != "builtin" && !rows_.contains(name))
+    name[0] = "(other)";
+  return {&rows_[std::move(name)], sums};
+}
+
+void Statistics::Add(const Entry& entry) {
+  const std::lock_guard lock(mutex_);
+  *entry.row += entry.sums;
+}
+
+void Statistics::Describe(v1::GetStatsResponse& stats) const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, sums] : rows_) {
+    stats.set_hits(stats.hits() + sums.hits);
+    stats.set_misses(stats.misses() + sums.misses);
+    v1::OperationStats& row = *stats.add_operations();
+    row.set_operation(name[0]);
+    row.set_device(name[1]);
+    row.set_family(name[2]);
+    row.set_hits(sums.hits);
+    row.set_misses(sums.misses);
+    row.set_mean_time_us(Ratio(sums.time_us, static_cast<double>(sums.timed)));
+    row.set_bytes_per_second(1e6 * Ratio(sums.bytes, sums.time_us));
+    row.set_operations_per_second(1e6 * Ratio(sums.operations, sums.time_us));
+    row.set_percent_of_limit(100 * Ratio(sums.limit_us, sums.limited_us));
+    row.set_gain(Ratio(sums.default_us, sums.compared_us));
+    row.set_tunes(sums.tunes);
+    row.set_tune_seconds(sums.tune_seconds);
+    row.set_saved_seconds(sums.saved_seconds);
+  }
+}
+
+}  // namespace hone

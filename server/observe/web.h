@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "server/core.h"
+
+namespace hone {
+
+// An HTTP server, which runs on threads of its own until it is destroyed. `core` must outlive it.
+using WebServer = std::shared_ptr<void>;
+
+// /metrics and /healthz, on HOST:PORT.
+StatusOr<WebServer> ServeMetrics(Core& core, const std::string& address);
+
+// The pages in dashboard/ and the JSON that they read, on loopback. It shows what any reader sees.
+StatusOr<WebServer> ServeDashboard(Core& core, int port);
+
+}  // namespace hone

@@ -1,0 +1,330 @@
+#include "server/rpc/service.h"
+
+#include <grpc/grpc_security_constants.h>
+
+#include "hone/v1/service.grpc.pb.h"
+#include "server/access/peer.h"
+#include "server/rpc/execute.h"
+
+namespace hone {
+namespace {
+
+using grpc::ServerContext;
+
+constexpr size_t kDataBytes = 1 << 20;  // In one message of a stream.
+
+// gRPC names a connection that it was handed by its descriptor, and keeps that open for as long as
+// any of its calls lasts. Negative for TCP.
+int SocketOf(const std::string& peer) {
+  return peer.starts_with("fd:") ? static_cast<int>(ParseCount(peer.substr(3)).value_or(-1)) : -1;
+}
+
+Credentials CredentialsOf(const ServerContext& context) {
+  Credentials credentials{.socket = SocketOf(context.peer()), .token = {}, .certified = {}};
+  if (credentials.socket >= 0) return credentials;
+  const auto header = context.client_metadata().find("authorization");
+  if (header != context.client_metadata().end()) {
+    credentials.token.assign(header->second.begin(), header->second.end());
+    if (credentials.token.starts_with("Bearer ")) credentials.token.erase(0, 7);
+  }
+  if (const auto tls = context.auth_context(); tls && tls->IsPeerAuthenticated()) {
+    const auto names = tls->FindPropertyValues(GRPC_X509_CN_PROPERTY_NAME);
+    if (names.size() == 1) credentials.certified.assign(names[0].begin(), names[0].end());
+  }
+  return credentials;
+}
+
+std::string NameOfCaller(const ServerContext& context, const User& user) {
+  const std::string peer = context.peer();
+  if (const int socket = SocketOf(peer); socket >= 0) return PeerText(socket);
+  return user.name.empty() ? peer : fmt::format("{} at {}", user.name, peer);
+}
+
+// The data of a stream's messages, joined.
+template <typename Request>
+StatusOr<std::string> ReadData(grpc::ServerReader<Request>& reader, size_t most, const char* what) {
+  std::string data;
+  for (Request part; reader.Read(&part);) {
+    if (data.size() + part.data().size() > most)
+      return BadInput("{} has at most {} MiB", what, most >> 20);
+    data += part.data();
+  }
+  return data;
+}
+
+template <typename Response>
+Sink SinkOf(grpc::ServerWriter<Response>& writer) {
+  return [&writer](std::string_view bytes) {
+    Response part;
+    for (size_t sent = 0; sent < bytes.size(); sent += kDataBytes) {
+      part.set_data(std::string(bytes.substr(sent, kDataBytes)));
+      if (!writer.Write(part)) return absl::CancelledError("the caller has left");
+    }
+    return OkStatus();
+  };
+}
+
+template <typename Response>
+Status Reply(Response* response, StatusOr<Response> result) {
+  HONE_ASSIGN_OR_RETURN(*response, std::move(result));
+  return OkStatus();
+}
+
+// Handlers only translate: between gRPC's types and the core's.
+class Service final : public v1::HoneService::Service {
+ public:
+  Service(Core& core, Access& access) : core_(core), access_(access) {}
+
+  grpc::Status Tune(ServerContext* context, const v1::TuneRequest* request,
+                    grpc::ServerWriter<v1::TuneResponse>* writer) override {
+    return Handle(context, Role::kTune, [&](Caller caller) {
+      v1::TuneResponse response;
+      caller.on_progress = [&](const v1::Progress& progress) {
+        *response.mutable_progress() = progress;
+        writer->Write(response);
+      };
+      HONE_ASSIGN_OR_RETURN(*response.mutable_answer(), core_.resolver().Tune(*request, caller));
+      writer->Write(response);
+      return OkStatus();
+    });
+  }
+
+  grpc::Status Resolve(ServerContext* context, const v1::ResolveRequest* request,
+                       v1::ResolveResponse* response) override {
+    return Handle(context, Role::kRead, [&](const Caller& caller) {
+      // On the wire, an unknown field of the answer's number is the answer.
+      auto* const fields = v1::ResolveResponse::GetReflection()->MutableUnknownFields(response);
+      return Reply(fields->AddLengthDelimited(v1::ResolveResponse::kAnswerFieldNumber),
+                   core_.resolver().ResolveToBytes(*request, caller));
+    });
+  }
+
+  grpc::Status Define(ServerContext* context, grpc::ServerReader<v1::DefineRequest>* reader,
+                      v1::DefineResponse* response) override {
+    return Handle(context, Role::kSubmit, [&](const Caller& caller) {
+      HONE_ASSIGN_OR_RETURN(
+          const std::string serialised,
+          ReadData(*reader, Definitions::kMaxBytes, "a definition, with its files and samples,"));
+      return Reply(response->mutable_id(),
+                   core_.resolver().definitions().Add(serialised, caller.user));
+    });
+  }
+
+  grpc::Status Choose(
+      ServerContext* context,
+      grpc::ServerReaderWriter<v1::ChooseResponse, v1::ChooseRequest>* stream) override {
+    return Handle(context, Role::kRead, [&](const Caller& caller) {
+      v1::ChooseRequest first;
+      if (!stream->Read(&first) || !first.has_offer())
+        return BadInput("Choose begins with an offer");
+      ChooseStream lent{
+          .read = [=](v1::ChooseRequest& request) { return stream->Read(&request); },
+          .write = [=](const v1::ChooseResponse& response) { return stream->Write(response); },
+          .cancel = [=] { context->TryCancel(); }};
+      v1::ChooseResponse last;
+      HONE_ASSIGN_OR_RETURN(*last.mutable_answer(),
+                            core_.resolver().Choose(first.offer(), caller, std::move(lent)));
+      stream->Write(last);
+      return OkStatus();
+    });
+  }
+
+  grpc::Status GetModule(ServerContext* context, const v1::GetModuleRequest* request,
+                         v1::GetModuleResponse* response) override {
+    return Handle(context, Role::kRead, [&](const Caller&) {
+      StatusOr<std::string> image = core_.modules().Image(request->hash());
+      if (!image.ok()) core_.resolver().ForgetAnswers();
+      return Reply(response->mutable_image(), std::move(image));
+    });
+  }
+
+  grpc::Status Execute(
+      ServerContext* context,
+      grpc::ServerReaderWriter<v1::ExecuteResponse, v1::ExecuteRequest>* stream) override {
+    return Handle(context, Role::kTune, [&](const Caller& caller) {
+      return ServeExecute(
+          core_,
+          {.read = [&](v1::ExecuteRequest& request) { return stream->Read(&request); },
+           .write = [&](const v1::ExecuteResponse& response) { return stream->Write(response); }},
+          caller);
+    });
+  }
+
+  grpc::Status Keep(ServerContext* context, grpc::ServerReader<v1::KeepRequest>* reader,
+                    v1::KeepResponse*) override {
+    return Handle(context, Role::kTune, [&](const Caller& caller) {
+      return ServeKeep(
+          core_, [&](v1::KeepRequest& request) { return reader->Read(&request); }, caller.user);
+    });
+  }
+
+  grpc::Status Drop(ServerContext* context, const v1::DropRequest* request,
+                    v1::DropResponse*) override {
+    return Handle(context, Role::kTune, [&](const Caller& caller) {
+      HONE_RETURN_IF_ERROR(core_.residents().Drop(request->name(), caller.user));
+      core_.executor().ForgetDropped();
+      return OkStatus();
+    });
+  }
+
+  grpc::Status ListResidents(ServerContext* context, const v1::ListResidentsRequest*,
+                             v1::ListResidentsResponse* response) override {
+    return Handle(context, Role::kRead,
+                  [&](const Caller&) { return Reply(response, {core_.residents().List()}); });
+  }
+
+  grpc::Status Explain(ServerContext* context, const v1::ExplainRequest* request,
+                       v1::ExplainResponse* response) override {
+    return Handle(context, Role::kRead, [&](const Caller& caller) {
+      return Reply(response, core_.resolver().Explain(request->query(), caller.user));
+    });
+  }
+
+  grpc::Status ListVerdicts(ServerContext* context, const v1::ListVerdictsRequest* request,
+                            grpc::ServerWriter<v1::ListVerdictsResponse>* writer) override {
+    return Handle(context, Role::kRead, [&](const Caller& caller) {
+      for (const StoredVerdict& stored : core_.curator().List(caller.user, request->operation())) {
+        v1::ListVerdictsResponse response;
+        *response.mutable_verdict() = stored.verdict->Whole();
+        response.set_saved(stored.unsaved_reason.empty());
+        if (!writer->Write(response)) break;
+      }
+      return OkStatus();
+    });
+  }
+
+  grpc::Status Pin(ServerContext* context, const v1::PinRequest* request,
+                   v1::PinResponse* response) override {
+    return Handle(context, Role::kAdmin, [&](const Caller& caller) {
+      HONE_ASSIGN_OR_RETURN(const std::string key,
+                            core_.resolver().KeyOf(request->selection(), caller.user));
+      return Reply(response, core_.curator().Pin(key, request->strategy(), caller.name()));
+    });
+  }
+
+  grpc::Status Unpin(ServerContext* context, const v1::UnpinRequest* request,
+                     v1::UnpinResponse* response) override {
+    return Handle(context, Role::kAdmin, [&](const Caller& caller) {
+      HONE_ASSIGN_OR_RETURN(const std::string key,
+                            core_.resolver().KeyOf(request->selection(), caller.user));
+      HONE_ASSIGN_OR_RETURN(*response, core_.curator().Unpin(key));
+      core_.fleet().ReadThrough(key);  // The pin has kept out what the fleet found meanwhile.
+      return OkStatus();
+    });
+  }
+
+  grpc::Status Forget(ServerContext* context, const v1::ForgetRequest* request,
+                      v1::ForgetResponse* response) override {
+    return Handle(context, Role::kAdmin, [&](const Caller& caller) {
+      HONE_ASSIGN_OR_RETURN(const std::string key,
+                            core_.resolver().KeyOf(request->selection(), caller.user));
+      return Reply(response, core_.curator().Forget(key));
+    });
+  }
+
+  grpc::Status Export(ServerContext* context, const v1::ExportRequest* request,
+                      grpc::ServerWriter<v1::ExportResponse>* writer) override {
+    return Handle(context, Role::kRead, [&](const Caller& caller) {
+      return core_.curator().Export(*request, caller.user, SinkOf(*writer));
+    });
+  }
+
+  grpc::Status Import(ServerContext* context, grpc::ServerReader<v1::ImportRequest>* reader,
+                      v1::ImportResponse* response) override {
+    return Handle(context, Role::kAdmin, [&](const Caller&) {
+      HONE_ASSIGN_OR_RETURN(const std::string bundle,
+                            ReadData(*reader, kMaxBundleBytes, "a bundle"));
+      HONE_ASSIGN_OR_RETURN(*response, core_.curator().Import(bundle));
+      if (response->added() > 0) core_.fleet().ShareAll();
+      return OkStatus();
+    });
+  }
+
+  grpc::Status Backup(ServerContext* context, const v1::BackupRequest*,
+                      grpc::ServerWriter<v1::BackupResponse>* writer) override {
+    return Handle(context, Role::kAdmin,
+                  [&](const Caller&) { return core_.store().Backup(SinkOf(*writer)); });
+  }
+
+  grpc::Status GetActivity(ServerContext* context, const v1::GetActivityRequest*,
+                           v1::GetActivityResponse* response) override {
+    return Handle(context, Role::kRead, [&](const Caller& caller) {
+      return Reply(response, {core_.Activity(caller.user)});
+    });
+  }
+
+  grpc::Status GetStats(ServerContext* context, const v1::GetStatsRequest*,
+                        v1::GetStatsResponse* response) override {
+    return Watch(context, Role::kRead,
+                 [&](const Caller&) { return Reply(response, {core_.Stats()}); });
+  }
+
+  grpc::Status ListDevices(ServerContext* context, const v1::ListDevicesRequest*,
+                           v1::ListDevicesResponse* response) override {
+    return Watch(context, Role::kRead,
+                 [&](const Caller&) { return Reply(response, {core_.devices().WithCeilings()}); });
+  }
+
+  grpc::Status JoinJob(ServerContext* context, const v1::JoinJobRequest* request,
+                       grpc::ServerWriter<v1::JoinJobResponse>* writer) override {
+    return Handle(context, Role::kRead, [&](const Caller& caller) {
+      HONE_ASSIGN_OR_RETURN(const Jobs::Membership membership,
+                            core_.resolver().jobs().Join(caller.user.Scoped(request->job())));
+      writer->Write({});
+      while (!context->IsCancelled()) {
+        if (core_.stopping().WaitFor(std::chrono::milliseconds(200))) return Stopping();
+      }
+      return OkStatus();
+    });
+  }
+
+  grpc::Status Ping(ServerContext* context, const v1::PingRequest*, v1::PingResponse*) override {
+    return Watch(context, Role::kRead, [](const Caller&) { return OkStatus(); });
+  }
+
+  grpc::Status Stop(ServerContext* context, const v1::StopRequest*,
+                    v1::StopResponse* response) override {
+    return Handle(context, Role::kAdmin, [&](const Caller&) {
+      response->set_pid(getpid());
+      core_.stopping().Set();
+      return OkStatus();
+    });
+  }
+
+ private:
+  using Body = std::function<Status(Caller)>;
+
+  // Runs the body if the caller has the role.
+  grpc::Status Watch(ServerContext* context, Role needed, const Body& body) {
+    const StatusOr<Access::Pass> pass =
+        access_.is_private() ? Access::Pass() : access_.Admit(CredentialsOf(*context), needed);
+    if (!pass.ok()) ++core_.counters().refusals;
+    const Status status = !pass.ok()
+                              ? pass.status()
+                              : body({.name = [&] { return NameOfCaller(*context, pass->user); },
+                                      .has_left = [context] { return context->IsCancelled(); },
+                                      .on_progress = {},
+                                      .user = pass->user});
+    // gRPC drops a status whose metadata exceeds 8 KiB, and escaping can triple a message.
+    return {static_cast<grpc::StatusCode>(status.code()), MessageOf(status).substr(0, 2400)};
+  }
+
+  // Also counts the call as activity, which keeps a background daemon from leaving.
+  grpc::Status Handle(ServerContext* context, Role needed, const Body& body) {
+    ++core_.counters().calls_begun;
+    const grpc::Status status = Watch(context, needed, body);
+    ++core_.counters().calls_ended;
+    return status;
+  }
+
+  Core& core_;
+  Access& access_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> NewService(Core& core, Access& access) {
+  return std::make_unique<Service>(core, access);
+}
+
+}  // namespace hone

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "hone/v1/verdict.pb.h"
+
+namespace hone {
+
+// Milliseconds since the Unix epoch.
+int64_t UnixMilliseconds();
+
+// A verdict as memory holds it: in a sixth of the room that the parsed message takes. Thread-safe.
+class Record {
+ public:
+  // The verdict must have a winner.
+  Record(const v1::Verdict& verdict, int64_t used);
+
+  const std::string& id() const { return id_; }  // Its key's.
+  int64_t revision() const { return revision_; }
+  bool pinned() const { return pinned_; }
+  uint64_t setting() const { return setting_; }  // See SettingOf.
+
+  // All that a look-up needs, and quick. It lacks the runners-up, the default, the improvements and
+  // the explanations; its key has only the id, the operation, the model, the measurer and the
+  // owner.
+  v1::Verdict Head() const;
+  v1::Verdict Whole() const;
+
+  // When it last answered, in UnixMilliseconds.
+  int64_t used() const { return used_.load(std::memory_order_relaxed); }
+  void Touch() const { used_.store(UnixMilliseconds(), std::memory_order_relaxed); }
+
+  // Equal for keys that differ only in their problems.
+  static uint64_t SettingOf(const v1::Key& key);
+
+ private:
+  std::string id_;
+  std::string bytes_;  // The head, and then the whole, compressed with the head as its dictionary.
+  int head_size_;
+  int whole_size_;
+  int64_t revision_;
+  uint64_t setting_;
+  mutable std::atomic<int64_t> used_;
+  bool pinned_;
+};
+
+using VerdictPtr = std::shared_ptr<const Record>;
+
+}  // namespace hone

@@ -1,0 +1,151 @@
+// The folder holds a bundle KEY.DEVICE.PRECEDENCE.hone for each measurement, and leases/KEY for
+// each key that a node is tuning. It needs only that renaming and exclusive creation be atomic.
+#include <absl/strings/str_split.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <set>
+
+#include "base/machine.h"
+#include "base/numbers.h"
+#include "base/unique_fd.h"
+#include "storage/shared/tier.h"
+
+namespace hone {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A folder's time has a coarse grain, and NFS caches it. So a listing is trusted only once the time
+// has been seen to stand still, and never for long.
+constexpr Seconds kSettling{3};
+constexpr Seconds kListingLasts{120};
+
+// When a path's time was first seen to be what it is. The nodes' clocks need not agree.
+class Stillness {
+ public:
+  Seconds Of(const fs::path& path) {
+    // Opening makes NFS ask the server.
+    const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    struct stat status{};
+    fstat(fd.get(), &status);
+    const std::pair stamp(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    if (std::exchange(stamp_, stamp) != stamp) since_ = Clock::now();
+    return Clock::now() - since_;
+  }
+
+ private:
+  std::pair<time_t, int64_t> stamp_ = {-1, 0};
+  Clock::time_point since_;
+};
+
+class FolderTier final : public Tier {
+ public:
+  explicit FolderTier(fs::path folder) : folder_(std::move(folder)) {}
+  ~FolderTier() override {
+    for (const std::string& key : held_) unlink(LeaseOf(key).c_str());
+  }
+
+  StatusOr<std::vector<Offering>> Changes() override {
+    for (const std::string& key : held_) utimensat(AT_FDCWD, LeaseOf(key).c_str(), nullptr, 0);
+    HONE_RETURN_IF_ERROR(List());
+    return std::exchange(news_, {});
+  }
+
+  StatusOr<std::optional<Parcel>> Fetch(const std::string& key) override {
+    HONE_RETURN_IF_ERROR(List());
+    const auto best = best_.find(key);
+    if (best == best_.end()) return std::nullopt;
+    const fs::path path = PathOf(best->second);
+    HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+    std::optional<Parcel> found;
+    const Status status = ReadBundle(bytes, [&](Parcel parcel) {
+      if (PathOf(OfferingOf(parcel.entry.verdict())) == path) found = std::move(parcel);
+      return OkStatus();
+    });
+    if (found) return found;
+    // Under another name, it no longer hides the next best, or a sound copy.
+    std::rename(path.c_str(), (path.string() + ".damaged").c_str());
+    best_.erase(best);
+    listed_ = {};
+    return Error(Code::kDataLoss, "{} is set aside: {}", path.string(),
+                 status.ok() ? "it is not what its name says" : MessageOf(status));
+  }
+
+  Status Publish(const Parcel& parcel) override {
+    const fs::path path = PathOf(OfferingOf(parcel.entry.verdict()));
+    if (access(path.c_str(), F_OK) == 0) return OkStatus();
+    return WriteFile(path, [&](const Sink& sink) {
+      BundleWriter writer(sink);
+      HONE_RETURN_IF_ERROR(writer.Add(parcel));
+      return writer.Finish();
+    });
+  }
+
+  StatusOr<bool> Lease(const std::string& key) override {
+    const fs::path path = LeaseOf(key);
+    if (const UniqueFd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)); fd) {
+      dprintf(fd.get(), "%s, process %d\n", HostName().c_str(), getpid());
+      held_.insert(key);
+      awaited_.erase(key);
+      listed_ = {};  // Its last holder may just have published.
+      return true;
+    }
+    if (errno != EEXIST) return SystemError("cannot create {}", path.string());
+    // Two nodes may both take a dead one's place. That costs a tune, and they still converge.
+    if (awaited_[key].Of(path) > kLeaseSilence) unlink(path.c_str());
+    return false;
+  }
+
+  Status Release(const std::string& key) override {
+    if (held_.erase(key) > 0) unlink(LeaseOf(key).c_str());
+    return OkStatus();
+  }
+
+ private:
+  fs::path LeaseOf(const std::string& key) const { return folder_ / "leases" / key; }
+  fs::path PathOf(const Offering& offering) const {
+    return folder_ /
+           fmt::format("{}.{}.{}.hone", offering.key, offering.device, offering.precedence);
+  }
+
+  Status List() {
+    const Clock::time_point now = Clock::now();
+    const Seconds age = now - listed_;
+    if (listed_ != Clock::time_point() && age < kListingLasts &&
+        still_.Of(folder_) > age + kSettling)
+      return OkStatus();
+    std::error_code error;
+    for (fs::directory_iterator file(folder_, error), end; !error && file != end;
+         file.increment(error)) {
+      const std::vector<std::string> parts = absl::StrSplit(file->path().filename().native(), '.');
+      if (parts.size() != 4 || parts[3] != "hone") continue;
+      Offering& best = best_[parts[0]];
+      if (parts[2] > best.precedence) news_.push_back(best = {parts[0], parts[1], parts[2]});
+    }
+    if (error)
+      return Error(Code::kUnavailable, "cannot read {}: {}", folder_.string(), error.message());
+    listed_ = now;
+    return OkStatus();
+  }
+
+  const fs::path folder_;
+  Stillness still_;
+  Clock::time_point listed_;
+  std::map<std::string, Offering> best_;  // By key.
+  std::vector<Offering> news_;
+  std::set<std::string> held_;
+  std::map<std::string, Stillness> awaited_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Tier>> OpenFolderTier(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder / "leases", error);
+  if (error)
+    return Error(Code::kUnavailable, "cannot create {}: {}", folder.string(), error.message());
+  return std::make_unique<FolderTier>(folder);
+}
+
+}  // namespace hone

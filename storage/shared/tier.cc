@@ -1,0 +1,13 @@
+#include "storage/shared/tier.h"
+
+#include "tuning/verdict.h"
+
+namespace hone {
+
+Offering OfferingOf(const v1::Verdict& verdict) {
+  return {verdict.key().id(), DeviceTag(verdict.key().environment().model()), Precedence(verdict)};
+}
+
+std::string DeviceTag(const std::string& model) { return Hash(model).substr(0, 8); }
+
+}  // namespace hone
