@@ -16,8 +16,8 @@ namespace hone::bench {
 namespace {
 
 constexpr int kClients = 256;
-constexpr int kTurns = 5;
-constexpr Seconds kTurn{4};
+constexpr int kTurns = 16;
+constexpr Seconds kTurn{1};
 
 class EmptyService final : public v1::HoneService::Service {
   grpc::Status Ping(grpc::ServerContext*, const v1::PingRequest*, v1::PingResponse*) override {
@@ -80,27 +80,41 @@ Status Compare(const Config& config, const Config& empty) {
     *requests[i].mutable_query() = ours[0].QueryFor(Linear(i));
     requests[i].set_on_miss(v1::ON_MISS_FAIL);
   }
+  std::atomic<size_t> next = 0;
+  const Ask unasked = [&](const Connection& client, std::minstd_rand&) {
+    return client.Resolve(requests[next++ % kVerdicts]).status();
+  };
   const auto among = [&](int keys) -> Ask {
     return [&, keys](const Connection& client, std::minstd_rand& random) {
-      return client.Resolve(requests[random() % keys]).status();
+      return client.Resolve(requests[random() % keys * (kVerdicts / keys)]).status();
     };
   };
   const Ask nothing = [](const Connection& client, std::minstd_rand&) { return client.Ping(); };
-  std::array<std::vector<double>, 3> rates;
-  for (int turn = 0; turn < kTurns; ++turn) {
-    HONE_ASSIGN_OR_RETURN(rates[0].emplace_back(), CallsPerSecond(theirs, nothing));
-    HONE_ASSIGN_OR_RETURN(rates[1].emplace_back(), CallsPerSecond(ours, among(kVerdicts)));
-    HONE_ASSIGN_OR_RETURN(rates[2].emplace_back(), CallsPerSecond(ours, among(1000)));
-  }
-  for (std::vector<double>& turns : rates) std::ranges::sort(turns);
-  const auto median = [&](int which) { return rates.at(which)[kTurns / 2]; };
+  // The two take turns, since the machine's speed drifts.
+  double empty_rate = 0;
+  const auto ratio = [&](const Ask& ask, const std::function<bool(int)>& more) -> StatusOr<double> {
+    double our_sum = 0;
+    double their_sum = 0;
+    for (int turn = 0; more(turn); ++turn) {
+      HONE_ASSIGN_OR_RETURN(empty_rate, CallsPerSecond(theirs, nothing));
+      HONE_ASSIGN_OR_RETURN(const double rate, CallsPerSecond(ours, ask));
+      their_sum += empty_rate;
+      our_sum += rate;
+    }
+    return our_sum / their_sum;
+  };
+  const auto all_turns = [](int turn) { return turn < kTurns; };
+  HONE_ASSIGN_OR_RETURN(const double first, ratio(unasked, [&](int) { return next < kVerdicts; }));
+  HONE_ASSIGN_OR_RETURN(const double any, ratio(among(kVerdicts), all_turns));
+  HONE_ASSIGN_OR_RETURN(const double few, ratio(among(1000), all_turns));
   HONE_ASSIGN_OR_RETURN(const v1::GetStatsResponse stats, ours[0].GetStats());
   HONE_ASSIGN_OR_RETURN(const double megabytes, PeakMegabytes(stats.pid()));
   fmt::print("{}\n", nlohmann::ordered_json({{"clients", kClients},
                                              {"verdicts", stats.verdicts()},
-                                             {"empty_calls_per_s", median(0)},
-                                             {"any_key_ratio", median(1) / median(0)},
-                                             {"thousand_keys_ratio", median(2) / median(0)},
+                                             {"empty_calls_per_s", empty_rate},
+                                             {"first_ask_ratio", first},
+                                             {"any_key_ratio", any},
+                                             {"thousand_keys_ratio", few},
                                              {"daemon_peak_mb", megabytes}})
                          .dump());
   return OkStatus();

@@ -1,5 +1,6 @@
 #include "server/core.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -82,6 +83,7 @@ StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry
   std::unique_ptr<Core> core(new Core(config, registry, log, std::move(store), std::move(workers),
                                       std::move(devices), stopping));
   HONE_RETURN_IF_ERROR(core->fleet_.Start());
+  malloc_trim(0);  // Reading a large store leaves much behind.
   return core;
 }
 

@@ -1,5 +1,7 @@
 #include "storage/record.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <lz4.h>
 
 #include <chrono>
@@ -44,24 +46,44 @@ int64_t UnixMilliseconds() {
   return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
 }
 
-Record::Record(const v1::Verdict& verdict, int64_t used)
+std::string Serialised(const v1::Verdict& verdict) {
+  std::string bytes(verdict.ByteSizeLong(), 0);
+  google::protobuf::io::ArrayOutputStream array(bytes.data(), static_cast<int>(bytes.size()));
+  google::protobuf::io::CodedOutputStream stream(&array);
+  stream.SetSerializationDeterministic(true);
+  verdict.SerializeWithCachedSizes(&stream);
+  stream.Trim();
+  return bytes;
+}
+
+Record::Record(const v1::Verdict& verdict, std::string_view whole, int64_t used)
     : id_(verdict.key().id()),
+      bytes_(Serialised(HeadOf(verdict))),
+      head_size_(static_cast<int>(bytes_.size())),
+      whole_size_(static_cast<int>(whole.size())),
       revision_(verdict.revision()),
       setting_(SettingOf(verdict.key())),
       used_(used),
       pinned_(verdict.has_pin()) {
-  const std::string whole = verdict.SerializeAsString();
-  std::string both = HeadOf(verdict).SerializeAsString();
-  head_size_ = static_cast<int>(both.size());
-  whole_size_ = static_cast<int>(whole.size());
-  const int room = LZ4_compressBound(whole_size_);
-  both.resize(both.size() + room);
+  bytes_ += Pack(whole);
+  bytes_.shrink_to_fit();
+}
+
+std::string Record::Pack(std::string_view bytes) const {
+  const int size = static_cast<int>(bytes.size());
+  std::string room(LZ4_compressBound(size), 0);
   LZ4_stream_t stream;
   LZ4_initStream(&stream, sizeof stream);
-  LZ4_loadDict(&stream, both.data(), head_size_);
-  const int packed =
-      LZ4_compress_fast_continue(&stream, whole.data(), &both[head_size_], whole_size_, room, 1);
-  bytes_ = both.substr(0, head_size_ + packed);
+  LZ4_loadDict(&stream, bytes_.data(), head_size_);
+  return room.substr(0, LZ4_compress_fast_continue(&stream, bytes.data(), room.data(), size,
+                                                   static_cast<int>(room.size()), 1));
+}
+
+std::string Record::Unpack(std::string_view packed, size_t size) const {
+  std::string bytes(size, 0);
+  LZ4_decompress_safe_usingDict(packed.data(), bytes.data(), static_cast<int>(packed.size()),
+                                static_cast<int>(size), bytes_.data(), head_size_);
+  return bytes;
 }
 
 v1::Verdict Record::Head() const {
@@ -71,12 +93,8 @@ v1::Verdict Record::Head() const {
 }
 
 v1::Verdict Record::Whole() const {
-  std::string bytes(whole_size_, 0);
-  LZ4_decompress_safe_usingDict(&bytes_[head_size_], bytes.data(),
-                                static_cast<int>(bytes_.size()) - head_size_, whole_size_,
-                                bytes_.data(), head_size_);
   v1::Verdict whole;
-  whole.ParseFromString(bytes);
+  whole.ParseFromString(Unpack(std::string_view(bytes_).substr(head_size_), whole_size_));
   return whole;
 }
 

@@ -11,11 +11,14 @@ namespace hone {
 // Milliseconds since the Unix epoch.
 int64_t UnixMilliseconds();
 
+// Its bytes, with each map in order: strategies then repeat each other, and compress well.
+std::string Serialised(const v1::Verdict& verdict);
+
 // A verdict as memory holds it: in a sixth of the room that the parsed message takes. Thread-safe.
 class Record {
  public:
-  // The verdict must have a winner.
-  Record(const v1::Verdict& verdict, int64_t used);
+  // The verdict must have a winner. `whole` is the verdict, serialised.
+  Record(const v1::Verdict& verdict, std::string_view whole, int64_t used);
 
   const std::string& id() const { return id_; }  // Its key's.
   int64_t revision() const { return revision_; }
@@ -28,6 +31,10 @@ class Record {
   v1::Verdict Head() const;
   v1::Verdict Whole() const;
 
+  // Compresses bytes that have much in common with the head, and restores them.
+  std::string Pack(std::string_view bytes) const;
+  std::string Unpack(std::string_view packed, size_t size) const;
+
   // When it last answered, in UnixMilliseconds.
   int64_t used() const { return used_.load(std::memory_order_relaxed); }
   void Touch() const { used_.store(UnixMilliseconds(), std::memory_order_relaxed); }
@@ -37,7 +44,7 @@ class Record {
 
  private:
   std::string id_;
-  std::string bytes_;  // The head, and then the whole, compressed with the head as its dictionary.
+  std::string bytes_;  // The head, and then the whole, packed.
   int head_size_;
   int whole_size_;
   int64_t revision_;

@@ -26,6 +26,7 @@ StatusOr<std::unique_ptr<Store>> Store::Open(StoreOptions options) {
 
 Store::Store(StoreOptions options, StoreFile file)
     : options_(std::move(options)), file_(std::move(file)), recipes_(std::move(file_.recipes)) {
+  verdicts_.reserve(file_.verdicts.size());
   for (const VerdictPtr& verdict : std::exchange(file_.verdicts, {}))
     verdicts_[verdict->id()].verdict = verdict;
   Report(file_.damages, file_.read_only ? *file_.read_only : file_.database);
@@ -72,7 +73,8 @@ void Store::Listen(Listener listener) {
 VerdictPtr Store::Replace(const VerdictPtr& expected, v1::Verdict verdict,
                           std::optional<v1::Finished> finished) {
   verdict.set_revision(expected ? expected->revision() + 1 : 1);
-  const VerdictPtr record = std::make_shared<Record>(verdict, UnixMilliseconds());
+  const VerdictPtr record =
+      std::make_shared<Record>(verdict, Serialised(verdict), UnixMilliseconds());
   const bool applied =
       Apply(expected, {record->id(), record,
                        finished ? std::make_shared<v1::Finished>(*std::move(finished)) : nullptr});
@@ -87,11 +89,8 @@ bool Store::Apply(const VerdictPtr& expected, Change change) {
   const std::lock_guard lock(mutex_);
   const auto found = verdicts_.find(change.key);
   if ((found == verdicts_.end() ? nullptr : found->second.verdict) != expected) return false;
-  if (change.verdict) {
-    verdicts_[change.key] = {change.verdict, "it is being written"};
-  } else {
-    verdicts_.erase(change.key);
-  }
+  if (expected) verdicts_.erase(found);
+  if (change.verdict) verdicts_[change.verdict->id()] = {change.verdict, "it is being written"};
   if (listener_) listener_(expected, change.verdict);
   queued_.changes.push_back(std::move(change));
   ++requests_;

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <thread>
-#include <unordered_map>
 
 #include "storage/store_file.h"
 #include "tuning/bundle.h"
@@ -114,7 +115,7 @@ class Store {
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::condition_variable_any changed_;
-  std::unordered_map<std::string, StoredVerdict> verdicts_;
+  absl::flat_hash_map<std::string_view, StoredVerdict> verdicts_;  // Keys point into the records.
   std::map<std::string, std::string> recipes_;
   Listener listener_;
   Batch queued_;

@@ -50,7 +50,7 @@ Status SetAside(Database& database, const Damage& damage) {
 }
 
 Status WriteVerdict(Database& database, const v1::Verdict& verdict, int64_t used) {
-  const std::string record = verdict.SerializeAsString();
+  const std::string record = Serialised(verdict);
   const v1::Key& key = verdict.key();
   return database.Run(
       "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, datetime(?, 'unixepoch'), ?, ?, "
@@ -86,7 +86,7 @@ StatusOr<std::vector<VerdictPtr>> ReadVerdicts(Database& database, Damages& dama
         const auto [place, first] = places.try_emplace(verdict.key().id(), latest.size());
         VerdictPtr& kept = first ? latest.emplace_back() : latest[place->second];
         if (first || kept->revision() < verdict.revision())
-          kept = std::make_shared<Record>(verdict, row.Integer(7));
+          kept = std::make_shared<Record>(verdict, row.Bytes(1), row.Integer(7));
       }));
   return latest;
 }

@@ -41,12 +41,12 @@ Statistics::Sums Statistics::Of(const v1::Answer& answer, const v1::Verdict& ver
 }
 
 Statistics::Entry Statistics::Prepare(const Subject& subject, const Sums& sums) {
-  Name name = {subject.problem().operation(), subject.environment().model(),
-               FamilyOf(subject.code())};
+  std::tuple<std::string_view, std::string_view, std::string_view> name(
+      subject.problem().operation(), subject.environment().model(), FamilyOf(subject.code()));
   const std::lock_guard lock(mutex_);
-  if (rows_.size() >= kMaxRows && name[2] != "builtin" && !rows_.contains(name))
-    name[0] = "(other)";
-  return {&rows_[std::move(name)], sums};
+  if (const auto row = rows_.find(name); row != rows_.end()) return {&row->second, sums};
+  if (rows_.size() >= kMaxRows && std::get<2>(name) != "builtin") std::get<0>(name) = "(other)";
+  return {&rows_[Name(name)], sums};
 }
 
 void Statistics::Add(const Entry& entry) {
@@ -60,9 +60,7 @@ void Statistics::Describe(v1::GetStatsResponse& stats) const {
     stats.set_hits(stats.hits() + sums.hits);
     stats.set_misses(stats.misses() + sums.misses);
     v1::OperationStats& row = *stats.add_operations();
-    row.set_operation(name[0]);
-    row.set_device(name[1]);
-    row.set_family(name[2]);
+    std::tie(*row.mutable_operation(), *row.mutable_device(), *row.mutable_family()) = name;
     row.set_hits(sums.hits);
     row.set_misses(sums.misses);
     row.set_mean_time_us(Ratio(sums.time_us, static_cast<double>(sums.timed)));

@@ -50,10 +50,10 @@ class Statistics {
   void Describe(v1::GetStatsResponse& stats) const;
 
  private:
-  using Name = std::array<std::string, 3>;  // Operation, device and family.
+  using Name = std::tuple<std::string, std::string, std::string>;  // Operation, device and family.
 
   mutable std::mutex mutex_;
-  std::map<Name, Sums> rows_;  // Guarded by mutex_.
+  std::map<Name, Sums, std::less<>> rows_;  // Guarded by mutex_.
 };
 
 }  // namespace hone

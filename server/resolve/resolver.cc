@@ -12,7 +12,7 @@ namespace {
 constexpr int kMaxDisturbedTunes = 3;  // A card that is never quiet must not be tuned on for ever.
 
 constexpr int kMaxHints = 256;
-constexpr size_t kRepeatableBytes = 64 << 20;
+constexpr size_t kRepeatableBytes = 80 << 20;  // Some 100,000 answers.
 
 bool WorthRetuning(const v1::Verdict& verdict) {
   return verdict.provisional() && !verdict.has_pin() &&
@@ -182,7 +182,7 @@ StatusOr<std::string> Resolver::ResolveToBytes(const v1::ResolveRequest& request
     if (before != nullptr && Answering(job, before->verdict->id()) == before->verdict) {
       before->verdict->Touch();
       parts_.counters.by_operation.Add(before->counted);
-      return before->answer;
+      return before->verdict->Unpack(before->answer, before->answer_size);
     }
   }
   HONE_ASSIGN_OR_RETURN(const Question question, Check(request.query(), caller.user));
@@ -190,14 +190,16 @@ StatusOr<std::string> Resolver::ResolveToBytes(const v1::ResolveRequest& request
   HONE_ASSIGN_OR_RETURN(const v1::Answer answer, Resolve(question, request.on_miss(), caller));
   std::string bytes = answer.SerializeAsString();
   const bool exact = answer.source() == v1::SOURCE_CACHE || answer.source() == v1::SOURCE_PINNED;
-  if (!exact || !answer.saved() || answer.provisional()) return bytes;
-  if (verdict && verdict->revision() == answer.revision()) {
+  if (exact && answer.saved() && !answer.provisional() && verdict &&
+      verdict->revision() == answer.revision()) {
     Statistics::Sums sums = Statistics::Of(answer, verdict->Head(), true);
     sums.hits = 1;
     const Statistics::Entry counted = parts_.counters.by_operation.Prepare(question.subject, sums);
-    const size_t cost = asked.size() + bytes.size() + 384;
+    std::string packed = verdict->Pack(bytes);
+    const size_t cost = asked.capacity() + packed.size() + 320;
     const std::lock_guard lock(repeatable_mutex_);
-    repeatable_.Put(std::move(asked), {std::move(verdict), bytes, counted}, cost);
+    repeatable_.Put(std::move(asked),
+                    {std::move(verdict), std::move(packed), bytes.size(), counted}, cost);
   }
   return bytes;
 }

@@ -50,7 +50,8 @@ class Resolver {
   // Good for as long as the key, or the job, still has that verdict.
   struct Repeatable {
     VerdictPtr verdict;
-    std::string answer;
+    std::string answer;  // Packed by the verdict.
+    size_t answer_size;
     Statistics::Entry counted;
   };
 
