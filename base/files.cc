@@ -20,14 +20,14 @@ Status WriteAll(int fd, std::string_view rest, const fs::path& name) {
   return OkStatus();
 }
 
-Status WriteInPlace(const fs::path& path, const fs::path& name,
+Status WriteInPlace(const fs::path& file, const fs::path& name,
                     const std::function<Status(const Sink&)>& produce) {
-  const UniqueFd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  const UniqueFd fd(open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!fd) return SystemError("cannot write {}", name.string());
   HONE_RETURN_IF_ERROR(
       produce([&](std::string_view bytes) { return WriteAll(fd.get(), bytes, name); }));
   // A network's file system reports a full disk only now.
-  if (path != name && fdatasync(fd.get()) != 0)
+  if (file != name && fdatasync(fd.get()) != 0)
     return SystemError("cannot write {}", name.string());
   return OkStatus();
 }

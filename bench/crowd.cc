@@ -20,6 +20,7 @@ constexpr int kTurns = 16;
 constexpr Seconds kTurn{1};
 
 class EmptyService final : public v1::HoneService::Service {
+ public:
   grpc::Status Ping(grpc::ServerContext*, const v1::PingRequest*, v1::PingResponse*) override {
     return grpc::Status::OK;
   }

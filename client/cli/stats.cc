@@ -17,12 +17,8 @@ namespace {
 Json Known(double value) { return value > 0 ? Json(value) : Json(); }
 
 std::string Shown(double value, const char* unit) {
-  return value > 0 ? fmt::format("{:.{}f}{}", value,
-                                 value >= 100 ? 0
-                                 : value >= 1 ? 1
-                                              : 3,
-                                 unit)
-                   : "";
+  if (value >= 1) return fmt::format("{:.{}f}{}", value, value >= 100 ? 0 : 1, unit);
+  return value > 0 ? fmt::format("{:.2g}{}", value, unit) : "";
 }
 
 double HitRate(const auto& counted) {

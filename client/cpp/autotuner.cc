@@ -217,7 +217,8 @@ StatusOr<Pick> Autotuner::Measure(const Contest& contest, const v1::Offer& offer
   if (daemon.ok() && !contest.rules.agree) {
     pick = TuneWithDaemon(*connection_, offer, measurer);
     const bool queue_full = absl::IsResourceExhausted(pick.status()) && !local;
-    if (absl::IsUnavailable(pick.status()) || absl::IsAborted(pick.status()) || queue_full)
+    if (absl::IsUnavailable(pick.status()) || absl::IsAborted(pick.status()) ||
+        absl::IsPermissionDenied(pick.status()) || queue_full)
       daemon = pick.status();
   }
   if (!daemon.ok() || contest.rules.agree) {

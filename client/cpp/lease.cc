@@ -94,10 +94,7 @@ void ReleaseLease() {
 StatusOr<v1::Answer> Connection::Choose(const v1::Offer& offer, const Assigned& measure) const {
   const bool may_wait = !offer.candidates().empty();
   if (may_wait && !measure) return BadInput("an offer of candidates needs a way to measure them");
-  if (const Offline* offline = channel_->offline(); offline != nullptr && !offer.force()) {
-    StatusOr<v1::Answer> answer = offline->Choose(offer);
-    if (answer.ok() || !may_wait) return answer;
-  }
+  if (channel_->offline() != nullptr && !may_wait) return channel_->offline()->Choose(offer);
   if (may_wait) ReleaseLease();
   v1::ChooseRequest request;
   *request.mutable_offer() = offer;

@@ -174,7 +174,10 @@ StatusOr<v1::ExplainResponse> Offline::Explain(const v1::Query& query) const {
 StatusOr<std::string> Offline::GetModule(const std::string& hash) const {
   const auto image = images_.find(hash);
   if (image != images_.end()) return image->second;
-  return Error(Code::kNotFound, "the bundle {} lacks the module {}; export it again", name_, hash);
+  return Error(
+      Code::kNotFound,
+      "the bundle {} lacks the module {}; look its problem up in the daemon, and export again",
+      name_, hash);
 }
 
 std::vector<v1::ListVerdictsResponse> Offline::ListVerdicts(const std::string& operation) const {

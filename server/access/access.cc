@@ -2,6 +2,8 @@
 
 #include <grp.h>
 
+#include <utility>
+
 #include "config/secrets.h"
 #include "server/access/peer.h"
 
@@ -12,8 +14,8 @@ constexpr Seconds kRefreshEvery{1};
 
 StatusOr<gid_t> GroupNamed(const std::string& name) {
   if (const group* found = getgrnam(name.c_str())) return found->gr_gid;  // NOLINT: no thread yet.
-  const int64_t number = ParseCount(name).value_or(UINT32_MAX);
-  if (number >= UINT32_MAX) return BadInput("access.group: there is no group '{}'", name);
+  const int64_t number = ParseCount(name).value_or(-1);
+  if (!std::in_range<gid_t>(number)) return BadInput("access.group: there is no group '{}'", name);
   return static_cast<gid_t>(number);
 }
 
@@ -30,8 +32,8 @@ Status CheckTcpSettings(const Config& config) {
 
 }  // namespace
 
-Access::Access(const Config& config, bool on_tcp, Log log)
-    : config_(config), on_tcp_(on_tcp), log_(std::move(log)) {}
+Access::Access(Config config, bool on_tcp, Log log)
+    : config_(std::move(config)), on_tcp_(on_tcp), log_(std::move(log)) {}
 
 StatusOr<std::unique_ptr<Access>> Access::Open(const Config& config, bool on_tcp, const Log& log) {
   std::unique_ptr<Access> access(new Access(config, on_tcp, log));

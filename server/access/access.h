@@ -42,7 +42,7 @@ class Access {
   void Refresh();
 
  private:
-  Access(const Config& config, bool on_tcp, Log log);
+  Access(Config config, bool on_tcp, Log log);
 
   Status ReadUsers();
   StatusOr<User> Identify(const Credentials& credentials) const;

@@ -143,7 +143,8 @@ bool Curator::Take(const VerdictPtr& expected, Parcel parcel) {
   entry.mutable_verdict()->mutable_origin()->set_received(true);
   if (!store_.Replace(expected, entry.verdict(), entry.finished())) return false;
   store_.AddTrials(key, trials);
-  if ((unflushed_ += 1 + trials.size() + parcel.images.size()) >= kFlushEvery) {
+  unflushed_ += 1 + trials.size() + parcel.images.size();
+  if (unflushed_ >= kFlushEvery) {
     unflushed_ = 0;
     store_.Flush();
   }

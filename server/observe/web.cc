@@ -64,6 +64,11 @@ std::string JsonOf(const google::protobuf::Message& message) {
   return google::protobuf::util::MessageToJsonString(message, &text, options).ok() ? text : "null";
 }
 
+const char* TypeOf(const std::string& file) {
+  if (file.ends_with(".js")) return "text/javascript";
+  return file.ends_with(".css") ? "text/css" : "text/html";
+}
+
 // Another site's page can reach this port under a name of its own that resolves to loopback.
 bool NamesLoopback(const std::string& host) {
   const std::string name =
@@ -132,9 +137,7 @@ StatusOr<WebServer> ServeDashboard(Core& core, int port) {
   });
   for (const auto& [path, text] : embedded::Sources()) {
     const std::string name = std::filesystem::path(path).filename();
-    const char* const type = name.ends_with(".js")    ? "text/javascript"
-                             : name.ends_with(".css") ? "text/css"
-                                                      : "text/html";
+    const char* const type = TypeOf(name);
     (*web)->Get(name == "index.html" ? "/" : "/" + name,
                 [type, text = text](const Request&, Response& response) {
                   response.set_content(text, type);

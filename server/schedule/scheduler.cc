@@ -215,19 +215,23 @@ void Scheduler::Run(const std::shared_ptr<Entry>& entry, const std::string& devi
     entries_.remove(entry);
     entry->flight.Finish(status);
   }
-  // A client that asks for one tune after another must not count as new each time.
-  if (served_.size() > 4 * max_queued_) {
-    std::erase_if(served_, [&](const auto& client) {
-      return std::ranges::none_of(
-          entries_, [&](const auto& other) { return other->task.client == client.first; });
-    });
-  }
+  ForgetIdleClients();
   ++changes_;
   changed_.notify_all();
   if (!status.ok() || !entry->task.then) return;
   lock.unlock();
   entry->task.then();
   lock.lock();
+}
+
+// A client that asks for one tune after another must not count as new each time.
+void Scheduler::ForgetIdleClients() {
+  if (served_.size() > 4 * max_queued_) {
+    std::erase_if(served_, [&](const auto& client) {
+      return std::ranges::none_of(
+          entries_, [&](const auto& other) { return other->task.client == client.first; });
+    });
+  }
 }
 
 }  // namespace hone

@@ -91,6 +91,7 @@ class Scheduler {
   std::shared_ptr<Entry> NextBackground(const std::string& device, const Lane& lane) const;
   void Run(const std::shared_ptr<Entry>& entry, const std::string& device, Lane& lane,
            std::unique_lock<std::mutex>& lock);
+  void ForgetIdleClients();
 
   const Monitor& monitor_;
   const double background_share_;

@@ -186,6 +186,8 @@ def test_a_reader_gets_what_is_stored_and_starts_no_tune(serve):
     assert [user("read").json("stats")[count] for count in ("tunes", "queued")] == [0, 0]
     user("tune")(f"tune {MATMUL}")
     assert user("read").json(f"lookup {MATMUL} --on-miss wait")["source"] == "cache"
+    assert user("read").python(CHOOSE, "second") == ["second tuned"]  # In its own process.
+    assert len(user("admin").rows("list")) == 1
 
 
 def test_code_and_client_measured_verdicts_are_each_users_own(serve, hone):

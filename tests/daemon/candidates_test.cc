@@ -117,7 +117,7 @@ TEST_CASE("A worker that is lost in a timing pass is logged and blames nobody") 
   const std::string problem =
       fmt::format("twice n=8 candidates=slow,wobbly file={}", (daemon.folder() / "runs").string());
   REQUIRE_OK(daemon.Tune(problem));
-  CHECK(daemon.Outcome(problem, "wobbly") == Containing{" us"});
+  CHECK(daemon.Outcome(problem, "wobbly").ends_with(" us"));
   CHECK(daemon.Log() == Containing{"timing failed, so 2 candidates are checked again"});
 }
 
