@@ -20,7 +20,7 @@ RUN pip install --no-cache-dir --no-deps --target /wheels \
       nvidia-cuda-runtime-cu12==12.8.90 nvidia-cuda-nvcc-cu12==12.8.93 nvidia-cuda-cccl-cu12==12.8.90 \
       nvidia-cuda-nvrtc-cu12==12.8.93 nvidia-cublas-cu12==12.8.4.1 nvidia-cudnn-cu12==9.10.2.21 \
  && mkdir -p /cuda/include /cuda/lib \
- && cp -r /wheels/nvidia/*/include/* /cuda/include \
+ && for headers in /wheels/nvidia/*/include; do cp -r "$headers" /cuda; done \
  && mv /wheels/nvidia/cuda_nvrtc/lib/*.so* /wheels/nvidia/cublas/lib/libcublasLt.so* \
        /wheels/nvidia/cudnn/lib/*.so* /cuda/lib
 
