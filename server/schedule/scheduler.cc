@@ -18,6 +18,10 @@ constexpr int kMaxDescribed = 256;
 
 Status GivingWay() { return absl::AbortedError("the tune gives way, and goes on later"); }
 
+bool GoesOnLater(const Status& status) {
+  return status == GivingWay() || status == Scheduler::Elsewhere();
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const Monitor& monitor, double background_share, size_t max_queued,
@@ -211,7 +215,7 @@ void Scheduler::Run(const std::shared_ptr<Entry>& entry, const std::string& devi
   lane.rest_until = std::max(lane.rest_until, Clock::now() + rest);
   entry->elsewhere_until.reset();
   if (status == Elsewhere()) entry->elsewhere_until = Clock::now() + kLookEvery;
-  if ((status != GivingWay() && status != Elsewhere()) || !entry->urgency()) {
+  if (!GoesOnLater(status) || !entry->urgency()) {
     entries_.remove(entry);
     entry->flight.Finish(status);
   }

@@ -144,5 +144,28 @@ TEST_CASE("A problem that cannot fit in memory is refused and the daemon carries
   CHECK(daemon.Stats().verdicts() == 1);
 }
 
+TEST_CASE("A bundle gives the daemon's plan with the scalars of each request") {
+  const Daemon daemon({"tuning.level=minimal"});
+  REQUIRE_OK(daemon.Tune("matmul m=8 n=8 k=8 alpha=2"));
+  Config config = daemon.config();
+  config.bundle = daemon.folder() / "all.hone";
+  REQUIRE_OK(WriteFile(config.bundle, [&](const Sink& sink) { return daemon->Export({}, sink); }));
+  const Connection offline = Value(Connection::Open(config));
+
+  const std::string problem = "matmul m=8 n=8 k=8 alpha=3";
+  const v1::Answer expected = Value(daemon.Tune(problem));
+  CHECK(Value(offline.Tune(RequestOf(problem))).plan().DebugString() ==
+        expected.plan().DebugString());
+  CHECK_ERROR(offline.Tune(RequestOf("matmul m=8 n=8 k=8")), kNotFound, "has no answer");
+
+  v1::TuneRequest spelled = RequestOf(problem);
+  v1::Problem& tensors = *spelled.mutable_query()->mutable_problem() = expected.problem();
+  (*tensors.mutable_attributes())["alpha"] = "3";
+  tensors.clear_outputs();
+  CHECK(Value(offline.Tune(spelled)).key() == expected.key());
+  tensors.mutable_inputs(0)->set_alignment(4);
+  CHECK_ERROR(offline.Tune(spelled), kNotFound, "has no answer");
+}
+
 }  // namespace
 }  // namespace hone::test

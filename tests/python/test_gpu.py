@@ -67,6 +67,23 @@ def test_each_type_and_term_agrees_with_pytorch(matmul, m, only):
     assert torch.equal(run(x, w), x @ w)
 
 
+def test_a_bundle_launches_with_no_daemon(gpu):
+    script = """
+        import torch, hone
+        a = torch.randint(-1, 2, (256, 256), device="cuda").bfloat16()
+        assert torch.equal(hone.execute("matmul", a, a.T, only="portable"), a @ a.T)
+        assert torch.equal(hone.execute("matmul", a, a), a @ a)
+    """
+    gpu.python(script)
+    assert all(row["result"] != "failed" for row in gpu.rows("doctor"))
+    gpu("export all.hone")
+    gpu("stop")
+    gpu.variables["HONE_BUNDLE"] = "all.hone"
+    gpu.python(script)
+    del gpu.variables["HONE_BUNDLE"]
+    gpu("ping", status=4)
+
+
 def test_it_launches_on_the_current_stream(matmul):
     a, b = integers(64, 64), integers(64, 64)
     expected = -matmul(a, b)
