@@ -35,7 +35,12 @@ Status Fleet::Start() {
 }
 
 bool Fleet::ReadThrough(const std::string& key) {
-  return Ask<bool>(kReadPatience, [this, key] { return Pull(key); }).value_or(false);
+  return Ask<bool>(kReadPatience,
+                   [this, key]() -> StatusOr<bool> {
+                     HONE_RETURN_IF_ERROR(Pull(key));
+                     return true;
+                   })
+      .has_value();
 }
 
 StatusOr<Fleet::Claim> Fleet::Take(const std::string& key) {
@@ -44,7 +49,7 @@ StatusOr<Fleet::Claim> Fleet::Take(const std::string& key) {
     if (!leased) return Claim();
     const Claim taken(this,
                       [this, key](void*) { Post([this, key] { return tier_->Release(key); }); });
-    HONE_RETURN_IF_ERROR(Pull(key).status());
+    HONE_RETURN_IF_ERROR(Pull(key));
     return taken;
   });
   if (claim && !*claim) return absl::AlreadyExistsError("another node is tuning it");
@@ -183,7 +188,7 @@ Status Fleet::Settle(const std::string& key, Due due) {
   if (due.publish) HONE_RETURN_IF_ERROR(Publish(key));
   const bool full = static_cast<double>(store_.bytes() >> 20) >=
                     kFullAt * static_cast<double>(config_.max_cache_mib);
-  return due.pull && (!full || store_.Latest(key)) ? Pull(key).status() : OkStatus();
+  return due.pull && (!full || store_.Latest(key)) ? Pull(key) : OkStatus();
 }
 
 // A pin is one node's.
@@ -197,17 +202,17 @@ Status Fleet::Publish(const std::string& key) {
   return OkStatus();
 }
 
-StatusOr<bool> Fleet::Pull(const std::string& key) {
+Status Fleet::Pull(const std::string& key) {
   StatusOr<std::optional<Parcel>> fetched = tier_->Fetch(key);
   if (absl::IsDataLoss(fetched.status())) {
     log_.Warn(MessageOf(fetched.status()));
-    return false;
+    return OkStatus();
   }
   HONE_ASSIGN_OR_RETURN(std::optional<Parcel> parcel, std::move(fetched));
-  if (!parcel || !curator_.Adopt(*std::move(parcel))) return false;
+  if (!parcel || !curator_.Adopt(*std::move(parcel))) return OkStatus();
   ++received_;
   store_.Flush();
-  return true;
+  return OkStatus();
 }
 
 }  // namespace hone

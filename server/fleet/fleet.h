@@ -27,7 +27,7 @@ class Fleet {
   // Fails only if the settings are wrong.
   Status Start();
 
-  // Takes in the key's shared verdict, if it prevails. Returns whether the store has changed.
+  // Takes in the key's shared verdict, if it prevails. Returns whether the tier has answered.
   bool ReadThrough(const std::string& key);
 
   // Takes the key's lease and then reads through. Null if the node is on its own; kAlreadyExists
@@ -61,7 +61,7 @@ class Fleet {
   void Consider(const Offering& offering);
   Status Settle(const std::string& key, Due due);
   Status Publish(const std::string& key);
-  StatusOr<bool> Pull(const std::string& key);
+  Status Pull(const std::string& key);
 
   const Config& config_;
   Store& store_;

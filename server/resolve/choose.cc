@@ -13,6 +13,7 @@ StatusOr<v1::Answer> Resolver::Choose(const v1::Offer& offer, const Caller& call
   const Subject& subject = question.subject;
   const bool can_measure = !offer.candidates().empty();
 
+  const VerdictPtr before = Exact(subject);  // Read first, so that any later one counts as new.
   std::optional<Basis> known = jobs_.Held(question.job, subject.key().id());
   if (!known && SufficesWithFleet(question)) known = {Exact(subject), v1::SOURCE_CACHE};
   if (known && !offer.force() && (known->verdict || can_measure)) {
@@ -24,7 +25,7 @@ StatusOr<v1::Answer> Resolver::Choose(const v1::Offer& offer, const Caller& call
   Count(question, false);
   if (offer.force()) HONE_RETURN_IF_ERROR(CheckForce(question));
   HONE_RETURN_IF_ERROR(MayMeasure(question));
-  const Status status = TuneUnderLease(question, offer, caller, std::move(stream));
+  const Status status = TuneUnderLease(question, offer, before, caller, std::move(stream));
   if (absl::IsAlreadyExists(status)) return HoldAndAnswer(question, {nullptr, v1::SOURCE_DEFAULT});
   HONE_RETURN_IF_ERROR(status);
   const Basis tuned{Exact(subject), v1::SOURCE_TUNED};
@@ -34,7 +35,8 @@ StatusOr<v1::Answer> Resolver::Choose(const v1::Offer& offer, const Caller& call
 // The first caller of a key holds the lease. If that ends early, those who waited compete for the
 // next, and go on from the stored trials.
 Status Resolver::TuneUnderLease(const Question& question, const v1::Offer& offer,
-                                const Caller& caller, ChooseStream stream) {
+                                const VerdictPtr& before, const Caller& caller,
+                                ChooseStream stream) {
   const auto lease = std::make_shared<Lease>(std::move(stream), lease_timeout_, stopping_);
   const Caller watchful{.name = caller.name,
                         .has_left =
@@ -44,8 +46,7 @@ Status Resolver::TuneUnderLease(const Question& question, const v1::Offer& offer
                             },
                         .on_progress = {},
                         .user = caller.user};
-  const auto done = [this, subject = question.subject, level = question.level,
-                     before = Exact(question.subject)] {
+  const auto done = [this, subject = question.subject, level = question.level, before] {
     const VerdictPtr now = Exact(subject);
     return now && now != before && (now->pinned() || now->Head().level() >= level);
   };

@@ -107,10 +107,10 @@ StatusOr<v1::Answer> Resolver::Tune(const v1::TuneRequest& request, const Caller
   if (subject.empty()) return Answer(question, {nullptr, v1::SOURCE_DEFAULT});
 
   if (request.force()) HONE_RETURN_IF_ERROR(CheckForce(question));
+  const VerdictPtr before = Exact(subject);  // Read first, so that any later one counts as new.
   const bool known = !request.force() && SufficesWithFleet(question);
   Count(question, known);
   if (!known) HONE_RETURN_IF_ERROR(MayMeasure(question));
-  const VerdictPtr before = Exact(subject);
   // Another caller's tune may be of a lower level, or be cut short; then ours follows it.
   for (bool done = known; !done;) {
     DaemonTune::Order order = OrderFor(question, caller);

@@ -70,8 +70,8 @@ class Resolver {
   static DaemonTune::Order OrderFor(const Question& question, const Caller& caller);
   DaemonTune::Order OrderForBucket(const Question& question, const Caller& caller) const;
   StatusOr<v1::Answer> TuneForBucket(const Question& question, const Caller& caller);
-  Status TuneUnderLease(const Question& question, const v1::Offer& offer, const Caller& caller,
-                        ChooseStream stream);
+  Status TuneUnderLease(const Question& question, const v1::Offer& offer, const VerdictPtr& before,
+                        const Caller& caller, ChooseStream stream);
   VerdictPtr FindChoice(const v1::Problem& problem, const User& user) const;
   Scheduler::Task TaskFor(const v1::Device& device, DaemonTune::Order order);
   void RetuneIfProvisional(const Subject& subject, const v1::Problem& asked,
