@@ -1,6 +1,7 @@
 #include "server/access/users_file.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -25,7 +26,8 @@ bool IsUserName(const std::string& name) {
 StatusOr<UsersFile> UsersFile::Parse(std::string_view text) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   UsersFile file;
-  const std::vector<std::string> lines = absl::StrSplit(std::string(text), absl::ByAnyChar("\n"));
+  const std::vector<std::string> lines = absl::StrSplit(
+      absl::StrReplaceAll(std::string(text), {{"\r\n", "\n"}}), absl::ByAnyChar("\r\n"));
   for (size_t i = 0; i < lines.size(); ++i)
     HONE_RETURN_IF_ERROR(Within(fmt::format("line {}", i + 1), file.AddLine(lines[i])));
   return file;
@@ -33,7 +35,7 @@ StatusOr<UsersFile> UsersFile::Parse(std::string_view text) {
 
 Status UsersFile::AddLine(std::string_view line) {
   std::vector<std::string> words =
-      absl::StrSplit(std::string(line), absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
+      absl::StrSplit(std::string(line), absl::ByAnyChar(" \t"), absl::SkipEmpty());
   words.erase(std::ranges::find(words, '#', [](const std::string& word) { return word[0]; }),
               words.end());
   if (words.empty()) return OkStatus();

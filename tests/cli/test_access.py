@@ -136,7 +136,7 @@ def test_every_call_is_refused_with_no_token_a_wrong_one_and_too_low_a_role(serv
 )
 def test_a_daemon_does_not_start_with_unsafe_or_wrong_access(hone, keys, settings, complaint):
     hone.write("users", f"ann read {token('ann')}")
-    hone.write("short", "# Users\nann read sesame")
+    hone.write("short", "# Users\rann read sesame")
     flags = " ".join(f"--set access.{setting}" for setting in settings.format(keys).split())
     errors = hone(f"--listen {free_address()} {flags}", status=2, program="honed")
     assert complaint in errors
