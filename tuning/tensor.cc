@@ -145,6 +145,10 @@ int64_t SpanBytes(const v1::Tensor& tensor) {
   return (last + 1) * ElementBytes(tensor.dtype());
 }
 
+bool IsRowMajor(const v1::Tensor& tensor) {
+  return std::ranges::equal(tensor.strides(), RowMajorStrides(tensor));
+}
+
 bool MayOverlap(const v1::Tensor& tensor) {
   std::vector<std::pair<int64_t, int64_t>> dimensions;
   for (int i = 0; i < tensor.shape_size(); ++i) {
@@ -161,9 +165,7 @@ bool MayOverlap(const v1::Tensor& tensor) {
 
 std::string TensorText(const v1::Tensor& tensor) {
   std::string text = fmt::format("{}[{}]", NameOf(tensor.dtype()), fmt::join(tensor.shape(), ","));
-  if (!std::ranges::equal(tensor.strides(), RowMajorStrides(tensor))) {
-    text += fmt::format(":[{}]", fmt::join(tensor.strides(), ","));
-  }
+  if (!IsRowMajor(tensor)) text += fmt::format(":[{}]", fmt::join(tensor.strides(), ","));
   if (tensor.alignment() != kMaxAlignment) text += fmt::format("@{}", tensor.alignment());
   return text;
 }

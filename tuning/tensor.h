@@ -49,6 +49,8 @@ int64_t ElementCount(const v1::Tensor& tensor);
 // From the start of the first element to the end of the last.
 int64_t SpanBytes(const v1::Tensor& tensor);
 
+bool IsRowMajor(const v1::Tensor& tensor);
+
 // Whether two elements might share an address. Interleaved strides count as overlapping.
 bool MayOverlap(const v1::Tensor& tensor);
 

@@ -1,5 +1,6 @@
 #include "kernels/families/builtin.h"
 
+#include "kernels/families/batchnorm/family.h"
 #include "kernels/families/conv/family.h"
 #include "kernels/families/knn/family.h"
 #include "kernels/families/matmul/family.h"
@@ -14,6 +15,7 @@ Registry BuiltinFamilies() {
   registry.Add(conv::NewFamily());
   for (auto& family : knn::NewFamilies()) registry.Add(std::move(family));
   for (auto& family : rows::NewFamilies()) registry.Add(std::move(family));
+  registry.Add(batchnorm::NewFamily());
   return registry;
 }
 

@@ -86,6 +86,15 @@ TEST_CASE("Random GPU candidates are right on random rows", "[gpu]") {
   rig.Verify(RandomRowCases(rig.environment()));
 }
 
+TEST_CASE("Random GPU candidates are right on random batch normalisations", "[gpu][sanitize]") {
+  NeedGpu();
+  Rig rig(v1::DEVICE_KIND_GPU);
+  std::vector<Candidates> cases;
+  cases.reserve(60);
+  for (int seed = 0; seed < 60; ++seed) cases.push_back(RandomBatchNorm(seed, rig.environment()));
+  rig.Verify(cases);
+}
+
 TEST_CASE("Random GPU candidates are right on random searches", "[gpu]") {
   NeedGpu();
   Rig rig(v1::DEVICE_KIND_GPU);

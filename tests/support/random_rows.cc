@@ -56,4 +56,32 @@ std::vector<Candidates> RandomRowCases(const v1::Environment& gpu, int first_see
   return cases;
 }
 
+Candidates RandomBatchNorm(int seed, const v1::Environment& device) {
+  static const Registry kRegistry = BuiltinFamilies();
+  Dice dice(seed);
+  const auto tensor = [&](v1::DType dtype, const std::vector<int64_t>& shape) {
+    v1::Tensor made = MakeTensor(dtype, shape);
+    if (dice.OneIn(8)) made.set_alignment(ElementBytes(dtype) * dice.Of({1, 2, 4}));
+    return made;
+  };
+  const v1::DType dtype = dice.Of({v1::DTYPE_F16, v1::DTYPE_BF16, v1::DTYPE_F32, v1::DTYPE_F64});
+  const v1::DType term = ElementBytes(dtype) == 2 && dice.OneIn(2) ? v1::DTYPE_F32 : dtype;
+  std::vector<int64_t> shape(2 + dice.Below(2));
+  for (int64_t& size : shape) size = RoundUp(1 + dice.Below(40), dice.Of({1, 8, 8}));
+  const bool first = dice.OneIn(2);
+
+  v1::Problem problem;
+  problem.set_operation("batchnorm");
+  (*problem.mutable_attributes())["channels"] = first ? "first" : "last";
+  (*problem.mutable_attributes())["eps"] = dice.Of({"1e-5", "0.25"});
+  *problem.add_inputs() = tensor(dtype, shape);
+  for (int64_t left = 2 + dice.Below(3); left > 0; --left)
+    *problem.add_inputs() = tensor(term, {first ? shape[1] : shape.back()});
+  *problem.add_outputs() = tensor(dtype, shape);
+  Candidates candidates{kRegistry.Find(problem, device).value(), {}};
+  const Space space = candidates.subject.MakeSpace();
+  candidates.strategies = {space[0], space[dice.Below(static_cast<int64_t>(space.size()))]};
+  return candidates;
+}
+
 }  // namespace hone::test

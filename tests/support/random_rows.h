@@ -11,4 +11,7 @@ v1::Problem RandomRows(Dice& dice, int64_t elements);
 std::vector<Candidates> RandomRowCases(const v1::Environment& gpu, int first_seed = 0,
                                        int count = 90);
 
+// A batch normalisation of any order, types and alignments, with a few strategies for the device.
+Candidates RandomBatchNorm(int seed, const v1::Environment& device);
+
 }  // namespace hone::test

@@ -149,6 +149,23 @@ def rmsnorm(x: T, weight: T | None = None, *, eps: float | None = None, out: T |
     return _one("rmsnorm", x, weight, out=out, eps=eps)
 
 
+def batchnorm(
+    x: T,
+    mean: T,
+    variance: T,
+    weight: T | None = None,
+    bias: T | None = None,
+    *,
+    eps: float | None = None,
+    channels: Literal["last", "first"] = "last",
+    out: T | None = None,
+) -> T:
+    """Normalises each channel of a row-major x by the statistics that are given."""
+    if weight is None and bias is not None:
+        raise InvalidArgumentError("batchnorm: a bias needs a weight")
+    return _one("batchnorm", x, mean, variance, weight, bias, out=out, eps=eps, channels=channels)
+
+
 def l2norm(x: T, *, eps: float | None = None, out: T | None = None) -> T:
     return _one("l2norm", x, out=out, eps=eps)
 

@@ -98,7 +98,7 @@ Status SettleOutputs(v1::Problem& problem, const std::vector<v1::Tensor>& wanted
 }
 
 bool IsPlain(const v1::Tensor& tensor) {
-  return TensorText(tensor).find_first_of(":@") == std::string::npos;
+  return IsRowMajor(tensor) && tensor.alignment() == kMaxAlignment;
 }
 
 bool AreAllPlain(const v1::Problem& problem) {

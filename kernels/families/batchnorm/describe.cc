@@ -1,0 +1,140 @@
+#include "kernels/families/batchnorm/describe.h"
+
+#include <array>
+
+#include "kernels/families/common/attributes.h"
+#include "kernels/families/common/restriction.h"
+#include "tuning/names.h"
+#include "tuning/numerics.h"
+#include "tuning/plan.h"
+#include "tuning/tensor.h"
+#include "tuning/text.h"
+
+namespace hone::batchnorm {
+namespace {
+
+constexpr double kUsualEps = 1e-5;
+constexpr auto kInputs = std::to_array({"x", "mean", "variance", "weight", "bias"});
+constexpr auto kShorthand = std::to_array({"rows", "cols", "dtype", "weight", "bias"});
+constexpr auto kOrders = std::to_array<std::string_view>({"last", "first"});
+constexpr auto kNames = std::to_array<std::string_view>({"map", "sequential", "parallel"});
+
+Status CheckAttributes(const v1::Problem& problem) {
+  std::vector<std::string_view> known = {"channels", "eps", "only"};
+  if (problem.inputs().empty()) known.insert(known.end(), kShorthand.begin(), kShorthand.end());
+  HONE_RETURN_IF_ERROR(CheckAttributeNames(problem, known));
+  HONE_RETURN_IF_ERROR(WordOf(problem, "channels", kOrders).status());
+  return Restriction::Check(problem, kNames);
+}
+
+Status ExpandShorthand(v1::Problem& problem) {
+  HONE_ASSIGN_OR_RETURN(const int64_t rows, CountOf(problem, "rows"));
+  HONE_ASSIGN_OR_RETURN(const int64_t columns, CountOf(problem, "cols"));
+  HONE_ASSIGN_OR_RETURN(const v1::DType dtype, DTypeOf(problem));
+  HONE_ASSIGN_OR_RETURN(const bool weight, FlagOf(problem, "weight"));
+  HONE_ASSIGN_OR_RETURN(const bool bias, FlagOf(problem, "bias"));
+  if (bias && !weight) return BadInput("bias: it needs weight=true");
+  HONE_ASSIGN_OR_RETURN(*problem.add_inputs(), Canonical(MakeTensor(dtype, {rows, columns})));
+  for (int i = 0; i < 2 + int{weight} + int{bias}; ++i) {
+    HONE_ASSIGN_OR_RETURN(*problem.add_inputs(), Canonical(MakeTensor(dtype, {columns})));
+  }
+  for (const char* name : kShorthand) problem.mutable_attributes()->erase(name);
+  return OkStatus();
+}
+
+int ChannelAxis(const v1::Problem& problem) {
+  return *WordOf(problem, "channels", kOrders) == 0 ? problem.inputs(0).shape_size() - 1 : 1;
+}
+
+Status SettleTensors(v1::Problem& problem) {
+  if (problem.inputs_size() < 3 || problem.inputs_size() > std::ssize(kInputs))
+    return BadInput("it takes x, a mean and a variance, and then a weight and a bias if wanted");
+  const v1::Tensor& x = problem.inputs(0);
+  if (!IsFloat(x.dtype()) || x.shape_size() < 2)
+    return BadInput("it takes f16, bf16, f32 or f64 in 2 dimensions or more, not {}",
+                    TensorText(x));
+  const bool wider = ElementBytes(x.dtype()) == 2 && problem.inputs(1).dtype() == v1::DTYPE_F32;
+  const v1::Tensor term =
+      MakeTensor(wider ? v1::DTYPE_F32 : x.dtype(), {x.shape(ChannelAxis(problem))});
+  for (int i = 1; i < problem.inputs_size(); ++i)
+    HONE_RETURN_IF_ERROR(Within(kInputs.at(i), CheckLike(problem.inputs(i), term)));
+  HONE_RETURN_IF_ERROR(
+      SettleOutputs(problem, {MakeTensor(x.dtype(), {x.shape().begin(), x.shape().end()})}));
+  for (const v1::Tensor* tensor : TensorsOf(problem)) {
+    if (!IsRowMajor(*tensor)) return BadInput("{} is not row-major", TensorText(*tensor));
+  }
+  return OkStatus();
+}
+
+std::string LabelOf(const v1::Problem& problem, const Task& task) {
+  const v1::Tensor& x = problem.inputs(0);
+  if (x.shape_size() != 2 || task.types.term != task.types.element || !AreAllPlain(problem))
+    return ProblemText(problem);
+  return fmt::format("batchnorm rows={} cols={} dtype={}{}{}{}{}", x.shape(0), x.shape(1),
+                     NameOf(task.types.element), task.inputs > 3 ? " weight=true" : "",
+                     task.inputs > 4 ? " bias=true" : "", PairsText(problem.attributes()),
+                     NumericsText(problem.numerics()));
+}
+
+// A vector lies within one channel, or across neighbouring ones, whose terms are then vectors too.
+int WidestVector(const v1::Problem& problem, const Layer& layer) {
+  const int size = ElementBytes(problem.inputs(0).dtype());
+  int64_t bytes = 16 | problem.inputs(0).alignment() | problem.outputs(0).alignment() |
+                  (layer.run > 1 ? layer.run : layer.channels) * size;
+  for (int i = 1; layer.run == 1 && i < problem.inputs_size(); ++i)
+    bytes |= problem.inputs(i).alignment() / ElementBytes(problem.inputs(i).dtype()) * size;
+  return AlignmentOf(bytes);
+}
+
+}  // namespace
+
+StatusOr<Description> Describe(const v1::Problem& request) {
+  Description description{.problem = request, .label = {}};
+  v1::Problem& problem = description.problem;
+  HONE_RETURN_IF_ERROR(CheckAttributes(problem));
+  if (problem.inputs().empty()) HONE_RETURN_IF_ERROR(ExpandShorthand(problem));
+  HONE_RETURN_IF_ERROR(SettleTensors(problem));
+  HONE_RETURN_IF_ERROR(RespellNumber(problem, "eps", kUsualEps));
+  if (ChannelAxis(problem) == problem.inputs(0).shape_size() - 1)
+    problem.mutable_attributes()->erase("channels");
+  problem.mutable_numerics()->set_tf32(false);
+
+  const Task task = TaskOf(problem);
+  const Layer& layer = task.layer;
+  description.label = LabelOf(problem, task);
+  description.empty = layer.count == 0;
+  description.form =
+      fmt::format("{} {} {} inputs, {}{}", NameOf(task.types.element), NameOf(task.types.term),
+                  task.inputs, task.widest_vector, PairsText(problem.attributes()));
+  description.sizes = {layer.count, layer.channels, layer.run};
+  description.cost = {.dtype = v1::DTYPE_F32,
+                      .operations = static_cast<double>(layer.count),
+                      .bytes_read = BytesOf(problem.inputs(0)),
+                      .bytes_written = BytesOf(problem.outputs(0))};
+  return description;
+}
+
+v1::Argument Task::LayerArgument() const {
+  constexpr std::array kPlaces = {offsetof(Layer, x), offsetof(Layer, mean),
+                                  offsetof(Layer, variance), offsetof(Layer, weight),
+                                  offsetof(Layer, bias)};
+  v1::Argument argument = RecordArgument(layer);
+  for (int slot = 0; slot < inputs; ++slot) BindAddress(argument, kPlaces.at(slot), slot);
+  BindAddress(argument, offsetof(Layer, y), inputs);
+  return argument;
+}
+
+Task TaskOf(const v1::Problem& problem) {
+  const v1::Tensor& x = problem.inputs(0);
+  Layer layer{};
+  layer.count = ElementCount(x);
+  layer.channels = x.shape(ChannelAxis(problem));
+  layer.run = x.strides(ChannelAxis(problem));
+  layer.eps = *NumberOf(problem, "eps", kUsualEps);
+  return {layer,
+          {x.dtype(), problem.inputs(1).dtype()},
+          problem.inputs_size(),
+          WidestVector(problem, layer)};
+}
+
+}  // namespace hone::batchnorm

@@ -1,0 +1,39 @@
+#include <oneapi/tbb/parallel_for.h>
+
+#include <algorithm>
+
+#include "kernels/families/batchnorm/strategies.h"
+#include "kernels/families/common/steps.h"
+#include "tuning/plan.h"
+#include "tuning/tensor.h"
+
+namespace hone::batchnorm {
+
+Reference ReferenceFor(const Task& task, v1::DeviceKind kind) {
+  const double output_roundoff = UnitRoundoff(task.types.element);
+  worker::Check check;
+  check.add_scales(2);  // A variance is positive.
+  check.set_scale(0.5);
+  check.set_relative(2 * output_roundoff);
+  check.set_absolute(32 * std::min(output_roundoff, UnitRoundoff(v1::DTYPE_F32)));
+  if (kind == v1::DEVICE_KIND_CPU)
+    return {HostPlan(kReferenceFunction, {task.LayerArgument(), ScalarArgument(task.types)}),
+            {check}};
+
+  v1::KernelStep kernel = KernelNamed("batchnorm", "reference");
+  kernel.mutable_module()->mutable_constants()->insert(
+      {{"ELEMENT", ElementName(task.types.element)}, {"TERM", ElementName(task.types.term)}});
+  kernel.mutable_grid()->set_x(std::clamp<int64_t>(task.layer.count / 256, 1, 1 << 16));
+  kernel.mutable_block()->set_x(256);
+  return {KernelPlan(std::move(kernel), task.LayerArgument()), {check}};
+}
+
+void RunReference(std::span<void* const> arguments) {
+  const auto layer = ValueOf<Layer>(arguments[0]);
+  ValueOf<Types>(arguments[1]).Visit([&]<typename Element, typename Term>(Element, Term) {
+    tbb::parallel_for(i64{0}, layer.count,
+                      [&](i64 index) { WriteExactElement<Element, Term>(layer, index); });
+  });
+}
+
+}  // namespace hone::batchnorm
