@@ -1,4 +1,5 @@
-// Problems as people write them: "matmul m=16 n=4096 k=4096 dtype=bf16 layout=nt".
+// Problems as people write them: "matmul m=16 n=4096 k=4096 dtype=bf16 layout=nt", or with their
+// tensors as TensorText gives them: "matmul f32[2,3]@16 f32[3,4]:[1,3] -> f32[2,4]".
 #pragma once
 
 #include <string>

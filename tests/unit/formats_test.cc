@@ -2,6 +2,7 @@
 #include "client/formats/workload.h"
 #include "tests/support/check.h"
 #include "tuning/tensor.h"
+#include "tuning/text.h"
 
 namespace hone::test {
 namespace {
@@ -21,6 +22,27 @@ TEST_CASE("A bad line of a workload is named") {
   CHECK_ERROR(ParseWorkload("matmul m", "w"), kInvalidArgument, "w:1: 'm' is not name=value");
   CHECK_ERROR(ParseWorkload("m=1", "w"), kInvalidArgument, "starts with its operation");
   CHECK_ERROR(ParseWorkload("# nothing", "w"), kInvalidArgument, "holds no problem");
+}
+
+TEST_CASE("A problem that is written with its tensors reads back") {
+  const std::string text = "op a=[1] f32[] bf16[2,3]:[1,8]@16 -> i64[0,4] f16[5]@2 tf32=true";
+  CHECK(ProblemText(Value(ParseProblem(text))) == text);
+}
+
+TEST_CASE("A badly written tensor is named") {
+  for (const auto& [words, cause] : {std::pair("f33[2]", "'f33[2]': "),
+                                     {"f32[2, 3]", "no spaces"},
+                                     {"f32[2,]", "'f32[2,]': "},
+                                     {"f32[-2]", "-2 is negative"},
+                                     {"f32[2]:", "brackets"},
+                                     {"f32[2]:[1,1]", "2 strides for 1"},
+                                     {"f32[2]@0", "power of two"},
+                                     {"f32[2]@2", "at least 4 bytes"},
+                                     {"f32[2]x", "can follow"},
+                                     {"f32[99999999,99999999]", "overflows"},
+                                     {"f32[2] -> ->", "'->' is not name=value"}}) {
+    CHECK_ERROR(ParseProblem(std::string("op ") + words), kInvalidArgument, cause);
+  }
 }
 
 TEST_CASE("A .npy file reads back and every shorter part of it is refused") {
