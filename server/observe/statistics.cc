@@ -40,13 +40,22 @@ Statistics::Sums Statistics::Of(const v1::Answer& answer, const v1::Verdict& ver
           .saved_seconds = saved};
 }
 
-Statistics::Entry Statistics::Prepare(const Subject& subject, const Sums& sums) {
+Statistics::Sums& Statistics::RowOf(const Subject& subject) {
   std::tuple<std::string_view, std::string_view, std::string_view> name(
       subject.problem().operation(), subject.environment().model(), FamilyOf(subject.code()));
-  const std::lock_guard lock(mutex_);
-  if (const auto row = rows_.find(name); row != rows_.end()) return {&row->second, sums};
+  if (const auto row = rows_.find(name); row != rows_.end()) return row->second;
   if (rows_.size() >= kMaxRows && std::get<2>(name) != "builtin") std::get<0>(name) = "(other)";
-  return {&rows_[Name(name)], sums};
+  return rows_[Name(name)];
+}
+
+Statistics::Entry Statistics::Prepare(const Subject& subject, const Sums& sums) {
+  const std::lock_guard lock(mutex_);
+  return {&RowOf(subject), sums};
+}
+
+void Statistics::Add(const Subject& subject, const Sums& sums) {
+  const std::lock_guard lock(mutex_);
+  RowOf(subject) += sums;
 }
 
 void Statistics::Add(const Entry& entry) {

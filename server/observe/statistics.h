@@ -44,13 +44,15 @@ class Statistics {
 
   Entry Prepare(const Subject& subject, const Sums& sums);
   void Add(const Entry& entry);
-  void Add(const Subject& subject, const Sums& sums) { Add(Prepare(subject, sums)); }
+  void Add(const Subject& subject, const Sums& sums);
 
   // Fills in the hits, the misses and the operations.
   void Describe(v1::GetStatsResponse& stats) const;
 
  private:
   using Name = std::tuple<std::string, std::string, std::string>;  // Operation, device and family.
+
+  Sums& RowOf(const Subject& subject);  // Needs mutex_.
 
   mutable std::mutex mutex_;
   std::map<Name, Sums, std::less<>> rows_;  // Guarded by mutex_.

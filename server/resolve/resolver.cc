@@ -185,14 +185,15 @@ StatusOr<std::string> Resolver::ResolveToBytes(const v1::ResolveRequest& request
       return before->verdict->Unpack(before->answer, before->answer_size);
     }
   }
-  HONE_ASSIGN_OR_RETURN(const Question question, Check(request.query(), caller.user));
+  HONE_ASSIGN_OR_RETURN(Question question, Check(request.query(), caller.user));
+  Statistics::Sums sums;
+  question.counted = &sums;
   VerdictPtr verdict = Answering(job, question.subject.key().id());
   HONE_ASSIGN_OR_RETURN(const v1::Answer answer, Resolve(question, request.on_miss(), caller));
   std::string bytes = answer.SerializeAsString();
   const bool exact = answer.source() == v1::SOURCE_CACHE || answer.source() == v1::SOURCE_PINNED;
   if (exact && answer.saved() && !answer.provisional() && verdict &&
       verdict->revision() == answer.revision()) {
-    Statistics::Sums sums = Statistics::Of(answer, verdict->Head(), true);
     sums.hits = 1;
     const Statistics::Entry counted = parts_.counters.by_operation.Prepare(question.subject, sums);
     std::string packed = verdict->Pack(bytes);
@@ -364,7 +365,9 @@ StatusOr<v1::Answer> Resolver::Answer(const Question& question, const Basis& bas
     RetuneIfProvisional(subject, question.asked, question.device);
 
   const bool spared = basis.source != v1::SOURCE_TUNED && !question.executes;
-  parts_.counters.by_operation.Add(subject, Statistics::Of(answer, head, spared));
+  const Statistics::Sums sums = Statistics::Of(answer, head, spared);
+  parts_.counters.by_operation.Add(subject, sums);
+  if (question.counted != nullptr) *question.counted = sums;
   return answer;
 }
 

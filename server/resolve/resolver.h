@@ -15,7 +15,8 @@ struct Question {
   std::string job;  // Scoped by the user.
   v1::Level level;
   User user;
-  bool executes = false;  // It is Execute's, and so is asked again for each call.
+  bool executes = false;                // It is Execute's, and so is asked again for each call.
+  Statistics::Sums* counted = nullptr;  // Receives what its answer adds to the statistics.
 };
 
 // Answers queries from the store, and tunes what the store lacks. Thread-safe.
