@@ -182,6 +182,27 @@ def execute(request, device):
 
 
 @pytest.fixture
+def ht(request, device, monkeypatch):
+    """`hone.torch`, which has met no call yet, on a daemon of its own and without tf32."""
+    torch = pytest.importorskip("torch")
+    import hone.torch as package
+    from hone.client import shared
+    from hone.torch._library import OPERATIONS
+
+    programs = request.getfixturevalue("gpu" if device == "cuda" else "hone")
+    programs.serve()
+    for name in ("HONE_SERVER", "HONE_LEVEL"):
+        monkeypatch.setenv(name, programs.variables[name])
+    shared.cache_clear()
+    for operation in OPERATIONS:
+        operation.calls.clear()
+    torch.manual_seed(0)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield package
+    shared.cache_clear()
+
+
+@pytest.fixture
 def run(execute, device):
     """The same, from and to NumPy's arrays."""
     if device == "cpu":

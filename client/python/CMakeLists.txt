@@ -12,12 +12,14 @@ target_link_options(_native PRIVATE
 # The build folder holds a whole package, whose Python files are links to the sources.
 set(package ${PROJECT_BINARY_DIR}/python/hone)
 set_target_properties(_native PROPERTIES HONE_OWN_GRPC ON LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS hone/*.py hone/*.pyi hone/py.typed)
-foreach(source IN LISTS sources ITEMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/honed)
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/hone
+  hone/*.py hone/*.pyi hone/py.typed)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/hone/${source} ${package}/${source} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/honed ${package}/honed SYMBOLIC)
 
 if(SKBUILD)
   install(TARGETS _native honed DESTINATION hone)

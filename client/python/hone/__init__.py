@@ -1,6 +1,6 @@
 """Hone's client: every process gets the fastest correct way to run an operation, measured once.
 
-`hone.triton`, the drop-in for Triton's autotuner, is imported when it is first used.
+`hone.torch` and `hone.triton` are imported when they are first used.
 """
 
 import importlib
@@ -36,6 +36,7 @@ from hone.execution import execute
 from hone.kernels import Kernel, define
 from hone.keys import anchor
 from hone.operations import (
+    batchnorm,
     conv,
     distances,
     knn,
@@ -51,6 +52,7 @@ from hone.resident import Resident, drop, keep, residents
 from hone.tunable import Choice, Trial, Tunable, autotune
 
 if TYPE_CHECKING:
+    from hone import torch as torch
     from hone import triton as triton
 
 __all__ = [
@@ -79,6 +81,7 @@ __all__ = [
     "UnavailableError",
     "anchor",
     "autotune",
+    "batchnorm",
     "conv",
     "define",
     "distances",
@@ -101,6 +104,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name != "triton":
+    if name not in ("torch", "triton"):
         raise AttributeError(f"module 'hone' has no attribute {name!r}")
-    return importlib.import_module("hone.triton")
+    return importlib.import_module(f"hone.{name}")

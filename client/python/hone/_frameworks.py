@@ -41,6 +41,9 @@ class Framework:
     def empty_like(self, like: Any, *shape: int) -> Any:
         return self.empty(like, shape, self.view(like).dtype)
 
+    def workspace(self, like: Any, size: int) -> Any:
+        return self.empty(like, (size,), "uint8")
+
     def from_bytes(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
         return _numpy().frombuffer(bytearray(data), dtype).reshape(shape)
 

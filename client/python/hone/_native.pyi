@@ -70,6 +70,12 @@ class Session:
         max_workspace_bytes: int | None,
         vendor_libraries: bool,
     ) -> Plan: ...
+    def try_resolve(self, problem: str, gpu: int, /) -> Plan:
+        """Never waits. It raises NotFoundError while the first plan is being fetched."""
+    def layout(self, tensors: tuple[object, ...], /) -> bytes:
+        """Equal for tensors whose types, shapes, strides, alignments and devices are."""
+    def run(self, plan: Plan, inputs: tuple[object, ...], output: object, /) -> None:
+        """Launches on tensors that lie as the plan's problem says. It skips a None."""
     def launch(
         self, operation: str, inputs: tuple[object, ...], outputs: tuple[object, ...], /
     ) -> Sequence[Any] | None:

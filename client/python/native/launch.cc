@@ -19,6 +19,19 @@ nb::object NewOutput(const TensorClass& kind, nb::handle like, v1::DType dtype_o
   return kind.framework.attr("empty")(like, shape, NumpyName(output.dtype()));
 }
 
+// On the stream of the framework of `like`, a tensor on that GPU, and with its allocator.
+void LaunchBeside(nb::handle like, int gpu, const Plan& plan, TensorClasses& classes,
+                  std::span<const uintptr_t> addresses, const Attributes& scalars) {
+  const auto kind = classes.Of(like);
+  nb::object workspace;  // The allocator reuses this only for later work on the stream.
+  uintptr_t address = 0;
+  if (plan.workspace_bytes() > 0) {
+    workspace = kind->framework.attr("workspace")(like, plan.workspace_bytes());
+    address = classes.Of(workspace)->ViewOf(workspace).address;
+  }
+  LaunchPlan(plan, addresses, address, nb::cast<uintptr_t>(kind->stream(gpu)), scalars);
+}
+
 }  // namespace
 
 Call CallOf(std::string_view operation, std::span<const View> views, size_t inputs,
@@ -91,23 +104,44 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
   PlanPtr plan = client.Find(call, options);
   if (!plan) plan = ValueOrRaise(Blocking([&] { return client.Resolve(call, options); }));
 
-  const auto address_of = [&](nb::handle made) { return classes.Of(made)->ViewOf(made).address; };
   const v1::Problem& problem = plan->answer().problem();
   nb::list made;
   for (int i = 0; outputs.empty() && i < problem.outputs_size(); ++i) {
     const nb::object output =
         NewOutput(*kind, first, problem.inputs(0).dtype(), problem.outputs(i));
-    addresses.push_back(address_of(output));
+    addresses.push_back(classes.Of(output)->ViewOf(output).address);
     made.append(output);
   }
-  // The allocator reuses this only for later work on the stream.
-  nb::object workspace;
-  if (plan->workspace_bytes() > 0)
-    workspace =
-        kind->framework.attr("empty")(first, nb::make_tuple(plan->workspace_bytes()), "uint8");
-  LaunchPlan(*plan, addresses, workspace.is_valid() ? address_of(workspace) : 0,
-             nb::cast<uintptr_t>(kind->stream(gpu)), scalars);
+  LaunchBeside(first, gpu, *plan, classes, addresses, scalars);
   return outputs.empty() ? nb::object(made) : nb::object(outputs);
+}
+
+nb::bytes LayoutOf(TensorClasses& classes, const nb::tuple& tensors) {
+  absl::InlinedVector<int64_t, 64> words;
+  for (const nb::handle tensor : tensors) {
+    if (tensor.is_none()) {
+      words.push_back(-1);
+      continue;
+    }
+    const View view = classes.Of(tensor)->ViewOf(tensor);
+    words.insert(words.end(), {std::ssize(view.shape), TypeNamed(view.dtype),
+                               AlignmentOf(view.address), view.gpu});
+    words.insert(words.end(), view.shape.begin(), view.shape.end());
+    words.insert(words.end(), view.strides.begin(), view.strides.end());
+  }
+  return nb::bytes(words.data(), words.size() * sizeof(int64_t));
+}
+
+void LaunchOn(const Plan& plan, TensorClasses& classes, const nb::tuple& inputs,
+              nb::handle output) {
+  absl::InlinedVector<uintptr_t, 8> addresses;
+  for (const nb::handle input : inputs) {
+    if (!input.is_none()) addresses.push_back(classes.Of(input)->ViewOf(input).address);
+  }
+  const View written = classes.Of(output)->ViewOf(output);
+  addresses.push_back(written.address);
+  const auto entered = OnGpu(written.gpu);
+  LaunchBeside(output, written.gpu, plan, classes, addresses, {});
 }
 
 }  // namespace hone::python

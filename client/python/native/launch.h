@@ -35,4 +35,11 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
                            const Attributes& attributes, const Attributes& scalars,
                            ResolveOptions options);
 
+// Equal for tensors whose types, shapes, strides, alignments and devices are. Any may be None.
+nb::bytes LayoutOf(TensorClasses& classes, const nb::tuple& tensors);
+
+// Launches on tensors that lie as the plan's problem says, whatever their shapes are. Those of the
+// inputs that are None have no slot. The output's framework gives the stream and the workspace.
+void LaunchOn(const Plan& plan, TensorClasses& classes, const nb::tuple& inputs, nb::handle output);
+
 }  // namespace hone::python

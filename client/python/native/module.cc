@@ -179,6 +179,18 @@ class Session {
     return {ValueOrRaise(Blocking([&] { return client_->Resolve(parsed, options); }))};
   }
 
+  Loaded TryResolve(const std::string& problem, int gpu) {
+    const Call call(ValueOrRaise(ParseProblem(problem)));
+    const auto entered = OnGpu(gpu);
+    return {ValueOrRaise(client_->TryResolve(call))};
+  }
+
+  nb::bytes Layout(const nb::tuple& tensors) { return LayoutOf(classes_, tensors); }
+
+  void Run(const Loaded& loaded, const nb::tuple& inputs, nb::handle output) {
+    LaunchOn(*loaded.plan, classes_, inputs, output);
+  }
+
   nb::object Launch(std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs) {
     return LaunchOperation(*client_, classes_, operation, inputs, outputs, {}, {}, {});
   }
@@ -299,6 +311,9 @@ void Define(nb::module_& module) {
       .def("stats", &Session::Stats)
       .def("resolve", &Session::Resolve, "problem"_a, "on_miss"_a, "warm"_a,
            "max_workspace_bytes"_a.none(), "vendor_libraries"_a)
+      .def("try_resolve", &Session::TryResolve)
+      .def("layout", &Session::Layout)
+      .def("run", &Session::Run)
       .def("launch", &Session::Launch)
       .def("launch_with", &Session::LaunchWith)
       .def("choose", &Session::Choose);

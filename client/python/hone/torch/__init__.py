@@ -1,0 +1,44 @@
+"""Hone in PyTorch: operators with autograd, and one call that routes a model's layers.
+
+Whatever is unsupported, not yet tuned or no faster runs PyTorch's own operator.
+"""
+
+from hone.torch._modes import mode, record
+from hone.torch._report import Report, Row, report
+from hone.torch._routing import route, unroute
+from hone.torch.functional import (
+    batchnorm,
+    conv,
+    distances,
+    knn,
+    l2norm,
+    layernorm,
+    linear,
+    log_softmax,
+    matmul,
+    reduce,
+    rmsnorm,
+    softmax,
+)
+
+__all__ = [
+    "Report",
+    "Row",
+    "batchnorm",
+    "conv",
+    "distances",
+    "knn",
+    "l2norm",
+    "layernorm",
+    "linear",
+    "log_softmax",
+    "matmul",
+    "mode",
+    "record",
+    "reduce",
+    "report",
+    "rmsnorm",
+    "route",
+    "softmax",
+    "unroute",
+]
