@@ -44,6 +44,11 @@ def _along_rows(
     return Operation(name, own, describe, inputs)
 
 
+def _rmsnorm(x: Tensor, weight: Tensor | None, eps: float) -> Tensor:
+    # PyTorch's kernel for CUDA misreads a symbolic length.
+    return functional.rms_norm(x, (int(x.shape[-1]),), weight, eps)
+
+
 def _reduce(x: Tensor, fn: str) -> Tensor:
     if fn not in _REDUCTIONS:
         raise InvalidArgumentError(f"fn: {fn!r} is not one of {', '.join(_REDUCTIONS)}")
@@ -72,9 +77,7 @@ LOG_SOFTMAX = _along_rows("log_softmax", lambda x: x.log_softmax(-1))
 LAYERNORM = _along_rows(
     "layernorm", lambda x, *rest: functional.layer_norm(x, x.shape[-1:], *rest), 3, "eps"
 )
-RMSNORM = _along_rows(
-    "rmsnorm", lambda x, *rest: functional.rms_norm(x, x.shape[-1:], *rest), 2, "eps"
-)
+RMSNORM = _along_rows("rmsnorm", _rmsnorm, 2, "eps")
 L2NORM = _along_rows("l2norm", lambda x, eps: functional.normalize(x, dim=-1, eps=eps), 1, "eps")
 REDUCE = _along_rows("reduce", _reduce, 1, "fn")
 BATCHNORM = Operation("batchnorm", _batchnorm, _describe_batchnorm, 5)
