@@ -42,6 +42,11 @@ class LruCache {
     return true;
   }
 
+  // Calls visit(key, value) for each, the most recently used first.
+  void ForEach(const auto& visit) const {
+    for (const Entry& entry : entries_) visit(entry.key, entry.value);
+  }
+
   void EraseIf(const auto& unwanted) {
     for (auto entry = entries_.begin(); entry != entries_.end();) {
       if (const auto here = entry++; unwanted(here->value)) Erase(here);

@@ -1,7 +1,7 @@
 hone_library(hone_client
-  cpp/autotuner.cc cpp/call.cc cpp/channel.cc cpp/client.cc cpp/connection.cc cpp/credentials.cc
-  cpp/curation.cc cpp/device.cc cpp/lease.cc cpp/local_measurer.cc cpp/offline.cc cpp/snapshot.cc
-  cpp/start_daemon.cc
+  cpp/autotuner.cc cpp/calibrate.cc cpp/call.cc cpp/channel.cc cpp/client.cc cpp/connection.cc
+  cpp/credentials.cc cpp/curation.cc cpp/device.cc cpp/errands.cc cpp/execute.cc cpp/lease.cc cpp/live.cc
+  cpp/local_measurer.cc cpp/offline.cc cpp/once.cc cpp/profiler.cc cpp/snapshot.cc cpp/start_daemon.cc
   USES hone_config hone_formats hone_launch
   HIDES hone_grpc ${CMAKE_DL_LIBS})
 target_compile_features(hone_client PUBLIC cxx_std_20)
@@ -16,8 +16,8 @@ hone_library(hone_formats
 
 hone_program(hone
   cli/command_line.cc cli/curation.cc cli/daemon.cc cli/doctor.cc cli/explanation.cc cli/export.cc
-  cli/main.cc cli/output.cc cli/progress_bar.cc cli/queries.cc cli/replay.cc cli/residents.cc cli/run.cc
-  cli/space.cc cli/stats.cc cli/tune.cc
+  cli/main.cc cli/output.cc cli/profile.cc cli/progress_bar.cc cli/queries.cc cli/replay.cc
+  cli/residents.cc cli/run.cc cli/space.cc cli/stats.cc cli/tune.cc
   USES hone_client hone_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cc PROPERTIES COMPILE_DEFINITIONS HONE_VERSION="${PROJECT_VERSION}")
 

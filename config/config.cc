@@ -57,8 +57,13 @@ StatusOr<std::string> TextOf(const toml::node& node) {
   if (const auto* text = node.as_string()) return text->get();
   if (const auto* flag = node.as_boolean()) return fmt::to_string(flag->get());
   if (const auto* whole = node.as_integer()) return fmt::to_string(whole->get());
-  if (const auto* real = node.as_floating_point()) return fmt::format("{:f}", real->get());
-  return BadInput("its value must be a string, a number, true or false");
+  if (const auto* real = node.as_floating_point()) return fmt::format("{:.12f}", real->get());
+  if (!node.is_array()) return BadInput("its value must be a string, a number, true or false");
+  std::vector<std::string> items;
+  for (const toml::node& item : *node.as_array()) {
+    HONE_ASSIGN_OR_RETURN(items.emplace_back(), TextOf(item));
+  }
+  return fmt::format("{}{}{}", '[', fmt::join(items, ","), ']');
 }
 
 Status ApplyTable(Config& config, const toml::table& table, const std::string& prefix) {
@@ -69,10 +74,11 @@ Status ApplyTable(Config& config, const toml::table& table, const std::string& p
       continue;
     }
     const StatusOr<std::string> text = TextOf(node);
-    HONE_RETURN_IF_ERROR(
-        Within(fmt::format("{}:{}", config.file.string(), node.source().begin.line),
-               text.ok() ? Set(config, name, *text, config.file.parent_path())
-                         : Within(name, text.status())));
+    const std::string line = fmt::format("{}:{}", config.file.string(), node.source().begin.line);
+    if (!text.ok()) return Within(line, Within(name, text.status()));
+    if (node.is_array() && !TakesList(name))
+      return BadInput("{}: {}: its value must be a string, a number, true or false", line, name);
+    HONE_RETURN_IF_ERROR(Within(line, Set(config, name, *text, config.file.parent_path(), line)));
   }
   return OkStatus();
 }
@@ -140,21 +146,23 @@ StatusOr<Config> LoadConfig(const ConfigSources& sources) {
 
   Config config;
   config.job = LaunchersJob(sources.variables);
+  if (!config.job.empty()) config.origins["job.name"] = "the launcher";
   config.file = FindFile(sources, directory);
   if (!config.file.empty()) HONE_RETURN_IF_ERROR(ApplyFile(config));
 
   for (const auto& [variable, value] : sources.variables) {
     if (!variable.starts_with("HONE_") || variable == "HONE_CONFIG" || value.empty()) continue;
     HONE_ASSIGN_OR_RETURN(const std::string_view name, SettingOfVariable(variable));
-    HONE_RETURN_IF_ERROR(Within(variable, Set(config, name, value, directory)));
+    HONE_RETURN_IF_ERROR(Within(variable, Set(config, name, value, directory, variable)));
   }
 
   for (const std::string_view setting : sources.settings) {
     const size_t equals = setting.find('=');
     if (equals == std::string_view::npos) return BadInput("'{}' is not section.key=value", setting);
     HONE_RETURN_IF_ERROR(
-        Set(config, setting.substr(0, equals), setting.substr(equals + 1), directory));
+        Set(config, setting.substr(0, equals), setting.substr(equals + 1), directory, "a flag"));
   }
+  HONE_RETURN_IF_ERROR(ApplyPreset(config));
 
   // Every spelling of a store's path must lead to one socket and one lock.
   const fs::path store = StorePath(config, sources.variables, directory);

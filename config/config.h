@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +16,8 @@ namespace hone {
 enum class LogDetail { kDisabled, kMinimal, kFull };
 enum class LogFormat { kText, kJson };
 enum class Confining { kOff, kAvailable, kRequired };
+enum class Preset { kNone, kHighPerformance, kMemoryOptimized, kDebug };
+enum class Optimization { kDebug, kBalanced, kPerformance, kExtreme };
 
 // Each may do all that those before it may.
 enum class Role { kNone, kRead, kTune, kSubmit, kAdmin };
@@ -35,6 +38,34 @@ struct Config {
   double background_share = 0.02;
   bool allow_exclusive = false;
   bool frozen = false;
+
+  Preset preset = Preset::kNone;
+  std::vector<std::string> gpus;  // Empty for all. Like the next two, ordinals or UUIDs.
+  std::string device_id = "0";
+  std::vector<std::string> preferred_gpu_ids = {"0"};
+  bool enable_multi_gpu = false;
+  bool enable_peer_access = false;
+  int64_t stream_count = 4;
+  bool enable_async_execution = true;
+  int64_t batch_size = 1024;
+  bool dynamic_batch_sizing = true;
+  int64_t memory_pool_size = 1 << 30;  // In bytes.
+  bool enable_unified_memory = false;
+  bool enable_memory_compression = false;
+  int64_t kernel_cache_size = 100;
+  Optimization optimization_level = Optimization::kBalanced;
+  v1::Precision precision_mode = v1::PRECISION_FP32;
+  double max_error = 1e-3;  // Admits f16, and seldom i8.
+  bool enable_mixed_precision = true;
+  bool enable_tensor_cores = true;
+
+  bool profiling = true;
+  int64_t sample_every =
+      101;  // A prime, so that it is not always the same one of a model's layers.
+  Seconds report_every{1};
+  double live_weight = 0.1;
+  int64_t live_history = 10'000;
+  int64_t hot_calls = 1000;
 
   Confining confine = Confining::kAvailable;
   std::vector<std::string> readable;
@@ -82,6 +113,9 @@ struct Config {
 
   std::filesystem::path file;   // The hone.toml that was read, if any.
   std::filesystem::path store;  // Where cache_location leads, or its node-local stand-in.
+
+  // Where each setting that is not at its default came from, by its name.
+  std::map<std::string, std::string, std::less<>> origins;
 };
 
 struct ConfigSources {
@@ -94,5 +128,8 @@ struct ConfigSources {
 
 // An unknown or invalid setting fails with kInvalidArgument, naming it and its source.
 StatusOr<Config> LoadConfig(const ConfigSources& sources = {});
+
+// A line for each setting, with its value and where that came from. Secrets are left out.
+std::string ConfigText(const Config& config);
 
 }  // namespace hone

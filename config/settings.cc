@@ -1,232 +1,278 @@
 #include "config/settings.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <ranges>
 
-#include "base/unix_socket.h"
+#include "config/values.h"
 #include "tuning/names.h"
 
 namespace hone {
+namespace setting {
 namespace {
 
-struct Value {
-  std::string_view text;
-  const std::filesystem::path& base;
-};
+template <typename Enum>
+constexpr std::array<std::string_view, 0> kWords;
+template <>
+constexpr auto kWords<LogDetail> = std::to_array<std::string_view>({"disabled", "minimal", "full"});
+template <>
+constexpr auto kWords<LogFormat> = std::to_array<std::string_view>({"text", "json"});
+template <>
+constexpr auto kWords<Confining> =
+    std::to_array<std::string_view>({"off", "available", "required"});
+template <>
+constexpr auto kWords<Role> =
+    std::to_array<std::string_view>({"none", "read", "tune", "submit", "admin"});
+template <>
+constexpr auto kWords<Preset> =
+    std::to_array<std::string_view>({"none", "high_performance", "memory_optimized", "debug"});
+template <>
+constexpr auto kWords<Optimization> =
+    std::to_array<std::string_view>({"debug", "balanced", "performance", "extreme"});
+
+// The API's enumerations have their names already.
+template <typename Enum>
+StatusOr<Enum> Word(const Value& value) {
+  if constexpr (kWords<Enum>.empty()) {
+    return ParseName<Enum>(value.text);
+  } else {
+    HONE_ASSIGN_OR_RETURN(const size_t place, PlaceAmong(value, kWords<Enum>));
+    return static_cast<Enum>(place);
+  }
+}
+
+std::string Shown(const std::string& text) { return fmt::format("{:?}", text); }
+std::string Shown(const std::filesystem::path& path) { return Shown(path.string()); }
+std::string Shown(Seconds time) { return fmt::format("\"{:g}s\"", time.count()); }
+std::string Shown(std::optional<bool> flag) { return flag ? fmt::to_string(*flag) : "\"\""; }
+
+std::string Shown(const std::vector<std::string>& texts) {
+  std::string list;
+  for (const std::string& text : texts) list += (list.empty() ? "" : ", ") + Shown(text);
+  return "[" + list + "]";
+}
 
 template <typename T>
-StatusOr<T> OneOf(const Value& value, const std::map<std::string_view, T>& choices) {
-  if (const auto found = choices.find(value.text); found != choices.end()) return found->second;
-  return BadInput("'{}' is not one of {}", value.text, fmt::join(std::views::keys(choices), ", "));
-}
-
-StatusOr<std::string> WordOrPath(const Value& value,
-                                 std::initializer_list<std::string_view> words) {
-  if (value.text.empty()) return BadInput("it is empty");
-  if (value.text.find('\0') != std::string_view::npos)
-    return BadInput("a path cannot hold a zero byte");
-  if (std::ranges::count(words, value.text) > 0) return std::string(value.text);
-  return (value.base / value.text).lexically_normal().string();
-}
-
-StatusOr<v1::Level> Level(const Value& value) { return ParseName<v1::Level>(value.text); }
-StatusOr<v1::Objective> Objective(const Value& value) {
-  return ParseName<v1::Objective>(value.text);
-}
-StatusOr<Seconds> Duration(const Value& value) { return ParseDuration(value.text); }
-StatusOr<std::string> Path(const Value& value) { return WordOrPath(value, {}); }
-StatusOr<std::string> Destination(const Value& value) {
-  return WordOrPath(value, {"stderr", "stdout"});
-}
-StatusOr<std::string> Location(const Value& value) {
-  return WordOrPath(value, {"local", "target", "global"});
-}
-
-StatusOr<bool> Boolean(const Value& value) {
-  return OneOf<bool>(value, {{"true", true}, {"false", false}, {"1", true}, {"0", false}});
-}
-
-StatusOr<LogDetail> Detail(const Value& value) {
-  return OneOf<LogDetail>(value, {{"disabled", LogDetail::kDisabled},
-                                  {"minimal", LogDetail::kMinimal},
-                                  {"full", LogDetail::kFull}});
-}
-
-StatusOr<LogFormat> Format(const Value& value) {
-  return OneOf<LogFormat>(value, {{"text", LogFormat::kText}, {"json", LogFormat::kJson}});
-}
-
-StatusOr<Role> RoleOf(const Value& value) { return ParseRole(value.text); }
-
-// No message may repeat it.
-StatusOr<std::string> Secret(const Value& value) {
-  if (std::ranges::any_of(value.text, absl::ascii_iscntrl))
-    return BadInput("it has a control character");
-  return std::string(value.text);
-}
-
-StatusOr<Confining> Confine(const Value& value) {
-  return OneOf<Confining>(value, {{"off", Confining::kOff},
-                                  {"available", Confining::kAvailable},
-                                  {"required", Confining::kRequired}});
-}
-
-StatusOr<std::vector<std::string>> Paths(const Value& value) {
-  std::vector<std::string> paths = absl::StrSplit(std::string(value.text), ':', absl::SkipEmpty());
-  for (std::string& path : paths) {
-    HONE_ASSIGN_OR_RETURN(path, Path({path, value.base}));
+  requires std::is_scalar_v<T>
+std::string Shown(T value) {
+  if constexpr (!std::is_enum_v<T>) {
+    return fmt::to_string(value);
+  } else if constexpr (kWords<T>.empty()) {
+    return Shown(value == 0 ? std::string() : NameOf(value));
+  } else {
+    return Shown(std::string(kWords<T>.at(static_cast<size_t>(value))));
   }
-  return paths;
 }
-
-StatusOr<std::string> Text(const Value& value) {
-  if (value.text.size() > 256 || !std::ranges::all_of(value.text, absl::ascii_isprint))
-    return BadInput("it must be at most 256 printable ASCII characters");
-  return std::string(value.text);
-}
-
-StatusOr<double> Share(const Value& value) {
-  double share = 0;
-  if (absl::SimpleAtod(std::string(value.text), &share) && share > 0 && share <= 1) return share;
-  return BadInput("'{}' is not a number above 0 and at most 1", value.text);
-}
-
-template <int64_t kMost, int64_t kLeast = 1>
-StatusOr<int64_t> Count(const Value& value) {
-  HONE_ASSIGN_OR_RETURN(const int64_t count, ParseCount(value.text));
-  if (count < kLeast || count > kMost)
-    return BadInput("{} is not between {} and {}", count, kLeast, kMost);
-  return count;
-}
-
-StatusOr<std::string> Address(const Value& value) {
-  if (const auto socket = UnixSocketPath(value.text)) {
-    HONE_ASSIGN_OR_RETURN(const std::string path, Path({socket->native(), value.base}));
-    return "unix:" + path;
-  }
-  const size_t colon = value.text.rfind(':');
-  if (colon == 0 || colon == std::string_view::npos ||
-      !Count<65535>({value.text.substr(colon + 1), value.base}).ok()) {
-    return BadInput("'{}' is neither unix:PATH nor HOST:PORT", value.text);
-  }
-  return std::string(value.text);
-}
-
-StatusOr<std::string> TcpAddress(const Value& value) {
-  return UnixSocketPath(value.text) ? BadInput("it must be HOST:PORT") : Address(value);
-}
-
-constexpr auto kRoles =
-    std::to_array<std::string_view>({"none", "read", "tune", "submit", "admin"});
 
 struct Setting {
   std::string_view name;
   std::string_view variable;
   Status (*set)(Config&, const Value&);
+  std::string (*show)(const Config&);
+  bool takes_list;
 };
 
+template <auto kParse, auto kOther>
+constexpr bool kIs = false;
+template <auto kParse>
+constexpr bool kIs<kParse, kParse> = true;
+
 template <auto kField, auto kParse>
-Status Into(Config& config, const Value& value) {
-  HONE_ASSIGN_OR_RETURN(config.*kField, kParse(value));
-  return OkStatus();
+constexpr Setting Row(std::string_view name, std::string_view variable) {
+  const auto set = [](Config& config, const Value& value) {
+    HONE_ASSIGN_OR_RETURN(config.*kField, kParse(value));
+    return OkStatus();
+  };
+  const auto show = [](const Config& config) {
+    if constexpr (kIs<kParse, Secret>) {
+      return Shown(std::string((config.*kField).empty() ? "" : "(hidden)"));
+    } else {
+      return Shown(config.*kField);
+    }
+  };
+  return {name, variable, set, show, kIs<kParse, Cards>};
 }
 
-constexpr auto kSettings = std::to_array<Setting>({
-    {"tuning.level", "HONE_LEVEL", Into<&Config::level, Level>},
-    {"tuning.objective", "HONE_OBJECTIVE", Into<&Config::objective, Objective>},
-    {"tuning.trial_timeout", "HONE_TRIAL_TIMEOUT", Into<&Config::trial_timeout, Duration>},
-    {"tuning.compile_timeout", "HONE_COMPILE_TIMEOUT", Into<&Config::compile_timeout, Duration>},
-    {"tuning.lease_timeout", "HONE_LEASE_TIMEOUT", Into<&Config::lease_timeout, Duration>},
-    {"tuning.compilers", "HONE_COMPILERS", Into<&Config::compilers, Count<1024>>},
-    {"tuning.compiler_options", "HONE_COMPILER_OPTIONS", Into<&Config::compiler_options, Text>},
-    {"tuning.memory_limit_mib", "HONE_MEMORY_LIMIT_MIB",
-     Into<&Config::memory_limit_mib, Count<1 << 30>>},
-    {"tuning.memory_reserve_mib", "HONE_MEMORY_RESERVE_MIB",
-     Into<&Config::memory_reserve_mib, Count<1 << 30, 0>>},
-    {"tuning.background_share", "HONE_BACKGROUND_SHARE", Into<&Config::background_share, Share>},
-    {"tuning.allow_exclusive", "HONE_ALLOW_EXCLUSIVE", Into<&Config::allow_exclusive, Boolean>},
-    {"tuning.frozen", "HONE_FROZEN", Into<&Config::frozen, Boolean>},
-    {"source.confine", "HONE_CONFINE", Into<&Config::confine, Confine>},
-    {"source.readable", "HONE_READABLE", Into<&Config::readable, Paths>},
-    {"source.compile_memory_mib", "HONE_COMPILE_MEMORY_MIB",
-     Into<&Config::compile_memory_mib, Count<1 << 30, 512>>},
-    {"source.allow_host_code", "HONE_ALLOW_HOST_CODE", Into<&Config::allow_host_code, Boolean>},
-    {"log.detail", "HONE_LOG_DETAIL", Into<&Config::log_detail, Detail>},
-    {"log.destination", "HONE_LOG_DESTINATION", Into<&Config::log_destination, Destination>},
-    {"log.format", "HONE_LOG_FORMAT", Into<&Config::log_format, Format>},
-    {"observe.metrics", "HONE_METRICS", Into<&Config::metrics_address, TcpAddress>},
-    {"observe.dashboard", "HONE_DASHBOARD", Into<&Config::dashboard_port, Count<65535>>},
-    {"cache.location", "HONE_CACHE_LOCATION", Into<&Config::cache_location, Location>},
-    {"cache.disable_cache", "HONE_DISABLE_CACHE", Into<&Config::disable_cache, Boolean>},
-    {"cache.max_mib", "HONE_MAX_CACHE_MIB", Into<&Config::max_cache_mib, Count<1 << 30>>},
-    {"cache.on_network", "HONE_CACHE_ON_NETWORK", Into<&Config::cache_on_network, Boolean>},
-    {"cache.node_folder", "HONE_NODE_FOLDER", Into<&Config::node_folder, Path>},
-    {"fleet.postgres", "HONE_POSTGRES", Into<&Config::postgres, Secret>},
-    {"fleet.folder", "HONE_FLEET_FOLDER", Into<&Config::fleet_folder, Path>},
-    {"fleet.poll", "HONE_FLEET_POLL", Into<&Config::fleet_poll, Duration>},
-    {"server.address", "HONE_SERVER", Into<&Config::address, Address>},
-    {"server.program", "HONE_PROGRAM", Into<&Config::program, Path>},
-    {"server.worker_idle", "HONE_WORKER_IDLE", Into<&Config::worker_idle, Duration>},
-    {"server.idle_exit", "HONE_IDLE_EXIT", Into<&Config::idle_exit, Duration>},
-    {"server.max_execute_mib", "HONE_MAX_EXECUTE_MIB",
-     Into<&Config::max_execute_mib, Count<1 << 30>>},
-    {"server.max_resident_mib", "HONE_MAX_RESIDENT_MIB",
-     Into<&Config::max_resident_mib, Count<1 << 30>>},
-    {"server.max_merged_rows", "HONE_MAX_MERGED_ROWS",
-     Into<&Config::max_merged_rows, Count<1 << 20>>},
-    {"server.max_queued_tunes", "HONE_MAX_QUEUED_TUNES",
-     Into<&Config::max_queued_tunes, Count<1 << 20>>},
-    {"access.group", "HONE_GROUP", Into<&Config::group, Text>},
-    {"access.group_role", "HONE_GROUP_ROLE", Into<&Config::group_role, RoleOf>},
-    {"access.users", "HONE_USERS", Into<&Config::users, Path>},
-    {"access.certificate", "HONE_CERTIFICATE", Into<&Config::certificate, Path>},
-    {"access.key", "HONE_KEY", Into<&Config::key, Path>},
-    {"access.client_authority", "HONE_CLIENT_AUTHORITY", Into<&Config::client_authority, Path>},
-    {"access.insecure", "HONE_INSECURE", Into<&Config::insecure, Boolean>},
-    {"access.max_user_calls", "HONE_MAX_USER_CALLS", Into<&Config::max_user_calls, Count<1 << 20>>},
-    {"access.max_user_tunes", "HONE_MAX_USER_TUNES", Into<&Config::max_user_tunes, Count<1 << 20>>},
-    {"client.token", "HONE_TOKEN", Into<&Config::token, Secret>},
-    {"client.token_file", "HONE_TOKEN_FILE", Into<&Config::token_file, Path>},
-    {"client.authority", "HONE_AUTHORITY", Into<&Config::authority, Path>},
-    {"client.certificate", "HONE_CLIENT_CERTIFICATE", Into<&Config::client_certificate, Path>},
-    {"client.key", "HONE_CLIENT_KEY", Into<&Config::client_key, Path>},
-    {"client.bundle", "HONE_BUNDLE", Into<&Config::bundle, Path>},
-    {"job.name", "HONE_JOB", Into<&Config::job, Text>},
-    {"job.linger", "HONE_JOB_LINGER", Into<&Config::job_linger, Duration>},
+template <auto kField>
+constexpr Setting Choice(std::string_view name, std::string_view variable) {
+  return Row<kField, Word<std::remove_cvref_t<decltype(Config().*kField)>>>(name, variable);
+}
+
+constexpr std::array kSettings = {
+    Choice<&Config::level>("tuning.level", "HONE_LEVEL"),
+    Choice<&Config::objective>("tuning.objective", "HONE_OBJECTIVE"),
+    Row<&Config::trial_timeout, Duration>("tuning.trial_timeout", "HONE_TRIAL_TIMEOUT"),
+    Row<&Config::compile_timeout, Duration>("tuning.compile_timeout", "HONE_COMPILE_TIMEOUT"),
+    Row<&Config::lease_timeout, Duration>("tuning.lease_timeout", "HONE_LEASE_TIMEOUT"),
+    Row<&Config::compilers, Count<1024>>("tuning.compilers", "HONE_COMPILERS"),
+    Row<&Config::compiler_options, Text>("tuning.compiler_options", "HONE_COMPILER_OPTIONS"),
+    Row<&Config::memory_limit_mib, Count<1 << 30>>("tuning.memory_limit_mib",
+                                                   "HONE_MEMORY_LIMIT_MIB"),
+    Row<&Config::memory_reserve_mib, Count<1 << 30, 0>>("tuning.memory_reserve_mib",
+                                                        "HONE_MEMORY_RESERVE_MIB"),
+    Row<&Config::background_share, Share>("tuning.background_share", "HONE_BACKGROUND_SHARE"),
+    Row<&Config::allow_exclusive, Boolean>("tuning.allow_exclusive", "HONE_ALLOW_EXCLUSIVE"),
+    Row<&Config::frozen, Boolean>("tuning.frozen", "HONE_FROZEN"),
+    Choice<&Config::preset>("gpu.preset", "HONE_GPU_PRESET"),
+    Row<&Config::gpus, Cards>("gpu.devices", "HONE_GPU_DEVICES"),
+    Row<&Config::device_id, Card>("gpu.device_id", "HONE_GPU_DEVICE_ID"),
+    Row<&Config::enable_multi_gpu, Boolean>("gpu.enable_multi_gpu", "HONE_GPU_ENABLE_MULTI_GPU"),
+    Row<&Config::preferred_gpu_ids, Cards>("gpu.preferred_gpu_ids", "HONE_GPU_PREFERRED_GPU_IDS"),
+    Row<&Config::enable_peer_access, Boolean>("gpu.enable_peer_access",
+                                              "HONE_GPU_ENABLE_PEER_ACCESS"),
+    Row<&Config::stream_count, Count<64>>("gpu.stream_count", "HONE_GPU_STREAM_COUNT"),
+    Row<&Config::enable_async_execution, Boolean>("gpu.enable_async_execution",
+                                                  "HONE_GPU_ENABLE_ASYNC_EXECUTION"),
+    Row<&Config::batch_size, Count<1 << 30>>("gpu.batch_size", "HONE_GPU_BATCH_SIZE"),
+    Row<&Config::dynamic_batch_sizing, Boolean>("gpu.dynamic_batch_sizing",
+                                                "HONE_GPU_DYNAMIC_BATCH_SIZING"),
+    Row<&Config::memory_pool_size, Bytes>("gpu.memory_pool_size", "HONE_GPU_MEMORY_POOL_SIZE"),
+    Row<&Config::enable_unified_memory, Boolean>("gpu.enable_unified_memory",
+                                                 "HONE_GPU_ENABLE_UNIFIED_MEMORY"),
+    Row<&Config::enable_memory_compression, Boolean>("gpu.enable_memory_compression",
+                                                     "HONE_GPU_ENABLE_MEMORY_COMPRESSION"),
+    Row<&Config::kernel_cache_size, Count<1 << 20>>("gpu.kernel_cache_size",
+                                                    "HONE_GPU_KERNEL_CACHE_SIZE"),
+    Choice<&Config::optimization_level>("gpu.optimization_level", "HONE_GPU_OPTIMIZATION_LEVEL"),
+    Choice<&Config::precision_mode>("gpu.precision_mode", "HONE_GPU_PRECISION_MODE"),
+    Row<&Config::max_error, Share>("gpu.max_error", "HONE_GPU_MAX_ERROR"),
+    Row<&Config::enable_mixed_precision, Boolean>("gpu.enable_mixed_precision",
+                                                  "HONE_GPU_ENABLE_MIXED_PRECISION"),
+    Row<&Config::enable_tensor_cores, Boolean>("gpu.enable_tensor_cores",
+                                               "HONE_GPU_ENABLE_TENSOR_CORES"),
+    Row<&Config::profiling, Boolean>("live.profiling", "HONE_LIVE_PROFILING"),
+    Row<&Config::sample_every, Count<1 << 30>>("live.sample_every", "HONE_LIVE_SAMPLE_EVERY"),
+    Row<&Config::report_every, Duration>("live.report_every", "HONE_LIVE_REPORT_EVERY"),
+    Row<&Config::live_weight, Share>("live.weight", "HONE_LIVE_WEIGHT"),
+    Row<&Config::live_history, Count<100'000>>("live.history", "HONE_LIVE_HISTORY"),
+    Row<&Config::hot_calls, Count<1 << 30>>("live.hot_calls", "HONE_LIVE_HOT_CALLS"),
+    Choice<&Config::confine>("source.confine", "HONE_CONFINE"),
+    Row<&Config::readable, Paths>("source.readable", "HONE_READABLE"),
+    Row<&Config::compile_memory_mib, Count<1 << 30, 512>>("source.compile_memory_mib",
+                                                          "HONE_COMPILE_MEMORY_MIB"),
+    Row<&Config::allow_host_code, Boolean>("source.allow_host_code", "HONE_ALLOW_HOST_CODE"),
+    Choice<&Config::log_detail>("log.detail", "HONE_LOG_DETAIL"),
+    Row<&Config::log_destination, Destination>("log.destination", "HONE_LOG_DESTINATION"),
+    Choice<&Config::log_format>("log.format", "HONE_LOG_FORMAT"),
+    Row<&Config::metrics_address, TcpAddress>("observe.metrics", "HONE_METRICS"),
+    Row<&Config::dashboard_port, Count<65535>>("observe.dashboard", "HONE_DASHBOARD"),
+    Row<&Config::cache_location, Location>("cache.location", "HONE_CACHE_LOCATION"),
+    Row<&Config::disable_cache, Boolean>("cache.disable_cache", "HONE_DISABLE_CACHE"),
+    Row<&Config::max_cache_mib, Count<1 << 30>>("cache.max_mib", "HONE_MAX_CACHE_MIB"),
+    Row<&Config::cache_on_network, Boolean>("cache.on_network", "HONE_CACHE_ON_NETWORK"),
+    Row<&Config::node_folder, Path>("cache.node_folder", "HONE_NODE_FOLDER"),
+    Row<&Config::postgres, Secret>("fleet.postgres", "HONE_POSTGRES"),
+    Row<&Config::fleet_folder, Path>("fleet.folder", "HONE_FLEET_FOLDER"),
+    Row<&Config::fleet_poll, Duration>("fleet.poll", "HONE_FLEET_POLL"),
+    Row<&Config::address, Address>("server.address", "HONE_SERVER"),
+    Row<&Config::program, Path>("server.program", "HONE_PROGRAM"),
+    Row<&Config::worker_idle, Duration>("server.worker_idle", "HONE_WORKER_IDLE"),
+    Row<&Config::idle_exit, Duration>("server.idle_exit", "HONE_IDLE_EXIT"),
+    Row<&Config::max_execute_mib, Count<1 << 30>>("server.max_execute_mib", "HONE_MAX_EXECUTE_MIB"),
+    Row<&Config::max_resident_mib, Count<1 << 30>>("server.max_resident_mib",
+                                                   "HONE_MAX_RESIDENT_MIB"),
+    Row<&Config::max_merged_rows, Count<1 << 20>>("server.max_merged_rows", "HONE_MAX_MERGED_ROWS"),
+    Row<&Config::max_queued_tunes, Count<1 << 20>>("server.max_queued_tunes",
+                                                   "HONE_MAX_QUEUED_TUNES"),
+    Row<&Config::group, Text>("access.group", "HONE_GROUP"),
+    Choice<&Config::group_role>("access.group_role", "HONE_GROUP_ROLE"),
+    Row<&Config::users, Path>("access.users", "HONE_USERS"),
+    Row<&Config::certificate, Path>("access.certificate", "HONE_CERTIFICATE"),
+    Row<&Config::key, Path>("access.key", "HONE_KEY"),
+    Row<&Config::client_authority, Path>("access.client_authority", "HONE_CLIENT_AUTHORITY"),
+    Row<&Config::insecure, Boolean>("access.insecure", "HONE_INSECURE"),
+    Row<&Config::max_user_calls, Count<1 << 20>>("access.max_user_calls", "HONE_MAX_USER_CALLS"),
+    Row<&Config::max_user_tunes, Count<1 << 20>>("access.max_user_tunes", "HONE_MAX_USER_TUNES"),
+    Row<&Config::token, Secret>("client.token", "HONE_TOKEN"),
+    Row<&Config::token_file, Path>("client.token_file", "HONE_TOKEN_FILE"),
+    Row<&Config::authority, Path>("client.authority", "HONE_AUTHORITY"),
+    Row<&Config::client_certificate, Path>("client.certificate", "HONE_CLIENT_CERTIFICATE"),
+    Row<&Config::client_key, Path>("client.key", "HONE_CLIENT_KEY"),
+    Row<&Config::bundle, Path>("client.bundle", "HONE_BUNDLE"),
+    Row<&Config::job, Text>("job.name", "HONE_JOB"),
+    Row<&Config::job_linger, Duration>("job.linger", "HONE_JOB_LINGER"),
+};
+
+struct PresetValue {
+  Preset preset;
+  std::string_view name;
+  std::string_view value;
+};
+
+constexpr auto kPresetValues = std::to_array<PresetValue>({
+    {Preset::kHighPerformance, "gpu.optimization_level", "performance"},
+    {Preset::kHighPerformance, "gpu.batch_size", "2048"},
+    {Preset::kHighPerformance, "gpu.stream_count", "8"},
+    {Preset::kMemoryOptimized, "gpu.enable_memory_compression", "true"},
+    {Preset::kMemoryOptimized, "gpu.enable_unified_memory", "true"},
+    {Preset::kMemoryOptimized, "gpu.batch_size", "512"},
+    {Preset::kMemoryOptimized, "gpu.memory_pool_size", "512MiB"},
+    {Preset::kDebug, "gpu.optimization_level", "debug"},
+    {Preset::kDebug, "gpu.enable_mixed_precision", "false"},
+    {Preset::kDebug, "gpu.enable_async_execution", "false"},
+    {Preset::kDebug, "gpu.batch_size", "64"},
+    {Preset::kDebug, "gpu.stream_count", "1"},
 });
 
 }  // namespace
+}  // namespace setting
 
-std::string_view RoleName(Role role) { return kRoles.at(static_cast<size_t>(role)); }
+using setting::kSettings;
+using setting::kWords;
+using setting::Setting;
+
+std::string_view RoleName(Role role) { return kWords<Role>.at(static_cast<size_t>(role)); }
 
 StatusOr<Role> ParseRole(std::string_view name) {
-  const auto* const found = std::ranges::find(kRoles, name);
-  if (found == kRoles.end()) return BadInput("a role is one of {}", fmt::join(kRoles, ", "));
-  return static_cast<Role>(found - kRoles.begin());
+  StatusOr<Role> role = setting::Word<Role>({name, {}});
+  if (!role.ok()) return BadInput("a role is one of {}", fmt::join(kWords<Role>, ", "));
+  return role;
 }
 
 Status Set(Config& config, std::string_view name, std::string_view value,
-           const std::filesystem::path& base) {
-  for (const Setting& setting : kSettings) {
-    if (setting.name == name) return Within(name, setting.set(config, {value, base}));
+           const std::filesystem::path& base, const std::string& origin) {
+  const auto* const found = std::ranges::find(kSettings, name, &Setting::name);
+  if (found == kSettings.end()) {
+    return BadInput("unknown setting '{}'; the settings are {}", name,
+                    fmt::join(kSettings | std::views::transform(&Setting::name), ", "));
   }
-  return BadInput("unknown setting '{}'; the settings are {}", name,
-                  fmt::join(kSettings | std::views::transform(&Setting::name), ", "));
+  config.origins[std::string(name)] = origin;
+  return Within(name, found->set(config, {value, base}));
+}
+
+Status ApplyPreset(Config& config) {
+  const std::string origin =
+      fmt::format("the preset {}", kWords<Preset>.at(static_cast<size_t>(config.preset)));
+  for (const auto& [preset, name, value] : setting::kPresetValues) {
+    if (preset == config.preset && !config.origins.contains(name))
+      HONE_RETURN_IF_ERROR(Set(config, name, value, {}, origin));
+  }
+  return OkStatus();
+}
+
+bool TakesList(std::string_view name) {
+  const auto* const found = std::ranges::find(kSettings, name, &Setting::name);
+  return found == kSettings.end() || found->takes_list;
 }
 
 StatusOr<std::string_view> SettingOfVariable(std::string_view variable) {
-  for (const Setting& setting : kSettings) {
-    if (setting.variable == variable) return setting.name;
+  for (const Setting& row : kSettings) {
+    if (row.variable == variable) return row.name;
   }
   return BadInput("unknown variable {}; the variables are HONE_CONFIG, {}", variable,
                   fmt::join(kSettings | std::views::transform(&Setting::variable), ", "));
+}
+
+std::string ConfigText(const Config& config) {
+  std::string text;
+  for (const Setting& row : kSettings) {
+    const auto origin = config.origins.find(row.name);
+    text += fmt::format("{:48}  # {}\n", fmt::format("{} = {}", row.name, row.show(config)),
+                        origin == config.origins.end() ? "the default" : origin->second);
+  }
+  return text;
 }
 
 }  // namespace hone

@@ -1,4 +1,4 @@
-hone_library(hone_launch launch/host_gauges.cc launch/host_steps.cc launch/launcher.cc
+hone_library(hone_launch launch/host_gauges.cc launch/host_meter.cc launch/host_steps.cc launch/launcher.cc
   USES hone_tuning
   HIDES ${CMAKE_DL_LIBS})
 hone_library(hone_compile compile/submitted.cc compile/toolchain.cc USES hone_tuning)
@@ -14,7 +14,7 @@ hone_embed(hone_measure instruments kernels/measure kernels/device)
 if(HONE_HAS_CUDA)
   target_sources(hone_launch PRIVATE
     launch/cublaslt.cc launch/driver.cc launch/gpu_loader.cc launch/gpus.cc launch/kernel.cc
-    launch/module.cc launch/stream_gauges.cc)
+    launch/module.cc launch/stopwatch.cc launch/stream_gauges.cc)
   if(CUDNN_HEADERS)
     target_sources(hone_launch PRIVATE launch/cudnn.cc)
     target_include_directories(hone_launch SYSTEM PRIVATE ${CUDNN_HEADERS})
@@ -23,7 +23,7 @@ if(HONE_HAS_CUDA)
   endif()
   hone_embed(hone_launch gauges kernels/launch/*.ptx)
   target_sources(hone_compile PRIVATE compile/nvrtc.cc)
-  target_sources(hone_measure PRIVATE measure/gpu.cc measure/gpu_instruments.cc)
+  target_sources(hone_measure PRIVATE measure/gpu.cc measure/gpu_instruments.cc measure/gpu_memory.cc)
 else()
   foreach(part launch compile measure)
     target_sources(hone_${part} PRIVATE ${part}/no_cuda.cc)

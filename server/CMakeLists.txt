@@ -1,17 +1,19 @@
 hone_library(hone_server
   background.cc core.cc daemon.cc program.cc
   access/access.cc access/peer.cc access/users_file.cc
-  devices/devices.cc devices/nvml_monitor.cc
+  devices/cards.cc devices/devices.cc devices/nvml_monitor.cc
   fleet/curator.cc fleet/fleet.cc
   lease/lease.cc lease/leased_measurer.cc
+  live/adapter.cc live/announcer.cc live/explorations.cc live/profiles.cc
   observe/log.cc observe/metrics.cc observe/statistics.cc observe/web.cc
   resolve/answer.cc resolve/catalog.cc resolve/choose.cc resolve/definitions.cc resolve/explain.cc
-  resolve/jobs.cc resolve/resolver.cc resolve/tune.cc
+  resolve/jobs.cc resolve/question.cc resolve/resolver.cc resolve/retune.cc resolve/tune.cc
   rpc/endpoint.cc rpc/execute.cc rpc/server.cc rpc/service.cc
   schedule/flight.cc schedule/scheduler.cc
-  serve/executor.cc serve/merger.cc serve/residents.cc
-  worker/brake.cc worker/channel.cc worker/confinement.cc worker/device_measurer.cc
-  worker/module_cache.cc worker/pool.cc worker/serving.cc worker/shared_tensors.cc
+  serve/adaptive.cc serve/courier.cc serve/executor.cc serve/lane_planner.cc serve/merger.cc
+  serve/placement_measurer.cc serve/residents.cc
+  worker/batches.cc worker/brake.cc worker/channel.cc worker/confinement.cc worker/device_measurer.cc
+  worker/memory_pool.cc worker/module_cache.cc worker/pool.cc worker/serving.cc worker/shared_tensors.cc
   worker/worker_main.cc worker/worker_measurer.cc
   USES hone_config hone_storage
   HIDES hone_compile hone_grpc hone_measure absl::synchronization CLI11::CLI11 nlohmann_json::nlohmann_json

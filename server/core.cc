@@ -4,6 +4,8 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "server/devices/cards.h"
+
 namespace hone {
 namespace {
 
@@ -55,15 +57,20 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
       store_(std::move(store)),
       workers_(std::move(workers)),
       devices_(std::move(devices)),
-      modules_(*store_, *workers_, devices_->all().devices().rbegin()->environment().model(),
-               CompilersFor(config), config.compile_timeout),
+      modules_(*store_, *workers_, devices_->cpu().environment().model(), CompilersFor(config),
+               config.compile_timeout),
       machinery_{
           *workers_, modules_, *devices_, log_, config.trial_timeout, config.compile_timeout},
       curator_(*store_, config.frozen),
       fleet_(config_, *store_, curator_, devices_->all(), log_),
-      resolver_(config, registry, *store_, fleet_, machinery_, counters_, log_, stopping),
+      resolver_(config_, registry, *store_, fleet_, machinery_, counters_, log_, stopping,
+                std::bind_front(&Executor::NewMeasurer, &executor_)),
+      profiles_(config),
+      adapter_(resolver_, profiles_),
+      explorations_(resolver_, profiles_),
+      announcer_(*store_),
       residents_(config.max_resident_mib << 20),
-      executor_(config_, resolver_, machinery_, residents_, counters_),
+      executor_(config_, resolver_, adapter_, machinery_, residents_, counters_),
       merger_(executor_, resolver_, config.max_merged_rows) {}
 
 StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry& registry,
@@ -79,6 +86,8 @@ StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry
   if (store->VerdictCount() == 0 && !config.frozen && access("/dev/nvidiactl", F_OK) == 0)
     StartCompilers(*workers, CompilersFor(config));
   HONE_ASSIGN_OR_RETURN(v1::ListDevicesResponse probed, probing.get());
+  monitor.Amend(probed);
+  HONE_ASSIGN_OR_RETURN(probed, ConfigureCards(std::move(probed), config));
   auto devices = std::make_unique<Devices>(std::move(probed), config, monitor, stopping);
   std::unique_ptr<Core> core(new Core(config, registry, log, std::move(store), std::move(workers),
                                       std::move(devices), stopping));
@@ -102,7 +111,7 @@ v1::GetStatsResponse Core::Stats() const {
   stats.set_compiles(modules_.compiles());
   stats.set_executions(counters_.executions);
   stats.set_launches(counters_.launches);
-  stats.set_workers(workers_->alive());
+  stats.set_workers(workers_->census().All());
   stats.set_uptime_seconds(Seconds(Clock::now() - counters_.start).count());
   stats.set_pid(getpid());
   stats.set_store(store_->path());

@@ -2,7 +2,8 @@
 
 #include <memory>
 
-#include "server/resolve/resolver.h"
+#include "server/live/announcer.h"
+#include "server/live/explorations.h"
 #include "server/serve/merger.h"
 
 namespace hone {
@@ -16,9 +17,15 @@ class Core {
                                                const Monitor& monitor, const Log& log,
                                                const std::string& address, const Event& stopping);
 
+  ~Core() { resolver_.Close(); }  // A placement's tune uses the executor.
+
   Resolver& resolver() { return resolver_; }
   Curator& curator() { return curator_; }
   Fleet& fleet() { return fleet_; }
+  Profiles& profiles() { return profiles_; }
+  Adapter& adapter() { return adapter_; }
+  Explorations& explorations() { return explorations_; }
+  Announcer& announcer() { return announcer_; }
   Residents& residents() { return residents_; }
   Executor& executor() { return executor_; }
   Merger& merger() { return merger_; }
@@ -51,6 +58,10 @@ class Core {
   Curator curator_;
   Fleet fleet_;
   Resolver resolver_;
+  Profiles profiles_;
+  Adapter adapter_;
+  Explorations explorations_;
+  Announcer announcer_;
   Residents residents_;
   Executor executor_;
   Merger merger_;

@@ -44,6 +44,7 @@ int DaemonMain(int argc, char** argv, const Registry& registry, const Monitor& m
 
   ConfigSources sources;
   bool in_background = false;
+  bool prints_config = false;
   CLI::App app("Hone's daemon: measures each problem once, and answers every process.", "honed");
   const auto add_shortcut = [&](const char* flag, const char* type, const std::string& setting,
                                 const char* help) {
@@ -69,6 +70,7 @@ int DaemonMain(int argc, char** argv, const Registry& registry, const Monitor& m
          "The SQLite store")
       ->type_name("FILE");
   add_shortcut("--level", "LEVEL", "tuning.level", "minimal, balanced, extensive or full");
+  add_shortcut("--preset", "PRESET", "gpu.preset", "high_performance, memory_optimized or debug");
   add_shortcut("--dashboard", "PORT", "observe.dashboard", "Serve the dashboard on loopback");
   add_shortcut("--metrics", "HOST:PORT", "observe.metrics", "Serve /metrics and /healthz");
   app.add_flag_callback(
@@ -81,6 +83,8 @@ int DaemonMain(int argc, char** argv, const Registry& registry, const Monitor& m
       ->type_name("FILE");
   app.add_flag("--background", in_background,
                "Return once the daemon is ready; it leaves when it has long been idle");
+  app.add_flag("--print-config", prints_config,
+               "Show each setting's value and where it came from, and exit");
   app.set_version_flag("--version", HONE_VERSION);
   try {
     app.parse(argc, argv);
@@ -90,6 +94,7 @@ int DaemonMain(int argc, char** argv, const Registry& registry, const Monitor& m
 
   const StatusOr<Config> config = LoadConfig(sources);
   if (!config.ok()) return Report(config.status());
+  if (prints_config) return std::fputs(ConfigText(*config).c_str(), stdout) < 0 ? 1 : 0;
   const StatusOr<std::string> address = AddressOf(*config);
   if (!address.ok()) return Report(address.status());
   const DaemonOptions options{

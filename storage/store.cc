@@ -62,12 +62,15 @@ int64_t Store::VerdictCount() const {
   return std::ssize(verdicts_);
 }
 
-void Store::Listen(Listener listener) {
+Store::Subscription Store::Listen(Listener listener) {
   const std::lock_guard lock(mutex_);
-  listener_ = std::move(listener);
-  if (!listener_) return;
   for (const StoredVerdict& stored : std::views::values(verdicts_))
-    listener_(nullptr, stored.verdict);
+    listener(nullptr, stored.verdict);
+  const auto place = listeners_.insert(listeners_.end(), std::move(listener));
+  return {this, [this, place](void*) {
+            const std::lock_guard leaving(mutex_);
+            listeners_.erase(place);
+          }};
 }
 
 VerdictPtr Store::Replace(const VerdictPtr& expected, v1::Verdict verdict,
@@ -91,7 +94,7 @@ bool Store::Apply(const VerdictPtr& expected, Change change) {
   if ((found == verdicts_.end() ? nullptr : found->second.verdict) != expected) return false;
   if (expected) verdicts_.erase(found);
   if (change.verdict) verdicts_[change.verdict->id()] = {change.verdict, "it is being written"};
-  if (listener_) listener_(expected, change.verdict);
+  for (const Listener& listener : listeners_) listener(expected, change.verdict);
   queued_.changes.push_back(std::move(change));
   ++requests_;
   changed_.notify_all();

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <condition_variable>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -40,8 +41,9 @@ class Store {
   std::vector<StoredVerdict> Verdicts() const;
   int64_t VerdictCount() const;
 
-  // It first hears of each verdict that is there. An empty one ends the listening.
-  void Listen(Listener listener);
+  // It first hears of each verdict that is there, and then listens for as long as the result lives.
+  using Subscription = std::shared_ptr<void>;
+  Subscription Listen(Listener listener);
 
   // If the key's latest verdict is still `expected`, the verdict becomes its next revision, which
   // is returned. Otherwise this returns null. Without `finished`, the key keeps its plans.
@@ -117,7 +119,7 @@ class Store {
   std::condition_variable_any changed_;
   absl::flat_hash_map<std::string_view, StoredVerdict> verdicts_;  // Keys point into the records.
   std::map<std::string, std::string> recipes_;
-  Listener listener_;
+  std::list<Listener> listeners_;
   Batch queued_;
   int64_t requests_ = 0;   // Rises with each thing that is queued.
   int64_t attempted_ = 0;  // The last request that a finished attempt has covered.

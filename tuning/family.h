@@ -29,6 +29,10 @@ struct Joining {
   void (*pieces)(const v1::Problem& problem, int64_t first, int64_t count,
                  std::span<const std::span<char>> piece,
                  std::span<const std::span<char>> whole) = nullptr;
+
+  // Along the first dimension, each part of the outputs depends only on that part of the first
+  // input. So a problem that LiesInRows can be run in batches, or on two devices.
+  bool splits = false;
 };
 
 // A problem that a family has accepted.
@@ -44,6 +48,7 @@ struct Description {
 
   Cost cost = {};
   Joining joining = {};
+  bool reducible = false;  // It could be computed in another v1::Precision.
 
   // The bytes that the request gives a plan's scalars, by name. They are no part of the key.
   std::map<std::string, std::string> scalars = {};
@@ -80,6 +85,7 @@ struct FamilyCode {
   std::string measured_by = "daemon";
   // Those of kVendorLibraries that its plans can call. The others' versions are not in its keys.
   std::set<std::string> libraries = {};
+  bool reduces = false;  // If not, it never sees a problem with a v1::Precision.
 
   // Present if a caller has sent the code, which is then built and run only in confinement.
   struct Submission {

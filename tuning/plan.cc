@@ -49,11 +49,56 @@ v1::Plan HostPlan(const std::string& function, std::initializer_list<v1::Argumen
   return plan;
 }
 
+std::vector<const v1::Step*> StepsOf(const v1::Plan& plan) {
+  std::vector<const v1::Step*> steps;
+  for (const v1::Step& step : plan.steps()) {
+    if (step.has_nested()) {
+      std::ranges::copy(StepsOf(step.nested().plan()), std::back_inserter(steps));
+    } else {
+      steps.push_back(&step);
+    }
+  }
+  return steps;
+}
+
+bool MayUseTensorCores(const v1::Plan& plan) {
+  return std::ranges::any_of(StepsOf(plan), [](const v1::Step* step) {
+    if (step->has_cublaslt())
+      return step->cublaslt().a().dtype() != v1::DTYPE_F32 || step->cublaslt().tf32();
+    if (step->has_cudnn())
+      return step->cudnn().x().tensor().dtype() != v1::DTYPE_F32 || step->cudnn().numerics().tf32();
+    return step->kernel().tensor_cores();
+  });
+}
+
+std::set<std::string> FeaturesUsed(const v1::Strategy& strategy, const v1::Plan& plan) {
+  std::set<std::string> features;
+  const auto note = [&](bool used, const std::string& feature) {
+    if (used) features.insert(feature);
+  };
+  if (const auto isa = strategy.words().find("isa"); isa != strategy.words().end())
+    note(strategy.kind() != v1::STRATEGY_KIND_CUSTOM && isa->second != "portable", isa->second);
+  note(strategy.kind() == v1::STRATEGY_KIND_PARALLEL, "threads");
+  for (const v1::Step* step : StepsOf(plan)) {
+    const v1::KernelStep& kernel = step->kernel();
+    note(kernel.tensor_cores(), "tensor_cores");
+    note(std::ranges::any_of(kernel.arguments(), &v1::Argument::has_tensor_map), "tma");
+    note(kernel.cluster_blocks() > 1, "clusters");
+    note(kernel.overlaps(), "dependent_launch");
+    note(step->has_cublaslt(), "cublaslt");
+    note(step->has_cudnn(), "cudnn");
+  }
+  return features;
+}
+
 std::vector<v1::Module*> ModulesOf(v1::Plan& plan) {
   std::vector<v1::Module*> modules;
   for (v1::Step& step : *plan.mutable_steps()) {
     if (step.has_kernel()) modules.push_back(step.mutable_kernel()->mutable_module());
     if (step.host().has_module()) modules.push_back(step.mutable_host()->mutable_module());
+    if (step.has_nested())
+      std::ranges::copy(ModulesOf(*step.mutable_nested()->mutable_plan()),
+                        std::back_inserter(modules));
   }
   return modules;
 }
@@ -89,17 +134,17 @@ Status CheckConstraints(const v1::Plan& plan, const v1::Constraints& constraints
     if (ours.empty() || theirs->second.empty() || ours == theirs->second) return OkStatus();
     return Ineligible("it is for {} {}, and the caller has {}", name, ours, theirs->second);
   };
-  for (const v1::Step& step : plan.steps()) {
-    if (step.has_cublaslt())
-      HONE_RETURN_IF_ERROR(check("cublaslt", "cuBLASLt", step.cublaslt().version()));
-    if (step.has_cudnn()) HONE_RETURN_IF_ERROR(check("cudnn", "cuDNN", step.cudnn().version()));
+  for (const v1::Step* step : StepsOf(plan)) {
+    if (step->has_cublaslt())
+      HONE_RETURN_IF_ERROR(check("cublaslt", "cuBLASLt", step->cublaslt().version()));
+    if (step->has_cudnn()) HONE_RETURN_IF_ERROR(check("cudnn", "cuDNN", step->cudnn().version()));
   }
   return OkStatus();
 }
 
 bool CarriesOver(const v1::Plan& plan) {
-  return std::ranges::all_of(plan.steps(), [](const v1::Step& step) {
-    return step.cublaslt().suggestion() == 0 && step.cudnn().suggestion() == 0;
+  return std::ranges::all_of(StepsOf(plan), [](const v1::Step* step) {
+    return step->cublaslt().suggestion() == 0 && step->cudnn().suggestion() == 0;
   });
 }
 

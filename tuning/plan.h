@@ -4,6 +4,7 @@
 #include <cstring>
 #include <initializer_list>
 #include <map>
+#include <set>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -77,6 +78,15 @@ v1::Plan KernelPlan(v1::KernelStep kernel, Arguments... arguments) {
 
 // Enlarges the plan's workspace, and returns the offset of the new part, which is fully aligned.
 int64_t ReserveWorkspace(v1::Plan& plan, int64_t bytes);
+
+// The steps that do the work, with a nested plan's in its place. Points into `plan`.
+std::vector<const v1::Step*> StepsOf(const v1::Plan& plan);
+
+// A library is taken to use them for all but true f32.
+bool MayUseTensorCores(const v1::Plan& plan);
+
+// As Profile.features.
+std::set<std::string> FeaturesUsed(const v1::Strategy& strategy, const v1::Plan& plan);
 
 // The modules that a plan's steps name. Points into `plan`.
 std::vector<v1::Module*> ModulesOf(v1::Plan& plan);

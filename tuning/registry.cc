@@ -6,6 +6,9 @@
 #include <ranges>
 
 #include "tuning/numerics.h"
+#include "tuning/parts.h"
+#include "tuning/placement.h"
+#include "tuning/plan.h"
 #include "tuning/tensor.h"
 #include "tuning/text.h"
 
@@ -22,7 +25,11 @@ Status MakeCanonical(std::string_view role,
   return OkStatus();
 }
 
-StatusOr<Description> Describe(const Family& family, v1::Problem request) {
+StatusOr<Description> Describe(const Family& family, v1::Problem request, v1::DeviceKind kind) {
+  if (request.has_numerics()) {
+    HONE_RETURN_IF_ERROR(SettleNumerics(*request.mutable_numerics(), family.code().reduces,
+                                        kind != v1::DEVICE_KIND_CPU));
+  }
   HONE_RETURN_IF_ERROR(MakeCanonical("input", *request.mutable_inputs()));
   HONE_RETURN_IF_ERROR(MakeCanonical("output", *request.mutable_outputs()));
   if (std::ranges::any_of(request.outputs(), MayOverlap)) {
@@ -54,29 +61,33 @@ Subject::Subject(std::shared_ptr<const Family> family, Description description,
 StatusOr<Subject> Subject::Of(std::shared_ptr<const Family> family, v1::Problem request,
                               const v1::Environment& environment, v1::TimingMode mode,
                               v1::Objective objective) {
-  StatusOr<Description> description = Describe(*family, std::move(request));
+  StatusOr<Description> description = Describe(*family, std::move(request), environment.kind());
   if (!description.ok()) return Within(family->code().operation, description.status());
   return Subject(std::move(family), *std::move(description), environment, mode, objective);
 }
 
-Space Subject::MakeSpace() const {
+int64_t Subject::Rows() const {
+  return joining().splits && LiesInRows(problem()) ? problem().inputs(0).shape(0) : 0;
+}
+
+Space Subject::MakeSpace(const std::vector<v1::Strategy>& only) const {
   Space space([this](const v1::Strategy& strategy) -> std::optional<Drawbacks> {
     const StatusOr<v1::Plan> plan = Plan(strategy);
     if (!plan.ok()) return std::nullopt;
     return Drawbacks{plan->nondeterministic(), plan->workspace_bytes()};
   });
-  family_->Fill(problem(), environment(), space);
+  for (const v1::Strategy& strategy : only) space.Add(Guess{strategy});
+  if (only.empty()) family_->Fill(problem(), environment(), space);
   return space;
 }
 
-std::optional<v1::Strategy> Subject::BestGuess(
-    const std::function<bool(const v1::Plan&)>& usable) const {
+std::optional<v1::Strategy> Subject::BestGuess(const Usable& usable) const {
   std::optional<v1::Strategy> first;
   Space one(
       [&](const v1::Strategy& strategy) -> std::optional<Drawbacks> {
         if (first) return Drawbacks();
         const StatusOr<v1::Plan> plan = Plan(strategy);
-        if (!plan.ok() || !usable(*plan)) return std::nullopt;
+        if (!plan.ok() || !usable(strategy, *plan)) return std::nullopt;
         first = strategy;
         return Drawbacks();
       },
@@ -90,6 +101,8 @@ StatusOr<v1::Plan> Subject::Plan(const v1::Strategy& strategy) const {
   if (plan.nondeterministic() && problem().numerics().deterministic()) {
     return Ineligible("its result can differ from run to run");
   }
+  if (problem().numerics().has_tensor_cores() && MayUseTensorCores(plan))
+    return Ineligible("it may use the tensor cores");
   for (const v1::Tensor* tensor : TensorsOf(problem())) plan.add_alignments(tensor->alignment());
   return plan;
 }
@@ -130,7 +143,18 @@ StatusOr<Subject> Registry::Find(v1::Problem request, const v1::Environment& env
     return BadInput("unknown operation '{}'; the operations are: {}", request.operation(),
                     fmt::join(std::views::keys(families_), ", "));
   }
-  return Subject::Of(found->second, std::move(request), environment, mode, objective);
+  const bool places = environment.kind() == v1::DEVICE_KIND_MACHINE;
+  return Subject::Of(places ? NewPlacementFamily(found->second) : found->second, std::move(request),
+                     environment, mode, objective);
+}
+
+StatusOr<Subject> Registry::Part(const Subject& whole, int64_t rows,
+                                 const v1::Environment& environment) const {
+  HONE_ASSIGN_OR_RETURN(
+      Subject part, Find(rows == 0 ? whole.problem() : WithRows(whole.problem(), rows), environment,
+                         whole.key().timing_mode(), whole.key().objective()));
+  part.description_.scalars = whole.scalars();
+  return part;
 }
 
 HostFunctions Registry::AllHostFunctions() const {

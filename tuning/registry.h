@@ -31,15 +31,20 @@ class Subject {
   const std::vector<int64_t>& sizes() const { return description_.sizes; }
   const Cost& cost() const { return description_.cost; }
   const Joining& joining() const { return description_.joining; }
+  bool reducible() const { return description_.reducible; }
   const std::map<std::string, std::string>& scalars() const { return description_.scalars; }
   const FamilyCode& code() const { return family_->code(); }
   const std::shared_ptr<const Family>& family() const { return family_; }
 
-  // The family's eligible strategies. This must outlive the result.
-  Space MakeSpace() const;
+  // How many rows it can be cut into, as parts.h does it; zero if it cannot be.
+  int64_t Rows() const;
 
-  // The first of them whose plan is `usable`.
-  std::optional<v1::Strategy> BestGuess(const std::function<bool(const v1::Plan&)>& usable) const;
+  // The family's eligible strategies, or those of a few. This must outlive the result.
+  Space MakeSpace(const std::vector<v1::Strategy>& only = {}) const;
+
+  // The first of them that is `usable`.
+  using Usable = std::function<bool(const v1::Strategy&, const v1::Plan&)>;
+  std::optional<v1::Strategy> BestGuess(const Usable& usable) const;
 
   // The plan demands the problem's alignments, and is deterministic if the problem asks for that.
   StatusOr<v1::Plan> Plan(const v1::Strategy& strategy) const;
@@ -53,6 +58,8 @@ class Subject {
   void Stamp(v1::Verdict& verdict) const;
 
  private:
+  friend class Registry;
+
   std::shared_ptr<const Family> family_;
   Description description_;  // Its problem has moved to the key.
   v1::Key key_;
@@ -69,10 +76,14 @@ class Registry {
   void Add(std::unique_ptr<const Family> family);
   const Definer& definer() const { return definer_; }
 
-  // As Subject::Of, with the family of the request's operation.
+  // As Subject::Of, with the family of the request's operation; on a machine, with its placements.
   StatusOr<Subject> Find(v1::Problem request, const v1::Environment& environment,
                          v1::TimingMode mode = v1::TIMING_MODE_COLD,
                          v1::Objective objective = v1::OBJECTIVE_TIME) const;
+
+  // Some `rows` of a subject that Find has given, or with zero all of it, on another device.
+  StatusOr<Subject> Part(const Subject& whole, int64_t rows,
+                         const v1::Environment& environment) const;
 
   HostFunctions AllHostFunctions() const;
 

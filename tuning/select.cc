@@ -6,23 +6,24 @@ StatusOr<const v1::Device*> SelectDevice(const v1::ListDevicesResponse& all,
                                          const v1::DeviceSelector& selector) {
   const int gpus = all.devices_size() - 1;
   if (!v1::DeviceKind_IsValid(selector.kind())) return BadInput("the kind of device is unknown");
-  const bool any = selector.kind() == v1::DEVICE_KIND_UNSPECIFIED && selector.uuid().empty() &&
-                   selector.index() == 0;
+  const bool any = selector.kind() != v1::DEVICE_KIND_GPU && !NamesCard(selector);
   if (selector.kind() == v1::DEVICE_KIND_CPU || (any && gpus == 0)) return &all.devices(gpus);
   if (gpus == 0) {
     return Error(Code::kFailedPrecondition, "the daemon has no GPU ({})", all.no_gpu_reason());
   }
-  if (selector.uuid().empty()) {
+  const std::string& uuid =
+      NamesCard(selector) || all.preferred().empty() ? selector.uuid() : all.preferred(0);
+  if (uuid.empty()) {
     if (selector.index() >= 0 && selector.index() < gpus) return &all.devices(selector.index());
     return BadInput("there is no gpu:{}; the daemon has {}, which `hone devices` lists",
                     selector.index(), gpus);
   }
   for (const v1::Device& device : all.devices()) {
-    if (device.id() == selector.uuid()) return &device;
+    if (device.id() == uuid) return &device;
   }
   return Error(Code::kFailedPrecondition,
-               "the daemon does not see {}; start it without CUDA_VISIBLE_DEVICES",
-               selector.uuid());
+               "the daemon does not see {}; start it without CUDA_VISIBLE_DEVICES or gpu.devices",
+               uuid);
 }
 
 StatusOr<v1::DeviceSelector> DeviceFor(const FamilyCode& code, v1::DeviceSelector selector) {

@@ -6,7 +6,12 @@
 
 namespace hone {
 
-// The device that a request names. Points into `all`, whose last device is the CPU.
+inline bool NamesCard(const v1::DeviceSelector& selector) {
+  return !selector.uuid().empty() || selector.has_index();
+}
+
+// The device that a request names; for a machine, its first GPU. Points into `all`, whose last
+// device is the CPU.
 StatusOr<const v1::Device*> SelectDevice(const v1::ListDevicesResponse& all,
                                          const v1::DeviceSelector& selector);
 

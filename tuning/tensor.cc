@@ -149,6 +149,11 @@ bool IsRowMajor(const v1::Tensor& tensor) {
   return std::ranges::equal(tensor.strides(), RowMajorStrides(tensor));
 }
 
+bool IsDense(const v1::Tensor& tensor) {
+  return !MayOverlap(tensor) &&
+         SpanBytes(tensor) == ElementCount(tensor) * ElementBytes(tensor.dtype());
+}
+
 bool MayOverlap(const v1::Tensor& tensor) {
   std::vector<std::pair<int64_t, int64_t>> dimensions;
   for (int i = 0; i < tensor.shape_size(); ++i) {

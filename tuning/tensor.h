@@ -51,6 +51,9 @@ int64_t SpanBytes(const v1::Tensor& tensor);
 
 bool IsRowMajor(const v1::Tensor& tensor);
 
+// Whether its elements fill their span, in any order of its dimensions.
+bool IsDense(const v1::Tensor& tensor);
+
 // Whether two elements might share an address. Interleaved strides count as overlapping.
 bool MayOverlap(const v1::Tensor& tensor);
 

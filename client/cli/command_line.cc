@@ -41,7 +41,7 @@ class Grammar {
         ->type_name("FILE");
     ProblemCommand("lookup", Lookup, "Show the stored answer")
         .add_option("--on-miss", said_.on_miss, "What to do if there is none; fail by default")
-        ->type_name("fail|wait|background");
+        ->type_name("fail|wait|background|predict");
     ProblemCommand("explain", Explain, "Show a verdict and every trial behind it");
     Command("space", CountSpace, "Count and check a kernel's configurations; needs no daemon")
         .add_option("file", said_.words,
@@ -120,6 +120,9 @@ class Grammar {
         ->check(CLI::IsMember({"table", "json", "csv"}));
     stats.add_flag_callback(
         "--csv", [&said = said_] { said.format = "csv"; }, "The same as --format csv");
+    CLI::App& profile = Command("profile", Profile, "Show how strategies do in real calls");
+    profile.add_option("operation", said_.operation, "Only this operation's");
+    profile.add_flag("--history", said_.history, "With --json: the latest samples too");
     CLI::App& top = Command("top", Top, "Watch the devices, the queue and the tunes");
     top.add_option("--interval", said_.interval, "Between views")
         ->type_name("TIME")
@@ -154,8 +157,10 @@ class Grammar {
                            const char* words = kProblemHelp) {
     CLI::App& command = Command(name, handler, help);
     command.add_option("problem", said_.words, words)->required();
-    command.add_option("--device", said_.device, "By default, the first GPU if there is one")
-        ->type_name("cpu|gpu|gpu:N");
+    command
+        .add_option("--device", said_.device,
+                    "By default a GPU if there is one, or for run the machine")
+        ->type_name("cpu|gpu|gpu:N|machine");
     command.add_flag("--warm", said_.warm, "For a call whose data is in L2 already");
     Setting(command, "--level", "LEVEL", "tuning.level", "minimal, balanced, extensive or full");
     Setting(command, "--objective", "OBJECTIVE", "tuning.objective",

@@ -34,6 +34,7 @@ struct Invocation {
   int seeds = 21;
   bool force = false;
   bool warm = false;
+  bool history = false;
 };
 
 Status Tune(const Invocation& invocation, const Connection& daemon);
@@ -54,6 +55,7 @@ Status Unpin(const Invocation& invocation, const Connection& daemon);
 Status Forget(const Invocation& invocation, const Connection& daemon);
 Status List(const Invocation& invocation, const Connection& daemon);
 Status Stats(const Invocation& invocation, const Connection& daemon);
+Status Profile(const Invocation& invocation, const Connection& daemon);
 Status Top(const Invocation& invocation, const Connection& daemon);
 Status Doctor(const Invocation& invocation, const Connection& daemon);
 Status Ping(const Invocation& invocation, const Connection& daemon);

@@ -9,6 +9,29 @@
 #include "tuning/text.h"
 
 namespace hone::cli {
+namespace {
+
+Json GuessJson(const v1::Answer& answer) {
+  if (answer.predicted_by().empty()) return Json::object();
+  return {{"predicted_by", answer.predicted_by()},
+          {"estimated_us", TimeJson(answer.estimated_us())}};
+}
+
+Json LaneJson(const v1::Lane& lane) {
+  return {{"device", lane.device()},
+          {"strategy", StrategyText(lane.strategy())},
+          {"rows", lane.rows()},
+          {"batches", lane.batches()},
+          {"streams", lane.streams()},
+          {"start_us", std::round(lane.start_us())},
+          {"end_us", std::round(lane.end_us())},
+          {"allocations", lane.allocations()},
+          {"module_loads", lane.module_loads()},
+          {"peer_copies", lane.peer_copies()},
+          {"memory", std::vector(lane.memory().begin(), lane.memory().end())}};
+}
+
+}  // namespace
 
 void PrintJson(const Json& object) {
   fmt::print("{}\n", object.dump(-1, ' ', true, Json::error_handler_t::replace));
@@ -61,9 +84,13 @@ void PrintAnswer(const v1::Answer& answer, bool json) {
     object.update(MarksJson(answer));
     if (answer.joules() > 0) object["joules"] = answer.joules();
     if (!answer.measured_on().empty()) object["measured_on"] = answer.measured_on();
+    object.update(GuessJson(answer));
+    if (answer.has_error()) object["error"] = answer.error();
+    for (const v1::Lane& lane : answer.lanes()) object["lanes"].push_back(LaneJson(lane));
     PrintJson(object);
   } else {
     std::string outcome = answer.time_us() > 0 ? TimeText(answer.time_us()) : "not measured";
+    if (answer.estimated_us() > 0) outcome = "about " + TimeText(answer.estimated_us());
     if (answer.joules() > 0) outcome += ", " + EnergyText(answer.joules());
     if (answer.default_time_us() > 0) {
       outcome += fmt::format(", {} the default's speed",

@@ -113,6 +113,7 @@ Status ForEachProblem(const Invocation& invocation, const Connection& daemon,
       .untuned_after = static_cast<size_t>(std::count(untuned.begin(), untuned.end(), true))};
   for (size_t i = 0; i < lines.size(); position.index = ++i) {
     if (untuned[i]) --position.untuned_after;
+    position.later = std::span(queries).subspan(i + 1);
     const Status status = Within(lines[i].origin, handle(queries[i], position));
     if (status.ok()) continue;
     failures = failures.ok()

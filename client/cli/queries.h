@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "client/cli/commands.h"
 #include "client/formats/definition.h"
@@ -18,6 +19,7 @@ struct Position {
   size_t index = 0;
   size_t count = 1;
   size_t untuned_after = 0;  // Later problems that are likely to need measuring.
+  std::span<const Asked> later = {};
 };
 
 // The problem that the words give, of which the first is an operation or a kernel's file.

@@ -1,4 +1,7 @@
 // The commands about a problem's verdict: tune, lookup and explain.
+#include <deque>
+#include <future>
+
 #include "client/cli/explanation.h"
 #include "client/cli/progress_bar.h"
 #include "client/cli/queries.h"
@@ -6,6 +9,7 @@
 #include "client/formats/results.h"
 #include "client/formats/text_file.h"
 #include "tuning/names.h"
+#include "tuning/select.h"
 
 namespace hone::cli {
 namespace {
@@ -45,21 +49,41 @@ v1::Strategy Named(v1::Strategy hint, const Asked& asked) {
   return hint;
 }
 
+// How many more cards could tune beside the one that tunes this.
+size_t OtherCards(const v1::Query& query, const Connection& daemon) {
+  if (query.device().kind() == v1::DEVICE_KIND_CPU || NamesCard(query.device())) return 0;
+  return std::max(daemon.ListDevices().value_or(v1::ListDevicesResponse()).preferred_size(), 1) - 1;
+}
+
 }  // namespace
 
 Status Tune(const Invocation& invocation, const Connection& daemon) {
   HONE_ASSIGN_OR_RETURN(const v1::TuneRequest flags, RequestFor(invocation));
   HONE_ASSIGN_OR_RETURN(const std::vector<v1::Strategy> hints, FastestIn(invocation.start_from));
-  ProgressBar bar;
-  return ForEachProblem(invocation, daemon, [&](const Asked& asked, const Position& position) {
-    const v1::Query& query = asked.query;
+  const auto tune = [&](const Asked& asked, const std::function<void(const v1::Progress&)>& show) {
     v1::TuneRequest request = asked.file && flags.ByteSizeLong() == 0 ? asked.file->wishes : flags;
-    *request.mutable_query() = query;
+    *request.mutable_query() = asked.query;
     request.set_force(invocation.force);
     for (const v1::Strategy& hint : hints) *request.add_hints() = Named(hint, asked);
+    return daemon.Tune(request, show);
+  };
+  ProgressBar bar;
+  std::optional<size_t> other_cards;
+  std::deque<std::future<StatusOr<v1::Answer>>> begun;  // The next problems', on those cards.
+  return ForEachProblem(invocation, daemon, [&](const Asked& asked, const Position& position) {
+    const v1::Query& query = asked.query;
+    if (!other_cards) other_cards = position.later.empty() ? 0 : OtherCards(query, daemon);
+    std::future<StatusOr<v1::Answer>> ahead;
+    if (!begun.empty()) {
+      ahead = std::move(begun.front());
+      begun.pop_front();
+    }
+    while (begun.size() < std::min(2 * *other_cards, position.later.size()))
+      begun.push_back(std::async(std::launch::async, tune, position.later[begun.size()], nullptr));
     bar.Begin(position);
     const StatusOr<v1::Answer> answer =
-        daemon.Tune(request, [&](const v1::Progress& progress) { bar.Show(progress); });
+        ahead.valid() ? ahead.get()
+                      : tune(asked, [&](const v1::Progress& progress) { bar.Show(progress); });
     bar.End();
     HONE_RETURN_IF_ERROR(answer.status());
     PrintAnswer(*answer, invocation.json);

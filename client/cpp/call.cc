@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "tuning/numerics.h"
+
 namespace hone {
 
 Call::Call(const v1::Problem& problem) : Call(problem.operation()) {
@@ -14,8 +16,7 @@ Call::Call(const v1::Problem& problem) : Call(problem.operation()) {
          std::map(problem.attributes().begin(), problem.attributes().end()))
       Attribute(name, value);
   }
-  if (problem.numerics().deterministic()) Deterministic();
-  if (problem.numerics().tf32()) AllowTf32();
+  for (const auto& [name, value] : NumericsPairs(problem.numerics())) Attribute(name, value);
 }
 
 StatusOr<v1::Problem> Call::ToProblem() const {
@@ -39,9 +40,8 @@ StatusOr<v1::Problem> Call::ToProblem() const {
     if (header.part == Part::kOperation) problem.set_operation(text);
     if (header.part == Part::kName) name = text;
     if (header.part == Part::kValue) (*problem.mutable_attributes())[name] = text;
-    if (header.part == Part::kDeterministic) problem.mutable_numerics()->set_deterministic(true);
-    if (header.part == Part::kTf32) problem.mutable_numerics()->set_tf32(true);
   }
+  HONE_RETURN_IF_ERROR(TakeNumerics(problem));
   return problem;
 }
 

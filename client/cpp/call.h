@@ -41,13 +41,14 @@ class Call {
   Call& Output(v1::DType dtype, Sizes shape, Sizes strides = {}, int alignment = 0) {
     return Tensor(Part::kOutput, dtype, shape, strides, alignment);
   }
+  // Also for the numerics, as in Attribute("precision", "mixed").
   Call& Attribute(std::string_view name, std::string_view value) {
     return Text(Part::kName, name).Text(Part::kValue, value);
   }
-  Call& Deterministic() { return Text(Part::kDeterministic, {}); }
-  Call& AllowTf32() { return Text(Part::kTf32, {}); }
+  Call& Deterministic() { return Attribute("deterministic", "true"); }
+  Call& AllowTf32() { return Attribute("tf32", "true"); }
 
-  // Fails if more was added than a call can hold.
+  // Fails if more was added than a call can hold, or the numerics are misspelled.
   StatusOr<v1::Problem> ToProblem() const;
 
   // Equal for calls that were built alike. Empty if more was added than a call can hold.
@@ -57,7 +58,7 @@ class Call {
   }
 
  private:
-  enum class Part : uint8_t { kOperation, kInput, kOutput, kName, kValue, kDeterministic, kTf32 };
+  enum class Part : uint8_t { kOperation, kInput, kOutput, kName, kValue };
 
   // One word, before each part's own.
   struct Header {

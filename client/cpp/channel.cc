@@ -52,6 +52,13 @@ struct Connection::Channel::Link {
   void Sign(grpc::ClientContext& context) const {
     if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
   }
+
+  Status Call(const Rpc& rpc) const {
+    grpc::ClientContext context;
+    Sign(context);
+    const grpc::Status result = rpc(*stub, context);
+    return {static_cast<Code>(result.error_code()), result.error_message()};
+  }
 };
 
 // A call that stays open, which tells the daemon that this member of a job has not left.
@@ -81,19 +88,20 @@ Connection::Channel::Channel(Config config, std::string address, bool starts_dae
 
 Connection::Channel::~Channel() = default;
 
-Status Connection::Channel::Call(const Rpc& rpc) {
+Status Connection::Channel::Refusal() const {
   if (offline_)
     return Error(Code::kUnavailable, "this needs a daemon, and client.bundle puts {} in its place",
                  config_.bundle.string());
-  if (IsForkedChild()) return Forked();
+  return IsForkedChild() ? Forked() : OkStatus();
+}
+
+Status Connection::Channel::Call(const Rpc& rpc) {
+  HONE_RETURN_IF_ERROR(Refusal());
   Status status;
   for (int attempt = 0; attempt < (starts_daemon_ ? 3 : 2); ++attempt) {
     if (attempt == 2) usleep(200'000);  // A killed daemon's socket outlasts its calls a little.
     HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Link> link, Connect());
-    grpc::ClientContext context;
-    link->Sign(context);
-    const grpc::Status result = rpc(*link->stub, context);
-    status = Status(static_cast<Code>(result.error_code()), result.error_message());
+    status = link->Call(rpc);
     if (!absl::IsUnavailable(status)) return status;
     Disconnect(link);
     if (status == Stopping()) return status;  // Starting another would undo somebody's wish.
@@ -110,6 +118,19 @@ Status Connection::Channel::SlowCall(const Rpc& rpc) {
     grpc::Status status;
     return Await(context, [&] { status = rpc(stub, context); }) ? status : grpc::Status::CANCELLED;
   });
+}
+
+Status Connection::Channel::QuietCall(const Rpc& rpc) {
+  HONE_RETURN_IF_ERROR(Refusal());
+  std::unique_lock lock(mutex_);
+  if (!link_ && !quiet_link_) {
+    HONE_ASSIGN_OR_RETURN(quiet_link_, NewLink());
+  }
+  const std::shared_ptr<Link> link = link_ ? link_ : quiet_link_;
+  lock.unlock();
+  const Status status = link->Call(rpc);
+  if (absl::IsUnavailable(status)) Disconnect(link);
+  return status;
 }
 
 StatusOr<std::string> Connection::Channel::Define(const v1::Definition& definition) {
@@ -156,6 +177,13 @@ StatusOr<std::shared_ptr<Connection::Channel::Link>> Connection::Channel::Connec
   const std::lock_guard lock(mutex_);
   if (link_) return link_;
   if (starts_daemon_) HONE_RETURN_IF_ERROR(StartDaemon(config_, address_));
+  HONE_ASSIGN_OR_RETURN(link_, NewLink());
+  quiet_link_.reset();
+  membership_ = config_.job.empty() ? nullptr : std::make_unique<Membership>(*link_, config_.job);
+  return link_;
+}
+
+StatusOr<std::shared_ptr<Connection::Channel::Link>> Connection::Channel::NewLink() const {
   // This is never undone. After a large request, shutting the library down waits 10 s for a poller.
   if (GrpcOwner().exchange(getpid()) == 0) grpc_init();
   grpc::ChannelArguments arguments;
@@ -163,16 +191,15 @@ StatusOr<std::shared_ptr<Connection::Channel::Link>> Connection::Channel::Connec
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Or an old back-off would be shared.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   HONE_ASSIGN_OR_RETURN(const ClientCredentials credentials, CredentialsFor(config_, address_));
-  link_ = std::make_shared<Link>(
+  return std::make_shared<Link>(
       v1::HoneService::NewStub(grpc::CreateCustomChannel(address_, credentials.channel, arguments)),
       credentials.token);
-  membership_ = config_.job.empty() ? nullptr : std::make_unique<Membership>(*link_, config_.job);
-  return link_;
 }
 
 void Connection::Channel::Disconnect(const std::shared_ptr<Link>& failed) {
   const std::lock_guard lock(mutex_);
   if (link_ == failed) link_.reset();
+  if (quiet_link_ == failed) quiet_link_.reset();
 }
 
 }  // namespace hone

@@ -36,6 +36,9 @@ class Connection::Channel {
   // For a call that may wait for a tune or a device.
   Status SlowCall(const Rpc& rpc);
 
+  // For one that nobody has asked for. It makes one attempt, and starts no daemon.
+  Status QuietCall(const Rpc& rpc);
+
   StatusOr<std::string> Define(const v1::Definition& definition);
   std::string DefinitionOf(const std::string& operation) const;  // Its id; empty if there is none.
 
@@ -73,6 +76,8 @@ class Connection::Channel {
 
   StatusOr<std::string> Send(const std::string& serialised);
 
+  Status Refusal() const;
+  StatusOr<std::shared_ptr<Link>> NewLink() const;
   StatusOr<std::shared_ptr<Link>> Connect();
   void Disconnect(const std::shared_ptr<Link>& failed);
 
@@ -83,6 +88,7 @@ class Connection::Channel {
   std::mutex mutex_;
   std::shared_ptr<Link> link_;              // Guarded by mutex_.
   std::unique_ptr<Membership> membership_;  // Guarded by mutex_.
+  std::shared_ptr<Link> quiet_link_;        // If there is no other. Guarded by mutex_.
 
   mutable std::mutex definitions_mutex_;
   std::map<std::string, Defined> definitions_;  // By operation. Guarded by definitions_mutex_.

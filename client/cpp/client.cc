@@ -10,6 +10,10 @@ namespace {
 constexpr std::chrono::seconds kAskAgainAfter(1);
 constexpr size_t kMaxErrands = 1024;
 
+bool TakesGuess(v1::OnMiss on_miss) {
+  return on_miss == v1::ON_MISS_BACKGROUND || on_miss == v1::ON_MISS_PREDICT;
+}
+
 using Scope = std::array<uint64_t, 2>;
 
 Scope ScopeOf(uint64_t context, const ResolveOptions& options) {
@@ -66,8 +70,16 @@ uint64_t Client::NewEdition() {
 }
 
 Client::~Client() {
-  if (IsForkedChild())
-    std::ignore = runner_.release();  // NOLINT: its thread is not in this process.
+  if (IsForkedChild()) {
+    std::ignore = threads_.release();  // NOLINT: they are not in this process.
+    return;
+  }
+  // Each of these may start the other, under the lock.
+  std::unique_lock lock(mutex_);
+  closing_ = true;
+  lock.unlock();
+  threads_->watcher = {};
+  threads_->runner = {};
 }
 
 Status Client::Define(const v1::Definition& definition) {
@@ -97,8 +109,7 @@ PlanPtr Client::Find(const Call& call, const ResolveOptions& options) {
   const Kept* kept = plans_.Find(key.view());
   if (kept == nullptr || !kept->plan.ok()) return nullptr;
   if (kept->until)
-    return options.on_miss == v1::ON_MISS_BACKGROUND && Clock::now() < kept->until ? *kept->plan
-                                                                                   : nullptr;
+    return TakesGuess(options.on_miss) && Clock::now() < kept->until ? *kept->plan : nullptr;
   shortcut.edition = edition_;
   shortcut.scope = scope;
   shortcut.call = call.bytes();
@@ -127,16 +138,11 @@ StatusOr<PlanPtr> Client::TryResolve(const Call& call, const ResolveOptions& opt
   if (IsForkedChild()) return Forked();
   if (errands_.size() >= kMaxErrands) return meanwhile;
   HONE_ASSIGN_OR_RETURN(v1::Problem problem, call.ToProblem());
-  errands_.push_back({std::string(key.view()), std::move(problem), options, CurrentContext()});
-  errands_.back().options.on_miss = v1::ON_MISS_BACKGROUND;
+  Errand errand{std::string(key.view()), {std::move(problem), options}};
+  errand.origin.options.on_miss = v1::ON_MISS_BACKGROUND;
+  AddErrand(std::move(errand));
   edition_ = NewEdition();
   plans_.Put(std::string(key.view()), {meanwhile, Clock::now() + kAskAgainAfter});
-  if (!runner_) {
-    runner_ = std::make_unique<Runner>();
-    runner_->thread = std::jthread(
-        [this, runner = runner_.get()](const std::stop_token& stop) { RunErrands(*runner, stop); });
-  }
-  runner_->errand_added.notify_one();
   return meanwhile;
 }
 
@@ -155,7 +161,23 @@ StatusOr<Executed> Client::Execute(const v1::Problem& problem,
   v1::ResolveRequest request;
   *request.mutable_query() = connection_.QueryFor(problem);
   *request.mutable_query()->mutable_device() = device;
-  return connection_.Execute(request, inputs, residents);
+  return connection_.Execute(request, inputs, residents, profiling());
+}
+
+StatusOr<std::vector<v1::Profile>> Client::Profiles(const v1::ListProfilesRequest& request) {
+  if (IsForkedChild()) return Forked();
+  threads_->profiler.Report();
+  return connection_.ListProfiles(request);
+}
+
+void Client::ClearCache() {
+  once_.Clear();
+  const std::lock_guard lock(mutex_);
+  edition_ = NewEdition();
+  plans_.EraseIf([](const Kept& kept) {
+    if (kept.plan.ok()) (*kept.plan)->superseded_ = true;
+    return true;
+  });
 }
 
 StatusOr<PlanPtr> Client::Fetch(const v1::Problem& problem, const ResolveOptions& options) const {
@@ -173,17 +195,21 @@ StatusOr<PlanPtr> Client::Fetch(const v1::Problem& problem, const ResolveOptions
   const auto fetch = [this](const std::string& hash) { return connection_.GetModule(hash); };
   for (size_t attempt = 1;; ++attempt) {
     HONE_ASSIGN_OR_RETURN(v1::Answer answer, connection_.Resolve(request));
-    if (std::ranges::any_of(answer.plan().steps(), &v1::Step::has_cudnn)) {
+    if (std::ranges::any_of(StepsOf(answer.plan()), &v1::Step::has_cudnn)) {
       *constraints.mutable_libraries() = VendorLibraries();
       if (!CheckConstraints(answer.plan(), constraints).ok()) {
         HONE_ASSIGN_OR_RETURN(answer, connection_.Resolve(request));
       }
     }
     StatusOr<Launcher> launcher = loader_.Load(answer.plan(), fetch);
-    if (launcher.ok()) return std::make_shared<const Plan>(std::move(answer), *std::move(launcher));
+    if (launcher.ok()) {
+      auto tap = threads_->profiler.NewTap(std::move(query), answer.strategy());
+      return std::make_shared<const Plan>(std::move(answer), *std::move(launcher),
+                                          Plan::Origin{problem, options}, std::move(tap));
+    }
     // The daemon has found a module damaged, and compiles it anew when it is asked again.
     if (!absl::IsNotFound(launcher.status()) ||
-        std::cmp_greater(attempt, answer.plan().steps_size()))
+        std::cmp_greater(attempt, StepsOf(answer.plan()).size()))
       return launcher.status();
   }
 }
@@ -191,13 +217,14 @@ StatusOr<PlanPtr> Client::Fetch(const v1::Problem& problem, const ResolveOptions
 // Returns what the caller should get. A stand-in is better than a failure, unless the caller waits.
 StatusOr<PlanPtr> Client::Keep(std::string_view key, StatusOr<PlanPtr> fetched,
                                v1::OnMiss on_miss) {
-  const bool in_background = on_miss == v1::ON_MISS_BACKGROUND;
+  const bool in_background = TakesGuess(on_miss);
   if (!fetched.ok() && !in_background) return fetched;
   const std::lock_guard lock(mutex_);
   const Kept* kept = plans_.Find(key);
   if (kept != nullptr && !kept->until) return kept->plan;  // Another thread was quicker.
-  const bool lasting =
-      fetched.ok() && ((*fetched)->answer().source() != v1::SOURCE_DEFAULT || !in_background);
+  const bool lasting = fetched.ok() && ((*fetched)->answer().revision() > 0 || !in_background);
+  if (lasting && !closing_ && !threads_->watcher.joinable())
+    threads_->watcher = std::jthread(std::bind_front(&Client::WatchVerdicts, this));
   if (!fetched.ok() && kept != nullptr && kept->plan.ok()) fetched = kept->plan;
   edition_ = NewEdition();
   plans_.Put(std::string(key),
@@ -205,19 +232,15 @@ StatusOr<PlanPtr> Client::Keep(std::string_view key, StatusOr<PlanPtr> fetched,
   return fetched;
 }
 
-void Client::RunErrands(Runner& runner, const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (runner.errand_added.wait(lock, stop, [&] { return !errands_.empty(); }) &&
-         !stop.stop_requested()) {
-    const Errand errand = std::move(errands_.front());
-    errands_.pop_front();
-    lock.unlock();
-    const Status entered = UseContext(errand.context);
-    Keep(errand.key, entered.ok() ? Fetch(errand.problem, errand.options) : entered,
-         v1::ON_MISS_BACKGROUND)
-        .IgnoreError();
-    lock.lock();
-  }
+Status Client::Put(const Call& call, const ResolveOptions& options, PlanPtr plan) {
+  HONE_ASSIGN_OR_RETURN(const uint64_t context, CurrentContextId());
+  const CacheKey key(context, call, options);
+  const std::lock_guard lock(mutex_);
+  if (const Kept* kept = plans_.Find(key.view()); kept != nullptr && kept->plan.ok())
+    (*kept->plan)->superseded_ = true;
+  edition_ = NewEdition();
+  plans_.Put(std::string(key.view()), {std::move(plan), std::nullopt});
+  return OkStatus();
 }
 
 }  // namespace hone

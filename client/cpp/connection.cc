@@ -6,24 +6,6 @@
 #include "config/address.h"
 
 namespace hone {
-namespace {
-
-// A write fails only when the call has ended, and its status then says why.
-template <typename Request>
-void WriteInputs(auto& stream, const Request& header, std::span<const std::string_view> inputs) {
-  if (!stream.Write(header)) return;
-  Request request;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    request.mutable_chunk()->set_tensor(static_cast<int>(i));
-    for (size_t sent = 0; sent < inputs[i].size(); sent += kChunkBytes) {
-      request.mutable_chunk()->set_data(std::string(inputs[i].substr(sent, kChunkBytes)));
-      if (!stream.Write(request)) return;
-    }
-  }
-  stream.WritesDone();
-}
-
-}  // namespace
 
 StatusOr<Connection> Connection::Open(const Config& config, IfAbsent if_absent) {
   std::unique_ptr<const Offline> offline;
@@ -39,6 +21,7 @@ StatusOr<Connection> Connection::Open(const Config& config, IfAbsent if_absent) 
 }
 
 const std::string& Connection::address() const { return channel_->address(); }
+const Config& Connection::config() const { return channel_->config(); }
 
 StatusOr<std::string> Connection::Define(const v1::Definition& definition) const {
   return channel_->Define(definition);
@@ -74,8 +57,7 @@ StatusOr<v1::Answer> Connection::Tune(const v1::TuneRequest& request,
 
 StatusOr<v1::Answer> Connection::Resolve(const v1::ResolveRequest& request) const {
   if (const Offline* offline = channel_->offline()) return offline->Resolve(request.query());
-  const bool waits =
-      request.on_miss() != v1::ON_MISS_FAIL && request.on_miss() != v1::ON_MISS_BACKGROUND;
+  const bool waits = request.on_miss() <= v1::ON_MISS_WAIT;
   HONE_ASSIGN_OR_RETURN(
       v1::ResolveResponse response,
       channel_->Unary(&Stub::Resolve, request, waits ? &Channel::SlowCall : &Channel::Call));
@@ -88,44 +70,6 @@ StatusOr<std::string> Connection::GetModule(const std::string& hash) const {
   request.set_hash(hash);
   HONE_ASSIGN_OR_RETURN(v1::GetModuleResponse response, channel_->Unary(&Stub::GetModule, request));
   return std::move(*response.mutable_image());
-}
-
-StatusOr<Executed> Connection::Execute(const v1::ResolveRequest& request,
-                                       std::span<const std::string_view> inputs,
-                                       const ResidentNames& residents) const {
-  v1::ExecuteRequest header;
-  *header.mutable_header() = request;
-  header.mutable_residents()->insert(residents.begin(), residents.end());
-  Executed executed;
-  const auto rpc = [&](Stub& stub, grpc::ClientContext& context) {
-    const auto stream = stub.Execute(&context);
-    WriteInputs(*stream, header, inputs);
-    for (v1::ExecuteResponse response; stream->Read(&response);) {
-      if (response.has_answer()) {
-        executed = {response.answer(),
-                    std::vector<std::string>(response.answer().problem().outputs_size())};
-      } else if (const size_t output = response.chunk().tensor();
-                 output < executed.outputs.size()) {
-        executed.outputs[output] += response.chunk().data();
-      }
-    }
-    return stream->Finish();
-  };
-  HONE_RETURN_IF_ERROR(channel_->Asking(request.query(), [&] { return channel_->SlowCall(rpc); }));
-  return executed;
-}
-
-Status Connection::Keep(const std::string& name, const v1::Tensor& tensor,
-                        std::string_view bytes) const {
-  v1::KeepRequest header;
-  header.mutable_header()->set_name(name);
-  *header.mutable_header()->mutable_tensor() = tensor;
-  return channel_->SlowCall([&](Stub& stub, grpc::ClientContext& context) {
-    v1::KeepResponse response;
-    const auto stream = stub.Keep(&context, &response);
-    WriteInputs(*stream, header, {&bytes, 1});
-    return stream->Finish();
-  });
 }
 
 Status Connection::Drop(const std::string& name) const {

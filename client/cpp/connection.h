@@ -14,6 +14,7 @@
 #include "hone/v1/definition.pb.h"
 #include "hone/v1/fleet.pb.h"
 #include "hone/v1/lease.pb.h"
+#include "hone/v1/live.pb.h"
 
 namespace hone {
 
@@ -21,6 +22,7 @@ namespace hone {
 struct Executed {
   v1::Answer answer;
   std::vector<std::string> outputs;
+  bool shared = false;  // The tensors have passed through shared memory, and not in chunks.
 };
 
 // The resident tensors that serve as a call's inputs: their names, by position.
@@ -62,6 +64,7 @@ class Connection {
                                    IfAbsent if_absent = IfAbsent::kStartDaemon);
 
   const std::string& address() const;
+  const Config& config() const;
 
   // Returns its id. From then on, this connection's queries for that operation are about it. It is
   // kept, and sent again whenever the daemon lacks it.
@@ -86,10 +89,21 @@ class Connection {
   StatusOr<v1::Answer> Choose(const v1::Offer& offer, const Assigned& measure = {}) const;
 
   // Each input's bytes run from its first element to its last. A resident one has an empty tensor
-  // in the problem, and no bytes.
+  // in the problem, and no bytes. `profiled` is live.profiling by default.
   StatusOr<Executed> Execute(const v1::ResolveRequest& request,
                              std::span<const std::string_view> inputs,
-                             const ResidentNames& residents = {}) const;
+                             const ResidentNames& residents = {},
+                             std::optional<bool> profiled = {}) const;
+
+  // These never start a daemon, but for Explore before its first turn. Watch lasts until `cancel`.
+  Status Observe(const v1::ObserveRequest& request) const;
+  StatusOr<v1::ExploreResponse> Explore(const v1::ExploreRequest& request) const;
+  Status Watch(const v1::WatchRequest& request,
+               const std::function<void(const v1::WatchResponse&)>& on_news,
+               const std::stop_token& cancel) const;
+
+  StatusOr<std::vector<v1::Profile>> ListProfiles(
+      const v1::ListProfilesRequest& request = {}) const;
 
   Status Keep(const std::string& name, const v1::Tensor& tensor, std::string_view bytes) const;
   Status Drop(const std::string& name) const;

@@ -4,6 +4,7 @@
 
 #include "base/unix_socket.h"
 #include "kernels/launch/gpus.h"
+#include "tuning/names.h"
 
 namespace hone {
 namespace {
@@ -11,15 +12,16 @@ namespace {
 StatusOr<v1::DeviceSelector> ParseDevice(const std::string& text) {
   v1::DeviceSelector selector;
   if (text.empty()) return selector;
-  selector.set_kind(text == "cpu" ? v1::DEVICE_KIND_CPU : v1::DEVICE_KIND_GPU);
-  if (text == "cpu" || text == "gpu") return selector;
+  const StatusOr<v1::DeviceKind> kind = ParseName<v1::DeviceKind>(text);
+  selector.set_kind(kind.value_or(v1::DEVICE_KIND_GPU));
+  if (kind.ok()) return selector;
   if (text.starts_with("GPU-")) {
     selector.set_uuid(text);
     return selector;
   }
   const int64_t index = text.starts_with("gpu:") ? ParseCount(text.substr(4)).value_or(-1) : -1;
   if (index < 0 || index > INT32_MAX)
-    return BadInput("the device '{}' is not cpu, gpu or gpu:N", text);
+    return BadInput("the device '{}' is not cpu, gpu, gpu:N or machine", text);
   selector.set_index(static_cast<int32_t>(index));
   return selector;
 }
@@ -29,7 +31,7 @@ Status NameVisibleGpu(v1::DeviceSelector& selector) {
   const std::vector<v1::Device> visible = ListGpus().value_or(std::vector<v1::Device>());
   if (selector.index() < std::ssize(visible)) {
     selector.set_uuid(visible[selector.index()].id());
-  } else if (selector.kind() == v1::DEVICE_KIND_UNSPECIFIED) {
+  } else if (selector.kind() != v1::DEVICE_KIND_GPU) {
     selector.set_kind(v1::DEVICE_KIND_CPU);
   } else {
     return BadInput("there is no gpu:{}: under CUDA_VISIBLE_DEVICES this process sees {}",

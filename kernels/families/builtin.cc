@@ -4,6 +4,7 @@
 #include "kernels/families/conv/family.h"
 #include "kernels/families/knn/family.h"
 #include "kernels/families/matmul/family.h"
+#include "kernels/families/precision/family.h"
 #include "kernels/families/rows/family.h"
 #include "kernels/families/source/family.h"
 
@@ -11,8 +12,8 @@ namespace hone {
 
 Registry BuiltinFamilies() {
   Registry registry(source::NewFamily);
-  registry.Add(matmul::NewFamily());
-  registry.Add(conv::NewFamily());
+  registry.Add(precision::WithPrecisions(matmul::NewFamily()));
+  registry.Add(precision::WithPrecisions(conv::NewFamily()));
   for (auto& family : knn::NewFamilies()) registry.Add(std::move(family));
   for (auto& family : rows::NewFamilies()) registry.Add(std::move(family));
   registry.Add(batchnorm::NewFamily());

@@ -19,7 +19,11 @@
   X(cuModuleLoadData) X(cuModuleUnload) X(cuStreamCreate) X(cuStreamDestroy)                       \
   X(cuStreamIsCapturing) X(cuStreamSynchronize) X(cuTensorMapEncodeTiled)                          \
   X(cuThreadExchangeStreamCaptureMode) X(cuMemGetInfo) X(cuFuncGetAttribute)                   \
-  X(cuFuncGetParamInfo) X(cuMemsetD32Async) X(cuModuleGetGlobal) X(cuTensorMapEncodeIm2col)
+  X(cuFuncGetParamInfo) X(cuMemsetD32Async) X(cuModuleGetGlobal) X(cuTensorMapEncodeIm2col)       \
+  X(cuMemAllocManaged) X(cuMemCreate) X(cuMemRelease) X(cuMemAddressReserve) X(cuMemAddressFree)   \
+  X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess) X(cuMemGetAllocationGranularity)                     \
+  X(cuMemRetainAllocationHandle) X(cuMemGetAllocationPropertiesFromHandle)                         \
+  X(cuPointerGetAttribute) X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle)
 // clang-format on
 
 namespace hone {

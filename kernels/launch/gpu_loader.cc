@@ -1,7 +1,7 @@
 #include <map>
 #include <mutex>
 
-#include "base/hash.h"
+#include "base/lru_cache.h"
 #include "kernels/launch/cublaslt.h"
 #include "kernels/launch/cudnn.h"
 #include "kernels/launch/gpus.h"
@@ -13,6 +13,8 @@ namespace {
 
 class CudaLoader final : public GpuLoader {
  public:
+  explicit CudaLoader(size_t kept_modules) : keeps_(kept_modules > 0), kept_(kept_modules) {}
+
   void Wake() override {
     if (const StatusOr<uint64_t> context = CurrentContextId(); context.ok())
       HandleFor(*context).IgnoreError();
@@ -42,13 +44,15 @@ class CudaLoader final : public GpuLoader {
   StatusOr<std::shared_ptr<Module>> ModuleFor(uint64_t context, const std::string& hash,
                                               const FetchImage& fetch) {
     const std::lock_guard lock(mutex_);
-    if (auto loaded = modules_[{context, hash}].lock()) return loaded;
-    std::erase_if(modules_, [](const auto& entry) { return entry.second.expired(); });
-
-    HONE_ASSIGN_OR_RETURN(const std::string image, fetch(hash));
-    if (Hash(image) != hash) return Error(Code::kDataLoss, "the module {} arrived damaged", hash);
-    HONE_ASSIGN_OR_RETURN(auto module, Module::Load(image));
-    modules_[{context, hash}] = module;
+    std::shared_ptr<Module> module = modules_[{context, hash}].lock();
+    if (!module) {
+      std::erase_if(modules_, [](const auto& entry) { return entry.second.expired(); });
+      HONE_ASSIGN_OR_RETURN(const std::string image, fetch(hash));
+      if (Hash(image) != hash) return Error(Code::kDataLoss, "the module {} arrived damaged", hash);
+      HONE_ASSIGN_OR_RETURN(module, Module::Load(image));
+      modules_[{context, hash}] = module;
+    }
+    if (keeps_) kept_.Put(fmt::format("{} {}", context, hash), module);
     return module;
   }
 
@@ -70,7 +74,9 @@ class CudaLoader final : public GpuLoader {
     return handle;
   }
 
-  std::mutex mutex_;  // Guards the maps.
+  const bool keeps_;
+  std::mutex mutex_;  // Guards the rest.
+  LruCache<std::shared_ptr<Module>> kept_;
   std::map<std::pair<uint64_t, std::string>, std::weak_ptr<Module>> modules_;
   std::map<uint64_t, cublasLtContext*> handles_;
   std::map<uint64_t, std::shared_ptr<CudnnHandle>> cudnn_handles_;
@@ -78,6 +84,8 @@ class CudaLoader final : public GpuLoader {
 
 }  // namespace
 
-std::unique_ptr<GpuLoader> GpuLoader::Create() { return std::make_unique<CudaLoader>(); }
+std::unique_ptr<GpuLoader> GpuLoader::Create(size_t kept_modules) {
+  return std::make_unique<CudaLoader>(kept_modules);
+}
 
 }  // namespace hone

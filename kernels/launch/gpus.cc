@@ -136,6 +136,12 @@ bool IsCapturing(Stream stream) {
           capture != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
+Status Synchronise(Stream stream) {
+  HONE_RETURN_IF_ERROR(LoadDriver());
+  HONE_CUDA(cuStreamSynchronize, static_cast<CUstream>(stream));
+  return OkStatus();
+}
+
 v1::Libraries VendorLibraries() {
   v1::Libraries libraries = LikelyLibraries();
   Record(libraries, "cudnn", CudnnVersion());

@@ -35,6 +35,9 @@ StatusOr<Context> EnterGpu(int ordinal);
 
 bool IsCapturing(Stream stream);
 
+// Waits for the stream's work, and reports its faults.
+Status Synchronise(Stream stream);
+
 inline constexpr const char* kCudnnFile = "libcudnn.so.9";
 
 // The vendor libraries that plans would call in this process. Asking loads them.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/launch/gpus.h"
 #include "tuning/tensor.h"
 
 namespace hone {
@@ -37,6 +38,10 @@ Status CheckShape(const v1::Plan& plan) {
   };
   const auto is_sound = [&](const v1::Step& step) {
     const v1::CublasLtStep& call = step.cublaslt();
+    const v1::NestedStep& nested = step.nested();
+    if (step.has_nested())
+      return nested.places_size() == nested.plan().alignments_size() + 1 &&
+             std::ranges::all_of(nested.places(), is_slot, &v1::NestedStep::Place::slot);
     return are_bound(step.kernel().arguments()) && are_bound(step.host().arguments()) &&
            std::ranges::all_of(step.kernel().symbols(), is_bound, &v1::Symbol::content) &&
            (!call.has_alpha_slot() || is_word(call.alpha_slot())) &&
@@ -55,6 +60,17 @@ Status CheckShape(const v1::Plan& plan) {
       plan.loops_size() <= kMaxRank && std::ranges::all_of(plan.loops(), moves_tensors))
     return OkStatus();
   return BadInput("the plan has too many tensors or arguments, or names a buffer that it lacks");
+}
+
+LoadedStep Checked(LoadedStep loaded, const v1::Step& step) {
+  std::string name = step.has_cudnn() ? "cuDNN" : "cuBLASLt";
+  if (!step.has_cudnn() && !step.has_cublaslt())
+    name = step.has_kernel() ? step.kernel().function() : "a copy";
+  loaded.run = [run = std::move(loaded.run), name](Buffers buffers, Stream stream) {
+    HONE_RETURN_IF_ERROR(run(buffers, stream));
+    return IsCapturing(stream) ? OkStatus() : Within(name, Synchronise(stream));
+  };
+  return loaded;
 }
 
 }  // namespace
@@ -126,7 +142,26 @@ StatusOr<LoadedStep> Loader::LoadStep(const v1::Plan& plan, const v1::Step& step
                                       const FetchImage& fetch) const {
   if (step.has_host()) return LoadHostStep(step.host(), host_code_, fetch);
   if (step.has_copy() && !step.copy().on_gpu()) return LoadHostCopy(step.copy());
-  return gpu_->Load(plan, step, fetch);
+  if (step.has_nested()) return LoadNested(plan, step.nested(), fetch);
+  HONE_ASSIGN_OR_RETURN(LoadedStep loaded, gpu_->Load(plan, step, fetch));
+  return plan.checked() ? Checked(std::move(loaded), step) : loaded;
+}
+
+StatusOr<LoadedStep> Loader::LoadNested(const v1::Plan& outer, const v1::NestedStep& step,
+                                        const FetchImage& fetch) const {
+  v1::Plan plan = step.plan();
+  plan.set_checked(outer.checked());
+  HONE_ASSIGN_OR_RETURN(Launcher inner, Load(plan, fetch));
+  return LoadedStep{[inner = std::move(inner), places = step.places(),
+                     first_scalar = outer.alignments_size() + 1,
+                     scalars = outer.scalars_size()](Buffers buffers, Stream stream) {
+    std::array<void*, kMaxSlots> own;  // NOLINT: written before it is read.
+    for (int slot = 0; slot < places.size(); ++slot)
+      own[slot] = static_cast<char*>(buffers[places[slot].slot()]) + places[slot].offset();
+    const int tensors = places.size() - 1;
+    return inner.Launch(std::span(own).first(tensors), own[tensors], stream,
+                        buffers.subspan(first_scalar, scalars));
+  }};
 }
 
 }  // namespace hone

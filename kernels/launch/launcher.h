@@ -35,7 +35,9 @@ class Launcher {
 // Turns plans into launchers, which may outlive it. Thread-safe.
 class Loader {
  public:
-  explicit Loader(HostCode host_code = {}) : host_code_(std::move(host_code)) {}
+  // So many of the GPU modules that were used last stay loaded without a launcher.
+  explicit Loader(HostCode host_code = {}, size_t kept_modules = 0)
+      : host_code_(std::move(host_code)), gpu_(GpuLoader::Create(kept_modules)) {}
 
   // GPU steps are loaded into the calling thread's CUDA context, and a stream capture survives it.
   // `fetch` is called only for modules that are not loaded there already.
@@ -47,9 +49,11 @@ class Loader {
  private:
   StatusOr<LoadedStep> LoadStep(const v1::Plan& plan, const v1::Step& step,
                                 const FetchImage& fetch) const;
+  StatusOr<LoadedStep> LoadNested(const v1::Plan& outer, const v1::NestedStep& step,
+                                  const FetchImage& fetch) const;
 
   HostCode host_code_;
-  std::unique_ptr<GpuLoader> gpu_ = GpuLoader::Create();
+  std::unique_ptr<GpuLoader> gpu_;
 };
 
 }  // namespace hone

@@ -2,6 +2,7 @@
 #include "kernels/launch/gauges.h"
 #include "kernels/launch/gpus.h"
 #include "kernels/launch/step.h"
+#include "kernels/launch/stopwatch.h"
 
 namespace hone {
 namespace {
@@ -21,7 +22,7 @@ class RefusingLoader final : public GpuLoader {
 
 }  // namespace
 
-std::unique_ptr<GpuLoader> GpuLoader::Create() { return std::make_unique<RefusingLoader>(); }
+std::unique_ptr<GpuLoader> GpuLoader::Create(size_t) { return std::make_unique<RefusingLoader>(); }
 StatusOr<std::vector<v1::Device>> ListGpus() { return NoCuda(); }
 std::optional<uint64_t> FindContextId() { return std::nullopt; }
 StatusOr<uint64_t> CurrentContextId() { return NoCuda(); }
@@ -31,6 +32,8 @@ Status UseContext(Context) { return UseGpu(""); }
 Status UseGpu(const std::string&) { return NoCuda(); }
 StatusOr<Context> EnterGpu(int) { return NoCuda(); }
 bool IsCapturing(Stream) { return false; }
+Status Synchronise(Stream) { return NoCuda(); }
+StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::New() { return NoCuda(); }
 // NOLINTNEXTLINE: it has the signature of the real one.
 StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream, int64_t) { return NoCuda(); }
 v1::Libraries VendorLibraries() { return {}; }

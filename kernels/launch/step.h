@@ -57,7 +57,8 @@ using FetchImage = std::function<StatusOr<std::string>(const std::string& hash)>
 // between them. What it returns may outlive it. Thread-safe.
 class GpuLoader {
  public:
-  static std::unique_ptr<GpuLoader> Create();
+  // So many of the modules that were used last stay loaded without a step.
+  static std::unique_ptr<GpuLoader> Create(size_t kept_modules);
   virtual ~GpuLoader() = default;
 
   // Makes the vendor libraries ready in this context, which Load would otherwise do.

@@ -95,6 +95,7 @@ class Cpu final : public Device {
 
   Status Wait() override { return OkStatus(); }
   Stream stream() const override { return nullptr; }
+  StatusOr<std::unique_ptr<Device>> NewSibling() const override { return OpenCpu(); }
 
   StatusOr<std::unique_ptr<Instruments>> NewInstruments(const std::string&) override {
     return std::make_unique<CpuInstruments>();
@@ -110,7 +111,7 @@ class Cpu final : public Device {
     return INT64_MAX;
   }
 
-  StatusOr<std::shared_ptr<char>> Claim(int64_t bytes) override {
+  StatusOr<std::shared_ptr<char>> Claim(int64_t bytes, MemoryKind) override {
     void* const memory = std::aligned_alloc(kMaxAlignment, RoundUp(bytes + 1, kMaxAlignment));
     if (memory == nullptr)
       return Error(Code::kResourceExhausted, "cannot allocate {} bytes", bytes);

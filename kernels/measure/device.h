@@ -15,6 +15,9 @@ namespace hone {
 
 inline constexpr std::string_view kCpuId = "cpu";
 
+// An id can end in '#' and more, so that one device stands in for several.
+inline std::string HardwareOf(const std::string& id) { return id.substr(0, id.find('#')); }
+
 // Queues one run of a candidate.
 using Launch = std::function<Status()>;
 
@@ -43,12 +46,14 @@ struct MemoryRules {
   int64_t reserve_bytes = 0;        // What must stay free for other processes.
 };
 
+enum class MemoryKind { kPlain, kUnified, kCompressible };  // The CPU has only the first.
+
 class Device {
  public:
   virtual ~Device() = default;
 
   // Aligned to 256 bytes. Fails with kResourceExhausted, and the reason, if the rules forbid it.
-  StatusOr<std::shared_ptr<char>> Allocate(int64_t bytes);
+  StatusOr<std::shared_ptr<char>> Allocate(int64_t bytes, MemoryKind kind = MemoryKind::kPlain);
   void set_rules(const MemoryRules& rules) { rules_ = rules; }
 
   virtual Status Set(void* to, unsigned char value, int64_t bytes) = 0;
@@ -63,17 +68,25 @@ class Device {
   // Waits for all queued work, and reports its faults.
   virtual Status Wait() = 0;
 
-  virtual Stream stream() const = 0;
+  virtual Stream stream() const = 0;  // Null on the CPU.
+
+  // The same device with a stream of its own, for any thread that has this one's CUDA context.
+  virtual StatusOr<std::unique_ptr<Device>> NewSibling() const = 0;
 
   // A GPU needs the compiled image of InstrumentsModule(). The device must outlive the result.
   virtual StatusOr<std::unique_ptr<Instruments>> NewInstruments(const std::string& image) = 0;
 
  private:
+  struct Held {
+    int64_t bytes = 0;
+    int64_t unified_bytes = 0;  // The card counts these as free until they are touched.
+  };
+
   virtual StatusOr<int64_t> FreeBytes() const = 0;
-  virtual StatusOr<std::shared_ptr<char>> Claim(int64_t bytes) = 0;
+  virtual StatusOr<std::shared_ptr<char>> Claim(int64_t bytes, MemoryKind kind) = 0;
 
   MemoryRules rules_;
-  std::shared_ptr<int64_t> held_ = std::make_shared<int64_t>(0);  // Allocations may outlive this.
+  std::shared_ptr<Held> held_ = std::make_shared<Held>();  // Allocations may outlive this.
 };
 
 std::unique_ptr<Device> OpenCpu();

@@ -2,6 +2,7 @@
 #include "kernels/launch/gpus.h"
 #include "kernels/measure/device.h"
 #include "kernels/measure/gpu_instruments.h"
+#include "kernels/measure/gpu_memory.h"
 
 namespace hone {
 namespace {
@@ -10,10 +11,16 @@ CUdeviceptr Address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(
 
 class Gpu final : public Device {
  public:
+  static StatusOr<std::unique_ptr<Device>> New() {
+    CUstream stream = nullptr;
+    HONE_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    return std::make_unique<Gpu>(stream);
+  }
+
   explicit Gpu(CUstream stream) : stream_(stream) {}
 
   Status Set(void* to, unsigned char value, int64_t bytes) override {
-    HONE_CUDA(cuMemsetD8Async, Address(to), value, bytes, stream_.get());
+    if (bytes > 0) HONE_CUDA(cuMemsetD8Async, Address(to), value, bytes, stream_.get());
     return OkStatus();
   }
 
@@ -28,6 +35,7 @@ class Gpu final : public Device {
   }
 
   Stream stream() const override { return stream_.get(); }
+  StatusOr<std::unique_ptr<Device>> NewSibling() const override { return New(); }
 
   StatusOr<std::unique_ptr<Instruments>> NewInstruments(const std::string& image) override {
     return NewGpuInstruments(*this, image);
@@ -41,13 +49,10 @@ class Gpu final : public Device {
     return static_cast<int64_t>(free);
   }
 
-  StatusOr<std::shared_ptr<char>> Claim(int64_t bytes) override {
-    CUdeviceptr address = 0;
-    HONE_RETURN_IF_ERROR(
-        Within(fmt::format("cannot allocate {} bytes on the GPU", bytes),
-               CudaStatus(Cuda().cuMemAlloc(&address, std::max<int64_t>(bytes, 1)), "cuMemAlloc")));
-    return std::shared_ptr<char>(std::bit_cast<char*>(address),
-                                 [](char* memory) { Cuda().cuMemFree(Address(memory)); });
+  StatusOr<std::shared_ptr<char>> Claim(int64_t bytes, MemoryKind kind) override {
+    StatusOr<std::shared_ptr<char>> memory = AllocateOnGpu(bytes, kind);
+    if (memory.ok()) return memory;
+    return Within(fmt::format("cannot allocate {} bytes on the GPU", bytes), memory.status());
   }
 
   CudaHandle<CUstream, &Driver::cuStreamDestroy> stream_;
@@ -57,9 +62,7 @@ class Gpu final : public Device {
 
 StatusOr<std::unique_ptr<Device>> OpenGpu(const std::string& uuid) {
   HONE_RETURN_IF_ERROR(UseGpu(uuid));
-  CUstream stream = nullptr;
-  HONE_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
-  return std::make_unique<Gpu>(stream);
+  return Gpu::New();
 }
 
 }  // namespace hone

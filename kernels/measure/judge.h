@@ -31,6 +31,11 @@ class Judge {
 // For a built-in family: inputs come from a seed and take no memory, and the reference writes f64.
 std::unique_ptr<Judge> NewSeededJudge(const Bench& bench, worker::Check check, uint64_t seed);
 
+// The sweep with which that fills an input at `data`. The gaps that its strides leave are filled
+// too: reading one gives a wrong result.
+Sweep FillingOf(const worker::Check& check, const v1::Problem& problem, int input, void* data,
+                uint64_t seed);
+
 // For a definition, whose check has operands. Its reference may run `on_host`.
 StatusOr<std::unique_ptr<Judge>> NewSampleJudge(const Bench& bench, worker::Check check,
                                                 bool on_host);

@@ -17,6 +17,7 @@ StatusOr<Nvml> LoadNvml() {
       library.Bind("nvmlDeviceGetCurrentClocksThrottleReasons", nvml.throttle_reasons));
   HONE_RETURN_IF_ERROR(library.Bind("nvmlDeviceGetComputeMode", nvml.compute_mode));
   HONE_RETURN_IF_ERROR(library.Bind("nvmlDeviceGetTotalEnergyConsumption", nvml.millijoules));
+  library.Bind("nvmlDeviceGetComputeRunningProcesses_v3", nvml.processes).IgnoreError();
   if (init() != 0) return absl::FailedPreconditionError("NVML does not start");
   return nvml;
 }

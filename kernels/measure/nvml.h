@@ -19,6 +19,7 @@ struct Nvml {
   static constexpr unsigned long long kSlowdowns =
       0x8 | 0x20 | 0x40 | 0x80;  // Hardware, heat, heat, brake.
   static constexpr int kExclusiveProcess = 3;
+  static constexpr int kInsufficientSize = 7;
 
   // Loads the library the first time. Thread-safe.
   static StatusOr<Nvml> For(const std::string& uuid);
@@ -29,6 +30,7 @@ struct Nvml {
   int (*throttle_reasons)(void* card, unsigned long long*);
   int (*compute_mode)(void* card, int*);
   int (*millijoules)(void* card, unsigned long long*);
+  int (*processes)(void* card, unsigned* count, void* infos);  // May be null.
   int (*find)(const char* uuid, void** card);
 };
 

@@ -66,18 +66,10 @@ class SeededJudge final : public Judge {
   }
 
  private:
-  // The gaps that an input's strides leave are filled too: reading one gives a wrong result.
   Sweep InputSweep(Sweep::Kind kind, int input) const {
-    const v1::Tensor& tensor = bench_.problem.inputs(input);
-    Sweep::Values values = check_.small_integers() ? Sweep::kSmallIntegers : Sweep::kUniform;
-    if (std::ranges::count(check_.scales(), input) > 0) values = Sweep::kScales;
-    return {.kind = kind,
-            .dtype = tensor.dtype(),
-            .data = bench_.addresses[input],
-            .count = SpanBytes(tensor) / ElementBytes(tensor.dtype()),
-            .seed = seed_ * bench_.addresses.size() + input,
-            .values = values,
-            .scale = check_.scale()};
+    Sweep sweep = FillingOf(check_, bench_.problem, input, bench_.addresses[input], seed_);
+    sweep.kind = kind;
+    return sweep;
   }
 
   const Bench& bench_;
@@ -90,6 +82,20 @@ class SeededJudge final : public Judge {
 
 std::unique_ptr<Judge> NewSeededJudge(const Bench& bench, worker::Check check, uint64_t seed) {
   return std::make_unique<SeededJudge>(bench, std::move(check), seed);
+}
+
+Sweep FillingOf(const worker::Check& check, const v1::Problem& problem, int input, void* data,
+                uint64_t seed) {
+  const v1::Tensor& tensor = problem.inputs(input);
+  Sweep::Values values = check.small_integers() ? Sweep::kSmallIntegers : Sweep::kUniform;
+  if (std::ranges::count(check.scales(), input) > 0) values = Sweep::kScales;
+  return {.kind = Sweep::kFill,
+          .dtype = tensor.dtype(),
+          .data = data,
+          .count = SpanBytes(tensor) / ElementBytes(tensor.dtype()),
+          .seed = seed * (problem.inputs_size() + problem.outputs_size()) + input,
+          .values = values,
+          .scale = check.scale()};
 }
 
 Status ErrorOf(const Findings& findings, int64_t count, std::string_view what) {

@@ -3,27 +3,105 @@
 #include <algorithm>
 
 #include "kernels/measure/device.h"
+#include "tuning/placement.h"
+#include "tuning/select.h"
 #include "tuning/text.h"
 
 namespace hone {
 namespace {
 
 constexpr int64_t kContextBytes = 640 << 20;  // A worker's CUDA context, which no limit covers.
+constexpr std::chrono::seconds kReadingsLast(1);
+
+// The monitor reads it as that card.
+std::string MachineId(const std::string& card, bool several) {
+  return fmt::format("machine-{}{}", card, several ? "#several" : "");
+}
+
+bool ShareVerdicts(const v1::Device& one, const v1::Device& other) {
+  const auto text = [](const v1::Device& of) {
+    return MakeKey({}, of.environment(), "", v1::TIMING_MODE_COLD).id();
+  };
+  return &one == &other || text(one) == text(other);
+}
 
 }  // namespace
 
-Devices::Devices(v1::ListDevicesResponse probed, const Config& config, const Monitor& monitor,
+Devices::Devices(v1::ListDevicesResponse all, const Config& config, const Monitor& monitor,
                  const Event& stopping)
-    : all_(std::move(probed)),
+    : all_(std::move(all)),
       monitor_(monitor),
       stopping_(stopping),
       memory_limit_bytes_(config.memory_limit_mib == 0 ? INT64_MAX : config.memory_limit_mib << 20),
       memory_reserve_bytes_(config.memory_reserve_mib << 20),
       allow_exclusive_(config.allow_exclusive) {
-  for (v1::Device& device : *all_.mutable_devices()) {
-    if (device.id() == kCpuId || config.compiler_options.empty()) continue;
-    (*device.mutable_environment()->mutable_versions())["options"] = config.compiler_options;
+  for (const v1::Device& card : cards()) AddMachine(MachineId(card.id(), false), {&card}, config);
+  for (const std::string& id : all_.preferred())
+    preferred_.push_back(&*std::ranges::find(all_.devices(), id, &v1::Device::id));
+  if (preferred_.size() > 1) AddMachine(MachineId(all_.preferred(0), true), preferred_, config);
+}
+
+// The settings that shape a call's transfers are part of what a placement is measured under.
+void Devices::AddMachine(const std::string& id, std::vector<const v1::Device*> cards,
+                         const Config& config) {
+  std::vector<v1::Environment> environments(cards.size());
+  std::ranges::transform(cards, environments.begin(), &v1::Device::environment);
+  Machine& machine = machines_[id] = {{}, std::move(cards)};
+  machine.device.set_id(id);
+  v1::Environment& environment = *machine.device.mutable_environment() =
+      MachineOf(cpu().environment(), environments);
+  (*environment.mutable_versions())["serving"] = fmt::format(
+      "streams={},batch={},dynamic={},unified={},compression={}",
+      config.enable_async_execution ? config.stream_count : 1, config.batch_size,
+      config.dynamic_batch_sizing, config.enable_unified_memory, config.enable_memory_compression);
+}
+
+StatusOr<const v1::Device*> Devices::Select(const v1::DeviceSelector& selector) {
+  HONE_ASSIGN_OR_RETURN(const v1::Device* device, SelectDevice(all_, selector));
+  if (device == &cpu()) return device;
+  const bool any_of_several = !NamesCard(selector) && preferred_.size() > 1;
+  if (selector.kind() == v1::DEVICE_KIND_MACHINE)
+    return &machines_.at(MachineId(device->id(), any_of_several)).device;
+  return any_of_several ? &LeastLoaded() : device;
+}
+
+const std::vector<const v1::Device*>& Devices::CardsOf(const v1::Device& machine) const {
+  return machines_.at(machine.id()).cards;
+}
+
+// Equal cards with equal loads take turns, since a call is not queued yet when it is given its
+// card.
+const v1::Device& Devices::LeastLoaded() {
+  std::multimap<int64_t, const v1::Device*> by_load;
+  for (const v1::Device* card : preferred_) {
+    const int64_t busy = Lately(card->id()).busy == true ? 1 : 0;
+    const std::lock_guard lock(mutex_);
+    const Queue& queue = queues_[card->id()];
+    by_load.emplace(queue.arrived - queue.served + busy, card);
   }
+  const auto [least, first] = *by_load.begin();
+  std::vector<const v1::Device*> tied;
+  for (const auto& [load, card] : by_load) {
+    if (load == least && ShareVerdicts(*card, *first)) tied.push_back(card);
+  }
+  const std::lock_guard lock(mutex_);
+  return *tied[selections_++ % tied.size()];
+}
+
+DeviceState Devices::Lately(const std::string& device) {
+  std::unique_lock lock(mutex_);
+  Reading& reading = readings_[device];
+  if (Clock::now() < reading.until) return reading.state;
+  lock.unlock();
+  const DeviceState state = monitor_.Read(device);
+  lock.lock();
+  reading = {state, Clock::now() + kReadingsLast};
+  return state;
+}
+
+int64_t Devices::FreeBytes(const v1::Device& card) {
+  const int64_t free = Lately(card.id()).free_bytes.value_or(card.memory_bytes());
+  return std::min(free - ReserveBytes(card.id()), memory_limit_bytes_);
 }
 
 v1::ListDevicesResponse Devices::WithCeilings() const {
@@ -35,19 +113,17 @@ v1::ListDevicesResponse Devices::WithCeilings() const {
 }
 
 std::vector<std::string> Devices::EqualTo(const v1::Device& device) const {
-  const auto text = [](const v1::Device& of) {
-    return MakeKey({}, of.environment(), "", v1::TIMING_MODE_COLD).id();
-  };
   std::vector<std::string> equal = {device.id()};
   for (const v1::Device& other : all_.devices()) {
-    if (other.id() != device.id() && text(other) == text(device)) equal.push_back(other.id());
+    if (other.id() != device.id() && ShareVerdicts(other, device)) equal.push_back(other.id());
   }
   return equal;
 }
 
 Status Devices::CheckTunable(const std::string& device) const {
   const DeviceState state = monitor_.Read(device);
-  const bool mps = std::ranges::find(all_.devices(), device, &v1::Device::id)->mps();
+  const auto listed = std::ranges::find(all_.devices(), device, &v1::Device::id);
+  const bool mps = listed != all_.devices().end() && listed->mps();
   if ((state.exclusive || mps) && !allow_exclusive_) {
     return Error(Code::kFailedPrecondition,
                  "{} is {}; tune on another card, or set tuning.allow_exclusive", device,
@@ -83,6 +159,15 @@ StatusOr<Devices::Turn> Devices::TakeTurn(const std::string& device) {
   }
   HONE_RETURN_IF_ERROR(turn->status());
   return Turn(turn);
+}
+
+// All callers take them in the order of their ids, so none waits for another in a ring.
+StatusOr<Devices::Turn> Devices::TakeTurns(const std::set<std::string>& devices) {
+  auto turns = std::make_shared<std::vector<Turn>>();
+  for (const std::string& device : devices) {
+    HONE_ASSIGN_OR_RETURN(turns->emplace_back(), TakeTurn(device));
+  }
+  return Turn(turns);
 }
 
 std::optional<v1::Ceilings> Devices::CeilingsOf(const std::string& device) const {

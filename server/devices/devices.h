@@ -3,6 +3,8 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
+#include <ranges>
+#include <set>
 
 #include "base/event.h"
 #include "base/file_lock.h"
@@ -18,24 +20,40 @@ class Devices {
   // The right to run work on a device, until it is destroyed.
   using Turn = std::shared_ptr<void>;
 
-  // `monitor` and `stopping` must outlive this.
-  Devices(v1::ListDevicesResponse probed, const Config& config, const Monitor& monitor,
+  // `monitor` and `stopping` must outlive this. `all` is from ConfigureCards.
+  Devices(v1::ListDevicesResponse all, const Config& config, const Monitor& monitor,
           const Event& stopping);
 
   // As they were probed, without ceilings.
   const v1::ListDevicesResponse& all() const { return all_; }
   v1::ListDevicesResponse WithCeilings() const;
+  const v1::Device& cpu() const { return *all_.devices().rbegin(); }
+  auto cards() const {
+    return std::ranges::subrange(all_.devices().begin(), all_.devices().end() - 1);
+  }
+
+  // The device that a request is about. If that names no card, it is the least loaded of the
+  // preferred ones; or for a machine, the CPU with all of those. With no GPU, a machine is the CPU.
+  StatusOr<const v1::Device*> Select(const v1::DeviceSelector& selector);
+  const std::vector<const v1::Device*>& CardsOf(const v1::Device& machine) const;
 
   // The devices that share this one's verdicts, itself first.
   std::vector<std::string> EqualTo(const v1::Device& device) const;
 
   const Monitor& monitor() const { return monitor_; }
 
+  // The monitor's reading, which may be a second old.
+  DeviceState Lately(const std::string& device);
+
+  // What a worker could allocate, by such a reading.
+  int64_t FreeBytes(const v1::Device& card);
+
   // Fails, naming the reason, if a tune would harm other processes or has no room to start.
   Status CheckTunable(const std::string& device) const;
 
   // Waits, in order of arrival, until neither this daemon nor any other is running work there.
   StatusOr<Turn> TakeTurn(const std::string& device);
+  StatusOr<Turn> TakeTurns(const std::set<std::string>& devices);
 
   std::optional<v1::Ceilings> CeilingsOf(const std::string& device) const;
   void SetCeilings(const std::string& device, const v1::Ceilings& ceilings);
@@ -49,7 +67,22 @@ class Devices {
     int64_t served = 0;
   };
 
-  v1::ListDevicesResponse all_;
+  struct Machine {
+    v1::Device device;
+    std::vector<const v1::Device*> cards;
+  };
+  struct Reading {
+    DeviceState state;
+    Clock::time_point until;
+  };
+
+  void AddMachine(const std::string& id, std::vector<const v1::Device*> cards,
+                  const Config& config);
+  const v1::Device& LeastLoaded();
+
+  const v1::ListDevicesResponse all_;
+  std::vector<const v1::Device*> preferred_;
+  std::map<std::string, Machine> machines_;  // By id: one for each card, and the preferred cards'.
   const Monitor& monitor_;
   const Event& stopping_;
   const int64_t memory_limit_bytes_;
@@ -60,6 +93,8 @@ class Devices {
   std::condition_variable turn_ended_;
   std::map<std::string, Queue> queues_;
   std::map<std::string, v1::Ceilings> ceilings_;
+  std::map<std::string, Reading> readings_;
+  size_t selections_ = 0;
 };
 
 }  // namespace hone

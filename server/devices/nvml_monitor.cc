@@ -1,3 +1,4 @@
+#include "kernels/measure/device.h"
 #include "kernels/measure/nvml.h"
 #include "server/devices/monitor.h"
 
@@ -7,8 +8,9 @@ namespace {
 class NvmlMonitor final : public Monitor {
  public:
   DeviceState Read(const std::string& device) const override {
-    if (!device.starts_with("GPU-")) return {};
-    const StatusOr<Nvml> found = Nvml::For(device);
+    const size_t uuid = device.find("GPU-");
+    if (uuid == std::string::npos) return {};
+    const StatusOr<Nvml> found = Nvml::For(HardwareOf(device.substr(uuid)));
     if (!found.ok()) return {};
     const Nvml& nvml = *found;
     void* const card = nvml.card;
@@ -20,6 +22,10 @@ class NvmlMonitor final : public Monitor {
       state.throttled = (reasons & Nvml::kSlowdowns) != 0;
     if (int mode = 0; nvml.compute_mode(card, &mode) == 0)
       state.exclusive = mode == Nvml::kExclusiveProcess;
+    if (unsigned count = 0; nvml.processes != nullptr) {
+      const int result = nvml.processes(card, &count, nullptr);
+      if (result == 0 || result == Nvml::kInsufficientSize) state.processes = count;
+    }
     return state;
   }
 };

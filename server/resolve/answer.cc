@@ -58,12 +58,29 @@ StatusOr<v1::Answer> AnswerFromRecord(const Subject& subject, const Record& reco
   return answer;
 }
 
-StatusOr<v1::Answer> DefaultAnswer(const Subject& subject, const v1::Constraints& constraints) {
-  const std::optional<v1::Strategy> strategy = subject.BestGuess(
-      [&](const v1::Plan& plan) { return CheckConstraints(plan, constraints).ok(); });
+StatusOr<v1::Answer> PredictedAnswer(const Subject& subject, const Prediction& prediction,
+                                     const v1::Constraints& constraints) {
+  HONE_ASSIGN_OR_RETURN(v1::Plan plan, subject.Plan(prediction.strategy));
+  HONE_RETURN_IF_ERROR(CheckConstraints(plan, constraints));
+  if (!CarriesOver(plan)) return Ineligible("it was chosen for other sizes");
+  v1::Answer answer = AnswerOf(subject, prediction.strategy, std::move(plan));
+  answer.set_source(v1::SOURCE_PREDICTED);
+  answer.set_predicted_by(prediction.by);
+  answer.set_estimated_us(prediction.estimated_us);
+  return answer;
+}
+
+StatusOr<v1::Answer> DefaultAnswer(const Subject& subject, const v1::Constraints& constraints,
+                                   const std::function<bool(const v1::Strategy&)>& admits) {
+  const std::optional<v1::Strategy> strategy =
+      subject.BestGuess([&](const v1::Strategy& guess, const v1::Plan& plan) {
+        return (!admits || admits(guess)) && CheckConstraints(plan, constraints).ok();
+      });
   if (!strategy) return NoneUsable(subject, "");
   HONE_ASSIGN_OR_RETURN(v1::Plan plan, subject.Plan(*strategy));
-  return AnswerOf(subject, *strategy, std::move(plan));
+  v1::Answer answer = AnswerOf(subject, *strategy, std::move(plan));
+  answer.set_source(v1::SOURCE_DEFAULT);
+  return answer;
 }
 
 }  // namespace hone

@@ -3,7 +3,7 @@
 
 #include "hone/v1/messages.pb.h"
 #include "storage/record.h"
-#include "tuning/registry.h"
+#include "tuning/prediction.h"
 
 namespace hone {
 
@@ -16,7 +16,12 @@ StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict
 StatusOr<v1::Answer> AnswerFromRecord(const Subject& subject, const Record& record,
                                       const v1::Verdict& head, const v1::Constraints& constraints);
 
-// The default, or else the best guess that the caller can launch.
-StatusOr<v1::Answer> DefaultAnswer(const Subject& subject, const v1::Constraints& constraints);
+// Fails if the caller cannot launch it on this problem.
+StatusOr<v1::Answer> PredictedAnswer(const Subject& subject, const Prediction& prediction,
+                                     const v1::Constraints& constraints);
+
+// The default, or else the best guess that the caller can launch, and that any filter admits.
+StatusOr<v1::Answer> DefaultAnswer(const Subject& subject, const v1::Constraints& constraints,
+                                   const std::function<bool(const v1::Strategy&)>& admits = {});
 
 }  // namespace hone

@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t kNeighbours = 3;
 constexpr int kHintsEach = 2;
+constexpr size_t kWitnesses = 6;  // Of a prediction.
 
 template <typename Sizes>
 std::string BucketId(const std::string& form, const Sizes& sizes, uint64_t setting,
@@ -47,9 +48,8 @@ std::string BucketOf(const Subject& subject, v1::Level level) {
   return BucketId(subject.form(), subject.sizes(), Record::SettingOf(subject.key()), level);
 }
 
-Catalog::Catalog(Store& store) : store_(store) {
-  store.Listen(std::bind_front(&Catalog::Follow, this));
-}
+Catalog::Catalog(Store& store)
+    : subscription_(store.Listen(std::bind_front(&Catalog::Follow, this))) {}
 
 void Catalog::Follow(const VerdictPtr& before, const VerdictPtr& after) {
   const auto change = [&](const VerdictPtr& out, const VerdictPtr& in) {
@@ -111,6 +111,18 @@ std::vector<v1::Strategy> Catalog::Hints(const Subject& subject) const {
     }
   }
   return hints;
+}
+
+std::vector<Prediction> Catalog::Predictions(const Subject& subject) const {
+  const uint64_t setting = Record::SettingOf(subject.key());
+  std::shared_lock lock(mutex_);
+  const auto shelf = forms_.find(FormId(subject));
+  if (shelf == forms_.end()) return {};
+  std::vector<VerdictPtr> nearest = shelf->second.Nearest(subject, 8 * kWitnesses);
+  lock.unlock();
+  std::erase_if(nearest, [&](const VerdictPtr& verdict) { return verdict->setting() != setting; });
+  nearest.resize(std::min(nearest.size(), kWitnesses));
+  return Predict(subject, Wholes(nearest));
 }
 
 std::string Catalog::WhyMissed(const Subject& subject, v1::Level level) const {

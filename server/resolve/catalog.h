@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "storage/store.h"
-#include "tuning/registry.h"
+#include "tuning/prediction.h"
 
 namespace hone {
 
@@ -17,13 +17,15 @@ class Catalog {
  public:
   // It follows the store, which must outlive it.
   explicit Catalog(Store& store);
-  ~Catalog() { store_.Listen({}); }
 
   // The verdicts of the problem's bucket, nearest first; a few at most.
   std::vector<VerdictPtr> InBucket(const Subject& subject, v1::Level level) const;
 
   // What won for the nearest problems of the same form, on any device, best first.
   std::vector<v1::Strategy> Hints(const Subject& subject) const;
+
+  // From the nearest verdicts of the same form and setting.
+  std::vector<Prediction> Predictions(const Subject& subject) const;
 
   // Why a problem has no verdict of its own, for a person to read.
   std::string WhyMissed(const Subject& subject, v1::Level level) const;
@@ -40,10 +42,10 @@ class Catalog {
 
   void Follow(const VerdictPtr& before, const VerdictPtr& after);
 
-  Store& store_;
-  mutable std::shared_mutex mutex_;  // Guards the rest.
+  mutable std::shared_mutex mutex_;  // Guards the shelves.
   std::unordered_map<std::string, Shelf> forms_;
   std::unordered_map<std::string, Shelf> buckets_;
+  const Store::Subscription subscription_;
 };
 
 }  // namespace hone

@@ -4,12 +4,14 @@
 
 namespace hone {
 
+StatusOr<Question> Resolver::Check(const v1::Offer& offer, const User& user) const {
+  return Check(offer.query(), user, offer.query().device(),
+               [&](const v1::Device& device) { return SubjectOf(offer, device.environment()); });
+}
+
 StatusOr<v1::Answer> Resolver::Choose(const v1::Offer& offer, const Caller& caller,
                                       ChooseStream stream) {
-  HONE_ASSIGN_OR_RETURN(
-      const Question question,
-      Check(offer.query(), caller.user, offer.query().device(),
-            [&](const v1::Environment& environment) { return SubjectOf(offer, environment); }));
+  HONE_ASSIGN_OR_RETURN(const Question question, Check(offer, caller.user));
   const Subject& subject = question.subject;
   const bool can_measure = !offer.candidates().empty();
 
@@ -37,7 +39,7 @@ StatusOr<v1::Answer> Resolver::Choose(const v1::Offer& offer, const Caller& call
 Status Resolver::TuneUnderLease(const Question& question, const v1::Offer& offer,
                                 const VerdictPtr& before, const Caller& caller,
                                 ChooseStream stream) {
-  const auto lease = std::make_shared<Lease>(std::move(stream), lease_timeout_, stopping_);
+  const auto lease = std::make_shared<Lease>(std::move(stream), config_.lease_timeout, stopping_);
   const Caller watchful{.name = caller.name,
                         .has_left =
                             [&] {
@@ -51,7 +53,8 @@ Status Resolver::TuneUnderLease(const Question& question, const v1::Offer& offer
     return now && now != before && (now->pinned() || now->Head().level() >= level);
   };
 
-  DaemonTune::Order order = OrderFor(question, caller);
+  DaemonTune::Order order = OrderFor(question, caller.name());
+  order.any_card = false;
   order.force = offer.force();
   order.needless = done;
   order.lease = lease;

@@ -31,7 +31,7 @@ StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& query, const Us
 
   const Subject& subject = question->subject;
   response.set_label(subject.label());
-  if (const auto first = subject.BestGuess([](const v1::Plan&) { return true; }))
+  if (const auto first = subject.BestGuess([](const auto&...) { return true; }))
     *response.mutable_default_strategy() = *first;
   if (const VerdictPtr verdict = Exact(subject)) {
     *response.mutable_verdict() = verdict->Whole();

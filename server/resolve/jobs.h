@@ -12,8 +12,9 @@ namespace hone {
 
 // What an answer is made from.
 struct Basis {
-  VerdictPtr verdict;  // Null for the default.
+  VerdictPtr verdict;  // Null for a prediction, or the default.
   v1::Source source;
+  std::shared_ptr<const Prediction> prediction = {};
 };
 
 // Holds each job's first answer for each key, so that its ranks agree. A job ends when it has had

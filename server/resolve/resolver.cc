@@ -4,25 +4,33 @@
 
 #include "server/resolve/answer.h"
 #include "tuning/offer.h"
-#include "tuning/select.h"
 
 namespace hone {
 namespace {
 
-constexpr int kMaxDisturbedTunes = 3;  // A card that is never quiet must not be tuned on for ever.
-
 constexpr int kMaxHints = 256;
 constexpr size_t kRepeatableBytes = 80 << 20;  // Some 100,000 answers.
 
-bool WorthRetuning(const v1::Verdict& verdict) {
-  return verdict.provisional() && !verdict.has_pin() &&
-         verdict.disturbed_tunes() < kMaxDisturbedTunes;
+v1::Level DefaultLevel(const Config& config) {
+  if (config.level != v1::LEVEL_UNSPECIFIED) return config.level;
+  return config.optimization_level >= Optimization::kPerformance ? v1::LEVEL_EXTENSIVE
+                                                                 : v1::LEVEL_BALANCED;
 }
 
 bool Covers(const VerdictPtr& verdict, v1::Level level) {
   if (!verdict) return false;
   const v1::Verdict head = verdict->Head();
   return head.has_pin() || (!head.incomplete() && head.level() >= level);
+}
+
+// A job's prediction may not suit each of its ranks.
+StatusOr<v1::Answer> GuessedAnswer(const Question& question, const Prediction* prediction) {
+  if (prediction != nullptr) {
+    StatusOr<v1::Answer> answer =
+        PredictedAnswer(question.subject, *prediction, question.constraints);
+    if (answer.ok()) return answer;
+  }
+  return DefaultAnswer(question.subject, question.constraints);
 }
 
 StatusOr<TuneOptions> OptionsOf(const v1::TuneRequest& request, v1::Level level) {
@@ -43,11 +51,11 @@ StatusOr<TuneOptions> OptionsOf(const v1::TuneRequest& request, v1::Level level)
 
 Resolver::Resolver(const Config& config, const Registry& registry, Store& store, Fleet& fleet,
                    const Machinery& machinery, Counters& counters, const Log& log,
-                   const Event& stopping)
-    : registry_(registry),
-      level_(config.level == v1::LEVEL_UNSPECIFIED ? v1::LEVEL_BALANCED : config.level),
-      frozen_(config.frozen),
-      lease_timeout_(config.lease_timeout),
+                   const Event& stopping, Placer placer)
+    : config_(config),
+      registry_(registry),
+      placer_(std::move(placer)),
+      level_(DefaultLevel(config)),
       stopping_(stopping),
       definitions_(config, registry.definer(), machinery),
       catalog_(store),
@@ -56,48 +64,6 @@ Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
       repeatable_(kRepeatableBytes),
       scheduler_(machinery.devices.monitor(), config.background_share, config.max_queued_tunes,
                  config.max_user_tunes) {}
-
-StatusOr<Question> Resolver::Check(const v1::Query& query, const User& user) const {
-  const v1::TimingMode mode = std::max(query.timing_mode(), v1::TIMING_MODE_COLD);
-  const v1::Objective objective = std::max(query.objective(), v1::OBJECTIVE_TIME);
-  if (!v1::Objective_IsValid(query.objective())) return BadInput("the objective is unknown");
-  Definitions::Entry defined;
-  v1::DeviceSelector selector = query.device();
-  if (!query.definition().empty()) {
-    HONE_ASSIGN_OR_RETURN(defined, definitions_.Find(query.definition(), user));
-    HONE_ASSIGN_OR_RETURN(selector, DeviceFor(defined.family->code(), selector));
-  }
-  return Check(query, user, selector, [&](const v1::Environment& environment) -> StatusOr<Subject> {
-    if (objective != v1::OBJECTIVE_TIME && environment.kind() != v1::DEVICE_KIND_GPU)
-      return BadInput("energy is measured through NVML, and so only on a GPU");
-    if (!defined.family) return registry_.Find(query.problem(), environment, mode, objective);
-    v1::Environment with_compilers = environment;
-    with_compilers.mutable_versions()->insert(defined.versions.begin(), defined.versions.end());
-    return Subject::Of(defined.family, query.problem(), with_compilers, mode, objective);
-  });
-}
-
-StatusOr<Question> Resolver::Check(const v1::Query& query, const User& user,
-                                   const v1::DeviceSelector& selector,
-                                   const Describe& describe) const {
-  if (!v1::Level_IsValid(query.level()))
-    return BadInput("the level {} is unknown", static_cast<int>(query.level()));
-  if (!v1::TimingMode_IsValid(query.timing_mode())) return BadInput("the timing mode is unknown");
-  if (query.constraints().max_workspace_bytes() < 0)
-    return BadInput("max_workspace_bytes is negative");
-  HONE_ASSIGN_OR_RETURN(const v1::Device* device,
-                        SelectDevice(parts_.machinery.devices.all(), selector));
-  HONE_ASSIGN_OR_RETURN(Subject subject, describe(device->environment()));
-  if (subject.code().submission || subject.code().measured_by == kMeasuredByClient)
-    subject.SetOwner(user.name);
-  return Question{.subject = std::move(subject),
-                  .device = *device,
-                  .constraints = query.constraints(),
-                  .asked = query.problem(),
-                  .job = user.Scoped(query.job()),
-                  .level = query.level() == v1::LEVEL_UNSPECIFIED ? level_ : query.level(),
-                  .user = user};
-}
 
 StatusOr<v1::Answer> Resolver::Tune(const v1::TuneRequest& request, const Caller& caller) {
   HONE_ASSIGN_OR_RETURN(Question question, Check(request.query(), caller.user));
@@ -113,7 +79,7 @@ StatusOr<v1::Answer> Resolver::Tune(const v1::TuneRequest& request, const Caller
   if (!known) HONE_RETURN_IF_ERROR(MayMeasure(question));
   // Another caller's tune may be of a lower level, or be cut short; then ours follows it.
   for (bool done = known; !done;) {
-    DaemonTune::Order order = OrderFor(question, caller);
+    DaemonTune::Order order = OrderFor(question, caller.name());
     order.options = options;
     order.force = request.force();
     if (!order.force)
@@ -147,8 +113,8 @@ StatusOr<v1::Answer> Resolver::Resolve(const Question& question, v1::OnMiss on_m
     return Answer(question, *held);
   }
   std::optional<Basis> found = Find(question);
-  if (!found && on_miss != v1::ON_MISS_BACKGROUND && parts_.fleet.ReadThrough(subject.key().id()))
-    found = Find(question);
+  const bool hurried = on_miss == v1::ON_MISS_BACKGROUND || on_miss == v1::ON_MISS_PREDICT;
+  if (!found && !hurried && parts_.fleet.ReadThrough(subject.key().id())) found = Find(question);
   Count(question, found.has_value());
   if (found) return HoldAndAnswer(question, *found);
 
@@ -156,19 +122,26 @@ StatusOr<v1::Answer> Resolver::Resolve(const Question& question, v1::OnMiss on_m
     return Error(Code::kNotFound, "{}: no answer is stored for {}; tune it first", subject.label(),
                  subject.environment().model());
   }
+  if (on_miss == v1::ON_MISS_PREDICT) return Answer(question, Guess(question));
   const Status allowed = MayMeasure(question);
-  if (on_miss != v1::ON_MISS_BACKGROUND)
-    return allowed.ok() ? TuneForBucket(question, caller) : allowed;
-  // With a full queue the default still serves, and a later request queues the tune.
+  if (!hurried) return allowed.ok() ? TuneForBucket(question, caller) : allowed;
+  // With a full queue the guess still serves, and a later request queues the tune.
   if (allowed.ok()) {
     scheduler_
         .Leave(TaskFor(question.device, OrderForBucket(question, caller)), true,
                Scheduler::Urgency::kBackground)
         .IgnoreError();
   }
-  HONE_ASSIGN_OR_RETURN(v1::Answer answer, HoldAndAnswer(question, {nullptr, v1::SOURCE_DEFAULT}));
+  HONE_ASSIGN_OR_RETURN(v1::Answer answer, HoldAndAnswer(question, Guess(question)));
   answer.set_skipped_reason(MessageOf(allowed));
   return answer;
+}
+
+StatusOr<v1::Answer> Resolver::Known(const Question& question) const {
+  const std::optional<Basis> found = Find(question);
+  if (!found) return absl::NotFoundError("no answer is stored");
+  return AnswerFromRecord(question.subject, *found->verdict, found->verdict->Head(),
+                          question.constraints);
 }
 
 StatusOr<std::string> Resolver::ResolveToBytes(const v1::ResolveRequest& request,
@@ -225,9 +198,31 @@ std::optional<Basis> Resolver::Find(const Question& question) const {
   return std::nullopt;
 }
 
+// What is predicted needs no compiler. On a GPU, the rule for any size is the default.
+Basis Resolver::Guess(const Question& question) const {
+  const Subject& subject = question.subject;
+  const auto predicted = [](Prediction prediction) -> Basis {
+    return {nullptr, v1::SOURCE_PREDICTED, std::make_shared<Prediction>(std::move(prediction))};
+  };
+  for (Prediction& prediction : catalog_.Predictions(subject)) {
+    const StatusOr<v1::Answer> answer = PredictedAnswer(subject, prediction, question.constraints);
+    if (answer.ok() && parts_.machinery.modules.Has(answer->plan(), ModuleCache::TargetOf(subject)))
+      return predicted(std::move(prediction));
+  }
+  if (subject.environment().kind() != v1::DEVICE_KIND_GPU && !subject.code().submission) {
+    const v1::StrategyKind kind =
+        KindBySize(subject.cost(), subject.environment(), subject.Rows() > 0);
+    const StatusOr<v1::Answer> answer =
+        DefaultAnswer(subject, question.constraints,
+                      [&](const v1::Strategy& guess) { return guess.kind() == kind; });
+    if (answer.ok()) return predicted({answer->strategy(), "rule"});
+  }
+  return {nullptr, v1::SOURCE_DEFAULT};
+}
+
 Status Resolver::MayMeasure(const Question& question) const {
   const std::string& label = question.subject.label();
-  if (frozen_)
+  if (config_.frozen)
     return Error(Code::kNotFound, "{}: no answer is stored, and the daemon is frozen", label);
   if (question.user.role >= Role::kTune) return OkStatus();
   return Error(Code::kPermissionDenied, "{}: no answer is stored, and {} has only the role read",
@@ -236,10 +231,10 @@ Status Resolver::MayMeasure(const Question& question) const {
 
 Status Resolver::CheckForce(const Question& question) const {
   const VerdictPtr verdict = Exact(question.subject);
-  if (!frozen_ && !(verdict && verdict->pinned())) return OkStatus();
+  if (!config_.frozen && !(verdict && verdict->pinned())) return OkStatus();
   return Error(Code::kFailedPrecondition, "{} cannot be measured again: {}",
                question.subject.label(),
-               frozen_ ? "the daemon is frozen" : "it is pinned; unpin it first");
+               config_.frozen ? "the daemon is frozen" : "it is pinned; unpin it first");
 }
 
 // Whether a Tune would have nothing to add to the stored verdict.
@@ -262,19 +257,21 @@ bool Resolver::SufficesWithFleet(const Question& question) const {
 }
 
 void Resolver::Count(const Question& question, bool hit) const {
+  if (question.trial) return;
   parts_.counters.by_operation.Add(question.subject, {.hits = hit ? 1 : 0, .misses = hit ? 0 : 1});
 }
 
-DaemonTune::Order Resolver::OrderFor(const Question& question, const Caller& caller) {
+DaemonTune::Order Resolver::OrderFor(const Question& question, std::string requested_by) {
   return {.subject = question.subject,
           .options = {.level = question.level},
-          .requested_by = caller.name(),
+          .requested_by = std::move(requested_by),
           .user = question.user,
-          .asked = question.asked};
+          .asked = question.asked,
+          .any_card = question.any_card};
 }
 
 DaemonTune::Order Resolver::OrderForBucket(const Question& question, const Caller& caller) const {
-  DaemonTune::Order order = OrderFor(question, caller);
+  DaemonTune::Order order = OrderFor(question, caller.name());
   order.needless = [this, subject = question.subject, device = &question.device,
                     constraints = question.constraints, level = question.level] {
     return Find({subject, *device, constraints, subject.problem(), "", level, {}}).has_value();
@@ -314,26 +311,30 @@ Scheduler::Task Resolver::TaskFor(const v1::Device& device, DaemonTune::Order or
                        .label = order.subject.label(),
                        .owner = order.subject.key().owner(),
                        .user = order.user};
+  if (order.any_card) {
+    const auto& preferred = parts_.machinery.devices.all().preferred();
+    std::ranges::copy_if(
+        task.devices, std::back_inserter(task.stand_ins),
+        [&](const std::string& id) { return std::ranges::count(preferred, id) > 0; });
+  }
+  if (device.environment().kind() == v1::DEVICE_KIND_MACHINE && !order.lease) {
+    const Question question{.subject = order.subject,
+                            .device = device,
+                            .constraints = v1::Constraints::default_instance(),
+                            .asked = v1::Problem::default_instance(),
+                            .job = {},
+                            .level = order.options.level,
+                            .user = order.user,
+                            .trial = true};
+    const Caller caller{.name = [name = order.requested_by] { return name; },
+                        .has_left = [this] { return stopping_.IsSet(); },
+                        .on_progress = {},
+                        .user = order.user};
+    order.new_measurer = [=, this] { return placer_(question, caller); };
+  }
   task.work =
       std::bind_front(&DaemonTune::Run, std::make_shared<DaemonTune>(std::move(order), parts_));
   return task;
-}
-
-void Resolver::RetuneIfProvisional(const Subject& subject, const v1::Problem& asked,
-                                   const v1::Device& device) {
-  const VerdictPtr verdict = Exact(subject);
-  // A client's is measured again by the next client that asks while the device is free.
-  if (frozen_ || !verdict || !WorthRetuning(verdict->Head()) ||
-      subject.key().measured_by() == kMeasuredByClient)
-    return;
-  const v1::Verdict whole = verdict->Whole();
-  DaemonTune::Order order{.subject = subject,
-                          .options = {.level = whole.level()},
-                          .requested_by = whole.requested_by(),
-                          .needless = [=, this] { return Exact(subject) != verdict; },
-                          .asked = asked};
-  scheduler_.Leave(TaskFor(device, std::move(order)), false, Scheduler::Urgency::kWhenIdle)
-      .IgnoreError();
 }
 
 StatusOr<v1::Answer> Resolver::HoldAndAnswer(const Question& question, const Basis& basis) {
@@ -348,12 +349,14 @@ StatusOr<v1::Answer> Resolver::Answer(const Question& question, const Basis& bas
   HONE_ASSIGN_OR_RETURN(v1::Answer answer,
                         basis.verdict
                             ? AnswerFromRecord(subject, *basis.verdict, head, question.constraints)
-                            : DefaultAnswer(subject, question.constraints));
+                            : GuessedAnswer(question, basis.prediction.get()));
   HONE_RETURN_IF_ERROR(
       parts_.machinery.modules.Complete(*answer.mutable_plan(), ModuleCache::TargetOf(subject)));
-  answer.set_source(basis.verdict ? basis.source : v1::SOURCE_DEFAULT);
+  answer.mutable_plan()->set_checked(config_.optimization_level == Optimization::kDebug);
+  answer.set_max_error(question.max_error);
   if (!basis.verdict) return answer;
 
+  answer.set_source(basis.source);
   basis.verdict->Touch();
   if (head.has_pin() && basis.source != v1::SOURCE_BUCKET) answer.set_source(v1::SOURCE_PINNED);
   const StoredVerdict latest = parts_.store.FindVerdict(basis.verdict->id())
@@ -364,6 +367,7 @@ StatusOr<v1::Answer> Resolver::Answer(const Question& question, const Basis& bas
   if (basis.source == v1::SOURCE_CACHE && WorthRetuning(head))
     RetuneIfProvisional(subject, question.asked, question.device);
 
+  if (question.trial) return answer;
   const bool spared = basis.source != v1::SOURCE_TUNED && !question.executes;
   const Statistics::Sums sums = Statistics::Of(answer, head, spared);
   parts_.counters.by_operation.Add(subject, sums);

@@ -17,16 +17,36 @@ struct Question {
   User user;
   bool executes = false;                // It is Execute's, and so is asked again for each call.
   Statistics::Sums* counted = nullptr;  // Receives what its answer adds to the statistics.
+  bool trial = false;                   // It is a placement's trial, which they leave out.
+  bool any_card = false;                // The request named none.
+  double max_error = 0;                 // Above zero if its precision is adaptive.
 };
+
+// Whether an error says only that there is no answer, and that none may be measured.
+inline bool IsUnmeasured(const Status& status) {
+  return absl::IsNotFound(status) || absl::IsPermissionDenied(status);
+}
 
 // Answers queries from the store, and tunes what the store lacks. Thread-safe.
 class Resolver {
  public:
-  // All that these refer to must outlive it.
+  // Makes the measurer for a question about a machine.
+  using Placer = std::function<StatusOr<std::unique_ptr<DeviceMeasurer>>(Question, Caller)>;
+
+  // All that these refer to must outlive it, or for the placer last until Close.
   Resolver(const Config& config, const Registry& registry, Store& store, Fleet& fleet,
-           const Machinery& machinery, Counters& counters, const Log& log, const Event& stopping);
+           const Machinery& machinery, Counters& counters, const Log& log, const Event& stopping,
+           Placer placer);
+
+  void Close() { scheduler_.Close(); }
 
   StatusOr<Question> Check(const v1::Query& query, const User& user) const;
+  StatusOr<Question> Check(const v1::Offer& offer, const User& user) const;
+
+  // The same about some of its rows, or with zero about all, on that device.
+  StatusOr<Question> Part(const Question& whole, int64_t rows, const v1::Device& device) const;
+
+  Status MayMeasure(const Question& question) const;
 
   // The id of the key that is meant.
   StatusOr<std::string> KeyOf(const v1::Selection& selection, const User& user) const;
@@ -37,6 +57,13 @@ class Resolver {
   StatusOr<v1::Answer> Choose(const v1::Offer& offer, const Caller& caller, ChooseStream stream);
   StatusOr<v1::ExplainResponse> Explain(const v1::Query& query, const User& user);
 
+  // From its verdict or its bucket's, or else kNotFound. It counts as no request.
+  StatusOr<v1::Answer> Known(const Question& question) const;
+
+  // These queue a tune in the background, unless the answer must not change.
+  void TuneIfBorrowed(const Question& question);  // If its bucket answers for it.
+  void RaceFinalists(const Question& question, const v1::Strategy& slowed);
+
   // Resolve's answer, serialised. A request that was answered before costs a copy of the bytes.
   StatusOr<std::string> ResolveToBytes(const v1::ResolveRequest& request, const Caller& caller);
 
@@ -44,6 +71,7 @@ class Resolver {
   void ForgetAnswers();
 
   Definitions& definitions() { return definitions_; }
+  const DaemonTune::Parts& parts() const { return parts_; }
   Jobs& jobs() { return jobs_; }
   const Scheduler& scheduler() const { return scheduler_; }
 
@@ -56,34 +84,38 @@ class Resolver {
     Statistics::Entry counted;
   };
 
-  using Describe = std::function<StatusOr<Subject>(const v1::Environment&)>;
+  using Describe = std::function<StatusOr<Subject>(const v1::Device&)>;
 
   StatusOr<Question> Check(const v1::Query& query, const User& user,
                            const v1::DeviceSelector& selector, const Describe& describe) const;
   VerdictPtr Exact(const Subject& subject) const { return parts_.store.Latest(subject.key().id()); }
   VerdictPtr Answering(const std::string& job, const std::string& key);
   std::optional<Basis> Find(const Question& question) const;
-  Status MayMeasure(const Question& question) const;
+  Basis Guess(const Question& question) const;
+  v1::Problem WithDefaults(v1::Problem problem, const v1::Device& device) const;
   bool Suffices(const Question& question) const;
   bool SufficesWithFleet(const Question& question) const;
   Status CheckForce(const Question& question) const;
   void Count(const Question& question, bool hit) const;
-  static DaemonTune::Order OrderFor(const Question& question, const Caller& caller);
+  static DaemonTune::Order OrderFor(const Question& question, std::string requested_by);
   DaemonTune::Order OrderForBucket(const Question& question, const Caller& caller) const;
   StatusOr<v1::Answer> TuneForBucket(const Question& question, const Caller& caller);
   Status TuneUnderLease(const Question& question, const v1::Offer& offer, const VerdictPtr& before,
                         const Caller& caller, ChooseStream stream);
   VerdictPtr FindChoice(const v1::Problem& problem, const User& user) const;
   Scheduler::Task TaskFor(const v1::Device& device, DaemonTune::Order order);
+  static bool WorthRetuning(const v1::Verdict& verdict);
+  void Retune(DaemonTune::Order order, const VerdictPtr& replaced, const v1::Device& device,
+              Scheduler::Urgency urgency);
   void RetuneIfProvisional(const Subject& subject, const v1::Problem& asked,
                            const v1::Device& device);
   StatusOr<v1::Answer> HoldAndAnswer(const Question& question, const Basis& basis);
   StatusOr<v1::Answer> Answer(const Question& question, const Basis& basis);
 
+  const Config& config_;
   const Registry& registry_;
+  const Placer placer_;
   const v1::Level level_;  // For queries that name none.
-  const bool frozen_;
-  const Seconds lease_timeout_;
   const Event& stopping_;
   Definitions definitions_;
   Catalog catalog_;

@@ -66,6 +66,7 @@ StatusOr<std::unique_ptr<DeviceMeasurer>> DaemonTune::NewMeasurer(const std::str
   if (order_.lease)
     return std::make_unique<LeasedMeasurer>(order_.subject, device, parts_.machinery, parts_.store,
                                             *order_.lease);
+  if (order_.new_measurer) return order_.new_measurer();
   HONE_RETURN_IF_ERROR(parts_.machinery.devices.CheckTunable(device));
   auto measurer = std::make_unique<WorkerMeasurer>(order_.subject, device, parts_.machinery);
   HONE_RETURN_IF_ERROR(measurer->trouble());
@@ -76,16 +77,15 @@ void DaemonTune::Begin() {
   const Subject& subject = order_.subject;
   TuneOptions& options = order_.options;
   const VerdictPtr stored = parts_.store.Latest(subject.key().id());
-  const v1::Verdict earlier = stored ? stored->Head() : v1::Verdict();
+  const v1::Verdict& earlier = earlier_ = stored ? stored->Head() : v1::Verdict();
   if (stored) options.stored_winner = earlier.ranking(0).strategy();
   if (!order_.force && !earlier.incomplete())
     options.level = std::max(options.level, earlier.level());
-  disturbed_tunes_ = earlier.disturbed_tunes();
-  const bool retune = earlier.provisional() && !order_.force;
+  const bool retune = (earlier.provisional() && !order_.force) || !order_.finalists.empty();
   ++(retune ? parts_.counters.retunes : parts_.counters.tunes);
   std::ranges::copy(parts_.catalog.Hints(subject), std::back_inserter(options.hints));
   options.seed = std::hash<std::string>()(subject.key().id()) + earlier.revision();
-  Space space = subject.MakeSpace();
+  Space space = subject.MakeSpace(order_.finalists);
   Stock(space);
   tuner_ = std::make_unique<Tuner>(std::move(space), options);
   if (order_.force) return;
@@ -118,7 +118,7 @@ void DaemonTune::Stock(const Space& space) const {
 
 v1::Finished DaemonTune::Finish(const v1::Verdict& verdict) const {
   v1::Finished finished;
-  if (order_.lease) return finished;
+  if (order_.lease || order_.new_measurer) return finished;
   const Subject& subject = order_.subject;
   *finished.mutable_asked() = order_.asked;
   if (const auto& submission = subject.code().submission)
@@ -137,31 +137,45 @@ v1::Finished DaemonTune::Finish(const v1::Verdict& verdict) const {
 
 void DaemonTune::Save(v1::Verdict verdict, const std::string& device) const {
   const Subject& subject = order_.subject;
-  subject.Stamp(verdict);
+  if (!order_.finalists.empty()) {
+    if (!earlier_.ranking().empty() &&
+        StrategyText(verdict.ranking(0).strategy()) == StrategyText(earlier_.ranking(0).strategy()))
+      return parts_.log.Info(subject.label() + ": its live time drifted, and its winner holds");
+    verdict.set_incomplete(earlier_.incomplete());
+    verdict.set_constrained(earlier_.constrained() || verdict.constrained());
+    verdict.set_why_stopped("only the finalists raced, since the winner's live time had drifted");
+  }
   verdict.set_requested_by(order_.requested_by);
-  verdict.set_created_unix_seconds(time(nullptr));
-  if (verdict.provisional()) verdict.set_disturbed_tunes(disturbed_tunes_ + 1);
+  if (verdict.provisional()) verdict.set_disturbed_tunes(earlier_.disturbed_tunes() + 1);
   if (std::optional<v1::Ceilings> ceilings = parts_.machinery.devices.CeilingsOf(device)) {
     verdict.mutable_roofline()->set_bytes_per_second(ceilings->bytes_per_second());
     verdict.mutable_roofline()->set_operations_per_second(
         (*ceilings->mutable_operations_per_second())[NameOf(subject.cost().dtype)]);
   }
+  const v1::Finished finished = Finish(verdict);
+  if (!SaveVerdict(parts_, subject, std::move(verdict), finished)) return;
+  parts_.store.Flush();
+  parts_.fleet.Share(subject.key().id());
+}
+
+VerdictPtr SaveVerdict(const DaemonTune::Parts& parts, const Subject& subject, v1::Verdict verdict,
+                       const v1::Finished& finished) {
+  subject.Stamp(verdict);
+  verdict.set_created_unix_seconds(time(nullptr));
   v1::Origin& origin = *verdict.mutable_origin();
   origin.set_node(HostName());
   origin.set_fingerprint(fmt::format("{:08x}", std::random_device()()));
-  parts_.counters.by_operation.Add(subject, {.tunes = 1, .tune_seconds = verdict.tune_seconds()});
-
-  const v1::Finished finished = Finish(verdict);
-  for (VerdictPtr saved; !saved;) {
-    const VerdictPtr latest = parts_.store.Latest(subject.key().id());
-    if (latest && latest->pinned()) return;
+  parts.counters.by_operation.Add(subject, {.tunes = 1, .tune_seconds = verdict.tune_seconds()});
+  VerdictPtr saved;
+  while (!saved) {
+    const VerdictPtr latest = parts.store.Latest(subject.key().id());
+    if (latest && latest->pinned()) return nullptr;
     const v1::Verdict head = latest ? latest->Head() : v1::Verdict();
     origin.set_generation(head.origin().generation() + (latest && !IsMarked(head) ? 1 : 0));
-    saved = parts_.store.Replace(latest, verdict, finished);
+    saved = parts.store.Replace(latest, verdict, finished);
   }
-  parts_.store.Flush();
-  parts_.fleet.Share(subject.key().id());
-  parts_.log.Tuned(verdict);
+  parts.log.Tuned(verdict);
+  return saved;
 }
 
 }  // namespace hone

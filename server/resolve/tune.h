@@ -35,6 +35,11 @@ class DaemonTune {
     std::function<bool()> needless = {};
     std::shared_ptr<Lease> lease = {};  // Its holder measures. With none, a worker does.
     v1::Problem asked = {};             // As the request wrote it.
+    bool any_card = false;              // The request named none.
+    // If there are any, only these race, the default first; and a winner that holds is not saved
+    // again.
+    std::vector<v1::Strategy> finalists = {};
+    std::function<StatusOr<std::unique_ptr<DeviceMeasurer>>()> new_measurer = {};  // On a machine.
   };
 
   DaemonTune(Order order, const Parts& parts) : order_(std::move(order)), parts_(parts) {}
@@ -56,8 +61,13 @@ class DaemonTune {
   Order order_;
   const Parts parts_;
   Fleet::Claim claim_;
-  int disturbed_tunes_ = 0;  // Before this one.
+  v1::Verdict earlier_;  // The head of the one that was stored when it began.
   std::unique_ptr<Tuner> tuner_;
 };
+
+// Makes it the subject's latest verdict, and returns it; or null if a pin holds the key. It is on
+// its way to the disk.
+VerdictPtr SaveVerdict(const DaemonTune::Parts& parts, const Subject& subject, v1::Verdict verdict,
+                       const v1::Finished& finished);
 
 }  // namespace hone

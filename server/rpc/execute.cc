@@ -7,11 +7,16 @@ namespace {
 
 constexpr size_t kChunkBytes = 1 << 20;
 
+bool SaysShared(const v1::KeepRequest&) { return false; }
+bool SaysShared(const v1::ExecuteRequest& request) { return request.shared(); }
+
+// Returns whether the caller has written them into the shared memory itself.
 template <typename Request>
-Status ReadInputs(const std::function<bool(Request&)>& read,
-                  std::span<const std::span<char>> inputs) {
+StatusOr<bool> ReadInputs(const std::function<bool(Request&)>& read,
+                          std::span<const std::span<char>> inputs) {
   std::vector<std::span<char>> unfilled(inputs.begin(), inputs.end());
   for (Request request; read(request);) {
+    if (SaysShared(request)) return true;
     const v1::Chunk& chunk = request.chunk();
     if (!request.has_chunk()) return BadInput("only chunks may follow the header");
     if (chunk.tensor() < 0 || chunk.tensor() >= std::ssize(inputs)) {
@@ -32,7 +37,7 @@ Status ReadInputs(const std::function<bool(Request&)>& read,
                       unfilled[i].size(), inputs[i].size());
     }
   }
-  return OkStatus();
+  return false;
 }
 
 bool WriteOutputs(const ExecuteStream& stream, std::span<const std::span<char>> outputs) {
@@ -65,6 +70,16 @@ StatusOr<ResidentInputs> ResidentsOf(Core& core, v1::ExecuteRequest& first) {
   return parts;
 }
 
+// Placements are timed with all inputs on the host, and are for built-in operations.
+Status ChoosePlacing(v1::Query& query, const ResidentInputs& residents) {
+  if (query.device().kind() == v1::DEVICE_KIND_MACHINE && !residents.empty())
+    return BadInput("a call with resident tensors runs on the CPU or on a GPU, and is not placed");
+  if (query.device().kind() == v1::DEVICE_KIND_UNSPECIFIED && residents.empty() &&
+      query.definition().empty() && query.objective() <= v1::OBJECTIVE_TIME)
+    query.mutable_device()->set_kind(v1::DEVICE_KIND_MACHINE);
+  return OkStatus();
+}
+
 }  // namespace
 
 Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& caller) {
@@ -72,23 +87,33 @@ Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& calle
   if (!stream.read(first) || !first.has_header())
     return BadInput("Execute's first message must be its header");
   HONE_ASSIGN_OR_RETURN(const ResidentInputs residents, ResidentsOf(core, first));
-  const v1::Query& query = first.header().query();
+  v1::Query& query = *first.mutable_header()->mutable_query();
+  HONE_RETURN_IF_ERROR(ChoosePlacing(query, residents));
   HONE_ASSIGN_OR_RETURN(Question question, core.resolver().Check(query, caller.user));
   question.executes = true;
   HONE_ASSIGN_OR_RETURN(const SharedTensors shared,
                         core.executor().NewTensors(question, residents));
   const std::span tensors(shared.tensors());
   const size_t inputs = question.subject.problem().inputs_size();
-  HONE_RETURN_IF_ERROR(ReadInputs(stream.read, tensors.first(inputs)));
-
   v1::ExecuteResponse response;
-  HONE_ASSIGN_OR_RETURN(
-      *response.mutable_answer(),
-      core.merger().Execute({query, question, first.header().on_miss(), residents, shared},
-                            caller));
-  *response.mutable_answer()->mutable_problem() = question.subject.problem();
+  if (first.wants_shared_memory()) {
+    *response.mutable_memory() = caller.user.own ? shared.Address() : v1::SharedMemory();
+    stream.write(response);
+  }
+  HONE_ASSIGN_OR_RETURN(const bool in_place, ReadInputs(stream.read, tensors.first(inputs)));
+  if (in_place && response.memory().path().empty())
+    return BadInput("this call has no shared memory; send its inputs in chunks");
+
+  HONE_ASSIGN_OR_RETURN(*response.mutable_answer(),
+                        core.merger().Execute({query, question, first.header().on_miss(), residents,
+                                               shared, !first.unprofiled()},
+                                              caller));
+  v1::Problem& problem = *response.mutable_answer()->mutable_problem();
+  *problem.mutable_inputs() = question.subject.problem().inputs();
+  *problem.mutable_outputs() = question.subject.problem().outputs();
   ++core.counters().executions;
-  if (stream.write(response) && WriteOutputs(stream, tensors.subspan(inputs))) return OkStatus();
+  if (stream.write(response) && (in_place || WriteOutputs(stream, tensors.subspan(inputs))))
+    return OkStatus();
   return absl::CancelledError("the caller has left");
 }
 
@@ -97,7 +122,7 @@ Status ServeKeep(Core& core, const std::function<bool(v1::KeepRequest&)>& read, 
   if (!read(first) || !first.has_header())
     return BadInput("Keep's first message must be its header");
   HONE_ASSIGN_OR_RETURN(ResidentPtr resident, core.residents().Begin(first.header(), user));
-  HONE_RETURN_IF_ERROR(ReadInputs(read, resident->memory.tensors()));
+  HONE_RETURN_IF_ERROR(ReadInputs(read, resident->memory.tensors()).status());
   HONE_RETURN_IF_ERROR(core.residents().Keep(first.header().name(), std::move(resident), user));
   core.executor().ForgetDropped();
   return OkStatus();

@@ -129,6 +129,41 @@ class Service final : public v1::HoneService::Service {
     });
   }
 
+  grpc::Status Explore(ServerContext* context, const v1::ExploreRequest* request,
+                       v1::ExploreResponse* response) override {
+    return Handle(context, Role::kRead, [&](const Caller& caller) {
+      return Reply(response, core_.explorations().Explore(*request, caller));
+    });
+  }
+
+  grpc::Status Observe(ServerContext* context, const v1::ObserveRequest* request,
+                       v1::ObserveResponse*) override {
+    return Handle(context, Role::kTune, [&](const Caller& caller) {
+      return core_.adapter().Observe(*request, caller.user);
+    });
+  }
+
+  grpc::Status ListProfiles(ServerContext* context, const v1::ListProfilesRequest* request,
+                            grpc::ServerWriter<v1::ListProfilesResponse>* writer) override {
+    return Handle(context, Role::kRead, [&](const Caller& caller) {
+      core_.profiles().List(*request, caller.user, [&](v1::Profile profile) {
+        v1::ListProfilesResponse response;
+        *response.mutable_profile() = std::move(profile);
+        return writer->Write(response);
+      });
+      return OkStatus();
+    });
+  }
+
+  grpc::Status Watch(ServerContext* context, const v1::WatchRequest* request,
+                     grpc::ServerWriter<v1::WatchResponse>* writer) override {
+    return Admit(context, Role::kRead, [&](Caller caller) {
+      caller.has_left = [&] { return context->IsCancelled() || core_.stopping().IsSet(); };
+      return core_.announcer().Watch(
+          *request, caller, [&](const v1::WatchResponse& news) { return writer->Write(news); });
+    });
+  }
+
   grpc::Status GetModule(ServerContext* context, const v1::GetModuleRequest* request,
                          v1::GetModuleResponse* response) override {
     return Handle(context, Role::kRead, [&](const Caller&) {
@@ -255,13 +290,13 @@ class Service final : public v1::HoneService::Service {
 
   grpc::Status GetStats(ServerContext* context, const v1::GetStatsRequest*,
                         v1::GetStatsResponse* response) override {
-    return Watch(context, Role::kRead,
+    return Admit(context, Role::kRead,
                  [&](const Caller&) { return Reply(response, {core_.Stats()}); });
   }
 
   grpc::Status ListDevices(ServerContext* context, const v1::ListDevicesRequest*,
                            v1::ListDevicesResponse* response) override {
-    return Watch(context, Role::kRead,
+    return Admit(context, Role::kRead,
                  [&](const Caller&) { return Reply(response, {core_.devices().WithCeilings()}); });
   }
 
@@ -279,7 +314,7 @@ class Service final : public v1::HoneService::Service {
   }
 
   grpc::Status Ping(ServerContext* context, const v1::PingRequest*, v1::PingResponse*) override {
-    return Watch(context, Role::kRead, [](const Caller&) { return OkStatus(); });
+    return Admit(context, Role::kRead, [](const Caller&) { return OkStatus(); });
   }
 
   grpc::Status Stop(ServerContext* context, const v1::StopRequest*,
@@ -295,7 +330,7 @@ class Service final : public v1::HoneService::Service {
   using Body = std::function<Status(Caller)>;
 
   // Runs the body if the caller has the role.
-  grpc::Status Watch(ServerContext* context, Role needed, const Body& body) {
+  grpc::Status Admit(ServerContext* context, Role needed, const Body& body) {
     const StatusOr<Access::Pass> pass =
         access_.is_private() ? Access::Pass() : access_.Admit(CredentialsOf(*context), needed);
     if (!pass.ok()) ++core_.counters().refusals;
@@ -312,7 +347,7 @@ class Service final : public v1::HoneService::Service {
   // Also counts the call as activity, which keeps a background daemon from leaving.
   grpc::Status Handle(ServerContext* context, Role needed, const Body& body) {
     ++core_.counters().calls_begun;
-    const grpc::Status status = Watch(context, needed, body);
+    const grpc::Status status = Admit(context, needed, body);
     ++core_.counters().calls_ended;
     return status;
   }

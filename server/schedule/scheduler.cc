@@ -31,7 +31,7 @@ Scheduler::Scheduler(const Monitor& monitor, double background_share, size_t max
       max_queued_(max_queued),
       max_for_user_(max_for_user) {}
 
-Scheduler::~Scheduler() {
+void Scheduler::Close() {
   std::unique_lock lock(mutex_);
   for (Lane& lane : std::views::values(lanes_)) lane.thread.request_stop();
   closing_ = true;
@@ -158,7 +158,9 @@ void Scheduler::Serve(const std::string& device, Lane& lane, const std::stop_tok
 std::shared_ptr<Scheduler::Entry> Scheduler::NextWaiting(const std::string& device) const {
   std::shared_ptr<Entry> next;
   for (const std::shared_ptr<Entry>& entry : entries_) {
-    if (!entry->runnable() || entry->waiters == 0 || entry->task.devices.front() != device)
+    if (!entry->runnable() || entry->waiters == 0 ||
+        (entry->task.devices.front() != device &&
+         std::ranges::count(entry->task.stand_ins, device) == 0))
       continue;
     if (!next || served_.at(entry->task.client) < served_.at(next->task.client)) next = entry;
   }

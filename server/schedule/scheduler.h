@@ -41,13 +41,17 @@ class Scheduler {
     std::string label = {};  // Shown to those who can see what `owner` has.
     std::string owner = {};
     User user = {};
+    std::vector<std::string> stand_ins = {};  // Equals that may run it while a caller waits, too.
   };
 
   // `monitor` must outlive this. Waiting tunes and the rest each have `max_queued` places, and
   // a user who is no administrator can take `max_for_user` in all.
   Scheduler(const Monitor& monitor, double background_share, size_t max_queued,
             size_t max_for_user = SIZE_MAX);
-  ~Scheduler();  // Lets running work reach a checkpoint, and drops what is queued.
+  ~Scheduler() { Close(); }
+
+  // Lets running work reach a checkpoint, and starts no more.
+  void Close();
 
   // Each joins the tune of the task's key, or with `any_in_bucket` one of its bucket, and otherwise
   // queues the task. They fail with kResourceExhausted if there is no place.

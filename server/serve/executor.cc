@@ -1,27 +1,14 @@
 #include "server/serve/executor.h"
 
 #include <algorithm>
-#include <ranges>
 
+#include "server/serve/placement_measurer.h"
 #include "tuning/tensor.h"
 
 namespace hone {
 namespace {
 
-constexpr Seconds kStartAndCopies{120};        // What a call may take on top of its run.
 constexpr int64_t kPieceRows = kMaxAlignment;  // Any multiple of so many keeps each piece aligned.
-
-// A caller's host code never shares a process with another's data.
-std::string ServingRole(const FamilyCode& code, const std::string& device) {
-  return RoleFor(code, fmt::format("serve {}{}", device,
-                                   code.has_foreign_host_code() ? " " + code.checksum : ""));
-}
-
-v1::Problem WithoutResidents(v1::Problem problem, const ResidentInputs& residents) {
-  for (const int slot : std::views::keys(residents))
-    *problem.mutable_inputs(slot) = *Canonical(MakeTensor(v1::DTYPE_U8, {0}));
-  return problem;
-}
 
 }  // namespace
 
@@ -34,6 +21,7 @@ StatusOr<SharedTensors> Executor::NewTensors(const Question& question,
 StatusOr<v1::Answer> Executor::Execute(const Execution& execution, const Caller& caller,
                                        bool insist) {
   const Subject& subject = execution.question.subject;
+  if (execution.question.max_error > 0) return RunAdaptively(execution, caller);
   if (subject.joining().pieces == nullptr || !execution.residents.contains(1) || subject.empty())
     return RunWhole(execution, caller);
   const int64_t rows = subject.problem().inputs(1).shape(0);
@@ -47,37 +35,64 @@ StatusOr<v1::Answer> Executor::Execute(const Execution& execution, const Caller&
   }
 }
 
-void Executor::ForgetDropped() {
-  for (const v1::Device& device : machinery_.devices.all().devices()) {
-    const std::string role = ServingRole({}, device.id());
-    const StatusOr<Devices::Turn> turn = machinery_.devices.TakeTurn(device.id());
-    if (!turn.ok() || !machinery_.workers.HasIdle(role)) continue;
-    worker::Request request = machinery_.RequestFor(device.id());
-    const std::vector<uint64_t> ids = residents_.Ids();
-    request.mutable_hold()->mutable_others()->Assign(ids.begin(), ids.end());
-    // A worker that fails has ended, which frees them too.
-    machinery_.workers.Call(role, request, kStartAndCopies).IgnoreError();
-  }
+StatusOr<std::unique_ptr<DeviceMeasurer>> Executor::NewMeasurer(Question question, Caller caller) {
+  return PlacementMeasurer::Open(std::move(question), std::move(caller),
+                                 config_.max_execute_mib << 20, planner_, courier_, machinery_);
 }
 
+// A call that has no placement, and cannot get one, goes to its machine's first GPU.
 StatusOr<v1::Answer> Executor::RunWhole(const Execution& execution, const Caller& caller) {
-  const Subject& subject = execution.question.subject;
-  HONE_ASSIGN_OR_RETURN(v1::Answer answer,
-                        resolver_.Resolve(execution.question, execution.on_miss, caller));
-  worker::Request request = machinery_.RequestFor(execution.question.device.id());
-  worker::Run& run = *request.mutable_run();
-  *run.mutable_problem() = WithoutResidents(subject.problem(), execution.residents);
-  HONE_ASSIGN_OR_RETURN(*run.mutable_program(), machinery_.modules.ProgramOf(
-                                                    answer.plan(), ModuleCache::TargetOf(subject)));
-  for (const auto& [slot, part] : execution.residents) {
-    worker::Run::Held& held = *run.add_held();
-    held.set_slot(slot);
-    held.set_id(part.resident->id);
-    held.set_offset(part.offset);
-    held.set_bytes(part.bytes);
+  const Question& question = execution.question;
+  const v1::Device* device = &question.device;
+  if (device->environment().kind() == v1::DEVICE_KIND_MACHINE) {
+    device = question.subject.empty() ? &machinery_.devices.cpu()
+                                      : machinery_.devices.CardsOf(*device).front();
+    StatusOr<v1::Answer> placement = resolver_.Resolve(question, execution.on_miss, caller);
+    if (!question.subject.empty() && !IsUnmeasured(placement.status())) {
+      HONE_RETURN_IF_ERROR(placement.status());
+      HONE_ASSIGN_OR_RETURN(const std::vector<Lane> lanes,
+                            planner_.Placed(execution, placement->strategy(), caller));
+      return RunLanes(execution, lanes, *std::move(placement));
+    }
   }
-  HONE_RETURN_IF_ERROR(Deliver(execution, request));
-  ++counters_.launches;
+  const StatusOr<Lane> lane = planner_.Whole(execution, *device, caller);
+  HONE_RETURN_IF_ERROR(lane.status());
+  return RunLanes(execution, {&*lane, 1}, std::nullopt);
+}
+
+StatusOr<v1::Answer> Executor::RunLanes(const Execution& execution, std::span<const Lane> lanes,
+                                        std::optional<v1::Answer> placement) {
+  const Subject& subject = execution.question.subject;
+  HONE_ASSIGN_OR_RETURN(const Courier::Delivery delivery, courier_.Run(execution, lanes, false));
+  v1::Answer answer = placement ? *std::move(placement) : lanes.front().answer;
+  if (answer.label() != subject.label()) {
+    if (answer.measured_on().empty() && answer.time_us() > 0)
+      answer.set_measured_on(answer.label());
+    answer.set_label(subject.label());
+    answer.clear_plan();
+  }
+  const auto profile = [&](const Question& question, const v1::Strategy& strategy, int64_t calls,
+                           v1::Sample sample) {
+    sample.set_duration_us(sample.duration_us() / static_cast<double>(calls));
+    google::protobuf::RepeatedPtrField<v1::Sample> samples;
+    samples.Add(std::move(sample));
+    if (execution.profiled && config_.profiling)
+      adapter_.Take(question, {strategy, v1::RUNNER_DAEMON, calls, samples});
+  };
+  for (size_t i = 0; i < lanes.size(); ++i) {
+    const Lane& lane = lanes[i];
+    v1::Lane& shown = *answer.add_lanes() = delivery.replies[i].lane();
+    shown.set_device(lane.question.device.id());
+    shown.set_rows(lane.run.has_rows() ? lane.run.rows().count() : subject.Rows());
+    *shown.mutable_strategy() = lane.answer.strategy();
+    counters_.launches += shown.batches();
+    profile(lane.question, shown.strategy(), shown.batches(), delivery.replies[i].sample());
+  }
+  if (placement) {
+    v1::Sample whole;
+    whole.set_duration_us(1e6 * delivery.took.count());
+    profile(execution.question, answer.strategy(), 1, std::move(whole));
+  }
   return answer;
 }
 
@@ -99,38 +114,14 @@ StatusOr<v1::Answer> Executor::RunInPieces(const Execution& whole, const Caller&
     HONE_ASSIGN_OR_RETURN(const SharedTensors tensors, NewTensors(question, residents));
     for (int slot = 0; slot < problem.inputs_size(); ++slot)
       std::ranges::copy(whole.tensors.tensors()[slot], tensors.tensors()[slot].begin());
-    HONE_ASSIGN_OR_RETURN(answer,
-                          RunWhole({query, question, whole.on_miss, residents, tensors}, caller));
+    HONE_ASSIGN_OR_RETURN(
+        answer,
+        RunWhole({query, question, whole.on_miss, residents, tensors, whole.profiled}, caller));
     whole.question.subject.joining().pieces(problem, first, count, tensors.tensors(),
                                             whole.tensors.tensors());
   }
   answer.clear_plan();
   return answer;
-}
-
-// A worker says when it lacks a resident tensor, as a new one does.
-Status Executor::Deliver(const Execution& execution, const worker::Request& request) {
-  const std::string& device = execution.question.device.id();
-  const std::string role = ServingRole(execution.question.subject.code(), device);
-  const auto call = [&](const worker::Request& sent, const SharedTensors& attached) {
-    return machinery_.workers
-        .Call(role, sent, config_.trial_timeout + kStartAndCopies, attached.fd())
-        .status();
-  };
-  HONE_ASSIGN_OR_RETURN(const Devices::Turn turn, machinery_.devices.TakeTurn(device));
-  Status status = call(request, execution.tensors);
-  if (!absl::IsNotFound(status) || execution.residents.empty()) return status;
-  const std::vector<uint64_t> kept = residents_.Ids();
-  worker::Request holding = machinery_.RequestFor(device);
-  worker::Hold& hold = *holding.mutable_hold();
-  hold.mutable_others()->Assign(kept.begin(), kept.end());
-  for (const ResidentPart& part : std::views::values(execution.residents)) {
-    hold.set_id(part.resident->id);
-    *hold.mutable_tensor() = part.resident->tensor;
-    HONE_RETURN_IF_ERROR(call(holding, part.resident->memory));
-    hold.add_others(part.resident->id);  // It may have been dropped since the call began.
-  }
-  return call(request, execution.tensors);
 }
 
 }  // namespace hone

@@ -1,39 +1,26 @@
 #pragma once
 
-#include "server/resolve/resolver.h"
-#include "server/serve/residents.h"
+#include "server/live/adapter.h"
+#include "server/serve/courier.h"
+#include "server/serve/lane_planner.h"
+#include "tuning/calibration.h"
 
 namespace hone {
 
-// The rows of a resident tensor that serve as one input.
-struct ResidentPart {
-  ResidentPtr resident;
-  int64_t offset;
-  int64_t bytes;
-};
-using ResidentInputs = std::map<int, ResidentPart>;  // By slot.
-
-// A checked query and its data. All that it refers to must outlive it.
-struct Execution {
-  const v1::Query& query;
-  const Question& question;
-  v1::OnMiss on_miss;
-  const ResidentInputs& residents;
-  const SharedTensors& tensors;  // The residents' places are empty.
-};
-
-// Resolves executions and runs them in their device's serving worker, which trials never share.
+// Resolves executions and runs them in their devices' serving workers, which trials never share.
 // Thread-safe.
 class Executor {
  public:
   // All that these refer to must outlive it.
-  Executor(const Config& config, Resolver& resolver, const Machinery& machinery,
+  Executor(const Config& config, Resolver& resolver, Adapter& adapter, const Machinery& machinery,
            const Residents& residents, Counters& counters)
       : config_(config),
         resolver_(resolver),
+        adapter_(adapter),
         machinery_(machinery),
-        residents_(residents),
-        counters_(counters) {}
+        counters_(counters),
+        planner_(config, resolver, machinery),
+        courier_(config, machinery, residents) {}
 
   // Room for an execution's data.
   StatusOr<SharedTensors> NewTensors(const Question& question,
@@ -43,19 +30,34 @@ class Executor {
   // join their results. With `insist`, so is one that finds too little memory free.
   StatusOr<v1::Answer> Execute(const Execution& execution, const Caller& caller, bool insist);
 
-  // Has the workers free their copies of tensors that are no longer resident.
-  void ForgetDropped();
+  // For a tune on a machine.
+  StatusOr<std::unique_ptr<DeviceMeasurer>> NewMeasurer(Question question, Caller caller);
+
+  void ForgetDropped() const { courier_.ForgetDropped(); }
 
  private:
+  struct Calibrated {
+    Calibration calibration;
+    int calls_left;
+  };
+
   StatusOr<v1::Answer> RunWhole(const Execution& execution, const Caller& caller);
+  StatusOr<v1::Answer> RunLanes(const Execution& execution, std::span<const Lane> lanes,
+                                std::optional<v1::Answer> placement);
   StatusOr<v1::Answer> RunInPieces(const Execution& whole, const Caller& caller, int64_t rows_each);
-  Status Deliver(const Execution& execution, const worker::Request& request);
+  StatusOr<v1::Answer> RunAdaptively(const Execution& execution, const Caller& caller);
+  StatusOr<v1::Answer> RunIn(v1::Precision precision, const Execution& execution,
+                             const Caller& caller);
 
   const Config& config_;
   Resolver& resolver_;
+  Adapter& adapter_;
   const Machinery& machinery_;
-  const Residents& residents_;
   Counters& counters_;
+  LanePlanner planner_;
+  const Courier courier_;
+  std::mutex mutex_;
+  LruCache<Calibrated> calibrated_{4096};  // By key, bound and the data's scale. Guarded by mutex_.
 };
 
 }  // namespace hone

@@ -19,6 +19,7 @@ v1::Query WithRows(const Execution& execution, int64_t rows) {
   v1::Query query = execution.query;
   v1::Problem& problem = *query.mutable_problem() = execution.question.subject.problem();
   problem.clear_outputs();
+  *problem.mutable_numerics() = execution.query.problem().numerics();
   *problem.mutable_inputs(0) =
       MakeTensor(problem.inputs(0).dtype(), {rows, *problem.inputs(0).shape().rbegin()});
   return query;
@@ -110,10 +111,10 @@ StatusOr<v1::Answer> Merger::RunMerged(Batch batch, const Caller& leader) {
     room = room.subspan(bytes);
   }
 
-  HONE_ASSIGN_OR_RETURN(
-      v1::Answer answer,
-      executor_.Execute({query, question, v1::ON_MISS_BACKGROUND, first.residents, merged}, leader,
-                        false));
+  HONE_ASSIGN_OR_RETURN(v1::Answer answer,
+                        executor_.Execute({query, question, v1::ON_MISS_BACKGROUND, first.residents,
+                                           merged, first.profiled},
+                                          leader, false));
   for (size_t slot = query.problem().inputs_size(); slot < merged.tensors().size(); ++slot) {
     const char* from = merged.tensors()[slot].data();
     for (const Waiter* waiter : batch) {

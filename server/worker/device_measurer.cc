@@ -1,7 +1,5 @@
 #include "server/worker/device_measurer.h"
 
-#include "kernels/measure/device.h"
-
 namespace hone {
 
 worker::Request Machinery::RequestFor(const std::string& device) const {
@@ -14,7 +12,7 @@ worker::Request Machinery::RequestFor(const std::string& device) const {
 
 Status DeviceMeasurer::WithDevice(const std::function<Status()>& work) {
   HONE_ASSIGN_OR_RETURN(const Devices::Turn turn, machinery_.devices.TakeTurn(device_));
-  const Brake::Hold compilers = device_ == kCpuId ? machinery_.modules.Pause() : nullptr;
+  const Brake::Hold compilers = device_.starts_with("GPU-") ? nullptr : machinery_.modules.Pause();
   const Clock::time_point start = Clock::now();
   const Status status = work();
   device_time_ += Clock::now() - start;

@@ -34,7 +34,8 @@ class DeviceMeasurer : public Measurer {
   const std::string& device() const { return device_; }
   const Machinery& machinery() const { return machinery_; }
 
-  // Does the work when nothing else runs on the device. On the CPU, that includes compilers.
+  // Does the work when nothing else runs on the device. Unless that is a GPU, that includes
+  // compilers.
   Status WithDevice(const std::function<Status()>& work);
 
  private:

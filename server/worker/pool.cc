@@ -7,6 +7,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <ranges>
 
 #include "base/process.h"
 #include "server/worker/channel.h"
@@ -41,14 +42,34 @@ Status DeathOf(int status) {
 
 bool LeftUnharmed(const Status& failure) { return failure.GetPayload(kUnharmed).has_value(); }
 
+void Census::Enter(pid_t worker, const std::string& device) {
+  const std::lock_guard lock(mutex_);
+  devices_[worker] = device;
+}
+
+void Census::Leave(pid_t worker) {
+  const std::lock_guard lock(mutex_);
+  devices_.erase(worker);
+}
+
+int64_t Census::All() const {
+  const std::lock_guard lock(mutex_);
+  return std::ssize(devices_);
+}
+
+int64_t Census::On(const std::string& device) const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::count(std::views::values(devices_), device);
+}
+
 Worker::Worker(pid_t pid, UniqueFd channel, std::filesystem::path folder, const Event& stopping,
-               std::atomic<int64_t>& census)
+               Census& census)
     : pid_(pid),
       channel_(std::move(channel)),
       folder_(std::move(folder)),
       stopping_(stopping),
       census_(census) {
-  ++census_;
+  census_.Enter(pid_, "");
 }
 
 Worker::~Worker() {
@@ -60,6 +81,7 @@ Worker::~Worker() {
 StatusOr<worker::Reply> Worker::Call(const worker::Request& request, Seconds deadline, int attached,
                                      Brake* brake) {
   if (pid_ == 0) return absl::AbortedError("its process has ended");
+  if (!request.device().empty()) census_.Enter(pid_, request.device());
   if (!Send(channel_.get(), request, attached).ok()) return DeathOf(Kill());
 
   const Brake::Hold stoppable = brake != nullptr ? brake->Attach(pid_) : nullptr;
@@ -94,7 +116,7 @@ bool Worker::alive() const {
 // A process that is already ending keeps its own status.
 int Worker::Kill() {
   killpg(pid_, SIGKILL);
-  --census_;
+  census_.Leave(pid_);
   return Reap(std::exchange(pid_, 0));
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -30,11 +29,25 @@ inline std::string RoleFor(const FamilyCode& code, std::string role) {
 // Whether a failed Verify has left its worker fit for the next candidate.
 bool LeftUnharmed(const Status& failure);
 
+// The workers that are alive, and the device that each has opened. Thread-safe.
+class Census {
+ public:
+  void Enter(pid_t worker, const std::string& device);
+  void Leave(pid_t worker);
+
+  int64_t All() const;
+  int64_t On(const std::string& device) const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<pid_t, std::string> devices_;  // Guarded by mutex_.
+};
+
 // A worker process, as the daemon sees it. Used by one thread at a time.
 class Worker {
  public:
   Worker(pid_t pid, UniqueFd channel, std::filesystem::path folder, const Event& stopping,
-         std::atomic<int64_t>& census);
+         Census& census);
   ~Worker();  // Kills it and its children, and removes any folder.
 
   // Returns the worker's reply or its error, or else ends the process and fails with
@@ -55,7 +68,7 @@ class Worker {
   UniqueFd channel_;
   const std::filesystem::path folder_;
   const Event& stopping_;
-  std::atomic<int64_t>& census_;
+  Census& census_;
 };
 
 // Starts workers, and keeps idle ones for a while. It must outlive them. Thread-safe.
@@ -77,7 +90,7 @@ class WorkerPool {
   // Ends the workers that have been idle this long, which frees their GPU memory.
   void RetireIdle(Seconds age);
 
-  int64_t alive() const { return census_; }
+  const Census& census() const { return census_; }
 
  private:
   struct Idle {
@@ -89,7 +102,7 @@ class WorkerPool {
 
   const worker::Confinement confinement_;
   const Event& stopping_;
-  std::atomic<int64_t> census_ = 0;
+  Census census_;
   std::mutex mutex_;
   std::multimap<std::string, Idle> idle_;  // Guarded by mutex_.
 };

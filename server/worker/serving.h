@@ -1,12 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <map>
 
 #include "base/lru_cache.h"
-#include "hone/worker/worker.pb.h"
+#include "kernels/launch/host_meter.h"
 #include "kernels/launch/launcher.h"
-#include "kernels/measure/device.h"
+#include "server/worker/batches.h"
+#include "server/worker/memory_pool.h"
 #include "server/worker/shared_tensors.h"
 
 namespace hone {
@@ -16,27 +16,35 @@ namespace hone {
 // Not thread-safe.
 class Serving {
  public:
-  using Load = std::function<StatusOr<Launcher>(const worker::Program&)>;
+  // The device must outlive it. `in_place`, it runs on the shared memory, and not on copies.
+  Serving(Device& device, bool in_place, HostCode host_code, const worker::Serving& settings)
+      : device_(device),
+        in_place_(in_place),
+        settings_(settings),
+        loader_(std::move(host_code), settings.kept_modules()),
+        pool_(device) {}
 
-  // The device must outlive it.
-  Serving(Device& device, bool on_cpu, Load load)
-      : device_(device), on_cpu_(on_cpu), load_(std::move(load)) {}
+  void LimitPool(int64_t bytes) { pool_.Limit(bytes); }
 
   Status Hold(const worker::Hold& request, UniqueFd memory);
 
-  // Fails with kNotFound if it does not hold one of the residents.
-  Status Run(const worker::Run& request, UniqueFd memory);
+  // These fail with kNotFound if it lacks one of the residents.
+  Status Run(const worker::Run& request, UniqueFd memory, worker::Reply& reply);
+  StatusOr<std::string> Lend(const worker::Run::Held& part);
+
+  Status Borrow(const worker::Borrow& request);
 
  private:
   using Memory = std::shared_ptr<char>;
 
-  // A plan that is ready to launch.
+  // A plan that is ready to launch on one stream.
   struct Setup {
     Launcher launcher;
     Memory workspace;
-    std::vector<Memory> copies;  // On a GPU, by slot.
+    std::vector<Memory> copies;  // By slot. Only the first stream has those that do not vary.
     bool prepared = false;       // Its launcher has only the steps that must run again.
   };
+  using Setups = std::vector<std::shared_ptr<Setup>>;
 
   // One of the two, made of these residents.
   struct Kept {
@@ -45,17 +53,25 @@ class Serving {
     std::shared_ptr<Setup> setup;
   };
 
-  StatusOr<Memory> Allocate(int64_t bytes);
+  StatusOr<Memory> Allocate(int64_t bytes, bool for_tensor);
   StatusOr<Memory> AddressOf(const worker::Run::Held& held);
-  StatusOr<std::shared_ptr<Setup>> SetupFor(const worker::Run& request,
-                                            const SharedTensors& shared);
-  Status DropPreparation(const worker::Run& request, Setup& setup) const;
+  StatusOr<Launcher> Load(const worker::Program& program);
+  StatusOr<Setups> SetUpStreams(const worker::Run& request, const Batches& batches);
+  StatusOr<std::shared_ptr<Setup>> SetupFor(const worker::Run& request, const Batches& batches,
+                                            size_t stream);
+  Status RunStreams(const Setups& setups, const Batches& batches, std::vector<void*> addresses);
+  Status DropPreparation(const worker::Run& request, Setup& setup);
 
   Device& device_;
-  const bool on_cpu_;
-  const Load load_;
+  const bool in_place_;
+  const worker::Serving settings_;
+  const HostMeter meter_;
+  const Loader loader_;
+  MemoryPool pool_;
+  std::vector<std::unique_ptr<Device>> siblings_;  // The streams after the first.
   std::map<uint64_t, SharedTensors> held_;
   LruCache<Kept> kept_{64};
+  v1::Lane lane_;  // Counts since the last Run's reply.
 };
 
 }  // namespace hone

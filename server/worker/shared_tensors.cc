@@ -1,6 +1,10 @@
 #include "server/worker/shared_tensors.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/random.h>
+
+#include <filesystem>
 
 #include "base/numbers.h"
 #include "tuning/tensor.h"
@@ -24,8 +28,12 @@ StatusOr<SharedTensors> SharedTensors::Create(const v1::Problem& problem, int64_
                  "the tensors take {} MiB, and server.max_execute_mib allows {}",
                  CeilDiv(total, 1 << 20), max_bytes >> 20);
   }
-  UniqueFd fd(memfd_create("hone-tensors", MFD_CLOEXEC));
-  if (!fd || ftruncate(fd.get(), total) != 0)
+  uint64_t mark = 0;  // So that a caller knows it from another process's.
+  if (getrandom(&mark, sizeof mark, 0) < 0) return SystemError("cannot name shared memory");
+  UniqueFd fd(memfd_create(fmt::format("hone-tensors-{:016x}", mark).c_str(),
+                           MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd || ftruncate(fd.get(), total) != 0 ||
+      fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
     return SystemError("cannot create {} bytes of shared memory", total);
   return Map(problem, std::move(fd));
 }
@@ -44,6 +52,16 @@ StatusOr<SharedTensors> SharedTensors::Map(const v1::Problem& problem, UniqueFd 
     next += RoundUp(SpanBytes(*tensor), kMaxAlignment);
   }
   return shared;
+}
+
+v1::SharedMemory SharedTensors::Address() const {
+  v1::SharedMemory address;
+  address.set_path(fmt::format("/proc/{}/fd/{}", getpid(), fd()));
+  std::error_code ignored;
+  address.set_target(std::filesystem::read_symlink(address.path(), ignored));
+  for (const std::span<char> tensor : tensors_)
+    address.add_offsets(tensor.data() - static_cast<char*>(mapping_.get()));
+  return address;
 }
 
 }  // namespace hone

@@ -6,11 +6,11 @@
 
 #include "base/status.h"
 #include "base/unique_fd.h"
-#include "hone/v1/problem.pb.h"
+#include "hone/v1/messages.pb.h"
 
 namespace hone {
 
-// A problem's tensors in memory that the daemon and a serving worker both map.
+// A problem's tensors in memory that the daemon, its workers and a caller can all map.
 class SharedTensors {
  public:
   // All zeros. Fails with kResourceExhausted if they need more than `max_bytes`.
@@ -22,6 +22,9 @@ class SharedTensors {
   // By slot: the inputs, then the outputs. Each is aligned to 256 bytes.
   const std::vector<std::span<char>>& tensors() const { return tensors_; }
   int fd() const { return fd_.get(); }
+
+  // How another process of this user finds it. That one can write, but never resize it.
+  v1::SharedMemory Address() const;
 
  private:
   UniqueFd fd_;

@@ -31,11 +31,12 @@ class RequestHandler {
  public:
   // Only a confined worker has a folder.
   RequestHandler(const Registry& registry, const std::filesystem::path& folder)
-      : folder_(folder), loader_({registry.AllHostFunctions(), folder}) {}
+      : folder_(folder), host_code_{registry.AllHostFunctions(), folder}, loader_(host_code_) {}
 
   Status Handle(const worker::Request& request, UniqueFd attached, worker::Reply& reply) {
     if (!request.device().empty() && !device_) HONE_RETURN_IF_ERROR(OpenDevice(request.device()));
     if (device_) device_->set_rules({request.memory_limit_bytes(), request.memory_reserve_bytes()});
+    if (request.has_serving()) return Serve(request, std::move(attached), reply);
     switch (request.action_case()) {
       case worker::Request::kWake: return Wake();
       case worker::Request::kWatch: return Watch(reply);
@@ -47,18 +48,26 @@ class RequestHandler {
       case worker::Request::kVerify: return Verify(request.verify(), reply);
       case worker::Request::kTime: return Time(request.time(), request.device(), reply);
       case worker::Request::kClose: Close(); return OkStatus();
-      case worker::Request::kRun: return serving_->Run(request.run(), std::move(attached));
-      case worker::Request::kHold: return serving_->Hold(request.hold(), std::move(attached));
       default: return BadInput("a request to a worker is empty");
     }
   }
 
  private:
   Status OpenDevice(const std::string& id) {
-    on_cpu_ = id == kCpuId;
-    HONE_ASSIGN_OR_RETURN(device_, on_cpu_ ? OpenCpu() : OpenGpu(id));
-    serving_ =
-        std::make_unique<Serving>(*device_, on_cpu_, std::bind_front(&RequestHandler::Load, this));
+    on_cpu_ = HardwareOf(id) == kCpuId;
+    HONE_ASSIGN_OR_RETURN(device_, on_cpu_ ? OpenCpu() : OpenGpu(HardwareOf(id)));
+    return OkStatus();
+  }
+
+  Status Serve(const worker::Request& request, UniqueFd attached, worker::Reply& reply) {
+    if (!serving_)
+      serving_ = std::make_unique<Serving>(*device_, request.device() == kCpuId, host_code_,
+                                           request.serving());
+    serving_->LimitPool(request.serving().pool_bytes());
+    if (request.has_run()) return serving_->Run(request.run(), std::move(attached), reply);
+    if (request.has_hold()) return serving_->Hold(request.hold(), std::move(attached));
+    if (request.has_borrow()) return serving_->Borrow(request.borrow());
+    HONE_ASSIGN_OR_RETURN(*reply.mutable_loan(), serving_->Lend(request.lend()));
     return OkStatus();
   }
 
@@ -140,12 +149,14 @@ class RequestHandler {
   }
 
   void Close() {
+    serving_.reset();
     verified_.clear();
     testbed_.reset();
     instruments_.reset();
   }
 
   const std::filesystem::path folder_;
+  const HostCode host_code_;
   Loader loader_;
   bool on_cpu_ = false;
   std::unique_ptr<Device> device_;

@@ -1,5 +1,6 @@
 """Who may call what: TLS, tokens, certificates, groups, namespaces and limits."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -16,8 +17,8 @@ from test_kernels import define
 ROLES = ["none", "read", "tune", "submit", "admin"]
 NEEDS = {
     "read": "Resolve Choose GetModule ListResidents Explain ListVerdicts Export GetActivity "
-    "GetStats ListDevices JoinJob Ping",
-    "tune": "Tune Execute Keep Drop",
+    "GetStats ListDevices JoinJob Ping Explore ListProfiles Watch",
+    "tune": "Tune Execute Keep Drop Observe",
     "submit": "Define",
     "admin": "Pin Unpin Forget Import Backup Stop",
 }
@@ -88,9 +89,9 @@ def begin(channel, method, bearer, message=b""):
     return call(iter([message]), metadata=metadata, timeout=60)
 
 
-def outcome(*call):
+def outcome(channel, method, *more):
     try:
-        list(begin(*call))
+        list(itertools.islice(begin(channel, method, *more), 1 if method == "Watch" else None))
     except grpc.RpcError as error:
         return error.code().name
     return "OK"
@@ -182,7 +183,7 @@ def test_a_change_to_the_users_holds_at_once_unless_it_is_wrong(serve, hone):
 def test_a_reader_gets_what_is_stored_and_starts_no_tune(serve):
     user = serve()
     assert "only the role read" in user("read")(f"lookup {MATMUL} --on-miss wait", status=1)
-    assert user("read").json(f"lookup {MATMUL} --on-miss background")["source"] == "default"
+    assert user("read").json(f"lookup {MATMUL} --on-miss background")["source"] == "predicted"
     assert [user("read").json("stats")[count] for count in ("tunes", "queued")] == [0, 0]
     user("tune")(f"tune {MATMUL}")
     assert user("read").json(f"lookup {MATMUL} --on-miss wait")["source"] == "cache"

@@ -8,14 +8,17 @@
 //   greedy              wants more memory than there is
 //   gated, solo         wait for the lock at PATH; crash if somebody else has it
 //   fragile, tardy      are killed, or hang, the first time that they run: until PATH exists
+//   fickle              is quick until PATH exists, and then slow
 // and with `many`, that many more that take about 20 ms.
 //
-// A file named "card" in the daemon's folder says what the monitor sees of the CPU, and one named
+// FAULTY_CARDS=N lists N cards, which all are the first GPU, or else the CPU. Files in the daemon's
+// folder say what the monitor sees: "card" of the CPU, and "card#0" and so on of those. One named
 // "checksum" changes the family's.
 #include <absl/strings/str_split.h>
 
 #include <csignal>
 #include <numeric>
+#include <set>
 
 #include "base/file_lock.h"
 #include "base/files.h"
@@ -76,6 +79,8 @@ void UseFile(std::span<void* const> arguments) {
   } else if (name == "solo") {
     const FileLock alone = FileLock::Try(path, "").value();
     Spin(500);
+  } else if (name == "fickle") {
+    if (std::filesystem::exists(path)) Spin(2000);
   } else if (name == "wobbly") {  // Its second run is its first sample.
     const std::string runs = ReadFile(path).value_or("") + "x";
     if (WriteFile(path, {runs}).ok() && runs.size() == 2) raise(SIGKILL);
@@ -91,7 +96,7 @@ v1::Argument TextArgument(const std::string& text) {
   return argument;
 }
 
-std::filesystem::path Beside(const char* name) {
+std::filesystem::path Beside(const std::string& name) {
   const char* const folder = std::getenv("FAULTY_FOLDER");
   return std::filesystem::path(folder == nullptr ? "." : folder) / name;
 }
@@ -99,13 +104,31 @@ std::filesystem::path Beside(const char* name) {
 class CardInFile final : public Monitor {
  public:
   DeviceState Read(const std::string& device) const override {
-    const StatusOr<std::string> words = ReadFile(Beside("card"));
-    if (device != "cpu" || !words.ok()) return real_->Read(device);
+    const size_t mark = std::min(device.find('#'), device.size());
+    const StatusOr<std::string> words = ReadFile(Beside("card" + device.substr(mark)));
+    if ((device != "cpu" && mark == device.size()) || !words.ok()) return real_->Read(device);
     const auto says = [&](const char* word) { return words->find(word) != std::string::npos; };
-    return {.busy = says("busy"),
-            .throttled = says("throttled"),
-            .exclusive = says("exclusive"),
-            .free_bytes = says("full") ? 0 : INT64_MAX};
+    DeviceState state{.busy = says("busy"),
+                      .throttled = says("throttled"),
+                      .exclusive = says("exclusive"),
+                      .free_bytes = says("full") ? 0 : INT64_MAX,
+                      .processes = says("shared") ? 99 : 0};
+    if (words->starts_with("free=")) state.free_bytes = std::stoll(words->substr(5));
+    return state;
+  }
+
+  void Amend(v1::ListDevicesResponse& probed) const override {
+    const char* const count = std::getenv("FAULTY_CARDS");
+    if (count == nullptr) return;
+    const v1::Device cpu = *probed.devices().rbegin();
+    v1::Device card = probed.devices(0);
+    if (card.id() == cpu.id()) card.mutable_environment()->set_model("The CPU as a card");
+    probed.clear_devices();
+    for (int i = 0; i < std::stoi(count); ++i) {
+      v1::Device& twin = *probed.add_devices() = card;
+      twin.set_id(fmt::format("{}#{}", card.id(), i));
+    }
+    *probed.add_devices() = cpu;
   }
 
  private:
@@ -160,8 +183,8 @@ class Faulty final : public Family {
     if (name == "broken") (*ModulesOf(plan).at(0)->mutable_constants())["BROKEN"] = "1";
     if (name == "huge") (*ModulesOf(plan).at(0)->mutable_constants())["HUGE"] = "1";
     if (name == "roomy") plan.set_workspace_bytes(8 << 20);
-    if (name == "gated" || name == "solo" || name == "fragile" || name == "tardy" ||
-        name == "wobbly") {
+    if (std::set<std::string>{"gated", "solo", "fragile", "tardy", "wobbly", "fickle"}.contains(
+            name)) {
       plan.MergeFrom(
           HostPlan("file", {TextArgument(name), TextArgument(problem.attributes().at("file"))}));
     }

@@ -67,6 +67,15 @@ TEST_CASE("Row operations and searches compile for older and newer GPUs") {
   }
 }
 
+TEST_CASE("The steps around a narrower product compile") {
+  const std::string precision = GENERATE("fp16", "int8");
+  const Subject subject =
+      Value(OnHopper("matmul m=70 n=90 k=50 only=simple precision=" + precision));
+  const v1::Plan plan = Value(subject.Plan(subject.MakeSpace()[0]));
+  for (const int compute_capability : {75, 90})
+    CheckCompiles(plan, subject.code(), compute_capability);
+}
+
 TEST_CASE("A compile error names its file and line") {
   v1::Module module;
   module.set_source("a.cu");

@@ -8,6 +8,7 @@
 #include "tests/support/random_conv.h"
 #include "tests/support/random_knn.h"
 #include "tests/support/random_matmul.h"
+#include "tests/support/random_precision.h"
 #include "tests/support/random_rows.h"
 #include "tuning/tensor.h"
 #include "tuning/trial.h"
@@ -66,6 +67,13 @@ TEST_CASE("Random GPU candidates are right on random products", "[gpu]") {
   NeedGpu();
   Rig rig(v1::DEVICE_KIND_GPU);
   rig.Verify(RandomProducts(rig.environment()));
+}
+
+TEST_CASE("Reduced precisions are right on random products and convolutions", "[gpu]") {
+  NeedGpu();
+  Rig rig(v1::DEVICE_KIND_GPU);
+  rig.Verify(RandomReductions(rig.environment(), false, 24));
+  rig.Verify(RandomReductions(rig.environment(), true, 6));
 }
 
 TEST_CASE("Random GPU candidates are right on random convolutions", "[gpu]") {

@@ -14,7 +14,9 @@ namespace {
 // The kernels that the best of our own guesses launches.
 std::string KernelsOf(const std::string& problem) {
   const Subject subject = Value(OnHopper(problem));
-  const auto own = [](const v1::Plan& plan) { return plan.steps(0).has_kernel(); };
+  const auto own = [](const v1::Strategy&, const v1::Plan& plan) {
+    return plan.steps(0).has_kernel();
+  };
   const v1::Plan plan = Value(subject.Plan(subject.BestGuess(own).value_or(v1::Strategy())));
   std::string names;
   for (const v1::Step& step : plan.steps()) names += " " + step.kernel().function().substr(5);

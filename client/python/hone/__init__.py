@@ -14,6 +14,7 @@ from hone.client import (
     Objective,
     OnMiss,
     Plan,
+    Precision,
     Stats,
     Tensor,
     lookup,
@@ -35,6 +36,7 @@ from hone.errors import (
 from hone.execution import execute
 from hone.kernels import Kernel, define
 from hone.keys import anchor
+from hone.live import Profile, Sample, clear_cache, execute_with_tuning, profiles, set_profiling
 from hone.operations import (
     batchnorm,
     conv,
@@ -71,8 +73,11 @@ __all__ = [
     "OnMiss",
     "PermissionDeniedError",
     "Plan",
+    "Precision",
+    "Profile",
     "Resident",
     "ResourceExhaustedError",
+    "Sample",
     "Stats",
     "Tensor",
     "Trial",
@@ -82,11 +87,13 @@ __all__ = [
     "anchor",
     "autotune",
     "batchnorm",
+    "clear_cache",
     "conv",
     "define",
     "distances",
     "drop",
     "execute",
+    "execute_with_tuning",
     "keep",
     "knn",
     "l2norm",
@@ -94,9 +101,11 @@ __all__ = [
     "log_softmax",
     "lookup",
     "matmul",
+    "profiles",
     "reduce",
     "residents",
     "rmsnorm",
+    "set_profiling",
     "softmax",
     "stats",
     "tune",

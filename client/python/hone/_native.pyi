@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hone._entrants import Contest, Entrants
@@ -26,6 +26,7 @@ class View:
     ) -> None: ...
 
 class Plan:
+    superseded: bool
     def answer(self) -> str: ...
     def launch(
         self, tensors: Sequence[int], workspace: int, stream: int, scalars: Mapping[str, str], /
@@ -62,6 +63,17 @@ class Session:
     def drop(self, name: str, /) -> None: ...
     def residents(self) -> str: ...
     def stats(self) -> str: ...
+    def profiles(self, operation: str, history: bool, /) -> list[str]: ...
+    def set_profiling(self, on: bool, /) -> None: ...
+    def clear_cache(self) -> None: ...
+    def execute_once(
+        self,
+        operation: str,
+        shapes: Sequence[Sequence[int]],
+        work: Callable[[str], Any],
+        strategies: Sequence[str],
+        /,
+    ) -> Any: ...
     def resolve(
         self,
         problem: str,

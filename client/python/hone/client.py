@@ -11,7 +11,8 @@ from hone import _native
 
 Level = Literal["minimal", "balanced", "extensive", "full"]
 Objective = Literal["time", "energy", "energy_delay"]
-OnMiss = Literal["wait", "background", "fail"]
+OnMiss = Literal["wait", "background", "fail", "predict"]
+Precision = Literal["fp32", "fp16", "mixed", "int8", "adaptive"]
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Answer:
     workspace_bytes: int
     joules: float
     tensors: tuple[Tensor, ...]
+    predicted_by: str  # These two are for the source "predicted".
+    estimated_us: float
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Stats:
     launches: int
 
 
-def _name(constant: str) -> str:
+def name_of(constant: str) -> str:
     return constant.rpartition("_")[2].lower()
 
 
@@ -70,20 +73,20 @@ def texts_of(values: Mapping[str, object]) -> dict[str, str]:
 
 def tensor_of(message: dict[str, Any]) -> Tensor:
     shape, strides = (tuple(map(int, message[field])) for field in ("shape", "strides"))
-    return Tensor(_name(message["dtype"]), shape, strides)
+    return Tensor(name_of(message["dtype"]), shape, strides)
+
+
+def strategy_of(message: dict[str, Any]) -> str:
+    pairs = [pair for kind in ("parameters", "words") for pair in sorted(message[kind].items())]
+    return " ".join([message["name"], *(f"{name}={value}" for name, value in pairs)])
 
 
 def _answer(text: str) -> Answer:
     message: dict[str, Any] = json.loads(text)
-    parameters = [
-        pair
-        for kind in ("parameters", "words")
-        for pair in sorted(message["strategy"][kind].items())
-    ]
     return Answer(
         problem=message["label"],
-        source=_name(message["source"]),
-        strategy=message["strategy"]["name"] + "".join(f" {k}={v}" for k, v in parameters),
+        source=name_of(message["source"]),
+        strategy=strategy_of(message["strategy"]),
         time_us=message["time_us"],
         default_time_us=message["default_time_us"],
         saved=message["saved"],
@@ -91,6 +94,8 @@ def _answer(text: str) -> Answer:
         workspace_bytes=int(message.get("plan", {}).get("workspace_bytes", 0)),
         joules=message["joules"],
         tensors=tuple(map(tensor_of, message["problem"]["inputs"] + message["problem"]["outputs"])),
+        predicted_by=message["predicted_by"],
+        estimated_us=message["estimated_us"],
     )
 
 
@@ -100,6 +105,11 @@ class Plan:
     def __init__(self, native: _native.Plan) -> None:
         self.answer = _answer(native.answer())
         self._native = native
+
+    @property
+    def superseded(self) -> bool:
+        """It still works, but its key has a new verdict, which `Client.resolve` now gives."""
+        return self._native.superseded
 
     def launch(
         self, tensors: Sequence[int], workspace: int = 0, stream: int = 0, **scalars: float
@@ -112,8 +122,8 @@ class Client:
     """A connection to the daemon, which is started if there is no `server` and none runs.
 
     A problem is written as in a workload file: "matmul m=16 n=4096 k=4096 dtype=bf16 layout=nt".
-    A device is "cpu", "gpu", "gpu:N" or a UUID; by default the first GPU, or else the CPU. `warm`
-    times a call whose data is in L2 already. Thread-safe.
+    A device is "cpu", "gpu", "gpu:N", a UUID or "machine"; by default a GPU, or else the CPU.
+    `warm` times a call whose data is in L2 already. Thread-safe.
     """
 
     def __init__(self, server: str | None = None, *, objective: Objective | None = None) -> None:

@@ -22,7 +22,7 @@ def execute(
     """Runs the fastest way to do an operation, and returns its output, or a tuple of several.
 
     Tensors on a GPU are launched on here, on their framework's current stream. Tensors on the host
-    go to the daemon, which runs on `device`: by default its first GPU, or else its CPU. With
+    go to the daemon, which runs on `device`: by default wherever that is quickest. With
     those, any input may be a `Resident`.
     """
     outputs = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from hone._native import Session
-from hone.client import shared, texts_of
+from hone.client import Precision, shared, texts_of
 from hone.errors import InvalidArgumentError
 from hone.execution import execute, send
 from hone.resident import Resident
@@ -20,7 +20,17 @@ Metric = Literal[
 ]  # fmt: skip
 
 
-class Terms(TypedDict, total=False):
+class Numerics(TypedDict, total=False):
+    """What a product of f32 may be computed in. The daemon's settings give the defaults."""
+
+    tf32: bool
+    precision: Precision
+    max_error: float
+    mixed_precision: bool
+    tensor_cores: bool
+
+
+class Terms(Numerics, total=False):
     """The parts of `activation(alpha * scales[0] * scales[1] * (a @ b) + beta * addend + bias)`."""
 
     alpha: float
@@ -30,7 +40,6 @@ class Terms(TypedDict, total=False):
     bias: Any
     activation: Activation
     out_dtype: object
-    tf32: bool
 
 
 def matmul(a: T, b: T, *, out: T | None = None, **terms: "Unpack[Terms]") -> T:
@@ -69,7 +78,7 @@ def _fused(
     return (results or send(session, "matmul", inputs, outputs, texts, "wait", ""))[0]
 
 
-class ConvOptions(TypedDict, total=False):
+class ConvOptions(Numerics, total=False):
     """A number stands for all axes."""
 
     stride: int | Sequence[int]
@@ -78,7 +87,6 @@ class ConvOptions(TypedDict, total=False):
     groups: int
     activation: Activation
     channels: Literal["last", "first"]
-    tf32: bool
 
 
 def conv(

@@ -1,7 +1,6 @@
 #include "client/python/native/launch.h"
 
 #include "tuning/expression/element.h"
-#include "tuning/numerics.h"
 
 namespace hone::python {
 namespace {
@@ -47,11 +46,7 @@ Call CallOf(std::string_view operation, std::span<const View> views, size_t inpu
     const int alignment = view.gpu < 0 ? 0 : AlignmentOf(view.address);  // Host data is copied.
     (call.*(i < inputs ? &Call::Input : &Call::Output))(dtype, view.shape, view.strides, alignment);
   }
-  for (const auto& [name, value] : attributes) {
-    if (!IsNumericsName(name) || (value != "true" && value != "false")) call.Attribute(name, value);
-    if (name == "deterministic" && value == "true") call.Deterministic();
-    if (name == "tf32" && value == "true") call.AllowTf32();
-  }
+  for (const auto& [name, value] : attributes) call.Attribute(name, value);
   return call;
 }
 
@@ -103,6 +98,12 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
   const auto entered = OnGpu(gpu);
   PlanPtr plan = client.Find(call, options);
   if (!plan) plan = ValueOrRaise(Blocking([&] { return client.Resolve(call, options); }));
+  if (plan->answer().max_error() > 0) {
+    const Buffers data(reinterpret_cast<void* const*>(addresses.data()), inputs.size());
+    const auto stream = std::bit_cast<Stream>(nb::cast<uintptr_t>(kind->stream(gpu)));
+    if (!IsCapturing(stream))
+      plan = ValueOrRaise(Blocking([&] { return client.Calibrate(call, data, stream, options); }));
+  }
 
   const v1::Problem& problem = plan->answer().problem();
   nb::list made;

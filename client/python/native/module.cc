@@ -137,8 +137,8 @@ class Session {
     v1::ResolveRequest request;
     *request.mutable_query() = QueryOf(std::move(problem), device, "", false);
     request.set_on_miss(EnumNamed<v1::OnMiss>("on_miss", on_miss));
-    const Executed executed =
-        ValueOrRaise(Blocking([&] { return daemon().Execute(request, bytes, residents); }));
+    const Executed executed = ValueOrRaise(Blocking(
+        [&] { return daemon().Execute(request, bytes, residents, client_->profiling()); }));
     nb::list outputs;
     for (int i = 0; i < executed.answer.problem().outputs_size(); ++i) {
       const v1::Tensor& tensor = executed.answer.problem().outputs(i);
@@ -168,6 +168,37 @@ class Session {
 
   std::string Stats() const {
     return JsonOf(ValueOrRaise(Blocking([&] { return daemon().GetStats(); })));
+  }
+
+  std::vector<std::string> Profiles(const std::string& operation, bool history) {
+    v1::ListProfilesRequest request;
+    request.set_operation(operation);
+    request.set_history(history);
+    std::vector<std::string> texts;
+    for (const v1::Profile& profile :
+         ValueOrRaise(Blocking([&] { return client_->Profiles(request); })))
+      texts.push_back(JsonOf(profile));
+    return texts;
+  }
+
+  void SetProfiling(bool on) { client_->SetProfiling(on); }
+  void ClearCache() { client_->ClearCache(); }
+
+  nb::object ExecuteOnce(const std::string& operation, const Shapes& shapes,
+                         const nb::callable& work, const std::vector<std::string>& strategies) {
+    nb::object result;
+    const Work locked_work = [&](const std::string& strategy) {
+      const nb::gil_scoped_acquire locked;
+      result = work(strategy);
+      return OkStatus();
+    };
+    Status status;
+    {
+      const nb::gil_scoped_release unlocked;
+      status = client_->ExecuteWithTuning(operation, shapes, locked_work, strategies);
+    }
+    if (!status.ok()) Raise(status);
+    return result;
   }
 
   Loaded Resolve(const std::string& problem, std::string_view on_miss, bool warm,
@@ -294,6 +325,7 @@ void Define(nb::module_& module) {
 
   nb::class_<Loaded>(module, "Plan")
       .def("answer", [](const Loaded& loaded) { return JsonOf(loaded.plan->answer()); })
+      .def_prop_ro("superseded", [](const Loaded& loaded) { return loaded.plan->superseded(); })
       .def("launch", [](const Loaded& loaded, const std::vector<uintptr_t>& tensors,
                         uintptr_t workspace, uintptr_t stream, const Attributes& scalars) {
         LaunchPlan(*loaded.plan, tensors, workspace, stream, scalars);
@@ -309,6 +341,10 @@ void Define(nb::module_& module) {
       .def("drop", &Session::Drop)
       .def("residents", &Session::Residents)
       .def("stats", &Session::Stats)
+      .def("profiles", &Session::Profiles)
+      .def("set_profiling", &Session::SetProfiling)
+      .def("clear_cache", &Session::ClearCache)
+      .def("execute_once", &Session::ExecuteOnce)
       .def("resolve", &Session::Resolve, "problem"_a, "on_miss"_a, "warm"_a,
            "max_workspace_bytes"_a.none(), "vendor_libraries"_a)
       .def("try_resolve", &Session::TryResolve)

@@ -106,6 +106,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   description.form =
       fmt::format("{} {} {} inputs, {}{}", NameOf(task.types.element), NameOf(task.types.term),
                   task.inputs, task.widest_vector, PairsText(problem.attributes()));
+  description.joining.splits = true;
   description.sizes = {layer.count, layer.channels, layer.run};
   description.cost = {.dtype = v1::DTYPE_F32,
                       .operations = static_cast<double>(layer.count),

@@ -232,6 +232,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   description.label = LabelOf(problem, s);
   description.empty = ElementCount(problem.outputs(0)) == 0 || product.k == 0;
   description.form = FormOf(problem, conv);
+  description.joining.splits = s.pass != Pass::kWeightGradient;
   description.sizes = {v.images,     v.axes[0].in,  v.axes[1].in,
                        v.axes[2].in, v.in_channels, v.out_channels};
   description.cost = {.dtype = conv.numerics.tf32() ? v1::DTYPE_UNSPECIFIED : conv.x.dtype,

@@ -231,6 +231,7 @@ Status AddPatch(v1::Plan& plan, const Convolution& given, const v1::Environment&
 
   const matmul::Product outline = OutlineOf(conv);
   v1::KernelStep kernel = KernelNamed("conv", "patch");
+  kernel.set_tensor_cores(true);
   matmul::SetTypes(outline, kernel);
   auto& constants = *kernel.mutable_module()->mutable_constants();
   constants["SHAPE"] =

@@ -278,6 +278,7 @@ int WidthOf(const Task& task) {
 
 v1::KernelStep KernelFor(const Task& task, std::string_view name) {
   v1::KernelStep kernel = KernelNamed("knn", name);
+  kernel.set_tensor_cores(name == "gemv");
   Define(kernel, "METRIC", fmt::format("Metric({})", static_cast<int>(task.metric)));
   Define(kernel, "ELEMENT", ElementName(task.vectors.dtype));
   Define(kernel, "WIDTH", WidthOf(task));

@@ -55,6 +55,7 @@ void JoinColumns(const v1::Problem& problem, int64_t first, int64_t count, Tenso
 Joining JoiningOf(const v1::Problem& problem) {
   const bool outputs = std::ranges::all_of(problem.outputs(), IsPlain);
   Joining joining{.rows = outputs && IsPlain(problem.inputs(0))};
+  joining.splits = problem.inputs(0).shape_size() > 1;
   if (outputs && IsPlain(problem.inputs(1)))
     joining.pieces = problem.outputs_size() == 2 ? JoinNearest : JoinColumns;
   return joining;

@@ -108,6 +108,16 @@ std::string FormOf(const v1::Problem& problem, const Product& product) {
   return form + PairsText(problem.attributes());
 }
 
+// Whether A alone varies along the output's first dimension.
+bool Splits(const v1::Problem& problem) {
+  const int rank = problem.outputs(0).shape_size();
+  return problem.inputs(0).shape_size() >= 2 && problem.inputs(1).shape_size() <= 2 &&
+         std::all_of(problem.inputs().begin() + 2, problem.inputs().end(),
+                     [&](const v1::Tensor& term) {
+                       return term.shape_size() < rank || term.shape(0) == 1;
+                     });
+}
+
 Cost CostOf(const v1::Problem& problem, const Product& product) {
   const auto bytes = [&](const v1::Tensor& tensor) {
     return static_cast<double>(
@@ -144,6 +154,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   description.form = FormOf(problem, product);
   description.sizes = {product.shape.batch, product.shape.m, product.shape.n, product.shape.k};
   description.cost = CostOf(problem, product);
+  description.joining.splits = Splits(problem);
   return description;
 }
 

@@ -125,6 +125,7 @@ Status AddGemv(v1::Plan& plan, const Product& product, const v1::Environment& gp
 
   const Shape& s = product.shape;
   v1::KernelStep kernel = KernelNamed("matmul", "gemv");
+  kernel.set_tensor_cores(true);
   SetTypes(product, kernel);
   for (const auto& [name, value] : {std::pair("GRAIN_A", grains.a),
                                     {"GRAIN_B", grains.b},

@@ -65,6 +65,7 @@ StoreKind StoreOf(const HopperChoice& choice, const HopperOperands& operands) {
 v1::KernelStep KernelOf(const HopperLaunch& launch, const HopperOperands& operands) {
   const hopper::Geometry& g = launch.shape;
   v1::KernelStep kernel = KernelNamed("matmul", "hopper");
+  kernel.set_tensor_cores(true);
   SetTypes(operands.product, kernel);
   auto& constants = *kernel.mutable_module()->mutable_constants();
   constants["MAJOR_A"] = operands.a_along_k() ? "kK" : "kMn";

@@ -64,6 +64,7 @@ std::string ReadingText(const Reading& r) {
 v1::KernelStep KernelOf(const PortableLaunch& launch, const PortableOperands& operands) {
   const portable::Geometry& g = launch.shape;
   v1::KernelStep kernel = KernelNamed("matmul", "portable");
+  kernel.set_tensor_cores(operands.product.a.dtype != v1::DTYPE_F32 || operands.product.tf32);
   SetTypes(operands.product, kernel);
   auto& constants = *kernel.mutable_module()->mutable_constants();
   constants["STAGED"] = operands.converts() ? "F16" : "ELEMENT_A";

@@ -137,6 +137,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
           : 0,
       table.y.stride == 1 ? AlignmentOf(16 | task.alignments.back()) : 0,
       PairsText(problem.attributes()));
+  description.joining.splits = problem.inputs(0).shape_size() > 1;
   description.sizes = {table.rows, table.columns};
   description.cost = {.dtype = v1::DTYPE_F32,
                       .operations = static_cast<double>(table.rows * table.columns),

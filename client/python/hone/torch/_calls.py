@@ -104,11 +104,14 @@ class Call:
         self._new_output: Callable[[], Tensor] | None = None
         self._duel: Duel | None = None
         self._waited = False
+        self._outdated = False
         self._pause_s = _FIRST_PAUSE_S
         self._next_question = 0.0
         self._lock = threading.Lock()  # Held while the choice is being made.
 
     def run(self, tensors: Tensors) -> Tensor:
+        if self.plan is not None and self.plan._native.superseded:
+            self._reopen()
         if self.settled and not modes.always and not modes.recorders:
             self.ours = self.won
             return self._launch(tensors) if self.won else self._own(tensors)
@@ -136,6 +139,12 @@ class Call:
 
     def _settle(self, reason: str) -> None:
         self.reason, self.settled = reason, True
+
+    def _reopen(self) -> None:
+        """Its key has a new verdict, which must show that it is faster too."""
+        with self._lock:
+            if self.settled and self.costs:
+                self.settled, self._outdated = False, True
 
     def _meet(self, tensors: Tensors) -> Tensor:
         output = self._own(tensors)
@@ -188,9 +197,11 @@ class Call:
     def _choose(self, tensors: Tensors) -> bool:
         if self.settled and not modes.always:
             return self.won
-        if not self._is_tuned() and self._is_due():
+        if (self._outdated or not self._is_tuned()) and self._is_due():
             self.plan = _ask(self.problem, tensors[0].get_device())
-            self.reason = _UNTUNED
+            self.reason, self._outdated, self._duel = _UNTUNED, False, None
+        if self._outdated:
+            return self.won or modes.always
         if modes.always or not self._is_tuned():
             return modes.always and self.plan is not None
         if torch.cuda.is_current_stream_capturing():
@@ -199,7 +210,7 @@ class Call:
         return self.won
 
     def _is_tuned(self) -> bool:
-        return self.plan is not None and self.plan.answer.source != "default"
+        return self.plan is not None and self.plan.answer.source not in ("default", "predicted")
 
     def _is_due(self) -> bool:
         now = time.monotonic()

@@ -1,0 +1,147 @@
+#include "client/cpp/once.h"
+
+#include <absl/cleanup/cleanup.h>
+
+#include "kernels/launch/host_meter.h"
+#include "tuning/anchor.h"
+
+namespace hone {
+namespace {
+
+constexpr std::chrono::milliseconds kSteadyTurn(250);
+constexpr int kSamplesOfTurn = 64;
+
+int64_t Anchored(int64_t size, const Connection& connection) {
+  const v1::Level level = connection.config().level;
+  return Anchor(size, level == v1::LEVEL_UNSPECIFIED ? v1::LEVEL_BALANCED : level);
+}
+
+v1::ExploreRequest RequestFor(const Connection& connection, const std::string& operation,
+                              const Shapes& shapes, const std::vector<std::string>& strategies) {
+  v1::Problem problem;
+  problem.set_operation(operation);
+  double elements = 0;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    double product = 1;
+    for (size_t j = 0; j < shapes[i].size(); ++j) {
+      (*problem.mutable_attributes())[fmt::format("size{}.{}", i, j)] =
+          std::to_string(Anchored(shapes[i][j], connection));
+      product = std::min(product * static_cast<double>(shapes[i][j]), 1e18);
+    }
+    elements = std::min(elements + product, 1e18);
+  }
+  v1::ExploreRequest request;
+  *request.mutable_query() = connection.QueryFor(std::move(problem));
+  request.mutable_strategies()->Assign(strategies.begin(), strategies.end());
+  request.set_elements(static_cast<int64_t>(elements));
+  return request;
+}
+
+}  // namespace
+
+// The thread whose call ends a turn asks for the next. Others run the best meanwhile.
+class OnceTuner::Key {
+ public:
+  struct Ticket {
+    std::string strategy;
+    int64_t turn;  // Zero if the call is outside any.
+    bool sampled;
+  };
+
+  Key(const Connection& connection, v1::ExploreRequest request)
+      : connection_(connection), report_(std::move(request)) {
+    best_ = report_.strategies().empty() ? "sequential" : report_.strategies(0);
+  }
+
+  StatusOr<Ticket> Begin() {
+    std::unique_lock lock(mutex_);
+    if (turn_ == 0 && !asking_) HONE_RETURN_IF_ERROR(Ask(lock));
+    if (asking_ || begun_ == calls_) return Ticket{best_, 0, false};
+    return Ticket{report_.ran(), turn_, begun_++ < kSamplesOfTurn};
+  }
+
+  void End(const Ticket& ticket, bool succeeded, std::optional<v1::Sample> sample) {
+    std::unique_lock lock(mutex_);
+    ++ended_;
+    if (ticket.turn != turn_ || ticket.turn == 0 || asking_) return;
+    report_.set_calls(report_.calls() + 1);
+    report_.set_failures(report_.failures() + (succeeded ? 0 : 1));
+    if (sample && succeeded) *report_.add_samples() = *std::move(sample);
+    if (report_.calls() == calls_ || Clock::now() > until_) Ask(lock).IgnoreError();
+  }
+
+ private:
+  // Only a bad request fails. With no daemon, the best so far runs.
+  Status Ask(std::unique_lock<std::mutex>& lock) {
+    asking_ = true;
+    lock.unlock();
+    const StatusOr<v1::ExploreResponse> next = connection_.Explore(report_);
+    lock.lock();
+    asking_ = false;
+    if (turn_ == 0 && absl::IsInvalidArgument(next.status())) return next.status();
+    if (next.ok()) best_ = next->best();
+    report_.set_ran(next.ok() ? next->strategy() : best_);
+    report_.clear_calls();
+    report_.clear_failures();
+    report_.clear_samples();
+    ++turn_;
+    begun_ = 0;
+    // A process that has made few calls may end soon, and what it has not reported is lost.
+    const bool explores = next.ok() && next->calls() > 0;
+    calls_ = explores ? std::clamp<int64_t>(ended_, 1, next->calls()) : 4 * ended_ + 1;
+    until_ = Clock::now() + kSteadyTurn;
+    return OkStatus();
+  }
+
+  const Connection& connection_;
+  std::mutex mutex_;           // Guards the rest, but for report_ while asking_.
+  v1::ExploreRequest report_;  // Of this turn.
+  std::string best_;
+  bool asking_ = false;
+  int64_t turn_ = 0;
+  int64_t calls_ = 0;  // That this turn has, unless its time is up first.
+  int64_t begun_ = 0;
+  int64_t ended_ = 0;  // In all turns.
+  Clock::time_point until_;
+};
+
+Status OnceTuner::Execute(const std::string& operation, const Shapes& shapes, const Work& work,
+                          const std::vector<std::string>& strategies) {
+  std::string name = operation;
+  for (const std::vector<int64_t>& shape : shapes) {
+    name += '\n';
+    for (const int64_t size : shape) {
+      if (size < 0) return BadInput("{}: a size of {} is negative", operation, size);
+      name += std::to_string(Anchored(size, connection_)) + ' ';
+    }
+  }
+  for (const std::string& strategy : strategies) (name += '\0') += strategy;
+
+  std::unique_lock lock(mutex_);
+  const auto* const known = keys_.Find(name);
+  std::shared_ptr<Key> key = known != nullptr ? *known : nullptr;
+  if (!key) {
+    key =
+        std::make_shared<Key>(connection_, RequestFor(connection_, operation, shapes, strategies));
+    keys_.Put(std::move(name), key);
+  }
+  lock.unlock();
+
+  HONE_ASSIGN_OR_RETURN(const Key::Ticket ticket, key->Begin());
+  thread_local const HostMeter kMeter;
+  const auto start = ticket.sampled ? std::optional(kMeter.Start()) : std::nullopt;
+  bool succeeded = false;
+  const absl::Cleanup also_after_a_throw = [&] {
+    key->End(ticket, succeeded, start ? std::optional(kMeter.Since(*start)) : std::nullopt);
+  };
+  const Status status = work(ticket.strategy);
+  succeeded = status.ok();
+  return status;
+}
+
+void OnceTuner::Clear() {
+  const std::lock_guard lock(mutex_);
+  keys_.EraseIf([](const auto&) { return true; });
+}
+
+}  // namespace hone

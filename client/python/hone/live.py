@@ -1,0 +1,122 @@
+"""What Hone learns from real calls."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar, overload
+
+from hone.client import Client, name_of, shared, strategy_of
+from hone.errors import InvalidArgumentError
+
+Strategy = TypeVar("Strategy")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What could not be measured is None. One busy thread is a `cpu_utilization` of 1."""
+
+    duration_us: float
+    bytes_per_second: float | None = None
+    cpu_utilization: float | None = None
+    cache_hit_rate: float | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One strategy on one problem, in all processes. `runner` is "client", "daemon" or "caller"."""
+
+    problem: str
+    device: str
+    strategy: str
+    runner: str
+    calls: int
+    samples: int
+    average: Sample | None
+    history: tuple[Sample, ...]
+    features: tuple[str, ...]
+
+
+def _profile(message: dict[str, Any]) -> Profile:
+    return Profile(
+        problem=message["label"],
+        device=message["device"],
+        strategy=strategy_of(message["strategy"]),
+        runner=name_of(message["runner"]),
+        calls=int(message["calls"]),
+        samples=int(message["samples"]),
+        average=Sample(**message["average"]) if "average" in message else None,
+        history=tuple(Sample(**sample) for sample in message["history"]),
+        features=tuple(message["features"]),
+    )
+
+
+def profiles(
+    operation: str | None = None, *, history: bool = False, client: Client | None = None
+) -> list[Profile]:
+    """The daemon's, with all that this client has sampled so far. The latest used comes first."""
+    texts = (client or shared())._session.profiles(operation or "", history)
+    return [_profile(json.loads(text)) for text in texts]
+
+
+def set_profiling(on: bool, *, client: Client | None = None) -> None:
+    """Whether the client's launches and executions are sampled and reported."""
+    (client or shared())._session.set_profiling(bool(on))
+
+
+def clear_cache(*, client: Client | None = None) -> None:
+    """Has the client ask the daemon again for each plan and turn. The store keeps its verdicts."""
+    (client or shared())._session.clear_cache()
+
+
+def _sizes(shape: Any) -> list[int]:
+    shape = getattr(shape, "shape", shape)
+    return [int(size) for size in shape] if isinstance(shape, Iterable) else [int(shape)]
+
+
+@overload
+def execute_with_tuning(
+    operation: str,
+    shapes: Sequence[Any],
+    work: Callable[[str], Result],
+    strategies: None = None,
+    *,
+    client: Client | None = None,
+) -> Result: ...
+@overload
+def execute_with_tuning(
+    operation: str,
+    shapes: Sequence[Any],
+    work: Callable[[Strategy], Result],
+    strategies: Iterable[Strategy],
+    *,
+    client: Client | None = None,
+) -> Result: ...
+def execute_with_tuning(
+    operation: str,
+    shapes: Sequence[Any],
+    work: Callable[[Any], Result],
+    strategies: Iterable[Any] | None = None,
+    *,
+    client: Client | None = None,
+) -> Result:
+    """Returns `work(strategy)`, which it calls exactly once, and learns from its time.
+
+    Each of `shapes` is a size, a shape or a tensor. Strategies are told apart by `__name__`, or
+    else by `str`. By default they are "sequential", "simd" and "parallel", and with a GPU "gpu"
+    and "hybrid". Work on a GPU must have finished when `work` returns.
+    """
+    given = [] if strategies is None else list(strategies)
+    names = [getattr(strategy, "__name__", None) or str(strategy) for strategy in given]
+    if strategies is not None and not given:
+        raise InvalidArgumentError(f"{operation}: the list of strategies is empty")
+    try:
+        sizes = [_sizes(shape) for shape in shapes]
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(
+            f"{operation}: shapes is a list of sizes, shapes or tensors"
+        ) from error
+    result: Result = (client or shared())._session.execute_once(
+        operation, sizes, lambda name: work(given[names.index(name)] if given else name), names
+    )
+    return result

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+namespace hone::precision {
+
+inline constexpr const char* kConvertFunction = "precision.convert";
+
+// Takes a Conversion.
+void ConvertOnCpu(std::span<void* const> arguments);
+
+}  // namespace hone::precision

@@ -1,0 +1,156 @@
+#include "server/live/explorations.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/hash.h"
+#include "tuning/names.h"
+#include "tuning/prediction.h"
+#include "tuning/trial.h"
+
+namespace hone {
+namespace {
+
+constexpr int kMaxExplored = 256;
+constexpr int kRankedChoices = 8;
+
+// The size of `strategies` if there is none.
+size_t IndexOf(const std::vector<v1::Strategy>& strategies, const std::string& name) {
+  return std::ranges::find(strategies, name, &v1::Strategy::name) - strategies.begin();
+}
+
+std::string WinnerOf(const VerdictPtr& verdict) {
+  return verdict ? verdict->Head().ranking(0).strategy().name() : "";
+}
+
+v1::ExploreResponse TurnOf(const std::string& strategy, int calls, const std::string& best) {
+  v1::ExploreResponse turn;
+  turn.set_strategy(strategy);
+  turn.set_calls(calls);
+  turn.set_best(best);
+  return turn;
+}
+
+}  // namespace
+
+StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& request,
+                                                    const Caller& caller) {
+  HONE_ASSIGN_OR_RETURN(const v1::Offer offer, OfferOf(request));
+  HONE_ASSIGN_OR_RETURN(const Question question, resolver_.Check(offer, caller.user));
+  const Subject& subject = question.subject;
+  const std::string& key = subject.key().id();
+  Strategies strategies;
+  for (const v1::Candidates& table : offer.candidates())
+    strategies.push_back(MakeStrategy(v1::STRATEGY_KIND_CUSTOM, table.name()));
+  const bool learns = resolver_.MayMeasure(question).ok();
+  const size_t ran = IndexOf(strategies, request.ran());
+  bool drifted = false;
+  if (ran == strategies.size()) {
+    const bool hit = parts_.store.Latest(key) || parts_.fleet.ReadThrough(key);
+    parts_.counters.by_operation.Add(subject, {.hits = hit ? 1 : 0, .misses = hit ? 0 : 1});
+  } else if (caller.user.role >= Role::kTune) {
+    const Calls calls{strategies[ran], v1::RUNNER_CALLER, request.calls(), request.samples()};
+    HONE_RETURN_IF_ERROR(CheckCalls(calls));
+    drifted = profiles_.Add(subject, calls).drifted;
+  }
+
+  const std::lock_guard lock(mutex_);
+  const VerdictPtr stored = parts_.store.Latest(key);
+  std::optional<Basis> held = resolver_.jobs().Held(question.job, key);
+  if (stored && (!question.job.empty() || stored->pinned() || !learns)) {
+    HONE_ASSIGN_OR_RETURN(held,
+                          resolver_.jobs().Hold(question.job, key, {stored, v1::SOURCE_CACHE}));
+  }
+  if (stored) stored->Touch();
+  const std::string winner = WinnerOf(held ? held->verdict : stored);
+  const auto* const known = explorations_.Find(key);
+  std::shared_ptr<Exploration> exploration =
+      known != nullptr && (*known)->stored == stored ? *known : nullptr;
+  const bool races = drifted && request.ran() == winner;
+  if (!winner.empty() && (held || (!exploration && !races))) return TurnOf(winner, 0, winner);
+
+  if (!exploration || races) {
+    const size_t first = FirstGuess(question, request, strategies);
+    if (!learns) return TurnOf(strategies[first].name(), 0, strategies[first].name());
+    ++(races ? parts_.counters.retunes : parts_.counters.tunes);
+    exploration = std::make_shared<Exploration>(Explorer(strategies, first, races), stored);
+    explorations_.Put(key, exploration, 8 + strategies.size());
+  } else if (learns && ran < strategies.size()) {
+    std::vector<double> samples_us(request.samples_size());
+    std::ranges::transform(request.samples(), samples_us.begin(), &v1::Sample::duration_us);
+    exploration->explorer.Tell(ran, samples_us, request.calls(),
+                               std::clamp<int64_t>(request.failures(), 0, request.calls()));
+    SaveIfNew(question, caller, strategies, *exploration);
+  }
+  const Explorer::Turn turn = exploration->explorer.Ask();
+  return TurnOf(strategies[turn.strategy].name(), turn.calls,
+                strategies[exploration->explorer.best()].name());
+}
+
+StatusOr<v1::Offer> Explorations::OfferOf(const v1::ExploreRequest& request) const {
+  std::vector<std::string> names(request.strategies().begin(), request.strategies().end());
+  if (names.empty()) {
+    names = {"sequential", "simd", "parallel"};
+    if (!parts_.machinery.devices.all().preferred().empty())
+      names.insert(names.end(), {"gpu", "hybrid"});
+  }
+  if (names.size() > kMaxExplored || std::set(names.begin(), names.end()).size() != names.size())
+    return BadInput("there can be {} strategies, and each needs a name of its own", kMaxExplored);
+  v1::Offer offer;
+  *offer.mutable_query() = request.query();
+  offer.mutable_query()->clear_device();
+  offer.mutable_query()->mutable_device()->set_kind(v1::DEVICE_KIND_MACHINE);
+  offer.set_checksum(Hash(fmt::format("once\n{}", fmt::join(names, "\n"))));
+  for (const std::string& name : names) offer.add_candidates()->set_name(name);
+  return offer;
+}
+
+// What won here or nearby; else among the usual strategies the one for this size.
+size_t Explorations::FirstGuess(const Question& question, const v1::ExploreRequest& request,
+                                const Strategies& strategies) const {
+  std::vector<std::string> guesses = {WinnerOf(parts_.store.Latest(question.subject.key().id()))};
+  for (const Prediction& prediction : parts_.catalog.Predictions(question.subject))
+    guesses.push_back(prediction.strategy.name());
+  if (request.strategies().empty()) {
+    // As for an operation that reads each f32 once, and spends a few operations on it.
+    const auto elements = static_cast<double>(std::max<int64_t>(request.elements(), 0));
+    guesses.push_back(NameOf(KindBySize({.operations = 8 * elements, .bytes_read = 4 * elements},
+                                        question.device.environment(), true)));
+  }
+  for (const std::string& guess : guesses) {
+    if (IndexOf(strategies, guess) < strategies.size()) return IndexOf(strategies, guess);
+  }
+  return 0;
+}
+
+void Explorations::SaveIfNew(const Question& question, const Caller& caller,
+                             const Strategies& strategies, Exploration& exploration) const {
+  const Explorer& explorer = exploration.explorer;
+  if (!explorer.settled() || strategies[explorer.best()].name() == WinnerOf(exploration.stored))
+    return;
+  const std::vector<v1::Trial> trials = explorer.Trials();
+  v1::Verdict verdict;
+  for (const v1::Trial& trial : trials) {
+    if (trial.has_failure()) break;
+    if (trial.strategy().name() == strategies.front().name())
+      verdict.set_default_time_us(MedianUs(trial));
+    if (verdict.ranking_size() == kRankedChoices) continue;
+    v1::Ranked& ranked = *verdict.add_ranking();
+    *ranked.mutable_strategy() = trial.strategy();
+    ranked.set_time_us(MedianUs(trial));
+    ranked.set_spread_us(SpreadUs(trial));
+  }
+  *verdict.mutable_default_strategy() = strategies.front();
+  verdict.set_level(question.level);
+  verdict.set_trials(static_cast<int>(trials.size()));
+  verdict.set_requested_by(caller.name());
+  verdict.set_why_won("no other was clearly faster in real calls");
+  verdict.set_why_stopped("each strategy had the calls that its nearness to the best deserves");
+  const std::string& key = question.subject.key().id();
+  parts_.store.AddTrials(key, trials);
+  exploration.stored = SaveVerdict(parts_, question.subject, std::move(verdict), {});
+  parts_.fleet.Share(key);
+}
+
+}  // namespace hone

@@ -1,0 +1,66 @@
+// The executor's part for adaptive precision.
+#include "server/serve/executor.h"
+
+namespace hone {
+namespace {
+
+constexpr int kCallsPerCalibration = 256;  // Data can change in ways that its scale does not show.
+
+std::span<const float> FloatsOf(std::span<const char> bytes) {
+  return {reinterpret_cast<const float*>(bytes.data()), bytes.size() / sizeof(float)};
+}
+
+std::string NameOfData(const Execution& execution) {
+  const Question& question = execution.question;
+  std::string name =
+      fmt::format("{}\n{} {}", question.user.name, question.subject.key().id(), question.max_error);
+  for (int slot = 0; slot < question.subject.problem().inputs_size(); ++slot) {
+    name += execution.residents.contains(slot)
+                ? fmt::format(" @{}", execution.residents.at(slot).resident->id)
+                : " " + ScaleOf(FloatsOf(execution.tensors.tensors()[slot]));
+  }
+  return name;
+}
+
+}  // namespace
+
+StatusOr<v1::Answer> Executor::RunAdaptively(const Execution& execution, const Caller& caller) {
+  const std::string name = NameOfData(execution);
+  std::unique_lock lock(mutex_);
+  const Calibrated* const known = calibrated_.Find(name);
+  Calibrated calibrated = known != nullptr ? *known : Calibrated{{}, 0};
+  lock.unlock();
+  if (calibrated.calls_left == 0) {
+    const auto rehearse = [&](v1::Precision precision) -> StatusOr<Rehearsal> {
+      HONE_ASSIGN_OR_RETURN(const v1::Answer answer, RunIn(precision, execution, caller));
+      const std::span<const float> output = FloatsOf(execution.tensors.tensors().back());
+      return Rehearsal{answer.time_us() > 0 ? answer.time_us() : answer.lanes(0).end_us(),
+                       {output.begin(), output.end()}};
+    };
+    HONE_ASSIGN_OR_RETURN(calibrated.calibration,
+                          Calibrate(execution.question.max_error, rehearse));
+    calibrated.calls_left = kCallsPerCalibration;
+  }
+  --calibrated.calls_left;
+  lock.lock();
+  calibrated_.Put(name, calibrated);
+  lock.unlock();
+  HONE_ASSIGN_OR_RETURN(v1::Answer answer,
+                        RunIn(calibrated.calibration.precision, execution, caller));
+  answer.set_max_error(execution.question.max_error);
+  answer.set_error(calibrated.calibration.error);
+  return answer;
+}
+
+StatusOr<v1::Answer> Executor::RunIn(v1::Precision precision, const Execution& execution,
+                                     const Caller& caller) {
+  v1::Query query = execution.query;
+  query.mutable_problem()->mutable_numerics()->set_precision(precision);
+  HONE_ASSIGN_OR_RETURN(Question question, resolver_.Check(query, caller.user));
+  question.executes = true;
+  return RunWhole({query, question, execution.on_miss, execution.residents, execution.tensors,
+                   execution.profiled},
+                  caller);
+}
+
+}  // namespace hone

@@ -1,0 +1,142 @@
+#include "server/serve/courier.h"
+
+#include <algorithm>
+#include <future>
+#include <ranges>
+
+namespace hone {
+namespace {
+
+constexpr Seconds kStartAndCopies{120};  // What a call may take on top of its run.
+
+// A caller's host code never shares a process with another's data.
+std::string ServingRole(const FamilyCode& code, const std::string& device) {
+  return RoleFor(code, fmt::format("serve {}{}", device,
+                                   code.has_foreign_host_code() ? " " + code.checksum : ""));
+}
+
+}  // namespace
+
+StatusOr<Courier::Delivery> Courier::Run(const Execution& execution, std::span<const Lane> lanes,
+                                         bool trial) const {
+  Devices& devices = machinery_.devices;
+  std::set<std::string> used;
+  for (const Lane& lane : lanes) used.insert(lane.question.device.id());
+  HONE_ASSIGN_OR_RETURN(Devices::Turn turn, devices.TakeTurns(used));
+  const Clock::time_point start = Clock::now();
+  std::vector<std::future<StatusOr<worker::Reply>>> others;
+  for (const Lane& lane : lanes.subspan(1)) {
+    others.push_back(
+        std::async(std::launch::async, [&] { return RunLane(execution, lane, trial); }));
+  }
+  StatusOr<worker::Reply> reply = RunLane(execution, lanes.front(), trial);
+  // A worker says when it lacks a resident tensor, as a new one does.
+  if (absl::IsNotFound(reply.status()) && !execution.residents.empty()) {
+    if (config_.enable_peer_access) {
+      for (const v1::Device& card : devices.cards()) used.insert(card.id());
+      turn.reset();
+      HONE_ASSIGN_OR_RETURN(turn, devices.TakeTurns(used));
+    }
+    HONE_RETURN_IF_ERROR(Supply(execution, lanes.front()));
+    reply = RunLane(execution, lanes.front(), trial);
+  }
+  Delivery delivery;
+  HONE_ASSIGN_OR_RETURN(delivery.replies.emplace_back(), std::move(reply));
+  for (std::future<StatusOr<worker::Reply>>& other : others) {
+    HONE_ASSIGN_OR_RETURN(delivery.replies.emplace_back(), other.get());
+  }
+  delivery.took = Clock::now() - start;
+  const double start_us = 1e6 * Seconds(start.time_since_epoch()).count();
+  for (worker::Reply& done : delivery.replies) {
+    done.mutable_lane()->set_start_us(done.lane().start_us() - start_us);
+    done.mutable_lane()->set_end_us(done.lane().end_us() - start_us);
+  }
+  return delivery;
+}
+
+void Courier::ForgetDropped() const {
+  for (const v1::Device& device : machinery_.devices.all().devices()) {
+    const std::string role = ServingRole({}, device.id());
+    const StatusOr<Devices::Turn> turn = machinery_.devices.TakeTurn(device.id());
+    if (!turn.ok() || !machinery_.workers.HasIdle(role)) continue;
+    worker::Request request = RequestFor(device.id(), {});
+    request.mutable_serving()->set_pool_bytes(0);
+    const std::vector<uint64_t> ids = residents_.Ids();
+    request.mutable_hold()->mutable_others()->Assign(ids.begin(), ids.end());
+    // A worker that fails has ended, which frees them too.
+    machinery_.workers.Call(role, request, kStartAndCopies).IgnoreError();
+  }
+}
+
+void Courier::EndTrials() const {
+  for (const v1::Device& device : machinery_.devices.all().devices()) {
+    if (!machinery_.workers.HasIdle(MeasuringRole(device.id()))) continue;
+    worker::Request request;
+    request.mutable_close();
+    machinery_.workers.Call(MeasuringRole(device.id()), request, kStartAndCopies).IgnoreError();
+  }
+}
+
+// Nothing is pooled on a card that others use, or where a caller's code could read what is left.
+worker::Request Courier::RequestFor(const std::string& device, const FamilyCode& code) const {
+  worker::Request request = machinery_.RequestFor(device);
+  const bool shared = machinery_.devices.Lately(device).processes.value_or(0) >
+                      machinery_.workers.census().On(device);
+  worker::Serving& serving = *request.mutable_serving();
+  serving.set_streams(config_.enable_async_execution ? static_cast<int>(config_.stream_count) : 1);
+  serving.set_pool_bytes(shared || code.submission ? 0 : config_.memory_pool_size);
+  serving.set_unified_memory(config_.enable_unified_memory &&
+                             device != machinery_.devices.cpu().id());
+  serving.set_compressible_memory(config_.enable_memory_compression);
+  serving.set_kept_modules(static_cast<int>(config_.kernel_cache_size));
+  return request;
+}
+
+StatusOr<worker::Reply> Courier::RunLane(const Execution& execution, const Lane& lane,
+                                         bool trial) const {
+  const std::string& device = lane.question.device.id();
+  const FamilyCode& code = lane.question.subject.code();
+  worker::Request request = RequestFor(device, code);
+  *request.mutable_run() = lane.run;
+  return machinery_.workers.Call(trial ? MeasuringRole(device) : ServingRole(code, device), request,
+                                 config_.trial_timeout + kStartAndCopies, execution.tensors.fd());
+}
+
+Status Courier::Supply(const Execution& execution, const Lane& lane) const {
+  const std::string& device = lane.question.device.id();
+  const std::vector<uint64_t> kept = residents_.Ids();
+  worker::Request request = RequestFor(device, {});
+  worker::Hold& hold = *request.mutable_hold();
+  hold.mutable_others()->Assign(kept.begin(), kept.end());
+  for (const ResidentPart& part : std::views::values(execution.residents)) {
+    hold.set_id(part.resident->id);
+    *hold.mutable_tensor() = part.resident->tensor;
+    HONE_RETURN_IF_ERROR(
+        machinery_.workers
+            .Call(ServingRole({}, device), request, kStartAndCopies, part.resident->memory.fd())
+            .status());
+    hold.add_others(part.resident->id);  // It may have been dropped since the call began.
+  }
+  if (!config_.enable_peer_access || device == machinery_.devices.cpu().id()) return OkStatus();
+  for (const worker::Run::Held& part : lane.run.held()) BorrowFromPeer(device, part);
+  return OkStatus();
+}
+
+// If no peer has it, or the two cannot reach each other, the run copies it from the host.
+void Courier::BorrowFromPeer(const std::string& device, const worker::Run::Held& part) const {
+  WorkerPool& workers = machinery_.workers;
+  for (const v1::Device& peer : machinery_.devices.cards()) {
+    if (peer.id() == device || !workers.HasIdle(ServingRole({}, peer.id()))) continue;
+    worker::Request request = RequestFor(peer.id(), {});
+    *request.mutable_lend() = part;
+    const StatusOr<worker::Reply> lent =
+        workers.Call(ServingRole({}, peer.id()), request, kStartAndCopies);
+    if (!lent.ok()) continue;
+    request = RequestFor(device, {});
+    *request.mutable_borrow()->mutable_part() = part;
+    request.mutable_borrow()->set_loan(lent->loan());
+    if (workers.Call(ServingRole({}, device), request, kStartAndCopies).ok()) return;
+  }
+}
+
+}  // namespace hone

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "server/resolve/resolver.h"
+#include "server/serve/residents.h"
+
+namespace hone {
+
+// The rows of a resident tensor that serve as one input.
+struct ResidentPart {
+  ResidentPtr resident;
+  int64_t offset;
+  int64_t bytes;
+};
+using ResidentInputs = std::map<int, ResidentPart>;  // By slot.
+
+// A checked query and its data. All that it refers to must outlive it.
+struct Execution {
+  const v1::Query& query;
+  const Question& question;
+  v1::OnMiss on_miss;
+  const ResidentInputs& residents;
+  const SharedTensors& tensors;  // The residents' places are empty.
+  bool profiled = true;
+};
+
+// One device's part of an execution.
+struct Lane {
+  Question question;  // About one of its batches.
+  v1::Answer answer;
+  worker::Run run;
+};
+
+// The problem whose tensors an execution's shared memory holds.
+v1::Problem WithoutResidents(v1::Problem problem, const ResidentInputs& residents);
+
+}  // namespace hone

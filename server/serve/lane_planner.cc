@@ -1,0 +1,124 @@
+#include "server/serve/lane_planner.h"
+
+#include <ranges>
+
+#include "server/resolve/answer.h"
+#include "tuning/parts.h"
+#include "tuning/placement.h"
+#include "tuning/tensor.h"
+#include "tuning/text.h"
+#include "tuning/trial.h"
+
+namespace hone {
+namespace {
+
+// Zero if it cannot be cut.
+int64_t CutRows(const Execution& execution) {
+  return execution.residents.contains(0) ? 0 : execution.question.subject.Rows();
+}
+
+}  // namespace
+
+v1::Problem WithoutResidents(v1::Problem problem, const ResidentInputs& residents) {
+  for (const int slot : std::views::keys(residents))
+    *problem.mutable_inputs(slot) = *Canonical(MakeTensor(v1::DTYPE_U8, {0}));
+  return problem;
+}
+
+StatusOr<Lane> LanePlanner::Whole(const Execution& execution, const v1::Device& device,
+                                  const Caller& caller) const {
+  return Part(execution, device, 0, CutRows(execution), [&](const Question& batch) {
+    StatusOr<v1::Answer> answer = resolver_.Resolve(batch, execution.on_miss, caller);
+    if (!IsUnmeasured(answer.status()) || batch.subject.Rows() == execution.question.subject.Rows())
+      return answer;
+    // Whoever has tuned the whole problem ahead could not know its batches.
+    const StatusOr<Question> whole = resolver_.Part(execution.question, 0, device);
+    return whole.ok() && resolver_.Known(*whole).ok()
+               ? resolver_.Resolve(batch, v1::ON_MISS_PREDICT, caller)
+               : answer;
+  });
+}
+
+StatusOr<std::vector<Lane>> LanePlanner::Placed(const Execution& execution,
+                                                const v1::Strategy& placement,
+                                                const Caller& caller) {
+  const Devices& devices = machinery_.devices;
+  const v1::Device& card =
+      *devices.CardsOf(execution.question.device).at(ParameterOf(placement, "card"));
+  std::vector<Lane> lanes;
+  const auto add = [&](StatusOr<Lane> lane) {
+    if (lane.ok()) lanes.push_back(*std::move(lane));
+    return lane.status();
+  };
+  if (placement.kind() == v1::STRATEGY_KIND_GPU) {
+    HONE_RETURN_IF_ERROR(add(Whole(execution, card, caller)));
+    return lanes;
+  }
+  const int64_t rows = CutRows(execution);
+  const int64_t on_cpu =
+      placement.kind() == v1::STRATEGY_KIND_HYBRID ? CpuRows(placement, rows) : rows;
+  HONE_RETURN_IF_ERROR(add(Part(execution, devices.cpu(), 0, on_cpu,
+                                [&](const Question& part) { return OnCpu(part, placement); })));
+  if (on_cpu == rows) return lanes;
+  HONE_RETURN_IF_ERROR(add(Part(execution, card, on_cpu, rows - on_cpu, [&](const Question& batch) {
+    return resolver_.Resolve(batch, v1::ON_MISS_PREDICT, caller);
+  })));
+  return lanes;
+}
+
+StatusOr<Lane> LanePlanner::Part(const Execution& execution, const v1::Device& device,
+                                 int64_t first, int64_t count, const Answerer& answer) const {
+  const Question& whole = execution.question;
+  worker::Run run;
+  *run.mutable_problem() = WithoutResidents(whole.subject.problem(), execution.residents);
+  const int64_t batch = count == 0 || &device == &machinery_.devices.cpu()
+                            ? count
+                            : BatchOf(run.problem(), device, count);
+  if (batch != CutRows(execution)) {
+    run.mutable_rows()->set_first(first);
+    run.mutable_rows()->set_count(count);
+    run.mutable_rows()->set_batch(batch);
+  }
+  for (const auto& [slot, part] : execution.residents) {
+    worker::Run::Held& held = *run.add_held();
+    held.set_slot(slot);
+    held.set_id(part.resident->id);
+    held.set_offset(part.offset);
+    held.set_bytes(part.bytes);
+  }
+  StatusOr<Question> question = resolver_.Part(whole, run.rows().batch(), device);
+  HONE_RETURN_IF_ERROR(question.status());
+  HONE_ASSIGN_OR_RETURN(v1::Answer found, answer(*question));
+  HONE_ASSIGN_OR_RETURN(
+      *run.mutable_program(),
+      machinery_.modules.ProgramOf(found.plan(), ModuleCache::TargetOf(question->subject)));
+  return Lane{*std::move(question), std::move(found), std::move(run)};
+}
+
+// Batches are equal, so that one plan serves them all.
+int64_t LanePlanner::BatchOf(const v1::Problem& problem, const v1::Device& card,
+                             int64_t rows) const {
+  int64_t free = machinery_.devices.FreeBytes(card);
+  for (int slot = 1; slot < problem.inputs_size(); ++slot) free -= SpanBytes(problem.inputs(slot));
+  const int64_t most =
+      BatchRows(config_.batch_size, config_.dynamic_batch_sizing, free, BytesOfRow(problem));
+  return CeilDiv(rows, CeilDiv(rows, most));
+}
+
+// The CPU is not tuned for a placement, since that can take minutes.
+StatusOr<v1::Answer> LanePlanner::OnCpu(const Question& question, const v1::Strategy& placement) {
+  StatusOr<v1::Answer> answer = resolver_.Known(question);
+  if (answer.ok() && Fulfils(answer->strategy(), placement)) return answer;
+  std::string name = question.subject.key().id() + StrategyText(placement);
+  for (const auto& [scalar, value] : question.subject.scalars()) name += value;
+  const std::lock_guard lock(mutex_);
+  if (const v1::Answer* guess = guesses_.Find(name)) return *guess;
+  answer = DefaultAnswer(question.subject, question.constraints,
+                         [&](const v1::Strategy& guess) { return Fulfils(guess, placement); });
+  // A bucket's placement can name a team that the family does not have for this problem.
+  if (!answer.ok()) answer = DefaultAnswer(question.subject, question.constraints);
+  if (answer.ok()) guesses_.Put(std::move(name), *answer);
+  return answer;
+}
+
+}  // namespace hone

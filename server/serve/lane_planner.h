@@ -1,0 +1,37 @@
+#pragma once
+
+#include "server/serve/execution.h"
+
+namespace hone {
+
+// Cuts executions into lanes and batches, and resolves those. Thread-safe.
+class LanePlanner {
+ public:
+  // All that these refer to must outlive it.
+  LanePlanner(const Config& config, Resolver& resolver, const Machinery& machinery)
+      : config_(config), resolver_(resolver), machinery_(machinery) {}
+
+  // All of it on one device.
+  StatusOr<Lane> Whole(const Execution& execution, const v1::Device& device,
+                       const Caller& caller) const;
+
+  // For an execution on a machine. Only a GPU that has all the rows is tuned for them.
+  StatusOr<std::vector<Lane>> Placed(const Execution& execution, const v1::Strategy& placement,
+                                     const Caller& caller);
+
+ private:
+  using Answerer = std::function<StatusOr<v1::Answer>(const Question&)>;
+
+  StatusOr<Lane> Part(const Execution& execution, const v1::Device& device, int64_t first,
+                      int64_t count, const Answerer& answer) const;
+  int64_t BatchOf(const v1::Problem& problem, const v1::Device& card, int64_t rows) const;
+  StatusOr<v1::Answer> OnCpu(const Question& question, const v1::Strategy& placement);
+
+  const Config& config_;
+  Resolver& resolver_;
+  const Machinery& machinery_;
+  std::mutex mutex_;
+  LruCache<v1::Answer> guesses_{1024};  // The CPU's, by key and placement. Guarded by mutex_.
+};
+
+}  // namespace hone

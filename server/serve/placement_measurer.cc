@@ -1,0 +1,121 @@
+#include "server/serve/placement_measurer.h"
+
+#include <algorithm>
+
+#include "kernels/measure/judge.h"
+#include "tuning/tensor.h"
+#include "tuning/text.h"
+#include "tuning/trial.h"
+
+namespace hone {
+namespace {
+
+Status NoteFailure(v1::Trial& trial, const Status& status) {
+  if (!BlamesCandidate(status)) return status;
+  *trial.mutable_failure() = FailureOf(status);
+  trial.clear_samples_us();
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<DeviceMeasurer>> PlacementMeasurer::Open(Question question, Caller caller,
+                                                                  int64_t max_bytes,
+                                                                  LanePlanner& planner,
+                                                                  const Courier& courier,
+                                                                  const Machinery& machinery) {
+  for (const v1::Device* card : machinery.devices.CardsOf(question.device))
+    HONE_RETURN_IF_ERROR(machinery.devices.CheckTunable(card->id()));
+  HONE_ASSIGN_OR_RETURN(SharedTensors tensors,
+                        SharedTensors::Create(question.subject.problem(), max_bytes));
+  std::unique_ptr<PlacementMeasurer> measurer(new PlacementMeasurer(
+      std::move(question), std::move(caller), std::move(tensors), planner, courier, machinery));
+  HONE_RETURN_IF_ERROR(measurer->Learn());
+  return measurer;
+}
+
+PlacementMeasurer::PlacementMeasurer(Question question, Caller caller, SharedTensors tensors,
+                                     LanePlanner& planner, const Courier& courier,
+                                     const Machinery& machinery)
+    : DeviceMeasurer(question.device.id(), machinery),
+      question_(std::move(question)),
+      caller_(std::move(caller)),
+      check_(question_.subject.MakeReference().checks.back()),
+      tensors_(std::move(tensors)),
+      planner_(planner),
+      courier_(courier) {}
+
+StatusOr<std::vector<v1::Trial>> PlacementMeasurer::Measure(const Round& round) {
+  std::vector<v1::Trial> trials(round.strategies.size());
+  std::vector<v1::Trial*> passed;
+  for (size_t i = 0; i < trials.size(); ++i) {
+    *trials[i].mutable_strategy() = round.strategies[i];
+    HONE_RETURN_IF_ERROR(NoteFailure(trials[i], Verify(round.strategies[i])));
+    if (!trials[i].has_failure()) passed.push_back(&trials[i]);
+  }
+  HONE_RETURN_IF_ERROR(TakePasses(passed, round, [&](const std::vector<v1::Trial*>& rivals) {
+    for (v1::Trial* trial : rivals) {
+      const StatusOr<double> time_us = RunUs(trial->strategy());
+      if (time_us.ok()) trial->add_samples_us(*time_us);
+      HONE_RETURN_IF_ERROR(NoteFailure(*trial, time_us.status()));
+    }
+    return OkStatus();
+  }));
+  return trials;
+}
+
+Status PlacementMeasurer::Learn() {
+  const v1::Problem& problem = question_.subject.problem();
+  for (int input = 0; input < problem.inputs_size(); ++input)
+    SweepPart(FillingOf(check_, problem, input, tensors_.tensors()[input].data(), 0), 0, 1);
+  HONE_RETURN_IF_ERROR(RunUs(MakeStrategy(v1::STRATEGY_KIND_GPU, "gpu")).status());
+  for (const std::span<char> output : outputs())
+    expected_.emplace_back(output.data(), output.size());
+  return OkStatus();
+}
+
+// Both sides may be off by what the check allows.
+Status PlacementMeasurer::Verify(const v1::Strategy& placement) {
+  if (verified_.contains(StrategyText(placement))) return OkStatus();
+  const auto& tensors = question_.subject.problem().outputs();
+  for (int i = 0; i < tensors.size(); ++i)
+    std::ranges::fill(outputs()[i], static_cast<char>(IsDense(tensors[i]) ? kPoison : 0));
+  HONE_RETURN_IF_ERROR(RunUs(placement).status());
+  for (int i = 0; i < tensors.size(); ++i) {
+    const int size = ElementBytes(tensors[i].dtype());
+    const Sweep match{.kind = Sweep::kMatch,
+                      .dtype = tensors[i].dtype(),
+                      .data = outputs()[i].data(),
+                      .count = std::ssize(outputs()[i]) / size,
+                      .expected = expected_[i].data(),
+                      .element_bytes = size,
+                      .relative = 2 * check_.relative(),
+                      .absolute = 2 * check_.absolute()};
+    HONE_RETURN_IF_ERROR(ErrorOf(SweepPart(match, 0, 1), match.count, "output elements"));
+  }
+  verified_.insert(StrategyText(placement));
+  return OkStatus();
+}
+
+// A real call plans its lanes too.
+StatusOr<double> PlacementMeasurer::RunUs(const v1::Strategy& placement) {
+  const ResidentInputs none;
+  const Execution execution{v1::Query::default_instance(), question_, v1::ON_MISS_WAIT, none,
+                            tensors_};
+  const Clock::time_point start = Clock::now();
+  HONE_ASSIGN_OR_RETURN(const std::vector<Lane> lanes,
+                        planner_.Placed(execution, placement, caller_));
+  Seconds took = Clock::now() - start;
+  HONE_RETURN_IF_ERROR(WithDevice([&] {
+    HONE_ASSIGN_OR_RETURN(const Courier::Delivery delivery, courier_.Run(execution, lanes, true));
+    took += delivery.took;
+    return OkStatus();
+  }));
+  return 1e6 * took.count();
+}
+
+std::span<const std::span<char>> PlacementMeasurer::outputs() const {
+  return std::span(tensors_.tensors()).subspan(question_.subject.problem().inputs_size());
+}
+
+}  // namespace hone

@@ -1,0 +1,159 @@
+// The decisions that real calls drive, on simulated times.
+#include <linux/perf_event.h>
+
+#include <random>
+
+#include "kernels/launch/host_meter.h"
+#include "kernels/measure/probe.h"
+#include "tests/support/hopper.h"
+#include "tuning/drift.h"
+#include "tuning/explorer.h"
+#include "tuning/placement.h"
+#include "tuning/prediction.h"
+#include "tuning/trial.h"
+
+namespace hone::test {
+namespace {
+
+// Times that vary by 5%, of which one in twenty is disturbed.
+class Weather {
+ public:
+  explicit Weather(uint64_t seed) : random_(seed) {}
+  double Us(double us) { return us * usual_(random_) * (random_() % 20 == 0 ? 3 : 1); }
+
+ private:
+  std::mt19937_64 random_;
+  std::lognormal_distribution<> usual_{0, 0.05};
+};
+
+// How many samples it takes to raise the alarm; zero if `most` do not.
+int SamplesToAlarm(Drift& drift, Weather& weather, double us, int most, int alarms = 0) {
+  for (int count = 1; count <= most; ++count) {
+    if (drift.Add(weather.Us(us), alarms)) return count;
+  }
+  return 0;
+}
+
+TEST_CASE("Only times that stay well above their own level are a drift") {
+  Weather weather(GENERATE(1, 2, 3));
+  Drift drift;
+  CHECK(SamplesToAlarm(drift, weather, 100, 100'000) == 0);
+  CHECK(SamplesToAlarm(drift, weather, 112, 10'000) == 0);
+  CHECK(SamplesToAlarm(drift, weather, 900, 40) == 0);
+  CHECK(SamplesToAlarm(drift, weather, 100, 40) == 0);
+  const int first = SamplesToAlarm(drift, weather, 150, 200);
+  CHECK((first >= 48 && first <= 80));
+  CHECK(SamplesToAlarm(drift, weather, 150, 10'000) == 0);
+  CHECK(SamplesToAlarm(drift, weather, 100, 200) == 0);
+  CHECK(SamplesToAlarm(drift, weather, 150, 1000, 3) >= 496);
+}
+
+struct Explored {
+  double regret;  // Over always using the best, without the noise.
+  size_t best;
+};
+
+// A time of zero fails. `first_call` slows each strategy's first.
+Explored Explore(const std::vector<double>& times, int calls, int seed, double first_call = 1) {
+  Explorer explorer(std::vector<v1::Strategy>(times.size()), 0);
+  Weather weather(seed);
+  std::vector<int> made(times.size());
+  double total = 0;
+  for (int done = 0; done < calls;) {
+    const auto [strategy, wanted] = explorer.Ask();
+    const int count = std::min(wanted == 0 ? 100 : wanted, calls - done);
+    std::vector<double> samples;
+    for (int i = 0; i < count && times[strategy] > 0; ++i)
+      samples.push_back(weather.Us(times[strategy]) * (made[strategy]++ == 0 ? first_call : 1));
+    explorer.Tell(strategy, samples, count, count - std::ssize(samples));
+    total += count * times[strategy];
+    done += count;
+  }
+  CHECK(explorer.settled());
+  return {total / calls / times[explorer.best()] - 1, explorer.best()};
+}
+
+TEST_CASE("Exploring eight strategies costs under 5% of a thousand calls") {
+  for (const std::vector<double>& times :
+       {std::vector<double>{8000, 7000, 6000, 5000, 4000, 3000, 2000, 1000},
+        {1200, 1300, 1400, 1500, 1600, 1700, 1800, 1000}}) {
+    double regret = 0;
+    int found = 0;
+    for (int seed = 0; seed < 100; ++seed) {
+      const Explored explored = Explore(times, 1000, seed);
+      found += explored.best == 7 ? 1 : 0;
+      regret += (1 + explored.regret) * times[explored.best] / 1000 - 1;
+    }
+    CHECK(found >= 95);
+    CHECK(regret / 100 < 0.05);
+  }
+}
+
+TEST_CASE("Exploring outlasts failures and first calls that compile") {
+  CHECK(Explore({0, 2000, 0, 1000}, 100, 0).best == 3);
+  CHECK(Explore({2000, 1000}, 20'000, 0, 100).best == 1);
+}
+
+v1::Verdict Measured(const std::string& problem,
+                     std::initializer_list<std::pair<const char*, double>> ranking) {
+  v1::Verdict verdict;
+  Value(OnHopper(problem)).Stamp(verdict);
+  verdict.mutable_roofline()->set_operations_per_second(5e13);
+  verdict.mutable_roofline()->set_bytes_per_second(3e12);
+  for (const auto& [name, time_us] : ranking) {
+    verdict.add_ranking()->set_time_us(time_us);
+    verdict.mutable_ranking()->rbegin()->mutable_strategy()->set_name(name);
+  }
+  return verdict;
+}
+
+TEST_CASE("A neighbour within a fifth predicts first and else the model does") {
+  const std::vector verdicts = {
+      Measured("matmul m=1000 n=4096 k=4096", {{"narrow", 1000}, {"steady", 1020}}),
+      Measured("matmul m=4000 n=4096 k=4096", {{"wide", 4000}, {"steady", 4080}})};
+  const auto predict = [&](int m) {
+    return Predict(Value(OnHopper(fmt::format("matmul m={} n=4096 k=4096", m))), verdicts).at(0);
+  };
+  CHECK(predict(1200).strategy.name() == "narrow");
+  CHECK(predict(1200).by == std::string("neighbour"));
+  CHECK(predict(1210).by == std::string("model"));
+  CHECK(predict(2000).strategy.name() == "steady");
+  CHECK(std::abs(predict(2000).estimated_us / 2040 - 1) < 0.01);
+}
+
+TEST_CASE("The rule goes from sequential to a GPU as products grow") {
+  v1::Environment cpu = DescribeCpu().environment();
+  cpu.set_processors(16);
+  cpu.add_instruction_sets("avx2");
+  const v1::Environment card = Gpu();
+  const auto kind = [](int side, const v1::Environment& machine) {
+    const auto problem = fmt::format("matmul m={0} n={0} k={0}", side);
+    return KindBySize(Value(OnHopper(problem)).cost(), machine, true);
+  };
+  const v1::Environment machine = MachineOf(cpu, {&card, 1});
+  CHECK(kind(8, machine) == v1::STRATEGY_KIND_SEQUENTIAL);
+  CHECK(kind(64, machine) == v1::STRATEGY_KIND_SIMD);
+  CHECK(kind(256, machine) == v1::STRATEGY_KIND_PARALLEL);
+  CHECK(kind(1536, machine) == v1::STRATEGY_KIND_HYBRID);
+  CHECK(kind(8192, machine) == v1::STRATEGY_KIND_GPU);
+  CHECK(kind(8192, cpu) == v1::STRATEGY_KIND_PARALLEL);
+}
+
+TEST_CASE("A sample has a rate of hits only if both counters count") {
+  const auto sample = [](const HostMeter& meter) {
+    const HostMeter::Reading start = meter.Start();
+    while (Clock::now() - start.time < std::chrono::milliseconds(30)) {
+    }
+    return std::pair(meter.Since(start), start.counts[0].has_value());
+  };
+  const HostMeter::Event ticks{PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK};
+  const v1::Sample without = sample(HostMeter(ticks, {PERF_TYPE_SOFTWARE, UINT32_MAX})).first;
+  CHECK(without.duration_us() >= 30'000);
+  CHECK(without.cpu_utilization() > 0);
+  CHECK(!without.has_cache_hit_rate());
+  const auto [with, counts] = sample(HostMeter(ticks, {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY}));
+  CHECK(with.cache_hit_rate() == (counts ? 1 : 0));
+}
+
+}  // namespace
+}  // namespace hone::test

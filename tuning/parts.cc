@@ -1,0 +1,36 @@
+#include "tuning/parts.h"
+
+#include <algorithm>
+
+#include "tuning/tensor.h"
+
+namespace hone {
+
+bool LiesInRows(const v1::Problem& problem) {
+  const auto is_rows = [&](const v1::Tensor& tensor) {
+    return tensor.shape_size() > 0 && tensor.shape(0) == problem.inputs(0).shape(0) &&
+           ElementCount(tensor) > 0 && IsDense(tensor) &&
+           tensor.strides(0) * tensor.shape(0) == ElementCount(tensor);
+  };
+  return is_rows(problem.inputs(0)) && std::ranges::all_of(problem.outputs(), is_rows);
+}
+
+v1::Problem WithRows(v1::Problem problem, int64_t rows) {
+  problem.mutable_inputs(0)->set_shape(0, rows);
+  for (v1::Tensor& output : *problem.mutable_outputs()) output.set_shape(0, rows);
+  return problem;
+}
+
+int64_t BytesOfRow(const v1::Problem& problem) {
+  int64_t bytes = SpanBytes(problem.inputs(0));
+  for (const v1::Tensor& output : problem.outputs()) bytes += SpanBytes(output);
+  return bytes / problem.inputs(0).shape(0);
+}
+
+int64_t BatchRows(int64_t batch_size, bool dynamic, int64_t free_bytes, int64_t row_bytes) {
+  const int64_t fit = free_bytes / row_bytes;
+  const int64_t wanted = dynamic ? std::clamp(fit / 4, batch_size / 4, 4 * batch_size) : batch_size;
+  return std::max<int64_t>(std::min(wanted, fit), 1);
+}
+
+}  // namespace hone

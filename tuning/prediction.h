@@ -1,0 +1,30 @@
+// Guesses for a problem that has not been measured.
+#pragma once
+
+#include <span>
+
+#include "tuning/registry.h"
+
+namespace hone {
+
+struct Prediction {
+  v1::Strategy strategy;
+  const char* by;  // As Answer.predicted_by.
+  double estimated_us = 0;
+};
+
+// From verdicts of the subject's form and setting, nearest first. The likeliest comes first, and
+// any may be ineligible.
+//
+// A neighbour whose sizes are all within 20% gives its ranking. After that comes a kernel
+// regression: a strategy is expected to lose what it lost in the neighbours' trials, weighted by
+// their nearness.
+std::vector<Prediction> Predict(const Subject& subject, std::span<const v1::Verdict> nearest);
+
+// What a call on host tensors takes, to within a factor of a few. A GPU's includes the transfers.
+double RoughUs(const Cost& cost, v1::StrategyKind kind, int64_t threads);
+
+// The rule for when nothing is known. `machine` is a CPU's environment, or a machine's.
+v1::StrategyKind KindBySize(const Cost& cost, const v1::Environment& machine, bool splits);
+
+}  // namespace hone
