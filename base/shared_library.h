@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/status.h"
 
@@ -13,7 +14,7 @@ namespace hone {
 class SharedLibrary {
  public:
   // Opens one of `names`: first a copy that the process has loaded already, such as PyTorch's, then
-  // what the system's search finds, then the CUDA Toolkit's.
+  // one in WheelFolders, then what the system's search finds, then the CUDA Toolkit's.
   static StatusOr<SharedLibrary> Open(std::initializer_list<const char*> names);
 
   // Where the process has loaded it from, if it has.
@@ -33,6 +34,12 @@ class SharedLibrary {
   void* handle_;
   std::string name_;
 };
+
+// Those of this program, and of the shared library that Hone's code is in, if any.
+std::vector<std::filesystem::path> OwnFolders();
+
+// If Hone is installed as a Python package: the libraries' folders of NVIDIA's wheels beside it.
+std::vector<std::filesystem::path> WheelFolders();
 
 }  // namespace hone
 

@@ -122,6 +122,13 @@ class Family {
 
   virtual Reference MakeReference(const v1::Problem& problem,
                                   const v1::Environment& environment) const = 0;
+
+  // A cost model that is quick for one strategy. Only its ratios between problems are used, for
+  // carrying a measured time from one to another. It gives zero where it cannot tell.
+  using Estimator = std::function<double(const v1::Strategy&)>;
+  virtual Estimator MakeEstimator(const v1::Problem&, const v1::Environment&) const {
+    return [](const v1::Strategy&) { return 0.0; };
+  }
 };
 
 }  // namespace hone

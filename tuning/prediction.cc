@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "tuning/text.h"
 
@@ -11,6 +12,7 @@ namespace {
 constexpr double kNearSizes = 1.2;
 constexpr double kUnrankedLoss = 0.1;  // The least for one that was no finalist, or was not tried.
 constexpr double kStartUs = 4;         // The part of a time that does not grow with the sizes.
+constexpr int kMostPredictions = 12;
 constexpr double kWorthSplittingUs = 4000;
 
 double LogRatio(int64_t size, int64_t other) {
@@ -19,7 +21,13 @@ double LogRatio(int64_t size, int64_t other) {
 }
 
 struct Neighbour {
-  Neighbour(const Subject& subject, const v1::Verdict& near) : verdict(&near) {
+  struct Finalist {
+    const v1::Strategy* strategy;
+    double loss;      // The logarithm of its time over the winner's.
+    double scale_us;  // Its time over the family's estimate. Zero if there is none.
+  };
+
+  Neighbour(const Subject& subject, const v1::Verdict& near) {
     double distance = 0.01;
     for (int i = 0; i < near.sizes_size(); ++i) {
       const double apart = LogRatio(near.sizes(i), subject.sizes()[i]);
@@ -27,10 +35,18 @@ struct Neighbour {
       within_reach = within_reach && apart <= std::log(kNearSizes) + 1e-9;
     }
     weight = 1 / (distance * distance);
+
     const double winner_us = std::max(near.ranking(0).time_us(), 1e-3);
-    for (const v1::Ranked& ranked : near.ranking())
-      losses[StrategyText(ranked.strategy())] =
-          std::log(std::max(ranked.time_us() / winner_us, 1.0));
+    const StatusOr<Description> described = subject.family()->Describe(near.key().problem());
+    const Family::Estimator estimate =
+        described.ok() ? subject.family()->MakeEstimator(described->problem, subject.environment())
+                       : nullptr;
+    for (const v1::Ranked& ranked : near.ranking()) {
+      const double estimated = estimate ? estimate(ranked.strategy()) : 0;
+      finalists[StrategyText(ranked.strategy())] = {
+          &ranked.strategy(), std::log(std::max(ranked.time_us() / winner_us, 1.0)),
+          estimated > 0 ? ranked.time_us() / estimated : 0};
+    }
 
     const v1::Roofline& roof = near.roofline();
     const auto floor_us = [&](double operations, double bytes) {
@@ -45,47 +61,63 @@ struct Neighbour {
     }
   }
 
-  double LossOf(const std::string& strategy) const {
-    const auto found = losses.find(strategy);
-    return found == losses.end() ? kUnrankedLoss : found->second;
-  }
-
-  const v1::Verdict* verdict;
   bool within_reach = true;
   double weight = 0;
-  std::map<std::string, double>
-      losses;            // By strategy: the logarithm of its time over the winner's.
+  std::map<std::string, Finalist> finalists;  // By their text.
   double scaled_us = 0;  // The winner's time, for the subject's work. Zero if unknown.
 };
 
-std::vector<Prediction> ByModel(const std::vector<Neighbour>& neighbours) {
-  const auto mean = [&](const auto& value_of) {
-    double sum = 0;
-    double weights = 0;
-    for (const Neighbour& neighbour : neighbours) {
-      sum += neighbour.weight * value_of(neighbour);
-      weights += neighbour.weight;
-    }
-    return sum / weights;
-  };
-  const double best_us = std::exp(mean([](const Neighbour& n) { return std::log(n.scaled_us); }));
-  std::map<std::string, std::pair<double, const v1::Strategy*>> scored;
+class Mean {
+ public:
+  void Add(double weight, double value) {
+    sum_ += weight * value;
+    weights_ += weight;
+  }
+  bool empty() const { return weights_ == 0; }
+  double value() const { return sum_ / weights_; }
+
+ private:
+  double sum_ = 0;
+  double weights_ = 0;
+};
+
+// The logarithm of a finalist's expected time over the best's. A tile that fits a neighbour's sizes
+// can leave much of the device idle at others, which only the family's estimate knows.
+double ExpectedLoss(const std::string& text, const Neighbour::Finalist& finalist,
+                    std::span<const Neighbour> neighbours, double estimate_over_best) {
+  Mean as_measured;
+  Mean as_estimated;
   for (const Neighbour& neighbour : neighbours) {
-    for (const v1::Ranked& ranked : neighbour.verdict->ranking()) {
-      const std::string text = StrategyText(ranked.strategy());
-      const double own = neighbour.LossOf(text);
-      const auto loss = [&](const Neighbour& n) {
-        return n.LossOf(text) + (n.losses.contains(text) ? 0 : own);
-      };
-      scored.try_emplace(text, mean(loss), &ranked.strategy());
+    const auto there = neighbour.finalists.find(text);
+    const bool ranked = there != neighbour.finalists.end();
+    as_measured.Add(neighbour.weight, ranked ? there->second.loss : finalist.loss + kUnrankedLoss);
+    if (ranked && there->second.scale_us > 0 && estimate_over_best > 0)
+      as_estimated.Add(neighbour.weight, std::log(there->second.scale_us * estimate_over_best));
+  }
+  return (as_estimated.empty() ? as_measured : as_estimated).value();
+}
+
+// Zero if unknown.
+double BestUs(std::span<const Neighbour> neighbours) {
+  Mean best;
+  for (const Neighbour& neighbour : neighbours)
+    best.Add(neighbour.weight, std::log(neighbour.scaled_us));
+  return std::exp(best.value());
+}
+
+std::multimap<double, const v1::Strategy*> ByLoss(std::span<const Neighbour> neighbours,
+                                                  const Family::Estimator& estimate,
+                                                  double best_us) {
+  std::set<std::string_view> seen;
+  std::multimap<double, const v1::Strategy*> by_loss;
+  for (const Neighbour& neighbour : neighbours) {
+    for (const auto& [text, finalist] : neighbour.finalists) {
+      if (!seen.insert(text).second) continue;
+      const double over_best = best_us > 0 ? estimate(*finalist.strategy) / best_us : 0;
+      by_loss.emplace(ExpectedLoss(text, finalist, neighbours, over_best), finalist.strategy);
     }
   }
-  std::multimap<double, const v1::Strategy*> by_loss;
-  for (const auto& [text, score] : scored) by_loss.insert(score);
-  std::vector<Prediction> predictions;
-  for (const auto& [loss, strategy] : by_loss)
-    predictions.push_back({*strategy, "model", best_us * std::exp(loss)});
-  return predictions;
+  return by_loss;
 }
 
 }  // namespace
@@ -94,16 +126,19 @@ std::vector<Prediction> Predict(const Subject& subject, std::span<const v1::Verd
   std::vector<Neighbour> neighbours;
   for (const v1::Verdict& verdict : nearest) neighbours.emplace_back(subject, verdict);
   if (neighbours.empty()) return {};
-  std::vector<Prediction> predictions = ByModel(neighbours);
+  const Family::Estimator estimate =
+      subject.family()->MakeEstimator(subject.problem(), subject.environment());
+  std::vector<Prediction> predictions;
+  const auto add = [&](std::span<const Neighbour> witnesses, const char* by, double most_loss) {
+    const double best_us = BestUs(witnesses);
+    const auto by_loss = ByLoss(witnesses, estimate, best_us);
+    for (const auto& [loss, strategy] : by_loss | std::views::take(kMostPredictions)) {
+      if (loss <= most_loss) predictions.push_back({*strategy, by, best_us * std::exp(loss)});
+    }
+  };
   const auto near = std::ranges::find_if(neighbours, &Neighbour::within_reach);
-  if (near == neighbours.end()) return predictions;
-  auto place = predictions.begin();
-  for (const v1::Ranked& ranked : near->verdict->ranking()) {
-    const double loss = near->LossOf(StrategyText(ranked.strategy()));
-    if (loss > kUnrankedLoss) continue;
-    place = 1 + predictions.insert(
-                    place, {ranked.strategy(), "neighbour", near->scaled_us * std::exp(loss)});
-  }
+  if (near != neighbours.end()) add({near, 1}, "neighbour", kUnrankedLoss);
+  add(neighbours, "model", INFINITY);
   return predictions;
 }
 

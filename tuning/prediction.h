@@ -16,9 +16,9 @@ struct Prediction {
 // From verdicts of the subject's form and setting, nearest first. The likeliest comes first, and
 // any may be ineligible.
 //
-// A neighbour whose sizes are all within 20% gives its ranking. After that comes a kernel
-// regression: a strategy is expected to lose what it lost in the neighbours' trials, weighted by
-// their nearness.
+// A neighbour whose sizes are all within 20% gives its finalists. After that comes a kernel
+// regression over all of them, weighted by nearness: of a strategy's time over the family's
+// estimate, or where there is none, of what it lost to the winners.
 std::vector<Prediction> Predict(const Subject& subject, std::span<const v1::Verdict> nearest);
 
 // What a call on host tensors takes, to within a factor of a few. A GPU's includes the transfers.

@@ -1,7 +1,6 @@
 #include "client/cpp/start_daemon.h"
 
 #include <absl/strings/ascii.h>
-#include <dlfcn.h>
 #include <fcntl.h>
 
 #include <array>
@@ -20,13 +19,8 @@ namespace fs = std::filesystem;
 // Beside this program or this library, or else on PATH.
 fs::path FindProgram(const Config& config) {
   if (!config.program.empty()) return config.program;
-  std::error_code ignored;
-  std::vector<fs::path> neighbours = {fs::read_symlink("/proc/self/exe", ignored)};
-  if (Dl_info info; dladdr(reinterpret_cast<void*>(&FindProgram), &info) != 0)
-    neighbours.emplace_back(info.dli_fname);
-  for (const fs::path& neighbour : neighbours) {
-    fs::path program = neighbour.parent_path() / "honed";
-    if (program.is_absolute() && access(program.c_str(), X_OK) == 0) return program;
+  for (const fs::path& folder : OwnFolders()) {
+    if (access((folder / "honed").c_str(), X_OK) == 0) return folder / "honed";
   }
   return "honed";
 }

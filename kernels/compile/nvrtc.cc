@@ -27,6 +27,12 @@ StatusOr<Library> Load() {
                         SharedLibrary::Open({"libnvrtc.so.13", "libnvrtc.so.12"}));
   Library table;
   HONE_NVRTC_FUNCTIONS(HONE_BIND_FUNCTION)
+  // NVRTC asks for this by its name alone, which finds a wheel's copy only if that is loaded.
+  int major = 0;
+  int minor = 0;
+  table.nvrtcVersion(&major, &minor);
+  SharedLibrary::Open({fmt::format("libnvrtc-builtins.so.{}.{}", major, minor).c_str()})
+      .IgnoreError();
   return table;
 }
 

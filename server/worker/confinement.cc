@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/shared_library.h"
 #include "base/unique_fd.h"
 #include "kernels/compile/toolchain.h"
 
@@ -49,6 +50,7 @@ std::map<fs::path, uint64_t> RightsFor(const worker::Confinement& confinement, D
   for (const char* path : {"/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache", "/dev/urandom"})
     rights[path] = kRead;
   for (const fs::path& folder : ToolchainFolders()) rights[folder] = kRead;
+  for (const fs::path& folder : WheelFolders()) rights[folder] = kRead;
   for (const std::string& path : confinement.readable()) rights[path] = kRead;
   const std::string libraries = EnvironmentVariables()["LD_LIBRARY_PATH"];
   for (const auto folder : absl::StrSplit(libraries, ':')) {

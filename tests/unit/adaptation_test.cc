@@ -121,6 +121,27 @@ TEST_CASE("A neighbour within a fifth predicts first and else the model does") {
   CHECK(std::abs(predict(2000).estimated_us / 2040 - 1) < 0.01);
 }
 
+TEST_CASE("A neighbour's tile is not predicted for sizes at which it needs another wave") {
+  std::vector verdicts = {Measured("matmul m=256 n=4096 k=4096 dtype=bf16 layout=nt",
+                                   {{"hopper", 19}, {"cublaslt", 20}})};
+  verdicts[0].mutable_roofline()->set_operations_per_second(8e14);
+  verdicts[0].mutable_ranking(0)->mutable_strategy()->mutable_parameters()->insert(
+      {{"tile_m", 64},
+       {"tile_n", 128},
+       {"consumers", 1},
+       {"stages", 8},
+       {"group", 8},
+       {"cluster_m", 1},
+       {"cluster_n", 1},
+       {"cluster_k", 1}});
+  const auto predict = [&](int m, int k) {
+    const auto problem = fmt::format("matmul m={} n=4096 k={} dtype=bf16 layout=nt", m, k);
+    return Predict(Value(OnHopper(problem)), verdicts).at(0).strategy.name();
+  };
+  CHECK(predict(256, 4224) == "hopper");
+  CHECK(predict(257, 4096) == "cublaslt");
+}
+
 TEST_CASE("The rule goes from sequential to a GPU as products grow") {
   v1::Environment cpu = DescribeCpu().environment();
   cpu.set_processors(16);

@@ -34,6 +34,12 @@ std::string JsonOf(const google::protobuf::Message& message) {
   return json;
 }
 
+// Python has no use for a plan's steps, which are most of an answer.
+std::string JsonOf(v1::Answer answer) {
+  if (answer.has_plan()) answer.mutable_plan()->clear_steps();
+  return JsonOf(static_cast<const google::protobuf::Message&>(answer));
+}
+
 template <typename Enum>
 Enum EnumNamed(const char* what, std::string_view name) {
   const StatusOr<Enum> value = name.empty() ? Enum() : ParseName<Enum>(name);

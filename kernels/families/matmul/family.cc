@@ -46,6 +46,16 @@ class Matmul final : public Family {
     return ReferenceFor(problem, environment.kind());
   }
 
+  Estimator MakeEstimator(const v1::Problem& problem,
+                          const v1::Environment& environment) const override {
+    return [product = WithRowMajorOutput(ProductOf(problem)),
+            environment](const v1::Strategy& strategy) {
+      return strategy.name() == "hopper" && !IsVoid(product.shape)
+                 ? HopperUs(product, environment, strategy)
+                 : 0;
+    };
+  }
+
  private:
   static bool IsVoid(const Shape& s) { return s.batch == 0 || s.m == 0 || s.n == 0; }
 

@@ -152,6 +152,14 @@ PricedHopper SpacedOut(PricedHopper priced) {
 
 }  // namespace
 
+// Zero if it cannot serve.
+double HopperUs(const Product& product, const v1::Environment& gpu, const v1::Strategy& strategy) {
+  const HopperChoice choice = HopperChoice::Of(strategy);
+  const StatusOr<HopperOperands> operands = HopperOperandsOf(product, gpu, choice.swap != 0);
+  if (!operands.ok() || HopperRefusal(choice, *operands) != nullptr) return 0;
+  return EstimateUs(HopperLaunchOf(choice, *operands, gpu), *operands);
+}
+
 Guesses HopperGuesses(const Product& product, const v1::Environment& gpu, size_t count) {
   const Shape& s = product.shape;
   const bool must_swap = s.m <= kMostFewRows && s.n > s.m && !product.window_bytes;

@@ -23,6 +23,7 @@ Status AddGpuSteps(v1::Plan& plan, const Product& product, const v1::Environment
 
 // "hopper": wgmma and TMA, for lines that are aligned to 16 bytes.
 Guesses HopperGuesses(const Product& product, const v1::Environment& gpu, size_t count);
+double HopperUs(const Product& product, const v1::Environment& gpu, const v1::Strategy& strategy);
 Status AddHopper(v1::Plan& plan, const Product& product, const v1::Environment& gpu,
                  const v1::Strategy& strategy);
 

@@ -120,6 +120,12 @@ class Precisions final : public Family {
     return reference;
   }
 
+  Estimator MakeEstimator(const v1::Problem& problem,
+                          const v1::Environment& environment) const override {
+    return products_->MakeEstimator(IsReduced(problem) ? LoweringOf(problem).problem : problem,
+                                    environment);
+  }
+
  private:
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): Describe has found that there is one.
   Lowering LoweringOf(const v1::Problem& problem) const { return *Lower(*products_, problem); }
