@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(hone VERSION 0.1.0 LANGUAGES C CXX)
+project(hone VERSION 0.1.0 DESCRIPTION "A kernel-tuning daemon" LANGUAGES C CXX)
 
 option(HONE_CUDA "Build GPU support if the CUDA Toolkit's headers are found" ON)
 option(HONE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
@@ -7,6 +7,7 @@ option(HONE_PYTHON "Build the Python package; needs nanobind" OFF)
 option(HONE_WERROR "Treat warnings as errors" OFF)
 # Most of a file's compile time goes on the libraries' headers.
 option(HONE_UNITY "Compile several files at a time" ON)
+set(HONE_SANITIZE "" CACHE STRING "What follows -fsanitize=, if anything")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -17,8 +18,13 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-add_compile_options(-ffunction-sections -fdata-sections)
+# With no build type, the CPU's kernels would be tuned unoptimised.
+add_compile_options(-ffunction-sections -fdata-sections $<$<CONFIG:>:-O2>)
 add_link_options(LINKER:--gc-sections)
+if(HONE_SANITIZE)
+  add_compile_options(-fsanitize=${HONE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=${HONE_SANITIZE})
+endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
@@ -32,17 +38,23 @@ add_subdirectory(config)
 add_subdirectory(server)
 add_subdirectory(client)
 
+include(cmake/public_library.cmake)
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
+
 if(HONE_TESTS)
   enable_testing()
   add_subdirectory(tests)
   hone_program(execute_example examples/execute.cc USES hone::client)
   hone_program(autotune_example examples/autotune.cc USES hone::client)
   hone_program(cpu_bench bench/cpu.cc
-    USES hone::client hone_families nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+    USES hone_client hone_families nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
   hone_program(crowd_bench bench/crowd.cc
-    USES hone::client hone_families hone_grpc hone_storage absl::synchronization nlohmann_json::nlohmann_json)
+    USES hone_client hone_families hone_grpc hone_storage absl::synchronization nlohmann_json::nlohmann_json)
+  hone_program(fill_store bench/fill_store.cc USES hone_client hone_families hone_storage)
   hone_program(lookup_bench bench/lookup.cc
-    USES hone::client hone_families hone_measure hone_storage nlohmann_json::nlohmann_json
+    USES hone_client hone_families hone_measure hone_storage nlohmann_json::nlohmann_json
          $<TARGET_NAME_IF_EXISTS:cuda_headers>)
   target_compile_definitions(lookup_bench PRIVATE HONE_HAS_CUDA=$<BOOL:${HONE_HAS_CUDA}>)
 endif()

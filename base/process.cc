@@ -35,6 +35,16 @@ Variables EnvironmentVariables() {
   return variables;
 }
 
+std::vector<int> DescriptorsFrom(int first) {
+  std::vector<int> descriptors;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    const int descriptor = std::stoi(entry.path().filename());
+    if (descriptor >= first) descriptors.push_back(descriptor);
+  }
+  return descriptors;
+}
+
 StatusOr<pid_t> Spawn(const Command& command) {
   posix_spawn_file_actions_t actions;
   posix_spawnattr_t attributes;
@@ -56,7 +66,11 @@ StatusOr<pid_t> Spawn(const Command& command) {
       posix_spawn_file_actions_adddup2(&actions, sources.back().get(), target);
     }
   }
+#if __GLIBC_PREREQ(2, 34)
   posix_spawn_file_actions_addclosefrom_np(&actions, count);
+#else
+  for (const int other : DescriptorsFrom(count)) posix_spawn_file_actions_addclose(&actions, other);
+#endif
 
   sigset_t signals;
   sigemptyset(&signals);

@@ -16,6 +16,9 @@ using Variables = std::map<std::string, std::string>;
 // A copy of this process's environment.
 Variables EnvironmentVariables();
 
+// Those that this process has open, and one that was used for finding out.
+std::vector<int> DescriptorsFrom(int first);
+
 struct Command {
   std::filesystem::path program;       // Looked for on PATH if it has no slash.
   std::vector<std::string> arguments;  // From argv[0] on.

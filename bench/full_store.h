@@ -31,7 +31,7 @@ inline StatusOr<v1::Verdict> TuneModel(const Connection& daemon) {
 
 // The daemon must be stopped. Tuning this many would take hours, so each gets a copy of one real
 // verdict.
-inline Status Populate(const Config& config, v1::Verdict model) {
+inline Status Populate(const Config& config, v1::Verdict model, int count = kVerdicts) {
   // With one of our kernels as the winner, an answer has a module and tensor maps: the most work.
   std::ranges::stable_partition(*model.mutable_ranking(), [](const v1::Ranked& ranked) {
     return ranked.strategy().name() == "hopper";
@@ -40,7 +40,7 @@ inline Status Populate(const Config& config, v1::Verdict model) {
   const Registry registry = BuiltinFamilies();
   HONE_ASSIGN_OR_RETURN(Database database, Database::Open(config.store, Database::Mode::kWrite));
   return database.Transaction([&] {
-    for (int i = 0; i < kVerdicts; ++i) {
+    for (int i = 0; i < count; ++i) {
       HONE_ASSIGN_OR_RETURN(const Subject subject,
                             registry.Find(Linear(i), model.key().environment()));
       subject.Stamp(model);

@@ -4,8 +4,6 @@ hone_library(hone_client
   cpp/local_measurer.cc cpp/offline.cc cpp/once.cc cpp/profiler.cc cpp/snapshot.cc cpp/start_daemon.cc
   USES hone_config hone_formats hone_launch
   HIDES hone_grpc ${CMAKE_DL_LIBS})
-target_compile_features(hone_client PUBLIC cxx_std_20)
-add_library(hone::client ALIAS hone_client)
 
 hone_library(hone_formats
   formats/definition.cc formats/definition_reader.cc formats/document.cc formats/gzip.cc

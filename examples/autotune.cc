@@ -1,9 +1,9 @@
 // Chooses between C++ functions. Run it twice: the second run measures nothing.
+#include <hone/hone.h>
+
 #include <algorithm>
 #include <iostream>
 #include <random>
-
-#include "client/cpp/tunable.h"
 
 namespace {
 

@@ -1,9 +1,9 @@
 // Multiplies two matrices in the daemon, which needs no CUDA in this program.
+#include <hone/hone.h>
+
 #include <array>
 #include <cstring>
 #include <iostream>
-
-#include "client/cpp/client.h"
 
 namespace {
 

@@ -26,7 +26,7 @@ add_custom_command(
 add_library(hone_grpc STATIC ${generated}/hone/v1/service.grpc.pb.cc)
 # A library that shares its process with another gRPC sets HONE_OWN_GRPC, and hides a static copy.
 target_link_libraries(hone_grpc PUBLIC hone_proto
-  $<IF:$<BOOL:$<TARGET_PROPERTY:HONE_OWN_GRPC>>,grpc_static,PkgConfig::grpc>)
+  $<IF:$<BOOL:$<TARGET_PROPERTY:HONE_OWN_GRPC>>,grpc_own,PkgConfig::grpc>)
 
 # Reflection serves the descriptors that are linked in. No code refers to these two, so they are
 # objects, which a linker never drops. gRPC's health service comes without its descriptor.

@@ -17,7 +17,8 @@ hone_library(hone_server
   worker/worker_main.cc worker/worker_measurer.cc
   USES hone_config hone_storage
   HIDES hone_compile hone_grpc hone_measure absl::synchronization CLI11::CLI11 nlohmann_json::nlohmann_json
-    PkgConfig::httplib PkgConfig::seccomp prometheus-cpp::core spdlog::spdlog ${GRPC_REFLECTION})
+    $<TARGET_NAME_IF_EXISTS:PkgConfig::httplib> PkgConfig::seccomp prometheus-cpp::core spdlog::spdlog
+    ${GRPC_REFLECTION})
 hone_embed(hone_server dashboard server/observe/dashboard)
 target_sources(hone_server INTERFACE $<TARGET_OBJECTS:hone_descriptors>)
 add_dependencies(hone_server hone_descriptors)

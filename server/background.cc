@@ -12,7 +12,8 @@
 namespace hone {
 
 StatusOr<std::variant<Background, int>> Background::Detach() {
-  closefrom(STDERR_FILENO + 1);  // A starter that waits for one of its pipes to close would hang.
+  // A starter that waits for one of its pipes to close would hang.
+  for (const int inherited : DescriptorsFrom(STDERR_FILENO + 1)) close(inherited);
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("cannot detach");
   const UniqueFd wait(ends[0]);

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-BIN = ROOT if (ROOT / "honed").exists() else ROOT / "build" / "bin"  # The first in scripts/dist's.
-PACKAGES = ROOT / "python" if BIN == ROOT else ROOT / "build" / "python"
+BUILD = Path(os.environ.get("TESTED_BUILD", ROOT / "build"))
+BIN = ROOT if (ROOT / "honed").exists() else BUILD / "bin"  # The first in scripts/dist's.
+PACKAGES = (ROOT if BIN == ROOT else BUILD) / "python"
 EXAMPLES = ROOT / "examples" / "kernels"
 SHARED = ROOT.parent / "shared" / "data"
 sys.path.insert(0, str(PACKAGES))

@@ -11,7 +11,8 @@ namespace {
 
 constexpr double kNearSizes = 1.2;
 constexpr double kUnrankedLoss = 0.1;  // The least for one that was no finalist, or was not tried.
-constexpr double kStartUs = 4;         // The part of a time that does not grow with the sizes.
+constexpr double kLossPerDistance = 0.12;  // Of a fixed strategy, when the sizes change by e.
+constexpr double kStartUs = 4;             // The part of a time that does not grow with the sizes.
 constexpr int kMostPredictions = 12;
 constexpr double kWorthSplittingUs = 4000;
 
@@ -20,35 +21,17 @@ double LogRatio(int64_t size, int64_t other) {
                            static_cast<double>(std::max<int64_t>(other, 1))));
 }
 
+// A witness, as seen from one problem.
 struct Neighbour {
-  struct Finalist {
-    const v1::Strategy* strategy;
-    double loss;      // The logarithm of its time over the winner's.
-    double scale_us;  // Its time over the family's estimate. Zero if there is none.
-  };
-
-  Neighbour(const Subject& subject, const v1::Verdict& near) {
-    double distance = 0.01;
-    for (int i = 0; i < near.sizes_size(); ++i) {
-      const double apart = LogRatio(near.sizes(i), subject.sizes()[i]);
+  Neighbour(const Subject& subject, const Witness& near) : witness(&near) {
+    for (size_t i = 0; i < near.sizes.size(); ++i) {
+      const double apart = LogRatio(near.sizes[i], subject.sizes()[i]);
       distance += apart;
       within_reach = within_reach && apart <= std::log(kNearSizes) + 1e-9;
     }
-    weight = 1 / (distance * distance);
+    weight = 1 / std::pow(0.01 + distance, 2);
 
-    const double winner_us = std::max(near.ranking(0).time_us(), 1e-3);
-    const StatusOr<Description> described = subject.family()->Describe(near.key().problem());
-    const Family::Estimator estimate =
-        described.ok() ? subject.family()->MakeEstimator(described->problem, subject.environment())
-                       : nullptr;
-    for (const v1::Ranked& ranked : near.ranking()) {
-      const double estimated = estimate ? estimate(ranked.strategy()) : 0;
-      finalists[StrategyText(ranked.strategy())] = {
-          &ranked.strategy(), std::log(std::max(ranked.time_us() / winner_us, 1.0)),
-          estimated > 0 ? ranked.time_us() / estimated : 0};
-    }
-
-    const v1::Roofline& roof = near.roofline();
+    const v1::Roofline& roof = near.roofline;
     const auto floor_us = [&](double operations, double bytes) {
       const auto us = [](double work, double rate) { return rate > 0 ? 1e6 * work / rate : 0; };
       return kStartUs + std::max(us(operations, roof.operations_per_second()),
@@ -56,14 +39,15 @@ struct Neighbour {
     };
     const Cost& cost = subject.cost();
     if (roof.bytes_per_second() > 0 && roof.bytes() > 0) {
-      scaled_us = winner_us * floor_us(cost.operations, cost.bytes_read + cost.bytes_written) /
+      scaled_us = near.winner_us * floor_us(cost.operations, cost.bytes_read + cost.bytes_written) /
                   floor_us(roof.operations(), roof.bytes());
     }
   }
 
+  const Witness* witness;
+  double distance = 0;
   bool within_reach = true;
   double weight = 0;
-  std::map<std::string, Finalist> finalists;  // By their text.
   double scaled_us = 0;  // The winner's time, for the subject's work. Zero if unknown.
 };
 
@@ -81,20 +65,29 @@ class Mean {
   double weights_ = 0;
 };
 
+// A vendor's library picks a kernel for each problem, and so suits far sizes as well as near ones.
+bool ChoosesBySize(const v1::Strategy& strategy) {
+  return std::ranges::count(kVendorLibraries, strategy.name()) != 0;
+}
+
 // The logarithm of a finalist's expected time over the best's. A tile that fits a neighbour's sizes
-// can leave much of the device idle at others, which only the family's estimate knows.
-double ExpectedLoss(const std::string& text, const Neighbour::Finalist& finalist,
+// can leave much of the device idle at others, which only the family's estimate knows. That errs
+// more with distance, and the lowest of many estimates tends to be one that errs low.
+double ExpectedLoss(const std::string& text, const Witness::Finalist& finalist,
                     std::span<const Neighbour> neighbours, double estimate_over_best) {
   Mean as_measured;
   Mean as_estimated;
+  double nearest = INFINITY;
   for (const Neighbour& neighbour : neighbours) {
-    const auto there = neighbour.finalists.find(text);
-    const bool ranked = there != neighbour.finalists.end();
+    const auto there = neighbour.witness->finalists.find(text);
+    const bool ranked = there != neighbour.witness->finalists.end();
     as_measured.Add(neighbour.weight, ranked ? there->second.loss : finalist.loss + kUnrankedLoss);
+    if (ranked) nearest = std::min(nearest, neighbour.distance);
     if (ranked && there->second.scale_us > 0 && estimate_over_best > 0)
       as_estimated.Add(neighbour.weight, std::log(there->second.scale_us * estimate_over_best));
   }
-  return (as_estimated.empty() ? as_measured : as_estimated).value();
+  return (as_estimated.empty() ? as_measured : as_estimated).value() +
+         (ChoosesBySize(finalist.strategy) ? 0 : kLossPerDistance * nearest);
 }
 
 // Zero if unknown.
@@ -111,10 +104,10 @@ std::multimap<double, const v1::Strategy*> ByLoss(std::span<const Neighbour> nei
   std::set<std::string_view> seen;
   std::multimap<double, const v1::Strategy*> by_loss;
   for (const Neighbour& neighbour : neighbours) {
-    for (const auto& [text, finalist] : neighbour.finalists) {
+    for (const auto& [text, finalist] : neighbour.witness->finalists) {
       if (!seen.insert(text).second) continue;
-      const double over_best = best_us > 0 ? estimate(*finalist.strategy) / best_us : 0;
-      by_loss.emplace(ExpectedLoss(text, finalist, neighbours, over_best), finalist.strategy);
+      const double over_best = best_us > 0 ? estimate(finalist.strategy) / best_us : 0;
+      by_loss.emplace(ExpectedLoss(text, finalist, neighbours, over_best), &finalist.strategy);
     }
   }
   return by_loss;
@@ -122,9 +115,26 @@ std::multimap<double, const v1::Strategy*> ByLoss(std::span<const Neighbour> nei
 
 }  // namespace
 
-std::vector<Prediction> Predict(const Subject& subject, std::span<const v1::Verdict> nearest) {
+Witness::Witness(const Subject& subject, const v1::Verdict& verdict)
+    : sizes(verdict.sizes().begin(), verdict.sizes().end()),
+      winner_us(std::max(verdict.ranking(0).time_us(), 1e-3)),
+      roofline(verdict.roofline()) {
+  const Family& family = *subject.family();
+  const StatusOr<Description> described = family.Describe(verdict.key().problem());
+  const Family::Estimator estimate =
+      described.ok() ? family.MakeEstimator(described->problem, subject.environment()) : nullptr;
+  for (const v1::Ranked& ranked : verdict.ranking()) {
+    const double estimated = estimate ? estimate(ranked.strategy()) : 0;
+    finalists[StrategyText(ranked.strategy())] = {
+        ranked.strategy(), std::log(std::max(ranked.time_us() / winner_us, 1.0)),
+        estimated > 0 ? ranked.time_us() / estimated : 0};
+  }
+}
+
+std::vector<Prediction> Predict(const Subject& subject, std::span<const WitnessPtr> nearest) {
   std::vector<Neighbour> neighbours;
-  for (const v1::Verdict& verdict : nearest) neighbours.emplace_back(subject, verdict);
+  neighbours.reserve(nearest.size());
+  for (const WitnessPtr& witness : nearest) neighbours.emplace_back(subject, *witness);
   if (neighbours.empty()) return {};
   const Family::Estimator estimate =
       subject.family()->MakeEstimator(subject.problem(), subject.environment());

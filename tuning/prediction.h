@@ -13,13 +13,29 @@ struct Prediction {
   double estimated_us = 0;
 };
 
-// From verdicts of the subject's form and setting, nearest first. The likeliest comes first, and
-// any may be ineligible.
+// What a verdict tells about other problems of its subject's form and setting.
+struct Witness {
+  struct Finalist {
+    v1::Strategy strategy;
+    double loss;      // The logarithm of its time over the winner's.
+    double scale_us;  // Its time over the family's estimate. Zero if there is none.
+  };
+
+  Witness(const Subject& subject, const v1::Verdict& verdict);
+
+  std::vector<int64_t> sizes;
+  std::map<std::string, Finalist> finalists;  // By their text.
+  double winner_us;
+  v1::Roofline roofline;
+};
+using WitnessPtr = std::shared_ptr<const Witness>;
+
+// `nearest` has the nearest first. The likeliest prediction comes first, and any may be ineligible.
 //
 // A neighbour whose sizes are all within 20% gives its finalists. After that comes a kernel
 // regression over all of them, weighted by nearness: of a strategy's time over the family's
 // estimate, or where there is none, of what it lost to the winners.
-std::vector<Prediction> Predict(const Subject& subject, std::span<const v1::Verdict> nearest);
+std::vector<Prediction> Predict(const Subject& subject, std::span<const WitnessPtr> nearest);
 
 // What a call on host tensors takes, to within a factor of a few. A GPU's includes the transfers.
 double RoughUs(const Cost& cost, v1::StrategyKind kind, int64_t threads);

@@ -89,7 +89,7 @@ class Client {
   ~Client();
 
   // Adds an operation whose candidates are source, or replaces the one of that name. ReadDefinition
-  // in client/formats/definition.h makes one from a file.
+  // makes one from a file.
   Status Define(const v1::Definition& definition);
 
   // Only the first call for a problem asks the daemon. It may be called during a stream capture.

@@ -28,14 +28,14 @@ StatusOr<v1::DeviceSelector> ParseDevice(const std::string& text) {
 
 // Under CUDA_VISIBLE_DEVICES, a GPU's number is this process's, which the daemon does not share.
 Status NameVisibleGpu(v1::DeviceSelector& selector) {
-  const std::vector<v1::Device> visible = ListGpus().value_or(std::vector<v1::Device>());
-  if (selector.index() < std::ssize(visible)) {
-    selector.set_uuid(visible[selector.index()].id());
+  static const std::vector<v1::Device> kVisible = ListGpus().value_or(std::vector<v1::Device>());
+  if (selector.index() < std::ssize(kVisible)) {
+    selector.set_uuid(kVisible[selector.index()].id());
   } else if (selector.kind() != v1::DEVICE_KIND_GPU) {
     selector.set_kind(v1::DEVICE_KIND_CPU);
   } else {
     return BadInput("there is no gpu:{}: under CUDA_VISIBLE_DEVICES this process sees {}",
-                    selector.index(), visible.size());
+                    selector.index(), kVisible.size());
   }
   return OkStatus();
 }

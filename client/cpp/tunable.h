@@ -1,13 +1,13 @@
 // Chooses between C++ functions, once for all processes.
 //
-//   auto sort = hone::MakeTunable<void(std::span<int>)>("sort", [](auto x) { return
-//   hone::anchor(x.size()); }); sort.Add("quick", QuickSort).Add("radix", RadixSort); absl::Status
-//   status = sort(numbers);
+//   auto sort = hone::MakeTunable<void(std::span<int>)>(
+//       "sort", [](auto x) { return hone::anchor(x.size()); });
+//   sort.Add("quick", QuickSort).Add("radix", RadixSort);
+//   absl::Status status = sort(numbers);
 //
 // or in one line, with the types taken from the call:
 //
-//   hone::Autotune("sort", key, hone::Named("quick", QuickSort), hone::Named("radix",
-//   RadixSort))(numbers);
+//   hone::Autotune("sort", key, hone::Named("quick", Quick), hone::Named("radix", Radix))(numbers);
 #pragma once
 
 #include <algorithm>

@@ -122,7 +122,16 @@ std::vector<Prediction> Catalog::Predictions(const Subject& subject) const {
   lock.unlock();
   std::erase_if(nearest, [&](const VerdictPtr& verdict) { return verdict->setting() != setting; });
   nearest.resize(std::min(nearest.size(), kWitnesses));
-  return Predict(subject, Wholes(nearest));
+  std::vector<WitnessPtr> witnesses;
+  const std::lock_guard digesting(witnesses_mutex_);
+  for (const VerdictPtr& verdict : nearest) {
+    const auto* const known = witnesses_.Find(verdict->id());
+    const bool fresh = known != nullptr && known->first == verdict;
+    witnesses.push_back(fresh ? known->second
+                              : std::make_shared<Witness>(subject, verdict->Whole()));
+    if (!fresh) witnesses_.Put(verdict->id(), {verdict, witnesses.back()});
+  }
+  return Predict(subject, witnesses);
 }
 
 std::string Catalog::WhyMissed(const Subject& subject, v1::Level level) const {

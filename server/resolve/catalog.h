@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <shared_mutex>
 #include <unordered_map>
 
+#include "base/lru_cache.h"
 #include "storage/store.h"
 #include "tuning/prediction.h"
 
@@ -45,6 +47,8 @@ class Catalog {
   mutable std::shared_mutex mutex_;  // Guards the shelves.
   std::unordered_map<std::string, Shelf> forms_;
   std::unordered_map<std::string, Shelf> buckets_;
+  mutable std::mutex witnesses_mutex_;
+  mutable LruCache<std::pair<VerdictPtr, WitnessPtr>> witnesses_{1024};
   const Store::Subscription subscription_;
 };
 

@@ -41,7 +41,7 @@ constexpr uint64_t kUse = kRead | LANDLOCK_ACCESS_FS_WRITE_FILE | kTruncate;
 constexpr uint64_t kOnlyFolders = ~kUse | LANDLOCK_ACCESS_FS_READ_DIR;
 
 long LandlockVersion() {
-  return syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
+  return syscall(__NR_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
 }
 bool HasSeccomp() { return prctl(PR_GET_SECCOMP) >= 0; }
 
@@ -80,7 +80,7 @@ Status RestrictFiles(const std::map<fs::path, uint64_t>& rights) {
   if (version >= 2) rules.files |= LANDLOCK_ACCESS_FS_REFER;
   if (version >= 3) rules.files |= kTruncate;
   const UniqueFd ruleset(
-      static_cast<int>(syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0)));
+      static_cast<int>(syscall(__NR_landlock_create_ruleset, &rules, sizeof rules, 0)));
   for (const auto& [path, wanted] : rights) {
     const UniqueFd place(open(path.c_str(), O_PATH | O_CLOEXEC));
     std::error_code ignored;
@@ -89,11 +89,11 @@ Status RestrictFiles(const std::map<fs::path, uint64_t>& rights) {
             wanted & rules.files & ~(fs::is_directory(path, ignored) ? 0 : kOnlyFolders),
         .parent_fd = place.get()};
     if (place &&
-        syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0)
+        syscall(__NR_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0)
       return SystemError("Landlock cannot allow {}", path.string());
   }
-  return syscall(SYS_landlock_restrict_self, ruleset.get(), 0) == 0 ? OkStatus()
-                                                                    : SystemError("Landlock");
+  return syscall(__NR_landlock_restrict_self, ruleset.get(), 0) == 0 ? OkStatus()
+                                                                     : SystemError("Landlock");
 }
 
 // No sockets, and no way out of the process group that the daemon kills. CUDA needs Unix sockets.
@@ -129,7 +129,9 @@ Status Confine(const worker::Confinement& confinement, Duty duty) {
   if (chdir(confinement.folder().c_str()) != 0)
     return SystemError("cannot enter {}", confinement.folder());
   Limit(RLIMIT_FSIZE, kMaxFileBytes);
+#ifndef __SANITIZE_ADDRESS__  // Its shadow alone takes terabytes of addresses.
   if (duty == Duty::kCompiling) Limit(RLIMIT_AS, confinement.compile_memory_bytes());
+#endif
   if (!confinement.enforced()) return OkStatus();
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   HONE_RETURN_IF_ERROR(RestrictFiles(RightsFor(confinement, duty)));

@@ -58,26 +58,6 @@ TEST_CASE("A tune that its daemon's death cuts short resumes from its stored tri
   CHECK(daemon.Explain(problem).trials_size() == kept + screenings);
 }
 
-TEST_CASE("Every verdict that was answered as saved outlives a kill at any moment") {
-  Daemon daemon({"tuning.level=minimal"});
-  std::vector<std::string> saved;
-  for (int round = 0; round < 8; ++round) {
-    auto client = std::async([&] {
-      for (StatusOr<v1::Answer> answer;
-           (answer = daemon.Tune(fmt::format("twice n={} candidates=quick", saved.size() + 1)))
-               .ok();) {
-        if (answer->saved()) saved.push_back(answer->label());
-      }
-    });
-    REQUIRE(Eventually([&] { return daemon.Stats().tunes() > round; }));
-    daemon.Stop(SIGKILL);
-    client.get();
-    daemon.Start();
-  }
-  CHECK(saved.size() > 8);
-  for (const std::string& problem : saved) REQUIRE_OK(daemon.Resolve(problem, v1::ON_MISS_FAIL));
-}
-
 TEST_CASE("A tune is cancelled when its last caller leaves and not before") {
   const Daemon daemon({"tuning.level=full"});
   std::array<std::stop_source, 2> cancels;

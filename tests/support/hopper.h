@@ -4,18 +4,9 @@
 #include "client/formats/workload.h"
 #include "kernels/families/builtin.h"
 #include "tests/support/check.h"
+#include "tests/support/environments.h"
 
 namespace hone::test {
-
-inline v1::Environment Gpu(int compute_capability = 90) {
-  v1::Environment gpu;
-  gpu.set_kind(v1::DEVICE_KIND_GPU);
-  gpu.set_processors(132);
-  gpu.set_compute_capability(compute_capability);
-  (*gpu.mutable_versions())["cublaslt"] = "13.0.0";
-  (*gpu.mutable_versions())["cudnn"] = "9.19.0";
-  return gpu;
-}
 
 inline StatusOr<Subject> OnHopper(const v1::Problem& problem) {
   static const Registry kRegistry = BuiltinFamilies();

@@ -77,7 +77,7 @@ Scheduler::Task Blocking(const std::shared_future<void>& released) {
           }};
 }
 
-TEST_CASE("Waiting callers take turns by client and go before background work") {
+TEST_CASE("Waiting callers take turns by client and go before background work", "[threads]") {
   Machine machine;
   Scheduler scheduler(machine, 1, 100);
   std::promise<void> release;
@@ -91,7 +91,7 @@ TEST_CASE("Waiting callers take turns by client and go before background work") 
   CHECK(machine.Diary() == "a:p1 a:q1 a:p2 a:q2 a:p3 a:background ");
 }
 
-TEST_CASE("Background work gives way in the middle and goes on afterwards") {
+TEST_CASE("Background work gives way in the middle and goes on afterwards", "[threads]") {
   Machine machine;
   machine.held = true;
   Scheduler scheduler(machine, 1, 100);
@@ -103,7 +103,8 @@ TEST_CASE("Background work gives way in the middle and goes on afterwards") {
   machine.held = false;
 }
 
-TEST_CASE("The queue is bounded and background work cannot crowd out a waiting caller") {
+TEST_CASE("The queue is bounded and background work cannot crowd out a waiting caller",
+          "[threads]") {
   Machine machine;
   machine.a_busy = true;
   Scheduler scheduler(machine, 1, 2);
@@ -117,7 +118,7 @@ TEST_CASE("The queue is bounded and background work cannot crowd out a waiting c
   CHECK(Eventually([&] { return machine.Diary() == "a:urgent a:1 a:2 "; }));
 }
 
-TEST_CASE("Background work rests on a busy card until that is idle") {
+TEST_CASE("Background work rests on a busy card until that is idle", "[threads]") {
   Machine machine;
   machine.a_busy = true;
   Scheduler scheduler(machine, 1e-6, 100);  // A round earns a rest of a quarter of an hour.
@@ -129,7 +130,7 @@ TEST_CASE("Background work rests on a busy card until that is idle") {
   CHECK(Eventually([&] { return scheduler.Count() == 0; }));
 }
 
-TEST_CASE("Background work moves to an equal card that is idle") {
+TEST_CASE("Background work moves to an equal card that is idle", "[threads]") {
   Machine machine;
   machine.a_busy = true;
   Scheduler scheduler(machine, 1e-6, 100);

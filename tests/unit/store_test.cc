@@ -30,7 +30,7 @@ v1::Verdict VerdictOf(const std::string& key, double time_us) {
   return verdict;
 }
 
-TEST_CASE("A store agrees with a map through random writes and restarts") {
+TEST_CASE("A store agrees with a map through random writes and restarts", "[threads]") {
   const Scratch folder;
   std::unique_ptr<Store> store = Open(folder);
   std::map<std::string, std::vector<double>> verdicts;
@@ -71,7 +71,7 @@ TEST_CASE("A store agrees with a map through random writes and restarts") {
   }
 }
 
-TEST_CASE("A damaged module moves to the quarantine and its recipe is forgotten") {
+TEST_CASE("A damaged module moves to the quarantine and its recipe is forgotten", "[threads]") {
   const Scratch folder;
   Open(folder)->AddModule("recipe", "image");
   CHECK(Value(Open(folder)->ModuleImage(Hash("image"))) == "image");
@@ -86,7 +86,7 @@ TEST_CASE("A damaged module moves to the quarantine and its recipe is forgotten"
   CHECK(Value(OpenDirectly(folder).Value("SELECT content FROM quarantine")) == "imagf");
 }
 
-TEST_CASE("A migration keeps what is stored and applies whole or not at all") {
+TEST_CASE("A migration keeps what is stored and applies whole or not at all", "[threads]") {
   const Scratch folder;
   Open(folder)->Replace(nullptr, VerdictOf("key", 12));
   Database database = OpenDirectly(folder);

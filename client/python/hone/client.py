@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -72,8 +71,7 @@ def texts_of(values: Mapping[str, object]) -> dict[str, str]:
 
 
 def tensor_of(message: dict[str, Any]) -> Tensor:
-    shape, strides = (tuple(map(int, message[field])) for field in ("shape", "strides"))
-    return Tensor(name_of(message["dtype"]), shape, strides)
+    return Tensor(name_of(message["dtype"]), tuple(message["shape"]), tuple(message["strides"]))
 
 
 def strategy_of(message: dict[str, Any]) -> str:
@@ -81,8 +79,7 @@ def strategy_of(message: dict[str, Any]) -> str:
     return " ".join([message["name"], *(f"{name}={value}" for name, value in pairs)])
 
 
-def _answer(text: str) -> Answer:
-    message: dict[str, Any] = json.loads(text)
+def _answer(message: dict[str, Any]) -> Answer:
     return Answer(
         problem=message["label"],
         source=name_of(message["source"]),
@@ -91,7 +88,7 @@ def _answer(text: str) -> Answer:
         default_time_us=message["default_time_us"],
         saved=message["saved"],
         device=message["device"],
-        workspace_bytes=int(message.get("plan", {}).get("workspace_bytes", 0)),
+        workspace_bytes=message.get("plan", {}).get("workspace_bytes", 0),
         joules=message["joules"],
         tensors=tuple(map(tensor_of, message["problem"]["inputs"] + message["problem"]["outputs"])),
         predicted_by=message["predicted_by"],
@@ -175,8 +172,8 @@ class Client:
         )
 
     def stats(self) -> Stats:
-        message = json.loads(self._session.stats())
-        return Stats(*(int(message[field.name]) for field in dataclasses.fields(Stats)))
+        message = self._session.stats()
+        return Stats(*(message[field.name] for field in dataclasses.fields(Stats)))
 
 
 @functools.cache

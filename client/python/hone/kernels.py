@@ -1,6 +1,5 @@
 """Operations whose candidates are your own source."""
 
-import json
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -82,7 +81,7 @@ def define(
     client = client or shared()
     copies = {name: _on_host(array) for name, array in (samples or {}).items()}
     views = {name: view_of(array) for name, array in copies.items()}
-    return Kernel(client, json.loads(client._session.define(os.fspath(file), views)))
+    return Kernel(client, client._session.define(os.fspath(file), views))
 
 
 def _on_host(array: Any) -> Any:

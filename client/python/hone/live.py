@@ -1,6 +1,5 @@
 """What Hone learns from real calls."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
@@ -43,8 +42,8 @@ def _profile(message: dict[str, Any]) -> Profile:
         device=message["device"],
         strategy=strategy_of(message["strategy"]),
         runner=name_of(message["runner"]),
-        calls=int(message["calls"]),
-        samples=int(message["samples"]),
+        calls=message["calls"],
+        samples=message["samples"],
         average=Sample(**message["average"]) if "average" in message else None,
         history=tuple(Sample(**sample) for sample in message["history"]),
         features=tuple(message["features"]),
@@ -55,8 +54,7 @@ def profiles(
     operation: str | None = None, *, history: bool = False, client: Client | None = None
 ) -> list[Profile]:
     """The daemon's, with all that this client has sampled so far. The latest used comes first."""
-    texts = (client or shared())._session.profiles(operation or "", history)
-    return [_profile(json.loads(text)) for text in texts]
+    return [*map(_profile, (client or shared())._session.profiles(operation or "", history))]
 
 
 def set_profiling(on: bool, *, client: Client | None = None) -> None:
@@ -71,7 +69,7 @@ def clear_cache(*, client: Client | None = None) -> None:
 
 def _sizes(shape: Any) -> list[int]:
     shape = getattr(shape, "shape", shape)
-    return [int(size) for size in shape] if isinstance(shape, Iterable) else [int(shape)]
+    return [*map(int, shape)] if hasattr(shape, "__iter__") else [int(shape)]
 
 
 @overload
@@ -102,12 +100,12 @@ def execute_with_tuning(
 ) -> Result:
     """Returns `work(strategy)`, which it calls exactly once, and learns from its time.
 
-    Each of `shapes` is a size, a shape or a tensor. Strategies are told apart by `__name__`, or
-    else by `str`. By default they are "sequential", "simd" and "parallel", and with a GPU "gpu"
+    Each of `shapes` is a size, a shape or a tensor. Functions are told apart by `__name__`, and
+    other strategies by `str`. By default they are "sequential", "simd" and "parallel", and with a GPU "gpu"
     and "hybrid". Work on a GPU must have finished when `work` returns.
     """
     given = [] if strategies is None else list(strategies)
-    names = [getattr(strategy, "__name__", None) or str(strategy) for strategy in given]
+    names = [getattr(s, "__name__", None) or str(s) if callable(s) else str(s) for s in given]
     if strategies is not None and not given:
         raise InvalidArgumentError(f"{operation}: the list of strategies is empty")
     try:

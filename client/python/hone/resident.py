@@ -1,6 +1,5 @@
 """Tensors that stay in the daemon under a name, for all its clients."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,5 +29,5 @@ def drop(name: str, *, client: Client | None = None) -> None:
 
 
 def residents(*, client: Client | None = None) -> dict[str, Tensor]:
-    listed = json.loads((client or shared())._session.residents())["residents"]
+    listed = (client or shared())._session.residents()["residents"]
     return {resident["name"]: tensor_of(resident["tensor"]) for resident in listed}

@@ -1,5 +1,4 @@
-// hone._native, which _native.pyi describes. Messages cross as protobuf's JSON.
-#include <google/protobuf/util/json_util.h>
+// hone._native, which _native.pyi describes. Messages cross as dicts.
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -17,6 +16,7 @@
 #include "client/python/native/entrants.h"
 #include "client/python/native/errors.h"
 #include "client/python/native/launch.h"
+#include "client/python/native/message.h"
 #include "tuning/anchor.h"
 #include "tuning/names.h"
 #include "tuning/trial.h"
@@ -24,20 +24,10 @@
 namespace hone::python {
 namespace {
 
-std::string JsonOf(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.preserve_proto_field_names = true;
-  options.always_print_primitive_fields = true;
-  std::string json;
-  const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
-  if (!status.ok()) Raise(absl::InternalError(status.ToString()));
-  return json;
-}
-
 // Python has no use for a plan's steps, which are most of an answer.
-std::string JsonOf(v1::Answer answer) {
+nb::dict Outline(v1::Answer answer) {
   if (answer.has_plan()) answer.mutable_plan()->clear_steps();
-  return JsonOf(static_cast<const google::protobuf::Message&>(answer));
+  return DictOf(answer);
 }
 
 template <typename Enum>
@@ -87,7 +77,7 @@ class Session {
       : Session(ValueOrRaise(LoadConfig({.file = {}, .settings = settings, .directory = {}}))) {}
 
   // Returns the definition without its files and data.
-  std::string Define(const std::string& path, const std::map<std::string, View>& samples) {
+  nb::dict Define(const std::string& path, const std::map<std::string, View>& samples) {
     v1::Definition definition = ValueOrRaise(ReadDefinition(path));
     for (const auto& [name, view] : samples) {
       Array array{TensorOfView(view), std::string(BytesOfView(view))};
@@ -105,25 +95,25 @@ class Session {
         operand.clear_value();  // A launch cannot set it.
       *outline.add_operands() = operand;
     }
-    return JsonOf(outline);
+    return DictOf(outline);
   }
 
-  std::string Tune(const std::string& problem, const std::string& device, std::string_view level,
-                   bool warm, double budget_seconds, int evaluations, bool force) const {
+  nb::dict Tune(const std::string& problem, const std::string& device, std::string_view level,
+                bool warm, double budget_seconds, int evaluations, bool force) const {
     v1::TuneRequest request;
     *request.mutable_query() = QueryOf(ValueOrRaise(ParseProblem(problem)), device, level, warm);
     request.set_budget_seconds(budget_seconds);
     request.set_budget_evaluations(evaluations);
     request.set_force(force);
-    return JsonOf(ValueOrRaise(Blocking([&] { return daemon().Tune(request); })));
+    return Outline(ValueOrRaise(Blocking([&] { return daemon().Tune(request); })));
   }
 
-  std::string Lookup(const std::string& problem, const std::string& device, std::string_view level,
-                     bool warm, std::string_view on_miss) const {
+  nb::dict Lookup(const std::string& problem, const std::string& device, std::string_view level,
+                  bool warm, std::string_view on_miss) const {
     v1::ResolveRequest request;
     *request.mutable_query() = QueryOf(ValueOrRaise(ParseProblem(problem)), device, level, warm);
     request.set_on_miss(EnumNamed<v1::OnMiss>("on_miss", on_miss));
-    return JsonOf(ValueOrRaise(Blocking([&] { return daemon().Resolve(request); })));
+    return Outline(ValueOrRaise(Blocking([&] { return daemon().Resolve(request); })));
   }
 
   // `inputs` are those that are not resident.
@@ -168,23 +158,23 @@ class Session {
       Raise(dropped);
   }
 
-  std::string Residents() const {
-    return JsonOf(ValueOrRaise(Blocking([&] { return daemon().ListResidents(); })));
+  nb::dict Residents() const {
+    return DictOf(ValueOrRaise(Blocking([&] { return daemon().ListResidents(); })));
   }
 
-  std::string Stats() const {
-    return JsonOf(ValueOrRaise(Blocking([&] { return daemon().GetStats(); })));
+  nb::dict Stats() const {
+    return DictOf(ValueOrRaise(Blocking([&] { return daemon().GetStats(); })));
   }
 
-  std::vector<std::string> Profiles(const std::string& operation, bool history) {
+  nb::list Profiles(const std::string& operation, bool history) {
     v1::ListProfilesRequest request;
     request.set_operation(operation);
     request.set_history(history);
-    std::vector<std::string> texts;
+    nb::list profiles;
     for (const v1::Profile& profile :
          ValueOrRaise(Blocking([&] { return client_->Profiles(request); })))
-      texts.push_back(JsonOf(profile));
-    return texts;
+      profiles.append(DictOf(profile));
+    return profiles;
   }
 
   void SetProfiling(bool on) { client_->SetProfiling(on); }
@@ -330,7 +320,7 @@ void Define(nb::module_& module) {
       .def_ro("gpu", &View::gpu);
 
   nb::class_<Loaded>(module, "Plan")
-      .def("answer", [](const Loaded& loaded) { return JsonOf(loaded.plan->answer()); })
+      .def("answer", [](const Loaded& loaded) { return Outline(loaded.plan->answer()); })
       .def_prop_ro("superseded", [](const Loaded& loaded) { return loaded.plan->superseded(); })
       .def("launch", [](const Loaded& loaded, const std::vector<uintptr_t>& tensors,
                         uintptr_t workspace, uintptr_t stream, const Attributes& scalars) {

@@ -79,7 +79,7 @@ template <typename T>
 T PairTerm(Metric m, T q, T x, T p) {
   if (m == Metric::kEuclidean && kSame<T, double>) return (q - x) * (q - x);
   if (ByProducts(m)) return q * x;
-  if (BySets(m)) return (q != 0) & (x != 0) ? 1 : 0;
+  if (BySets(m)) return ((q != 0) & (x != 0)) ? 1 : 0;
   if (m == Metric::kHamming) return q != x ? 1 : 0;
   const T gap = fabs(q - x);
   if (m == Metric::kMinkowski) return Power(gap, p);

@@ -1,0 +1,11 @@
+include(CMakeFindDependencyMacro)
+foreach(hone_dependency OpenSSL PkgConfig Protobuf Threads ZLIB)
+  find_dependency(${hone_dependency})
+endforeach()
+foreach(hone_dependency absl fmt tomlplusplus)
+  find_dependency(${hone_dependency} CONFIG)
+endforeach()
+pkg_check_modules(grpc REQUIRED QUIET IMPORTED_TARGET grpc++)
+pkg_check_modules(xxhash REQUIRED QUIET IMPORTED_TARGET libxxhash)
+
+include(${CMAKE_CURRENT_LIST_DIR}/hone-targets.cmake)

@@ -1,0 +1,87 @@
+"""The manual's commands and Python run, on the CPU and at small sizes; and its links lead on."""
+
+import re
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+from conftest import EXAMPLES, ROOT
+
+PAGES = {page.stem: page for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+VECTORS = {"queries": (3, 8), "query": (1, 8), "vectors": (50, 8)}
+# What each page takes for granted: arrays, which are both files and variables.
+ARRAYS = {
+    "README": {"a": (4, 6), "b": (6, 5)},
+    "adapting": {"records": (100,)},
+    "candidates": {},
+    "clients": {"x": (4, 6), "weight": (5, 6), "bias": (5,)},
+    "conv": {"x": (1, 56, 56, 2), "w": (4, 3, 3, 2), "bias": (4,), "dy": (1, 28, 28, 4)},
+    "devices": {"x": (4, 6), "w": (6, 5)},
+    "fleet": {},
+    "kernels": {"x": (100,), "y": (100,)},
+    "knn": VECTORS,
+    "matmul": {"a": (4, 6), "b": (6, 5), "addend": (4, 5), "bias": (5,)},
+    "pytorch": {},
+    "rows": {"logits": (4, 6), "x": (4, 6), "weight": (6,)},
+}
+PRELUDE = """
+import pathlib, numpy, hone
+globals().update({file.stem: numpy.load(file) for file in pathlib.Path().glob("*.npy")})
+append_to_log = lambda records, block: block
+"""
+MODEL = """
+import torch
+model = torch.nn.Linear(8, 8)
+step = lambda: model(torch.ones(2, 8))
+"""
+# These need a GPU, or are not whole. The tests of examples/ run their like.
+NOT_RUN = re.compile(r"…|cublaslt|hone\.triton|(tune|explain|run) \S*saxpy|saxpy\(")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def shrunk(text):
+    return re.sub(r"\b([a-z]+)=\d{3,}\b", r"\1=64", text)
+
+
+@pytest.mark.parametrize("name", ARRAYS)
+def test_a_pages_commands_and_python_run(hone, name):
+    for array, shape in ARRAYS[name].items():
+        np.save(hone.folder / array, np.ones(shape, np.float32))
+    for example in EXAMPLES.glob("saxpy.*"):
+        shutil.copy(example, hone.folder)
+    hone("tune matmul m=2 n=2 k=2")
+    lines = [line for block in blocks(PAGES[name], "sh") for line in block.splitlines()]
+    commands = [line for line in lines if line.startswith("hone ") and not NOT_RUN.search(line)]
+    for command in commands:
+        hone(" ".join(shlex.split(shrunk(command), comments=True)[1:]))
+    script = "".join(block for block in blocks(PAGES[name], "python") if not NOT_RUN.search(block))
+    if "hone.torch" in script:
+        pytest.importorskip("torch")
+        script = MODEL + script
+    hone.python(PRELUDE + shrunk(script))
+    assert commands or script
+
+
+def test_every_link_leads_to_a_file_and_its_heading():
+    for page in PAGES.values():
+        for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), page
+            if heading:
+                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert heading in anchors, page
+
+
+def test_every_setting_and_command_is_described(hone):
+    text = PAGES["configuration"].read_text() + PAGES["devices"].read_text()
+    settings = re.findall(r"^\w+\.\w+", hone("--print-config", program="honed"), re.MULTILINE)
+    assert len(settings) > 50
+    assert [name for name in settings if name.removeprefix("gpu.") not in text] == []
+    commands = re.findall(r"^  (\w+)", hone("--help").partition("Subcommands:")[2], re.MULTILINE)
+    assert len(commands) > 10
+    assert [name for name in commands if f"`{name}" not in PAGES["command-line"].read_text()] == []
