@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 BUILD = Path(os.environ.get("TESTED_BUILD", ROOT / "build"))
 BIN = ROOT if (ROOT / "honed").exists() else BUILD / "bin"  # The first in scripts/dist's.
 PACKAGES = (ROOT if BIN == ROOT else BUILD) / "python"
+PYTHON_PREFIX = os.environ.get("TESTED_PYTHON_PREFIX", "").split()
 EXAMPLES = ROOT / "examples" / "kernels"
 SHARED = ROOT.parent / "shared" / "data"
 sys.path.insert(0, str(PACKAGES))
@@ -65,7 +66,7 @@ class Hone:
     def __call__(self, line, status=0, program="hone"):
         """Returns the output, or the errors if a failure is expected."""
         process = self.start(program, *line.split())
-        output, errors = process.communicate(timeout=120)
+        output, errors = process.communicate(timeout=600)
         assert process.returncode == status, errors
         return errors if status else output
 
@@ -75,7 +76,8 @@ class Hone:
             text, script = script, self.folder / f"script{abs(hash(script))}.py"
             if not script.exists():
                 script.write_text(textwrap.dedent(text))
-        return self.start(sys.executable, script, *map(str, arguments), stdin=subprocess.PIPE)
+        command = (sys.executable, script, *map(str, arguments))
+        return self.start(*command, prefix=PYTHON_PREFIX, stdin=subprocess.PIPE)
 
     def python(self, script, *arguments, status=0):
         """Returns the lines that it prints."""

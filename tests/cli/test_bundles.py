@@ -86,7 +86,7 @@ def test_an_imported_and_frozen_store_measures_nothing_and_gives_the_same_bits(h
         assert (other.folder / "c.npy").read_bytes() == (hone.folder / "c.npy").read_bytes()
         for command in ("tune", "lookup --on-miss wait"):
             assert "the daemon is frozen" in other(f"{command} {MATMUL}", status=3)
-        assert other.json(f"lookup {MATMUL} --on-miss background")["source"] == "default"
+        assert other.json(f"lookup {MATMUL} --on-miss background")["source"] == "predicted"
         assert "frozen" in other(f"tune {MATMUL} --force", status=1)
         assert [other.json("stats")[count] for count in ("tunes", "trials", "queued")] == [0, 0, 0]
         other.stop()

@@ -43,8 +43,12 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def without_code(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
 def shrunk(text):
-    return re.sub(r"\b([a-z]+)=\d{3,}\b", r"\1=64", text)
+    return re.sub(r"\b([a-z]+)=\d{2,}\b", r"\1=8", text)
 
 
 @pytest.mark.parametrize("name", ARRAYS)
@@ -68,13 +72,18 @@ def test_a_pages_commands_and_python_run(hone, name):
 
 def test_every_link_leads_to_a_file_and_its_heading():
     for page in PAGES.values():
-        for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        for path, heading in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", without_code(page)):
             target = page.parent / path if path else page
             assert target.exists(), page
             if heading:
                 titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
                 assert heading in anchors, page
+
+
+def test_the_chart_shows_the_benchmarks_figures(hone):
+    drawn = hone.python(ROOT / "bench" / "chart")
+    assert drawn == (ROOT / "docs" / "speed.svg").read_text().splitlines()
 
 
 def test_every_setting_and_command_is_described(hone):

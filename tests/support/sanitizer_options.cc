@@ -1,5 +1,7 @@
 // Linked into each program of a sanitized build, since workers get no environment.
 
+#include <sys/prctl.h>
+
 // NOLINTBEGIN: the sanitizers look for these names.
 extern "C" {
 
@@ -7,6 +9,9 @@ extern "C" {
 const char* __asan_default_options() {
   return "handle_segv=0:allocator_may_return_null=1:log_path=" HONE_REPORTS;
 }
+
+// Looking for leaks takes ptrace, which a confined worker lacks.
+int __lsan_is_turned_off() { return prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); }
 
 const char* __ubsan_default_options() { return "print_stacktrace=1:log_path=" HONE_REPORTS; }
 
