@@ -15,6 +15,8 @@ from conftest import ROOT, Hone  # noqa: E402
 from test_access import CHOOSE  # noqa: E402
 from test_kernels import define  # noqa: E402
 
+CONSTRUCTORS = ("hone.Client.__init__", "hone.Resident.__init__")  # Hone calls the others itself.
+
 
 def command_names(programs):
     usage = programs("--help")
@@ -39,7 +41,7 @@ def python_names(name, thing):
     elif inspect.isclass(thing) and not issubclass(thing, enum.Enum):
         yield from (f"{name}.{f}" for f in inspect.get_annotations(thing) if f[0] != "_")
         for member, value in vars(thing).items():
-            if member[0] != "_" or member in ("__init__", "__call__"):
+            if member[0] != "_" or member == "__call__" or f"{name}.{member}" in CONSTRUCTORS:
                 yield from python_names(f"{name}.{member}", value)
     elif inspect.ismodule(thing):
         for member in getattr(thing, "__all__", ()):

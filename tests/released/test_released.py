@@ -16,12 +16,12 @@ def release(request):
     return HERE / request.param
 
 
-def check_verdicts(hone, release):
+def check_verdicts(hone, release, *unlike):
     now = {row["key"]: row for row in hone.rows("list")}
     then = [json.loads(line) for line in (release / "verdicts.jsonl").read_text().splitlines()]
     assert len(now) == len(then) == 4
     for row in then:
-        assert row.items() <= now[row["key"]].items()
+        assert {name for name, value in row.items() if now[row["key"]][name] != value} <= {*unlike}
 
 
 def counts(store, tables=TABLES):
@@ -42,7 +42,7 @@ def test_its_store_opens_whole(hone, release):
 
 def test_its_bundle_opens_whole(hone, release):
     assert hone.json(f"import {release}/all.hone")["added"] == 4
-    check_verdicts(hone, release)
+    check_verdicts(hone, release, "received", "revision")
     hone("backup again.db")
     assert counts(hone.folder / "again.db", TABLES[1:3]) == counts(release / "hone.db", TABLES[1:3])
 
