@@ -236,9 +236,11 @@ def test_the_optimization_level_is_in_the_key_and_can_raise_the_effort(cards, ho
     found = {}
     for level in ("debug", "balanced", "performance", "extreme"):
         cards(f"optimization_level={level}")
-        assert hone.json("tune twice n=8 candidates=quick")["source"] == "tuned"
+        answer = hone.json("tune twice n=8 candidates=quick")
+        assert answer["source"] == "tuned"
+        effort = next(row["level"] for row in hone.rows("list") if row["key"] == answer["key"])
         options = hone.rows("devices")[0]["versions"].get("options", "")
-        found[level] = (hone.rows("list")[-1]["level"], "line-info" in options, "fast" in options)
+        found[level] = (effort, "line-info" in options, "fast" in options)
     assert found == {
         "debug": ("balanced", True, False),
         "balanced": ("balanced", False, False),

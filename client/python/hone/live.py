@@ -101,8 +101,8 @@ def execute_with_tuning(
     """Returns `work(strategy)`, which it calls exactly once, and learns from its time.
 
     Each of `shapes` is a size, a shape or a tensor. Functions are told apart by `__name__`, and
-    other strategies by `str`. By default they are "sequential", "simd" and "parallel", and with a GPU "gpu"
-    and "hybrid". Work on a GPU must have finished when `work` returns.
+    other strategies by `str`. By default they are "sequential", "simd" and "parallel", and with a
+    GPU "gpu" and "hybrid". Work on a GPU must have finished when `work` returns.
     """
     given = [] if strategies is None else list(strategies)
     names = [getattr(s, "__name__", None) or str(s) if callable(s) else str(s) for s in given]
