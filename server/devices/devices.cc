@@ -115,7 +115,7 @@ v1::ListDevicesResponse Devices::WithCeilings() const {
 std::vector<std::string> Devices::EqualTo(const v1::Device& device) const {
   std::vector<std::string> equal = {device.id()};
   for (const v1::Device& other : all_.devices()) {
-    if (other.id() != device.id() && ShareVerdicts(other, device)) equal.push_back(other.id());
+    if (other.id() != device.id() && ShareVerdicts(device, other)) equal.push_back(other.id());
   }
   return equal;
 }

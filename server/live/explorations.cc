@@ -38,22 +38,13 @@ StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& re
                                                     const Caller& caller) {
   HONE_ASSIGN_OR_RETURN(const v1::Offer offer, OfferOf(request));
   HONE_ASSIGN_OR_RETURN(const Question question, resolver_.Check(offer, caller.user));
-  const Subject& subject = question.subject;
-  const std::string& key = subject.key().id();
+  const std::string& key = question.subject.key().id();
   Strategies strategies;
   for (const v1::Candidates& table : offer.candidates())
     strategies.push_back(MakeStrategy(v1::STRATEGY_KIND_CUSTOM, table.name()));
   const bool learns = resolver_.MayMeasure(question).ok();
   const size_t ran = IndexOf(strategies, request.ran());
-  bool drifted = false;
-  if (ran == strategies.size()) {
-    const bool hit = parts_.store.Latest(key) || parts_.fleet.ReadThrough(key);
-    parts_.counters.by_operation.Add(subject, {.hits = hit ? 1 : 0, .misses = hit ? 0 : 1});
-  } else if (caller.user.role >= Role::kTune) {
-    const Calls calls{strategies[ran], v1::RUNNER_CALLER, request.calls(), request.samples()};
-    HONE_RETURN_IF_ERROR(CheckCalls(calls));
-    drifted = profiles_.Add(subject, calls).drifted;
-  }
+  HONE_ASSIGN_OR_RETURN(const bool drifted, Observe(question, request, strategies));
 
   const std::lock_guard lock(mutex_);
   const VerdictPtr stored = parts_.store.Latest(key);
@@ -86,6 +77,23 @@ StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& re
   const Explorer::Turn turn = exploration->explorer.Ask();
   return TurnOf(strategies[turn.strategy].name(), turn.calls,
                 strategies[exploration->explorer.best()].name());
+}
+
+// Counts a caller's first request, and profiles a later one's turn. Returns whether that drifted.
+StatusOr<bool> Explorations::Observe(const Question& question, const v1::ExploreRequest& request,
+                                     const Strategies& strategies) {
+  const Subject& subject = question.subject;
+  const size_t ran = IndexOf(strategies, request.ran());
+  if (ran == strategies.size()) {
+    const std::string& key = subject.key().id();
+    const bool hit = parts_.store.Latest(key) || parts_.fleet.ReadThrough(key);
+    parts_.counters.by_operation.Add(subject, {.hits = hit ? 1 : 0, .misses = hit ? 0 : 1});
+    return false;
+  }
+  if (question.user.role < Role::kTune) return false;
+  const Calls calls{strategies[ran], v1::RUNNER_CALLER, request.calls(), request.samples()};
+  HONE_RETURN_IF_ERROR(CheckCalls(calls));
+  return profiles_.Add(subject, calls).drifted;
 }
 
 StatusOr<v1::Offer> Explorations::OfferOf(const v1::ExploreRequest& request) const {

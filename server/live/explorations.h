@@ -23,6 +23,8 @@ class Explorations {
   };
   using Strategies = std::vector<v1::Strategy>;
 
+  StatusOr<bool> Observe(const Question& question, const v1::ExploreRequest& request,
+                         const Strategies& strategies);
   StatusOr<v1::Offer> OfferOf(const v1::ExploreRequest& request) const;
   size_t FirstGuess(const Question& question, const v1::ExploreRequest& request,
                     const Strategies& strategies) const;

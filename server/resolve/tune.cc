@@ -138,9 +138,11 @@ v1::Finished DaemonTune::Finish(const v1::Verdict& verdict) const {
 void DaemonTune::Save(v1::Verdict verdict, const std::string& device) const {
   const Subject& subject = order_.subject;
   if (!order_.finalists.empty()) {
-    if (!earlier_.ranking().empty() &&
-        StrategyText(verdict.ranking(0).strategy()) == StrategyText(earlier_.ranking(0).strategy()))
-      return parts_.log.Info(subject.label() + ": its live time drifted, and its winner holds");
+    if (!earlier_.ranking().empty() && StrategyText(verdict.ranking(0).strategy()) ==
+                                           StrategyText(earlier_.ranking(0).strategy())) {
+      parts_.log.Info(subject.label() + ": its live time drifted, and its winner holds");
+      return;
+    }
     verdict.set_incomplete(earlier_.incomplete());
     verdict.set_constrained(earlier_.constrained() || verdict.constrained());
     verdict.set_why_stopped("only the finalists raced, since the winner's live time had drifted");

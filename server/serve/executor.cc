@@ -64,7 +64,8 @@ StatusOr<v1::Answer> Executor::RunLanes(const Execution& execution, std::span<co
                                         std::optional<v1::Answer> placement) {
   const Subject& subject = execution.question.subject;
   HONE_ASSIGN_OR_RETURN(const Courier::Delivery delivery, courier_.Run(execution, lanes, false));
-  v1::Answer answer = placement ? *std::move(placement) : lanes.front().answer;
+  const bool placed = placement.has_value();
+  v1::Answer answer = placed ? *std::move(placement) : lanes.front().answer;
   if (answer.label() != subject.label()) {
     if (answer.measured_on().empty() && answer.time_us() > 0)
       answer.set_measured_on(answer.label());
@@ -88,7 +89,7 @@ StatusOr<v1::Answer> Executor::RunLanes(const Execution& execution, std::span<co
     counters_.launches += shown.batches();
     profile(lane.question, shown.strategy(), shown.batches(), delivery.replies[i].sample());
   }
-  if (placement) {
+  if (placed) {
     v1::Sample whole;
     whole.set_duration_us(1e6 * delivery.took.count());
     profile(execution.question, answer.strategy(), 1, std::move(whole));

@@ -47,8 +47,9 @@ StatusOr<std::vector<Lane>> LanePlanner::Placed(const Execution& execution,
       *devices.CardsOf(execution.question.device).at(ParameterOf(placement, "card"));
   std::vector<Lane> lanes;
   const auto add = [&](StatusOr<Lane> lane) {
-    if (lane.ok()) lanes.push_back(*std::move(lane));
-    return lane.status();
+    if (!lane.ok()) return lane.status();
+    lanes.push_back(*std::move(lane));
+    return OkStatus();
   };
   if (placement.kind() == v1::STRATEGY_KIND_GPU) {
     HONE_RETURN_IF_ERROR(add(Whole(execution, card, caller)));

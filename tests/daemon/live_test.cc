@@ -107,7 +107,10 @@ TEST_CASE("A hot problem leaves its bucket and a watcher hears of it") {
       request,
       [&](const v1::WatchResponse& news) {
         for (const auto& [key, revision] : news.changed()) heard.push_back(key);
-        if (heard.size() > 1) return static_cast<void>(enough.request_stop());
+        if (heard.size() > 1) {
+          enough.request_stop();
+          return;
+        }
         REQUIRE_OK(daemon->Observe(Seen(QueryOf(problem), borrowed.strategy(), 49, {})));
         CHECK(daemon.Stats().queued() + daemon.Stats().tunes() == 1);
         REQUIRE_OK(daemon->Observe(Seen(QueryOf(problem), borrowed.strategy(), 1, {})));

@@ -116,14 +116,14 @@ Status ReadPlan(const std::string& bytes) {
     for (auto& entry : code.functions) entry.second = [](std::span<void* const>) {};
     return code;
   }());
-  alignas(kMaxAlignment) static char memory[kMaxAlignment];
+  alignas(kMaxAlignment) static std::array<char, kMaxAlignment> memory;
   HONE_ASSIGN_OR_RETURN(const auto plan, Parsed<v1::Plan>(bytes));
   FeaturesUsed({}, plan);
   HONE_ASSIGN_OR_RETURN(const Launcher launcher, kLoader.Load(plan, [](const std::string&) {
     return BadInput("there are no modules");
   }));
-  const std::vector<void*> tensors(plan.alignments_size(), memory);
-  return OnlyCalls(plan) ? launcher.Launch(tensors, memory, {}) : OkStatus();
+  const std::vector<void*> tensors(plan.alignments_size(), memory.data());
+  return OnlyCalls(plan) ? launcher.Launch(tensors, memory.data(), {}) : OkStatus();
 }
 
 Status ReadExpression(const std::string& text) {

@@ -82,9 +82,9 @@ TEST_CASE("A scheduler never runs two tunes of one key or on one card", "[thread
           const std::string key = std::to_string(random() % 4);
           const auto work = [&, key](const std::string& card, Flight&,
                                      const Scheduler::Checkpoint& checkpoint) {
-            overlaps += running.at(card)++ + running.at(key)++;
+            for (const std::string& name : {card, key}) overlaps += running.at(name).fetch_add(1);
             const Status status = checkpoint(std::chrono::milliseconds(1), false);
-            --running.at(card), --running.at(key);
+            for (const std::string& name : {card, key}) --running.at(name);
             return status;
           };
           const Scheduler::Task task{.key = key,
@@ -123,7 +123,7 @@ TEST_CASE("Ranks that race for a job's answer agree and no profiled call is lost
         }) == 0);
   int64_t calls = 0;
   profiles.List({}, {}, [&](const v1::Profile& profile) { return (calls += profile.calls()) > 0; });
-  CHECK(calls == kRacers * kSteps);
+  CHECK(calls == int64_t{kRacers} * kSteps);
 }
 
 }  // namespace

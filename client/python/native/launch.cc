@@ -100,7 +100,7 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
   if (!plan) plan = ValueOrRaise(Blocking([&] { return client.Resolve(call, options); }));
   if (plan->answer().max_error() > 0) {
     const Buffers data(reinterpret_cast<void* const*>(addresses.data()), inputs.size());
-    const auto stream = std::bit_cast<Stream>(nb::cast<uintptr_t>(kind->stream(gpu)));
+    auto* const stream = std::bit_cast<Stream>(nb::cast<uintptr_t>(kind->stream(gpu)));
     if (!IsCapturing(stream))
       plan = ValueOrRaise(Blocking([&] { return client.Calibrate(call, data, stream, options); }));
   }

@@ -82,7 +82,8 @@ int WidestVector(const v1::Problem& problem, const Layer& layer) {
   int64_t bytes = 16 | problem.inputs(0).alignment() | problem.outputs(0).alignment() |
                   (layer.run > 1 ? layer.run : layer.channels) * size;
   for (int i = 1; layer.run == 1 && i < problem.inputs_size(); ++i)
-    bytes |= problem.inputs(i).alignment() / ElementBytes(problem.inputs(i).dtype()) * size;
+    bytes |=
+        int64_t{problem.inputs(i).alignment()} / ElementBytes(problem.inputs(i).dtype()) * size;
   return AlignmentOf(bytes);
 }
 
