@@ -53,6 +53,9 @@ endforeach()
 file(GLOB inner_loops families/*/cpu*.cc families/*/reference.cc)
 set_source_files_properties(${inner_loops} PROPERTIES COMPILE_OPTIONS -O3)
 set_property(SOURCE families/knn/cpu_micro.cc APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math -ffp-contract=fast)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64) # GCC 12 crashes as it vectorises a running fmax there.
+  set_property(SOURCE families/knn/reference.cc APPEND PROPERTY COMPILE_OPTIONS -fno-tree-vectorize)
+endif()
 # Highway has a file include itself, and each family has an embedded header of its own.
 file(GLOB loners families/*/family.cc families/*/cpu_micro.cc families/*/cpu_pack.cc measure/cpu_peak.cc)
 set_source_files_properties(${loners} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

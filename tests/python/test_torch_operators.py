@@ -182,7 +182,8 @@ def test_second_gradients(ops, randn):
     def network(x, w, matrix):
         return ops.matmul(ops.rmsnorm(ops.conv(x, w), matrix[0]), ops.linear(matrix, matrix))
 
-    assert torch.autograd.gradgradcheck(network, (x, w, matrix), fast_mode=True)
+    with ops.mode(always=True, wait=True):  # It wants equal bits twice, so no tune may end between.
+        assert torch.autograd.gradgradcheck(network, (x, w, matrix), fast_mode=True)
 
 
 def test_opcheck(ops, randn):
