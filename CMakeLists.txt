@@ -24,6 +24,9 @@ add_link_options(LINKER:--gc-sections)
 if(HONE_SANITIZE)
   add_compile_options(-fsanitize=${HONE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${HONE_SANITIZE})
+  if(HONE_SANITIZE STREQUAL thread) # With this macro, Protobuf's maps differ from its library's.
+    add_compile_options(-U__SANITIZE_THREAD__)
+  endif()
 endif()
 
 include(cmake/dependencies.cmake)
