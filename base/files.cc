@@ -1,6 +1,7 @@
 #include "base/files.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <random>
 
@@ -45,6 +46,9 @@ Status Drain(int fd, std::string_view name, size_t piece_bytes, const Sink& sink
 
 StatusOr<std::string> ReadToEnd(int fd, std::string_view name) {
   std::string content;
+  // Growing by doubling would hold a large file twice.
+  if (struct stat file{}; fstat(fd, &file) == 0 && S_ISREG(file.st_mode))
+    content.reserve(file.st_size);
   HONE_RETURN_IF_ERROR(Drain(fd, name, 1 << 16, [&](std::string_view piece) {
     content += piece;
     return OkStatus();

@@ -37,12 +37,14 @@ inline Status Populate(const Config& config, v1::Verdict model, int count = kVer
     return ranked.strategy().name() == "hopper";
   });
   model.set_provisional(false);
+  const std::string stored = model.key().id();
   const Registry registry = BuiltinFamilies();
   HONE_ASSIGN_OR_RETURN(Database database, Database::Open(config.store, Database::Mode::kWrite));
   return database.Transaction([&] {
     for (int i = 0; i < count; ++i) {
       HONE_ASSIGN_OR_RETURN(const Subject subject,
                             registry.Find(Linear(i), model.key().environment()));
+      if (subject.key().id() == stored) continue;
       subject.Stamp(model);
       HONE_RETURN_IF_ERROR(WriteVerdict(database, model, 0));
     }
