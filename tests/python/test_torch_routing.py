@@ -211,7 +211,9 @@ def test_everything_is_pytorchs_while_the_daemon_is_away(ht, hone, device):
             assert_near(results(model, x), expected)
             assert ht.knn(x[0, 0], x[0, 0], 1)[0].flatten().tolist() == [*range(6)]
     assert set(runs(ht, model).values()) == {"pytorch"}
-    assert hone.variables["HONE_SERVER"] in details(ht, model)["6"]
+    # A layer has rows for each alignment that its input has had, in any of the modes.
+    reasons = [row.detail for row in ht.report(model) if row.layer == "6"]
+    assert any(hone.variables["HONE_SERVER"] in reason for reason in reasons)
 
 
 def test_a_recording_warms_the_cache_for_both_passes(ht, hone, device):
