@@ -11,7 +11,7 @@ constexpr double kNoGain = 0.02;          // Live times are noisier than a tune'
 constexpr double kReigningFavour = 0.85;  // A busy machine slows all strategies, but not at once.
 constexpr int kFailuresToGo = 2;          // The first may be the fault of that call's data.
 constexpr double kFreeLooks = 3;  // In times of the best: enough for a first call that ran cold.
-constexpr double kLookShare = 0.005;
+constexpr double kLookShare = 0.001;
 constexpr double kShortestTurnUs = 15000;  // Asking for a turn takes a few percent of this.
 
 }  // namespace

@@ -8,8 +8,9 @@
 namespace hone {
 namespace {
 
-constexpr std::chrono::milliseconds kSteadyTurn(250);
+constexpr std::chrono::milliseconds kSteadyTurn(1000);
 constexpr int kSamplesOfTurn = 64;
+constexpr int kSamplesOfMetering = 16;  // One of so many also has the CPU's use and counters.
 
 int64_t Anchored(int64_t size, const Connection& connection) {
   const v1::Level level = connection.config().level;
@@ -45,7 +46,7 @@ class OnceTuner::Key {
   struct Ticket {
     std::string strategy;
     int64_t turn;  // Zero if the call is outside any.
-    bool sampled;
+    int64_t call;  // Its place in the turn.
   };
 
   Key(const Connection& connection, v1::ExploreRequest request)
@@ -56,8 +57,8 @@ class OnceTuner::Key {
   StatusOr<Ticket> Begin() {
     std::unique_lock lock(mutex_);
     if (turn_ == 0 && !asking_) HONE_RETURN_IF_ERROR(Ask(lock));
-    if (asking_ || begun_ == calls_) return Ticket{best_, 0, false};
-    return Ticket{report_.ran(), turn_, begun_++ < kSamplesOfTurn};
+    if (asking_ || begun_ == calls_) return Ticket{best_, 0, kSamplesOfTurn};
+    return Ticket{report_.ran(), turn_, begun_++};
   }
 
   void End(const Ticket& ticket, bool succeeded, std::optional<v1::Sample> sample) {
@@ -129,7 +130,9 @@ Status OnceTuner::Execute(const std::string& operation, const Shapes& shapes, co
 
   HONE_ASSIGN_OR_RETURN(const Key::Ticket ticket, key->Begin());
   thread_local const HostMeter kMeter;
-  const auto start = ticket.sampled ? std::optional(kMeter.Start()) : std::nullopt;
+  std::optional<HostMeter::Reading> start;
+  if (ticket.call < kSamplesOfTurn)
+    start = ticket.call % kSamplesOfMetering == 0 ? kMeter.Start() : HostMeter::StartClock();
   bool succeeded = false;
   const absl::Cleanup also_after_a_throw = [&] {
     key->End(ticket, succeeded, start ? std::optional(kMeter.Since(*start)) : std::nullopt);

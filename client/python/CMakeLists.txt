@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind 3 CONFIG REQUIRED)
 
 nanobind_add_module(_native BACKEND_MODULE nanobind_backend NB_DOMAIN hone NB_SUPPRESS_WARNINGS NOMINSIZE
-  native/entrants.cc native/errors.cc native/launch.cc native/message.cc native/module.cc native/view.cc)
+  native/entrants.cc native/errors.cc native/launch.cc native/message.cc native/module.cc
+  native/once.cc native/view.cc)
 target_link_libraries(_native PRIVATE hone_client hone_formats hone_warnings)
 target_link_options(_native PRIVATE
   LINKER:--no-undefined-version,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)

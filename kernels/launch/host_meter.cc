@@ -42,9 +42,10 @@ HostMeter::Reading HostMeter::Start() const {
 
 v1::Sample HostMeter::Since(const Reading& start) const {
   const Seconds duration = std::max<Seconds>(Clock::now() - start.time, Clock::duration(1));
-  const Reading end = Start();
   v1::Sample sample;
   sample.set_duration_us(1e6 * duration.count());
+  if (!start.cpu && !start.counts[0]) return sample;
+  const Reading end = Start();
   if (start.cpu && end.cpu)
     sample.set_cpu_utilization((*end.cpu - *start.cpu) /
                                std::max<Seconds>(end.time - start.time, duration));

@@ -20,14 +20,16 @@ class HostMeter {
   };
   struct Reading {
     Clock::time_point time;
-    std::optional<Seconds> cpu;
-    std::array<std::optional<uint64_t>, 2> counts;
+    std::optional<Seconds> cpu = {};
+    std::array<std::optional<uint64_t>, 2> counts = {};
   };
 
   HostMeter();
   HostMeter(Event references, Event misses);
 
   Reading Start() const;
+  // For a sample of the duration alone, which takes no system call.
+  static Reading StartClock() { return {Clock::now()}; }
   v1::Sample Since(const Reading& start) const;
 
  private:

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from hone._entrants import Contest, Entrants
@@ -71,9 +71,9 @@ class Session:
     def execute_once(
         self,
         operation: str,
-        shapes: Sequence[Sequence[int]],
-        work: Callable[[str], Any],
-        strategies: Sequence[str],
+        shapes: Sequence[Any],
+        work: Callable[[Any], Any],
+        strategies: Iterable[Any] | None,
         /,
     ) -> Any: ...
     def resolve(

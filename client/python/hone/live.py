@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
 from hone.client import Client, name_of, shared, strategy_of
-from hone.errors import InvalidArgumentError
 
 Strategy = TypeVar("Strategy")
 Result = TypeVar("Result")
@@ -67,11 +66,6 @@ def clear_cache(*, client: Client | None = None) -> None:
     (client or shared())._session.clear_cache()
 
 
-def _sizes(shape: Any) -> list[int]:
-    shape = getattr(shape, "shape", shape)
-    return [*map(int, shape)] if hasattr(shape, "__iter__") else [int(shape)]
-
-
 @overload
 def execute_with_tuning(
     operation: str,
@@ -104,17 +98,6 @@ def execute_with_tuning(
     other strategies by `str`. By default they are "sequential", "simd" and "parallel", and with a
     GPU "gpu" and "hybrid". Work on a GPU must have finished when `work` returns.
     """
-    given = [] if strategies is None else list(strategies)
-    names = [getattr(s, "__name__", None) or str(s) if callable(s) else str(s) for s in given]
-    if strategies is not None and not given:
-        raise InvalidArgumentError(f"{operation}: the list of strategies is empty")
-    try:
-        sizes = [_sizes(shape) for shape in shapes]
-    except (TypeError, ValueError) as error:
-        raise InvalidArgumentError(
-            f"{operation}: shapes is a list of sizes, shapes or tensors"
-        ) from error
-    result: Result = (client or shared())._session.execute_once(
-        operation, sizes, lambda name: work(given[names.index(name)] if given else name), names
-    )
+    session = (client or shared())._session
+    result: Result = session.execute_once(operation, shapes, work, strategies)
     return result

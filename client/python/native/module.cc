@@ -17,6 +17,7 @@
 #include "client/python/native/errors.h"
 #include "client/python/native/launch.h"
 #include "client/python/native/message.h"
+#include "client/python/native/once.h"
 #include "tuning/anchor.h"
 #include "tuning/names.h"
 #include "tuning/trial.h"
@@ -180,21 +181,9 @@ class Session {
   void SetProfiling(bool on) { client_->SetProfiling(on); }
   void ClearCache() { client_->ClearCache(); }
 
-  nb::object ExecuteOnce(const std::string& operation, const Shapes& shapes,
-                         const nb::callable& work, const std::vector<std::string>& strategies) {
-    nb::object result;
-    const Work locked_work = [&](const std::string& strategy) {
-      const nb::gil_scoped_acquire locked;
-      result = work(strategy);
-      return OkStatus();
-    };
-    Status status;
-    {
-      const nb::gil_scoped_release unlocked;
-      status = client_->ExecuteWithTuning(operation, shapes, locked_work, strategies);
-    }
-    if (!status.ok()) Raise(status);
-    return result;
+  nb::object ExecuteWithTuning(const std::string& operation, nb::handle shapes,
+                               const nb::callable& work, nb::handle strategies) {
+    return ExecuteOnce(*client_, operation, shapes, work, strategies);
   }
 
   Loaded Resolve(const std::string& problem, std::string_view on_miss, bool warm,
@@ -340,7 +329,8 @@ void Define(nb::module_& module) {
       .def("profiles", &Session::Profiles)
       .def("set_profiling", &Session::SetProfiling)
       .def("clear_cache", &Session::ClearCache)
-      .def("execute_once", &Session::ExecuteOnce)
+      .def("execute_once", &Session::ExecuteWithTuning, "operation"_a, "shapes"_a.none(), "work"_a,
+           "strategies"_a.none())
       .def("resolve", &Session::Resolve, "problem"_a, "on_miss"_a, "warm"_a,
            "max_workspace_bytes"_a.none(), "vendor_libraries"_a)
       .def("try_resolve", &Session::TryResolve)
