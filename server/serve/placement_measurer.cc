@@ -55,7 +55,7 @@ StatusOr<std::vector<v1::Trial>> PlacementMeasurer::Measure(const Round& round) 
   }
   HONE_RETURN_IF_ERROR(TakePasses(passed, round, [&](const std::vector<v1::Trial*>& rivals) {
     for (v1::Trial* trial : rivals) {
-      const StatusOr<double> time_us = RunUs(trial->strategy());
+      const StatusOr<double> time_us = RunAfreshUs(trial->strategy());
       if (time_us.ok()) trial->add_samples_us(*time_us);
       HONE_RETURN_IF_ERROR(NoteFailure(*trial, time_us.status()));
     }
@@ -68,7 +68,7 @@ Status PlacementMeasurer::Learn() {
   const v1::Problem& problem = question_.subject.problem();
   for (int input = 0; input < problem.inputs_size(); ++input)
     SweepPart(FillingOf(check_, problem, input, tensors_.tensors()[input].data(), 0), 0, 1);
-  HONE_RETURN_IF_ERROR(RunUs(MakeStrategy(v1::STRATEGY_KIND_GPU, "gpu")).status());
+  HONE_RETURN_IF_ERROR(RunUs(MakeStrategy(v1::STRATEGY_KIND_GPU, "gpu"), tensors_).status());
   for (const std::span<char> output : outputs())
     expected_.emplace_back(output.data(), output.size());
   return OkStatus();
@@ -80,7 +80,7 @@ Status PlacementMeasurer::Verify(const v1::Strategy& placement) {
   const auto& tensors = question_.subject.problem().outputs();
   for (int i = 0; i < tensors.size(); ++i)
     std::ranges::fill(outputs()[i], static_cast<char>(IsDense(tensors[i]) ? kPoison : 0));
-  HONE_RETURN_IF_ERROR(RunUs(placement).status());
+  HONE_RETURN_IF_ERROR(RunUs(placement, tensors_).status());
   for (int i = 0; i < tensors.size(); ++i) {
     const int size = ElementBytes(tensors[i].dtype());
     const Sweep match{.kind = Sweep::kMatch,
@@ -97,11 +97,22 @@ Status PlacementMeasurer::Verify(const v1::Strategy& placement) {
   return OkStatus();
 }
 
+// A real call's outputs have no pages yet. Threads on the CPU fault them in side by side, and the
+// copy from a GPU does so alone.
+StatusOr<double> PlacementMeasurer::RunAfreshUs(const v1::Strategy& placement) {
+  const v1::Problem& problem = question_.subject.problem();
+  HONE_ASSIGN_OR_RETURN(const SharedTensors fresh, SharedTensors::Create(problem, INT64_MAX));
+  for (int input = 0; input < problem.inputs_size(); ++input)
+    std::ranges::copy(tensors_.tensors()[input], fresh.tensors()[input].begin());
+  return RunUs(placement, fresh);
+}
+
 // A real call plans its lanes too.
-StatusOr<double> PlacementMeasurer::RunUs(const v1::Strategy& placement) {
+StatusOr<double> PlacementMeasurer::RunUs(const v1::Strategy& placement,
+                                          const SharedTensors& tensors) {
   const ResidentInputs none;
   const Execution execution{v1::Query::default_instance(), question_, v1::ON_MISS_WAIT, none,
-                            tensors_};
+                            tensors};
   const Clock::time_point start = Clock::now();
   HONE_ASSIGN_OR_RETURN(const std::vector<Lane> lanes,
                         planner_.Placed(execution, placement, caller_));

@@ -27,7 +27,8 @@ class PlacementMeasurer final : public DeviceMeasurer {
 
   Status Learn();
   Status Verify(const v1::Strategy& placement);
-  StatusOr<double> RunUs(const v1::Strategy& placement);
+  StatusOr<double> RunAfreshUs(const v1::Strategy& placement);
+  StatusOr<double> RunUs(const v1::Strategy& placement, const SharedTensors& tensors);
   std::span<const std::span<char>> outputs() const;
 
   const Question question_;
