@@ -83,7 +83,7 @@ Status ReadProblems(const std::string& text) { return Ask(ParseWorkload(text, "i
 
 Status ReadCsv(const std::string& text) {
   std::vector<std::string> warnings;
-  return Ask(ParseTunableOpCsv(text, "input", warnings));
+  return ParseTunableOpCsv(text, "input", warnings).status();
 }
 
 Status ReadRequest(const std::string& bytes) {
