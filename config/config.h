@@ -38,6 +38,7 @@ struct Config {
   double background_share = 0.02;
   bool allow_exclusive = false;
   bool frozen = false;
+  bool accept_stale = false;
 
   Preset preset = Preset::kNone;
   std::vector<std::string> gpus;  // Empty for all. Like the next two, ordinals or UUIDs.
@@ -60,8 +61,7 @@ struct Config {
   bool enable_tensor_cores = true;
 
   bool profiling = true;
-  int64_t sample_every =
-      101;  // A prime, so that it is not always the same one of a model's layers.
+  int64_t sample_every = 101;  // A prime, so that it is not always the same layer of a model.
   Seconds report_every{1};
   double live_weight = 0.1;
   int64_t live_history = 10'000;

@@ -115,6 +115,7 @@ constexpr std::array kSettings = {
     Row<&Config::background_share, Share>("tuning.background_share", "HONE_BACKGROUND_SHARE"),
     Row<&Config::allow_exclusive, Boolean>("tuning.allow_exclusive", "HONE_ALLOW_EXCLUSIVE"),
     Row<&Config::frozen, Boolean>("tuning.frozen", "HONE_FROZEN"),
+    Row<&Config::accept_stale, Boolean>("tuning.accept_stale", "HONE_ACCEPT_STALE"),
     Choice<&Config::preset>("gpu.preset", "HONE_GPU_PRESET"),
     Row<&Config::gpus, Cards>("gpu.devices", "HONE_GPU_DEVICES"),
     Row<&Config::device_id, Card>("gpu.device_id", "HONE_GPU_DEVICE_ID"),

@@ -71,6 +71,13 @@ std::string Changes(const v1::Key& before, const v1::Key& now) {
   return changes;
 }
 
+bool DiffersOnlyInDriver(v1::Key before, const v1::Key& now) {
+  const auto driver = now.environment().versions().find("driver");
+  if (before.id() == now.id() || driver == now.environment().versions().end()) return false;
+  (*before.mutable_environment()->mutable_versions())["driver"] = driver->second;
+  return IdOf(before) == IdOf(now);
+}
+
 std::string Harmless(std::string_view text) {
   std::string safe;
   for (size_t i = 0; i < text.size(); ++i) {

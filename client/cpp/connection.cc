@@ -34,6 +34,7 @@ v1::Query Connection::QueryFor(v1::Problem problem) const {
   *query.mutable_problem() = std::move(problem);
   query.set_level(channel_->config().level);
   query.set_job(channel_->config().job);
+  query.set_accept_stale(channel_->config().accept_stale);
   return query;
 }
 

@@ -36,7 +36,8 @@ StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict
   for (const v1::Ranked& ranked : verdict.ranking()) {
     StatusOr<v1::Plan> plan = subject.Plan(ranked.strategy());
     Status usable = plan.ok() ? CheckConstraints(*plan, constraints) : plan.status();
-    if (usable.ok() && !exact && !CarriesOver(*plan))
+    if (usable.ok() && !exact && !CarriesOver(*plan) &&
+        !DiffersOnlyInDriver(verdict.key(), subject.key()))
       usable = Ineligible("it was chosen for other sizes");
     if (!usable.ok()) {
       if (refusal.empty())

@@ -14,6 +14,7 @@ namespace {
 constexpr size_t kNeighbours = 3;
 constexpr int kHintsEach = 2;
 constexpr size_t kWitnesses = 6;  // Of a prediction.
+constexpr size_t kSettings = 32;  // Under which one problem may have been tuned.
 
 template <typename Sizes>
 std::string BucketId(const std::string& form, const Sizes& sizes, uint64_t setting,
@@ -94,6 +95,24 @@ std::vector<VerdictPtr> Catalog::InBucket(const Subject& subject, v1::Level leve
                                  : shelf->second.Nearest(subject, kNeighbours);
 }
 
+VerdictPtr Catalog::Stale(const Subject& subject) const {
+  const std::shared_lock lock(mutex_);
+  const auto shelf = forms_.find(FormId(subject));
+  if (shelf == forms_.end()) return nullptr;
+  VerdictPtr newest;
+  int64_t newest_time = 0;
+  for (const VerdictPtr& verdict : shelf->second.Nearest(subject, kSettings)) {
+    if (!std::ranges::equal(verdict->Head().sizes(), subject.sizes())) break;
+    const v1::Verdict whole = verdict->Whole();
+    if (whole.created_unix_seconds() < newest_time ||
+        !DiffersOnlyInDriver(whole.key(), subject.key()))
+      continue;
+    newest = verdict;
+    newest_time = whole.created_unix_seconds();
+  }
+  return newest;
+}
+
 std::vector<v1::Strategy> Catalog::Hints(const Subject& subject) const {
   const std::shared_lock lock(mutex_);
   const auto shelf = forms_.find(FormId(subject));
@@ -140,7 +159,7 @@ std::string Catalog::WhyMissed(const Subject& subject, v1::Level level) const {
   const auto shelf = forms_.find(FormId(subject));
   if (shelf == forms_.end()) return "nothing of this type and layout has been tuned";
 
-  const std::vector<v1::Verdict> nearest = Wholes(shelf->second.Nearest(subject, 32));
+  const std::vector<v1::Verdict> nearest = Wholes(shelf->second.Nearest(subject, kSettings));
   std::string changes;
   for (const v1::Verdict& verdict : nearest) {
     if (ProblemText(verdict.key().problem()) != ProblemText(subject.problem())) continue;

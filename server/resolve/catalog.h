@@ -23,6 +23,9 @@ class Catalog {
   // The verdicts of the problem's bucket, nearest first; a few at most.
   std::vector<VerdictPtr> InBucket(const Subject& subject, v1::Level level) const;
 
+  // The problem's newest verdict under another driver; null if there is none.
+  VerdictPtr Stale(const Subject& subject) const;
+
   // What won for the nearest problems of the same form, on any device, best first.
   std::vector<v1::Strategy> Hints(const Subject& subject) const;
 

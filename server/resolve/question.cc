@@ -57,6 +57,7 @@ StatusOr<Question> Resolver::Check(const v1::Query& query, const User& user,
                   .job = user.Scoped(query.job()),
                   .level = query.level() == v1::LEVEL_UNSPECIFIED ? level_ : query.level(),
                   .user = user,
+                  .accepts_stale = query.accept_stale(),
                   .any_card = !NamesCard(selector)};
 }
 
@@ -72,7 +73,8 @@ StatusOr<Question> Resolver::Part(const Question& whole, int64_t rows,
                   .level = whole.level,
                   .user = whole.user,
                   .executes = true,
-                  .trial = whole.trial};
+                  .trial = whole.trial,
+                  .accepts_stale = whole.accepts_stale};
 }
 
 // The settings of [gpu] leave the CPU alone.

@@ -191,9 +191,13 @@ VerdictPtr Resolver::Answering(const std::string& job, const std::string& key) {
 std::optional<Basis> Resolver::Find(const Question& question) const {
   if (VerdictPtr verdict = Exact(question.subject))
     return Basis{std::move(verdict), v1::SOURCE_CACHE};
+  const auto serves = [&](const VerdictPtr& verdict) {
+    return AnswerFromRecord(question.subject, *verdict, verdict->Head(), question.constraints).ok();
+  };
+  VerdictPtr stale = question.accepts_stale ? catalog_.Stale(question.subject) : nullptr;
+  if (stale && serves(stale)) return Basis{std::move(stale), v1::SOURCE_STALE};
   for (VerdictPtr& verdict : catalog_.InBucket(question.subject, question.level)) {
-    if (AnswerFromRecord(question.subject, *verdict, verdict->Head(), question.constraints).ok())
-      return Basis{std::move(verdict), v1::SOURCE_BUCKET};
+    if (serves(verdict)) return Basis{std::move(verdict), v1::SOURCE_BUCKET};
   }
   return std::nullopt;
 }
@@ -358,7 +362,8 @@ StatusOr<v1::Answer> Resolver::Answer(const Question& question, const Basis& bas
 
   answer.set_source(basis.source);
   basis.verdict->Touch();
-  if (head.has_pin() && basis.source != v1::SOURCE_BUCKET) answer.set_source(v1::SOURCE_PINNED);
+  if (head.has_pin() && basis.verdict->id() == subject.key().id())
+    answer.set_source(v1::SOURCE_PINNED);
   const StoredVerdict latest = parts_.store.FindVerdict(basis.verdict->id())
                                    .value_or(StoredVerdict{nullptr, "it has been forgotten"});
   answer.set_saved(latest.unsaved_reason.empty());

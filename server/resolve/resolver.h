@@ -18,8 +18,9 @@ struct Question {
   bool executes = false;                // It is Execute's, and so is asked again for each call.
   Statistics::Sums* counted = nullptr;  // Receives what its answer adds to the statistics.
   bool trial = false;                   // It is a placement's trial, which they leave out.
-  bool any_card = false;                // The request named none.
-  double max_error = 0;                 // Above zero if its precision is adaptive.
+  bool accepts_stale = false;
+  bool any_card = false;  // The request named none.
+  double max_error = 0;   // Above zero if its precision is adaptive.
 };
 
 // Whether an error says only that there is no answer, and that none may be measured.
@@ -61,7 +62,7 @@ class Resolver {
   StatusOr<v1::Answer> Known(const Question& question) const;
 
   // These queue a tune in the background, unless the answer must not change.
-  void TuneIfBorrowed(const Question& question);  // If its bucket answers for it.
+  void TuneIfBorrowed(const Question& question);  // If another key's verdict answers for it.
   void RaceFinalists(const Question& question, const v1::Strategy& slowed);
 
   // Resolve's answer, serialised. A request that was answered before costs a copy of the bytes.

@@ -38,7 +38,7 @@ void Resolver::RetuneIfProvisional(const Subject& subject, const v1::Problem& as
 void Resolver::TuneIfBorrowed(const Question& question) {
   if (!MayMeasure(question).ok() || MustNotChange(question.subject)) return;
   if (const std::optional<Basis> found = Find(question);
-      !found || found->source != v1::SOURCE_BUCKET)
+      !found || found->source == v1::SOURCE_CACHE)
     return;
   Retune(OrderFor(question, "the daemon, for a hot problem"), nullptr, question.device,
          Scheduler::Urgency::kBackground);

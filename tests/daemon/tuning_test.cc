@@ -180,5 +180,34 @@ TEST_CASE("A changed key misses and says why and changing back hits again") {
   CHECK(Value(daemon.Resolve(problem, v1::ON_MISS_FAIL)).source() == v1::SOURCE_CACHE);
 }
 
+TEST_CASE("After a driver's upgrade a verdict is stale and answers only who accepts that") {
+  Daemon daemon;
+  Config config = daemon.config();
+  config.accept_stale = true;
+  const auto restart_with = [&](const std::string& file, const std::string& content) {
+    REQUIRE_OK(WriteFile(daemon.folder() / file, {content}));
+    daemon.Restart();
+  };
+  const std::string problem = "twice n=8 candidates=slow,quick";
+  v1::ResolveRequest accepting;
+  *accepting.mutable_query() = Value(Connection::Open(config)).QueryFor(QueryOf(problem).problem());
+  accepting.mutable_query()->mutable_device()->set_kind(v1::DEVICE_KIND_CPU);
+  accepting.set_on_miss(v1::ON_MISS_FAIL);
+
+  restart_with("driver", "12.9");
+  REQUIRE_OK(daemon.Tune(problem));
+  restart_with("driver", "13.0");
+  CHECK_ERROR(daemon.Resolve(problem, v1::ON_MISS_FAIL), kNotFound, "no answer");
+  CHECK(daemon.Explain(problem).why_missed() == Containing{"driver: 12.9, now 13.0"});
+  const v1::Answer stale = Value(daemon->Resolve(accepting));
+  CHECK(stale.source() == v1::SOURCE_STALE);
+  CHECK(stale.strategy().name() == "quick");
+
+  CHECK(Value(daemon.Tune(problem)).source() == v1::SOURCE_TUNED);
+  CHECK(Value(daemon->Resolve(accepting)).source() == v1::SOURCE_CACHE);
+  restart_with("checksum", "edited");
+  CHECK_ERROR(daemon->Resolve(accepting), kNotFound, "no answer");
+}
+
 }  // namespace
 }  // namespace hone::test

@@ -13,7 +13,7 @@
 //
 // FAULTY_CARDS=N lists N cards, which all are the first GPU, or else the CPU. Files in the daemon's
 // folder say what the monitor sees: "card" of the CPU, and "card#0" and so on of those. One named
-// "checksum" changes the family's.
+// "checksum" changes the family's, and "driver" holds the version of the CPU's.
 #include <absl/strings/str_split.h>
 
 #include <csignal>
@@ -118,6 +118,10 @@ class CardInFile final : public Monitor {
   }
 
   void Amend(v1::ListDevicesResponse& probed) const override {
+    if (const StatusOr<std::string> driver = ReadFile(Beside("driver")); driver.ok()) {
+      v1::Environment& cpu = *probed.mutable_devices()->rbegin()->mutable_environment();
+      (*cpu.mutable_versions())["driver"] = *driver;
+    }
     const char* const count = std::getenv("FAULTY_CARDS");
     if (count == nullptr) return;
     const v1::Device cpu = *probed.devices().rbegin();
