@@ -50,8 +50,9 @@ void Explorer::Tell(size_t strategy, std::span<const double> samples_us, int64_t
     std::ranges::sort(arm.samples_us);
   }
   arm.failures += failures;
-  if (arm.samples_us.empty()) return;
-  arm.time_us = arm.samples_us[(arm.samples_us.size() - 1) / 2];
+  arm.failures_in_a_row = failures + (failures == calls ? arm.failures_in_a_row : 0);
+  if (arm.failures_in_a_row >= kFailuresToGo) arm.samples_us.clear();
+  arm.time_us = arm.samples_us.empty() ? 0 : arm.samples_us[(arm.samples_us.size() - 1) / 2];
   spent_us_ += arm.time_us * static_cast<double>(calls);
   for (size_t other = 0; other < arms_.size(); ++other) {
     const double score = arms_[other].Score();

@@ -13,7 +13,7 @@ namespace hone {
 //
 // Each strategy gets one call. The closer it came to the best, the more it gets, which cost at most
 // two of the best's times. One that lost by far may have been disturbed, and gets a second call
-// when a small share of the time so far has paid for that.
+// when a small share of the time so far has paid for that. One that fails twice in a row is out.
 class Explorer {
  public:
   struct Turn {
@@ -40,6 +40,7 @@ class Explorer {
     std::vector<double> samples_us = {};
     double time_us = 0;  // Their lower median, since a disturbance only ever adds time.
     int64_t failures = 0;
+    int64_t failures_in_a_row = 0;
     double favour = 1;
 
     double Score() const { return favour * time_us; }

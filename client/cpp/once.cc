@@ -2,6 +2,8 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include <condition_variable>
+
 #include "kernels/launch/host_meter.h"
 #include "tuning/anchor.h"
 
@@ -56,7 +58,8 @@ class OnceTuner::Key {
 
   StatusOr<Ticket> Begin() {
     std::unique_lock lock(mutex_);
-    if (turn_ == 0 && !asking_) HONE_RETURN_IF_ERROR(Ask(lock));
+    answered_.wait(lock, [&] { return turn_ > 0 || !asking_; });  // The first answer may be a pin.
+    if (turn_ == 0) HONE_RETURN_IF_ERROR(Ask(lock));
     if (asking_ || begun_ == calls_) return Ticket{best_, 0, kSamplesOfTurn};
     return Ticket{report_.ran(), turn_, begun_++};
   }
@@ -68,7 +71,7 @@ class OnceTuner::Key {
     report_.set_calls(report_.calls() + 1);
     report_.set_failures(report_.failures() + (succeeded ? 0 : 1));
     if (sample && succeeded) *report_.add_samples() = *std::move(sample);
-    if (report_.calls() == calls_ || Clock::now() > until_) Ask(lock).IgnoreError();
+    if (!succeeded || report_.calls() == calls_ || Clock::now() > until_) Ask(lock).IgnoreError();
   }
 
  private:
@@ -79,6 +82,7 @@ class OnceTuner::Key {
     const StatusOr<v1::ExploreResponse> next = connection_.Explore(report_);
     lock.lock();
     asking_ = false;
+    answered_.notify_all();
     if (turn_ == 0 && absl::IsInvalidArgument(next.status())) return next.status();
     if (next.ok()) best_ = next->best();
     report_.set_ran(next.ok() ? next->strategy() : best_);
@@ -97,6 +101,7 @@ class OnceTuner::Key {
   const Connection& connection_;
   std::mutex mutex_;           // Guards the rest, but for report_ while asking_.
   v1::ExploreRequest report_;  // Of this turn.
+  std::condition_variable answered_;
   std::string best_;
   bool asking_ = false;
   int64_t turn_ = 0;

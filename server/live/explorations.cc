@@ -58,7 +58,10 @@ StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& re
   const auto* const known = explorations_.Find(key);
   std::shared_ptr<Exploration> exploration =
       known != nullptr && (*known)->stored == stored ? *known : nullptr;
-  const bool races = drifted && request.ran() == winner;
+  // A failure ends a turn, so one that has nothing else follows another, or begins a process.
+  const bool broke = request.failures() > 0 && request.failures() == request.calls() &&
+                     (!exploration || exploration->explorer.settled());
+  const bool races = (drifted || broke) && !winner.empty() && request.ran() == winner;
   if (!winner.empty() && (held || (!exploration && !races))) return TurnOf(winner, 0, winner);
 
   if (!exploration || races) {

@@ -1,5 +1,7 @@
 """Run-once tuning and live profiles, and on the GPU how plans follow new verdicts."""
 
+import concurrent.futures
+import contextlib
 import time
 
 import numpy as np
@@ -63,7 +65,25 @@ def test_a_pin_holds_run_once_work(daemon, client):
         call()
     daemon("pin blur --strategy other")
     package.clear_cache(client=client)
-    assert {call() for _ in range(20)} == {"other"}
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: call(), range(40))) == {"other"}
+
+
+@pytest.mark.parametrize("good_calls", [1, 60])
+def test_a_strategy_that_starts_to_fail_is_left_out(daemon, client, good_calls):
+    ran = []
+
+    def work(strategy):
+        ran.append(strategy)
+        if strategy == "flaky" and ran.count(strategy) > good_calls:
+            raise KeyError(strategy)
+        time.sleep(0.005 if strategy == "sound" else 0)
+
+    for _ in range(120):
+        with contextlib.suppress(KeyError):
+            package.execute_with_tuning("blur", [1], work, ["sound", "flaky"], client=client)
+    assert good_calls < ran.count("flaky") <= good_calls + 4
+    assert [row["strategy"] for row in daemon.rows("list")] == ["sound"]
 
 
 def test_work_runs_exactly_once_even_if_it_raises(client):
@@ -145,6 +165,19 @@ def test_on_the_gpu_a_hot_plan_is_sampled_tuned_and_replaced(gpu, launching):
     assert sum(profile.calls for profile in package.profiles(client=launching)) == 1020
     package.clear_cache(client=launching)
     assert plan.superseded
+
+
+@pytest.mark.parametrize("level", ["debug", "balanced"])
+def test_on_the_gpu_the_debug_level_waits_for_each_launch(gpu, level):
+    import torch
+
+    gpu.serve("--set", f"gpu.optimization_level={level}")
+    client = package.Client(gpu.variables["HONE_SERVER"])
+    x = torch.randn(100, 512, device="cuda")
+    package.execute("softmax", x, client=client)
+    torch.cuda._sleep(500_000_000)
+    package.execute("softmax", x, client=client)
+    assert torch.cuda.current_stream().query() == (level == "debug")
 
 
 def test_on_the_gpu_a_kernel_that_turns_slow_is_replaced(gpu, launching):
