@@ -75,7 +75,8 @@ Store::Subscription Store::Listen(Listener listener) {
 
 VerdictPtr Store::Replace(const VerdictPtr& expected, v1::Verdict verdict,
                           std::optional<v1::Finished> finished) {
-  verdict.set_revision(expected ? expected->revision() + 1 : 1);
+  verdict.set_revision(1 +
+                       (expected ? expected->revision() : ForgottenRevision(verdict.key().id())));
   const VerdictPtr record =
       std::make_shared<Record>(verdict, Serialised(verdict), UnixMilliseconds());
   const bool applied =
@@ -88,11 +89,18 @@ bool Store::Forget(const std::string& key, const VerdictPtr& expected) {
   return Apply(expected, {key, nullptr});
 }
 
+int64_t Store::ForgottenRevision(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  const int64_t* const revision = forgotten_.Find(key);
+  return revision != nullptr ? *revision : 0;
+}
+
 bool Store::Apply(const VerdictPtr& expected, Change change) {
   const std::lock_guard lock(mutex_);
   const auto found = verdicts_.find(change.key);
   if ((found == verdicts_.end() ? nullptr : found->second.verdict) != expected) return false;
   if (expected) verdicts_.erase(found);
+  if (expected && !change.verdict) forgotten_.Put(change.key, expected->revision());
   if (change.verdict) verdicts_[change.verdict->id()] = {change.verdict, "it is being written"};
   for (const Listener& listener : listeners_) listener(expected, change.verdict);
   queued_.changes.push_back(std::move(change));

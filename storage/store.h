@@ -9,6 +9,7 @@
 #include <span>
 #include <thread>
 
+#include "base/lru_cache.h"
 #include "storage/store_file.h"
 #include "tuning/bundle.h"
 
@@ -96,6 +97,7 @@ class Store {
     void RemoveFirst(const Batch& written);
   };
 
+  int64_t ForgottenRevision(const std::string& key);
   bool Apply(const VerdictPtr& expected, Change change);
   v1::Finished PlansOf(const std::string& key);
   void Report(const Damages& damages, const Database& source);
@@ -119,6 +121,8 @@ class Store {
   std::condition_variable_any changed_;
   absl::flat_hash_map<std::string_view, StoredVerdict> verdicts_;  // Keys point into the records.
   std::map<std::string, std::string> recipes_;
+  // Their revisions go on, or a client that holds the old verdict would take the new one for it.
+  LruCache<int64_t> forgotten_{16384};
   std::list<Listener> listeners_;
   Batch queued_;
   int64_t requests_ = 0;   // Rises with each thing that is queued.

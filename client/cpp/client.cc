@@ -229,6 +229,7 @@ StatusOr<PlanPtr> Client::Keep(std::string_view key, StatusOr<PlanPtr> fetched,
   edition_ = NewEdition();
   plans_.Put(std::string(key),
              {fetched, lasting ? std::nullopt : std::optional(Clock::now() + kAskAgainAfter)});
+  if (lasting) CatchUp(std::string(key), *fetched);
   return fetched;
 }
 

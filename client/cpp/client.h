@@ -173,9 +173,11 @@ class Client {
   StatusOr<PlanPtr> Fetch(const v1::Problem& problem, const ResolveOptions& options) const;
   StatusOr<PlanPtr> Keep(std::string_view key, StatusOr<PlanPtr> fetched, v1::OnMiss on_miss);
   Status Put(const Call& call, const ResolveOptions& options, PlanPtr plan);
-  void AddErrand(Errand errand);  // Needs mutex_.
+  void AddErrand(Errand errand);  // Needs mutex_, as the next two do.
+  void ReplaceIfOutdated(const std::string& key, const PlanPtr& plan, int64_t announced);
+  void CatchUp(const std::string& key, const PlanPtr& plan);
   void RunErrands(const std::stop_token& stop);
-  void Replace(const Errand& errand, PlanPtr plan);
+  void Replace(const Errand& errand, const PlanPtr& plan);
   void WatchVerdicts(const std::stop_token& stop);
 
   const Connection connection_;
@@ -186,6 +188,7 @@ class Client {
   std::atomic<uint64_t> edition_ = NewEdition();
   std::mutex mutex_;  // Guards the rest.
   LruCache<Kept> plans_;
+  LruCache<int64_t> announced_{4096};  // The latest revisions that Watch has named, by key.
   std::deque<Errand> errands_;
   bool closing_ = false;
   std::unique_ptr<Threads> threads_;

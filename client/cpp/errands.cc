@@ -46,7 +46,7 @@ void Client::RunErrands(const std::stop_token& stop) {
 }
 
 // A job's answer comes back as it was.
-void Client::Replace(const Errand& errand, PlanPtr plan) {
+void Client::Replace(const Errand& errand, const PlanPtr& plan) {
   const Plan& old = *errand.replaces;
   const std::lock_guard lock(mutex_);
   const Kept* kept = plans_.Find(errand.key);
@@ -54,8 +54,24 @@ void Client::Replace(const Errand& errand, PlanPtr plan) {
       KnownRevision(*plan) == KnownRevision(old))
     return;
   edition_ = NewEdition();
-  plans_.Put(errand.key, {std::move(plan), std::nullopt});
+  plans_.Put(errand.key, {plan, std::nullopt});
   old.superseded_ = true;
+  CatchUp(errand.key, plan);
+}
+
+void Client::ReplaceIfOutdated(const std::string& key, const PlanPtr& plan, int64_t announced) {
+  if (KnownRevision(*plan).value_or(announced) == announced || std::exchange(plan->doubted_, true))
+    return;
+  Errand errand{key, plan->origin_, plan};
+  errand.origin.options.on_miss = v1::ON_MISS_FAIL;
+  AddErrand(std::move(errand));
+}
+
+// A verdict can be announced while the plan of the one before is still being loaded.
+void Client::CatchUp(const std::string& key, const PlanPtr& plan) {
+  const int64_t* const announced = announced_.Find(plan->answer().key());
+  if (announced != nullptr && *announced > KnownRevision(*plan))
+    ReplaceIfOutdated(key, plan, *announced);
 }
 
 void Client::WatchVerdicts(const std::stop_token& stop) {
@@ -68,14 +84,12 @@ void Client::WatchVerdicts(const std::stop_token& stop) {
     });
   };
   const auto on_news = [&](const v1::WatchResponse& news) {
-    for_each_plan([&](const std::string& key, const PlanPtr& plan, int64_t revision) {
+    std::unique_lock lock(mutex_);
+    for (const auto& [key, revision] : news.changed()) announced_.Put(key, revision);
+    lock.unlock();
+    for_each_plan([&](const std::string& key, const PlanPtr& plan, int64_t) {
       const auto changed = news.changed().find(plan->answer().key());
-      if (changed == news.changed().end() || changed->second == revision ||
-          std::exchange(plan->doubted_, true))
-        return;
-      Errand errand{key, plan->origin_, plan};
-      errand.origin.options.on_miss = v1::ON_MISS_FAIL;
-      AddErrand(std::move(errand));
+      if (changed != news.changed().end()) ReplaceIfOutdated(key, plan, changed->second);
     });
   };
   do {

@@ -59,7 +59,7 @@ void Resolver::RaceFinalists(const Question& question, const v1::Strategy& slowe
     Retune(std::move(order), verdict, question.device, Scheduler::Urgency::kBackground);
 }
 
-// With a full queue it is dropped, and its cause will come up again.
+// With a full queue it is dropped.
 void Resolver::Retune(DaemonTune::Order order, const VerdictPtr& replaced, const v1::Device& device,
                       Scheduler::Urgency urgency) {
   order.needless = [this, key = order.subject.key().id(), replaced] {

@@ -33,7 +33,8 @@ v1::Verdict VerdictOf(const std::string& key, double time_us) {
 TEST_CASE("A store agrees with a map through random writes and restarts", "[threads]") {
   const Scratch folder;
   std::unique_ptr<Store> store = Open(folder);
-  std::map<std::string, std::vector<double>> verdicts;
+  std::map<std::string, std::pair<int64_t, double>> verdicts;  // Revisions and times.
+  std::map<std::string, int64_t> forgotten;
   std::map<std::string, std::map<std::string, double>> trials;
   std::minstd_rand random(1);  // NOLINT: the same operations on every run.
   for (int step = 1; step <= 300; ++step) {
@@ -41,15 +42,17 @@ TEST_CASE("A store agrees with a map through random writes and restarts", "[thre
     if (const auto action = random() % 10; action == 0) {
       store.reset();
       store = Open(folder);
+      forgotten.clear();
     } else if (action == 1) {
       CHECK(store->Forget(key, store->Latest(key)));
       CHECK(store->Flush().empty());
+      if (verdicts.contains(key)) forgotten[key] = verdicts[key].first;
       verdicts.erase(key);
       trials.erase(key);
     } else if (action < 5) {
       CHECK(store->Replace(store->Latest(key), VerdictOf(key, step)));
       CHECK(store->Flush().empty());
-      verdicts[key].push_back(step);
+      verdicts[key] = {1 + std::max(verdicts[key].first, forgotten[key]), step};
     } else {
       v1::Trial trial;
       trial.mutable_strategy()->set_name(std::to_string(action));
@@ -64,9 +67,9 @@ TEST_CASE("A store agrees with a map through random writes and restarts", "[thre
     REQUIRE(found == trials[key]);
     REQUIRE(store->Verdicts().size() == verdicts.size());
     for (const StoredVerdict& stored : store->Verdicts()) {
-      const std::vector<double>& history = verdicts.at(stored.verdict->id());
-      REQUIRE(stored.verdict->revision() == std::ssize(history));
-      REQUIRE(stored.verdict->Whole().ranking(0).time_us() == history.back());
+      const auto [revision, time_us] = verdicts.at(stored.verdict->id());
+      REQUIRE(stored.verdict->revision() == revision);
+      REQUIRE(stored.verdict->Whole().ranking(0).time_us() == time_us);
     }
   }
 }
