@@ -163,6 +163,9 @@ StatusOr<Config> LoadConfig(const ConfigSources& sources) {
         Set(config, setting.substr(0, equals), setting.substr(equals + 1), directory, "a flag"));
   }
   HONE_RETURN_IF_ERROR(ApplyPreset(config));
+  if (config.level == v1::LEVEL_UNSPECIFIED &&
+      config.optimization_level >= Optimization::kPerformance)
+    HONE_RETURN_IF_ERROR(Set(config, "tuning.level", "extensive", {}, "gpu.optimization_level"));
 
   // Every spelling of a store's path must lead to one socket and one lock.
   const fs::path store = StorePath(config, sources.variables, directory);
@@ -172,6 +175,17 @@ StatusOr<Config> LoadConfig(const ConfigSources& sources) {
     return BadInput("fleet.postgres and fleet.folder are both set; choose one");
   HONE_RETURN_IF_ERROR(KeepStoreOffNetwork(config));
   return config;
+}
+
+v1::Numerics NumericsOf(const Config& config) {
+  const auto given = [&](std::string_view name) { return config.origins.contains(name); };
+  v1::Numerics numerics;
+  if (given("gpu.precision_mode")) numerics.set_precision(config.precision_mode);
+  if (given("gpu.max_error")) numerics.set_max_error(config.max_error);
+  if (given("gpu.enable_mixed_precision"))
+    numerics.set_mixed_precision(config.enable_mixed_precision);
+  if (given("gpu.enable_tensor_cores")) numerics.set_tensor_cores(config.enable_tensor_cores);
+  return numerics;
 }
 
 }  // namespace hone

@@ -129,6 +129,9 @@ struct ConfigSources {
 // An unknown or invalid setting fails with kInvalidArgument, naming it and its source.
 StatusOr<Config> LoadConfig(const ConfigSources& sources = {});
 
+// The settings of [gpu] that concern arithmetic, as far as any source gives them.
+v1::Numerics NumericsOf(const Config& config);
+
 // A line for each setting, with its value and where that came from. Secrets are left out.
 std::string ConfigText(const Config& config);
 

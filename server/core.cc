@@ -115,7 +115,7 @@ v1::GetStatsResponse Core::Stats() const {
   stats.set_uptime_seconds(Seconds(Clock::now() - counters_.start).count());
   stats.set_pid(getpid());
   stats.set_store(store_->path());
-  stats.set_store_problem(store_->Problem());
+  stats.set_store_error(store_->Problem());
   stats.set_store_bytes(store_->bytes());
   stats.set_evicted(store_->evicted());
   stats.set_frozen(config_.frozen);

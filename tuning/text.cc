@@ -71,11 +71,12 @@ std::string Changes(const v1::Key& before, const v1::Key& now) {
   return changes;
 }
 
-bool DiffersOnlyInDriver(v1::Key before, const v1::Key& now) {
-  const auto driver = now.environment().versions().find("driver");
-  if (before.id() == now.id() || driver == now.environment().versions().end()) return false;
-  (*before.mutable_environment()->mutable_versions())["driver"] = driver->second;
-  return IdOf(before) == IdOf(now);
+v1::Key UnderDriverOf(v1::Key key, const v1::Key& other) {
+  const auto driver = other.environment().versions().find("driver");
+  if (driver == other.environment().versions().end()) return key;
+  (*key.mutable_environment()->mutable_versions())["driver"] = driver->second;
+  key.set_id(IdOf(key));
+  return key;
 }
 
 std::string Harmless(std::string_view text) {

@@ -44,8 +44,8 @@ std::string SettingText(const v1::Key& key);
 // How two keys' settings differ, such as "driver: 12.9, now 13.0". Empty if they do not.
 std::string Changes(const v1::Key& before, const v1::Key& now);
 
-// Whether they are two keys that another driver alone tells apart.
-bool DiffersOnlyInDriver(v1::Key before, const v1::Key& now);
+// What the key would be under the other's driver.
+v1::Key UnderDriverOf(v1::Key key, const v1::Key& other);
 
 // With control characters written as \xNN, so that a terminal or a log takes all of it for text.
 std::string Harmless(std::string_view text);

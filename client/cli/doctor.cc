@@ -56,14 +56,14 @@ const char* SocketRemedy(const Status& status) {
 void CheckStore(const v1::GetStatsResponse& stats, Findings& findings) {
   if (stats.store().empty()) {
     findings.Note("store", "results last only until the daemon stops", "unset cache.disable_cache");
-  } else if (!stats.store_problem().empty()) {
-    findings.Fail("store", stats.store_problem(),
+  } else if (!stats.store_error().empty()) {
+    findings.Fail("store", stats.store_error(),
                   "make room or grant write access there, or set cache.location; then `hone stop`");
   } else {
     findings.Pass("store", fmt::format("{}, with {} verdicts", stats.store(), stats.verdicts()));
   }
-  if (!stats.fleet_problem().empty()) {
-    findings.Fail("fleet", stats.fleet_problem(),
+  if (!stats.fleet_error().empty()) {
+    findings.Fail("fleet", stats.fleet_error(),
                   "start it, or correct fleet.postgres or fleet.folder; the daemon keeps trying");
   } else if (!stats.fleet().empty()) {
     findings.Pass("fleet", stats.fleet());

@@ -28,6 +28,8 @@ ResultsHeading HeadingOf(const Asked& asked, const v1::Verdict& verdict) {
 
 Status ExportTrials(const Invocation& invocation, const Connection& daemon) {
   if (invocation.words.empty()) return BadInput("--format {} needs a problem", invocation.format);
+  if (!invocation.keys.empty() || !invocation.operation.empty())
+    return BadInput("--key and --operation are for bundles");
   HONE_ASSIGN_OR_RETURN(v1::Problem problem, ProblemOf(invocation.words));
   HONE_ASSIGN_OR_RETURN(const Asked asked, Ask(invocation, daemon, std::move(problem)));
   HONE_ASSIGN_OR_RETURN(const v1::ExplainResponse explained, daemon.Explain(asked.query));

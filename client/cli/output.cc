@@ -98,7 +98,7 @@ void PrintAnswer(const v1::Answer& answer, bool json) {
     }
     fmt::print("{}: {} ({}{})\n  {}\n", Harmless(answer.label()), outcome, NameOf(answer.source()),
                MarksText(answer), Harmless(StrategyText(answer.strategy())));
-    if (answer.source() != v1::SOURCE_STALE && !answer.measured_on().empty())
+    if (!answer.measured_on().empty() && answer.measured_on() != answer.label())
       fmt::print("  measured on {}\n", Harmless(answer.measured_on()));
   }
   if (!answer.skipped_reason().empty())

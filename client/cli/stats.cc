@@ -1,12 +1,9 @@
-// The commands that watch the daemon: stats and top.
+#include "client/cli/stats.h"
+
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
-#include <unistd.h>
-
-#include <thread>
 
 #include "client/cli/commands.h"
-#include "client/cli/output.h"
 #include "client/cpp/device.h"
 #include "tuning/select.h"
 #include "tuning/text.h"
@@ -19,39 +16,6 @@ Json Known(double value) { return value > 0 ? Json(value) : Json(); }
 std::string Shown(double value, const char* unit) {
   if (value >= 1) return fmt::format("{:.{}f}{}", value, value >= 100 ? 0 : 1, unit);
   return value > 0 ? fmt::format("{:.2g}{}", value, unit) : "";
-}
-
-double HitRate(const auto& counted) {
-  const int64_t calls = counted.hits() + counted.misses();
-  return calls == 0 ? 0 : static_cast<double>(counted.hits()) / static_cast<double>(calls);
-}
-
-Json TotalsJson(const v1::GetStatsResponse& stats, const Connection& daemon) {
-  Json object = {{"tunes", stats.tunes()},
-                 {"hits", stats.hits()},
-                 {"misses", stats.misses()},
-                 {"verdicts", stats.verdicts()},
-                 {"retunes", stats.retunes()},
-                 {"queued", stats.queued()},
-                 {"trials", stats.trials()},
-                 {"compiles", stats.compiles()},
-                 {"executions", stats.executions()},
-                 {"launches", stats.launches()},
-                 {"refusals", stats.refusals()},
-                 {"workers", stats.workers()},
-                 {"uptime_s", static_cast<int64_t>(stats.uptime_seconds())},
-                 {"pid", stats.pid()},
-                 {"address", daemon.address()},
-                 {"frozen", stats.frozen()},
-                 {"store", stats.store()},
-                 {"store_bytes", stats.store_bytes()},
-                 {"evicted", stats.evicted()}};
-  if (!stats.store_problem().empty()) object["store_problem"] = stats.store_problem();
-  if (stats.fleet().empty()) return object;
-  object.update(
-      {{"fleet", stats.fleet()}, {"received", stats.received()}, {"published", stats.published()}});
-  if (!stats.fleet_problem().empty()) object["fleet_problem"] = stats.fleet_problem();
-  return object;
 }
 
 Json RowJson(const v1::OperationStats& row) {
@@ -114,67 +78,35 @@ StatusOr<std::string> ModelNamed(const Invocation& invocation, const Connection&
   return device->environment().model();
 }
 
-std::string StateOf(const v1::DeviceActivity& device) {
-  if (device.throttled()) return "throttled";
-  if (!device.has_busy()) return "";
-  return device.busy() ? "busy" : "idle";
-}
+}  // namespace
 
-Json ActivityJson(const v1::GetActivityResponse& activity) {
-  Json object = {{"devices", Json::array()}, {"queue", Json::array()}};
-  for (const v1::DeviceActivity& device : activity.devices()) {
-    object["devices"].push_back(
-        {{"id", device.id()},
-         {"model", device.model()},
-         {"busy", device.has_busy() ? Json(device.busy()) : Json()},
-         {"throttled", device.throttled()},
-         {"free_bytes", device.has_free_bytes() ? Json(device.free_bytes()) : Json()},
-         {"memory_bytes", device.memory_bytes()}});
-  }
-  for (const v1::TuneActivity& tune : activity.tunes()) {
-    object["queue"].push_back({{"problem", tune.label()},
-                               {"device", tune.device()},
-                               {"state", tune.state()},
-                               {"tried", tune.tried()},
-                               {"planned", tune.planned()},
-                               {"seconds", tune.seconds()},
-                               {"waiters", tune.waiters()},
-                               {"requested_by", tune.requested_by()}});
-  }
+Json TotalsJson(const v1::GetStatsResponse& stats, const Connection& daemon) {
+  Json object = {{"tunes", stats.tunes()},
+                 {"hits", stats.hits()},
+                 {"misses", stats.misses()},
+                 {"verdicts", stats.verdicts()},
+                 {"retunes", stats.retunes()},
+                 {"queued", stats.queued()},
+                 {"trials", stats.trials()},
+                 {"compiles", stats.compiles()},
+                 {"executions", stats.executions()},
+                 {"launches", stats.launches()},
+                 {"refusals", stats.refusals()},
+                 {"workers", stats.workers()},
+                 {"uptime_s", static_cast<int64_t>(stats.uptime_seconds())},
+                 {"pid", stats.pid()},
+                 {"address", daemon.address()},
+                 {"frozen", stats.frozen()},
+                 {"store", stats.store()},
+                 {"store_bytes", stats.store_bytes()},
+                 {"evicted", stats.evicted()}};
+  if (!stats.store_error().empty()) object["store_error"] = stats.store_error();
+  if (stats.fleet().empty()) return object;
+  object.update(
+      {{"fleet", stats.fleet()}, {"received", stats.received()}, {"published", stats.published()}});
+  if (!stats.fleet_error().empty()) object["fleet_error"] = stats.fleet_error();
   return object;
 }
-
-void PrintActivity(const v1::GetStatsResponse& stats, const v1::GetActivityResponse& activity) {
-  constexpr size_t kRows = 20;
-  fmt::print("{} verdicts, {} tunes, {:.0f}% hits, {} in the queue\n", stats.verdicts(),
-             stats.tunes(), 100 * HitRate(stats), stats.queued());
-  for (const std::string& problem : {stats.store_problem(), stats.fleet_problem()}) {
-    if (!problem.empty()) fmt::print("{}\n", Harmless(problem));
-  }
-  Table devices = {{"device", "model", "state", "free MiB", "MiB"}};
-  std::map<std::string, std::string> names;
-  for (const v1::DeviceActivity& device : activity.devices()) {
-    names[device.id()] = device.id() == "cpu" ? "cpu" : fmt::format("gpu:{}", devices.size() - 1);
-    devices.push_back({names[device.id()], device.model(), StateOf(device),
-                       device.has_free_bytes() ? std::to_string(device.free_bytes() >> 20) : "",
-                       std::to_string(device.memory_bytes() >> 20)});
-  }
-  Table tunes = {{"state", "device", "tried", "for", "waiters", "problem", "asked by"}};
-  for (const v1::TuneActivity& tune : activity.tunes()) {
-    if (tunes.size() > kRows) break;
-    tunes.push_back({tune.state(), names[tune.device()],
-                     fmt::format("{}/{}", tune.tried(), tune.planned()),
-                     fmt::format("{:.0f} s", tune.seconds()), std::to_string(tune.waiters()),
-                     tune.label().empty() ? "(a user's own)" : tune.label(), tune.requested_by()});
-  }
-  for (const Table& table : {devices, tunes}) {
-    if (table.size() == 1) continue;
-    fmt::print("\n");
-    PrintTable(table);
-  }
-}
-
-}  // namespace
 
 Status Stats(const Invocation& invocation, const Connection& daemon) {
   HONE_ASSIGN_OR_RETURN(const std::string model, ModelNamed(invocation, daemon));
@@ -204,26 +136,6 @@ Status Stats(const Invocation& invocation, const Connection& daemon) {
     PrintOperations(rows);
   }
   return OkStatus();
-}
-
-Status Top(const Invocation& invocation, const Connection& daemon) {
-  const StatusOr<Seconds> interval = ParseDuration(invocation.interval);
-  if (!interval.ok()) return Within("--interval", interval.status());
-  const bool live = isatty(STDOUT_FILENO) != 0 && !invocation.json;
-  for (int64_t left = invocation.count.value_or(live ? INT64_MAX : 1);;) {
-    HONE_ASSIGN_OR_RETURN(const v1::GetStatsResponse stats, daemon.GetStats());
-    HONE_ASSIGN_OR_RETURN(const v1::GetActivityResponse activity, daemon.GetActivity());
-    if (live) fmt::print("\033[H\033[J");
-    if (invocation.json) {
-      Json object = TotalsJson(stats, daemon);
-      object.update(ActivityJson(activity));
-      PrintJson(object);
-    } else {
-      PrintActivity(stats, activity);
-    }
-    if (--left == 0) return OkStatus();
-    std::this_thread::sleep_for(*interval);
-  }
 }
 
 }  // namespace hone::cli

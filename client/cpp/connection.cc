@@ -35,6 +35,8 @@ v1::Query Connection::QueryFor(v1::Problem problem) const {
   query.set_level(channel_->config().level);
   query.set_job(channel_->config().job);
   query.set_accept_stale(channel_->config().accept_stale);
+  if (v1::Numerics numerics = NumericsOf(channel_->config()); numerics.ByteSizeLong() > 0)
+    *query.mutable_default_numerics() = std::move(numerics);
   return query;
 }
 

@@ -26,18 +26,23 @@ fs::path FindProgram(const Config& config) {
 }
 
 // The daemon will serve all of this user's processes, so it takes neither this one's view of the
-// GPUs nor its level, which travels with each request.
+// GPUs, nor its level and numerics, which travel with each request. The store is node-local
+// already.
 Command CommandFor(const Config& config, const std::string& address) {
   Command command{.program = FindProgram(config),
                   .arguments = {"honed", "--background", "--listen", address, "--store",
-                                config.store, "--level", "balanced", "--set",
-                                fmt::format("cache.disable_cache={}", config.disable_cache)},
+                                config.store, "--level", "balanced"},
                   .descriptors = {}};
-  // The store is node-local already.
-  command.arguments.insert(command.arguments.end(), {"--set", "cache.on_network=false"});
-  if (!config.fleet_folder.empty())
-    command.arguments.insert(command.arguments.end(),
-                             {"--set", "fleet.folder=" + config.fleet_folder.string()});
+  const auto set = [&](std::string_view name, const auto& value) {
+    command.arguments.insert(command.arguments.end(), {"--set", fmt::format("{}={}", name, value)});
+  };
+  set("gpu.precision_mode", "fp32");
+  set("gpu.max_error", Config().max_error);
+  set("gpu.enable_mixed_precision", true);
+  set("gpu.enable_tensor_cores", true);
+  set("cache.disable_cache", config.disable_cache);
+  set("cache.on_network", false);
+  if (!config.fleet_folder.empty()) set("fleet.folder", config.fleet_folder.string());
   if (!config.file.empty())
     command.arguments.insert(command.arguments.end(), {"--config", config.file});
   command.variables.erase("CUDA_VISIBLE_DEVICES");

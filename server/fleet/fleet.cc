@@ -73,7 +73,7 @@ void Fleet::Describe(v1::GetStatsResponse& stats) const {
   stats.set_received(received_);
   stats.set_published(published_);
   const std::lock_guard lock(mutex_);
-  stats.set_fleet_problem(problem_);
+  stats.set_fleet_error(problem_);
 }
 
 void Fleet::Post(Errand errand) {

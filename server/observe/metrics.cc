@@ -67,10 +67,10 @@ std::string MetricsText(const v1::GetStatsResponse& stats,
   scrape.Show("queued_tunes", "Tunes that are queued or running.", stats.queued());
   scrape.Show("workers", "Worker processes.", stats.workers());
   scrape.Show("store_bytes", "What the store's contents take.", stats.store_bytes());
-  scrape.Show("store_ok", "1 if results are being saved.", stats.store_problem().empty());
+  scrape.Show("store_ok", "1 if results are being saved.", stats.store_error().empty());
   scrape.Show("uptime_seconds", "Since the daemon started.", stats.uptime_seconds());
   if (!stats.fleet().empty()) {
-    scrape.Show("fleet_ok", "1 if the shared tier is in reach.", stats.fleet_problem().empty());
+    scrape.Show("fleet_ok", "1 if the shared tier is in reach.", stats.fleet_error().empty());
     scrape.Count("fleet_received", "Verdicts taken from it.", stats.received());
     scrape.Count("fleet_published", "Verdicts given to it.", stats.published());
   }

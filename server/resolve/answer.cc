@@ -37,7 +37,7 @@ StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict
     StatusOr<v1::Plan> plan = subject.Plan(ranked.strategy());
     Status usable = plan.ok() ? CheckConstraints(*plan, constraints) : plan.status();
     if (usable.ok() && !exact && !CarriesOver(*plan) &&
-        !DiffersOnlyInDriver(verdict.key(), subject.key()))
+        UnderDriverOf(verdict.key(), subject.key()).id() != subject.key().id())
       usable = Ineligible("it was chosen for other sizes");
     if (!usable.ok()) {
       if (refusal.empty())

@@ -95,22 +95,21 @@ std::vector<VerdictPtr> Catalog::InBucket(const Subject& subject, v1::Level leve
                                  : shelf->second.Nearest(subject, kNeighbours);
 }
 
-VerdictPtr Catalog::Stale(const Subject& subject) const {
-  const std::shared_lock lock(mutex_);
+std::vector<VerdictPtr> Catalog::Stale(const Subject& subject, v1::Level level) const {
+  std::shared_lock lock(mutex_);
   const auto shelf = forms_.find(FormId(subject));
-  if (shelf == forms_.end()) return nullptr;
-  VerdictPtr newest;
-  int64_t newest_time = 0;
-  for (const VerdictPtr& verdict : shelf->second.Nearest(subject, kSettings)) {
-    if (!std::ranges::equal(verdict->Head().sizes(), subject.sizes())) break;
+  if (shelf == forms_.end()) return {};
+  std::vector<VerdictPtr> nearest = shelf->second.Nearest(subject, kSettings);
+  lock.unlock();
+  const std::string bucket = BucketOf(subject, level);
+  std::erase_if(nearest, [&](const VerdictPtr& verdict) {
     const v1::Verdict whole = verdict->Whole();
-    if (whole.created_unix_seconds() < newest_time ||
-        !DiffersOnlyInDriver(whole.key(), subject.key()))
-      continue;
-    newest = verdict;
-    newest_time = whole.created_unix_seconds();
-  }
-  return newest;
+    const v1::Key key = UnderDriverOf(whole.key(), subject.key());
+    if (key.id() == verdict->id()) return true;
+    if (bucket.empty()) return key.id() != subject.key().id();
+    return BucketId(whole.form(), whole.sizes(), Record::SettingOf(key), level) != bucket;
+  });
+  return nearest;
 }
 
 std::vector<v1::Strategy> Catalog::Hints(const Subject& subject) const {

@@ -23,8 +23,8 @@ class Catalog {
   // The verdicts of the problem's bucket, nearest first; a few at most.
   std::vector<VerdictPtr> InBucket(const Subject& subject, v1::Level level) const;
 
-  // The problem's newest verdict under another driver; null if there is none.
-  VerdictPtr Stale(const Subject& subject) const;
+  // Those that would be the problem's own or in its bucket, but for their driver; nearest first.
+  std::vector<VerdictPtr> Stale(const Subject& subject, v1::Level level) const;
 
   // What won for the nearest problems of the same form, on any device, best first.
   std::vector<v1::Strategy> Hints(const Subject& subject) const;

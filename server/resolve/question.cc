@@ -26,7 +26,7 @@ StatusOr<Question> Resolver::Check(const v1::Query& query, const User& user) con
       with_compilers.mutable_versions()->insert(defined.versions.begin(), defined.versions.end());
       return Subject::Of(defined.family, query.problem(), with_compilers, mode, objective);
     }
-    v1::Problem problem = WithDefaults(query.problem(), device);
+    v1::Problem problem = WithDefaults(query, device);
     if (const v1::Numerics& wanted = problem.numerics();
         wanted.precision() == v1::PRECISION_ADAPTIVE &&
         (!wanted.has_mixed_precision() || wanted.mixed_precision()))
@@ -78,14 +78,19 @@ StatusOr<Question> Resolver::Part(const Question& whole, int64_t rows,
 }
 
 // The settings of [gpu] leave the CPU alone.
-v1::Problem Resolver::WithDefaults(v1::Problem problem, const v1::Device& device) const {
+v1::Problem Resolver::WithDefaults(const v1::Query& query, const v1::Device& device) const {
+  v1::Problem problem = query.problem();
   if (&device == &parts_.machinery.devices.cpu()) return problem;
-  if (config_.precision_mode != v1::PRECISION_FP32 &&
-      problem.numerics().precision() == v1::PRECISION_UNSPECIFIED)
-    problem.mutable_numerics()->set_precision(config_.precision_mode);
-  if (!config_.enable_mixed_precision && !problem.numerics().has_mixed_precision())
+  v1::Numerics numerics = NumericsOf(config_);
+  numerics.MergeFrom(query.default_numerics());
+  const v1::Numerics& asked = query.problem().numerics();
+  if (numerics.precision() > v1::PRECISION_FP32 && asked.precision() == v1::PRECISION_UNSPECIFIED)
+    problem.mutable_numerics()->set_precision(numerics.precision());
+  if (problem.numerics().precision() == v1::PRECISION_ADAPTIVE && asked.max_error() == 0)
+    problem.mutable_numerics()->set_max_error(numerics.max_error());
+  if (numerics.has_mixed_precision() && !numerics.mixed_precision() && !asked.has_mixed_precision())
     problem.mutable_numerics()->set_mixed_precision(false);
-  if (!config_.enable_tensor_cores && !problem.numerics().has_tensor_cores())
+  if (numerics.has_tensor_cores() && !numerics.tensor_cores() && !asked.has_tensor_cores())
     problem.mutable_numerics()->set_tensor_cores(false);
   return problem;
 }

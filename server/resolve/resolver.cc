@@ -11,12 +11,6 @@ namespace {
 constexpr int kMaxHints = 256;
 constexpr size_t kRepeatableBytes = 80 << 20;  // Some 100,000 answers.
 
-v1::Level DefaultLevel(const Config& config) {
-  if (config.level != v1::LEVEL_UNSPECIFIED) return config.level;
-  return config.optimization_level >= Optimization::kPerformance ? v1::LEVEL_EXTENSIVE
-                                                                 : v1::LEVEL_BALANCED;
-}
-
 bool Covers(const VerdictPtr& verdict, v1::Level level) {
   if (!verdict) return false;
   const v1::Verdict head = verdict->Head();
@@ -55,7 +49,7 @@ Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
     : config_(config),
       registry_(registry),
       placer_(std::move(placer)),
-      level_(DefaultLevel(config)),
+      level_(config.level != v1::LEVEL_UNSPECIFIED ? config.level : v1::LEVEL_BALANCED),
       stopping_(stopping),
       definitions_(config, registry.definer(), machinery),
       catalog_(store),
@@ -194,10 +188,12 @@ std::optional<Basis> Resolver::Find(const Question& question) const {
   const auto serves = [&](const VerdictPtr& verdict) {
     return AnswerFromRecord(question.subject, *verdict, verdict->Head(), question.constraints).ok();
   };
-  VerdictPtr stale = question.accepts_stale ? catalog_.Stale(question.subject) : nullptr;
-  if (stale && serves(stale)) return Basis{std::move(stale), v1::SOURCE_STALE};
   for (VerdictPtr& verdict : catalog_.InBucket(question.subject, question.level)) {
     if (serves(verdict)) return Basis{std::move(verdict), v1::SOURCE_BUCKET};
+  }
+  if (!question.accepts_stale) return std::nullopt;
+  for (VerdictPtr& verdict : catalog_.Stale(question.subject, question.level)) {
+    if (serves(verdict)) return Basis{std::move(verdict), v1::SOURCE_STALE};
   }
   return std::nullopt;
 }

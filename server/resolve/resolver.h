@@ -93,7 +93,7 @@ class Resolver {
   VerdictPtr Answering(const std::string& job, const std::string& key);
   std::optional<Basis> Find(const Question& question) const;
   Basis Guess(const Question& question) const;
-  v1::Problem WithDefaults(v1::Problem problem, const v1::Device& device) const;
+  v1::Problem WithDefaults(const v1::Query& query, const v1::Device& device) const;
   bool Suffices(const Question& question) const;
   bool SufficesWithFleet(const Question& question) const;
   Status CheckForce(const Question& question) const;

@@ -5,7 +5,7 @@ import fcntl
 
 import numpy as np
 import pytest
-from conftest import eventually
+from conftest import BIN, eventually
 
 RANDOM = np.random.default_rng(0)
 
@@ -122,6 +122,10 @@ def test_a_workload_is_split_among_the_preferred_cards(cards, several):
         ("batch_size=400", "free=128000", 6, 4),
         ("batch_size=400", "free=32000", 10, 4),
         ("batch_size=400", "free=9600", 20, 4),
+        ("preset=debug", "idle", 4, 1),
+        ("preset=high_performance batch_size=25", "idle", 10, 8),
+        ("preset=high_performance dynamic_batch_sizing=false", "idle", 1, 1),
+        ("preset=memory_optimized dynamic_batch_sizing=false", "idle", 2, 2),
     ],
 )
 def test_batches_follow_the_free_memory_and_share_streams(
@@ -219,6 +223,21 @@ def test_a_precision_mode_rounds_unless_it_is_overridden(cards, mode, least, mos
     assert product(hone, options="mixed_precision=true --device gpu")["key"] == reduced["key"]
 
 
+@pytest.mark.parametrize("device", ["cpu"])
+def test_a_clients_precision_and_effort_stay_its_own(cards, hone):
+    own = {"HONE_GPU_PRECISION_MODE": "int8", "HONE_GPU_PRESET": "high_performance"}
+    cards()
+    hone.stop()
+    del hone.variables["HONE_LEVEL"], hone.variables["HONE_SERVER"]
+    hone.variables |= own | {"HONE_PROGRAM": str(BIN / "faulty_honed")}
+    assert product(hone)["wrong_by"] > 2e-3
+    for name in own:
+        del hone.variables[name]
+    assert product(hone)["wrong_by"] < 1e-6
+    levels = {"int8" in row["problem"]: row["level"] for row in hone.rows("list")}
+    assert levels == {True: "extensive", False: "balanced"}
+
+
 def test_adaptive_precision_meets_the_bound_on_the_callers_data(cards, device):
     hone = cards("precision_mode=adaptive")
     sizes = (2048, 2048, 2048) if device == "cuda" else (64, 64, 64)
@@ -240,12 +259,15 @@ def test_the_optimization_level_is_in_the_key_and_can_raise_the_effort(cards, ho
         assert answer["source"] == "tuned"
         effort = next(row["level"] for row in hone.rows("list") if row["key"] == answer["key"])
         options = hone.rows("devices")[0]["versions"].get("options", "")
-        found[level] = (effort, "line-info" in options, "fast" in options)
+        found[level] = (
+            effort,
+            [word for word in ("line-info", "vector", "fast") if word in options],
+        )
     assert found == {
-        "debug": ("balanced", True, False),
-        "balanced": ("balanced", False, False),
-        "performance": ("extensive", False, False),
-        "extreme": ("extensive", False, True),
+        "debug": ("balanced", ["line-info"]),
+        "balanced": ("balanced", []),
+        "performance": ("extensive", ["vector"]),
+        "extreme": ("extensive", ["vector", "fast"]),
     }
 
 

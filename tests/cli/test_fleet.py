@@ -145,7 +145,7 @@ def test_every_request_is_answered_when_postgres_stops_and_starts(member, postgr
         postgres.stop()
         before = total(nodes, "tunes")
         eventually(lambda: total(nodes, "tunes") >= before + 12)
-        assert "PostgreSQL" in nodes[0].json("stats")["fleet_problem"]
+        assert "PostgreSQL" in nodes[0].json("stats")["fleet_error"]
         postgres.start()
 
     check_none_is_lost(nodes, crowd(nodes, interrupt))

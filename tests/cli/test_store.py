@@ -57,7 +57,7 @@ def assert_that_only_stored_answers_are_saved(hone, cause):
     assert hone.json(f"lookup {OLD}")["source"] == "cache"
     assert not hone.json(f"tune {NEW}")["saved"]
     assert not hone.json(f"lookup {NEW}")["saved"]
-    for message in (hone.json("stats")["store_problem"], hone.log):
+    for message in (hone.json("stats")["store_error"], hone.log):
         assert str(hone.store) in message
         assert cause in message
 

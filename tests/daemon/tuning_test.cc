@@ -196,7 +196,14 @@ TEST_CASE("After a driver's upgrade a verdict is stale and answers only who acce
 
   restart_with("driver", "12.9");
   REQUIRE_OK(daemon.Tune(problem));
+  REQUIRE_OK(daemon.Tune("softmax rows=4 cols=16"));
   restart_with("driver", "13.0");
+  for (const int rows : {3, 5}) {
+    v1::ResolveRequest near = accepting;
+    *near.mutable_query()->mutable_problem() =
+        QueryOf(fmt::format("softmax rows={} cols=16", rows)).problem();
+    CHECK(daemon->Resolve(near).ok() == (rows == 3));
+  }
   CHECK_ERROR(daemon.Resolve(problem, v1::ON_MISS_FAIL), kNotFound, "no answer");
   CHECK(daemon.Explain(problem).why_missed() == Containing{"driver: 12.9, now 13.0"});
   const v1::Answer stale = Value(daemon->Resolve(accepting));

@@ -34,7 +34,7 @@ def test_its_store_opens_whole(hone, release):
     shutil.copy(release / "hone.db", hone.store)
     check_verdicts(hone, release)
     hone("export again.hone")  # This reads every trial, plan and module that a verdict needs.
-    assert "store_problem" not in hone.json("stats")
+    assert "store_error" not in hone.json("stats")
     hone("backup again.db")
     assert counts(hone.folder / "again.db") == counts(release / "hone.db")
     assert counts(hone.folder / "again.db", ["quarantine"]) == [0]
