@@ -1,12 +1,15 @@
 """The manual's commands and Python run, on the CPU and at small sizes; and its links lead on."""
 
+import contextlib
 import re
 import shlex
 import shutil
+import sqlite3
+import subprocess
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES, ROOT
+from conftest import BUILD, EXAMPLES, ROOT
 
 PAGES = {page.stem: page for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
 VECTORS = {"queries": (3, 8), "query": (1, 8), "vectors": (50, 8)}
@@ -34,6 +37,16 @@ MODEL = """
 import torch
 model = torch.nn.Linear(8, 8)
 step = lambda: model(torch.ones(2, 8))
+"""
+CPP = """
+#include <hone/hone.h>
+void QuickSort(std::span<int>), RadixSort(std::span<int>);
+void MergeSort(hone::Parameters, std::span<int>);
+absl::Status Use(void* a, void* b, void* c, void* workspace, hone::Stream stream, int64_t n,
+                 int64_t k, std::span<int> numbers, size_t (*key)(std::span<int>)) {
+  %s
+  return absl::OkStatus();
+}
 """
 # These need a GPU, or are not whole. The tests of examples/ run their like.
 NOT_RUN = re.compile(r"…|cublaslt|hone\.triton|(tune|explain|run) \S*saxpy|saxpy\(")
@@ -68,6 +81,22 @@ def test_a_pages_commands_and_python_run(hone, name):
         script = MODEL + script
     hone.python(PRELUDE + shrunk(script))
     assert commands or script
+
+
+def test_the_query_of_the_store_runs(hone):
+    hone("tune matmul m=2 n=2 k=2")
+    query = shlex.split(blocks(PAGES["store"], "sh")[0])[-1]
+    with contextlib.closing(sqlite3.connect(hone.store)) as database:
+        assert database.execute(query).fetchone()[0].startswith("matmul")
+
+
+def test_the_cpp_examples_compile():
+    found = [block for name in ("clients", "candidates") for block in blocks(PAGES[name], "cpp")]
+    body = "".join(found).replace("#include <hone/hone.h>", "")
+    folders = [f"-I{BUILD / folder}" for folder in ("include", "generated")]
+    command = ["c++", "-std=c++20", "-fsyntax-only", *folders, "-xc++", "-"]
+    compiled = subprocess.run(command, input=CPP % body, text=True, check=False)
+    assert (compiled.returncode, len(found)) == (0, 2)
 
 
 def test_every_link_leads_to_a_file_and_its_heading():
