@@ -59,7 +59,9 @@ class Operands(abc.ABC):
         self._workspaces.append(workspace)
         addresses = [tensor.data_ptr() for tensor in self.tensors]
         stream = torch.cuda.current_stream().cuda_stream
-        return functools.partial(plan.launch, addresses, workspace.data_ptr(), stream)
+        return functools.partial(
+            plan.launch, addresses, workspace=workspace.data_ptr(), stream=stream
+        )
 
     def error_of(self, run: Callable[[], object]) -> float:
         """The norm of the error over the norm of the result, which is taken in f64."""

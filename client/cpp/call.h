@@ -46,7 +46,6 @@ class Call {
     return Text(Part::kName, name).Text(Part::kValue, value);
   }
   Call& Deterministic() { return Attribute("deterministic", "true"); }
-  Call& AllowTf32() { return Attribute("tf32", "true"); }
 
   // Fails if more was added than a call can hold, or the numerics are misspelled.
   StatusOr<v1::Problem> ToProblem() const;

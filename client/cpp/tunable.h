@@ -113,12 +113,6 @@ class Tunable<R(Args...), Generator> {
     return *this;
   }
 
-  // Times candidates on the GPU, as a GpuSpan or a cudaStream_t among the arguments also does.
-  Tunable& OnStream(Stream stream) {
-    contest_.stream = stream;
-    return *this;
-  }
-
   Tunable& Follow(Rules rules) {
     const Tolerance bounds = rules.tolerance.value_or(Tolerance{-2, -2});
     identity_ = std::hash<std::string>()(

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import hone
-from hone.keys import code_of
+from hone._code import code_of
 
 
 @pytest.fixture

@@ -61,8 +61,9 @@ def test_execute_takes_and_returns_pytorchs_tensors(client):
     torch = pytest.importorskip("torch")
     a, b = (torch.from_numpy(integers(*shape)).bfloat16() for shape in ((9, 7), (5, 7)))
     assert torch.equal(hone.execute("matmul", a, b.T, client=client, deterministic=True), a @ b.T)
-    with pytest.raises(hone.InvalidArgumentError, match="autograd"):
-        hone.execute("matmul", a.requires_grad_(), b.T, client=client)
+    for device in (None, "cpu"):
+        with pytest.raises(hone.InvalidArgumentError, match="autograd"):
+            hone.execute("matmul", a.requires_grad_(), b.T, device=device, client=client)
 
 
 @pytest.mark.parametrize(

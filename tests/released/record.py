@@ -28,6 +28,8 @@ def command_names(programs):
             yield from (f"{command} {flag}" for flag in flags.split(","))
     settings = programs("--print-config", program="honed")
     yield from (f"setting {name}" for name in re.findall(r"^\w+\.\w+", settings, re.MULTILINE))
+    table = (ROOT / "config" / "settings.cc").read_text()
+    yield from (f"variable {name}" for name in re.findall(r'"(HONE_\w+)"', table))
 
 
 def python_names(name, thing):
@@ -52,9 +54,17 @@ def names(programs):
     import hone
     import hone.torch
     import hone.triton
+    from hone.operations import ConvOptions, Terms
 
     modules = (hone, hone.torch, hone.triton)
-    return {*command_names(programs), *(n for m in modules for n in python_names(m.__name__, m))}
+    keywords = (
+        f"keyword {k.__name__}.{n}" for k in (ConvOptions, Terms) for n in k.__optional_keys__
+    )
+    return {
+        *command_names(programs),
+        *keywords,
+        *(n for m in modules for n in python_names(m.__name__, m)),
+    }
 
 
 def record(folder, programs):

@@ -1,4 +1,8 @@
 // Hone's C++ API. It is the only header to include: those behind it may move.
+//
+// The API is Client, Plan, Call, Connection, Tunable, LoadConfig, ReadDefinition, ParseProblem, the
+// other functions that the manual names, and the types in their signatures. Whatever else these
+// headers declare may change.
 #pragma once
 
 #include "client/cpp/client.h"

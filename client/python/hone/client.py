@@ -23,7 +23,7 @@ class Tensor:
     strides: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Answer:
     """How to run a problem. `tensors` has its inputs and then its outputs."""
 
@@ -39,9 +39,15 @@ class Answer:
     tensors: tuple[Tensor, ...]
     predicted_by: str  # These two are for the source "predicted".
     estimated_us: float
+    key: str
+    revision: int  # Zero if there is no verdict.
+    measured_on: str  # Empty unless the times are another key's.
+    incomplete: bool
+    provisional: bool
+    constrained: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Stats:
     """`verdicts` are those stored. The rest count from the daemon's start."""
 
@@ -93,11 +99,19 @@ def _answer(message: dict[str, Any]) -> Answer:
         tensors=tuple(map(tensor_of, message["problem"]["inputs"] + message["problem"]["outputs"])),
         predicted_by=message["predicted_by"],
         estimated_us=message["estimated_us"],
+        key=message["key"],
+        revision=message["revision"],
+        measured_on=message["measured_on"],
+        incomplete=message["incomplete"],
+        provisional=message["provisional"],
+        constrained=message["constrained"],
     )
 
 
 class Plan:
     """An answer, loaded into a CUDA context. `Client.resolve` makes it."""
+
+    answer: Answer
 
     def __init__(self, native: _native.Plan) -> None:
         self.answer = _answer(native.answer())
@@ -109,7 +123,7 @@ class Plan:
         return self._native.superseded
 
     def launch(
-        self, tensors: Sequence[int], workspace: int = 0, stream: int = 0, **scalars: float
+        self, tensors: Sequence[int], *, workspace: int = 0, stream: int = 0, **scalars: float
     ) -> None:
         """Queues the plan. `tensors` are device addresses, in the order of `answer.tensors`."""
         self._native.launch(tensors, workspace, stream, texts_of(scalars))
@@ -173,7 +187,7 @@ class Client:
 
     def stats(self) -> Stats:
         message = self._session.stats()
-        return Stats(*(message[field.name] for field in dataclasses.fields(Stats)))
+        return Stats(**{field.name: message[field.name] for field in dataclasses.fields(Stats)})
 
 
 @functools.cache

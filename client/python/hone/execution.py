@@ -36,6 +36,11 @@ def execute(
         raise InvalidArgumentError(
             "tensors on a GPU stay there; `device` and residents are for host tensors"
         )
+    else:
+        for tensor in sent:
+            framework_of(tensor).admit(tensor, written=False)
+        for tensor in outputs:
+            framework_of(tensor).admit(tensor, written=True)
     results = results or send(session, operation, inputs, outputs, texts, on_miss, device or "")
     return results[0] if len(results) == 1 else tuple(results)
 

@@ -13,8 +13,10 @@ from hone.execution import send
 class Kernel:
     """An operation that `define` has added. Problems and `hone.execute` know it by its `name`."""
 
+    name: str
+
     def __init__(self, client: Client, outline: Mapping[str, Any]) -> None:
-        self.name: str = outline["operation"]
+        self.name = outline["operation"]
         self._client = client
         self._arrays = [o for o in outline["operands"] if o["access"] != "ACCESS_VALUE"]
         self._scalars = {o["name"] for o in outline["operands"] if o["value"]}
@@ -39,6 +41,8 @@ class Kernel:
         outputs = tuple(arrays[i] for i in self._outputs)
         sizes = texts_of(values)
         scalars = {name: sizes.pop(name) for name in self._scalars & sizes.keys()}
+        if device is not None and any(view_of(array).gpu >= 0 for array in arrays):
+            raise InvalidArgumentError("arrays on a GPU stay there; `device` is for host arrays")
         session = self._client._session
         if session.launch_with(self.name, inputs, outputs, sizes, scalars, on_miss) is None:
             dense = [framework_of(array).dense(array) for array in inputs]
@@ -50,12 +54,23 @@ class Kernel:
         *,
         device: str | None = None,
         level: Level | None = None,
+        warm: bool = False,
+        budget_seconds: float = 0,
+        budget_evaluations: int = 0,
         force: bool = False,
         **sizes: int,
     ) -> Answer:
         """`Client.tune`, for these sizes."""
         problem = self.name + "".join(f" {name}={size}" for name, size in texts_of(sizes).items())
-        return self._client.tune(problem, device=device, level=level, force=force)
+        return self._client.tune(
+            problem,
+            device=device,
+            level=level,
+            warm=warm,
+            budget_seconds=budget_seconds,
+            budget_evaluations=budget_evaluations,
+            force=force,
+        )
 
     def _sizes_of(self, outputs: tuple[Any, ...]) -> dict[str, str]:
         """The daemon is not sent the outputs, and some sizes only they may tell."""

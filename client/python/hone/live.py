@@ -10,7 +10,7 @@ Strategy = TypeVar("Strategy")
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sample:
     """What could not be measured is None. One busy thread is a `cpu_utilization` of 1."""
 
@@ -20,7 +20,7 @@ class Sample:
     cache_hit_rate: float | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Profile:
     """One strategy on one problem, in all processes. `runner` is "client", "daemon" or "caller"."""
 

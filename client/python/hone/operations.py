@@ -90,13 +90,18 @@ class ConvOptions(Numerics, total=False):
 
 
 def conv(
-    x: T, w: T, bias: T | None = None, *, out: T | None = None, **options: "Unpack[ConvOptions]"
+    x: T,
+    weight: T,
+    bias: T | None = None,
+    *,
+    out: T | None = None,
+    **options: "Unpack[ConvOptions]",
 ) -> T:
-    """Convolves x, [n, *axes, c], with the filters w, [k, *taps, c / groups].
+    """Convolves x, [n, *axes, c], with the filters `weight`, [k, *taps, c / groups].
 
     With `channels="first"` the dimensions are in PyTorch's order. Any strides will do.
     """
-    return _one("conv", x, w, bias, out=out, **options)
+    return _one("conv", x, weight, bias, out=out, **options)
 
 
 def _one(operation: str, *inputs: T | Resident | None, out: T | None, **options: Any) -> T:

@@ -17,11 +17,12 @@ from triton.compiler.errors import CompilationError
 from triton.runtime import JITFunction, driver
 from triton.runtime.errors import OutOfResources, PTXASError
 
+from hone._code import code_of
 from hone._entrants import Agree, Entrants, Entry, Rules, new_identity
 from hone._triton_ir import read_only_arguments
 from hone.client import Client, Level
 from hone.errors import InvalidArgumentError
-from hone.keys import code_of, digest, loose_text_of, name_of, shortened
+from hone.keys import digest, loose_text_of, name_of, shortened
 
 __all__ = ["Autotuner", "autotune"]
 

@@ -8,11 +8,12 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from hone._code import code_of
 from hone._entrants import REFERENCE, Agree, Entrants, Entry, Rules, new_identity
 from hone._frameworks import is_tensor
 from hone.client import Client, Level
 from hone.errors import InvalidArgumentError
-from hone.keys import attributes_of, code_of, loose_text_of, name_of, shortened
+from hone.keys import attributes_of, loose_text_of, name_of, shortened
 
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
