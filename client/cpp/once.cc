@@ -10,7 +10,10 @@
 namespace hone {
 namespace {
 
-constexpr std::chrono::milliseconds kSteadyTurn(1000);
+// A turn's report costs up to a millisecond, and drift shows only in reports.
+constexpr std::chrono::milliseconds kShortTurn(250);
+constexpr std::chrono::milliseconds kLongTurn(1000);
+constexpr int kCallsOfShortTurn = 256;
 constexpr int kSamplesOfTurn = 64;
 constexpr int kSamplesOfMetering = 16;  // One of so many also has the CPU's use and counters.
 
@@ -71,7 +74,9 @@ class OnceTuner::Key {
     report_.set_calls(report_.calls() + 1);
     report_.set_failures(report_.failures() + (succeeded ? 0 : 1));
     if (sample && succeeded) *report_.add_samples() = *std::move(sample);
-    if (!succeeded || report_.calls() == calls_ || Clock::now() > until_) Ask(lock).IgnoreError();
+    const auto longest = report_.calls() < kCallsOfShortTurn ? kLongTurn : kShortTurn;
+    if (!succeeded || report_.calls() == calls_ || Clock::now() > since_ + longest)
+      Ask(lock).IgnoreError();
   }
 
  private:
@@ -94,7 +99,7 @@ class OnceTuner::Key {
     // A process that has made few calls may end soon, and what it has not reported is lost.
     const bool explores = next.ok() && next->calls() > 0;
     calls_ = explores ? std::clamp<int64_t>(ended_, 1, next->calls()) : 4 * ended_ + 1;
-    until_ = Clock::now() + kSteadyTurn;
+    since_ = Clock::now();
     return OkStatus();
   }
 
@@ -108,7 +113,7 @@ class OnceTuner::Key {
   int64_t calls_ = 0;  // That this turn has, unless its time is up first.
   int64_t begun_ = 0;
   int64_t ended_ = 0;  // In all turns.
-  Clock::time_point until_;
+  Clock::time_point since_;
 };
 
 Status OnceTuner::Execute(const std::string& operation, const Shapes& shapes, const Work& work,
