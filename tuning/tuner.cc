@@ -357,6 +357,8 @@ void Tuner::Decide() {
     winner = Passed(TextOf(&race_.runners().front()));
   }
   if (race_.samples() > 0) {
+    // The race's ties were with its winner, and fall with it.
+    if (!tied_.empty() && race_.Runner(podium_.front()) == nullptr) tied_.clear();
     for (const v1::Trial& runner : race_.runners()) tied_.insert(TextOf(&runner));
     for (const v1::Trial& loser : race_.dropped()) tied_.erase(TextOf(&loser));
   }

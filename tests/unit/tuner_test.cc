@@ -172,6 +172,18 @@ TEST_CASE("A tie goes to the deterministic strategy and then to the smaller work
   CHECK(verdict.why_won() == Containing{"tied with 2 others"});
 }
 
+TEST_CASE("What tied with a challenger that then loses is not tied with the winner") {
+  Model before({100, 90, 90});
+  Model after({100, 120, 120});
+  Tuner tuner(before.MakeSpace(), {.level = v1::LEVEL_FULL});
+  while (const std::optional<Round> round = tuner.Ask())
+    tuner.Tell(Value((round->stage == v1::STAGE_CONFIRM ? after : before).Measure(*round)), {});
+  const v1::Verdict verdict = Value(tuner.Best());
+  CHECK(Winner(verdict) == 0);
+  CHECK(std::ranges::none_of(verdict.ranking(), &v1::Ranked::tied));
+  CHECK(verdict.why_won() == "it is the fastest");
+}
+
 TEST_CASE("A higher level tries more candidates") {
   Model model(std::vector(300, 100.0));
   int before = 0;
