@@ -3,8 +3,8 @@
 import functools
 import os
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -56,13 +56,19 @@ def test_a_collection_is_shared_and_replaced_and_dropped(serve):
         daemon.run("knn", queries, hone.Resident("docs"), k=5)
 
 
+def serving_worker(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = " ".join(file.read_text() for file in lists).split()
+    (worker,) = (c for c in children if b"worker\0serve" in Path(f"/proc/{c}/cmdline").read_bytes())
+    return int(worker)
+
+
 def test_a_collection_outlives_its_worker_and_serves_any_operation(serve):
     daemon = serve()
     resident = hone.keep("docs", VECTORS, client=daemon.client)
     for _ in range(2):
         np.testing.assert_array_equal(daemon.run("reduce", resident, fn="max"), VECTORS.max(-1))
-        command = ["pgrep", "-P", str(daemon.daemon.pid), "-f", "worker serve"]
-        os.kill(int(subprocess.check_output(command)), signal.SIGKILL)
+        os.kill(serving_worker(daemon.daemon.pid), signal.SIGKILL)
 
 
 @pytest.mark.parametrize(("most", "merges"), [(256, True), (1, False)])
