@@ -1,6 +1,7 @@
 #include "tuning/drift.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace hone {
 namespace {
@@ -18,10 +19,12 @@ bool Drift::Add(double duration_us, int earlier_alarms) {
   if (level_us_ == 0) level_us_ = quarter(2);
   slow_ = quarter(1) > kWellAbove * level_us_ ? slow_ + 1 : 0;
   quick_ = quarter(2) * kWellAbove < level_us_ ? quick_ + 1 : 0;
-  const bool alarm = slow_ >= kPatience << std::min(earlier_alarms, kMostDoublings);
+  evidence_ = slow_ > 0 ? evidence_ + std::max(1, std::ilogb(quarter(1) / level_us_)) : 0;
+  const bool alarm =
+      slow_ >= kPatience && evidence_ >= kPatience << std::min(earlier_alarms, kMostDoublings);
   if (alarm || quick_ >= kPatience) {
     level_us_ = quarter(2);
-    slow_ = quick_ = 0;
+    slow_ = quick_ = evidence_ = 0;
   }
   block_.clear();
   return alarm;

@@ -12,7 +12,8 @@ class Drift {
   static constexpr int kPatience = 4;  // Slow blocks in a row, before any back-off.
 
   // Returns whether this sample completes the evidence, of which each earlier alarm doubles what is
-  // needed. The new level is then the one to stay at.
+  // needed. A slow block counts once, or once for each doubling of its times. The new level is then
+  // the one to stay at.
   bool Add(double duration_us, int earlier_alarms);
 
  private:
@@ -20,6 +21,7 @@ class Drift {
   double level_us_ = 0;  // Zero until it is known.
   int slow_ = 0;         // Blocks in a row, like the next.
   int quick_ = 0;
+  int evidence_ = 0;  // What the slow ones count for.
 };
 
 }  // namespace hone

@@ -48,6 +48,21 @@ TEST_CASE("Only times that stay well above their own level are a drift") {
   CHECK(SamplesToAlarm(drift, weather, 150, 1000, 3) >= 496);
 }
 
+TEST_CASE("A steep drift gets through the back-off sooner but a burst never does") {
+  Weather weather(GENERATE(1, 2, 3));
+  const auto samples_after = [&](int alarms) {
+    Drift drift;
+    CHECK(SamplesToAlarm(drift, weather, 100, 64, alarms) == 0);
+    CHECK(SamplesToAlarm(drift, weather, 1e6, 48, alarms) == 0);
+    CHECK(SamplesToAlarm(drift, weather, 100, 16, alarms) == 0);
+    return SamplesToAlarm(drift, weather, 1000, 10'000, alarms);
+  };
+  CHECK(samples_after(0) == 64);
+  CHECK(samples_after(1) == 64);
+  CHECK(samples_after(2) == 96);
+  CHECK(samples_after(6) > 1000);
+}
+
 struct Explored {
   double regret;  // Over always using the best, without the noise.
   size_t best;
