@@ -33,8 +33,11 @@ Status Adapter::Observe(const v1::Observation& observation, const User& user) {
 
 void Adapter::Take(const Question& question, const Calls& calls) {
   const Profiles::Trend trend = profiles_.Add(question.subject, calls);
-  if (trend.drifted || trend.hot) resolver_.TuneIfBorrowed(question);
-  if (trend.drifted) resolver_.RaceFinalists(question, calls.strategy);
+  Status queued;
+  if (trend.drifted || trend.hot) queued.Update(resolver_.TuneIfBorrowed(question));
+  if (trend.drifted) queued.Update(resolver_.RaceFinalists(question, calls.strategy));
+  if (trend.drifted && absl::IsResourceExhausted(queued))
+    profiles_.Postpone(question.subject, calls);
 }
 
 }  // namespace hone

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "tuning/plan.h"
 #include "tuning/text.h"
@@ -15,6 +16,11 @@ constexpr size_t kMaxAlarms = 4096;
 constexpr std::chrono::hours kAlarmsLast(1);
 constexpr int kMaxSamples = 256;
 constexpr int64_t kMaxCalls = int64_t{1} << 40;
+
+std::string SeriesName(const Subject& subject, const Calls& calls) {
+  return fmt::format("{} {} {}", subject.key().id(), static_cast<int>(calls.runner),
+                     StrategyText(calls.strategy));
+}
 
 }  // namespace
 
@@ -42,8 +48,7 @@ Profiles::Profiles(const Config& config)
 
 Profiles::Trend Profiles::Add(const Subject& subject, const Calls& calls) {
   const std::string& key = subject.key().id();
-  std::string name =
-      fmt::format("{} {} {}", key, static_cast<int>(calls.runner), StrategyText(calls.strategy));
+  std::string name = SeriesName(subject, calls);
   const std::lock_guard lock(mutex_);
   const auto* const known = series_.Find(name);
   std::shared_ptr<Series> series = known != nullptr ? *known : NewSeries(subject, calls);
@@ -59,9 +64,16 @@ Profiles::Trend Profiles::Add(const Subject& subject, const Calls& calls) {
     trend.drifted |= series->drift.Add(sample.duration_us(), alarms);
   }
   if (trend.drifted) alarms_.Put(key, {alarms + 1, Clock::now()});
+  trend.drifted |= std::exchange(series->postponed, false);
   const size_t cost = kSeriesBytes + series->history.size() * sizeof(Point);
   series_.Put(std::move(name), std::move(series), cost);
   return trend;
+}
+
+void Profiles::Postpone(const Subject& subject, const Calls& calls) {
+  const std::string name = SeriesName(subject, calls);
+  const std::lock_guard lock(mutex_);
+  if (const auto* const series = series_.Find(name)) (*series)->postponed = true;
 }
 
 void Profiles::List(const v1::ListProfilesRequest& request, const User& viewer,

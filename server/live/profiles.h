@@ -36,6 +36,9 @@ class Profiles {
 
   Trend Add(const Subject& subject, const Calls& calls);
 
+  // For a drift that could not be acted on: the next calls of the same strategy report it again.
+  void Postpone(const Subject& subject, const Calls& calls);
+
   // Until `take` returns false.
   void List(const v1::ListProfilesRequest& request, const User& viewer,
             const std::function<bool(v1::Profile)>& take) const;
@@ -54,6 +57,7 @@ class Profiles {
     double bytes = 0;
     std::deque<Point> history;
     Drift drift;
+    bool postponed = false;
   };
   // A key's drifts lately, by any strategy: each makes the next harder, so it cannot flap.
   struct Alarms {

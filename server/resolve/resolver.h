@@ -61,9 +61,10 @@ class Resolver {
   // From its verdict or its bucket's, or else kNotFound. It counts as no request.
   StatusOr<v1::Answer> Known(const Question& question) const;
 
-  // These queue a tune in the background, unless the answer must not change.
-  void TuneIfBorrowed(const Question& question);  // If another key's verdict answers for it.
-  void RaceFinalists(const Question& question, const v1::Strategy& slowed);
+  // These queue a tune in the background, unless the answer must not change. They fail with
+  // kResourceExhausted if the queue is full.
+  Status TuneIfBorrowed(const Question& question);  // If another key's verdict answers for it.
+  Status RaceFinalists(const Question& question, const v1::Strategy& slowed);
 
   // Resolve's answer, serialised. A request that was answered before costs a copy of the bytes.
   StatusOr<std::string> ResolveToBytes(const v1::ResolveRequest& request, const Caller& caller);
@@ -106,8 +107,8 @@ class Resolver {
   VerdictPtr FindChoice(const v1::Problem& problem, const User& user) const;
   Scheduler::Task TaskFor(const v1::Device& device, DaemonTune::Order order);
   static bool WorthRetuning(const v1::Verdict& verdict);
-  void Retune(DaemonTune::Order order, const VerdictPtr& replaced, const v1::Device& device,
-              Scheduler::Urgency urgency);
+  Status Retune(DaemonTune::Order order, const VerdictPtr& replaced, const v1::Device& device,
+                Scheduler::Urgency urgency);
   void RetuneIfProvisional(const Subject& subject, const v1::Problem& asked,
                            const v1::Device& device);
   StatusOr<v1::Answer> HoldAndAnswer(const Question& question, const Basis& basis);

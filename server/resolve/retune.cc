@@ -28,44 +28,46 @@ void Resolver::RetuneIfProvisional(const Subject& subject, const v1::Problem& as
       subject.key().measured_by() == kMeasuredByClient)
     return;
   const v1::Verdict whole = verdict->Whole();
+  // With a full queue, the next request tries again.
   Retune({.subject = subject,
           .options = {.level = whole.level()},
           .requested_by = whole.requested_by(),
           .asked = asked},
-         verdict, device, Scheduler::Urgency::kWhenIdle);
+         verdict, device, Scheduler::Urgency::kWhenIdle)
+      .IgnoreError();
 }
 
-void Resolver::TuneIfBorrowed(const Question& question) {
-  if (!MayMeasure(question).ok() || MustNotChange(question.subject)) return;
+Status Resolver::TuneIfBorrowed(const Question& question) {
+  if (!MayMeasure(question).ok() || MustNotChange(question.subject)) return OkStatus();
   if (const std::optional<Basis> found = Find(question);
       !found || found->source == v1::SOURCE_CACHE)
-    return;
-  Retune(OrderFor(question, "the daemon, for a hot problem"), nullptr, question.device,
-         Scheduler::Urgency::kBackground);
+    return OkStatus();
+  return Retune(OrderFor(question, "the daemon, for a hot problem"), nullptr, question.device,
+                Scheduler::Urgency::kBackground);
 }
 
-void Resolver::RaceFinalists(const Question& question, const v1::Strategy& slowed) {
+Status Resolver::RaceFinalists(const Question& question, const v1::Strategy& slowed) {
   const VerdictPtr verdict = Exact(question.subject);
   if (!verdict || verdict->pinned() || !MayMeasure(question).ok() ||
       MustNotChange(question.subject))
-    return;
+    return OkStatus();
   const v1::Verdict whole = verdict->Whole();
   DaemonTune::Order order = OrderFor(question, "the daemon, after a drift");
   order.options = {.level = whole.level(), .search = v1::SEARCH_EXHAUSTIVE};
   order.force = true;
   order.finalists = {whole.default_strategy()};
   for (const v1::Ranked& ranked : whole.ranking()) order.finalists.push_back(ranked.strategy());
-  if (std::ranges::count(order.finalists, StrategyText(slowed), StrategyText) > 0)
-    Retune(std::move(order), verdict, question.device, Scheduler::Urgency::kBackground);
+  if (std::ranges::count(order.finalists, StrategyText(slowed), StrategyText) == 0)
+    return OkStatus();
+  return Retune(std::move(order), verdict, question.device, Scheduler::Urgency::kBackground);
 }
 
-// With a full queue it is dropped.
-void Resolver::Retune(DaemonTune::Order order, const VerdictPtr& replaced, const v1::Device& device,
-                      Scheduler::Urgency urgency) {
+Status Resolver::Retune(DaemonTune::Order order, const VerdictPtr& replaced,
+                        const v1::Device& device, Scheduler::Urgency urgency) {
   order.needless = [this, key = order.subject.key().id(), replaced] {
     return parts_.store.Latest(key) != replaced;
   };
-  scheduler_.Leave(TaskFor(device, std::move(order)), false, urgency).IgnoreError();
+  return scheduler_.Leave(TaskFor(device, std::move(order)), false, urgency);
 }
 
 }  // namespace hone

@@ -92,6 +92,28 @@ TEST_CASE("A winner that holds its race keeps its revision and races ever more r
   CHECK(Value(daemon.Resolve(problem, v1::ON_MISS_FAIL)).revision() == 1);
 }
 
+TEST_CASE("A drift that meets a full queue is raced once there is room") {
+  const Daemon daemon({"server.max_queued_tunes=1"});
+  const std::string problem = "twice n=8 candidates=slow,quick";
+  const v1::Strategy winner = Value(daemon.Tune(problem)).strategy();
+  const auto report = [&](double us, int samples) {
+    REQUIRE_OK(daemon->Observe(Seen(QueryOf(problem), winner, samples, std::vector(samples, us))));
+  };
+  Gate gate(daemon);
+  REQUIRE_OK(daemon.Resolve(gate.problem(), v1::ON_MISS_BACKGROUND));
+  report(100, 32);
+  report(300, 64);
+  report(300, 1);
+  gate.Open();
+  REQUIRE(Rests(daemon));
+  CHECK(daemon.Stats().retunes() == 0);
+  for (int i = 0; i < 2; ++i) {
+    report(300, 1);
+    REQUIRE(Rests(daemon));
+    CHECK(daemon.Stats().retunes() == 1);
+  }
+}
+
 TEST_CASE("A hot problem leaves its bucket and a watcher hears of it") {
   const Daemon daemon({"tuning.level=minimal", "live.hot_calls=50"});
   const v1::Answer tuned = Value(daemon.Tune("matmul m=16 n=16 k=16"));
