@@ -39,15 +39,22 @@ double EstimateUs(const HopperLaunch& launch, const HopperOperands& operands) {
                                   0.013 * blocks * requests, 1240.0 / work.stages, 130});
   const double step = (step_ns + 0.045 * fetched_lines) / 1000;  // Traffic also costs clock speed.
   const double sums = m * n / 1000;
-  const double epilogue = 0.05 + sums * (g.store == StoreKind::kTma ? 0.07 : 0.095);
+  // The copy engine takes about as long for a narrow box as for a wide one.
+  const double boxes = 64.0 / BoxColumns(g.store, g.tile_n, g.output_bytes);
+  const bool by_tma = g.store == StoreKind::kTma;
+  const double epilogue = 0.05 + sums * (by_tma ? 0.049 + 0.021 * boxes : 0.095);
   const auto waves = static_cast<double>(CeilDiv(work.units.size - work.streamed, at_once));
   const double steps =
       waves * static_cast<double>(CeilDiv(work.k_tiles, work.cluster_k.value)) + work.share;
   const double pieces = waves + static_cast<double>(CeilDiv(work.share, work.k_tiles));
-  const double on_chip = steps * step + (pieces - 1) * epilogue * (g.ping_pong ? 0.45 : 1);
+  // Its stores finish behind the next tile. Ping-pong hides more, as far as a tile's steps last.
+  double exposed = by_tma ? 0.72 : 1;
+  if (g.ping_pong) exposed = 0.22 + 0.55 * epilogue / (epilogue + work.k_tiles * step);
+  const double on_chip = steps * step + (pieces - 1) * epilogue * exposed;
 
   // These come after the last byte has, with nothing to hide them.
-  double tail = epilogue + 0.0005 * std::min<double>(work.stages, steps) * (m + n);
+  const double queued = std::min<double>(std::min(work.stages, work.k_tiles), steps);
+  double tail = epilogue + 0.0005 * queued * (m + n);
   if (work.cluster_k.value > 1) tail += 0.35 + 0.1 * sums;
   if (work.streamed > 0)
     tail += 1.6 + sums * (0.0022 * blocks +
