@@ -103,8 +103,9 @@ int Explorer::Lacking(size_t strategy) const {
   return std::max(deserved - static_cast<int>(arm.samples_us.size()), 0);
 }
 
+// By its fastest call, since one busy spell can slow all the calls of a turn.
 int Explorer::Deserved(const Arm& arm) const {
-  const double ratio = arm.Score() / arms_[best_].time_us;
+  const double ratio = arm.favour * arm.samples_us.front() / arms_[best_].time_us;
   if (ratio < 1.1) return kMostSamples;
   if (ratio < 1.3) return 5;
   return ratio < 2 ? 2 : 1;

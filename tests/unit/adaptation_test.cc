@@ -109,6 +109,17 @@ TEST_CASE("Exploring outlasts failures and first calls that compile") {
   CHECK(Explore({2000, 1000}, 20'000, 0, 100).best == 1);
 }
 
+TEST_CASE("Exploring outlasts a busy spell during the best strategy's turn") {
+  Explorer explorer(std::vector<v1::Strategy>(2), 0);
+  explorer.Tell(0, std::vector<double>(12, 1140), 12, 0);
+  explorer.Tell(1, std::vector<double>{1200, 1400, 1400, 1400, 1400}, 5, 0);
+  while (!explorer.settled()) {
+    const auto [strategy, calls] = explorer.Ask();
+    explorer.Tell(strategy, std::vector<double>(calls, strategy == 0 ? 1140 : 1000), calls, 0);
+  }
+  CHECK(explorer.best() == 1);
+}
+
 v1::Verdict Measured(const std::string& problem,
                      std::initializer_list<std::pair<const char*, double>> ranking) {
   v1::Verdict verdict;
