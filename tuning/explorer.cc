@@ -7,7 +7,7 @@ namespace hone {
 namespace {
 
 constexpr int kMostSamples = 12;
-constexpr double kNoGain = 0.02;          // Live times are noisier than a tune's.
+constexpr double kFirstFavour = 0.98;     // Live times are noisier than a tune's.
 constexpr double kReigningFavour = 0.85;  // A busy machine slows all strategies, but not at once.
 constexpr int kFailuresToGo = 2;          // The first may be the fault of that call's data.
 constexpr double kFreeLooks = 3;  // In times of the best: enough for a first call that ran cold.
@@ -19,7 +19,7 @@ constexpr double kShortestTurnUs = 15000;  // Asking for a turn takes a few perc
 Explorer::Explorer(std::vector<v1::Strategy> strategies, size_t first, bool reigns)
     : best_(first), next_(first) {
   for (v1::Strategy& strategy : strategies) arms_.push_back({std::move(strategy)});
-  if (reigns) arms_.at(first).favour = kReigningFavour;
+  arms_.at(first).favour = reigns ? kReigningFavour : kFirstFavour;
 }
 
 Explorer::Turn Explorer::Ask() {
@@ -57,7 +57,7 @@ void Explorer::Tell(size_t strategy, std::span<const double> samples_us, int64_t
   for (size_t other = 0; other < arms_.size(); ++other) {
     const double score = arms_[other].Score();
     const double leading = arms_[best_].Score();
-    if (score > 0 && (leading == 0 || score < leading * (1 - kNoGain))) best_ = other;
+    if (score > 0 && (leading == 0 || score < leading)) best_ = other;
   }
 }
 

@@ -120,6 +120,17 @@ TEST_CASE("Exploring outlasts a busy spell during the best strategy's turn") {
   CHECK(explorer.best() == 1);
 }
 
+TEST_CASE("Exploring gives a near tie to the first guess, and otherwise to the fastest") {
+  const auto best_of = [](const std::vector<double>& times) {
+    Explorer explorer(std::vector<v1::Strategy>(times.size()), 0);
+    for (size_t strategy = 0; strategy < times.size(); ++strategy)
+      explorer.Tell(strategy, std::vector<double>(12, times[strategy]), 12, 0);
+    return explorer.best();
+  };
+  CHECK(best_of({1010, 1000}) == 0);
+  CHECK(best_of({2000, 1010, 1000}) == 2);
+}
+
 v1::Verdict Measured(const std::string& problem,
                      std::initializer_list<std::pair<const char*, double>> ranking) {
   v1::Verdict verdict;
