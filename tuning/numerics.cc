@@ -1,6 +1,7 @@
 #include "tuning/numerics.h"
 
 #include <absl/strings/numbers.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
