@@ -94,6 +94,12 @@ Status Database::Transaction(const std::function<Status()>& body) {
 
 bool Database::read_only() const { return sqlite3_db_readonly(connection_.get(), "main") == 1; }
 
+bool Database::moved() const {
+  int moved = 0;
+  sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  return moved != 0;
+}
+
 Status Database::Check(int result) const {
   const int cause = errno;
   const auto error = [&](Code code) { return Status(code, sqlite3_errmsg(connection_.get())); };

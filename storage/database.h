@@ -58,6 +58,7 @@ class Database {
   Status Transaction(const std::function<Status()>& body);
 
   bool read_only() const;
+  bool moved() const;  // Whether its path no longer leads to the file that is open.
 
  private:
   struct Close {

@@ -251,7 +251,7 @@ void Store::WriteQueued() {
   const int64_t request = requests_;
   const Batch batch = queued_;
   lock.unlock();
-  const Status status = batch.size() == 0 ? OkStatus() : batch.WriteTo(file_.database);
+  const Status status = batch.WriteTo(file_.database);
   if (batch.size() > 0 || bytes_ == 0) bytes_ = BytesUsed(file_.database).value_or(0);
   lock.lock();
 
@@ -316,6 +316,9 @@ std::vector<Database*> Store::Databases() {
 }
 
 Status Store::Batch::WriteTo(Database& database) const {
+  if (database.moved())
+    return absl::FailedPreconditionError("it was removed or replaced, so stop the daemon");
+  if (size() == 0) return OkStatus();
   return database.Transaction([&] {
     for (const Damage& damage : damages) HONE_RETURN_IF_ERROR(SetAside(database, damage));
     for (const auto& [recipe, image] : modules)

@@ -32,6 +32,15 @@ def test_a_person_can_query_the_store(hone, stored):
     assert sql(hone, "PRAGMA journal_mode") == [("wal",)]
 
 
+def test_nothing_is_called_saved_while_the_store_is_away(hone):
+    hone.serve()
+    away = hone.store.parent.rename(hone.folder / "away")
+    assert not hone.json(f"tune {NEW}")["saved"]
+    assert "removed or replaced" in hone.json("stats")["store_error"]
+    away.rename(hone.store.parent)
+    eventually(lambda: hone.json(f"lookup {NEW}")["saved"])
+
+
 @pytest.mark.parametrize("kept", [0, 100, 5000])
 def test_a_damaged_store_is_set_aside_whole(hone, kept):
     damaged = hone.store.read_bytes()[:kept] + b"\xa5" * 30000
