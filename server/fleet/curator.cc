@@ -92,12 +92,16 @@ Status Curator::Export(const v1::ExportRequest& request, const User& user, const
 StatusOr<v1::ImportResponse> Curator::Import(std::string_view bundle) {
   v1::ImportResponse response;
   HONE_RETURN_IF_ERROR(ReadBundle(bundle, [&](Parcel parcel) {
-    const std::string precedence = Precedence(parcel.entry.verdict());
-    const VerdictPtr latest = store_.Latest(parcel.entry.verdict().key().id());
+    const v1::Verdict& offered = parcel.entry.verdict();
+    const std::string precedence = Precedence(offered);
+    const VerdictPtr latest = store_.Latest(offered.key().id());
     const v1::Verdict head = latest ? latest->Head() : v1::Verdict();
-    if (latest && Precedence(head) == precedence) {
+    const bool same = latest && Precedence(head) == precedence;
+    const bool newer = same ? offered.has_pin() && !head.has_pin() : Supersedes(precedence, head);
+    if (same && offered.has_pin() == head.has_pin() &&
+        offered.pin().place() == head.pin().place()) {
       response.set_known(response.known() + 1);
-    } else if ((!latest || (head.origin().received() && Supersedes(precedence, head))) &&
+    } else if ((!latest || (head.origin().received() && newer)) &&
                Take(latest, std::move(parcel))) {
       response.set_added(response.added() + 1);
     } else {
