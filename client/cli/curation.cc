@@ -51,8 +51,9 @@ Status ReportChange(const Invocation& invocation, const char* done, const auto& 
   return CheckSaved(outcome->unsaved_reason());
 }
 
-Status Save(const Invocation& invocation, const std::string& path,
+Status Save(const Invocation& invocation, const Connection& daemon, const std::string& path,
             const std::function<Status(const Sink&)>& produce) {
+  HONE_RETURN_IF_ERROR(CheckNotStore(path, daemon));
   size_t bytes = 0;
   HONE_RETURN_IF_ERROR(WriteFile(path, [&](const Sink& sink) {
     return produce([&](std::string_view part) {
@@ -112,7 +113,7 @@ Status ExportBundle(const Invocation& invocation, const Connection& daemon) {
         }));
     if (request.keys().empty()) return BadInput("{} has no problems", invocation.words.front());
   }
-  return Save(invocation,
+  return Save(invocation, daemon,
               (invocation.outputs.empty() ? invocation.words : invocation.outputs).front(),
               [&](const Sink& sink) { return daemon.Export(request, sink); });
 }
@@ -137,11 +138,8 @@ Status Import(const Invocation& invocation, const Connection& daemon) {
 }
 
 Status Backup(const Invocation& invocation, const Connection& daemon) {
-  const std::string& path = invocation.words.front();
-  HONE_ASSIGN_OR_RETURN(const v1::GetStatsResponse stats, daemon.GetStats());
-  if (std::error_code ignored; std::filesystem::equivalent(path, stats.store(), ignored))
-    return BadInput("{} is the store itself", path);
-  return Save(invocation, path, [&](const Sink& sink) { return daemon.Backup(sink); });
+  return Save(invocation, daemon, invocation.words.front(),
+              [&](const Sink& sink) { return daemon.Backup(sink); });
 }
 
 }  // namespace hone::cli

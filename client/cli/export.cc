@@ -41,6 +41,7 @@ Status ExportTrials(const Invocation& invocation, const Connection& daemon) {
     return OkStatus();
   }
   const std::string& path = invocation.outputs.front();
+  HONE_RETURN_IF_ERROR(CheckNotStore(path, daemon));
   HONE_RETURN_IF_ERROR(WriteFile(path, {text}));
   if (invocation.json) {
     PrintJson(

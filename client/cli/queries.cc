@@ -89,6 +89,15 @@ Status RequireVerdict(const v1::ExplainResponse& explained) {
   return Error(Code::kNotFound, "{} has no verdict: {}", explained.label(), explained.why_missed());
 }
 
+Status CheckNotStore(const std::string& path, const Connection& daemon) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored)) return OkStatus();
+  HONE_ASSIGN_OR_RETURN(const v1::GetStatsResponse stats, daemon.GetStats());
+  return std::filesystem::equivalent(path, stats.store(), ignored)
+             ? BadInput("{} is the store itself", path)
+             : OkStatus();
+}
+
 Status ForEachProblem(const Invocation& invocation, const Connection& daemon,
                       const std::function<Status(const Asked&, const Position&)>& handle) {
   HONE_ASSIGN_OR_RETURN(const std::vector<WorkloadLine> lines, ProblemsOf(invocation.words));

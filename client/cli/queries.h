@@ -31,6 +31,9 @@ StatusOr<Asked> Ask(const Invocation& invocation, const Connection& daemon, v1::
 // Fails with kNotFound, and the reason, if there is none.
 Status RequireVerdict(const v1::ExplainResponse& explained);
 
+// Refuses a file to write that is the daemon's store.
+Status CheckNotStore(const std::string& path, const Connection& daemon);
+
 // Calls `handle` for the invocation's problem, or for each line of its file. A file with a bad line
 // is refused whole. If a line then fails, the others are still handled.
 Status ForEachProblem(const Invocation& invocation, const Connection& daemon,

@@ -8,9 +8,12 @@
 namespace hone::cli {
 namespace {
 
-void PrintResidents(const v1::ListResidentsResponse& list, bool json) {
+// With no name, all of them.
+Status PrintResidents(const Connection& daemon, bool json, const std::string& name = "") {
+  HONE_ASSIGN_OR_RETURN(const v1::ListResidentsResponse list, daemon.ListResidents());
   Table table = {{"name", "tensor", "MiB"}};
   for (const v1::Resident& resident : list.residents()) {
+    if (!name.empty() && resident.name() != name) continue;
     const v1::Tensor& tensor = resident.tensor();
     table.push_back({resident.name(), TensorText(tensor),
                      fmt::format("{:.1f}", static_cast<double>(SpanBytes(tensor)) / (1 << 20))});
@@ -21,6 +24,7 @@ void PrintResidents(const v1::ListResidentsResponse& list, bool json) {
                {"bytes", SpanBytes(tensor)}});
   }
   if (!json) PrintTable(list.residents().empty() ? Table{{"no residents"}} : table);
+  return OkStatus();
 }
 
 }  // namespace
@@ -29,18 +33,21 @@ Status Keep(const Invocation& invocation, const Connection& daemon) {
   HONE_ASSIGN_OR_RETURN(Array array, ReadNpy(invocation.words[1]));
   array = InRowMajorOrder(std::move(array));
   HONE_RETURN_IF_ERROR(daemon.Keep(invocation.words[0], array.tensor, array.bytes));
-  return ListResidents(invocation, daemon);
+  return PrintResidents(daemon, invocation.json, invocation.words[0]);
 }
 
 Status Drop(const Invocation& invocation, const Connection& daemon) {
   HONE_RETURN_IF_ERROR(daemon.Drop(invocation.words[0]));
-  return ListResidents(invocation, daemon);
+  if (invocation.json) {
+    PrintJson({{"name", invocation.words[0]}, {"dropped", true}});
+  } else {
+    fmt::print("{}: dropped\n", invocation.words[0]);
+  }
+  return OkStatus();
 }
 
 Status ListResidents(const Invocation& invocation, const Connection& daemon) {
-  HONE_ASSIGN_OR_RETURN(const v1::ListResidentsResponse list, daemon.ListResidents());
-  PrintResidents(list, invocation.json);
-  return OkStatus();
+  return PrintResidents(daemon, invocation.json);
 }
 
 }  // namespace hone::cli

@@ -1,5 +1,6 @@
 // The command that runs an operation on .npy files.
 #include <algorithm>
+#include <set>
 
 #include "base/files.h"
 #include "client/cli/output.h"
@@ -18,13 +19,19 @@ bool IsAttribute(const std::string& word) {
 }
 
 // So that a slip in an output's name does not cost a tune.
-Status CheckOutputs(const std::vector<std::string>& paths) {
+Status CheckOutputs(const std::vector<std::string>& paths, const Connection& daemon) {
   std::error_code ignored;
+  std::set<fs::path> files;
   for (const std::string& path : paths) {
     if (!fs::is_directory(fs::absolute(path, ignored).parent_path(), ignored) ||
         fs::is_directory(path, ignored)) {
       return BadInput("cannot write {}: it is a folder, or its folder does not exist", path);
     }
+    const bool is_new =
+        files.insert(fs::weakly_canonical(fs::absolute(path, ignored), ignored)).second;
+    if (!is_new && !fs::is_character_file(path, ignored))
+      return BadInput("{} is named twice", path);
+    HONE_RETURN_IF_ERROR(CheckNotStore(path, daemon));
   }
   return OkStatus();
 }
@@ -49,7 +56,7 @@ Status Run(const Invocation& invocation, const Connection& daemon) {
   }
   if (arrays.empty() && !IsDefinitionFile(words.front()))
     return BadInput("no input is named, as in 'hone run matmul a.npy b.npy -o c.npy'");
-  HONE_RETURN_IF_ERROR(CheckOutputs(invocation.outputs));
+  HONE_RETURN_IF_ERROR(CheckOutputs(invocation.outputs, daemon));
   HONE_ASSIGN_OR_RETURN(v1::Problem problem, ProblemOf(words));
   std::vector<std::string_view> inputs;
   for (const Array& array : arrays) {

@@ -216,7 +216,9 @@ def test_only_its_keeper_or_an_administrator_changes_a_resident(serve, hone):
     assert "another user keeps" in user("bob")("keep weights a.npy", status=1)
     assert "another user keeps" in user("bob")("drop weights", status=1)
     user("bob")("run matmul a.npy @weights -o c.npy")
-    assert user("admin").rows("drop weights") == []
+    assert user("bob").json("keep other a.npy")["name"] == "other"
+    assert user("admin").json("drop weights") == {"name": "weights", "dropped": True}
+    assert user("admin").json("residents")["name"] == "other"
 
 
 def test_one_users_calls_and_messages_are_limited(serve, hone, keys):

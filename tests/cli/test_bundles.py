@@ -122,6 +122,31 @@ def test_an_import_replaces_only_an_older_import(exported, hone, node):
     assert essence(importing.json(f"lookup {MATMUL}")) == essence(newer)
 
 
+def test_an_import_pins_a_verdict_that_it_brought_before(hone, node):
+    other = node()
+    hone(f"tune {MATMUL}")
+    hone("export plain.hone")
+    other(f"import {hone.folder}/plain.hone")
+    hone(f"pin {MATMUL}")
+    hone("export pinned.hone")
+
+    assert other.json(f"import {hone.folder}/pinned.hone")["added"] == 1
+    assert other.json(f"import {hone.folder}/pinned.hone")["known"] == 1
+    assert other.json(f"import {hone.folder}/plain.hone")["skipped"] == 1
+    assert other.json(f"lookup {MATMUL}")["source"] == "pinned"
+
+
+def test_no_command_writes_over_the_store(hone):
+    hone(f"tune {MATMUL}")
+    np.save(hone.folder / "a.npy", np.ones((2, 2), np.float32))
+    export = f"export {MATMUL}"
+    for line in ("backup", f"{export} -o", f"{export} --format t4 -o", "run matmul a.npy a.npy -o"):
+        assert "is the store itself" in hone(f"{line} {hone.store}", status=2)
+    assert "named twice" in hone("run knn k=1 a.npy a.npy -o x.npy -o ./x.npy", status=2)
+    hone.stop()
+    assert len(hone.rows("list")) == 1
+
+
 def test_a_damaged_bundle_is_refused_whole(exported, node):
     other = node()
     whole = exported.read_bytes()
