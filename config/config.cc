@@ -116,10 +116,11 @@ fs::path StorePath(const Config& config, const Variables& variables, const fs::p
     return directory / VariableOr(variables, "XDG_CACHE_HOME", Home(variables) / ".cache") /
            "hone/hone.db";
   }
+  const fs::path path = location;
   std::error_code ignored;
-  return location.ends_with('/') || fs::is_directory(location, ignored)
-             ? fs::path(location) / "hone.db"
-             : fs::path(location);
+  const bool is_folder =
+      fs::exists(path, ignored) ? fs::is_directory(path, ignored) : !path.has_extension();
+  return is_folder ? path / "hone.db" : path;
 }
 
 // Each node then has a store of its own, and shares through a folder beside the one that was named.

@@ -38,6 +38,7 @@ TEST_CASE("Each cache location leads to its own store and socket") {
   CHECK(at("local").store == project / ".hone/hone.db");
   CHECK(at("target").store == project / "build/hone/hone.db");
   CHECK(at("mine.db").store == project / "src/mine.db");
+  CHECK(at("folder").store == project / "src/folder/hone.db");
   CHECK(at("folder/").store == project / "src/folder/hone.db");
   CHECK(Value(Load(project, "cache.location = 'mine.db'")).store == project / "mine.db");
   CHECK(Value(AddressOf(at("local"))) != Value(AddressOf(at("target"))));
