@@ -124,6 +124,11 @@ class TomlReader : DefinitionReader {
   }
 
   void AddParameter(const Item& item, v1::Kernel& kernel) {
+    // In TOML, a line that is added at the end of a file falls into its last table.
+    if (!item.is_table() && std::ranges::count(KernelKeys(), item.key) > 0)
+      Fail(item, fmt::format("{0} belongs above [parameters]; for a parameter of that name, write "
+                             "{0} = {{ values = [...] }}",
+                             item.key));
     v1::Parameter& parameter = From(item, kernel.add_parameters());
     parameter.set_name(item.key);
     const Item& values =

@@ -59,6 +59,13 @@ def run(hone, line, *arrays, **options):
     return said if options else np.load(hone.folder / "out.npy")
 
 
+def test_a_key_that_falls_among_the_parameters_is_refused(hone):
+    define(hone, bottom='parameters.conditions = ["MODE > 0"]')
+    assert "conditions belongs above [parameters]" in hone("space k.toml", status=2)
+    define(hone, bottom="parameters.block = { values = [1, 2] }")
+    assert hone.json("space k.toml")["valid"] == 4
+
+
 def test_each_fault_is_named_and_a_good_candidate_wins(hone):
     hone.serve("--set", "tuning.trial_timeout=1s")
     define(hone, modes=range(10), bottom='reference = { function = "plain" }')
