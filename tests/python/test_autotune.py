@@ -31,6 +31,13 @@ def failures(choice):
     return {trial.name: trial.failure for trial in choice.trials if trial.failure}
 
 
+def test_an_iterator_is_refused_untouched(autotune):
+    numbers = iter(range(3))
+    with pytest.raises(hone.InvalidArgumentError, match="would use up the iterator in x"):
+        autotune(candidates=[quick])(slow)([numbers])
+    assert list(numbers) == [0, 1, 2]
+
+
 def test_the_fastest_wins_and_a_key_is_tuned_once(autotune, client):
     def make():
         return autotune(key=lambda x: hone.anchor(x), candidates=[quick])(slow)

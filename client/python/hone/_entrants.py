@@ -2,9 +2,10 @@
 
 import abc
 import contextlib
+import io
 import itertools
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +13,7 @@ from hone._frameworks import framework_of, view_of
 from hone._native import View
 from hone._values import Backup, Collector, is_buffer, walk
 from hone.client import Client, Level, shared
-from hone.errors import FailedPreconditionError
+from hone.errors import FailedPreconditionError, InvalidArgumentError
 
 S = TypeVar("S")
 Agree = Callable[[list[float]], Sequence[float]]
@@ -115,6 +116,7 @@ class Entrants(abc.ABC, Generic[S]):
         self, identity: int, name: str, key: dict[str, str], code: str, has_reference: bool = False
     ) -> Outcome[S]:
         """Leaves the arguments as they were. If all candidates raise, so does this."""
+        self._refuse_iterators(name)
         gpu, stream = self.place()
         memo = f"{identity} {gpu} {key}"
         contest = Contest(name, key, code, memo, self._rules, has_reference, gpu, stream)
@@ -161,6 +163,16 @@ class Entrants(abc.ABC, Generic[S]):
     def failed(self, error: Exception) -> tuple[str, str]:
         self._first_error = self._first_error or error
         return self.kind_of(error), ascii(f"{type(error).__name__}: {error}")[1:-1]
+
+    def _refuse_iterators(self, function: str) -> None:
+        for name, value in self._arguments.items():
+            if name not in self._rules.scratch and any(
+                isinstance(each, Iterator) and not isinstance(each, io.IOBase)
+                for each in walk(value)
+            ):
+                raise InvalidArgumentError(
+                    f"{function}: trials would use up the iterator in {name}; pass a list"
+                )
 
     def _begin_trials(self) -> None:
         scratch = self._rules.scratch
