@@ -140,7 +140,7 @@ def test_what_is_unsupported_runs_pytorchs_operator_and_the_report_says_why(ht):
         "the tensors are on the host",
         "PyTorch's gradient needs the statistics of its own kernel",
     ]
-    assert str(ht.report(model)).splitlines()[0].split()[:3] == ["layer", "input", "call"]
+    assert str(ht.report(model)).splitlines()[0].split()[:3] == ["layer", "shape", "role"]
     assert package.stats().misses == 0
     with pytest.raises(package.InvalidArgumentError, match="not a Tensor"):
         ht.route(x)

@@ -40,7 +40,7 @@ class Report(list[Row]):
         def number(value: float | None, digits: int) -> str:
             return "-" if value is None else f"{value:.{digits}f}"
 
-        lines = [("layer", "input", "call", "runs", "pytorch_us", "hone_us", "gain", "detail")]
+        lines = [("layer", "shape", "role", "runs", "pytorch_us", "hone_us", "gain", "detail")]
         for row in self:
             times = number(row.pytorch_us, 1), number(row.hone_us, 1), number(row.gain, 2)
             shape = "x".join(map(str, row.shape)) or "-"
