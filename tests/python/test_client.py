@@ -74,7 +74,7 @@ def test_execute_takes_and_returns_pytorchs_tensors(client):
         ((integers(2, 3), integers(4, 2)), {}, "matmul"),
         ((integers(2, 2, dtype=np.int32),) * 2, {}, "fp8 or i8, not i32"),
         ((integers(2, 2, dtype=">f4"),) * 2, {}, "a tensor is >f4"),
-        ((integers(2, 2),) * 2, {"out": integers(3, 2)}, "`out` must be float32"),
+        ((integers(2, 2),) * 2, {"out": integers(3, 2)}, "output f32.3,2. is mismatched"),
         ((integers(2, 2),) * 2, {"out": np.broadcast_to(integers(2), (2, 2))}, "read-only"),
         ((integers(2, 2),) * 2, {"on_miss": "later"}, "on_miss"),
         ((integers(2, 2),) * 2, {"colour": "red"}, "colour"),

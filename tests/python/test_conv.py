@@ -4,6 +4,8 @@ import functools
 
 import pytest
 
+import hone
+
 torch = pytest.importorskip("torch")
 
 
@@ -64,6 +66,15 @@ def test_gradients_are_autograds(conv, device, dtype):
         dx, dw = torch.autograd.grad(y, leaves, dy.double())
         assert torch.equal(conv(dy, w, size=(10, 7), **options, **{"pass": "dgrad"}).double(), dx)
         assert torch.equal(conv(x, dy, filter=(3, 2), **options, **{"pass": "wgrad"}).double(), dw)
+        out = torch.empty_like(x)
+        conv(dy, w, out=out, **options, **{"pass": "dgrad"})
+        assert torch.equal(out.double(), dx)
+
+
+def test_a_lazily_negated_tensor_is_refused(conv, device):
+    x = integers(1, 2, 4, 4, dtype=torch.float32, device=device)
+    with pytest.raises(hone.InvalidArgumentError, match="resolve_neg"):
+        conv(torch.complex(x, x).conj().imag, x)
 
 
 @pytest.mark.parametrize("device", ["cuda"])

@@ -124,3 +124,13 @@ def test_a_refused_collection_leaves_the_old_one(serve):
     with pytest.raises(hone.InvalidArgumentError, match="the queries"):
         daemon.run("knn", VECTORS[0, :7], hone.Resident("docs"), k=1)
     assert daemon.json("residents")["dtype"] == "f16"
+
+
+def test_matmul_takes_a_resident(hone):
+    script = """
+        import hone, numpy
+        a = numpy.ones((4, 4), "f4")
+        kept = hone.keep("weights", 2 * a)
+        print(hone.matmul(a, kept)[0, 0], hone.matmul(a, kept, bias=a[0], alpha=2)[0, 0])
+    """
+    assert hone.python(script) == ["8.0 17.0"]

@@ -120,6 +120,8 @@ class _Torch(Framework):
             raise InvalidArgumentError(
                 "autograd does not see Hone's operations; detach the tensor, or use torch.no_grad()"
             )
+        if tensor.is_neg():
+            raise InvalidArgumentError("a tensor's sign is not in its memory; use resolve_neg()")
 
     def is_writable(self, tensor: Any) -> bool:
         return bool((tensor.is_cuda or tensor.is_cpu) and tensor.layout == self._torch.strided)

@@ -55,6 +55,7 @@ class Session:
         self,
         operation: str,
         inputs: Sequence[View],
+        outputs: Sequence[tuple[str, Sequence[int]]],
         residents: Mapping[int, str],
         attributes: Mapping[str, str],
         device: str,

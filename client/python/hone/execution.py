@@ -59,7 +59,8 @@ def send(
     sent = [tensor for i, tensor in enumerate(inputs) if i not in names]
     packed = [t if _is_packed(view_of(t)) else framework_of(t).dense(t) for t in sent]
     views = [*map(view_of, packed)]
-    results = session.execute(operation, views, names, attributes, device, on_miss)
+    room = [(view.dtype, view.shape) for view in map(view_of, outputs)]
+    results = session.execute(operation, views, room, names, attributes, device, on_miss)
     if not outputs:
         framework = framework_of(sent[0]) if sent else Framework()
         return [framework.from_bytes(*result) for result in results]

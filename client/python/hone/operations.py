@@ -42,12 +42,13 @@ class Terms(Numerics, total=False):
     out_dtype: object
 
 
-def matmul(a: T, b: T, *, out: T | None = None, **terms: "Unpack[Terms]") -> T:
+def matmul(a: T, b: T | Resident, *, out: T | None = None, **terms: "Unpack[Terms]") -> T:
     """`a @ b`, with any of the `Terms` in the same kernel. `execute` has more options."""
     outputs = () if out is None else (out,)
     session = shared()._session
     if not terms:
-        launched = session.launch("matmul", (a, b), outputs)
+        resident = isinstance(a, Resident) or isinstance(b, Resident)
+        launched = None if resident else session.launch("matmul", (a, b), outputs)
         product: T = launched[0] if launched else execute("matmul", a, b, out=out)
     else:
         product = _fused(session, (a, b), outputs, terms)
@@ -70,6 +71,8 @@ def _fused(
         *given.pop("scales", ()),
         *(given.pop(n) for n in ("addend", "bias") if n in given),
     )
+    if Resident in map(type, inputs):
+        return execute("matmul", *inputs, out=outputs, **given)
     texts = texts_of(given)
     # One plan serves all values of these.
     scalars = {name: texts[name] for name in ("alpha", "beta") if name in texts}

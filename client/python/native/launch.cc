@@ -18,6 +18,13 @@ nb::object NewOutput(const TensorClass& kind, nb::handle like, v1::DType dtype_o
   return kind.framework.attr("empty")(like, shape, NumpyName(output.dtype()));
 }
 
+// What PyTorch keeps beside a tensor's data, and DLPack leaves out.
+bool IsMoreThanItsMemory(nb::handle tensor) {
+  if (nb::getattr(tensor, "requires_grad", nb::none()).is(Py_True)) return true;
+  const nb::object is_negated = nb::getattr(tensor, "is_neg", nb::none());
+  return !is_negated.is_none() && is_negated().is(Py_True);
+}
+
 // On the stream of the framework of `like`, a tensor on that GPU, and with its allocator.
 void LaunchBeside(nb::handle like, int gpu, const Plan& plan, TensorClasses& classes,
                   std::span<const uintptr_t> addresses, const Attributes& scalars) {
@@ -81,8 +88,7 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
     for (const nb::handle tensor : *tensors) {
       const auto kind = classes.Of(tensor);
       const bool written = tensors == &outputs;
-      if (written || (kind->exchange == nullptr) ||
-          nb::getattr(tensor, "requires_grad", nb::none()).is(Py_True))
+      if (written || (kind->exchange == nullptr) || IsMoreThanItsMemory(tensor))
         kind->framework.attr("admit")(tensor, written);
       addresses.push_back(views.emplace_back(kind->ViewOf(tensor)).address);
     }

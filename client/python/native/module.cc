@@ -1,6 +1,7 @@
 // hone._native, which _native.pyi describes. Messages cross as dicts.
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -119,10 +120,12 @@ class Session {
 
   // `inputs` are those that are not resident.
   nb::list Execute(std::string_view operation, const std::vector<View>& inputs,
+                   const std::vector<std::pair<std::string, std::vector<int64_t>>>& wanted,
                    const ResidentNames& residents, const Attributes& attributes,
                    const std::string& device, std::string_view on_miss) const {
-    v1::Problem problem =
-        ValueOrRaise(CallOf(operation, inputs, inputs.size(), attributes).ToProblem());
+    Call call = CallOf(operation, inputs, inputs.size(), attributes);
+    for (const auto& [dtype, shape] : wanted) call.Output(TypeNamed(dtype), shape);
+    v1::Problem problem = ValueOrRaise(call.ToProblem());
     std::vector<std::string_view> bytes(inputs.size());
     std::ranges::transform(inputs, bytes.begin(), BytesOfView);
     for (const int slot : std::views::keys(residents)) {
