@@ -53,8 +53,8 @@ double EstimateUs(const HopperLaunch& launch, const HopperOperands& operands) {
   const double on_chip = steps * step + (pieces - 1) * epilogue * exposed;
 
   // These come after the last byte has, with nothing to hide them.
-  const double queued = std::min<double>(std::min(work.stages, work.k_tiles), steps);
-  double tail = epilogue + 0.0005 * queued * (m + n);
+  const int queued = std::min(work.stages, work.k_tiles);
+  double tail = epilogue + 0.0005 * std::min<double>(queued, steps) * (m + n);
   if (work.cluster_k.value > 1) tail += 0.35 + 0.1 * sums;
   if (work.streamed > 0)
     tail += 1.6 + sums * (0.0022 * blocks +
