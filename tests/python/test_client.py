@@ -33,6 +33,16 @@ def test_a_tune_is_shared_with_the_command_line(client, daemon):
     assert (stats.tunes, stats.verdicts, stats.hits) == (1, 1, 1)
 
 
+def test_a_prediction_says_where_it_is_from(client):
+    tuned = client.tune("matmul m=64 n=32 k=32", device="cpu", level="minimal")
+    guess = client.lookup("matmul m=72 n=32 k=32", device="cpu", level="full", on_miss="predict")
+    assert (guess.source, guess.predicted_by) == ("predicted", "neighbour")
+    assert (tuned.revision, guess.revision, guess.saved) == (1, 0, False)
+    assert guess.estimated_us > 0
+    assert guess.time_us == 0
+    assert guess.tensors[0] == hone.Tensor("f32", (72, 32), (32, 1))
+
+
 @pytest.mark.parametrize(
     ("a", "b"),
     [

@@ -80,32 +80,9 @@ def tensor_of(message: dict[str, Any]) -> Tensor:
     return Tensor(name_of(message["dtype"]), tuple(message["shape"]), tuple(message["strides"]))
 
 
-def strategy_of(message: dict[str, Any]) -> str:
-    pairs = [pair for kind in ("parameters", "words") for pair in sorted(message[kind].items())]
-    return " ".join([message["name"], *(f"{name}={value}" for name, value in pairs)])
-
-
-def _answer(message: dict[str, Any]) -> Answer:
-    return Answer(
-        problem=message["label"],
-        source=name_of(message["source"]),
-        strategy=strategy_of(message["strategy"]),
-        time_us=message["time_us"],
-        default_time_us=message["default_time_us"],
-        saved=message["saved"],
-        device=message["device"],
-        workspace_bytes=message.get("plan", {}).get("workspace_bytes", 0),
-        joules=message["joules"],
-        tensors=tuple(map(tensor_of, message["problem"]["inputs"] + message["problem"]["outputs"])),
-        predicted_by=message["predicted_by"],
-        estimated_us=message["estimated_us"],
-        key=message["key"],
-        revision=message["revision"],
-        measured_on=message["measured_on"],
-        incomplete=message["incomplete"],
-        provisional=message["provisional"],
-        constrained=message["constrained"],
-    )
+def _answer(fields: dict[str, Any]) -> Answer:
+    fields["tensors"] = tuple(Tensor(*tensor) for tensor in fields["tensors"])
+    return Answer(**fields)
 
 
 class Plan:

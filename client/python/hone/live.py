@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
-from hone.client import Client, name_of, shared, strategy_of
+from hone.client import Client, name_of, shared
 
 Strategy = TypeVar("Strategy")
 Result = TypeVar("Result")
@@ -39,7 +39,7 @@ def _profile(message: dict[str, Any]) -> Profile:
     return Profile(
         problem=message["label"],
         device=message["device"],
-        strategy=strategy_of(message["strategy"]),
+        strategy=message["strategy"],
         runner=name_of(message["runner"]),
         calls=message["calls"],
         samples=message["samples"],

@@ -2,6 +2,10 @@
 
 #include <nanobind/stl/string.h>
 
+#include "tuning/names.h"
+#include "tuning/tensor.h"
+#include "tuning/text.h"
+
 namespace hone::python {
 namespace {
 
@@ -44,6 +48,12 @@ nb::object FieldOf(const Message& message, const FieldDescriptor* field) {
   return entries;
 }
 
+nb::tuple TupleOf(const google::protobuf::RepeatedField<int64_t>& sizes) {
+  nb::list items;
+  for (const int64_t size : sizes) items.append(size);
+  return nb::tuple(items);
+}
+
 }  // namespace
 
 nb::dict DictOf(const Message& message) {
@@ -54,6 +64,34 @@ nb::dict DictOf(const Message& message) {
     if (!field->has_presence() || message.GetReflection()->HasField(message, field))
       fields[field->name().c_str()] = FieldOf(message, field);
   }
+  return fields;
+}
+
+nb::dict FieldsOf(const v1::Answer& answer) {
+  nb::list tensors;
+  for (const v1::Tensor* tensor : TensorsOf(answer.problem())) {
+    tensors.append(nb::make_tuple(NameOf(tensor->dtype()), TupleOf(tensor->shape()),
+                                  TupleOf(tensor->strides())));
+  }
+  const nb::dict fields;
+  fields["problem"] = answer.label();
+  fields["source"] = NameOf(answer.source());
+  fields["strategy"] = StrategyText(answer.strategy());
+  fields["time_us"] = answer.time_us();
+  fields["default_time_us"] = answer.default_time_us();
+  fields["saved"] = answer.saved();
+  fields["device"] = answer.device();
+  fields["workspace_bytes"] = answer.plan().workspace_bytes();
+  fields["joules"] = answer.joules();
+  fields["tensors"] = tensors;
+  fields["predicted_by"] = answer.predicted_by();
+  fields["estimated_us"] = answer.estimated_us();
+  fields["key"] = answer.key();
+  fields["revision"] = answer.revision();
+  fields["measured_on"] = answer.measured_on();
+  fields["incomplete"] = answer.incomplete();
+  fields["provisional"] = answer.provisional();
+  fields["constrained"] = answer.constrained();
   return fields;
 }
 

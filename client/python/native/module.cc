@@ -21,16 +21,11 @@
 #include "client/python/native/once.h"
 #include "tuning/anchor.h"
 #include "tuning/names.h"
+#include "tuning/text.h"
 #include "tuning/trial.h"
 
 namespace hone::python {
 namespace {
-
-// Python has no use for a plan's steps, which are most of an answer.
-nb::dict Outline(v1::Answer answer) {
-  if (answer.has_plan()) answer.mutable_plan()->clear_steps();
-  return DictOf(answer);
-}
 
 template <typename Enum>
 Enum EnumNamed(const char* what, std::string_view name) {
@@ -107,7 +102,7 @@ class Session {
     request.set_budget_seconds(budget_seconds);
     request.set_budget_evaluations(evaluations);
     request.set_force(force);
-    return Outline(ValueOrRaise(Blocking([&] { return daemon().Tune(request); })));
+    return FieldsOf(ValueOrRaise(Blocking([&] { return daemon().Tune(request); })));
   }
 
   nb::dict Lookup(const std::string& problem, const std::string& device, std::string_view level,
@@ -115,7 +110,7 @@ class Session {
     v1::ResolveRequest request;
     *request.mutable_query() = QueryOf(ValueOrRaise(ParseProblem(problem)), device, level, warm);
     request.set_on_miss(EnumNamed<v1::OnMiss>("on_miss", on_miss));
-    return Outline(ValueOrRaise(Blocking([&] { return daemon().Resolve(request); })));
+    return FieldsOf(ValueOrRaise(Blocking([&] { return daemon().Resolve(request); })));
   }
 
   // `inputs` are those that are not resident.
@@ -176,8 +171,11 @@ class Session {
     request.set_history(history);
     nb::list profiles;
     for (const v1::Profile& profile :
-         ValueOrRaise(Blocking([&] { return client_->Profiles(request); })))
-      profiles.append(DictOf(profile));
+         ValueOrRaise(Blocking([&] { return client_->Profiles(request); }))) {
+      const nb::dict fields = DictOf(profile);
+      fields["strategy"] = StrategyText(profile.strategy());
+      profiles.append(fields);
+    }
     return profiles;
   }
 
@@ -312,7 +310,7 @@ void Define(nb::module_& module) {
       .def_ro("gpu", &View::gpu);
 
   nb::class_<Loaded>(module, "Plan")
-      .def("answer", [](const Loaded& loaded) { return Outline(loaded.plan->answer()); })
+      .def("answer", [](const Loaded& loaded) { return FieldsOf(loaded.plan->answer()); })
       .def_prop_ro("superseded", [](const Loaded& loaded) { return loaded.plan->superseded(); })
       .def("launch", [](const Loaded& loaded, const std::vector<uintptr_t>& tensors,
                         uintptr_t workspace, uintptr_t stream, const Attributes& scalars) {
