@@ -1,9 +1,12 @@
 #include "tuning/prediction.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 #include <cmath>
 #include <ranges>
 
+#include "base/hash.h"
 #include "tuning/text.h"
 
 namespace hone {
@@ -73,21 +76,22 @@ bool ChoosesBySize(const v1::Strategy& strategy) {
 // The logarithm of a finalist's expected time over the best's. A tile that fits a neighbour's sizes
 // can leave much of the device idle at others, which only the family's estimate knows. That errs
 // more with distance, and the lowest of many estimates tends to be one that errs low.
-double ExpectedLoss(const std::string& text, const Witness::Finalist& finalist,
-                    std::span<const Neighbour> neighbours, double estimate_over_best) {
+double ExpectedLoss(const Witness::Finalist& finalist, std::span<const Neighbour> neighbours,
+                    double estimate_over_best) {
   Mean as_measured;
   Mean as_estimated;
   double nearest = INFINITY;
   for (const Neighbour& neighbour : neighbours) {
-    const auto there = neighbour.witness->finalists.find(text);
-    const bool ranked = there != neighbour.witness->finalists.end();
-    as_measured.Add(neighbour.weight, ranked ? there->second.loss : finalist.loss + kUnrankedLoss);
+    const auto& finalists = neighbour.witness->finalists;
+    const auto there = std::ranges::find(finalists, finalist.id, &Witness::Finalist::id);
+    const bool ranked = there != finalists.end();
+    as_measured.Add(neighbour.weight, ranked ? there->loss : finalist.loss + kUnrankedLoss);
     if (ranked) nearest = std::min(nearest, neighbour.distance);
-    if (ranked && there->second.scale_us > 0 && estimate_over_best > 0)
-      as_estimated.Add(neighbour.weight, std::log(there->second.scale_us * estimate_over_best));
+    if (ranked && there->scale_us > 0 && estimate_over_best > 0)
+      as_estimated.Add(neighbour.weight, std::log(there->scale_us * estimate_over_best));
   }
   return (as_estimated.empty() ? as_measured : as_estimated).value() +
-         (ChoosesBySize(finalist.strategy) ? 0 : kLossPerDistance * nearest);
+         (ChoosesBySize(*finalist.strategy) ? 0 : kLossPerDistance * nearest);
 }
 
 // Zero if unknown.
@@ -98,16 +102,15 @@ double BestUs(std::span<const Neighbour> neighbours) {
   return std::exp(best.value());
 }
 
-std::multimap<double, const v1::Strategy*> ByLoss(std::span<const Neighbour> neighbours,
-                                                  const Family::Estimator& estimate,
-                                                  double best_us) {
-  std::set<std::string_view> seen;
-  std::multimap<double, const v1::Strategy*> by_loss;
+std::multimap<double, StrategyPtr> ByLoss(std::span<const Neighbour> neighbours,
+                                          const Family::Estimator& estimate, double best_us) {
+  absl::flat_hash_set<uint64_t> seen;
+  std::multimap<double, StrategyPtr> by_loss;
   for (const Neighbour& neighbour : neighbours) {
-    for (const auto& [text, finalist] : neighbour.witness->finalists) {
-      if (!seen.insert(text).second) continue;
-      const double over_best = best_us > 0 ? estimate(finalist.strategy) / best_us : 0;
-      by_loss.emplace(ExpectedLoss(text, finalist, neighbours, over_best), &finalist.strategy);
+    for (const Witness::Finalist& finalist : neighbour.witness->finalists) {
+      if (!seen.insert(finalist.id).second) continue;
+      const double over_best = best_us > 0 ? estimate(*finalist.strategy) / best_us : 0;
+      by_loss.emplace(ExpectedLoss(finalist, neighbours, over_best), finalist.strategy);
     }
   }
   return by_loss;
@@ -123,11 +126,14 @@ Witness::Witness(const Subject& subject, const v1::Verdict& verdict)
   const StatusOr<Description> described = family.Describe(verdict.key().problem());
   const Family::Estimator estimate =
       described.ok() ? family.MakeEstimator(described->problem, subject.environment()) : nullptr;
-  for (const v1::Ranked& ranked : verdict.ranking()) {
-    const double estimated = estimate ? estimate(ranked.strategy()) : 0;
-    finalists[StrategyText(ranked.strategy())] = {
-        ranked.strategy(), std::log(std::max(ranked.time_us() / winner_us, 1.0)),
-        estimated > 0 ? ranked.time_us() / estimated : 0};
+  std::map<std::string, const v1::Ranked*> by_text;
+  for (const v1::Ranked& ranked : verdict.ranking())
+    by_text[StrategyText(ranked.strategy())] = &ranked;
+  for (const auto& [text, ranked] : by_text) {
+    const double estimated = estimate ? estimate(ranked->strategy()) : 0;
+    finalists.push_back({std::make_shared<v1::Strategy>(ranked->strategy()), Hash64(text),
+                         std::log(std::max(ranked->time_us() / winner_us, 1.0)),
+                         estimated > 0 ? ranked->time_us() / estimated : 0});
   }
 }
 
@@ -143,7 +149,7 @@ std::vector<Prediction> Predict(const Subject& subject, std::span<const WitnessP
     const double best_us = BestUs(witnesses);
     const auto by_loss = ByLoss(witnesses, estimate, best_us);
     for (const auto& [loss, strategy] : by_loss | std::views::take(kMostPredictions)) {
-      if (loss <= most_loss) predictions.push_back({*strategy, by, best_us * std::exp(loss)});
+      if (loss <= most_loss) predictions.push_back({strategy, by, best_us * std::exp(loss)});
     }
   };
   const auto near = std::ranges::find_if(neighbours, &Neighbour::within_reach);

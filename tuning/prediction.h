@@ -7,8 +7,10 @@
 
 namespace hone {
 
+using StrategyPtr = std::shared_ptr<const v1::Strategy>;
+
 struct Prediction {
-  v1::Strategy strategy;
+  StrategyPtr strategy;
   const char* by;  // As Answer.predicted_by.
   double estimated_us = 0;
 };
@@ -16,7 +18,8 @@ struct Prediction {
 // What a verdict tells about other problems of its subject's form and setting.
 struct Witness {
   struct Finalist {
-    v1::Strategy strategy;
+    StrategyPtr strategy;
+    uint64_t id;      // The hash of its text.
     double loss;      // The logarithm of its time over the winner's.
     double scale_us;  // Its time over the family's estimate. Zero if there is none.
   };
@@ -24,7 +27,7 @@ struct Witness {
   Witness(const Subject& subject, const v1::Verdict& verdict);
 
   std::vector<int64_t> sizes;
-  std::map<std::string, Finalist> finalists;  // By their text.
+  std::vector<Finalist> finalists;  // In the order of their texts.
   double winner_us;
   v1::Roofline roofline;
 };

@@ -122,7 +122,7 @@ size_t Explorations::FirstGuess(const Question& question, const v1::ExploreReque
                                 const Strategies& strategies) const {
   std::vector<std::string> guesses = {WinnerOf(parts_.store.Latest(question.subject.key().id()))};
   for (const Prediction& prediction : parts_.catalog.Predictions(question.subject))
-    guesses.push_back(prediction.strategy.name());
+    guesses.push_back(prediction.strategy->name());
   if (request.strategies().empty()) {
     // As for an operation that reads each f32 once, and spends a few operations on it.
     const auto elements = static_cast<double>(std::max<int64_t>(request.elements(), 0));

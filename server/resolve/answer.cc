@@ -61,10 +61,10 @@ StatusOr<v1::Answer> AnswerFromRecord(const Subject& subject, const Record& reco
 
 StatusOr<v1::Answer> PredictedAnswer(const Subject& subject, const Prediction& prediction,
                                      const v1::Constraints& constraints) {
-  HONE_ASSIGN_OR_RETURN(v1::Plan plan, subject.Plan(prediction.strategy));
+  HONE_ASSIGN_OR_RETURN(v1::Plan plan, subject.Plan(*prediction.strategy));
   HONE_RETURN_IF_ERROR(CheckConstraints(plan, constraints));
   if (!CarriesOver(plan)) return Ineligible("it was chosen for other sizes");
-  v1::Answer answer = AnswerOf(subject, prediction.strategy, std::move(plan));
+  v1::Answer answer = AnswerOf(subject, *prediction.strategy, std::move(plan));
   answer.set_source(v1::SOURCE_PREDICTED);
   answer.set_predicted_by(prediction.by);
   answer.set_estimated_us(prediction.estimated_us);

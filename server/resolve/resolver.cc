@@ -215,7 +215,7 @@ Basis Resolver::Guess(const Question& question) const {
     const StatusOr<v1::Answer> answer =
         DefaultAnswer(subject, question.constraints,
                       [&](const v1::Strategy& guess) { return guess.kind() == kind; });
-    if (answer.ok()) return predicted({answer->strategy(), "rule"});
+    if (answer.ok()) return predicted({std::make_shared<v1::Strategy>(answer->strategy()), "rule"});
   }
   return {nullptr, v1::SOURCE_DEFAULT};
 }

@@ -160,10 +160,10 @@ TEST_CASE("A neighbour within a fifth predicts first and else the model does") {
   const auto predict = [&](int m) {
     return Likeliest(fmt::format("matmul m={} n=4096 k=4096", m), verdicts);
   };
-  CHECK(predict(1200).strategy.name() == "narrow");
+  CHECK(predict(1200).strategy->name() == "narrow");
   CHECK(predict(1200).by == std::string("neighbour"));
   CHECK(predict(1210).by == std::string("model"));
-  CHECK(predict(2000).strategy.name() == "steady");
+  CHECK(predict(2000).strategy->name() == "steady");
   CHECK(std::abs(predict(2000).estimated_us / 2040 - 1) < 0.1);
 }
 
@@ -182,7 +182,7 @@ TEST_CASE("A neighbour's tile is not predicted for sizes at which it needs anoth
        {"cluster_k", 1}});
   const auto predict = [&](int m, int k) {
     const auto problem = fmt::format("matmul m={} n=4096 k={} dtype=bf16 layout=nt", m, k);
-    return Likeliest(problem, verdicts).strategy.name();
+    return Likeliest(problem, verdicts).strategy->name();
   };
   CHECK(predict(256, 4224) == "hopper");
   CHECK(predict(257, 4096) == "cublaslt");
