@@ -13,6 +13,7 @@ import hone
 SCRIPT = """
     import os, signal, sys, time, hone
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     role = sys.argv[1]
 
     @hone.autotune(key=[], wait=role != "hurried")
