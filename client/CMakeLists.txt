@@ -1,7 +1,8 @@
 hone_library(hone_client
   cpp/autotuner.cc cpp/calibrate.cc cpp/call.cc cpp/channel.cc cpp/client.cc cpp/connection.cc
-  cpp/credentials.cc cpp/curation.cc cpp/device.cc cpp/errands.cc cpp/execute.cc cpp/lease.cc cpp/live.cc
-  cpp/local_measurer.cc cpp/offline.cc cpp/once.cc cpp/profiler.cc cpp/snapshot.cc cpp/start_daemon.cc
+  cpp/courier.cc cpp/credentials.cc cpp/curation.cc cpp/device.cc cpp/errands.cc cpp/execute.cc
+  cpp/lease.cc cpp/live.cc cpp/local_measurer.cc cpp/offline.cc cpp/once.cc cpp/profiler.cc
+  cpp/snapshot.cc cpp/start_daemon.cc
   USES hone_config hone_formats hone_launch
   HIDES hone_grpc ${CMAKE_DL_LIBS})
 

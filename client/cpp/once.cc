@@ -2,8 +2,6 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include <condition_variable>
-
 #include "kernels/launch/host_meter.h"
 #include "tuning/anchor.h"
 
@@ -45,7 +43,7 @@ v1::ExploreRequest RequestFor(const Connection& connection, const std::string& o
 
 }  // namespace
 
-// The thread whose call ends a turn asks for the next. Others run the best meanwhile.
+// The call that ends a turn asks for the next. Calls that begin before the reply run the best.
 class OnceTuner::Key {
  public:
   struct Ticket {
@@ -54,42 +52,87 @@ class OnceTuner::Key {
     int64_t call;  // Its place in the turn.
   };
 
-  Key(const Connection& connection, v1::ExploreRequest request)
-      : connection_(connection), report_(std::move(request)) {
+  Key(const Connection& connection, Courier& courier, v1::ExploreRequest request)
+      : connection_(connection), courier_(courier), report_(std::move(request)) {
     best_ = report_.strategies().empty() ? "sequential" : report_.strategies(0);
   }
 
   StatusOr<Ticket> Begin() {
     std::unique_lock lock(mutex_);
-    answered_.wait(lock, [&] { return turn_ > 0 || !asking_; });  // The first answer may be a pin.
-    if (turn_ == 0) HONE_RETURN_IF_ERROR(Ask(lock));
-    if (asking_ || begun_ == calls_) return Ticket{best_, 0, kSamplesOfTurn};
+    HONE_RETURN_IF_ERROR(TakeReply());
+    while (turn_ == 0) {  // The first reply may be a pin.
+      asking() ? AwaitReply(lock) : AskHere(lock);
+      HONE_RETURN_IF_ERROR(TakeReply());
+    }
+    if (asking() || begun_ == calls_) return Ticket{best_, 0, kSamplesOfTurn};
     return Ticket{report_.ran(), turn_, begun_++};
   }
 
   void End(const Ticket& ticket, bool succeeded, std::optional<v1::Sample> sample) {
     std::unique_lock lock(mutex_);
     ++ended_;
-    if (ticket.turn != turn_ || ticket.turn == 0 || asking_) return;
+    if (!succeeded && ticket.turn == 0) {  // The best must not fail on and on, unreported.
+      AwaitReply(lock);
+      TakeReply().IgnoreError();
+    }
+    if (asking() || (succeeded ? ticket.turn != turn_ : ticket.strategy != report_.ran())) {
+      if (succeeded && ticket.strategy == best_) ++unreported_;
+      return;
+    }
     report_.set_calls(report_.calls() + 1);
     report_.set_failures(report_.failures() + (succeeded ? 0 : 1));
     if (sample && succeeded) *report_.add_samples() = *std::move(sample);
     const auto longest = report_.calls() < kCallsOfShortTurn ? kLongTurn : kShortTurn;
-    if (!succeeded || report_.calls() == calls_ || Clock::now() > since_ + longest)
-      Ask(lock).IgnoreError();
+    if (succeeded && report_.calls() < calls_ && Clock::now() < since_ + longest) return;
+
+    // A turn of one call is a long call, a process's first or a strategy's first. The reply is then
+    // cheap beside it, may be the last chance to report, or may replace a slow best.
+    const bool waits = !succeeded || report_.calls() == 1 || IsForkedChild();
+    if (succeeded && report_.ran() == best_)
+      report_.set_calls(report_.calls() + std::exchange(unreported_, 0));
+    if (waits) {
+      AskHere(lock);
+    } else {
+      reply_ = courier_.Send(report_);
+    }
   }
 
  private:
-  // Only a bad request fails. With no daemon, the best so far runs.
-  Status Ask(std::unique_lock<std::mutex>& lock) {
-    asking_ = true;
+  bool asking() const { return reply_.valid(); }
+
+  void AskHere(std::unique_lock<std::mutex>& lock) {
+    std::promise<Courier::Reply> reply;
+    reply_ = reply.get_future();
+    const v1::ExploreRequest request = report_;
     lock.unlock();
-    const StatusOr<v1::ExploreResponse> next = connection_.Explore(report_);
+    reply.set_value(connection_.Explore(request));
     lock.lock();
-    asking_ = false;
-    answered_.notify_all();
+  }
+
+  // No reply comes to what a forked child's parent had asked.
+  void AwaitReply(std::unique_lock<std::mutex>& lock) {
+    if (!asking()) return;
+    if (IsForkedChild()) {
+      AskHere(lock);
+      return;
+    }
+    const std::shared_future<Courier::Reply> reply = reply_;
+    lock.unlock();
+    reply.wait();
+    lock.lock();
+  }
+
+  // Starts the next turn if the reply has come. Only a bad request fails: with no daemon, the best
+  // so far runs.
+  Status TakeReply() {
+    if (!asking() || reply_.wait_for(Clock::duration::zero()) != std::future_status::ready)
+      return OkStatus();
+    const Courier::Reply next = std::exchange(reply_, {}).get();
     if (turn_ == 0 && absl::IsInvalidArgument(next.status())) return next.status();
-    if (next.ok()) best_ = next->best();
+    if (next.ok() && next->best() != best_) {
+      best_ = next->best();
+      unreported_ = 0;
+    }
     report_.set_ran(next.ok() ? next->strategy() : best_);
     report_.clear_calls();
     report_.clear_failures();
@@ -104,17 +147,23 @@ class OnceTuner::Key {
   }
 
   const Connection& connection_;
-  std::mutex mutex_;           // Guards the rest, but for report_ while asking_.
+  Courier& courier_;
+  std::mutex mutex_;  // Guards the rest. The courier never takes it, so a fork finds it free.
   v1::ExploreRequest report_;  // Of this turn.
-  std::condition_variable answered_;
+  std::shared_future<Courier::Reply> reply_;
   std::string best_;
-  bool asking_ = false;
+  int64_t unreported_ = 0;  // The best's calls outside any turn.
   int64_t turn_ = 0;
   int64_t calls_ = 0;  // That this turn has, unless its time is up first.
   int64_t begun_ = 0;
   int64_t ended_ = 0;  // In all turns.
   Clock::time_point since_;
 };
+
+OnceTuner::~OnceTuner() {
+  if (IsForkedChild())
+    std::ignore = courier_.release();  // NOLINT: its thread is not in this process.
+}
 
 Status OnceTuner::Execute(const std::string& operation, const Shapes& shapes, const Work& work,
                           const std::vector<std::string>& strategies) {
@@ -132,8 +181,8 @@ Status OnceTuner::Execute(const std::string& operation, const Shapes& shapes, co
   const auto* const known = keys_.Find(name);
   std::shared_ptr<Key> key = known != nullptr ? *known : nullptr;
   if (!key) {
-    key =
-        std::make_shared<Key>(connection_, RequestFor(connection_, operation, shapes, strategies));
+    key = std::make_shared<Key>(connection_, *courier_,
+                                RequestFor(connection_, operation, shapes, strategies));
     keys_.Put(std::move(name), key);
   }
   lock.unlock();

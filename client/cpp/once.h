@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "base/lru_cache.h"
-#include "client/cpp/connection.h"
+#include "client/cpp/courier.h"
 
 namespace hone {
 
@@ -16,7 +16,9 @@ using Work = std::function<Status(const std::string& strategy)>;
 // Takes turns from the daemon's Explore, and reports their times. Thread-safe.
 class OnceTuner {
  public:
-  explicit OnceTuner(Connection connection) : connection_(std::move(connection)) {}
+  explicit OnceTuner(Connection connection)
+      : connection_(std::move(connection)), courier_(std::make_unique<Courier>(connection_)) {}
+  ~OnceTuner();
 
   // As Client::ExecuteWithTuning.
   Status Execute(const std::string& operation, const Shapes& shapes, const Work& work,
@@ -28,6 +30,7 @@ class OnceTuner {
   class Key;
 
   const Connection connection_;
+  std::unique_ptr<Courier> courier_;
   std::mutex mutex_;
   LruCache<std::shared_ptr<Key>> keys_{4096};  // Guarded by mutex_.
 };

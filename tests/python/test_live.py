@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import signal
 import time
 
 import numpy as np
@@ -18,6 +19,30 @@ ONE_CALL = f"""
         time.sleep(times[strategy])
         return strategy
     print(hone.execute_with_tuning("blur", [(30, 40)], work, times))
+"""
+STEADY = """
+    import os, signal, sys, time, hone
+    def work(fails):
+        time.sleep(0.0002)
+        return 1 / (not fails)
+    def call(fails=False):
+        start = time.monotonic()
+        hone.execute_with_tuning("blur", [1], lambda _: work(fails), ["only"])
+        return time.monotonic() - start
+    for _ in range(30):
+        call()
+    hone.profiles()
+    print("warm", flush=True)
+    input()
+    print(max(call() for _ in range(2000)), flush=True)
+    if os.fork() == 0:  # With a report on its way.
+        signal.alarm(60)
+        try:
+            call(fails=True)
+        except ZeroDivisionError:
+            print(len([call() for _ in range(300)]))
+        sys.exit()
+    sys.exit(os.wait()[1])
 """
 AGING = """
     source = "aging.cu"
@@ -84,6 +109,32 @@ def test_a_strategy_that_starts_to_fail_is_left_out(daemon, client, good_calls):
             package.execute_with_tuning("blur", [1], work, ["sound", "flaky"], client=client)
     assert good_calls < ran.count("flaky") <= good_calls + 4
     assert [row["strategy"] for row in daemon.rows("list")] == ["sound"]
+
+
+def test_a_stopped_daemon_holds_up_neither_steady_work_nor_a_forked_child(daemon):
+    process = daemon.start_python(STEADY)
+    assert process.stdout.readline() == "warm\n"
+    daemon.daemon.send_signal(signal.SIGSTOP)
+    try:
+        output, errors = process.communicate("\n", timeout=120)
+    finally:
+        daemon.daemon.send_signal(signal.SIGCONT)
+    assert process.returncode == 0, errors
+    longest, calls_of_child = map(float, output.split())
+    assert longest < 2  # A report's deadline.
+    assert calls_of_child == 300
+
+
+def test_calls_between_turns_are_counted(client):
+    def call(seconds):
+        package.execute_with_tuning("nap", [1], lambda _: time.sleep(seconds), [1], client=client)
+
+    for _ in range(2000):
+        call(0)
+    with pytest.raises(ValueError, match="negative"):
+        call(-1)  # A failure is reported at once, and so is a long call.
+    call(1.1)
+    assert [profile.calls for profile in package.profiles(client=client)] == [2002]
 
 
 def test_work_runs_exactly_once_even_if_it_raises(client):
