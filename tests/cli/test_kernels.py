@@ -66,6 +66,12 @@ def test_a_key_that_falls_among_the_parameters_is_refused(hone):
     assert hone.json("space k.toml")["valid"] == 4
 
 
+def test_a_parameter_may_have_as_many_values_as_the_limit(hone):
+    define(hone, each("2 * x[n]"), modes=[0], bottom='parameters.WIDE = "range(65536)"')
+    assert hone.json("space k.toml")["valid"] == 65536
+    assert hone.json("tune k.toml --level minimal")["strategy"].startswith("twice MODE=0 WIDE=")
+
+
 def test_each_fault_is_named_and_a_good_candidate_wins(hone):
     hone.serve("--set", "tuning.trial_timeout=1s")
     define(hone, modes=range(10), bottom='reference = { function = "plain" }')
