@@ -41,13 +41,14 @@ void CheckThatAHangingCandidateTimesOut(v1::DeviceKind kind) {
 void CheckThatWrongCandidatesLose(v1::DeviceKind kind) {
   const Daemon daemon;
   const std::string problem =
-      "twice n=64 candidates=slow,half_work,half_output,overrun,change_input,greedy";
+      "twice n=64 candidates=slow,half_work,half_output,overrun,spill,change_input,greedy";
   CHECK(Value(daemon.Tune(problem, kind)).strategy().name() == "slow");
   CHECK(daemon.Outcome(problem, "half_work", kind) ==
         Containing{"differ from the reference, by up to 0.9"});
   CHECK(daemon.Outcome(problem, "half_output", kind) ==
         "wrong: 32 of 64 output elements are unwritten or NaN");
   CHECK(daemon.Outcome(problem, "overrun", kind) == "wrong: it wrote 4 bytes outside its output");
+  CHECK(daemon.Outcome(problem, "spill", kind) == "wrong: it wrote 4 bytes outside its workspace");
   CHECK(daemon.Outcome(problem, "change_input", kind) == "wrong: it changed 1 elements of input 1");
   CHECK(daemon.Outcome(problem, "greedy", kind) == Containing{"memory: "});
 

@@ -5,6 +5,7 @@
 // The first candidate is the default. Besides those in twice.h and twice.cu there are
 //   slow, quick, hang   right, after 2 ms, 100 us and 8 s; "t150", "t150b" and so on take 150 us
 //   racy, roomy         quick, but not deterministic, or with a workspace
+//   spill               writes past the end of its workspace
 //   greedy              wants more memory than there is
 //   gated, solo         wait for the lock at PATH; crash if somebody else has it
 //   fragile, tardy      are killed, or hang, the first time that they run: until PATH exists
@@ -40,6 +41,7 @@ Conduct ConductOf(const std::string& name) {
                                                    {"half_work", Conduct::kHalfWork},
                                                    {"half_output", Conduct::kHalfOutput},
                                                    {"overrun", Conduct::kOverrun},
+                                                   {"spill", Conduct::kOverrun},
                                                    {"change_input", Conduct::kChangeInput}};
   return conducts.contains(name) ? conducts.at(name) : Conduct::kRight;
 }
@@ -179,11 +181,12 @@ class Faulty final : public Family {
     const std::string& name = strategy.name();
     v1::Plan plan =
         PlanOn(environment, "candidate",
-               {ScalarArgument(ConductOf(name)), SlotArgument(0), SlotArgument(1),
-                ScalarArgument(problem.inputs(0).shape(0)), ScalarArgument(uintptr_t{0}),
-                ScalarArgument(MicrosecondsOf(strategy))});
+               {ScalarArgument(ConductOf(name)), SlotArgument(0),
+                SlotArgument(name == "spill" ? 2 : 1), ScalarArgument(problem.inputs(0).shape(0)),
+                ScalarArgument(uintptr_t{0}), ScalarArgument(MicrosecondsOf(strategy))});
     plan.set_nondeterministic(name == "racy");
     if (name == "greedy") plan.set_workspace_bytes(int64_t{1} << 50);
+    if (name == "spill") plan.set_workspace_bytes(SpanBytes(problem.outputs(0)));
     if (name == "broken") (*ModulesOf(plan).at(0)->mutable_constants())["BROKEN"] = "1";
     if (name == "huge") (*ModulesOf(plan).at(0)->mutable_constants())["HUGE"] = "1";
     if (name == "roomy") plan.set_workspace_bytes(8 << 20);
