@@ -33,6 +33,10 @@ struct Joining {
   // Along the first dimension, each part of the outputs depends only on that part of the first
   // input. So a problem that LiesInRows can be run in batches, or on two devices.
   bool splits = false;
+
+  // The same holds for the first output, and the others do not depend on the first input. Only a
+  // reference runs such a problem in parts.
+  bool splits_first_output = false;
 };
 
 // A problem that a family has accepted.
@@ -65,6 +69,10 @@ struct Reference {
   bool on_host = false;                  // It runs on the CPU, whatever the candidates' device is.
   std::vector<v1::Plan> stand_ins = {};  // Tried in turn if the plan fails.
   Status trouble = {};                   // Why the problem cannot be tuned.
+
+  // Set by Subject, not by a family. If present, the plan is for this problem, which has fewer of
+  // the rows, and may start at any row.
+  std::optional<v1::Problem> slab = {};
 };
 
 // Like a kernel, a host function gets the address of each argument's value.

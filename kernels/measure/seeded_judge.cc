@@ -50,6 +50,10 @@ class SeededJudge final : public Judge {
                   .relative = check_.relative(),
                   .absolute = check_.absolute(),
                   .rank = tensor.shape_size()};
+    if (const auto own = check_.allowances().find(output); own != check_.allowances().end()) {
+      compare.relative = own->second.relative();
+      compare.absolute = own->second.absolute();
+    }
     std::ranges::copy(tensor.shape(), compare.shape);
     std::ranges::copy(tensor.strides(), compare.strides);
     HONE_ASSIGN_OR_RETURN(const Findings findings, bench_.instruments.Run(compare));

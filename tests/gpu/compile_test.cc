@@ -53,6 +53,8 @@ TEST_CASE("Row operations and searches compile for older and newer GPUs") {
   const int compute_capability = GENERATE(75, 120);
   for (const char* problem :
        {"layernorm rows=3 cols=99999 dtype=bf16 weight=true", "reduce fn=argmin rows=999 cols=9",
+        "layernorm rows=3 cols=99999 statistics=true", "rmsnorm rows=999 cols=9 statistics=true",
+        "batchnorm rows=9 cols=64 dtype=bf16 statistics=true",
         "batchnorm f16[9,64] f32[64] f32[64]", "batchnorm channels=first f64[2,3,6] f64[3] f64[3]",
         "knn queries=70 n=9999 dim=40 k=5 metric=pearson dtype=i8",
         "knn queries=9 n=9999 dim=64 k=5 dtype=f16",

@@ -5,6 +5,16 @@
 #include "tuning/tensor.h"
 
 namespace hone::test {
+namespace {
+
+void AddStatistics(v1::Problem& problem, int count, const std::vector<int64_t>& shape) {
+  (*problem.mutable_attributes())["statistics"] = "true";
+  const bool wide = problem.inputs(0).dtype() == v1::DTYPE_F64;
+  for (int i = 0; i < count; ++i)
+    *problem.add_outputs() = MakeTensor(wide ? v1::DTYPE_F64 : v1::DTYPE_F32, shape);
+}
+
+}  // namespace
 
 v1::Problem RandomRows(Dice& dice, int64_t elements) {
   v1::Problem problem;
@@ -24,6 +34,9 @@ v1::Problem RandomRows(Dice& dice, int64_t elements) {
   for (int64_t i = 0; i < terms; ++i) *problem.add_inputs() = RandomLines(dice, dtype, {columns});
   if (problem.operation() != "reduce") {
     *problem.add_outputs() = dice.OneIn(3) ? RandomLines(dice, dtype, shape) : problem.inputs(0);
+    const bool centres = problem.operation() == "layernorm";
+    if ((centres || problem.operation() == "rmsnorm") && !dice.OneIn(3))
+      AddStatistics(problem, centres ? 2 : 1, {shape.begin(), shape.end() - 1});
     return problem;
   }
   const std::string fn = (*problem.mutable_attributes())["fn"] =
@@ -78,6 +91,7 @@ Candidates RandomBatchNorm(int seed, const v1::Environment& device) {
   for (int64_t left = 2 + dice.Below(3); left > 0; --left)
     *problem.add_inputs() = tensor(term, {first ? shape[1] : shape.back()});
   *problem.add_outputs() = tensor(dtype, shape);
+  if (dice.OneIn(2)) AddStatistics(problem, 2, {first ? shape[1] : shape.back()});
   Candidates candidates{kRegistry.Find(problem, device).value(), {}};
   const Space space = candidates.subject.MakeSpace();
   candidates.strategies = {space[0], space[dice.Below(static_cast<int64_t>(space.size()))]};

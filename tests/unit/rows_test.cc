@@ -1,4 +1,5 @@
 // What the rows family plans, and its kernels for the CPU.
+#include <array>
 #include <set>
 
 #include "tests/support/hopper.h"
@@ -12,6 +13,8 @@ TEST_CASE("A row operation's label and its stored problem each give their key ba
   const Subject subject = Value(OnHopper(
       GENERATE("layernorm rows=3 cols=5 weight=true bias=true eps=1E-3",
                "reduce fn=argmax rows=1 cols=9 dtype=f16", "rmsnorm rows=2 cols=1 eps=1e-6",
+               "layernorm rows=3 cols=5 dtype=f16 statistics=true",
+               "rmsnorm rows=3 cols=5 statistics=true", "batchnorm rows=4 cols=6 statistics=true",
                "batchnorm rows=4 cols=6 dtype=bf16 weight=true eps=0.5 channels=first")));
   CHECK(subject.label() == Containing{" rows="});
   CHECK(Value(OnHopper(subject.label())).key().id() == subject.key().id());
@@ -28,6 +31,13 @@ TEST_CASE("A bad row operation is refused with its cause") {
         {"softmax rows=2 cols=3 dtype=i8", "f16, bf16, f32 or f64"},
         {"layernorm rows=2 cols=3 bias=true", "weight=true"},
         {"layernorm rows=2 cols=3 eps=-1", "eps: '-1'"},
+        {"l2norm rows=2 cols=3 statistics=true", "statistics: unknown attribute"},
+        {"rmsnorm rows=2 cols=3 statistics=yes", "statistics: 'yes'"},
+        {"rmsnorm rows=2 cols=0 statistics=true", "an empty row has no statistics"},
+        {"rmsnorm statistics=true f16[2,3] -> f16[2,3] f16[2]", "it must be f32[2]"},
+        {"rmsnorm statistics=true f32[2,3] -> f32[2,3] f32[2]:[2]", "not row-major"},
+        {"layernorm statistics=true f32[2,3] -> f32[2,3] f32[2]", "it gives 3 outputs"},
+        {"batchnorm rows=0 cols=3 statistics=true", "an empty x has none"},
         {"batchnorm f32[2,3] f32[3]", "a mean and a variance"},
         {"batchnorm f32[3] f32[3] f32[3]", "2 dimensions"},
         {"batchnorm f16[2,3] f32[3] f16[3]", "variance: "},
@@ -35,6 +45,37 @@ TEST_CASE("A bad row operation is refused with its cause") {
         {"batchnorm f32[2,3]:[1,2] f32[3] f32[3]", "not row-major"}}) {
     CHECK_ERROR(OnHopper(problem), kInvalidArgument, cause);
   }
+}
+
+TEST_CASE("A norm without statistics has one key, and with them another") {
+  const std::string problem = GENERATE("layernorm rows=2 cols=3", "batchnorm rows=2 cols=3");
+  const auto id = [&](const char* more) { return Value(OnHopper(problem + more)).key().id(); };
+  CHECK(id(" statistics=false") == id(""));
+  CHECK(id(" statistics=true") != id(""));
+}
+
+TEST_CASE("A norm's statistics are its mean and its inverse deviation") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  std::array<float, 2> x = {1, 7};
+  std::array<float, 2> variance = {0, 9};
+  std::array<float, 2> y{};
+  std::array<float, 2> mean{};
+  std::array<float, 2> rstd{};
+  const auto run = [&](const char* problem, std::vector<void*> tensors) {
+    const Subject subject = rig.SubjectOf(Value(ParseProblem(problem)));
+    REQUIRE_OK(rig.Load(subject, subject.MakeSpace()[0]).Launch(tensors, nullptr, nullptr));
+  };
+  run("layernorm eps=7 statistics=true f32[1,2]@4 -> f32[1,2]@4 f32[1]@4 f32[1]@4",
+      {&x, &y, &mean, &rstd});
+  CHECK(mean[0] == 4);
+  CHECK(rstd[0] == 0.25);
+  run("rmsnorm eps=39 statistics=true f32[2]@4 -> f32[2]@4 f32[]@4", {&x, &y, &rstd});
+  CHECK(rstd[0] == 0.125);
+  run("batchnorm eps=16 statistics=true f32[1,2]@4 f32[2]@4 f32[2]@4 -> f32[1,2]@4 f32[2]@4 "
+      "f32[2]@4",
+      {&x, &x, &variance, &y, &mean, &rstd});
+  CHECK(mean == x);
+  CHECK(rstd == std::array{0.25F, 0.2F});
 }
 
 TEST_CASE("The first guess for a team grows with the row") {
@@ -48,13 +89,17 @@ TEST_CASE("The first guess for a team grows with the row") {
   CHECK(team("reduce fn=sum rows=1 cols=3000000000") == "split");
 }
 
-TEST_CASE("The GPU's property test draws every team for maps and for reductions") {
+TEST_CASE("The GPU's property test draws every team for maps, reductions and statistics") {
   std::set<std::pair<std::string, bool>> drawn;
+  std::set<std::string> with_statistics;
   for (const auto& [subject, strategies] : RandomRowCases(Gpu())) {
-    for (const v1::Strategy& strategy : strategies)
+    for (const v1::Strategy& strategy : strategies) {
       drawn.emplace(strategy.name(), subject.problem().operation() == "reduce");
+      if (subject.problem().outputs_size() > 1) with_statistics.insert(strategy.name());
+    }
   }
   CHECK(drawn.size() == 10);
+  CHECK(with_statistics.size() == 5);
 }
 
 TEST_CASE("The CPU is right on random rows") {

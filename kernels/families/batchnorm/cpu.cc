@@ -21,8 +21,13 @@ void Map(const Layer& layer, const CpuTeam& team) {
   const std::vector<Value> variance = widened(layer.variance, 1);
   const std::vector<Value> bias = widened(layer.bias, 0);
   std::vector<Value> factor = widened(layer.weight, 1);
-  for (i64 c = 0; c < layer.channels; ++c)
-    factor[c] /= std::sqrt(variance[c] + static_cast<Value>(layer.eps));
+  for (i64 c = 0; c < layer.channels; ++c) {
+    const Value deviation = std::sqrt(variance[c] + static_cast<Value>(layer.eps));
+    factor[c] /= deviation;
+    if (layer.saved_mean == nullptr) continue;
+    static_cast<Value*>(layer.saved_mean)[c] = mean[c];
+    static_cast<Value*>(layer.saved_rstd)[c] = 1 / deviation;
+  }
 
   const auto write = [&, x = static_cast<const Element*>(layer.x),
                       y = static_cast<Element*>(layer.y)](i64 index, i64 c) {

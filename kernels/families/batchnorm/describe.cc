@@ -20,7 +20,7 @@ constexpr auto kOrders = std::to_array<std::string_view>({"last", "first"});
 constexpr auto kNames = std::to_array<std::string_view>({"map", "sequential", "parallel"});
 
 Status CheckAttributes(const v1::Problem& problem) {
-  std::vector<std::string_view> known = {"channels", "eps", "only"};
+  std::vector<std::string_view> known = {"channels", "eps", "only", "statistics"};
   if (problem.inputs().empty()) known.insert(known.end(), kShorthand.begin(), kShorthand.end());
   HONE_RETURN_IF_ERROR(CheckAttributeNames(problem, known));
   HONE_RETURN_IF_ERROR(WordOf(problem, "channels", kOrders).status());
@@ -58,8 +58,12 @@ Status SettleTensors(v1::Problem& problem) {
       MakeTensor(wider ? v1::DTYPE_F32 : x.dtype(), {x.shape(ChannelAxis(problem))});
   for (int i = 1; i < problem.inputs_size(); ++i)
     HONE_RETURN_IF_ERROR(Within(kInputs.at(i), CheckLike(problem.inputs(i), term)));
-  HONE_RETURN_IF_ERROR(
-      SettleOutputs(problem, {MakeTensor(x.dtype(), {x.shape().begin(), x.shape().end()})}));
+  std::vector outputs = {MakeTensor(x.dtype(), {x.shape().begin(), x.shape().end()})};
+  if (problem.attributes().contains("statistics")) {
+    if (ElementCount(x) == 0) return BadInput("statistics: an empty x has none");
+    outputs.insert(outputs.end(), 2, MakeTensor(StatisticsType(x.dtype()), {term.shape(0)}));
+  }
+  HONE_RETURN_IF_ERROR(SettleOutputs(problem, outputs));
   for (const v1::Tensor* tensor : TensorsOf(problem)) {
     if (!IsRowMajor(*tensor)) return BadInput("{} is not row-major", TensorText(*tensor));
   }
@@ -94,6 +98,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   v1::Problem& problem = description.problem;
   HONE_RETURN_IF_ERROR(CheckAttributes(problem));
   if (problem.inputs().empty()) HONE_RETURN_IF_ERROR(ExpandShorthand(problem));
+  HONE_RETURN_IF_ERROR(RespellFlag(problem, "statistics"));
   HONE_RETURN_IF_ERROR(SettleTensors(problem));
   HONE_RETURN_IF_ERROR(RespellNumber(problem, "eps", kUsualEps));
   if (ChannelAxis(problem) == problem.inputs(0).shape_size() - 1)
@@ -107,7 +112,8 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   description.form =
       fmt::format("{} {} {} inputs, {}{}", NameOf(task.types.element), NameOf(task.types.term),
                   task.inputs, task.widest_vector, PairsText(problem.attributes()));
-  description.joining.splits = true;
+  description.joining.splits = !task.statistics;
+  description.joining.splits_first_output = task.statistics;
   description.sizes = {layer.count, layer.channels, layer.run};
   description.cost = {.dtype = v1::DTYPE_F32,
                       .operations = static_cast<double>(layer.count),
@@ -123,6 +129,10 @@ v1::Argument Task::LayerArgument() const {
   v1::Argument argument = RecordArgument(layer);
   for (int slot = 0; slot < inputs; ++slot) BindAddress(argument, kPlaces.at(slot), slot);
   BindAddress(argument, offsetof(Layer, y), inputs);
+  if (statistics) {
+    BindAddress(argument, offsetof(Layer, saved_mean), inputs + 1);
+    BindAddress(argument, offsetof(Layer, saved_rstd), inputs + 2);
+  }
   return argument;
 }
 
@@ -136,6 +146,7 @@ Task TaskOf(const v1::Problem& problem) {
   return {layer,
           {x.dtype(), problem.inputs(1).dtype()},
           problem.inputs_size(),
+          problem.outputs_size() > 1,
           WidestVector(problem, layer)};
 }
 

@@ -24,6 +24,7 @@ struct Task {
   Layer layer;  // With no addresses yet.
   Types types;
   int inputs;
+  bool statistics;    // Whether the mean and the inverse deviation follow y.
   int widest_vector;  // In bytes of x.
 
   v1::Argument LayerArgument() const;

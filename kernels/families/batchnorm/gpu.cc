@@ -80,6 +80,7 @@ Status AddGpuStep(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
       {"VECTOR", std::to_string(vector)},
       {"ITEMS", std::to_string(c.items)},
       {"ACROSS", across ? "true" : "false"},
+      {"STATISTICS", task.statistics ? "true" : "false"},
   });
   kernel.mutable_grid()->set_x(CeilDiv(step, c.threads));
   kernel.mutable_block()->set_x(c.threads);

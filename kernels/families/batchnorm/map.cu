@@ -1,7 +1,8 @@
 // A thread's vectors lie whole periods of the channels apart, so it works out its factors once.
 //
 // Constants: the types ELEMENT and TERM; the elements of a VECTOR; the ITEMS that a thread takes;
-// and ACROSS, whether a vector's elements each have a channel of their own.
+// ACROSS, whether a vector's elements each have a channel of their own; and STATISTICS, whether the
+// layer gives those too.
 #include "kernels/device/divisor.h"
 #include "kernels/device/run.cuh"
 #include "kernels/families/batchnorm/layer.h"
@@ -50,8 +51,16 @@ extern "C" __global__ void __launch_bounds__(512)
   const Terms variance(layer.variance, channel, 1);
   const Terms bias(layer.bias, channel, 0);
   Terms factor(layer.weight, channel, 1);
+  const bool starts_channel = offset(0) == channel * layer.run;
 #pragma unroll
-  for (int c = 0; c < kChannels; ++c) factor.at[c] *= rsqrt(variance.at[c] + Value(layer.eps));
+  for (int c = 0; c < kChannels; ++c) {
+    const Value rstd = rsqrt(variance.at[c] + Value(layer.eps));
+    factor.at[c] *= rstd;
+    if (STATISTICS && starts_channel) {
+      static_cast<Value*>(layer.saved_mean)[channel + c] = mean.at[c];
+      static_cast<Value*>(layer.saved_rstd)[channel + c] = rstd;
+    }
+  }
 
 #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {

@@ -11,11 +11,16 @@ namespace hone::batchnorm {
 
 Reference ReferenceFor(const Task& task, v1::DeviceKind kind) {
   const double output_roundoff = UnitRoundoff(task.types.element);
+  const double sum_roundoff = std::min(output_roundoff, UnitRoundoff(v1::DTYPE_F32));
   worker::Check check;
   check.add_scales(2);  // A variance is positive.
   check.set_scale(0.5);
   check.set_relative(2 * output_roundoff);
-  check.set_absolute(32 * std::min(output_roundoff, UnitRoundoff(v1::DTYPE_F32)));
+  check.set_absolute(32 * sum_roundoff);
+  if (task.statistics) {
+    (*check.mutable_allowances())[1].set_relative(0);  // The mean is a copy.
+    (*check.mutable_allowances())[2].set_relative(8 * sum_roundoff);
+  }
   if (kind == v1::DEVICE_KIND_CPU)
     return {HostPlan(kReferenceFunction, {task.LayerArgument(), ScalarArgument(task.types)}),
             {check}};

@@ -76,6 +76,12 @@ Status RespellNumber(v1::Problem& problem, const std::string& name, std::optiona
   return OkStatus();
 }
 
+Status RespellFlag(v1::Problem& problem, const std::string& name) {
+  HONE_ASSIGN_OR_RETURN(const bool flag, FlagOf(problem, name));
+  if (!flag) problem.mutable_attributes()->erase(name);
+  return OkStatus();
+}
+
 Status CheckLike(const v1::Tensor& given, const v1::Tensor& wanted) {
   if (given.dtype() == wanted.dtype() && std::ranges::equal(given.shape(), wanted.shape()))
     return OkStatus();

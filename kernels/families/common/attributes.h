@@ -31,11 +31,19 @@ StatusOr<v1::DType> DTypeOf(const v1::Problem& problem);
 // Checks a number, and gives it the one spelling that equal values share: none, if it is the usual.
 Status RespellNumber(v1::Problem& problem, const std::string& name, std::optional<double> usual);
 
+// Checks a flag, and leaves it out if it is false.
+Status RespellFlag(v1::Problem& problem, const std::string& name);
+
 // Whether it has the type and the shape of `wanted`.
 Status CheckLike(const v1::Tensor& given, const v1::Tensor& wanted);
 
 // Gives the problem these outputs, or checks those that it has against them.
 Status SettleOutputs(v1::Problem& problem, const std::vector<v1::Tensor>& wanted);
+
+// The type in which a norm of `dtype` gives its mean and its inverse deviation.
+inline v1::DType StatisticsType(v1::DType dtype) {
+  return dtype == v1::DTYPE_F64 ? v1::DTYPE_F64 : v1::DTYPE_F32;
+}
 
 // Whether it is row-major and fully aligned, as a shorthand's tensors are.
 bool IsPlain(const v1::Tensor& tensor);

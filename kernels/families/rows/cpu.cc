@@ -81,7 +81,9 @@ void RunRows(Function f, const Table& table, const RowOrder& order, const CpuTea
     return team.Share(table.rows, [&](i64, i64 begin, i64 end) {
       for (i64 row = begin; row < end; ++row) {
         Stretch<Element> stretch(table, order.Of(row, order.rank), loops, 0, table.columns);
-        stretch.Finish(f, stretch.Gather(f));
+        const Statistic<Value> of_row = stretch.Gather(f);
+        stretch.Finish(f, of_row);
+        if (HasStatistics(f)) of_row.MappingOf(f, table).WriteStatistics(table, row);
       }
     });
   }
@@ -95,6 +97,7 @@ void RunRows(Function f, const Table& table, const RowOrder& order, const CpuTea
     });
     auto of_row = Statistic<Value>::OfNothing(f);
     for (const Statistic<Value>& part : parts) of_row.Merge(f, part);
+    if (HasStatistics(f)) of_row.MappingOf(f, table).WriteStatistics(table, row);
     if (IsMap(f)) {
       team.Share(table.columns,
                  [&](i64, i64 begin, i64 end) { stretch(begin, end).Finish(f, of_row); });

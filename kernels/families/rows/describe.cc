@@ -49,6 +49,7 @@ Status CheckRowAttributes(const v1::Problem& problem, Function f) {
   if (problem.inputs().empty() && MostInputs(f) > 1) known.emplace_back("weight");
   if (problem.inputs().empty() && MostInputs(f) > 2) known.emplace_back("bias");
   if (UsualEps(f)) known.emplace_back("eps");
+  if (HasStatistics(f)) known.emplace_back("statistics");
   if (!IsMap(f)) known.emplace_back("fn");
   HONE_RETURN_IF_ERROR(CheckAttributeNames(problem, known));
   return Restriction::Check(problem, kTeams);
@@ -70,6 +71,20 @@ Status ExpandRows(v1::Problem& problem) {
   return OkStatus();
 }
 
+// A norm's further outputs.
+StatusOr<std::vector<v1::Tensor>> StatisticsOf(const v1::Problem& problem, Function f) {
+  if (!problem.attributes().contains("statistics")) return std::vector<v1::Tensor>();
+  const v1::Tensor& x = problem.inputs(0);
+  if (*x.shape().rbegin() == 0) return BadInput("cols: an empty row has no statistics");
+  for (int i = 1; i < problem.outputs_size(); ++i) {
+    if (!IsRowMajor(problem.outputs(i)))
+      return BadInput("output {}: {} is not row-major", i + 1, TensorText(problem.outputs(i)));
+  }
+  return std::vector(
+      f == Function::kLayerNorm ? 2 : 1,
+      MakeTensor(StatisticsType(x.dtype()), {x.shape().begin(), x.shape().end() - 1}));
+}
+
 Status SettleTensors(v1::Problem& problem, Function f) {
   if (problem.inputs_size() > MostInputs(f))
     return BadInput("it takes at most {} inputs, not {}", MostInputs(f), problem.inputs_size());
@@ -84,7 +99,9 @@ Status SettleTensors(v1::Problem& problem, Function f) {
                                 CheckLike(problem.inputs(i), MakeTensor(x.dtype(), {columns}))));
   }
   const std::vector<int64_t> shape(x.shape().begin(), x.shape().end() - (IsMap(f) ? 0 : 1));
-  return SettleOutputs(problem, {MakeTensor(GivesIndex(f) ? v1::DTYPE_I64 : x.dtype(), shape)});
+  HONE_ASSIGN_OR_RETURN(std::vector<v1::Tensor> outputs, StatisticsOf(problem, f));
+  outputs.insert(outputs.begin(), MakeTensor(GivesIndex(f) ? v1::DTYPE_I64 : x.dtype(), shape));
+  return SettleOutputs(problem, outputs);
 }
 
 std::string LabelOfRows(const v1::Problem& problem) {
@@ -120,6 +137,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   HONE_ASSIGN_OR_RETURN(const Function f, FunctionOf(problem));
   HONE_RETURN_IF_ERROR(CheckRowAttributes(problem, f));
   if (problem.inputs().empty()) HONE_RETURN_IF_ERROR(ExpandRows(problem));
+  HONE_RETURN_IF_ERROR(RespellFlag(problem, "statistics"));
   HONE_RETURN_IF_ERROR(SettleTensors(problem, f));
   HONE_RETURN_IF_ERROR(RespellNumber(problem, "eps", UsualEps(f)));
   problem.mutable_numerics()->set_tf32(false);
@@ -135,14 +153,15 @@ StatusOr<Description> Describe(const v1::Problem& request) {
       table.x.stride == 1
           ? AlignmentOf(16 | task.alignments[0] | (task.order.strides[0].x | table.columns) * size)
           : 0,
-      table.y.stride == 1 ? AlignmentOf(16 | task.alignments.back()) : 0,
+      table.y.stride == 1 ? AlignmentOf(16 | task.alignments[task.inputs]) : 0,
       PairsText(problem.attributes()));
   description.joining.splits = problem.inputs(0).shape_size() > 1;
   description.sizes = {table.rows, table.columns};
   description.cost = {.dtype = v1::DTYPE_F32,
                       .operations = static_cast<double>(table.rows * table.columns),
-                      .bytes_read = BytesOf(problem.inputs(0)),
-                      .bytes_written = BytesOf(problem.outputs(0))};
+                      .bytes_read = BytesOf(problem.inputs(0))};
+  for (const v1::Tensor& output : problem.outputs())
+    description.cost.bytes_written += BytesOf(output);
   return description;
 }
 
@@ -152,6 +171,8 @@ v1::Argument Task::TableArgument() const {
                                   offsetof(Table, bias)};
   for (int slot = 0; slot < inputs; ++slot) BindAddress(argument, kInputs.at(slot), slot);
   BindAddress(argument, offsetof(Table, y), inputs);
+  if (outputs() > 2) BindAddress(argument, offsetof(Table, mean), inputs + 1);
+  if (outputs() > 1) BindAddress(argument, offsetof(Table, rstd), inputs + outputs() - 1);
   return argument;
 }
 

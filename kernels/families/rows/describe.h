@@ -22,7 +22,8 @@ struct Task {
   int inputs;                   // x, and then any weight, and any bias.
   std::vector<int> alignments;  // By slot.
 
-  int workspace_slot() const { return inputs + 1; }
+  int workspace_slot() const { return static_cast<int>(alignments.size()); }
+  int outputs() const { return workspace_slot() - inputs; }  // y, any mean, and any rstd.
   v1::Argument TableArgument() const;
 };
 

@@ -9,9 +9,9 @@
 
 namespace hone::rows {
 
-// Writes a row of a row-major y. `crew` shares the work: it has `first` and `step` for the columns
-// of this thread, and Fold(value, combine), which gives every thread the combination of all their
-// values.
+// Writes a row of a row-major y, and any statistics. `crew` shares the work: it has `first` and
+// `step` for the columns of this thread, and Fold(value, combine), which gives every thread the
+// combination of all their values.
 template <typename Element, typename Crew>
 // NOLINTNEXTLINE(readability-function-cognitive-complexity): its lambdas are the notation.
 void WriteExactRow(Function f, const Table& table, const RowOrder& order, i64 row,
@@ -48,6 +48,8 @@ void WriteExactRow(Function f, const Table& table, const RowOrder& order, i64 ro
     const double scale =
         f == Function::kL2Norm ? fmax(sqrt(squares), table.eps) : sqrt(squares / n + table.eps);
     write([&](i64 i) { return (x(i) - centre) / scale; });
+    if (crew.first == 0 && table.mean != nullptr) static_cast<double*>(table.mean)[row] = centre;
+    if (crew.first == 0 && table.rstd != nullptr) static_cast<double*>(table.rstd)[row] = 1 / scale;
   } else {
     const double sign = SeeksLeast(f) ? 1 : -1;
     double result = IsExtreme(f) ? sign * least([&](i64 i) { return sign * x(i); }) : sum(x);

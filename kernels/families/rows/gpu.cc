@@ -49,7 +49,7 @@ int WidestVector(const Task& task) {
   const int size = ElementBytes(task.dtype);
   if (task.table.x.stride != 1 || task.table.y.stride != 1) return size;
   if (!IsMap(task.function)) return 16;
-  int64_t apart = 16 | task.alignments.front() | task.alignments.back();
+  int64_t apart = 16 | task.alignments.front() | task.alignments[task.inputs];
   for (const auto& [x, y] : task.order.strides) apart |= (x - y) * size;
   return AlignmentOf(apart);
 }
@@ -163,6 +163,7 @@ void AddTeam(v1::Plan& plan, const Task& task, const Team& team, int parts, int 
       {"WEIGHT", fmt::to_string(task.inputs > 1)},
       {"BIAS", fmt::to_string(task.inputs > 2)},
       {"AFFINE_VECTORS", fmt::to_string(affine_vectors)},
+      {"STATISTICS", fmt::to_string(task.outputs() > 1)},
   });
   kernel.mutable_grid()->set_x(CeilDiv(task.table.rows, team.block_rows()) * parts);
   kernel.mutable_block()->set_x(team.block_threads());

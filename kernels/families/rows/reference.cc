@@ -30,12 +30,11 @@ worker::Check CheckOf(const Task& task, bool small_integers) {
   double relative = 2 * output_roundoff + (IsMap(f) ? drift : 0);
   double absolute = task.dtype == v1::DTYPE_F16 ? 0x1p-24 : 0;
   if (f == Function::kLogSoftmax) absolute += drift;
-  if (f == Function::kLayerNorm) {
-    // The mean's rounding is divided by the deviation, which in a short row can be near zero.
-    const double gain =
-        std::min(1 / std::sqrt(task.table.eps), std::pow(1e9, 1 / std::max(n - 1, 1.0)));
-    absolute += drift + 4 * sum_roundoff * gain;
-  }
+  // The mean's rounding is divided by the deviation, which in a short row can be near zero.
+  const double gain =
+      std::min(1 / std::sqrt(task.table.eps), std::pow(1e9, 1 / std::max(n - 1, 1.0)));
+  const double centring = f == Function::kLayerNorm ? 4 * sum_roundoff * gain : 0;
+  if (f == Function::kLayerNorm) absolute += drift + centring;
   if (!IsMap(f) && !small_integers)
     absolute += sum_roundoff * (n + 16) / (f == Function::kMean ? n : 1);
   if (IsExtreme(f)) relative = absolute = 0;
@@ -44,6 +43,11 @@ worker::Check CheckOf(const Task& task, bool small_integers) {
   check.set_small_integers(small_integers);
   check.set_relative(relative);
   check.set_absolute(absolute);
+
+  // The statistics have the precision of the sums, however coarse y is.
+  auto& allowances = *check.mutable_allowances();
+  if (task.outputs() > 2) allowances[1].set_absolute(16 * sum_roundoff);
+  if (task.outputs() > 1) allowances[task.outputs() - 1].set_relative(drift + centring);
   return check;
 }
 

@@ -40,6 +40,12 @@ struct Mapping {
     if (f == Function::kLogSoftmax) return x - shift - factor;
     return (f == Function::kLayerNorm ? x - shift : x) * factor;
   }
+
+  // A norm's mean and inverse deviation, where the table has a place for them.
+  void WriteStatistics(const Table& table, i64 row) const {
+    if (table.mean != nullptr) static_cast<Value*>(table.mean)[row] = shift;
+    if (table.rstd != nullptr) static_cast<Value*>(table.rstd)[row] = factor;
+  }
 };
 
 template <typename Value>

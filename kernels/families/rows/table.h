@@ -22,6 +22,9 @@ enum class Function {
 
 constexpr bool IsMap(Function f) { return f <= Function::kL2Norm; }
 constexpr bool IsSoftmax(Function f) { return f <= Function::kLogSoftmax; }
+constexpr bool HasStatistics(Function f) {
+  return f == Function::kLayerNorm || f == Function::kRmsNorm;
+}
 constexpr bool IsExtreme(Function f) { return f >= Function::kMin; }
 constexpr bool GivesIndex(Function f) { return f >= Function::kArgMin; }
 constexpr bool SeeksLeast(Function f) { return f == Function::kMin || f == Function::kArgMin; }
@@ -41,6 +44,8 @@ struct Table {
   i64 rows;
   i64 columns;
   double eps;
+  void* mean = nullptr;  // Like the next, one accumulator for each row; null unless it is wanted.
+  void* rstd = nullptr;
 };
 
 // The dimensions that number the rows, innermost first. Those that one stride walks are one.

@@ -2,8 +2,8 @@
 // then writes its result.
 //
 // Constants: the type ELEMENT; the FUNCTION; a TEAM's fields; the RANK of the rows' order; WEIGHT
-// and BIAS, whether there are such; and AFFINE_VECTORS, whether their vectors are aligned as x's
-// are.
+// and BIAS, whether there are such; AFFINE_VECTORS, whether their vectors are aligned as x's are;
+// and STATISTICS, whether a norm gives those too.
 #include "kernels/device/barrier.cuh"
 #include "kernels/device/divisor.h"
 #include "kernels/device/run.cuh"
@@ -179,7 +179,9 @@ extern "C" __global__ void __launch_bounds__(kTeam.block_threads())
   if constexpr (kTeam.meeting == Meeting::kLeave) {
     if (leads) workspace[blockIdx.x] = gathered;
   } else if constexpr (IsMap(kFunction)) {
-    portion.Map(gathered.MappingOf(kFunction, table));
+    const Mapping<Value> mapping = gathered.MappingOf(kFunction, table);
+    if (STATISTICS && leads && part == 0) mapping.WriteStatistics(table, row);
+    portion.Map(mapping);
   } else if (leads && part == 0) {
     gathered.Write<ELEMENT>(kFunction, table, offsets.y);
   }
