@@ -107,9 +107,18 @@ StatusOr<v1::Plan> Subject::Plan(const v1::Strategy& strategy) const {
   return plan;
 }
 
-Reference Subject::MakeReference() const {
+Reference Subject::MakeReference(int64_t slab_bytes) const {
   Reference reference = family_->MakeReference(problem(), environment());
-  for (const v1::Tensor* tensor : TensorsOf(problem())) {
+  const int cut_outputs =
+      joining().splits ? problem().outputs_size() : int{joining().splits_first_output};
+  if (const std::optional<v1::Problem> slab = SlabOf(problem(), cut_outputs, slab_bytes)) {
+    // The checks stay those of the whole problem.
+    if (StatusOr<Description> part = Describe(*family_, *slab, environment().kind()); part.ok()) {
+      reference.plan = family_->MakeReference(part->problem, environment()).plan;
+      reference.slab = std::move(part->problem);
+    }
+  }
+  for (const v1::Tensor* tensor : TensorsOf(reference.slab ? *reference.slab : problem())) {
     reference.plan.add_alignments(tensor->alignment());
     for (v1::Plan& plan : reference.stand_ins) plan.add_alignments(tensor->alignment());
   }

@@ -49,7 +49,10 @@ class Subject {
   // The plan demands the problem's alignments, and is deterministic if the problem asks for that.
   StatusOr<v1::Plan> Plan(const v1::Strategy& strategy) const;
 
-  Reference MakeReference() const;
+  // If the f64 outputs would take more than `slab_bytes`, and the problem can be cut, the plan is
+  // for a slab of rows. The default is small beside a card's memory, and still fills its SMs.
+  static constexpr int64_t kSlabBytes = 128 << 20;
+  Reference MakeReference(int64_t slab_bytes = kSlabBytes) const;
 
   // Moves it to a user's namespace.
   void SetOwner(const std::string& owner);

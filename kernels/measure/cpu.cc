@@ -28,7 +28,16 @@ void OnEveryThread(const auto& work) {
 
 class CpuInstruments final : public Instruments {
  public:
-  StatusOr<Findings> Run(const Sweep& sweep) override { return SweepPart(sweep, 0, 1); }
+  Status Fill(const Sweep& sweep) override {
+    SweepPart(sweep, 0, 1);
+    return OkStatus();
+  }
+
+  StatusOr<std::vector<Findings>> Run(std::span<const Sweep> sweeps) override {
+    std::vector<Findings> findings;
+    for (const Sweep& sweep : sweeps) findings.push_back(SweepPart(sweep, 0, 1));
+    return findings;
+  }
 
   StatusOr<std::vector<double>> Time(std::span<const Launch> launches, bool warm,
                                      const Launch& reset) override {

@@ -26,8 +26,12 @@ class Instruments {
  public:
   virtual ~Instruments() = default;
 
-  // Waits for the result.
-  virtual StatusOr<Findings> Run(const Sweep& sweep) = 0;
+  // Queues a sweep of the kind kFill.
+  virtual Status Fill(const Sweep& sweep) = 0;
+
+  // Runs the sweeps in order, after all queued work, and gives what each found. It waits for the
+  // device once, which beside a busy process costs a time slice.
+  virtual StatusOr<std::vector<Findings>> Run(std::span<const Sweep> sweeps) = 0;
 
   // One sample of each launch, in microseconds of the device's time. Before each, L2 is flushed,
   // or if `warm` the same launch runs once. `reset` precedes every run, and is not timed.

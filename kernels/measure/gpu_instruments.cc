@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "base/numbers.h"
 #include "kernels/launch/kernel.h"
 #include "kernels/measure/peak.h"
 
@@ -26,17 +27,22 @@ class GpuInstruments final : public Instruments {
     HONE_ASSIGN_OR_RETURN(const int l2_bytes, AttributeOfGpu(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE));
     zeros_bytes_ = 2 * i64{l2_bytes};  // Replacement is not strictly least recently used.
     HONE_ASSIGN_OR_RETURN(zeros_, gpu_.Allocate(zeros_bytes_));
-    HONE_ASSIGN_OR_RETURN(findings_, gpu_.Allocate(sizeof(Findings)));
+    HONE_ASSIGN_OR_RETURN(findings_, gpu_.Allocate(kMostSweeps * sizeof(Findings)));
 
     HONE_ASSIGN_OR_RETURN(open_, NewFlag());
     return gpu_.Set(zeros_.get(), 0, zeros_bytes_);
   }
 
-  StatusOr<Findings> Run(const Sweep& sweep) override {
-    Findings findings{};
-    HONE_RETURN_IF_ERROR(gpu_.Set(findings_.get(), 0, sizeof findings));
-    HONE_RETURN_IF_ERROR(Queue(sweep_, processors_ * 8, 256, stream_, sweep, findings_.get()));
-    HONE_RETURN_IF_ERROR(gpu_.Copy(&findings, findings_.get(), sizeof findings));
+  Status Fill(const Sweep& sweep) override { return QueueSweep(sweep, findings_.get()); }
+
+  StatusOr<std::vector<Findings>> Run(std::span<const Sweep> sweeps) override {
+    if (sweeps.size() > kMostSweeps) return BadInput("the problem has too many tensors to check");
+    std::vector<Findings> findings(sweeps.size());
+    const auto bytes = static_cast<i64>(std::span(findings).size_bytes());
+    HONE_RETURN_IF_ERROR(gpu_.Set(findings_.get(), 0, bytes));
+    for (size_t i = 0; i < sweeps.size(); ++i)
+      HONE_RETURN_IF_ERROR(QueueSweep(sweeps[i], findings_.get() + i * sizeof(Findings)));
+    HONE_RETURN_IF_ERROR(gpu_.Copy(findings.data(), findings_.get(), bytes));
     return findings;
   }
 
@@ -104,6 +110,15 @@ class GpuInstruments final : public Instruments {
   }
 
  private:
+  static constexpr size_t kMostSweeps = 512;  // Four for each slot that a plan can have.
+
+  Status QueueSweep(const Sweep& sweep, char* findings) {
+    if (sweep.count == 0) return OkStatus();
+    const auto blocks =
+        static_cast<int>(std::min<i64>(CeilDiv(sweep.count, 256), i64{processors_} * 8));
+    return Queue(sweep_, blocks, 256, stream_, sweep, findings);
+  }
+
   Status Read(char* zeros, i64 bytes) {
     return Queue(flush_, processors_ * 8, 256, stream_, zeros, bytes / 16);
   }

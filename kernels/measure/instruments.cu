@@ -6,8 +6,23 @@ namespace hone {
 inline i64 FirstIndex() { return i64{blockIdx.x} * blockDim.x + threadIdx.x; }
 inline i64 IndexStep() { return i64{gridDim.x} * blockDim.x; }
 
-extern "C" __global__ void hone_sweep(const __grid_constant__ Sweep sweep, Findings* findings) {
+inline u64 WarpSum(u64 value) {
+  for (int lanes = 16; lanes > 0; lanes /= 2) value += __shfl_xor_sync(~0u, value, lanes);
+  return value;
+}
+
+// Its bounds leave an SM enough threads to keep the memory busy.
+extern "C" __global__ void __launch_bounds__(256, 4)
+    hone_sweep(const __grid_constant__ Sweep sweep, Findings* findings) {
   const Findings mine = SweepPart(sweep, FirstIndex(), IndexStep());
+  if (sweep.kind == Sweep::kDigest) {
+    const u64 low = WarpSum(mine.digest_low);
+    const u64 high = WarpSum(mine.digest_high);
+    if (threadIdx.x % 32 == 0) {
+      atomicAdd(&findings->digest_low, low);
+      atomicAdd(&findings->digest_high, high);
+    }
+  }
   if (mine.magnitudes > 0) atomicAdd(&findings->magnitudes, mine.magnitudes);
   if (mine.faults == 0) return;
   atomicAdd(&findings->faults, mine.faults);

@@ -49,7 +49,7 @@ class SampleJudge final : public Judge {
     return OkStatus();
   }
 
-  Status Learn(const Launcher& reference, void* workspace) override {
+  Status Learn(void* workspace) override {
     std::vector<void*> addresses = bench_.addresses;
     std::vector<std::shared_ptr<char>> mirrors;
     for (int slot = 0; on_host_ && slot < std::ssize(tensors_); ++slot) {
@@ -58,7 +58,7 @@ class SampleJudge final : public Judge {
       HONE_RETURN_IF_ERROR(
           bench_.device.Copy(addresses[slot], bench_.addresses[slot], Bytes(slot)));
     }
-    HONE_RETURN_IF_ERROR(reference.Launch(addresses, workspace, bench_.device.stream()));
+    HONE_RETURN_IF_ERROR(bench_.reference.Launch(addresses, workspace, bench_.device.stream()));
     HONE_RETURN_IF_ERROR(bench_.device.Wait());
     for (int slot = inputs(); slot < std::ssize(tensors_); ++slot) {
       if (IsLearnt(slot))
@@ -68,15 +68,20 @@ class SampleJudge final : public Judge {
     return OkStatus();
   }
 
-  StatusOr<Findings> FindChanged(int input) override {
-    return bench_.instruments.Run(ExactMatch(input));
+  Sweep InputSweep(int input) const override { return ExactMatch(input); }
+  std::vector<Sweep> OutputSweeps() const override { return comparisons_; }
+
+  Status CheckOutputs(std::span<const Findings> findings, void*) override {
+    for (int output = 0; output < std::ssize(findings); ++output)
+      HONE_RETURN_IF_ERROR(CheckOutput(output, findings[output]));
+    return OkStatus();
   }
 
-  Status CheckOutput(int output) override {
+ private:
+  Status CheckOutput(int output, const Findings& findings) const {
     const v1::Operand& operand = check_.operands(inputs() + output);
     const v1::Tolerance& tolerance = operand.tolerance();
     if (std::isinf(tolerance.absolute())) return OkStatus();
-    HONE_ASSIGN_OR_RETURN(const Findings findings, bench_.instruments.Run(comparisons_[output]));
     if (!tolerance.summed() || findings.unwritten > 0)
       return ErrorOf(findings, comparisons_[output].count, "elements of " + operand.name());
     if (findings.differences <= tolerance.absolute()) return OkStatus();
@@ -84,7 +89,6 @@ class SampleJudge final : public Judge {
                  operand.name(), findings.differences);
   }
 
- private:
   int inputs() const { return bench_.problem.inputs_size(); }
   int64_t Bytes(int slot) const { return SpanBytes(*tensors_[slot]); }
   bool IsLearnt(int slot) const {
@@ -111,8 +115,8 @@ class SampleJudge final : public Judge {
     Sweep survey = sweep;
     survey.data = copies_[slot].get();
     survey.wants_magnitudes = true;
-    HONE_ASSIGN_OR_RETURN(const Findings findings, bench_.instruments.Run(survey));
-    sweep.absolute = sweep.relative * findings.magnitudes / static_cast<double>(sweep.count);
+    HONE_ASSIGN_OR_RETURN(const std::vector<Findings> found, bench_.instruments.Run({&survey, 1}));
+    sweep.absolute = sweep.relative * found[0].magnitudes / static_cast<double>(sweep.count);
     return sweep;
   }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "kernels/measure/judge.h"
 #include "tuning/tensor.h"
@@ -13,79 +14,177 @@ static_assert(v1::DTYPE_F16 == 1 && v1::DTYPE_BF16 == 2 && v1::DTYPE_F32 == 3 &&
                   v1::DTYPE_F8E4M3 == 14 && v1::DTYPE_F8E5M2 == 15,
               "see WithElement");
 
+int64_t RowsOf(const v1::Tensor& tensor) { return tensor.shape().empty() ? 1 : tensor.shape(0); }
+
+void* RowAt(const v1::Tensor& tensor, void* data, int64_t row) {
+  return static_cast<char*>(data) + row * tensor.strides(0) * ElementBytes(tensor.dtype());
+}
+
 class SeededJudge final : public Judge {
  public:
   SeededJudge(const Bench& bench, worker::Check check, uint64_t seed)
-      : bench_(bench), check_(std::move(check)), seed_(seed) {}
+      : bench_(bench),
+        check_(std::move(check)),
+        seed_(seed),
+        rows_(RowsOf(bench.problem.outputs(0))),
+        slab_rows_(RowsOf(bench.slab.outputs(0))) {}
 
   Status FillInputs() override {
-    for (int input = 0; input < bench_.problem.inputs_size(); ++input)
-      HONE_RETURN_IF_ERROR(bench_.instruments.Run(InputSweep(Sweep::kFill, input)).status());
+    for (int input = 0; input < inputs(); ++input)
+      HONE_RETURN_IF_ERROR(bench_.instruments.Fill(Filling(input)));
     return OkStatus();
   }
 
-  Status Learn(const Launcher& reference, void* workspace) override {
-    std::vector<void*> addresses = bench_.addresses;
-    addresses.resize(bench_.problem.inputs_size());
-    for (const v1::Tensor& output : bench_.problem.outputs()) {
+  // Of several slabs it runs the first, so that no candidate is blamed for a faulty reference.
+  Status Learn(void* workspace) override {
+    for (const v1::Tensor& output : bench_.slab.outputs()) {
       HONE_ASSIGN_OR_RETURN(
           expected_.emplace_back(),
           bench_.device.Allocate(ElementCount(output) * ElementBytes(v1::DTYPE_F64)));
-      addresses.push_back(expected_.back().get());
     }
-    return reference.Launch(addresses, workspace, bench_.device.stream());
+    return QueueReference(0, workspace);
   }
 
-  StatusOr<Findings> FindChanged(int input) override {
-    return bench_.instruments.Run(InputSweep(Sweep::kFindChanged, input));
+  Sweep InputSweep(int input) const override {
+    Sweep sweep = Filling(input);
+    sweep.kind = Sweep::kFindChanged;
+    return sweep;
   }
 
-  Status CheckOutput(int output) override {
-    const v1::Tensor& tensor = bench_.problem.outputs(output);
-    Sweep compare{.kind = Sweep::kCompare,
-                  .dtype = tensor.dtype(),
-                  .data = bench_.addresses[bench_.problem.inputs_size() + output],
-                  .count = ElementCount(tensor),
-                  .expected = expected_[output].get(),
-                  .relative = check_.relative(),
-                  .absolute = check_.absolute(),
-                  .rank = tensor.shape_size()};
-    if (const auto own = check_.allowances().find(output); own != check_.allowances().end()) {
-      compare.relative = own->second.relative();
-      compare.absolute = own->second.absolute();
-    }
-    std::ranges::copy(tensor.shape(), compare.shape);
-    std::ranges::copy(tensor.strides(), compare.strides);
-    HONE_ASSIGN_OR_RETURN(const Findings findings, bench_.instruments.Run(compare));
-    HONE_RETURN_IF_ERROR(ErrorOf(findings, compare.count, "output elements"));
+  std::vector<Sweep> OutputSweeps() const override {
+    if (slab_rows_ == rows_) return Comparisons(0, 0);
+    std::vector<Sweep> digests;
+    digests.reserve(outputs());
+    for (int output = 0; output < outputs(); ++output)
+      digests.push_back(OverSpan(Sweep::kDigest, output));
+    return digests;
+  }
 
-    // Comparing has poisoned the elements again, so anything else that shows was written in a gap.
-    HONE_ASSIGN_OR_RETURN(
-        const Findings gaps,
-        bench_.instruments.Run(
-            {.kind = Sweep::kFindWritten, .data = compare.data, .count = SpanBytes(tensor)}));
-    return gaps.faults == 0
-               ? OkStatus()
-               : Error(Code::kDataLoss, "it wrote {} bytes outside its output", gaps.faults);
+  Status CheckOutputs(std::span<const Findings> findings, void* workspace) override {
+    if (slab_rows_ == rows_) return ErrorOfComparisons(findings);
+    std::vector<u64> digests;
+    for (const Findings& of_output : findings)
+      digests.insert(digests.end(), {of_output.digest_low, of_output.digest_high});
+    if (passed_.contains(digests)) return OkStatus();
+    HONE_RETURN_IF_ERROR(CompareSlabs(workspace));
+    if (passed_.size() == kMostDigests) passed_.clear();
+    passed_.insert(std::move(digests));
+    return OkStatus();
   }
 
  private:
-  Sweep InputSweep(Sweep::Kind kind, int input) const {
-    Sweep sweep = FillingOf(check_, bench_.problem, input, bench_.addresses[input], seed_);
-    sweep.kind = kind;
+  static constexpr size_t kMostDigests = 4096;  // A racy candidate adds one each time.
+
+  int inputs() const { return bench_.problem.inputs_size(); }
+  int outputs() const { return bench_.problem.outputs_size(); }
+  void* AddressOfOutput(int output) const { return bench_.addresses[inputs() + output]; }
+
+  Sweep Filling(int input) const {
+    return FillingOf(check_, bench_.problem, input, bench_.addresses[input], seed_);
+  }
+
+  Sweep OverSpan(Sweep::Kind kind, int output) const {
+    return {.kind = kind,
+            .data = AddressOfOutput(output),
+            .count = SpanBytes(bench_.problem.outputs(output))};
+  }
+
+  // For the slab that starts at the row `first`.
+  Status QueueReference(int64_t first, void* workspace) const {
+    std::vector<void*> addresses(bench_.addresses.begin(), bench_.addresses.begin() + inputs());
+    if (first > 0) addresses[0] = RowAt(bench_.problem.inputs(0), addresses[0], first);
+    for (const std::shared_ptr<char>& expected : expected_) addresses.push_back(expected.get());
+    return bench_.reference.Launch(addresses, workspace, bench_.device.stream());
+  }
+
+  // The last slab ends with the last row, so it may overlap the one before.
+  Status CompareSlabs(void* workspace) const {
+    std::vector<Findings> totals;
+    for (int64_t done = 0; done < rows_; done += slab_rows_) {
+      const int64_t first = std::min(done, rows_ - slab_rows_);
+      HONE_RETURN_IF_ERROR(QueueReference(first, workspace));
+      HONE_ASSIGN_OR_RETURN(const std::vector<Findings> findings,
+                            bench_.instruments.Run(Comparisons(first, done)));
+      totals.resize(findings.size());
+      for (size_t i = 0; i < totals.size(); ++i) totals[i].Merge(findings[i]);
+    }
+    return ErrorOfComparisons(totals);
+  }
+
+  // Two sweeps for each output. One compares the slab at the row `first`, from the row `done` on.
+  // That poisons the elements again, so what the other finds after the last slab is in a gap.
+  std::vector<Sweep> Comparisons(int64_t first, int64_t done) const {
+    std::vector<Sweep> sweeps;
+    for (int output = 0; output < outputs(); ++output) {
+      const Sweep compare = Comparison(output, first, done);
+      Sweep gaps = OverSpan(Sweep::kFindWritten, output);
+      if (!compare.poisons || first + slab_rows_ < rows_) gaps.count = 0;
+      sweeps.insert(sweeps.end(), {compare, gaps});
+    }
+    return sweeps;
+  }
+
+  Sweep Comparison(int output, int64_t first, int64_t done) const {
+    const v1::Tensor& tensor = bench_.problem.outputs(output);
+    const worker::Check::Allowance allowance = AllowanceOf(check_, output);
+    Sweep sweep{.kind = Sweep::kCompare,
+                .dtype = tensor.dtype(),
+                .data = AddressOfOutput(output),
+                .count = ElementCount(bench_.slab.outputs(output)),
+                .expected = expected_[output].get(),
+                .poisons = !IsDense(tensor),
+                .relative = allowance.relative(),
+                .absolute = allowance.absolute(),
+                .rank = 1,
+                .strides = {1}};
+    if (!IsRowMajor(tensor)) {  // Each further dimension costs a division for every element.
+      sweep.rank = tensor.shape_size();
+      std::ranges::copy(tensor.shape(), sweep.shape);
+      std::ranges::copy(tensor.strides(), sweep.strides);
+    }
+    if (done == 0) return sweep;
+    if (sweep.count == ElementCount(tensor)) {  // It is not cut, so the first slab had all of it.
+      sweep.count = 0;
+      return sweep;
+    }
+    const int64_t overlap = (done - first) * (sweep.count / slab_rows_);
+    sweep.data = RowAt(tensor, sweep.data, done);
+    sweep.expected = static_cast<const double*>(sweep.expected) + overlap;
+    sweep.count -= overlap;
     return sweep;
+  }
+
+  Status ErrorOfComparisons(std::span<const Findings> findings) const {
+    for (const v1::Tensor& output : bench_.problem.outputs()) {
+      HONE_RETURN_IF_ERROR(ErrorOf(findings[0], ElementCount(output), "output elements"));
+      if (findings[1].faults > 0)
+        return Error(Code::kDataLoss, "it wrote {} bytes outside its output", findings[1].faults);
+      findings = findings.subspan(2);
+    }
+    return OkStatus();
   }
 
   const Bench& bench_;
   const worker::Check check_;
   const uint64_t seed_;
-  std::vector<std::shared_ptr<char>> expected_;  // By output.
+  const int64_t rows_;
+  const int64_t slab_rows_;
+  std::vector<std::shared_ptr<char>> expected_;  // By output, for one slab.
+  std::set<std::vector<u64>> passed_;            // The digests of each right run's outputs.
 };
 
 }  // namespace
 
 std::unique_ptr<Judge> NewSeededJudge(const Bench& bench, worker::Check check, uint64_t seed) {
   return std::make_unique<SeededJudge>(bench, std::move(check), seed);
+}
+
+worker::Check::Allowance AllowanceOf(const worker::Check& check, int output) {
+  if (check.allowances().contains(output)) return check.allowances().at(output);
+  worker::Check::Allowance allowance;
+  allowance.set_relative(check.relative());
+  allowance.set_absolute(check.absolute());
+  return allowance;
 }
 
 Sweep FillingOf(const worker::Check& check, const v1::Problem& problem, int input, void* data,

@@ -2,7 +2,7 @@
 // tensor has to be copied to be judged.
 #pragma once
 
-#include "kernels/device/element.h"
+#include "kernels/measure/chunk.h"
 
 namespace hone {
 
@@ -16,6 +16,8 @@ struct Findings {
   u64 worst;           // The bits of the largest difference, a double; they sort as it does.
   double differences;  // Their sum.
   double magnitudes;   // If they are wanted: the sum of those of the finite expected elements.
+  u64 digest_low;      // For kDigest. Parts add up to the whole's, modulo 2^64.
+  u64 digest_high;
 
   void Add(double difference) {
     ++faults;
@@ -27,21 +29,30 @@ struct Findings {
     worst = bits > worst ? bits : worst;
     differences += difference;
   }
+
+  // Takes in the faults of another part of the buffer.
+  void Merge(const Findings& other) {
+    faults += other.faults;
+    unwritten += other.unwritten;
+    worst = other.worst > worst ? other.worst : worst;
+    differences += other.differences;
+  }
 };
 
 struct Sweep {
   enum Kind : int {
     kFill,         // Writes the values that `seed` stands for.
     kFindChanged,  // Finds elements that no longer hold them.
-    kCompare,      // Finds elements too far from `expected`, and poisons all of them again.
+    kCompare,      // Finds elements too far from `expected`.
     kFindWritten,  // Finds bytes that are not poison.
+    kDigest,       // Hashes bytes, and their places, into 128 bits.
     kMatch,  // Finds elements of any type too far from those of `expected`, which has that type.
   };
 
   Kind kind = kFill;
   int dtype = 0;
   void* data = nullptr;
-  i64 count = 0;  // Elements; for kFindWritten, bytes.
+  i64 count = 0;  // Elements; for kFindWritten and kDigest, bytes.
 
   enum Values : int { kUniform, kSmallIntegers, kScales };  // As in worker::Check.
   u64 seed = 0;
@@ -51,6 +62,7 @@ struct Sweep {
   const void* expected = nullptr;  // Row-major; for kCompare, in f64.
   int element_bytes = 0;           // For kMatch.
   bool wants_magnitudes = false;
+  bool poisons = false;  // For kCompare: whether it poisons each element again.
   double relative = 0;
   double absolute = 0;
   int rank = 0;
@@ -58,21 +70,61 @@ struct Sweep {
   i64 strides[8] = {};  // NOLINT(modernize-avoid-c-arrays)
 };
 
-// They depend only on the seed and the index (SplitMix64's output function).
-inline u64 RandomBits(u64 seed, i64 index) {
-  u64 bits = (seed << 48) + (seed >> 16) + static_cast<u64>(index + 1) * 0x9e3779b97f4a7c15;
+inline constexpr u64 kGoldenRatio = 0x9e3779b97f4a7c15;
+
+// SplitMix64's output function, which is a bijection.
+inline u64 Mixed(u64 bits) {
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
   return bits ^ bits >> 31;
 }
 
-inline double InputValue(const Sweep& sweep, i64 index) {
-  const u64 bits = RandomBits(sweep.seed, index);
-  if (sweep.values == Sweep::kScales) return sweep.scale * static_cast<double>(1 + bits % 2);
-  if (sweep.values == Sweep::kSmallIntegers)
-    return static_cast<double>(static_cast<u32>(bits) % 3) - 1;
-  if (sweep.dtype == 5 || sweep.dtype == 7) return static_cast<i8>(bits);
-  return static_cast<double>(bits >> 11) * 0x1p-52 - 1;
+// They depend only on the seed and the index.
+inline u64 RandomBits(u64 seed, i64 index) {
+  return Mixed((seed << 48) + (seed >> 16) + static_cast<u64>(index + 1) * kGoldenRatio);
+}
+
+// An input's values: `count` whole numbers from `least` on, times `unit`. One formula for all kinds
+// keeps branches out of the sweeps' loops.
+template <typename Value>
+struct InputValues {
+  u32 count;
+  int least;
+  Value unit;
+  Value fine = 0;  // For an f64: the unit of 32 more bits, so that it has no trailing zeros.
+
+  static InputValues Of(const Sweep& sweep) {
+    if (sweep.values == Sweep::kScales) return {2, 1, static_cast<Value>(sweep.scale)};
+    if (sweep.values == Sweep::kSmallIntegers) return {3, -1, 1};
+    if (kSame<Value, int>) return {256, -128, 1};
+    return {1U << 31, -(1 << 30), static_cast<Value>(0x1p-30), static_cast<Value>(0x1p-62)};
+  }
+
+  // The leading bits count most.
+  Value From(u64 bits) const {
+    const auto coarse = static_cast<Value>(static_cast<int>((bits >> 32) * count >> 32) + least);
+    if constexpr (kSame<Value, double>) return coarse * unit + static_cast<u32>(bits) * fine;
+    return coarse * unit;
+  }
+};
+
+// Each element takes as many random bits as it has, and at least 16.
+template <typename Element>
+Chunk InputChunk(const InputValues<Accumulator<Element>>& values, u64 seed, i64 index) {
+  constexpr int kCount = sizeof(Chunk) / sizeof(Element);
+  constexpr int kBits = sizeof(Element) == 1 ? 16 : 8 * sizeof(Element);
+  constexpr int kEachDraw = 64 / kBits;
+  constexpr int kDraws = kCount / kEachDraw;
+  struct {
+    Element at[kCount];  // NOLINT(modernize-avoid-c-arrays)
+  } elements{};
+  for (int draw = 0; draw < kDraws; ++draw) {
+    const u64 bits = RandomBits(seed, index * kDraws + draw);
+    for (int i = 0; i < kEachDraw; ++i) {
+      Narrow(values.From(bits >> i * kBits << (64 - kBits)), elements.at[draw * kEachDraw + i]);
+    }
+  }
+  return __builtin_bit_cast(Chunk, elements);
 }
 
 inline double Magnitude(double x) { return x < 0 ? -x : x; }
@@ -108,6 +160,7 @@ inline double NumberOf(const Sweep& sweep, u64 bits) {
 inline void Match(const Sweep& sweep, i64 index, Findings& findings) {
   const u64 bits = ElementBits(sweep.data, sweep.element_bytes, index);
   const u64 wanted = ElementBits(sweep.expected, sweep.element_bytes, index);
+  if (bits == wanted && !sweep.wants_magnitudes) return;
   const double actual = NumberOf(sweep, bits);
   const double expected = NumberOf(sweep, wanted);
   const bool finite = Magnitude(expected) <= 0x1.fffffffffffffp1023;
@@ -124,7 +177,8 @@ inline void Compare(const Sweep& sweep, i64 index, Findings& findings) {
   const auto take = [&]<typename Element>(Element) -> double {
     Element& element = static_cast<Element*>(sweep.data)[offset];
     const auto value = Widen(element);
-    for (u32 i = 0; i < sizeof element; ++i) reinterpret_cast<u8*>(&element)[i] = kPoison;
+    for (u32 i = 0; sweep.poisons && i < sizeof element; ++i)
+      reinterpret_cast<u8*>(&element)[i] = kPoison;
     return static_cast<double>(value);
   };
   const double actual = sweep.dtype == 8 ? take(i64{}) : WithElement(sweep.dtype, take);
@@ -135,30 +189,55 @@ inline void Compare(const Sweep& sweep, i64 index, Findings& findings) {
   if (!close) findings.Add(difference);
 }
 
-// Returns whether the element has its value.
-inline bool FillOrFind(const Sweep& sweep, i64 index) {
-  const double wide = InputValue(sweep, index);
-  return WithElement(sweep.dtype, [&]<typename Element>(Element value) {
-    Narrow(static_cast<Accumulator<Element>>(wide), value);
-    Element& element = static_cast<Element*>(sweep.data)[index];
-    if (sweep.kind == Sweep::kFill) element = value;
-    return Widen(element) == Widen(value);
-  });
+template <typename Element>
+void FillOrFind(const Sweep& sweep, i64 first, i64 step, Findings& findings) {
+  const Chunks chunks(sweep.data, sweep.count * i64{sizeof(Element)});
+  const auto values = InputValues<Accumulator<Element>>::Of(sweep);
+  for (i64 index = first; index < chunks.count(); index += step) {
+    const Chunk wanted = InputChunk<Element>(values, sweep.seed, index);
+    if (sweep.kind == Sweep::kFill) {
+      chunks.Store(index, wanted);
+    } else {
+      findings.faults += CountUnequal(chunks.Load(index, wanted), wanted, sizeof(Element));
+    }
+  }
 }
 
-// Does the sweep's work for the indices `first`, `first + step` and so on.
+// At one place, different chunks never add the same, so a change to just one always shows.
+inline void Digest(const Chunk& chunk, i64 index, Findings& findings) {
+  const u64 place = static_cast<u64>(index + 1) * kGoldenRatio;
+  const u64 low = Mixed(chunk.low + place);
+  const u64 high = Mixed((chunk.high ^ place) + low);
+  findings.digest_low += Mixed(low + high);
+  findings.digest_high += high;
+}
+
+// Does one of `step` threads' share of the sweep; `first` is that thread's number.
 inline Findings SweepPart(const Sweep& sweep, i64 first, i64 step) {
+  constexpr Chunk kPoisoned = {kPoison * 0x0101010101010101ULL, kPoison * 0x0101010101010101ULL};
+  const Chunks bytes(sweep.data, sweep.count);
   Findings findings{};
-  for (i64 index = first; index < sweep.count; index += step) {
-    if (sweep.kind == Sweep::kFindWritten) {
-      if (static_cast<const u8*>(sweep.data)[index] != kPoison) findings.Add(0);
-    } else if (sweep.kind == Sweep::kMatch) {
-      Match(sweep, index, findings);
-    } else if (sweep.kind == Sweep::kCompare) {
-      Compare(sweep, index, findings);
-    } else if (!FillOrFind(sweep, index)) {
-      findings.Add(0);
-    }
+  switch (sweep.kind) {
+    case Sweep::kFill:
+    case Sweep::kFindChanged:
+      WithElement(sweep.dtype, [&]<typename Element>(Element) {
+        FillOrFind<Element>(sweep, first, step, findings);
+      });
+      break;
+    case Sweep::kCompare:
+      for (i64 i = first; i < sweep.count; i += step) Compare(sweep, i, findings);
+      break;
+    case Sweep::kFindWritten:
+      for (i64 i = first; i < bytes.count(); i += step)
+        findings.faults += CountUnequal(bytes.Load(i, kPoisoned), kPoisoned, 1);
+      break;
+    case Sweep::kDigest:
+      for (i64 i = first; i < bytes.count(); i += step)
+        Digest(bytes.Load(i, kPoisoned), i, findings);
+      break;
+    case Sweep::kMatch:
+      for (i64 i = first; i < sweep.count; i += step) Match(sweep, i, findings);
+      break;
   }
   return findings;
 }

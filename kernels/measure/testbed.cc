@@ -16,8 +16,10 @@ StatusOr<std::unique_ptr<Testbed>> Testbed::Open(Device& device, Instruments& in
                                                  const v1::Problem& problem,
                                                  const Launcher& reference,
                                                  const std::vector<worker::Check>& checks,
-                                                 bool reference_on_host) {
-  std::unique_ptr<Testbed> testbed(new Testbed({device, instruments, problem}));
+                                                 bool reference_on_host,
+                                                 const std::optional<v1::Problem>& slab) {
+  std::unique_ptr<Testbed> testbed(
+      new Testbed({device, instruments, problem, reference, slab.value_or(problem)}));
   for (const v1::Tensor* tensor : TensorsOf(problem)) {
     const auto slot = std::ssize(testbed->tensors_);
     HONE_ASSIGN_OR_RETURN(testbed->tensors_.emplace_back(),
@@ -27,29 +29,26 @@ StatusOr<std::unique_ptr<Testbed>> Testbed::Open(Device& device, Instruments& in
                                                            : "its output");
   }
   testbed->in_place_ = testbed->bench_.addresses;
-  HONE_ASSIGN_OR_RETURN(testbed->workspace_,
-                        testbed->Allocate(reference.workspace_bytes(), kMaxAlignment));
+  HONE_RETURN_IF_ERROR(testbed->GrowWorkspace(0));
   for (const worker::Check& check : checks)
-    HONE_RETURN_IF_ERROR(testbed->AddJudge(check, reference, reference_on_host));
+    HONE_RETURN_IF_ERROR(testbed->AddJudge(check, reference_on_host));
   HONE_RETURN_IF_ERROR(device.Wait());
   return testbed;
 }
 
 Status Testbed::Verify(const Launcher& candidate) {
-  if (candidate.workspace_bytes() > workspace_.bytes) {
-    HONE_ASSIGN_OR_RETURN(workspace_, Allocate(candidate.workspace_bytes(), kMaxAlignment));
-  }
+  const int64_t workspace_bytes = candidate.workspace_bytes();
+  HONE_RETURN_IF_ERROR(GrowWorkspace(workspace_bytes));
   for (const std::unique_ptr<Judge>& judge : judges_) {
     unharmed_ = false;
-    HONE_RETURN_IF_ERROR(Prime(*judge));
+    HONE_RETURN_IF_ERROR(Prime(*judge, workspace_bytes));
     HONE_RETURN_IF_ERROR(
         candidate.Launch(bench_.addresses, workspace_.data, bench_.device.stream()));
-    HONE_RETURN_IF_ERROR(bench_.device.Wait());
-    HONE_RETURN_IF_ERROR(CheckSurroundings(*judge, candidate.workspace_bytes()));
+    HONE_ASSIGN_OR_RETURN(const std::vector<Findings> findings,
+                          Inspect(*judge, workspace_bytes, judge->OutputSweeps()));
     // Rivals are timed on the last check's inputs, so those must be in place.
     unharmed_ = judge == judges_.back();
-    for (int output = 0; output < bench_.problem.outputs_size(); ++output)
-      HONE_RETURN_IF_ERROR(judge->CheckOutput(output));
+    HONE_RETURN_IF_ERROR(judge->CheckOutputs(findings, workspace_.data));
   }
   return OkStatus();
 }
@@ -57,8 +56,10 @@ Status Testbed::Verify(const Launcher& candidate) {
 StatusOr<std::vector<double>> Testbed::Time(std::span<const Launcher* const> candidates,
                                             bool warm) {
   std::vector<Launch> launches;
-  for (const Launcher* candidate : candidates)
+  for (const Launcher* candidate : candidates) {
+    HONE_RETURN_IF_ERROR(GrowWorkspace(candidate->workspace_bytes()));
     launches.emplace_back([this, candidate] { return Run(*candidate); });
+  }
 
   return bench_.instruments.Time(launches, warm, [&] {
     for (size_t slot = 0; slot < tensors_.size(); ++slot) {
@@ -82,7 +83,16 @@ StatusOr<Testbed::Guarded> Testbed::Allocate(int64_t bytes, int alignment) {
   return Guarded{.memory = memory, .data = memory.get() + before, .bytes = bytes};
 }
 
-Status Testbed::AddJudge(const worker::Check& check, const Launcher& reference, bool on_host) {
+// A judge may run the reference at any time, so there is always room for that too.
+Status Testbed::GrowWorkspace(int64_t bytes) {
+  bytes = std::max(bytes, bench_.reference.workspace_bytes());
+  if (workspace_.memory && bytes <= workspace_.bytes) return OkStatus();
+  workspace_ = {};  // The old and the new are never held together.
+  HONE_ASSIGN_OR_RETURN(workspace_, Allocate(bytes, kMaxAlignment));
+  return OkStatus();
+}
+
+Status Testbed::AddJudge(const worker::Check& check, bool on_host) {
   std::unique_ptr<Judge>& judge = judges_.emplace_back();
   if (check.operands().empty()) {
     judge = NewSeededJudge(bench_, check, judges_.size() - 1);
@@ -93,40 +103,47 @@ Status Testbed::AddJudge(const worker::Check& check, const Launcher& reference, 
     names_[slot] = check.operands(slot).name();
     in_place_[std::ranges::find(names_, names_[slot]) - names_.begin()] = tensors_[slot].data;
   }
-  HONE_RETURN_IF_ERROR(Prime(*judge));
-  HONE_RETURN_IF_ERROR(judge->Learn(reference, workspace_.data));
+  HONE_RETURN_IF_ERROR(Prime(*judge, workspace_.bytes));
+  HONE_RETURN_IF_ERROR(judge->Learn(workspace_.data));
   // A caller's reference may be at fault too.
-  return check.operands().empty() ? OkStatus() : CheckSurroundings(*judge, workspace_.bytes);
+  return check.operands().empty() ? OkStatus() : Inspect(*judge, workspace_.bytes, {}).status();
 }
 
-Status Testbed::Prime(Judge& judge) {
+// The workspace's second guard follows what this run may use, where an earlier one may have
+// written.
+Status Testbed::Prime(Judge& judge, int64_t workspace_bytes) {
   for (const Guarded& output : std::span(tensors_).subspan(bench_.problem.inputs_size()))
     HONE_RETURN_IF_ERROR(bench_.device.Set(output.data, kPoison, output.bytes));
-  HONE_RETURN_IF_ERROR(bench_.device.Set(workspace_.data, kPoison, workspace_.bytes));
+  HONE_RETURN_IF_ERROR(bench_.device.Set(workspace_.data, kPoison, workspace_bytes + kGuardBytes));
   return judge.FillInputs();
 }
 
-Status Testbed::CheckSurroundings(Judge& judge, int64_t workspace_bytes) {
-  for (int input = 0; input < bench_.problem.inputs_size(); ++input) {
-    HONE_ASSIGN_OR_RETURN(const Findings changed, judge.FindChanged(input));
-    if (changed.faults > 0)
-      return Error(Code::kDataLoss, "it changed {} elements of {}", changed.faults, names_[input]);
-  }
-  for (size_t slot = 0; slot < tensors_.size(); ++slot)
-    HONE_RETURN_IF_ERROR(CheckGuards(names_[slot], tensors_[slot]));
-  return CheckGuards("its workspace",
-                     {.memory = {}, .data = workspace_.data, .bytes = workspace_bytes});
-}
+StatusOr<std::vector<Findings>> Testbed::Inspect(const Judge& judge, int64_t workspace_bytes,
+                                                 std::vector<Sweep> sweeps) {
+  const auto given = std::ssize(sweeps);
+  const int inputs = bench_.problem.inputs_size();
+  for (int input = 0; input < inputs; ++input) sweeps.push_back(judge.InputSweep(input));
+  const auto add_guards = [&](char* data, int64_t bytes) {
+    for (char* const guard : {data - kGuardBytes, data + bytes})
+      sweeps.push_back({.kind = Sweep::kFindWritten, .data = guard, .count = kGuardBytes});
+  };
+  for (const Guarded& tensor : tensors_) add_guards(tensor.data, tensor.bytes);
+  add_guards(workspace_.data, workspace_bytes);
+  HONE_ASSIGN_OR_RETURN(std::vector<Findings> findings, bench_.instruments.Run(sweeps));
 
-Status Testbed::CheckGuards(const std::string& what, const Guarded& buffer) {
-  for (char* const guard : {buffer.data - kGuardBytes, buffer.data + buffer.bytes}) {
-    HONE_ASSIGN_OR_RETURN(
-        const Findings findings,
-        bench_.instruments.Run({.kind = Sweep::kFindWritten, .data = guard, .count = kGuardBytes}));
-    if (findings.faults > 0)
-      return Error(Code::kDataLoss, "it wrote {} bytes outside {}", findings.faults, what);
+  const std::span<const Findings> changes = std::span(findings).subspan(given, inputs);
+  for (int input = 0; input < inputs; ++input) {
+    if (const u64 changed = changes[input].faults; changed > 0)
+      return Error(Code::kDataLoss, "it changed {} elements of {}", changed, names_[input]);
   }
-  return OkStatus();
+  const std::span<const Findings> guards = std::span(findings).subspan(given + inputs);
+  for (size_t i = 0; i < guards.size(); ++i) {
+    if (guards[i].faults == 0) continue;
+    return Error(Code::kDataLoss, "it wrote {} bytes outside {}", guards[i].faults,
+                 i / 2 < names_.size() ? names_[i / 2] : "its workspace");
+  }
+  findings.resize(given);
+  return findings;
 }
 
 }  // namespace hone

@@ -89,8 +89,8 @@ Status PlacementMeasurer::Verify(const v1::Strategy& placement) {
                       .count = std::ssize(outputs()[i]) / size,
                       .expected = expected_[i].data(),
                       .element_bytes = size,
-                      .relative = 2 * check_.relative(),
-                      .absolute = 2 * check_.absolute()};
+                      .relative = 2 * AllowanceOf(check_, i).relative(),
+                      .absolute = 2 * AllowanceOf(check_, i).absolute()};
     HONE_RETURN_IF_ERROR(ErrorOf(SweepPart(match, 0, 1), match.count, "output elements"));
   }
   verified_.insert(StrategyText(placement));

@@ -106,10 +106,11 @@ class RequestHandler {
     Close();
     HONE_ASSIGN_OR_RETURN(instruments_, device_->NewInstruments(request.instruments_image()));
     HONE_ASSIGN_OR_RETURN(const Launcher reference, Load(request.reference()));
-    HONE_ASSIGN_OR_RETURN(testbed_,
-                          Testbed::Open(*device_, *instruments_, request.problem(), reference,
-                                        {request.checks().begin(), request.checks().end()},
-                                        request.reference_on_host()));
+    HONE_ASSIGN_OR_RETURN(
+        testbed_, Testbed::Open(*device_, *instruments_, request.problem(), reference,
+                                {request.checks().begin(), request.checks().end()},
+                                request.reference_on_host(),
+                                request.has_slab() ? std::optional(request.slab()) : std::nullopt));
     return OkStatus();
   }
 
@@ -144,7 +145,9 @@ class RequestHandler {
   }
 
   Status Survey(const worker::Survey& request, worker::Reply& reply) {
-    HONE_ASSIGN_OR_RETURN(*reply.mutable_ceilings(), instruments_->Survey(request.image()));
+    HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Instruments> instruments,
+                          device_->NewInstruments(request.instruments_image()));
+    HONE_ASSIGN_OR_RETURN(*reply.mutable_ceilings(), instruments->Survey(request.ceilings_image()));
     return OkStatus();
   }
 

@@ -1,7 +1,9 @@
 #include "server/worker/worker_measurer.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "base/numbers.h"
 #include "kernels/measure/instruments_code.h"
 #include "tuning/plan.h"
 #include "tuning/text.h"
@@ -25,7 +27,51 @@ v1::Plan PlanOf(const v1::Module& module) {
   return KernelPlan(kernel);
 }
 
+void PrepareInstruments(const v1::Environment& environment, const Machinery& machinery) {
+  if (environment.kind() != v1::DEVICE_KIND_GPU) return;
+  machinery.modules.Prepare({PlanOf(InstrumentsModule()), PlanOf(CeilingsModule())},
+                            {InstrumentsCode(), environment});
+}
+
+StatusOr<std::string> InstrumentImage(const v1::Module& module, const v1::Environment& environment,
+                                      const Machinery& machinery) {
+  if (environment.kind() != v1::DEVICE_KIND_GPU) return "";
+  HONE_ASSIGN_OR_RETURN(
+      const worker::Program program,
+      machinery.modules.ProgramOf(PlanOf(module), {InstrumentsCode(), environment}));
+  return program.images().begin()->second;
+}
+
+Status SurveyWith(Worker& worker, const std::string& device, const v1::Environment& environment,
+                  const Machinery& machinery) {
+  worker::Request request = machinery.RequestFor(device);
+  HONE_ASSIGN_OR_RETURN(*request.mutable_survey()->mutable_ceilings_image(),
+                        InstrumentImage(CeilingsModule(), environment, machinery));
+  HONE_ASSIGN_OR_RETURN(*request.mutable_survey()->mutable_instruments_image(),
+                        InstrumentImage(InstrumentsModule(), environment, machinery));
+  HONE_ASSIGN_OR_RETURN(const Devices::Turn turn, machinery.devices.TakeTurn(device));
+  const Brake::Hold compilers =
+      environment.kind() == v1::DEVICE_KIND_GPU ? nullptr : machinery.modules.Pause();
+  HONE_ASSIGN_OR_RETURN(const worker::Reply reply, worker.Call(request, kSetUpTimeout));
+  machinery.devices.SetCeilings(device, reply.ceilings());
+  return OkStatus();
+}
+
+// After a fault, a CUDA context is of no more use.
+bool IsFitAfter(const Worker& worker, const Status& survey) {
+  return worker.alive() && !absl::IsInternal(survey);
+}
+
 }  // namespace
+
+Status SurveyDevice(const v1::Device& device, const Machinery& machinery) {
+  PrepareInstruments(device.environment(), machinery);
+  const std::string role = MeasuringRole(device.id());
+  HONE_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, machinery.workers.Take(role));
+  const Status status = SurveyWith(*worker, device.id(), device.environment(), machinery);
+  if (IsFitAfter(*worker, status)) machinery.workers.GiveBack(role, std::move(worker));
+  return status;
+}
 
 WorkerMeasurer::WorkerMeasurer(const Subject& subject, std::string device,
                                const Machinery& machinery)
@@ -33,9 +79,7 @@ WorkerMeasurer::WorkerMeasurer(const Subject& subject, std::string device,
       subject_(subject),
       reference_(subject.MakeReference()),
       target_(ModuleCache::TargetOf(subject)) {
-  if (on_gpu())
-    machinery.modules.Prepare({PlanOf(InstrumentsModule()), PlanOf(CeilingsModule())},
-                              {InstrumentsCode(), subject.environment()});
+  PrepareInstruments(subject.environment(), machinery);
   machinery.modules.Prepare({reference_.plan}, target_);
 }
 
@@ -72,9 +116,8 @@ StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
   }
   if (verified_.size() > kMaxLoaded) Discard();
   HONE_RETURN_IF_ERROR(VerifyAndTime(all, round));
-  if (worker_ && Clock::now() - watched_ > kWatchEvery) HONE_RETURN_IF_ERROR(Watch());
-  if (worker_ && !disturbed_ && !machinery().devices.CeilingsOf(device()))
-    Survey().IgnoreError();  // A tune can do without.
+  if (worker_ && !disturbed_ && Clock::now() - watched_ > kWatchEvery)
+    HONE_RETURN_IF_ERROR(Watch());
   for (v1::Trial& trial : trials) {
     trial.set_disturbed(disturbed_ && !trial.has_failure());
     if (!compiles()) continue;
@@ -157,32 +200,41 @@ Status WorkerMeasurer::Open() {
   return OkStatus();
 }
 
-Status WorkerMeasurer::OpenWithReference() {
+// The survey comes before the tensors, so that their memory does not add up. A tune can do without.
+Status WorkerMeasurer::TakeWorker() {
   HONE_ASSIGN_OR_RETURN(worker_, machinery().workers.Take(role()));
   worker::Request request = machinery().RequestFor(device());
   request.mutable_wake();
   HONE_RETURN_IF_ERROR(Call(request, kSetUpTimeout).status());
+  if (machinery().devices.CeilingsOf(device()) || std::exchange(surveyed_, true)) return OkStatus();
+  const Status status = SurveyWith(*worker_, device(), subject_.environment(), machinery());
+  return IsFitAfter(*worker_, status) ? OkStatus() : TakeWorker();
+}
+
+Status WorkerMeasurer::OpenWithReference() {
+  HONE_RETURN_IF_ERROR(TakeWorker());
+  worker::Request request = machinery().RequestFor(device());
   worker::Open& open = *request.mutable_open();
   *open.mutable_problem() = subject_.problem();
   open.mutable_checks()->Assign(reference_.checks.begin(), reference_.checks.end());
   open.set_reference_on_host(reference_.on_host);
+  if (reference_.slab) *open.mutable_slab() = *reference_.slab;
   HONE_ASSIGN_OR_RETURN(*open.mutable_reference(),
                         machinery().modules.ProgramOf(reference_.plan, target_));
-  HONE_ASSIGN_OR_RETURN(*open.mutable_instruments_image(), InstrumentImage(InstrumentsModule()));
+  HONE_ASSIGN_OR_RETURN(*open.mutable_instruments_image(),
+                        InstrumentImage(InstrumentsModule(), subject_.environment(), machinery()));
   // A caller's samples and reference get a run's time each.
   const Seconds deadline =
       subject_.code().submission ? 2 * machinery().trial_timeout : kSetUpTimeout;
-  return WithDevice([&] { return Call(request, deadline).status(); });
-}
-
-Status WorkerMeasurer::Survey() {
-  worker::Request request = machinery().RequestFor(device());
-  HONE_ASSIGN_OR_RETURN(*request.mutable_survey()->mutable_image(),
-                        InstrumentImage(CeilingsModule()));
+  const int64_t slabs = reference_.slab ? CeilDiv(subject_.problem().inputs(0).shape(0),
+                                                  reference_.slab->inputs(0).shape(0))
+                                        : 0;
   return WithDevice([&] {
-    HONE_ASSIGN_OR_RETURN(const worker::Reply reply, Call(request, kSetUpTimeout));
-    machinery().devices.SetCeilings(device(), reply.ceilings());
-    return OkStatus();
+    const Clock::time_point start = Clock::now();
+    const Status status = Call(request, deadline).status();
+    // Opening has run one slab of each check, and the device may get busier.
+    reference_time_ = 4 * slabs * (Clock::now() - start);
+    return status;
   });
 }
 
@@ -193,7 +245,8 @@ Status WorkerMeasurer::Verify(const v1::Strategy& strategy) {
   HONE_ASSIGN_OR_RETURN(*request.mutable_verify()->mutable_program(),
                         machinery().modules.ProgramOf(std::move(plan), target_));
   HONE_RETURN_IF_ERROR(WithDevice([&] {
-    return Call(request, machinery().trial_timeout * reference_.checks.size()).status();
+    return Call(request, machinery().trial_timeout * reference_.checks.size() + reference_time_)
+        .status();
   }));
   verified_.insert(StrategyText(strategy));
   return OkStatus();
@@ -244,14 +297,6 @@ Status WorkerMeasurer::Blame(v1::Trial& trial, const Status& status) {
   if (!BlamesCandidate(fault)) return status;
   *trial.mutable_failure() = FailureOf(fault);
   return OkStatus();
-}
-
-StatusOr<std::string> WorkerMeasurer::InstrumentImage(const v1::Module& module) const {
-  if (!on_gpu()) return "";
-  HONE_ASSIGN_OR_RETURN(
-      const worker::Program program,
-      machinery().modules.ProgramOf(PlanOf(module), {InstrumentsCode(), subject_.environment()}));
-  return program.images().begin()->second;
 }
 
 StatusOr<worker::Reply> WorkerMeasurer::Call(const worker::Request& request, Seconds deadline) {

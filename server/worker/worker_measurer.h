@@ -7,6 +7,10 @@
 
 namespace hone {
 
+// Measures the ceilings of the CPU or a card, busy or not, and gives them to `machinery.devices`.
+// It opens no problem. Its worker goes back to the pool with no memory allocated. Thread-safe.
+Status SurveyDevice(const v1::Device& device, const Machinery& machinery);
+
 // Measures in a disposable worker. After a candidate has crashed, hung or written where it must
 // not, the worker is replaced, and only that candidate fails.
 class WorkerMeasurer final : public DeviceMeasurer {
@@ -29,12 +33,11 @@ class WorkerMeasurer final : public DeviceMeasurer {
   Status VerifyAndTime(const Trials& trials, const Round& round);
   Status Open();
   Status OpenWithReference();
-  Status Survey();
+  Status TakeWorker();
   Status Verify(const v1::Strategy& strategy);
   Status Time(const Trials& trials, const Round& round);
   Status Watch();
   Status Blame(v1::Trial& trial, const Status& status);
-  StatusOr<std::string> InstrumentImage(const v1::Module& module) const;
   StatusOr<worker::Reply> Call(const worker::Request& request, Seconds deadline);
   void Discard();
   bool wants_energy() const { return subject_.key().objective() != v1::OBJECTIVE_TIME; }
@@ -52,7 +55,9 @@ class WorkerMeasurer final : public DeviceMeasurer {
   std::set<std::string> interrupted_;  // Ended once already by what may not be their fault.
   double last_sample_us_ = INFINITY;   // The shortest of the last pass.
   Clock::time_point watched_;
-  bool disturbed_ = false;  // When it was last watched.
+  bool disturbed_ = false;    // Once it is, it stays so, and is watched no more.
+  bool surveyed_ = false;     // Whether it has tried to.
+  Seconds reference_time_{};  // At least what a Verify may spend on running the reference again.
 };
 
 }  // namespace hone

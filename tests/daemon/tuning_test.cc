@@ -132,6 +132,19 @@ TEST_CASE("A disturbed verdict is provisional and is measured again when the car
   CHECK(daemon.Stats().tunes() == 1);
 }
 
+TEST_CASE("A disturbed tune still measures the ceilings") {
+  const Daemon daemon;
+  daemon.SetCard("busy throttled");
+  CHECK(Value(daemon.Tune("twice n=8 candidates=slow,quick")).provisional());
+  CHECK(Value(daemon->ListDevices()).devices().rbegin()->ceilings().bytes_per_second() > 0);
+}
+
+// Its output takes 66 MiB, and twice that in f64 for each of two checks.
+TEST_CASE("A large output is tuned without a whole copy for each check") {
+  const Daemon daemon({"tuning.memory_limit_mib=256", "tuning.level=minimal"});
+  CHECK_FALSE(Value(daemon.Tune("matmul m=4099 n=4200 k=1")).constrained());
+}
+
 TEST_CASE("A candidate over the memory limit is skipped until there is room") {
   Daemon daemon({"tuning.memory_limit_mib=4"});
   const std::string problem = "twice n=8 candidates=slow,roomy";

@@ -9,7 +9,6 @@
 #include "kernels/launch/gpus.h"
 #include "kernels/measure/instruments_code.h"
 #include "kernels/measure/probe.h"
-#include "kernels/measure/testbed.h"
 #include "tests/support/check.h"
 #include "tuning/plan.h"
 #include "tuning/text.h"
@@ -45,19 +44,23 @@ Launcher Rig::Load(const Subject& subject, const v1::Strategy& strategy) {
   return Load(Value(subject.Plan(strategy)), subject.code());
 }
 
-void Rig::Verify(const std::vector<Candidates>& all) {
+std::unique_ptr<Testbed> Rig::Open(const Subject& subject, int64_t slab_bytes) {
+  const Reference reference = subject.MakeReference(slab_bytes);
+  return Value(Testbed::Open(*device_, *instruments_, subject.problem(),
+                             Load(reference.plan, subject.code()), reference.checks,
+                             reference.on_host, reference.slab));
+}
+
+void Rig::Verify(const std::vector<Candidates>& all, int64_t slab_bytes) {
   std::vector<v1::Plan> plans;
   for (const auto& [subject, strategies] : all) {
-    plans.push_back(subject.MakeReference().plan);
+    plans.push_back(subject.MakeReference(slab_bytes).plan);
     for (const v1::Strategy& strategy : strategies) plans.push_back(Value(subject.Plan(strategy)));
   }
   Compile(std::move(plans), all.at(0).subject.code());
 
   for (const auto& [subject, strategies] : all) {
-    const Reference reference = subject.MakeReference();
-    const auto testbed =
-        Value(Testbed::Open(*device_, *instruments_, subject.problem(),
-                            Load(reference.plan, subject.code()), reference.checks));
+    const std::unique_ptr<Testbed> testbed = Open(subject, slab_bytes);
     std::vector<Launcher> launchers;
     launchers.reserve(strategies.size());
     for (const v1::Strategy& strategy : strategies) launchers.push_back(Load(subject, strategy));

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "kernels/launch/launcher.h"
-#include "kernels/measure/device.h"
+#include "kernels/measure/testbed.h"
 #include "tuning/registry.h"
 
 namespace hone::test {
@@ -23,13 +23,18 @@ class Rig {
   Subject SubjectOf(const v1::Problem& problem) const;
 
   Launcher Load(const Subject& subject, const v1::Strategy& strategy);
+  Launcher Load(v1::Plan plan, const FamilyCode& code);
+
+  Device& device() { return *device_; }
+
+  // It must not outlive the rig.
+  std::unique_ptr<Testbed> Open(const Subject& subject, int64_t slab_bytes = Subject::kSlabBytes);
 
   // All of a subject's candidates are loaded before any runs.
-  void Verify(const std::vector<Candidates>& all);
+  void Verify(const std::vector<Candidates>& all, int64_t slab_bytes = Subject::kSlabBytes);
 
  private:
   void Compile(std::vector<v1::Plan> plans, const FamilyCode& code);
-  Launcher Load(v1::Plan plan, const FamilyCode& code);
 
   Registry registry_;
   v1::Device described_;
