@@ -1,10 +1,15 @@
 hone_library(hone_client
   cpp/autotuner.cc cpp/calibrate.cc cpp/call.cc cpp/channel.cc cpp/client.cc cpp/connection.cc
   cpp/courier.cc cpp/credentials.cc cpp/curation.cc cpp/device.cc cpp/errands.cc cpp/execute.cc
-  cpp/lease.cc cpp/live.cc cpp/local_measurer.cc cpp/offline.cc cpp/once.cc cpp/profiler.cc
-  cpp/snapshot.cc cpp/start_daemon.cc
+  cpp/fetch.cc cpp/lease.cc cpp/live.cc cpp/local_measurer.cc cpp/offline.cc cpp/once.cc
+  cpp/profiler.cc cpp/route.cc cpp/snapshot.cc cpp/start_daemon.cc
   USES hone_config hone_formats hone_launch
   HIDES hone_grpc ${CMAKE_DL_LIBS})
+
+hone_library(hone_routing
+  routing/bucket.cc routing/contest.cc routing/daemon.cc routing/demand.cc routing/errands.cc
+  routing/kernels.cc routing/keys.cc routing/router.cc
+  USES hone_client)
 
 hone_library(hone_formats
   formats/definition.cc formats/definition_reader.cc formats/document.cc formats/gzip.cc

@@ -36,6 +36,7 @@ struct Config {
   int64_t memory_limit_mib = 0;       // Zero for none.
   int64_t memory_reserve_mib = 1024;  // Room for an application's next few allocations.
   double background_share = 0.02;
+  double background_memory_share = 0.04;  // 3 GB of an H100: enough for a vocabulary's product.
   bool allow_exclusive = false;
   bool frozen = false;
   bool accept_stale = false;

@@ -113,6 +113,8 @@ constexpr std::array kSettings = {
     Row<&Config::memory_reserve_mib, Count<1 << 30, 0>>("tuning.memory_reserve_mib",
                                                         "HONE_MEMORY_RESERVE_MIB"),
     Row<&Config::background_share, Share>("tuning.background_share", "HONE_BACKGROUND_SHARE"),
+    Row<&Config::background_memory_share, Share>("tuning.background_memory_share",
+                                                 "HONE_BACKGROUND_MEMORY_SHARE"),
     Row<&Config::allow_exclusive, Boolean>("tuning.allow_exclusive", "HONE_ALLOW_EXCLUSIVE"),
     Row<&Config::frozen, Boolean>("tuning.frozen", "HONE_FROZEN"),
     Row<&Config::accept_stale, Boolean>("tuning.accept_stale", "HONE_ACCEPT_STALE"),

@@ -1,4 +1,4 @@
-"""Routes a model's layers through Hone, and shows what each one gains."""
+"""Routes a model through Hone, and shows what each layer gains."""
 
 import torch
 from torch import nn

@@ -65,6 +65,7 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
       fleet_(config_, *store_, curator_, devices_->all(), log_),
       resolver_(config_, registry, *store_, fleet_, machinery_, counters_, log_, stopping,
                 std::bind_front(&Executor::NewMeasurer, &executor_)),
+      advisor_(resolver_),
       profiles_(config),
       adapter_(resolver_, profiles_),
       explorations_(resolver_, profiles_),

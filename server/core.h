@@ -4,6 +4,7 @@
 
 #include "server/live/announcer.h"
 #include "server/live/explorations.h"
+#include "server/route/advisor.h"
 #include "server/serve/merger.h"
 
 namespace hone {
@@ -20,6 +21,7 @@ class Core {
   ~Core() { resolver_.Close(); }  // A placement's tune uses the executor.
 
   Resolver& resolver() { return resolver_; }
+  Advisor& advisor() { return advisor_; }
   Curator& curator() { return curator_; }
   Fleet& fleet() { return fleet_; }
   Profiles& profiles() { return profiles_; }
@@ -58,6 +60,7 @@ class Core {
   Curator curator_;
   Fleet fleet_;
   Resolver resolver_;
+  Advisor advisor_;
   Profiles profiles_;
   Adapter adapter_;
   Explorations explorations_;

@@ -18,7 +18,7 @@ if(HONE_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS gpu/*.cc)
 endif()
 hone_program(hone_tests ${sources} ${cuda_sources}
-  USES hone_client hone_compile hone_families hone_formats hone_fuzz_targets hone_measure hone_server
+  USES hone_client hone_compile hone_families hone_formats hone_fuzz_targets hone_measure hone_routing hone_server
        $<TARGET_NAME_IF_EXISTS:cuda_headers> ${catch})
 add_dependencies(hone_tests faulty_honed)
 

@@ -190,18 +190,20 @@ def ht(request, device, monkeypatch):
     torch = pytest.importorskip("torch")
     import hone.torch as package
     from hone.client import shared
-    from hone.torch._library import OPERATIONS
+    from hone.torch._process import router
 
     programs = request.getfixturevalue("gpu" if device == "cuda" else "hone")
     programs.serve()
     for name in ("HONE_SERVER", "HONE_LEVEL"):
         monkeypatch.setenv(name, programs.variables[name])
     shared.cache_clear()
-    for operation in OPERATIONS:
-        operation.calls.clear()
+    router.cache_clear()
     torch.manual_seed(0)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield package
+    package.unroute()
+    router().close()
+    router.cache_clear()
     shared.cache_clear()
 
 

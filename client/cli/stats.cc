@@ -31,7 +31,8 @@ Json RowJson(const v1::OperationStats& row) {
           {"gain", Known(row.gain())},
           {"tunes", row.tunes()},
           {"tune_s", row.tune_seconds()},
-          {"saved_s", row.saved_seconds()}};
+          {"saved_s", row.saved_seconds()},
+          {"gained_s", row.gained_seconds()}};
 }
 
 // A spreadsheet runs text that begins like a formula, even in quotes.
@@ -56,7 +57,7 @@ void PrintCsv(const std::vector<v1::OperationStats>& rows) {
 
 void PrintOperations(const std::vector<v1::OperationStats>& rows) {
   Table table = {{"operation", "device", "calls", "hits", "mean time", "GB/s", "TFLOP/s",
-                  "of limit", "gain", "spent", "saved"}};
+                  "of limit", "gain", "tuning spent", "tuning avoided", "run time gained"}};
   for (const v1::OperationStats& row : rows) {
     table.push_back({row.operation(), row.device(), std::to_string(row.hits() + row.misses()),
                      fmt::format("{:.0f}%", 100 * HitRate(row)),
@@ -64,7 +65,8 @@ void PrintOperations(const std::vector<v1::OperationStats>& rows) {
                      Shown(row.bytes_per_second() / 1e9, ""),
                      Shown(row.operations_per_second() / 1e12, ""),
                      Shown(row.percent_of_limit(), "%"), GainText(row.gain(), 1),
-                     Shown(row.tune_seconds(), " s"), Shown(row.saved_seconds(), " s")});
+                     Shown(row.tune_seconds(), " s"), Shown(row.saved_seconds(), " s"),
+                     Shown(row.gained_seconds(), " s")});
   }
   PrintTable(table);
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tuning/plan.h"
+#include "client/cpp/fetch.h"
 
 namespace hone {
 namespace {
@@ -192,26 +192,10 @@ StatusOr<PlanPtr> Client::Fetch(const v1::Problem& problem, const ResolveOptions
   if (options.max_workspace_bytes)
     constraints.set_max_workspace_bytes(*options.max_workspace_bytes);
 
-  const auto fetch = [this](const std::string& hash) { return connection_.GetModule(hash); };
-  for (size_t attempt = 1;; ++attempt) {
-    HONE_ASSIGN_OR_RETURN(v1::Answer answer, connection_.Resolve(request));
-    if (std::ranges::any_of(StepsOf(answer.plan()), &v1::Step::has_cudnn)) {
-      *constraints.mutable_libraries() = VendorLibraries();
-      if (!CheckConstraints(answer.plan(), constraints).ok()) {
-        HONE_ASSIGN_OR_RETURN(answer, connection_.Resolve(request));
-      }
-    }
-    StatusOr<Launcher> launcher = loader_.Load(answer.plan(), fetch);
-    if (launcher.ok()) {
-      auto tap = threads_->profiler.NewTap(std::move(query), answer.strategy());
-      return std::make_shared<const Plan>(std::move(answer), *std::move(launcher),
-                                          Plan::Origin{problem, options}, std::move(tap));
-    }
-    // The daemon has found a module damaged, and compiles it anew when it is asked again.
-    if (!absl::IsNotFound(launcher.status()) ||
-        std::cmp_greater(attempt, StepsOf(answer.plan()).size()))
-      return launcher.status();
-  }
+  HONE_ASSIGN_OR_RETURN(Fetched fetched, FetchPlan(connection_, loader_, request));
+  auto tap = threads_->profiler.NewTap(std::move(query), fetched.answer.strategy());
+  return std::make_shared<const Plan>(std::move(fetched.answer), std::move(fetched.launcher),
+                                      Plan::Origin{problem, options}, std::move(tap));
 }
 
 // Returns what the caller should get. A stand-in is better than a failure, unless the caller waits.

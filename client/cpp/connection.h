@@ -15,6 +15,7 @@
 #include "hone/v1/fleet.pb.h"
 #include "hone/v1/lease.pb.h"
 #include "hone/v1/live.pb.h"
+#include "hone/v1/route.pb.h"
 
 namespace hone {
 
@@ -101,6 +102,11 @@ class Connection {
   Status Watch(const v1::WatchRequest& request,
                const std::function<void(const v1::WatchResponse&)>& on_news,
                const std::stop_token& cancel) const;
+
+  // These wait for a few seconds at most. Only Route can start a daemon, if it is told that it
+  // `starts`.
+  StatusOr<v1::RouteResponse> Route(const v1::RouteRequest& request, bool starts) const;
+  Status MakeRoom(const v1::MakeRoomRequest& request) const;
 
   StatusOr<std::vector<v1::Profile>> ListProfiles(
       const v1::ListProfilesRequest& request = {}) const;

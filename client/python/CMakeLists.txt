@@ -5,8 +5,8 @@ find_package(nanobind 3 CONFIG REQUIRED)
 
 nanobind_add_module(_native BACKEND_MODULE nanobind_backend NB_DOMAIN hone NB_SUPPRESS_WARNINGS NOMINSIZE
   native/entrants.cc native/errors.cc native/launch.cc native/message.cc native/module.cc
-  native/once.cc native/view.cc)
-target_link_libraries(_native PRIVATE hone_client hone_formats hone_warnings)
+  native/once.cc native/operator_call.cc native/router.cc native/view.cc)
+target_link_libraries(_native PRIVATE hone_client hone_formats hone_routing hone_warnings)
 target_link_options(_native PRIVATE
   LINKER:--no-undefined-version,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 
@@ -19,6 +19,16 @@ foreach(source IN LISTS sources)
   cmake_path(GET source PARENT_PATH folder)
   file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/hone/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+# The bridge to PyTorch is built against the user's copy of that, so the package has its source.
+file(GLOB bridge CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/client/torch/*)
+foreach(source IN LISTS bridge ITEMS client/routing/call.h client/routing/let_go.h)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/torch/source/${folder})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${source} ${package}/torch/source/${source} SYMBOLIC)
+  if(SKBUILD)
+    install(FILES ${PROJECT_SOURCE_DIR}/${source} DESTINATION hone/torch/source/${folder})
+  endif()
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/honed ${package}/honed SYMBOLIC)
 

@@ -62,17 +62,28 @@ class Gauges {
 
 std::unique_ptr<Gauges> NewHostGauges();
 
-class Module;
-
-// Makes gauges for streams, and keeps their kernels loaded. Thread-safe.
+// Makes gauges for streams, in the calling thread's CUDA context, and keeps what they can share.
+// Thread-safe.
 class StreamGaugeMaker {
  public:
-  // For the calling thread's CUDA context. They leave `reserve_bytes` of the GPU's memory free.
+  using Allocator = std::function<std::shared_ptr<char>(int64_t bytes)>;  // Null if it cannot.
+
+  // They leave `reserve_bytes` of the GPU's memory free.
   StatusOr<std::unique_ptr<Gauges>> Make(Stream stream, int64_t reserve_bytes);
 
+  // They have a framework's memory. Freeing the driver's waits for all of the device's streams, and
+  // one of those may be waiting for another process.
+  StatusOr<std::unique_ptr<Gauges>> Make(Stream stream, const Allocator& allocate);
+
  private:
+  struct Stock;
+
+  // `copies` is for what could also go to the host.
+  StatusOr<std::unique_ptr<Gauges>> Make(Stream stream, const Allocator& allocate,
+                                         Allocator copies);
+
   std::mutex mutex_;
-  std::map<uint64_t, std::shared_ptr<Module>> modules_;  // By context. Guarded by mutex_.
+  std::map<uint64_t, std::shared_ptr<Stock>> stocks_;  // By context. Guarded by mutex_.
 };
 
 }  // namespace hone

@@ -127,6 +127,14 @@ StatusOr<Context> EnterGpu(int ordinal) {
   return before;
 }
 
+StatusOr<GpuMemory> CurrentGpuMemory() {
+  HONE_RETURN_IF_ERROR(LoadDriver());
+  const RelaxedCapture relaxed;
+  GpuMemory memory;
+  HONE_CUDA(cuMemGetInfo, &memory.free_bytes, &memory.total_bytes);
+  return memory;
+}
+
 // Asking about the legacy stream while another is captured is an error, and so would using it be.
 bool IsCapturing(Stream stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;

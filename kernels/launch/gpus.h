@@ -33,6 +33,29 @@ Status UseGpu(const std::string& uuid);
 // go back to afterwards, or null if there is no need.
 StatusOr<Context> EnterGpu(int ordinal);
 
+// The same for as long as it lives. A negative ordinal leaves the context as it is.
+class GpuScope {
+ public:
+  explicit GpuScope(int ordinal) : before_(ordinal < 0 ? nullptr : EnterGpu(ordinal)) {}
+  ~GpuScope() {
+    if (before_.ok() && *before_ != nullptr) UseContext(*before_).IgnoreError();
+  }
+  GpuScope(const GpuScope&) = delete;
+  GpuScope& operator=(const GpuScope&) = delete;
+
+  const Status& status() const { return before_.status(); }
+
+ private:
+  const StatusOr<Context> before_;
+};
+
+// That of the GPU of the calling thread's context.
+struct GpuMemory {
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+};
+StatusOr<GpuMemory> CurrentGpuMemory();
+
 bool IsCapturing(Stream stream);
 
 // Waits for the stream's work, and reports its faults.

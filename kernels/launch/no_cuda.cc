@@ -31,11 +31,16 @@ Context CurrentContext() { return nullptr; }
 Status UseContext(Context) { return UseGpu(""); }
 Status UseGpu(const std::string&) { return NoCuda(); }
 StatusOr<Context> EnterGpu(int) { return NoCuda(); }
+StatusOr<GpuMemory> CurrentGpuMemory() { return NoCuda(); }
 bool IsCapturing(Stream) { return false; }
 Status Synchronise(Stream) { return NoCuda(); }
 StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::New() { return NoCuda(); }
-// NOLINTNEXTLINE: it has the signature of the real one.
+// NOLINTBEGIN: they have the signatures of the real ones.
 StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream, int64_t) { return NoCuda(); }
+StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream, const Allocator&) {
+  return NoCuda();
+}
+// NOLINTEND
 v1::Libraries VendorLibraries() { return {}; }
 v1::Libraries LikelyLibraries() { return {}; }
 

@@ -1,5 +1,6 @@
 #include <absl/cleanup/cleanup.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -17,30 +18,36 @@ constexpr unsigned kThreads = 256;
 constexpr uint64_t kGateNanoseconds = 2'000'000;  // Some tens of launches from Python.
 constexpr int64_t kChunkBytes = 16 << 20;
 
+std::shared_ptr<char> AllocateLeaving(int64_t reserve_bytes, int64_t bytes) {
+  CUdeviceptr address = 0;
+  if (std::cmp_less(CurrentGpuMemory().value_or(GpuMemory()).free_bytes, bytes + reserve_bytes) ||
+      Cuda().cuMemAlloc(&address, bytes) != CUDA_SUCCESS)
+    return nullptr;
+  return {std::bit_cast<char*>(address), [address](char*) { Cuda().cuMemFree(address); }};
+}
+
 class StreamGauges final : public Gauges {
  public:
-  StreamGauges(CUstream stream, int64_t reserve_bytes)
-      : stream_(stream), reserve_bytes_(reserve_bytes) {}
+  using Allocator = StreamGaugeMaker::Allocator;
 
-  Status Load(const Module& module) {
+  StreamGauges(CUstream stream, Allocator copies, std::shared_ptr<int> flag)
+      : stream_(stream), copies_(std::move(copies)), open_(std::move(flag)) {}
+
+  Status Load(const Module& module, const Allocator& allocate) {
     HONE_ASSIGN_OR_RETURN(gate_, module.Function("hone_gate"));
     HONE_ASSIGN_OR_RETURN(flush_, module.Function("hone_flush"));
     HONE_ASSIGN_OR_RETURN(compare_, module.Function("hone_compare"));
     HONE_ASSIGN_OR_RETURN(start_, NewEvent());
     HONE_ASSIGN_OR_RETURN(end_, NewEvent());
-    HONE_ASSIGN_OR_RETURN(open_, NewFlag());
     HONE_ASSIGN_OR_RETURN(processors_, AttributeOfGpu(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
     HONE_ASSIGN_OR_RETURN(const int l2_bytes, AttributeOfGpu(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE));
     flush_blocks_ = CeilDiv(int64_t{2} * l2_bytes, int64_t{16} * kThreads);
-    // Copies can go to the host, and these cannot, so they may take some of the reserve.
-    ballast_ = Allocate(flush_blocks_ * 16 * kThreads, reserve_bytes_ / 4);
-    differences_ = Allocate(sizeof(Differences), reserve_bytes_ / 4);
+    ballast_ = allocate(flush_blocks_ * 16 * kThreads);
+    differences_ = allocate(sizeof(Differences));
     return OkStatus();
   }
 
-  std::shared_ptr<char> AllocateOnGpu(int64_t bytes) override {
-    return Allocate(bytes, reserve_bytes_);
-  }
+  std::shared_ptr<char> AllocateOnGpu(int64_t bytes) override { return copies_(bytes); }
 
   Status Copy(void* to, const void* from, int64_t bytes) override {
     HONE_CUDA(cuMemcpyAsync, std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from),
@@ -89,17 +96,6 @@ class StreamGauges final : public Gauges {
   }
 
  private:
-  static std::shared_ptr<char> Allocate(int64_t bytes, int64_t reserve_bytes) {
-    size_t free = 0;
-    size_t total = 0;
-    CUdeviceptr address = 0;
-    if (Cuda().cuMemGetInfo(&free, &total) != CUDA_SUCCESS ||
-        std::cmp_less(free, bytes + reserve_bytes) ||
-        Cuda().cuMemAlloc(&address, bytes) != CUDA_SUCCESS)
-      return nullptr;
-    return {std::bit_cast<char*>(address), [address](char*) { Cuda().cuMemFree(address); }};
-  }
-
   StatusOr<Differences> CompareInChunks(const Buffer& actual, const Buffer& expected,
                                         const Closeness& closeness) {
     Differences all;
@@ -122,7 +118,8 @@ class StreamGauges final : public Gauges {
 
   const RelaxedCapture relaxed_;  // Another thread may be capturing.
   CUstream stream_;
-  const int64_t reserve_bytes_;
+  const Allocator copies_;
+  const std::shared_ptr<int> open_;
   int processors_ = 0;
   int64_t flush_blocks_ = 0;
   CUfunction gate_ = nullptr;
@@ -130,7 +127,6 @@ class StreamGauges final : public Gauges {
   CUfunction compare_ = nullptr;
   CudaEvent start_;
   CudaEvent end_;
-  HostFlag open_;
   std::shared_ptr<char> ballast_;
   std::shared_ptr<char> differences_;
   std::array<std::vector<char>, 2> staging_;
@@ -138,16 +134,41 @@ class StreamGauges final : public Gauges {
 
 }  // namespace
 
+struct StreamGaugeMaker::Stock {
+  std::shared_ptr<Module> module;
+  std::vector<std::shared_ptr<int>> flags;  // Those that nobody else holds are free.
+};
+
+// Copies can go to the host, and the rest cannot, so that may take some of the reserve.
 StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream stream, int64_t reserve_bytes) {
+  return Make(stream, std::bind_front(AllocateLeaving, reserve_bytes / 4),
+              std::bind_front(AllocateLeaving, reserve_bytes));
+}
+
+StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream stream, const Allocator& allocate) {
+  return Make(stream, allocate, allocate);
+}
+
+StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream stream, const Allocator& allocate,
+                                                         Allocator copies) {
   HONE_ASSIGN_OR_RETURN(const uint64_t context, CurrentContextId());
-  auto gauges = std::make_unique<StreamGauges>(static_cast<CUstream>(stream), reserve_bytes);
-  const std::lock_guard lock(mutex_);
-  std::shared_ptr<Module>& module = modules_[context];
-  if (!module) {
-    HONE_ASSIGN_OR_RETURN(module,
+  const RelaxedCapture relaxed;
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<Stock>& stock = stocks_[context];
+  if (!stock) {
+    HONE_ASSIGN_OR_RETURN(std::shared_ptr<Module> module,
                           Module::Load(embedded::Sources().at("kernels/launch/gauges.ptx")));
+    stock = std::make_shared<Stock>(Stock{std::move(module), {}});
   }
-  HONE_RETURN_IF_ERROR(gauges->Load(*module));
+  auto flag = std::ranges::find(stock->flags, 1, &std::shared_ptr<int>::use_count);
+  if (flag == stock->flags.end()) {
+    HONE_ASSIGN_OR_RETURN(HostFlag fresh, NewFlag());
+    flag = stock->flags.emplace(flag, std::move(fresh));
+  }
+  auto gauges =
+      std::make_unique<StreamGauges>(static_cast<CUstream>(stream), std::move(copies), *flag);
+  lock.unlock();
+  HONE_RETURN_IF_ERROR(gauges->Load(*stock->module, allocate));
   return gauges;
 }
 

@@ -6,7 +6,9 @@ StatusOr<std::shared_ptr<char>> Device::Allocate(int64_t bytes, MemoryKind kind)
   const auto mib = [](int64_t count) { return static_cast<double>(count) / (1 << 20); };
   if (bytes > rules_.limit_bytes - held_->bytes) {
     return Error(Code::kResourceExhausted,
-                 "{:.1f} MiB more would pass tuning.memory_limit_mib, which is {:.0f}", mib(bytes),
+                 "{:.1f} MiB more would pass tuning.memory_limit_mib, or in the background "
+                 "tuning.background_memory_share: the limit is {:.0f} MiB",
+                 mib(bytes),
                  mib(rules_.limit_bytes));
   }
   HONE_ASSIGN_OR_RETURN(int64_t free, FreeBytes());

@@ -34,6 +34,7 @@ Devices::Devices(v1::ListDevicesResponse all, const Config& config, const Monito
       stopping_(stopping),
       memory_limit_bytes_(config.memory_limit_mib == 0 ? INT64_MAX : config.memory_limit_mib << 20),
       memory_reserve_bytes_(config.memory_reserve_mib << 20),
+      background_memory_share_(config.background_memory_share),
       allow_exclusive_(config.allow_exclusive) {
   for (const v1::Device& card : cards()) AddMachine(MachineId(card.id(), false), {&card}, config);
   for (const std::string& id : all_.preferred())
@@ -179,6 +180,13 @@ std::optional<v1::Ceilings> Devices::CeilingsOf(const std::string& device) const
 void Devices::SetCeilings(const std::string& device, const v1::Ceilings& ceilings) {
   const std::lock_guard lock(mutex_);
   ceilings_[device] = ceilings;
+}
+
+int64_t Devices::BackgroundBytes(const std::string& device) const {
+  const auto card = std::ranges::find(cards(), device, &v1::Device::id);
+  if (card == cards().end()) return memory_limit_bytes_;
+  const double share = background_memory_share_ * static_cast<double>(card->memory_bytes());
+  return std::min(static_cast<int64_t>(share), memory_limit_bytes_);
 }
 
 int64_t Devices::ReserveBytes(const std::string& device) const {

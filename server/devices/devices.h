@@ -59,6 +59,7 @@ class Devices {
   void SetCeilings(const std::string& device, const v1::Ceilings& ceilings);
 
   int64_t memory_limit_bytes() const { return memory_limit_bytes_; }
+  int64_t BackgroundBytes(const std::string& device) const;  // The limit while nobody waits.
   int64_t ReserveBytes(const std::string& device) const;
 
  private:
@@ -87,6 +88,7 @@ class Devices {
   const Event& stopping_;
   const int64_t memory_limit_bytes_;
   const int64_t memory_reserve_bytes_;
+  const double background_memory_share_;
   const bool allow_exclusive_;
 
   mutable std::mutex mutex_;  // Guards the rest.

@@ -40,6 +40,8 @@ void AddOperation(const v1::OperationStats& row, Scrape& scrape) {
   scrape.Count("tunes", "Tunes that ended with a verdict.", row.tunes(), labels);
   scrape.Count("tune_seconds", "The time that those took.", row.tune_seconds(), labels);
   scrape.Count("saved_seconds", "The tuning that hits were spared.", row.saved_seconds(), labels);
+  scrape.Count("gained_seconds", "The run time that routed calls have gained.",
+               row.gained_seconds(), labels);
 }
 
 void AddDevice(const v1::DeviceActivity& device, Scrape& scrape) {

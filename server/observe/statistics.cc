@@ -19,16 +19,15 @@ double Ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 Statistics::Sums& Statistics::Sums::operator+=(const Sums& more) {
   for (const auto count : {&Sums::hits, &Sums::misses, &Sums::timed, &Sums::tunes})
     this->*count += more.*count;
-  for (const auto sum :
-       {&Sums::time_us, &Sums::bytes, &Sums::operations, &Sums::limit_us, &Sums::limited_us,
-        &Sums::default_us, &Sums::compared_us, &Sums::tune_seconds, &Sums::saved_seconds})
+  for (const auto sum : {&Sums::time_us, &Sums::bytes, &Sums::operations, &Sums::limit_us,
+                         &Sums::limited_us, &Sums::default_us, &Sums::compared_us,
+                         &Sums::tune_seconds, &Sums::saved_seconds, &Sums::gained_seconds})
     this->*sum += more.*sum;
   return *this;
 }
 
 Statistics::Sums Statistics::Of(const v1::Answer& answer, const v1::Verdict& verdict, bool spared) {
-  const double saved = spared ? verdict.tune_seconds() : 0;
-  if (answer.key() != verdict.key().id()) return {.saved_seconds = saved};
+  if (answer.key() != verdict.key().id()) return {};
   return {.timed = 1,
           .time_us = answer.time_us(),
           .bytes = verdict.roofline().bytes(),
@@ -37,7 +36,7 @@ Statistics::Sums Statistics::Of(const v1::Answer& answer, const v1::Verdict& ver
           .limited_us = verdict.limit_us() > 0 ? answer.time_us() : 0,
           .default_us = verdict.default_time_us(),
           .compared_us = verdict.default_time_us() > 0 ? answer.time_us() : 0,
-          .saved_seconds = saved};
+          .saved_seconds = spared ? verdict.tune_seconds() : 0};
 }
 
 Statistics::Sums& Statistics::RowOf(const Subject& subject) {
@@ -80,6 +79,7 @@ void Statistics::Describe(v1::GetStatsResponse& stats) const {
     row.set_tunes(sums.tunes);
     row.set_tune_seconds(sums.tune_seconds);
     row.set_saved_seconds(sums.saved_seconds);
+    row.set_gained_seconds(sums.gained_seconds);
   }
 }
 

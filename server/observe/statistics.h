@@ -27,7 +27,8 @@ class Statistics {
     double compared_us = 0;
     int64_t tunes = 0;
     double tune_seconds = 0;
-    double saved_seconds = 0;
+    double saved_seconds = 0;   // Tuning time avoided.
+    double gained_seconds = 0;  // Run time gained.
 
     Sums& operator+=(const Sums& more);
   };

@@ -3,6 +3,18 @@
 #include "tuning/offer.h"
 
 namespace hone {
+namespace {
+
+// Each round still takes its turn on the device itself.
+void MoveToBriefLane(Scheduler::Task& task) {
+  task.work = [work = std::move(task.work), device = task.devices.front()](
+                  const std::string&, Flight& flight, const Scheduler::Checkpoint& checkpoint) {
+    return work(device, flight, checkpoint);
+  };
+  task.devices = {task.devices.front() + "#brief"};
+}
+
+}  // namespace
 
 StatusOr<Question> Resolver::Check(const v1::Offer& offer, const User& user) const {
   return Check(offer.query(), user, offer.query().device(),
@@ -18,8 +30,8 @@ StatusOr<v1::Answer> Resolver::Choose(const v1::Offer& offer, const Caller& call
   const VerdictPtr before = Exact(subject);  // Read first, so that any later one counts as new.
   std::optional<Basis> known = jobs_.Held(question.job, subject.key().id());
   if (!known && SufficesWithFleet(question)) known = {Exact(subject), v1::SOURCE_CACHE};
-  if (known && !offer.force() && (known->verdict || can_measure)) {
-    Count(question, known->verdict != nullptr);
+  if (known && !offer.force()) {
+    Count(question, true);
     return HoldAndAnswer(question, *known);
   }
   if (!can_measure) return Error(Code::kNotFound, "{}: no answer is stored", subject.label());
@@ -62,6 +74,7 @@ Status Resolver::TuneUnderLease(const Question& question, const v1::Offer& offer
   for (bool began = false; !began && !done() && (status.ok() || absl::IsAborted(status));) {
     Scheduler::Task task = TaskFor(question.device, order);
     task.joins = !offer.default_meanwhile();
+    if (offer.brief()) MoveToBriefLane(task);
     status = scheduler_.Wait(std::move(task), false, watchful, began);
     // The holder's arguments may be why nothing passed, so each caller finds out for itself.
     if (!began && absl::IsFailedPrecondition(status)) status = OkStatus();

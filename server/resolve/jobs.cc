@@ -1,11 +1,17 @@
 #include "server/resolve/jobs.h"
 
+#include "tuning/contest.h"
+
 namespace hone {
 namespace {
 
 constexpr size_t kMaxJobs = 4096;
 constexpr size_t kMaxHeld = 1 << 21;  // About 250 MB.
 constexpr size_t kMaxName = 256;      // With its user's.
+
+Status TooManyHeld() {
+  return Error(Code::kResourceExhausted, "jobs hold {} answers already", kMaxHeld);
+}
 
 }  // namespace
 
@@ -16,18 +22,19 @@ std::optional<Basis> Jobs::Held(const std::string& job, const std::string& key) 
   if (found == jobs_.end()) return std::nullopt;
   found->second.last_seen = Clock::now();
   const auto held = found->second.held.find(key);
-  return held == found->second.held.end() ? std::nullopt : std::optional(held->second);
+  if (held == found->second.held.end() || !held->second.verdict) return std::nullopt;
+  return held->second;
 }
 
 StatusOr<Basis> Jobs::Hold(const std::string& job, const std::string& key, const Basis& basis) {
   if (job.empty()) return basis;
   const std::lock_guard lock(mutex_);
   HONE_ASSIGN_OR_RETURN(Job* const state, Touch(job));
-  if (held_ >= kMaxHeld && !state->held.contains(key))
-    return Error(Code::kResourceExhausted, "jobs hold {} answers already", held_);
+  if (held_ >= kMaxHeld && !state->held.contains(key)) return TooManyHeld();
   const auto [held, first] = state->held.try_emplace(key, basis);
-  if (!first) return held->second;
-  ++held_;
+  if (first) ++held_;
+  if (!first && (held->second.verdict || !basis.verdict)) return held->second;
+  held->second = basis;
   if (basis.source == v1::SOURCE_TUNED) held->second.source = v1::SOURCE_CACHE;
   return basis;
 }
@@ -39,9 +46,27 @@ StatusOr<Jobs::Membership> Jobs::Join(const std::string& job) {
   ++state->members;
   return Membership(state, [this, state](void*) {
     const std::lock_guard leaving(mutex_);
-    --state->members;
+    if (--state->members == 0) held_ -= std::exchange(state->routes, {}).size();
     state->last_seen = Clock::now();
   });
+}
+
+StatusOr<std::optional<v1::RouteResponse>> Jobs::Agree(const std::string& job,
+                                                       const std::string& key, int64_t clock,
+                                                       const v1::RouteResponse& latest) {
+  if (job.empty()) return latest;
+  const std::lock_guard lock(mutex_);
+  HONE_ASSIGN_OR_RETURN(Job* const state, Touch(job));
+  if (held_ >= kMaxHeld && !state->routes.contains(key)) return TooManyHeld();
+  const auto [place, first] = state->routes.try_emplace(key);
+  if (first) ++held_;
+  Route& route = place->second;
+  if (!route.decision && !IsDecision(latest.standing())) {
+    route.undecided_until = std::max(route.undecided_until, clock);
+    return latest;
+  }
+  if (!route.decision) route.decision = latest;
+  return clock > route.undecided_until ? route.decision : std::nullopt;
 }
 
 void Jobs::Tidy() {
@@ -49,7 +74,7 @@ void Jobs::Tidy() {
   std::erase_if(jobs_, [&](const auto& entry) {
     const Job& job = entry.second;
     const bool ended = job.members == 0 && Clock::now() - job.last_seen > linger_;
-    if (ended) held_ -= job.held.size();
+    if (ended) held_ -= job.held.size() + job.routes.size();
     return ended;
   });
 }

@@ -56,7 +56,7 @@ Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
       jobs_(config.job_linger),
       parts_{store, catalog_, fleet, machinery, counters, log},
       repeatable_(kRepeatableBytes),
-      scheduler_(machinery.devices.monitor(), config.background_share, config.max_queued_tunes,
+      scheduler_(machinery.devices.monitor(), {config.background_share}, config.max_queued_tunes,
                  config.max_user_tunes) {}
 
 StatusOr<v1::Answer> Resolver::Tune(const v1::TuneRequest& request, const Caller& caller) {
@@ -103,7 +103,7 @@ StatusOr<v1::Answer> Resolver::Resolve(const Question& question, v1::OnMiss on_m
   const Subject& subject = question.subject;
   if (subject.empty()) return Answer(question, {nullptr, v1::SOURCE_DEFAULT});
   if (const std::optional<Basis> held = jobs_.Held(question.job, subject.key().id())) {
-    Count(question, held->verdict != nullptr);
+    Count(question, true);
     return Answer(question, *held);
   }
   std::optional<Basis> found = Find(question);
@@ -121,9 +121,7 @@ StatusOr<v1::Answer> Resolver::Resolve(const Question& question, v1::OnMiss on_m
   if (!hurried) return allowed.ok() ? TuneForBucket(question, caller) : allowed;
   // With a full queue the guess still serves, and a later request queues the tune.
   if (allowed.ok()) {
-    scheduler_
-        .Leave(TaskFor(question.device, OrderForBucket(question, caller)), true,
-               Scheduler::Urgency::kBackground)
+    scheduler_.Leave(TaskFor(question, caller), true, Scheduler::Urgency::kBackground)
         .IgnoreError();
   }
   HONE_ASSIGN_OR_RETURN(v1::Answer answer, HoldAndAnswer(question, Guess(question)));
@@ -270,21 +268,22 @@ DaemonTune::Order Resolver::OrderFor(const Question& question, std::string reque
           .any_card = question.any_card};
 }
 
-DaemonTune::Order Resolver::OrderForBucket(const Question& question, const Caller& caller) const {
+Scheduler::Task Resolver::TaskFor(const Question& question, const Caller& caller, bool exact) {
   DaemonTune::Order order = OrderFor(question, caller.name());
-  order.needless = [this, subject = question.subject, device = &question.device,
+  order.needless = [this, exact, subject = question.subject, device = &question.device,
                     constraints = question.constraints, level = question.level] {
-    return Find({subject, *device, constraints, subject.problem(), "", level, {}}).has_value();
+    return exact ? Exact(subject) != nullptr
+                 : Find({subject, *device, constraints, subject.problem(), "", level, {}})
+                       .has_value();
   };
-  return order;
+  return TaskFor(question.device, std::move(order));
 }
 
 StatusOr<v1::Answer> Resolver::TuneForBucket(const Question& question, const Caller& caller) {
   // Nothing that a neighbour's tune ranks may be eligible here; then this problem gets its own.
   for (bool any_in_bucket = true;; any_in_bucket = false) {
     bool began = false;
-    const Status status = scheduler_.Wait(
-        TaskFor(question.device, OrderForBucket(question, caller)), any_in_bucket, caller, began);
+    const Status status = scheduler_.Wait(TaskFor(question, caller), any_in_bucket, caller, began);
     if (std::optional<Basis> found = Find(question)) {
       if (found->source == v1::SOURCE_CACHE) found->source = v1::SOURCE_TUNED;
       return HoldAndAnswer(question, *found);

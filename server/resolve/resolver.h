@@ -61,6 +61,9 @@ class Resolver {
   // From its verdict or its bucket's, or else kNotFound. It counts as no request.
   StatusOr<v1::Answer> Known(const Question& question) const;
 
+  // A tune that does nothing if by then its bucket has a verdict; with `exact`, if its key has.
+  Scheduler::Task TaskFor(const Question& question, const Caller& caller, bool exact = false);
+
   // These queue a tune in the background, unless the answer must not change. They fail with
   // kResourceExhausted if the queue is full.
   Status TuneIfBorrowed(const Question& question);  // If another key's verdict answers for it.
@@ -75,6 +78,7 @@ class Resolver {
   Definitions& definitions() { return definitions_; }
   const DaemonTune::Parts& parts() const { return parts_; }
   Jobs& jobs() { return jobs_; }
+  Scheduler& scheduler() { return scheduler_; }
   const Scheduler& scheduler() const { return scheduler_; }
 
  private:
@@ -100,7 +104,6 @@ class Resolver {
   Status CheckForce(const Question& question) const;
   void Count(const Question& question, bool hit) const;
   static DaemonTune::Order OrderFor(const Question& question, std::string requested_by);
-  DaemonTune::Order OrderForBucket(const Question& question, const Caller& caller) const;
   StatusOr<v1::Answer> TuneForBucket(const Question& question, const Caller& caller);
   Status TuneUnderLease(const Question& question, const v1::Offer& offer, const VerdictPtr& before,
                         const Caller& caller, ChooseStream stream);

@@ -28,7 +28,14 @@ Status DaemonTune::Run(const std::string& device, Flight& flight,
       return OkStatus();
     }
   }
-  const Status status = Measure(device, flight, checkpoint);
+  parts_.machinery.in_background = !flight.followed();
+  Status status = Measure(device, flight, checkpoint);
+  // A caller who has joined it meanwhile is not held to the background's share of memory.
+  if (absl::IsResourceExhausted(status) && parts_.machinery.in_background && flight.followed()) {
+    parts_.machinery.in_background = false;
+    tuner_.reset();
+    status = Measure(device, flight, checkpoint);
+  }
   // Other nodes' callers must not wait for a tune that goes on only when this card is free.
   if (!absl::IsAborted(status) || !flight.followed()) claim_.reset();
   return status;

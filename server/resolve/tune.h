@@ -59,7 +59,7 @@ class DaemonTune {
   void Save(v1::Verdict verdict, const std::string& device) const;
 
   Order order_;
-  const Parts parts_;
+  Parts parts_;
   Fleet::Claim claim_;
   v1::Verdict earlier_;  // The head of the one that was stored when it began.
   std::unique_ptr<Tuner> tuner_;

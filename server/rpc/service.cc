@@ -129,6 +129,19 @@ class Service final : public v1::HoneService::Service {
     });
   }
 
+  grpc::Status Route(ServerContext* context, const v1::RouteRequest* request,
+                     v1::RouteResponse* response) override {
+    return Handle(context, Role::kRead, [&](const Caller& caller) {
+      return Reply(response, core_.advisor().Route(*request, caller));
+    });
+  }
+
+  grpc::Status MakeRoom(ServerContext* context, const v1::MakeRoomRequest* request,
+                        v1::MakeRoomResponse*) override {
+    return Handle(context, Role::kTune,
+                  [&](const Caller&) { return core_.advisor().MakeRoom(request->device()); });
+  }
+
   grpc::Status Explore(ServerContext* context, const v1::ExploreRequest* request,
                        v1::ExploreResponse* response) override {
     return Handle(context, Role::kRead, [&](const Caller& caller) {

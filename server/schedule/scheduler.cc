@@ -1,6 +1,7 @@
 #include "server/schedule/scheduler.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 namespace hone {
@@ -8,9 +9,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kLookEvery(100);
 
-// While background work runs, the monitor cannot tell it from another process's. So it pauses after
-// this long on the device, until the card is seen to be idle or its share allows more.
-constexpr Seconds kLongestSlice{0.25};
+// A busy card alternates between its processes, so a job loses at most this much of a tune's time.
+constexpr double kLostShare = 0.5;
 
 constexpr Seconds kLongestTurn{2};  // Going on later costs the set-up again.
 
@@ -24,12 +24,9 @@ bool GoesOnLater(const Status& status) {
 
 }  // namespace
 
-Scheduler::Scheduler(const Monitor& monitor, double background_share, size_t max_queued,
+Scheduler::Scheduler(const Monitor& monitor, const Allowance::Terms& terms, size_t max_queued,
                      size_t max_for_user)
-    : monitor_(monitor),
-      background_share_(background_share),
-      max_queued_(max_queued),
-      max_for_user_(max_for_user) {}
+    : monitor_(monitor), terms_(terms), max_queued_(max_queued), max_for_user_(max_for_user) {}
 
 void Scheduler::Close() {
   std::unique_lock lock(mutex_);
@@ -52,6 +49,21 @@ Status Scheduler::Wait(Task task, bool any_in_bucket, const Caller& caller, bool
 Status Scheduler::Leave(Task task, bool any_in_bucket, Urgency urgency) {
   bool began = false;
   return Join(std::move(task), any_in_bucket, urgency, began).status();
+}
+
+void Scheduler::Earn(const std::string& device, Seconds time) {
+  const std::lock_guard lock(mutex_);
+  if (const auto lane = lanes_.find(device); lane != lanes_.end())
+    lane->second.allowance.Earn(time, Clock::now());
+}
+
+void Scheduler::Vacate(const std::string& device, Seconds time) {
+  std::unique_lock lock(mutex_);
+  if (closing_) return;
+  Lane& lane = LaneOf(device);
+  lane.vacant_until = Clock::time_point::max();  // However long the running round takes.
+  changed_.wait(lock, [&] { return !lane.running || lane.running->waiters > 0; });
+  lane.vacant_until = Clock::now() + std::chrono::duration_cast<Clock::duration>(time);
 }
 
 size_t Scheduler::Count(Urgency least) const {
@@ -84,6 +96,15 @@ void Scheduler::Describe(const User& viewer, v1::GetActivityResponse& activity) 
   }
 }
 
+Scheduler::Lane& Scheduler::LaneOf(const std::string& device) {
+  const auto [place, is_new] = lanes_.try_emplace(device, Lane{{terms_, Clock::now()}});
+  Lane& lane = place->second;
+  if (is_new)
+    lane.thread = std::jthread(
+        [this, device, &lane](const std::stop_token& stop) { Serve(device, lane, stop); });
+  return lane;
+}
+
 Status Scheduler::CheckRoom(const User& user, bool waiting) const {
   size_t alike = 0;
   size_t theirs = 0;
@@ -114,16 +135,13 @@ StatusOr<std::shared_ptr<Scheduler::Entry>> Scheduler::Join(Task task, bool any_
   if (found != entries_.end() && !task.joins) return absl::AlreadyExistsError("it is being tuned");
   if (found == entries_.end()) {
     HONE_RETURN_IF_ERROR(CheckRoom(task.user, waiting));
-    for (const std::string& device : task.devices) {
-      Lane& lane = lanes_[device];
-      if (!lane.thread.joinable())
-        lane.thread = std::jthread(
-            [this, device, &lane](const std::stop_token& stop) { Serve(device, lane, stop); });
-    }
+    for (const std::string& device : task.devices) LaneOf(device);
     began = true;
     served_.try_emplace(task.client, 0);
     found = entries_.insert(entries_.end(), std::make_shared<Entry>());
     (*found)->task = std::move(task);
+  } else if (task.payback) {
+    (*found)->task.payback = task.payback;
   }
   if (waiting) {
     ++(*found)->waiters;
@@ -144,6 +162,7 @@ void Scheduler::Serve(const std::string& device, Lane& lane, const std::stop_tok
       const std::optional<bool> busy = monitor_.Read(device).busy;
       lock.lock();
       lane.busy = busy;
+      if (busy == false) lane.allowance.Refill(Clock::now());
     }
     std::shared_ptr<Entry> entry = NextWaiting(device);
     if (!entry) entry = NextBackground(device, lane);
@@ -170,9 +189,10 @@ std::shared_ptr<Scheduler::Entry> Scheduler::NextWaiting(const std::string& devi
 std::shared_ptr<Scheduler::Entry> Scheduler::NextBackground(const std::string& device,
                                                             const Lane& lane) const {
   const auto is_idle = [&](const std::string& other) { return lanes_.at(other).busy == false; };
-  if (!is_idle(device) && Clock::now() < lane.rest_until) return nullptr;
+  if (Clock::now() < lane.vacant_until || !lane.allowance.MayBegin(Clock::now())) return nullptr;
   const auto claim = [&](const Entry& entry) {
-    return std::pair(entry.wanted, -served_.at(entry.task.client));
+    return std::tuple(entry.wanted, -served_.at(entry.task.client),
+                      entry.task.payback.value_or(INFINITY));
   };
   std::shared_ptr<Entry> next;
   for (const std::shared_ptr<Entry>& entry : entries_) {
@@ -191,30 +211,24 @@ void Scheduler::Run(const std::shared_ptr<Entry>& entry, const std::string& devi
                     std::unique_lock<std::mutex>& lock) {
   entry->running = true;
   served_[entry->task.client] = ++changes_;
-  Seconds unasked_for{};  // Time on a card that may be busy, with nobody waiting.
+  lane.running = entry;
+  Seconds counted{};
   const std::stop_token stop = lane.thread.get_stop_token();
   const Checkpoint checkpoint = [&](Seconds device_time, bool disturbed) {
     const std::lock_guard checking(mutex_);
     if (stop.stop_requested()) return Stopping();
-    if (!entry->urgency()) return GivingWay();
-    if (entry->waiters > 0) {
-      const std::shared_ptr<Entry> next =
-          device_time > kLongestTurn ? NextWaiting(device) : nullptr;
-      return next && next->task.client != entry->task.client ? GivingWay() : OkStatus();
-    }
-    const bool rest =
-        disturbed || lane.busy == true || (lane.busy.has_value() && device_time > kLongestSlice);
-    if (rest) unasked_for = device_time;
-    return rest || NextWaiting(device) ? GivingWay() : OkStatus();
+    // The monitor cannot tell a tune's work from another process's, but the tune's own probe can.
+    const Seconds taken = device_time - std::exchange(counted, device_time);
+    if (entry->waiters == 0 && (disturbed || lane.busy == true))
+      lane.allowance.Spend(kLostShare * taken, Clock::now());
+    return MayGoOn(*entry, device, device_time, disturbed);
   };
   lock.unlock();
   const Status status = entry->task.work(device, entry->flight, checkpoint);
   lock.lock();
 
   entry->running = false;
-  const auto rest =
-      std::chrono::duration_cast<Clock::duration>(unasked_for * (1 / background_share_ - 1));
-  lane.rest_until = std::max(lane.rest_until, Clock::now() + rest);
+  lane.running.reset();
   entry->elsewhere_until.reset();
   if (status == Elsewhere()) entry->elsewhere_until = Clock::now() + kLookEvery;
   if (!GoesOnLater(status) || !entry->urgency()) {
@@ -228,6 +242,21 @@ void Scheduler::Run(const std::shared_ptr<Entry>& entry, const std::string& devi
   lock.unlock();
   entry->task.then();
   lock.lock();
+}
+
+Status Scheduler::MayGoOn(const Entry& entry, const std::string& device, Seconds device_time,
+                          bool disturbed) const {
+  const std::shared_ptr<Entry> next = NextWaiting(device);
+  if (entry.waiters > 0) {
+    const bool turn_ends =
+        device_time > kLongestTurn && next && next->task.client != entry.task.client;
+    return turn_ends ? GivingWay() : OkStatus();
+  }
+  const Lane& lane = lanes_.at(device);
+  const bool goes_on = entry.wanted && !next && Clock::now() >= lane.vacant_until &&
+                       lane.allowance.MayGoOn(Clock::now()) &&
+                       !(disturbed && entry.wanted == Urgency::kWhenIdle);
+  return goes_on ? OkStatus() : GivingWay();
 }
 
 // A client that asks for one tune after another must not count as new each time.

@@ -7,6 +7,7 @@
 
 #include "base/numbers.h"
 #include "server/devices/monitor.h"
+#include "server/schedule/allowance.h"
 #include "server/schedule/flight.h"
 
 namespace hone {
@@ -15,8 +16,8 @@ namespace hone {
 //
 // Tunes that a caller waits for go first, and among them those of the client served longest ago; a
 // long one takes turns with other clients'. The rest give way to them after any round, go to an
-// idle card if an equal one is idle, and take only a set share of a busy one. A tune that nobody
-// wants any more is cancelled.
+// idle card if an equal one is idle, and keep within an Allowance on a busy one. A client's are
+// taken in the order of their payback. A tune that nobody wants any more is cancelled.
 class Scheduler {
  public:
   enum class Urgency { kWhenIdle, kBackground, kWaiting };
@@ -42,11 +43,12 @@ class Scheduler {
     std::string owner = {};
     User user = {};
     std::vector<std::string> stand_ins = {};  // Equals that may run it while a caller waits, too.
+    std::optional<double> payback = {};       // If it has none, it goes before those that have one.
   };
 
   // `monitor` must outlive this. Waiting tunes and the rest each have `max_queued` places, and
   // a user who is no administrator can take `max_for_user` in all.
-  Scheduler(const Monitor& monitor, double background_share, size_t max_queued,
+  Scheduler(const Monitor& monitor, const Allowance::Terms& terms, size_t max_queued,
             size_t max_for_user = SIZE_MAX);
   ~Scheduler() { Close(); }
 
@@ -57,6 +59,12 @@ class Scheduler {
   // queues the task. They fail with kResourceExhausted if there is no place.
   Status Wait(Task task, bool any_in_bucket, const Caller& caller, bool& began);
   Status Leave(Task task, bool any_in_bucket, Urgency urgency);
+
+  // Adds to the device's allowance.
+  void Earn(const std::string& device, Seconds time);
+
+  // Keeps the tunes that nobody waits for off the device for so long. Returns when none runs there.
+  void Vacate(const std::string& device, Seconds time);
 
   // Tunes that are queued or running, at this urgency or more.
   size_t Count(Urgency least = Urgency::kWhenIdle) const;
@@ -82,27 +90,32 @@ class Scheduler {
     std::optional<Urgency> urgency() const { return waiters > 0 ? Urgency::kWaiting : wanted; }
   };
   struct Lane {
-    std::optional<bool> busy;      // As last read.
-    Clock::time_point rest_until;  // Background work then may go on even if the card is busy.
-    std::jthread thread;
+    Allowance allowance;
+    std::optional<bool> busy = {};  // As last read.
+    Clock::time_point vacant_until = {};
+    std::shared_ptr<const Entry> running = {};
+    std::jthread thread = {};
   };
 
   StatusOr<std::shared_ptr<Entry>> Join(Task task, bool any_in_bucket, Urgency urgency,
                                         bool& began);
+  Lane& LaneOf(const std::string& device);
   Status CheckRoom(const User& user, bool waiting) const;
   void Serve(const std::string& device, Lane& lane, const std::stop_token& stop);
   std::shared_ptr<Entry> NextWaiting(const std::string& device) const;
   std::shared_ptr<Entry> NextBackground(const std::string& device, const Lane& lane) const;
   void Run(const std::shared_ptr<Entry>& entry, const std::string& device, Lane& lane,
            std::unique_lock<std::mutex>& lock);
+  Status MayGoOn(const Entry& entry, const std::string& device, Seconds device_time,
+                 bool disturbed) const;
   void ForgetIdleClients();
 
   const Monitor& monitor_;
-  const double background_share_;
+  const Allowance::Terms terms_;
   const size_t max_queued_;
   const size_t max_for_user_;
 
-  mutable std::mutex mutex_;  // Guards the rest, and each entry but for its task and flight.
+  mutable std::mutex mutex_;  // Guards the rest, and each entry but for its work and flight.
   std::condition_variable_any changed_;
   int64_t changes_ = 0;
   bool closing_ = false;

@@ -5,7 +5,8 @@ namespace hone {
 worker::Request Machinery::RequestFor(const std::string& device) const {
   worker::Request request;
   request.set_device(device);
-  request.set_memory_limit_bytes(devices.memory_limit_bytes());
+  request.set_memory_limit_bytes(in_background ? devices.BackgroundBytes(device)
+                                               : devices.memory_limit_bytes());
   request.set_memory_reserve_bytes(devices.ReserveBytes(device));
   return request;
 }

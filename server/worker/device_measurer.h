@@ -16,6 +16,7 @@ struct Machinery {
   const Log& log;
   Seconds trial_timeout;
   Seconds compile_timeout;
+  bool in_background = false;  // Nobody waits, so the device's other users may need its memory.
 
   // A request for a worker of this device, with its memory rules.
   worker::Request RequestFor(const std::string& device) const;

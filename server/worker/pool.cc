@@ -181,6 +181,12 @@ StatusOr<worker::Reply> WorkerPool::Call(const std::string& role, const worker::
   return reply;
 }
 
+void WorkerPool::Retire(const std::string& role) {
+  std::multimap<std::string, Idle> retired;  // Reaped outside the lock.
+  const std::lock_guard lock(mutex_);
+  while (auto idle = idle_.extract(role)) retired.insert(std::move(idle));
+}
+
 void WorkerPool::RetireIdle(Seconds age) {
   std::vector<std::unique_ptr<Worker>> retired;  // Reaped outside the lock.
   const std::lock_guard lock(mutex_);

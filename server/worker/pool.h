@@ -89,6 +89,7 @@ class WorkerPool {
 
   // Ends the workers that have been idle this long, which frees their GPU memory.
   void RetireIdle(Seconds age);
+  void Retire(const std::string& role);  // Likewise, all idle ones of this role.
 
   const Census& census() const { return census_; }
 

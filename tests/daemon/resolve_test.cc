@@ -68,7 +68,7 @@ TEST_CASE("A pitch stays in the bucket and a view or a shifted pointer gets its 
   CHECK(source_for(Floats({30, 32}, {33, 1})) == v1::SOURCE_BUCKET);
 }
 
-TEST_CASE("A job's first answer holds until its clients have left") {
+TEST_CASE("A job's first verdict holds until its clients have left") {
   const Daemon daemon({"job.linger=50ms"});
   const std::string problem = "twice n=8 candidates=t500,t500b";
   Config config = daemon.config();
@@ -118,12 +118,12 @@ TEST_CASE("A repeated request gets the same answer until there is a new verdict"
   CHECK(daemon.Stats().hits() == 4);
 }
 
-TEST_CASE("A job that began on the default stays on it") {
+TEST_CASE("A job that began on the default moves on to the first verdict") {
   const Daemon daemon;
   const std::string problem = "twice n=8 candidates=slow,quick";
   CHECK(Value(daemon.Resolve(problem, v1::ON_MISS_BACKGROUND, "job")).strategy().name() == "slow");
   CHECK(Value(daemon.Resolve(problem, v1::ON_MISS_WAIT)).strategy().name() == "quick");
-  CHECK(Value(daemon.Resolve(problem, v1::ON_MISS_WAIT, "job")).strategy().name() == "slow");
+  CHECK(Value(daemon.Resolve(problem, v1::ON_MISS_FAIL, "job")).strategy().name() == "quick");
 }
 
 TEST_CASE("A client fails with a typed error while the daemon is away and its next call succeeds") {

@@ -43,7 +43,7 @@ def check(ours, theirs, *tensors, tolerance=1e-4):
 
 
 def left_to_pytorch(ops):
-    rows = ops.report()
+    rows = [row for row in ops.report() if row.calls]
     assert any(row.runs == "hone" for row in rows)
     return {row.detail for row in rows if row.runs == "pytorch"}
 

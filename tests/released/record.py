@@ -33,13 +33,15 @@ def command_names(programs):
 
 
 def python_names(name, thing):
-    """A parameter is given with its position, or as a keyword; and with any default."""
+    """A parameter is given with its position, or as a keyword; and again with any default."""
     yield name
     if inspect.isfunction(thing):
         for position, p in enumerate(inspect.signature(thing).parameters.values()):
             place = "*" if p.kind >= p.KEYWORD_ONLY else position
             plain = isinstance(p.default, str | int | float | None)
-            yield f"{name}({place}: {p.name}{f'={p.default!r}' if plain else ''})"
+            yield f"{name}({place}: {p.name})"
+            if plain:
+                yield f"{name}({place}: {p.name}={p.default!r})"
     elif inspect.isclass(thing) and not issubclass(thing, enum.Enum):
         yield from (f"{name}.{f}" for f in inspect.get_annotations(thing) if f[0] != "_")
         for member, value in vars(thing).items():

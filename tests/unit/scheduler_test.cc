@@ -9,6 +9,9 @@ namespace {
 
 using Urgency = Scheduler::Urgency;
 
+// On a busy card, a round then earns a rest of some minutes.
+constexpr Allowance::Terms kOneRound{.share = 1e-6, .most = Seconds(1e-4)};
+
 // Two equal cards, "a" and "b", and a diary of what ran on them.
 class Machine final : public Monitor {
  public:
@@ -22,7 +25,8 @@ class Machine final : public Monitor {
     const auto work = [=, this](const std::string& device, Flight&,
                                 const Scheduler::Checkpoint& checkpoint) mutable {
       Note(device + ":" + key);
-      for (int done = 1; rounds > 0 || (held && key == "held"); ++done, --rounds) {
+      for (int done = 1; rounds > 0 || (held && key == "held"); ++done) {
+        --rounds;
         HONE_RETURN_IF_ERROR(checkpoint(std::chrono::milliseconds(done), false));
         if (held) std::this_thread::yield();
       }
@@ -79,7 +83,7 @@ Scheduler::Task Blocking(const std::shared_future<void>& released) {
 
 TEST_CASE("Waiting callers take turns by client and go before background work", "[threads]") {
   Machine machine;
-  Scheduler scheduler(machine, 1, 100);
+  Scheduler scheduler(machine, {1}, 100);
   std::promise<void> release;
   std::vector<std::future<Status>> callers;
   callers.push_back(WaitFor(scheduler, Blocking(release.get_future().share())));
@@ -94,7 +98,7 @@ TEST_CASE("Waiting callers take turns by client and go before background work", 
 TEST_CASE("Background work gives way in the middle and goes on afterwards", "[threads]") {
   Machine machine;
   machine.held = true;
-  Scheduler scheduler(machine, 1, 100);
+  Scheduler scheduler(machine, {1}, 100);
   REQUIRE_OK(scheduler.Leave(machine.Task("held"), false, Urgency::kBackground));
   REQUIRE(Eventually([&] { return !machine.Diary().empty(); }));
   REQUIRE_OK(WaitFor(scheduler, machine.Task("urgent")).get());
@@ -107,7 +111,7 @@ TEST_CASE("The queue is bounded and background work cannot crowd out a waiting c
           "[threads]") {
   Machine machine;
   machine.a_busy = true;
-  Scheduler scheduler(machine, 1, 2);
+  Scheduler scheduler(machine, {1}, 2);
   for (const char* key : {"1", "2", "1"})
     REQUIRE_OK(scheduler.Leave(machine.Task(key), false, Urgency::kWhenIdle));
   CHECK_ERROR(scheduler.Leave(machine.Task("3"), false, Urgency::kWhenIdle), kResourceExhausted,
@@ -121,7 +125,7 @@ TEST_CASE("The queue is bounded and background work cannot crowd out a waiting c
 TEST_CASE("Background work rests on a busy card until that is idle", "[threads]") {
   Machine machine;
   machine.a_busy = true;
-  Scheduler scheduler(machine, 1e-6, 100);  // A round earns a rest of a quarter of an hour.
+  Scheduler scheduler(machine, kOneRound, 100);
   REQUIRE_OK(scheduler.Leave(machine.Task("long", "", 5), false, Urgency::kBackground));
   REQUIRE(Eventually([&] { return !machine.Diary().empty(); }));
   for (const char* key : {"1", "2"}) REQUIRE_OK(WaitFor(scheduler, machine.Task(key)).get());
@@ -130,10 +134,37 @@ TEST_CASE("Background work rests on a busy card until that is idle", "[threads]"
   CHECK(Eventually([&] { return scheduler.Count() == 0; }));
 }
 
+TEST_CASE("Background work is taken in the order of its latest payback", "[threads]") {
+  Machine machine;
+  Scheduler scheduler(machine, {1}, 100);
+  std::promise<void> release;
+  const std::future<Status> caller = WaitFor(scheduler, Blocking(release.get_future().share()));
+  for (const auto& [key, payback] :
+       {std::pair("low", 1), {"grown", 0}, {"high", 5}, {"grown", 3}}) {
+    Scheduler::Task task = machine.Task(key);
+    task.payback = payback;
+    REQUIRE_OK(scheduler.Leave(std::move(task), false, Urgency::kBackground));
+  }
+  release.set_value();
+  REQUIRE(Eventually([&] { return scheduler.Count() == 0; }));
+  CHECK(machine.Diary() == "a:high a:grown a:low ");
+}
+
+TEST_CASE("What a job gains lets background work go on", "[threads]") {
+  Machine machine;
+  machine.a_busy = true;
+  Scheduler scheduler(machine, kOneRound, 100);
+  REQUIRE_OK(scheduler.Leave(machine.Task("long", "", 3), false, Urgency::kBackground));
+  CHECK(Eventually([&] {
+    scheduler.Earn("a", Seconds(1));
+    return scheduler.Count() == 0;
+  }));
+}
+
 TEST_CASE("Background work moves to an equal card that is idle", "[threads]") {
   Machine machine;
   machine.a_busy = true;
-  Scheduler scheduler(machine, 1e-6, 100);
+  Scheduler scheduler(machine, kOneRound, 100);
   REQUIRE_OK(scheduler.Leave(machine.Task("long", "", 5, {"a", "b"}), false, Urgency::kBackground));
   REQUIRE(Eventually([&] { return scheduler.Count() == 0; }));
   CHECK(machine.Diary().ends_with("b:long "));

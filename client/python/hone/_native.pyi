@@ -32,6 +32,33 @@ class Plan:
         self, tensors: Sequence[int], workspace: int, stream: int, scalars: Mapping[str, str], /
     ) -> None: ...
 
+class Operation:
+    """What one of `hone.torch`'s operators asks of Hone, on tensors of one layout."""
+
+    def __init__(self, name: str, refusal: str, problem: str, gpu: int, /) -> None: ...
+
+class Router:
+    """Decides whose kernel runs each call. Its native part lasts as long as the process."""
+
+    address: int  # Of a hone::routing::Routing.
+    def layout(self, tensors: tuple[object, ...], /) -> bytes:
+        """Equal for tensors whose types, shapes, strides, alignments and devices are."""
+    def run(
+        self,
+        operation: Operation,
+        inputs: tuple[object, ...],
+        rival: Callable[[], object],
+        new_output: Callable[[], object],
+        /,
+    ) -> Any:
+        """The output. The inputs lie as the operation's problem says; it skips a None."""
+    def unrouted(self, call: Callable[[], Any], /) -> Any:
+        """Calls it. The operators that it uses on this thread stay PyTorch's."""
+    def set_modes(self, wait: bool, always: bool, record: bool, /) -> None: ...
+    def wake(self) -> None: ...
+    def rows(self) -> list[dict[str, Any]]: ...
+    def close(self) -> None: ...
+
 class Session:
     """Messages are returned as protobuf's JSON."""
 
@@ -85,12 +112,9 @@ class Session:
         max_workspace_bytes: int | None,
         vendor_libraries: bool,
     ) -> Plan: ...
-    def try_resolve(self, problem: str, gpu: int, /) -> Plan:
-        """Never waits. It raises NotFoundError while the first plan is being fetched."""
-    def layout(self, tensors: tuple[object, ...], /) -> bytes:
-        """Equal for tensors whose types, shapes, strides, alignments and devices are."""
-    def run(self, plan: Plan, inputs: tuple[object, ...], output: object, /) -> None:
-        """Launches on tensors that lie as the plan's problem says. It skips a None."""
+    def router(
+        self, library: str, record: Callable[[str], None], routes_host: bool, /
+    ) -> Router: ...
     def launch(
         self, operation: str, inputs: tuple[object, ...], outputs: tuple[object, ...], /
     ) -> Sequence[Any] | None:

@@ -56,7 +56,7 @@ class UnauthenticatedError(HoneError):
 
 
 class HoneWarning(UserWarning):
-    """There is no daemon to share a tune with, or a candidate gave a wrong result."""
+    """Hone goes on without something that it needs, or a candidate gave a wrong result."""
 
 
 _BY_CODE = {kind.code: kind for kind in HoneError.__subclasses__()}

@@ -101,7 +101,7 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
   const auto kind = classes.Of(first);
   const Call call = CallOf(operation, views, inputs.size(), attributes);
   if (!kind->allocates) options.max_workspace_bytes = 0;
-  const auto entered = OnGpu(gpu);
+  const OnGpu entered(gpu);
   PlanPtr plan = client.Find(call, options);
   if (!plan) plan = ValueOrRaise(Blocking([&] { return client.Resolve(call, options); }));
   if (plan->answer().max_error() > 0) {
@@ -121,34 +121,6 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
   }
   LaunchBeside(first, gpu, *plan, classes, addresses, scalars);
   return outputs.empty() ? nb::object(made) : nb::object(outputs);
-}
-
-nb::bytes LayoutOf(TensorClasses& classes, const nb::tuple& tensors) {
-  absl::InlinedVector<int64_t, 64> words;
-  for (const nb::handle tensor : tensors) {
-    if (tensor.is_none()) {
-      words.push_back(-1);
-      continue;
-    }
-    const View view = classes.Of(tensor)->ViewOf(tensor);
-    words.insert(words.end(), {std::ssize(view.shape), TypeNamed(view.dtype),
-                               AlignmentOf(view.address), view.gpu});
-    words.insert(words.end(), view.shape.begin(), view.shape.end());
-    words.insert(words.end(), view.strides.begin(), view.strides.end());
-  }
-  return nb::bytes(words.data(), words.size() * sizeof(int64_t));
-}
-
-void LaunchOn(const Plan& plan, TensorClasses& classes, const nb::tuple& inputs,
-              nb::handle output) {
-  absl::InlinedVector<uintptr_t, 8> addresses;
-  for (const nb::handle input : inputs) {
-    if (!input.is_none()) addresses.push_back(classes.Of(input)->ViewOf(input).address);
-  }
-  const View written = classes.Of(output)->ViewOf(output);
-  addresses.push_back(written.address);
-  const auto entered = OnGpu(written.gpu);
-  LaunchBeside(output, written.gpu, plan, classes, addresses, {});
 }
 
 }  // namespace hone::python

@@ -19,6 +19,7 @@
 #include "client/python/native/launch.h"
 #include "client/python/native/message.h"
 #include "client/python/native/once.h"
+#include "client/python/native/router.h"
 #include "tuning/anchor.h"
 #include "tuning/names.h"
 #include "tuning/text.h"
@@ -196,17 +197,7 @@ class Session {
     return {ValueOrRaise(Blocking([&] { return client_->Resolve(parsed, options); }))};
   }
 
-  Loaded TryResolve(const std::string& problem, int gpu) {
-    const Call call(ValueOrRaise(ParseProblem(problem)));
-    const auto entered = OnGpu(gpu);
-    return {ValueOrRaise(client_->TryResolve(call))};
-  }
-
-  nb::bytes Layout(const nb::tuple& tensors) { return LayoutOf(classes_, tensors); }
-
-  void Run(const Loaded& loaded, const nb::tuple& inputs, nb::handle output) {
-    LaunchOn(*loaded.plan, classes_, inputs, output);
-  }
+  const Connection& daemon() const { return client_->connection(); }
 
   nb::object Launch(std::string_view operation, const nb::tuple& inputs, const nb::tuple& outputs) {
     return LaunchOperation(*client_, classes_, operation, inputs, outputs, {}, {}, {});
@@ -238,7 +229,7 @@ class Session {
     if (gpu >= 0) contest.stream = std::bit_cast<Stream>(Field<uintptr_t>(given, "stream"));
     const auto memo = Field<std::string>(given, "memo");
 
-    const auto entered = OnGpu(gpu);
+    const OnGpu entered(gpu);
     StatusOr<PickPtr> chosen = Blocking([&] { return tuner_.Choose(memo, contest, entrants); });
     entrants.Reraise();
     const PickPtr pick = ValueOrRaise(std::move(chosen));
@@ -261,8 +252,6 @@ class Session {
     const nb::gil_scoped_acquire locked;
     nb::module_::import_("hone.errors").attr("warn")(message);
   }
-
-  const Connection& daemon() const { return client_->connection(); }
 
   v1::Query QueryOf(v1::Problem problem, const std::string& device, std::string_view level,
                     bool warm) const {
@@ -317,6 +306,8 @@ void Define(nb::module_& module) {
         LaunchPlan(*loaded.plan, tensors, workspace, stream, scalars);
       });
 
+  DefineRouter(module);
+
   nb::class_<Session>(module, "Session")
       .def(nb::init<const std::vector<std::string>&>())
       .def("define", &Session::Define)
@@ -334,9 +325,11 @@ void Define(nb::module_& module) {
            "strategies"_a.none())
       .def("resolve", &Session::Resolve, "problem"_a, "on_miss"_a, "warm"_a,
            "max_workspace_bytes"_a.none(), "vendor_libraries"_a)
-      .def("try_resolve", &Session::TryResolve)
-      .def("layout", &Session::Layout)
-      .def("run", &Session::Run)
+      .def("router",
+           [](const Session& session, std::string library, nb::callable record, bool routes_host) {
+             return PythonRouter(session.daemon(), std::move(library), std::move(record),
+                                 routes_host);
+           })
       .def("launch", &Session::Launch)
       .def("launch_with", &Session::LaunchWith)
       .def("choose", &Session::Choose);

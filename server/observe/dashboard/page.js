@@ -15,7 +15,8 @@ function showStatus({ stats, activity }) {
   const total = (field) => stats.operations.reduce((sum, row) => sum + row[field], 0);
   show("totals", ...tiles({
     "Verdicts": stats.verdicts, "Hit rate": rate(stats.hits, stats.misses), "Tunes": stats.tunes,
-    "Spent tuning": time(1e6 * total("tuneSeconds")), "Tuning saved": time(1e6 * total("savedSeconds")),
+    "Spent tuning": time(1e6 * total("tuneSeconds")), "Tuning avoided": time(1e6 * total("savedSeconds")),
+    "Run time gained": time(1e6 * total("gainedSeconds")),
     "Store": scaled(+stats.storeBytes, "B"),
   }));
   show("devices", table(["Device…", "Model…", "State", "Free", "Memory"], activity.devices.map((device) => [

@@ -1,4 +1,4 @@
-"""Hone in PyTorch: operators with autograd, and one call that routes a model's layers.
+"""Hone in PyTorch: operators with autograd, and one call that routes PyTorch's own.
 
 Whatever is unsupported, not yet tuned or no faster runs PyTorch's own operator.
 """

@@ -9,10 +9,7 @@ from torch import Tensor
 from hone.torch._calls import Operation, Options, Tensors
 from hone.torch._products import ACTIVATIONS, CONV, CONV_DGRAD, CONV_WGRAD, LINEAR, MATMUL
 
-INPUT, WEIGHT = "input gradient", "weight gradient"
-
-# Runs one of a gradient's products, for one of the roles above.
-Run = Callable[[str, Operation, Tensors, Options], Tensor]
+Run = Callable[[Operation, Tensors, Options], Tensor]  # Runs one of a gradient's products.
 Gradients = Sequence[Tensor | None]
 
 _PLAIN = ("none",)
@@ -47,12 +44,12 @@ def _rows(x: Tensor) -> Tensor:
 
 def _of_matrix(run: Run, needs: Sequence[bool], dy: Tensor, a: Tensor, b: Tensor) -> Gradients:
     """b is one matrix, so its gradient is one product over all rows of a, and lies as b does."""
-    da = run(INPUT, LINEAR, (dy, b, None), _PLAIN) if needs[0] else None
+    da = run(LINEAR, (dy, b, None), _PLAIN) if needs[0] else None
     if not needs[1]:
         return da, None
     if b.stride(0) < b.stride(1):
-        return da, run(WEIGHT, MATMUL, (_rows(dy).t(), _rows(a), None), _PLAIN).t()
-    return da, run(WEIGHT, MATMUL, (_rows(a).t(), _rows(dy), None), _PLAIN)
+        return da, run(MATMUL, (_rows(dy).t(), _rows(a), None), _PLAIN).t()
+    return da, run(MATMUL, (_rows(a).t(), _rows(dy), None), _PLAIN)
 
 
 def _of_batches(run: Run, needs: Sequence[bool], dy: Tensor, a: Tensor, b: Tensor) -> Gradients:
@@ -63,9 +60,9 @@ def _of_batches(run: Run, needs: Sequence[bool], dy: Tensor, a: Tensor, b: Tenso
         left, dy = a.unsqueeze(0), dy.unsqueeze(-2)
     da = db = None
     if needs[0]:
-        da = run(INPUT, MATMUL, (dy, right.mT, None), _PLAIN).sum_to_size(left.shape).view_as(a)
+        da = run(MATMUL, (dy, right.mT, None), _PLAIN).sum_to_size(left.shape).view_as(a)
     if needs[1]:
-        db = run(WEIGHT, MATMUL, (left.mT, dy, None), _PLAIN).sum_to_size(right.shape).view_as(b)
+        db = run(MATMUL, (left.mT, dy, None), _PLAIN).sum_to_size(right.shape).view_as(b)
     return da, db
 
 
@@ -84,8 +81,8 @@ def _of_linear(run: Run, needs: Sequence[bool], dy: Tensor, *arguments: Any) -> 
 def _of_conv(run: Run, needs: Sequence[bool], dy: Tensor, *arguments: Any) -> Gradients:
     x, weight, _, *geometry, _ = arguments
     return (
-        run(INPUT, CONV_DGRAD, (dy, weight, x), tuple(geometry)) if needs[0] else None,
-        run(WEIGHT, CONV_WGRAD, (x, dy, weight), tuple(geometry)) if needs[1] else None,
+        run(CONV_DGRAD, (dy, weight, x), tuple(geometry)) if needs[0] else None,
+        run(CONV_WGRAD, (x, dy, weight), tuple(geometry)) if needs[1] else None,
         dy.sum([0, *range(2, dy.dim())]) if needs[2] else None,
     )
 
@@ -93,8 +90,8 @@ def _of_conv(run: Run, needs: Sequence[bool], dy: Tensor, *arguments: Any) -> Gr
 def _of_dgrad(run: Run, needs: Sequence[bool], dx: Tensor, *arguments: Any) -> Gradients:
     dy, weight, _, *geometry = arguments
     return (
-        run(INPUT, CONV, (dx, weight, None), (*geometry, *_PLAIN)) if needs[0] else None,
-        run(WEIGHT, CONV_WGRAD, (dx, dy, weight), tuple(geometry)) if needs[1] else None,
+        run(CONV, (dx, weight, None), (*geometry, *_PLAIN)) if needs[0] else None,
+        run(CONV_WGRAD, (dx, dy, weight), tuple(geometry)) if needs[1] else None,
         None,
     )
 
@@ -102,8 +99,8 @@ def _of_dgrad(run: Run, needs: Sequence[bool], dx: Tensor, *arguments: Any) -> G
 def _of_wgrad(run: Run, needs: Sequence[bool], dw: Tensor, *arguments: Any) -> Gradients:
     x, dy, _, *geometry = arguments
     return (
-        run(INPUT, CONV_DGRAD, (dy, dw, x), tuple(geometry)) if needs[0] else None,
-        run(INPUT, CONV, (x, dw, None), (*geometry, *_PLAIN)) if needs[1] else None,
+        run(CONV_DGRAD, (dy, dw, x), tuple(geometry)) if needs[0] else None,
+        run(CONV, (x, dw, None), (*geometry, *_PLAIN)) if needs[1] else None,
         None,
     )
 
@@ -117,15 +114,27 @@ _OF_PRODUCTS = {
 }
 
 
-def is_product(operation: Operation) -> bool:
-    return operation.name in _OF_PRODUCTS
+def _is_plain_product(operation: Operation, arguments: Sequence[Any]) -> bool:
+    """Whether its gradients are products. Those of complex ones need conjugates."""
+    plain = arguments[-1] not in ACTIVATIONS and not arguments[0].is_complex()
+    return plain and operation.name in _OF_PRODUCTS
+
+
+def kept(operation: Operation, needs: Sequence[bool], *arguments: Any) -> list[Tensor | None]:
+    """The tensors for `gradients`. One whose values no gradient needs gives way to its shape."""
+    tensors = list(arguments[: len(needs)])
+    if _is_plain_product(operation, arguments):
+        for index, needed in enumerate((needs[1], needs[0], False)):
+            if not needed and (tensor := tensors[index]) is not None:
+                tensors[index] = tensor.new_empty(()).expand(tensor.shape)
+    return tensors
 
 
 def gradients(
     operation: Operation, run: Run, needs: Sequence[bool], dy: Tensor, *arguments: Any
 ) -> Gradients:
     """One for each of the tensors, which lead the arguments, and which `needs` covers."""
-    if not is_product(operation) or arguments[-1] in ACTIVATIONS:
+    if not _is_plain_product(operation, arguments):
         return recomputed(operation.own, needs, dy, *arguments)
     if 0 in dy.stride():  # A sum's gradient, which no fast kernel takes.
         dy = dy.contiguous()

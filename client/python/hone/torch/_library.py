@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hone.torch import _products, _rows, _search
 from hone.torch._calls import Operation, Options, Tensors
-from hone.torch._gradients import Gradients, gradients, recomputed
+from hone.torch._gradients import Gradients, gradients, kept, recomputed
 
 # Under autocast: its type; f32 on a GPU, as PyTorch's operators do; or the types that are given.
 Casting = Literal["low", "f32", "none"]
@@ -21,7 +21,7 @@ _GEOMETRY = "int[] stride, int[] padding, int[] dilation, int groups"
 _AFFINE = "Tensor? weight, Tensor? bias, float eps"
 _FUSED = "Tensor? bias, str activation"
 
-OPERATIONS: dict[Operation, tuple[Casting, str]] = {
+_OPERATIONS: dict[Operation, tuple[Casting, str]] = {
     _products.MATMUL: ("low", f"Tensor a, Tensor b, {_FUSED}"),
     _products.LINEAR: ("low", f"Tensor x, Tensor weight, {_FUSED}"),
     _products.CONV: ("low", f"Tensor x, Tensor weight, Tensor? bias, {_GEOMETRY}, str activation"),
@@ -37,7 +37,7 @@ OPERATIONS: dict[Operation, tuple[Casting, str]] = {
 }
 
 
-def cast(argument: Any, dtype: torch.dtype) -> Any:
+def _cast(argument: Any, dtype: torch.dtype) -> Any:
     """As autocast does."""
     eligible = isinstance(argument, Tensor) and argument.is_floating_point()
     return argument.to(dtype) if eligible and argument.dtype != torch.float64 else argument
@@ -54,13 +54,18 @@ def _hashable(options: Sequence[Any]) -> Options:
 def _under_autocast(name: str, casting: Casting, device: str, *arguments: Any) -> Any:
     if casting == "low" or (casting == "f32" and device == "cuda"):
         dtype = torch.get_autocast_dtype(device) if casting == "low" else torch.float32
-        arguments = tuple(cast(argument, dtype) for argument in arguments)
+        arguments = tuple(_cast(argument, dtype) for argument in arguments)
     with torch.autocast(device, enabled=False):
         return getattr(torch.ops.hone, name).default(*arguments)
 
 
 def _define(
-    schema: str, casting: Casting, real: Callable[..., Any], fake: Callable[..., Any], of: Backward
+    schema: str,
+    casting: Casting,
+    real: Callable[..., Any],
+    fake: Callable[..., Any],
+    of: Backward,
+    kept: Callable[..., Sequence[Tensor | None]] = lambda needs, *inputs: inputs[: len(needs)],
 ) -> None:
     name, count = _LIBRARY.define(schema), schema.partition("->")[0].count("Tensor")
     _LIBRARY.impl(name, real, "CompositeExplicitAutograd")
@@ -70,7 +75,8 @@ def _define(
     torch.library.register_fake(f"hone::{name}", fake, lib=_LIBRARY)
 
     def keep(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.save_for_backward(*inputs[:count], *(output[1:] if isinstance(output, tuple) else ()))
+        tensors = kept(ctx.needs_input_grad[:count], *inputs)
+        ctx.save_for_backward(*tensors, *(output[1:] if isinstance(output, tuple) else ()))
         ctx.options = _hashable(inputs[count:])
 
     def backward(ctx: Any, *of_outputs: Tensor) -> tuple[Tensor | None, ...]:
@@ -87,7 +93,8 @@ def _define_operation(operation: Operation, parameters: str, casting: Casting) -
         casting,
         lambda *arguments: operation.run(arguments[:count], _hashable(arguments[count:])),
         operation.own,
-        functools.partial(gradients, operation, lambda _role, *call: dispatch(*call)),
+        functools.partial(gradients, operation, dispatch),
+        functools.partial(kept, operation),
     )
 
 
@@ -97,7 +104,7 @@ def _of_knn(needs: Sequence[bool], dy: Tensor, *arguments: Any) -> Gradients:
 
 
 def _define_all() -> None:
-    for operation, (casting, parameters) in OPERATIONS.items():
+    for operation, (casting, parameters) in _OPERATIONS.items():
         _define_operation(operation, parameters, casting)
     _define(
         "distances(Tensor queries, Tensor vectors, str metric, float p) -> Tensor",

@@ -1,38 +1,18 @@
-"""What holds for all of a process's calls. Autograd runs them on threads of its own."""
+"""Contexts that change how all of a process's calls choose."""
 
 import contextlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
 
 from hone.errors import InvalidArgumentError
+from hone.torch import _norms
+from hone.torch._process import process, router
 
 
-class _Recorder:
-    def __init__(self, file: TextIO, known: set[str]) -> None:
-        self._file = file
-        self._known = known
-
-    def note(self, problem: str) -> None:
-        if problem not in self._known:
-            self._known.add(problem)
-            self._file.write(problem + "\n")
-
-
-@dataclass
-class _Modes:
-    wait: bool = False
-    always: bool = False
-    recorders: tuple[_Recorder, ...] = ()
-
-    def note(self, problem: str) -> None:
-        for recorder in self.recorders:
-            recorder.note(problem)
-
-
-modes = _Modes()
+def _publish() -> None:
+    _norms.on_host = process.always
+    router().set_modes(process.wait, process.always, bool(process.recorders))
 
 
 @contextlib.contextmanager
@@ -42,12 +22,14 @@ def mode(*, wait: bool = False, always: bool = False) -> Iterator[None]:
     With `wait`, a call waits for its tune. With `always`, it runs Hone's plan even if that is
     untuned or no faster, and host tensors go to the daemon.
     """
-    before = modes.wait, modes.always
-    modes.wait, modes.always = wait, always
+    before = process.wait, process.always
+    process.wait, process.always = wait, always
     try:
+        _publish()
         yield
     finally:
-        modes.wait, modes.always = before
+        process.wait, process.always = before
+        _publish()
 
 
 @contextlib.contextmanager
@@ -62,9 +44,16 @@ def record(file: str | os.PathLike[str]) -> Iterator[None]:
     with path.open("a", buffering=1, encoding="utf-8") as opened:
         if text and not text.endswith("\n"):
             opened.write("\n")
-        recorder = _Recorder(opened, known)
-        modes.recorders += (recorder,)
+
+        def recorder(problem: str) -> None:
+            if problem not in known:
+                known.add(problem)
+                opened.write(problem + "\n")
+
+        process.recorders += (recorder,)
         try:
+            _publish()
             yield
         finally:
-            modes.recorders = tuple(r for r in modes.recorders if r is not recorder)
+            process.recorders = tuple(r for r in process.recorders if r is not recorder)
+            _publish()

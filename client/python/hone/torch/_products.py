@@ -112,22 +112,20 @@ def _describe_wgrad(dw: Tensor, x: Tensor, dy: Tensor, weight: Tensor, *geometry
     return _conv_problem((x, dy, dw), None, geometry, more)
 
 
-_cublas, _cudnn = torch.backends.cuda.matmul, torch.backends.cudnn.conv
-
-MATMUL = Operation("matmul", _matmul, _describe_matmul, 3, _cublas)
-LINEAR = Operation("linear", _linear, _describe_linear, 3, _cublas)
-CONV = Operation("conv", _conv, _describe_conv, 3, _cudnn)
+MATMUL = Operation("matmul", _matmul, _describe_matmul, 3, "cublas")
+LINEAR = Operation("linear", _linear, _describe_linear, 3, "cublas")
+CONV = Operation("conv", _conv, _describe_conv, 3, "cudnn")
 CONV_DGRAD = Operation(
     "conv_dgrad",
     lambda dy, weight, x, *geometry: _conv_gradient(0, dy, x, weight, *geometry),
     _describe_dgrad,
     2,
-    _cudnn,
+    "cudnn",
 )
 CONV_WGRAD = Operation(
     "conv_wgrad",
     lambda x, dy, weight, *geometry: _conv_gradient(1, dy, x, weight, *geometry),
     _describe_wgrad,
     2,
-    _cudnn,
+    "cudnn",
 )

@@ -1,31 +1,36 @@
-"""What runs in each layer, and the gain."""
+"""Whose kernel runs each kind of call, and the gain."""
 
-import re
-from collections.abc import Iterator
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from torch import nn
 
-from hone.torch._calls import Call
-from hone.torch._library import OPERATIONS
-from hone.torch._routing import is_routed, layer_of, modules_of
+from hone.torch import _norms
+from hone.torch._layers import FORWARD, layers_of, summarised
+from hone.torch._process import process, router
+from hone.torch._routing import check_model
 
-_LAYER_NAME = re.compile("Linear|Conv|Norm")
+_COSTLIEST = 3
+
+Bucket = dict[str, Any]  # A hone::routing::Row.
 
 
 @dataclass(frozen=True)
 class Row:
-    """One call of one layer. Times are the device's, from a cold L2, and None until measured."""
+    """All calls of one bucket. Times are those of one call, and None until measured."""
 
-    layer: str
-    role: str  # "forward", "input gradient" or "weight gradient"; for an operator, its name.
+    layer: str  # With no model, or none of its layers that fits: the problem.
+    role: str  # "forward", "input gradient" or "weight gradient"; or else the operator's name.
     runs: Literal["hone", "pytorch"]
     detail: str  # Hone's strategy, or why it is PyTorch's.
-    shape: tuple[int, ...] = ()  # Of the layer's input.
+    shape: tuple[int, ...] = ()  # Of the first call's input.
     problem: str = ""
     hone_us: float | None = None
     pytorch_us: float | None = None
+    calls: int = 0
 
     @property
     def gain(self) -> float | None:
@@ -34,54 +39,81 @@ class Row:
 
 
 class Report(list[Row]):
-    """It prints as a table."""
+    """It prints as its summary, and then a table."""
+
+    def __init__(self, rows: Iterable[Row] = (), summary: str = "") -> None:
+        super().__init__(rows)
+        self.summary = summary
 
     def __str__(self) -> str:
         def number(value: float | None, digits: int) -> str:
             return "-" if value is None else f"{value:.{digits}f}"
 
-        lines = [("layer", "shape", "role", "runs", "pytorch_us", "hone_us", "gain", "detail")]
+        lines = [
+            ("layer", "shape", "role", "runs", "calls", "pytorch_us", "hone_us", "gain", "detail")
+        ]
         for row in self:
             times = number(row.pytorch_us, 1), number(row.hone_us, 1), number(row.gain, 2)
-            shape = "x".join(map(str, row.shape)) or "-"
-            lines.append((row.layer, shape, row.role, row.runs, *times, row.detail))
+            shape, calls = "x".join(map(str, row.shape)) or "-", str(row.calls or "-")
+            lines.append((row.layer or "-", shape, row.role, row.runs, calls, *times, row.detail))
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join(
-            "  ".join(map("{:{}{}}".format, line, "<<<<>>><", widths)).rstrip() for line in lines
+        table = ("  ".join(map("{:{}{}}".format, line, "<<<<>>>><", widths)) for line in lines)
+        return "\n".join([self.summary, "", *map(str.rstrip, table)]).lstrip("\n")
+
+
+def _rows_of(bucket: Bucket, model: nn.Module | None) -> Iterator[Row]:
+    """A convolution's two gradients are one call. Each has a row, with the times of both."""
+    for problem in bucket["problems"] or [{"text": "", "shapes": [()]}]:
+        found = layers_of(model, problem) if model is not None and problem["text"] else None
+        yield Row(
+            *(found or (problem["text"], bucket["name"].partition("::")[2])),
+            runs="hone" if bucket["runs_hone"] else "pytorch",
+            detail=bucket["detail"],
+            shape=problem["shapes"][0],
+            problem=problem["text"],
+            hone_us=bucket["hone_us"] or None,
+            pytorch_us=bucket["rival_us"] or None,
+            calls=bucket["calls"],
         )
 
 
-def _row(layer: str, role: str, call: Call, shape: tuple[int, ...] = (), refusal: str = "") -> Row:
-    times = [cost.device_us for cost in call.costs or ()]
-    problem = call.plan.answer.problem if call.plan else call.problem
-    if call.ours and not refusal:
-        strategy = call.plan.answer.strategy if call.plan else "in the daemon"
-        return Row(layer, role, "hone", strategy, shape, problem, *times)
-    return Row(layer, role, "pytorch", refusal or call.reason, shape, problem, *times)
+def _rows_of_own_norms(model: nn.Module | None) -> Iterator[Row]:
+    names = defaultdict(list)
+    for name, reason in _norms.refusals(model):
+        names[reason].append(name)
+    return (Row(summarised(names[reason]), FORWARD, "pytorch", reason) for reason in names)
 
 
-def _rows_of(name: str, module: nn.Module) -> Iterator[Row]:
-    if not is_routed(module):
-        kinds = " ".join(kind.__name__ for kind in type(module).__mro__)
-        if _LAYER_NAME.search(kinds) and not any(True for _ in module.children()):
-            yield Row(name, "forward", "pytorch", f"this {type(module).__name__} is not routed")
-        return
-    layer = layer_of(module)
-    if layer.refusal or not layer.sites:
-        yield Row(name, "forward", "pytorch", layer.refusal or "it has had no eager call")
-    for site in list(layer.sites.values()):
-        for role, call in list(site.calls.items()):
-            refusal = "it gains less than autograd costs" if site.bypassed and call.won else ""
-            yield _row(name, role, call, site.shape, refusal)
+def _summary(buckets: list[Bucket]) -> Iterator[str]:
+    def seconds(bucket: Bucket) -> float:
+        """That PyTorch's kernel would take."""
+        return float(bucket["calls"] * bucket["rival_us"] / 1e6)
+
+    elapsed = time.monotonic() - process.began
+    gained = sum(bucket["gained_us"] for bucket in buckets) / 1e6
+    yield f"Hone's kernels have gained {gained:.3g} s in the {elapsed:.3g} s since routing began."
+    if fused := _norms.fused_calls():
+        yield f"It has also fused {fused:,} calls of own RMS norms, which that leaves out."
+    if total := sum(map(seconds, buckets)):
+        covered = sum(seconds(bucket) for bucket in buckets if bucket["runs_hone"])
+        yield f"They now cover {covered / total:.0%} of the GPU's {total:.3g} s in these operators."
+    if queued := [bucket for bucket in buckets if bucket["queued"]]:
+        share = f", with {sum(map(seconds, queued)) / total:.0%} of that time" if total else ""
+        yield f"Still queued: {len(queued)} of {len(buckets)} kinds of call{share}."
+    else:
+        yield "Nothing is queued."
+    left = [bucket for bucket in buckets if not bucket["runs_hone"] and seconds(bucket)]
+    if left:
+        yield "The costliest calls that are left to PyTorch:"
+    for bucket in sorted(left, key=seconds, reverse=True)[:_COSTLIEST]:
+        call = bucket["problems"][0]["text"] if bucket["problems"] else bucket["name"]
+        remedy = "; mode(wait=True) waits for it" if bucket["queued"] else ""
+        yield f"  {seconds(bucket):.3g} s  {call}: {bucket['detail']}{remedy}"
 
 
 def report(model: nn.Module | None = None) -> Report:
-    """A routed model's eager calls. With no model: the operators', and compiled layers'."""
-    if model is not None:
-        return Report(row for named in modules_of(model) for row in _rows_of(*named))
-    return Report(
-        _row(call.problem, operation.name, call)
-        for operation in OPERATIONS
-        for call in list(operation.calls.values())
-        if call.loose
-    )
+    """The process's routed calls, and its operators'. A model lends them its layers' names."""
+    check_model(model)
+    buckets = [] if process.forked else router().rows()
+    rows = [row for bucket in buckets for row in _rows_of(bucket, model)]
+    return Report([*rows, *_rows_of_own_norms(model)], "\n".join(_summary(buckets)))

@@ -7,12 +7,12 @@ from typing import Any, get_args
 import torch
 from torch import Tensor
 
+from hone.client import OnMiss
 from hone.errors import HoneError, InvalidArgumentError
 from hone.execution import execute
 from hone.operations import Metric
-from hone.torch._calls import on_miss
-from hone.torch._modes import modes
 from hone.torch._problem import Problem
+from hone.torch._process import process
 
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.int8)
 _POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
@@ -71,11 +71,12 @@ def _by_hone(operation: str, queries: Tensor, vectors: Tensor, p: float, **attri
         return None
     if attributes["metric"] == "minkowski":
         attributes["p"] = p
-    if modes.recorders:
-        modes.note(str(Problem(operation, (queries, vectors), (), attributes)))
-    if queries.is_cuda or modes.always:
+    if process.recorders:
+        process.record(str(Problem(operation, (queries, vectors), (), attributes)))
+    if queries.is_cuda or process.always:
+        on_miss: OnMiss = "wait" if process.wait else "background"
         with contextlib.suppress(HoneError):
-            return execute(operation, queries, vectors, on_miss=on_miss(), **attributes)
+            return execute(operation, queries, vectors, on_miss=on_miss, **attributes)
     return None
 
 

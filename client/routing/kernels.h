@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "client/cpp/fetch.h"
+#include "client/routing/call.h"
+
+namespace hone::routing {
+
+// Hone's way to run calls of one exact shape: a plan for each problem. Thread-safe.
+class Kernels {
+ public:
+  // The daemon runs those of host tensors, by these requests.
+  struct Part {
+    Fetched plan;
+    v1::ResolveRequest request;
+  };
+
+  Kernels(std::vector<Part> parts, Connection connection);
+
+  // On a GPU, it needs that one's context. After a failure, the call can still be run again.
+  Status Run(LibraryCall& call) const;
+
+  const std::string& strategy() const { return strategy_; }
+  bool tuned() const { return tuned_; }
+  bool borrowed() const { return borrowed_; }  // From the verdict of another shape.
+  bool matches_default() const { return matches_default_; }
+
+ private:
+  Status Execute(const Part& part, const Problem& problem) const;
+
+  std::vector<Part> parts_;
+  Connection connection_;
+  int64_t workspace_bytes_ = 0;
+  std::string strategy_;
+  bool tuned_ = true;
+  bool borrowed_ = false;
+  bool matches_default_ = true;
+};
+
+using KernelsPtr = std::shared_ptr<const Kernels>;
+
+}  // namespace hone::routing
