@@ -123,12 +123,12 @@ StatusOr<std::vector<Findings>> Testbed::Inspect(const Judge& judge, int64_t wor
   const auto given = std::ssize(sweeps);
   const int inputs = bench_.problem.inputs_size();
   for (int input = 0; input < inputs; ++input) sweeps.push_back(judge.InputSweep(input));
-  const auto add_guards = [&](char* data, int64_t bytes) {
-    for (char* const guard : {data - kGuardBytes, data + bytes})
+  const auto add_guards = [&](const Guarded& buffer, int64_t bytes) {
+    for (char* const guard : {buffer.data - kGuardBytes, buffer.data + bytes})
       sweeps.push_back({.kind = Sweep::kFindWritten, .data = guard, .count = kGuardBytes});
   };
-  for (const Guarded& tensor : tensors_) add_guards(tensor.data, tensor.bytes);
-  add_guards(workspace_.data, workspace_bytes);
+  for (const Guarded& tensor : tensors_) add_guards(tensor, tensor.bytes);
+  add_guards(workspace_, workspace_bytes);
   HONE_ASSIGN_OR_RETURN(std::vector<Findings> findings, bench_.instruments.Run(sweeps));
 
   const std::span<const Findings> changes = std::span(findings).subspan(given, inputs);
