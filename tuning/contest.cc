@@ -6,6 +6,7 @@ namespace hone {
 namespace {
 
 constexpr double kNoSlower = 1.01;
+constexpr double kExpectedNoSlower = 1.03;
 
 v1::RouteResponse Decision(bool for_hone) {
   v1::RouteResponse decision;
@@ -30,6 +31,8 @@ v1::RouteResponse DecisionOf(const v1::Verdict& verdict) {
 }
 
 bool MatchesDefault(const v1::Answer& answer) {
+  if (answer.default_estimated_us() > 0)
+    return answer.estimated_us() <= kExpectedNoSlower * answer.default_estimated_us();
   return answer.default_time_us() == 0 || answer.time_us() <= kNoSlower * answer.default_time_us();
 }
 

@@ -18,8 +18,8 @@ inline bool IsDecision(v1::Standing standing) {
 // From the contest's verdict. A tie goes to Hone, whose launches cost the host less.
 v1::RouteResponse DecisionOf(const v1::Verdict& verdict);
 
-// Whether its tune found it no slower on the device than the default, which stands in for the
-// rival.
+// Whether it is no slower on the device than the default, which stands in for the rival: as its
+// tune found, or on other sizes than the tune's, as is expected.
 bool MatchesDefault(const v1::Answer& answer);
 
 // By that alone, where nothing may be measured. It takes the answers for all of a call's problems.

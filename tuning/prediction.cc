@@ -33,18 +33,7 @@ struct Neighbour {
       within_reach = within_reach && apart <= std::log(kNearSizes) + 1e-9;
     }
     weight = 1 / std::pow(0.01 + distance, 2);
-
-    const v1::Roofline& roof = near.roofline;
-    const auto floor_us = [&](double operations, double bytes) {
-      const auto us = [](double work, double rate) { return rate > 0 ? 1e6 * work / rate : 0; };
-      return kStartUs + std::max(us(operations, roof.operations_per_second()),
-                                 us(bytes, roof.bytes_per_second()));
-    };
-    const Cost& cost = subject.cost();
-    if (roof.bytes_per_second() > 0 && roof.bytes() > 0) {
-      scaled_us = near.winner_us * floor_us(cost.operations, cost.bytes_read + cost.bytes_written) /
-                  floor_us(roof.operations(), roof.bytes());
-    }
+    scaled_us = ScaledUs(subject, near.roofline, near.winner_us);
   }
 
   const Witness* witness;
@@ -156,6 +145,30 @@ std::vector<Prediction> Predict(const Subject& subject, std::span<const WitnessP
   if (near != neighbours.end()) add({near, 1}, "neighbour", kUnrankedLoss);
   add(neighbours, "model", INFINITY);
   return predictions;
+}
+
+std::vector<Prediction> Refit(const Subject& subject, const Witness& witness) {
+  const Family::Estimator estimate =
+      subject.family()->MakeEstimator(subject.problem(), subject.environment());
+  std::vector<Prediction> fits;
+  for (const Witness::Finalist& finalist : witness.finalists) {
+    if (const double us = finalist.scale_us * estimate(*finalist.strategy); us > 0)
+      fits.push_back({finalist.strategy, "neighbour", us});
+  }
+  std::ranges::stable_sort(fits, {}, &Prediction::estimated_us);
+  return fits;
+}
+
+double ScaledUs(const Subject& subject, const v1::Roofline& roofline, double time_us) {
+  if (roofline.bytes_per_second() <= 0 || roofline.bytes() <= 0) return 0;
+  const auto floor_us = [&](double operations, double bytes) {
+    const auto us = [](double work, double rate) { return rate > 0 ? 1e6 * work / rate : 0; };
+    return kStartUs + std::max(us(operations, roofline.operations_per_second()),
+                               us(bytes, roofline.bytes_per_second()));
+  };
+  const Cost& cost = subject.cost();
+  return time_us * floor_us(cost.operations, cost.bytes_read + cost.bytes_written) /
+         floor_us(roofline.operations(), roofline.bytes());
 }
 
 double RoughUs(const Cost& cost, v1::StrategyKind kind, int64_t threads) {

@@ -40,6 +40,12 @@ using WitnessPtr = std::shared_ptr<const Witness>;
 // estimate, or where there is none, of what it lost to the winners.
 std::vector<Prediction> Predict(const Subject& subject, std::span<const WitnessPtr> nearest);
 
+// The finalists whose time the family can estimate for the subject, quickest first.
+std::vector<Prediction> Refit(const Subject& subject, const Witness& witness);
+
+// What took `time_us` for the roofline's work would take for the subject's. Zero if unknown.
+double ScaledUs(const Subject& subject, const v1::Roofline& roofline, double time_us);
+
 // What a call on host tensors takes, to within a factor of a few. A GPU's includes the transfers.
 double RoughUs(const Cost& cost, v1::StrategyKind kind, int64_t threads);
 

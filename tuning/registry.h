@@ -51,7 +51,7 @@ class Subject {
 
   // If the f64 outputs would take more than `slab_bytes`, and the problem can be cut, the plan is
   // for a slab of rows. The default is small beside a card's memory, and still fills its SMs.
-  static constexpr int64_t kSlabBytes = 128 << 20;
+  static constexpr int64_t kSlabBytes = 256 << 20;
   Reference MakeReference(int64_t slab_bytes = kSlabBytes) const;
 
   // Moves it to a user's namespace.

@@ -20,6 +20,7 @@ constexpr double kGain = 0.01;          // Less than this is within the noise of
 constexpr size_t kEntrants = 8;
 constexpr double kContender = 1.15;  // Clocks drift by about a tenth between rounds.
 constexpr int kFirstLap = 8;         // The fewest samples that separate strategies 2% apart.
+constexpr int kDisturbedRace = 16;   // Its verdict is provisional, and another process is paying.
 constexpr size_t kRanked = 8;
 constexpr size_t kSameErrors = 64;
 
@@ -320,7 +321,9 @@ void Tuner::BeginConfirming() {
 
 // Laps grow, so that a long race is looked at only a few times: each look can err.
 std::optional<Round> Tuner::Lap() const {
-  if (race_.settled() || race_.samples() >= effort_.race_samples) return std::nullopt;
+  const int most =
+      disturbed_ ? std::min(effort_.race_samples, kDisturbedRace) : effort_.race_samples;
+  if (race_.settled() || race_.samples() >= most) return std::nullopt;
   Round round;
   Trials runners;
   for (const v1::Trial& runner : race_.runners()) {

@@ -53,7 +53,7 @@ Outcome Bucket::Run(LibraryCall& call, const Moment& now, KernelsPtr kernels) {
     const bool untimed = advice_.standing() == v1::STANDING_CONTEST && !now.in_job;
     if (advice_.standing() == v1::STANDING_HONE || (untimed && InCapture(call))) {
       const Shape& shape = Visit(call, now, due);
-      kernels = shape.kernels;
+      kernels = shape.kernels && !shape.kernels->ill_fitting() ? shape.kernels : nullptr;
       if (const std::shared_ptr<Bucket> own = shape.own) {
         lock.unlock();
         own->Run(call, now, std::move(kernels));
@@ -93,6 +93,8 @@ void Bucket::Describe(std::vector<Row>& rows) {
   if (const Demand::Sample* sample = demand_.Quickest(); sample != nullptr && row.rival_us == 0)
     row.rival_us = sample->time_us;
   if (!row.runs_hone) row.detail = advice_.reason();
+  if (row.detail.empty())
+    row.detail = "Hone's has won, but no shape has come again with a plan that fits";
   shapes_.ForEach([&](const std::string&, const std::shared_ptr<Shape>& shape) {
     if (shape->own) shape->own->Describe(rows);
   });
@@ -118,7 +120,8 @@ void Bucket::Settle(LibraryCall& call, const Moment& now) {
   const auto prepare = [&] {
     const auto peek = Question(call, {});
     HONE_ASSIGN_OR_RETURN(v1::RouteResponse standing, peek());
-    if (IsDecision(standing.standing())) return OkStatus();
+    if (IsDecision(standing.standing()) || standing.standing() == v1::STANDING_SKIPPED)
+      return OkStatus();
     // The program's own work would disturb the tune.
     if (call.gpu >= 0 && !InCapture(call)) HONE_RETURN_IF_ERROR(Synchronise(call.stream()));
     HONE_RETURN_IF_ERROR(services_.daemon->Tune(TopicOf(call)));
@@ -229,8 +232,8 @@ Topic Bucket::TopicOf(const LibraryCall& call) const {
 void Bucket::Count(const LibraryCall& call, const Kernels* kernels) {
   demand_.Count(call.stands_for);
   // A shape whose plan is on its way leaves the bucket Hone's.
-  row_.runs_hone =
-      kernels != nullptr || (advice_.standing() == v1::STANDING_HONE && advice_.reason().empty());
+  row_.runs_hone = kernels != nullptr || (advice_.standing() == v1::STANDING_HONE &&
+                                          advice_.reason().empty() && !row_.detail.empty());
   if (kernels == nullptr) return;
   row_.gained_us += std::max(row_.rival_us - row_.hone_us, 0.0);
   if (row_.detail != kernels->strategy()) row_.detail = kernels->strategy();

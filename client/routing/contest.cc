@@ -51,8 +51,8 @@ Status HoldContest(v1::Offer offer, LibraryCall& call, const Kernels& kernels,
   offer.mutable_query()->set_level(v1::LEVEL_MINIMAL);
   const auto measure = [&](const v1::Assignment& assignment,
                            const Connection::Clear& clear) -> StatusOr<v1::Report> {
-    // Both kernels have just run, so this only takes the device's turn.
-    HONE_RETURN_IF_ERROR(clear(assignment.strategies(0)).status());
+    // This takes the device's turn. On the host, the daemon needs that to run Hone's kernel.
+    if (call.gpu >= 0) HONE_RETURN_IF_ERROR(clear(assignment.strategies(0)).status());
     v1::Report report;
     std::vector<v1::Trial*> trials;
     for (const v1::Strategy& strategy : assignment.strategies())

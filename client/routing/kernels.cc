@@ -1,12 +1,18 @@
 #include "client/routing/kernels.h"
 
 #include <algorithm>
+#include <future>
 
 #include "tuning/contest.h"
 #include "tuning/tensor.h"
 #include "tuning/text.h"
 
 namespace hone::routing {
+namespace {
+
+constexpr double kRivalOnHostUs = 20;  // About what PyTorch takes to queue a product.
+
+}  // namespace
 
 Kernels::Kernels(std::vector<Part> parts, Connection connection)
     : parts_(std::move(parts)), connection_(std::move(connection)) {
@@ -17,6 +23,8 @@ Kernels::Kernels(std::vector<Part> parts, Connection connection)
     tuned_ = tuned_ && answer.revision() > 0;
     borrowed_ = borrowed_ || !answer.measured_on().empty();
     matches_default_ = matches_default_ && MatchesDefault(answer);
+    ill_fitting_ =
+        ill_fitting_ || (!MatchesDefault(answer) && answer.estimated_us() > kRivalOnHostUs);
   }
 }
 
@@ -49,7 +57,10 @@ Status Kernels::Execute(const Part& part, const Problem& problem) const {
   for (int slot = 0; slot < problem.inputs; ++slot)
     inputs.emplace_back(static_cast<char*>(problem.slots[slot].address),
                         SpanBytes(asked.inputs(slot)));
-  HONE_ASSIGN_OR_RETURN(const Executed executed, connection_.Execute(part.request, inputs));
+  // On this thread, a call that may wait would end a contest's lease.
+  auto executing =
+      std::async(std::launch::async, [&] { return connection_.Execute(part.request, inputs); });
+  HONE_ASSIGN_OR_RETURN(const Executed executed, executing.get());
   for (int i = 0; i < asked.outputs_size(); ++i)
     executed.outputs.at(i).copy(static_cast<char*>(problem.slots[problem.inputs + i].address),
                                 SpanBytes(asked.outputs(i)));

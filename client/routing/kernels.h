@@ -27,6 +27,9 @@ class Kernels {
   bool borrowed() const { return borrowed_; }  // From the verdict of another shape.
   bool matches_default() const { return matches_default_; }
 
+  // It is expected to lose on the device at these sizes, by more than it can gain on the host.
+  bool ill_fitting() const { return ill_fitting_; }
+
  private:
   Status Execute(const Part& part, const Problem& problem) const;
 
@@ -37,6 +40,7 @@ class Kernels {
   bool tuned_ = true;
   bool borrowed_ = false;
   bool matches_default_ = true;
+  bool ill_fitting_ = false;
 };
 
 using KernelsPtr = std::shared_ptr<const Kernels>;

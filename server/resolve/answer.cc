@@ -1,5 +1,8 @@
 #include "server/resolve/answer.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "tuning/plan.h"
 #include "tuning/text.h"
 #include "tuning/verdict.h"
@@ -56,6 +59,39 @@ StatusOr<v1::Answer> AnswerFromRecord(const Subject& subject, const Record& reco
                                       const v1::Verdict& head, const v1::Constraints& constraints) {
   StatusOr<v1::Answer> answer = AnswerFromVerdict(subject, head, constraints);
   if (!answer.ok()) answer = AnswerFromVerdict(subject, record.Whole(), constraints);
+  return answer;
+}
+
+v1::Answer Refitted(v1::Answer answer, const Subject& subject, const Record& record,
+                    const v1::Constraints& constraints) {
+  constexpr double kClearlyFaster = 0.95;
+  if (subject.family()->MakeEstimator(subject.problem(),
+                                      subject.environment())(answer.strategy()) <= 0)
+    return answer;
+  v1::Verdict verdict = record.Whole();
+  const std::vector<Prediction> fits = Refit(subject, Witness(subject, verdict));
+  const auto expected_us = [&](const v1::Strategy& strategy) {
+    const auto fit = std::ranges::find(fits, StrategyText(strategy), [](const Prediction& each) {
+      return StrategyText(*each.strategy);
+    });
+    return fit == fits.end() ? INFINITY : fit->estimated_us;
+  };
+  const double chosen_us = expected_us(answer.strategy());
+  if (std::isinf(chosen_us)) return answer;
+  answer.set_estimated_us(chosen_us);
+
+  const auto ranking = std::exchange(*verdict.mutable_ranking(), {});
+  for (const Prediction& fit : fits) {
+    if (verdict.has_pin() || fit.estimated_us > kClearlyFaster * chosen_us) break;
+    *verdict.add_ranking() = *std::ranges::find(
+        ranking, StrategyText(*fit.strategy),
+        [](const v1::Ranked& ranked) { return StrategyText(ranked.strategy()); });
+  }
+  if (StatusOr<v1::Answer> better = AnswerFromVerdict(subject, verdict, constraints); better.ok()) {
+    answer = *std::move(better);
+    answer.set_estimated_us(expected_us(answer.strategy()));
+  }
+  answer.set_default_estimated_us(ScaledUs(subject, verdict.roofline(), verdict.default_time_us()));
   return answer;
 }
 

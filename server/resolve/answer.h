@@ -16,6 +16,12 @@ StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict
 StatusOr<v1::Answer> AnswerFromRecord(const Subject& subject, const Record& record,
                                       const v1::Verdict& head, const v1::Constraints& constraints);
 
+// Improves an answer that comes from another problem's verdict. A tile that fills the device at one
+// size can leave half of it idle at another, so a finalist that the family expects to be clearly
+// faster here takes its place.
+v1::Answer Refitted(v1::Answer answer, const Subject& subject, const Record& record,
+                    const v1::Constraints& constraints);
+
 // Fails if the caller cannot launch it on this problem.
 StatusOr<v1::Answer> PredictedAnswer(const Subject& subject, const Prediction& prediction,
                                      const v1::Constraints& constraints);

@@ -268,8 +268,10 @@ DaemonTune::Order Resolver::OrderFor(const Question& question, std::string reque
           .any_card = question.any_card};
 }
 
-Scheduler::Task Resolver::TaskFor(const Question& question, const Caller& caller, bool exact) {
+Scheduler::Task Resolver::TaskFor(const Question& question, const Caller& caller, bool exact,
+                                  const Budget& budget) {
   DaemonTune::Order order = OrderFor(question, caller.name());
+  order.options.budget = budget;
   order.needless = [this, exact, subject = question.subject, device = &question.device,
                     constraints = question.constraints, level = question.level] {
     return exact ? Exact(subject) != nullptr
@@ -349,6 +351,8 @@ StatusOr<v1::Answer> Resolver::Answer(const Question& question, const Basis& bas
                         basis.verdict
                             ? AnswerFromRecord(subject, *basis.verdict, head, question.constraints)
                             : GuessedAnswer(question, basis.prediction.get()));
+  if (basis.source == v1::SOURCE_BUCKET)
+    answer = Refitted(std::move(answer), subject, *basis.verdict, question.constraints);
   HONE_RETURN_IF_ERROR(
       parts_.machinery.modules.Complete(*answer.mutable_plan(), ModuleCache::TargetOf(subject)));
   answer.mutable_plan()->set_checked(config_.optimization_level == Optimization::kDebug);

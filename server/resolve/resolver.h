@@ -62,7 +62,8 @@ class Resolver {
   StatusOr<v1::Answer> Known(const Question& question) const;
 
   // A tune that does nothing if by then its bucket has a verdict; with `exact`, if its key has.
-  Scheduler::Task TaskFor(const Question& question, const Caller& caller, bool exact = false);
+  Scheduler::Task TaskFor(const Question& question, const Caller& caller, bool exact = false,
+                          const Budget& budget = {});
 
   // These queue a tune in the background, unless the answer must not change. They fail with
   // kResourceExhausted if the queue is full.

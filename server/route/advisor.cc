@@ -6,6 +6,7 @@
 #include "server/route/payback.h"
 #include "server/worker/worker_measurer.h"
 #include "tuning/contest.h"
+#include "tuning/tensor.h"
 
 namespace hone {
 namespace {
@@ -13,7 +14,8 @@ namespace {
 constexpr int kMaxRoutedProblems = 4;
 constexpr std::chrono::seconds kRetryFailedAfter(60);  // Memory may be free by then.
 constexpr Seconds kRoomLasts{3};                       // Clients ask at most once a second.
-constexpr double kReinvested = 0.5;                    // Of the time that routed calls gain.
+constexpr Seconds kPaybackWithin{900};
+constexpr double kReinvested = 0.75;  // Of the time that routed calls gain.
 
 v1::RouteResponse Undecided(v1::Standing standing, const std::string& reason) {
   v1::RouteResponse response;
@@ -31,6 +33,17 @@ Status CheckRequest(const v1::RouteRequest& request) {
       return BadInput("a routed call has an impossible time or rate");
   }
   return OkStatus();
+}
+
+Status CheckFits(const Subject& subject, int64_t limit_bytes) {
+  int64_t bytes = 0;
+  for (const v1::Tensor* tensor : TensorsOf(subject.problem())) bytes += SpanBytes(*tensor);
+  if (bytes < limit_bytes) return OkStatus();
+  return Error(
+      Code::kResourceExhausted,
+      "its {} MiB are more than tuning.background_memory_share and tuning.memory_limit_mib "
+      "allow; record it, and tune it ahead",
+      bytes >> 20);
 }
 
 // A contest's outcome holds only for the code and the libraries that Hone's kernel came from.
@@ -126,6 +139,9 @@ Status Advisor::Queue(const v1::RouteRequest& request, const std::vector<Questio
   HONE_RETURN_IF_ERROR(resolver_.MayMeasure(*untuned.front()));
   const v1::Device& device = problems.front().device;
   const Machinery& machinery = resolver_.parts().machinery;
+  for (const Question* problem : untuned)
+    HONE_RETURN_IF_ERROR(
+        CheckFits(problem->subject, machinery.devices.BackgroundBytes(device.id())));
   const std::optional<v1::Ceilings> ceilings = machinery.devices.CeilingsOf(device.id());
   if (!ceilings) {
     const auto survey = [&](const std::string&, Flight&, const Scheduler::Checkpoint&) {
@@ -144,20 +160,22 @@ Status Advisor::Queue(const v1::RouteRequest& request, const std::vector<Questio
   }
   if (request.time_us() == 0) return OkStatus();
 
-  double limit_us = 0;
+  Stake stake{request.time_us(), 0, request.calls_per_second()};
   for (const Question& problem : problems)
-    limit_us += LimitUs(problem.subject.cost(), *ceilings, v1::TIMING_MODE_COLD);
-  const double payback = Payback(request.time_us(), limit_us, request.calls_per_second());
-  if (payback == 0) {
-    return Error(Code::kFailedPrecondition, "it is near the hardware's limit of {:.1f} us already",
-                 limit_us);
-  }
+    stake.limit_us += LimitUs(problem.subject.cost(), *ceilings, v1::TIMING_MODE_COLD);
+  const bool pays = stake.payback() * kPaybackWithin.count() >= 1;
   for (const Question* problem : untuned) {
-    Scheduler::Task task = resolver_.TaskFor(*problem, caller, request.exact());
-    task.payback = payback;
-    HONE_RETURN_IF_ERROR(Leave(std::move(task), !request.exact()));
+    Scheduler::Task task = resolver_.TaskFor(*problem, caller, request.exact(),
+                                             {.time = {}, .evaluations = stake.candidates()});
+    task.payback = stake.payback();
+    if (!pays) resolver_.scheduler().Withdraw(task, !request.exact());
+    if (pays) HONE_RETURN_IF_ERROR(Leave(std::move(task), !request.exact()));
   }
-  return OkStatus();
+  if (pays) return OkStatus();
+  if (!stake.near_limit())
+    return absl::FailedPreconditionError("a tune would cost more than it gains in 15 minutes");
+  return Error(Code::kFailedPrecondition, "it is near the hardware's limit of {:.1f} us already",
+               stake.limit_us);
 }
 
 // Callers keep asking, so a task that has failed is not queued again for a while.

@@ -22,6 +22,11 @@ bool GoesOnLater(const Status& status) {
   return status == GivingWay() || status == Scheduler::Elsewhere();
 }
 
+bool Joins(const Scheduler::Task& task, const Scheduler::Task& queued, bool any_in_bucket) {
+  return queued.key == task.key ||
+         (any_in_bucket && !task.bucket.empty() && queued.bucket == task.bucket);
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const Monitor& monitor, const Allowance::Terms& terms, size_t max_queued,
@@ -49,6 +54,14 @@ Status Scheduler::Wait(Task task, bool any_in_bucket, const Caller& caller, bool
 Status Scheduler::Leave(Task task, bool any_in_bucket, Urgency urgency) {
   bool began = false;
   return Join(std::move(task), any_in_bucket, urgency, began).status();
+}
+
+void Scheduler::Withdraw(const Task& task, bool any_in_bucket) {
+  const std::lock_guard lock(mutex_);
+  entries_.remove_if([&](const std::shared_ptr<Entry>& entry) {
+    return Joins(task, entry->task, any_in_bucket) && entry->task.payback && !entry->running &&
+           entry->waiters == 0;
+  });
 }
 
 void Scheduler::Earn(const std::string& device, Seconds time) {
@@ -127,10 +140,8 @@ StatusOr<std::shared_ptr<Scheduler::Entry>> Scheduler::Join(Task task, bool any_
   const bool waiting = urgency == Urgency::kWaiting;
   const std::lock_guard lock(mutex_);
   if (closing_) return Stopping();
-  auto found = std::ranges::find_if(entries_, [&](const auto& entry) {
-    return entry->task.key == task.key ||
-           (any_in_bucket && !task.bucket.empty() && entry->task.bucket == task.bucket);
-  });
+  auto found = std::ranges::find_if(
+      entries_, [&](const auto& entry) { return Joins(task, entry->task, any_in_bucket); });
   began = false;
   if (found != entries_.end() && !task.joins) return absl::AlreadyExistsError("it is being tuned");
   if (found == entries_.end()) {
@@ -140,7 +151,7 @@ StatusOr<std::shared_ptr<Scheduler::Entry>> Scheduler::Join(Task task, bool any_
     served_.try_emplace(task.client, 0);
     found = entries_.insert(entries_.end(), std::make_shared<Entry>());
     (*found)->task = std::move(task);
-  } else if (task.payback) {
+  } else if ((*found)->task.payback) {
     (*found)->task.payback = task.payback;
   }
   if (waiting) {

@@ -60,6 +60,9 @@ class Scheduler {
   Status Wait(Task task, bool any_in_bucket, const Caller& caller, bool& began);
   Status Leave(Task task, bool any_in_bucket, Urgency urgency);
 
+  // Drops the tune that the task would join, if it is only queued, and only for its payback.
+  void Withdraw(const Task& task, bool any_in_bucket);
+
   // Adds to the device's allowance.
   void Earn(const std::string& device, Seconds time);
 

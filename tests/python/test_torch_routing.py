@@ -198,13 +198,13 @@ def test_a_compiled_model_runs_its_products_on_hone(ht, device, dynamic):
 @on_cpu
 def test_the_report_opens_with_a_summary_and_merges_equal_calls(ht):
     model = ht.route(nn.Sequential(*(nn.Linear(8, 8) for _ in range(3)), nn.BatchNorm1d(8)))
-    for batch in range(33, 65):
+    for batch in range(41, 65):
         model(torch.randn(batch, 8))
     torch.ones(2, 2, dtype=torch.long) @ torch.ones(2, 2, dtype=torch.long)
     report = ht.report(model)
     assert [(row.layer, row.role, row.calls, row.detail) for row in report] == [
-        ("0 and 2 more", "forward", 96, "the tensors are on the host"),
-        ("", "native_batch_norm", 32, "it takes its statistics from the batch"),
+        ("0 and 2 more", "forward", 72, "the tensors are on the host"),
+        ("", "native_batch_norm", 24, "it takes its statistics from the batch"),
         ("", "mm", 1, "Hone takes f16, bf16, f32 and f64"),
     ]
     summary, table = str(report).split("\n\n")

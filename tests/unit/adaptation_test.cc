@@ -167,19 +167,39 @@ TEST_CASE("A neighbour within a fifth predicts first and else the model does") {
   CHECK(std::abs(predict(2000).estimated_us / 2040 - 1) < 0.1);
 }
 
+void GiveTile(v1::Ranked& ranked, int tile_n, int stages) {
+  ranked.mutable_strategy()->mutable_parameters()->insert({{"tile_m", 64},
+                                                           {"tile_n", tile_n},
+                                                           {"consumers", 1},
+                                                           {"stages", stages},
+                                                           {"group", 8},
+                                                           {"cluster_m", 1},
+                                                           {"cluster_n", 1},
+                                                           {"cluster_k", 1}});
+}
+
+TEST_CASE("A bucket's finalists change places at sizes that the winner's tile fits badly") {
+  v1::Verdict verdict = Measured("matmul m=256 n=4096 k=4096 dtype=bf16 layout=nt",
+                                 {{"hopper", 19}, {"hopper", 21}, {"cublaslt", 22}});
+  GiveTile(*verdict.mutable_ranking(0), 128, 8);
+  GiveTile(*verdict.mutable_ranking(1), 256, 4);
+  const auto tiles = [&](int m) {
+    const Subject subject =
+        Value(OnHopper(fmt::format("matmul m={} n=4096 k=4096 dtype=bf16 layout=nt", m)));
+    std::vector<int64_t> widths;
+    for (const Prediction& fit : Refit(subject, Witness(subject, verdict)))
+      widths.push_back(fit.strategy->parameters().at("tile_n"));
+    return widths;
+  };
+  CHECK(tiles(256) == std::vector<int64_t>{128, 256});
+  CHECK(tiles(320) == std::vector<int64_t>{256, 128});
+}
+
 TEST_CASE("A neighbour's tile is not predicted for sizes at which it needs another wave") {
   std::vector verdicts = {Measured("matmul m=256 n=4096 k=4096 dtype=bf16 layout=nt",
                                    {{"hopper", 19}, {"cublaslt", 20}})};
   verdicts[0].mutable_roofline()->set_operations_per_second(8e14);
-  verdicts[0].mutable_ranking(0)->mutable_strategy()->mutable_parameters()->insert(
-      {{"tile_m", 64},
-       {"tile_n", 128},
-       {"consumers", 1},
-       {"stages", 8},
-       {"group", 8},
-       {"cluster_m", 1},
-       {"cluster_n", 1},
-       {"cluster_k", 1}});
+  GiveTile(*verdicts[0].mutable_ranking(0), 128, 8);
   const auto predict = [&](int m, int k) {
     const auto problem = fmt::format("matmul m={} n=4096 k={} dtype=bf16 layout=nt", m, k);
     return Likeliest(problem, verdicts).strategy->name();

@@ -55,11 +55,14 @@ TEST_CASE("An operator that is never won is let go until a new call turns up") {
 }
 
 TEST_CASE("Tuning pays most where most time lies above the limit and not at all near it") {
-  CHECK(Payback(110, 100, 1e4) == 0);
-  CHECK(Payback(400, 100, 100) > Payback(200, 100, 100));
-  CHECK(Payback(200, 100, 1000) > Payback(400, 100, 100));
-  // A long call's tune is long too.
-  CHECK(Payback(200, 100, 1000) > Payback(20'000, 10'000, 10));
+  CHECK(Stake{110, 100, 1e4}.payback() == 0);
+  CHECK(Stake{400, 100, 100}.payback() > Stake{200, 100, 100}.payback());
+  CHECK(Stake{200, 100, 1000}.payback() > Stake{400, 100, 100}.payback());
+  // A long call's tune is long too, although it tries fewer candidates.
+  const Stake brief{200, 100, 1000};
+  const Stake lengthy{20'000, 10'000, 10};
+  CHECK(brief.payback() > lengthy.payback());
+  CHECK((!brief.candidates() && lengthy.candidates() == 8));
 }
 
 TEST_CASE("An allowance is much at first and then only a share and what is gained") {

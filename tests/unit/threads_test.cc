@@ -77,7 +77,7 @@ TEST_CASE("A scheduler never runs two tunes of one key or on one card", "[thread
   std::map<std::string, std::atomic<int>> running;
   for (const char* name : {"a", "b", "0", "1", "2", "3"}) running[name] = 0;
   std::atomic<int> overlaps = 0;
-  Scheduler scheduler(idle, 1, 100);
+  Scheduler scheduler(idle, {1}, 100);
   CHECK(Race([&](int racer, std::minstd_rand& random) {
           const std::string key = std::to_string(random() % 4);
           const auto work = [&, key](const std::string& card, Flight&,
