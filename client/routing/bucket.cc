@@ -49,11 +49,9 @@ Outcome Bucket::Run(LibraryCall& call, const Moment& now, KernelsPtr kernels) {
   } else if (routable_) {
     Consult(call, now, due);
     if (decided()) kernels = nullptr;
-    // Nothing can be timed during a capture, so the tune's word stands there.
-    const bool untimed = advice_.standing() == v1::STANDING_CONTEST && !now.in_job;
-    if (advice_.standing() == v1::STANDING_HONE || (untimed && InCapture(call))) {
+    if (IsHones(call, now)) {
       const Shape& shape = Visit(call, now, due);
-      kernels = shape.kernels && !shape.kernels->ill_fitting() ? shape.kernels : nullptr;
+      kernels = shape.fitting();
       if (const std::shared_ptr<Bucket> own = shape.own) {
         lock.unlock();
         own->Run(call, now, std::move(kernels));
@@ -65,8 +63,7 @@ Outcome Bucket::Run(LibraryCall& call, const Moment& now, KernelsPtr kernels) {
   }
 
   Count(call, kernels.get());
-  Outcome outcome = decided() || !routable_ ? Outcome::kLeftToRival : Outcome::kOpen;
-  if (advice_.standing() == v1::STANDING_HONE) outcome = Outcome::kTakenByHone;
+  const Outcome outcome = OutcomeSoFar();
   Status ran;
   const auto run = [&] {
     if (kernels) ran = kernels->Run(call);
@@ -102,17 +99,33 @@ void Bucket::Describe(std::vector<Row>& rows) {
 
 bool Bucket::decided() const { return IsDecision(advice_.standing()); }
 
+// Nothing can be timed during a capture, so the tune's word stands there.
+bool Bucket::IsHones(const LibraryCall& call, const Moment& now) const {
+  const bool untimed = advice_.standing() == v1::STANDING_CONTEST && !now.in_job;
+  return advice_.standing() == v1::STANDING_HONE || (untimed && InCapture(call));
+}
+
+Outcome Bucket::OutcomeSoFar() const {
+  if (advice_.standing() == v1::STANDING_HONE) return Outcome::kTakenByHone;
+  return decided() || !routable_ ? Outcome::kLeftToRival : Outcome::kOpen;
+}
+
 void Bucket::Consult(LibraryCall& call, const Moment& now, bool due) {
-  if (now.wait && !decided() && !std::exchange(waited_, true)) return Settle(call, now);
+  if (now.wait && !decided() && !std::exchange(waited_, true)) {
+    Settle(call, now);
+    return;
+  }
   if (due && !reply_.pending()) reply_.Ask(services_.errands, now, Question(call, now));
   const bool urgent = advice_.standing() == v1::STANDING_UNSPECIFIED && InCapture(call);
   if (const auto reply = reply_.Take(services_.errands, now, urgent)) Hear(*reply);
   if (advice_.standing() != v1::STANDING_CONTEST || InCapture(call)) return;
 
   advice_.set_standing(v1::STANDING_QUEUED);
-  if (const Status held = Contest(call, advice_.contest()); !held.ok()) return Hear(held);
-  // A rank hears the outcome when it next asks, as the others do.
-  if (!now.in_job) Hear(Question(call, now)());
+  if (const Status held = Contest(call, advice_.contest()); !held.ok()) {
+    Hear(held);
+  } else if (!now.in_job) {  // A rank hears the outcome when it next asks, as the others do.
+    Hear(Question(call, now)());
+  }
 }
 
 // Ranks differ in how much of this they have to do, so only the last question is the job's.

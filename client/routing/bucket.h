@@ -57,9 +57,13 @@ class Bucket {
     KernelsPtr forced;  // For Moment::always.
     int64_t calls = 0;
     std::shared_ptr<Bucket> own;
+
+    KernelsPtr fitting() const { return kernels && !kernels->ill_fitting() ? kernels : nullptr; }
   };
 
   bool decided() const;
+  bool IsHones(const LibraryCall& call, const Moment& now) const;
+  Outcome OutcomeSoFar() const;
   void Consult(LibraryCall& call, const Moment& now, bool due);
   void Settle(LibraryCall& call, const Moment& now);
   Status Contest(LibraryCall& call, const v1::Offer& offer);

@@ -11,7 +11,8 @@
 
 namespace hone::routing {
 
-enum class Type : uint8_t { kF16 = 1, kBf16, kF32, kF64, kI8, kI64 = 8 };  // As in v1::DType.
+// As in v1::DType.
+enum class Type : uint8_t { kF16 = 1, kBf16 = 2, kF32 = 3, kF64 = 4, kI8 = 5, kI64 = 8 };
 
 // One of a problem's tensors.
 struct Operand {

@@ -41,15 +41,17 @@ void Demand::Time(const LibraryCall& call, absl::FunctionRef<void()> run) {
         call.gpu < 0 ? std::make_unique<HostStopwatch>() : Stopwatch::New().value_or(nullptr);
   Quickest();
   // The first call also loads the rival's code.
-  if (!stopwatch_ || calls_ == 1 || !stopwatch_->Start(call.stream())) return run();
+  const bool timing = stopwatch_ && calls_ != 1 && stopwatch_->Start(call.stream());
   run();
+  if (!timing) return;
   stopwatch_->Stop(call.stream());
   being_timed_ = ProblemsOf(call).value_or(Problems());
 }
 
 const Demand::Sample* Demand::Quickest() {
   if (const std::optional<double> time_us = stopwatch_ ? stopwatch_->Take() : std::nullopt) {
-    if (++samples_ == 1 || *time_us < quickest_.time_us || samples_ - quickest_at_ > kRemembered) {
+    ++samples_;
+    if (samples_ == 1 || *time_us < quickest_.time_us || samples_ - quickest_at_ > kRemembered) {
       quickest_ = {std::move(being_timed_), *time_us};
       quickest_at_ = samples_;
     }

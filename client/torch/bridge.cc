@@ -102,6 +102,7 @@ class RoomMaker final : public c10::FreeMemoryCallback {
 };
 
 class Silence final : public c10::WarningHandler {
+ public:
   void process(const c10::Warning&) override {}
 };
 
@@ -135,7 +136,8 @@ class Bridge {
              void (*describe)(AtenCall&, Arguments...),
              std::type_identity_t<Result (*)(Arguments...)> rival) {
     const c10::OperatorName parsed = ::torch::jit::parseName("aten::" + name);
-    if (!IsPyTorchs(c10::Dispatcher::singleton().findOp(parsed).value(), device)) return;
+    const auto handle = c10::Dispatcher::singleton().findOp(parsed);
+    if (!handle || !IsPyTorchs(*handle, device)) return;
     Operator& self = operators_.emplace_back();
     self.name = parsed.name;
     const auto kernel = [this, &self, describe, rival](Arguments... arguments) -> Result {

@@ -31,8 +31,10 @@ struct Addend {
 
 inline void AddAddend(AtenCall& call, const Addend& addend) {
   const auto& [tensor, beta, alpha] = addend;
-  if (beta.isComplex() || alpha.isComplex() || alpha.equal(0))
-    return call.Refuse("alpha is zero, or it or beta is complex");
+  if (beta.isComplex() || alpha.isComplex() || alpha.equal(0)) {
+    call.Refuse("alpha is zero, or it or beta is complex");
+    return;
+  }
   call.Expect(tensor.dim() <= 2 && tensor.scalar_type() == call.dtype());
   const bool is_bias = beta.equal(1) && tensor.dim() == 1;
   if (!alpha.equal(1)) call.Attribute("alpha", alpha.toDouble());
@@ -46,7 +48,8 @@ inline void Product(AtenCall& call, int64_t rank, const Tensor& a, const Tensor&
     return;
   call.Begin("matmul");
   AllowTf32(call, at::Float32Op::MATMUL);
-  call.settings = a.scalar_type() == at::kHalf && at::globalContext().allowFP16AccumulationCuBLAS();
+  if (a.scalar_type() == at::kHalf && at::globalContext().allowFP16AccumulationCuBLAS())
+    call.settings = 1;
   call.Input(a);
   call.Input(b);
   if (addend != nullptr) AddAddend(call, *addend);
@@ -54,7 +57,8 @@ inline void Product(AtenCall& call, int64_t rank, const Tensor& a, const Tensor&
   sizes.back() = b.size(-1);
   if (out == nullptr) {
     const Layout layout = Layout::Dense(sizes);
-    return call.Output(0, layout, call.dtype(), layout);
+    call.Output(0, layout, call.dtype(), layout);
+    return;
   }
   if (out->sizes() != IntArrayRef(sizes) || out->scalar_type() != call.dtype())
     call.Refuse("`out` has another shape or type than the product");

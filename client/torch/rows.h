@@ -119,7 +119,10 @@ inline void CudnnBatchNorm(AtenCall& call, const Tensor& x, const Tensor& weight
 inline void AlongDimension(AtenCall& call, std::string_view operation, const Tensor& x, int64_t dim,
                            bool widens) {
   if (widens) call.Refuse("its output has another type than its input");
-  if (x.dim() == 0) return call.Refuse("its input is a scalar");
+  if (x.dim() == 0) {
+    call.Refuse("its input is a scalar");
+    return;
+  }
   if (!call.Expect(dim >= -x.dim() && dim < x.dim())) return;
   const Layout y = Layout::Dense(x.sizes());
   Layout from = Layout::Of(x).Moved(dim, -1);

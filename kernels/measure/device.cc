@@ -8,8 +8,7 @@ StatusOr<std::shared_ptr<char>> Device::Allocate(int64_t bytes, MemoryKind kind)
     return Error(Code::kResourceExhausted,
                  "{:.1f} MiB more would pass tuning.memory_limit_mib, or in the background "
                  "tuning.background_memory_share: the limit is {:.0f} MiB",
-                 mib(bytes),
-                 mib(rules_.limit_bytes));
+                 mib(bytes), mib(rules_.limit_bytes));
   }
   HONE_ASSIGN_OR_RETURN(int64_t free, FreeBytes());
   free -= held_->unified_bytes;

@@ -281,7 +281,7 @@ def test_the_layers_of_transformers_are_routed(ht, device, family):
             torch.testing.assert_close(model(tokens).logits, expected[0])
     assert set(runs(ht, model).values()) == {"hone"}
     assert ("lm_head", "weight gradient") in runs(ht, model)
-    assert ("own RMS norms" in ht.report().summary) or family == "GPT2"
+    assert ("own RMSNorm" in ht.report().summary) or family == "GPT2"
 
 
 def test_everything_is_pytorchs_while_the_daemon_is_away(ht, hone, device):
@@ -289,10 +289,11 @@ def test_everything_is_pytorchs_while_the_daemon_is_away(ht, hone, device):
     expected = results(model, x)
     hone.stop()
     ht.route(model)
-    for options in ({}, {"wait": True}, {"always": True}):
-        with ht.mode(**options):
-            assert_near(results(model, x), expected)
-            assert ht.knn(x[0, 0], x[0, 0], 1)[0].flatten().tolist() == [*range(6)]
+    with pytest.warns(package.HoneWarning, match="nothing can be tuned"):
+        for options in ({}, {"wait": True}, {"always": True}):
+            with ht.mode(**options):
+                assert_near(results(model, x), expected)
+                assert ht.knn(x[0, 0], x[0, 0], 1)[0].flatten().tolist() == [*range(6)]
     assert set(runs(ht, model).values()) == {"pytorch"}
     reasons = [row.detail for row in ht.report(model) if row.layer == "6"]
     assert any(hone.variables["HONE_SERVER"] in reason for reason in reasons)
@@ -347,6 +348,13 @@ def test_a_recording_warms_the_cache_for_both_passes(ht, hone, device):
 
 
 @on_cpu
+def test_a_model_is_unrouted_through_its_wrapper_and_an_empty_recording_says_so(ht, tmp_path):
+    model = ht.route(nn.Linear(3, 4))
+    ht.unroute(nn.Sequential(model))
+    with pytest.warns(package.HoneWarning, match="is the model routed"), ht.record(tmp_path / "w"):
+        model(torch.ones(2, 3))
+
+
 def test_a_file_that_is_no_text_is_not_recorded_into(ht, tmp_path):
     (file := tmp_path / "model.pt").write_bytes(b"\x80\x02")
     with pytest.raises(package.InvalidArgumentError, match="no workload file"), ht.record(file):

@@ -143,9 +143,10 @@ TEST_CASE("Background work is taken in the order of its latest payback", "[threa
        {std::pair("low", 1), {"grown", 0}, {"high", 5}, {"grown", 3}}) {
     Scheduler::Task task = machine.Task(key);
     task.payback = payback;
-    REQUIRE_OK(scheduler.Leave(std::move(task), false, Urgency::kBackground));
+    REQUIRE_OK(scheduler.Leave(task, false, Urgency::kBackground));
   }
   release.set_value();
+  caller.wait();
   REQUIRE(Eventually([&] { return scheduler.Count() == 0; }));
   CHECK(machine.Diary() == "a:high a:grown a:low ");
 }

@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from hone.errors import InvalidArgumentError
+from hone.client import shared
+from hone.errors import HoneError, InvalidArgumentError, warn
 from hone.torch import _norms
 from hone.torch._process import process, router
 
@@ -22,6 +23,11 @@ def mode(*, wait: bool = False, always: bool = False) -> Iterator[None]:
     With `wait`, a call waits for its tune. With `always`, it runs Hone's plan even if that is
     untuned or no faster, and host tensors go to the daemon.
     """
+    if wait and not process.forked:
+        try:
+            shared().stats()
+        except HoneError as error:
+            warn(f"nothing can be tuned: {error}")
     before = process.wait, process.always
     process.wait, process.always = wait, always
     try:
@@ -41,14 +47,15 @@ def record(file: str | os.PathLike[str]) -> Iterator[None]:
     except UnicodeError as error:
         raise InvalidArgumentError(f"{path} is no workload file: it is not UTF-8") from error
     known = {line.partition("#")[0].strip() for line in text.splitlines()}
+    met: set[str] = set()
     with path.open("a", buffering=1, encoding="utf-8") as opened:
         if text and not text.endswith("\n"):
             opened.write("\n")
 
         def recorder(problem: str) -> None:
-            if problem not in known:
-                known.add(problem)
+            if problem not in known and problem not in met:
                 opened.write(problem + "\n")
+            met.add(problem)
 
         process.recorders += (recorder,)
         try:
@@ -57,3 +64,5 @@ def record(file: str | os.PathLike[str]) -> Iterator[None]:
         finally:
             process.recorders = tuple(r for r in process.recorders if r is not recorder)
             _publish()
+    if not met:
+        warn(f"nothing was recorded in {path}; is the model routed?")

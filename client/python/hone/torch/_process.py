@@ -33,8 +33,13 @@ process = _Process()
 def router() -> _native.Router:
     made = shared()._session.router(_bridge.LIBRARY, process.record, process.routes_host)
     process.began = time.monotonic()
-    atexit.register(lambda: process.forked or made.close())
+    atexit.register(_close, made)
     return made
+
+
+def _close(made: _native.Router) -> None:
+    if not process.forked:
+        made.close()
 
 
 def _leave_to_parent() -> None:

@@ -65,8 +65,10 @@ def _rows_of(bucket: Bucket, model: nn.Module | None) -> Iterator[Row]:
     """A convolution's two gradients are one call. Each has a row, with the times of both."""
     for problem in bucket["problems"] or [{"text": "", "shapes": [()]}]:
         found = layers_of(model, problem) if model is not None and problem["text"] else None
+        layer, role = found or (problem["text"], bucket["name"].partition("::")[2])
         yield Row(
-            *(found or (problem["text"], bucket["name"].partition("::")[2])),
+            layer,
+            role,
             runs="hone" if bucket["runs_hone"] else "pytorch",
             detail=bucket["detail"],
             shape=problem["shapes"][0],
@@ -92,11 +94,11 @@ def _summary(buckets: list[Bucket]) -> Iterator[str]:
     elapsed = time.monotonic() - process.began
     gained = sum(bucket["gained_us"] for bucket in buckets) / 1e6
     yield f"Hone's kernels have gained {gained:.3g} s in the {elapsed:.3g} s since routing began."
-    if fused := _norms.fused_calls():
-        yield f"It has also fused {fused:,} calls of own RMS norms, which that leaves out."
     if total := sum(map(seconds, buckets)):
         covered = sum(seconds(bucket) for bucket in buckets if bucket["runs_hone"])
         yield f"They now cover {covered / total:.0%} of the GPU's {total:.3g} s in these operators."
+    if fused := _norms.fused_calls():
+        yield f"A model's own RMSNorm was fused in {fused:,} calls. That gain is not counted above."
     if queued := [bucket for bucket in buckets if bucket["queued"]]:
         share = f", with {sum(map(seconds, queued)) / total:.0%} of that time" if total else ""
         yield f"Still queued: {len(queued)} of {len(buckets)} kinds of call{share}."

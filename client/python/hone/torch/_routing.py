@@ -58,7 +58,7 @@ def unroute(model: nn.Module | None = None) -> nn.Module | None:
     if model is None:
         _routed.clear()
     else:
-        _routed.discard(model)
+        _routed.difference_update(model.modules())  # It may have been wrapped since.
     if not _routed:
         _bridge.detach()
         _norms.release()
