@@ -289,11 +289,16 @@ def test_everything_is_pytorchs_while_the_daemon_is_away(ht, hone, device):
     expected = results(model, x)
     hone.stop()
     ht.route(model)
+
+    def check(**options):
+        with ht.mode(**options):
+            assert_near(results(model, x), expected)
+            assert ht.knn(x[0, 0], x[0, 0], 1)[0].flatten().tolist() == [*range(6)]
+
+    check()
     with pytest.warns(package.HoneWarning, match="nothing can be tuned"):
-        for options in ({}, {"wait": True}, {"always": True}):
-            with ht.mode(**options):
-                assert_near(results(model, x), expected)
-                assert ht.knn(x[0, 0], x[0, 0], 1)[0].flatten().tolist() == [*range(6)]
+        check(wait=True)
+    check(always=True)
     assert set(runs(ht, model).values()) == {"pytorch"}
     reasons = [row.detail for row in ht.report(model) if row.layer == "6"]
     assert any(hone.variables["HONE_SERVER"] in reason for reason in reasons)
