@@ -1,4 +1,5 @@
 hone_library(hone_launch launch/host_gauges.cc launch/host_meter.cc launch/host_steps.cc launch/launcher.cc
+  launch/tolerance.cc
   USES hone_tuning
   HIDES ${CMAKE_DL_LIBS})
 hone_library(hone_compile compile/submitted.cc compile/toolchain.cc USES hone_tuning)

@@ -6,8 +6,9 @@ hone_library(hone_server
   lease/lease.cc lease/leased_measurer.cc
   live/adapter.cc live/announcer.cc live/explorations.cc live/profiles.cc
   observe/log.cc observe/metrics.cc observe/statistics.cc observe/web.cc
-  resolve/answer.cc resolve/catalog.cc resolve/choose.cc resolve/definitions.cc resolve/explain.cc
-  resolve/jobs.cc resolve/question.cc resolve/resolver.cc resolve/retune.cc resolve/tune.cc
+  resolve/answer.cc resolve/borrow.cc resolve/catalog.cc resolve/choose.cc resolve/definitions.cc
+  resolve/explain.cc resolve/jobs.cc resolve/passes.cc resolve/question.cc resolve/resolver.cc
+  resolve/retune.cc resolve/tune.cc
   route/advisor.cc
   rpc/endpoint.cc rpc/execute.cc rpc/server.cc rpc/service.cc
   schedule/flight.cc schedule/scheduler.cc

@@ -14,6 +14,7 @@ namespace hone {
 namespace {
 
 constexpr size_t kMaxTextBytes = 512;
+constexpr size_t kMaxStrategyBytes = 16384;
 constexpr int kMaxWords = 256;  // Attributes of a key, or parameters of a strategy.
 constexpr int kMaxTables = 4096;
 constexpr int64_t kMaxOffered = 1 << 17;
@@ -33,6 +34,8 @@ Status CheckOffer(const v1::Offer& offer) {
   const v1::Problem& problem = offer.query().problem();
   HONE_RETURN_IF_ERROR(CheckText("an offer's name", problem.operation()));
   HONE_RETURN_IF_ERROR(CheckText("an offer's checksum", offer.checksum()));
+  if (offer.occasion().size() > kMaxTextBytes || offer.passed().ByteSizeLong() > kMaxStrategyBytes)
+    return BadInput("an offer's occasion, or the strategy that has passed, is too long");
   if (!problem.inputs().empty() || !problem.outputs().empty() ||
       problem.attributes_size() > kMaxWords)
     return BadInput("an offer's key has no tensors, and at most {} attributes", kMaxWords);

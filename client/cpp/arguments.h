@@ -1,7 +1,8 @@
-// What the types of a C++ function's arguments and result say about saving and comparing them.
+// What the types of a C++ function's arguments say about saving and copying them.
 #pragma once
 
-#include <any>
+#include <array>
+#include <memory>
 
 #include "client/cpp/entrants.h"
 #include "client/cpp/key.h"
@@ -76,9 +77,55 @@ concept WritablePointer =
     std::is_pointer_v<std::remove_cvref_t<Arg>> && !std::is_const_v<Pointee> &&
     !std::is_function_v<Pointee> && !std::is_same_v<Pointee, CUstream_st>;
 
+// Through these, a copy reaches what the original does.
+template <typename T>
+inline constexpr bool kIsWritableHandle = false;
+template <typename T>
+inline constexpr bool kIsWritableHandle<std::shared_ptr<T>> = !std::is_const_v<T>;
+template <typename T, typename Deleter>
+inline constexpr bool kIsWritableHandle<std::unique_ptr<T, Deleter>> = !std::is_const_v<T>;
+template <typename T>
+inline constexpr bool kIsWritableHandle<std::reference_wrapper<T>> = !std::is_const_v<T>;
+
 // It may be written, and its type does not say how to save it.
 template <typename Arg>
-concept Opaque = WritablePointer<Arg> || (WritableReference<Arg> && !CopyableReference<Arg>);
+concept Opaque = WritablePointer<Arg> || kIsWritableHandle<std::remove_cvref_t<Arg>> ||
+                 (WritableReference<Arg> && !CopyableReference<Arg>);
+
+template <typename T>
+inline constexpr bool kOwnsNumbers = false;
+template <typename T>
+inline constexpr bool kOwnsNumbers<std::vector<T>> =
+    std::is_arithmetic_v<T> && !std::is_same_v<T, bool>;
+template <typename T, size_t kSize>
+inline constexpr bool kOwnsNumbers<std::array<T, kSize>> = std::is_arithmetic_v<T>;
+
+template <typename T>
+inline constexpr bool kIsView = kIsGpuSpan<T>;
+template <typename T, size_t kExtent>
+inline constexpr bool kIsView<std::span<T, kExtent>> = std::is_trivially_copyable_v<T>;
+
+// Its elements lie side by side, and a copy can be given other values.
+template <typename Arg>
+concept Tensor = kIsView<std::remove_cvref_t<Arg>> || kOwnsNumbers<std::remove_cvref_t<Arg>>;
+
+template <Tensor T>
+Argument ArgumentOf(const T& tensor, std::string name) {
+  if constexpr (kOwnsNumbers<T>) {
+    return ArgumentOf(std::span(tensor), std::move(name));
+  } else {
+    const auto width = []<typename Element>(Element*) -> int {
+      const bool number =
+          std::is_arithmetic_v<Element> || DTypeOf<Element>() != v1::DTYPE_UNSPECIFIED;
+      return number ? sizeof(Element) : 0;
+    };
+    if constexpr (kIsGpuSpan<T>) {
+      return {std::move(name), BufferOf(tensor), Argument::Role::kInput, width(tensor.data)};
+    } else {
+      return {std::move(name), BufferOf(tensor), Argument::Role::kInput, width(tensor.data())};
+    }
+  }
+}
 
 template <typename Arg>
 struct Backup {
@@ -94,45 +141,32 @@ struct Backup<Arg> {
   std::remove_reference_t<Arg> copy;
 };
 
-// Turns the values that runs leave into Results.
-class Collector {
- public:
-  // `value` must outlive the results.
-  template <typename T>
-  void Add(const T& value) {
-    if constexpr (std::is_floating_point_v<T>) {
-      results_.buffers.push_back(BufferOf(std::span(&value, 1)));
-    } else if constexpr (kIsGpuSpan<T>) {
-      results_.buffers.push_back(BufferOf(value));
-    } else if constexpr (requires {
-                           requires std::is_arithmetic_v<std::ranges::range_value_t<T>> &&
-                                        std::ranges::contiguous_range<T>;
-                         }) {
-      results_.buffers.push_back(
-          BufferOf(std::span(std::ranges::data(value), std::ranges::size(value))));
-    } else if constexpr (std::ranges::range<T>) {
-      for (const auto& part : value) Add(part);
-    } else if constexpr (TupleLike<T>) {
-      std::apply([&](const auto&... parts) { (Add(parts), ...); }, value);
-    } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-      results_.form += fmt::format("{} ", static_cast<int64_t>(value));
-    } else if constexpr (std::equality_comparable<T> && std::copyable<T> && !std::is_pointer_v<T>) {
-      if (next_ == firsts_.size()) firsts_.emplace_back(value);
-      const T* const first = std::any_cast<T>(&firsts_[next_++]);
-      results_.form += first != nullptr && *first == value ? "a value " : "another value ";
+// What stands for an argument in a duplicate of a call. Detach gives it memory of its own.
+template <typename Arg>
+using Twin = std::conditional_t<Tensor<Arg>, std::remove_cvref_t<Arg>, Arg&>;
+
+template <typename T>
+Status Detach(T& twin, const Entrants::Copier& copy) {
+  if constexpr (Tensor<T> && !kOwnsNumbers<std::remove_cv_t<T>>) {
+    HONE_ASSIGN_OR_RETURN(void* const data, copy(BufferOf(twin)));
+    if constexpr (kIsGpuSpan<T>) {
+      twin.data = static_cast<decltype(twin.data)>(data);
+    } else {
+      twin = T(static_cast<typename T::pointer>(data), twin.size());
     }
   }
+  return OkStatus();
+}
 
-  Results Take() {
-    next_ = 0;
-    return std::exchange(results_, {});
+// What a winner's being right may depend on, apart from the key.
+template <typename T>
+void AppendSize(fmt::memory_buffer& text, const T& argument) {
+  if constexpr (kIsGpuSpan<T>) {
+    AppendKey(text, std::array{argument.size});
+  } else if constexpr (std::ranges::sized_range<const T>) {
+    AppendKey(text, std::array{std::ranges::size(argument)});
   }
-
- private:
-  Results results_;
-  std::vector<std::any> firsts_;  // The reference's values of types that only == can compare.
-  size_t next_ = 0;
-};
+}
 
 }  // namespace internal
 }  // namespace hone

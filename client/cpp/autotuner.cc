@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/hash.h"
+#include "base/loaded_code.h"
 #include "client/cpp/local_measurer.h"
 #include "kernels/launch/gpus.h"
 #include "tuning/loop.h"
@@ -16,6 +17,7 @@ namespace {
 
 constexpr size_t kKeptPicks = 16384;
 constexpr std::chrono::seconds kStandInFor(1);
+constexpr int kRestAfterRefusal = 50;  // Times as long as it took to get there.
 
 // A candidate that waits for the daemon ends the lease each time that it does so.
 constexpr int kFruitlessLeases = 3;
@@ -68,7 +70,13 @@ Status AddCandidates(v1::Offer& offer, Entrants& entrants) {
 }
 
 Pick PickOf(const v1::Answer& answer) {
-  return {answer.strategy(), answer.source(), answer.time_us()};
+  Pick pick{answer.strategy(), answer.source(), answer.time_us()};
+  if (pick.source == v1::SOURCE_DEFAULT) pick.until = Clock::now() + kStandInFor;
+  return pick;
+}
+
+bool IsSame(const v1::Strategy& one, const v1::Strategy& other) {
+  return StrategyText(one) == StrategyText(other);
 }
 
 // Fails with kAborted if leases keep ending before anything new has run.
@@ -110,63 +118,7 @@ StatusOr<Pick> TuneAlone(const v1::Offer& offer, LocalMeasurer& measurer, bool i
   return Pick{verdict.ranking(0).strategy(), v1::SOURCE_TUNED, verdict.ranking(0).time_us()};
 }
 
-}  // namespace
-
-Autotuner::Autotuner(Config config, StatusOr<Connection> connection, Warn warn)
-    : config_(std::move(config)),
-      connection_(std::move(connection)),
-      warn_(std::move(warn)),
-      picks_(kKeptPicks) {}
-
-const StatusOr<Autotuner*>& Autotuner::Shared() {
-  static const auto* const kShared = new StatusOr<Autotuner*>([]() -> StatusOr<Autotuner*> {
-    HONE_ASSIGN_OR_RETURN(const Config config, LoadConfig());
-    return new Autotuner(config, Connection::Open(config), [](const std::string& message) {
-      fmt::print(stderr, "hone: {}\n", message);
-    });
-  }());
-  return *kShared;
-}
-
-PickPtr Autotuner::Find(std::string_view memo) {
-  const std::lock_guard lock(mutex_);
-  const Kept* kept = picks_.Find(memo);
-  if (kept == nullptr) return nullptr;
-  return kept->pick->source != v1::SOURCE_DEFAULT || Clock::now() < kept->until ? kept->pick
-                                                                                : nullptr;
-}
-
-StatusOr<PickPtr> Autotuner::Choose(const std::string& memo, const Contest& contest,
-                                    Entrants& entrants) {
-  if (PickPtr known = Find(memo)) return known;
-  const auto keep = [&](Pick pick) {
-    auto kept = std::make_shared<const Pick>(std::move(pick));
-    const std::lock_guard lock(mutex_);
-    picks_.Put(memo, {kept, Clock::now() + kStandInFor});
-    return kept;
-  };
-
-  HONE_ASSIGN_OR_RETURN(v1::Offer offer, OfferOf(contest));
-  Status daemon = connection_.status();
-  if (daemon.ok() && !contest.rules.agree) {
-    const StatusOr<v1::Answer> stored = connection_->Choose(offer);
-    if (stored.ok()) {
-      HONE_ASSIGN_OR_RETURN(const bool admitted, entrants.Admits(stored->strategy()));
-      if (admitted) return keep(PickOf(*stored));
-      offer.set_force(true);
-    } else if (!absl::IsNotFound(stored.status())) {
-      daemon = stored.status();
-    }
-  }
-
-  HONE_RETURN_IF_ERROR(Within(contest.name, AddCandidates(offer, entrants)));
-  if (contest.stream && IsCapturing(*contest.stream))
-    return std::make_shared<const Pick>(Pick{SpaceOf(offer)[0]});
-  HONE_ASSIGN_OR_RETURN(Pick pick, Measure(contest, offer, entrants, daemon));
-  return keep(std::move(pick));
-}
-
-StatusOr<v1::Offer> Autotuner::OfferOf(const Contest& contest) const {
+StatusOr<v1::Offer> OfferOf(const Contest& contest, const Config& config) {
   v1::Problem problem;
   problem.set_operation(Printable(contest.name));
   for (const auto& [name, value] : contest.key)
@@ -175,8 +127,8 @@ StatusOr<v1::Offer> Autotuner::OfferOf(const Contest& contest) const {
   v1::Offer offer;
   v1::Query& query = *offer.mutable_query();
   *query.mutable_problem() = std::move(problem);
-  query.set_job(config_.job);
-  query.set_level(contest.rules.level == v1::LEVEL_UNSPECIFIED ? config_.level
+  query.set_job(config.job);
+  query.set_level(contest.rules.level == v1::LEVEL_UNSPECIFIED ? config.level
                                                                : contest.rules.level);
   query.set_timing_mode(contest.rules.timing_mode);
   query.mutable_device()->set_kind(contest.stream ? v1::DEVICE_KIND_GPU : v1::DEVICE_KIND_CPU);
@@ -194,55 +146,215 @@ StatusOr<v1::Offer> Autotuner::OfferOf(const Contest& contest) const {
       Hash(tolerance ? fmt::format("{}\n{} {}", contest.code, tolerance->relative.value_or(-1),
                                    tolerance->absolute.value_or(-1))
                      : contest.code));
+  offer.set_occasion(
+      Hash(fmt::format("{}\n{}\n{}", contest.sizes, contest.program, CodeIdentity())));
   return offer;
 }
 
-// `daemon` says why there is none, if that is known.
-StatusOr<Pick> Autotuner::Measure(const Contest& contest, const v1::Offer& offer,
-                                  Entrants& entrants, Status daemon) {
-  std::optional<LocalMeasurer> local;  // A process that only waits allocates nothing.
-  const auto measurer = [&]() -> StatusOr<LocalMeasurer*> {
-    if (local) return &*local;
+}  // namespace
+
+// Finds what is to run for one call.
+class Autotuner::Attempt {
+ public:
+  Attempt(Autotuner& tuner, const Contest& contest, Entrants& entrants, v1::Offer offer)
+      : tuner_(tuner), contest_(contest), entrants_(entrants), offer_(std::move(offer)) {}
+
+  StatusOr<Pick> Run(const std::string& memo) {
+    PickPtr winner = tuner_.Find(memo);
+    // Ranks that communicate may have other sizes, and none can run a check alone.
+    if (winner && (contest_.rules.agree || !contest_.rules.tolerance)) return *winner;
+    HONE_ASSIGN_OR_RETURN(const std::optional<v1::Answer> stored, LookUp());
+    if (stored && !(winner && IsSame(winner->strategy, stored->strategy())))
+      winner = tuner_.Keep(memo, PickOf(*stored));
+    if (stored && (stored->checked() || !contest_.rules.tolerance)) return *winner;
+
+    HONE_RETURN_IF_ERROR(Within(contest_.name, AddCandidates(offer_, entrants_)));
+    if (winner && IsDefault(winner->strategy)) return *winner;
+    if (contest_.stream && IsCapturing(*contest_.stream))
+      return Pick{.strategy = SpaceOf(offer_)[0], .until = began_};
+    if (!winner) {
+      StatusOr<Pick> tuned = Tune();
+      if (!tuned.ok() || tuned->source == v1::SOURCE_DEFAULT) return OrDefault(std::move(tuned));
+      winner = tuner_.Keep(memo, *std::move(tuned));
+    }
+    return OrDefault(IfItPasses(*winner));
+  }
+
+ private:
+  const Connection* daemon() const {
+    return daemon_status_.ok() && !contest_.rules.agree ? &*tuner_.connection_ : nullptr;
+  }
+
+  bool IsDefault(const v1::Strategy& strategy) const {
+    return !contest_.has_reference && IsSame(strategy, SpaceOf(offer_)[0]);
+  }
+
+  StatusOr<std::optional<v1::Answer>> LookUp() {
+    if (daemon() == nullptr) return std::nullopt;
+    StatusOr<v1::Answer> stored = daemon()->Choose(offer_);
+    if (!stored.ok()) {
+      if (!absl::IsNotFound(stored.status())) daemon_status_ = stored.status();
+      return std::nullopt;
+    }
+    HONE_ASSIGN_OR_RETURN(const bool admitted, entrants_.Admits(stored->strategy()));
+    if (admitted) return *std::move(stored);
+    offer_.set_force(true);
+    return std::nullopt;
+  }
+
+  // Only now is anything allocated, so a process that only waits for a tune holds nothing.
+  StatusOr<LocalMeasurer*> Measurer() {
+    if (bench_) return &bench_->measurer;
+    const int64_t reserve_bytes = tuner_.config_.memory_reserve_mib << 20;
     HONE_ASSIGN_OR_RETURN(std::unique_ptr<Gauges> gauges,
-                          contest.stream
-                              ? gauge_maker_.Make(*contest.stream, config_.memory_reserve_mib << 20)
+                          contest_.stream
+                              ? tuner_.gauge_maker_.Make(*contest_.stream, reserve_bytes)
                               : NewHostGauges());
-    return &local.emplace(entrants, contest.rules, std::move(gauges),
-                          contest.has_reference
-                              ? MakeStrategy(v1::STRATEGY_KIND_CUSTOM, kReferenceName)
-                              : SpaceOf(offer)[0]);
-  };
-
-  StatusOr<Pick> pick;
-  if (daemon.ok() && !contest.rules.agree) {
-    pick = TuneWithDaemon(*connection_, offer, measurer);
-    const bool queue_full = absl::IsResourceExhausted(pick.status()) && !local;
-    if (absl::IsUnavailable(pick.status()) || absl::IsAborted(pick.status()) ||
-        absl::IsPermissionDenied(pick.status()) || queue_full)
-      daemon = pick.status();
+    bench_ = std::make_unique<Bench>(std::move(gauges), *this);
+    return &bench_->measurer;
   }
-  if (!daemon.ok() || contest.rules.agree) {
-    if (!contest.rules.agree && !warned_.exchange(true))
-      warn_(fmt::format("tuning in this process, and sharing nothing: {}", MessageOf(daemon)));
-    HONE_ASSIGN_OR_RETURN(LocalMeasurer* const alone, measurer());
-    pick = TuneAlone(offer, *alone, contest.rules.agree != nullptr);
-  }
-  if (!pick.ok() || !local) return pick;
 
-  pick->trials = local->Trials();
-  const auto is_wrong = [](const v1::Trial& trial) {
-    return trial.failure().kind() == v1::FAILURE_KIND_WRONG;
-  };
-  if (const auto wrong = std::ranges::find_if(pick->trials, is_wrong);
-      wrong != pick->trials.end()) {
-    warn_(
-        fmt::format("{}{}: {} of {} candidates were rejected as wrong, such as {} ({}); if they "
+  StatusOr<Pick> Tune() {
+    StatusOr<Pick> pick;
+    if (daemon() != nullptr) {
+      pick = TuneWithDaemon(*daemon(), offer_, [this] { return Measurer(); });
+      const bool queue_full = absl::IsResourceExhausted(pick.status()) && !bench_;
+      if (absl::IsUnavailable(pick.status()) || absl::IsAborted(pick.status()) ||
+          absl::IsPermissionDenied(pick.status()) || queue_full)
+        daemon_status_ = pick.status();
+    }
+    if (daemon() == nullptr) {
+      if (!contest_.rules.agree)
+        tuner_.WarnOnce(
+            "", "tuning in this process, and sharing nothing: " + MessageOf(daemon_status_));
+      HONE_ASSIGN_OR_RETURN(LocalMeasurer* const alone, Measurer());
+      pick = TuneAlone(offer_, *alone, contest_.rules.agree != nullptr);
+    }
+    if (pick.ok() && bench_) {
+      pick->trials = bench_->measurer.Trials();
+      WarnOfWrongOnes(pick->trials);
+    }
+    return pick;
+  }
+
+  void WarnOfWrongOnes(const std::vector<v1::Trial>& trials) const {
+    const auto is_wrong = [](const v1::Trial& trial) {
+      return trial.failure().kind() == v1::FAILURE_KIND_WRONG;
+    };
+    const auto wrong = std::ranges::find_if(trials, is_wrong);
+    if (wrong == trials.end()) return;
+    tuner_.warn_(
+        fmt::format("{}: {} of {} candidates were rejected as wrong, such as {} ({}); if they "
                     "may differ, set the tolerance",
-                    contest.name, PairsText(offer.query().problem().attributes()),
-                    std::ranges::count_if(pick->trials, is_wrong), pick->trials.size(),
+                    Label(), std::ranges::count_if(trials, is_wrong), trials.size(),
                     StrategyText(wrong->strategy()), wrong->failure().cause()));
   }
-  return pick;
+
+  // After a tune in this process, that runs nothing.
+  StatusOr<Pick> IfItPasses(const Pick& winner) {
+    if (!contest_.rules.tolerance || IsDefault(winner.strategy)) return winner;
+    HONE_RETURN_IF_ERROR(Measurer().status());
+    Examiner& examiner = bench_->examiner;
+    HONE_RETURN_IF_ERROR(examiner.MeetReference());
+    HONE_ASSIGN_OR_RETURN(const v1::Trial trial, examiner.Verify(winner.strategy));
+    if (trial.has_failure()) {
+      tuner_.WarnOnce(
+          "failed " + contest_.name,
+          fmt::format("{}: {} has won, but fails in this call ({}); the default runs where it does",
+                      Label(), StrategyText(winner.strategy), OutcomeText(trial)));
+      return Pick{examiner.default_strategy()};
+    }
+    if (daemon() != nullptr) {
+      v1::Offer report = offer_;
+      report.clear_candidates();
+      report.clear_force();
+      *report.mutable_passed() = winner.strategy;
+      daemon()->Choose(report).IgnoreError();  // The next process can check for itself.
+    }
+    return winner;
+  }
+
+  StatusOr<Pick> OrDefault(StatusOr<Pick> pick) const {
+    if (pick.ok() || !bench_) return pick;
+    const std::optional<Refusal>& refusal = bench_->examiner.refusal();
+    if (!refusal) return pick;
+    tuner_.WarnOnce("refused " + contest_.name,
+                    fmt::format("{} is not tuned, and {} runs: {}", Label(),
+                                StrategyText(refusal->instead), refusal->reason));
+    const Clock::time_point now = Clock::now();
+    return Pick{.strategy = refusal->instead,
+                .until = refusal->lasts ? Clock::time_point::max()
+                                        : now + (kRestAfterRefusal * (now - began_))};
+  }
+
+  std::string Label() const {
+    return contest_.name + PairsText(offer_.query().problem().attributes());
+  }
+
+  struct Bench {
+    Bench(std::unique_ptr<Gauges> its_gauges, const Attempt& of)
+        : gauges(std::move(its_gauges)),
+          examiner(of.entrants_, *gauges, of.contest_.rules, of.offer_, of.contest_.has_reference),
+          measurer(of.entrants_, *gauges, of.contest_.rules, examiner) {}
+
+    std::unique_ptr<Gauges> gauges;
+    Examiner examiner;
+    LocalMeasurer measurer;
+  };
+
+  Autotuner& tuner_;
+  const Contest& contest_;
+  Entrants& entrants_;
+  v1::Offer offer_;
+  const Clock::time_point began_ = Clock::now();
+  Status daemon_status_ = tuner_.connection_.status();  // Why there is no daemon, if that is known.
+  std::unique_ptr<Bench> bench_;
+};
+
+Autotuner::Autotuner(Config config, StatusOr<Connection> connection, Warn warn)
+    : config_(std::move(config)),
+      connection_(std::move(connection)),
+      warn_(std::move(warn)),
+      picks_(kKeptPicks) {}
+
+const StatusOr<Autotuner*>& Autotuner::Shared() {
+  static const auto* const kShared = new StatusOr<Autotuner*>([]() -> StatusOr<Autotuner*> {
+    HONE_ASSIGN_OR_RETURN(const Config config, LoadConfig());
+    return new Autotuner(config, Connection::Open(config), [](const std::string& message) {
+      fmt::print(stderr, "hone: {}\n", message);
+    });
+  }());
+  return *kShared;
+}
+
+PickPtr Autotuner::Find(std::string_view memo_and_sizes) {
+  const std::lock_guard lock(mutex_);
+  const PickPtr* const kept = picks_.Find(memo_and_sizes);
+  if (kept == nullptr) return nullptr;
+  return (*kept)->source != v1::SOURCE_DEFAULT || Clock::now() < (*kept)->until ? *kept : nullptr;
+}
+
+StatusOr<PickPtr> Autotuner::Choose(const std::string& memo, const Contest& contest,
+                                    Entrants& entrants) {
+  if (PickPtr known = Find(memo + contest.sizes)) return known;
+  HONE_ASSIGN_OR_RETURN(v1::Offer offer, OfferOf(contest, config_));
+  HONE_ASSIGN_OR_RETURN(Pick pick,
+                        Attempt(*this, contest, entrants, std::move(offer)).Run("winner " + memo));
+  return Keep(memo + contest.sizes, std::move(pick));
+}
+
+PickPtr Autotuner::Keep(std::string memo, Pick pick) {
+  auto kept = std::make_shared<const Pick>(std::move(pick));
+  const std::lock_guard lock(mutex_);
+  picks_.Put(std::move(memo), kept);
+  return kept;
+}
+
+void Autotuner::WarnOnce(const std::string& topic, const std::string& message) {
+  std::unique_lock lock(mutex_);
+  if (!warned_.insert(topic).second) return;
+  lock.unlock();
+  warn_(message);
 }
 
 }  // namespace hone

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <atomic>
+#include <set>
 
 #include "base/lru_cache.h"
 #include "base/numbers.h"
@@ -18,13 +18,18 @@ struct Contest {
       stream;  // Where they queue work, in the thread's CUDA context; none on the CPU.
   bool has_reference = false;  // Otherwise the default gives the expected outputs.
   Rules rules = {};
+
+  // What the key leaves out. A winner runs on an occasion only once it has passed a check there.
+  std::string sizes = {};    // The call's exact ones.
+  std::string program = {};  // Changes with whatever of the program is not machine code.
 };
 
 struct Pick {
   v1::Strategy strategy;
-  v1::Source source = v1::SOURCE_DEFAULT;  // The default stands in for a moment only.
+  v1::Source source = v1::SOURCE_DEFAULT;
   double time_us = 0;
-  std::vector<v1::Trial> trials = {};  // What this process has measured for it.
+  std::vector<v1::Trial> trials = {};                  // What this process has measured for it.
+  Clock::time_point until = Clock::time_point::max();  // A default may stand in for a moment only.
 };
 
 using PickPtr = std::shared_ptr<const Pick>;
@@ -34,37 +39,36 @@ class Autotuner {
  public:
   using Warn = std::function<void(const std::string&)>;
 
-  // `warn` hears, once, that there is no daemon, and of each tune in which a candidate was wrong.
+  // `warn` hears of each tune in which a candidate was wrong. It hears once that there is no
+  // daemon, and once of a function that is not tuned.
   Autotuner(Config config, StatusOr<Connection> connection, Warn warn);
 
   // The process's own, from hone.toml and the HONE_* variables. It warns on standard error.
   static const StatusOr<Autotuner*>& Shared();
 
-  // `memo` is any text that is equal only for equal contests in this process. Null if it is new.
-  PickPtr Find(std::string_view memo);
+  // Takes a memo that Choose has had, followed by the contest's sizes. Null if that is new.
+  PickPtr Find(std::string_view memo_and_sizes);
 
   // Asks the daemon, and measures if this process gets the lease, or if there is no daemon. The
   // arguments are as they were afterwards: the caller then runs the pick. During a stream capture
   // it measures nothing, and a miss gets the default.
+  //
+  // `memo` is any text that is equal only for equal keys of one function in this process.
   StatusOr<PickPtr> Choose(const std::string& memo, const Contest& contest, Entrants& entrants);
 
  private:
-  struct Kept {
-    PickPtr pick;
-    Clock::time_point until;
-  };
+  class Attempt;
 
-  StatusOr<v1::Offer> OfferOf(const Contest& contest) const;
-  StatusOr<Pick> Measure(const Contest& contest, const v1::Offer& offer, Entrants& entrants,
-                         Status daemon);
+  PickPtr Keep(std::string memo, Pick pick);
+  void WarnOnce(const std::string& topic, const std::string& message);
 
   const Config config_;
   const StatusOr<Connection> connection_;
   const Warn warn_;
-  std::atomic<bool> warned_ = false;
   StreamGaugeMaker gauge_maker_;
-  std::mutex mutex_;
-  LruCache<Kept> picks_;  // Guarded by mutex_.
+  std::mutex mutex_;         // Guards the rest.
+  LruCache<PickPtr> picks_;  // A key's winner by its memo, and what runs by that and the sizes.
+  std::set<std::string> warned_;
 };
 
 }  // namespace hone

@@ -16,7 +16,7 @@ namespace hone {
 struct Tolerance {
   std::optional<double> relative =
       {};  // By default 2^-5 for bf16, 2^-7 for f16, 1e-3 for f32 and 1e-9 for f64.
-  std::optional<double> absolute = {};  // By default `relative` times the mean magnitude.
+  std::optional<double> absolute = {};  // By default it follows the outputs' smaller entries.
 };
 
 struct Rules {
@@ -42,21 +42,37 @@ struct Entry {
   int priority = 0;
 };
 
+// A tensor that a call can reach.
 struct Argument {
+  enum class Role {
+    kInput,
+    kOutput,   // Candidates may write it.
+    kEither,   // Nobody has said which.
+    kOwned,    // A container's elements, which Reset restores and the results cover.
+    kAmbient,  // It is no argument. It is restored, and compared if the reference writes it.
+    kScratch,  // It is restored, but candidates need not agree on it.
+  };
+
   std::string name;  // For messages.
   Buffer buffer;
-  bool scratch = false;  // It is restored, but candidates need not agree on it.
+  Role role = Role::kOutput;
+  int element_bytes = 0;  // Zero unless its elements are numbers.
+
+  bool is_saved() const { return role != Role::kInput && role != Role::kOwned; }
+  bool is_data() const { return role != Role::kAmbient && role != Role::kScratch; }
 };
 
-// What a run has left, apart from its writable arguments.
+// What a run has left: its result, and those of its arguments that can change and are no tensors.
 struct Results {
   std::string form = {};  // Must be equal: shapes, and any values that have no buffer.
   std::vector<Buffer> buffers = {};
+  bool returned = false;  // There is a result among them.
 };
 
 // The candidates, bound to one call's arguments. Used on the calling thread only.
 //
-// A failure that BlamesCandidate is that candidate's. Any other ends the tune.
+// A failure that BlamesCandidate is that candidate's. Any other ends the tune. kFailedPrecondition
+// says that a run cannot be undone or compared, and what the caller can declare.
 class Entrants {
  public:
   virtual ~Entrants() = default;
@@ -72,8 +88,16 @@ class Entrants {
     return OkStatus();
   }
 
-  // The arguments that the strategy might write.
-  virtual StatusOr<std::vector<Argument>> Writable(const v1::Strategy& strategy) = 0;
+  // It comes before the strategy's first run.
+  virtual StatusOr<std::vector<Argument>> Arguments(const v1::Strategy& strategy) = 0;
+
+  // The same candidates, with copies of the tensors. `copy` makes one that outlives the result.
+  using Copier = std::function<StatusOr<void*>(const Buffer&)>;
+  virtual StatusOr<std::unique_ptr<Entrants>> Duplicate(const Copier& copy) = 0;
+
+  // Overwrites the memory that a run is likely to be given for its results. It may hold an earlier
+  // run's, which would pass for those of a candidate that leaves them unwritten.
+  virtual void PoisonFreeMemory() = 0;
 
   // Runs it, or queues it on the stream.
   virtual Status Run(const v1::Strategy& strategy) = 0;
@@ -81,10 +105,10 @@ class Entrants {
   // Takes a sample, with whatever a run needs at hand, such as an interpreter's lock.
   virtual void Sample(const std::function<void()>& take) { take(); }
 
-  // The last run's, valid until Reset.
+  // The last run's, valid until Reset. With no run since that, the arguments as they are.
   virtual StatusOr<Results> LastResults() = 0;
 
-  // Drops the last run's results, and undoes what it did outside its writable arguments.
+  // Drops the last run's results, and undoes what it did outside its tensors.
   virtual void Reset() = 0;
 };
 

@@ -14,10 +14,19 @@
 
 namespace hone {
 
+namespace internal {
+
+// A hash of the sizes that this thread has anchored since it was last taken. They are what a key
+// generator has left out of its key.
+inline thread_local uint64_t anchored = 0;
+
+}  // namespace internal
+
 // Rounds a size up, so that similar sizes share a key: to a power of two, or at another level to a
 // power of its base.
 template <std::integral Size>
 int64_t anchor(Size size, v1::Level level = v1::LEVEL_BALANCED) {
+  internal::anchored = (internal::anchored * 0x9e3779b97f4a7c15) + static_cast<uint64_t>(size) + 1;
   return Anchor(static_cast<int64_t>(size), level);
 }
 

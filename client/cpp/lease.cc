@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "client/cpp/channel.h"
+#include "client/cpp/last_words.h"
 
 namespace hone {
 namespace {
@@ -71,6 +72,8 @@ class HeldLease {
   std::mutex mutex_;  // Guards over_, and writing.
   bool over_ = false;
   std::jthread heart_;
+  // Or the daemon would hold a signal from outside against the candidate that is running.
+  const LastWords last_words_{[this] { Release(); }};
 };
 
 Status Carry(ChooseCall& call, const v1::Assignment& assignment,

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "kernels/launch/tolerance.h"
 #include "tuning/tensor.h"
 
 namespace hone {
@@ -10,6 +11,8 @@ namespace {
 // Wide enough for two right kernels that round and sum in different orders.
 double DefaultRelative(v1::DType dtype) {
   switch (dtype) {
+    case v1::DTYPE_F8E5M2: return 0.26;  // These two allow for the last bit.
+    case v1::DTYPE_F8E4M3: return 0.13;
     case v1::DTYPE_BF16: return 0x1p-5;
     case v1::DTYPE_F16: return 0x1p-7;
     case v1::DTYPE_F32: return 1e-3;
@@ -38,7 +41,7 @@ StatusOr<Snapshot> Snapshot::Take(Gauges& gauges, const Buffer& buffer) {
 }
 
 StatusOr<bool> Snapshot::Equals(const Buffer& buffer) const {
-  if (buffer.bytes == 0) return true;
+  if (buffer.bytes == 0 || buffer.bytes != copy_.bytes) return buffer.bytes == copy_.bytes;
   HONE_ASSIGN_OR_RETURN(const Differences found,
                         gauges_->Compare(BytesOf(buffer), BytesOf(copy_), {}));
   return found.faults == 0;
@@ -58,12 +61,10 @@ Status Snapshot::CheckClose(const Buffer& buffer, const Tolerance& tolerance) {
   const bool exact = buffer.dtype == v1::DTYPE_UNSPECIFIED;
   Closeness closeness;
   if (!exact) {
-    if (!mean_magnitude_) {
-      HONE_ASSIGN_OR_RETURN(const Differences itself, gauges_->Compare(copy_, copy_, {}));
-      mean_magnitude_ = itself.magnitudes / static_cast<double>(count);
-    }
     closeness.relative = tolerance.relative.value_or(DefaultRelative(buffer.dtype));
-    closeness.absolute = tolerance.absolute.value_or(closeness.relative * *mean_magnitude_);
+    HONE_ASSIGN_OR_RETURN(closeness.absolute, tolerance.absolute
+                                                  ? *tolerance.absolute
+                                                  : AbsoluteFor(buffer, closeness.relative));
   }
   HONE_ASSIGN_OR_RETURN(const Differences found, gauges_->Compare(buffer, copy_, closeness));
   if (found.faults == 0) return OkStatus();
@@ -72,6 +73,18 @@ Status Snapshot::CheckClose(const Buffer& buffer, const Tolerance& tolerance) {
   return Error(Code::kDataLoss, "{} of {} elements differ from the reference, {}", found.faults,
                count,
                found.worst > 0 ? fmt::format("by up to {:.3g}", found.worst) : "where one is NaN");
+}
+
+StatusOr<double> Snapshot::AbsoluteFor(const Buffer& buffer, double relative) {
+  const CopyToHost copy = std::bind_front(&Gauges::Copy, gauges_);
+  if (sample_.empty()) {
+    HONE_ASSIGN_OR_RETURN(const Differences itself, gauges_->Compare(copy_, copy_, {}));
+    mean_magnitude_ =
+        itself.magnitudes * ElementBytes(copy_.dtype) / static_cast<double>(copy_.bytes);
+    HONE_ASSIGN_OR_RETURN(sample_, SampleOf(copy_, copy));
+  }
+  HONE_ASSIGN_OR_RETURN(const std::string actual, SampleOf(buffer, copy));
+  return AbsoluteTolerance(actual, sample_, copy_.dtype, relative, mean_magnitude_);
 }
 
 }  // namespace hone

@@ -13,8 +13,9 @@
 #include <algorithm>
 #include <typeinfo>
 
-#include "client/cpp/arguments.h"
+#include "base/loaded_code.h"
 #include "client/cpp/autotuner.h"
+#include "client/cpp/bound.h"
 #include "kernels/launch/gpus.h"
 #include "tuning/trial.h"
 
@@ -48,8 +49,8 @@ class Tunable;
 
 // In-place work is applied once: while candidates are measured, non-const references, std::span<T>
 // and GpuSpan<T> are saved and restored. They and the result are compared with the first
-// candidate's. A candidate fails by throwing, or by returning an error. Calls are thread-safe, and
-// setting up is not.
+// candidate's. What cannot be restored or compared is not tuned. A candidate fails by throwing, or
+// by returning an error. Calls are thread-safe, and setting up is not.
 template <typename R, typename... Args, typename Generator>
   requires KeyGenerator<Generator, Args...>
 class Tunable<R(Args...), Generator> {
@@ -122,8 +123,10 @@ class Tunable<R(Args...), Generator> {
     return *this;
   }
 
-  // Hone sees the candidates' names and parameters, but not their code. Change this when that does.
+  // Without it, each build of the program or library that holds this call is tuned anew. With it,
+  // builds share their winners until it changes, and each build checks them once.
   Tunable& Version(std::string_view version) {
+    versioned_ = true;
     Note(version);
     return *this;
   }
@@ -137,8 +140,6 @@ class Tunable<R(Args...), Generator> {
   }
 
  private:
-  class Bound;
-
   struct Candidate {
     Entry entry;
     std::function<R(Parameters, Args...)> function;
@@ -179,135 +180,65 @@ class Tunable<R(Args...), Generator> {
 
   StatusOr<PickPtr> ChooseFor(Args&... args) const {
     HONE_RETURN_IF_ERROR(mistake_);
-    if ((internal::Opaque<Args> || ...) && !writes_)
-      return BadInput(
-          "{}: an argument's type does not say how to save it; declare what candidates write with "
-          "Writes",
-          contest_.name);
     HONE_ASSIGN_OR_RETURN(Autotuner* const tuner, tuner_ != nullptr ? tuner_ : Autotuner::Shared());
     const std::optional<Stream> stream = StreamOf(args...);
     HONE_ASSIGN_OR_RETURN(const uint64_t context, stream ? CurrentContextId() : UINT64_MAX);
 
+    internal::anchored = 0;
     const Key key = std::invoke(generator_, args...);
     const auto scope =
         std::bit_cast<std::array<char, 16>>(std::array<uint64_t, 2>{identity_, context});
     fmt::memory_buffer memo;
     memo.append(scope);
     internal::AppendKey(memo, key);
-    if (PickPtr known = tuner->Find({memo.data(), memo.size()})) return known;
+    const size_t key_end = memo.size();
+    internal::AppendKey(memo, std::array{internal::anchored});
+    (internal::AppendSize(memo, args), ...);
+    if (writes_) {
+      for (const Buffer& buffer : writes_(args...))
+        internal::AppendKey(memo, std::array{buffer.bytes});
+    }
+    const std::string_view text(memo.data(), memo.size());
+    if (PickPtr known = tuner->Find(text)) return known;
 
     Contest contest = contest_;
     contest.key = internal::AttributesOf(key);
     contest.stream = stream;
-    Bound bound(*this, key, args...);
-    for (const Entry& entry : bound.entries())
+    contest.sizes = text.substr(key_end);
+    const internal::Functions<Result, Args...> functions = FunctionsFor(key);
+    for (const Entry& entry : functions.entries)
       contest.code += fmt::format("{} {}\n", entry.group_priority, entry.priority);
-    return tuner->Choose(fmt::to_string(memo), contest, bound);
+    if (!versioned_) contest.code += CodeIdentity(&typeid(Tunable));
+    internal::Bound<Result, Args...> bound(functions, args...);
+    return tuner->Choose(std::string(text.substr(0, key_end)), contest, bound);
+  }
+
+  internal::Functions<Result, Args...> FunctionsFor(const Key& key) const {
+    std::vector<Entry> entries;
+    for (const Candidate& candidate : candidates_) {
+      Entry& entry = entries.emplace_back(candidate.entry);
+      if (candidate.standing.group) entry.group_priority = candidate.standing.group(key);
+      if (candidate.standing.priority) entry.priority = candidate.standing.priority(key);
+    }
+    const auto admits = [this, &key](const v1::Strategy& strategy) {
+      const Candidate* candidate = Find(strategy.name());
+      return candidate != nullptr &&
+             (!candidate->condition || candidate->condition(Parameters(strategy), key));
+    };
+    const auto invoke = [this](const v1::Strategy& strategy, Args&... args) {
+      return Invoke(strategy, args...);
+    };
+    return {std::move(entries), admits, invoke, writes_};
   }
 
   mutable Generator generator_;
   Autotuner* tuner_;
   Contest contest_;
   uint64_t identity_ = 0;
+  bool versioned_ = false;
   Status mistake_;
   std::vector<Candidate> candidates_;
   std::function<std::vector<Buffer>(Args&...)> writes_;
-};
-
-// The candidates with one call's arguments.
-template <typename R, typename... Args, typename Generator>
-  requires KeyGenerator<Generator, Args...>
-class Tunable<R(Args...), Generator>::Bound final : public Entrants {
- public:
-  Bound(const Tunable& tunable, const Key& key, Args&... args)
-      : tunable_(tunable), key_(key), args_(args...) {
-    for (const Candidate& candidate : tunable.candidates_) {
-      Entry& entry = entries_.emplace_back(candidate.entry);
-      if (candidate.standing.group) entry.group_priority = candidate.standing.group(key);
-      if (candidate.standing.priority) entry.priority = candidate.standing.priority(key);
-    }
-  }
-
-  const std::vector<Entry>& entries() const { return entries_; }
-  StatusOr<std::vector<Entry>> List() override { return entries_; }
-
-  StatusOr<bool> Admits(const v1::Strategy& strategy) override {
-    const Candidate* candidate = tunable_.Find(strategy.name());
-    return candidate != nullptr &&
-           (!candidate->condition || candidate->condition(Parameters(strategy), key_));
-  }
-
-  StatusOr<std::vector<Argument>> Writable(const v1::Strategy&) override {
-    if (!backups_)
-      std::apply([&](Args&... args) { backups_.emplace(internal::Backup<Args>(args)...); }, args_);
-    std::vector<Argument> writable;
-    if (tunable_.writes_) {
-      for (const Buffer& buffer : std::apply(tunable_.writes_, args_))
-        writable.push_back({fmt::format("buffer {}", writable.size() + 1), buffer});
-      return writable;
-    }
-    ForEachArgument(
-        [&]<typename Arg>(size_t position, Arg& argument, const internal::Backup<Arg>&) {
-          if constexpr (internal::WritableView<Arg>)
-            writable.push_back({fmt::format("argument {}", position + 1), BufferOf(argument)});
-        });
-    return writable;
-  }
-
-  Status Run(const v1::Strategy& strategy) override {
-    try {
-      std::apply([&](Args&... args) { last_.emplace(tunable_.Invoke(strategy, args...)); }, args_);
-    } catch (const std::exception& error) {
-      return Raised(error.what());
-    } catch (...) {
-      return Raised("it threw something that is no std::exception");
-    }
-    const Status status = StatusOf(last_.value());  // NOLINT: it was just set.
-    return status.ok() || absl::IsResourceExhausted(status) ? status : Raised(status.ToString());
-  }
-
-  StatusOr<Results> LastResults() override {
-    if constexpr (!std::is_same_v<Result, Status>)
-      collector_.Add(*last_.value());  // NOLINT: Run has set it.
-    ForEachArgument([&]<typename Arg>(size_t, Arg& argument, const internal::Backup<Arg>&) {
-      if constexpr (internal::CopyableReference<Arg>) collector_.Add(argument);
-    });
-    return collector_.Take();
-  }
-
-  void Reset() override {
-    last_.reset();
-    ForEachArgument([]<typename Arg>(size_t, Arg& argument, const internal::Backup<Arg>& backup) {
-      backup.Restore(argument);
-    });
-  }
-
- private:
-  static Status StatusOf(const Result& result) {
-    if constexpr (std::is_same_v<Result, Status>) {
-      return result;
-    } else {
-      return result.status();
-    }
-  }
-
-  template <typename Visit>
-  void ForEachArgument(const Visit& visit) {
-    if (!backups_) return;
-    [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-      (visit.template operator()<Args>(kIndex, std::get<kIndex>(args_),
-                                       std::get<kIndex>(*backups_)),
-       ...);
-    }(std::index_sequence_for<Args...>());
-  }
-
-  const Tunable& tunable_;
-  const Key& key_;
-  std::tuple<Args&...> args_;
-  std::vector<Entry> entries_;
-  std::optional<std::tuple<internal::Backup<Args>...>> backups_;  // Only once something is to run.
-  std::optional<Result> last_;
-  internal::Collector collector_;
 };
 
 namespace internal {

@@ -57,7 +57,9 @@ class StreamGauges final : public Gauges {
 
   StatusOr<Differences> Compare(const Buffer& actual, const Buffer& expected,
                                 const Closeness& closeness) override {
-    if (!actual.on_gpu || !expected.on_gpu || !differences_)
+    const bool is_fp8 =
+        IsFloat(actual.dtype) && ElementBytes(actual.dtype) == 1;  // PTX 7 has none.
+    if (!actual.on_gpu || !expected.on_gpu || !differences_ || is_fp8)
       return CompareInChunks(actual, expected, closeness);
     Differences found;
     HONE_CUDA(cuMemsetD8Async, std::bit_cast<CUdeviceptr>(differences_.get()), 0, sizeof found,

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "kernels/launch/tolerance.h"
 #include "kernels/measure/judge.h"
 #include "kernels/measure/samples.h"
 #include "tuning/tensor.h"
@@ -63,7 +64,7 @@ class SampleJudge final : public Judge {
     for (int slot = inputs(); slot < std::ssize(tensors_); ++slot) {
       if (IsLearnt(slot))
         HONE_RETURN_IF_ERROR(bench_.device.Copy(copies_[slot].get(), addresses[slot], Bytes(slot)));
-      HONE_ASSIGN_OR_RETURN(comparisons_.emplace_back(), ComparisonOf(slot));
+      comparisons_.push_back(ComparisonOf(slot));
     }
     return OkStatus();
   }
@@ -78,10 +79,13 @@ class SampleJudge final : public Judge {
   }
 
  private:
-  Status CheckOutput(int output, const Findings& findings) const {
+  Status CheckOutput(int output, Findings findings) const {
     const v1::Operand& operand = check_.operands(inputs() + output);
     const v1::Tolerance& tolerance = operand.tolerance();
     if (std::isinf(tolerance.absolute())) return OkStatus();
+    if (findings.faults > 0 && !tolerance.summed() && !tolerance.has_absolute()) {
+      HONE_ASSIGN_OR_RETURN(findings, AllowingForCancellation(comparisons_[output]));
+    }
     if (!tolerance.summed() || findings.unwritten > 0)
       return ErrorOf(findings, comparisons_[output].count, "elements of " + operand.name());
     if (findings.differences <= tolerance.absolute()) return OkStatus();
@@ -104,20 +108,34 @@ class SampleJudge final : public Judge {
             .element_bytes = ElementBytes(tensors_[slot]->dtype())};
   }
 
-  StatusOr<Sweep> ComparisonOf(int slot) const {
+  Sweep ComparisonOf(int slot) const {
     const v1::Tolerance& tolerance = check_.operands(slot).tolerance();
     Sweep sweep = ExactMatch(slot);
     if (tolerance.summed()) return sweep;
     const bool stated = tolerance.has_relative() || tolerance.has_absolute();
     sweep.relative = stated ? tolerance.relative() : DefaultRelative(tensors_[slot]->dtype());
     sweep.absolute = tolerance.absolute();
-    if (tolerance.has_absolute() || sweep.count == 0) return sweep;
-    Sweep survey = sweep;
-    survey.data = copies_[slot].get();
-    survey.wants_magnitudes = true;
-    HONE_ASSIGN_OR_RETURN(const std::vector<Findings> found, bench_.instruments.Run({&survey, 1}));
-    sweep.absolute = sweep.relative * found[0].magnitudes / static_cast<double>(sweep.count);
     return sweep;
+  }
+
+  // The same comparison, with the absolute tolerance that suits these outputs.
+  StatusOr<Findings> AllowingForCancellation(Sweep sweep) const {
+    sweep.wants_magnitudes = true;
+    HONE_ASSIGN_OR_RETURN(std::vector<Findings> found, bench_.instruments.Run({&sweep, 1}));
+    const v1::DType dtype{sweep.dtype};
+    const double mean = found[0].magnitudes / static_cast<double>(sweep.count);
+    sweep.absolute = sweep.relative * mean;
+    if (IsFloat(dtype)) {
+      const auto sample = [&](const void* data) {
+        return SampleOf({const_cast<void*>(data), sweep.count * sweep.element_bytes},
+                        std::bind_front(&Device::Copy, &bench_.device));
+      };
+      HONE_ASSIGN_OR_RETURN(const std::string actual, sample(sweep.data));
+      HONE_ASSIGN_OR_RETURN(const std::string expected, sample(sweep.expected));
+      sweep.absolute = AbsoluteTolerance(actual, expected, dtype, sweep.relative, mean);
+    }
+    HONE_ASSIGN_OR_RETURN(found, bench_.instruments.Run({&sweep, 1}));
+    return found[0];
   }
 
   const Bench& bench_;

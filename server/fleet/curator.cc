@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/lease/leased_measurer.h"
 #include "tuning/text.h"
 #include "tuning/verdict.h"
 
@@ -70,7 +71,10 @@ StatusOr<v1::ForgetResponse> Curator::Forget(const std::string& key) {
                    latest->Head().label());
   }
   v1::ForgetResponse response;
-  if (latest) *response.mutable_verdict() = latest->Whole();
+  if (latest) {
+    *response.mutable_verdict() = latest->Whole();
+    LeasedMeasurer::Pardon(store_, response.verdict().key());
+  }
   response.set_unsaved_reason(store_.Flush());
   return response;
 }

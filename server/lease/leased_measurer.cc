@@ -14,6 +14,12 @@ namespace {
 // Stands for compiling many candidates at once, where there is no telling which one is at fault.
 v1::Strategy Preparing() { return {}; }
 
+std::string CrashesKey(const v1::Key& key) {
+  return "crashes " + Hash(key.problem().operation() + SettingText(key));
+}
+
+std::string TimeoutsKey(const v1::Key& key) { return "timeouts " + key.id(); }
+
 bool IsSound(const v1::Trial& trial, const v1::Strategy& strategy, const Round& round) {
   if (StrategyText(trial.strategy()) != StrategyText(strategy)) return false;
   if (trial.has_failure()) return trial.samples_us().empty();
@@ -30,9 +36,13 @@ LeasedMeasurer::LeasedMeasurer(const Subject& subject, std::string device,
     : DeviceMeasurer(std::move(device), machinery),
       subject_(subject),
       lease_(lease),
-      crashes_(store,
-               "crashes " + Hash(subject.problem().operation() + SettingText(subject.key()))),
-      timeouts_(store, "timeouts " + subject.key().id()) {}
+      crashes_(store, CrashesKey(subject.key())),
+      timeouts_(store, TimeoutsKey(subject.key())) {}
+
+void LeasedMeasurer::Pardon(Store& store, const v1::Key& key) {
+  for (const std::string& strikes : {CrashesKey(key), TimeoutsKey(key)})
+    store.Forget(strikes, nullptr);
+}
 
 void LeasedMeasurer::Prepare(std::span<const v1::Strategy> strategies) {
   if (ClearanceFor(Preparing()).clearance().has_refusal()) return;

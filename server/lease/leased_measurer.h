@@ -19,6 +19,9 @@ class LeasedMeasurer final : public DeviceMeasurer {
   LeasedMeasurer(const Subject& subject, std::string device, const Machinery& machinery,
                  Store& store, Lease& lease);
 
+  // Drops all that is held against the key's candidates.
+  static void Pardon(Store& store, const v1::Key& key);
+
   void Prepare(std::span<const v1::Strategy> strategies) override;
   StatusOr<std::vector<v1::Trial>> Measure(const Round& round) override;
 

@@ -1,4 +1,5 @@
 // The resolver's part for candidates that clients bring.
+#include "base/hash.h"
 #include "server/resolve/resolver.h"
 #include "tuning/offer.h"
 
@@ -23,7 +24,21 @@ StatusOr<Question> Resolver::Check(const v1::Offer& offer, const User& user) con
 
 StatusOr<v1::Answer> Resolver::Choose(const v1::Offer& offer, const Caller& caller,
                                       ChooseStream stream) {
-  HONE_ASSIGN_OR_RETURN(const Question question, Check(offer, caller.user));
+  HONE_ASSIGN_OR_RETURN(Question question, Check(offer, caller.user));
+  question.trial = offer.has_passed();
+  const std::string occasion = "passes " + Hash(question.subject.key().id() + offer.occasion());
+  if (offer.has_passed() && MayMeasure(question).ok()) {
+    v1::Trial trial;
+    *trial.mutable_strategy() = offer.passed();
+    passes_.Add(occasion, trial);
+  }
+  HONE_ASSIGN_OR_RETURN(v1::Answer answer, ChooseFor(question, offer, caller, std::move(stream)));
+  answer.set_checked(!offer.occasion().empty() && passes_.Find(occasion, answer.strategy()));
+  return answer;
+}
+
+StatusOr<v1::Answer> Resolver::ChooseFor(const Question& question, const v1::Offer& offer,
+                                         const Caller& caller, ChooseStream stream) {
   const Subject& subject = question.subject;
   const bool can_measure = !offer.candidates().empty();
 

@@ -54,6 +54,7 @@ Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
       definitions_(config, registry.definer(), machinery),
       catalog_(store),
       jobs_(config.job_linger),
+      passes_(store),
       parts_{store, catalog_, fleet, machinery, counters, log},
       repeatable_(kRepeatableBytes),
       scheduler_(machinery.devices.monitor(), {config.background_share}, config.max_queued_tunes,
@@ -104,13 +105,13 @@ StatusOr<v1::Answer> Resolver::Resolve(const Question& question, v1::OnMiss on_m
   if (subject.empty()) return Answer(question, {nullptr, v1::SOURCE_DEFAULT});
   if (const std::optional<Basis> held = jobs_.Held(question.job, subject.key().id())) {
     Count(question, true);
-    return Answer(question, *held);
+    return AnswerIfPassed(question, *held, on_miss, caller);
   }
   std::optional<Basis> found = Find(question);
   const bool hurried = on_miss == v1::ON_MISS_BACKGROUND || on_miss == v1::ON_MISS_PREDICT;
   if (!found && !hurried && parts_.fleet.ReadThrough(subject.key().id())) found = Find(question);
   Count(question, found.has_value());
-  if (found) return HoldAndAnswer(question, *found);
+  if (found) return AnswerIfPassed(question, *found, on_miss, caller);
 
   if (on_miss == v1::ON_MISS_FAIL) {
     return Error(Code::kNotFound, "{}: no answer is stored for {}; tune it first", subject.label(),
@@ -196,9 +197,11 @@ std::optional<Basis> Resolver::Find(const Question& question) const {
   return std::nullopt;
 }
 
-// What is predicted needs no compiler. On a GPU, the rule for any size is the default.
+// What is predicted needs no compiler. On a GPU, the rule for any size is the default. A submitted
+// kernel is never predicted, since it has not passed at these sizes.
 Basis Resolver::Guess(const Question& question) const {
   const Subject& subject = question.subject;
+  if (subject.code().submission) return {nullptr, v1::SOURCE_DEFAULT};
   const auto predicted = [](Prediction prediction) -> Basis {
     return {nullptr, v1::SOURCE_PREDICTED, std::make_shared<Prediction>(std::move(prediction))};
   };
@@ -207,7 +210,7 @@ Basis Resolver::Guess(const Question& question) const {
     if (answer.ok() && parts_.machinery.modules.Has(answer->plan(), ModuleCache::TargetOf(subject)))
       return predicted(std::move(prediction));
   }
-  if (subject.environment().kind() != v1::DEVICE_KIND_GPU && !subject.code().submission) {
+  if (subject.environment().kind() != v1::DEVICE_KIND_GPU) {
     const v1::StrategyKind kind =
         KindBySize(subject.cost(), subject.environment(), subject.Rows() > 0);
     const StatusOr<v1::Answer> answer =
@@ -288,7 +291,7 @@ StatusOr<v1::Answer> Resolver::TuneForBucket(const Question& question, const Cal
     const Status status = scheduler_.Wait(TaskFor(question, caller), any_in_bucket, caller, began);
     if (std::optional<Basis> found = Find(question)) {
       if (found->source == v1::SOURCE_CACHE) found->source = v1::SOURCE_TUNED;
-      return HoldAndAnswer(question, *found);
+      return AnswerIfPassed(question, *found, v1::ON_MISS_WAIT, caller);
     }
     if (absl::IsCancelled(status) || status == Stopping()) return status;
     if (status.ok() || (any_in_bucket && !began)) continue;

@@ -2,6 +2,7 @@
 
 #include "server/resolve/definitions.h"
 #include "server/resolve/jobs.h"
+#include "server/resolve/passes.h"
 #include "server/resolve/tune.h"
 
 namespace hone {
@@ -17,7 +18,7 @@ struct Question {
   User user;
   bool executes = false;                // It is Execute's, and so is asked again for each call.
   Statistics::Sums* counted = nullptr;  // Receives what its answer adds to the statistics.
-  bool trial = false;                   // It is a placement's trial, which they leave out.
+  bool trial = false;                   // It is about a trial, which they leave out.
   bool accepts_stale = false;
   bool any_card = false;  // The request named none.
   double max_error = 0;   // Above zero if its precision is adaptive.
@@ -115,6 +116,12 @@ class Resolver {
                 Scheduler::Urgency urgency);
   void RetuneIfProvisional(const Subject& subject, const v1::Problem& asked,
                            const v1::Device& device);
+  StatusOr<v1::Answer> ChooseFor(const Question& question, const v1::Offer& offer,
+                                 const Caller& caller, ChooseStream stream);
+  StatusOr<v1::Answer> AnswerIfPassed(const Question& question, const Basis& basis,
+                                      v1::OnMiss on_miss, const Caller& caller);
+  Scheduler::Task CheckFor(const Question& question, const v1::Strategy& strategy,
+                           const Caller& caller);
   StatusOr<v1::Answer> HoldAndAnswer(const Question& question, const Basis& basis);
   StatusOr<v1::Answer> Answer(const Question& question, const Basis& basis);
 
@@ -126,6 +133,7 @@ class Resolver {
   Definitions definitions_;
   Catalog catalog_;
   Jobs jobs_;
+  Passes passes_;
   const DaemonTune::Parts parts_;
   std::mutex repeatable_mutex_;
   LruCache<Repeatable> repeatable_;  // By the request's bytes. Guarded by repeatable_mutex_.

@@ -91,7 +91,10 @@ TEST_CASE("In-place work through spans, references and declared pointers is appl
   });
   auto raw = MakeTunable<void(float*)>("raw", kOneKey, &process.tuner);
   raw.Add("twice", {{"way", {0, 1}}}, [](Parameters, float* x) { *x *= 2; });
-  CHECK_ERROR(raw(nullptr), kInvalidArgument, "declare what candidates write");
+  float undeclared = 3;
+  REQUIRE_OK(raw(&undeclared));
+  CHECK(undeclared == 6);
+  CHECK(process.warnings.at(0) == Containing{"declare what candidates write"});
   raw.Writes([](float* x) { return std::vector{BufferOf(std::span(x, 1))}; });
 
   for (int call = 0; call < 2; ++call) {
@@ -102,6 +105,81 @@ TEST_CASE("In-place work through spans, references and declared pointers is appl
     CHECK(x == std::array<float, 2>{6, 6});
     CHECK(log.size() == 1);
   }
+}
+
+TEST_CASE("A wrong function wins neither on zeros, nor on sorted data, nor on a freed result") {
+  const Daemon daemon;
+  Process process(daemon);
+  const auto twice = [](std::span<float> y, std::span<const float> x) {
+    std::ranges::transform(x, y.begin(), [](float each) { return 2 * each; });
+  };
+  auto scale =
+      MakeTunable<void(std::span<float>, std::span<const float>)>("scale", kOneKey, &process.tuner);
+  scale.Add("slow", [&](auto y, auto x) { Dawdle(), twice(y, x); })
+      .Add("idle", [](auto, auto) {})
+      .Add("quick", twice);
+  static constexpr std::array<float, 9> kZeros{};
+  std::array<float, 9> y{};
+  const PickPtr pick = Value(scale.Choose(y, kZeros));
+  CHECK(pick->strategy.name() == "quick");
+  CHECK(OutcomeOf(*pick, "idle") == Containing{"wrong: on other values"});
+  CHECK(y == kZeros);
+
+  auto sort = MakeTunable<void(std::vector<int>&)>("sort", kOneKey, &process.tuner);
+  sort.Add("slow", [](auto& x) { Dawdle(), std::ranges::sort(x); }).Add("idle", [](auto&) {});
+  std::vector<int> sorted = {1, 2, 3};
+  CHECK(OutcomeOf(*Value(sort.Choose(sorted)), "idle") == Containing{"wrong: on other values"});
+
+  struct Block {
+    std::unique_ptr<int[]> numbers = std::make_unique_for_overwrite<int[]>(100);  // NOLINT
+    int* begin() const { return numbers.get(); }
+    int* end() const { return begin() + 100; }
+  };
+  const auto fill = [](int count) {
+    return [count] {
+      Block block;
+      std::fill_n(block.begin(), count, 7);
+      return block;
+    };
+  };
+  auto make = MakeTunable<Block()>("make", kOneKey, &process.tuner);
+  make.Add("whole", fill(100)).Add("short", fill(96));
+  CHECK(OutcomeOf(*Value(make.Choose()), "short") == Containing{"wrong"});
+}
+
+TEST_CASE("A winner is checked once at each size, and the default runs where it fails") {
+  const Daemon daemon;
+  int default_runs = 0;
+  for (const bool first : {true, false}) {
+    Process process(daemon);
+    auto echo = MakeTunable<int(int)>("echo", [](int x) { return anchor(x); }, &process.tuner);
+    echo.Add("slow", [&](int x) { return ++default_runs, SlowlyEcho(x); }).Add("even", [](int x) {
+      return x / 2 * 2;
+    });
+    CHECK(Value(echo(16)) == 16);
+    default_runs = 0;
+    for (const int x : {14, 14}) CHECK(Value(echo.Choose(x))->strategy.name() == "even");
+    CHECK(default_runs == (first ? 1 : 0));
+    CHECK(Value(echo(15)) == 15);
+    CHECK(process.warnings.at(0) == Containing{"even has won, but fails"});
+  }
+  CHECK(daemon.Stats().tunes() == 1);
+}
+
+TEST_CASE("What cannot be compared, or has lost its default, is not tuned") {
+  const Daemon daemon;
+  Process process(daemon);
+  struct Sealed {
+    int value;
+  };
+  auto sealed = MakeTunable<Sealed()>("sealed", kOneKey, &process.tuner);
+  sealed.Add("slow", [] { return Sealed{SlowlyEcho(1)}; }).Add("wrong", [] { return Sealed{2}; });
+  CHECK(Value(sealed()).value == 1);
+  auto lost = MakeTunable<StatusOr<int>()>("lost", kOneKey, &process.tuner);
+  lost.Add("away", [] { return absl::NotFoundError("away"); }).Add("wrong", [] { return 2; });
+  CHECK_ERROR(lost(), kNotFound, "away");
+  CHECK(process.warnings.size() == 2);
+  CHECK(daemon.Stats().verdicts() == 0);
 }
 
 TEST_CASE("A function that throws, fails or is wrong loses, and the tolerance is the caller's") {

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import textwrap
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from conftest import eventually
 
 import hone
 from hone._code import code_of
@@ -31,10 +33,10 @@ def failures(choice):
     return {trial.name: trial.failure for trial in choice.trials if trial.failure}
 
 
-def test_an_iterator_is_refused_untouched(autotune):
-    numbers = iter(range(3))
-    with pytest.raises(hone.InvalidArgumentError, match="would use up the iterator in x"):
-        autotune(candidates=[quick])(slow)([numbers])
+def test_a_generator_is_used_up_once(autotune):
+    numbers = (i for i in range(3))
+    with pytest.warns(hone.HoneWarning, match="the generator in x cannot be undone.*scratch"):
+        assert autotune(candidates=[quick])(slow)([numbers]) == [numbers]
     assert list(numbers) == [0, 1, 2]
 
 
@@ -149,18 +151,19 @@ def test_a_reference_judges_the_default_too_and_never_wins(autotune):
 
 
 def test_a_candidate_that_raises_is_a_failed_trial_with_its_message(autotune, daemon):
-    tunable = autotune(name="divide", candidates=[slow])(lambda x: x // 0)
+    tunable = autotune(name="divide", candidates=[lambda x: x // 0])(slow)
     assert failures(tunable.choose(1)) == {
         "<lambda>": "error: ZeroDivisionError: integer division or modulo by zero"
     }
     assert "ZeroDivisionError" in daemon("explain divide")
 
 
-def test_if_all_raise_the_caller_gets_the_exception_and_nothing_is_held_against_them(autotune):
+def test_if_the_default_raises_the_caller_gets_the_exception_and_a_later_call_is_tuned(autotune):
     invert = autotune(candidates={"power": lambda x: x**-1})(lambda x: 1 / x)
-    with pytest.raises(ZeroDivisionError):
+    with pytest.warns(hone.HoneWarning, match="is not tuned"), pytest.raises(ZeroDivisionError):
         invert(0)
     assert invert(2) == 0.5
+    eventually(lambda: invert.choose(2).source == "tuned")
     assert not failures(invert.choose(2))
 
 
@@ -179,23 +182,25 @@ def test_groups_and_priorities_follow_the_key(autotune):
 
     assert [trial.name for trial in first.choose(1).trials] == ["first"]
     assert first.choose(11).name == "large"
-    assert first.choose(0).name == "large"  # Its group steps in, since the first has failed.
+    with pytest.warns(hone.HoneWarning, match="is not tuned, and large runs"):
+        assert first.choose(0).name == "large"  # Its group steps in, since the first has failed.
 
 
-def test_ctrl_c_restores_the_arguments_and_blames_nobody(autotune):
-    interruptions = [KeyboardInterrupt(), KeyboardInterrupt(), KeyboardInterrupt()]
+def test_ctrl_c_restores_the_arguments_and_blames_nobody(autotune, tmp_path):
+    calm = tmp_path / "calm"
 
     def interrupted(x):
         x += 1
-        if interruptions:
-            raise interruptions.pop()
+        if not calm.exists():
+            raise KeyboardInterrupt
 
-    tunable = autotune(candidates=[interrupted])(lambda x: slow(x).__iadd__(1).fill(1))
+    tunable = autotune(candidates=[interrupted])(lambda x: slow(x).__iadd__(1).sort())
     x = np.zeros(1)
     for _ in range(3):
         with pytest.raises(KeyboardInterrupt):
             tunable(x)
         assert x == 0
+    calm.touch()
     assert tunable.choose(x).name == "interrupted"
 
 
@@ -258,15 +263,28 @@ def test_it_works_under_torch_compile(autotune):
     assert [compiled(torch.tensor([2.0])).item() for _ in range(2)] == [7, 7]
 
 
-def test_the_checksum_follows_code_and_not_layout():
+def test_the_checksum_follows_code_and_constants_and_not_layout():
     def checksum(source):
         module = {"__name__": "module"}
         exec(source, module)
-        return code_of(module["f"])
+        return code_of(module["f"], "module")
 
-    source = "def g(): return 1\ndef f(x=2): return g() + (x in {'a', 'b'})"
+    source = textwrap.dedent("""
+        import types
+        POWER = 4
+        class Tile:
+            SIZE = 5
+            @staticmethod
+            def run(): return 6
+        helper = types.ModuleType("helper")
+        exec("def h(): return 7", vars(helper))
+        def g(): return 1
+        def make(enclosed):
+            return lambda x=2: (g() + (x in {'a', 'b'}), POWER, Tile, helper.h(), enclosed)
+        f = make(8)
+    """)
     assert checksum(source) == checksum("# A comment.\n\n" + source)
-    for old, new in (("1", "3"), ("2", "3"), ("+", "-"), ("'a'", "'c'")):
+    for old, new in (*((digit, "3") for digit in "1245678"), ("+", "-"), ("'a'", "'c'")):
         assert checksum(source) != checksum(source.replace(old, new))
 
 

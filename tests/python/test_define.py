@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import EXAMPLES
+from conftest import EXAMPLES, eventually
 
 import hone
 
@@ -42,6 +42,57 @@ def test_a_function_updates_in_place_once_and_outlives_the_daemon(daemon, client
     assert scale.tune(n=100).source == "cache"
     with pytest.raises(hone.InvalidArgumentError, match="takes the arrays x"):
         scale(x, x)
+
+
+def tiled(daemon, client, body, **options):
+    """A kernel whose default is slow, and whose other configuration runs `body`."""
+    daemon.write(
+        "k.c",
+        f"""
+        void twice(float* y, const float* x, long n) {{
+          if (FAST) {{ {body} return; }}
+          for (volatile int wait = 0; wait < 100000; ++wait) {{}}
+          for (long i = 0; i < n; ++i) y[i] = i % 8 ? MASK : 2 * x[i];
+        }}
+        """,
+    )
+    definition = """
+        source = "k.c"
+        function = "twice"
+        defines = { MASK = "-1e9" }
+        arguments = [
+          { name = "y", type = "f32", shape = ["n"], access = "write" },
+          { name = "x", type = "f32", shape = ["n"] },
+          { name = "count", type = "i64", value = "n" },
+        ]
+        sizes.n = { anchored = true }
+        parameters.FAST = [0, 1]
+    """
+    return hone.define(daemon.write("k.toml", definition), client=client, **options)
+
+
+@pytest.mark.parametrize("samples", [None, {"x": np.zeros(64, "f4")}])
+def test_neither_a_mask_nor_a_sample_of_zeros_hides_an_error(daemon, client, samples):
+    body = "for (long i = 0; i < n; ++i) y[i] = i % 8 ? MASK : 0;"
+    assert tiled(daemon, client, body, samples=samples).tune(n=64).strategy == "twice FAST=0"
+
+
+def test_a_winner_serves_its_bucket_only_where_it_has_passed(daemon, client):
+    body = "for (long i = 0; i < n / 16 * 16; ++i) y[i] = i % 8 ? MASK : 2 * x[i];"
+    assert tiled(daemon, client, body).tune(n=1024).strategy == "twice FAST=1"
+
+    def answer(n, on_miss):
+        found = client.lookup(f"twice n={n}", on_miss=on_miss)
+        return found.source, found.strategy[-1]
+
+    for n in (1008, 1100):
+        assert answer(n, "predict") == ("default", "0")
+    assert [answer(n, "wait") for n in (1008, 1000)] == [("bucket", "1"), ("default", "0")]
+    eventually(lambda: answer(992, "background") == ("bucket", "1"))
+    assert client.stats().tunes == 1
+    daemon.stop()
+    daemon.serve()
+    assert [answer(n, "fail")[1] for n in (1008, 1000, 976)] == ["1", "0", "0"]
 
 
 def test_samples_are_part_of_the_key(client):

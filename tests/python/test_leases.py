@@ -14,14 +14,14 @@ SCRIPT = """
     import os, signal, sys, time, hone
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
-    role = sys.argv[1]
 
-    @hone.autotune(key=[], wait=role != "hurried")
+    @hone.autotune(key=[], wait=sys.argv[1] != "hurried")
     def slow():
         time.sleep(0.005)
 
     @slow.candidate()
     def quick():
+        role = sys.argv[1]
         if role == "dies":
             os.kill(os.getpid(), signal.SIGKILL)
         if role == "holds" and not os.path.exists("open"):
@@ -94,7 +94,9 @@ def test_a_holder_finishes_alone_if_the_daemon_dies(daemon):
 
 
 @pytest.mark.parametrize(("deaths", "winner"), [(1, "quick"), (2, "slow")])
-def test_a_candidate_that_kills_its_process_twice_is_skipped(daemon, client, deaths, winner):
+def test_a_candidate_that_kills_its_process_twice_is_skipped_until_forgotten(
+    daemon, deaths, winner
+):
     for _ in range(deaths):
         daemon.python(SCRIPT, "dies", status=-signal.SIGKILL)
         eventually(lambda: daemon.json("stats")["queued"] == 0)
@@ -102,6 +104,8 @@ def test_a_candidate_that_kills_its_process_twice_is_skipped(daemon, client, dea
     daemon.serve()
     assert daemon.python(SCRIPT, "lives")[0].startswith(f"{winner} tuned")
     assert ("quick: twice" in daemon("explain slow")) == (deaths == 2)
+    daemon("forget slow")
+    assert daemon.python(SCRIPT, "lives")[0].startswith("quick tuned")
 
 
 def test_ranks_of_a_job_get_one_answer_across_a_retune(daemon):

@@ -113,6 +113,37 @@ def test_a_config_that_fails_or_is_wrong_loses(autotune):
     assert (kernel.best_config, y.unique().tolist()) == (configs[1], [2])
 
 
+@triton.jit
+def double_whole_blocks(y, x, n, block: tl.constexpr):
+    at = tl.program_id(0) * block + tl.arange(0, block)
+    tl.store(y + at, 2 * tl.load(x + at, at < n), at < n // block * block)
+
+
+@pytest.mark.filterwarnings("ignore::hone.HoneWarning")
+@pytest.mark.parametrize("sizes", [(4096, 4080), (4080,)], ids=["new size", "zeros"])
+def test_a_config_that_skips_its_tail_is_not_served(autotune, sizes):
+    configs = [triton.Config({"block": block}) for block in (16, 1024)]
+    kernel = autotune(configs, [])(double_whole_blocks)
+    for n in sizes:
+        for x in (torch.zeros(n, device=DEVICE), torch.rand(n, device=DEVICE)):
+            y = torch.zeros_like(x)
+            kernel[lambda config, n=n: (triton.cdiv(n, config["block"]),)](y, x, n)
+            assert y.equal(2 * x)
+
+
+@triton.jit
+def step_through(table, block: tl.constexpr):
+    at = tl.load(table).to(tl.pointer_type(tl.float32)) + tl.arange(0, block)
+    tl.store(at, tl.load(at) + 1)
+
+
+def test_an_update_through_a_table_of_addresses_is_made_once(autotune):
+    weights = torch.zeros(256, device=DEVICE)
+    with pytest.warns(hone.HoneWarning, match="writes through addresses"):
+        autotune(CONFIGS, [])(step_through)[(1,)](torch.tensor([weights.data_ptr()], device=DEVICE))
+    assert weights.sum() == 64
+
+
 def test_a_mistake_in_the_call_reaches_the_caller(autotune):
     kernel = autotune(CONFIGS, ["n"])(add_to)
     with pytest.raises(ValueError, match="block"):
@@ -140,7 +171,7 @@ def test_only_arguments_that_a_store_can_reach_count_as_written(daemon):
     script = """
         import triton, triton.language as tl
         from triton.backends.compiler import GPUTarget
-        from hone._triton_ir import read_only_arguments
+        from hone._triton_ir import read_only_arguments, writes_through_addresses
 
         @triton.jit
         def kernel(read, index, stored, counted, either, other, walked, tiled, n):
@@ -164,8 +195,18 @@ def test_only_arguments_that_a_store_can_reach_count_as_written(daemon):
         source = triton.compiler.ASTSource(kernel, types)
         ttir = triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ttir"]
         print(*sorted(read_only_arguments(ttir) - {"n"}))
+
+        @triton.jit
+        def indirect(table, out, WRITES: tl.constexpr):
+            at = tl.load(table).to(tl.pointer_type(tl.int64))
+            tl.store(at if WRITES else out, tl.load(at))
+
+        for writes in (False, True):
+            types = {"table": "*i64", "out": "*i64", "WRITES": "constexpr"}
+            source = triton.compiler.ASTSource(indirect, types, {"WRITES": writes})
+            print(writes_through_addresses(triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ttir"]))
     """
-    assert daemon.python(script) == ["index read"]
+    assert daemon.python(script) == ["index read", "False", "True"]
 
 
 @needs_gpu

@@ -1,45 +1,185 @@
-"""A function's code, as text that is the same in every process."""
+"""What a function's behaviour depends on, as text that is the same in every process."""
 
+import contextlib
+import dis
+import enum
 import functools
-from collections.abc import Iterator
-from types import CodeType, FunctionType, MethodType
+import importlib.util
+import itertools
+import numbers
+import os
+import re
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from hone.keys import loose_text_of, name_of
+from hone._frameworks import is_tensor
+from hone.keys import digest, loose_text_of, name_of
+
+_MOST_ITEMS = 1024  # Of one container. More are data, and no setting.
 
 
-def code_of(function: object) -> str:
-    """Changes with a function's code, and with that of the functions of its module that it uses.
+@dataclass(frozen=True)
+class Names:
+    """What a function's code names, with that of the functions inside it."""
 
-    It does not change with comments, with the file's path, or with where in the file they stand.
+    globals: tuple[str, ...]
+    attributes: tuple[str, ...]
+    imports: tuple[str, ...]
+    constants: tuple[object, ...]
+    rebinds: bool  # It assigns to a global, or to a variable of an enclosing function.
+
+
+@functools.lru_cache(maxsize=4096)
+def names_in(code: CodeType) -> Names:
+    steps = [step for each in _nested(code) for step in dis.get_instructions(each)]
+
+    def named(*operations: str) -> tuple[str, ...]:
+        return tuple(sorted({step.argval for step in steps if step.opname in operations}))
+
+    return Names(
+        globals=named("LOAD_GLOBAL", "LOAD_NAME"),
+        attributes=named("LOAD_ATTR", "LOAD_METHOD"),
+        imports=named("IMPORT_NAME"),
+        constants=tuple(c for e in _nested(code) for c in e.co_consts if type(c) is not CodeType),
+        rebinds=bool(named("STORE_GLOBAL") or {*named("STORE_DEREF")} & {*code.co_freevars}),
+    )
+
+
+def globals_of(function: FunctionType) -> dict[str, Any]:
+    """Those that it names."""
+    scope = function.__globals__
+    return {name: scope[name] for name in names_in(function.__code__).globals if name in scope}
+
+
+def enclosed_by(function: FunctionType) -> dict[int, Any]:
+    """The values of its closure's cells, by their places."""
+    found = {}
+    for place, cell in enumerate(function.__closure__ or ()):
+        with contextlib.suppress(ValueError):  # It is not assigned yet.
+            found[place] = cell.cell_contents
+    return found
+
+
+def is_own(module: str | None, home: str) -> bool:
+    """Whether it is the caller's code and no library's. `home` is the module that calls Hone."""
+    package = str(module).partition(".")[0]
+    if package == "hone" or package in sys.stdlib_module_names:
+        return False
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package == home.partition(".")[0] or "-packages/" not in file
+
+
+def is_own_function(value: object, home: str) -> bool:
+    # A wrapper's __module__ is that of what it wraps.
+    return isinstance(value, FunctionType) and is_own(value.__globals__.get("__name__"), home)
+
+
+class Description:
+    """Of functions, and of the caller's functions, classes and values that they use.
+
+    It does not change with comments, with a file's path, or with where in the file they stand.
     """
-    return "\n".join(_describe(function, set()))
+
+    def __init__(self, functions: Iterable[object], home: str) -> None:
+        self.fixed: list[str] = []  # Code and constants.
+        self.state: list[str] = []  # What is in objects that can change.
+        self._seen: dict[int, object] = {}
+        self._home = home
+        for function in functions:
+            self._add(function, self.fixed)
+
+    def _add(self, value: Any, text: list[str], attributes: Iterable[str] = ()) -> None:
+        if value is None or isinstance(value, numbers.Number | str | bytes | enum.Enum):
+            text.append(loose_text_of(value))
+        elif isinstance(value, ModuleType):
+            text.append(value.__name__)
+            if is_own(value.__name__, self._home):
+                rest = {*attributes}
+                for name in sorted(rest & vars(value).keys()):
+                    self._add(vars(value)[name], text, rest - {name})
+        elif isinstance(value, tuple):
+            self._add_all(value, text)
+        elif isinstance(value, frozenset):
+            text.append(loose_text_of(value))
+        elif id(value) not in self._seen:
+            self._seen[id(value)] = value
+            self._add_object(value, text)
+
+    def _add_all(self, values: Iterable[object], text: list[str]) -> None:
+        for value in itertools.islice(values, _MOST_ITEMS):
+            self._add(value, text)
+
+    def _add_object(self, value: Any, text: list[str]) -> None:
+        if isinstance(value, functools.partial):
+            self._add_all((value.func, value.args, *sorted(value.keywords.items())), text)
+        elif isinstance(value, MethodType):
+            self._add_all((value.__func__, value.__self__), text)
+        elif isinstance(value, property):
+            self._add(value.fget, text)
+        elif is_own_function(value, self._home):
+            self._add_function(value, text)
+        elif isinstance(value, type):
+            text.append(name_of(value))
+            if is_own(value.__module__, self._home):
+                members = (m for n, m in vars(value).items() if callable(m) or n[:2] != "__")
+                self._add_all((*members, value.__bases__), text)
+        elif isinstance(value, list | deque | dict):
+            self._add_all(list(value.items()) if isinstance(value, dict) else value, self.state)
+        elif is_tensor(value):
+            self.state.append(f"{getattr(value, 'dtype', '')}{getattr(value, 'shape', '')}")
+        else:
+            self._add_instance(value, text)
+
+    def _add_instance(self, value: Any, text: list[str]) -> None:
+        text.append(name_of(value))
+        if callable(value):  # A library's wrapper, perhaps.
+            self._add(getattr(value, "__wrapped__", None) or getattr(value, "fn", None), text)
+        module = type(value).__module__
+        if is_own(module, self._home) or module in ("types", "argparse"):
+            self._add_all((type(value), getattr(value, "__dict__", None)), text)
+        elif isinstance(value, set | os.PathLike | re.Pattern) or "dtype" in name_of(value).lower():
+            self.state.append(loose_text_of(value))
+
+    def _add_function(self, function: FunctionType, text: list[str]) -> None:
+        names = names_in(function.__code__)
+        text += (f"{code.co_code.hex()} {code.co_names}" for code in _nested(function.__code__))
+        text.append(loose_text_of(names.constants))
+        self._add_all((function.__defaults__, *(function.__kwdefaults__ or {}).values()), text)
+        for value in (*globals_of(function).values(), *enclosed_by(function).values()):
+            self._add(value, text, names.attributes)
+        for module in names.imports:  # It may not be loaded yet.
+            with contextlib.suppress(ImportError, ValueError):
+                spec = importlib.util.find_spec(module.partition(".")[0])
+                self.state.append(_stamp_of(spec and spec.origin))
 
 
-def _describe(function: Any, seen: set[int]) -> Iterator[str]:
-    if isinstance(function, functools.partial):
-        yield from map(loose_text_of, (*function.args, *sorted(function.keywords.items())))
-        yield from _describe(function.func, seen)
-    elif isinstance(function, MethodType):
-        yield from _describe(function.__func__, seen)
-    elif not isinstance(function, FunctionType):
-        yield name_of(function)
-        inner = getattr(function, "__wrapped__", None) or getattr(function, "fn", None)
-        if isinstance(inner := inner or type(function).__call__, FunctionType):
-            yield from _describe(inner, seen)
-    elif id(function) not in seen:
-        seen.add(id(function))
-        defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-        yield from map(loose_text_of, defaults)
-        used = []
-        for code in _nested(function.__code__):
-            constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
-            yield f"{code.co_code.hex()} {code.co_names} {loose_text_of(constants)}"
-            named = [function.__globals__.get(name) for name in code.co_names]
-            used += [f for f in named if getattr(f, "__module__", None) == function.__module__]
-        for each in (*used, *_enclosed(function)):
-            if callable(each) and not isinstance(each, type):
-                yield from _describe(each, seen)
+def code_of(function: object, home: str) -> str:
+    return "\n".join(Description([function], home).fixed)
+
+
+def program() -> str:
+    """Changes when a file of any loaded module does."""
+    return _program(len(sys.modules))
+
+
+@functools.lru_cache(maxsize=1)
+def _program(modules: int) -> str:
+    # A lazy module would be loaded by any other way of asking.
+    loaded = [m for m in list(sys.modules.values()) if issubclass(type(m), ModuleType)]
+    files = {object.__getattribute__(module, "__dict__").get("__file__") for module in loaded}
+    return digest(" ".join(sorted(map(_stamp_of, files))))
+
+
+def _stamp_of(file: object) -> str:
+    try:
+        status = os.stat(str(file))  # noqa: PTH116 (A Path for each of thousands is slow.)
+    except OSError:
+        return ""
+    return f"{status.st_size}@{status.st_mtime_ns}"
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -47,11 +187,3 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _nested(constant)
-
-
-def _enclosed(function: FunctionType) -> Iterator[object]:
-    for cell in function.__closure__ or ():
-        try:
-            yield cell.cell_contents
-        except ValueError:  # It is not assigned yet.
-            continue

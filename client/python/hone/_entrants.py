@@ -2,22 +2,27 @@
 
 import abc
 import contextlib
-import io
+import functools
 import itertools
+import random
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
-from hone._frameworks import framework_of, view_of
+from hone._code import program
+from hone._frameworks import Framework, framework_of, view_of
 from hone._native import View
-from hone._values import Backup, Collector, is_buffer, walk
+from hone._values import Collector
 from hone.client import Client, Level, shared
-from hone.errors import FailedPreconditionError, InvalidArgumentError
+from hone.errors import FailedPreconditionError
+from hone.keys import digest
 
 S = TypeVar("S")
 Agree = Callable[[list[float]], Sequence[float]]
 Entry = tuple[str, dict[str, list[int]], int, int]  # Name, values, group's priority, priority.
+Role = Literal["input", "output", "either", "ambient", "scratch"]  # As Argument::Role.
 
 REFERENCE = "(reference)"
 _memos = itertools.count()
@@ -36,6 +41,7 @@ class Rules:
     warm: bool = False
     agree: Agree | None = None
     client: Client | None = None
+    home: str = ""  # The module that has applied the decorator.
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class Contest:
     name: str
     key: dict[str, str]
     code: str
+    sizes: str
+    program: str
     memo: str
     rules: Rules
     has_reference: bool
@@ -57,6 +65,7 @@ class Outcome(Generic[S]):
     winner: S
     source: str
     time_us: float
+    until: float  # By time.monotonic. A default may stand in for a moment only.
     trials: list[tuple[S, float, str]]  # With the time, and the failure if there was one.
 
 
@@ -67,18 +76,13 @@ def new_identity() -> int:
 class Entrants(abc.ABC, Generic[S]):
     """Candidates with one call's arguments. `S` is what a name and its parameters stand for."""
 
-    def __init__(self, arguments: Mapping[str, object], rules: Rules) -> None:
+    def __init__(self, tensors: Mapping[str, list[Any]], rules: Rules) -> None:
         self._rules = rules
-        self._arguments = arguments
-        self._tensors = {
-            name: [each for each in walk(value) if is_buffer(each)]
-            for name, value in arguments.items()
-        }
+        self._tensors = tensors  # By the arguments' names.
         self._collector = Collector()
         self._first_error: Exception | None = None
-        self._in_trials = contextlib.ExitStack()
-        self._backups: list[Backup] = []
-        self._generators: list[tuple[Any, Any]] = []  # PyTorch's, with their states.
+        self._rewinds: list[Callable[[], object]] = []
+        self._result_blocks: set[tuple[Framework, int, int]] = set()  # With the GPU and the bytes.
 
     @abc.abstractmethod
     def entries(self) -> list[Entry]: ...
@@ -93,8 +97,19 @@ class Entrants(abc.ABC, Generic[S]):
     def runner(self, strategy: S) -> Callable[[], object]: ...
 
     @abc.abstractmethod
-    def may_write(self, strategy: S) -> Iterable[str]:
-        """The names of arguments."""
+    def roles(self, strategy: S) -> Mapping[str, Role]:
+        """By the names of the arguments that it might write. May raise UntunableError."""
+
+    @abc.abstractmethod
+    def with_tensors(self, replaced: dict[int, Any]) -> "Entrants[S]":
+        """The same call with other tensors, which are given by the ids of this one's."""
+
+    def ambient(self, strategy: S) -> Iterable[Any]:
+        """The tensors that it might write, and that are no arguments."""
+        return ()
+
+    def describe_arguments(self, collector: Collector) -> None:
+        """Adds what a run may have changed in them, apart from their tensors."""
 
     def prepare(self, strategies: list[tuple[str, dict[str, int]]], needed: int) -> None:
         """Compiles the first `needed` strategies, and as many more as it can at the same time."""
@@ -107,88 +122,111 @@ class Entrants(abc.ABC, Generic[S]):
     def place(self) -> tuple[int, int]:
         """The GPU that the work goes to, or -1, and the stream."""
         for tensor in itertools.chain(*self._tensors.values()):
-            with contextlib.suppress(ValueError):  # A sparse tensor, for one, has no view.
-                if (gpu := view_of(tensor).gpu) >= 0:
-                    return gpu, framework_of(tensor).stream(gpu)
+            if (gpu := view_of(tensor).gpu) >= 0:
+                return gpu, framework_of(tensor).stream(gpu)
         return -1, 0
 
     def choose(
-        self, identity: int, name: str, key: dict[str, str], code: str, has_reference: bool = False
+        self,
+        identity: int,
+        name: str,
+        key: dict[str, str],
+        code: str,
+        sizes: object,
+        state: object = None,
+        has_reference: bool = False,
     ) -> Outcome[S]:
-        """Leaves the arguments as they were. If all candidates raise, so does this."""
-        self._refuse_iterators(name)
+        """Leaves the arguments as they were. `state` is what the candidates use, as it is now."""
         gpu, stream = self.place()
-        memo = f"{identity} {gpu} {key}"
-        contest = Contest(name, key, code, memo, self._rules, has_reference, gpu, stream)
+        contest = Contest(
+            name=name,
+            key=key,
+            code=code,
+            sizes=digest(ascii(sizes)),
+            program=program() + digest(ascii(state)),
+            memo=f"{identity} {gpu} {key}",
+            rules=self._rules,
+            has_reference=has_reference,
+            gpu=gpu,
+            stream=stream,
+        )
         session = (self._rules.client or shared())._session
+        torch = sys.modules.get("torch")
         try:
-            with self._in_trials:
-                *winner, source, time_us, trials = session.choose(contest, self)
+            with torch.no_grad() if torch else contextlib.nullcontext():
+                winner, values, source, time_us, seconds, trials = session.choose(contest, self)
         except FailedPreconditionError as error:
             if self._first_error is None:
                 raise
             raise self._first_error from error
+        finally:
+            self._first_error = None  # Its traceback holds the call's tensors.
         return Outcome(
-            self.strategy(*winner),  # type: ignore[arg-type]
+            self.strategy(winner, values),
             source,
             time_us,
+            time.monotonic() + seconds,
             [(self.strategy(name, values), us, why) for name, values, us, why in trials],
         )
 
     def bind(self, name: str, parameters: dict[str, int]) -> Callable[[], object]:
-        if not self._backups:
-            self._begin_trials()
+        self._rewinds = self._rewinds or _rewinds(self.place()[0])
         return self.runner(self.strategy(name, parameters))
 
-    def writable(self, name: str, parameters: dict[str, int]) -> list[tuple[str, View, bool]]:
-        found = []
-        for argument in self.may_write(self.strategy(name, parameters)):
-            for tensor in self._tensors.get(argument, ()):
-                if framework_of(tensor).is_writable(tensor):
-                    view = view_of(tensor)
-                    found.append((argument, view, argument in self._rules.scratch or _coarse(view)))
-        return found
+    def arguments(self, name: str, parameters: dict[str, int]) -> list[tuple[str, View, Role]]:
+        strategy = self.strategy(name, parameters)
+        roles = {**self.roles(strategy), **dict.fromkeys(self._rules.scratch, "scratch")}
+        found: list[tuple[str, Any, Any]] = [
+            (argument, tensor, roles.get(argument, "input"))
+            for argument, tensors in self._tensors.items()
+            for tensor in tensors
+        ]
+        found += (("a tensor that it uses", each, "ambient") for each in self.ambient(strategy))
+        return [
+            (label, view_of(tensor), role if writable else "input")
+            for label, tensor, role in found
+            if (writable := framework_of(tensor).is_writable(tensor)) or role != "ambient"
+        ]
+
+    def duplicate(self) -> "Entrants[S]":
+        memo: dict[int, Any] = {}
+        tensors = itertools.chain(*self._tensors.values())
+        return self.with_tensors({id(t): framework_of(t).clone(t, memo) for t in tensors})
+
+    def poison_free_memory(self) -> None:
+        blocks = []  # Each is held, so that the next is another.
+        for framework, gpu, size in self._result_blocks:
+            count = min(max((64 << 20) // (size + 1), 2), 16)
+            blocks += [framework.poison(gpu, size) for _ in range(count)]
 
     def results(self, last: object) -> tuple[str, list[View]]:
-        form, views = self._collector.collect([last, *self._backups[0].changed()])
-        return form, [view for view in views if not _coarse(view)]
+        self._collector.release()
+        self.describe_arguments(self._collector)
+        if last is not None:
+            self._collector.add(last, {})
+        for tensor in self._collector.tensors[-16:]:
+            size = getattr(tensor, "nbytes", 0)
+            self._result_blocks.add((framework_of(tensor), view_of(tensor).gpu, size))
+        return self._collector.take()
 
     def reset(self) -> None:
         self._collector.release()
-        for backup in self._backups:
-            backup.restore()
-        for generator, state in self._generators:
-            generator.set_state(state)
+        for rewind in self._rewinds:
+            rewind()
 
     def failed(self, error: Exception) -> tuple[str, str]:
         self._first_error = self._first_error or error
         return self.kind_of(error), ascii(f"{type(error).__name__}: {error}")[1:-1]
 
-    def _refuse_iterators(self, function: str) -> None:
-        for name, value in self._arguments.items():
-            if name not in self._rules.scratch and any(
-                isinstance(each, Iterator) and not isinstance(each, io.IOBase)
-                for each in walk(value)
-            ):
-                raise InvalidArgumentError(
-                    f"{function}: trials would use up the iterator in {name}; pass a list"
-                )
 
-    def _begin_trials(self) -> None:
-        scratch = self._rules.scratch
-        self._backups = [
-            Backup(value for name, value in self._arguments.items() if name not in scratch),
-            Backup(value for name, value in self._arguments.items() if name in scratch),
-        ]
-        # Trials leave no trace in autograd's graph, and all draw the same random numbers.
-        if torch := sys.modules.get("torch"):
-            self._in_trials.enter_context(torch.no_grad())
-            generators = [torch.default_generator]
-            if (gpu := self.place()[0]) >= 0 and torch.cuda.is_initialized():
-                generators.append(torch.cuda.default_generators[gpu])
-            self._generators = [(generator, generator.get_state()) for generator in generators]
-
-
-def _coarse(view: View) -> bool:
-    """Right results of 8 bits or fewer differ in their last bit, and no tolerance covers that."""
-    return view.dtype.startswith(("float8", "float4"))
+def _rewinds(gpu: int) -> list[Callable[[], object]]:
+    """Each puts one of the process's own random generators back to where it is now."""
+    generators: list[tuple[Any, Any]] = [(random.setstate, random.getstate())]
+    if numpy := sys.modules.get("numpy"):
+        generators.append((numpy.random.set_state, numpy.random.get_state(legacy=False)))
+    if torch := sys.modules.get("torch"):
+        generators.append((torch.default_generator.set_state, torch.default_generator.get_state()))
+        if gpu >= 0 and torch.cuda.is_initialized():
+            generator = torch.cuda.default_generators[gpu]
+            generators.append((generator.set_state, generator.get_state()))
+    return [functools.partial(restore, state) for restore, state in generators]

@@ -1,5 +1,6 @@
 """What Hone needs of each library's tensors. The caller has loaded the library already."""
 
+import copy
 import functools
 import importlib
 import sys
@@ -33,6 +34,17 @@ class Framework:
 
     def stream(self, gpu: int) -> int:
         return 0
+
+    def strides(self, tensor: Any) -> Sequence[int]:
+        """In any unit, and quickly."""
+        return getattr(tensor, "strides", None) or ()
+
+    def clone(self, tensor: Any, memo: dict[int, Any]) -> Any:
+        return copy.deepcopy(tensor, memo)
+
+    def poison(self, gpu: int, size: int) -> object:
+        """That many bytes from the library's allocator, all of them 255."""
+        return None
 
     def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
         """A new tensor on the device of `like`."""
@@ -70,6 +82,14 @@ class _NumPy(Framework):
     def dense(self, tensor: Any) -> Any:
         return tensor if tensor.flags.c_contiguous else tensor.copy()
 
+    def poison(self, gpu: int, size: int) -> object:
+        return _numpy().full(size, 255, "uint8")
+
+
+class _Masked(_NumPy):
+    def view(self, tensor: Any) -> View:
+        raise InvalidArgumentError("Hone would ignore a masked array's mask; use filled()")
+
 
 class _CuPy(Framework):
     allocates = True
@@ -89,6 +109,10 @@ class _CuPy(Framework):
     def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
         with like.device:
             return self._cupy.empty(shape, dtype)
+
+    def poison(self, gpu: int, size: int) -> object:
+        with self._cupy.cuda.Device(gpu):
+            return self._cupy.full(size, 255, "uint8")
 
 
 class _Torch(Framework):
@@ -129,6 +153,17 @@ class _Torch(Framework):
     def dense(self, tensor: Any) -> Any:
         return tensor.detach().to_dense().resolve_conj().resolve_neg().contiguous()
 
+    def strides(self, tensor: Any) -> Sequence[int]:
+        return tensor.stride() if tensor.layout is self._torch.strided else ()
+
+    def clone(self, tensor: Any, memo: dict[int, Any]) -> Any:
+        """With all of its storage, since a kernel may read beyond the tensor."""
+        return copy.deepcopy(tensor.detach(), memo)
+
+    def poison(self, gpu: int, size: int) -> object:
+        device = f"cuda:{gpu}" if gpu >= 0 else "cpu"
+        return self._torch.full((size,), 255, dtype=self._torch.uint8, device=device)
+
     def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
         return like.new_empty(shape, dtype=getattr(self._torch, dtype))
 
@@ -140,9 +175,10 @@ class _Torch(Framework):
 
 
 @functools.lru_cache(maxsize=1024)
-def _framework_for(kind: Any) -> Framework | None:
+def framework_for(kind: Any) -> Framework | None:
     for library, name, framework in (
         ("torch", "Tensor", _Torch),
+        ("numpy.ma", "MaskedArray", _Masked),
         ("numpy", "ndarray", _NumPy),
         ("cupy", "ndarray", _CuPy),
     ):
@@ -152,11 +188,27 @@ def _framework_for(kind: Any) -> Framework | None:
 
 
 def is_tensor(value: Any) -> bool:
-    return _framework_for(value.__class__) is not None
+    return framework_for(value.__class__) is not None
+
+
+def is_buffer(value: Any) -> bool:
+    """Whether it is a tensor that is all in one piece of memory, and holds no Python objects."""
+    if not is_tensor(value) or getattr(getattr(value, "dtype", None), "hasobject", False):
+        return False
+    try:
+        view_of(value)
+    except (InvalidArgumentError, RuntimeError):  # It is sparse, masked or nested.
+        return False
+    return True
+
+
+def is_a(value: object, library: str, name: str) -> bool:
+    """Without loading the library."""
+    return isinstance(value, getattr(sys.modules.get(library), name, ()))
 
 
 def framework_of(tensor: Any) -> Framework:
-    if framework := _framework_for(tensor.__class__):
+    if framework := framework_for(tensor.__class__):
         return framework
     raise InvalidArgumentError(f"a {type(tensor).__name__} is neither an array nor a DLPack tensor")
 

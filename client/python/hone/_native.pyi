@@ -4,6 +4,9 @@ from typing import Any
 from hone._entrants import Contest, Entrants
 
 def anchor(size: int, level: str, /) -> int: ...
+def take_anchored() -> int:
+    """A hash of the sizes that this thread has anchored since the last call."""
+
 def view_of_dlpack(tensor: object, /) -> View: ...
 
 class View:
@@ -131,5 +134,7 @@ class Session:
     ) -> Sequence[Any] | None: ...
     def choose(
         self, contest: Contest, entrants: Entrants[Any], /
-    ) -> tuple[str, dict[str, int], str, float, list[tuple[str, dict[str, int], float, str]]]:
-        """The winner, its source and time, and each trial with its time and failure."""
+    ) -> tuple[
+        str, dict[str, int], str, float, float, list[tuple[str, dict[str, int], float, str]]
+    ]:
+        """The pick, its source and time, for how many seconds it holds, and the trials."""

@@ -1,4 +1,4 @@
-"""Tells from Triton's IR which of a kernel's arguments it only reads."""
+"""Tells from Triton's IR what a kernel may write."""
 
 import re
 from collections import defaultdict
@@ -17,11 +17,21 @@ _CARRIED = "carried"  # Stands for all values that pass through loops and branch
 
 def read_only_arguments(ttir: str) -> set[str]:
     """The names of arguments from which no written address derives. In doubt, one is left out."""
-    lines = ttir.splitlines()
-    head = next((line for line in lines if "tt.func public" in line), "")
+    head = next((line for line in ttir.splitlines() if "tt.func public" in line), "")
+    arguments, written = _ARGUMENT.findall(head), _written(ttir)
+    return {name for _, name in arguments} - {name for value, name in arguments if value in written}
+
+
+def writes_through_addresses(ttir: str) -> bool:
+    """Whether a written address may have been a number."""
+    return not _written(ttir).isdisjoint(re.findall(f"({_VALUE.pattern}) = tt.int_to_ptr", ttir))
+
+
+def _written(ttir: str) -> set[str]:
+    """The values from which a written address may derive."""
     sources: defaultdict[str, set[str]] = defaultdict(set)
     pending: list[str] = []
-    for line in lines:
+    for line in ttir.splitlines():
         if line.lstrip().startswith("^"):  # A block's arguments.
             for value in _VALUE.findall(line):
                 sources[value].add(_CARRIED)
@@ -48,5 +58,4 @@ def read_only_arguments(ttir: str) -> set[str]:
         if (value := pending.pop()) not in written:
             written.add(value)
             pending += sources[value]
-    arguments = _ARGUMENT.findall(head)
-    return {name for _, name in arguments} - {name for value, name in arguments if value in written}
+    return written

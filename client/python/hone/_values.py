@@ -1,139 +1,133 @@
-"""Finds the tensors in a call's arguments and results, and saves and describes the rest."""
+"""Describes what a run leaves: a form that must be equal, and buffers that must be close."""
 
 import array
+import contextlib
 import copy
 import dataclasses
 import numbers
-from collections import deque
-from collections.abc import Iterable, Iterator
-from types import SimpleNamespace
+import sys
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
+from types import BuiltinFunctionType, FunctionType, SimpleNamespace
 from typing import Any
 
-from hone._frameworks import framework_of, is_tensor, view_of
+from hone._copies import is_tool, recipe_of
+from hone._frameworks import framework_of, is_a, is_buffer, view_of
 from hone._native import View, view_of_dlpack
-from hone.keys import shortened
+from hone.errors import UntunableError
+from hone.keys import name_of, shortened
 
 
-def is_buffer(value: Any) -> bool:
-    """Whether it is a tensor whose elements are plain bytes, and not Python's objects."""
-    return is_tensor(value) and not getattr(getattr(value, "dtype", None), "hasobject", False)
-
-
-def _parts(value: Any) -> list[Any] | None:
-    """What a container holds; None for anything else."""
+def _contents(value: Any) -> list[Any] | None:
+    """What a container holds, in an order that does not depend on how it is stored."""
     if isinstance(value, tuple | list | deque):
         return list(value)
     if isinstance(value, dict):
-        return [part for item in value.items() for part in item]
+        items = sorted(value.items(), key=_by_key) if type(value) is dict else value.items()
+        return [part for item in items for part in item]
     if isinstance(value, SimpleNamespace):
-        return _parts(vars(value))
+        return [vars(value)]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    return list(value.flat) if is_tensor(value) and not is_buffer(value) else None
+    return _contents_of_table(value)
 
 
-def walk(value: object) -> Iterator[Any]:
-    """The value and, once each, all that its containers hold but for plain numbers and text."""
-    pending, seen = [value], set()
-    while pending:
-        if not isinstance(each := pending.pop(), int | float | str) and id(each) not in seen:
-            seen.add(id(each))
-            yield each
-            pending += reversed(_parts(each) or ())
+def _by_key(item: tuple[object, object]) -> str:
+    """A key that is known by its address keeps its place."""
+    return "" if " at 0x" in (text := repr(item[0])) else text
 
 
-class Backup:
-    """The contents of the containers in some values, without those of their tensors."""
-
-    def __init__(self, values: Iterable[object]) -> None:
-        self._saved: list[tuple[Any, Any]] = []
-        for each in walk(tuple(values)):
-            if isinstance(each, list | deque | dict | set | bytearray | array.array) or (
-                _parts(each) is not None and not isinstance(each, tuple)
-            ):
-                self._saved.append((each, copy.copy(each)))
-
-    def changed(self) -> list[Any]:
-        return [now for now, before in self._saved if not _same(now, before)]
-
-    def restore(self) -> None:
-        for now, before in self._saved:
-            if _same(now, before):
-                continue
-            if isinstance(now, dict | set):
-                now.clear()
-                now.update(before)
-            elif isinstance(now, deque):
-                now.clear()
-                now.extend(before)
-            elif isinstance(now, SimpleNamespace):
-                vars(now).clear()
-                vars(now).update(vars(before))
-            elif dataclasses.is_dataclass(now):
-                for field in dataclasses.fields(now):
-                    setattr(now, field.name, getattr(before, field.name))
-            else:
-                now[:] = before
-
-
-def _same(now: Any, before: Any) -> bool:
-    ours, theirs = _parts(now), _parts(before)
-    if ours is None or theirs is None:
-        return bool(now == before)
-    return len(ours) == len(theirs) and all(a is b for a, b in zip(ours, theirs, strict=True))
+def _contents_of_table(value: Any) -> list[Any] | None:
+    if is_a(value, "numpy.ma", "MaskedArray"):
+        return [value.compressed(), sys.modules["numpy.ma"].getmaskarray(value)]
+    if is_a(value, "numpy", "ndarray"):  # Of objects.
+        return [value.shape, *value.flat]
+    if is_a(value, "torch", "Tensor"):  # A sparse one.
+        return [value.to_dense()]
+    if is_a(value, "pandas", "DataFrame"):
+        return [value.columns, value.index, *(column.to_numpy() for _, column in value.items())]
+    if is_a(value, "pandas", "Series"):
+        return [value.index, value.to_numpy()]
+    if is_a(value, "pandas", "Index"):
+        return [list(value.names), value.to_numpy()]
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(value):
+        entries = value.tocoo(copy=True)
+        entries.sum_duplicates()
+        entries.eliminate_zeros()
+        return [value.shape, entries.row.astype("i8"), entries.col.astype("i8"), entries.data]
+    return None
 
 
 class Collector:
-    """Describes what runs leave: a form that must be equal, and buffers that must be close."""
+    """Takes the values of one run after another."""
 
     def __init__(self) -> None:
-        self._firsts: dict[int, object] = {}  # The reference's values that only == can compare.
-        self._held: list[object] = []
+        self._seen: defaultdict[int, list[object]] = defaultdict(list)  # What only == can compare.
+        self.release()
 
-    def collect(self, value: object) -> tuple[str, list[View]]:
-        """The views are valid until `release`."""
-        words: list[str] = []
-        views: list[View] = []
-        floats = array.array("d")
+    def release(self) -> None:
+        """Forgets the run, whose views are then invalid."""
+        self._words: list[str] = []
+        self._views: list[View] = []
+        self._floats: dict[str, array.array[Any]] = {kind: array.array(kind) for kind in "fd"}
+        self._held: list[object] = []
+        self.tensors: list[Any] = []
+
+    def take(self) -> tuple[str, list[View]]:
+        floats = [view_of_dlpack(each) for each in self._floats.values() if each]
+        return shortened(" ".join(self._words)) if self._words else "", self._views + floats
+
+    def add(self, value: object, known: Mapping[int, int]) -> None:
+        """`known` gives numbers to objects that count only by their ids."""
         pending, seen = [value], set()
         while pending:
             each: Any = pending.pop()
-            if isinstance(each, numbers.Integral):
-                words.append(str(int(each)))
-            elif isinstance(each, numbers.Complex):
-                floats.extend((float(each.real), float(each.imag)))
-            elif each is None or isinstance(each, str | bytes):
-                words.append(ascii(each))
-            elif is_buffer(each):
-                self._held.append(dense := framework_of(each).dense(each))
-                views.append(view := view_of(dense))
-                words.append(f"{view.dtype}{view.shape}")
-            elif (parts := _parts(_in_order(each))) is None:
-                words.append(self._word_for(each, len(words)))
-            elif id(each) not in seen or isinstance(each, tuple):
+            if id(each) in known:
+                self._words.append(f"#{known[id(each)]}")
+            elif not self._add_whole(each) and (id(each) not in seen or type(each) is tuple):
                 seen.add(id(each))
-                words.append(f"({len(parts)})")
+                self._held.append(each)  # Or another might get its id.
+                parts = _contents(each)
+                parts = self._parts_of(each) if parts is None else parts
+                self._words.append(f"({len(parts)})")
                 pending += reversed(parts)
-        if floats:
-            self._held.append(floats)
-            views.append(view_of_dlpack(floats))
-        return shortened(" ".join(words)), views
 
-    def release(self) -> None:
-        self._held.clear()
+    def _add_whole(self, value: Any) -> bool:
+        if isinstance(value, numbers.Integral):
+            self._words.append(str(int(value)))
+        elif isinstance(value, numbers.Complex):
+            single = str(getattr(value, "dtype", "")) in ("float16", "float32", "complex64")
+            self._floats["f" if single else "d"].extend((float(value.real), float(value.imag)))
+        elif value is None or isinstance(value, str | bytes):
+            self._words.append(ascii(value))
+        elif is_buffer(value):
+            self.tensors.append(dense := framework_of(value).dense(value))
+            self._views.append(view := view_of(dense))
+            self._words.append(f"{view.dtype}{view.shape}")
+        else:
+            return False
+        return True
 
-    def _word_for(self, value: object, place: int) -> str:
-        kind = type(value).__name__
-        if type(value).__eq__ is object.__eq__:
-            return kind
-        try:
-            if place not in self._firsts:
-                self._firsts[place] = copy.deepcopy(value)
-            return kind if value == self._firsts[place] else f"another {kind}"
-        except Exception:  # It cannot be copied, or its == gives no single answer.
-            return kind
+    def _parts_of(self, value: Any) -> list[Any]:
+        """Of any other object: what its own == says, or else what pickle would save."""
+        is_function = isinstance(value, FunctionType) and not value.__closure__
+        if is_function or is_tool(value):
+            return [name_of(value)]
+        has_equality = any("__eq__" in vars(kind) for kind in type(value).__mro__[:-1])
+        if has_equality and not isinstance(value, BuiltinFunctionType):
+            with contextlib.suppress(Exception):  # It cannot be copied, or == gives an array.
+                return [f"{type(value).__name__} {self._number_of(value)}"]
+        if (recipe := recipe_of(value)) is None:
+            raise UntunableError(
+                f"a {type(value).__name__} cannot be compared; give it ==, or pass check=False"
+            )
+        if isinstance(recipe, str):
+            return [recipe]
+        return [list(part) if isinstance(part, Iterator) else part for part in recipe]
 
-
-def _in_order(value: Any) -> Any:
-    """Dicts are equal whatever their order."""
-    return dict(sorted(value.items(), key=lambda i: repr(i[0]))) if type(value) is dict else value
+    def _number_of(self, value: object) -> int:
+        """Equal values at one place get equal numbers. Raises unless it equals a copy of itself."""
+        seen = self._seen[len(self._words)]
+        if value not in seen:
+            seen.append(copy.deepcopy(value))
+        return seen.index(value)

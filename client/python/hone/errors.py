@@ -59,6 +59,10 @@ class HoneWarning(UserWarning):
     """Hone goes on without something that it needs, or a candidate gave a wrong result."""
 
 
+class UntunableError(Exception):
+    """A run cannot be undone or compared. It ends a tune, and never reaches the caller."""
+
+
 _BY_CODE = {kind.code: kind for kind in HoneError.__subclasses__()}
 
 

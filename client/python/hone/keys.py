@@ -4,16 +4,18 @@ import dataclasses
 import enum
 import functools
 import hashlib
+import itertools
 import operator
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, SupportsIndex
 
 from hone import _native
-from hone._frameworks import is_tensor
+from hone._frameworks import framework_for, is_tensor, view_of
 from hone.client import Level
 from hone.errors import InvalidArgumentError
 
 _MAX_TEXT = 200
+_SEQUENCES = tuple, list, str, bytes, bytearray
 
 
 def anchor(size: SupportsIndex, level: Level = "balanced") -> int:
@@ -50,6 +52,29 @@ def loose_text_of(value: object) -> str:
         return text_of(value)
     except InvalidArgumentError:
         return name_of(type(value))
+
+
+def sizes_of(value: Any) -> Hashable:
+    """What of an argument a candidate's being right may depend on, whatever the key says."""
+    if framework := framework_for(value.__class__):
+        return getattr(value, "shape", None), framework.strides(value)
+    if isinstance(value, _SEQUENCES):
+        return tuple(map(sizes_of, value)) if value and is_tensor(value[0]) else len(value)
+    shape = getattr(value, "shape", None)
+    return tuple(shape) if isinstance(shape, _SEQUENCES) else None
+
+
+def layout_of(tensor: object) -> str:
+    """Its dimensions from the outermost in memory; empty if it is row-major with no gaps."""
+    view = view_of(tensor)
+    order = sorted(
+        (i for i, size in enumerate(view.shape) if size > 1), key=lambda i: -abs(view.strides[i])
+    )
+    steps = itertools.accumulate((view.shape[i] for i in reversed(order)), operator.mul, initial=1)
+    dense = all(view.strides[i] == step for i, step in zip(reversed(order), steps, strict=False))
+    if dense and order == sorted(order):
+        return ""
+    return "".join(map(str, order)) + ("" if dense else "-strided")
 
 
 def digest(text: str) -> str:

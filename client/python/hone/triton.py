@@ -2,32 +2,36 @@
 
 import contextlib
 import contextvars
+import copy
 import functools
 import inspect
 import math
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import triton
 from triton.compiler.errors import CompilationError
 from triton.runtime import JITFunction, driver
-from triton.runtime.errors import OutOfResources, PTXASError
+from triton.runtime.errors import InterpreterError, OutOfResources, PTXASError
 
 from hone._code import code_of
-from hone._entrants import Agree, Entrants, Entry, Rules, new_identity
-from hone._triton_ir import read_only_arguments
+from hone._entrants import Agree, Entrants, Entry, Role, Rules, new_identity
+from hone._frameworks import is_buffer
+from hone._triton_ir import read_only_arguments, writes_through_addresses
 from hone.client import Client, Level
-from hone.errors import InvalidArgumentError
-from hone.keys import digest, loose_text_of, name_of, shortened
+from hone.errors import InvalidArgumentError, UntunableError
+from hone.keys import digest, loose_text_of, name_of, shortened, sizes_of
 
 __all__ = ["Autotuner", "autotune"]
 
 Config = Any  # triton.Config
 _Label = tuple[str, tuple[tuple[str, int], ...]]
+
+_MOST_SIZES = 16384
 
 
 class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
@@ -41,6 +45,9 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         self._identity = new_identity()
         self._has_own_timer = options.get("do_bench") is not None
         self._pruning = threading.Lock()  # Triton passes the arguments to it in self.nargs.
+        self._winners: dict[Hashable, Config] = {}  # What of self.cache is Hone's.
+        # By a key and the exact sizes: what runs, and until when.
+        self._cleared: dict[Hashable, tuple[Config, float]] = {}
         self._jit = fn  # Under any heuristics.
         while not inspect.isfunction(self._jit.fn):
             self._jit = self._jit.fn
@@ -50,14 +57,21 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         if len(self.configs) == 1:
             config = self.configs[0]
         else:
+            objects = [value for value in named.values() if value.__class__ not in (int, float)]
             key = (
                 *[named[name] for name in self.keys if name in named],
-                *[str(value.dtype) for value in named.values() if hasattr(value, "dtype")],
+                *[str(tensor.dtype) for tensor in objects if hasattr(tensor, "dtype")],
             )
-            if (config := self.cache.get(key)) is None:
-                if self._has_own_timer or kwargs.get("warmup") or not self._runs_on_cuda():
-                    return super().run(*args, **kwargs)
-                config = self._tune(key, named, args, kwargs)
+            # Any other config in the cache is the caller's own word.
+            if (cached := self.cache.get(key)) is not self._winners.get(key) and cached is not None:
+                config = cached
+            else:
+                sizes = tuple(map(sizes_of, objects))
+                config, until = self._cleared.get((key, sizes), (None, 0))
+                if until < time.monotonic() or cached is not self._winners.get(key):
+                    if self._has_own_timer or kwargs.get("warmup") or not self._runs_on_cuda():
+                        return super().run(*args, **kwargs)
+                    config = self._tune(key, sizes, named, args, kwargs)
         self.best_config = config
         if config.pre_hook is not None:
             config.pre_hook({**named, **config.all_kwargs()})
@@ -69,7 +83,12 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         return interpreted or driver.active.get_current_target().backend == "cuda"
 
     def _tune(
-        self, key: object, named: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        key: Hashable,
+        sizes: Hashable,
+        named: dict[str, Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
     ) -> Config:
         start = time.perf_counter()
         with self._pruning:
@@ -85,13 +104,21 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
             shortened(name_of(self.base_fn)),
             self._attributes(named, configs),
             self._code(),
+            sizes,
         )
         config = outcome.winner
+        if len(self._cleared) >= _MOST_SIZES:
+            self._cleared.clear()
+        self._cleared[key, sizes] = config, outcome.until
+        is_new = key not in self.cache
+        if is_new or outcome.source != "default":
+            self.cache[key] = self._winners[key] = config
+        if not is_new:  # To Triton, this would have been no tune.
+            return config
         self.bench_time = time.perf_counter() - start
         self.configs_timings = {each: [us / 1e3] for each, us, _ in outcome.trials}
-        if outcome.source != "default":  # That stands in for a moment only.
+        if outcome.source != "default":
             self.configs_timings[config] = [outcome.time_us / 1e3]
-            self.cache[key] = config
         self.pre_hook({**named, **config.all_kwargs()}, reset_only=True)
         if os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
             print(f"Hone's config for {self.base_fn.__name__}{key} ({outcome.source}): {config}")
@@ -109,6 +136,9 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
             found["configs"] = digest(str([*map(_label_of, configs)]))
         return {shortened(name): shortened(text) for name, text in found.items()}
 
+    def _code_of(self, function: object) -> str:
+        return code_of(function, self.base_fn.__module__)
+
     def _code(self) -> str:
         heuristics: list[object] = []
         layer = self.fn
@@ -119,9 +149,11 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         return ascii(
             [
                 triton.__version__,
-                self._jit.cache_key if isinstance(self._jit, JITFunction) else code_of(self._jit),
+                self._jit.cache_key
+                if isinstance(self._jit, JITFunction)
+                else self._code_of(self._jit),
                 [*map(_label_of, self.configs)],
-                [*map(code_of, (*heuristics, *hooks))],
+                [*map(self._code_of, (*heuristics, *hooks))],
                 self.reset_to_zero,
                 sorted(self._rules.scratch),
             ]
@@ -134,6 +166,12 @@ def _tensor_in(value: Any) -> Any:
         if hasattr(each, "data_ptr"):
             return each
     return None
+
+
+def _tensors_in(value: Any) -> list[Any]:
+    if isinstance(value, tuple | list):
+        return [tensor for part in value for tensor in _tensors_in(part)]
+    return [tensor] if is_buffer(tensor := _tensor_in(value)) else []
 
 
 def _label_of(config: Config) -> _Label:
@@ -155,10 +193,7 @@ class _Configs(Entrants[Config]):
         kwargs: dict[str, Any],
     ) -> None:
         arguments = {name: named[name] for name in tuner.arg_names if name in named}
-        super().__init__(
-            {name: a if (t := _tensor_in(a)) is None else t for name, a in arguments.items()},
-            tuner._rules,
-        )
+        super().__init__({name: _tensors_in(a) for name, a in arguments.items()}, tuner._rules)
         self._tuner, self._named, self._args, self._kwargs = tuner, named, args, kwargs
         self._compiles = isinstance(tuner._jit, JITFunction)
         self._configs: dict[_Label, Config] = {}
@@ -207,11 +242,31 @@ class _Configs(Entrants[Config]):
             return self._tuner.fn.run(*self._args, **options)
         return None
 
-    def may_write(self, strategy: Config) -> Iterable[str]:
+    def roles(self, strategy: Config) -> Mapping[str, Role]:
         tuner = self._tuner
         ttir = getattr(self._compiled(strategy), "asm", {}).get("ttir", "")
+        # The interpreter has no IR.
+        strays = (
+            writes_through_addresses(ttir)
+            if self._compiles
+            else "pointer_type" in tuner._code_of(tuner._jit)
+        )
+        if strays and not self._rules.scratch:
+            raise UntunableError(
+                "it writes through addresses that it is given as numbers, which cannot be undone; "
+                "if it may run again and again, name their argument in `scratch`"
+            )
         read_only = read_only_arguments(ttir) - {*tuner.restore_value, *tuner.reset_to_zero}
-        return [name for name in self._arguments if name not in read_only]
+        return dict.fromkeys(self._tensors.keys() - read_only, "output")
+
+    def with_tensors(self, replaced: dict[int, Any]) -> "_Configs":
+        def twin(value: Any) -> Any:
+            return copy.deepcopy(value, replaced) if _tensors_in(value) else value
+
+        args = tuple(map(twin, self._args))
+        kwargs = {name: twin(value) for name, value in self._kwargs.items()}
+        named = dict(zip(self._tuner.arg_names, args, strict=False), **kwargs)
+        return _Configs(self._tuner, [*self._configs.values()], named, args, kwargs)
 
     def runner(self, strategy: Config) -> Callable[[], object]:
         tuner = self._tuner
@@ -242,7 +297,7 @@ class _Configs(Entrants[Config]):
     def kind_of(self, error: Exception) -> str:
         if isinstance(error, OutOfResources):
             return "ineligible"
-        if isinstance(error, CompilationError | PTXASError):
+        if isinstance(error, CompilationError | PTXASError | InterpreterError):
             return "compile"
         return super().kind_of(error)
 

@@ -3,24 +3,25 @@
 import functools
 import inspect
 import sys
+import time
 import types
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from hone._code import code_of
-from hone._entrants import REFERENCE, Agree, Entrants, Entry, Rules, new_identity
-from hone._frameworks import is_tensor
+from hone._callables import Callables, Candidate, Condition, Priority
+from hone._code import Description
+from hone._entrants import REFERENCE, Agree, Rules, new_identity
+from hone._frameworks import is_buffer, is_tensor
+from hone._native import take_anchored
 from hone.client import Client, Level
 from hone.errors import InvalidArgumentError
-from hone.keys import attributes_of, loose_text_of, name_of, shortened
+from hone.keys import attributes_of, digest, layout_of, loose_text_of, name_of, shortened, sizes_of
 
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 Space = Mapping[str, Iterable[object]]
-Condition = Callable[[dict[str, Any], Any], bool]  # Of the parameters and the key.
-Priority = int | Callable[[Any], int]  # Or a function of the key.
 
 _MAX_KEYS = 16384
 
@@ -44,24 +45,6 @@ class Choice:
     source: str
     time_us: float
     trials: tuple[Trial, ...]
-
-
-@dataclass(frozen=True)
-class _Candidate:
-    name: str
-    function: Callable[..., Any]
-    # The daemon knows a value by a number: an integer by itself, anything else by its place.
-    values: dict[str, dict[int, object]]
-    condition: Condition | None
-    group: Priority
-    priority: Priority
-
-    def standing(self, key: object) -> tuple[int, int]:
-        group, priority = (p(key) if callable(p) else p for p in (self.group, self.priority))
-        return group, priority
-
-
-_Strategy = tuple[_Candidate, dict[str, Any]]
 
 
 def _numbered(name: str, given: Iterable[Any]) -> dict[int, object]:
@@ -96,8 +79,9 @@ class Tunable(Generic[R]):
             if argument not in self._signature.parameters:
                 raise InvalidArgumentError(f"{name} has no argument named {argument!r}")
         self._key = key if callable(key) else self._key_of_names(key)
-        self._candidates: dict[str, _Candidate] = {}
-        self._known: dict[Hashable, tuple[Callable[..., R], Choice]] = {}
+        self._candidates: dict[str, Candidate] = {}
+        self._known: dict[Hashable, tuple[Callable[..., R], Choice, float]] = {}  # Until then.
+        self._code = ""  # As at the first call. A global that counts calls must not change the key.
         self._identity = new_identity()
 
     def candidate(
@@ -118,10 +102,8 @@ class Tunable(Generic[R]):
             if label in self._candidates:
                 raise InvalidArgumentError(f"{self._name}: two candidates are named {label!r}")
             values = {each: _numbered(each, given) for each, given in (space or {}).items()}
-            self._candidates[label] = _Candidate(
-                label, function, values, condition, group, priority
-            )
-            self._known, self._identity = {}, new_identity()
+            self._candidates[label] = Candidate(label, function, values, condition, group, priority)
+            self._known, self._identity, self._code = {}, new_identity(), ""
             return function
 
         return add
@@ -162,56 +144,74 @@ class Tunable(Generic[R]):
 
         return key
 
+    def _names_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
+        """The parameter that takes each argument."""
+        names = [""] * (len(args) + len(kwargs))
+        keywords = dict(zip(kwargs, range(len(args), len(names)), strict=True))
+        for name, taken in self._signature.bind_partial(
+            *range(len(args)), **keywords
+        ).arguments.items():
+            several = taken.values() if isinstance(taken, dict) else taken
+            for place in [taken] if isinstance(taken, int) else several:
+                names[place] = name
+        return names
+
     def _find(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Callable[..., R], Choice]:
+    ) -> tuple[Callable[..., R], Choice, float]:
+        take_anchored()
         key = self._key(*args, **kwargs)
-        kinds = [
-            (value.dtype, _place_of(value))
-            for value in (*args, *kwargs.values())
-            if hasattr(value, "dtype")
-        ]
-        memo: Hashable = (tuple(key.items()) if type(key) is dict else key, *kinds)
+        given = (*args, *kwargs.values())
+        sizes = (take_anchored(), *map(sizes_of, given))
+        kinds = [(value.dtype, _place_of(value)) for value in given if hasattr(value, "dtype")]
+        memo: Hashable = (tuple(key.items()) if type(key) is dict else key, sizes, *kinds)
         try:
             found = self._known.get(memo)
         except TypeError:  # The key holds a list.
-            found = self._known.get(memo := (str(attributes_of(key)), *kinds))
-        if found is None:
-            found = self._ask(key, args, kwargs)
-            if found[1].source != "default":  # That stands in for a moment only.
-                if len(self._known) >= _MAX_KEYS:
-                    self._known.clear()
-                self._known[memo] = found
+            found = self._known.get(memo := (str(attributes_of(key)), sizes, *kinds))
+        if found is None or found[2] < time.monotonic():
+            if len(self._known) >= _MAX_KEYS:
+                self._known.clear()
+            found = self._known[memo] = self._ask(key, sizes, args, kwargs)
         return found
 
     def _ask(
-        self, key: object, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Callable[..., R], Choice]:
+        self, key: object, sizes: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Callable[..., R], Choice, float]:
         candidates = self._candidates
         if tuned := {name for c in candidates.values() for name in c.values} & kwargs.keys():
             raise InvalidArgumentError(f"{self._name}: {min(tuned)} is tuned, so no call passes it")
-        arguments = self._signature.bind_partial(*args, **kwargs).arguments
         attributes = attributes_of(key)
         given = (*args, *(kwargs[name] for name in sorted(kwargs)))
         if dtypes := [str(a.dtype).split(".")[-1] for a in given if hasattr(a, "dtype")]:
             attributes["dtypes"] = shortened(",".join(dtypes))
-        code = [self._version, *sorted(self._rules.scratch)]
+        if any(layouts := [layout_of(a) for a in given if is_buffer(a)]):
+            attributes["layouts"] = shortened(",".join(layouts))
+        functions = (f for c in candidates.values() for f in (c.function, c.condition))
+        used = Description(functions, self._rules.home)
+        self._code = self._code or digest(ascii(used.fixed))
+        code = [self._version, self._code, *sorted(self._rules.scratch)]
         for each in candidates.values():
-            values = {
-                name: [*map(loose_text_of, its.values())] for name, its in each.values.items()
-            }
-            code += f"{each.name} {values} {each.standing(key)}", code_of(each.function)
-            code += [code_of(each.condition)] if each.condition else []
+            values = {n: [*map(loose_text_of, its.values())] for n, its in each.values.items()}
+            code.append(f"{each.name} {values} {each.standing(key)}")
 
-        entrants = _Callables(candidates, key, args, kwargs, arguments, self._writes, self._rules)
+        names = self._names_of(args, kwargs)
+        entrants = Callables(candidates, key, args, kwargs, names, self._writes, self._rules)
         outcome = entrants.choose(
-            self._identity, self._name, attributes, ascii(code), REFERENCE in candidates
+            self._identity,
+            self._name,
+            attributes,
+            ascii(code),
+            sizes,
+            (used.fixed, used.state),
+            REFERENCE in candidates,
         )
         winner, parameters = outcome.winner
         trials = tuple(Trial(c.name, p, us, failure) for (c, p), us, failure in outcome.trials)
         return (
             functools.partial(winner.function, **parameters) if parameters else winner.function,
             Choice(winner.name, parameters, outcome.source, outcome.time_us, trials),
+            outcome.until,
         )
 
 
@@ -222,43 +222,6 @@ def _place_of(value: Any) -> object:
 
 def _is_compiling() -> bool:
     return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_compiling()
-
-
-class _Callables(Entrants[_Strategy]):
-    def __init__(
-        self,
-        candidates: Mapping[str, _Candidate],
-        key: object,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        arguments: Mapping[str, object],
-        writes: Collection[str] | None,
-        rules: Rules,
-    ) -> None:
-        super().__init__(arguments, rules)
-        self._candidates, self._key, self._args, self._kwargs = candidates, key, args, kwargs
-        self._writes = [*arguments] if writes is None else [*writes, *rules.scratch]
-
-    def entries(self) -> list[Entry]:
-        return [
-            (c.name, {name: [*its] for name, its in c.values.items()}, *c.standing(self._key))
-            for c in self._candidates.values()
-        ]
-
-    def admits(self, name: str, parameters: dict[str, int]) -> bool:
-        candidate, values = self.strategy(name, parameters)
-        return candidate.condition is None or bool(candidate.condition(values, self._key))
-
-    def strategy(self, name: str, parameters: dict[str, int]) -> _Strategy:
-        candidate = self._candidates[name]
-        return candidate, {each: its[parameters[each]] for each, its in candidate.values.items()}
-
-    def runner(self, strategy: _Strategy) -> Callable[[], object]:
-        candidate, values = strategy
-        return functools.partial(candidate.function, *self._args, **self._kwargs, **values)
-
-    def may_write(self, strategy: _Strategy) -> Iterable[str]:
-        return self._writes
 
 
 def autotune(
@@ -287,16 +250,17 @@ def autotune(
 
     Args:
         key: What decides which is fastest: a function of the arguments, or some of their names. A
-            named tensor counts by its shape. Tensors' dtypes and devices always count.
+            named tensor counts by its shape. Tensors' dtypes, devices and layouts always count.
         space: Keyword parameters, each with its values. The first of each are the default.
         condition: Given the parameters and the key, whether that combination may run.
         candidates: Rivals that take the same arguments. `Tunable.candidate` adds more.
         group, priority: Only the highest group, and in it the highest priority, compete; the next
             do if all of those fail. A negative one never runs. Either may be a function of the key.
         name: What the answers are filed under; by default the function's.
-        version: Change it when something that the candidates use does, outside their module.
+        version: Change it to tune again, as after a library's upgrade.
         reference: Gives the expected outputs in place of the default, and never wins.
-        writes: The arguments that candidates write. By default all are copied once, to find out.
+        writes: All that candidates write, as names of arguments. By default every tensor that they
+            can reach is copied once, to find out.
         scratch: Arguments that are restored, but that candidates need not agree on.
         rtol, atol: How far outputs may be from the reference's; by default it follows the dtype.
         check: If false, outputs are not compared.
@@ -306,7 +270,8 @@ def autotune(
         agree: For candidates that communicate: gives each number's maximum over all ranks.
         client: By default the process's own.
     """
-    rules = Rules(scratch, rtol, atol, check, wait, level, warm, agree, client)
+    home = sys._getframe(1).f_globals.get("__name__", "")
+    rules = Rules(scratch, rtol, atol, check, wait, level, warm, agree, client, home)
 
     def decorate(function: Callable[..., R]) -> Tunable[R]:
         label = shortened(name or name_of(function))

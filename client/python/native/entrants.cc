@@ -20,7 +20,21 @@ Code CodeOfFailure(const std::string& kind) {
   return kind == "ineligible" ? Code::kUnimplemented : Raised("").code();
 }
 
+Argument::Role RoleNamed(const std::string& name) {
+  if (name == "input") return Argument::Role::kInput;
+  if (name == "either") return Argument::Role::kEither;
+  if (name == "ambient") return Argument::Role::kAmbient;
+  return name == "scratch" ? Argument::Role::kScratch : Argument::Role::kOutput;
+}
+
 }  // namespace
+
+PythonEntrants::~PythonEntrants() {
+  const nb::gil_scoped_acquire locked;
+  bound_.clear();
+  last_.reset();
+  entrants_.reset();
+}
 
 nb::dict ParametersOf(const v1::Strategy& strategy) {
   return nb::cast<nb::dict>(
@@ -55,17 +69,32 @@ Status PythonEntrants::Prepare(std::span<const v1::Strategy> strategies, size_t 
   });
 }
 
-StatusOr<std::vector<Argument>> PythonEntrants::Writable(const v1::Strategy& strategy) {
-  using Fields = std::tuple<std::string, View, bool>;
-  std::vector<Argument> writable;
+StatusOr<std::vector<Argument>> PythonEntrants::Arguments(const v1::Strategy& strategy) {
+  using Fields = std::tuple<std::string, View, std::string>;
+  std::vector<Argument> arguments;
   HONE_RETURN_IF_ERROR(Guarded(Whose::kCallers, [&] {
     bound_[StrategyText(strategy)] =
         entrants_.attr("bind")(strategy.name(), ParametersOf(strategy));
-    const nb::object listed = entrants_.attr("writable")(strategy.name(), ParametersOf(strategy));
-    for (const auto& [name, view, scratch] : nb::cast<std::vector<Fields>>(listed))
-      writable.push_back({name, view.Span(), scratch});
+    const nb::object listed = entrants_.attr("arguments")(strategy.name(), ParametersOf(strategy));
+    for (const auto& [name, view, role] : nb::cast<std::vector<Fields>>(listed))
+      arguments.push_back({name, view.Span(), RoleNamed(role), static_cast<int>(view.itemsize)});
   }));
-  return writable;
+  return arguments;
+}
+
+// Each framework copies its own tensors.
+StatusOr<std::unique_ptr<Entrants>> PythonEntrants::Duplicate(const Copier&) {
+  std::unique_ptr<PythonEntrants> duplicate;
+  HONE_RETURN_IF_ERROR(Guarded(Whose::kCandidates, [&] {
+    duplicate = std::make_unique<PythonEntrants>(entrants_.attr("duplicate")());
+    duplicate->fatal_ = fatal_;
+  }));
+  return duplicate;
+}
+
+void PythonEntrants::PoisonFreeMemory() {
+  // It fails if memory is short, and has by then overwritten what was free.
+  Guarded(Whose::kCandidates, [&] { entrants_.attr("poison_free_memory")(); }).IgnoreError();
 }
 
 Status PythonEntrants::Run(const v1::Strategy& strategy) {
@@ -80,8 +109,10 @@ void PythonEntrants::Sample(const std::function<void()>& take) {
 StatusOr<Results> PythonEntrants::LastResults() {
   Results results;
   HONE_RETURN_IF_ERROR(Guarded(Whose::kCandidates, [&] {
+    const nb::object last = last_.is_valid() ? last_ : nb::none();
     const auto [form, views] =
-        nb::cast<std::pair<std::string, std::vector<View>>>(entrants_.attr("results")(last_));
+        nb::cast<std::pair<std::string, std::vector<View>>>(entrants_.attr("results")(last));
+    results.returned = !last.is_none();
     results.form = form;
     for (const View& view : views) results.buffers.push_back(view.Span());
   }));
@@ -95,7 +126,7 @@ void PythonEntrants::Reset() {
   try {
     entrants_.attr("reset")();
   } catch (nb::python_error& error) {
-    if (!fatal_) fatal_.emplace(std::move(error));
+    if (!*fatal_) fatal_->emplace(std::move(error));
   }
 }
 
@@ -110,25 +141,27 @@ Status PythonEntrants::Agree(nb::handle agree, std::span<double> numbers) {
 }
 
 void PythonEntrants::Reraise() {
-  if (fatal_) throw nb::python_error(*std::move(fatal_));
+  if (*fatal_) throw nb::python_error(*std::move(*fatal_));
 }
 
 // No exception leaves this: it would pass by the code that restores arguments and ends the lease.
 Status PythonEntrants::Guarded(Whose errors, const std::function<void()>& call) {
   const nb::gil_scoped_acquire locked;
-  if (fatal_) return absl::CancelledError("interrupted");
+  if (*fatal_) return absl::CancelledError("interrupted");
   try {
     try {
       call();
       return OkStatus();
     } catch (const nb::python_error& error) {
+      if (error.matches(nb::module_::import_("hone.errors").attr("UntunableError")))
+        return absl::FailedPreconditionError(nb::str(error.value()).c_str());
       if (errors == Whose::kCallers || !error.matches(PyExc_Exception)) throw;
       const auto [kind, cause] =
           nb::cast<std::pair<std::string, std::string>>(entrants_.attr("failed")(error.value()));
       return {CodeOfFailure(kind), cause};
     }
   } catch (nb::python_error& error) {
-    fatal_.emplace(std::move(error));
+    fatal_->emplace(std::move(error));
     return absl::CancelledError("interrupted");
   } catch (const std::exception&) {
     return BadInput("priorities must be integers of 32 bits, and parameters of 64");

@@ -9,16 +9,21 @@ namespace hone::python {
 // The parameters of a strategy, as a dict.
 nanobind::dict ParametersOf(const v1::Strategy& strategy);
 
-// Forwards to a hone._entrants.Entrants. It is made and destroyed with the interpreter's lock held,
-// and takes the lock itself for everything else.
+// Forwards to a hone._entrants.Entrants. It is made with the interpreter's lock held, and takes
+// the lock itself for everything else.
 class PythonEntrants final : public Entrants {
  public:
   explicit PythonEntrants(nanobind::object entrants) : entrants_(std::move(entrants)) {}
+  ~PythonEntrants() override;
+  PythonEntrants(const PythonEntrants&) = delete;
+  PythonEntrants& operator=(const PythonEntrants&) = delete;
 
   StatusOr<std::vector<Entry>> List() override;
   StatusOr<bool> Admits(const v1::Strategy& strategy) override;
   Status Prepare(std::span<const v1::Strategy> strategies, size_t needed) override;
-  StatusOr<std::vector<Argument>> Writable(const v1::Strategy& strategy) override;
+  StatusOr<std::vector<Argument>> Arguments(const v1::Strategy& strategy) override;
+  StatusOr<std::unique_ptr<Entrants>> Duplicate(const Copier& copy) override;
+  void PoisonFreeMemory() override;
   Status Run(const v1::Strategy& strategy) override;
   void Sample(const std::function<void()>& take) override;
   StatusOr<Results> LastResults() override;
@@ -37,7 +42,9 @@ class PythonEntrants final : public Entrants {
   nanobind::object entrants_;
   std::map<std::string, nanobind::object> bound_;  // By the strategy's text.
   nanobind::object last_;
-  std::optional<nanobind::python_error> fatal_;
+  // Shared with its duplicates.
+  std::shared_ptr<std::optional<nanobind::python_error>> fatal_ =
+      std::make_shared<std::optional<nanobind::python_error>>();
 };
 
 }  // namespace hone::python

@@ -12,6 +12,7 @@
 #include "client/cpp/autotuner.h"
 #include "client/cpp/client.h"
 #include "client/cpp/device.h"
+#include "client/cpp/key.h"
 #include "client/formats/definition.h"
 #include "client/formats/workload.h"
 #include "client/python/native/entrants.h"
@@ -20,7 +21,6 @@
 #include "client/python/native/message.h"
 #include "client/python/native/once.h"
 #include "client/python/native/router.h"
-#include "tuning/anchor.h"
 #include "tuning/names.h"
 #include "tuning/text.h"
 #include "tuning/trial.h"
@@ -219,7 +219,9 @@ class Session {
                     .code = Field<std::string>(given, "code"),
                     .stream = std::nullopt,
                     .has_reference = Field<bool>(given, "has_reference"),
-                    .rules = RulesOf(rules)};
+                    .rules = RulesOf(rules),
+                    .sizes = Field<std::string>(given, "sizes"),
+                    .program = Field<std::string>(given, "program")};
     const nb::object agree = rules.attr("agree");
     if (!agree.is_none())
       contest.rules.agree = [&](std::span<double> numbers) {
@@ -240,7 +242,7 @@ class Session {
                                    trial.has_failure() ? OutcomeText(trial) : ""));
     }
     return nb::make_tuple(pick->strategy.name(), ParametersOf(pick->strategy), NameOf(pick->source),
-                          pick->time_us, trials);
+                          pick->time_us, Seconds(pick->until - Clock::now()).count(), trials);
   }
 
  private:
@@ -273,8 +275,9 @@ void Define(nb::module_& module) {
 
   module.def("anchor", [](int64_t size, std::string_view level) {
     if (size < 0) Raise(BadInput("a size of {} has no anchor", size));
-    return Anchor(size, EnumNamed<v1::Level>("level", level));
+    return anchor(size, EnumNamed<v1::Level>("level", level));
   });
+  module.def("take_anchored", [] { return std::exchange(internal::anchored, 0); });
   module.def("view_of_dlpack", ViewOfDlpack);
 
   nb::class_<View>(module, "View")

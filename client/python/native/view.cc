@@ -67,6 +67,9 @@ Buffer View::Span() const {
   Buffer buffer{std::bit_cast<char*>(address) + lowest * itemsize, count * itemsize,
                 TypeNamed(dtype), gpu >= 0};
   if (!IsFloat(buffer.dtype)) buffer.dtype = v1::DTYPE_UNSPECIFIED;
+  // Their variants differ only in the exponent's bias and the largest codes.
+  if (dtype.starts_with("float8_e4m3")) buffer.dtype = v1::DTYPE_F8E4M3;
+  if (dtype.starts_with("float8_e5m2")) buffer.dtype = v1::DTYPE_F8E5M2;
   if (dtype == "complex64") buffer.dtype = v1::DTYPE_F32;
   if (dtype == "complex128") buffer.dtype = v1::DTYPE_F64;
   return buffer;

@@ -1,5 +1,6 @@
 #include "kernels/families/source/describe.h"
 
+#include <absl/strings/numbers.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -115,6 +116,30 @@ Status AddTensors(const Blueprint& blueprint, const Configurations::Point& sizes
   return OkStatus();
 }
 
+bool IsZeros(const v1::Data& sample) {
+  double value = 0;
+  if (!sample.fill().empty()) return absl::SimpleAtod(sample.fill(), &value) && value == 0;
+  return !sample.values().empty() && sample.values().find_first_not_of('\0') == std::string::npos;
+}
+
+// Zeros hide most mistakes. But an array that is updated may have to start from them, and whole
+// numbers may be indices, so those stay unless there is nothing else to go by.
+std::optional<worker::Check> OnOtherValues(worker::Check check, int inputs) {
+  if (std::ranges::any_of(check.operands(), &v1::Operand::has_expected)) return std::nullopt;
+  const auto is_zeros = [](const v1::Operand& operand) { return IsZeros(operand.sample()); };
+  const bool blank =
+      std::all_of(check.operands().begin(), check.operands().begin() + inputs, is_zeros);
+  bool varied = false;
+  for (v1::Operand& operand : *check.mutable_operands()) {
+    const bool is_data = IsFloat(operand.dtype()) && operand.access() == v1::ACCESS_READ;
+    if (!is_zeros(operand) || !(blank || is_data)) continue;
+    operand.clear_sample();
+    operand.mutable_sample()->set_fill(IsFloat(operand.dtype()) ? "uniform" : "uniform < 0.5");
+    varied = true;
+  }
+  return varied ? std::optional(std::move(check)) : std::nullopt;
+}
+
 }  // namespace
 
 StatusOr<Description> Describe(const Blueprint& blueprint, const v1::Problem& request) {
@@ -171,7 +196,7 @@ std::vector<int> OperandsBySlot(const v1::Definition& definition) {
   return positions;
 }
 
-worker::Check CheckOf(const Blueprint& blueprint, const v1::Problem& problem) {
+std::vector<worker::Check> ChecksOf(const Blueprint& blueprint, const v1::Problem& problem) {
   worker::Check check;
   for (const int position : OperandsBySlot(*blueprint.definition)) {
     const bool is_input = check.operands_size() < problem.inputs_size();
@@ -180,7 +205,9 @@ worker::Check CheckOf(const Blueprint& blueprint, const v1::Problem& problem) {
   }
   for (const auto& [name, size] : problem.attributes())
     (*check.mutable_sizes())[name] = *ParseCount(size);
-  return check;
+  if (std::optional<worker::Check> other = OnOtherValues(check, problem.inputs_size()))
+    return {*std::move(other), check};
+  return {check};
 }
 
 bool IsEmpty(const v1::Problem& problem) {

@@ -14,7 +14,8 @@ Configurations::Point SizesOf(const Blueprint& blueprint, const v1::Problem& pro
 // The operands' positions, by slot: those that are read, and then those that are written.
 std::vector<int> OperandsBySlot(const v1::Definition& definition);
 
-worker::Check CheckOf(const Blueprint& blueprint, const v1::Problem& problem);
+// The last is on the definition's samples. If those are zeros, one on other values comes first.
+std::vector<worker::Check> ChecksOf(const Blueprint& blueprint, const v1::Problem& problem);
 
 // Whether a problem has nothing to write, or nothing to read where it might.
 bool IsEmpty(const v1::Problem& problem);

@@ -69,7 +69,7 @@ class Source final : public Family {
 
   Reference MakeReference(const v1::Problem& problem,
                           const v1::Environment& environment) const override {
-    Reference reference{.plan = {}, .checks = {CheckOf(blueprint_, problem)}};
+    Reference reference{.plan = {}, .checks = ChecksOf(blueprint_, problem)};
     StatusOr<std::vector<v1::Plan>> plans = SomePlans(problem, environment.kind());
     const bool all_expected =
         std::ranges::all_of(blueprint_.definition->operands(), [](const v1::Operand& operand) {

@@ -1,0 +1,73 @@
+#include "base/loaded_code.h"
+
+#include <link.h>
+
+#include <algorithm>
+#include <functional>
+#include <set>
+#include <span>
+
+#include "base/hash.h"
+
+namespace hone {
+namespace {
+
+using Segment = ElfW(Phdr);
+using Object = dl_phdr_info;
+
+std::span<const Segment> SegmentsOf(const Object& object) {
+  return {object.dlpi_phdr, object.dlpi_phnum};
+}
+
+std::string_view BytesOf(const Object& object, const Segment& segment) {
+  return {std::bit_cast<const char*>(object.dlpi_addr + segment.p_vaddr), segment.p_filesz};
+}
+
+// The linker's hash of the object is among its notes. Where it has made none, the code is read.
+std::string IdentityOf(const Object& object) {
+  constexpr std::string_view kBuildId("\3\0\0\0GNU", 8);  // The note's type and owner.
+  std::string identity;
+  for (const Segment& segment : SegmentsOf(object)) {
+    if (segment.p_type == PT_NOTE && BytesOf(object, segment).find(kBuildId) != std::string::npos)
+      return Hash(BytesOf(object, segment));
+  }
+  for (const Segment& segment : SegmentsOf(object)) {
+    if (segment.p_type == PT_LOAD && (segment.p_flags & (PF_R | PF_W)) == PF_R)
+      identity += std::to_string(Hash64(BytesOf(object, segment)));
+  }
+  return identity;
+}
+
+void ForEachObject(std::function<void(const Object&)> visit) {
+  dl_iterate_phdr(
+      [](Object* object, size_t, void* visitor) {
+        (*static_cast<decltype(&visit)>(visitor))(*object);
+        return 0;
+      },
+      &visit);
+}
+
+}  // namespace
+
+std::string CodeIdentity(const void* address) {
+  std::string identity;
+  ForEachObject([&](const Object& object) {
+    const auto holds = [&](const Segment& segment) {
+      return segment.p_type == PT_LOAD &&
+             std::bit_cast<uintptr_t>(address) - object.dlpi_addr - segment.p_vaddr <
+                 segment.p_memsz;
+    };
+    if (std::ranges::any_of(SegmentsOf(object), holds)) identity = IdentityOf(object);
+  });
+  return identity;
+}
+
+std::string CodeIdentity() {
+  std::set<std::string> identities;  // Libraries may be loaded in any order.
+  ForEachObject([&](const Object& object) { identities.insert(IdentityOf(object)); });
+  Hasher hasher;
+  for (const std::string& identity : identities) hasher.Add(identity);
+  return hasher.Finish();
+}
+
+}  // namespace hone

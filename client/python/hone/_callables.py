@@ -1,0 +1,156 @@
+"""Python functions as candidates, with one call's arguments."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hone._copies import Original, Trust, original_of
+from hone._entrants import Entrants, Entry, Role, Rules
+from hone._frameworks import view_of
+from hone._values import Collector
+from hone.errors import UntunableError
+
+Condition = Callable[[dict[str, Any], Any], bool]  # Of the parameters and the key.
+Priority = int | Callable[[Any], int]  # Or a function of the key.
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    function: Callable[..., Any]
+    # The daemon knows a value by a number: an integer by itself, anything else by its place.
+    values: dict[str, dict[int, object]]
+    condition: Condition | None
+    group: Priority
+    priority: Priority
+
+    def standing(self, key: object) -> tuple[int, int]:
+        group, priority = (p(key) if callable(p) else p for p in (self.group, self.priority))
+        return group, priority
+
+
+_Strategy = tuple[Candidate, dict[str, Any]]
+
+
+class Callables(Entrants[_Strategy]):
+    """Each run has a fresh copy of the arguments. Each strategy has one copy of its closure and its
+    globals, so what it caches there serves its later runs."""
+
+    def __init__(
+        self,
+        candidates: Mapping[str, Candidate],
+        key: object,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        names: list[str],
+        writes: Collection[str] | None,
+        rules: Rules,
+    ) -> None:
+        """`names` has the parameter that takes each argument, the positional ones first."""
+        self._candidates, self._key, self._names, self._writes = candidates, key, names, writes
+        self._keywords = [*kwargs]
+        self._given = [*args, *kwargs.values()]
+        self._original = Original(rules.home)
+        self._refusal = ""
+        self._functions: dict[str, Original] = {}  # By the candidates' names.
+        self._copy: dict[str, Any] | None = None
+        self._args: list[Any] = []
+        self._kwargs: dict[str, Any] = {}
+
+        self._places: dict[str, list[int]] = {}  # Of the arguments that are copied.
+        for place, (name, value) in enumerate(zip(names, self._given, strict=True)):
+            if not isinstance(value, int | float | str | bytes | None):
+                self._places.setdefault(name, []).append(place)
+        super().__init__(self._original.tensors, rules)
+        try:
+            # A tensor that is in two arguments counts as the first one's.
+            for name in sorted(self._places, key=self._is_compared, reverse=True):
+                values = tuple(self._given[place] for place in self._places[name])
+                self._original.add(name, values, self._trust_in(name))
+        except UntunableError as error:
+            self._refusal = str(error)  # It matters only if something is to be run.
+        self._original.close()
+
+    def entries(self) -> list[Entry]:
+        return [
+            (c.name, {name: [*its] for name, its in c.values.items()}, *c.standing(self._key))
+            for c in self._candidates.values()
+        ]
+
+    def admits(self, name: str, parameters: dict[str, int]) -> bool:
+        candidate, values = self.strategy(name, parameters)
+        return candidate.condition is None or bool(candidate.condition(values, self._key))
+
+    def strategy(self, name: str, parameters: dict[str, int]) -> _Strategy:
+        candidate = self._candidates[name]
+        return candidate, {each: its[parameters[each]] for each, its in candidate.values.items()}
+
+    def runner(self, strategy: _Strategy) -> Callable[[], object]:
+        if self._refusal:
+            raise UntunableError(self._refusal)
+        candidate, values = strategy
+        function = candidate.function
+        if self._writes is None:
+            if candidate.name not in self._functions:
+                self._functions[candidate.name] = original_of(
+                    function, self._rules.home, self._trust_in(None)
+                )
+            (function,) = self._functions[candidate.name].copy().values()
+        if self._copy is None:
+            self._renew()
+        return lambda: function(*self._args, **self._kwargs, **values)
+
+    def roles(self, strategy: _Strategy) -> Mapping[str, Role]:
+        if self._writes is None:
+            return dict.fromkeys(self._places, "either")
+        return dict.fromkeys(self._writes, "output")
+
+    def ambient(self, strategy: _Strategy) -> Iterable[Any]:
+        if (original := self._functions.get(strategy[0].name)) is None:
+            return ()
+        (tensors,) = original.tensors.values()
+        if {view_of(tensor).gpu for tensor in tensors} - {-1, self.place()[0]}:
+            raise UntunableError(
+                "it uses a tensor on a GPU that none of its arguments is on; pass that tensor, or "
+                "list what it writes in `writes`"
+            )
+        return tensors
+
+    def with_tensors(self, replaced: dict[int, Any]) -> "Callables":
+        args, kwargs = self._call_with(self._original.copy(replaced))
+        return Callables(
+            self._candidates, self._key, tuple(args), kwargs, self._names, self._writes, self._rules
+        )
+
+    def describe_arguments(self, collector: Collector) -> None:
+        known = {id(each): number for number, each in enumerate(self._original.shared)}
+        for name, values in (self._copy or {}).items():
+            for value in values if self._is_compared(name) else ():
+                if id(value) not in known:
+                    collector.add(value, known)
+
+    def reset(self) -> None:
+        super().reset()
+        if self._copy is not None:
+            self._renew()
+
+    def _is_compared(self, name: str) -> bool:
+        return name not in self._rules.scratch and (self._writes is None or name in self._writes)
+
+    def _trust_in(self, name: str | None) -> Trust:
+        """With no name, in the closure and the globals. Ranks are meant to reach each other."""
+        if name in self._rules.scratch or self._rules.agree:
+            return "scratch"
+        return "none" if name and self._is_compared(name) else "unwritten"
+
+    def _renew(self) -> None:
+        self._copy = self._original.copy()
+        self._args, self._kwargs = self._call_with(self._copy)
+
+    def _call_with(self, copy: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        given = [*self._given]
+        for name, places in self._places.items():
+            for place, value in zip(places, copy[name], strict=True):
+                given[place] = value
+        count = len(given) - len(self._keywords)
+        return given[:count], dict(zip(self._keywords, given[count:], strict=True))

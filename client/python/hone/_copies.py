@@ -1,0 +1,201 @@
+"""Copies of a caller's objects for trials to run on, so that the objects themselves never change.
+
+A copy shares the original's tensors, which the C++ client saves and restores in place.
+"""
+
+import copyreg
+import io
+import pickle
+import re
+from collections.abc import Iterator, Mapping
+from types import CellType, FunctionType, ModuleType
+from typing import Any, Literal
+
+from hone._code import enclosed_by, globals_of, is_own, is_own_function, names_in
+from hone._frameworks import is_buffer
+from hone.errors import UntunableError
+
+# What to do about an object that cannot be copied: refuse it, refuse only such as a run uses up or
+# writes to, or let trials have it.
+Trust = Literal["none", "unwritten", "scratch"]
+
+
+def _modules(*names: str) -> re.Pattern[str]:
+    return re.compile(f"({'|'.join(map(re.escape, names))})($|\\.)")
+
+
+# By the modules of their classes: objects that only help work to get done; those through which it
+# reaches the world; and libraries' objects that a function may keep its state in.
+_TOOLS = _modules(
+    *("_thread", "threading", "concurrent.futures", "multiprocessing.pool", "logging", "weakref"),
+    *("hone", "triton", "torch.cuda", "torch._C._distributed_c10d", "cupy.cuda"),
+)
+_OUTLETS = _modules(
+    *("_csv", "_queue", "queue", "mmap", "socket", "sqlite3", "tempfile"),
+    *("multiprocessing.queues", "multiprocessing.connection"),
+    *("torch.nn.parallel", "torch.distributed.fsdp"),  # Copying one calls the other ranks.
+)
+_HOLDERS = _modules(
+    *("_io", "argparse", "array", "builtins", "collections", "functools", "itertools", "types"),
+    *("random", "numpy", "pandas", "scipy.sparse", "torch._C", "torch.nn", "torch.optim"),
+)
+
+
+def _is_of(value: object, modules: re.Pattern[str]) -> bool:
+    return any(modules.match(kind.__module__) for kind in type(value).__mro__)
+
+
+def is_tool(value: object) -> bool:
+    """Whether it holds none of a call's data."""
+    return type(value) is object or isinstance(value, type | ModuleType) or _is_of(value, _TOOLS)
+
+
+def recipe_of(value: object) -> tuple[Any, ...] | str | None:
+    """How pickle would make it again; None if it cannot."""
+    try:
+        reduce = copyreg.dispatch_table.get(type(value))
+        return reduce(value) if reduce else value.__reduce_ex__(4)
+    except Exception:
+        return None
+
+
+def _shared(index: int) -> Any:
+    """Only its name is pickled, as is `_twin`'s. An _Unpickler has what they stand for."""
+
+
+def _twin(index: int) -> Any: ...
+
+
+def _fill(twin: FunctionType, state: tuple[dict[str, Any], dict[int, Any]]) -> None:
+    twin.__globals__.update(state[0])
+    for place, value in state[1].items():
+        (twin.__closure__ or ())[place].cell_contents = value
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, shared: list[Any]) -> None:
+        super().__init__(file)
+        self._shared = shared
+        self._scopes: dict[int, Any] = {}  # Twins' globals and cells, by the ids of the originals'.
+
+    def find_class(self, module: str, name: str) -> Any:
+        return {"_shared": self._shared.__getitem__, "_twin": self._twin}[name]
+
+    def _twin(self, index: int) -> FunctionType:
+        function = self._shared[index]
+        scope = self._scopes.setdefault(id(function.__globals__), dict(function.__globals__))
+        cells = [self._scopes.setdefault(id(c), CellType()) for c in function.__closure__ or ()]
+        twin = FunctionType(function.__code__, scope, None, function.__defaults__, tuple(cells))
+        twin.__kwdefaults__ = function.__kwdefaults__
+        vars(twin).update(vars(function))
+        return twin
+
+
+class Original:
+    """Some values as they were when they were added. Adding raises UntunableError."""
+
+    def __init__(self, home: str) -> None:
+        self.shared: list[Any] = []  # What copies have in common with the values.
+        self.tensors: dict[str, list[Any]] = {}  # Those of it that are, by the value's name.
+        self._home = home
+        self._file = io.BytesIO()
+        reducer = {"reducer_override": staticmethod(self._reduce)}
+        self._pickler = type("Pickler", (pickle.Pickler,), reducer)(self._file, 4)
+        self._name, self._trust = "", "none"
+
+    def add(self, name: str, value: object, trust: Trust) -> None:
+        self._name, self._trust, self.tensors[name] = name, trust, []
+        try:
+            self._pickler.dump(value)
+        except (pickle.PickleError, RecursionError, RuntimeError, TypeError) as error:
+            raise UntunableError(f"{name} cannot be copied for trials ({error})") from error
+
+    def close(self) -> None:
+        """Nothing more is added. The pickler refers to this, which would keep the tensors alive."""
+        del self._pickler
+
+    def copy(self, replaced: Mapping[int, object] | None = None) -> dict[str, Any]:
+        """`replaced` has other tensors, by the ids of the values' own."""
+        shared = [replaced.get(id(each), each) for each in self.shared] if replaced else self.shared
+        unpickler = _Unpickler(io.BytesIO(self._file.getvalue()), shared)
+        try:
+            return {name: unpickler.load() for name in self.tensors}
+        except Exception as error:
+            raise UntunableError(f"its data cannot be copied for trials ({error})") from error
+
+    def _reduce(self, value: Any) -> Any:
+        if value is _shared or value is _twin:
+            return NotImplemented
+        if is_buffer(value):
+            self.tensors[self._name].append(value)
+        elif is_own_function(value, self._home):
+            return self._reduce_function(value)
+        elif not isinstance(value, FunctionType) and not is_tool(value):
+            return self._reduce_object(value)
+        return self._share(value)
+
+    def _share(self, value: object) -> tuple[Any, ...]:
+        self.shared.append(value)
+        return _shared, (len(self.shared) - 1,)
+
+    def _reduce_function(self, function: FunctionType) -> tuple[Any, ...]:
+        names = names_in(function.__code__)
+        modes = [c for c in names.constants if isinstance(c, str) and re.fullmatch("a[bt+]*", c)]
+        if modes and "open" in (*names.globals, *names.attributes) and self._trust != "scratch":
+            raise UntunableError(
+                f"{function.__name__} appends to a file, as each trial would; if they may, say so "
+                "by giving `writes`"
+            )
+        state = globals_of(function), enclosed_by(function)
+        if not self._keeps_state(function, set()):  # Then other processes still know it by name.
+            return *self._share(function), state, None, None, _ignore
+        return _twin, self._share(function)[1], state, None, None, _fill
+
+    def _keeps_state(self, value: Any, seen: set[int]) -> bool:
+        if id(value) in seen or is_buffer(value) or is_tool(value):
+            return False
+        seen.add(id(value))
+        if is_own_function(value, self._home):
+            used = (*globals_of(value).values(), *enclosed_by(value).values())
+            return names_in(value.__code__).rebinds or any(self._keeps_state(v, seen) for v in used)
+        if isinstance(value, FunctionType | int | float | str | bytes | None):
+            return False
+        return self._is_holder(value) and not isinstance(recipe_of(value), str)
+
+    def _is_holder(self, value: object) -> bool:
+        module = type(value).__module__
+        return bool(is_own(module, self._home) or _HOLDERS.match(module))
+
+    def _reduce_object(self, value: object) -> Any:
+        is_outlet = _is_of(value, _OUTLETS)
+        # A copy's finaliser would free what the original still uses.
+        frees = hasattr(value, "__del__") and not isinstance(value, io.IOBase)
+        wanted = self._name != _FUNCTION or self._is_holder(value)
+        recipe = recipe_of(value) if wanted and not is_outlet and not frees else None
+        if isinstance(recipe, tuple):
+            return recipe
+        is_outlet |= isinstance(value, Iterator)
+        if recipe is None and self._trust != "scratch" and (is_outlet or self._trust == "none"):
+            raise UntunableError(self._complaint(type(value).__name__, is_outlet))
+        return self._share(value)
+
+    def _complaint(self, kind: str, is_outlet: bool) -> str:
+        remedy = "name it in `scratch` if they may use it at will"
+        if self._name == _FUNCTION or not is_outlet:
+            remedy = "if they leave it alone, list what they do write in `writes`"
+        return f"what trials do to the {kind} in {self._name} cannot be undone; {remedy}"
+
+
+_FUNCTION = "its closure and globals"
+
+
+def _ignore(function: FunctionType, state: object) -> None:
+    """The state was pickled only to find its tensors."""
+
+
+def original_of(function: object, home: str, trust: Trust) -> Original:
+    """With what it reaches through its closure and its globals."""
+    original = Original(home)
+    original.add(_FUNCTION, function, trust)
+    original.close()
+    return original

@@ -1,0 +1,21 @@
+#include "server/resolve/passes.h"
+
+#include "tuning/text.h"
+
+namespace hone {
+
+std::optional<v1::Trial> Passes::Find(const std::string& key, const v1::Strategy& strategy) const {
+  const std::string text = StrategyText(strategy);
+  std::unique_lock lock(mutex_);
+  if (const v1::Trial* const known = recent_.Find(key + text)) return *known;
+  lock.unlock();
+  for (const v1::Trial& trial : store_.Trials(key)) {
+    if (StrategyText(trial.strategy()) != text) continue;
+    lock.lock();
+    if (!trial.has_failure()) recent_.Put(key + text, trial);
+    return trial;
+  }
+  return std::nullopt;
+}
+
+}  // namespace hone

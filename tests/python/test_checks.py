@@ -1,0 +1,324 @@
+"""A caller's functions: no wrong one wins or is served, and trials leave no trace."""
+
+import functools
+import io
+import random
+import signal
+import socket
+import threading
+import time
+import warnings
+
+import numpy as np
+import pytest
+from conftest import eventually, lines_of
+
+import hone
+
+
+@pytest.fixture
+def autotune(client):
+    return functools.partial(hone.autotune, key=[], client=client)
+
+
+@pytest.fixture
+def winner(autotune):
+    """Gives which of two functions wins, where the first is the slower."""
+
+    def choose(right, rival, *args, **options):
+        def default(*args):
+            time.sleep(0.003)
+            return right(*args)
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", hone.HoneWarning)
+            return autotune(candidates={"rival": rival}, **options)(default).choose(*args).name
+
+    return choose
+
+
+def noise(*shape):
+    return np.random.default_rng(0).standard_normal(shape).astype("f4")
+
+
+def test_a_rival_does_not_stand_in_for_a_default_that_raises(autotune, client):
+    total = autotune(candidates={"short": lambda x: sum(x[:-1])})(lambda x: sum(x) // x[0])
+    with pytest.warns(hone.HoneWarning, match="is not tuned"), pytest.raises(ZeroDivisionError):
+        total([0, 1])
+    assert client.stats().verdicts == 0
+
+
+@pytest.mark.parametrize("victim", ["slow", "quick"])
+def test_a_signal_from_outside_blames_no_candidate(daemon, victim):
+    script = """
+        import sys, time, hone
+
+        def pause(name):
+            if name in sys.argv:
+                print("running", flush=True)
+                time.sleep(60)
+
+        @hone.autotune(key=[], candidates={"wrong": lambda: 2, "quick": lambda: pause("quick") or 1})
+        def slow():
+            return pause("slow") or time.sleep(0.005) or 1
+
+        print(slow.choose().name)
+    """
+    for _ in range(2):
+        process = daemon.start_python(script, victim)
+        assert process.stdout.readline() == "running\n"
+        process.terminate()
+        assert process.wait() == -signal.SIGTERM
+        eventually(lambda: daemon.json("stats")["queued"] == 0)
+    assert lines_of(daemon.start_python(script)) == ["quick"]
+
+
+@pytest.mark.parametrize("share", [0.001, 0.5, 0.97])
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -np.inf])
+def test_a_mask_hides_no_error(winner, mask, share):
+    x, masked = noise(300, 300), np.random.default_rng(1).random((300, 300)) < share
+    right = lambda x: np.where(masked, np.float32(mask), x)  # noqa: E731
+    assert winner(right, lambda x: right(x * 0), x) == "default"
+
+
+def test_large_rows_hide_no_error_in_small_ones(winner):
+    x = noise(64, 64) * np.repeat(np.float32([1e7, 1]), 32)[:, None]
+    assert winner(lambda x: x / 3, lambda x: x * (abs(x) > 100) * np.float32(1 / 3), x) == "default"
+
+
+@pytest.mark.parametrize(
+    ("right", "rival"),
+    [
+        (lambda x: x @ x, lambda x: x[:, ::-1] @ x[::-1]),
+        (lambda x: x - x.mean(0), lambda x: x - x.astype("f8").mean(0).astype("f4")),
+        (lambda x: (q := np.linalg.qr(x)[0]) @ q.T, lambda x: np.eye(len(x), dtype="f4")),
+        (lambda x: x.sum(), lambda x: x[::-1].sum(0).sum()),
+    ],
+)
+def test_honest_rounding_near_zero_passes(winner, right, rival):
+    assert winner(right, rival, noise(64, 64)) == "rival"
+
+
+class Box:
+    def __init__(self, content):
+        self.content = content
+
+
+class Slotted:
+    __slots__ = ("content",)
+    __init__ = Box.__init__
+
+
+WRAPPERS = {
+    "object": Box,
+    "slots": Slotted,
+    "masked": lambda x: np.ma.masked_less(x, 0),
+    "sparse": lambda x: pytest.importorskip("scipy.sparse").csr_matrix(x),
+    "frame": lambda x: pytest.importorskip("pandas").DataFrame(x),
+    "e4m3": lambda x: (torch := pytest.importorskip("torch")).tensor(x).to(torch.float8_e4m3fn),
+    "e5m2": lambda x: (torch := pytest.importorskip("torch")).tensor(x).to(torch.float8_e5m2),
+}
+
+
+@pytest.mark.parametrize("kind", WRAPPERS)
+@pytest.mark.parametrize(("factor", "expected"), [(1 + 1e-4, "rival"), (2, "default")])
+def test_any_result_is_compared(winner, kind, factor, expected):
+    wrap, x = WRAPPERS[kind], noise(50, 50)
+    wrap(x)
+    assert winner(wrap, lambda x: wrap(x * np.float32(factor)), x) == expected
+
+
+def test_a_result_that_cannot_be_compared_is_not_tuned(autotune, client):
+    count = autotune(candidates={"none": lambda n: (i for i in ())})(lambda n: (i for i in [n]))
+    with pytest.warns(hone.HoneWarning, match="generator cannot be compared.*check=False") as heard:
+        assert [list(count(n)) for n in range(3)] == [[0], [1], [2]]
+    assert (len(heard), client.stats().verdicts) == (1, 0)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+@pytest.mark.parametrize("size", [40, 1000, 100_008])
+def test_a_freed_result_does_not_fill_a_gap(winner, library, size):
+    module = pytest.importorskip(library)
+
+    def double(x, end=None):
+        out = module.empty_like(x)
+        out[:end] = 2 * x[:end]
+        return out
+
+    x = module.asarray(noise(size))
+    assert winner(double, functools.partial(double, end=size // 16 * 16), x) == "default"
+
+
+def twice(out, x):
+    out[:] = 2 * x
+
+
+@pytest.mark.parametrize("writes", [None, ["args"]])
+@pytest.mark.parametrize("dtype", ["f4", "i8"])
+@pytest.mark.parametrize("x", [np.zeros(50), np.arange(50)], ids=["zeros", "done"])
+def test_a_check_that_could_not_fail_is_made_on_other_values(winner, x, dtype, writes):
+    out, x = (2 * x).astype(dtype), x.astype(dtype)
+    before = x.copy()
+    assert winner(twice, lambda out, x: None, out, x, writes=writes) == "default"
+    assert winner(twice, twice, out, x, writes=writes) == "rival"
+    assert np.array_equal([out, x], [2 * before, before])
+
+
+def test_sorted_data_and_constant_inputs_hide_nothing(winner):
+    assert winner(np.ndarray.sort, lambda x: None, np.arange(9.0)) == "default"
+    assert winner(lambda x: x + 1, lambda x: x[::-1] + 1, np.ones(9)) == "default"
+    assert winner(list.sort, lambda x: None, [1, 2, 3]) == "default"
+
+
+def test_other_values_keep_an_input_sorted(winner):
+    def scan(out, table):
+        out[:] = (table < table[-1] / 3).sum()
+
+    def bisect(out, table):
+        out[:] = table.searchsorted(table[-1] / 3)
+
+    assert winner(scan, bisect, np.zeros(2, int), np.linspace(1, 9, 99)) == "rival"
+
+
+@pytest.fixture
+def tuned(autotune):
+    return autotune(space={"way": [0, 1]})
+
+
+def test_objects_generators_and_buffers_are_stepped_once(tuned, client):
+    class Model:
+        def __init__(self):
+            self.weights, self.steps, self.lock = np.zeros(4), 0, threading.Lock()
+
+        @tuned
+        def step(self, generator, log, numbers, *, way):
+            with self.lock:
+                self.weights -= 1
+                self.steps += next(numbers)
+            log.write("row\n")
+            return generator.random(), random.random(), np.random.rand()
+
+    def seeded():
+        random.seed(0)
+        np.random.seed(0)
+        return np.random.default_rng(0)
+
+    model, log = Model(), io.StringIO()
+    drawn = model.step(seeded(), log, iter([1, 2]))
+    assert drawn == (seeded().random(), random.random(), np.random.rand())
+    assert (model.weights[0], model.steps, log.getvalue()) == (-1, 1, "row\n")
+    assert client.stats().verdicts == 1
+
+
+def test_a_closure_is_stepped_once(tuned, client):
+    weights, rows, count, generator = np.ones(3), [], 0, random.Random(0)
+
+    def note():
+        rows.append(generator.random())
+
+    @tuned
+    def step(*, way):
+        nonlocal count
+        count += 1
+        weights[:] *= 2
+        note()
+
+    step()
+    assert (weights[0], rows, count) == (2, [random.Random(0).random()], 1)
+    assert client.stats().verdicts == 1
+
+
+def test_a_modules_statistics_and_a_tables_columns_are_stepped_once(tuned, client):
+    torch, pandas = pytest.importorskip("torch"), pytest.importorskip("pandas")
+
+    @tuned
+    def step(norm, frame, *, way):
+        frame["a"] += 1
+        return norm(torch.tensor(noise(4, 3)))
+
+    norm, frame = torch.nn.BatchNorm1d(3), pandas.DataFrame({"a": [1.0, 2.0], "b": ["x", "y"]})
+    step(norm, frame)
+    assert (norm.num_batches_tracked, frame["a"].tolist()) == (1, [2, 3])
+    assert client.stats().verdicts == 1
+
+
+@pytest.mark.parametrize("way", ["argument", "closure", "path"])
+def test_what_writes_to_a_file_runs_once(tuned, client, tmp_path, way):
+    path = tmp_path / "rows"
+
+    def append(_, *, way):
+        with path.open("a") as opened:
+            opened.write("row\n")
+
+    with path.open("w") as file:
+        save, argument = {
+            "argument": (lambda to, *, way: to.file.write("row\n"), Box(None)),
+            "closure": (lambda _, *, way: file.write("row\n"), None),
+            "path": (append, None),
+        }[way]
+        if argument:
+            argument.file = file
+        with pytest.warns(hone.HoneWarning, match="is not tuned"):
+            tuned(save)(argument)
+    assert (path.read_text(), client.stats().verdicts) == ("row\n", 0)
+
+
+def test_the_callers_word_lets_such_a_call_be_tuned(autotune, client):
+    with socket.socket() as unused:
+        for options in ({"scratch": ["handle"]}, {"writes": []}):
+            handle = unused if "scratch" in options else memoryview(b"")
+            autotune(space={"way": [0, 1]}, **options)(lambda handle, way: 1)(handle)
+    assert client.stats().verdicts == 2
+
+
+@pytest.mark.parametrize("kind", [np.array, list, len])
+def test_a_winner_runs_only_at_sizes_where_it_has_passed(autotune, client, kind):
+    def size(x):
+        return x if isinstance(x, int) else len(x)
+
+    def make():
+        return autotune(
+            key=lambda x: hone.anchor(size(x)), candidates={"tiled": lambda x: size(x) // 8 * 8}
+        )(lambda x: time.sleep(0.003) or size(x))
+
+    measure = make()
+    assert [measure.choose(kind(range(1, n + 1))).name for n in (64, 56)] == ["tiled"] * 2
+    with pytest.warns(hone.HoneWarning, match="tiled has won, but fails in this call"):
+        assert measure(kind(range(1, 61))) == 60
+    assert make().choose(kind(range(1, 57))).name == "tiled"
+    assert client.stats().tunes == 1
+
+
+def test_a_check_is_stored_until_the_program_changes(daemon):
+    script = """
+        import sys, time, hone
+
+        @hone.autotune(key=[], candidates={"quick": lambda: sys.modules["helper"].one()})
+        def slow():
+            print("default")
+            return time.sleep(0.003) or 1
+
+        sys.path.insert(0, ".")
+        import helper
+        print(slow(), hone.stats().tunes)
+    """
+    (daemon.folder / "helper.py").write_text("def one(): return 1")
+    assert daemon.python(script)[-1] == "1 1"
+    assert daemon.python(script) == ["1 1"]
+    (daemon.folder / "helper.py").write_text("def one(): return 22")
+    assert daemon.python(script)[-2:] == ["default", "1 1"]
+
+
+def test_a_layout_is_in_the_key(autotune):
+    flatten = autotune(key=["x"], candidates={"stored": lambda x: x.ravel("K").copy()})(
+        lambda x: time.sleep(0.003) or x.flatten()
+    )
+    x = noise(4, 4)
+    assert flatten.choose(x).name == "stored"
+    with pytest.warns(hone.HoneWarning, match="layouts=10.*rejected as wrong"):
+        assert np.array_equal(flatten(x.T), x.T.flatten())
+
+
+def test_a_masked_array_is_refused_by_name(client):
+    with pytest.raises(hone.InvalidArgumentError, match="masked array"):
+        hone.execute("softmax", np.ma.masked_equal(np.float32([[1, 2, 9]]), 9), client=client)
