@@ -123,9 +123,17 @@ constexpr Value kInfinity = static_cast<Value>(__builtin_bit_cast(float, 0x7f800
 template <typename Element>
 using Accumulator = decltype(Widen(Element{}));
 
-// Calls `visit` with a value of the type that a v1::DType names: a float, i8 or i32.
+// Whether a v1::DType has an element type here: a float, i8 or i32.
+constexpr bool IsElement(int dtype) {
+  return (dtype >= 1 && dtype <= 5) || dtype == 7 || dtype == 14 || dtype == 15;
+}
+
+// Calls `visit` with a value of that type. Whoever accepts a tensor must have refused any other.
 template <typename Visit>
 auto WithElement(int dtype, Visit visit) {
+#ifndef __CUDACC_RTC__
+  if (!IsElement(dtype)) __builtin_trap();
+#endif
   switch (dtype) {
     case 1: return visit(F16{});
     case 2: return visit(Bf16{});
@@ -141,6 +149,9 @@ auto WithElement(int dtype, Visit visit) {
 // The same, for the floats of 16 bits or more.
 template <typename Visit>
 auto WithFloat(int dtype, Visit visit) {
+#ifndef __CUDACC_RTC__
+  if (dtype < 1 || dtype > 4) __builtin_trap();
+#endif
   if (dtype <= 2) return dtype == 1 ? visit(F16{}) : visit(Bf16{});
   return dtype == 3 ? visit(float{}) : visit(double{});
 }

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "base/numbers.h"
+#include "kernels/device/element.h"
 #include "tuning/tensor.h"
 
 namespace hone {
@@ -115,6 +116,17 @@ bool AreAllPlain(const v1::Problem& problem) {
 double BytesOf(const v1::Tensor& tensor) {
   return static_cast<double>(
       std::min(SpanBytes(tensor), ElementCount(tensor) * ElementBytes(tensor.dtype())));
+}
+
+Status CheckElementTypes(const v1::Problem& problem) {
+  int slot = 0;
+  for (const v1::Tensor* tensor : TensorsOf(problem)) {
+    const bool indices = slot++ >= problem.inputs_size() && tensor->dtype() == v1::DTYPE_I64;
+    if (!indices && !IsElement(tensor->dtype()))
+      return BadInput("Hone's kernels have no type {}; convert {}", NameOf(tensor->dtype()),
+                      TensorText(*tensor));
+  }
+  return OkStatus();
 }
 
 }  // namespace hone

@@ -52,4 +52,8 @@ bool AreAllPlain(const v1::Problem& problem);
 // The least that moving a tensor moves.
 double BytesOf(const v1::Tensor& tensor);
 
+// Refuses by name a type that kernels and their checks cannot read. An output may also hold
+// indices.
+Status CheckElementTypes(const v1::Problem& problem);
+
 }  // namespace hone

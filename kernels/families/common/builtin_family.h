@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "kernels/families/common/attributes.h"
 #include "kernels/families/common/guesses.h"
 #include "tuning/family.h"
 #include "tuning/tensor.h"
@@ -31,7 +32,9 @@ class BuiltinFamily final : public Family {
   const FamilyCode& code() const override { return code_; }
 
   StatusOr<Description> Describe(const v1::Problem& request) const override {
-    return parts_.describe(request);
+    HONE_ASSIGN_OR_RETURN(Description description, parts_.describe(request));
+    HONE_RETURN_IF_ERROR(CheckElementTypes(description.problem));
+    return description;
   }
 
   void Fill(const v1::Problem& problem, const v1::Environment& device,

@@ -1,5 +1,6 @@
 #include "kernels/families/common/steps.h"
 
+#include "tuning/names.h"
 #include "tuning/plan.h"
 #include "tuning/trial.h"
 
@@ -21,11 +22,12 @@ std::string ElementName(v1::DType dtype) {
     case v1::DTYPE_F16: return "F16";
     case v1::DTYPE_BF16: return "Bf16";
     case v1::DTYPE_F32: return "float";
+    case v1::DTYPE_F64: return "double";
     case v1::DTYPE_I8: return "i8";
     case v1::DTYPE_I32: return "int";
     case v1::DTYPE_F8E4M3: return "E4m3";
     case v1::DTYPE_F8E5M2: return "E5m2";
-    default: return "double";
+    default: return "no_element_for_" + NameOf(dtype);
   }
 }
 

@@ -13,7 +13,7 @@ namespace hone {
 void SetKernel(std::string_view family, std::string_view name, v1::KernelStep& kernel);
 v1::KernelStep KernelNamed(std::string_view family, std::string_view name);
 
-// The name of a type in device code.
+// The name of a type in device code. One that element.h lacks gets a name that does not compile.
 std::string ElementName(v1::DType dtype);
 
 // The address of a buffer, and `offset` bytes more.
