@@ -2,7 +2,9 @@
 #include "kernels/families/common/cpu.h"
 
 #include <algorithm>
+#include <optional>
 
+#include "kernels/families/knn/cpu_copies.h"
 #include "kernels/families/knn/cpu_refiner.h"
 #include "kernels/families/knn/strategies.h"
 #include "kernels/families/matmul/cpu_kernel.h"
@@ -51,7 +53,7 @@ matmul::CpuCall ProductCallOf(const CpuSearch& call, i64 queries, i64 dim) {
           .tile_n = tile_n,
           .block_m = kBlockVectors,
           .block_n = columns,
-          .block_k = CeilDiv(dim, CeilDiv(dim, 256)),
+          .block_k = CeilDiv(dim, CeilDiv(dim, kMostChain)),
           .pack_b = 0};
 }
 
@@ -69,7 +71,7 @@ class Batch {
         transposed_(call.multiplies ? search.ruler.dim * pitch_ : 0) {
     for (i64 j = 0; j < queries_.count; ++j) {
       exact_.push_back(loops_.prepare(queries_[j], search.ruler));
-      terms_.push_back(TermsOfQuery(call.metric, exact_[j].moments, search.ruler));
+      terms_.push_back(exact_[j].TermsFor(call.metric, search.ruler));
       for (i64 i = 0; call.multiplies && i < search.ruler.dim; ++i)
         transposed_[i * pitch_ + j] = queries_[j][i];
     }
@@ -79,19 +81,19 @@ class Batch {
     call_.team.Share(CeilDiv(search_.vector_count, kBlockVectors),
                      [&](i64, i64 begin, i64 end) { ScoreBlocks(begin, end); });
     call_.team.Share(queries_.count, [&](i64, i64 begin, i64 end) {
-      CpuRefiner refiner(call_.metric, search_, loops_, call_.dtype);
+      CpuRefiner refiner(call_.metric, search_, loops_, call_.dtype, notes());
       for (i64 j = begin; j < end; ++j) {
         if (search_.k > 0) {
           refiner.WriteNearest(first_ + j, exact_[j], &search_.scores.At<float>(j, 0));
         } else {
-          refiner.WriteDistances(first_ + j, exact_[j], of_vectors());
+          refiner.WriteDistances(first_ + j, exact_[j]);
         }
       }
     });
   }
 
  private:
-  Terms* of_vectors() const { return reinterpret_cast<Terms*>(search_.vector_terms); }
+  VectorNote* notes() const { return reinterpret_cast<VectorNote*>(search_.vector_terms); }
 
   void ScoreBlocks(i64 begin, i64 end) const {
     Widener widener(search_.vectors, call_.dtype, search_.ruler.dim);
@@ -99,21 +101,27 @@ class Batch {
     std::vector<float> sums(kBlockVectors * pitch_);
     std::vector<float> least(kBlockVectors / group * pitch_);
     std::vector<char> scratch(call_.multiplies ? product_.workspace_bytes() + kMaxAlignment : 0);
+    // The first batch leaves the notes for the rest.
+    const bool takes_notes = first_ == 0;
+    std::optional<CopyFinder> copies;
+    if (takes_notes && search_.k > 0 && !IsScoredExactly(call_.metric))
+      copies.emplace(search_, call_.dtype, (end - begin) * kBlockVectors);
     for (i64 first = begin * kBlockVectors;
          first < std::min<i64>(end * kBlockVectors, search_.vector_count); first += kBlockVectors) {
       const FloatRows vectors =
           widener(first, std::min(kBlockVectors, search_.vector_count - first));
       if (call_.multiplies) Multiply(vectors, sums.data(), scratch.data());
-      Terms* const terms = of_vectors() + first;
-      // The first batch leaves the terms for the rest.
-      if (!call_.multiplies || first_ == 0)
-        loops_.survey(vectors, call_.multiplies ? FloatRows{} : queries_, search_.ruler, terms,
-                      sums.data(), pitch_);
+      VectorNote* const of_block = notes() + first;
+      if (!call_.multiplies || takes_notes)
+        loops_.survey(vectors, call_.multiplies ? FloatRows{} : queries_, search_.ruler,
+                      takes_notes ? of_block : nullptr, sums.data(), pitch_);
+      if (copies)
+        copies->MarkSurplus(first, vectors, {sums.data(), pitch_, vectors.count}, of_block);
       const i64 groups = CeilDiv(vectors.count, group);
       for (i64 g = 0; g < groups; ++g) {
         loops_.score(
             {&sums[g * group * pitch_], pitch_, std::min(group, vectors.count - g * group)},
-            queries_.count, terms + g * group, terms_.data(), &least[g * pitch_]);
+            queries_.count, of_block + g * group, terms_.data(), &least[g * pitch_]);
       }
       for (i64 j = 0; j < queries_.count; ++j) {
         for (i64 g = 0; g < groups; ++g)
@@ -197,9 +205,10 @@ Status AddCpuStep(v1::Plan& plan, const Task& given, const v1::Environment& cpu,
     return Ineligible("its parameters are out of range");
   if (call.multiplies && !ByProducts(task.metric)) return Ineligible("the metric is no product");
   s.group = static_cast<int>(span);
+  if (task.selects()) s.ruler.slack = CpuSlack(s.ruler.dim);
   s.scores = {nullptr, RoundUp(s.groups(), 16) | 16, 1};
   Places places;
-  places.vector_terms = ReserveWorkspace(plan, s.vector_count * i64{sizeof(Terms)});
+  places.vector_terms = ReserveWorkspace(plan, s.vector_count * i64{sizeof(VectorNote)});
   if (task.selects()) places.scores = ReserveWorkspace(plan, 4 * call.batch * s.scores.pitch);
   AddHostCall(plan, kCpuFunction,
               {SearchArgument(task, places, 0, s.query_count), ScalarArgument(call)});

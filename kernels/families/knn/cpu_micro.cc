@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/families/knn/minkowski.h"
 #include "kernels/instruction_set.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -47,15 +48,30 @@ HWY_INLINE Moments<T> MomentsOf(const float* x, i64 dim, T centre = 0) {
 }
 
 template <Metric kMetric>
-void Survey(FloatRows vectors, FloatRows queries, const Ruler& ruler, Terms* terms, float* sums,
-            i64 pitch) {
+HWY_INLINE VectorNote NoteOf(const float* x, const Ruler& ruler) {
+  if constexpr (!ByProducts(kMetric) && !BySets(kMetric)) return {};
   using T = decltype(ScoringMoments<kMetric>::sum);
+  const Moments<T> moments = MomentsOf<kMetric, T>(x, ruler.dim);
+  const T mean = kMetric == Metric::kPearson ? moments.sum / static_cast<T>(ruler.dim) : 0;
+  const bool cancels =
+      kMetric == Metric::kPearson && mean * moments.sum > moments.squares * (1 - 0x1p-30);
+  if (BySets(kMetric) || (IsInRange(moments.squares) && !cancels) || std::isnan(moments.squares)) {
+    return {kMetric == Metric::kDot ? Terms{static_cast<float>(sqrt(moments.squares)), 0}
+                                    : TermsOfVector(kMetric, moments, ruler)};
+  }
+  // A vector with no length at all is scored exactly, unless its products overflow.
+  const bool flat =
+      moments.squares <= 0x1p120 && MomentsOf<kMetric, double>(x, ruler.dim, mean).squares == 0;
+  return {{}, flat ? Standing::kScored : Standing::kUnscored};
+}
+
+template <Metric kMetric>
+void Survey(FloatRows vectors, FloatRows queries, const Ruler& ruler, VectorNote* notes,
+            float* sums, i64 pitch) {
   const auto p = static_cast<float>(ruler.p);
   for (i64 v = 0; v < vectors.count; ++v) {
     const float* const x = vectors[v];
-    terms[v] = VectorTerms(kMetric) > 0
-                   ? TermsOfVector(kMetric, MomentsOf<kMetric, T>(x, ruler.dim), ruler)
-                   : Terms{};
+    if (notes != nullptr) notes[v] = NoteOf<kMetric>(x, ruler);
     for (i64 j = 0; j < queries.count; ++j) {
       const float* const q = queries[j];
       sums[v * pitch + j] =
@@ -65,18 +81,36 @@ void Survey(FloatRows vectors, FloatRows queries, const Ruler& ruler, Terms* ter
 }
 
 template <Metric kMetric>
-void ScoreRows(FloatRows sums, i64 columns, const Terms* of_vectors, const Terms* of_queries,
+void ScoreRows(FloatRows sums, i64 columns, const VectorNote* notes, const Terms* of_queries,
                float* __restrict least) {
-  for (i64 j = 0; j < columns; ++j)
-    least[j] = sums.count == 1 ? Score(kMetric, sums[0][j], of_vectors[0], of_queries[j])
-                               : kInfinity<float>;
+  std::fill_n(least, columns, kInfinity<float>);
   for (i64 v = 0; v < sums.count; ++v) {
+    const auto [terms, standing] = notes[v];
+    if (standing != Standing::kScored) {
+      if (standing == Standing::kUnscored) std::fill_n(least, columns, -kInfinity<float>);
+      continue;
+    }
     const float* const row = sums[v];
-    const Terms terms = of_vectors[v];
     for (i64 j = 0; j < columns; ++j) {
-      const float score = Score(kMetric, row[j], terms, of_queries[j]);
+      const float score = CpuScore(kMetric, row[j], terms, of_queries[j]);
       least[j] = score < least[j] ? score : least[j];
     }
+  }
+}
+
+template <Metric kMetric>
+void Convert(const Search& search, i64 index, const ExactQuery& query, const VectorNote* notes) {
+  const Ruler& ruler = search.ruler;
+  const auto length = static_cast<float>(query.moments.Length(kMetric, ruler));
+  const bool scored = query.IsScored(kMetric, ruler);
+  for (i64 v = 0; v < search.vector_count; ++v) {
+    auto& place = search.distances.At<float>(index, v);
+    const float distance =
+        IsScoredExactly(kMetric) ? place : DistanceOfScore(kMetric, place, length, ruler);
+    place = kMetric == Metric::kDot ? 0 - distance : distance;
+    if (!scored || std::isinf(distance) ||
+        IsDoubtful(kMetric, distance, query.moments, length, notes[v].terms, ruler))
+      place = NAN;
   }
 }
 
@@ -88,7 +122,7 @@ ExactQuery Prepare(const float* query, const Ruler& ruler) {
 }
 
 template <Metric kMetric>
-Measured Measure(const ExactQuery& query, const float* x, const Ruler& ruler) {
+float Measure(const ExactQuery& query, const float* x, const Ruler& ruler) {
   constexpr bool kCentred = kMetric == Metric::kPearson;
   const double mean =
       kCentred ? MomentsOf<kMetric, double>(x, ruler.dim).sum / static_cast<double>(ruler.dim) : 0;
@@ -96,8 +130,12 @@ Measured Measure(const ExactQuery& query, const float* x, const Ruler& ruler) {
     return PairTerm<double>(kMetric, query.values[i] - (kCentred ? query.mean : 0), x[i] - mean,
                             ruler.p);
   });
-  const double squares = NeedsSquares(kMetric) ? MomentsOf<kMetric>(x, ruler.dim, mean).squares : 0;
-  return {ExactDistance(kMetric, pair, query.squares, squares, ruler), squares};
+  if (kMetric == Metric::kMinkowski && NeedsScaling(pair))
+    return static_cast<float>(
+        ScaledMinkowski(ruler, [&](i64 i) { return double{query.values[i]} - x[i]; }));
+  const double squares =
+      ByAngle(kMetric) || BySets(kMetric) ? MomentsOf<kMetric>(x, ruler.dim, mean).squares : 0;
+  return ExactDistance(kMetric, pair, query.squares, squares, ruler);
 }
 
 template <Metric kMetric = Metric::kDot>
@@ -105,7 +143,8 @@ MetricLoops Loops(Metric metric) {
   if constexpr (kMetric != Metric::kDice) {
     if (metric != kMetric) return Loops<static_cast<Metric>(static_cast<int>(kMetric) + 1)>(metric);
   }
-  return {Survey<kMetric>, ScoreRows<kMetric>, Prepare<kMetric>, Measure<kMetric>};
+  return {Survey<kMetric>, ScoreRows<kMetric>, Convert<kMetric>, Prepare<kMetric>,
+          Measure<kMetric>};
 }
 
 }  // namespace hone::knn::HWY_NAMESPACE

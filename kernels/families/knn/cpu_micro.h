@@ -1,7 +1,7 @@
 // The CPU's loops over vectors that are contiguous and already widened.
 #pragma once
 
-#include "kernels/families/knn/search.h"
+#include "kernels/families/knn/cpu_bounds.h"
 
 namespace hone::knn {
 
@@ -13,32 +13,24 @@ struct FloatRows {
   const float* operator[](i64 row) const { return data + row * pitch; }
 };
 
-struct Measured {
-  float distance;
-  double squares;  // Of the vector.
-};
-
-// One query, for measuring in f64.
-struct ExactQuery {
-  const float* values;
-  Moments<double> moments;
-  double mean;     // Zero but for Pearson's metric.
-  double squares;  // About that.
-};
-
 // For one metric. A table of sums has a row of `pitch` for each vector, and a column for each
 // query.
 struct MetricLoops {
-  // Finds the vectors' terms, and with any queries their table of sums.
-  void (*survey)(FloatRows vectors, FloatRows queries, const Ruler& ruler, Terms* terms,
+  // Finds the vectors' notes unless those are null, and with any queries their table of sums.
+  void (*survey)(FloatRows vectors, FloatRows queries, const Ruler& ruler, VectorNote* notes,
                  float* sums, i64 pitch);
 
-  // Gives each column of such a table its least score. A lone row's NaN is kept.
-  void (*score)(FloatRows sums, i64 columns, const Terms* of_vectors, const Terms* of_queries,
+  // Gives each column of such a table its least score, leaving out NaNs. An unscored vector's is
+  // minus infinity, and a surplus one has none.
+  void (*score)(FloatRows sums, i64 columns, const VectorNote* notes, const Terms* of_queries,
                 float* least);
 
+  // Turns a query's scores for the whole matrix into its outputs, or where in doubt into NaNs.
+  void (*convert)(const Search& search, i64 index, const ExactQuery& query,
+                  const VectorNote* notes);
+
   ExactQuery (*prepare)(const float* query, const Ruler& ruler);
-  Measured (*measure)(const ExactQuery& query, const float* vector, const Ruler& ruler);
+  float (*measure)(const ExactQuery& query, const float* vector, const Ruler& ruler);
 };
 
 // For an index of kInstructionSets, or kPortable.

@@ -4,71 +4,80 @@
 
 namespace hone::knn {
 
+// The best groups come first, which mostly raises the bar above all the others.
 void CpuRefiner::WriteNearest(i64 index, const ExactQuery& query, const float* scores) {
-  const Selection best{0, KeyOfLastKeptGroup(scores)};
-  keys_.clear();
-  worst_ = kNoKey;
-  longest_ = 0;
-  Examine(best, query, scores);
-  Examine(best.Next(metric_, search_, keys_.data(), query.moments, sqrt(longest_)), query, scores);
-  for (i64 i = 0; i < search_.k; ++i)
-    WriteNeighbour(metric_, search_, index, i, i < std::ssize(keys_) ? keys_[i] : kNoKey);
-}
-
-void CpuRefiner::WriteDistances(i64 index, const ExactQuery& query, const Terms* of_vectors) {
-  const Ruler& ruler = search_.ruler;
-  const auto length = static_cast<float>(query.moments.Length(metric_, ruler));
-  for (i64 v = 0; v < search_.vector_count; ++v) {
-    auto& place = search_.distances.At<float>(index, v);
-    float distance = DistanceOfScore(metric_, place, length, ruler);
-    if (IsDoubtful(metric_, distance, query.moments, length, of_vectors[v], ruler))
-      distance = loops_.measure(query, vectors_(v, 1).data, ruler).distance;
-    place = metric_ == Metric::kDot ? 0 - distance : distance;
-  }
-}
-
-Key CpuRefiner::KeyOfLastKeptGroup(const float* scores) {
-  const int groups = search_.groups();
-  if (groups <= search_.kept()) return kNoKey;
-  keys_.clear();
-  worst_ = kNoKey;
-  float highest = ValueOfKey(worst_);
-  for (int group = 0; group < groups; ++group) {
-    if (scores[group] >= highest) continue;
-    keys_.push_back(KeyOfGroup(scores[group], group));
-    if (std::ssize(keys_) < 4LL * search_.kept()) continue;
-    Prune();
-    highest = ValueOfKey(worst_);
-  }
-  Prune();
-  return worst_;
-}
-
-// Leaves the keys in order.
-void CpuRefiner::Examine(const Selection& selection, const ExactQuery& query, const float* scores) {
-  if (selection.first > selection.last) return;
-  const float highest = ValueOfKey(selection.last);
-  for (int group = 0, groups = search_.groups(); group < groups; ++group) {
-    if (scores[group] > highest || !selection.Has(KeyOfGroup(scores[group], group))) continue;
-    const int first = group * search_.group;
-    const FloatRows vectors =
-        vectors_(first, std::min(search_.group, search_.vector_count - first));
-    for (int v = 0; v < vectors.count; ++v) {
-      const auto [distance, squares] = loops_.measure(query, vectors[v], search_.ruler);
-      if (squares < kInfinity<double>) longest_ = std::max(longest_, squares);
-      if (const Key key = KeyOf(distance, first + v); key < worst_) keys_.push_back(key);
+  nearest_.clear();
+  bar_ = {};
+  RankGroups(scores);
+  for (const Key group : groups_) Examine(group, query);
+  if (std::ssize(nearest_) >= search_.k) RaiseBar(query);
+  if (const int groups = search_.groups();
+      std::ssize(groups_) < groups && ValueOfKey(groups_.back()) <= bar_.tying) {
+    for (int group = 0; group < groups; ++group) {
+      if (scores[group] > bar_.tying) continue;
+      if (const Key key = KeyOfGroup(scores[group], group); key > groups_.back())
+        Examine(key, query);
     }
-    if (std::ssize(keys_) >= 4LL * search_.kept()) Prune();
   }
-  Prune();
-  std::ranges::sort(keys_);
+  std::ranges::sort(nearest_);
+  for (i64 i = 0; i < search_.k; ++i)
+    WriteNeighbour(metric_, search_, index, i, i < std::ssize(nearest_) ? nearest_[i] : kNoKey);
 }
 
-void CpuRefiner::Prune() {
-  if (std::ssize(keys_) < search_.kept()) return;
-  std::ranges::nth_element(keys_, keys_.begin() + search_.kept() - 1);
-  keys_.resize(search_.kept());
-  worst_ = keys_.back();
+void CpuRefiner::WriteDistances(i64 index, const ExactQuery& query) {
+  loops_.convert(search_, index, query, notes_);
+  const float sign = metric_ == Metric::kDot ? -1 : 1;
+  for (i64 v = 0; v < search_.vector_count; ++v) {
+    if (auto& place = search_.distances.At<float>(index, v); std::isnan(place))
+      place = 0 + sign * loops_.measure(query, vectors_(v, 1).data, search_.ruler);
+  }
+}
+
+void CpuRefiner::RankGroups(const float* scores) {
+  const i64 kept = search_.kept();
+  const auto prune = [&] {
+    std::ranges::nth_element(groups_, groups_.begin() + kept - 1);
+    groups_.resize(kept);
+  };
+  groups_.clear();
+  float highest = ValueOfKey(kNoKey);
+  for (int group = 0, groups = search_.groups(); group < groups; ++group) {
+    if (scores[group] >= highest) continue;
+    groups_.push_back(KeyOfGroup(scores[group], group));
+    if (std::ssize(groups_) < 4 * kept) continue;
+    prune();
+    highest = ValueOfKey(groups_.back());
+  }
+  if (std::ssize(groups_) > kept) prune();
+  std::ranges::sort(groups_);
+}
+
+// Measures a group's vectors, unless none can pass the bar.
+void CpuRefiner::Examine(Key group, const ExactQuery& query) {
+  const u32 first = static_cast<u32>(group) * search_.group;
+  if (ValueOfKey(group) > (first < static_cast<u32>(bar_.key) ? bar_.tying : bar_.beating) ||
+      KeyOf(query.Floor(metric_), first) > bar_.key)
+    return;
+  const FloatRows vectors =
+      vectors_(first, std::min<i64>(search_.group, search_.vector_count - first));
+  for (u32 v = 0; v < vectors.count; ++v) {
+    if (notes_[first + v].standing == Standing::kSurplus) continue;
+    const Key key = KeyOf(loops_.measure(query, vectors[v], search_.ruler), first + v);
+    if (key < bar_.key) nearest_.push_back(key);
+  }
+  // Waiting for an eighth more than k spreads a selection's cost over those.
+  if (std::ssize(nearest_) > search_.k + search_.k / 8 - (bar_.key == kNoKey ? 1 : 0))
+    RaiseBar(query);
+}
+
+void CpuRefiner::RaiseBar(const ExactQuery& query) {
+  std::ranges::nth_element(nearest_, nearest_.begin() + search_.k - 1);
+  nearest_.resize(search_.k);
+  bar_.key = nearest_.back();
+  const float distance = ValueOfKey(bar_.key);
+  bar_.tying = query.CeilingOf(metric_, distance, search_.ruler);
+  bar_.beating =
+      query.CeilingOf(metric_, std::nextafter(distance, -kInfinity<float>), search_.ruler);
 }
 
 }  // namespace hone::knn

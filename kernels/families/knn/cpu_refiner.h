@@ -7,29 +7,39 @@ namespace hone::knn {
 // Turns queries' scores into their outputs, as refine.cu and finish.cu do. Each thread has its own.
 class CpuRefiner {
  public:
-  CpuRefiner(Metric metric, const Search& search, const MetricLoops& loops, int dtype)
+  CpuRefiner(Metric metric, const Search& search, const MetricLoops& loops, int dtype,
+             const VectorNote* notes)
       : metric_(metric),
         search_(search),
         loops_(loops),
+        notes_(notes),
         vectors_(search.vectors, dtype, search.ruler.dim) {}
 
   void WriteNearest(i64 index, const ExactQuery& query, const float* scores);
 
   // In the place of the scores.
-  void WriteDistances(i64 index, const ExactQuery& query, const Terms* of_vectors);
+  void WriteDistances(i64 index, const ExactQuery& query);
 
  private:
-  Key KeyOfLastKeptGroup(const float* scores);
-  void Examine(const Selection& selection, const ExactQuery& query, const float* scores);
-  void Prune();
+  // What a vector must achieve to be kept.
+  struct Bar {
+    Key key = kNoKey;                  // Its own must be less.
+    float tying = kInfinity<float>;    // The highest score of one that comes before that key's.
+    float beating = kInfinity<float>;  // And of one that comes after.
+  };
+
+  void RankGroups(const float* scores);
+  void Examine(Key group, const ExactQuery& query);
+  void RaiseBar(const ExactQuery& query);
 
   Metric metric_;
   const Search& search_;
   MetricLoops loops_;
+  const VectorNote* notes_;
   Widener vectors_;
-  std::vector<Key> keys_;
-  Key worst_ = kNoKey;  // No key beyond it can be kept.
-  double longest_ = 0;  // Squared, of the finite vectors that were measured.
+  std::vector<Key> groups_;   // The best, in order.
+  std::vector<Key> nearest_;  // Those that passed the bar.
+  Bar bar_;
 };
 
 }  // namespace hone::knn
