@@ -1,10 +1,11 @@
 #include <oneapi/tbb/parallel_for.h>
 
 #include <atomic>
+#include <vector>
 
 #include "base/numbers.h"
+#include "kernels/families/conv/cpu_direct.h"
 #include "kernels/families/conv/strategies.h"
-#include "kernels/families/conv/unrolled.h"
 #include "kernels/families/matmul/arguments.h"
 #include "tuning/plan.h"
 #include "tuning/tensor.h"
@@ -63,24 +64,28 @@ char* CopyChannels(const char* from, i64 stride, i64 count, i64 size, char* to) 
   return to;
 }
 
-char* CopyWindow(const Window& v, const Point& output, const char* group, i64 size, char* to) {
+// Returns whether any of it is padding.
+bool CopyWindow(const Window& v, const Point& output, const char* group, i64 size, char* to) {
   const auto place = [&](int axis, int tap) {
     const int at =
         output.at[axis] * v.axes[axis].stride - v.axes[axis].pad + tap * v.axes[axis].dilation;
     return at < v.axes[axis].in ? at : -1;
   };
+  bool padded = false;
   for (int z = 0; z < v.axes[0].taps; ++z) {
     for (int y = 0; y < v.axes[1].taps; ++y) {
       for (int x = 0; x < v.axes[2].taps; ++x) {
         const Point input{output.outer, {place(0, z), place(1, y), place(2, x)}};
-        to = (input.at[0] | input.at[1] | input.at[2]) < 0
-                 ? std::fill_n(to, v.in_channels * size, 0)
-                 : CopyChannels(group + v.x.At(input, 0) * size, v.x.channel, v.in_channels, size,
-                                to);
+        if ((input.at[0] | input.at[1] | input.at[2]) < 0) {
+          to = std::fill_n(to, v.in_channels * size, 0);
+          padded = true;
+        } else {
+          to = CopyChannels(group + v.x.At(input, 0) * size, v.x.channel, v.in_channels, size, to);
+        }
       }
     }
   }
-  return to;
+  return padded;
 }
 
 void CopyFilters(const Window& v, const char* w, i64 size, char* to) {
@@ -100,11 +105,10 @@ Guesses CpuGuesses(const Convolution& conv, const v1::Environment& cpu) {
 Status AddCpuStep(v1::Plan& plan, const Convolution& conv, const v1::Environment& cpu,
                   const v1::Strategy& strategy) {
   if (conv.pass != Pass::kForward) {
-    AddHostCall(
-        plan, kPlainFunction,
-        {SlotArgument(0), SlotArgument(1), ScalarArgument(conv.window), UnrolledDestination(conv),
-         ScalarArgument(OutlineOf(conv).shape.k), ScalarArgument(conv.pass),
-         ScalarArgument(conv.x.dtype), ScalarArgument(strategy.name() == "parallel")});
+    AddHostCall(plan, kPlainFunction,
+                {SlotArgument(0), SlotArgument(1), ScalarArgument(conv.window),
+                 SlotArgument(conv.workspace_slot - 1), ScalarArgument(conv.pass),
+                 ScalarArgument(conv.x.dtype), ScalarArgument(strategy.name() == "parallel")});
     return OkStatus();
   }
   const matmul::Product product = BlockedProduct(conv);
@@ -131,7 +135,9 @@ void RunBlocked(std::span<void* const> arguments) {
   const auto blocked = ValueOf<Blocked>(arguments[5]);
   const i64 size = blocked.size();
   char* const filters = workspace + blocked.threads * blocked.thread_bytes();
-  CopyFilters(v, ValueOf<const char*>(arguments[1]), size, filters);
+  const auto* const w = ValueOf<const char*>(arguments[1]);
+  CopyFilters(v, w, size, filters);
+  const DirectCall direct{v, blocked.product.dtype, x, w};
 
   const Raster outputs = v.RasterOf(&Axis::out);
   const i64 block = blocked.product.block_m;
@@ -140,6 +146,7 @@ void RunBlocked(std::span<void* const> arguments) {
   const auto work = [&](i64 thread) {
     char* const windows = workspace + thread * blocked.thread_bytes();
     matmul::CpuCall call = blocked.product;
+    std::vector<i64> padded;
     for (i64 task = next++; task < blocked.runs * blocks * v.groups; task = next++) {
       const i64 group = task % v.groups;
       const i64 within = task / v.groups % blocks * block;
@@ -151,12 +158,16 @@ void RunBlocked(std::span<void* const> arguments) {
       if (part.bias.data != nullptr)
         part.bias.data =
             static_cast<char*>(part.bias.data) + group * part.bias.strides.batch * size;
-      char* to = windows;
-      for (i64 i = 0; i < part.rows; ++i)
-        to = CopyWindow(v, outputs[first + i], x + group * v.in_channels * v.x.channel * size, size,
-                        to);
+      padded.clear();
+      for (i64 i = 0; i < part.rows; ++i) {
+        if (CopyWindow(v, outputs[first + i], x + group * v.in_channels * v.x.channel * size, size,
+                       windows + i * call.shape.k * size))
+          padded.push_back(i);
+      }
       matmul::Multiply(call, windows, filters + group * blocked.filter_bytes(), part,
                        windows + blocked.window_bytes());
+      for (const i64 i : padded)
+        MendPaddedPixel(direct, outputs[first + i], group, part, call.fusion, i);
     }
   };
   if (blocked.threads == 1) {
@@ -167,32 +178,10 @@ void RunBlocked(std::span<void* const> arguments) {
 }
 
 void RunPlain(std::span<void* const> arguments) {
-  const auto v = ValueOf<Window>(arguments[2]);
-  const auto destination = ValueOf<Destination>(arguments[3]);
-  const Indexing indexing = Indexing::Of(v);
-  const auto row = [&](i64 index) {
-    WithFloat(ValueOf<v1::DType>(arguments[6]), [&]<typename Element>(Element) {
-      const Unrolled<Element> p{v,
-                                indexing,
-                                ValueOf<Pass>(arguments[5]),
-                                {},
-                                ValueOf<const Element*>(arguments[0]),
-                                ValueOf<const Element*>(arguments[1]),
-                                destination,
-                                ValueOf<i64>(arguments[4])};
-      for (i64 column = 0; column < p.n; ++column) {
-        Accumulator<Element> sum = 0;
-        for (i64 i = 0; i < p.k; ++i)
-          sum += p.A(index / p.m, index % p.m, i) * p.B(index / p.m, i, column);
-        p.Write(sum, index / p.m, index % p.m, column);
-      }
-    });
-  };
-  if (ValueOf<bool>(arguments[7])) {
-    tbb::parallel_for(i64{0}, v.groups * destination.rows, row);
-  } else {
-    for (i64 index = 0; index < v.groups * destination.rows; ++index) row(index);
-  }
+  WriteGradient({ValueOf<Window>(arguments[2]), ValueOf<v1::DType>(arguments[5]),
+                 ValueOf<const void*>(arguments[0]), ValueOf<const void*>(arguments[1])},
+                ValueOf<Pass>(arguments[4]), ValueOf<void*>(arguments[3]),
+                ValueOf<bool>(arguments[6]));
 }
 
 }  // namespace hone::conv

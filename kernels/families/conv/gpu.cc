@@ -58,6 +58,13 @@ Guesses OwnGuesses(const Convolution& conv, const v1::Environment& gpu, const Re
   return all;
 }
 
+// The output of `Unrolled` operands need be no matrix.
+v1::Argument UnrolledDestination(const Convolution& conv) {
+  matmul::Product outline = OutlineOf(conv);
+  outline.c.slot = conv.workspace_slot - 1;
+  return matmul::DestinationArgument(outline);
+}
+
 void AddSimple(v1::Plan& plan, const Convolution& conv) {
   const matmul::Product outline = OutlineOf(conv);
   const matmul::Shape& s = outline.shape;
@@ -74,12 +81,6 @@ void AddSimple(v1::Plan& plan, const Convolution& conv) {
 }
 
 }  // namespace
-
-v1::Argument UnrolledDestination(const Convolution& conv) {
-  matmul::Product outline = OutlineOf(conv);
-  outline.c.slot = conv.workspace_slot - 1;
-  return matmul::DestinationArgument(outline);
-}
 
 Guesses GpuGuesses(const Convolution& conv, const v1::Environment& gpu, const Restriction& only) {
   const std::vector<v1::Strategy> library = CudnnStrategies();

@@ -30,9 +30,6 @@ std::vector<v1::Strategy> CudnnStrategies();
 Status AddCudnn(v1::Plan& plan, const Convolution& conv, const v1::Environment& gpu,
                 const v1::Strategy& strategy);
 
-// For the kernels that read `Unrolled` operands, whose output need be no matrix.
-v1::Argument UnrolledDestination(const Convolution& conv);
-
 // "sequential", "simd" and "parallel": windows are copied out a block at a time for matmul's CPU
 // kernel. A gradient has only plain loops.
 inline constexpr const char* kBlockedFunction = "conv_blocked";

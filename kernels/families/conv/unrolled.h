@@ -1,4 +1,4 @@
-// Any pass as products whose elements are found one at a time, for the host and the GPU.
+// Any pass as products whose elements are found one at a time, for the GPU.
 #pragma once
 
 #include "kernels/device/destination.h"

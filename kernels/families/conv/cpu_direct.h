@@ -1,0 +1,25 @@
+// The CPU's sums straight from the tensors. They leave out the terms that fall on padding or
+// between strides: as products with zero, those would turn a weight's infinity into a NaN.
+#pragma once
+
+#include "kernels/device/destination.h"
+#include "kernels/families/conv/window.h"
+
+namespace hone::conv {
+
+struct DirectCall {
+  Window window;
+  int dtype;
+  const void* first;  // The two tensors that the pass reads.
+  const void* second;
+};
+
+// Writes the gradient of x or of w.
+void WriteGradient(const DirectCall& call, Pass pass, void* gradient, bool parallel);
+
+// For the forward pass, after a product of windows whose padding was zeros. `row` of `to` is the
+// output `pixel` of one group. Sums anew those of its elements that are NaN.
+void MendPaddedPixel(const DirectCall& call, const Point& pixel, i64 group, const Destination& to,
+                     const Fusion& fusion, i64 row);
+
+}  // namespace hone::conv
