@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/families/rows/cpu_frame.h"
 #include "kernels/families/rows/cpu_micro.h"
 #include "kernels/families/rows/strategies.h"
 #include "tuning/plan.h"
@@ -27,19 +28,17 @@ class Stretch {
         begin_(begin),
         end_(end) {}
 
-  Statistic<Value> Gather(Function f) {
+  Statistic<Value> Gather(Function f, const Frame<Value>& frame) {
     auto gathered = Statistic<Value>::OfNothing(f);
     for (i64 first = begin_; first < end_; first += kChunk)
-      gathered.Merge(f, loops_.gather(f, ChunkAt(first), first));
+      gathered.Merge(f, loops_.gather(f, ChunkAt(first, frame), first));
     return gathered;
   }
 
-  void Finish(Function f, const Statistic<Value>& of_row) {
-    if (!IsMap(f)) return of_row.template Write<Element>(f, table_, offset_y_);
+  void Map(Function f, const Frame<Value>& frame, const Mapping<Value>& mapping) {
     const Line y{static_cast<Element*>(table_.y.data) + offset_y_, table_.y.stride};
     for (i64 first = begin_; first < end_; first += kChunk) {
-      const std::span<const Value> x = ChunkAt(first);
-      loops_.map(f, of_row.MappingOf(f, table_), x, chunk_.data());
+      loops_.map(f, mapping, ChunkAt(first, frame), chunk_.data());
       ForEach(table_.weight, first, [](Value& value, Element& weight) { value *= Widen(weight); });
       ForEach(table_.bias, first, [](Value& value, Element& bias) { value += Widen(bias); });
       ForEach(y, first, [](Value& value, Element& result) { Narrow(value, result); });
@@ -56,11 +55,16 @@ class Stretch {
       visit(chunk_[i], elements[i * stride]);
   }
 
-  std::span<const Value> ChunkAt(i64 first) {
-    if constexpr (kSame<Element, Value>) {
-      if (x_.stride == 1) return std::span(&x_.At<Element>(first), CountAt(first));
+  std::span<const Value> ChunkAt(i64 first, const Frame<Value>& frame) {
+    if (frame != Frame<Value>()) {
+      ForEach(x_, first,
+              [frame](Value& value, Element& element) { value = frame(Widen(element)); });
+    } else {
+      if constexpr (kSame<Element, Value>) {
+        if (x_.stride == 1) return std::span(&x_.At<Element>(first), CountAt(first));
+      }
+      ForEach(x_, first, [](Value& value, Element& element) { value = Widen(element); });
     }
-    ForEach(x_, first, [](Value& value, Element& element) { value = Widen(element); });
     return std::span(chunk_).first(CountAt(first));
   }
 
@@ -72,6 +76,18 @@ class Stretch {
   std::array<Value, kChunk> chunk_;  // NOLINT: written before it is read.
 };
 
+// gather(frame) gives the whole row's statistic, and map(frame, mapping) writes its results.
+template <typename Element>
+void RunRow(Function f, const Table& table, i64 row, i64 offset_y, const auto& gather,
+            const auto& map) {
+  Frame<Accumulator<Element>> frame;
+  auto of_row = gather(frame);
+  if (!IsMap(f)) return of_row.template Write<Element>(f, table, offset_y);
+  // A row may need a scale, then a rough origin, and then the nearest one to its mean.
+  for (int i = 0; i < 3 && frame.Improve(f, of_row, table); ++i) of_row = gather(frame);
+  map(frame, frame.Conclude(f, of_row, table, row));
+}
+
 // Threads share the rows, or each row if those are few.
 template <typename Element>
 void RunRows(Function f, const Table& table, const RowOrder& order, const CpuTeam& team) {
@@ -80,30 +96,31 @@ void RunRows(Function f, const Table& table, const RowOrder& order, const CpuTea
   if (table.rows >= team.threads) {
     return team.Share(table.rows, [&](i64, i64 begin, i64 end) {
       for (i64 row = begin; row < end; ++row) {
-        Stretch<Element> stretch(table, order.Of(row, order.rank), loops, 0, table.columns);
-        const Statistic<Value> of_row = stretch.Gather(f);
-        stretch.Finish(f, of_row);
-        if (HasStatistics(f)) of_row.MappingOf(f, table).WriteStatistics(table, row);
+        const RowOrder::Offsets offsets = order.Of(row, order.rank);
+        Stretch<Element> all(table, offsets, loops, 0, table.columns);
+        RunRow<Element>(
+            f, table, row, offsets.y, [&](const auto& frame) { return all.Gather(f, frame); },
+            [&](const auto& frame, const auto& mapping) { all.Map(f, frame, mapping); });
       }
     });
   }
   std::vector<Statistic<Value>> parts(team.threads);
   for (i64 row = 0; row < table.rows; ++row) {
-    const auto stretch = [&](i64 begin, i64 end) {
-      return Stretch<Element>(table, order.Of(row, order.rank), loops, begin, end);
+    const RowOrder::Offsets offsets = order.Of(row, order.rank);
+    const auto gather = [&](const Frame<Value>& frame) {
+      team.Share(table.columns, [&](i64 thread, i64 begin, i64 end) {
+        parts[thread] = Stretch<Element>(table, offsets, loops, begin, end).Gather(f, frame);
+      });
+      auto of_row = Statistic<Value>::OfNothing(f);
+      for (const Statistic<Value>& part : parts) of_row.Merge(f, part);
+      return of_row;
     };
-    team.Share(table.columns, [&](i64 thread, i64 begin, i64 end) {
-      parts[thread] = stretch(begin, end).Gather(f);
-    });
-    auto of_row = Statistic<Value>::OfNothing(f);
-    for (const Statistic<Value>& part : parts) of_row.Merge(f, part);
-    if (HasStatistics(f)) of_row.MappingOf(f, table).WriteStatistics(table, row);
-    if (IsMap(f)) {
-      team.Share(table.columns,
-                 [&](i64, i64 begin, i64 end) { stretch(begin, end).Finish(f, of_row); });
-    } else {
-      stretch(0, 0).Finish(f, of_row);
-    }
+    const auto map = [&](const Frame<Value>& frame, const Mapping<Value>& mapping) {
+      team.Share(table.columns, [&](i64, i64 begin, i64 end) {
+        Stretch<Element>(table, offsets, loops, begin, end).Map(f, frame, mapping);
+      });
+    };
+    RunRow<Element>(f, table, row, offsets.y, gather, map);
   }
 }
 
