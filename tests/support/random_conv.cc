@@ -5,8 +5,11 @@
 #include <cmath>
 
 #include "base/numbers.h"
+#include "client/formats/workload.h"
 #include "kernels/families/builtin.h"
 #include "kernels/families/conv/settings.h"
+#include "tests/support/check.h"
+#include "tests/support/random_inputs.h"
 #include "tuning/tensor.h"
 
 namespace hone::test {
@@ -107,6 +110,17 @@ std::vector<Candidates> RandomConvolutions(const v1::Environment& gpu, int first
     }
   }
   return cases;
+}
+
+void CheckSpreadInConvolutions(Rig& rig) {
+  Dice dice(0);
+  for (const char* layer : {"conv c=16 size=12x12 k=16 filter=7 pad=3 groups=16 dtype=f16",
+                            "conv c=3 size=20x20 k=16 filter=7 stride=2 pad=3 dtype=bf16",
+                            "conv c=24 size=9x9 k=12 filter=3 pad=1 groups=3 dtype=f16",
+                            "conv pass=dgrad c=8 size=9x9 k=8 filter=3 stride=2 pad=1 dtype=f16",
+                            "conv pass=wgrad c=70 size=5x5 k=2 filter=3 pad=1"})
+    CheckSpreadOfNonFinites(rig, dice, Value(ParseProblem(layer)));
+  for (int i = 0; i < 40; ++i) CheckSpreadOfNonFinites(rig, dice, RandomConv(dice, 16, 8));
 }
 
 }  // namespace hone::test

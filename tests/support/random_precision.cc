@@ -4,6 +4,7 @@
 #include "tests/support/check.h"
 #include "tests/support/random_conv.h"
 #include "tests/support/random_matmul.h"
+#include "tests/support/random_refusals.h"
 
 namespace hone::test {
 
@@ -17,8 +18,8 @@ std::vector<Candidates> RandomReductions(const v1::Environment& environment, boo
         dice.Of({v1::PRECISION_FP16, v1::PRECISION_MIXED, v1::PRECISION_INT8, v1::PRECISION_INT8}));
     const Subject subject = Value(registry.Find(problem, environment));
     if (subject.problem().numerics().precision() == v1::PRECISION_UNSPECIFIED) continue;
-    const Space space = subject.MakeSpace();
-    all.push_back({subject, {space[0], space[space.size() - 1]}});
+    const std::vector<v1::Strategy> offered = OfferedStrategies(subject);
+    all.push_back({subject, {offered.front(), offered.back()}});
   }
   return all;
 }

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "kernels/families/builtin.h"
+#include "tests/support/random_refusals.h"
 #include "tuning/tensor.h"
 
 namespace hone::test {
@@ -53,7 +54,7 @@ std::vector<Candidates> RandomRowCases(const v1::Environment& gpu, int first_see
     Dice dice(seed);
     cases.push_back({registry.Find(RandomRows(dice, 200'000), gpu).value(), {}});
     auto& [subject, strategies] = cases.back();
-    strategies.push_back(subject.MakeSpace()[0]);
+    strategies.push_back(OfferedStrategies(subject).front());
     for (const std::string name :
          {dice.Of({"thread", "warp", "block"}), dice.Of({"cluster", "split"})}) {
       Extras extras = {{"threads", {1, 2, 8, 32, 64, 96, 256, 1024}},
@@ -92,10 +93,7 @@ Candidates RandomBatchNorm(int seed, const v1::Environment& device) {
     *problem.add_inputs() = tensor(term, {first ? shape[1] : shape.back()});
   *problem.add_outputs() = tensor(dtype, shape);
   if (dice.OneIn(2)) AddStatistics(problem, 2, {first ? shape[1] : shape.back()});
-  Candidates candidates{kRegistry.Find(problem, device).value(), {}};
-  const Space space = candidates.subject.MakeSpace();
-  candidates.strategies = {space[0], space[dice.Below(static_cast<int64_t>(space.size()))]};
-  return candidates;
+  return DefaultAndRandom(dice, kRegistry.Find(problem, device).value());
 }
 
 }  // namespace hone::test

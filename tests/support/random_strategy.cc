@@ -1,5 +1,9 @@
 #include "tests/support/random_strategy.h"
 
+#include <fmt/ranges.h>
+
+#include "tests/support/check.h"
+#include "tests/support/random_refusals.h"
 #include "tuning/tensor.h"
 #include "tuning/trial.h"
 
@@ -59,14 +63,25 @@ v1::Strategy AnyStrategy(Dice& dice, const std::string& name, int packs) {
 std::optional<v1::Strategy> RandomStrategy(Dice& dice, const Subject& subject,
                                            const std::string& name, int packs,
                                            const Extras& extras) {
+  std::set<std::string> reasons;
   // Packing makes nearly anything eligible, so it mostly comes last.
-  for (int draw = dice.OneIn(8) ? 200 : 0; draw < 400; ++draw) {
+  for (int draw = dice.OneIn(8) ? 200 : 0; draw < 10'000; ++draw) {
+    if (draw == 400 && IsExcused(subject, reasons)) return std::nullopt;
     v1::Strategy strategy = AnyStrategy(dice, name, draw >= 200 ? packs : 0);
     for (const auto& [parameter, values] : extras)
       (*strategy.mutable_parameters())[parameter] = values[dice.Below(std::ssize(values))];
-    if (subject.Plan(strategy).ok()) return strategy;
+    if (Accepts(subject, strategy, reasons)) return strategy;
   }
+  FAIL_CHECK(fmt::format("{} has no {}: {}", subject.label(), name, fmt::join(reasons, "; ")));
   return std::nullopt;
+}
+
+Candidates DefaultAndRandom(Dice& dice, const Subject& subject, int count) {
+  const std::vector<v1::Strategy> offered = OfferedStrategies(subject);
+  Candidates candidates{subject, {offered.front()}};
+  for (int i = 0; i < count; ++i)
+    candidates.strategies.push_back(offered[dice.Below(std::ssize(offered))]);
+  return candidates;
 }
 
 v1::Tensor RandomLines(Dice& dice, v1::DType dtype, const std::vector<int64_t>& shape) {

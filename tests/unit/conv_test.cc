@@ -1,8 +1,12 @@
 // What the conv family plans, and its kernels for the CPU.
+#include <fmt/ranges.h>
+
+#include <cmath>
 #include <set>
 
 #include "tests/support/hopper.h"
 #include "tests/support/random_conv.h"
+#include "tests/support/random_inputs.h"
 #include "tuning/plan.h"
 #include "tuning/tensor.h"
 #include "tuning/text.h"
@@ -104,7 +108,7 @@ TEST_CASE("cuDNN's lesser suggestions go only to callers that may have its versi
 
 TEST_CASE("The GPU's property test draws every reader of windows") {
   std::set<std::string> drawn;
-  for (const auto& [subject, strategies] : RandomConvolutions(Gpu())) {
+  for (const auto& [subject, strategies] : RandomConvolutions(Gpu(), 0, 108)) {
     for (const v1::Strategy& strategy : strategies) {
       drawn.insert(
           fmt::format("{} {}d", strategy.name(), subject.problem().inputs(0).shape_size() - 2));
@@ -138,9 +142,23 @@ TEST_CASE("The CPU is right on random convolutions") {
   for (int seed = 0; seed < 200; ++seed) {
     Dice dice(seed);
     const Subject subject = rig.SubjectOf(RandomConv(dice, 64, 16));
-    const Space space = subject.MakeSpace();
-    rig.Verify({{subject, {space[0], space[dice.Below(std::ssize(space))]}}});
+    rig.Verify({DefaultAndRandom(dice, subject)});
   }
+}
+
+TEST_CASE("A NaN or an infinity spoils only its own outputs of a convolution on the CPU") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  CheckSpreadInConvolutions(rig);
+}
+
+TEST_CASE("An infinite weight that lies on padding leaves the bias and the activation to act") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  Specimen specimen(
+      rig,
+      Value(ParseProblem("conv c=2 size=2 k=2 filter=3 pad=1 groups=2 bias=true activation=relu")),
+      {{1, 2, 3, 4}, {INFINITY, 1, 1, -1, -1, NAN}, {10, 20}});
+  for (const v1::Strategy& strategy : specimen.Strategies())
+    CHECK(fmt::format("{}", fmt::join(specimen.OutputsOf(strategy)[0], " ")) == "14 nan inf 14");
 }
 
 }  // namespace

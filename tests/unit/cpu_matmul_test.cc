@@ -7,7 +7,9 @@
 #include "kernels/measure/probe.h"
 #include "tests/support/hopper.h"
 #include "tests/support/matmul.h"
+#include "tests/support/random_inputs.h"
 #include "tests/support/random_matmul.h"
+#include "tests/support/random_refusals.h"
 #include "tuning/plan.h"
 #include "tuning/tensor.h"
 #include "tuning/text.h"
@@ -105,7 +107,8 @@ TEST_CASE("Every CPU micro-kernel is right on random shapes and strides and bloc
     if (below(2) == 0) (*strategy.mutable_parameters())["block_k"] = 1 + below(50);
     v1::Strategy flipped = strategy;
     (*flipped.mutable_parameters())["pack_b"] ^= 1;
-    if (below(2) == 0 && subject.Plan(flipped).ok()) strategy = flipped;
+    std::set<std::string> reasons;
+    if (below(2) == 0 && Accepts(subject, flipped, reasons)) strategy = flipped;
     INFO("seed " << seed << ": " << subject.label() << ": " << StrategyText(strategy));
     const std::string output = OutputOf(subject, strategy, matmul.inputs());
     if (first.empty()) CHECK(matmul.CountWrong(first = output) == 0);
@@ -118,8 +121,7 @@ TEST_CASE("The CPU is right on random types and terms and batches") {
   for (int seed = 0; seed < 200; ++seed) {
     Dice dice(seed);
     const Subject subject = rig.SubjectOf(RandomMatmul(dice, 70));
-    const Space space = subject.MakeSpace();
-    rig.Verify({{subject, {space[0], space[dice.Below(std::ssize(space))]}}});
+    rig.Verify({DefaultAndRandom(dice, subject)});
   }
 }
 
@@ -201,6 +203,15 @@ TEST_CASE("A CPU is offered only the instruction sets and threads that it has") 
   CHECK(on(plain, large).MakeSpace()[0].words().at("isa") == "portable");
   CHECK_ERROR(on(plain, large).Plan(best), kUnimplemented, "no such instruction set");
   CHECK_ERROR(on(small, large).Plan(best), kUnimplemented, "has 2 threads");
+}
+
+TEST_CASE("A NaN or an infinity spoils only its own row or column of a product on the CPU") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  for (int seed = 0; seed < 40; ++seed) {
+    Dice dice(seed);
+    const v1::Problem problem = RandomMatmul(dice, 30);
+    if (IsFloat(problem.inputs(0).dtype())) CheckSpreadOfNonFinites(rig, dice, problem);
+  }
 }
 
 }  // namespace

@@ -1,7 +1,12 @@
 // What the knn family plans, and its kernels for the CPU.
+#include <array>
+#include <cmath>
+#include <numbers>
 #include <set>
 
+#include "kernels/families/knn/cpu_copies.h"
 #include "tests/support/hopper.h"
+#include "tests/support/random_collections.h"
 #include "tests/support/random_knn.h"
 #include "tuning/trial.h"
 
@@ -56,10 +61,93 @@ TEST_CASE("The CPU is right on random searches") {
   for (int seed = 0; seed < 300; ++seed) {
     Dice dice(seed);
     const Subject subject = rig.SubjectOf(RandomSearch(dice, 80, 1500));
-    const Space space = subject.MakeSpace();
-    rig.Verify(
-        {{subject,
-          {space[0], space[dice.Below(std::ssize(space))], space[dice.Below(std::ssize(space))]}}});
+    rig.Verify({DefaultAndRandom(dice, subject, 2)});
+  }
+}
+
+TEST_CASE("The CPU finds the nearest where scores in f32 cannot tell") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  CheckHardSearches(
+      rig, GENERATE("dot", "cosine", "angular", "pearson", "euclidean", "manhattan", "chebyshev",
+                    "minkowski p=0.5", "minkowski p=20", "canberra", "hamming", "jaccard", "dice"));
+}
+
+TEST_CASE("The CPU's distances are right for huge and tiny values") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  for (const double unit : {1e19, 1e-25}) {
+    const Collection collection{"", 2, {3 * unit, 4 * unit}, {0, 0, 4 * unit, 3 * unit}};
+    for (const auto& [metric, expected] : std::map<std::string, Elements>{
+             {"euclidean", {5 * unit, std::numbers::sqrt2 * unit}},
+             {"cosine", {1, 0.04}},
+             {"pearson", {1, 2}},
+             {"minkowski p=64", {4 * unit, std::pow(2, 1.0 / 64) * unit}}}) {
+      Specimen specimen(rig, collection.ProblemOf("distances metric=" + metric),
+                        {collection.queries, collection.vectors});
+      for (const v1::Strategy& strategy : specimen.Strategies()) {
+        const Elements found = specimen.OutputsOf(strategy)[0];
+        CAPTURE(metric, unit, found);
+        CHECK(std::ranges::equal(found, expected,
+                                 [](double a, double b) { return std::abs(a / b - 1) < 1e-6; }));
+      }
+    }
+  }
+}
+
+TEST_CASE("Infinite vectors are ranked by their distances, and those with a NaN come last") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  Collection collection{"", 2, {1, 1, 1, 1, NAN, 1}, Elements(1000, NAN)};
+  collection.vectors.insert(collection.vectors.end(), {-INFINITY, 0, 1, 2, INFINITY, 0});
+  Specimen specimen(rig, collection.ProblemOf("knn k=4 metric=dot"),
+                    {collection.queries, collection.vectors});
+  for (const v1::Strategy& strategy : specimen.Strategies())
+    CHECK(specimen.OutputsOf(strategy)[0] ==
+          Elements{502, 501, 500, 0, 502, 501, 500, 0, 0, 1, 2, 3});
+}
+
+TEST_CASE("Only what repeats k earlier vectors bit for bit is never measured") {
+  std::array<float, 14> vectors = {1, 2, 5, 5, 1, 2, 1, 2, 1, 2, 1, 3, 1, 3};
+  const float sum = 0;
+  std::array<knn::VectorNote, 7> notes{};
+  knn::Search search{};
+  search.vectors = {vectors.data(), 2, 1};
+  search.k = 2;
+  search.ruler.dim = 2;
+  knn::CopyFinder(search, v1::DTYPE_F32, 1000)
+      .MarkSurplus(0, {vectors.data(), 2, 7}, {&sum, 0, 7}, notes.data());
+  for (size_t i = 0; i < notes.size(); ++i)
+    CHECK((notes[i].standing == knn::Standing::kSurplus) == (i == 3 || i == 4));
+}
+
+TEST_CASE("A collection's pieces join to the neighbours of the whole") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  const std::string search = GENERATE("knn k=9 metric=dot", "knn k=9 metric=euclidean");
+  for (const Collection& all : HardCollections()) {
+    Specimen whole(rig, all.ProblemOf(search), {all.queries, all.vectors});
+    const Elements expected = whole.ReferenceOutputs()[0];
+    std::vector<int64_t> indices(expected.size());
+    std::vector<float> distances(expected.size());
+    const auto tensors = [](std::vector<int64_t>& i, std::vector<float>& d) {
+      return std::array<std::span<char>, 4>{{{},
+                                             {},
+                                             {reinterpret_cast<char*>(i.data()), 8 * i.size()},
+                                             {reinterpret_cast<char*>(d.data()), 4 * d.size()}}};
+    };
+    const int64_t n = std::ssize(all.vectors) / all.dim;
+    for (int64_t first = 0; first < n; first += 149) {
+      const int64_t count = std::min<int64_t>(149, n - first);
+      Collection part = all;
+      part.vectors.assign(all.vectors.begin() + first * all.dim,
+                          all.vectors.begin() + (first + count) * all.dim);
+      Specimen piece(rig, part.ProblemOf(search), {part.queries, part.vectors});
+      const std::vector<Elements> found = piece.OutputsOf(piece.Strategies()[0]);
+      std::vector<int64_t> found_indices(found[0].begin(), found[0].end());
+      std::vector<float> found_distances(found[1].begin(), found[1].end());
+      whole.subject().joining().pieces(whole.subject().problem(), first, count,
+                                       tensors(found_indices, found_distances),
+                                       tensors(indices, distances));
+    }
+    INFO(all.name);
+    CHECK(Elements(indices.begin(), indices.end()) == expected);
   }
 }
 

@@ -1,9 +1,14 @@
 // What the rows family plans, and its kernels for the CPU.
 #include <array>
+#include <cmath>
 #include <set>
 
+#include "kernels/families/common/attributes.h"
 #include "tests/support/hopper.h"
+#include "tests/support/random_inputs.h"
+#include "tests/support/random_refusals.h"
 #include "tests/support/random_rows.h"
+#include "tuning/tensor.h"
 #include "tuning/text.h"
 
 namespace hone::test {
@@ -107,13 +112,88 @@ TEST_CASE("The CPU is right on random rows") {
   for (int seed = 0; seed < 200; ++seed) {
     Dice dice(seed);
     const Subject subject = rig.SubjectOf(RandomRows(dice, 20'000));
-    rig.Verify({{subject, StrategiesOf(subject)}});
+    rig.Verify({{subject, OfferedStrategies(subject)}});
   }
 }
 
 TEST_CASE("The CPU is right on random batch normalisations") {
   Rig rig(v1::DEVICE_KIND_CPU);
   for (int seed = 0; seed < 100; ++seed) rig.Verify({RandomBatchNorm(seed, rig.environment())});
+}
+
+// Every strategy's outputs must be the reference's to a few roundings of f32.
+void CheckNorm(Rig& rig, const std::string& problem, const std::vector<Elements>& inputs) {
+  Specimen specimen(rig, Value(ParseProblem(problem)), inputs);
+  const std::vector<Elements> expected = specimen.ReferenceOutputs();
+  for (const v1::Strategy& strategy : specimen.Strategies()) {
+    const std::vector<Elements> found = specimen.OutputsOf(strategy);
+    for (size_t output = 0; output < found.size(); ++output) {
+      INFO(problem << " by " << StrategyText(strategy) << ", output " << output << ", x "
+                   << inputs[0][0]);
+      double largest = 0;
+      for (const double element : expected[output]) largest = std::max(largest, std::abs(element));
+      CHECK(std::ranges::equal(found[output], expected[output], [&](double a, double b) {
+        return std::abs(a - b) <= 0x1p-19 * largest;
+      }));
+    }
+  }
+}
+
+TEST_CASE("The CPU's layer norm of a constant row is zero") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  const std::string dtype = GENERATE("f16", "bf16", "f32", "f64");
+  for (const double value : {0.1, 123.456, -12345.678, 1e-30, 1.234e15, 3e38, 1.7e308}) {
+    if (value > (dtype == "f16" ? 6e4 : 3.3e38) && dtype != "f64") continue;
+    for (const auto& [rows, columns] : {std::pair<size_t, size_t>(3, 7), {3, 300}, {1, 5001}}) {
+      Specimen specimen(
+          rig,
+          Value(ParseProblem(fmt::format("layernorm rows={} cols={} dtype={} statistics=true", rows,
+                                         columns, dtype))),
+          {Elements(rows * columns, value)});
+      for (const v1::Strategy& strategy : specimen.Strategies()) {
+        INFO(specimen.subject().label() << " of " << value << " by " << StrategyText(strategy));
+        const std::vector<Elements> found = specimen.OutputsOf(strategy);
+        CHECK((found[0] == Elements(rows * columns)));
+        CHECK(std::abs(found[2][0] * std::sqrt(1e-5) - 1) < 1e-6);
+      }
+    }
+  }
+}
+
+TEST_CASE("The CPU's norms are accurate whatever a row's mean and size") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  Dice dice(0);
+  for (const auto& [mean, spread] : {std::pair(100.0, 1.0),
+                                     {-12345.678, 0.01},
+                                     {1e7, 1.0},
+                                     {3e7, 1.001},
+                                     {1e25, 1e19},
+                                     {1e19, 1e19},
+                                     {2e37, 1e37},
+                                     {1e-25, 1e-25},
+                                     {1e-20, 1e-26}}) {
+    for (const int64_t columns : {5, 300, 5001}) {
+      Elements x = RandomElements(dice, columns);
+      for (double& element : x) element = mean + element * spread;
+      for (const char* norm :
+           {"layernorm statistics=true", "layernorm eps=1e-70 statistics=true",
+            "rmsnorm statistics=true", "rmsnorm eps=0", "l2norm", "l2norm eps=0"})
+        CheckNorm(rig, fmt::format("{} rows=1 cols={}", norm, columns), {x});
+      CheckNorm(rig, fmt::format("batchnorm rows={} cols=1", columns), {x, {mean}, {2}});
+    }
+  }
+}
+
+TEST_CASE("A type that kernels cannot read is refused by name") {
+  for (const std::string dtype : {"i16", "i64", "u8", "u16", "u32", "u64", "bool"}) {
+    for (const char* problem : {"matmul m=2 n=2 k=2", "conv c=2 size=4 k=2 filter=3",
+                                "knn queries=1 n=2 dim=2 k=1", "distances queries=1 n=2 dim=2",
+                                "reduce fn=max rows=2 cols=2", "batchnorm rows=2 cols=2"})
+      CHECK_ERROR(OnHopper(fmt::format("{} dtype={}", problem, dtype)), kInvalidArgument, dtype);
+    v1::Problem forgotten;
+    *forgotten.add_inputs() = Value(Canonical(MakeTensor(Value(ParseDType(dtype)), {2})));
+    CHECK_ERROR(CheckElementTypes(forgotten), kInvalidArgument, "no type " + dtype);
+  }
 }
 
 }  // namespace

@@ -1,0 +1,144 @@
+#include "tests/support/random_inputs.h"
+
+#include <cmath>
+
+#include "tests/support/check.h"
+#include "tests/support/random_refusals.h"
+#include "tuning/tensor.h"
+#include "tuning/text.h"
+
+namespace hone::test {
+namespace {
+
+// Calls visit(index, element) for each of the tensor's elements among these bytes.
+void ForEachElement(const v1::Tensor& tensor, std::string& bytes, const auto& visit) {
+  const std::vector<int64_t> shape(tensor.shape().rbegin(), tensor.shape().rend());
+  const std::vector<int64_t> strides(tensor.strides().rbegin(), tensor.strides().rend());
+  const bool plain = IsRowMajor(tensor);
+  const auto walk = [&]<typename Element>(Element) {
+    auto* const elements = reinterpret_cast<Element*>(bytes.data());
+    for (int64_t index = 0, count = ElementCount(tensor); index < count; ++index) {
+      int64_t offset = plain ? index : 0;
+      for (int64_t i = 0, rest = index; !plain && rest > 0; rest /= shape[i++])
+        offset += rest % shape[i] * strides[i];
+      visit(index, elements[offset]);
+    }
+  };
+  tensor.dtype() == v1::DTYPE_I64 ? walk(i64{}) : WithElement(tensor.dtype(), walk);
+}
+
+}  // namespace
+
+Elements RandomElements(Dice& dice, int64_t count) {
+  Elements elements(count);
+  for (double& element : elements) element = static_cast<double>(dice.Below(1 << 30)) * 0x1p-29 - 1;
+  return elements;
+}
+
+Specimen::Specimen(Rig& rig, const v1::Problem& problem, const std::vector<Elements>& inputs)
+    : rig_(rig), subject_(rig.SubjectOf(problem)) {
+  for (const v1::Tensor& input : subject_.problem().inputs()) {
+    REQUIRE(std::ssize(inputs.at(inputs_.size())) == ElementCount(input));
+    inputs_.push_back(Upload(input, inputs[inputs_.size()]));
+  }
+}
+
+std::vector<v1::Strategy> Specimen::Strategies() const {
+  std::vector<v1::Strategy> all = OfferedStrategies(subject_);
+  if (subject_.environment().kind() == v1::DEVICE_KIND_CPU) return all;
+  std::set<std::string> known;
+  for (const v1::Strategy& strategy : all) known.insert(StrategyText(strategy));
+  v1::Problem problem = subject_.problem();
+  for (const char* name : {"hopper", "portable", "patch", "gemv", "stream"}) {
+    (*problem.mutable_attributes())["only"] = name;
+    const StatusOr<Subject> restricted =
+        Subject::Of(subject_.family(), problem, subject_.environment(), v1::TIMING_MODE_COLD,
+                    v1::OBJECTIVE_TIME);
+    const Space space = restricted.ok() ? restricted->MakeSpace() : Space();
+    for (size_t i = 0; i < space.size(); ++i) {
+      if (known.insert(StrategyText(space[i])).second) all.push_back(space[i]);
+    }
+  }
+  return all;
+}
+
+std::vector<Elements> Specimen::OutputsOf(const v1::Strategy& strategy) {
+  const auto& outputs = subject_.problem().outputs();
+  return Run(rig_.Load(subject_, strategy), {outputs.begin(), outputs.end()});
+}
+
+std::vector<Elements> Specimen::ReferenceOutputs() {
+  std::vector<v1::Tensor> outputs;
+  for (const v1::Tensor& output : subject_.problem().outputs())
+    outputs.push_back(Value(Canonical(MakeTensor(v1::DTYPE_F64, {ElementCount(output)}))));
+  return Run(rig_.Load(subject_.MakeReference().plan, subject_.code()), outputs);
+}
+
+// With no elements, all of it is poison.
+void* Specimen::Upload(const v1::Tensor& tensor, const Elements& elements) {
+  std::string bytes(SpanBytes(tensor), static_cast<char>(kPoison));
+  if (!elements.empty()) {
+    ForEachElement(tensor, bytes, [&]<typename Element>(int64_t index, Element& element) {
+      if constexpr (!kSame<Element, i64>)
+        Narrow(static_cast<Accumulator<Element>>(elements[index]), element);
+    });
+  }
+  const int64_t offset = tensor.alignment() % kMaxAlignment;
+  memory_.push_back(Value(rig_.device().Allocate(offset + std::ssize(bytes))));
+  REQUIRE_OK(rig_.device().Copy(memory_.back().get() + offset, bytes.data(), std::ssize(bytes)));
+  return memory_.back().get() + offset;
+}
+
+std::vector<Elements> Specimen::Run(const Launcher& launcher,
+                                    const std::vector<v1::Tensor>& outputs) {
+  Device& device = rig_.device();
+  std::vector<void*> addresses = inputs_;
+  for (const v1::Tensor& output : outputs) addresses.push_back(Upload(output, {}));
+  const std::shared_ptr<char> workspace = Value(device.Allocate(launcher.workspace_bytes() + 1));
+  REQUIRE_OK(device.Set(workspace.get(), kPoison, launcher.workspace_bytes()));
+  REQUIRE_OK(launcher.Launch(addresses, workspace.get(), device.stream()));
+  std::vector<Elements> results;
+  for (const v1::Tensor& output : outputs) {
+    std::string bytes(SpanBytes(output), 0);
+    REQUIRE_OK(
+        device.Copy(bytes.data(), addresses[inputs_.size() + results.size()], std::ssize(bytes)));
+    Elements& result = results.emplace_back(ElementCount(output));
+    ForEachElement(output, bytes, [to = result.data()](int64_t index, const auto& element) {
+      to[index] = static_cast<double>(Widen(element));
+    });
+  }
+  memory_.resize(inputs_.size());
+  return results;
+}
+
+void CheckSpreadOfNonFinites(Rig& rig, Dice& dice, v1::Problem problem) {
+  // The reference's ReLU drops a NaN, and its compensated sums turn an infinity into one.
+  problem.mutable_attributes()->erase("activation");
+  problem = rig.SubjectOf(problem).problem();
+  const bool keeps_infinities = problem.inputs(0).dtype() != v1::DTYPE_F64;
+  const auto kinds_of = [&](const Elements& elements) {
+    std::string kinds;
+    for (const double element : elements) {
+      const char infinity = element > 0 ? '+' : '-';
+      const char spoiled = keeps_infinities && std::isinf(element) ? infinity : 'n';
+      kinds += std::isfinite(element) ? '.' : spoiled;
+    }
+    return kinds;
+  };
+  for (int planted = 0; planted < 2; ++planted) {
+    std::vector<Elements> inputs;
+    for (const v1::Tensor& input : problem.inputs())
+      inputs.push_back(RandomElements(dice, ElementCount(input)));
+    Elements& victim = inputs[planted];
+    (dice.OneIn(2) ? victim.front() : victim.back()) = dice.Of({INFINITY, -INFINITY, NAN});
+    victim[dice.Below(std::ssize(victim))] = dice.Of({INFINITY, -INFINITY, NAN});
+    Specimen specimen(rig, problem, inputs);
+    const std::string expected = kinds_of(specimen.ReferenceOutputs()[0]);
+    for (const v1::Strategy& strategy : specimen.Strategies()) {
+      INFO(specimen.subject().label() << " by " << StrategyText(strategy) << ", input " << planted);
+      CHECK(kinds_of(specimen.OutputsOf(strategy)[0]) == expected);
+    }
+  }
+}
+
+}  // namespace hone::test
