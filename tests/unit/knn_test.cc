@@ -96,7 +96,7 @@ TEST_CASE("The CPU's distances are right for huge and tiny values") {
 TEST_CASE("Infinite vectors are ranked by their distances, and those with a NaN come last") {
   Rig rig(v1::DEVICE_KIND_CPU);
   Collection collection{"", 2, {1, 1, 1, 1, NAN, 1}, Elements(1000, NAN)};
-  collection.vectors.insert(collection.vectors.end(), {-INFINITY, 0, 1, 2, INFINITY, 0});
+  collection.vectors.insert(collection.vectors.end(), {-HUGE_VAL, 0, 1, 2, HUGE_VAL, 0});
   Specimen specimen(rig, collection.ProblemOf("knn k=4 metric=dot"),
                     {collection.queries, collection.vectors});
   for (const v1::Strategy& strategy : specimen.Strategies())

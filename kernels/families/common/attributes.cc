@@ -9,6 +9,7 @@
 
 #include "base/numbers.h"
 #include "kernels/device/element.h"
+#include "tuning/names.h"
 #include "tuning/tensor.h"
 
 namespace hone {

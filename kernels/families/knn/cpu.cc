@@ -123,11 +123,15 @@ class Batch {
             {&sums[g * group * pitch_], pitch_, std::min(group, vectors.count - g * group)},
             queries_.count, of_block + g * group, terms_.data(), &least[g * pitch_]);
       }
-      for (i64 j = 0; j < queries_.count; ++j) {
-        for (i64 g = 0; g < groups; ++g)
-          search_.scores.At<float>(search_.k > 0 ? j : first_ + j, first / group + g) =
-              least[g * pitch_ + j];
-      }
+      StoreScores(least.data(), first / group, groups);
+    }
+  }
+
+  void StoreScores(const float* least, i64 first_group, i64 groups) const {
+    for (i64 j = 0; j < queries_.count; ++j) {
+      for (i64 g = 0; g < groups; ++g)
+        search_.scores.At<float>(search_.k > 0 ? j : first_ + j, first_group + g) =
+            least[g * pitch_ + j];
     }
   }
 

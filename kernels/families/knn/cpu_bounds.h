@@ -12,7 +12,7 @@ namespace hone::knn {
 // a row, and the other loops at most a quarter of the dimensions.
 inline constexpr i64 kMostChain = 256;
 inline double CpuSlack(i64 dim) {
-  return 0x1p-24 * static_cast<double>(32 + dim / 2 + std::min(dim, kMostChain));
+  return 0x1p-24 * static_cast<double>(64 + dim + 2 * std::min(dim, kMostChain)) / 2;
 }
 
 // Whether the score is the distance itself, so that a tie needs no measuring.

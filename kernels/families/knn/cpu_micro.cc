@@ -69,8 +69,13 @@ template <Metric kMetric>
 void Survey(FloatRows vectors, FloatRows queries, const Ruler& ruler, VectorNote* notes,
             float* sums, i64 pitch) {
   const auto p = static_cast<float>(ruler.p);
+  // The first pass over a vector would wait for memory, and the next leave it idle. With no
+  // queries, matmul's kernel has just read the vectors.
+  const i64 ahead = queries.count > 0 ? std::min<i64>(ruler.dim, 256) : 0;
   for (i64 v = 0; v < vectors.count; ++v) {
     const float* const x = vectors[v];
+    for (i64 i = 0; v + 4 < vectors.count && i < ahead; i += 16)
+      __builtin_prefetch(vectors[v + 4] + i);
     if (notes != nullptr) notes[v] = NoteOf<kMetric>(x, ruler);
     for (i64 j = 0; j < queries.count; ++j) {
       const float* const q = queries[j];
@@ -99,19 +104,23 @@ void ScoreRows(FloatRows sums, i64 columns, const VectorNote* notes, const Terms
 }
 
 template <Metric kMetric>
-void Convert(const Search& search, i64 index, const ExactQuery& query, const VectorNote* notes) {
+bool Convert(const Search& search, i64 index, const ExactQuery& query, const VectorNote* notes) {
   const Ruler& ruler = search.ruler;
   const auto length = static_cast<float>(query.moments.Length(kMetric, ruler));
   const bool scored = query.IsScored(kMetric, ruler);
+  bool doubts = false;
   for (i64 v = 0; v < search.vector_count; ++v) {
     auto& place = search.distances.At<float>(index, v);
     const float distance =
         IsScoredExactly(kMetric) ? place : DistanceOfScore(kMetric, place, length, ruler);
     place = kMetric == Metric::kDot ? 0 - distance : distance;
-    if (!scored || std::isinf(distance) ||
-        IsDoubtful(kMetric, distance, query.moments, length, notes[v].terms, ruler))
+    if (!scored || !std::isfinite(distance) ||
+        IsDoubtful(kMetric, distance, query.moments, length, notes[v].terms, ruler)) {
       place = NAN;
+      doubts = true;
+    }
   }
+  return doubts;
 }
 
 template <Metric kMetric>

@@ -26,7 +26,8 @@ struct MetricLoops {
                 float* least);
 
   // Turns a query's scores for the whole matrix into its outputs, or where in doubt into NaNs.
-  void (*convert)(const Search& search, i64 index, const ExactQuery& query,
+  // Returns whether any is in doubt.
+  bool (*convert)(const Search& search, i64 index, const ExactQuery& query,
                   const VectorNote* notes);
 
   ExactQuery (*prepare)(const float* query, const Ruler& ruler);

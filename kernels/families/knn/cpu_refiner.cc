@@ -25,7 +25,7 @@ void CpuRefiner::WriteNearest(i64 index, const ExactQuery& query, const float* s
 }
 
 void CpuRefiner::WriteDistances(i64 index, const ExactQuery& query) {
-  loops_.convert(search_, index, query, notes_);
+  if (!loops_.convert(search_, index, query, notes_)) return;
   const float sign = metric_ == Metric::kDot ? -1 : 1;
   for (i64 v = 0; v < search_.vector_count; ++v) {
     if (auto& place = search_.distances.At<float>(index, v); std::isnan(place))
@@ -60,7 +60,7 @@ void CpuRefiner::Examine(Key group, const ExactQuery& query) {
     return;
   const FloatRows vectors =
       vectors_(first, std::min<i64>(search_.group, search_.vector_count - first));
-  for (u32 v = 0; v < vectors.count; ++v) {
+  for (i64 v = 0; v < vectors.count; ++v) {
     if (notes_[first + v].standing == Standing::kSurplus) continue;
     const Key key = KeyOf(loops_.measure(query, vectors[v], search_.ruler), first + v);
     if (key < bar_.key) nearest_.push_back(key);
