@@ -12,7 +12,7 @@ hone_library(hone_routing
   USES hone_client)
 
 hone_library(hone_formats
-  formats/definition.cc formats/definition_reader.cc formats/document.cc formats/gzip.cc
+  formats/definition.cc formats/definition_reader.cc formats/document.cc formats/gzip.cc formats/hints.cc
   formats/kernel_toml.cc formats/npy.cc formats/recorded_space.cc formats/results.cc formats/sources.cc
   formats/t1.cc formats/text_file.cc formats/tunable_op.cc formats/workload.cc
   USES hone_tuning

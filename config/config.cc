@@ -146,8 +146,8 @@ StatusOr<Config> LoadConfig(const ConfigSources& sources) {
   if (error) return BadInput("cannot find the current folder: {}", error.message());
 
   Config config;
-  config.job = LaunchersJob(sources.variables);
-  if (!config.job.empty()) config.origins["job.name"] = "the launcher";
+  if (const std::string job = LaunchersJob(sources.variables); !job.empty())
+    HONE_RETURN_IF_ERROR(Set(config, "job.name", job, directory, "the launcher"));
   config.file = FindFile(sources, directory);
   if (!config.file.empty()) HONE_RETURN_IF_ERROR(ApplyFile(config));
 

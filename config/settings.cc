@@ -194,7 +194,7 @@ constexpr std::array kSettings = {
     Row<&Config::client_certificate, Path>("client.certificate", "HONE_CLIENT_CERTIFICATE"),
     Row<&Config::client_key, Path>("client.key", "HONE_CLIENT_KEY"),
     Row<&Config::bundle, Path>("client.bundle", "HONE_BUNDLE"),
-    Row<&Config::job, Text>("job.name", "HONE_JOB"),
+    Row<&Config::job, Name>("job.name", "HONE_JOB"),
     Row<&Config::job_linger, Duration>("job.linger", "HONE_JOB_LINGER"),
 };
 

@@ -1,6 +1,7 @@
 #include "config/values.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
@@ -27,7 +28,7 @@ StatusOr<std::string> WordOrPath(const Value& value,
 }  // namespace
 
 StatusOr<size_t> PlaceAmong(const Value& value, std::span<const std::string_view> words) {
-  const auto found = std::ranges::find(words, value.text);
+  const auto found = std::ranges::find(words, absl::AsciiStrToLower(std::string(value.text)));
   if (found != words.end()) return found - words.begin();
   return BadInput("'{}' is not one of {}", value.text, fmt::join(words, ", "));
 }
@@ -66,6 +67,12 @@ StatusOr<std::string> Text(const Value& value) {
   if (value.text.size() > 256 || !std::ranges::all_of(value.text, absl::ascii_isprint))
     return BadInput("it must be at most 256 printable ASCII characters");
   return std::string(value.text);
+}
+
+// The API's strings must be UTF-8, and the environment's need not be.
+StatusOr<std::string> Name(const Value& value) {
+  const std::string name(value.text);
+  return std::ranges::all_of(name, absl::ascii_isprint) ? name : absl::CHexEscape(name);
 }
 
 StatusOr<double> Share(const Value& value) {

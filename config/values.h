@@ -28,6 +28,7 @@ StatusOr<double> Share(const Value& value);
 StatusOr<Seconds> Duration(const Value& value);
 
 StatusOr<std::string> Text(const Value& value);
+StatusOr<std::string> Name(const Value& value);  // Any text; escaped unless it is printable ASCII.
 StatusOr<std::string> Secret(const Value& value);  // No message repeats it.
 
 StatusOr<std::string> Path(const Value& value);

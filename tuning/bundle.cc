@@ -18,8 +18,13 @@ constexpr size_t kHashBytes = 32;
 // Those between the first line and the hash.
 StatusOr<std::string_view> RecordsOf(std::string_view bytes) {
   if (!bytes.starts_with(kMagic)) return BadInput("it is not a bundle");
-  if (bytes.size() >= kFirstLine.size() + kHashBytes) {
-    if (!bytes.starts_with(kFirstLine)) return BadInput("it is a bundle of a newer Hone; upgrade");
+  const std::string_view line =
+      bytes.substr(0, bytes.find_first_not_of("0123456789", kMagic.size()) + 1);
+  if (line.ends_with('\r'))
+    return BadInput("the bundle is damaged: its line ends were changed; copy it as a binary file");
+  if (line.ends_with('\n') && line.size() >= kFirstLine.size() && line != kFirstLine)
+    return BadInput("it is a bundle of a newer Hone; upgrade");
+  if (line == kFirstLine && bytes.size() >= kFirstLine.size() + kHashBytes) {
     const std::string_view hashed = bytes.substr(0, bytes.size() - kHashBytes);
     if (bytes.ends_with(Hash(hashed))) return hashed.substr(kFirstLine.size());
   }

@@ -18,7 +18,7 @@ std::vector<std::string> NamesOf(const google::protobuf::EnumDescriptor& type) {
 
 StatusOr<int> ParseName(const google::protobuf::EnumDescriptor& type, std::string_view name) {
   std::vector<std::string> names = NamesOf(type);
-  std::string spelled(name);
+  std::string spelled = absl::AsciiStrToLower(std::string(name));
   std::ranges::replace(spelled, '-', '_');
   const auto found = std::find(names.begin() + 1, names.end(), spelled);
   if (found != names.end() && !name.empty()) return static_cast<int>(found - names.begin());

@@ -80,7 +80,7 @@ StatusOr<v1::DType> ParseDType(std::string_view name) {
     if (lower == type.numpy_name || (!lower.empty() && std::ranges::count(type.others, lower) > 0))
       return static_cast<v1::DType>(dtype);
   }
-  return ParseName<v1::DType>(lower);
+  return ParseName<v1::DType>(name);
 }
 
 std::string NumpyName(v1::DType dtype) { return std::string(kTypes.at(dtype).numpy_name); }

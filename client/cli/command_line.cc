@@ -93,7 +93,7 @@ class Grammar {
     CLI::App& exporting = KeyCommand(
         "export", Export, "Write a bundle of verdicts, or a problem's trials for another tuner");
     exporting.add_option("--format", said_.format, "By default, a bundle")
-        ->check(CLI::IsMember({"bundle", "t4", "kernel-tuner"}));
+        ->transform(CLI::IsMember({"bundle", "t4", "kernel-tuner"}, CLI::ignore_case));
     exporting.add_option("--operation", said_.operation, "For a bundle: only this operation's");
     exporting
         .add_option("-o,--output", said_.outputs,
@@ -115,9 +115,9 @@ class Grammar {
     stats.add_option("operation,--operation", said_.operation, "Only this operation's");
     stats.add_option("--device", said_.device, "Only this model's")->type_name("cpu|gpu|gpu:N");
     stats.add_option("--family", said_.family, "Only for these candidates")
-        ->check(CLI::IsMember({"builtin", "source", "client"}));
+        ->transform(CLI::IsMember({"builtin", "source", "client"}, CLI::ignore_case));
     stats.add_option("--format", said_.format, "By default, a table")
-        ->check(CLI::IsMember({"table", "json", "csv"}));
+        ->transform(CLI::IsMember({"table", "json", "csv"}, CLI::ignore_case));
     stats.add_flag_callback(
         "--csv", [&said = said_] { said.format = "csv"; }, "The same as --format csv");
     CLI::App& profile = Command("profile", Profile, "Show how strategies do in real calls");

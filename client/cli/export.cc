@@ -8,7 +8,7 @@
 namespace hone::cli {
 namespace {
 
-ResultsHeading HeadingOf(const Asked& asked, const v1::Verdict& verdict) {
+StatusOr<ResultsHeading> HeadingOf(const Asked& asked, const v1::Verdict& verdict) {
   ResultsHeading heading{
       asked.query.problem().operation(), {verdict.sizes().begin(), verdict.sizes().end()}, {}};
   if (!asked.file) return heading;
@@ -17,6 +17,15 @@ ResultsHeading HeadingOf(const Asked& asked, const v1::Verdict& verdict) {
   for (const v1::Size& size : definition.sizes())
     heading.problem_size.push_back(
         ParseCount(verdict.key().problem().attributes().at(size.name())).value_or(0));
+  HONE_ASSIGN_OR_RETURN(const Blueprint blueprint, Blueprint::Parse(asked.file->definition));
+  for (const KernelBlueprint& kernel : blueprint.kernels) {
+    HONE_ASSIGN_OR_RETURN(const Configurations configurations,
+                          ConfigurationsOf(blueprint, kernel, verdict.key().problem()));
+    for (int i = 0; i < kernel.kernel->parameters_size(); ++i) {
+      for (const Expression::Value& value : configurations.axes()[i].values)
+        heading.values[kernel.kernel->parameters(i).name()].emplace(value.Spelling(), value);
+    }
+  }
   if (definition.kernels_size() > 1) return heading;
   heading.kernel_name = definition.kernels(0).function();
   for (const v1::Parameter& parameter : definition.kernels(0).parameters())
@@ -34,8 +43,8 @@ Status ExportTrials(const Invocation& invocation, const Connection& daemon) {
   HONE_ASSIGN_OR_RETURN(const Asked asked, Ask(invocation, daemon, std::move(problem)));
   HONE_ASSIGN_OR_RETURN(const v1::ExplainResponse explained, daemon.Explain(asked.query));
   HONE_RETURN_IF_ERROR(RequireVerdict(explained));
-  const std::string text =
-      ResultsText(explained, HeadingOf(asked, explained.verdict()), invocation.format == "t4");
+  HONE_ASSIGN_OR_RETURN(const ResultsHeading heading, HeadingOf(asked, explained.verdict()));
+  const std::string text = ResultsText(explained, heading, invocation.format == "t4");
   if (invocation.outputs.empty()) {
     fmt::print("{}\n", text);
     return OkStatus();

@@ -10,25 +10,6 @@ namespace {
 
 constexpr int64_t kCountingSteps = 5'000'000'000;  // About a minute.
 
-StatusOr<Configurations> ConfigurationsOf(const Blueprint& blueprint, const KernelBlueprint& kernel,
-                                          const v1::Problem& problem) {
-  std::map<std::string, int64_t> given;
-  for (const auto& [name, value] : problem.attributes()) {
-    if (std::ranges::count(blueprint.sizes, name) == 0)
-      return BadInput("{} has no size {}", problem.operation(), name);
-    const StatusOr<int64_t> size = ParseCount(value);
-    if (!size.ok()) return Within(name, size.status());
-    given[name] = *size;
-  }
-  std::set<int> needed;
-  for (const auto* expressions : {&kernel.values, &kernel.conditions}) {
-    for (const Expression& expression : *expressions)
-      needed.insert(expression.uses().begin(), expression.uses().end());
-  }
-  HONE_ASSIGN_OR_RETURN(const Configurations::Point sizes, blueprint.Sizes(given, needed));
-  return kernel.Configure(sizes);
-}
-
 void PrintParameters(const v1::Kernel& kernel, const Configurations& configurations) {
   constexpr size_t kShown = 12;
   Table table = {{"parameter", "values"}};
@@ -52,6 +33,10 @@ Status CountSpace(const Invocation& invocation, const Connection&) {
   HONE_ASSIGN_OR_RETURN(const v1::Problem problem, ProblemOf(invocation.words));
   HONE_ASSIGN_OR_RETURN(const DefinitionFile file, ReadDefinitionFile(path));
   HONE_ASSIGN_OR_RETURN(const Blueprint blueprint, Blueprint::Parse(file.definition, file.origins));
+  for (const auto& [name, value] : problem.attributes()) {
+    if (std::ranges::count(blueprint.sizes, name) == 0)
+      return BadInput("{} has no size {}", path, name);
+  }
   int64_t valid = 0;
   double combinations = 0;
   for (const KernelBlueprint& kernel : blueprint.kernels) {

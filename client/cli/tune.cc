@@ -1,15 +1,18 @@
 // The commands about a problem's verdict: tune, lookup and explain.
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
 #include <deque>
 #include <future>
 
 #include "client/cli/explanation.h"
 #include "client/cli/progress_bar.h"
 #include "client/cli/queries.h"
-#include "client/formats/recorded_space.h"
-#include "client/formats/results.h"
+#include "client/formats/hints.h"
 #include "client/formats/text_file.h"
 #include "tuning/names.h"
 #include "tuning/select.h"
+#include "tuning/text.h"
 
 namespace hone::cli {
 namespace {
@@ -33,20 +36,39 @@ StatusOr<v1::TuneRequest> RequestFor(const Invocation& invocation) {
   return request;
 }
 
-StatusOr<std::vector<v1::Strategy>> FastestIn(const std::string& path) {
-  if (path.empty()) return std::vector<v1::Strategy>();
+StatusOr<Ranking> RankingIn(const std::string& path) {
+  if (path.empty()) return Ranking();
   HONE_ASSIGN_OR_RETURN(std::string content, ReadInput(path));
-  StatusOr<std::vector<v1::Strategy>> fastest = ParseFastest(std::move(content), kHints);
-  if (!fastest.ok()) return Within(path, fastest.status());
-  return fastest;
+  StatusOr<Ranking> ranking = ParseRanking(std::move(content));
+  if (!ranking.ok()) return Within(path, ranking.status());
+  return ranking;
 }
 
-// A configuration that names no kernel is taken to be the first one's.
-v1::Strategy Named(v1::Strategy hint, const Asked& asked) {
-  if (asked.file) hint.set_name(asked.file->definition->kernels(0).name());
-  if (hint.words().contains(kNameParameter)) hint.set_name(hint.words().at(kNameParameter));
-  hint.mutable_words()->erase(kNameParameter);
-  return hint;
+StatusOr<std::vector<v1::Strategy>> HintsOf(const Ranking& ranking, const Asked& asked,
+                                            const Connection& daemon) {
+  HONE_ASSIGN_OR_RETURN(const v1::ExplainResponse explained, daemon.Explain(asked.query));
+  if (!asked.file) return HintsNamed(explained.default_strategy().name(), ranking, kHints);
+  // The label has every size, also those that come from arrays and samples.
+  v1::Problem sized;
+  for (const absl::string_view word : absl::StrSplit(explained.label(), ' ')) {
+    const std::pair<std::string, std::string> pair = absl::StrSplit(word, absl::MaxSplits('=', 1));
+    if (!pair.second.empty()) sized.mutable_attributes()->insert({pair.first, pair.second});
+  }
+  HONE_ASSIGN_OR_RETURN(const Blueprint blueprint, Blueprint::Parse(asked.file->definition));
+  return HintsFor(blueprint, sized, ranking, kHints);
+}
+
+// Why a tune has tried none of its hints. Empty if it has.
+std::string WhyUntried(const v1::TuneRequest& request, const v1::Answer& answer,
+                       const v1::ExplainResponse& explained) {
+  if (request.hints().empty())
+    return "none has the kernel's parameters and values, and meets its conditions";
+  for (const v1::Trial& trial : explained.trials()) {
+    if (std::ranges::count(request.hints(), StrategyText(trial.strategy()), StrategyText) > 0)
+      return "";
+  }
+  if (answer.source() != v1::SOURCE_TUNED) return "a verdict is stored already; add --force";
+  return answer.incomplete() ? "the budget ran out" : "its fastest are not among the candidates";
 }
 
 // How many more cards could tune beside the one that tunes this.
@@ -59,13 +81,23 @@ size_t OtherCards(const v1::Query& query, const Connection& daemon) {
 
 Status Tune(const Invocation& invocation, const Connection& daemon) {
   HONE_ASSIGN_OR_RETURN(const v1::TuneRequest flags, RequestFor(invocation));
-  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Strategy> hints, FastestIn(invocation.start_from));
-  const auto tune = [&](const Asked& asked, const std::function<void(const v1::Progress&)>& show) {
+  HONE_ASSIGN_OR_RETURN(const Ranking ranking, RankingIn(invocation.start_from));
+  const auto tune =
+      [&](const Asked& asked,
+          const std::function<void(const v1::Progress&)>& show) -> StatusOr<v1::Answer> {
     v1::TuneRequest request = asked.file && flags.ByteSizeLong() == 0 ? asked.file->wishes : flags;
     *request.mutable_query() = asked.query;
     request.set_force(invocation.force);
-    for (const v1::Strategy& hint : hints) *request.add_hints() = Named(hint, asked);
-    return daemon.Tune(request, show);
+    if (invocation.start_from.empty()) return daemon.Tune(request, show);
+
+    HONE_ASSIGN_OR_RETURN(const std::vector<v1::Strategy> hints, HintsOf(ranking, asked, daemon));
+    request.mutable_hints()->Assign(hints.begin(), hints.end());
+    HONE_ASSIGN_OR_RETURN(v1::Answer answer, daemon.Tune(request, show));
+    HONE_ASSIGN_OR_RETURN(const v1::ExplainResponse explained, daemon.Explain(asked.query));
+    if (const std::string why = WhyUntried(request, answer, explained); !why.empty())
+      fmt::print(stderr, "hone: {}: no configuration of {} was tried: {}\n",
+                 Harmless(explained.label()), invocation.start_from, why);
+    return answer;
   };
   ProgressBar bar;
   std::optional<size_t> other_cards;

@@ -1,5 +1,7 @@
 #include "client/cpp/device.h"
 
+#include <absl/strings/match.h>
+
 #include <cstdlib>
 
 #include "base/unix_socket.h"
@@ -19,7 +21,8 @@ StatusOr<v1::DeviceSelector> ParseDevice(const std::string& text) {
     selector.set_uuid(text);
     return selector;
   }
-  const int64_t index = text.starts_with("gpu:") ? ParseCount(text.substr(4)).value_or(-1) : -1;
+  const int64_t index =
+      absl::StartsWithIgnoreCase(text, "gpu:") ? ParseCount(text.substr(4)).value_or(-1) : -1;
   if (index < 0 || index > INT32_MAX)
     return BadInput("the device '{}' is not cpu, gpu, gpu:N or machine", text);
   selector.set_index(static_cast<int32_t>(index));

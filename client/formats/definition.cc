@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/numbers.h"
 #include "client/formats/definition_reader.h"
 #include "client/formats/text_file.h"
 #include "tuning/expression/element.h"
@@ -47,6 +48,24 @@ StatusOr<v1::Definition> ReadDefinition(const std::filesystem::path& path) {
   HONE_ASSIGN_OR_RETURN(const DefinitionFile file, ReadDefinitionFile(path));
   HONE_RETURN_IF_ERROR(file.untunable);
   return std::move(*file.definition);
+}
+
+StatusOr<Configurations> ConfigurationsOf(const Blueprint& blueprint, const KernelBlueprint& kernel,
+                                          const v1::Problem& problem) {
+  std::map<std::string, int64_t> given;
+  for (const auto& [name, value] : problem.attributes()) {
+    if (std::ranges::count(blueprint.sizes, name) == 0) continue;
+    const StatusOr<int64_t> size = ParseCount(value);
+    if (!size.ok()) return Within(name, size.status());
+    given[name] = *size;
+  }
+  std::set<int> needed;
+  for (const auto* expressions : {&kernel.values, &kernel.conditions}) {
+    for (const Expression& expression : *expressions)
+      needed.insert(expression.uses().begin(), expression.uses().end());
+  }
+  HONE_ASSIGN_OR_RETURN(const Configurations::Point sizes, blueprint.Sizes(given, needed));
+  return kernel.Configure(sizes);
 }
 
 StatusOr<v1::Data> DataOf(Array array, v1::DType dtype) {

@@ -26,6 +26,10 @@ StatusOr<DefinitionFile> ReadDefinitionFile(const std::filesystem::path& path);
 // The same, ready for Client::Define.
 StatusOr<v1::Definition> ReadDefinition(const std::filesystem::path& path);
 
+// A kernel's configurations at the sizes that are among a problem's attributes.
+StatusOr<Configurations> ConfigurationsOf(const Blueprint& blueprint, const KernelBlueprint& kernel,
+                                          const v1::Problem& problem);
+
 // An array as an operand's data. f32, f64, i32 and i64 are converted to its type, but no float to
 // an integer.
 StatusOr<v1::Data> DataOf(Array array, v1::DType dtype);

@@ -1,5 +1,6 @@
 // Hone's own format, as docs/kernels.md describes it.
 
+#include <absl/strings/match.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -98,7 +99,8 @@ class TomlReader : DefinitionReader {
     kernel.set_function(Text(get("function") ? get("function") : Required(own, "function")));
     if (const Item& compiler = get("compiler"))
       kernel.set_compiler(Checked(
-          compiler, ParseName<v1::Compiler>(Text(compiler) == "c++" ? "cxx" : Text(compiler))));
+          compiler, ParseName<v1::Compiler>(
+                        absl::EqualsIgnoreCase(Text(compiler), "c++") ? "cxx" : Text(compiler))));
     AddOptions(get("options"), kernel);
     for (const Item& parameter : Table(get("parameters")).items) AddParameter(parameter, kernel);
     for (const Item& condition : get("conditions").each())

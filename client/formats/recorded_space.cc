@@ -1,9 +1,9 @@
 #include "client/formats/recorded_space.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_replace.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -11,12 +11,15 @@
 #include <set>
 
 #include "client/formats/gzip.h"
+#include "client/formats/text_file.h"
 #include "tuning/trial.h"
 
 namespace hone {
 namespace {
 
 using Json = nlohmann::json;
+
+constexpr auto kNotFinite = std::to_array<std::string_view>({"NaN", "Infinity", "-Infinity"});
 
 struct Row {
   const Json* configuration;
@@ -33,9 +36,28 @@ double TimeOf(const Json& value) {
   return value.is_number() && value > 0 && value < 1e19 ? value.get<double>() : INFINITY;
 }
 
+// Python writes NaN and Infinity, which are not JSON.
+std::string WithNulls(std::string_view text) {
+  std::string json;
+  for (bool quoted = false; !text.empty();) {
+    const auto* const word = std::ranges::find_if(
+        kNotFinite, [&](std::string_view word) { return !quoted && text.starts_with(word); });
+    if (word != kNotFinite.end()) {
+      json += "null";
+      text.remove_prefix(word->size());
+      continue;
+    }
+    if (text.front() == '"') quoted = !quoted;
+    const std::string_view next = text.substr(0, text.front() == '\\' ? 2 : 1);
+    json += next;
+    text.remove_prefix(next.size());
+  }
+  return json;
+}
+
 StatusOr<Json> ParseResults(std::string text) {
-  // Python writes these, and they are not JSON.
-  absl::StrReplaceAll({{": NaN", ": null"}, {": Infinity", ": null"}}, &text);
+  HONE_ASSIGN_OR_RETURN(text, CleanText(text, "it"));
+  text = WithNulls(text);
   absl::StripTrailingAsciiWhitespace(&text);
   if (text.ends_with(',')) text.replace(text.size() - 1, 1, "}}");
   try {
@@ -46,12 +68,19 @@ StatusOr<Json> ParseResults(std::string text) {
   }
 }
 
+// A failure's mark is in "__error__", or before Kernel Tuner had that, in place of the objective.
+double TimeOfEntry(const Json& entry, const std::string& objective) {
+  const bool failed =
+      entry.contains("__error__") || (entry.contains(objective) && entry.at(objective).is_string());
+  return failed ? INFINITY : TimeOf(entry.value("time", Json()));
+}
+
 Table FromCache(const Json& file) {
   Table table;
   for (const auto& [name, values] : file.at("tune_params").items()) table.parameters.insert(name);
+  const Json objective = file.value("objective", Json());
   for (const Json& entry : file.at("cache"))
-    table.rows.push_back(
-        {&entry, entry.contains("__error__") ? INFINITY : TimeOf(entry.at("time"))});
+    table.rows.push_back({&entry, TimeOfEntry(entry, objective.is_string() ? objective : "time")});
   return table;
 }
 
@@ -61,7 +90,10 @@ double TimeOfResult(const Json& result) {
     if (absl::AsciiStrToLower(measurement.at("name").get<std::string>()) == "time")
       return TimeOf(measurement.at("value"));
   }
-  const std::vector<double> runs = result.at("times").at("runtimes");
+  std::vector<double> runs;
+  for (const Json& run : result.at("times").at("runtimes")) {
+    if (run.is_number()) runs.push_back(run);
+  }
   return TimeOf(std::reduce(runs.begin(), runs.end()) / static_cast<double>(runs.size()));
 }
 
@@ -102,24 +134,23 @@ Recording RecordingOf(const Table& table) {
   return recording;
 }
 
-std::vector<v1::Strategy> FastestOf(Table table, size_t count) {
+expression::Value ValueOfJson(const Json& value) {
+  if (value.is_boolean()) return expression::Value(value.get<bool>());
+  if (value.is_number_integer()) return expression::Value(value.get<int64_t>());
+  if (value.is_number()) return expression::Value(value.get<double>());
+  return expression::Value(value.is_string() ? value.get<std::string>() : value.dump());
+}
+
+Ranking RankingOf(Table table) {
   std::erase_if(table.rows, [](const Row& row) { return std::isinf(row.time); });
   std::ranges::stable_sort(table.rows, {}, &Row::time);
-  std::vector<v1::Strategy> fastest;
-  for (const Row& row : table.rows | std::views::take(count)) {
-    v1::Strategy& strategy = fastest.emplace_back();
-    for (const std::string& name : table.parameters) {
-      const Json& value = row.configuration->at(name);
-      if (value.is_number_integer() || value.is_boolean()) {
-        (*strategy.mutable_parameters())[name] =
-            value.is_boolean() ? int64_t{value.get<bool>()} : value.get<int64_t>();
-      } else if (value != "none") {
-        (*strategy.mutable_words())[name] =
-            value.is_string() ? value.get<std::string>() : value.dump();
-      }
-    }
+  Ranking ranking{{table.parameters.begin(), table.parameters.end()}, {}};
+  for (const Row& row : table.rows) {
+    expression::Value::List& values = ranking.rows.emplace_back();
+    for (const std::string& name : table.parameters)
+      values.push_back(ValueOfJson(row.configuration->at(name)));
   }
-  return fastest;
+  return ranking;
 }
 
 template <typename Convert>
@@ -146,8 +177,8 @@ StatusOr<Recording> ParseRecording(std::string content) {
   return FromFile(std::move(content), RecordingOf);
 }
 
-StatusOr<std::vector<v1::Strategy>> ParseFastest(std::string content, size_t count) {
-  return FromFile(std::move(content), [&](const Table& table) { return FastestOf(table, count); });
+StatusOr<Ranking> ParseRanking(std::string content) {
+  return FromFile(std::move(content), RankingOf);
 }
 
 }  // namespace hone

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/status.h"
+#include "tuning/expression/value.h"
 #include "tuning/recording.h"
 
 namespace hone {
@@ -12,7 +14,11 @@ namespace hone {
 // is given by each value's rank. An interrupted cache file is read as far as it goes.
 StatusOr<Recording> ParseRecording(std::string content);
 
-// The `count` fastest configurations of such a file, best first, as strategies with no name.
-StatusOr<std::vector<v1::Strategy>> ParseFastest(std::string content, size_t count);
+// The configurations of such a file that have a time, fastest first.
+struct Ranking {
+  std::vector<std::string> parameters;
+  std::vector<expression::Value::List> rows;  // Each has a value for each parameter.
+};
+StatusOr<Ranking> ParseRanking(std::string content);
 
 }  // namespace hone

@@ -14,11 +14,28 @@ namespace {
 
 using OrderedJson = nlohmann::ordered_json;
 
-OrderedJson ValueIn(const v1::Strategy& strategy, const std::string& name) {
-  if (strategy.parameters().contains(name)) return strategy.parameters().at(name);
-  if (!strategy.words().contains(name)) return name == kNameParameter ? strategy.name() : "none";
-  const OrderedJson number = OrderedJson::parse(strategy.words().at(name), nullptr, false);
-  return number.is_number() ? number : OrderedJson(strategy.words().at(name));
+expression::Value ValueIn(const v1::Strategy& strategy, const std::string& name,
+                          const ResultsHeading& heading) {
+  expression::Value value(name == kNameParameter ? strategy.name() : kAbsentValue);
+  if (strategy.parameters().contains(name))
+    value = expression::Value(strategy.parameters().at(name));
+  if (strategy.words().contains(name)) value = expression::Value(strategy.words().at(name));
+  const auto known = heading.values.find(name);
+  return known != heading.values.end() && known->second.contains(value.Spelling())
+             ? known->second.at(value.Spelling())
+             : value;
+}
+
+OrderedJson JsonOf(const expression::Value& value) {
+  if (value.is_boolean()) return value.truth();
+  if (value.whole() != nullptr) return *value.whole();
+  return value.is_number() ? OrderedJson(value.number()) : OrderedJson(value.Spelling());
+}
+
+// Kernel Tuner finds a configuration by what Python's str() gives for its values.
+std::string PythonText(const expression::Value& value) {
+  if (!value.is_boolean()) return value.Spelling();
+  return value.truth() ? "True" : "False";
 }
 
 std::vector<std::string> ColumnsOf(const v1::ExplainResponse& explained,
@@ -113,9 +130,9 @@ std::string ResultsText(const v1::ExplainResponse& explained, const ResultsHeadi
     OrderedJson configuration = OrderedJson::object();
     std::vector<std::string> key;
     for (const std::string& name : columns) {
-      const OrderedJson& value = configuration[name] = ValueIn(trial.strategy(), name);
-      values[name].insert(value);
-      key.push_back(value.is_string() ? value.get<std::string>() : value.dump());
+      const expression::Value value = ValueIn(trial.strategy(), name, heading);
+      values[name].insert(configuration[name] = JsonOf(value));
+      key.push_back(PythonText(value));
     }
     results.push_back(Dump(T4Result(trial, configuration)));
     entries.push_back(Dump(fmt::format("{}", fmt::join(key, ","))) + ": " +

@@ -27,11 +27,12 @@ struct ElementType {
 };
 
 StatusOr<ElementType> TypeOf(const std::string& name, int64_t custom_bytes) {
-  if (name == "custom") return ElementType{v1::DTYPE_U8, custom_bytes};
+  if (absl::EqualsIgnoreCase(name, "custom")) return ElementType{v1::DTYPE_U8, custom_bytes};
   for (const auto& [base, dtype] :
        {std::pair("half", v1::DTYPE_F16), {"float", v1::DTYPE_F32}, {"double", v1::DTYPE_F64}}) {
     for (const int lanes : {2, 3, 4, 8, 16}) {
-      if (name == fmt::format("{}{}", base, lanes)) return ElementType{dtype, lanes};
+      if (absl::EqualsIgnoreCase(name, fmt::format("{}{}", base, lanes)))
+        return ElementType{dtype, lanes};
     }
   }
   HONE_ASSIGN_OR_RETURN(const v1::DType dtype, ParseDType(name));

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
 
 #include "base/numbers.h"
 #include "client/formats/text_file.h"
@@ -82,24 +83,30 @@ StatusOr<v1::Problem> ProductOf(const std::string& parameters, v1::DType dtype) 
   return problem;
 }
 
-// Spreadsheets quote fields, and may part them with semicolons or tabs.
-Words FieldsOf(std::string line) {
-  std::erase(line, '"');
-  Words fields = absl::StrSplit(line, absl::ByAnyChar(",;\t"));
-  for (std::string& field : fields) absl::StripAsciiWhitespace(&field);
-  fields.resize(std::max<size_t>(fields.size(), 2));
-  return fields;
+// Each line's fields, of which there are at least two. Spreadsheets quote them, leave columns empty
+// before the first, and may part them with semicolons, tabs, or what a line such as "sep=|" names.
+std::vector<Words> RowsOf(const std::string& text) {
+  std::string separators = ",;\t";
+  std::vector<Words> rows;
+  for (std::string& line : Words(absl::StrSplit(text, '\n'))) {
+    std::erase(line, '"');
+    if (absl::StartsWithIgnoreCase(line, "sep="))
+      separators += std::exchange(line, {}).substr(4, 1);
+    Words& fields = rows.emplace_back(absl::StrSplit(line, absl::ByAnyChar(separators)));
+    for (std::string& field : fields) absl::StripAsciiWhitespace(&field);
+    fields.erase(fields.begin(), std::ranges::find_if_not(fields, &std::string::empty));
+    fields.resize(std::max<size_t>(fields.size(), 2));
+  }
+  return rows;
 }
 
 }  // namespace
 
 bool IsTunableOpCsv(std::string_view text) {
-  const std::string start(text.substr(0, 4096));
   return std::ranges::any_of(
-      Words(absl::StrSplit(start, absl::ByAnyChar("\r\n"))), [](const std::string& line) {
-        const Words fields = FieldsOf(line);
-        return line.find('#') == std::string::npos && !fields[1].empty() &&
-               (fields[0].ends_with("Validator") || absl::StrContains(fields[0], "TunableOp_"));
+      RowsOf(CleanText(text.substr(0, 4096), "").value_or("")), [](const Words& fields) {
+        return !absl::StrContains(fields[0], '#') && !fields[1].empty() &&
+               (fields[0] == "Validator" || absl::StrContains(fields[0], "TunableOp_"));
       });
 }
 
@@ -112,19 +119,16 @@ StatusOr<std::vector<WorkloadLine>> ParseTunableOpCsv(std::string_view text, std
     if (seen.insert(what).second) warnings.push_back(fmt::format("{}: {}", origin, what));
   };
   int number = 0;
-  for (const std::string& line : Words(absl::StrSplit(clean, '\n'))) {
+  for (const Words& fields : RowsOf(clean)) {
     const std::string origin = fmt::format("{}:{}", name, ++number);
-    const Words fields = FieldsOf(line);
-    if ((fields[0].empty() && fields[1].empty()) || fields[0] == "Validator" ||
-        fields[0].starts_with('#'))
-      continue;
+    if (fields[0].empty() || fields[0] == "Validator" || fields[0].starts_with('#')) continue;
     const Words op = absl::StrSplit(fields[0], '_');
     if (op.size() < 3 || !op[0].ends_with("TunableOp") ||
         !std::ranges::all_of(op[0], absl::ascii_isalnum))
       return BadInput("{}: '{:.60}' is not an operator such as GemmTunableOp_BFloat16_TN", origin,
                       fields[0]);
-    const v1::DType dtype =
-        ParseDType(op[1] == "tf32" ? "f32" : op[1]).value_or(v1::DTYPE_UNSPECIFIED);
+    const bool tf32 = absl::EqualsIgnoreCase(op[1], "tf32");
+    const v1::DType dtype = ParseDType(tf32 ? "f32" : op[1]).value_or(v1::DTYPE_UNSPECIFIED);
     if (!op[0].starts_with("Gemm") || !IsFloat(dtype)) {
       warn(origin,
            fmt::format("rows of {:.80} are left out: Hone reads only plain and biased products",
@@ -134,7 +138,7 @@ StatusOr<std::vector<WorkloadLine>> ParseTunableOpCsv(std::string_view text, std
     StatusOr<v1::Problem> problem = ProductOf(fields[1], dtype);
     if (!problem.ok())
       return Within(fmt::format("{}: '{:.80}'", origin, fields[1]), problem.status());
-    problem->mutable_numerics()->set_tf32(op[1] == "tf32");
+    problem->mutable_numerics()->set_tf32(tf32);
     if (op[0].starts_with("GemmAndBias"))
       *problem->add_inputs() =
           *Canonical(MakeTensor(dtype, {*problem->outputs(0).shape().rbegin()}));

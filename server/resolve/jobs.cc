@@ -1,5 +1,6 @@
 #include "server/resolve/jobs.h"
 
+#include "base/hash.h"
 #include "tuning/contest.h"
 
 namespace hone {
@@ -7,7 +8,10 @@ namespace {
 
 constexpr size_t kMaxJobs = 4096;
 constexpr size_t kMaxHeld = 1 << 21;  // About 250 MB.
-constexpr size_t kMaxName = 256;      // With its user's.
+constexpr size_t kLongName = 256;
+
+// A long name is kept as its hash, which bounds the table's memory.
+std::string IdOfJob(const std::string& name) { return name.size() > kLongName ? Hash(name) : name; }
 
 Status TooManyHeld() {
   return Error(Code::kResourceExhausted, "jobs hold {} answers already", kMaxHeld);
@@ -18,7 +22,7 @@ Status TooManyHeld() {
 std::optional<Basis> Jobs::Held(const std::string& job, const std::string& key) {
   if (job.empty()) return std::nullopt;
   const std::lock_guard lock(mutex_);
-  const auto found = jobs_.find(job);
+  const auto found = jobs_.find(IdOfJob(job));
   if (found == jobs_.end()) return std::nullopt;
   found->second.last_seen = Clock::now();
   const auto held = found->second.held.find(key);
@@ -80,10 +84,10 @@ void Jobs::Tidy() {
 }
 
 StatusOr<Jobs::Job*> Jobs::Touch(const std::string& name) {
-  if (name.size() > kMaxName) return BadInput("a job's name has at most {} bytes", kMaxName);
-  if (jobs_.size() >= kMaxJobs && !jobs_.contains(name))
+  const std::string id = IdOfJob(name);
+  if (jobs_.size() >= kMaxJobs && !jobs_.contains(id))
     return Error(Code::kResourceExhausted, "there are {} jobs already", jobs_.size());
-  Job& job = jobs_[name];
+  Job& job = jobs_[id];
   job.last_seen = Clock::now();
   return &job;
 }

@@ -153,6 +153,9 @@ def test_a_damaged_bundle_is_refused_whole(exported, node):
     for content, complaint in [
         (whole[:-40], "damaged or cut short"),
         (whole[:900] + bytes([whole[900] ^ 1]) + whole[901:], "damaged or cut short"),
+        (whole.replace(b"\n", b"\r\n"), "damaged: its line ends were changed"),
+        (whole.replace(b"\n", b"\r"), "damaged: its line ends were changed"),
+        (whole.replace(b"hone-bundle 1", b"hone-bundle ?", 1), "damaged or cut short"),
         (whole.replace(b"hone-bundle 1", b"hone-bundle 2", 1), "newer Hone"),
         (b"", "not a bundle"),
     ]:

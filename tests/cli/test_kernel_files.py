@@ -234,6 +234,80 @@ def test_another_tuners_best_is_tried_first(hone):
     }
 
 
+def doubling(hone, parameters, conditions="[]"):
+    hone.write("k.c", "void f(float* y, const float* x) { y[0] = 2 * x[0]; }")
+    arguments = """[
+      { name = "y", type = "F32", shape = [1], access = "Write" },
+      { name = "x", type = "Float", shape = [1] },
+    ]"""
+    head = f'source = "k.c"\nfunction = "f"\narguments = {arguments}\nconditions = {conditions}'
+    hone.write("k.toml", f"{head}\nsizes.n = 900\n[parameters]\n{parameters}")
+
+
+def start_from(hone, *fastest_first):
+    """What is tried after the default, and what is said."""
+    cache = {str(i): row | {"time": 1 + i} for i, row in enumerate(fastest_first)}
+    names = {name: [] for name in fastest_first[0]}
+    hone.write("c.json", json.dumps({"tune_params": names, "cache": cache}))
+    tune = hone.start("hone", "tune", "k.toml", "--start-from=c.json", "--evaluations=2")
+    return tune.communicate()[1], hone.outcomes("k.toml")
+
+
+@pytest.mark.parametrize(
+    ("parameters", "rows", "tried"),
+    [
+        ("", [{"TILE": 771, "nvml_gr_clock": 1200}], "TILE=771"),
+        ("WIDTH = [15, 16]", [{"TILE": 771}], "TILE=771 WIDTH=15"),
+        ("WIDTH = [15, 16]", [{"TILE": 772}], "TILE=772 WIDTH=16"),
+        (
+            'WIDTH = [15]\nPAD = ["edge", "none"]',
+            [{"TILE": 7.0, "PAD": "none"}],
+            "TILE=7 WIDTH=15 PAD=none",
+        ),
+        ("WIDTH = [1, 2.5]", [{"TILE": 771, "WIDTH": 1}], "TILE=771 WIDTH=1"),
+        ("WIDTH = [false, true]", [{"TILE": 771, "WIDTH": True}], "TILE=771 WIDTH=1"),
+        ("", [{"TILE": tile} for tile in range(920, 898, -1)], "TILE=899"),
+    ],
+)
+def test_a_cache_with_other_parameters_is_fitted_to_the_kernel(hone, parameters, rows, tried):
+    conditions = '["TILE != 772 or WIDTH == 16"]' if "WIDTH" in parameters else "[]"
+    doubling(hone, f'TILE = "range(1, n)"\n{parameters}', conditions)
+    said, outcomes = start_from(hone, *rows)
+    assert f"f {tried}" in outcomes
+    assert not said
+
+
+@pytest.mark.parametrize("row", [{"TILE": 5000}, {"tile": 7}])
+def test_a_cache_that_is_of_no_use_is_named(hone, row):
+    doubling(hone, 'TILE = "range(1, n)"')
+    assert "no configuration of c.json was tried" in start_from(hone, row)[0]
+
+
+def test_an_export_has_each_value_as_python_writes_it(hone):
+    doubling(hone, 'FUSED = [true, false]\nKIND = ["1e3"]\nSCALE = [1e-5]\nSTEP = [1]')
+    hone("tune k.toml")
+    exported = json.loads(hone("export k.toml --format Kernel-Tuner"))
+    values = exported["tune_params"]
+    assert json.dumps(list(values.values())) == '[[false, true], ["1e3"], [1e-05], [1]]'
+    assert set(exported["cache"]) == {
+        ",".join(map(str, point)) for point in itertools.product(*values.values())
+    }
+    assert exported["cache"]["True,1e3,1e-05,1"]["FUSED"] is True
+
+
+@pytest.mark.parametrize(
+    ("head", "before", "separator"),
+    [("sep=;\r\n", "", ";"), ('"SEP=|"\n', "", "|"), ("", ",", ","), ("sep=\t\n", '""\t\t', "\t")],
+)
+def test_tunable_op_rows_read_alike_from_a_spreadsheet(hone, head, before, separator):
+    rows = [
+        ("Validator", "PT_VERSION", "2.11.0"),
+        ("GemmTunableOp_float_NT", "nt_3_4_5", "Default"),
+    ]
+    hone.write("ops.csv", head + "".join(before + separator.join(row) + "\n" for row in rows))
+    assert hone.json("tune ops.csv")["problem"] == "matmul m=4 n=3 k=5 dtype=f32 layout=tn"
+
+
 def test_a_workload_can_name_a_kernels_file(hone, add):
     hone.write("lists/work.txt", "../add.json\nmatmul m=2 n=2 k=2 dtype=BFloat16\n")
     problems = [

@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import json
+import math
 
 import pytest
 from conftest import SHARED
@@ -53,6 +54,18 @@ def test_a_space_reads_alike_gzipped_or_interrupted(hone):
     assert replay(hone, json.dumps(json.loads(cache_file(), parse_int=float)).encode()) == plain
     assert max(replay(hone, t4_file().encode())) < 100
     assert "no daemon" in hone("stop", status=4)
+
+
+def test_another_objective_and_pythons_non_numbers_change_nothing(hone):
+    odd = {"watts": [90.0, math.nan, -math.inf], "note": 'a \\" NaN', "peak": math.inf}
+    cache = {
+        str(c): c | ({"time": t, "GFLOP/s": 1 / t} | odd if t else {"GFLOP/s": "InvalidConfig"})
+        for c, t in configurations()
+    }
+    file = {"tune_params": VALUES, "objective": "GFLOP/s", "cache": cache}
+    plain = replay(hone, cache_file().encode())
+    assert replay(hone, json.dumps(file).encode()) == plain
+    assert replay(hone, json.dumps(file, separators=(",", ":")).encode()) == plain
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,7 @@ Status ReadArray(const std::string& content) {
 }
 
 Status ReadRecording(const std::string& content) {
-  ParseFastest(content, 3).IgnoreError();
+  ParseRanking(content).IgnoreError();
   return ParseRecording(content).status();
 }
 

@@ -56,6 +56,10 @@ TEST_CASE("A job's name comes from the launcher unless it is set") {
   CHECK(Value(Load(project, "", variables)).job == "torchrun none node:29500");
   variables["HONE_JOB"] = "mine";
   CHECK(Value(Load(project, "", variables)).job == "mine");
+  variables["HONE_JOB"] =
+      "\xdc"
+      "bung\n2";
+  CHECK(Value(Load(project, "", variables)).job == "\\xdc\\x62ung\\n2");
 }
 
 TEST_CASE("An unknown or invalid setting is named with its source") {

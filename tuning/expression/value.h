@@ -11,24 +11,27 @@
 
 namespace hone::expression {
 
-// A whole number, a float, a string or a list. True and False are 1 and 0. Cheap to copy.
+// A whole number, a float, a string or a list. True and False count as 1 and 0. Cheap to copy.
 class Value {
  public:
   using List = std::vector<Value>;
 
   Value() = default;
   explicit Value(int64_t whole) : content_(whole) {}
-  explicit Value(bool truth) : content_(int64_t{truth}) {}
+  explicit Value(bool truth) : content_(Boolean{int64_t{truth}}) {}
   explicit Value(double real) : content_(real) {}
   explicit Value(std::string text) : content_(std::make_shared<const Compound>(std::move(text))) {}
   explicit Value(List list) : content_(std::make_shared<const Compound>(std::move(list))) {}
 
   // Each is null if the value is of another type.
-  const int64_t* whole() const { return std::get_if<int64_t>(&content_); }
+  const int64_t* whole() const {
+    return is_boolean() ? &std::get_if<Boolean>(&content_)->whole : std::get_if<int64_t>(&content_);
+  }
   const double* real() const { return std::get_if<double>(&content_); }
   const std::string* text() const { return std::get_if<std::string>(compound()); }
   const List* list() const { return std::get_if<List>(compound()); }
 
+  bool is_boolean() const { return std::holds_alternative<Boolean>(content_); }
   bool is_number() const { return compound() == nullptr; }
   double number() const;  // Zero if it is none.
   bool truth() const;
@@ -40,6 +43,9 @@ class Value {
   StatusOr<int64_t> ToWhole() const;
 
  private:
+  struct Boolean {
+    int64_t whole;
+  };
   using Compound = std::variant<std::string, List>;
 
   const Compound* compound() const {
@@ -47,7 +53,7 @@ class Value {
     return shared == nullptr ? nullptr : shared->get();
   }
 
-  std::variant<int64_t, double, std::shared_ptr<const Compound>> content_;
+  std::variant<int64_t, Boolean, double, std::shared_ptr<const Compound>> content_;
 };
 
 // One evaluation's work and first error. After an error, results mean nothing and loops end.
