@@ -10,7 +10,7 @@
 
 namespace hone {
 
-// The caller's limits. Neither ends a tune before one strategy has passed.
+// The caller's limits. Neither ends a tune before it has a strategy to answer with.
 struct Budget {
   std::optional<Seconds> time;
   std::optional<size_t> evaluations;

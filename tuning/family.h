@@ -66,8 +66,9 @@ struct Reference {
   // A candidate must pass each of them. It is then timed on the last one's inputs.
   std::vector<worker::Check> checks;
 
-  bool on_host = false;                  // It runs on the CPU, whatever the candidates' device is.
-  std::vector<v1::Plan> stand_ins = {};  // Tried in turn if the plan fails.
+  bool on_host = false;     // It runs on the CPU, whatever the candidates' device is.
+  bool is_default = false;  // A definition declares none, so its default configuration serves.
+  std::vector<v1::Plan> stand_ins = {};  // Tried in turn if the plan could never run.
   Status trouble = {};                   // Why the problem cannot be tuned.
 
   // Set by Subject, not by a family. If present, the plan is for this problem, which has fewer of
@@ -120,7 +121,8 @@ class Family {
   virtual StatusOr<Description> Describe(const v1::Problem& request) const = 0;
 
   // Adds the strategies that are worth trying, best guess first. The first that is eligible is the
-  // default: what runs untuned, and what a winner has to beat.
+  // default: what runs untuned, and what a winner has to beat. A space of whole breadth then gets
+  // those that the cost model has ruled out.
   virtual void Fill(const v1::Problem& problem, const v1::Environment& environment,
                     Space& space) const = 0;
 

@@ -9,9 +9,15 @@ StatusOr<v1::Verdict> RunTune(Tuner& tuner, Measurer& measurer,
   while (const std::optional<Round> round = tuner.Ask(ready)) {
     measurer.Prepare(round->strategies);
     measurer.Prepare(tuner.Upcoming());
-    HONE_ASSIGN_OR_RETURN(const std::vector<v1::Trial> trials, measurer.Measure(*round));
+    const StatusOr<std::vector<v1::Trial>> trials = measurer.Measure(*round);
     const Clock::time_point now = Clock::now();
-    tuner.Tell(trials, now - std::exchange(last, now));
+    const Seconds took = now - std::exchange(last, now);
+    if (trials.status() == OutOfTime()) {
+      tuner.TellOutOfTime(took);
+      continue;
+    }
+    HONE_RETURN_IF_ERROR(trials.status());
+    tuner.Tell(*trials, took);
     tuner.SetLimit(measurer.LimitUs());
     HONE_RETURN_IF_ERROR(report(tuner.Progress()));
   }

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/numbers.h"
 #include "base/status.h"
 #include "hone/v1/verdict.pb.h"
 
@@ -16,7 +17,14 @@ struct Round {
   std::vector<v1::Strategy> strategies;  // To be interleaved.
   int samples = 0;                       // For each of them.
   double cutoff = INFINITY;  // One whose scores have all been worse than this needs no more.
+
+  // A measurer that cannot compute its reference in this time may fail with OutOfTime. Only then
+  // does it get a round that is not `checked`, which is to be timed without the reference.
+  Seconds set_up_time{INFINITY};
+  bool checked = true;
 };
+
+inline Status OutOfTime() { return absl::CancelledError("the budget ended during the set-up"); }
 
 // Takes a round's samples of trials that have passed. `sample` adds one to each of a pass's rivals,
 // in their order, or else a failure.

@@ -59,12 +59,13 @@ class Placement final : public Family {
     }
     std::ranges::stable_sort(guesses, {}, &Guess::cost);
     const double limit = kFarSlower * guesses.front().cost + kCheapTrialUs;
-    std::erase_if(guesses, [&](const Guess& guess) { return guess.cost > limit; });
+    std::vector<Guess> likely = guesses;
+    std::erase_if(likely, [&](const Guess& guess) { return guess.cost > limit; });
     const auto by_rule =
-        std::ranges::find(guesses, KindBySize(description.cost, machine, Splits(description)),
+        std::ranges::find(likely, KindBySize(description.cost, machine, Splits(description)),
                           [](const Guess& guess) { return guess.strategy.kind(); });
-    if (by_rule != guesses.end()) space.Add(*by_rule);
-    space.Add(guesses);
+    if (by_rule != likely.end()) space.Add(*by_rule);
+    space.Add(space.breadth() == Breadth::kWhole ? guesses : likely);
   }
 
   StatusOr<v1::Plan> Plan(const v1::Problem& problem, const v1::Environment& machine,

@@ -70,8 +70,24 @@ void Race::Add(std::span<const v1::Trial> trials) {
   const v1::Trial leader = runners_.front();
   drop_from(std::ranges::stable_partition(runners_, [&](const v1::Trial& runner) {
               const Gap gap = GapOf(runner, leader);
-              return gap.value <= std::max(gap.error, kTie);
+              return gap.value <= std::max(gap.error, kTie) ||
+                     MedianScore(runner) <= MedianScore(leader);
             }).begin());
+}
+
+std::vector<v1::Trial> Race::Results() const {
+  std::vector<v1::Trial> results = runners_;
+  for (const v1::Trial& loser : dropped_) {
+    results.push_back(loser);
+    if (loser.has_failure() || runners_.empty()) continue;
+    v1::Trial beside = runners_.front();
+    beside.mutable_samples_us()->Truncate(
+        std::min(beside.samples_us_size(), loser.samples_us_size()));
+    beside.mutable_samples_joules()->Truncate(
+        std::min(beside.samples_joules_size(), loser.samples_joules_size()));
+    results.back() = AtPace(loser, PaceOf(runners_.front(), beside));
+  }
+  return results;
 }
 
 const v1::Trial* Race::Runner(const std::string& strategy) const {

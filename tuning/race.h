@@ -37,6 +37,10 @@ class Race {
   // Those that were dropped or failed, the latest first.
   const std::vector<v1::Trial>& dropped() const { return dropped_; }
 
+  // The runners, and then those that were dropped. These missed the later passes, so their samples
+  // are scaled by how the leader's changed.
+  std::vector<v1::Trial> Results() const;
+
   int samples() const { return samples_; }
 
   // No runner can be much better or worse than the leader.

@@ -70,12 +70,14 @@ int64_t Subject::Rows() const {
   return joining().splits && LiesInRows(problem()) ? problem().inputs(0).shape(0) : 0;
 }
 
-Space Subject::MakeSpace(const std::vector<v1::Strategy>& only) const {
-  Space space([this](const v1::Strategy& strategy) -> std::optional<Drawbacks> {
-    const StatusOr<v1::Plan> plan = Plan(strategy);
-    if (!plan.ok()) return std::nullopt;
-    return Drawbacks{plan->nondeterministic(), plan->workspace_bytes()};
-  });
+Space Subject::MakeSpace(const std::vector<v1::Strategy>& only, Breadth breadth) const {
+  Space space(
+      [this](const v1::Strategy& strategy) -> std::optional<Drawbacks> {
+        const StatusOr<v1::Plan> plan = Plan(strategy);
+        if (!plan.ok()) return std::nullopt;
+        return Drawbacks{plan->nondeterministic(), plan->workspace_bytes()};
+      },
+      SIZE_MAX, breadth);
   for (const v1::Strategy& strategy : only) space.Add(Guess{strategy});
   if (only.empty()) family_->Fill(problem(), environment(), space);
   return space;

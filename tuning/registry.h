@@ -40,7 +40,8 @@ class Subject {
   int64_t Rows() const;
 
   // The family's eligible strategies, or those of a few. This must outlive the result.
-  Space MakeSpace(const std::vector<v1::Strategy>& only = {}) const;
+  Space MakeSpace(const std::vector<v1::Strategy>& only = {},
+                  Breadth breadth = Breadth::kLikely) const;
 
   // The first of them that is `usable`.
   using Usable = std::function<bool(const v1::Strategy&, const v1::Plan&)>;

@@ -31,7 +31,7 @@ Search::Search(Space space, v1::Search method, std::span<const v1::Strategy> hin
     : space_(std::move(space)),
       method_(method == v1::SEARCH_UNSPECIFIED ? v1::SEARCH_GUIDED : method),
       random_(seed),
-      modelled_(space_.size() > 0 && std::ranges::max(space_.costs()) > 0) {
+      modelled_(space_.modelled()) {
   const auto open_with = [&](size_t point) {
     if (point < space_.size() && std::ranges::count(opening_, point) == 0)
       opening_.push_back(point);

@@ -126,6 +126,10 @@ void Space::AddNeighbours(size_t index) {
   });
 }
 
+bool Space::modelled() const {
+  return std::ranges::any_of(costs_, [](double cost) { return cost > 0; });
+}
+
 v1::Strategy Space::operator[](size_t index) const {
   const auto& [kind, name] = names_.at(name_column_.at(index));
   v1::Strategy strategy = MakeStrategy(kind, name);

@@ -32,6 +32,9 @@ struct Drawbacks {
   auto operator<=>(const Drawbacks&) const = default;
 };
 
+// Whether a space has only the strategies that a family's cost model thinks likely to win.
+enum class Breadth { kLikely, kWhole };
+
 // The eligible strategies of one problem, as a table with a column for each parameter. The first is
 // the default, and better guesses come earlier. Not thread-safe.
 class Space {
@@ -45,8 +48,9 @@ class Space {
 
   // By default everything is eligible. Once it is full(), a family need add no more.
   explicit Space(
-      Appraise appraise = [](const v1::Strategy&) { return Drawbacks(); }, size_t wanted = SIZE_MAX)
-      : appraise_(std::move(appraise)), wanted_(wanted) {}
+      Appraise appraise = [](const v1::Strategy&) { return Drawbacks(); }, size_t wanted = SIZE_MAX,
+      Breadth breadth = Breadth::kLikely)
+      : appraise_(std::move(appraise)), wanted_(wanted), breadth_(breadth) {}
 
   // Strategies that are ineligible, or are here already, are left out.
   void Add(const Guess& guess);
@@ -60,7 +64,7 @@ class Space {
 
   // Adds a space behind this one and its reserves, to be searched only if all of them fail. The
   // result is valid until the next call.
-  Space& AddReserve() { return reserves_.emplace_back(appraise_, wanted_); }
+  Space& AddReserve() { return reserves_.emplace_back(appraise_, wanted_, breadth_); }
 
   // The first reserve, with the others behind it. None if there is none.
   std::optional<Space> Reserve() const;
@@ -78,6 +82,8 @@ class Space {
 
   size_t size() const { return costs_.size(); }
   bool full() const { return size() >= wanted_; }
+  bool modelled() const;  // A family has guessed the costs.
+  Breadth breadth() const { return breadth_; }
   bool sampled() const { return !sampled_.empty(); }
   v1::Strategy operator[](size_t index) const;
   Drawbacks DrawbacksOf(const v1::Strategy& strategy) const {
@@ -93,6 +99,7 @@ class Space {
 
   Appraise appraise_;
   size_t wanted_;
+  Breadth breadth_;
   std::vector<Space> reserves_;
   std::vector<Grid> sampled_;
   std::vector<std::pair<v1::StrategyKind, std::string>> names_;

@@ -79,6 +79,17 @@ std::vector<double> ScoresOf(const v1::Trial& trial) {
 
 double MedianScore(const v1::Trial& trial) { return Quantile(ScoresOf(trial), 0.5); }
 
+Pace PaceOf(const v1::Trial& now, const v1::Trial& before) {
+  const auto ratio = [](double a, double b) { return a > 0 && b > 0 ? a / b : 1; };
+  return {ratio(MedianUs(now), MedianUs(before)), ratio(MedianJoules(now), MedianJoules(before))};
+}
+
+v1::Trial AtPace(v1::Trial trial, Pace pace) {
+  for (double& time_us : *trial.mutable_samples_us()) time_us *= pace.time;
+  for (double& joules : *trial.mutable_samples_joules()) joules *= pace.energy;
+  return trial;
+}
+
 std::string OutcomeText(const v1::Trial& trial) {
   if (!trial.has_failure()) return fmt::format("{:.2f} us", MedianUs(trial));
   return fmt::format("{}: {}", NameOf(trial.failure().kind()), trial.failure().cause());

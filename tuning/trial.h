@@ -40,6 +40,18 @@ double MedianJoules(const v1::Trial& trial);
 std::vector<double> ScoresOf(const v1::Trial& trial);
 double MedianScore(const v1::Trial& trial);
 
+// How much more the same work took at one moment than at another.
+struct Pace {
+  double time = 1;
+  double energy = 1;
+};
+
+// Of one strategy, in two trials that have samples.
+Pace PaceOf(const v1::Trial& now, const v1::Trial& before);
+
+// What the trial's samples would have been at that pace.
+v1::Trial AtPace(v1::Trial trial, Pace pace);
+
 // For about this long a candidate runs again and again for one sample of its energy. NVML's counter
 // moves only ten times a second.
 inline constexpr Seconds kEnergyWindow{0.25};

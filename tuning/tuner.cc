@@ -54,17 +54,6 @@ Trials Joined(Trials trials, const Trials& others) {
   return trials;
 }
 
-Race RaceOf(const Trials& entrants) {
-  std::vector<v1::Strategy> strategies;
-  for (const v1::Trial* trial : entrants) strategies.push_back(trial->strategy());
-  return Race(strategies);
-}
-
-void MoveToFront(std::vector<std::string>& order, const std::string& strategy) {
-  std::erase(order, strategy);
-  order.insert(order.begin(), strategy);
-}
-
 std::vector<v1::Strategy> HintsOf(const TuneOptions& options) {
   std::vector<v1::Strategy> hints = options.hints;
   if (options.stored_winner) hints.insert(hints.begin(), *options.stored_winner);
@@ -76,6 +65,7 @@ std::vector<v1::Strategy> HintsOf(const TuneOptions& options) {
 Tuner::Tuner(Space space, const TuneOptions& options)
     : level_(options.level),
       budget_(options.budget),
+      trusts_default_(options.trusts_default),
       timeless_(options.timeless),
       effort_(EffortOf(options.search == v1::SEARCH_EXHAUSTIVE ? v1::LEVEL_FULL : level_,
                        space.size())),
@@ -154,6 +144,13 @@ void Tuner::TellScreened(std::span<const v1::Trial> trials) {
   }
 }
 
+void Tuner::TellOutOfTime(Seconds took) {
+  spent_ += took;
+  out_of_time_ = incomplete_ = true;
+  why_stopped_ = "the budget ran out before the reference had been computed";
+  last_round_.clear();
+}
+
 v1::Progress Tuner::Progress() const {
   v1::Progress progress;
   progress.set_stage(stage_.value_or(v1::STAGE_UNSPECIFIED));
@@ -180,7 +177,11 @@ StatusOr<v1::Verdict> Tuner::Best() const {
   }
 
   v1::Verdict verdict;
-  const Trials ranked = Joined(Shortlist(standings, kRanked), {Passed(default_)});
+  Trials ranked = Joined(Shortlist(standings, kRanked), {Passed(default_)});
+  for (const std::string& strategy : raced_) ranked = Joined(ranked, {Passed(strategy)});
+  // One that was only screened lets a reader bring all stored screenings to the verdict's pace.
+  const auto screened = std::ranges::find(standings, v1::STAGE_SCREEN, &v1::Trial::stage);
+  if (screened != standings.end()) ranked = Joined(ranked, {*screened});
   for (const v1::Trial* trial : standings) {
     if (std::ranges::count(ranked, trial) == 0) continue;
     v1::Ranked& entry = *verdict.add_ranking();
@@ -255,6 +256,13 @@ void Tuner::CallUpReserves() {
 }
 
 std::optional<Round> Tuner::Screen(const Search::Ready& ready) {
+  if (out_of_time_ && !std::isinf(best_)) return std::nullopt;
+  // This round stays out of the progress, so that no later tune takes it for one that has passed.
+  if (out_of_time_ && !trials_.contains(default_))
+    return Round{.stage = v1::STAGE_SCREEN,
+                 .strategies = {default_strategy_},
+                 .samples = kScreenSamples,
+                 .checked = false};
   if (Wanted() == 0 || Affordable() == 0) {
     incomplete_ = Wanted() > 0;
     why_stopped_ = "the best time was near the hardware's limit";
@@ -274,7 +282,8 @@ std::optional<Round> Tuner::Screen(const Search::Ready& ready) {
               .strategies = search_.Propose(std::min({batch, Wanted(), Affordable()}), ready,
                                             level_ > v1::LEVEL_BALANCED || std::isinf(best_)),
               .samples = kScreenSamples,
-              .cutoff = kHopeless * best_};
+              .cutoff = kHopeless * best_,
+              .set_up_time = SetUpTime()};
   if (round.strategies.empty()) {
     why_stopped_ = "no other candidate was expected to repay its compile";
     return std::nullopt;
@@ -290,40 +299,66 @@ void Tuner::BeginRace() {
   Trials entrants = Joined(Shortlist(Standings(), kEntrants), {Passed(default_)});
   std::erase_if(entrants,
                 [&](const v1::Trial* trial) { return MedianScore(*trial) > kContender * best_; });
-  stage_ = v1::STAGE_RACE;
-  race_ = RaceOf(Joined(entrants, {Passed(stored_)}));
-  race_began_ = spent_;
+  StartRace(v1::STAGE_RACE, Joined(entrants, {Passed(stored_)}));
 }
 
 // Picks the race's winner, and has it meet those that hold the place.
 void Tuner::BeginConfirming() {
-  if (race_.samples() > 0) {
-    for (const auto* group : {&race_.runners(), &race_.dropped()}) {
-      for (const v1::Trial& trial : *group) podium_.push_back(TextOf(&trial));
-    }
-    for (const v1::Trial& runner : race_.runners()) tied_.insert(TextOf(&runner));
-  }
+  EndRace();
   if (race_.samples() > 0 && !race_.runners().empty()) {
+    for (const v1::Trial& runner : race_.runners()) tied_.insert(TextOf(&runner));
     const auto claim = [&](const v1::Trial& runner) {
       const bool behind = GapOf(runner, race_.runners().front()).value > kTie;
       return std::tuple(TextOf(&runner) != stored_, behind, TextOf(&runner) != default_,
                         search_.space().DrawbacksOf(runner.strategy()));
     };
-    MoveToFront(podium_, TextOf(&*std::ranges::min_element(race_.runners(), {}, claim)));
+    leader_ = TextOf(&*std::ranges::min_element(race_.runners(), {}, claim));
   }
 
   Trials entrants = Standings();
   entrants.resize(std::min<size_t>(entrants.size(), 1));
-  stage_ = v1::STAGE_CONFIRM;
-  race_ = RaceOf(Joined(entrants, Holders()));
+  StartRace(v1::STAGE_CONFIRM, Joined(entrants, Holders()));
+}
+
+void Tuner::StartRace(v1::Stage stage, const Trials& entrants) {
+  std::vector<v1::Strategy> strategies;
+  entered_.clear();
+  for (const v1::Trial* trial : entrants) {
+    strategies.push_back(trial->strategy());
+    entered_[TextOf(trial)] = *trial;
+  }
+  stage_ = stage;
+  race_ = Race(strategies);
   race_began_ = spent_;
+}
+
+// Brings every trial to the race's pace. An earlier race's leader shows best how that has changed.
+// A screening's few samples can be lucky, so otherwise it is the median over the entrants.
+void Tuner::EndRace() {
+  if (race_.samples() == 0) return;
+  const std::vector<v1::Trial> results = race_.Results();
+  std::vector<Pace> paces;
+  std::optional<Pace> of_leader;
+  for (const v1::Trial& result : results) {
+    if (result.has_failure()) continue;
+    paces.push_back(PaceOf(result, entered_.at(TextOf(&result))));
+    if (TextOf(&result) == leader_) of_leader = paces.back();
+  }
+  if (paces.empty()) return;
+  std::ranges::sort(paces, {}, &Pace::time);
+  const Pace pace = of_leader.value_or(paces[(paces.size() - 1) / 2]);
+  for (v1::Trial& trial : std::views::values(trials_)) trial = AtPace(std::move(trial), pace);
+  for (const v1::Trial& result : results) {
+    trials_[TextOf(&result)] = result;
+    raced_.insert(TextOf(&result));
+  }
 }
 
 // Laps grow, so that a long race is looked at only a few times: each look can err.
 std::optional<Round> Tuner::Lap() const {
   const int most =
       disturbed_ ? std::min(effort_.race_samples, kDisturbedRace) : effort_.race_samples;
-  if (race_.settled() || race_.samples() >= most) return std::nullopt;
+  if (out_of_time_ || race_.settled() || race_.samples() >= most) return std::nullopt;
   Round round;
   Trials runners;
   for (const v1::Trial& runner : race_.runners()) {
@@ -332,6 +367,7 @@ std::optional<Round> Tuner::Lap() const {
   }
   round.stage = stage_.value_or(v1::STAGE_RACE);
   round.samples = std::max(race_.samples(), kFirstLap);
+  round.set_up_time = SetUpTime();
 
   const Seconds lap = round.samples * PassTime(runners);
   if (race_.samples() > kFirstLap && spent_ - race_began_ + lap > effort_.race_time)
@@ -344,6 +380,7 @@ std::optional<Round> Tuner::Lap() const {
 
 void Tuner::Decide() {
   stage_ = v1::STAGE_UNSPECIFIED;
+  EndRace();
   if (Standings().empty()) return;
   const v1::Trial* winner = Standings().front();
   const bool unconfirmed = race_.samples() == 0 && race_.runners().size() > 1;
@@ -361,11 +398,16 @@ void Tuner::Decide() {
   }
   if (race_.samples() > 0) {
     // The race's ties were with its winner, and fall with it.
-    if (!tied_.empty() && race_.Runner(podium_.front()) == nullptr) tied_.clear();
+    if (race_.Runner(leader_) == nullptr) tied_.clear();
     for (const v1::Trial& runner : race_.runners()) tied_.insert(TextOf(&runner));
     for (const v1::Trial& loser : race_.dropped()) tied_.erase(TextOf(&loser));
   }
-  MoveToFront(podium_, TextOf(winner));
+  // A winner that only holds its place has not beaten those that are ahead of it.
+  for (const std::string& strategy : raced_) {
+    const v1::Trial* rival = Passed(strategy);
+    if (rival != nullptr && MedianScore(*rival) <= MedianScore(*winner)) tied_.insert(strategy);
+  }
+  leader_ = TextOf(winner);
   incomplete_ = incomplete_ || unconfirmed;
 
   tied_.erase(TextOf(winner));
@@ -376,6 +418,8 @@ std::string Tuner::WhyWon(const std::string& winner, bool unconfirmed) const {
   const Trials standings = Standings();
   std::string why = MedianJoules(*standings.front()) > 0 ? "it scores best" : "it is the fastest";
   if (standings.size() == 1) why = "it is the only candidate that passed";
+  if (out_of_time_ && trials_.size() == 1 && winner == default_)
+    why = "it is the default, and no other was tried";
   if (!tied_.empty()) {
     const char* rule = "comes first by determinism, then workspace, then time";
     if (winner == default_) rule = "a tie leaves the default in place";
@@ -389,13 +433,12 @@ std::string Tuner::WhyWon(const std::string& winner, bool unconfirmed) const {
                      Passed(default_)->samples_us_size());
 }
 
-// The strategies that passed: the podium, then the rest by their screening times.
+// The strategies that passed: the leader, then the rest by their scores.
 Trials Tuner::Standings() const {
-  std::vector<std::tuple<std::ptrdiff_t, double, std::string_view, const v1::Trial*>> places;
+  std::vector<std::tuple<bool, double, std::string_view, const v1::Trial*>> places;
   for (const auto& [text, trial] : trials_) {
     if (!trial.has_failure())
-      places.emplace_back(std::ranges::find(podium_, text) - podium_.begin(), MedianScore(trial),
-                          text, &trial);
+      places.emplace_back(text != leader_, MedianScore(trial), text, &trial);
   }
   std::ranges::sort(places);
   const auto standings = std::views::elements<3>(places);
@@ -411,5 +454,11 @@ const v1::Trial* Tuner::Passed(const std::string& strategy) const {
 Trials Tuner::Holders() const { return Joined({}, {Passed(stored_), Passed(default_)}); }
 
 Seconds Tuner::Left() const { return budget_.time ? *budget_.time - spent_ : Seconds(INFINITY); }
+
+// It is limited only if there can be a verdict without it.
+Seconds Tuner::SetUpTime() const {
+  const bool dispensable = !std::isinf(best_) || (trusts_default_ && !trials_.contains(default_));
+  return dispensable ? Left() : Seconds(INFINITY);
+}
 
 }  // namespace hone

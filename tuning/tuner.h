@@ -17,13 +17,18 @@ struct TuneOptions {
   std::optional<v1::Strategy> stored_winner = {};
   std::vector<v1::Strategy> hints = {};  // What won on similar problems, best first.
   uint64_t seed = 0;
+  // The default is Hone's own code, which runs untuned anyway. If the budget ends before the
+  // reference does, it is timed unchecked and is the only one ranked.
+  bool trusts_default = false;
   bool timeless = false;  // Decide by the trials alone, so that equal trials give equal rounds.
 };
 
 // Decides what to measure and who won. A state machine with no clock, threads or I/O.
 //
 // It screens what the search proposes, and races the leaders. The stored winner and the default
-// hold their place unless they then also lose a race of fresh samples. Not thread-safe.
+// hold their place unless they then also lose a race of fresh samples. A device's speed drifts, so
+// after each race all earlier times are scaled to its pace, and a verdict's times compare as if
+// from one race. Not thread-safe.
 class Tuner {
  public:
   Tuner(Space space, const TuneOptions& options);
@@ -37,6 +42,9 @@ class Tuner {
   // Records the outcome of the round last asked for, and the time that it took. Before the first
   // Ask, it records an earlier tune's trials, which are not screened again.
   void Tell(std::span<const v1::Trial> trials, Seconds took);
+
+  // In place of Tell: the round's set-up did not end in its time.
+  void TellOutOfTime(Seconds took);
 
   void SetLimit(double limit_us) { limit_us_ = limit_us; }
 
@@ -55,6 +63,8 @@ class Tuner {
   std::optional<Round> Screen(const Search::Ready& ready);
   void BeginRace();
   void BeginConfirming();
+  void StartRace(v1::Stage stage, const std::vector<const v1::Trial*>& entrants);
+  void EndRace();
   std::optional<Round> Lap() const;
   void Decide();
   std::string WhyWon(const std::string& winner, bool unconfirmed) const;
@@ -63,9 +73,11 @@ class Tuner {
   const v1::Trial* Passed(const std::string& strategy) const;
   std::vector<const v1::Trial*> Holders() const;
   Seconds Left() const;
+  Seconds SetUpTime() const;
 
   const v1::Level level_;
   const Budget budget_;
+  const bool trusts_default_;
   const bool timeless_;
   Effort effort_;
   Search search_;
@@ -85,10 +97,13 @@ class Tuner {
   std::vector<v1::Improvement> improvements_;
   bool disturbed_ = false;
   bool incomplete_ = false;
+  bool out_of_time_ = false;
 
   Race race_{{}};
   Seconds race_began_{};
-  std::vector<std::string> podium_;  // Those that raced, best first.
+  std::map<std::string, v1::Trial> entered_;  // Its entrants' trials as it began.
+  std::set<std::string> raced_;
+  std::string leader_;  // The first race's winner, and then the tune's. Empty before.
   std::set<std::string> tied_;
   std::string why_stopped_;
   std::string why_won_;

@@ -1,6 +1,7 @@
 #include "client/cli/explanation.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "tuning/names.h"
 #include "tuning/text.h"
@@ -8,6 +9,9 @@
 
 namespace hone::cli {
 namespace {
+
+// A race can end before it has settled, with runners that are further apart than this.
+constexpr double kWidestTie = 0.02;
 
 // Its place in the ranking; one past the end if it has none.
 int PlaceOf(const v1::Trial& trial, const v1::Verdict& verdict) {
@@ -17,23 +21,51 @@ int PlaceOf(const v1::Trial& trial, const v1::Verdict& verdict) {
   return static_cast<int>(found - verdict.ranking().begin());
 }
 
-// The winner, those that raced, then the rest; each by time, with failures last.
+// From a trial's own samples to what the verdict says of its strategy.
+Pace PaceFor(const v1::Ranked& ranked, const v1::Trial& trial) {
+  v1::Trial cited;
+  cited.add_samples_us(ranked.time_us());
+  cited.add_samples_joules(ranked.joules());
+  return PaceOf(cited, trial);
+}
+
+// At the verdict's pace: the winner, then the rest by their scores, with failures last. Those that
+// it does not rank were only screened, and are scaled like one that it does.
 std::vector<v1::Trial> InOrder(const v1::ExplainResponse& explained) {
-  std::vector<v1::Trial> trials(explained.trials().begin(), explained.trials().end());
+  const v1::Verdict& verdict = explained.verdict();
+  Pace of_screening;
+  std::vector<v1::Trial> trials;
+  std::vector<v1::Trial> unranked;
+  for (const v1::Trial& trial : explained.trials()) {
+    const int place = PlaceOf(trial, verdict);
+    if (trial.has_failure() || place == verdict.ranking_size()) {
+      unranked.push_back(trial);
+      continue;
+    }
+    const Pace pace = PaceFor(verdict.ranking(place), trial);
+    if (trial.stage() == v1::STAGE_SCREEN) of_screening = pace;
+    trials.push_back(AtPace(trial, pace));
+  }
+  for (const v1::Trial& trial : unranked) trials.push_back(AtPace(trial, of_screening));
   std::ranges::stable_sort(trials, {}, [&](const v1::Trial& trial) {
-    return std::tuple(PlaceOf(trial, explained.verdict()) != 0, trial.has_failure(),
-                      trial.stage() == v1::STAGE_SCREEN,
+    return std::tuple(PlaceOf(trial, verdict) != 0, trial.has_failure(),
                       trial.has_failure() ? 0 : MedianScore(trial));
   });
   return trials;
 }
 
+// Takes a trial from InOrder.
 std::string FateOf(const v1::Trial& trial, const v1::Verdict& verdict) {
   if (trial.has_failure()) return NameOf(trial.failure().kind());
   if (verdict.ranking().empty()) return "passed";
   const int place = PlaceOf(trial, verdict);
   if (place == 0) return "won";
-  if (place < verdict.ranking_size() && verdict.ranking(place).tied()) return "tied";
+  const double ratio =
+      MedianScore(trial) / MedianScore(AtPace(trial, PaceFor(verdict.ranking(0), trial)));
+  if (place < verdict.ranking_size() && verdict.ranking(place).tied())
+    return std::abs(ratio - 1) <= kWidestTie ? "tied" : "too noisy to tell";
+  // A pin, a budget or a later search has kept it from meeting the winner.
+  if (ratio < 1) return "passed";
   if (trial.stage() == v1::STAGE_CONFIRM) return "lost head to head";
   return trial.stage() == v1::STAGE_RACE ? "lost the race" : "lost in screening";
 }
@@ -61,6 +93,7 @@ std::string TimeLine(const v1::Verdict& verdict) {
 }  // namespace
 
 void PrintTrials(const v1::ExplainResponse& explained, size_t count) {
+  if (explained.trials().empty()) return;
   Table table = {{"time", "spread", "speed", "samples", "outcome", "strategy"}};
   for (const v1::Trial& trial : InOrder(explained)) {
     std::string strategy = StrategyText(trial.strategy());
@@ -114,7 +147,7 @@ void PrintExplanation(const v1::ExplainResponse& explained) {
          {"key", fmt::format("{}, revision {}", verdict.key().id(), verdict.revision())}},
         "  ");
   }
-  if (!explained.trials().empty()) PrintTrials(explained, SIZE_MAX);
+  PrintTrials(explained, SIZE_MAX);
 }
 
 Json ExplanationJson(const v1::ExplainResponse& explained) {

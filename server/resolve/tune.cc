@@ -46,8 +46,9 @@ Status DaemonTune::Measure(const std::string& device, Flight& flight,
   const Subject& subject = order_.subject;
   Status paused;
   const auto measure = [&]() -> StatusOr<v1::Verdict> {
+    const Clock::time_point start = Clock::now();
     HONE_ASSIGN_OR_RETURN(const std::unique_ptr<DeviceMeasurer> measurer, NewMeasurer(device));
-    if (!tuner_) Begin();
+    if (!tuner_) Begin(start);
     return RunTune(*tuner_, *measurer, [&](const v1::Progress& progress) {
       parts_.store.AddTrials(subject.key().id(),
                              std::vector(progress.trials().begin(), progress.trials().end()));
@@ -80,7 +81,7 @@ StatusOr<std::unique_ptr<DeviceMeasurer>> DaemonTune::NewMeasurer(const std::str
   return measurer;
 }
 
-void DaemonTune::Begin() {
+void DaemonTune::Begin(Clock::time_point start) {
   const Subject& subject = order_.subject;
   TuneOptions& options = order_.options;
   const VerdictPtr stored = parts_.store.Latest(subject.key().id());
@@ -92,18 +93,24 @@ void DaemonTune::Begin() {
   ++(retune ? parts_.counters.retunes : parts_.counters.tunes);
   std::ranges::copy(parts_.catalog.Hints(subject), std::back_inserter(options.hints));
   options.seed = std::hash<std::string>()(subject.key().id()) + earlier.revision();
-  Space space = subject.MakeSpace(order_.finalists);
+  options.trusts_default = subject.environment().kind() == v1::DEVICE_KIND_CPU && !order_.lease &&
+                           !subject.code().submission;
+  Space space = subject.MakeSpace(
+      order_.finalists, options.level == v1::LEVEL_FULL ? Breadth::kWhole : Breadth::kLikely);
+  // The cost model may rule out what has won a full search.
+  if (earlier.level() == v1::LEVEL_FULL && space.modelled())
+    space.Add(Guess{earlier.ranking(0).strategy()});
   Stock(space);
   tuner_ = std::make_unique<Tuner>(std::move(space), options);
-  if (order_.force) return;
 
   // Memory that was short then may be free now, and a device that was busy may be quiet. In a
   // client, a candidate can fail because of that process or of that call's arguments.
-  std::vector<v1::Trial> trials = parts_.store.Trials(subject.key().id());
+  std::vector<v1::Trial> trials;
+  if (!order_.force) trials = parts_.store.Trials(subject.key().id());
   std::erase_if(trials, [&](const v1::Trial& trial) {
     return LackedMemory(trial) || trial.disturbed() || (order_.lease && trial.has_failure());
   });
-  tuner_->Tell(trials, {});
+  tuner_->Tell(trials, Clock::now() - start);
 }
 
 // In a family with a cost model, each module serves many strategies and problems.
@@ -112,8 +119,7 @@ void DaemonTune::Stock(const Space& space) const {
   const Subject& subject = order_.subject;
   const auto& [time, evaluations] = order_.options.budget;
   if (subject.environment().kind() != v1::DEVICE_KIND_GPU ||
-      order_.options.level == v1::LEVEL_MINIMAL || time || evaluations || space.size() == 0 ||
-      std::ranges::max(space.costs()) <= 0)
+      order_.options.level == v1::LEVEL_MINIMAL || time || evaluations || !space.modelled())
     return;
   std::vector<v1::Plan> plans;
   for (size_t point = 0; point < std::min(space.size(), kLookedAt); ++point) {

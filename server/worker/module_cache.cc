@@ -199,7 +199,9 @@ void ModuleCache::CompileLoop(const std::stop_token& stop) {
     const Clock::time_point start =
         Clock::now() - std::chrono::duration_cast<Clock::duration>(brake_.applied_for());
     const StatusOr<std::string> image = Compile(job);
-    const Status status = Within("compiling " + job.module.source(), image.status());
+    const Status status = WasToldToEnd(image.status())
+                              ? image.status()
+                              : Within("compiling " + job.module.source(), image.status());
     lock.lock();
     outcomes_.Put(job.recipe, {status, Clock::now() - start - brake_.applied_for(), Clock::now()});
     --running_;

@@ -17,6 +17,7 @@ namespace hone {
 namespace {
 
 constexpr const char* kUnharmed = "hone/unharmed";
+constexpr const char* kToldToEnd = "hone/told-to-end";
 
 StatusOr<std::filesystem::path> NewFolder() {
   std::error_code error;
@@ -32,15 +33,18 @@ Status DeathOf(int status) {
     return Error(Code::kInternal, "it ended its process with status {}", WEXITSTATUS(status));
   }
   const int signal = WTERMSIG(status);
-  const bool outside =
-      signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
-  return Error(outside ? Code::kAborted : Code::kInternal, "its process ended on signal {} ({})",
-               signal, strsignal(signal));
+  const bool told = signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+  Status death = Error(told || signal == SIGKILL ? Code::kAborted : Code::kInternal,
+                       "its process ended on signal {} ({})", signal, strsignal(signal));
+  if (told) death.SetPayload(kToldToEnd, {});
+  return death;
 }
 
 }  // namespace
 
 bool LeftUnharmed(const Status& failure) { return failure.GetPayload(kUnharmed).has_value(); }
+
+bool WasToldToEnd(const Status& failure) { return failure.GetPayload(kToldToEnd).has_value(); }
 
 void Census::Enter(pid_t worker, const std::string& device) {
   const std::lock_guard lock(mutex_);

@@ -29,6 +29,10 @@ inline std::string RoleFor(const FamilyCode& code, std::string role) {
 // Whether a failed Verify has left its worker fit for the next candidate.
 bool LeftUnharmed(const Status& failure);
 
+// Whether a call's worker got SIGTERM, SIGINT or SIGHUP, which no candidate causes. SIGKILL is not
+// among them: a candidate can bring on the OOM killer.
+bool WasToldToEnd(const Status& failure);
+
 // The workers that are alive, and the device that each has opened. Thread-safe.
 class Census {
  public:

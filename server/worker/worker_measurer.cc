@@ -18,6 +18,9 @@ constexpr Seconds kSetUpTimeout{3600};
 constexpr size_t kMaxLoaded = 2048;  // Each candidate that a worker keeps holds a module.
 constexpr Seconds kWatchEvery{0.1};  // A look takes a twentieth of that.
 
+// More signals than this are no accident, and end the tune.
+constexpr int kMostSignals = 3;
+
 // The first run after the GPU has idled can be a microsecond off, which matters below this.
 constexpr double kBriefUs = 100;
 
@@ -60,6 +63,37 @@ Status SurveyWith(Worker& worker, const std::string& device, const v1::Environme
 // After a fault, a CUDA context is of no more use.
 bool IsFitAfter(const Worker& worker, const Status& survey) {
   return worker.alive() && !absl::IsInternal(survey);
+}
+
+// It does not compile, or cannot be launched. Such code is not what its author runs untuned,
+// whereas code that has crashed or been stopped may be, and nothing else could vouch for its
+// result.
+bool CouldNeverRun(const Status& failure) {
+  return absl::IsUnknown(failure) || absl::IsUnimplemented(failure);
+}
+
+// What a tune ends with if it has no reference.
+Status ErrorOfReference(const Reference& reference, const Status& failure) {
+  if (absl::IsResourceExhausted(failure) ||
+      (!BlamesCandidate(failure) && !absl::IsAborted(failure)))
+    return Within("cannot set up the tensors and the reference", failure);
+  if (!reference.is_default)
+    return Error(Code::kFailedPrecondition, "there is no verdict, because the reference fails: {}",
+                 MessageOf(failure));
+  return Error(
+      Code::kFailedPrecondition,
+      "there is no verdict, because the default configuration is the reference and it fails: {}\n"
+      "Declare a `reference` kernel, `expected` values, or a `default` that works",
+      MessageOf(failure));
+}
+
+// It fills the inputs that candidates are timed on, computes nothing, and accepts any number.
+Reference WithoutComparison(Reference reference) {
+  reference.plan.clear_steps();
+  reference.checks = {reference.checks.back()};
+  reference.checks.back().clear_allowances();
+  reference.checks.back().set_absolute(INFINITY);
+  return reference;
 }
 
 }  // namespace
@@ -114,7 +148,9 @@ StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
     trials[i].set_objective(subject_.key().objective());
     all.push_back(&trials[i]);
   }
-  if (verified_.size() > kMaxLoaded) Discard();
+  if (std::exchange(checked_, round.checked) != round.checked || verified_.size() > kMaxLoaded)
+    Discard();
+  set_up_by_ = Clock::now().time_since_epoch() + round.set_up_time;
   HONE_RETURN_IF_ERROR(VerifyAndTime(all, round));
   if (worker_ && !disturbed_ && Clock::now() - watched_ > kWatchEvery)
     HONE_RETURN_IF_ERROR(Watch());
@@ -172,31 +208,28 @@ Status WorkerMeasurer::VerifyAndTime(const Trials& trials, const Round& round) {
 
 // The first reference that works stays the reference.
 Status WorkerMeasurer::Open() {
-  Status first;
-  for (int timeouts = 0;;) {
+  Status of_default;
+  while (true) {
     Status status = OpenWithReference();
     if (absl::IsAborted(status)) status = OpenWithReference();
     if (status.ok()) break;
     Discard();
-    if (status == Stopping()) return status;
-    first.Update(status);
-    timeouts += absl::IsDeadlineExceeded(status) ? 1 : 0;
-    if (reference_.stand_ins.empty() || !BlamesCandidate(status) ||
-        absl::IsResourceExhausted(status) || timeouts > 1) {
-      const bool at_fault = BlamesCandidate(first) && !absl::IsResourceExhausted(first);
-      return at_fault
-                 ? Error(Code::kFailedPrecondition, "the reference fails: {}", MessageOf(first))
-                 : Within("cannot set up the tensors and the reference", first);
-    }
+    if (status == Stopping() || status == OutOfTime()) return status;
+    if (!CouldNeverRun(status))
+      return ErrorOfReference(
+          reference_,
+          of_default.ok() ? status : Within(MessageOf(of_default) + "\nSo does the next", status));
+    of_default.Update(status);
+    if (reference_.stand_ins.empty()) return ErrorOfReference(reference_, of_default);
     machinery().modules.Prepare(reference_.stand_ins, target_);
     reference_.plan = reference_.stand_ins.front();
     reference_.stand_ins.erase(reference_.stand_ins.begin());
   }
   reference_.stand_ins.clear();
-  if (!first.ok())
+  if (!of_default.ok())
     machinery().log.Warn(
-        fmt::format("{}: the default fails, so another configuration is the reference: {}",
-                    subject_.label(), MessageOf(first)));
+        fmt::format("{}: the default cannot run, so another configuration is the reference: {}",
+                    subject_.label(), MessageOf(of_default)));
   return OkStatus();
 }
 
@@ -215,12 +248,13 @@ Status WorkerMeasurer::OpenWithReference() {
   HONE_RETURN_IF_ERROR(TakeWorker());
   worker::Request request = machinery().RequestFor(device());
   worker::Open& open = *request.mutable_open();
+  const Reference reference = checked_ ? reference_ : WithoutComparison(reference_);
   *open.mutable_problem() = subject_.problem();
-  open.mutable_checks()->Assign(reference_.checks.begin(), reference_.checks.end());
+  open.mutable_checks()->Assign(reference.checks.begin(), reference.checks.end());
   open.set_reference_on_host(reference_.on_host);
   if (reference_.slab) *open.mutable_slab() = *reference_.slab;
   HONE_ASSIGN_OR_RETURN(*open.mutable_reference(),
-                        machinery().modules.ProgramOf(reference_.plan, target_));
+                        machinery().modules.ProgramOf(reference.plan, target_));
   HONE_ASSIGN_OR_RETURN(*open.mutable_instruments_image(),
                         InstrumentImage(InstrumentsModule(), subject_.environment(), machinery()));
   // A caller's samples and reference get a run's time each.
@@ -231,11 +265,19 @@ Status WorkerMeasurer::OpenWithReference() {
                                         : 0;
   return WithDevice([&] {
     const Clock::time_point start = Clock::now();
-    const Status status = Call(request, deadline).status();
+    const Status status = CallReference(request, deadline);
     // Opening has run one slab of each check, and the device may get busier.
     reference_time_ = 4 * slabs * (Clock::now() - start);
     return status;
   });
+}
+
+// For a call that runs the reference, which the budget cuts short.
+Status WorkerMeasurer::CallReference(const worker::Request& request, Seconds deadline) {
+  const Seconds left = set_up_by_ - Clock::now().time_since_epoch();
+  if (left <= Seconds()) return OutOfTime();
+  const Status status = Call(request, std::min(deadline, left)).status();
+  return absl::IsDeadlineExceeded(status) && left < deadline ? OutOfTime() : status;
 }
 
 Status WorkerMeasurer::Verify(const v1::Strategy& strategy) {
@@ -245,8 +287,8 @@ Status WorkerMeasurer::Verify(const v1::Strategy& strategy) {
   HONE_ASSIGN_OR_RETURN(*request.mutable_verify()->mutable_program(),
                         machinery().modules.ProgramOf(std::move(plan), target_));
   HONE_RETURN_IF_ERROR(WithDevice([&] {
-    return Call(request, machinery().trial_timeout * reference_.checks.size() + reference_time_)
-        .status();
+    const Seconds deadline = machinery().trial_timeout * reference_.checks.size() + reference_time_;
+    return reference_.slab ? CallReference(request, deadline) : Call(request, deadline).status();
   }));
   verified_.insert(StrategyText(strategy));
   return OkStatus();
@@ -288,15 +330,24 @@ Status WorkerMeasurer::Watch() {
   });
 }
 
-// Records a failure that is the candidate's. Ctrl-C, the OOM killer and a loaded machine end good
+// Records a failure that is the candidate's. The OOM killer and a loaded machine end good
 // candidates too, so one that is killed or runs late gets a second chance.
 Status WorkerMeasurer::Blame(v1::Trial& trial, const Status& status) {
+  if (WasToldToEnd(status)) return GoOnAfter(status);
   const bool doubtful = absl::IsAborted(status) || absl::IsDeadlineExceeded(status);
   if (doubtful && interrupted_.insert(StrategyText(trial.strategy())).second) return OkStatus();
   const Status fault = absl::IsAborted(status) ? absl::InternalError(status.message()) : status;
   if (!BlamesCandidate(fault)) return status;
   *trial.mutable_failure() = FailureOf(fault);
   return OkStatus();
+}
+
+Status WorkerMeasurer::GoOnAfter(const Status& signal) {
+  if (++signals_ <= kMostSignals) return OkStatus();
+  return Error(Code::kFailedPrecondition,
+               "there is no verdict, because a worker was ended from outside {} times: {}; no "
+               "candidate is blamed, so tune again",
+               signals_, MessageOf(signal));
 }
 
 StatusOr<worker::Reply> WorkerMeasurer::Call(const worker::Request& request, Seconds deadline) {

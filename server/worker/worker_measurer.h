@@ -12,7 +12,8 @@ namespace hone {
 Status SurveyDevice(const v1::Device& device, const Machinery& machinery);
 
 // Measures in a disposable worker. After a candidate has crashed, hung or written where it must
-// not, the worker is replaced, and only that candidate fails.
+// not, the worker is replaced, and only that candidate fails. If the reference is lost, the tune
+// fails.
 class WorkerMeasurer final : public DeviceMeasurer {
  public:
   // `subject` must outlive this.
@@ -33,11 +34,13 @@ class WorkerMeasurer final : public DeviceMeasurer {
   Status VerifyAndTime(const Trials& trials, const Round& round);
   Status Open();
   Status OpenWithReference();
+  Status CallReference(const worker::Request& request, Seconds deadline);
   Status TakeWorker();
   Status Verify(const v1::Strategy& strategy);
   Status Time(const Trials& trials, const Round& round);
   Status Watch();
   Status Blame(v1::Trial& trial, const Status& status);
+  Status GoOnAfter(const Status& signal);
   StatusOr<worker::Reply> Call(const worker::Request& request, Seconds deadline);
   void Discard();
   bool wants_energy() const { return subject_.key().objective() != v1::OBJECTIVE_TIME; }
@@ -53,7 +56,10 @@ class WorkerMeasurer final : public DeviceMeasurer {
   std::unique_ptr<Worker> worker_;     // If there is one, it has opened the problem.
   std::set<std::string> verified_;     // In that worker.
   std::set<std::string> interrupted_;  // Ended once already by what may not be their fault.
-  double last_sample_us_ = INFINITY;   // The shortest of the last pass.
+  int signals_ = 0;                    // How often a worker was told to end.
+  bool checked_ = true;                // As the round asks.
+  Seconds set_up_by_{};  // When the round's time for the reference ends, from the clock's epoch.
+  double last_sample_us_ = INFINITY;  // The shortest of the last pass.
   Clock::time_point watched_;
   bool disturbed_ = false;    // Once it is, it stays so, and is watched no more.
   bool surveyed_ = false;     // Whether it has tried to.

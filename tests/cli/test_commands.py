@@ -34,12 +34,49 @@ def test_a_workload_shows_its_place_and_the_time_left(hone):
     assert re.search(rb"problem 1 of 2; about \d+ s left", os.read(ours, 4096))
 
 
+def test_names_count_in_any_letter_case_and_a_job_may_have_any_name(hone):
+    hone.variables |= {"HONE_JOB": "Übung \udcff\n" * 100, "HONE_LOG_DETAIL": "Full"}
+    answer = hone.json("tune matmul m=4 n=4 k=4 dtype=BF16 --level Minimal --device CPU")
+    assert answer["problem"] == "matmul m=4 n=4 k=4 dtype=bf16 layout=nn"
+    assert hone.json(f"lookup {answer['problem']} --on-miss FAIL")["source"] == "cache"
+
+
+@pytest.mark.parametrize(
+    "problem",
+    ["matmul m=64 n=64 k=64", "matmul m=64 n=64 k=64 precision=fp16", "softmax rows=9 cols=70"],
+)
+def test_a_budget_that_ends_before_the_reference_gives_the_default(hone, problem):
+    answer = hone.json(f"tune {problem} --budget 0.001ms")
+    explained = hone.json(f"explain {problem}")
+    assert answer["incomplete"]
+    assert answer["time_us"] > 0
+    assert answer["strategy"] == explained["default"]
+    assert "before the reference" in explained["why_stopped"]
+    assert explained["trials"] == []
+    assert not hone.json(f"tune {problem}")["incomplete"]
+    assert hone.outcomes(problem)[explained["default"]] is None
+
+
+def test_a_full_tune_times_what_the_cost_model_rules_out(hone):
+    hone("tune matmul m=130 n=130 k=130 --level full")
+    tried = [
+        s
+        for s in hone.outcomes("matmul m=130 n=130 k=130")
+        if "isa=portable" in s and "threads=1 " in s
+    ]
+    assert len(tried) > 40
+
+
 def test_explain_says_why_each_candidate_lost_and_how_near_the_limit_is(hone):
     hone("tune matmul m=256 n=256 k=256 --level balanced")
     explained = hone.json("explain matmul m=256 n=256 k=256")
     outcomes = [trial["outcome"] for trial in explained["trials"]]
     assert outcomes[0] == "won"
     assert "lost in screening" in outcomes
+    times = [trial["time_us"] for trial in explained["trials"]]
+    assert times[0] == explained["time_us"]
+    assert times[1:] == sorted(times[1:])
+    assert all(t >= times[0] for t, fate in zip(times, outcomes, strict=True) if "lost" in fate)
     assert explained["percent_of_limit"] == pytest.approx(
         100 * explained["limit_us"] / explained["time_us"], rel=1e-3
     )

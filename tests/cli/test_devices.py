@@ -180,7 +180,7 @@ def test_the_pool_gives_way_to_the_memory_limit(cards):
 
 def test_a_placement_is_the_quickest_and_a_hybrid_runs_both_parts_at_once(cards):
     hone = cards()
-    answer = product(hone, 1500, 400, 400, options="--level full")
+    answer = product(hone, 1500, 400, 400, options="--level extensive")
     trials = hone.json("explain --device machine matmul m=1500 n=400 k=400")["trials"]
     assert {"simd", "parallel", "gpu", "hybrid"} <= {t["strategy"].split()[0] for t in trials}
     assert not [trial for trial in trials if "cause" in trial]

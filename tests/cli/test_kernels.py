@@ -32,6 +32,11 @@ def each(value):
     return f"void twice(float* y, float* x, long n) {{ while (n--) y[n] = {value}; }}"
 
 
+def with_fault(statement):
+    source = each("2 * x[n]").replace("while", f"{statement}; while")
+    return f"#include <signal.h>\n#include <unistd.h>\n{source}"
+
+
 def define(hone, source=TWICE, modes=(0, 1), top="", y="", bottom="", name="k.c", folder="."):
     hone.write(f"{folder}/{name}", source)
     text = f"""
@@ -101,11 +106,43 @@ def test_with_only_wrong_candidates_there_is_no_verdict(hone):
     assert hone.json("stats")["verdicts"] == 0
 
 
-def test_another_configuration_stands_in_for_a_default_that_crashes(hone):
-    define(hone, modes=(2, 0, 5))
+def test_another_configuration_stands_in_for_a_default_that_does_not_compile(hone):
+    define(hone, modes=(9, 0, 5))
     assert hone.json("tune k.toml")["strategy"] == "twice MODE=0"
     define(hone, modes=(9,))
     assert "k.c:12:3: error" in hone("tune k.toml", status=1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("raise(SIGSEGV)", "signal 11"),
+        ("pause()", "killed after"),
+        ("raise(SIGKILL)", "signal 9"),
+        ("raise(SIGTERM)", "signal 15"),
+    ],
+)
+def test_a_default_that_runs_and_fails_leaves_no_reference_and_no_verdict(hone, fault, cause):
+    hone.serve("--set", "tuning.trial_timeout=1s")
+    define(hone, with_fault(f"if (MODE == 0) {fault}"))
+    said = hone("tune k.toml", status=1)
+    assert cause in said
+    assert "Declare a `reference`" in said
+    assert hone.json("stats")["verdicts"] == hone.json("stats")["trials"] == 0
+
+
+@pytest.mark.parametrize("signal", ["SIGTERM", "SIGINT", "SIGHUP"])
+@pytest.mark.parametrize("run", [1, 2], ids=["checking", "timing"])
+def test_a_worker_that_is_told_to_end_blames_no_candidate(hone, signal, run):
+    hone.serve("--set", "source.confine=off")
+    marker = hone.write("marker", "")
+    fault = f'static int runs; if (MODE == 1 && ++runs == {run} && !access("{marker}", F_OK))'
+    define(hone, with_fault(f"{fault} raise({signal})"))
+    assert "no candidate is blamed" in hone("tune k.toml", status=1)
+    assert not any(hone.outcomes("k.toml").values())
+    marker.unlink()
+    hone("tune k.toml")
+    assert hone.outcomes("k.toml") == {"twice MODE=0": None, "twice MODE=1": None}
 
 
 def test_a_source_that_never_compiles_is_given_up_on(hone):
@@ -125,7 +162,7 @@ def test_a_lower_priority_is_tried_only_if_the_higher_fails(hone):
     define(hone, modes=(0,), bottom=kernels)
     assert hone.json("tune k.toml")["strategy"] == "first MODE=0"
     assert len(hone.outcomes("k.toml")) == 1
-    define(hone, modes=(2,), bottom=kernels)
+    define(hone, modes=(2,), bottom=kernels + '\nreference = { function = "plain" }')
     assert hone.json("tune k.toml")["strategy"] == "plain MODE=2"
 
 

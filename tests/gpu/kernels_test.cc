@@ -147,7 +147,7 @@ TEST_CASE("Plans that share a module keep their own amounts of shared memory", "
                {with_stages(12), with_stages(4)}}});
 }
 
-TEST_CASE("Every GPU candidate is right at odd sizes", "[gpu]") {
+TEST_CASE("Every likely GPU candidate is right at odd sizes", "[gpu]") {
   const v1::DeviceKind kind = NeedGpu();
   const Daemon daemon({"tuning.level=full"});
   for (const char* problem :

@@ -60,6 +60,11 @@ int64_t Matmul::CountWrong(std::string_view output) const {
 std::string FailuresOfTune(const Daemon& daemon, const v1::Query& query) {
   v1::TuneRequest request;
   *request.mutable_query() = query;
+  // The likely strategies come first. A GPU's others would take thousands of compiles.
+  if (query.device().kind() == v1::DEVICE_KIND_GPU) {
+    request.set_search(v1::SEARCH_EXHAUSTIVE);
+    request.set_budget_evaluations(350);
+  }
   REQUIRE_OK(daemon->Tune(request));
   const v1::ExplainResponse explained = Value(daemon->Explain(query));
   std::string failures;

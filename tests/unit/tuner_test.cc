@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 #include <random>
+#include <ranges>
 
 #include "tests/support/check.h"
 #include "tuning/loop.h"
@@ -25,6 +26,9 @@ struct Model final : Measurer {
   double LimitUs() const override { return limit_us; }
 
   StatusOr<std::vector<v1::Trial>> Measure(const Round& round) override {
+    if (round.set_up_time < reference_time) return OutOfTime();
+    if (round.checked) reference_time = {};
+    REQUIRE((round.checked || ParameterOf(round.strategies.back(), "i") == 0));
     std::vector<v1::Trial> trials;
     for (const v1::Strategy& strategy : round.strategies) {
       v1::Trial& trial = trials.emplace_back();
@@ -60,6 +64,7 @@ struct Model final : Measurer {
   double noise;
   std::mt19937 random;
   double limit_us = 0;
+  Seconds reference_time{};
   std::function<Drawbacks(int64_t)> drawbacks = [](int64_t) { return Drawbacks(); };
   std::vector<int64_t> screened;
 };
@@ -182,6 +187,83 @@ TEST_CASE("What tied with a challenger that then loses is not tied with the winn
   CHECK(Winner(verdict) == 0);
   CHECK(std::ranges::none_of(verdict.ranking(), &v1::Ranked::tied));
   CHECK(verdict.why_won() == "it is the fastest");
+}
+
+TEST_CASE("A verdict's times are of one race however the device drifts between rounds") {
+  const double drift = GENERATE(0.8, 1.25);
+  const std::vector<double> times_us = {200, 100, 100.1, 104, 108, 130, 400};
+  Model model(times_us);
+  double pace = 1;
+  model.time_us = [&](const v1::Strategy& strategy) {
+    return pace * times_us[ParameterOf(strategy, "i")];
+  };
+  Tuner tuner(model.MakeSpace(), {.level = v1::LEVEL_FULL});
+  while (const std::optional<Round> round = tuner.Ask()) {
+    if (round->stage != v1::STAGE_SCREEN) pace *= drift;
+    tuner.Tell(Value(model.Measure(*round)), {});
+  }
+  const v1::Verdict verdict = Value(tuner.Best());
+  std::vector<int64_t> order;
+  for (const v1::Ranked& ranked : verdict.ranking()) {
+    order.push_back(ParameterOf(ranked.strategy(), "i"));
+    CHECK(std::abs(ranked.time_us() - pace * times_us[order.back()]) < 1e-9);
+    CHECK(ranked.tied() == (order.back() == 2));
+  }
+  CHECK(order == std::vector<int64_t>{1, 2, 3, 4, 5, 0, 6});
+}
+
+TEST_CASE("No strategy that lost a race is shown as faster than the winner") {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    Model model({103, 100, 101, 102, 104, 105, 106}, 0.02, seed);
+    double pace = 1;
+    model.time_us = [&, steady = model.time_us](const v1::Strategy& strategy) {
+      return pace * steady(strategy);
+    };
+    Tuner tuner(model.MakeSpace(), {});
+    while (const std::optional<Round> round = tuner.Ask()) {
+      pace *= 1.07;
+      tuner.Tell(Value(model.Measure(*round)), {});
+    }
+    const v1::Verdict verdict = Value(tuner.Best());
+    const auto others = verdict.ranking() | std::views::drop(1);
+    REQUIRE(std::ranges::is_sorted(others, {}, &v1::Ranked::time_us));
+    for (const v1::Ranked& ranked : others)
+      REQUIRE((ranked.tied() || ranked.time_us() > verdict.ranking(0).time_us()));
+  }
+}
+
+TEST_CASE("A budget cuts the reference short only if there is an answer without it") {
+  Model model({100, 50, 25});
+  model.reference_time = Seconds(5);
+  TuneOptions options{.budget = {.time = Seconds(1), .evaluations = {}}};
+  CHECK(Winner(model.Tune(options)) == 2);
+
+  model.reference_time = Seconds(5);
+  options.trusts_default = true;
+  Tuner tuner(model.MakeSpace(), options);
+  const v1::Verdict verdict = Value(RunTune(tuner, model, [](const v1::Progress& progress) {
+    CHECK(progress.trials().empty());
+    return OkStatus();
+  }));
+  CHECK(verdict.ranking_size() == 1);
+  CHECK(verdict.default_time_us() == 100);
+  CHECK(verdict.incomplete());
+  CHECK(verdict.why_stopped() == Containing{"before the reference"});
+
+  model.screened.clear();
+  Tuner resumed(model.MakeSpace(), options);
+  resumed.Tell(Value(model.Measure({.strategies = {Numbered(0), Numbered(1)}, .samples = 3})), {});
+  model.reference_time = Seconds(5);
+  CHECK(Winner(model.Run(resumed)) == 1);
+  CHECK(Value(resumed.Best()).incomplete());
+  CHECK(model.screened.empty());
+}
+
+TEST_CASE("If the default fails unchecked its rivals still wait for the reference") {
+  Model model({0, 50});
+  model.reference_time = Seconds(5);
+  CHECK(Winner(model.Tune(
+            {.budget = {.time = Seconds(1), .evaluations = {}}, .trusts_default = true})) == 1);
 }
 
 TEST_CASE("A higher level tries more candidates") {

@@ -41,8 +41,10 @@ class BuiltinFamily final : public Family {
                                     : MakeStrategy(v1::STRATEGY_KIND_GPU, "simple")});
     } else {
       const Task task = parts_.task_of(problem);
-      space.Add(IsCpu(device) ? parts_.cpu_guesses(task, device)
-                              : parts_.gpu_guesses(task, device, Restriction(problem)));
+      AddGuesses(space, problem, [&](const Restriction& only) {
+        return IsCpu(device) ? parts_.cpu_guesses(task, device)
+                             : parts_.gpu_guesses(task, device, only);
+      });
     }
   }
 

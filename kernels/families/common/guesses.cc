@@ -25,10 +25,10 @@ void Prune(Guesses& guesses) {
   });
 }
 
-// Starting early rarely costs anything, so only the best guesses are also tried without.
-void AddOverlap(Guesses& guesses) {
-  Guesses without(guesses.begin(), guesses.begin() + std::min<std::ptrdiff_t>(std::ssize(guesses),
-                                                                              kMostWithoutOverlap));
+// Starting early rarely costs anything, so only the first `count` are also tried without.
+void AddOverlap(Guesses& guesses, size_t count) {
+  Guesses without(guesses.begin(),
+                  guesses.begin() + static_cast<std::ptrdiff_t>(std::min(guesses.size(), count)));
   for (Guess& guess : guesses) (*guess.strategy.mutable_parameters())["overlap"] = 1;
   for (Guess& guess : without) guesses.push_back({std::move(guess.strategy), 1.03 * guess.cost});
   std::ranges::stable_sort(guesses, {}, &Guess::cost);
@@ -38,10 +38,17 @@ void AddOverlap(Guesses& guesses) {
 
 Guesses Shortlist(Guesses guesses, const v1::Environment& gpu, const Restriction& only) {
   std::ranges::stable_sort(guesses, {}, &Guess::cost);
-  if (gpu.compute_capability() >= 90) AddOverlap(guesses);
+  if (gpu.compute_capability() >= 90)
+    AddOverlap(guesses, only.whole() ? SIZE_MAX : kMostWithoutOverlap);
   std::erase_if(guesses, [&](const Guess& guess) { return !only.Admits(guess.strategy); });
-  Prune(guesses);
+  if (!only.whole()) Prune(guesses);
   return guesses;
+}
+
+void AddGuesses(Space& space, const v1::Problem& problem,
+                absl::FunctionRef<Guesses(const Restriction&)> guess) {
+  space.Add(guess(Restriction(problem)));
+  if (space.breadth() == Breadth::kWhole) space.Add(guess(Restriction(problem, Breadth::kWhole)));
 }
 
 Guesses WithSimple(Guesses guesses) {

@@ -2,6 +2,8 @@
 // SMs might take from a cold L2, and are only good for choosing what to try.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -40,6 +42,10 @@ inline constexpr size_t kMostGuesses = 320;
 
 // The guesses that are worth trying, with and without `overlap`.
 Guesses Shortlist(Guesses guesses, const v1::Environment& gpu, const Restriction& only);
+
+// Adds the likely guesses first, so that the default is the same at any breadth.
+void AddGuesses(Space& space, const v1::Problem& problem,
+                absl::FunctionRef<Guesses(const Restriction&)> guess);
 
 // Appends the strategy "simple", far behind the others.
 Guesses WithSimple(Guesses guesses);

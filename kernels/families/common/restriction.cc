@@ -20,7 +20,7 @@ Status Restriction::Check(const v1::Problem& problem, std::span<const std::strin
   return OkStatus();
 }
 
-Restriction::Restriction(const v1::Problem& problem) {
+Restriction::Restriction(const v1::Problem& problem, Breadth breadth) : breadth_(breadth) {
   if (!problem.attributes().contains("only")) return;
   const std::vector<std::string> parts = absl::StrSplit(problem.attributes().at("only"), ',');
   name_ = parts.front();

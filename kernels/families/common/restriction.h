@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "hone/v1/verdict.pb.h"
+#include "tuning/space.h"
 
 namespace hone {
 
@@ -16,14 +16,17 @@ class Restriction {
   // strategies.
   static Status Check(const v1::Problem& problem, std::span<const std::string_view> names);
 
-  explicit Restriction(const v1::Problem& problem);
+  explicit Restriction(const v1::Problem& problem, Breadth breadth = Breadth::kLikely);
 
   bool any() const { return !name_.empty(); }
-  bool has_values() const { return !values_.empty(); }
+  bool whole() const { return breadth_ == Breadth::kWhole; }  // No estimate rules anything out.
+  // A kind of strategy must list all of its members, since any of them may be wanted.
+  bool has_values() const { return whole() || !values_.empty(); }
   bool Admits(std::string_view name) const { return !any() || name == name_; }
   bool Admits(const v1::Strategy& strategy) const;
 
  private:
+  Breadth breadth_;
   std::string name_;
   std::vector<std::pair<std::string, std::string>> values_;
 };

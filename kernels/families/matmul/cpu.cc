@@ -94,14 +94,15 @@ std::vector<std::pair<double, CpuCall>> BestBlockings(CpuCall call, const v1::En
 
 }  // namespace
 
-Guesses CpuGuesses(const Product& product, const v1::Environment& cpu) {
+Guesses CpuGuesses(const Product& product, const v1::Environment& cpu, bool whole) {
   const std::vector<CpuTeam> teams = CpuTeam::All(cpu);
   Guesses guesses;
   for (const CpuTeam& team : teams) {
     const bool widest = team.instruction_set == teams.front().instruction_set;
+    const size_t likely = widest ? kWidestBlockings : kOtherBlockings;
     for (const Core& core : CoresOf(team, product.a.dtype)) {
       for (const auto& [cycles, call] :
-           BestBlockings(CallOf(product, core), cpu, widest ? kWidestBlockings : kOtherBlockings)) {
+           BestBlockings(CallOf(product, core), cpu, whole ? SIZE_MAX : likely)) {
         v1::Strategy strategy = team.ToStrategy();
         strategy.mutable_parameters()->insert({{"tile_m", call.tile_m},
                                                {"block_m", call.block_m},

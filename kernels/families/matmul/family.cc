@@ -22,12 +22,12 @@ class Matmul final : public Family {
   void Fill(const v1::Problem& problem, const v1::Environment& environment,
             Space& space) const override {
     const Product product = WithRowMajorOutput(ProductOf(problem));
-    if (environment.kind() == v1::DEVICE_KIND_CPU) {
-      space.Add(CpuGuesses(product, environment));
-    } else {
-      space.Add(IsVoid(product.shape) ? Guesses{{MakeStrategy(v1::STRATEGY_KIND_GPU, "simple")}}
-                                      : GpuGuesses(product, environment, Restriction(problem)));
-    }
+    AddGuesses(space, problem, [&](const Restriction& only) {
+      if (environment.kind() == v1::DEVICE_KIND_CPU)
+        return CpuGuesses(product, environment, only.whole());
+      return IsVoid(product.shape) ? Guesses{{MakeStrategy(v1::STRATEGY_KIND_GPU, "simple")}}
+                                   : GpuGuesses(product, environment, only);
+    });
   }
 
   StatusOr<v1::Plan> Plan(const v1::Problem& problem, const v1::Environment& environment,

@@ -32,7 +32,8 @@ Guesses TensorCoreGuesses(const Product& product, const v1::Environment& gpu,
     for (const Kind& kind : kTensorCoreKinds) {
       if (!rest.ok() || !only.Admits(kind.name)) continue;
       // It compiles slowly, and never beats wgmma on the same operands.
-      if (kind.name == "portable" && !only.any() && HopperOperandsOf(*rest, gpu, false).ok())
+      if (kind.name == "portable" && !only.any() && !only.whole() &&
+          HopperOperandsOf(*rest, gpu, false).ok())
         continue;
       for (Guess& guess : kind.guesses(*rest, gpu, only.has_values() ? SIZE_MAX : kMostGuesses)) {
         if (factors != 0) {

@@ -109,9 +109,9 @@ bool IsPointless(const HopperChoice& c, const HopperLaunch& launch) {
 
 using PricedHopper = std::vector<std::pair<double, HopperChoice>>;
 
-// Adds the choice with its likeliest number of stages, and some variants.
+// Adds the choice with its likeliest number of stages, and the likely variants or `all`.
 void Price(HopperChoice choice, const HopperOperands& operands, const v1::Environment& gpu,
-           PricedHopper& priced) {
+           bool all, PricedHopper& priced) {
   choice.stages = kHopperStages;
   if (HopperRefusal(choice, operands) != nullptr || IsOversized(choice, operands)) return;
   HopperLaunch launch = HopperLaunchOf(choice, operands, gpu);
@@ -133,7 +133,8 @@ void Price(HopperChoice choice, const HopperOperands& operands, const v1::Enviro
     priced.emplace_back(time_us * 1.02, choice).second.*field = value;
   };
   for (const auto& [other_us, count] : stages) {
-    if (count != choice.stages && other_us < 1.05 * time_us) vary(&HopperChoice::stages, count);
+    if (count != choice.stages && (all || other_us < 1.05 * time_us))
+      vary(&HopperChoice::stages, count);
   }
   if (std::cmp_less_equal(work.units.size, launch.at_once) || work.units.columns == 1)
     return;  // Any order is as good.
@@ -177,7 +178,8 @@ Guesses HopperGuesses(const Product& product, const v1::Environment& gpu, size_t
     for (const HopperChoice& tile : Tiles(swap, s)) {
       if (IsOversized(tile, *operands)) continue;
       PricedHopper of_tile;
-      for (const HopperChoice& choice : Teams(tile)) Price(choice, *operands, gpu, of_tile);
+      for (const HopperChoice& choice : Teams(tile))
+        Price(choice, *operands, gpu, count == SIZE_MAX, of_tile);
       std::ranges::copy(SpacedOut(std::move(of_tile)), std::back_inserter(priced));
     }
   }

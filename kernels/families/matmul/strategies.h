@@ -1,7 +1,7 @@
 // The family's kinds of strategy. Each offers its guesses, best first, and adds a member's steps to
 // a plan. They take a product from WithRowMajorOutput, with at least one element of output.
 //
-// A GPU's kinds offer at most `count` guesses, with costs as in guesses.h.
+// A GPU's kinds offer at most `count` guesses, with costs as in guesses.h. SIZE_MAX asks for all.
 #pragma once
 
 #include <vector>
@@ -46,8 +46,8 @@ Status AddCublasLt(v1::Plan& plan, const Product& product, const v1::Environment
 void AddSimple(v1::Plan& plan, const Product& product);
 
 // "sequential", "simd" and "parallel": one cache-blocked kernel for the CPU, with portable code,
-// vectors, and several threads.
-Guesses CpuGuesses(const Product& product, const v1::Environment& cpu);
+// vectors, and several threads. Unless the `whole` is wanted, it offers the likeliest blockings.
+Guesses CpuGuesses(const Product& product, const v1::Environment& cpu, bool whole = false);
 StatusOr<CpuCall> CpuCallOf(const Product& product, const v1::Environment& cpu,
                             const v1::Strategy& strategy);
 Status AddCpuStep(v1::Plan& plan, const Product& product, const v1::Environment& cpu,

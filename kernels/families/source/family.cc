@@ -83,6 +83,7 @@ class Source final : public Family {
     reference.trouble = plans.status();
     if (plans.ok() && !all_expected) {
       reference.plan = plans->front();
+      reference.is_default = !blueprint_.reference;
       reference.stand_ins.assign(plans->begin() + 1, plans->end());
     }
     return reference;
