@@ -15,11 +15,40 @@
 namespace hone::matmul {
 namespace {
 
+constexpr i64 kSide = 64;   // Of a square of C, whose factors are widened once for all its sums.
+constexpr i64 kDepth = 32;  // How much of k is widened at a time: two panels fill a core's L1.
+constexpr i64 kPatch = 4;   // So many rows and columns of sums fit in registers.
+
+using Panel = std::array<std::array<double, kSide>, kDepth>;
+template <typename Sum>
+using Patch = std::array<std::array<Sum, kPatch>, kPatch>;
+
+// `at(k, line)` is the index of an element.
+void FillPanel(Panel& panel, const void* data, int dtype, i64 depth, i64 lines, const auto& at) {
+  WithElement(dtype, [&]<typename Element>(Element) {
+    for (i64 k = 0; k < depth; ++k) {
+      for (i64 line = 0; line < lines; ++line)
+        panel[k][line] = Widen(static_cast<const Element*>(data)[at(k, line)]);
+    }
+  });
+}
+
+template <typename Sum>
+Patch<Sum> Advanced(Patch<Sum> sums, const Panel& a, const Panel& b, i64 depth, i64 row,
+                    i64 column) {
+  for (i64 k = 0; k < depth; ++k) {
+#pragma GCC unroll 4
+    for (i64 i = 0; i < kPatch; ++i) {
+#pragma GCC unroll 4
+      for (i64 j = 0; j < kPatch; ++j) sums[i][j].Add(a[k][row + i], b[k][column + j]);
+    }
+  }
+  return sums;
+}
+
 template <typename Sum>
 void Multiply(const void* a, const void* b, const Shape& s, const Destination& destination,
               const Formula& formula) {
-  // Squares of C, so that each element that is read serves a whole line of sums.
-  constexpr i64 kSide = 16;
   const i64 down = CeilDiv(s.m, kSide);
   const i64 across = CeilDiv(s.n, kSide);
   tbb::parallel_for(i64{0}, s.batch * down * across, [&](i64 square) {
@@ -28,19 +57,27 @@ void Multiply(const void* a, const void* b, const Shape& s, const Destination& d
     const i64 column = square % across * kSide;
     const i64 rows = std::min(kSide, s.m - row);
     const i64 columns = std::min(kSide, s.n - column);
-    std::array<std::array<Sum, kSide>, kSide> sums;
-    std::array<double, kSide> line{};
-    for (i64 k = 0; k < s.k; ++k) {
-      for (i64 j = 0; j < columns; ++j)
-        line[j] = ExactValue(b, formula.b, s.b.At(batch, k, column + j));
-      for (i64 i = 0; i < rows; ++i) {
-        const double factor = ExactValue(a, formula.a, s.a.At(batch, row + i, k));
-        for (i64 j = 0; j < kSide; ++j) sums[i][j].Add(factor, line[j]);
+    std::array<std::array<Patch<Sum>, kSide / kPatch>, kSide / kPatch> patches;
+    Panel of_a{};
+    Panel of_b{};
+    for (i64 first = 0; first < s.k; first += kDepth) {
+      const i64 depth = std::min(kDepth, s.k - first);
+      FillPanel(of_a, a, formula.a, depth, rows,
+                [&](i64 k, i64 i) { return s.a.At(batch, row + i, first + k); });
+      FillPanel(of_b, b, formula.b, depth, columns,
+                [&](i64 k, i64 j) { return s.b.At(batch, first + k, column + j); });
+      for (i64 i = 0; i < rows; i += kPatch) {
+        for (i64 j = 0; j < columns; j += kPatch) {
+          Patch<Sum>& patch = patches[i / kPatch][j / kPatch];
+          patch = Advanced(patch, of_a, of_b, depth, i, j);
+        }
       }
     }
     for (i64 i = 0; i < rows; ++i) {
-      for (i64 j = 0; j < columns; ++j)
-        WriteExactly(destination, formula, sums[i][j].Value(), batch, row + i, column + j);
+      for (i64 j = 0; j < columns; ++j) {
+        const Sum& sum = patches[i / kPatch][j / kPatch][i % kPatch][j % kPatch];
+        WriteExactly(destination, formula, sum.Value(), batch, row + i, column + j);
+      }
     }
   });
 }
