@@ -156,8 +156,12 @@ Status Check::WeighArguments(const std::vector<Argument>& arguments) {
     const bool changed =
         argument.role == kOwned ? evidence_.changes : std::ranges::any_of(saved_, is_written);
     evidence_.could_change |= argument.role != kInput;
-    evidence_.idle_output |=
-        !changed && (argument.role == kOutput || (argument.role == kEither && !evidence_.returns));
+    // Most of those that may be either are inputs, and on a GPU other values for them cost too
+    // much.
+    const bool is_output =
+        argument.role == kOutput ||
+        (argument.role == kEither && !evidence_.returns && !argument.buffer.on_gpu);
+    evidence_.idle_output |= is_output && !changed;
     HONE_ASSIGN_OR_RETURN((changed ? written : inputs).emplace_back(),
                           VarietyOf(gauges_, argument));
   }

@@ -11,7 +11,7 @@
 namespace hone {
 namespace {
 
-void MapFloats(std::string& bytes, v1::DType dtype, const std::function<double(double)>& map) {
+void MapFloats(std::string& bytes, v1::DType dtype, const auto& map) {
   WithElement(dtype, [&]<typename Element>(Element element) {
     for (size_t at = 0; at < bytes.size(); at += sizeof element) {
       std::memcpy(&element, &bytes[at], sizeof element);

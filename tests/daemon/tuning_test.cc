@@ -141,8 +141,8 @@ TEST_CASE("A disturbed tune still measures the ceilings") {
 
 // Its output takes 66 MiB, and twice that in f64 for each of two checks.
 TEST_CASE("A large output is tuned without a whole copy for each check") {
-  const Daemon daemon({"tuning.memory_limit_mib=256", "tuning.level=minimal"});
-  CHECK_FALSE(Value(daemon.Tune("matmul m=4099 n=4200 k=1")).constrained());
+  const Daemon daemon({"tuning.memory_limit_mib=512", "tuning.level=minimal"});
+  CHECK_FALSE(Value(daemon.Tune("matmul m=8199 n=4200 k=1")).constrained());
 }
 
 TEST_CASE("A candidate over the memory limit is skipped until there is room") {

@@ -256,8 +256,10 @@ class _Configs(Entrants[Config]):
                 "it writes through addresses that it is given as numbers, which cannot be undone; "
                 "if it may run again and again, name their argument in `scratch`"
             )
-        read_only = read_only_arguments(ttir) - {*tuner.restore_value, *tuner.reset_to_zero}
-        return dict.fromkeys(self._tensors.keys() - read_only, "output")
+        roles: dict[str, Role] = dict.fromkeys(
+            self._tensors.keys() - read_only_arguments(ttir), "either"
+        )
+        return roles | dict.fromkeys((*tuner.restore_value, *tuner.reset_to_zero), "output")
 
     def with_tensors(self, replaced: dict[int, Any]) -> "_Configs":
         def twin(value: Any) -> Any:

@@ -45,7 +45,7 @@ void Map(const Layer& layer, const CpuTeam& team) {
 
 }  // namespace
 
-Guesses CpuGuesses(const Task& task, const v1::Environment& cpu) {
+Guesses CpuGuesses(const Task& task, const v1::Environment& cpu, const Restriction&) {
   return TeamGuesses(cpu, static_cast<double>(task.layer.count), false);
 }
 

@@ -13,7 +13,7 @@ Status AddGpuStep(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
 
 // "sequential" and "parallel".
 inline constexpr const char* kCpuFunction = "batchnorm_map";
-Guesses CpuGuesses(const Task& task, const v1::Environment& cpu);
+Guesses CpuGuesses(const Task& task, const v1::Environment& cpu, const Restriction& only);
 Status AddCpuStep(v1::Plan& plan, const Task& task, const v1::Environment& cpu,
                   const v1::Strategy& strategy);
 void RunOnCpu(std::span<void* const> arguments);

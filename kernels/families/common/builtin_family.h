@@ -16,7 +16,7 @@ template <typename Task>
 struct FamilyParts {
   StatusOr<Description> (*describe)(const v1::Problem&);
   Task (*task_of)(const v1::Problem&);
-  Guesses (*cpu_guesses)(const Task&, const v1::Environment&);
+  Guesses (*cpu_guesses)(const Task&, const v1::Environment&, const Restriction&);
   Status (*add_cpu_steps)(v1::Plan&, const Task&, const v1::Environment&, const v1::Strategy&);
   Guesses (*gpu_guesses)(const Task&, const v1::Environment&, const Restriction&);
   Status (*add_gpu_steps)(v1::Plan&, const Task&, const v1::Environment&, const v1::Strategy&);
@@ -45,7 +45,7 @@ class BuiltinFamily final : public Family {
     } else {
       const Task task = parts_.task_of(problem);
       AddGuesses(space, problem, [&](const Restriction& only) {
-        return IsCpu(device) ? parts_.cpu_guesses(task, device)
+        return IsCpu(device) ? parts_.cpu_guesses(task, device, only)
                              : parts_.gpu_guesses(task, device, only);
       });
     }

@@ -21,7 +21,7 @@ class Restriction {
   bool any() const { return !name_.empty(); }
   bool whole() const { return breadth_ == Breadth::kWhole; }  // No estimate rules anything out.
   // A kind of strategy must list all of its members, since any of them may be wanted.
-  bool has_values() const { return whole() || !values_.empty(); }
+  bool wants_all() const { return whole() || !values_.empty(); }
   bool Admits(std::string_view name) const { return !any() || name == name_; }
   bool Admits(const v1::Strategy& strategy) const;
 

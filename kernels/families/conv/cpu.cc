@@ -96,8 +96,9 @@ void CopyFilters(const Window& v, const char* w, i64 size, char* to) {
 
 }  // namespace
 
-Guesses CpuGuesses(const Convolution& conv, const v1::Environment& cpu) {
-  if (conv.pass == Pass::kForward) return matmul::CpuGuesses(BlockedProduct(conv), cpu);
+Guesses CpuGuesses(const Convolution& conv, const v1::Environment& cpu, const Restriction& only) {
+  if (conv.pass == Pass::kForward)
+    return matmul::CpuGuesses(BlockedProduct(conv), cpu, only.whole());
   return {{MakeStrategy(v1::STRATEGY_KIND_PARALLEL, "parallel")},
           {MakeStrategy(v1::STRATEGY_KIND_SEQUENTIAL, "sequential")}};
 }

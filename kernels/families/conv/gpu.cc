@@ -33,7 +33,7 @@ Guesses DirectGuesses(const Convolution& conv, const v1::Environment& gpu,
     const bool outdone =
         kernel.name == "portable" && !all.empty() && all[0].strategy.name() == "hopper";
     if (!outdone && only.Admits(kernel.name))
-      std::ranges::move(kernel.guesses(conv, gpu, only.has_values() ? SIZE_MAX : kMostGuesses),
+      std::ranges::move(kernel.guesses(conv, gpu, only.wants_all() ? SIZE_MAX : kMostGuesses),
                         std::back_inserter(all));
   }
   return all;

@@ -34,7 +34,7 @@ Status AddCudnn(v1::Plan& plan, const Convolution& conv, const v1::Environment& 
 // kernel. A gradient has only plain loops.
 inline constexpr const char* kBlockedFunction = "conv_blocked";
 inline constexpr const char* kPlainFunction = "conv_plain";
-Guesses CpuGuesses(const Convolution& conv, const v1::Environment& cpu);
+Guesses CpuGuesses(const Convolution& conv, const v1::Environment& cpu, const Restriction& only);
 Status AddCpuStep(v1::Plan& plan, const Convolution& conv, const v1::Environment& cpu,
                   const v1::Strategy& strategy);
 void RunBlocked(std::span<void* const> arguments);

@@ -163,7 +163,7 @@ class Batch {
 
 }  // namespace
 
-Guesses CpuGuesses(const Task& task, const v1::Environment& cpu) {
+Guesses CpuGuesses(const Task& task, const v1::Environment& cpu, const Restriction&) {
   const Search& s = task.search;
   const auto dim = static_cast<double>(s.ruler.dim);
   Guesses guesses;

@@ -129,7 +129,7 @@ void AddMainLoopScorers(const Task& task, const v1::Environment& gpu, const Rest
     if (only.Admits("hopper")) AddHopperScorers(task, *product, gpu, base, scorers);
     if (scorers.size() > before || !only.Admits("portable")) continue;
     double behind = 1;
-    for (Guess& guess : matmul::PortableGuesses(*product, gpu, 12)) {
+    for (Guess& guess : matmul::PortableGuesses(*product, gpu, only.whole() ? SIZE_MAX : 12)) {
       const auto c = matmul::PortableChoice::Of(guess.strategy);
       scorers.push_back({std::move(guess.strategy), base.choice,
                          base.time_us + guess.cost * (behind += 0.01), 8, c.tile_n / c.warps_n,
@@ -204,8 +204,7 @@ Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restricti
     Guesses of_scorer = VariantsOf(scorer, task, gpu);
     // The variants of one scorer must not crowd out the next.
     std::ranges::stable_sort(of_scorer, {}, &Guess::cost);
-    for (size_t i = 0; i < std::min<size_t>(of_scorer.size(), only.has_values() ? SIZE_MAX : 4);
-         ++i)
+    for (size_t i = 0; i < std::min<size_t>(of_scorer.size(), only.wants_all() ? SIZE_MAX : 4); ++i)
       guesses.push_back({std::move(of_scorer[i].strategy),
                          of_scorer[i].cost * (1 + 0.015 * static_cast<double>(i))});
   }

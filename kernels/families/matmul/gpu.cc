@@ -35,7 +35,7 @@ Guesses TensorCoreGuesses(const Product& product, const v1::Environment& gpu,
       if (kind.name == "portable" && !only.any() && !only.whole() &&
           HopperOperandsOf(*rest, gpu, false).ok())
         continue;
-      for (Guess& guess : kind.guesses(*rest, gpu, only.has_values() ? SIZE_MAX : kMostGuesses)) {
+      for (Guess& guess : kind.guesses(*rest, gpu, only.wants_all() ? SIZE_MAX : kMostGuesses)) {
         if (factors != 0) {
           (*guess.strategy.mutable_parameters())["pack"] = factors;
           guess.cost +=

@@ -126,7 +126,7 @@ void RunRows(Function f, const Table& table, const RowOrder& order, const CpuTea
 
 }  // namespace
 
-Guesses CpuGuesses(const Task& task, const v1::Environment& cpu) {
+Guesses CpuGuesses(const Task& task, const v1::Environment& cpu, const Restriction&) {
   return TeamGuesses(
       cpu,
       static_cast<double>(task.table.rows * task.table.columns) * (IsMap(task.function) ? 8 : 2),

@@ -181,7 +181,7 @@ Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restricti
     if (only.Admits(c.name())) priced.emplace_back(EstimateUs(c, task, gpu), c);
   }
   return Shortlist(
-      Cheapest(std::move(priced), only.has_values() ? SIZE_MAX : kMostTeams,
+      Cheapest(std::move(priced), only.wants_all() ? SIZE_MAX : kMostTeams,
                [](const TeamChoice& c) { return StrategyOf(c.name(), c, kTeamParameters); }),
       gpu, only);
 }
