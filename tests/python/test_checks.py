@@ -58,7 +58,9 @@ def test_a_signal_from_outside_blames_no_candidate(daemon, victim):
                 print("running", flush=True)
                 time.sleep(60)
 
-        @hone.autotune(key=[], candidates={"wrong": lambda: 2, "quick": lambda: pause("quick") or 1})
+        rivals = {"wrong": lambda: 2, "quick": lambda: pause("quick") or 1}
+
+        @hone.autotune(key=[], candidates=rivals)
         def slow():
             return pause("slow") or time.sleep(0.005) or 1
 

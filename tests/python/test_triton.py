@@ -204,7 +204,8 @@ def test_only_arguments_that_a_store_can_reach_count_as_written(daemon):
         for writes in (False, True):
             types = {"table": "*i64", "out": "*i64", "WRITES": "constexpr"}
             source = triton.compiler.ASTSource(indirect, types, {"WRITES": writes})
-            print(writes_through_addresses(triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ttir"]))
+            ttir = triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ttir"]
+            print(writes_through_addresses(ttir))
     """
     assert daemon.python(script) == ["index read", "False", "True"]
 

@@ -46,8 +46,8 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         self._has_own_timer = options.get("do_bench") is not None
         self._pruning = threading.Lock()  # Triton passes the arguments to it in self.nargs.
         self._winners: dict[Hashable, Config] = {}  # What of self.cache is Hone's.
-        # By a key and the exact sizes: what runs, and until when.
-        self._cleared: dict[Hashable, tuple[Config, float]] = {}
+        # By the exact sizes: what runs, until when, and the entry of self.cache behind it.
+        self._calls: dict[Hashable, tuple[Config, float, Hashable, Config]] = {}
         self._jit = fn  # Under any heuristics.
         while not inspect.isfunction(self._jit.fn):
             self._jit = self._jit.fn
@@ -57,25 +57,43 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         if len(self.configs) == 1:
             config = self.configs[0]
         else:
-            objects = [value for value in named.values() if value.__class__ not in (int, float)]
-            key = (
+            call = (
                 *[named[name] for name in self.keys if name in named],
-                *[str(tensor.dtype) for tensor in objects if hasattr(tensor, "dtype")],
+                *[
+                    (value.dtype, value.shape, value.stride())
+                    if hasattr(value, "stride")
+                    else (getattr(value, "dtype", None), sizes_of(value))
+                    for value in named.values()
+                    if value.__class__ not in (int, float)
+                ],
             )
-            # Any other config in the cache is the caller's own word.
-            if (cached := self.cache.get(key)) is not self._winners.get(key) and cached is not None:
-                config = cached
-            else:
-                sizes = tuple(map(sizes_of, objects))
-                config, until = self._cleared.get((key, sizes), (None, 0))
-                if until < time.monotonic() or cached is not self._winners.get(key):
-                    if self._has_own_timer or kwargs.get("warmup") or not self._runs_on_cuda():
-                        return super().run(*args, **kwargs)
-                    config = self._tune(key, sizes, named, args, kwargs)
+            config, until, key, cached = self._calls.get(call, (None, 0, None, None))
+            if until < time.monotonic() or self.cache.get(key) is not cached:
+                config = self._choose(call, named, args, kwargs)
+                if config is None:
+                    return super().run(*args, **kwargs)
         self.best_config = config
         if config.pre_hook is not None:
             config.pre_hook({**named, **config.all_kwargs()})
         return self.fn.run(*args, **kwargs, **config.all_kwargs())
+
+    def _choose(
+        self, call: Hashable, named: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Config:
+        """None if Triton is to tune."""
+        key = (
+            *[named[name] for name in self.keys if name in named],
+            *[str(value.dtype) for value in named.values() if hasattr(value, "dtype")],
+        )
+        config, until = self.cache.get(key), math.inf
+        if config is None or config is self._winners.get(key):  # Any other is the caller's word.
+            if self._has_own_timer or kwargs.get("warmup") or not self._runs_on_cuda():
+                return None
+            config, until = self._tune(key, call, named, args, kwargs)
+        if len(self._calls) >= _MOST_SIZES:
+            self._calls.clear()
+        self._calls[call] = config, until, key, self.cache[key]
+        return config
 
     def _runs_on_cuda(self) -> bool:
         """Or in the interpreter, which stands in for it."""
@@ -89,7 +107,7 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         named: dict[str, Any],
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-    ) -> Config:
+    ) -> tuple[Config, float]:
         start = time.perf_counter()
         with self._pruning:
             self.nargs: Any = dict(zip(self.arg_names, args, strict=False))
@@ -107,14 +125,11 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
             sizes,
         )
         config = outcome.winner
-        if len(self._cleared) >= _MOST_SIZES:
-            self._cleared.clear()
-        self._cleared[key, sizes] = config, outcome.until
         is_new = key not in self.cache
         if is_new or outcome.source != "default":
             self.cache[key] = self._winners[key] = config
         if not is_new:  # To Triton, this would have been no tune.
-            return config
+            return config, outcome.until
         self.bench_time = time.perf_counter() - start
         self.configs_timings = {each: [us / 1e3] for each, us, _ in outcome.trials}
         if outcome.source != "default":
@@ -122,7 +137,7 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         self.pre_hook({**named, **config.all_kwargs()}, reset_only=True)
         if os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
             print(f"Hone's config for {self.base_fn.__name__}{key} ({outcome.source}): {config}")
-        return config
+        return config, outcome.until
 
     def _attributes(self, named: dict[str, Any], configs: Sequence[Config]) -> dict[str, str]:
         """Triton's key, and what else differs between processes that share answers."""
