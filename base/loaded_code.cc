@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "base/hash.h"
 
@@ -24,17 +26,28 @@ std::string_view BytesOf(const Object& object, const Segment& segment) {
 }
 
 // The linker's hash of the object is among its notes. Where it has made none, the code is read.
-std::string IdentityOf(const Object& object) {
-  constexpr std::string_view kBuildId("\3\0\0\0GNU", 8);  // The note's type and owner.
-  std::string identity;
+std::string Read(const Object& object) {
+  using std::string_view_literals::operator""sv;
+  constexpr std::string_view kBuildId = "\3\0\0\0GNU\0"sv;  // The note's type and owner.
   for (const Segment& segment : SegmentsOf(object)) {
     if (segment.p_type == PT_NOTE && BytesOf(object, segment).find(kBuildId) != std::string::npos)
       return Hash(BytesOf(object, segment));
   }
+  std::string identity;
   for (const Segment& segment : SegmentsOf(object)) {
     if (segment.p_type == PT_LOAD && (segment.p_flags & (PF_R | PF_W)) == PF_R)
       identity += std::to_string(Hash64(BytesOf(object, segment)));
   }
+  return identity;
+}
+
+// Until a library is unloaded, an address stands for one object.
+const std::string& IdentityOf(const Object& object) {
+  thread_local std::map<const void*, std::string> known;
+  thread_local uint64_t unloads = 0;
+  if (std::exchange(unloads, object.dlpi_subs) != object.dlpi_subs) known.clear();
+  std::string& identity = known[object.dlpi_phdr];
+  if (identity.empty()) identity = Read(object);
   return identity;
 }
 

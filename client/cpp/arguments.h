@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <memory>
 
 #include "client/cpp/entrants.h"
@@ -165,6 +166,9 @@ void AppendSize(fmt::memory_buffer& text, const T& argument) {
     AppendKey(text, std::array{argument.size});
   } else if constexpr (std::ranges::sized_range<const T>) {
     AppendKey(text, std::array{std::ranges::size(argument)});
+  } else if constexpr (std::is_integral_v<T>) {
+    // It may be a size or a counter, so only the power of two that divides it counts.
+    AppendKey(text, std::array{std::countr_zero(static_cast<uint64_t>(argument) | 4096)});
   }
 }
 

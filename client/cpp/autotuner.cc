@@ -19,6 +19,10 @@ constexpr size_t kKeptPicks = 16384;
 constexpr std::chrono::seconds kStandInFor(1);
 constexpr int kRestAfterRefusal = 50;  // Times as long as it took to get there.
 
+// A check costs more than the default, and is wasted on sizes that never come again. So beyond this
+// many for a key, it waits for the second call. A server's warm-up has fewer sizes.
+constexpr int kEagerChecks = 128;
+
 // A candidate that waits for the daemon ends the lease each time that it does so.
 constexpr int kFruitlessLeases = 3;
 
@@ -160,24 +164,28 @@ class Autotuner::Attempt {
       : tuner_(tuner), contest_(contest), entrants_(entrants), offer_(std::move(offer)) {}
 
   StatusOr<Pick> Run(const std::string& memo) {
-    PickPtr winner = tuner_.Find(memo);
+    const std::string winners_memo = "winner " + memo;
+    PickPtr winner = tuner_.Find(winners_memo);
     // Ranks that communicate may have other sizes, and none can run a check alone.
     if (winner && (contest_.rules.agree || !contest_.rules.tolerance)) return *winner;
     HONE_ASSIGN_OR_RETURN(const std::optional<v1::Answer> stored, LookUp());
     if (stored && !(winner && IsSame(winner->strategy, stored->strategy())))
-      winner = tuner_.Keep(memo, PickOf(*stored));
+      winner = tuner_.Keep(winners_memo, PickOf(*stored));
     if (stored && (stored->checked() || !contest_.rules.tolerance)) return *winner;
 
     HONE_RETURN_IF_ERROR(Within(contest_.name, AddCandidates(offer_, entrants_)));
     if (winner && IsDefault(winner->strategy)) return *winner;
-    if (contest_.stream && IsCapturing(*contest_.stream))
-      return Pick{.strategy = SpaceOf(offer_)[0], .until = began_};
+    const std::optional<Checks> checks = tuner_.ChecksOf(memo);
+    const bool defers = winner && checks && checks->made >= kEagerChecks &&
+                        !tuner_.Remembers(memo + contest_.sizes);
+    if (defers || (contest_.stream && IsCapturing(*contest_.stream)))
+      return Pick{.strategy = checks ? checks->fallback : SpaceOf(offer_)[0], .until = began_};
     if (!winner) {
       StatusOr<Pick> tuned = Tune();
       if (!tuned.ok() || tuned->source == v1::SOURCE_DEFAULT) return OrDefault(std::move(tuned));
-      winner = tuner_.Keep(memo, *std::move(tuned));
+      winner = tuner_.Keep(winners_memo, *std::move(tuned));
     }
-    return OrDefault(IfItPasses(*winner));
+    return OrDefault(IfItPasses(*winner, memo));
   }
 
  private:
@@ -251,11 +259,12 @@ class Autotuner::Attempt {
   }
 
   // After a tune in this process, that runs nothing.
-  StatusOr<Pick> IfItPasses(const Pick& winner) {
+  StatusOr<Pick> IfItPasses(const Pick& winner, const std::string& memo) {
     if (!contest_.rules.tolerance || IsDefault(winner.strategy)) return winner;
     HONE_RETURN_IF_ERROR(Measurer().status());
     Examiner& examiner = bench_->examiner;
     HONE_RETURN_IF_ERROR(examiner.MeetReference());
+    tuner_.CountCheck(memo, examiner.default_strategy());
     HONE_ASSIGN_OR_RETURN(const v1::Trial trial, examiner.Verify(winner.strategy));
     if (trial.has_failure()) {
       tuner_.WarnOnce(
@@ -315,7 +324,8 @@ Autotuner::Autotuner(Config config, StatusOr<Connection> connection, Warn warn)
     : config_(std::move(config)),
       connection_(std::move(connection)),
       warn_(std::move(warn)),
-      picks_(kKeptPicks) {}
+      picks_(kKeptPicks),
+      checks_(kKeptPicks) {}
 
 const StatusOr<Autotuner*>& Autotuner::Shared() {
   static const auto* const kShared = new StatusOr<Autotuner*>([]() -> StatusOr<Autotuner*> {
@@ -338,9 +348,25 @@ StatusOr<PickPtr> Autotuner::Choose(const std::string& memo, const Contest& cont
                                     Entrants& entrants) {
   if (PickPtr known = Find(memo + contest.sizes)) return known;
   HONE_ASSIGN_OR_RETURN(v1::Offer offer, OfferOf(contest, config_));
-  HONE_ASSIGN_OR_RETURN(Pick pick,
-                        Attempt(*this, contest, entrants, std::move(offer)).Run("winner " + memo));
+  HONE_ASSIGN_OR_RETURN(Pick pick, Attempt(*this, contest, entrants, std::move(offer)).Run(memo));
   return Keep(memo + contest.sizes, std::move(pick));
+}
+
+bool Autotuner::Remembers(const std::string& memo) {
+  const std::lock_guard lock(mutex_);
+  return picks_.Find(memo) != nullptr;
+}
+
+std::optional<Autotuner::Checks> Autotuner::ChecksOf(const std::string& memo) {
+  const std::lock_guard lock(mutex_);
+  const Checks* const checks = checks_.Find(memo);
+  return checks != nullptr ? std::optional(*checks) : std::nullopt;
+}
+
+void Autotuner::CountCheck(const std::string& memo, const v1::Strategy& fallback) {
+  const int made = ChecksOf(memo).value_or(Checks()).made;
+  const std::lock_guard lock(mutex_);
+  checks_.Put(memo, {made + 1, fallback});
 }
 
 PickPtr Autotuner::Keep(std::string memo, Pick pick) {

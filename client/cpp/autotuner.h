@@ -59,6 +59,15 @@ class Autotuner {
  private:
   class Attempt;
 
+  // Those of a key's winner, at one size after another.
+  struct Checks {
+    int made = 0;
+    v1::Strategy fallback;  // The reference of the last.
+  };
+
+  bool Remembers(const std::string& memo);
+  std::optional<Checks> ChecksOf(const std::string& memo);
+  void CountCheck(const std::string& memo, const v1::Strategy& fallback);
   PickPtr Keep(std::string memo, Pick pick);
   void WarnOnce(const std::string& topic, const std::string& message);
 
@@ -68,6 +77,7 @@ class Autotuner {
   StreamGaugeMaker gauge_maker_;
   std::mutex mutex_;         // Guards the rest.
   LruCache<PickPtr> picks_;  // A key's winner by its memo, and what runs by that and the sizes.
+  LruCache<Checks> checks_;  // By the memo.
   std::set<std::string> warned_;
 };
 

@@ -29,9 +29,10 @@ Status VaryOne(Gauges& gauges, const Argument& argument, int64_t position,
   const bool is_float = buffer.dtype != v1::DTYPE_UNSPECIFIED;
   const bool scatters = is_float && variety != Variety::kMixed;
   const bool scales = is_float && (evidence.idle_output || evidence.silent());
+  const bool is_mask = argument.element_bytes == 1 && variety != Variety::kMixed;
   // Whole numbers that a kernel writes may be its locks, and it would wait for ever for a set one.
-  const bool sets = !is_float && variety == Variety::kZeros && evidence.worthless() &&
-                    argument.element_bytes > 0 && !(buffer.on_gpu && writable);
+  const bool sets = !is_float && argument.element_bytes > 0 && !(buffer.on_gpu && writable) &&
+                    (is_mask || (variety == Variety::kZeros && evidence.worthless()));
   const bool rotates = writable && evidence.silent() && argument.element_bytes > 0;
   if (!scatters && !scales && !sets && !rotates) return OkStatus();
 

@@ -36,6 +36,8 @@ class HostGauges final : public Gauges {
   }
 
   StatusOr<double> TimeUs(const std::function<void()>& run, bool cold) override {
+    if (ballast_.empty())
+      ballast_.assign(2 * std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), 1L << 20), 1);
     const volatile char* const bytes = ballast_.data();
     for (size_t i = 0; cold && i < ballast_.size(); i += 64) static_cast<void>(char{bytes[i]});
     const Clock::time_point start = Clock::now();
@@ -47,8 +49,7 @@ class HostGauges final : public Gauges {
   Status Wait() override { return OkStatus(); }
 
  private:
-  std::vector<char> ballast_ =
-      std::vector<char>(2 * std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), 1L << 20), 1);
+  std::vector<char> ballast_;  // A check alone needs none.
 };
 
 }  // namespace

@@ -18,4 +18,10 @@ std::optional<v1::Trial> Passes::Find(const std::string& key, const v1::Strategy
   return std::nullopt;
 }
 
+void Passes::Add(const std::string& key, const v1::Trial& trial) {
+  store_.AddTrials(key, {&trial, 1});
+  const std::lock_guard lock(mutex_);
+  if (!trial.has_failure()) recent_.Put(key + StrategyText(trial.strategy()), trial);
+}
+
 }  // namespace hone

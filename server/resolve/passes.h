@@ -16,7 +16,7 @@ class Passes {
   // None if it has not been checked. A pass that was asked for lately does not wait for the disk.
   std::optional<v1::Trial> Find(const std::string& key, const v1::Strategy& strategy) const;
 
-  void Add(const std::string& key, const v1::Trial& trial) { store_.AddTrials(key, {&trial, 1}); }
+  void Add(const std::string& key, const v1::Trial& trial);
 
  private:
   Store& store_;

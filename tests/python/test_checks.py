@@ -169,6 +169,7 @@ def test_a_check_that_could_not_fail_is_made_on_other_values(winner, x, dtype, w
 def test_sorted_data_and_constant_inputs_hide_nothing(winner):
     assert winner(np.ndarray.sort, lambda x: None, np.arange(9.0)) == "default"
     assert winner(lambda x: x + 1, lambda x: x[::-1] + 1, np.ones(9)) == "default"
+    assert winner(np.multiply, lambda x, mask: +x, noise(9), np.ones(9, bool)) == "default"
     assert winner(list.sort, lambda x: None, [1, 2, 3]) == "default"
 
 
@@ -289,6 +290,92 @@ def test_a_winner_runs_only_at_sizes_where_it_has_passed(autotune, client, kind)
         assert measure(kind(range(1, 61))) == 60
     assert make().choose(kind(range(1, 57))).name == "tiled"
     assert client.stats().tunes == 1
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda n: {"x": noise(n)}, lambda n: Box(noise(n)), lambda n: [[0] * n], int]
+)
+def test_sizes_count_inside_containers_and_as_integers(autotune, wrap):
+    def size(x):
+        inner = x if isinstance(x, int | list) else getattr(x, "content", x)
+        inner = inner["x"] if isinstance(inner, dict) else inner
+        return inner if isinstance(inner, int) else np.size(inner)
+
+    measure = autotune(candidates={"tiled": lambda x: size(x) // 8 * 8})(
+        lambda x: time.sleep(0.003) or size(x)
+    )
+    assert measure.choose(wrap(64)).name == "tiled"
+    with pytest.warns(hone.HoneWarning, match="fails in this call"):
+        assert measure(wrap(69)) == 69
+
+
+def test_after_many_sizes_a_new_one_is_checked_when_it_comes_again(autotune):
+    count = autotune(candidates=[len])(lambda x: time.sleep(0.001) or len(x))
+    assert {count.choose("x" * n).name for n in range(1, 129)} == {"len"}
+    assert [count.choose("x" * 200).source for _ in range(2)] == ["default", "tuned"]
+
+
+def test_other_threads_keep_their_writes_and_their_random_numbers(tuned):
+    rows, drawn, done = np.zeros((2, 4096)), [], threading.Event()
+
+    def load():
+        while not done.wait(0.0005):
+            rows[1, len(drawn) % 4096] += 1
+            drawn.append(np.random.rand())
+
+    @tuned
+    def fill(table, *, way):
+        time.sleep(0.002)
+        table[0] += 1
+
+    loader = threading.Thread(target=load)
+    loader.start()
+    try:
+        fill(rows)
+    finally:
+        done.set()
+        loader.join()
+    assert rows.sum(1).tolist() == [4096, len(set(drawn))]
+
+
+@pytest.mark.parametrize("is_leaf", [True, False])
+def test_gradients_are_compared(winner, is_leaf):
+    torch = pytest.importorskip("torch")
+    leaf = torch.tensor(noise(9), requires_grad=True)
+    x = leaf if is_leaf else leaf + 1
+    assert winner(torch.square, lambda x: x * x.detach(), x) == "default"
+    assert winner(torch.square, lambda x: x.detach() ** 2, x) == "default"
+    assert winner(torch.square, lambda x: x * x, x) == "rival"
+    assert leaf.grad is None
+
+
+def test_a_training_step_is_tuned_and_taken_once(tuned, client):
+    torch = pytest.importorskip("torch")
+
+    def weight_after(decorate):
+        torch.manual_seed(0)
+        model = torch.nn.Linear(3, 1)
+        optimiser = torch.optim.SGD(model.parameters(), 0.1, 0.9)
+
+        @decorate
+        def step(x, *, way=0):
+            model(x).square().sum().backward()
+            optimiser.step()
+
+        for _ in range(2):
+            step(torch.tensor(noise(4, 3)))
+        return model.weight.tolist()
+
+    assert weight_after(tuned) == weight_after(lambda step: step)
+    assert client.stats().verdicts == 1
+
+
+def test_it_is_tuned_inside_a_checkpoint(tuned):
+    torch = pytest.importorskip("torch")
+    x = torch.ones(3, requires_grad=True)
+    square = tuned(lambda x, *, way: x * x)
+    torch.utils.checkpoint.checkpoint(square, x, use_reentrant=False).sum().backward()
+    assert x.grad.tolist() == [2, 2, 2]
 
 
 def test_a_check_is_stored_until_the_program_changes(daemon):

@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hone._copies import Original, Trust, original_of
+from hone._copies import FUNCTION, Original, Trust
 from hone._entrants import Entrants, Entry, Role, Rules
 from hone._frameworks import view_of
+from hone._stand_ins import StandIns
 from hone._values import Collector
 from hone.errors import UntunableError
 
@@ -50,10 +51,12 @@ class Callables(Entrants[_Strategy]):
         self._candidates, self._key, self._names, self._writes = candidates, key, names, writes
         self._keywords = [*kwargs]
         self._given = [*args, *kwargs.values()]
-        self._original = Original(rules.home)
+        self._stand_ins = StandIns()
+        self._original = Original(rules.home, self._stand_ins.replaces)
         self._refusal = ""
         self._functions: dict[str, Original] = {}  # By the candidates' names.
         self._copy: dict[str, Any] | None = None
+        self._uncopied: list[Any] = []  # What of that copy is none.
         self._args: list[Any] = []
         self._kwargs: dict[str, Any] = {}
 
@@ -63,13 +66,15 @@ class Callables(Entrants[_Strategy]):
                 self._places.setdefault(name, []).append(place)
         super().__init__(self._original.tensors, rules)
         try:
-            # A tensor that is in two arguments counts as the first one's.
-            for name in sorted(self._places, key=self._is_compared, reverse=True):
+            for name in sorted(self._places, key=self._precedence):
                 values = tuple(self._given[place] for place in self._places[name])
                 self._original.add(name, values, self._trust_in(name))
         except UntunableError as error:
             self._refusal = str(error)  # It matters only if something is to be run.
         self._original.close()
+        for name, tensors in self._tensors.items():
+            if name not in rules.scratch and not self._is_compared(name):
+                self._stand_ins.only_read.update(map(id, tensors))
 
     def entries(self) -> list[Entry]:
         return [
@@ -91,14 +96,19 @@ class Callables(Entrants[_Strategy]):
         candidate, values = strategy
         function = candidate.function
         if self._writes is None:
-            if candidate.name not in self._functions:
-                self._functions[candidate.name] = original_of(
-                    function, self._rules.home, self._trust_in(None)
-                )
-            (function,) = self._functions[candidate.name].copy().values()
+            copy, _ = self._original_of(candidate).copy(self._stand_ins.of)
+            function = copy[FUNCTION]
         if self._copy is None:
             self._renew()
-        return lambda: function(*self._args, **self._kwargs, **values)
+
+        def run() -> object:
+            with self._stand_ins.scope():
+                return function(*self._args, **self._kwargs, **values)
+
+        return run
+
+    def memory_of(self, tensor: Any) -> Any:
+        return self._stand_ins.memory_of(tensor)
 
     def roles(self, strategy: _Strategy) -> Mapping[str, Role]:
         if self._writes is None:
@@ -108,7 +118,7 @@ class Callables(Entrants[_Strategy]):
     def ambient(self, strategy: _Strategy) -> Iterable[Any]:
         if (original := self._functions.get(strategy[0].name)) is None:
             return ()
-        (tensors,) = original.tensors.values()
+        tensors = original.tensors[FUNCTION]
         if {view_of(tensor).gpu for tensor in tensors} - {-1, self.place()[0]}:
             raise UntunableError(
                 "it uses a tensor on a GPU that none of its arguments is on; pass that tensor, or "
@@ -117,25 +127,42 @@ class Callables(Entrants[_Strategy]):
         return tensors
 
     def with_tensors(self, replaced: dict[int, Any]) -> "Callables":
-        args, kwargs = self._call_with(self._original.copy(replaced))
+        args, kwargs = self._call_with(self._original.copy(lambda tensor: replaced[id(tensor)])[0])
         return Callables(
             self._candidates, self._key, tuple(args), kwargs, self._names, self._writes, self._rules
         )
 
-    def describe_arguments(self, collector: Collector) -> None:
-        known = {id(each): number for number, each in enumerate(self._original.shared)}
+    def describe(self, result: object, collector: Collector) -> None:
+        known = {id(each): number for number, each in enumerate(self._uncopied)}
         for name, values in (self._copy or {}).items():
             for value in values if self._is_compared(name) else ():
                 if id(value) not in known:
                     collector.add(value, known)
+        super().describe(result, collector)
+        # A backward pass might communicate, and a rank whose run has failed would miss it.
+        if not self._rules.agree:
+            for gradient in self._stand_ins.gradients(list(collector.tensors)):
+                collector.add(gradient, {})
 
     def reset(self) -> None:
         super().reset()
         if self._copy is not None:
             self._renew()
 
+    def _original_of(self, candidate: Candidate) -> Original:
+        if candidate.name not in self._functions:
+            original = Original(self._rules.home, self._stand_ins.replaces)
+            original.add(FUNCTION, candidate.function, self._trust_in(None))
+            original.close()
+            self._functions[candidate.name] = original
+        return self._functions[candidate.name]
+
     def _is_compared(self, name: str) -> bool:
         return name not in self._rules.scratch and (self._writes is None or name in self._writes)
+
+    def _precedence(self, name: str) -> tuple[bool, bool]:
+        """A tensor that is in two arguments counts as the first one's."""
+        return not self._is_compared(name), name not in self._rules.scratch
 
     def _trust_in(self, name: str | None) -> Trust:
         """With no name, in the closure and the globals. Ranks are meant to reach each other."""
@@ -144,7 +171,8 @@ class Callables(Entrants[_Strategy]):
         return "none" if name and self._is_compared(name) else "unwritten"
 
     def _renew(self) -> None:
-        self._copy = self._original.copy()
+        self._stand_ins.renew()
+        self._copy, self._uncopied = self._original.copy(self._stand_ins.of)
         self._args, self._kwargs = self._call_with(self._copy)
 
     def _call_with(self, copy: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:

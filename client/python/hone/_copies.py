@@ -1,13 +1,13 @@
 """Copies of a caller's objects for trials to run on, so that the objects themselves never change.
 
-A copy shares the original's tensors, which the C++ client saves and restores in place.
+Tensors are not copied with them. The C++ client saves and restores those in place.
 """
 
 import copyreg
 import io
 import pickle
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from types import CellType, FunctionType, ModuleType
 from typing import Any, Literal
 
@@ -18,6 +18,9 @@ from hone.errors import UntunableError
 # What to do about an object that cannot be copied: refuse it, refuse only such as a run uses up or
 # writes to, or let trials have it.
 Trust = Literal["none", "unwritten", "scratch"]
+
+# The name to add a candidate by. Libraries' objects that it uses are not copied, but for _HOLDERS.
+FUNCTION = "its closure and globals"
 
 
 def _modules(*names: str) -> re.Pattern[str]:
@@ -66,9 +69,15 @@ def _shared(index: int) -> Any:
 def _twin(index: int) -> Any: ...
 
 
-def _fill(twin: FunctionType, state: tuple[dict[str, Any], dict[int, Any]]) -> None:
-    twin.__globals__.update(state[0])
-    for place, value in state[1].items():
+def _state_of(function: FunctionType) -> tuple[Any, ...]:
+    defaults = function.__defaults__ or (), function.__kwdefaults__ or {}
+    return globals_of(function), enclosed_by(function), vars(function), *defaults
+
+
+def _fill(twin: FunctionType, state: tuple[Any, ...]) -> None:
+    named, enclosed, twin.__dict__, twin.__defaults__, twin.__kwdefaults__ = state
+    twin.__globals__.update(named)
+    for place, value in enclosed.items():
         (twin.__closure__ or ())[place].cell_contents = value
 
 
@@ -85,18 +94,17 @@ class _Unpickler(pickle.Unpickler):
         function = self._shared[index]
         scope = self._scopes.setdefault(id(function.__globals__), dict(function.__globals__))
         cells = [self._scopes.setdefault(id(c), CellType()) for c in function.__closure__ or ()]
-        twin = FunctionType(function.__code__, scope, None, function.__defaults__, tuple(cells))
-        twin.__kwdefaults__ = function.__kwdefaults__
-        vars(twin).update(vars(function))
-        return twin
+        return FunctionType(function.__code__, scope, None, None, tuple(cells))
 
 
 class Original:
     """Some values as they were when they were added. Adding raises UntunableError."""
 
-    def __init__(self, home: str) -> None:
-        self.shared: list[Any] = []  # What copies have in common with the values.
-        self.tensors: dict[str, list[Any]] = {}  # Those of it that are, by the value's name.
+    def __init__(self, home: str, is_replaced: Callable[[Any], bool]) -> None:
+        """`is_replaced` tells of a tensor whether copies will have another in its place."""
+        self._is_replaced = is_replaced
+        self._shared: list[Any] = []  # What is not copied.
+        self.tensors: dict[str, list[Any]] = {}  # By the name of the value that has them.
         self._home = home
         self._file = io.BytesIO()
         reducer = {"reducer_override": staticmethod(self._reduce)}
@@ -114,12 +122,13 @@ class Original:
         """Nothing more is added. The pickler refers to this, which would keep the tensors alive."""
         del self._pickler
 
-    def copy(self, replaced: Mapping[int, object] | None = None) -> dict[str, Any]:
-        """`replaced` has other tensors, by the ids of the values' own."""
-        shared = [replaced.get(id(each), each) for each in self.shared] if replaced else self.shared
+    def copy(self, replace: Callable[[Any], Any]) -> tuple[dict[str, Any], list[Any]]:
+        """The values with their tensors replaced, and all in them that is no copy."""
+        replaced = {id(t): replace(t) for tensors in self.tensors.values() for t in tensors}
+        shared = [replaced.get(id(each), each) for each in self._shared]
         unpickler = _Unpickler(io.BytesIO(self._file.getvalue()), shared)
         try:
-            return {name: unpickler.load() for name in self.tensors}
+            return {name: unpickler.load() for name in self.tensors}, shared
         except Exception as error:
             raise UntunableError(f"its data cannot be copied for trials ({error})") from error
 
@@ -135,8 +144,8 @@ class Original:
         return self._share(value)
 
     def _share(self, value: object) -> tuple[Any, ...]:
-        self.shared.append(value)
-        return _shared, (len(self.shared) - 1,)
+        self._shared.append(value)
+        return _shared, (len(self._shared) - 1,)
 
     def _reduce_function(self, function: FunctionType) -> tuple[Any, ...]:
         names = names_in(function.__code__)
@@ -146,18 +155,24 @@ class Original:
                 f"{function.__name__} appends to a file, as each trial would; if they may, say so "
                 "by giving `writes`"
             )
-        state = globals_of(function), enclosed_by(function)
+        state = _state_of(function)
         if not self._keeps_state(function, set()):  # Then other processes still know it by name.
             return *self._share(function), state, None, None, _ignore
         return _twin, self._share(function)[1], state, None, None, _fill
 
     def _keeps_state(self, value: Any, seen: set[int]) -> bool:
-        if id(value) in seen or is_buffer(value) or is_tool(value):
+        if is_buffer(value):
+            return self._is_replaced(value)
+        if id(value) in seen or is_tool(value):
             return False
         seen.add(id(value))
         if is_own_function(value, self._home):
-            used = (*globals_of(value).values(), *enclosed_by(value).values())
-            return names_in(value.__code__).rebinds or any(self._keeps_state(v, seen) for v in used)
+            named, enclosed, attributes, defaults, keywords = _state_of(value)
+            used = (*named.values(), *enclosed.values(), *defaults, *keywords.values())
+            rebinds = names_in(value.__code__).rebinds or attributes.keys() - {"__wrapped__"}
+            return bool(rebinds) or any(self._keeps_state(each, seen) for each in used)
+        if isinstance(value, tuple):
+            return any(self._keeps_state(each, seen) for each in value)
         if isinstance(value, FunctionType | int | float | str | bytes | None):
             return False
         return self._is_holder(value) and not isinstance(recipe_of(value), str)
@@ -170,7 +185,7 @@ class Original:
         is_outlet = _is_of(value, _OUTLETS)
         # A copy's finaliser would free what the original still uses.
         frees = hasattr(value, "__del__") and not isinstance(value, io.IOBase)
-        wanted = self._name != _FUNCTION or self._is_holder(value)
+        wanted = self._name != FUNCTION or self._is_holder(value)
         recipe = recipe_of(value) if wanted and not is_outlet and not frees else None
         if isinstance(recipe, tuple):
             return recipe
@@ -181,21 +196,10 @@ class Original:
 
     def _complaint(self, kind: str, is_outlet: bool) -> str:
         remedy = "name it in `scratch` if they may use it at will"
-        if self._name == _FUNCTION or not is_outlet:
+        if self._name == FUNCTION or not is_outlet:
             remedy = "if they leave it alone, list what they do write in `writes`"
         return f"what trials do to the {kind} in {self._name} cannot be undone; {remedy}"
 
 
-_FUNCTION = "its closure and globals"
-
-
 def _ignore(function: FunctionType, state: object) -> None:
     """The state was pickled only to find its tensors."""
-
-
-def original_of(function: object, home: str, trust: Trust) -> Original:
-    """With what it reaches through its closure and its globals."""
-    original = Original(home)
-    original.add(_FUNCTION, function, trust)
-    original.close()
-    return original

@@ -1,7 +1,6 @@
 """What the C++ client's Autotuner is given for one call: see client/cpp/entrants.h."""
 
 import abc
-import contextlib
 import functools
 import itertools
 import random
@@ -14,6 +13,7 @@ from typing import Any, Generic, Literal, TypeVar
 from hone._code import program
 from hone._frameworks import Framework, framework_of, view_of
 from hone._native import View
+from hone._stand_ins import are_threads_about
 from hone._values import Collector
 from hone.client import Client, Level, shared
 from hone.errors import FailedPreconditionError
@@ -81,6 +81,7 @@ class Entrants(abc.ABC, Generic[S]):
         self._tensors = tensors  # By the arguments' names.
         self._collector = Collector()
         self._first_error: Exception | None = None
+        self._draws = False  # Whether the candidates' own code names a random generator.
         self._rewinds: list[Callable[[], object]] = []
         self._result_blocks: set[tuple[Framework, int, int]] = set()  # With the GPU and the bytes.
 
@@ -108,8 +109,14 @@ class Entrants(abc.ABC, Generic[S]):
         """The tensors that it might write, and that are no arguments."""
         return ()
 
-    def describe_arguments(self, collector: Collector) -> None:
-        """Adds what a run may have changed in them, apart from their tensors."""
+    def memory_of(self, tensor: Any) -> Any:
+        """The tensor that trials use for one of the call's."""
+        return tensor
+
+    def describe(self, result: object, collector: Collector) -> None:
+        """Adds all that a run has left, apart from what is in the arguments' tensors."""
+        if result is not None:
+            collector.add(result, {})
 
     def prepare(self, strategies: list[tuple[str, dict[str, int]]], needed: int) -> None:
         """Compiles the first `needed` strategies, and as many more as it can at the same time."""
@@ -151,10 +158,9 @@ class Entrants(abc.ABC, Generic[S]):
             stream=stream,
         )
         session = (self._rules.client or shared())._session
-        torch = sys.modules.get("torch")
+        self._draws = "random" in ascii(state)
         try:
-            with torch.no_grad() if torch else contextlib.nullcontext():
-                winner, values, source, time_us, seconds, trials = session.choose(contest, self)
+            winner, values, source, time_us, seconds, trials = session.choose(contest, self)
         except FailedPreconditionError as error:
             if self._first_error is None:
                 raise
@@ -170,7 +176,7 @@ class Entrants(abc.ABC, Generic[S]):
         )
 
     def bind(self, name: str, parameters: dict[str, int]) -> Callable[[], object]:
-        self._rewinds = self._rewinds or _rewinds(self.place()[0])
+        self._rewinds = self._rewinds or _rewinds(self.place()[0], self._draws)
         return self.runner(self.strategy(name, parameters))
 
     def arguments(self, name: str, parameters: dict[str, int]) -> list[tuple[str, View, Role]]:
@@ -183,7 +189,7 @@ class Entrants(abc.ABC, Generic[S]):
         ]
         found += (("a tensor that it uses", each, "ambient") for each in self.ambient(strategy))
         return [
-            (label, view_of(tensor), role if writable else "input")
+            (label, view_of(self.memory_of(tensor)), role if writable else "input")
             for label, tensor, role in found
             if (writable := framework_of(tensor).is_writable(tensor)) or role != "ambient"
         ]
@@ -191,7 +197,9 @@ class Entrants(abc.ABC, Generic[S]):
     def duplicate(self) -> "Entrants[S]":
         memo: dict[int, Any] = {}
         tensors = itertools.chain(*self._tensors.values())
-        return self.with_tensors({id(t): framework_of(t).clone(t, memo) for t in tensors})
+        twin = self.with_tensors({id(t): framework_of(t).clone(t, memo) for t in tensors})
+        twin._draws = self._draws
+        return twin
 
     def poison_free_memory(self) -> None:
         blocks = []  # Each is held, so that the next is another.
@@ -201,9 +209,7 @@ class Entrants(abc.ABC, Generic[S]):
 
     def results(self, last: object) -> tuple[str, list[View]]:
         self._collector.release()
-        self.describe_arguments(self._collector)
-        if last is not None:
-            self._collector.add(last, {})
+        self.describe(last, self._collector)
         for tensor in self._collector.tensors[-16:]:
             size = getattr(tensor, "nbytes", 0)
             self._result_blocks.add((framework_of(tensor), view_of(tensor).gpu, size))
@@ -219,11 +225,13 @@ class Entrants(abc.ABC, Generic[S]):
         return self.kind_of(error), ascii(f"{type(error).__name__}: {error}")[1:-1]
 
 
-def _rewinds(gpu: int) -> list[Callable[[], object]]:
+def _rewinds(gpu: int, draws: bool) -> list[Callable[[], object]]:
     """Each puts one of the process's own random generators back to where it is now."""
-    generators: list[tuple[Any, Any]] = [(random.setstate, random.getstate())]
-    if numpy := sys.modules.get("numpy"):
-        generators.append((numpy.random.set_state, numpy.random.get_state(legacy=False)))
+    generators: list[tuple[Any, Any]] = []
+    if draws or not are_threads_about():  # Another thread would draw the same numbers again.
+        generators.append((random.setstate, random.getstate()))
+        if numpy := sys.modules.get("numpy"):
+            generators.append((numpy.random.set_state, numpy.random.get_state(legacy=False)))
     if torch := sys.modules.get("torch"):
         generators.append((torch.default_generator.set_state, torch.default_generator.get_state()))
         if gpu >= 0 and torch.cuda.is_initialized():

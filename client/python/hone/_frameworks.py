@@ -82,6 +82,18 @@ class _NumPy(Framework):
     def dense(self, tensor: Any) -> Any:
         return tensor if tensor.flags.c_contiguous else tensor.copy()
 
+    def clone(self, tensor: Any, memo: dict[int, Any]) -> Any:
+        """With the same strides."""
+        numpy = _numpy()
+        if type(tensor) is not numpy.ndarray or tensor.size == 0:
+            return copy.deepcopy(tensor, memo)
+        reaches = [(n - 1) * step for n, step in zip(tensor.shape, tensor.strides, strict=True)]
+        memory = numpy.zeros(sum(map(abs, reaches)) + tensor.itemsize, "uint8")
+        start = -sum(min(reach, 0) for reach in reaches)
+        clone = numpy.ndarray(tensor.shape, tensor.dtype, memory, start, tensor.strides)
+        clone[...] = tensor
+        return clone
+
     def poison(self, gpu: int, size: int) -> object:
         return _numpy().full(size, 255, "uint8")
 
@@ -158,7 +170,9 @@ class _Torch(Framework):
 
     def clone(self, tensor: Any, memo: dict[int, Any]) -> Any:
         """With all of its storage, since a kernel may read beyond the tensor."""
-        return copy.deepcopy(tensor.detach(), memo)
+        leaf = tensor if tensor.is_leaf else tensor.detach().requires_grad_()
+        clone = copy.deepcopy(leaf, memo)
+        return clone if tensor.is_leaf else clone.view_as(clone)
 
     def poison(self, gpu: int, size: int) -> object:
         device = f"cuda:{gpu}" if gpu >= 0 else "cpu"

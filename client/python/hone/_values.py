@@ -101,7 +101,8 @@ class Collector:
         elif value is None or isinstance(value, str | bytes):
             self._words.append(ascii(value))
         elif is_buffer(value):
-            self.tensors.append(dense := framework_of(value).dense(value))
+            self.tensors.append(value)
+            self._held.append(dense := framework_of(value).dense(value))
             self._views.append(view := view_of(dense))
             self._words.append(f"{view.dtype}{view.shape}")
         else:

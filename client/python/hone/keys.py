@@ -15,6 +15,8 @@ from hone.client import Level
 from hone.errors import InvalidArgumentError
 
 _MAX_TEXT = 200
+_MOST_MEMBERS = 64
+_TILES = 0xFFF  # The powers of two that a tile is likely to be.
 _SEQUENCES = tuple, list, str, bytes, bytearray
 
 
@@ -55,13 +57,28 @@ def loose_text_of(value: object) -> str:
 
 
 def sizes_of(value: Any) -> Hashable:
-    """What of an argument a candidate's being right may depend on, whatever the key says."""
+    """What of an argument a candidate's being right may depend on, whatever the key says.
+
+    An integer may be a size or a counter, so only the power of two that divides it counts. In an
+    object or a dict, only tensors and flags do: a list there may be a log.
+    """
+    if isinstance(value, int):
+        return value & -value & _TILES
     if framework := framework_for(value.__class__):
-        return getattr(value, "shape", None), framework.strides(value)
+        needs_gradient = getattr(value, "requires_grad", False)
+        return getattr(value, "shape", None), framework.strides(value), needs_gradient
     if isinstance(value, _SEQUENCES):
-        return tuple(map(sizes_of, value)) if value and is_tensor(value[0]) else len(value)
+        if value and is_tensor(value[0]):
+            return tuple(sizes_of(each) for each in value if is_tensor(each))
+        ends = (value[0], value[-1]) if value else ()
+        return len(value), *[len(row) for row in ends if isinstance(row, tuple | list)]
+    members = value if isinstance(value, dict) else getattr(value, "__dict__", {})
     shape = getattr(value, "shape", None)
-    return tuple(shape) if isinstance(shape, _SEQUENCES) else None
+    return tuple(shape) if isinstance(shape, _SEQUENCES) else None, *[
+        sizes_of(member)
+        for member in itertools.islice(members.values(), _MOST_MEMBERS)
+        if isinstance(member, bool) or is_tensor(member)
+    ]
 
 
 def layout_of(tensor: object) -> str:

@@ -7,6 +7,7 @@ import functools
 import inspect
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -21,6 +22,7 @@ from triton.runtime.errors import InterpreterError, OutOfResources, PTXASError
 from hone._code import code_of
 from hone._entrants import Agree, Entrants, Entry, Role, Rules, new_identity
 from hone._frameworks import is_buffer
+from hone._stand_ins import records_gradients
 from hone._triton_ir import read_only_arguments, writes_through_addresses
 from hone.client import Client, Level
 from hone.errors import InvalidArgumentError, UntunableError
@@ -60,11 +62,13 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
             call = (
                 *[named[name] for name in self.keys if name in named],
                 *[
-                    (value.dtype, value.shape, value.stride())
+                    sizes_of(value)
+                    if value.__class__ is int
+                    else (value.dtype, value.shape, value.stride())
                     if hasattr(value, "stride")
                     else (getattr(value, "dtype", None), sizes_of(value))
                     for value in named.values()
-                    if value.__class__ not in (int, float)
+                    if value.__class__ is not float
                 ],
             )
             config, until, key, cached = self._calls.get(call, (None, 0, None, None))
@@ -117,13 +121,15 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
             raise InvalidArgumentError(f"{', '.join(sorted(both))}: the configs set that already")
 
         entrants = _Configs(self, configs, named, args, kwargs)
-        outcome = entrants.choose(
-            self._identity,
-            shortened(name_of(self.base_fn)),
-            self._attributes(named, configs),
-            self._code(),
-            sizes,
-        )
+        # What hooks do to tensors in trials must not reach autograd.
+        with sys.modules["torch"].no_grad() if records_gradients() else contextlib.nullcontext():
+            outcome = entrants.choose(
+                self._identity,
+                shortened(name_of(self.base_fn)),
+                self._attributes(named, configs),
+                self._code(),
+                sizes,
+            )
         config = outcome.winner
         is_new = key not in self.cache
         if is_new or outcome.source != "default":

@@ -14,6 +14,7 @@ from hone._code import Description
 from hone._entrants import REFERENCE, Agree, Rules, new_identity
 from hone._frameworks import is_buffer, is_tensor
 from hone._native import take_anchored
+from hone._stand_ins import records_gradients
 from hone.client import Client, Level
 from hone.errors import InvalidArgumentError
 from hone.keys import attributes_of, digest, layout_of, loose_text_of, name_of, shortened, sizes_of
@@ -162,8 +163,10 @@ class Tunable(Generic[R]):
         take_anchored()
         key = self._key(*args, **kwargs)
         given = (*args, *kwargs.values())
-        sizes = (take_anchored(), *map(sizes_of, given))
-        kinds = [(value.dtype, _place_of(value)) for value in given if hasattr(value, "dtype")]
+        tensors = [value for value in given if hasattr(value, "dtype")]
+        repeats = len(tensors) - len({*map(id, tensors)})
+        sizes = (take_anchored(), repeats, records_gradients(), *map(sizes_of, given))
+        kinds = [(tensor.dtype, _place_of(tensor)) for tensor in tensors]
         memo: Hashable = (tuple(key.items()) if type(key) is dict else key, sizes, *kinds)
         try:
             found = self._known.get(memo)
