@@ -7,6 +7,7 @@ import signal
 import socket
 import threading
 import time
+import types
 import warnings
 
 import numpy as np
@@ -229,6 +230,22 @@ def test_a_closure_is_stepped_once(tuned, client):
     step()
     assert (weights[0], rows, count) == (2, [random.Random(0).random()], 1)
     assert client.stats().verdicts == 1
+
+
+def test_a_helper_modules_variables_and_a_default_argument_are_stepped_once(tuned):
+    helper = types.ModuleType("helper")
+    exec("count, rows = 0, []\ndef note(): rows.append(count)", vars(helper))
+    seen = []
+
+    @tuned
+    def step(log=seen, *, way):
+        helper.count += 1
+        helper.note()
+        log.append(1)
+
+    assert step.choose().source == "tuned"
+    step()
+    assert (helper.count, helper.rows, seen) == (1, [1], [1])
 
 
 def test_a_modules_statistics_and_a_tables_columns_are_stepped_once(tuned, client):

@@ -28,6 +28,7 @@ class Names:
 
     globals: tuple[str, ...]
     attributes: tuple[str, ...]
+    assigned: tuple[str, ...]  # Attributes.
     imports: tuple[str, ...]
     constants: tuple[object, ...]
     rebinds: bool  # It assigns to a global, or to a variable of an enclosing function.
@@ -43,6 +44,7 @@ def names_in(code: CodeType) -> Names:
     return Names(
         globals=named("LOAD_GLOBAL", "LOAD_NAME"),
         attributes=named("LOAD_ATTR", "LOAD_METHOD"),
+        assigned=named("STORE_ATTR"),
         imports=named("IMPORT_NAME"),
         constants=tuple(c for e in _nested(code) for c in e.co_consts if type(c) is not CodeType),
         rebinds=bool(named("STORE_GLOBAL") or {*named("STORE_DEREF")} & {*code.co_freevars}),

@@ -69,13 +69,10 @@ def _shared(index: int) -> Any:
 def _twin(index: int) -> Any: ...
 
 
-def _state_of(function: FunctionType) -> tuple[Any, ...]:
-    defaults = function.__defaults__ or (), function.__kwdefaults__ or {}
-    return globals_of(function), enclosed_by(function), vars(function), *defaults
-
-
 def _fill(twin: FunctionType, state: tuple[Any, ...]) -> None:
-    named, enclosed, twin.__dict__, twin.__defaults__, twin.__kwdefaults__ = state
+    named, enclosed, members, twin.__dict__, twin.__defaults__, twin.__kwdefaults__ = state
+    for module, values in members:
+        vars(module).update(values)
     twin.__globals__.update(named)
     for place, value in enclosed.items():
         (twin.__closure__ or ())[place].cell_contents = value
@@ -85,14 +82,20 @@ class _Unpickler(pickle.Unpickler):
     def __init__(self, file: io.BytesIO, shared: list[Any]) -> None:
         super().__init__(file)
         self._shared = shared
-        self._scopes: dict[int, Any] = {}  # Twins' globals and cells, by the ids of the originals'.
+        self._scopes: dict[int, Any] = {}  # Twins' modules and cells, by the ids of the originals'.
 
     def find_class(self, module: str, name: str) -> Any:
         return {"_shared": self._shared.__getitem__, "_twin": self._twin}[name]
 
-    def _twin(self, index: int) -> FunctionType:
-        function = self._shared[index]
-        scope = self._scopes.setdefault(id(function.__globals__), dict(function.__globals__))
+    def _module_for(self, scope: dict[str, Any]) -> Any:
+        if id(scope) not in self._scopes:
+            vars(self._scopes.setdefault(id(scope), ModuleType(""))).update(scope)
+        return self._scopes[id(scope)]
+
+    def _twin(self, index: int) -> Any:
+        if isinstance(function := self._shared[index], ModuleType):
+            return self._module_for(vars(function))
+        scope = vars(self._module_for(function.__globals__))
         cells = [self._scopes.setdefault(id(c), CellType()) for c in function.__closure__ or ()]
         return FunctionType(function.__code__, scope, None, None, tuple(cells))
 
@@ -139,6 +142,8 @@ class Original:
             self.tensors[self._name].append(value)
         elif is_own_function(value, self._home):
             return self._reduce_function(value)
+        elif self._is_own_module(value):
+            return _twin, self._share(value)[1]
         elif not isinstance(value, FunctionType) and not is_tool(value):
             return self._reduce_object(value)
         return self._share(value)
@@ -155,24 +160,41 @@ class Original:
                 f"{function.__name__} appends to a file, as each trial would; if they may, say so "
                 "by giving `writes`"
             )
-        state = _state_of(function)
+        state = self._state_of(function)
         if not self._keeps_state(function, set()):  # Then other processes still know it by name.
             return *self._share(function), state, None, None, _ignore
         return _twin, self._share(function)[1], state, None, None, _fill
 
+    def _is_own_module(self, value: object) -> bool:
+        return isinstance(value, ModuleType) and is_own(value.__name__, self._home)
+
+    def _state_of(self, function: FunctionType) -> tuple[Any, ...]:
+        """As `_fill` takes it."""
+        named, enclosed = globals_of(function), enclosed_by(function)
+        attributes = names_in(function.__code__).attributes
+        members = [
+            (module, {name: vars(module)[name] for name in attributes if name in vars(module)})
+            for module in filter(self._is_own_module, (*named.values(), *enclosed.values()))
+        ]
+        defaults = function.__defaults__ or (), function.__kwdefaults__ or {}
+        return named, enclosed, members, vars(function), *defaults
+
     def _keeps_state(self, value: Any, seen: set[int]) -> bool:
         if is_buffer(value):
             return self._is_replaced(value)
+        if isinstance(value, tuple):
+            return any(self._keeps_state(each, seen) for each in value)
         if id(value) in seen or is_tool(value):
             return False
         seen.add(id(value))
         if is_own_function(value, self._home):
-            named, enclosed, attributes, defaults, keywords = _state_of(value)
-            used = (*named.values(), *enclosed.values(), *defaults, *keywords.values())
-            rebinds = names_in(value.__code__).rebinds or attributes.keys() - {"__wrapped__"}
-            return bool(rebinds) or any(self._keeps_state(each, seen) for each in used)
-        if isinstance(value, tuple):
-            return any(self._keeps_state(each, seen) for each in value)
+            names = names_in(value.__code__)
+            named, enclosed, members, attributes, defaults, keywords = self._state_of(value)
+            if names.rebinds or (members and names.assigned) or attributes.keys() - {"__wrapped__"}:
+                return True
+            scopes = named, enclosed, keywords, *(values for _, values in members)
+            used = (*defaults, *(each for scope in scopes for each in scope.values()))
+            return self._keeps_state(used, seen)
         if isinstance(value, FunctionType | int | float | str | bytes | None):
             return False
         return self._is_holder(value) and not isinstance(recipe_of(value), str)
