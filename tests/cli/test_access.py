@@ -17,8 +17,8 @@ from test_kernels import define
 ROLES = ["none", "read", "tune", "submit", "admin"]
 NEEDS = {
     "read": "Resolve Choose GetModule ListResidents Explain ListVerdicts Export GetActivity "
-    "GetStats ListDevices JoinJob Ping Explore ListProfiles Watch",
-    "tune": "Tune Execute Keep Drop Observe",
+    "GetStats ListDevices JoinJob Ping Explore ListProfiles Watch Route",
+    "tune": "Tune Execute Keep Drop Observe MakeRoom",
     "submit": "Define",
     "admin": "Pin Unpin Forget Import Backup Stop",
 }

@@ -226,7 +226,7 @@ def test_the_report_names_the_costliest_calls_that_are_left(ht, monkeypatch):
         x[0].log_softmax(-1)
     for _ in range(100):
         x.softmax(-1)
-    lines = ht.report().summary.splitlines()
+    lines = [line for line in ht.report().summary.splitlines() if "RMSNorm" not in line]
     assert re.match("They now cover 0% of", lines[-5])
     assert lines[-2].endswith("softmax f32[300,64] -> f32[300,64]: Hone's is no faster")
 
