@@ -68,11 +68,6 @@ inline u32 BitsOf(float x) { return __float_as_uint(x); }
 
 #else
 
-#ifdef __aarch64__
-using Half = __fp16;  // GCC 12 has no _Float16 there.
-#else
-using Half = _Float16;
-#endif
 inline float Widen(Bf16 x) { return std::bit_cast<float>(u32{x.bits} << 16); }
 // A cast would be a call for each element, and this vectorises. A subnormal is the normal number
 // with its fraction, less that number's leading one.
@@ -83,8 +78,15 @@ inline float Widen(F16 x) {
   const auto leading = std::bit_cast<float>(u32{exponent == 0} * (113U << 23));
   return std::bit_cast<float>(std::bit_cast<u32>(normal - leading) | (x.bits & 0x8000U) << 16);
 }
-inline void Narrow(float x, F16& out) { out.bits = std::bit_cast<u16>(static_cast<Half>(x)); }
 inline u32 BitsOf(float x) { return std::bit_cast<u32>(x); }
+// Here a cast would also need GCC 12's runtime. Adding a half rounds to a subnormal's last place.
+inline void Narrow(float x, F16& out) {
+  const u32 magnitude = BitsOf(x) & 0x7fffffff;
+  u32 bits = (magnitude - (112U << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+  if (magnitude < BitsOf(0x1p-14F)) bits = BitsOf(std::bit_cast<float>(magnitude) + 0.5F) & 0x7ff;
+  if (magnitude >= BitsOf(0x1p16F)) bits = magnitude > 0x7f800000 ? 0x7e00 : 0x7c00;
+  out.bits = static_cast<u16>((BitsOf(x) >> 16 & 0x8000) | bits);
+}
 
 #endif
 
