@@ -125,6 +125,26 @@ TEST_CASE("The CPU is right on random types and terms and batches") {
   }
 }
 
+#ifdef __aarch64__
+using Half = __fp16;  // GCC 12 has no _Float16 there.
+#else
+using Half = _Float16;
+#endif
+
+TEST_CASE("Floats round to f16 as the compiler rounds them") {
+  int wrong = 0;
+  for (u32 leading = 0; leading < 1 << 20; ++leading) {
+    for (const u32 last : {0, 1, 0xfff}) {  // At each tie, and on both sides of it.
+      const auto x = std::bit_cast<float>(leading << 12 | last);
+      F16 narrow{};
+      Narrow(x, narrow);
+      const auto expected = std::bit_cast<u16>(static_cast<Half>(x));
+      wrong += std::isnan(x) ? int{!std::isnan(Widen(narrow))} : int{narrow.bits != expected};
+    }
+  }
+  CHECK(wrong == 0);
+}
+
 TEST_CASE("Every f16 widens to its value") {
   int wrong = 0;
   for (int bits = 0; bits < 1 << 16; ++bits) {
