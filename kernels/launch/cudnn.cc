@@ -264,7 +264,9 @@ bool IsAdmitted(const v1::CudnnStep& step, void* config, Descriptors& made) {
     return false;
   const bool true_f32 = step.x().tensor().dtype() == v1::DTYPE_F32 && !step.numerics().tf32();
   return std::ranges::none_of(std::span(notes).first(count), [&](cudnnBackendNumericalNote_t note) {
-    return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+    // A transform spreads one element that is not finite over a whole tile.
+    return note == CUDNN_NUMERICAL_NOTE_WINOGRAD || note == CUDNN_NUMERICAL_NOTE_FFT ||
+           note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
            note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && true_f32) ||
            (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && step.numerics().deterministic());

@@ -198,7 +198,8 @@ Sweep FillingOf(const worker::Check& check, const v1::Problem& problem, int inpu
           .count = SpanBytes(tensor) / ElementBytes(tensor.dtype()),
           .seed = seed * (problem.inputs_size() + problem.outputs_size()) + input,
           .values = values,
-          .scale = check.scale()};
+          .scale = check.scale(),
+          .non_finite_share = input == 0 ? check.non_finite_share() : 0};
 }
 
 Status ErrorOf(const Findings& findings, int64_t count, std::string_view what) {

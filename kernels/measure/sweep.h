@@ -58,6 +58,7 @@ struct Sweep {
   u64 seed = 0;
   Values values = kUniform;
   double scale = 1;
+  double non_finite_share = 0;
 
   const void* expected = nullptr;  // Row-major; for kCompare, in f64.
   int element_bytes = 0;           // For kMatch.
@@ -127,7 +128,21 @@ Chunk InputChunk(const InputValues<Accumulator<Element>>& values, u64 seed, i64 
   return __builtin_bit_cast(Chunk, elements);
 }
 
+// Makes one of the chunk's elements an infinity or a NaN, as `bits` choose.
+template <typename Element>
+void Spoil(Chunk& chunk, u32 bits) {
+  if constexpr (sizeof(Element) > 1 && !kSame<Element, int>) {
+    constexpr auto kLarge = kInfinity<Accumulator<Element>>;
+    Element element{};
+    Narrow(kLarge * static_cast<float>(static_cast<int>(bits % 3) - 1), element);
+    const u32 first = bits / 3 * sizeof element % sizeof chunk;
+    for (u32 i = 0; i < sizeof element; ++i)
+      chunk.SetByte(static_cast<int>(first + i), reinterpret_cast<const u8*>(&element)[i]);
+  }
+}
+
 inline double Magnitude(double x) { return x < 0 ? -x : x; }
+inline bool IsFinite(double x) { return Magnitude(x) < kInfinity<double>; }
 
 inline i64 OffsetOf(const Sweep& sweep, i64 index) {
   i64 offset = 0;
@@ -163,7 +178,7 @@ inline void Match(const Sweep& sweep, i64 index, Findings& findings) {
   if (bits == wanted && !sweep.wants_magnitudes) return;
   const double actual = NumberOf(sweep, bits);
   const double expected = NumberOf(sweep, wanted);
-  const bool finite = Magnitude(expected) <= 0x1.fffffffffffffp1023;
+  const bool finite = IsFinite(expected);
   if (finite && sweep.wants_magnitudes) findings.magnitudes += Magnitude(expected);
   if (bits == wanted || (actual != actual && expected != expected)) return;
   double difference = Magnitude(actual - expected);
@@ -185,7 +200,8 @@ inline void Compare(const Sweep& sweep, i64 index, Findings& findings) {
   const double expected = static_cast<const double*>(sweep.expected)[index];
   if (actual == expected || (actual != actual && expected != expected)) return;
   const double difference = Magnitude(actual - expected);
-  const bool close = difference - sweep.relative * Magnitude(expected) <= sweep.absolute;
+  const bool close =
+      IsFinite(expected) && difference - sweep.relative * Magnitude(expected) <= sweep.absolute;
   if (!close) findings.Add(difference);
 }
 
@@ -193,8 +209,14 @@ template <typename Element>
 void FillOrFind(const Sweep& sweep, i64 first, i64 step, Findings& findings) {
   const Chunks chunks(sweep.data, sweep.count * i64{sizeof(Element)});
   const auto values = InputValues<Accumulator<Element>>::Of(sweep);
+  // Of 2^56 chunks, so many are spoiled.
+  const auto spoiled = static_cast<u64>(sweep.non_finite_share * 0x1p60 / sizeof(Element));
   for (i64 index = first; index < chunks.count(); index += step) {
-    const Chunk wanted = InputChunk<Element>(values, sweep.seed, index);
+    Chunk wanted = InputChunk<Element>(values, sweep.seed, index);
+    if (spoiled > 0) {
+      const u64 bits = RandomBits(~sweep.seed, index);
+      if (bits >> 8 < spoiled) Spoil<Element>(wanted, bits % 256);
+    }
     if (sweep.kind == Sweep::kFill) {
       chunks.Store(index, wanted);
     } else {

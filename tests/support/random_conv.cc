@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "client/formats/workload.h"
 #include "kernels/families/builtin.h"
+#include "kernels/families/conv/describe.h"
 #include "kernels/families/conv/settings.h"
 #include "tests/support/check.h"
 #include "tests/support/random_inputs.h"
@@ -114,13 +115,29 @@ std::vector<Candidates> RandomConvolutions(const v1::Environment& gpu, int first
 
 void CheckSpreadInConvolutions(Rig& rig) {
   Dice dice(0);
+  std::vector<Candidates> cases;
+  const auto add = [&](const v1::Problem& problem) {
+    cases.push_back(EachKind(rig.SubjectOf(problem)));
+  };
   for (const char* layer : {"conv c=16 size=12x12 k=16 filter=7 pad=3 groups=16 dtype=f16",
                             "conv c=3 size=20x20 k=16 filter=7 stride=2 pad=3 dtype=bf16",
                             "conv c=24 size=9x9 k=12 filter=3 pad=1 groups=3 dtype=f16",
+                            "conv c=64 size=9x9 k=64 filter=3 groups=16 dtype=bf16 activation=relu",
+                            "conv c=72 size=9x9 k=40 filter=3 dtype=f16 channels=first bias=true",
                             "conv pass=dgrad c=8 size=9x9 k=8 filter=3 stride=2 pad=1 dtype=f16",
                             "conv pass=wgrad c=70 size=5x5 k=2 filter=3 pad=1"})
-    CheckSpreadOfNonFinites(rig, dice, Value(ParseProblem(layer)));
-  for (int i = 0; i < 40; ++i) CheckSpreadOfNonFinites(rig, dice, RandomConv(dice, 16, 8));
+    add(Value(ParseProblem(layer)));
+  for (int i = 0; i < 40; ++i) add(RandomConv(dice, 16, 8));
+  rig.Compile(cases);
+  for (const auto& [subject, strategies] : cases) {
+    CheckSpreadOfNonFinites(rig, dice, subject, 0);
+    // The second input meets the padding, whose zeros a GPU multiplies.
+    const conv::Convolution conv = conv::ConvolutionOf(subject.problem());
+    const bool padded = conv.pass == conv::Pass::kDataGradient ||
+                        std::ranges::any_of(conv.window.axes, &conv::Axis::pad);
+    if (!padded || rig.environment().kind() == v1::DEVICE_KIND_CPU)
+      CheckSpreadOfNonFinites(rig, dice, subject, 1);
+  }
 }
 
 }  // namespace hone::test

@@ -6,6 +6,7 @@
 #include "tests/support/random_refusals.h"
 #include "tuning/tensor.h"
 #include "tuning/text.h"
+#include "tuning/trial.h"
 
 namespace hone::test {
 namespace {
@@ -27,7 +28,34 @@ void ForEachElement(const v1::Tensor& tensor, std::string& bytes, const auto& vi
   tensor.dtype() == v1::DTYPE_I64 ? walk(i64{}) : WithElement(tensor.dtype(), walk);
 }
 
+std::string KindOf(const v1::Strategy& strategy) {
+  std::string kind = strategy.name();
+  for (const char* flag : {"swap", "ping_pong", "stream_k", "pack", "pointed", "slab"})
+    kind += std::to_string(ParameterOf(strategy, flag));
+  for (const char* count : {"cluster_m", "cluster_n", "cluster_k", "span"})
+    kind += ParameterOf(strategy, count) > 1 ? '+' : '-';
+  return kind;
+}
+
 }  // namespace
+
+Candidates EachKind(const Subject& subject) {
+  Candidates candidates{subject, OfferedStrategies(subject)};
+  if (subject.environment().kind() == v1::DEVICE_KIND_CPU) return candidates;
+  v1::Problem problem = subject.problem();
+  for (const char* name : {"hopper", "portable", "patch", "gemv", "stream", "simple"}) {
+    (*problem.mutable_attributes())["only"] = name;
+    const StatusOr<Subject> restricted = Subject::Of(
+        subject.family(), problem, subject.environment(), v1::TIMING_MODE_COLD, v1::OBJECTIVE_TIME);
+    const Space space = restricted.ok() ? restricted->MakeSpace() : Space();
+    for (size_t i = 0; i < space.size(); ++i) candidates.strategies.push_back(space[i]);
+  }
+  std::set<std::string> kinds;
+  std::erase_if(candidates.strategies, [&](const v1::Strategy& strategy) {
+    return !kinds.insert(KindOf(strategy)).second;
+  });
+  return candidates;
+}
 
 Elements RandomElements(Dice& dice, int64_t count) {
   Elements elements(count);
@@ -44,22 +72,9 @@ Specimen::Specimen(Rig& rig, const v1::Problem& problem, const std::vector<Eleme
 }
 
 std::vector<v1::Strategy> Specimen::Strategies() const {
-  std::vector<v1::Strategy> all = OfferedStrategies(subject_);
-  if (subject_.environment().kind() == v1::DEVICE_KIND_CPU) return all;
-  std::set<std::string> known;
-  for (const v1::Strategy& strategy : all) known.insert(StrategyText(strategy));
-  v1::Problem problem = subject_.problem();
-  for (const char* name : {"hopper", "portable", "patch", "gemv", "stream"}) {
-    (*problem.mutable_attributes())["only"] = name;
-    const StatusOr<Subject> restricted =
-        Subject::Of(subject_.family(), problem, subject_.environment(), v1::TIMING_MODE_COLD,
-                    v1::OBJECTIVE_TIME);
-    const Space space = restricted.ok() ? restricted->MakeSpace() : Space();
-    for (size_t i = 0; i < space.size(); ++i) {
-      if (known.insert(StrategyText(space[i])).second) all.push_back(space[i]);
-    }
-  }
-  return all;
+  const Candidates candidates = EachKind(subject_);
+  rig_.Compile({candidates});
+  return candidates.strategies;
 }
 
 std::vector<Elements> Specimen::OutputsOf(const v1::Strategy& strategy) {
@@ -111,33 +126,27 @@ std::vector<Elements> Specimen::Run(const Launcher& launcher,
   return results;
 }
 
-void CheckSpreadOfNonFinites(Rig& rig, Dice& dice, v1::Problem problem) {
-  // The reference's ReLU drops a NaN, and its compensated sums turn an infinity into one.
-  problem.mutable_attributes()->erase("activation");
-  problem = rig.SubjectOf(problem).problem();
-  const bool keeps_infinities = problem.inputs(0).dtype() != v1::DTYPE_F64;
-  const auto kinds_of = [&](const Elements& elements) {
+void CheckSpreadOfNonFinites(Rig& rig, Dice& dice, const Subject& subject, int planted) {
+  const auto kinds_of = [](const Elements& elements) {
     std::string kinds;
     for (const double element : elements) {
       const char infinity = element > 0 ? '+' : '-';
-      const char spoiled = keeps_infinities && std::isinf(element) ? infinity : 'n';
+      const char spoiled = std::isinf(element) ? infinity : 'n';
       kinds += std::isfinite(element) ? '.' : spoiled;
     }
     return kinds;
   };
-  for (int planted = 0; planted < 2; ++planted) {
-    std::vector<Elements> inputs;
-    for (const v1::Tensor& input : problem.inputs())
-      inputs.push_back(RandomElements(dice, ElementCount(input)));
-    Elements& victim = inputs[planted];
-    (dice.OneIn(2) ? victim.front() : victim.back()) = dice.Of({INFINITY, -INFINITY, NAN});
-    victim[dice.Below(std::ssize(victim))] = dice.Of({INFINITY, -INFINITY, NAN});
-    Specimen specimen(rig, problem, inputs);
-    const std::string expected = kinds_of(specimen.ReferenceOutputs()[0]);
-    for (const v1::Strategy& strategy : specimen.Strategies()) {
-      INFO(specimen.subject().label() << " by " << StrategyText(strategy) << ", input " << planted);
-      CHECK(kinds_of(specimen.OutputsOf(strategy)[0]) == expected);
-    }
+  std::vector<Elements> inputs;
+  for (const v1::Tensor& input : subject.problem().inputs())
+    inputs.push_back(RandomElements(dice, ElementCount(input)));
+  Elements& victim = inputs[planted];
+  (dice.OneIn(2) ? victim.front() : victim.back()) = dice.Of({INFINITY, -INFINITY, NAN});
+  victim[dice.Below(std::ssize(victim))] = dice.Of({INFINITY, -INFINITY, NAN});
+  Specimen specimen(rig, subject.problem(), inputs);
+  const std::string expected = kinds_of(specimen.ReferenceOutputs()[0]);
+  for (const v1::Strategy& strategy : specimen.Strategies()) {
+    INFO(subject.label() << " by " << StrategyText(strategy) << ", input " << planted);
+    CHECK(kinds_of(specimen.OutputsOf(strategy)[0]) == expected);
   }
 }
 

@@ -11,6 +11,10 @@ using Elements = std::vector<double>;
 // From -1 to 1.
 Elements RandomElements(Dice& dice, int64_t count);
 
+// On the CPU, the whole space. On a GPU, the best guess of each kind of kernel that can serve the
+// problem: the others of a kind differ only in sizes that no code branches on.
+Candidates EachKind(const Subject& subject);
+
 // A problem's tensors on the rig's device. The gaps between an input's elements hold NaNs.
 class Specimen {
  public:
@@ -19,7 +23,7 @@ class Specimen {
 
   const Subject& subject() const { return subject_; }
 
-  // Its space, and on a GPU also what is offered when each kernel is the only one allowed.
+  // Those of EachKind.
   std::vector<v1::Strategy> Strategies() const;
 
   std::vector<Elements> OutputsOf(const v1::Strategy& strategy);
@@ -35,8 +39,8 @@ class Specimen {
   std::vector<void*> inputs_;
 };
 
-// Plants NaNs and infinities in one input after another of a matmul or a convolution. Every
-// strategy must spoil exactly the outputs that the reference does.
-void CheckSpreadOfNonFinites(Rig& rig, Dice& dice, v1::Problem problem);
+// Plants NaNs and infinities in one input of a matmul or a convolution. Every strategy must spoil
+// exactly the outputs that the reference does.
+void CheckSpreadOfNonFinites(Rig& rig, Dice& dice, const Subject& subject, int planted);
 
 }  // namespace hone::test

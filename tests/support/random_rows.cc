@@ -1,9 +1,15 @@
 #include "tests/support/random_rows.h"
 
+#include <cmath>
+
 #include "base/numbers.h"
+#include "client/formats/workload.h"
 #include "kernels/families/builtin.h"
+#include "tests/support/check.h"
+#include "tests/support/random_inputs.h"
 #include "tests/support/random_refusals.h"
 #include "tuning/tensor.h"
+#include "tuning/text.h"
 
 namespace hone::test {
 namespace {
@@ -94,6 +100,25 @@ Candidates RandomBatchNorm(int seed, const v1::Environment& device) {
   *problem.add_outputs() = tensor(dtype, shape);
   if (dice.OneIn(2)) AddStatistics(problem, 2, {first ? shape[1] : shape.back()});
   return DefaultAndRandom(dice, kRegistry.Find(problem, device).value());
+}
+
+void CheckConstantRows(Rig& rig, const std::string& dtype) {
+  for (const double value : {0.1, 123.456, -12345.678, 1e-30, 1.234e15, 3e38, 1.7e308}) {
+    if (value > (dtype == "f16" ? 6e4 : 3.3e38) && dtype != "f64") continue;
+    for (const auto& [rows, columns] : {std::pair<size_t, size_t>(3, 7), {3, 300}, {1, 5001}}) {
+      Specimen specimen(
+          rig,
+          Value(ParseProblem(fmt::format("layernorm rows={} cols={} dtype={} statistics=true", rows,
+                                         columns, dtype))),
+          {Elements(rows * columns, value)});
+      for (const v1::Strategy& strategy : specimen.Strategies()) {
+        INFO(specimen.subject().label() << " of " << value << " by " << StrategyText(strategy));
+        const std::vector<Elements> found = specimen.OutputsOf(strategy);
+        CHECK((found[0] == Elements(rows * columns)));
+        CHECK(std::abs(found[2][0] * std::sqrt(1e-5) - 1) < 1e-6);
+      }
+    }
+  }
 }
 
 }  // namespace hone::test

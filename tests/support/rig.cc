@@ -51,14 +51,17 @@ std::unique_ptr<Testbed> Rig::Open(const Subject& subject, int64_t slab_bytes) {
                              reference.on_host, reference.slab));
 }
 
-void Rig::Verify(const std::vector<Candidates>& all, int64_t slab_bytes) {
+void Rig::Compile(const std::vector<Candidates>& all, int64_t slab_bytes) {
   std::vector<v1::Plan> plans;
   for (const auto& [subject, strategies] : all) {
     plans.push_back(subject.MakeReference(slab_bytes).plan);
     for (const v1::Strategy& strategy : strategies) plans.push_back(Value(subject.Plan(strategy)));
   }
   Compile(std::move(plans), all.at(0).subject.code());
+}
 
+void Rig::Verify(const std::vector<Candidates>& all, int64_t slab_bytes) {
+  Compile(all, slab_bytes);
   for (const auto& [subject, strategies] : all) {
     const std::unique_ptr<Testbed> testbed = Open(subject, slab_bytes);
     std::vector<Launcher> launchers;
@@ -94,7 +97,7 @@ void Rig::Compile(std::vector<v1::Plan> plans, const FamilyCode& code) {
 }
 
 Launcher Rig::Load(v1::Plan plan, const FamilyCode& code) {
-  Compile({plan}, code);
+  Compile(std::vector{plan}, code);
   std::map<std::string, std::string> by_hash;
   for (v1::Module* module : ModulesOf(plan)) {
     const std::string& image = images_.at(RecipeOf(*module));

@@ -30,6 +30,9 @@ class Rig {
   // It must not outlive the rig.
   std::unique_ptr<Testbed> Open(const Subject& subject, int64_t slab_bytes = Subject::kSlabBytes);
 
+  // Compiles their plans and references on all cores, which loading would do one at a time.
+  void Compile(const std::vector<Candidates>& all, int64_t slab_bytes = Subject::kSlabBytes);
+
   // All of a subject's candidates are loaded before any runs.
   void Verify(const std::vector<Candidates>& all, int64_t slab_bytes = Subject::kSlabBytes);
 

@@ -230,7 +230,9 @@ TEST_CASE("A NaN or an infinity spoils only its own row or column of a product o
   for (int seed = 0; seed < 40; ++seed) {
     Dice dice(seed);
     const v1::Problem problem = RandomMatmul(dice, 30);
-    if (IsFloat(problem.inputs(0).dtype())) CheckSpreadOfNonFinites(rig, dice, problem);
+    if (!IsFloat(problem.inputs(0).dtype())) continue;
+    for (const int planted : {0, 1})
+      CheckSpreadOfNonFinites(rig, dice, rig.SubjectOf(problem), planted);
   }
 }
 

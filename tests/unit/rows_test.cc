@@ -141,23 +141,7 @@ void CheckNorm(Rig& rig, const std::string& problem, const std::vector<Elements>
 
 TEST_CASE("The CPU's layer norm of a constant row is zero") {
   Rig rig(v1::DEVICE_KIND_CPU);
-  const std::string dtype = GENERATE("f16", "bf16", "f32", "f64");
-  for (const double value : {0.1, 123.456, -12345.678, 1e-30, 1.234e15, 3e38, 1.7e308}) {
-    if (value > (dtype == "f16" ? 6e4 : 3.3e38) && dtype != "f64") continue;
-    for (const auto& [rows, columns] : {std::pair<size_t, size_t>(3, 7), {3, 300}, {1, 5001}}) {
-      Specimen specimen(
-          rig,
-          Value(ParseProblem(fmt::format("layernorm rows={} cols={} dtype={} statistics=true", rows,
-                                         columns, dtype))),
-          {Elements(rows * columns, value)});
-      for (const v1::Strategy& strategy : specimen.Strategies()) {
-        INFO(specimen.subject().label() << " of " << value << " by " << StrategyText(strategy));
-        const std::vector<Elements> found = specimen.OutputsOf(strategy);
-        CHECK((found[0] == Elements(rows * columns)));
-        CHECK(std::abs(found[2][0] * std::sqrt(1e-5) - 1) < 1e-6);
-      }
-    }
-  }
+  CheckConstantRows(rig, GENERATE("f16", "bf16", "f32", "f64"));
 }
 
 TEST_CASE("The CPU's norms are accurate whatever a row's mean and size") {

@@ -6,20 +6,12 @@
 #include <array>
 #include <optional>
 
+#include "kernels/families/conv/direct_sum.h"
+
 namespace hone::conv {
 namespace {
 
 constexpr i64 kChannelsAtOnce = 64;
-
-// The input pixel under a tap of an output pixel's window, unless that is padding.
-std::optional<Point> InputUnder(const Window& v, Point pixel, const Point& tap) {
-  for (int a = 0; a < kAxes; ++a) {
-    const Axis& axis = v.axes[a];
-    pixel.at[a] = pixel.at[a] * axis.stride - axis.pad + tap.at[a] * axis.dilation;
-    if (pixel.at[a] < 0 || pixel.at[a] >= axis.in) return std::nullopt;
-  }
-  return pixel;
-}
 
 // The one output pixel, if any, whose window has this tap on this input pixel.
 std::optional<Point> OutputOver(const Window& v, Point pixel, const Point& tap) {
@@ -33,11 +25,11 @@ std::optional<Point> OutputOver(const Window& v, Point pixel, const Point& tap) 
 }
 
 template <typename Element>
-class DirectSums {
+class GradientSums {
  public:
   using Sum = Accumulator<Element>;
 
-  explicit DirectSums(const DirectCall& call)
+  explicit GradientSums(const DirectCall& call)
       : v_(call.window),
         first_(static_cast<const Element*>(call.first)),
         second_(static_cast<const Element*>(call.second)),
@@ -45,18 +37,6 @@ class DirectSums {
         outputs_(v_.RasterOf(&Axis::out)),
         taps_(v_.RasterOf(&Axis::taps)),
         tap_count_(v_.Count(&Axis::taps)) {}
-
-  Sum OfOutput(const Point& pixel, i64 group, i64 filter) const {
-    Sum sum = 0;
-    for (i64 t = 0; t < tap_count_ && !std::isnan(sum); ++t) {
-      const Point tap = taps_[(group * v_.out_channels + filter) * tap_count_ + t];
-      const std::optional<Point> input = InputUnder(v_, pixel, tap);
-      for (i64 c = 0; input && c < v_.in_channels; ++c)
-        sum += Widen(first_[v_.x.At(*input, group * v_.in_channels + c)]) *
-               Widen(second_[v_.w.At(tap, c)]);
-    }
-    return sum;
-  }
 
   // A line is one group's channels of a pixel.
   void WriteLineOfX(i64 line, Element* dx) const {
@@ -80,8 +60,8 @@ class DirectSums {
     WriteLine(dw + v_.w.At(tap, 0), v_.w.channel, [&](const auto& add) {
       for (i64 i = 0, count = v_.images * v_.Count(&Axis::out); i < count; ++i) {
         const Point output = outputs_[i];
-        if (const std::optional<Point> input = InputUnder(v_, output, tap))
-          add(second_[v_.y.At(output, tap.outer)], first_ + v_.x.At(*input, channel), v_.x.channel);
+        if (Point input = output; v_.MoveToInput(input, tap))
+          add(second_[v_.y.At(output, tap.outer)], first_ + v_.x.At(input, channel), v_.x.channel);
       }
     });
   }
@@ -116,7 +96,7 @@ void WriteGradient(const DirectCall& call, Pass pass, void* gradient, bool paral
   const i64 lines =
       v.groups * (of_x ? v.images * v.Count(&Axis::in) : v.out_channels * v.Count(&Axis::taps));
   WithFloat(call.dtype, [&]<typename Element>(Element) {
-    const DirectSums<Element> sums(call);
+    const GradientSums<Element> sums(call);
     const auto write = [&, to = static_cast<Element*>(gradient)](i64 line) {
       of_x ? sums.WriteLineOfX(line, to) : sums.WriteLineOfW(line, to);
     };
@@ -128,11 +108,12 @@ void WriteGradient(const DirectCall& call, Pass pass, void* gradient, bool paral
 void MendPaddedPixel(const DirectCall& call, const Point& pixel, i64 group, const Destination& to,
                      const Fusion& fusion, i64 row) {
   WithFloat(call.dtype, [&]<typename Element>(Element) {
-    std::optional<DirectSums<Element>> sums;
     for (i64 filter = 0; filter < to.columns; ++filter) {
       if (!std::isnan(Widen(to.output.At<Element>(0, row, filter)))) continue;
-      if (!sums) sums.emplace(call);
-      to.Write<Element>(fusion, sums->OfOutput(pixel, group, filter), 0, row, filter);
+      const auto sum = DirectSum(call.window, static_cast<const Element*>(call.first),
+                                 static_cast<const Element*>(call.second), pixel,
+                                 static_cast<int>(group * call.window.out_channels + filter));
+      to.Write<Element>(fusion, sum, 0, row, filter);
     }
   });
 }

@@ -223,11 +223,12 @@ Status AddPatch(v1::Plan& plan, const Convolution& given, const v1::Environment&
   const v1::Argument weights =
       PointerArgument(conv.workspace_slot, ReserveWorkspace(plan, 256 * fragments));
 
+  const v1::Argument w = PointerArgument(conv.w.slot, conv.w.offset);
   v1::KernelStep first = KernelNamed("conv", "patch_weights");
   first.mutable_grid()->set_x(fragments);
   first.mutable_block()->set_x(128);
-  AddKernel(plan, std::move(first), PointerArgument(conv.w.slot, conv.w.offset), weights,
-            ScalarArgument(conv.window), ScalarArgument(launch->work), ScalarArgument(s));
+  AddKernel(plan, std::move(first), w, weights, ScalarArgument(conv.window),
+            ScalarArgument(launch->work), ScalarArgument(s));
 
   const matmul::Product outline = OutlineOf(conv);
   v1::KernelStep kernel = KernelNamed("conv", "patch");
@@ -244,7 +245,7 @@ Status AddPatch(v1::Plan& plan, const Convolution& given, const v1::Environment&
   kernel.mutable_grid()->set_x(launch->blocks);
   kernel.mutable_block()->set_x(s.threads());
   kernel.set_shared_bytes(s.shared_bytes());
-  AddKernel(plan, std::move(kernel), PointerArgument(conv.x.slot, conv.x.offset), weights,
+  AddKernel(plan, std::move(kernel), PointerArgument(conv.x.slot, conv.x.offset), w, weights,
             ScalarArgument(conv.window), ScalarArgument(launch->work),
             matmul::DestinationArgument(outline));
   return OkStatus();

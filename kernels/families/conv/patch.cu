@@ -7,6 +7,7 @@
 #include "kernels/device/destination.h"
 #include "kernels/device/mma.cuh"
 #include "kernels/device/portable/reader.cuh"
+#include "kernels/families/conv/direct_sum.h"
 #include "kernels/families/conv/patch_shape.h"
 
 namespace hone::conv {
@@ -116,6 +117,47 @@ __forceinline__ void Multiply(SharedAddress pixel, const uint2* weights, Sums& s
   }
 }
 
+// Where the finished tile waits in shared memory.
+inline SharedAddress OutputAt(int row, int column, int channel) {
+  return SharedMemory() + (row * kShape.tile_width() + column) * kShape.output_pixel_bytes() +
+         channel * 2;
+}
+
+// Notes whether any of the outputs that it is shown is a NaN, in one instruction for two.
+class NanWatch {
+ public:
+  void See(u32 pair) {
+    asm("max.NaN.%1x2 %0, %0, %2;" : "+r"(most_) : "C"(kPtxType<OUTPUT>), "r"(pair));
+  }
+  bool saw_nan() const { return isnan(Half(0)) || isnan(Half(1)); }
+
+ private:
+  float Half(int i) const { return Widen(OUTPUT{u16(most_ >> 16 * i)}); }
+
+  u32 most_ = 0;
+};
+
+// Sums the tile's NaNs again: a weight of zero may have met an element that is none of their terms.
+__forceinline__ void MendTile(const OUTPUT* x, const OUTPUT* w, const Window& v,
+                              const Destination& destination, const Point& corner, int first,
+                              int channels) {
+#pragma unroll 1
+  for (int i = threadIdx.x; i < kShape.tile_height() * kShape.tile_width() * kShape.columns();
+       i += kShape.threads()) {
+    const int channel = i % kShape.columns();
+    const int column = i / kShape.columns() % kShape.tile_width();
+    const int row = i / kShape.columns() / kShape.tile_width();
+    const Point pixel{corner.outer, {corner.at[0], corner.at[1] + row, corner.at[2] + column}};
+    OUTPUT& output = Shared<OUTPUT>(OutputAt(row, column, channel));
+    if (!isnan(Widen(output)) || pixel.at[1] >= v.axes[1].out || pixel.at[2] >= v.axes[2].out ||
+        channel >= channels)
+      continue;
+    const float sum = DirectSum(v, x, w, pixel, first + channel);
+    Narrow(destination.Finish<OUTPUT>(kFusion, sum, 0, 0, first + channel), output);
+  }
+  __syncthreads();
+}
+
 // Writes the tile from shared memory. `channels` of y exist from `first` on.
 __forceinline__ void StoreTile(u16* y, const Window& v, const Point& corner, int first,
                                int channels) {
@@ -127,9 +169,7 @@ __forceinline__ void StoreTile(u16* y, const Window& v, const Point& corner, int
       [&](int row, int column, int unit) {
         const bool inside = corner.at[1] + row < v.axes[1].out &&
                             corner.at[2] + column < v.axes[2].out && unit * kCount < channels;
-        const SharedAddress from =
-            SharedMemory() + (row * kShape.tile_width() + column) * kShape.output_pixel_bytes() +
-            unit * 2 * kCount;
+        const SharedAddress from = OutputAt(row, column, unit * kCount);
         u16* const to = origin + (row * row_stride + column * column_stride);
         if constexpr (Y_VECTORS) {
           StoreIf(inside, to + unit * kCount, Shared<Vector<16>>(from));
@@ -140,8 +180,8 @@ __forceinline__ void StoreTile(u16* y, const Window& v, const Point& corner, int
 }
 
 extern "C" __global__ void __launch_bounds__(kShape.threads(), BLOCKS)
-    hone_conv_patch(const u16* x, const uint2* fragments, const __grid_constant__ Window v,
-                    const __grid_constant__ PatchWork work,
+    hone_conv_patch(const OUTPUT* x, const OUTPUT* w, const uint2* fragments,
+                    const __grid_constant__ Window v, const __grid_constant__ PatchWork work,
                     const __grid_constant__ Destination destination) {
   const u32 channel_tile = blockIdx.x % work.channel_tiles;
   const int section = channel_tile / work.section_tiles;
@@ -154,7 +194,7 @@ extern "C" __global__ void __launch_bounds__(kShape.threads(), BLOCKS)
     for (int i = 0; i < kAxes; ++i) corner.at[i] = tile.at[i] * v.axes[i].stride - v.axes[i].pad;
     corner.at[0] += round / work.slabs * v.axes[0].dilation;
     const int first = section * work.section_inputs + round % work.slabs * kShape.in_channels;
-    LoadPatch(x, v, corner, first,
+    LoadPatch(&x->bits, v, corner, first,
               min((section + 1) * work.section_inputs, v.groups * v.in_channels) - first,
               SharedMemory() + round % kShape.stages * kShape.patch_bytes());
   };
@@ -184,6 +224,7 @@ extern "C" __global__ void __launch_bounds__(kShape.threads(), BLOCKS)
   const int first =
       section * work.section_outputs + channel_tile % work.section_tiles * kShape.columns();
   const int channels = min((section + 1) * work.section_outputs, v.groups * v.out_channels) - first;
+  NanWatch watch;
   __syncthreads();
 #pragma unroll
   for (int j = 0; j < kWarpBlocks; ++j) {
@@ -195,13 +236,12 @@ extern "C" __global__ void __launch_bounds__(kShape.threads(), BLOCKS)
                                           sums[i % kShape.rows][j][i / kShape.rows * 2 + next], 0,
                                           0, first + min(column + next, channels - 1));
       };
-      Shared<u32>(SharedMemory() +
-                  ((top + i) * kShape.tile_width() + left + Lane() / 4) *
-                      kShape.output_pixel_bytes() +
-                  column * 2) = RoundedPair<OUTPUT>(value(0), value(1));
+      const u32 pair = RoundedPair<OUTPUT>(value(0), value(1));
+      Shared<u32>(OutputAt(top + i, left + Lane() / 4, column)) = pair;
+      watch.See(pair);
     }
   }
-  __syncthreads();
+  if (__syncthreads_or(watch.saw_nan())) MendTile(x, w, v, destination, tile, first, channels);
   StoreTile(static_cast<u16*>(destination.output.data), v, tile, first, channels);
 }
 

@@ -48,6 +48,16 @@ ExactCall ExactCallOf(const Convolution& conv) {
   return call(&Axis::out, v.images, v.groups * v.out_channels, &Axis::taps, 1, v.in_channels);
 }
 
+// A kernel must keep infinities and NaNs to the outputs whose terms they are. Those outputs show
+// nothing else, so about 16 are planted, or fewer if they would spoil over a quarter.
+double NonFiniteShare(const Convolution& conv, const ExactCall& exact) {
+  const Window& v = conv.window;
+  const i64 of_image = conv.pass == Pass::kDataGradient ? v.Count(&Axis::out) * v.out_channels
+                                                        : v.Count(&Axis::in) * v.in_channels;
+  const double elements = static_cast<double>(of_image) * v.images * v.groups;
+  return 1 / std::max(elements / 16, 4.0 * std::max(exact.terms, 1));
+}
+
 }  // namespace
 
 Reference ReferenceFor(const Convolution& given, v1::DeviceKind kind) {
@@ -60,6 +70,7 @@ Reference ReferenceFor(const Convolution& given, v1::DeviceKind kind) {
   BindAddress(call, offsetof(ExactCall, result), conv.workspace_slot - 1);
 
   Reference reference{.plan = {}, .checks = matmul::ChecksFor(OutlineOf(conv))};
+  reference.checks.front().set_non_finite_share(NonFiniteShare(conv, exact));
   if (kind == v1::DEVICE_KIND_CPU) {
     AddHostCall(reference.plan, kReferenceFunction,
                 {call, ScalarArgument(conv.window), ScalarArgument(conv.x.dtype)});

@@ -73,12 +73,8 @@ struct Unrolled {
 
   // The i-th element of an output pixel's window.
   Sum Input(i64 group, i64 output, i64 i) const {
-    const Point tap = indexing.taps[i / indexing.in_channels];
     Point pixel = indexing.outputs[output];
-    for (int a = 0; a < kAxes; ++a) {
-      pixel.at[a] = pixel.at[a] * v.axes[a].stride - v.axes[a].pad + tap.at[a] * v.axes[a].dilation;
-      if (pixel.at[a] < 0 || pixel.at[a] >= v.axes[a].in) return 0;
-    }
+    if (!v.MoveToInput(pixel, indexing.taps[i / indexing.in_channels])) return 0;
     return Widen(first[v.x.At(pixel, group * v.in_channels + i % indexing.in_channels)]);
   }
 

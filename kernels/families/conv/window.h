@@ -69,6 +69,24 @@ struct Window {
     const auto side = [&](int i) { return Divisor::Of(axes[i].*field > 0 ? axes[i].*field : 1); };
     return {{side(0), side(1), side(2)}};
   }
+
+  // To the next point in row-major order.
+  constexpr void Advance(int Axis::* field, Point& point) const {
+    for (int i = kAxes - 1; i >= 0; --i) {
+      if (++point.at[i] < axes[i].*field) return;
+      point.at[i] = 0;
+    }
+    ++point.outer;
+  }
+
+  // From an output pixel to the input under a tap of its window. False if that is padding.
+  constexpr bool MoveToInput(Point& pixel, const Point& tap) const {
+    for (int i = 0; i < kAxes; ++i) {
+      pixel.at[i] = pixel.at[i] * axes[i].stride - axes[i].pad + tap.at[i] * axes[i].dilation;
+      if (pixel.at[i] < 0 || pixel.at[i] >= axes[i].in) return false;
+    }
+    return true;
+  }
 };
 
 }  // namespace hone::conv

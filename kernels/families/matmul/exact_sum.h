@@ -32,7 +32,7 @@ struct ExactSum<double> {
     error += fma(a, b, -product) + ((sum - (next - taken)) + (product - taken));
     sum = next;
   }
-  double Value() const { return sum + error; }
+  double Value() const { return error == error ? sum + error : sum; }  // An infinity has no error.
 };
 
 // The v1::DTypes of a problem, and its activation. The reference itself writes f64.
@@ -49,7 +49,7 @@ inline double ExactValue(const void* data, int dtype, i64 index) {
 
 // The textbook's formulas, apart from those that candidates use.
 inline double ExactActivation(Activation activation, double x) {
-  if (activation == Activation::kRelu) return fmax(x, 0.0);
+  if (activation == Activation::kRelu) return x == x ? fmax(x, 0.0) : x;
   // NOLINTNEXTLINE(modernize-use-std-numbers): device code has none.
   if (activation == Activation::kGelu) return x * erfc(-x / sqrt(2.0)) / 2;
   if (activation == Activation::kGeluTanh)

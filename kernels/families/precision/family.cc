@@ -45,6 +45,7 @@ void Loosen(worker::Check& check, v1::Precision precision, double terms) {
   const bool quantised = precision == v1::PRECISION_INT8;
   if (!check.small_integers())
     check.set_absolute(check.absolute() + (quantised ? 0x1p-6 : 0x1p-9) * std::sqrt(terms));
+  if (quantised) check.clear_non_finite_share();  // An infinity spoils all that share its scale.
   if (precision == v1::PRECISION_MIXED) return;
   // What is left is fp16's rounding of the terms and the result, or the scales' in f32.
   const double roundoff = quantised ? 4 * UnitRoundoff(v1::DTYPE_F32) : UnitRoundoff(v1::DTYPE_F16);

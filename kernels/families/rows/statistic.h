@@ -30,6 +30,16 @@ inline double Exp(double x) { return exp(x); }
 inline double Share(double part, double whole) { return part / whole; }
 inline double InverseRoot(double x) { return 1 / sqrt(x); }
 
+// By halves, so that for a power of two of equal elements nothing is rounded.
+template <int kCount, typename Value>
+Value ScaledSum(const Value* x, Value scale) {
+  if constexpr (kCount == 1) {
+    return x[0] * scale;
+  } else {
+    return ScaledSum<kCount / 2>(x, scale) + ScaledSum<kCount - kCount / 2>(x + kCount / 2, scale);
+  }
+}
+
 // How a map turns an element into its result, before any weight and bias.
 template <typename Value>
 struct Mapping {
@@ -81,13 +91,15 @@ struct Statistic {
         extreme = beats ? x[i] : extreme;
       }
       Merge(f, {extreme, 0, 0, first + best});
-    } else {
-      const bool squares = f == Function::kRmsNorm || f == Function::kL2Norm;
-      Statistic part{squares ? x[0] * x[0] : x[0], 0, kCount, 0};
-      for (int i = 1; i < kCount; ++i) part.value += squares ? x[i] * x[i] : x[i];
-      if (f == Function::kLayerNorm) part.value /= kCount;
+    } else if (f == Function::kLayerNorm) {
+      Statistic part{ScaledSum<kCount>(x, Value{1} / kCount), 0, kCount, 0};
       for (int i = 0; i < kCount; ++i) part.spread += (x[i] - part.value) * (x[i] - part.value);
       Merge(f, part);
+    } else {
+      const bool squares = f == Function::kRmsNorm || f == Function::kL2Norm;
+      Value sum = squares ? x[0] * x[0] : x[0];
+      for (int i = 1; i < kCount; ++i) sum += squares ? x[i] * x[i] : x[i];
+      value += sum;
     }
   }
 
@@ -98,8 +110,8 @@ struct Statistic {
       value = largest;
     } else if (f == Function::kLayerNorm) {  // By Chan's formula, in which nothing cancels.
       const Value gap = other.value - value;
-      const Value step = gap * Share(other.count, fmax(count + other.count, Value{1}));
-      spread += other.spread + gap * count * step;
+      const Value step = count == 0 ? gap : gap * Share(other.count, count + other.count);
+      spread += other.spread + gap * (count * step);
       value += step;
       count += other.count;
     } else if (IsExtreme(f)) {
