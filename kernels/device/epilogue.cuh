@@ -1,6 +1,6 @@
 // Epilogues for both main loops. One has Prefetch(), Finish(), and Write(sums, strip, scratch),
 // which a warp calls with the sums of a strip, the strip's corner in the output, and the warp's own
-// shared memory.
+// shared memory. The Hopper loop also calls Expect(tile, columns) before it multiplies a tile.
 #pragma once
 
 #include "kernels/device/destination.h"
@@ -28,6 +28,7 @@ class Finisher {
   explicit Finisher(const Destination& destination) : destination_(destination) {}
 
   void Prefetch() const {}
+  void Expect(const Tile&, int) const {}
   void Finish() const {}
 
  protected:

@@ -1,10 +1,9 @@
 // Our kernels, whether or not they would win.
-#include <set>
-
 #include "storage/database.h"
 #include "tests/support/gpu.h"
 #include "tests/support/hopper.h"
 #include "tests/support/matmul.h"
+#include "tests/support/random_collections.h"
 #include "tests/support/random_conv.h"
 #include "tests/support/random_knn.h"
 #include "tests/support/random_matmul.h"
@@ -16,27 +15,8 @@
 namespace hone::test {
 namespace {
 
-// Strategies of one kind differ only in sizes that no code branches on.
-std::string KindOf(const v1::Strategy& strategy) {
-  std::string kind = strategy.name();
-  for (const char* flag : {"swap", "ping_pong", "stream_k", "pack"})
-    kind += std::to_string(ParameterOf(strategy, flag));
-  for (const char* count : {"cluster_m", "cluster_n", "cluster_k"})
-    kind += ParameterOf(strategy, count) > 1 ? '+' : '-';
-  return kind;
-}
-
-// Verifies the best guess of each kind of kernel that can serve the problem.
-void VerifyEachKind(Rig& rig, v1::Problem problem) {
-  Candidates candidates{rig.SubjectOf(problem), {}};
-  std::set<std::string> kinds;
-  for (const char* name : {"hopper", "gemv", "portable", "simple"}) {
-    (*problem.mutable_attributes())["only"] = name;
-    for (const v1::Strategy& strategy : StrategiesOf(rig.SubjectOf(problem))) {
-      if (kinds.insert(KindOf(strategy)).second) candidates.strategies.push_back(strategy);
-    }
-  }
-  rig.Verify({candidates});
+void VerifyEachKind(Rig& rig, const v1::Problem& problem) {
+  rig.Verify({EachKind(rig.SubjectOf(problem))});
 }
 
 v1::Problem Pitched(int64_t m, int64_t n, int64_t k, int64_t pitch) {
@@ -82,6 +62,11 @@ TEST_CASE("Random GPU candidates are right on random convolutions", "[gpu]") {
   rig.Verify(RandomConvolutions(rig.environment()));
 }
 
+TEST_CASE("A NaN or an infinity spoils only its own outputs of a convolution on a GPU", "[gpu]") {
+  Rig rig(NeedGpu());
+  CheckSpreadInConvolutions(rig);
+}
+
 TEST_CASE("Each reader of windows keeps within its tensors", "[gpu][sanitize]") {
   NeedGpu();
   Rig rig(v1::DEVICE_KIND_GPU);
@@ -92,6 +77,11 @@ TEST_CASE("Random GPU candidates are right on random rows", "[gpu]") {
   NeedGpu();
   Rig rig(v1::DEVICE_KIND_GPU);
   rig.Verify(RandomRowCases(rig.environment()));
+}
+
+TEST_CASE("A GPU's layer norm of a constant row is zero", "[gpu]") {
+  Rig rig(NeedGpu());
+  for (const char* dtype : {"f16", "bf16", "f32", "f64"}) CheckConstantRows(rig, dtype);
 }
 
 TEST_CASE("Random GPU candidates are right on random batch normalisations", "[gpu][sanitize]") {
@@ -107,6 +97,17 @@ TEST_CASE("Random GPU candidates are right on random searches", "[gpu]") {
   NeedGpu();
   Rig rig(v1::DEVICE_KIND_GPU);
   rig.Verify(RandomSearches(rig.environment()));
+}
+
+TEST_CASE("A GPU finds the nearest where scores in f32 cannot tell", "[gpu]") {
+  Rig rig(NeedGpu());
+  for (const char* metric : kHardMetrics) CheckHardSearches(rig, metric);
+}
+
+TEST_CASE("A GPU's searches are right for huge, tiny and non-finite values", "[gpu]") {
+  Rig rig(NeedGpu());
+  CheckExtremeDistances(rig);
+  CheckNonFiniteNeighbours(rig);
 }
 
 TEST_CASE("Each kind of kernel is right where offsets pass 2^31 elements", "[gpu]") {

@@ -37,6 +37,17 @@ Collection BehindCopies(Dice& dice, int64_t dim, double shift, double gap, bool 
   return made;
 }
 
+// Long enough for a GPU to look for copies. A few differ from their original in one element,
+// towards the query, which a hash of some elements may not see.
+Collection AmongCopies(Dice& dice) {
+  constexpr int64_t kDim = 48;
+  const Elements originals = RandomElements(dice, 3 * kDim);
+  Collection made{"among many copies", kDim, Affine(originals, 1, 0.25), {}, v1::DTYPE_BF16};
+  AppendCopies(made.vectors, originals, 2800);
+  for (int i = 0; i < 20; ++i) made.vectors[dice.Below(std::ssize(made.vectors))] += 0.25;
+  return made;
+}
+
 Collection Scaled(Dice& dice, double of_queries, double of_vectors,
                   v1::DType dtype = v1::DTYPE_F32) {
   return {fmt::format("queries near {} and vectors near {}", of_queries, of_vectors), 16,
@@ -95,6 +106,7 @@ std::vector<Collection> HardCollections() {
   return {BehindCopies(dice, 3, 48, 2e-4, false),
           BehindCopies(dice, 16, 0, 1e-4, true),
           BehindCopies(dice, 300, 1e6, 1, false),
+          AmongCopies(dice),
           Scaled(dice, 1e19, 1e19),
           Scaled(dice, 1e-25, 1e-25),
           Scaled(dice, 1e-21, 1e-21, v1::DTYPE_BF16),
@@ -118,9 +130,16 @@ void CheckHardSearches(Rig& rig, const std::string& metric) {
     return actual == expected ||
            std::abs(actual - expected) <= 0x1p-23 * std::abs(expected) + 0x1p-40;
   };
-  for (const Collection& collection : HardCollections()) {
-    for (const int k : {1, 9}) {
-      Specimen specimen(rig, collection.ProblemOf(fmt::format("knn k={} metric={}", k, metric)),
+  const std::vector<Collection> collections = HardCollections();
+  for (const int k : {1, 9}) {
+    const std::string search = fmt::format("knn k={} metric={}", k, metric);
+    std::vector<Candidates> cases;
+    cases.reserve(collections.size());
+    for (const Collection& collection : collections)
+      cases.push_back(EachKind(rig.SubjectOf(collection.ProblemOf(search))));
+    rig.Compile(cases);
+    for (const Collection& collection : collections) {
+      Specimen specimen(rig, collection.ProblemOf(search),
                         {collection.queries, collection.vectors});
       const std::vector<Elements> expected = specimen.ReferenceOutputs();
       for (const v1::Strategy& strategy : specimen.Strategies()) {
@@ -132,6 +151,36 @@ void CheckHardSearches(Rig& rig, const std::string& metric) {
       }
     }
   }
+}
+
+void CheckExtremeDistances(Rig& rig) {
+  for (const double unit : {1e19, 1e-25}) {
+    const Collection collection{"", 2, {3 * unit, 4 * unit}, {0, 0, 4 * unit, 3 * unit}};
+    for (const auto& [metric, expected] : std::map<std::string, Elements>{
+             {"euclidean", {5 * unit, std::numbers::sqrt2 * unit}},
+             {"cosine", {1, 0.04}},
+             {"pearson", {1, 2}},
+             {"minkowski p=64", {4 * unit, std::pow(2, 1.0 / 64) * unit}}}) {
+      Specimen specimen(rig, collection.ProblemOf("distances metric=" + metric),
+                        {collection.queries, collection.vectors});
+      for (const v1::Strategy& strategy : specimen.Strategies()) {
+        const Elements found = specimen.OutputsOf(strategy)[0];
+        CAPTURE(metric, unit, found);
+        CHECK(std::ranges::equal(found, expected,
+                                 [](double a, double b) { return std::abs(a / b - 1) < 1e-6; }));
+      }
+    }
+  }
+}
+
+void CheckNonFiniteNeighbours(Rig& rig) {
+  Collection collection{"", 2, {1, 1, 1, 1, NAN, 1}, Elements(1000, NAN)};
+  collection.vectors.insert(collection.vectors.end(), {-HUGE_VAL, 0, 1, 2, HUGE_VAL, 0});
+  Specimen specimen(rig, collection.ProblemOf("knn k=4 metric=dot"),
+                    {collection.queries, collection.vectors});
+  for (const v1::Strategy& strategy : specimen.Strategies())
+    CHECK(specimen.OutputsOf(strategy)[0] ==
+          Elements{502, 501, 500, 0, 502, 501, 500, 0, 0, 1, 2, 3});
 }
 
 }  // namespace hone::test

@@ -1,6 +1,8 @@
 // Collections whose scores in f32 do not tell which vectors are the nearest.
 #pragma once
 
+#include <array>
+
 #include "tests/support/random_inputs.h"
 
 namespace hone::test {
@@ -17,7 +19,18 @@ struct Collection {
 
 std::vector<Collection> HardCollections();
 
+inline constexpr std::array kHardMetrics = {
+    "dot",       "cosine",          "angular",        "pearson",  "euclidean", "manhattan",
+    "chebyshev", "minkowski p=0.5", "minkowski p=20", "canberra", "hamming",   "jaccard",
+    "dice"};
+
 // Every strategy must find the reference's neighbours in each of them.
 void CheckHardSearches(Rig& rig, const std::string& metric);
+
+// Every strategy must give the right matrix of distances for values near 1e19 and 1e-25.
+void CheckExtremeDistances(Rig& rig);
+
+// Every strategy must rank infinite vectors by their distances, and those with a NaN last.
+void CheckNonFiniteNeighbours(Rig& rig);
 
 }  // namespace hone::test

@@ -1,7 +1,6 @@
 // What the knn family plans, and its kernels for the CPU.
 #include <array>
 #include <cmath>
-#include <numbers>
 #include <set>
 
 #include "kernels/families/knn/cpu_copies.h"
@@ -67,41 +66,17 @@ TEST_CASE("The CPU is right on random searches") {
 
 TEST_CASE("The CPU finds the nearest where scores in f32 cannot tell") {
   Rig rig(v1::DEVICE_KIND_CPU);
-  CheckHardSearches(
-      rig, GENERATE("dot", "cosine", "angular", "pearson", "euclidean", "manhattan", "chebyshev",
-                    "minkowski p=0.5", "minkowski p=20", "canberra", "hamming", "jaccard", "dice"));
+  CheckHardSearches(rig, GENERATE(from_range(kHardMetrics)));
 }
 
 TEST_CASE("The CPU's distances are right for huge and tiny values") {
   Rig rig(v1::DEVICE_KIND_CPU);
-  for (const double unit : {1e19, 1e-25}) {
-    const Collection collection{"", 2, {3 * unit, 4 * unit}, {0, 0, 4 * unit, 3 * unit}};
-    for (const auto& [metric, expected] : std::map<std::string, Elements>{
-             {"euclidean", {5 * unit, std::numbers::sqrt2 * unit}},
-             {"cosine", {1, 0.04}},
-             {"pearson", {1, 2}},
-             {"minkowski p=64", {4 * unit, std::pow(2, 1.0 / 64) * unit}}}) {
-      Specimen specimen(rig, collection.ProblemOf("distances metric=" + metric),
-                        {collection.queries, collection.vectors});
-      for (const v1::Strategy& strategy : specimen.Strategies()) {
-        const Elements found = specimen.OutputsOf(strategy)[0];
-        CAPTURE(metric, unit, found);
-        CHECK(std::ranges::equal(found, expected,
-                                 [](double a, double b) { return std::abs(a / b - 1) < 1e-6; }));
-      }
-    }
-  }
+  CheckExtremeDistances(rig);
 }
 
 TEST_CASE("Infinite vectors are ranked by their distances, and those with a NaN come last") {
   Rig rig(v1::DEVICE_KIND_CPU);
-  Collection collection{"", 2, {1, 1, 1, 1, NAN, 1}, Elements(1000, NAN)};
-  collection.vectors.insert(collection.vectors.end(), {-HUGE_VAL, 0, 1, 2, HUGE_VAL, 0});
-  Specimen specimen(rig, collection.ProblemOf("knn k=4 metric=dot"),
-                    {collection.queries, collection.vectors});
-  for (const v1::Strategy& strategy : specimen.Strategies())
-    CHECK(specimen.OutputsOf(strategy)[0] ==
-          Elements{502, 501, 500, 0, 502, 501, 500, 0, 0, 1, 2, 3});
+  CheckNonFiniteNeighbours(rig);
 }
 
 TEST_CASE("Only what repeats k earlier vectors bit for bit is never measured") {

@@ -114,6 +114,7 @@ class Consumer {
     const Piece& piece = pieces.current();
     do {
       if (!TakeTurn(piece)) continue;
+      epilogue.Expect(piece.tile, kShape.tile_n);
       typename Sums::Strips sums;
       Multiply(piece.end - piece.begin, sums);
       if (!Gather(sums[0], piece, mailboxes)) continue;

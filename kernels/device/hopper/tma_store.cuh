@@ -16,6 +16,7 @@ class TmaStore : Finisher<Element, kFusion> {
       : Finisher<Element, kFusion>(destination), map_(map) {}
 
   void Prefetch() const { map_.Prefetch(); }
+  using Finisher<Element, kFusion>::Expect;
 
   template <typename Sum, int kCount>
   __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip, SharedAddress scratch) {

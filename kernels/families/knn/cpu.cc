@@ -17,6 +17,7 @@ namespace hone::knn {
 namespace {
 
 constexpr i64 kBlockVectors = 192;  // Whole groups, and whole strips of the product.
+constexpr i64 kBlockDepth = 256;
 constexpr i64 kMostBatchScoreBytes = 64 << 20;
 
 struct CpuSearch {
@@ -53,7 +54,7 @@ matmul::CpuCall ProductCallOf(const CpuSearch& call, i64 queries, i64 dim) {
           .tile_n = tile_n,
           .block_m = kBlockVectors,
           .block_n = columns,
-          .block_k = CeilDiv(dim, CeilDiv(dim, kMostChain)),
+          .block_k = CeilDiv(dim, CeilDiv(dim, kBlockDepth)),
           .pack_b = 0};
 }
 
@@ -71,7 +72,7 @@ class Batch {
         transposed_(call.multiplies ? search.ruler.dim * pitch_ : 0) {
     for (i64 j = 0; j < queries_.count; ++j) {
       exact_.push_back(loops_.prepare(queries_[j], search.ruler));
-      terms_.push_back(exact_[j].TermsFor(call.metric, search.ruler));
+      terms_.push_back(TermsOfQuery(call.metric, exact_[j].moments, search.ruler));
       for (i64 i = 0; call.multiplies && i < search.ruler.dim; ++i)
         transposed_[i * pitch_ + j] = queries_[j][i];
     }
@@ -157,7 +158,7 @@ class Batch {
   matmul::CpuCall product_;
   i64 pitch_;  // Of the table of sums.
   std::vector<float> transposed_;
-  std::vector<ExactQuery> exact_;
+  std::vector<CpuQuery> exact_;
   std::vector<Terms> terms_;
 };
 
@@ -209,7 +210,6 @@ Status AddCpuStep(v1::Plan& plan, const Task& given, const v1::Environment& cpu,
     return Ineligible("its parameters are out of range");
   if (call.multiplies && !ByProducts(task.metric)) return Ineligible("the metric is no product");
   s.group = static_cast<int>(span);
-  if (task.selects()) s.ruler.slack = CpuSlack(s.ruler.dim);
   s.scores = {nullptr, RoundUp(s.groups(), 16) | 16, 1};
   Places places;
   places.vector_terms = ReserveWorkspace(plan, s.vector_count * i64{sizeof(VectorNote)});

@@ -52,14 +52,9 @@ HWY_INLINE VectorNote NoteOf(const float* x, const Ruler& ruler) {
   if constexpr (!ByProducts(kMetric) && !BySets(kMetric)) return {};
   using T = decltype(ScoringMoments<kMetric>::sum);
   const Moments<T> moments = MomentsOf<kMetric, T>(x, ruler.dim);
-  const T mean = kMetric == Metric::kPearson ? moments.sum / static_cast<T>(ruler.dim) : 0;
-  const bool cancels =
-      kMetric == Metric::kPearson && mean * moments.sum > moments.squares * (1 - 0x1p-30);
-  if (BySets(kMetric) || (IsInRange(moments.squares) && !cancels) || std::isnan(moments.squares)) {
-    return {kMetric == Metric::kDot ? Terms{static_cast<float>(sqrt(moments.squares)), 0}
-                                    : TermsOfVector(kMetric, moments, ruler)};
-  }
+  if (!DefiesScoring(kMetric, moments, ruler)) return {TermsOfVector(kMetric, moments, ruler)};
   // A vector with no length at all is scored exactly, unless its products overflow.
+  const T mean = kMetric == Metric::kPearson ? moments.sum / static_cast<T>(ruler.dim) : 0;
   const bool flat =
       moments.squares <= 0x1p120 && MomentsOf<kMetric, double>(x, ruler.dim, mean).squares == 0;
   return {{}, flat ? Standing::kScored : Standing::kUnscored};
@@ -97,25 +92,22 @@ void ScoreRows(FloatRows sums, i64 columns, const VectorNote* notes, const Terms
     }
     const float* const row = sums[v];
     for (i64 j = 0; j < columns; ++j) {
-      const float score = CpuScore(kMetric, row[j], terms, of_queries[j]);
+      const float score = Score(kMetric, row[j], terms, of_queries[j]);
       least[j] = score < least[j] ? score : least[j];
     }
   }
 }
 
 template <Metric kMetric>
-bool Convert(const Search& search, i64 index, const ExactQuery& query, const VectorNote* notes) {
+bool Convert(const Search& search, i64 index, const CpuQuery& query, const VectorNote* notes) {
   const Ruler& ruler = search.ruler;
   const auto length = static_cast<float>(query.moments.Length(kMetric, ruler));
-  const bool scored = query.IsScored(kMetric, ruler);
   bool doubts = false;
   for (i64 v = 0; v < search.vector_count; ++v) {
     auto& place = search.distances.At<float>(index, v);
-    const float distance =
-        IsScoredExactly(kMetric) ? place : DistanceOfScore(kMetric, place, length, ruler);
+    const float distance = DistanceOfScore(kMetric, place, length, ruler);
     place = kMetric == Metric::kDot ? 0 - distance : distance;
-    if (!scored || !std::isfinite(distance) ||
-        IsDoubtful(kMetric, distance, query.moments, length, notes[v].terms, ruler)) {
+    if (query.Doubts(kMetric, distance, length, notes[v].terms, ruler)) {
       place = NAN;
       doubts = true;
     }
@@ -124,14 +116,14 @@ bool Convert(const Search& search, i64 index, const ExactQuery& query, const Vec
 }
 
 template <Metric kMetric>
-ExactQuery Prepare(const float* query, const Ruler& ruler) {
+CpuQuery Prepare(const float* query, const Ruler& ruler) {
   const Moments<double> moments = MomentsOf<kMetric, double>(query, ruler.dim);
   const double mean = moments.sum / static_cast<double>(ruler.dim);
-  return {query, moments, mean, MomentsOf<kMetric>(query, ruler.dim, mean).squares};
+  return {{moments, mean, MomentsOf<kMetric>(query, ruler.dim, mean).squares}, query};
 }
 
 template <Metric kMetric>
-float Measure(const ExactQuery& query, const float* x, const Ruler& ruler) {
+float Measure(const CpuQuery& query, const float* x, const Ruler& ruler) {
   constexpr bool kCentred = kMetric == Metric::kPearson;
   const double mean =
       kCentred ? MomentsOf<kMetric, double>(x, ruler.dim).sum / static_cast<double>(ruler.dim) : 0;
@@ -140,8 +132,7 @@ float Measure(const ExactQuery& query, const float* x, const Ruler& ruler) {
                             ruler.p);
   });
   if (kMetric == Metric::kMinkowski && NeedsScaling(pair))
-    return static_cast<float>(
-        ScaledMinkowski(ruler, [&](i64 i) { return double{query.values[i]} - x[i]; }));
+    return static_cast<float>(ScaledMinkowski(ruler, query.values, 1, x, 1));
   const double squares =
       ByAngle(kMetric) || BySets(kMetric) ? MomentsOf<kMetric>(x, ruler.dim, mean).squares : 0;
   return ExactDistance(kMetric, pair, query.squares, squares, ruler);

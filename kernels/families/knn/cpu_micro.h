@@ -1,9 +1,25 @@
 // The CPU's loops over vectors that are contiguous and already widened.
 #pragma once
 
-#include "kernels/families/knn/cpu_bounds.h"
+#include "kernels/families/knn/bounds.h"
 
 namespace hone::knn {
+
+enum class Standing {
+  kScored,
+  kUnscored,  // See DefiesScoring.
+  kSurplus,   // At least k copies come before it, so it is never among the nearest.
+};
+
+// What scores need to know of a vector.
+struct VectorNote {
+  Terms terms{};
+  Standing standing = Standing::kScored;
+};
+
+struct CpuQuery : ExactQuery {
+  const float* values;
+};
 
 struct FloatRows {
   const float* data;
@@ -27,11 +43,10 @@ struct MetricLoops {
 
   // Turns a query's scores for the whole matrix into its outputs, or where in doubt into NaNs.
   // Returns whether any is in doubt.
-  bool (*convert)(const Search& search, i64 index, const ExactQuery& query,
-                  const VectorNote* notes);
+  bool (*convert)(const Search& search, i64 index, const CpuQuery& query, const VectorNote* notes);
 
-  ExactQuery (*prepare)(const float* query, const Ruler& ruler);
-  float (*measure)(const ExactQuery& query, const float* vector, const Ruler& ruler);
+  CpuQuery (*prepare)(const float* query, const Ruler& ruler);
+  float (*measure)(const CpuQuery& query, const float* vector, const Ruler& ruler);
 };
 
 // For an index of kInstructionSets, or kPortable.

@@ -5,7 +5,7 @@
 namespace hone::knn {
 
 // The best groups come first, which mostly raises the bar above all the others.
-void CpuRefiner::WriteNearest(i64 index, const ExactQuery& query, const float* scores) {
+void CpuRefiner::WriteNearest(i64 index, const CpuQuery& query, const float* scores) {
   nearest_.clear();
   bar_ = {};
   RankGroups(scores);
@@ -24,7 +24,7 @@ void CpuRefiner::WriteNearest(i64 index, const ExactQuery& query, const float* s
     WriteNeighbour(metric_, search_, index, i, i < std::ssize(nearest_) ? nearest_[i] : kNoKey);
 }
 
-void CpuRefiner::WriteDistances(i64 index, const ExactQuery& query) {
+void CpuRefiner::WriteDistances(i64 index, const CpuQuery& query) {
   if (!loops_.convert(search_, index, query, notes_)) return;
   const float sign = metric_ == Metric::kDot ? -1 : 1;
   for (i64 v = 0; v < search_.vector_count; ++v) {
@@ -53,11 +53,9 @@ void CpuRefiner::RankGroups(const float* scores) {
 }
 
 // Measures a group's vectors, unless none can pass the bar.
-void CpuRefiner::Examine(Key group, const ExactQuery& query) {
+void CpuRefiner::Examine(Key group, const CpuQuery& query) {
   const u32 first = static_cast<u32>(group) * search_.group;
-  if (ValueOfKey(group) > (first < static_cast<u32>(bar_.key) ? bar_.tying : bar_.beating) ||
-      KeyOf(query.Floor(metric_), first) > bar_.key)
-    return;
+  if (!bar_.Admits(ValueOfKey(group), first)) return;
   const FloatRows vectors =
       vectors_(first, std::min<i64>(search_.group, search_.vector_count - first));
   for (i64 v = 0; v < vectors.count; ++v) {
@@ -70,14 +68,10 @@ void CpuRefiner::Examine(Key group, const ExactQuery& query) {
     RaiseBar(query);
 }
 
-void CpuRefiner::RaiseBar(const ExactQuery& query) {
+void CpuRefiner::RaiseBar(const CpuQuery& query) {
   std::ranges::nth_element(nearest_, nearest_.begin() + search_.k - 1);
   nearest_.resize(search_.k);
-  bar_.key = nearest_.back();
-  const float distance = ValueOfKey(bar_.key);
-  bar_.tying = query.CeilingOf(metric_, distance, search_.ruler);
-  bar_.beating =
-      query.CeilingOf(metric_, std::nextafter(distance, -kInfinity<float>), search_.ruler);
+  bar_ = Bar::At(nearest_.back(), metric_, query, search_.ruler);
 }
 
 }  // namespace hone::knn

@@ -15,22 +15,15 @@ class CpuRefiner {
         notes_(notes),
         vectors_(search.vectors, dtype, search.ruler.dim) {}
 
-  void WriteNearest(i64 index, const ExactQuery& query, const float* scores);
+  void WriteNearest(i64 index, const CpuQuery& query, const float* scores);
 
   // In the place of the scores.
-  void WriteDistances(i64 index, const ExactQuery& query);
+  void WriteDistances(i64 index, const CpuQuery& query);
 
  private:
-  // What a vector must achieve to be kept.
-  struct Bar {
-    Key key = kNoKey;                  // Its own must be less.
-    float tying = kInfinity<float>;    // The highest score of one that comes before that key's.
-    float beating = kInfinity<float>;  // And of one that comes after.
-  };
-
   void RankGroups(const float* scores);
-  void Examine(Key group, const ExactQuery& query);
-  void RaiseBar(const ExactQuery& query);
+  void Examine(Key group, const CpuQuery& query);
+  void RaiseBar(const CpuQuery& query);
 
   Metric metric_;
   const Search& search_;

@@ -140,8 +140,8 @@ Task TaskOf(const v1::Problem& problem) {
   if (Selects(problem)) {
     search.indices = SheetOf(problem.outputs(0));
     search.k = static_cast<int>(*distances.shape().rbegin());
-    // The tensor cores cut their sum off after every 16 products, and plain sums round less in all.
-    search.ruler.slack = std::min(0x1p-22 * (8 + dim / 16), 0.5);
+    // A chain of additions loses up to 2^-24 at each, and the tensor cores little more.
+    search.ruler.slack = std::min(0x1p-23 * (dim + 32), 0.5);
   }
   return {static_cast<Metric>(*WordOf(problem, "metric", kMetrics)),
           search,
@@ -168,6 +168,8 @@ v1::Argument SearchArgument(const Task& task, const Places& places, int64_t firs
     BindAddress(argument, offsetof(Search, indices), 2, first * s.indices.pitch * 8);
     BindAddress(argument, offsetof(Search, pointers), workspace, places.pointers);
     BindAddress(argument, offsetof(Search, keys), workspace, places.keys);
+    if (places.surplus)
+      BindAddress(argument, offsetof(Search, surplus), workspace, *places.surplus);
   } else {
     BindAddress(argument, offsetof(Search, scores), workspace - 1, first * s.distances.pitch * 4);
   }

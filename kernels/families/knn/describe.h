@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "kernels/families/knn/search.h"
 #include "kernels/families/matmul/product.h"
 #include "tuning/family.h"
@@ -30,6 +32,7 @@ struct Places {
   int64_t vector_terms = 0;
   int64_t keys = 0;
   int64_t pointers = 0;
+  std::optional<int64_t> surplus;
 };
 
 // The Search for `count` of the queries from `first` on.

@@ -1,6 +1,7 @@
 // The reference's distances, for the host and the GPU: each straight from its definition, in f64.
 #pragma once
 
+#include "kernels/families/knn/minkowski.h"
 #include "kernels/families/knn/search.h"
 
 namespace hone::knn {
@@ -25,8 +26,13 @@ double DefinedDistance(Metric m, const Search& search, i64 query, i64 vector, co
     case Metric::kDot: return -sum([](double q, double x) { return q * x; });
     case Metric::kEuclidean: return sqrt(sum([](double q, double x) { return (q - x) * (q - x); }));
     case Metric::kManhattan: return sum([](double q, double x) { return fabs(q - x); });
-    case Metric::kMinkowski:
-      return pow(sum([&](double q, double x) { return pow(fabs(q - x), p); }), 1 / p);
+    case Metric::kMinkowski: {
+      const double powers = sum([&](double q, double x) { return pow(fabs(q - x), p); });
+      if (!NeedsScaling(powers)) return pow(powers, 1 / p);
+      return ScaledMinkowski(search.ruler, &search.queries.At<Element>(query, 0),
+                             search.queries.stride, &search.vectors.At<Element>(vector, 0),
+                             search.vectors.stride);
+    }
     case Metric::kCanberra:
       return sum([](double q, double x) { return q == x ? 0 : fabs(q - x) / (fabs(q) + fabs(x)); });
     case Metric::kHamming: return sum([](double q, double x) { return q != x; }) / dim;

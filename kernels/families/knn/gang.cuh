@@ -5,12 +5,14 @@
 #pragma once
 
 #include "kernels/device/run.cuh"
-#include "kernels/families/knn/search.h"
+#include "kernels/families/knn/minkowski.h"
+#include "kernels/families/knn/scoring.cuh"
 
 namespace hone::knn {
 
 constexpr Metric kMetric = METRIC;
 using Piece = Run<ELEMENT, WIDTH>;
+using VectorProfile = Profile<kMetric, ELEMENT>;
 
 // All of a warp's lanes call each method together.
 template <int kLanes>
@@ -47,6 +49,14 @@ struct Gang {
     Join(Metric::kDot, moments.squares);
   }
 
+  static __forceinline__ void Join(VectorProfile& profile) {
+    Join(static_cast<ScoringMoments<kMetric>&>(profile));
+#pragma unroll
+    for (int distance = kLanes / 2; kMayDefyScoring<kMetric, ELEMENT> && distance > 0;
+         distance /= 2)
+      profile.bits |= __shfl_xor_sync(~0u, profile.bits, distance);
+  }
+
   template <typename Kind, int kRows>
   static __forceinline__ void Survey(const ELEMENT* const (&rows)[kRows], const Sheet& sheet,
                                      int dim, Kind (&moments)[kRows]) {
@@ -68,21 +78,21 @@ class Yardstick {
       : search_(search), query_(&search.queries.At<ELEMENT>(query, 0)) {
     Moments<double> of_query[1];
     Lanes::Survey({query_}, search.queries, dim(), of_query);
-    moments_ = of_query[0];
-    squares_ = moments_.squares;
+    exact_ = {of_query[0], 0, of_query[0].squares};
     if constexpr (kMetric == Metric::kPearson) {
-      mean_ = moments_.sum / dim();
-      squares_ = 0;
+      exact_.mean = exact_.moments.sum / dim();
+      exact_.squares = 0;
       Lanes::template Walk<1>({query_}, search.queries, dim(), [&](int, const auto& pieces) {
-        for (const double value : pieces[0].values) squares_ += (value - mean_) * (value - mean_);
+        for (const double value : pieces[0].values)
+          exact_.squares += (value - exact_.mean) * (value - exact_.mean);
       });
-      Lanes::Join(Metric::kDot, squares_);
+      Lanes::Join(Metric::kDot, exact_.squares);
     }
   }
 
-  const Moments<double>& moments() const { return moments_; }
+  const ExactQuery& query() const { return exact_; }
 
-  // Calls found(r, distance, squares) for each of the vectors.
+  // Calls found(r, distance) for each of the vectors.
   template <int kRows, typename Found>
   __forceinline__ void Measure(const int (&vectors)[kRows], const Found& found) const {
     const ELEMENT* rows[kRows];
@@ -104,18 +114,20 @@ class Yardstick {
       for (int i = 0; i < kRows * WIDTH; ++i) {
         const int r = i % kRows;
         const double x = double(pieces[r].values[i / kRows]) - means[r];
-        pairs[r] =
-            Joined(kMetric, pairs[r],
-                   PairTerm(kMetric, double(query.values[i / kRows]) - mean_, x, search_.ruler.p));
+        pairs[r] = Joined(
+            kMetric, pairs[r],
+            PairTerm(kMetric, double(query.values[i / kRows]) - exact_.mean, x, search_.ruler.p));
         of_vectors[r].Add(kMetric, x);
       }
     });
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       Lanes::Join(kMetric, pairs[r]);
-      if (NeedsSquares(kMetric)) Lanes::Join(Metric::kDot, of_vectors[r].squares);
-      found(r, ExactDistance(kMetric, pairs[r], squares_, of_vectors[r].squares, search_.ruler),
-            of_vectors[r].squares);
+      if (ByAngle(kMetric) || BySets(kMetric)) Lanes::Join(Metric::kDot, of_vectors[r].squares);
+      found(r, kMetric == Metric::kMinkowski && NeedsScaling(pairs[r])
+                   ? Rescaled(rows[r])
+                   : ExactDistance(kMetric, pairs[r], exact_.squares, of_vectors[r].squares,
+                                   search_.ruler));
     }
   }
 
@@ -124,11 +136,14 @@ class Yardstick {
 
   int dim() const { return search_.ruler.dim; }
 
+  float Rescaled(const ELEMENT* row) const {
+    return ScaledMinkowski(search_.ruler, query_, search_.queries.stride, row,
+                           search_.vectors.stride);
+  }
+
   const Search& search_;
   const ELEMENT* query_;
-  Moments<double> moments_;
-  double mean_ = 0;
-  double squares_;
+  ExactQuery exact_;
 };
 
 }  // namespace hone::knn

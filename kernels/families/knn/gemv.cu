@@ -21,17 +21,19 @@ extern "C" __global__ void __launch_bounds__(128, 3)
   AwaitPreviousKernel();
   if (strip.column >= search.vector_count) return;
 
+  const auto vector_at = [&](int j) {
+    return min(strip.column + 8 * j + int(Lane() / 4), search.vector_count - 1);
+  };
   const ELEMENT* rows[kBlocks + 2];  // The last two are queries.
 #pragma unroll
   for (int j = 0; j < kBlocks + 2; ++j) {
     rows[j] = j < kBlocks
-                  ? &search.vectors.At<ELEMENT>(
-                        min(strip.column + 8 * j + int(Lane() / 4), search.vector_count - 1), 0)
+                  ? &search.vectors.At<ELEMENT>(vector_at(j), 0)
                   : &search.queries.At<ELEMENT>(
                         min(strip.row + RowOfSum(2 * (j - kBlocks)), search.query_count - 1), 0);
   }
   Accumulator<ELEMENT> sums[4 * kBlocks] = {};
-  ScoringMoments<kMetric> moments[kBlocks];
+  VectorProfile profiles[kBlocks];
 #pragma unroll 1
   for (int first = 0; first < int(search.ruler.dim); first += 4 * kCount * DEPTH) {
     Whole loaded[DEPTH][kBlocks + 2];
@@ -56,23 +58,23 @@ extern "C" __global__ void __launch_bounds__(128, 3)
         Mma<ELEMENT, ELEMENT>(sums + 4 * j, {upper.x, lower.x, upper.y, lower.y}, {x.x, x.y});
         Mma<ELEMENT, ELEMENT>(sums + 4 * j, {upper.z, lower.z, upper.w, lower.w}, {x.z, x.w});
 #pragma unroll
-        for (const auto value : step[j].Widened().values) moments[j].Add(kMetric, value);
+        for (const auto value : step[j].Widened().values) profiles[j].Add(kMetric, value);
       }
     }
   }
 
-  Terms terms[kBlocks][2] = {};
+  Terms terms[kBlocks][2];
 #pragma unroll
-  for (int j = 0; VectorTerms(kMetric) > 0 && j < kBlocks; ++j) {
-    Gang<4>::Join(moments[j]);
-    const Terms own = TermsOfVector(kMetric, moments[j], search.ruler);
+  for (int j = 0; j < kBlocks; ++j) {
+    Gang<4>::Join(profiles[j]);
+    const Terms own = profiles[j].TermsFor(search, vector_at(j));
 #pragma unroll
     for (int i = 0; i < 2; ++i)
       terms[j][i] = {__shfl_sync(~0u, own.first, 4 * ColumnOfSum(i)),
                      __shfl_sync(~0u, own.second, 4 * ColumnOfSum(i))};
   }
-  LeastScores<kMetric, GROUP, false>{search}.WriteWith(sums, strip,
-                                                       [&](int i) { return terms[i / 4][i % 2]; });
+  LeastScores<kMetric, ELEMENT, GROUP, false>{search}.WriteWith(
+      sums, strip, [&](int i) { return terms[i / 4][i % 2]; });
 }
 
 }  // namespace hone::knn

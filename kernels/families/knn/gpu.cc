@@ -1,5 +1,5 @@
-// A GPU's plans: any packing, the terms, and then for each batch of queries its scores and what is
-// made of them.
+// A GPU's plans: any packing, the search for copies, the terms, and then for each batch of queries
+// its scores and what is made of them.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "kernels/families/common/parameters.h"
 #include "kernels/families/common/steps.h"
+#include "kernels/families/knn/copies.h"
 #include "kernels/families/knn/gpu_choice.h"
 #include "kernels/families/knn/refining.h"
 #include "kernels/families/knn/strategies.h"
@@ -79,8 +80,9 @@ class Planner {
       plan_.mutable_steps()->rbegin()->set_prepares(factor == matmul::kPackA ? 0 : 1);
     }
     const Metric m = task_.metric;
+    if (places_.surplus) AddCopyFinding();
     if (QueryTerms(m) > 0) HONE_RETURN_IF_ERROR(AddTerms(true));
-    if (finds_terms() ? m == Metric::kPearson && !task_.selects() : VectorTerms(m) > 0)
+    if (!finds_terms() || (m == Metric::kPearson && !task_.selects()))
       HONE_RETURN_IF_ERROR(AddTerms(false));
     for (int64_t first = 0; first < search().query_count; first += batch) {
       const int64_t count = std::min(batch, search().query_count - first);
@@ -127,8 +129,8 @@ class Planner {
     s.group = choice_.span;
     places_.query_terms =
         ReserveWorkspace(plan_, int64_t{4} * QueryTerms(task_.metric) * s.query_count);
-    places_.vector_terms =
-        ReserveWorkspace(plan_, int64_t{4} * VectorTerms(task_.metric) * (s.vector_count + 256));
+    places_.vector_terms = ReserveWorkspace(
+        plan_, int64_t{4} * VectorTerms(task_.metric) * (s.vector_count + Search::kSpareTerms));
     if (!task_.selects()) return;
     s.scores = {nullptr, RoundUp(s.groups(), 8), 1};
     places_.scores = ReserveWorkspace(plan_, 4 * batch * s.scores.pitch);
@@ -136,10 +138,23 @@ class Planner {
       places_.pointers = ReserveWorkspace(plan_, 4 * batch * s.scores.pitch);
     if (RoomForKeys(s.kept()) > kSharedKeys)
       places_.keys = ReserveWorkspace(plan_, 8 * batch * RoomForKeys(s.kept()));
+    if (s.vector_count > kCopyStretch && !IsScoredExactly(task_.metric))
+      places_.surplus = ReserveWorkspace(plan_, 4 * CeilDiv(s.vector_count, 32));
+  }
+
+  void AddCopyFinding() {
+    v1::KernelStep kernel = KernelFor(task_, "copies");
+    Define(kernel, "LANES", LanesFor(task_));
+    kernel.mutable_grid()->set_x(CeilDiv(search().vector_count, kCopyStretch) - 1);
+    kernel.mutable_block()->set_x(kCopyThreads);
+    AddKernel(plan_, std::move(kernel), SearchArgument(task_, places_, 0, search().query_count));
+    plan_.mutable_steps()->rbegin()->set_prepares(1);
   }
 
   Status AddTerms(bool of_queries) {
-    const int64_t count = of_queries ? search().query_count : search().vector_count;
+    if (!of_queries && search().vector_count == 0) return OkStatus();
+    const int64_t count =
+        of_queries ? search().query_count : search().vector_count + Search::kSpareTerms;
     v1::KernelStep kernel = KernelFor(task_, "terms");
     Define(kernel, "LANES", LanesFor(task_));
     HONE_RETURN_IF_ERROR(SetBlocks(kernel, CeilDiv(count * LanesFor(task_), 64), 256));

@@ -118,8 +118,7 @@ void AddMainLoopScorers(const Task& task, const v1::Environment& gpu, const Rest
     const StatusOr<matmul::Product> product =
         factors == 0 ? given : matmul::AddPacking(packing, given, factors);
     if (!product.ok()) continue;
-    const double passes =
-        (VectorTerms(task.metric) > 0 ? 1 : 0) + ((factors & matmul::kPackB) != 0 ? 2 : 0);
+    const double passes = (factors & matmul::kPackB) != 0 ? 3 : 1;  // One is for the terms.
     const Scorer base{{},
                       {.pack = factors},
                       passes * ReadingUs(task) + kPackingUs * (1 + packing.steps_size()),

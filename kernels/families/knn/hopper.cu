@@ -16,7 +16,7 @@ extern "C" __global__ void __launch_bounds__(kShape.threads(), 1)
                     const __grid_constant__ Search search) {
   RunMainLoop<kShape>(work, TiledLoader<ELEMENT_A, Major::MAJOR_A, kShape.tile_m>{{queries, 0}},
                       TiledLoader<ELEMENT_B, Major::MAJOR_B, kShape.tile_n>{{vectors, 0}},
-                      LeastScores<METRIC, GROUP, POINTED>{search}, mailboxes);
+                      LeastScores<METRIC, ELEMENT_B, GROUP, POINTED>{search}, mailboxes);
 }
 
 }  // namespace hone::knn

@@ -1,8 +1,7 @@
 // The metrics, for the host and the GPU.
 //
 // A search ranks vectors by a score, which is quick to compute in f32 and rises with the distance.
-// It then measures the best in f64, and with Ceiling makes sure that the scores' rounding hid no
-// others.
+// It then measures in f64 every vector that bounds.h cannot rule out.
 #pragma once
 
 #include "kernels/device/element.h"
@@ -39,22 +38,25 @@ constexpr bool ByProducts(Metric m) { return m <= Metric::kEuclidean; }
 constexpr bool ByAngle(Metric m) { return m >= Metric::kCosine && m <= Metric::kPearson; }
 constexpr bool BySets(Metric m) { return m >= Metric::kJaccard; }
 
-// Whether its exact distance, or its Ceiling, depends on the vector's length.
-constexpr bool NeedsSquares(Metric m) { return m < Metric::kEuclidean || BySets(m); }
+// Whether the score is the distance itself, so that a tie needs no measuring.
+constexpr bool IsScoredExactly(Metric m) {
+  return m == Metric::kChebyshev || m >= Metric::kHamming;
+}
 
 // How many numbers a score needs to know of each vector, and of each query.
 constexpr int VectorTerms(Metric m) {
   if (m == Metric::kPearson) return 2;
-  return ByAngle(m) || BySets(m) || m == Metric::kEuclidean ? 1 : 0;
+  return ByProducts(m) || BySets(m) ? 1 : 0;
 }
 constexpr int QueryTerms(Metric m) {
-  return m == Metric::kPearson || BySets(m) ? VectorTerms(m) : 0;
+  if (m == Metric::kPearson) return 2;
+  return m == Metric::kDot || m >= Metric::kHamming ? 1 : 0;
 }
 
 struct Ruler {
   i64 dim;
   double p;      // Minkowski's exponent.
-  double slack;  // A bound on the relative error of a sum of `dim` terms in f32.
+  double slack;  // Twice the worst relative error of a sum of `dim` terms in f32.
 };
 
 inline constexpr double kPi = 3.14159265358979323846;  // NOLINT: device code has no std::numbers.
@@ -118,6 +120,7 @@ struct Terms {
 // Where a score's error depends on the vector, these lower the score by as much.
 template <typename T>
 Terms TermsOfVector(Metric m, const Moments<T>& x, const Ruler& ruler) {
+  if (m == Metric::kDot) return {static_cast<float>(sqrt(x.squares)), 0};
   if (!ByAngle(m)) return {static_cast<float>(x.squares * T(BySets(m) ? 1 : 1 - ruler.slack)), 0};
   const T length = x.Length(m, ruler);
   const T inverse = length == 0 ? 0 : 1 / length;
@@ -127,16 +130,21 @@ Terms TermsOfVector(Metric m, const Moments<T>& x, const Ruler& ruler) {
 
 template <typename T>
 Terms TermsOfQuery(Metric m, const Moments<T>& q, const Ruler& ruler) {
+  if (m == Metric::kDot) return {static_cast<float>(ruler.slack * sqrt(q.squares)), 0};
+  if (m == Metric::kHamming) return {static_cast<float>(ruler.dim), 0};
   return {static_cast<float>(BySets(m) ? q.squares : q.sum),
           static_cast<float>(ruler.slack * sqrt(q.squares * static_cast<T>(ruler.dim)))};
 }
 
 inline float Score(Metric m, float pair, Terms x, Terms q) {
-  if (m == Metric::kDot) return -pair;
+  if (m == Metric::kDot) return -pair - x.first * q.first;
   if (m == Metric::kEuclidean) return x.first - 2 * pair;
   if (m == Metric::kPearson) return pair * x.first + x.second * q.first - fabs(x.second) * q.second;
-  if (BySets(m)) return x.first + q.first == 0 ? -0.5F : -pair / (x.first + q.first);
-  return ByAngle(m) ? pair * x.first : pair;
+  if (m == Metric::kHamming) return pair / q.first;
+  if (!BySets(m)) return ByAngle(m) ? pair * x.first : pair;
+  const float sizes = x.first + q.first;
+  const float whole = m == Metric::kDice ? sizes : sizes - pair;
+  return (sizes - 2 * pair) / (whole < 1 ? 1 : whole);
 }
 
 // The distance that a score stands for. Here and below, that of kDot is minus the product.
@@ -147,29 +155,16 @@ T DistanceOfScore(Metric m, T score, T query_length, const Ruler& ruler) {
     return m == Metric::kAngular ? T(acos(cosine) / T(kPi)) : 1 - cosine;
   }
   if (m == Metric::kEuclidean) return sqrt(score + query_length * query_length);
-  if (m == Metric::kMinkowski) return pow(score, T(1 / ruler.p));
-  if (m == Metric::kHamming) return score / static_cast<T>(ruler.dim);
-  if (BySets(m)) return (1 + 2 * score) / (m == Metric::kDice ? 1 : 1 + score);
-  return score;
-}
-
-// Whether too much may have cancelled in such a distance, or overflowed.
-inline bool IsDoubtful(Metric m, float distance, const Moments<double>& q, float query_length,
-                       Terms x, const Ruler& ruler) {
-  if (m == Metric::kEuclidean) return !(distance > query_length / 8);
-  if (m == Metric::kAngular) return !(fabs(distance - 0.5F) < 0.44F);
-  if (m == Metric::kMinkowski) return !(fabs(logf(distance)) * static_cast<float>(ruler.p) < 60);
-  if (m == Metric::kPearson && (x.second * x.second * static_cast<float>(ruler.dim) > 16 ||
-                                static_cast<float>(q.squares) > 16 * query_length * query_length))
-    return true;
-  return ByAngle(m) && !(distance > 1.0F / 64);
+  return m == Metric::kMinkowski ? pow(score, T(1 / ruler.p)) : score;
 }
 
 // From sums in f64. For Pearson's metric they are those of the vectors less their means.
 inline float ExactDistance(Metric m, double pair, double q_squares, double x_squares,
                            const Ruler& ruler) {
-  double distance = m == Metric::kDot ? -pair : pair;
-  if (ByAngle(m)) {
+  double distance = -pair;
+  if (m == Metric::kHamming) {
+    distance = pair / static_cast<double>(ruler.dim);
+  } else if (ByAngle(m)) {
     double cosine = q_squares * x_squares == 0 ? 0 : pair / sqrt(q_squares * x_squares);
     if (fabs(cosine) > 1 - 0x1p-48) cosine = cosine < 0 ? -1 : 1;
     distance = DistanceOfScore(m, -cosine, 1.0, ruler);
@@ -180,23 +175,6 @@ inline float ExactDistance(Metric m, double pair, double q_squares, double x_squ
     distance = DistanceOfScore(m, pair, 0.0, ruler);
   }
   return static_cast<float>(distance);
-}
-
-// The highest score that a vector within this distance can have been given. For kDot that is taken
-// to be no longer than `longest`.
-inline float Ceiling(Metric m, double distance, const Moments<double>& q, double longest,
-                     const Ruler& ruler) {
-  const double slack = ruler.slack;
-  double ceiling = distance * (1 + slack);
-  if (m == Metric::kDot) ceiling = distance + slack * sqrt(q.squares) * longest;
-  if (ByAngle(m))
-    ceiling = (m == Metric::kAngular ? -cos(kPi * distance) : distance - 1) * q.Length(m, ruler) +
-              2 * slack * sqrt(q.squares);
-  if (m == Metric::kEuclidean) ceiling = ceiling * distance - q.squares * (1 - slack);
-  if (m == Metric::kMinkowski) ceiling = pow(ceiling, ruler.p) * (1 + 0x1p-14 + slack);
-  if (m == Metric::kHamming) ceiling *= static_cast<double>(ruler.dim);
-  if (BySets(m)) ceiling = slack - (1 - distance) / (m == Metric::kDice ? 2 : 2 - distance);
-  return ceiling < 0x1p127 ? static_cast<float>(ceiling) : kInfinity<float>;
 }
 
 }  // namespace hone::knn

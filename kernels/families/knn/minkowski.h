@@ -1,4 +1,4 @@
-// Minkowski's distance on the host, where high powers leave even f64's range.
+// Minkowski's distance where high powers leave even f64's range, for the host and the GPU.
 #pragma once
 
 #include "kernels/families/knn/metric.h"
@@ -6,16 +6,20 @@
 namespace hone::knn {
 
 // Whether a sum of powers may have lost terms, or overflowed.
-inline bool NeedsScaling(double sum) { return sum < 0x1p-900 || std::isinf(sum); }
+inline bool NeedsScaling(double sum) { return sum < 0x1p-900 || sum == kInfinity<double>; }
 
-// From each dimension's difference, with the powers in units of the largest gap.
-double ScaledMinkowski(const Ruler& ruler, const auto& difference) {
+// With the powers in units of the largest gap.
+template <typename Element>
+double ScaledMinkowski(const Ruler& ruler, const Element* q, i64 q_stride, const Element* x,
+                       i64 x_stride) {
+  const auto gap = [&](i64 i) {
+    return fabs(static_cast<double>(Widen(q[i * q_stride])) - Widen(x[i * x_stride]));
+  };
   double largest = 0;
-  for (i64 i = 0; i < ruler.dim; ++i)
-    largest = Joined(Metric::kChebyshev, largest, fabs(difference(i)));
-  if (largest == 0 || !std::isfinite(largest)) return largest;
+  for (i64 i = 0; i < ruler.dim; ++i) largest = Joined(Metric::kChebyshev, largest, gap(i));
+  if (largest == 0 || !(largest < kInfinity<double>)) return largest;
   double sum = 0;
-  for (i64 i = 0; i < ruler.dim; ++i) sum += pow(fabs(difference(i)) / largest, ruler.p);
+  for (i64 i = 0; i < ruler.dim; ++i) sum += pow(gap(i) / largest, ruler.p);
   return largest * pow(sum, 1 / ruler.p);
 }
 

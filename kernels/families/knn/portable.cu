@@ -23,7 +23,7 @@ extern "C" __global__ void __launch_bounds__(32 * kShape.warps(), BLOCKS)
           queries, query_map, search.query_count, dim, 0, tile.row),
       ReaderOf<STAGED, kShape.stages, ELEMENT_B, Major::MAJOR_B, GRAIN_B, Reading{READING_B}>(
           vectors, vector_map, search.vector_count, dim, 0, tile.column),
-      LeastScores<METRIC, GROUP, POINTED>{search}, 0);
+      LeastScores<METRIC, ELEMENT_B, GROUP, POINTED>{search}, 0);
 }
 
 }  // namespace hone::knn

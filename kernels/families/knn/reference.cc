@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernels/families/knn/exact_distance.h"
-#include "kernels/families/knn/minkowski.h"
 #include "kernels/families/knn/strategies.h"
 #include "tuning/plan.h"
 
@@ -40,13 +39,7 @@ template <typename Element>
 void SearchPlainly(Metric m, const Search& search, i64 query) {
   std::vector<std::pair<float, i64>> all(search.vector_count);
   tbb::parallel_for(0, search.vector_count, [&](int i) {
-    const auto difference = [&](i64 column) {
-      return static_cast<double>(Widen(search.queries.At<Element>(query, column))) -
-             Widen(search.vectors.At<Element>(i, column));
-    };
-    double distance = DefinedDistance<Element>(m, search, query, i, Alone{});
-    if (m == Metric::kMinkowski && NeedsScaling(pow(distance, search.ruler.p)))
-      distance = ScaledMinkowski(search.ruler, difference);
+    const double distance = DefinedDistance<Element>(m, search, query, i, Alone{});
     all[i] = {static_cast<float>(distance), i};
     if (search.k == 0) WriteDefined(m, search, query, i, i, distance);
   });

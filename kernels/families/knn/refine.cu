@@ -23,15 +23,12 @@ class Refiner {
 
   __forceinline__ void Refine() {
     if (threadIdx.x == 0) tally() = {};
-    Selection selection{0, KeyOfLastKeptGroup()};
+    const Key last = KeyOfLastKeptGroup();
     // The best groups, any others that may count, and with pointers the rest of either.
 #pragma unroll 1
     for (int round = 0; round < (POINTED ? 3 : 2); ++round) {
-      if (round == 2) selection.first = 0;
-      if (selection.first <= selection.last) Examine(selection, POINTED && round < 2);
-      if (round == 0)
-        selection =
-            selection.Next(kMetric, search_, keys_, yardstick_.moments(), sqrtf(tally().longest));
+      if (round == 1 && last == kNoKey) continue;
+      Examine(round == 1 ? last + 1 : 0, round == 0 ? last : kNoKey, POINTED && round < 2);
     }
     for (int i = threadIdx.x; i < search_.k; i += THREADS)
       WriteNeighbour(kMetric, search_, blockIdx.x, i, i < count_ ? keys_[i] : kNoKey);
@@ -41,7 +38,6 @@ class Refiner {
   struct Tally {
     int listed;
     int keys;
-    float longest;  // Squared, of the finite vectors that were measured.
   };
 
   static Tally& tally() {
@@ -86,12 +82,16 @@ class Refiner {
     return KeyOfRank([&](int i) { return buckets[i]; }, kBuckets, kept);
   }
 
-  // Lists all the groups in one go, or if they prove too many, in stretches that cannot be.
-  __forceinline__ void Examine(const Selection& selection, bool only_least) {
+  // Measures those of the groups with keys from `first_key` to `last_key` that the bar admits. It
+  // lists them in one go, or if they prove too many, in stretches.
+  __forceinline__ void Examine(Key first_key, Key last_key, bool only_least) {
     __shared__ int list[kMostListed];
-    const float highest = ValueOfKey(selection.last);
 #pragma unroll 1
     for (int begin = 0, span = groups_; begin < groups_;) {
+      const Bar bar =
+          kth_ == kNoKey ? Bar() : Bar::At(kth_, kMetric, yardstick_.query(), search_.ruler);
+      if (ValueOfKey(first_key) > bar.tying) return;
+      const float highest = fminf(ValueOfKey(last_key), bar.tying);
       const int end = begin + min(span, groups_ - begin);
       __syncthreads();
       if (threadIdx.x == 0) tally().listed = 0;
@@ -101,17 +101,14 @@ class Refiner {
         const auto four = Four(first);
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-          if (four.values[i] > highest || first + i >= end ||
-              !selection.Has(KeyOfGroup(four.values[i], first + i)))
-            continue;
-          int entry = first + i;
-          if (only_least) {
-            entry = LeastOf(entry);
-          } else if (POINTED && PointerOf(entry).others(search_.group) > highest) {
-            continue;
-          }
+          float score = fminf(four.values[i], kInfinity<float>);
+          const int group = first + i;
+          if (score > highest || group >= end) continue;
+          if (const Key key = KeyOf(score, group); key < first_key || key > last_key) continue;
+          if (POINTED && !only_least) score = fmaxf(score, PointerOf(group).others(search_.group));
+          if (!bar.Admits(score, group * search_.group)) continue;
           if (const int place = atomicAdd(&tally().listed, 1); place < kMostListed)
-            list[place] = entry;
+            list[place] = only_least ? LeastOf(group) : group;
         }
       }
       __syncthreads();
@@ -119,13 +116,14 @@ class Refiner {
         span = kMostListed;
       } else {
         Measure(list, listed, only_least ? 1 : search_.group);
+        Prune();
+        span = 2 * (end - begin);
         begin = end;
       }
     }
-    Prune();
   }
 
-  // Takes as many at a time as there is room for, and keeps those that beat the last that was kept.
+  // Takes as many at a time as there is room for, and keeps those that beat the k-th so far.
   __forceinline__ void Measure(const int* list, int listed, int group) {
     const int slots = listed * group;
     const int shift = __ffs(group) - 1;
@@ -147,11 +145,8 @@ class Refiner {
           if (POINTED && group > 1 && vector == LeastOf(vector >> shift)) exists[r] = false;
           vectors[r] = min(vector, search_.vector_count - 1);
         }
-        yardstick_.Measure(vectors, [&](int r, float distance, float squares) {
-          if (!exists[r]) return;
-          if (kMetric == Metric::kDot && squares > tally().longest && squares < kInfinity<float>)
-            atomicMax(reinterpret_cast<u32*>(&tally().longest), BitsOf(squares));
-          if (const Key key = KeyOf(distance, vectors[r]); key < worst_)
+        yardstick_.Measure(vectors, [&](int r, float distance) {
+          if (const Key key = KeyOf(distance, vectors[r]); exists[r] && key < kth_)
             keys_[atomicAdd(&tally().keys, 1)] = key;
         });
       }
@@ -164,8 +159,8 @@ class Refiner {
 
   __forceinline__ void Prune() {
     Sort(keys_, count_);
-    count_ = min(count_, search_.kept());
-    if (count_ == search_.kept()) worst_ = keys_[count_ - 1];
+    count_ = min(count_, search_.k);
+    if (count_ == search_.k) kth_ = keys_[count_ - 1];
     if (threadIdx.x == 0) tally().keys = count_;
     __syncthreads();
   }
@@ -177,7 +172,7 @@ class Refiner {
   Key* keys_;
   Yardstick<LANES> yardstick_;
   int count_ = 0;
-  Key worst_ = kNoKey;
+  Key kth_ = kNoKey;
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, THREADS <= 256 ? 3 : 1)

@@ -1,8 +1,8 @@
 // A search's tensors and workspace, as kernels and host functions receive them, and how it ranks.
 //
 // Scoring keeps only the least score of each group of neighbouring vectors. The k best groups hold
-// the k best vectors, so refining measures just those. Neither step's time depends on the vectors'
-// order.
+// the k best vectors, so refining measures little more than those. Neither step's time depends on
+// the vectors' order.
 #pragma once
 
 #include "kernels/families/knn/metric.h"
@@ -28,18 +28,25 @@ struct Search {
   u32* pointers;  // Beside the scores, if a scorer gives them; see Pointer.
   float* query_terms;
   float* vector_terms;
-  u64* keys;  // Room for each query's candidates, where a block has too little.
+  u64* keys;     // Room for each query's candidates, where a block has too little.
+  u32* surplus;  // If a GPU looks for copies, a bit for each vector; see copies.cu.
   int query_count;
   int vector_count;
   int k;
   int group;
   Ruler ruler;
 
+  // Beyond the last vector's, so that a tile can read them whole.
+  static constexpr int kSpareTerms = 256;
+
   constexpr int groups() const { return vector_count == 0 ? 0 : (vector_count - 1) / group + 1; }
 
-  // Beyond k, to tell whether the last is one of many copies.
-  static constexpr int kSpare = 4;
-  constexpr int kept() const { return (k < vector_count ? k : vector_count) + kSpare; }
+  // The groups that are measured first. A few beyond k mostly spare looking for any more.
+  constexpr int kept() const { return (k < vector_count ? k : vector_count) + 4; }
+
+  bool IsSurplus(i64 vector) const {
+    return surplus != nullptr && (surplus[vector >> 5] >> (vector & 31) & 1) != 0;
+  }
 };
 
 // Calls `visit` with a value of the type that a v1::DType names, of those that vectors can have.
@@ -71,30 +78,7 @@ inline float ValueOfKey(Key key) {
   return __builtin_bit_cast(float, bits ^ (bits >> 31 != 0 ? 1U << 31 : ~0U));
 }
 
-// The groups that a round of refining measures. A score that is NaN counts as infinity.
-struct Selection {
-  Key first;
-  Key last;
-  Key copies = kNoKey;  // Later groups of its score are left out.
-
-  bool Has(Key key) const {
-    return key >= first && key <= last && (key <= copies || key >> 32 != copies >> 32);
-  }
-
-  // The groups beyond these that may still hold one of the nearest, given the best that these held,
-  // in order. If the k-th has several copies, more groups of one score are taken to hold copies
-  // too.
-  Selection Next(Metric m, const Search& search, const Key* best, const Moments<double>& query,
-                 double longest) const {
-    if (last == kNoKey) return {kNoKey, kNoKey - 1};
-    const Key kth = best[search.kept() - Search::kSpare - 1];
-    Selection next{last + 1, KeyOf(Ceiling(m, ValueOfKey(kth), query, longest, search.ruler), ~0U)};
-    if (best[search.kept() - 1] >> 32 == kth >> 32)
-      next.copies = last >> 32 << 32 | static_cast<u32>(kth) / search.group;
-    return next;
-  }
-};
-
+// A score that is NaN counts as infinity.
 inline Key KeyOfGroup(float score, u32 group) {
   return KeyOf(score < kInfinity<float> ? score : kInfinity<float>, group);
 }

@@ -48,7 +48,8 @@ Key KeyOfRank(const KeyAt& key_at, int count, int wanted) {
 }
 
 // A bitonic sort, in which every exchange puts the smaller first, so that any count will do.
-inline void Sort(Key* keys, int count) {
+template <typename Key>
+void Sort(Key* keys, int count) {
   for (u32 run = 2; run / 2 < count; run *= 2) {
     for (u32 gap = run / 2; gap > 0; gap /= 2) {
       for (u32 pair = threadIdx.x;; pair += blockDim.x) {

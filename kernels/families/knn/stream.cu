@@ -14,14 +14,14 @@ constexpr int kTurn = 32 / LANES * TILE_N;
 
 __forceinline__ void ScoreTile(const Search& search, int first_query, i64 first_vector,
                                float (&scores)[TILE_Q][TILE_N]) {
+  const auto vector_at = [&](int r) { return min(first_vector + r, search.vector_count - 1LL); };
   const ELEMENT* rows[TILE_N];
 #pragma unroll
-  for (int r = 0; r < TILE_N; ++r)
-    rows[r] = &search.vectors.At<ELEMENT>(min(first_vector + r, search.vector_count - 1LL), 0);
+  for (int r = 0; r < TILE_N; ++r) rows[r] = &search.vectors.At<ELEMENT>(vector_at(r), 0);
   const auto query_at = [&](int i) { return min(first_query + i, search.query_count - 1); };
   const auto p = static_cast<float>(search.ruler.p);
   float pairs[TILE_Q][TILE_N] = {};
-  ScoringMoments<kMetric> moments[TILE_N];
+  VectorProfile profiles[TILE_N];
   Lanes::Walk<TILE_Q * TILE_N <= 8 ? 3 : 1>(
       rows, search.vectors, search.ruler.dim, [&](int column, const auto& pieces) {
 #pragma unroll
@@ -35,19 +35,20 @@ __forceinline__ void ScoreTile(const Search& search, int first_query, i64 first_
             const float x = pieces[r].values[j / TILE_N];
             pairs[i][r] = Joined(kMetric, pairs[i][r],
                                  PairTerm<float>(kMetric, query.values[j / TILE_N], x, p));
-            if (i == 0) moments[r].Add(kMetric, x);
+            if (i == 0) profiles[r].Add(kMetric, x);
           }
         }
       });
 #pragma unroll
   for (int r = 0; r < TILE_N; ++r) {
-    if (VectorTerms(kMetric) > 0) Lanes::Join(moments[r]);
-    const Terms terms = TermsOfVector(kMetric, moments[r], search.ruler);
+    if (VectorTerms(kMetric) > 0) Lanes::Join(profiles[r]);
+    const Terms terms = profiles[r].TermsFor(search, vector_at(r));
 #pragma unroll
     for (int i = 0; i < TILE_Q; ++i) {
       Lanes::Join(kMetric, pairs[i][r]);
-      scores[i][r] = Score(kMetric, pairs[i][r], terms,
-                           TermsAt(search.query_terms, QueryTerms(kMetric), query_at(i)));
+      if (VectorTerms(kMetric) == 0 && search.IsSurplus(vector_at(r))) pairs[i][r] = kSurplus.first;
+      scores[i][r] = ScoreOf<kMetric, ELEMENT>(
+          pairs[i][r], terms, TermsAt(search.query_terms, QueryTerms(kMetric), query_at(i)));
     }
   }
 }

@@ -9,19 +9,19 @@ extern "C" __global__ void __launch_bounds__(256)
   const i64 count = of_queries ? search.query_count : search.vector_count;
   const i64 first = (i64{blockIdx.x} * 256 + threadIdx.x) / LANES * 2;
   const i64 indices[] = {min(first, count - 1), min(first + 1, count - 1)};
-  ScoringMoments<kMetric> moments[2];
+  VectorProfile profiles[2];
   AwaitPreviousKernel();
   Gang<LANES>::Survey({&sheet.At<ELEMENT>(indices[0], 0), &sheet.At<ELEMENT>(indices[1], 0)}, sheet,
-                      search.ruler.dim, moments);
+                      search.ruler.dim, profiles);
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
-    if (Gang<LANES>::Place() != 0 || first + r >= count) continue;
-    if (of_queries) {
-      SetTerms(search.query_terms, QueryTerms(kMetric), first + r,
-               TermsOfQuery(kMetric, moments[r], search.ruler));
-    } else {
-      SetTerms(search.vector_terms, VectorTerms(kMetric), first + r,
-               TermsOfVector(kMetric, moments[r], search.ruler));
+    if (Gang<LANES>::Place() != 0) continue;
+    if (const i64 index = first + r; of_queries && index < count) {
+      SetTerms(search.query_terms, QueryTerms(kMetric), index,
+               TermsOfQuery(kMetric, profiles[r], search.ruler));
+    } else if (!of_queries && index < count + Search::kSpareTerms) {
+      SetTerms(search.vector_terms, VectorTerms(kMetric), index,
+               index < count ? profiles[r].TermsFor(search, index) : kSurplus);
     }
   }
 }
