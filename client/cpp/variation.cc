@@ -57,8 +57,10 @@ Status VaryOne(Gauges& gauges, const Argument& argument, int64_t position,
 
 StatusOr<Variety> VarietyOf(Gauges& gauges, const Argument& argument) {
   const size_t width = std::max(argument.element_bytes, 1);
-  HONE_ASSIGN_OR_RETURN(const std::string sample,
+  HONE_ASSIGN_OR_RETURN(std::string sample,
                         SampleOf(argument.buffer, std::bind_front(&Gauges::Copy, &gauges)));
+  if (argument.buffer.dtype != v1::DTYPE_UNSPECIFIED)  // A zero may have either sign.
+    MapFloats(sample, argument.buffer.dtype, [](double x) { return x == 0 ? 0 : x; });
   if (sample.find_first_not_of('\0') == std::string::npos) return Variety::kZeros;
   const bool repeats = sample.size() > width && sample.starts_with(sample.substr(width));
   return repeats ? Variety::kOneValue : Variety::kMixed;

@@ -132,6 +132,35 @@ def test_a_config_that_skips_its_tail_is_not_served(autotune, sizes):
 
 
 @triton.jit
+def double_unless_idle(y, x, idle: tl.constexpr):
+    at = tl.arange(0, 256)
+    if not idle:
+        tl.store(y + at, 2 * tl.load(x + at))
+
+
+@pytest.mark.parametrize("scale", [0, 1], ids=["zeros", "done"])
+def test_a_config_that_writes_nothing_is_checked_on_other_values(autotune, scale):
+    configs = [triton.Config({"idle": idle}) for idle in (0, 1)]
+    kernel = autotune(configs, [])(double_unless_idle)
+    x = scale * torch.rand(256, device=DEVICE)
+    y = 2 * x
+    with pytest.warns(hone.HoneWarning, match="idle=1.*on other values"):
+        kernel[(1,)](y, x)
+    assert kernel.best_config is configs[0]
+    assert y.equal(2 * x)
+
+
+def test_a_config_that_skips_its_tail_gains_nothing_from_a_reused_output(autotune):
+    configs = [triton.Config({"block": block}) for block in (16, 1024)]
+    kernel = autotune(configs, [])(double_whole_blocks)
+    x = torch.rand(4080, device=DEVICE)
+    y = 2 * x  # What `empty` may hand out after an earlier call.
+    with pytest.warns(hone.HoneWarning, match="block=1024"):
+        kernel[lambda config: (triton.cdiv(4080, config["block"]),)](y, x, 4080)
+    assert kernel.best_config is configs[0]
+
+
+@triton.jit
 def step_through(table, block: tl.constexpr):
     at = tl.load(table).to(tl.pointer_type(tl.float32)) + tl.arange(0, block)
     tl.store(at, tl.load(at) + 1)

@@ -1,0 +1,92 @@
+"""The checks of a caller's functions, on PyTorch's tensors on each device."""
+
+import functools
+
+import pytest
+
+import hone
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture
+def client(request, device):
+    programs = request.getfixturevalue("gpu" if device == "cuda" else "hone")
+    programs.serve("--level", "balanced")
+    return hone.Client(programs.variables["HONE_SERVER"])
+
+
+@pytest.fixture
+def failure(client):
+    """Gives why a rival is rejected, which is empty if it passes. Its speed plays no part."""
+
+    def find(default, rival, *args):
+        tunable = hone.autotune(key=[], candidates={"rival": rival}, client=client)(default)
+        return {trial.name: trial.failure for trial in tunable.choose(*args).trials}["rival"]
+
+    return find
+
+
+@pytest.fixture
+def tuned(client):
+    return hone.autotune(key=[], space={"way": [0, 1]}, client=client)
+
+
+def double(x, end=None):
+    out = torch.empty_like(x)
+    torch.mul(x[:end], 2, out=out[:end])
+    return out
+
+
+def double_into(out, x):
+    torch.mul(x, 2, out=out)
+
+
+@pytest.mark.parametrize("size", [40, 100_008, 3_000_008])
+def test_a_freed_result_does_not_fill_a_gap(failure, device, size):
+    x = torch.randn(size, device=device)
+    with pytest.warns(hone.HoneWarning, match="rejected as wrong"):
+        assert f"8 of {size} elements" in failure(double, functools.partial(double, end=-8), x)
+    assert not failure(double, lambda x: x + x, x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("scale", [0, 1], ids=["zeros", "done"])
+def test_a_rival_that_writes_nothing_is_checked_on_other_values(failure, device, dtype, scale):
+    x = scale * torch.randn(1000, device=device, dtype=dtype)
+    out, before = 2 * x, x.clone()
+    with pytest.warns(hone.HoneWarning, match="rejected as wrong"):
+        assert "on other values" in failure(double_into, lambda out, x: None, out, x)
+    assert not failure(double_into, lambda out, x: double_into(out, x), out, x)
+    assert x.equal(before)
+    assert out.equal(2 * before)
+
+
+def test_an_objects_weights_are_stepped_once(tuned, client, device):
+    class Model:
+        def __init__(self):
+            self.w, self.steps = torch.arange(1000.0, device=device), 0
+
+        @tuned
+        def step(self, gradient, *, way):
+            self.w -= gradient
+            self.steps += 1
+
+    model = Model()
+    model.step(torch.ones(1000, device=device))
+    assert (model.w.tolist(), model.steps) == ([*range(-1, 999)], 1)
+    assert client.stats().verdicts == 1
+
+
+@pytest.mark.parametrize("is_own", [False, True], ids=["default", "own"])
+def test_a_random_generator_advances_once(tuned, client, device, is_own):
+    def noisy(x, generator, *, way=0):
+        return x + torch.rand(x.shape, device=x.device, generator=generator)
+
+    def draws(function):
+        torch.manual_seed(0)
+        generator = torch.Generator(device).manual_seed(1) if is_own else None
+        return [function(torch.arange(9.0, device=device), generator).tolist() for _ in range(2)]
+
+    assert draws(tuned(noisy)) == draws(noisy)
+    assert client.stats().verdicts == 1
