@@ -148,9 +148,9 @@ TEST_CASE("Plans that share a module keep their own amounts of shared memory", "
                {with_stages(12), with_stages(4)}}});
 }
 
-TEST_CASE("Every likely GPU candidate is right at odd sizes", "[gpu]") {
+TEST_CASE("No GPU candidate of an extensive search fails at odd sizes", "[gpu]") {
   const v1::DeviceKind kind = NeedGpu();
-  const Daemon daemon({"tuning.level=full"});
+  const Daemon daemon({"tuning.level=extensive"});
   for (const char* problem :
        {"matmul m=127 n=129 k=131 dtype=bf16", "matmul m=127 n=129 k=131 dtype=f32 layout=tt",
         "matmul m=1 n=1 k=1 dtype=f16", "matmul m=264 n=264 k=136 dtype=bf16 layout=nt"}) {
