@@ -50,6 +50,12 @@ class HeldLease {
     Send(request, true);
   }
 
+  void ReportFault() {
+    v1::ChooseRequest request;
+    request.mutable_fault();
+    Send(request, true);
+  }
+
  private:
   bool Send(const v1::ChooseRequest& request, bool last) {
     const std::lock_guard lock(mutex_);
@@ -72,8 +78,10 @@ class HeldLease {
   std::mutex mutex_;  // Guards over_, and writing.
   bool over_ = false;
   std::jthread heart_;
-  // Or the daemon would hold a signal from outside against the candidate that is running.
-  const LastWords last_words_{[this] { Release(); }};
+  // The daemon cannot see why a process has ended.
+  const LastWords last_words_{[this](LastWords::Cause cause) {
+    return cause == LastWords::Cause::kFault ? ReportFault() : Release();
+  }};
 };
 
 Status Carry(ChooseCall& call, const v1::Assignment& assignment,
@@ -82,9 +90,11 @@ Status Carry(ChooseCall& call, const v1::Assignment& assignment,
   StatusOr<v1::Report> report = measure(assignment, std::bind_front(&HeldLease::Clear, &lease));
   if (report.ok()) {
     lease.Report(*std::move(report));
-    return OkStatus();
+  } else if (absl::IsInternal(report.status())) {
+    lease.ReportFault();
+  } else {
+    lease.Release();
   }
-  if (!absl::IsInternal(report.status())) lease.Release();
   return report.status();
 }
 
@@ -115,7 +125,6 @@ StatusOr<v1::Answer> Connection::Choose(const v1::Offer& offer, const Assigned& 
       }
       if (!open || !ours.ok() || !response.has_assignment()) continue;
       ours = Carry(*call, response.assignment(), measure);
-      if (absl::IsInternal(ours)) context.TryCancel();  // To the daemon, that is a process's end.
     }
     const grpc::Status status = call->Finish();
     return ours.ok() || absl::IsAborted(ours) ? status : grpc::Status::OK;

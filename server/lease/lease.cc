@@ -13,13 +13,14 @@ StatusOr<v1::ChooseRequest> Lease::Exchange(const v1::ChooseResponse& message, S
   for (v1::ChooseRequest reply; stream_.read(reply); heard_ = Clock::now()) {
     if (stopping_.IsSet()) return Stopping();
     if (reply.has_release()) return absl::AbortedError("its holder has released it");
+    if (reply.has_fault()) return absl::InternalError("it crashed");
     if (!reply.has_heartbeat()) return reply;
     if (Clock::now() - start > patience)
       return Error(Code::kDeadlineExceeded, "it ran for more than {:g} s", patience.count());
   }
   if (stopping_.IsSet()) return Stopping();
   return revoked_ ? Error(Code::kAborted, "its holder was silent for {:g} s", timeout_.count())
-                  : absl::InternalError("its process ended");
+                  : absl::UnavailableError("its process ended");
 }
 
 void Lease::Watch() {

@@ -27,7 +27,8 @@ class Lease {
 
   // Sends a message, and returns the holder's next one that is no heartbeat. Fails with
   //   kDeadlineExceeded  if the holder lives, but has not replied within `patience`;
-  //   kInternal          if it has gone without a word;
+  //   kInternal          if it reports a fault;
+  //   kUnavailable       if it has gone without a word;
   //   kAborted           if it has released the lease, or has fallen silent.
   StatusOr<v1::ChooseRequest> Exchange(const v1::ChooseResponse& message, Seconds patience);
 

@@ -11,12 +11,20 @@
 namespace hone {
 namespace {
 
+constexpr int kMostFaults = 2;
+
+// A process that vanishes was most likely killed from outside. But a candidate that exits, or that
+// takes all memory, leaves no word either, and must not end every process that meets it.
+constexpr int kMostVanishings = 5;
+
 // Stands for compiling many candidates at once, where there is no telling which one is at fault.
 v1::Strategy Preparing() { return {}; }
 
 std::string CrashesKey(const v1::Key& key) {
   return "crashes " + Hash(key.problem().operation() + SettingText(key));
 }
+
+std::string VanishingsKey(const v1::Key& key) { return "unexplained " + CrashesKey(key); }
 
 std::string TimeoutsKey(const v1::Key& key) { return "timeouts " + key.id(); }
 
@@ -36,19 +44,21 @@ LeasedMeasurer::LeasedMeasurer(const Subject& subject, std::string device,
     : DeviceMeasurer(std::move(device), machinery),
       subject_(subject),
       lease_(lease),
-      crashes_(store, CrashesKey(subject.key())),
-      timeouts_(store, TimeoutsKey(subject.key())) {}
+      crashes_(store, CrashesKey(subject.key()), kMostFaults),
+      vanishings_(store, VanishingsKey(subject.key()), kMostVanishings),
+      timeouts_(store, TimeoutsKey(subject.key()), kMostFaults) {}
 
 void LeasedMeasurer::Pardon(Store& store, const v1::Key& key) {
-  for (const std::string& strikes : {CrashesKey(key), TimeoutsKey(key)})
+  for (const std::string& strikes : {CrashesKey(key), VanishingsKey(key), TimeoutsKey(key)})
     store.Forget(strikes, nullptr);
 }
 
 void LeasedMeasurer::Prepare(std::span<const v1::Strategy> strategies) {
   if (ClearanceFor(Preparing()).clearance().has_refusal()) return;
-  std::ranges::copy_if(
-      strategies, std::back_inserter(to_prepare_),
-      [&](const v1::Strategy& strategy) { return crashes_.Find(strategy) == nullptr; });
+  std::ranges::copy_if(strategies, std::back_inserter(to_prepare_),
+                       [&](const v1::Strategy& strategy) {
+                         return !crashes_.Find(strategy) && !vanishings_.Find(strategy);
+                       });
 }
 
 StatusOr<std::vector<v1::Trial>> LeasedMeasurer::Measure(const Round& round) {
@@ -81,10 +91,16 @@ v1::ChooseResponse LeasedMeasurer::AssignmentOf(const Round& round) {
   return message;
 }
 
+void LeasedMeasurer::Acquit(const v1::Strategy& strategy) {
+  crashes_.Clear(strategy);
+  vanishings_.Clear(strategy);
+}
+
 v1::ChooseResponse LeasedMeasurer::ClearanceFor(const v1::Strategy& strategy) const {
   v1::ChooseResponse message;
   v1::Clearance& clearance = *message.mutable_clearance();
-  for (const v1::Trial* strike : {crashes_.Find(strategy), timeouts_.Find(strategy)}) {
+  for (const v1::Trial* strike :
+       {crashes_.Find(strategy), vanishings_.Find(strategy), timeouts_.Find(strategy)}) {
     if (strike != nullptr && strike->has_failure())
       *clearance.mutable_refusal() = strike->failure();
   }
@@ -94,11 +110,15 @@ v1::ChooseResponse LeasedMeasurer::ClearanceFor(const v1::Strategy& strategy) co
 StatusOr<v1::ChooseRequest> LeasedMeasurer::Exchange(const v1::ChooseResponse& message,
                                                      const v1::Strategy& running,
                                                      Seconds patience) {
+  const Clock::time_point start = Clock::now();
   StatusOr<v1::ChooseRequest> reply = lease_.Exchange(message, patience);
   if (reply.ok() || reply.status() == Stopping()) return reply;
-  const Status fault = Within("twice, last for " + subject_.label(), reply.status());
-  if (absl::IsInternal(fault)) crashes_.Add(running, fault);
-  if (absl::IsDeadlineExceeded(fault)) timeouts_.Add(running, fault);
+  const Seconds after = Clock::now() - start;
+  const Status fault = Within("last for " + subject_.label(), reply.status());
+  if (absl::IsInternal(fault)) crashes_.Add(running, after, fault);
+  if (absl::IsUnavailable(fault))
+    vanishings_.Add(running, after, absl::InternalError(fault.message()));
+  if (absl::IsDeadlineExceeded(fault)) timeouts_.Add(running, after, fault);
   return Error(Code::kAborted, "the lease has ended{}: {}",
                running.name().empty() ? "" : " in " + Printable(StrategyText(running)),
                MessageOf(reply.status()));
@@ -113,7 +133,7 @@ StatusOr<std::vector<v1::Trial>> LeasedMeasurer::Accept(const v1::Report& report
     return absl::AbortedError(
         "the lease has ended: its holder did not report on what it was assigned");
   }
-  if (!ClearanceFor(Preparing()).clearance().has_refusal()) crashes_.Clear(Preparing());
+  if (!ClearanceFor(Preparing()).clearance().has_refusal()) Acquit(Preparing());
   const bool throttled = machinery().devices.monitor().Read(device()).throttled;
   std::vector<v1::Trial> trials(report.trials().begin(), report.trials().end());
   for (v1::Trial& trial : trials) {
@@ -121,23 +141,27 @@ StatusOr<std::vector<v1::Trial>> LeasedMeasurer::Accept(const v1::Report& report
     if (trial.has_failure()) {
       trial.mutable_failure()->set_cause(Printable(trial.failure().cause()));
     } else if (round.stage == v1::STAGE_SCREEN) {
-      crashes_.Clear(trial.strategy());
+      Acquit(trial.strategy());
     }
   }
   return trials;
 }
 
-LeasedMeasurer::Strikes::Strikes(Store& store, std::string key)
-    : store_(store), key_(std::move(key)) {
+LeasedMeasurer::Strikes::Strikes(Store& store, std::string key, int limit)
+    : store_(store), key_(std::move(key)), limit_(limit) {
   for (const v1::Trial& trial : store.Trials(key_)) trials_[StrategyText(trial.strategy())] = trial;
 }
 
-// The first strike is a trial that was disturbed, and the second one that failed.
-void LeasedMeasurer::Strikes::Add(const v1::Strategy& strategy, const Status& fault) {
-  v1::Trial trial;
+// The strikes are the samples of a trial that was disturbed.
+void LeasedMeasurer::Strikes::Add(const v1::Strategy& strategy, Seconds after,
+                                  const Status& fault) {
+  const v1::Trial* const earlier = Find(strategy);
+  v1::Trial trial = earlier != nullptr ? *earlier : v1::Trial();
   *trial.mutable_strategy() = strategy;
   trial.set_disturbed(true);
-  if (Find(strategy) != nullptr) *trial.mutable_failure() = FailureOf(fault);
+  trial.add_samples_us(after.count() * 1e6);
+  if (trial.samples_us_size() >= limit_)
+    *trial.mutable_failure() = FailureOf(Within(fmt::format("{} times in a row", limit_), fault));
   Put(trial);
 }
 

@@ -10,9 +10,8 @@ namespace hone {
 
 // Has a lease's holder measure. If the lease ends first, Measure fails with kAborted.
 //
-// A holder says what it runs before each run. A candidate that twice in a row was running when its
-// process ended is refused from then on, for any key; one that twice outlasted the deadline, for
-// that key.
+// A holder says what it runs before each run. A candidate that keeps ending its process is refused
+// from then on, for any key; one that keeps outlasting the deadline, for that key.
 class LeasedMeasurer final : public DeviceMeasurer {
  public:
   // All that these refer to must outlive it.
@@ -29,9 +28,10 @@ class LeasedMeasurer final : public DeviceMeasurer {
   // What has been held against strategies, kept as trials under a key that has no verdict.
   class Strikes {
    public:
-    Strikes(Store& store, std::string key);
+    Strikes(Store& store, std::string key, int limit);
 
-    void Add(const v1::Strategy& strategy, const Status& fault);
+    // `after` is how long the strategy had been running.
+    void Add(const v1::Strategy& strategy, Seconds after, const Status& fault);
     void Clear(const v1::Strategy& strategy);
     const v1::Trial* Find(const v1::Strategy& strategy) const;  // Null if there is none.
 
@@ -40,10 +40,12 @@ class LeasedMeasurer final : public DeviceMeasurer {
 
     Store& store_;
     std::string key_;
+    int limit_;  // So many in a row are a failure.
     std::map<std::string, v1::Trial> trials_;
   };
 
   v1::ChooseResponse AssignmentOf(const Round& round);
+  void Acquit(const v1::Strategy& strategy);
   v1::ChooseResponse ClearanceFor(const v1::Strategy& strategy) const;
   StatusOr<v1::ChooseRequest> Exchange(const v1::ChooseResponse& message,
                                        const v1::Strategy& running, Seconds patience);
@@ -52,6 +54,7 @@ class LeasedMeasurer final : public DeviceMeasurer {
   const Subject& subject_;
   Lease& lease_;
   Strikes crashes_;
+  Strikes vanishings_;
   Strikes timeouts_;
   std::vector<v1::Strategy> to_prepare_;
 };

@@ -50,13 +50,14 @@ def test_a_rival_does_not_stand_in_for_a_default_that_raises(autotune, client):
 
 
 @pytest.mark.parametrize("victim", ["slow", "quick"])
-def test_a_signal_from_outside_blames_no_candidate(daemon, victim):
+@pytest.mark.parametrize("fate", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_from_outside_blames_no_candidate(daemon, fate, victim):
     script = """
-        import sys, time, hone
+        import os, sys, time, hone
 
         def pause(name):
             if name in sys.argv:
-                print("running", flush=True)
+                os.write(1, b"running\\n")
                 time.sleep(60)
 
         rivals = {"wrong": lambda: 2, "quick": lambda: pause("quick") or 1}
@@ -70,8 +71,8 @@ def test_a_signal_from_outside_blames_no_candidate(daemon, victim):
     for _ in range(2):
         process = daemon.start_python(script, victim)
         assert process.stdout.readline() == "running\n"
-        process.terminate()
-        assert process.wait() == -signal.SIGTERM
+        process.send_signal(fate)
+        assert process.wait() == -fate
         eventually(lambda: daemon.json("stats")["queued"] == 0)
     assert lines_of(daemon.start_python(script)) == ["quick"]
 

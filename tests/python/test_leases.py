@@ -11,7 +11,7 @@ import hone
 
 # Its argument says what the quick candidate does in this process.
 SCRIPT = """
-    import os, signal, sys, time, hone
+    import ctypes, os, signal, sys, time, hone
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 
@@ -24,8 +24,12 @@ SCRIPT = """
         role = sys.argv[1]
         if role == "dies":
             os.kill(os.getpid(), signal.SIGKILL)
+        if role == "aborts":
+            os.abort()
+        if role == "faults":
+            ctypes.string_at(0)
         if role == "holds" and not os.path.exists("open"):
-            print("holding", flush=True)
+            os.write(1, b"holding\\n")
             while not os.path.exists("open"):
                 time.sleep(0.01)
 
@@ -93,17 +97,26 @@ def test_a_holder_finishes_alone_if_the_daemon_dies(daemon):
     assert lines_of(holder) == ["quick tuned 2"]
 
 
-@pytest.mark.parametrize(("deaths", "winner"), [(1, "quick"), (2, "slow")])
-def test_a_candidate_that_kills_its_process_twice_is_skipped_until_forgotten(
-    daemon, deaths, winner
+@pytest.mark.parametrize(
+    ("role", "fate", "deaths", "winner"),
+    [
+        ("faults", signal.SIGSEGV, 1, "quick"),
+        ("faults", signal.SIGSEGV, 2, "slow"),
+        ("aborts", signal.SIGABRT, 2, "slow"),
+        ("dies", signal.SIGKILL, 4, "quick"),
+        ("dies", signal.SIGKILL, 5, "slow"),
+    ],
+)
+def test_a_candidate_that_keeps_killing_its_process_is_skipped_until_forgotten(
+    daemon, role, fate, deaths, winner
 ):
     for _ in range(deaths):
-        daemon.python(SCRIPT, "dies", status=-signal.SIGKILL)
+        daemon.python(SCRIPT, role, status=-fate)
         eventually(lambda: daemon.json("stats")["queued"] == 0)
     daemon.stop()
     daemon.serve()
     assert daemon.python(SCRIPT, "lives")[0].startswith(f"{winner} tuned")
-    assert ("quick: twice" in daemon("explain slow")) == (deaths == 2)
+    assert (f"quick: {deaths} times in a row" in daemon("explain slow")) == (winner == "slow")
     daemon("forget slow")
     assert daemon.python(SCRIPT, "lives")[0].startswith("quick tuned")
 
