@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <memory>
 
 #include "client/cpp/entrants.h"
@@ -166,9 +165,13 @@ void AppendSize(fmt::memory_buffer& text, const T& argument) {
     AppendKey(text, std::array{argument.size});
   } else if constexpr (std::ranges::sized_range<const T>) {
     AppendKey(text, std::array{std::ranges::size(argument)});
-  } else if constexpr (std::is_integral_v<T>) {
-    // It may be a size or a counter, so only the power of two that divides it counts.
-    AppendKey(text, std::array{std::countr_zero(static_cast<uint64_t>(argument) | 4096)});
+    // Rows, or tensors in containers. A range of very many is known by its first ones.
+    if constexpr (std::ranges::range<std::ranges::range_value_t<const T>> ||
+                  kIsGpuSpan<std::ranges::range_value_t<const T>>) {
+      for (const auto& part : argument | std::views::take(64)) AppendSize(text, part);
+    }
+  } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
+    AppendKey(text, std::array{argument});
   }
 }
 

@@ -79,6 +79,11 @@ Pick PickOf(const v1::Answer& answer) {
   return pick;
 }
 
+Pick Anywhere(Pick pick) {
+  pick.elsewhere_until = Clock::time_point::max();
+  return pick;
+}
+
 bool IsSame(const v1::Strategy& one, const v1::Strategy& other) {
   return StrategyText(one) == StrategyText(other);
 }
@@ -167,18 +172,18 @@ class Autotuner::Attempt {
     const std::string winners_memo = "winner " + memo;
     PickPtr winner = tuner_.Find(winners_memo);
     // Ranks that communicate may have other sizes, and none can run a check alone.
-    if (winner && (contest_.rules.agree || !contest_.rules.tolerance)) return *winner;
+    if (winner && (contest_.rules.agree || !contest_.rules.tolerance)) return Anywhere(*winner);
+    const std::optional<Checks> checks = tuner_.ChecksOf(memo);
+    if (checks && checks->made >= kEagerChecks && !tuner_.Remembers(memo + contest_.sizes))
+      return Defer(checks->fallback);
     HONE_ASSIGN_OR_RETURN(const std::optional<v1::Answer> stored, LookUp());
     if (stored && !(winner && IsSame(winner->strategy, stored->strategy())))
       winner = tuner_.Keep(winners_memo, PickOf(*stored));
     if (stored && (stored->checked() || !contest_.rules.tolerance)) return *winner;
 
     HONE_RETURN_IF_ERROR(Within(contest_.name, AddCandidates(offer_, entrants_)));
-    if (winner && IsDefault(winner->strategy)) return *winner;
-    const std::optional<Checks> checks = tuner_.ChecksOf(memo);
-    const bool defers = winner && checks && checks->made >= kEagerChecks &&
-                        !tuner_.Remembers(memo + contest_.sizes);
-    if (defers || (contest_.stream && IsCapturing(*contest_.stream)))
+    if (winner && IsDefault(winner->strategy)) return Anywhere(*winner);
+    if (contest_.stream && IsCapturing(*contest_.stream))
       return Pick{.strategy = checks ? checks->fallback : SpaceOf(offer_)[0], .until = began_};
     if (!winner) {
       StatusOr<Pick> tuned = Tune();
@@ -195,6 +200,15 @@ class Autotuner::Attempt {
 
   bool IsDefault(const v1::Strategy& strategy) const {
     return !contest_.has_reference && IsSame(strategy, SpaceOf(offer_)[0]);
+  }
+
+  Pick Defer(const v1::Strategy& fallback) const {
+    tuner_.WarnOnce(
+        "deferred " + contest_.name,
+        fmt::format("{} has been checked at {} sizes and values, so new ones run the default until "
+                    "they recur; in Python, name a seed or a counter in `varying`",
+                    Label(), kEagerChecks));
+    return Anywhere({.strategy = fallback, .until = began_});
   }
 
   StatusOr<std::optional<v1::Answer>> LookUp() {
@@ -291,9 +305,9 @@ class Autotuner::Attempt {
                     fmt::format("{} is not tuned, and {} runs: {}", Label(),
                                 StrategyText(refusal->instead), refusal->reason));
     const Clock::time_point now = Clock::now();
-    return Pick{.strategy = refusal->instead,
-                .until = refusal->lasts ? Clock::time_point::max()
-                                        : now + (kRestAfterRefusal * (now - began_))};
+    const Clock::time_point until =
+        refusal->lasts ? Clock::time_point::max() : now + (kRestAfterRefusal * (now - began_));
+    return Pick{.strategy = refusal->instead, .until = until, .elsewhere_until = until};
   }
 
   std::string Label() const {
@@ -347,8 +361,19 @@ PickPtr Autotuner::Find(std::string_view memo_and_sizes) {
 StatusOr<PickPtr> Autotuner::Choose(const std::string& memo, const Contest& contest,
                                     Entrants& entrants) {
   if (PickPtr known = Find(memo + contest.sizes)) return known;
+  const std::string elsewhere = "elsewhere " + memo;
+  if (const PickPtr any = Find(elsewhere); any && !Remembers(memo + contest.sizes)) {
+    Pick pick = *any;
+    if (pick.source == v1::SOURCE_DEFAULT) pick.until = Clock::now();
+    return Keep(memo + contest.sizes, std::move(pick));
+  }
   HONE_ASSIGN_OR_RETURN(v1::Offer offer, OfferOf(contest, config_));
   HONE_ASSIGN_OR_RETURN(Pick pick, Attempt(*this, contest, entrants, std::move(offer)).Run(memo));
+  if (Clock::now() < pick.elsewhere_until) {
+    Pick any = pick;
+    any.until = pick.elsewhere_until;
+    Keep(elsewhere, std::move(any));
+  }
   return Keep(memo + contest.sizes, std::move(pick));
 }
 

@@ -30,6 +30,7 @@ struct Pick {
   double time_us = 0;
   std::vector<v1::Trial> trials = {};                  // What this process has measured for it.
   Clock::time_point until = Clock::time_point::max();  // A default may stand in for a moment only.
+  Clock::time_point elsewhere_until = {};  // Until then, it serves a first call at any sizes.
 };
 
 using PickPtr = std::shared_ptr<const Pick>;

@@ -8,6 +8,7 @@
 
 #include "client/cpp/arguments.h"
 #include "client/cpp/collector.h"
+#include "tuning/text.h"
 #include "tuning/trial.h"
 
 namespace hone::internal {
@@ -17,7 +18,7 @@ template <typename Result, typename... Args>
 struct Functions {
   std::vector<Entry> entries;
   std::function<bool(const v1::Strategy&)> admits;
-  std::function<Result(const v1::Strategy&, Args&...)> invoke;
+  std::function<std::function<Result(Args&...)>(const v1::Strategy&)> copy;  // For its trials.
   std::function<std::vector<Buffer>(Args&...)> writes;  // Empty unless the caller has said.
 };
 
@@ -86,8 +87,9 @@ class Bound final : public Entrants {
     if (!backups_)
       std::apply([&](Args&... args) { backups_.emplace(Backup<Args>(args)...); }, args_);
     try {
-      std::apply([&](Args&... args) { last_.emplace(functions_.invoke(strategy, args...)); },
-                 args_);
+      std::function<Result(Args & ...)>& function = copies_[StrategyText(strategy)];
+      if (!function) function = functions_.copy(strategy);
+      last_.emplace(std::apply(function, args_));
     } catch (const std::exception& error) {
       return Raised(error.what());
     } catch (...) {
@@ -142,7 +144,8 @@ class Bound final : public Entrants {
   const Functions<Result, Args...>& functions_;
   std::shared_ptr<void> owned_;  // A duplicate's arguments.
   std::tuple<Args&...> args_;
-  std::optional<std::tuple<Backup<Args>...>> backups_;  // Only once something is to run.
+  std::optional<std::tuple<Backup<Args>...>> backups_;             // Only once something is to run.
+  std::map<std::string, std::function<Result(Args&...)>> copies_;  // By the strategy's text.
   std::optional<Result> last_;
   Collector collector_;
   std::set<size_t> result_bytes_;

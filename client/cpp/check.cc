@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "client/cpp/variation.h"
 #include "tuning/offer.h"
@@ -62,6 +63,7 @@ StatusOr<v1::Trial> Check::Learn(const v1::Strategy& reference) {
   };
   HONE_ASSIGN_OR_RETURN(v1::Trial trial, Run(reference, adopt));
   if (trial.has_failure()) return trial;
+  HONE_ASSIGN_OR_RETURN(kept_results_, entrants_.KeptResults(std::numeric_limits<int>::max()));
   // Restoring a container may have moved its elements.
   HONE_ASSIGN_OR_RETURN(const std::vector<Argument> restored, entrants_.Arguments(reference));
   HONE_RETURN_IF_ERROR(WeighArguments(restored));
@@ -75,7 +77,13 @@ StatusOr<v1::Trial> Check::Judge(const v1::Strategy& strategy) {
   std::optional<PoisonedMalloc> poisoned;
   if (!expected_.buffers.empty()) poisoned.emplace();
   entrants_.PoisonFreeMemory();
-  return Run(strategy, std::bind_front(&Check::Compare, this));
+  HONE_ASSIGN_OR_RETURN(v1::Trial trial, Run(strategy, std::bind_front(&Check::Compare, this)));
+  if (trial.has_failure() || !tolerance_) return trial;
+  HONE_ASSIGN_OR_RETURN(const int kept, entrants_.KeptResults(kept_results_));
+  if (kept <= kept_results_) return trial;
+  return TrialOf(strategy,
+                 absl::DataLossError("its result is memory that stays in use, such as a "
+                                     "buffer or an argument, and the reference's is new"));
 }
 
 Status Check::Undo(const v1::Strategy& strategy) {

@@ -68,6 +68,7 @@ class Check {
 
   std::vector<Saved> saved_;
   Kept expected_;
+  int kept_results_ = 0;  // By the reference, such as an argument that it returns.
   Evidence evidence_;
   std::map<std::string, Writes> writes_;  // By the strategy's text.
 };

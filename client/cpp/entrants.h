@@ -110,6 +110,10 @@ class Entrants {
 
   // Drops the last run's results, and undoes what it did outside its tensors.
   virtual void Reset() = 0;
+
+  // After Reset: how many of the last results something still holds, so that a later call could
+  // change them. A count up to `allowed` may be too high.
+  virtual StatusOr<int> KeptResults(int /*allowed*/) { return 0; }
 };
 
 // The name under which Entrants is asked to run the caller's reference.

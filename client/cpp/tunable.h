@@ -49,8 +49,9 @@ class Tunable;
 
 // In-place work is applied once: while candidates are measured, non-const references, std::span<T>
 // and GpuSpan<T> are saved and restored. They and the result are compared with the first
-// candidate's. What cannot be restored or compared is not tuned. A candidate fails by throwing, or
-// by returning an error. Calls are thread-safe, and setting up is not.
+// candidate's. Trials run on copies of the functions, with what those have captured by value. What
+// cannot be restored or compared is not tuned. A candidate fails by throwing, or by returning an
+// error. Calls are thread-safe, and setting up is not.
 template <typename R, typename... Args, typename Generator>
   requires KeyGenerator<Generator, Args...>
 class Tunable<R(Args...), Generator> {
@@ -111,6 +112,7 @@ class Tunable<R(Args...), Generator> {
   // argument is a pointer to non-const, or holds one.
   Tunable& Writes(std::function<std::vector<Buffer>(Args&...)> buffers) {
     writes_ = std::move(buffers);
+    ++identity_;  // What was refused without it may now be tuned.
     return *this;
   }
 
@@ -136,13 +138,16 @@ class Tunable<R(Args...), Generator> {
 
   Result operator()(Args... args) const {
     HONE_ASSIGN_OR_RETURN(const PickPtr pick, ChooseFor(args...));
-    return Invoke(pick->strategy, std::forward<Args>(args)...);
+    return Invoke(Find(pick->strategy.name())->function, pick->strategy,
+                  std::forward<Args>(args)...);
   }
 
  private:
+  using Function = std::function<R(Parameters, Args...)>;
+
   struct Candidate {
     Entry entry;
-    std::function<R(Parameters, Args...)> function;
+    Function function;
     std::function<bool(Parameters, const Key&)> condition;
     Standing standing;
   };
@@ -158,8 +163,7 @@ class Tunable<R(Args...), Generator> {
     return found == candidates_.end() ? nullptr : &*found;
   }
 
-  Result Invoke(const v1::Strategy& strategy, Args... args) const {
-    const auto& function = Find(strategy.name())->function;
+  static Result Invoke(const Function& function, const v1::Strategy& strategy, Args... args) {
     if constexpr (std::is_void_v<R>) {
       function(Parameters(strategy), std::forward<Args>(args)...);
       return OkStatus();
@@ -225,10 +229,12 @@ class Tunable<R(Args...), Generator> {
       return candidate != nullptr &&
              (!candidate->condition || candidate->condition(Parameters(strategy), key));
     };
-    const auto invoke = [this](const v1::Strategy& strategy, Args&... args) {
-      return Invoke(strategy, args...);
+    const auto copy = [this](const v1::Strategy& strategy) {
+      return [function = Find(strategy.name())->function, strategy](Args&... args) {
+        return Invoke(function, strategy, args...);
+      };
     };
-    return {std::move(entries), admits, invoke, writes_};
+    return {std::move(entries), admits, copy, writes_};
   }
 
   mutable Generator generator_;

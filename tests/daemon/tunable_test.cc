@@ -107,6 +107,16 @@ TEST_CASE("In-place work through spans, references and declared pointers is appl
   }
 }
 
+TEST_CASE("A mutable lambda's captures are stepped once") {
+  const Daemon daemon;
+  Process process(daemon);
+  auto next = MakeTunable<int()>("next", kOneKey, &process.tuner);
+  next.Add("count", {{"way", {0, 1}}}, [calls = 0](Parameters) mutable { return ++calls; });
+  for (const int expected : {1, 2}) CHECK(Value(next()) == expected);
+  CHECK(process.warnings.empty());
+  CHECK(daemon.Stats().verdicts() == 1);
+}
+
 TEST_CASE("A wrong function wins neither on zeros, nor on sorted data, nor on a freed result") {
   const Daemon daemon;
   Process process(daemon);
@@ -164,6 +174,22 @@ TEST_CASE("A winner is checked once at each size, and the default runs where it 
     CHECK(process.warnings.at(0) == Containing{"even has won, but fails"});
   }
   CHECK(daemon.Stats().tunes() == 1);
+}
+
+TEST_CASE("Each value of a number, and each length of a row, is a size") {
+  const Daemon daemon;
+  Process process(daemon);
+  auto echo = MakeTunable<int(int)>("echo", kOneKey, &process.tuner);
+  echo.Add("slow", SlowlyEcho).Add("hundreds", [](int x) { return x / 100 * 100; });
+  CHECK(Value(echo.Choose(1000))->strategy.name() == "hundreds");
+  CHECK(Value(echo(1016)) == 1016);
+
+  using Rows = std::vector<std::vector<int>>;
+  auto width = MakeTunable<size_t(const Rows&)>("width", kOneKey, &process.tuner);
+  width.Add("slow", [](const Rows& rows) { return Dawdle(), rows[0].size(); });
+  width.Add("tiled", [](const Rows& rows) { return rows[0].size() / 2 * 2; });
+  CHECK(Value(width.Choose({{1, 2}}))->strategy.name() == "tiled");
+  CHECK(Value(width({{1, 2, 3}})) == 3);
 }
 
 TEST_CASE("What cannot be compared, or has lost its default, is not tuned") {

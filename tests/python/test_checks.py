@@ -2,9 +2,12 @@
 
 import functools
 import io
+import itertools
+import logging
 import random
 import signal
 import socket
+import sys
 import threading
 import time
 import types
@@ -249,6 +252,171 @@ def test_a_helper_modules_variables_and_a_default_argument_are_stepped_once(tune
     assert (helper.count, helper.rows, seen) == (1, [1], [1])
 
 
+def count_in_a_class():
+    class Base:
+        calls = 0
+
+    class Counter(Base):
+        def step(self):
+            Base.calls += 1
+            return self.calls
+
+    return lambda: Counter().step(), lambda: Base.calls
+
+
+def count_in_a_classes_objects():
+    class Counter:
+        rows, total, box = {"log": []}, np.zeros(2), Slotted(0)
+        generator = np.random.default_rng(0)
+
+    def step():
+        Counter.rows["log"].append(Counter.generator.random())
+        Counter.total += 1
+        Counter.box.content += 1
+        return len(Counter.rows["log"])
+
+    def count():
+        calls = Counter.box.content
+        assert Counter.rows["log"] == np.random.default_rng(0).random(calls).tolist()
+        assert Counter.total.tolist() == [calls] * 2
+        return calls
+
+    return step, count
+
+
+def count_through_a_method():
+    rows = []
+
+    class Log:
+        @staticmethod
+        def note():
+            rows.append(1)
+            return len(rows)
+
+    return lambda: Log.note(), lambda: len(rows)
+
+
+def count_in_a_thread():
+    local = threading.local()
+
+    def step():
+        local.calls = getattr(local, "calls", 0) + 1
+        return local.calls
+
+    return step, lambda: local.calls
+
+
+def count_in_a_singleton(cache, exists):
+    rows = cache(lambda: [])
+    if exists:
+        rows()
+    return lambda: rows().append(1) or 1, lambda: len(rows())
+
+
+COUNTERS = {
+    "class": count_in_a_class,
+    "objects": count_in_a_classes_objects,
+    "method": count_through_a_method,
+    "thread": count_in_a_thread,
+    "new cache": lambda: count_in_a_singleton(functools.cache, False),
+    "cache": lambda: count_in_a_singleton(functools.cache, True),
+    "new lru_cache": lambda: count_in_a_singleton(functools.lru_cache, False),
+    "lru_cache": lambda: count_in_a_singleton(functools.lru_cache, True),
+}
+
+
+@pytest.fixture(params=["alone", "beside an idle thread"])
+def _company(request):
+    done = threading.Event()
+    if request.param != "alone":
+        threading.Thread(target=done.wait).start()
+    yield
+    done.set()
+
+
+@pytest.mark.usefixtures("_company")
+@pytest.mark.parametrize("kind", COUNTERS)
+def test_what_trials_cannot_have_a_copy_of_is_stepped_once(tuned, client, kind):
+    step, count = COUNTERS[kind]()
+    tunable = tuned(lambda *, way: step())
+    assert (tunable(), count()) == (1, 1)
+    tunable()
+    assert (count(), client.stats().verdicts) == (2, 1)
+
+
+def test_a_module_that_a_candidate_imports_is_loaded_and_stepped_once(tuned, tmp_path, monkeypatch):
+    (tmp_path / "tally.py").write_text("calls, rows = 0, []\nprint('loaded')")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    @tuned
+    def step(*, way):
+        import tally
+        from tally import rows
+
+        tally.calls += 1
+        rows.append(1)
+        return tally.calls
+
+    assert (step(), step.choose().source) == (1, "tuned")
+    tally = sys.modules.pop("tally")
+    assert (tally.calls, tally.rows) == (1, [1])
+
+
+def test_a_strategy_keeps_what_it_caches_in_a_class(autotune):
+    class Plans:
+        made = {}  # noqa: RUF012
+
+    def planned():
+        if "plan" not in Plans.made:
+            Plans.made["plan"] = time.sleep(0.02)
+        return 1
+
+    one = autotune(candidates=[planned])(lambda: time.sleep(0.003) or 1)
+    assert (one.choose().name, Plans.made) == ("planned", {})
+
+
+def test_a_shared_iterator_is_advanced_once(tuned):
+    class Node:
+        numbers = itertools.count()
+
+    with pytest.warns(hone.HoneWarning, match="a shared count cannot be undone"):
+        assert tuned(lambda *, way: next(Node.numbers))() == 0
+
+
+def test_what_another_thread_writes_to_a_class_stays(tuned):
+    class Inbox:
+        rows = []  # noqa: RUF012
+
+    sent, done = itertools.count(), threading.Event()
+
+    def send():
+        while not done.wait(0.0005):
+            Inbox.rows.append(next(sent))
+
+    sender = threading.Thread(target=send)
+    sender.start()
+    try:
+        with pytest.warns(hone.HoneWarning, match="while other threads run"):
+            tuned(lambda *, way: time.sleep(0.05) or Inbox.rows[:0])()
+    finally:
+        done.set()
+        sender.join()
+    assert Inbox.rows == [*range(next(sent))]
+
+
+@pytest.mark.parametrize("writes", [None, []])
+def test_log_lines_appear_once(autotune, capsys, caplog, writes):
+    @autotune(space={"way": [0, 1]}, writes=writes)
+    def step(*, way):
+        print("out")
+        print("error", file=sys.stderr)
+        logging.getLogger("mine").warning("logged")
+        return 1
+
+    assert (step(), step.choose().source) == (1, "tuned")
+    assert (*capsys.readouterr(), caplog.messages) == ("out\n", "error\n", ["logged"])
+
+
 def test_a_modules_statistics_and_a_tables_columns_are_stepped_once(tuned, client):
     torch, pandas = pytest.importorskip("torch"), pytest.importorskip("pandas")
 
@@ -311,26 +479,101 @@ def test_a_winner_runs_only_at_sizes_where_it_has_passed(autotune, client, kind)
 
 
 @pytest.mark.parametrize(
-    "wrap", [lambda n: {"x": noise(n)}, lambda n: Box(noise(n)), lambda n: [[0] * n], int]
+    ("wrap", "size"),
+    [
+        (lambda n: {"x": noise(n)}, lambda x: len(x["x"])),
+        (lambda n: Box(noise(n)), lambda x: len(x.content)),
+        (lambda n: [[0] * n], lambda x: len(x[0])),
+        (lambda n: [{"x": [noise(n)]}], lambda x: len(x[0]["x"][0])),
+        (lambda n: Box({"x": Box((1, noise(n)))}), lambda x: len(x.content["x"].content[1])),
+        (lambda n: (2, n), max),
+        (int, int),
+        (np.int64, int),
+        (float, int),
+        (str, int),
+    ],
 )
-def test_sizes_count_inside_containers_and_as_integers(autotune, wrap):
-    def size(x):
-        inner = x if isinstance(x, int | list) else getattr(x, "content", x)
-        inner = inner["x"] if isinstance(inner, dict) else inner
-        return inner if isinstance(inner, int) else np.size(inner)
-
-    measure = autotune(candidates={"tiled": lambda x: size(x) // 8 * 8})(
+def test_sizes_count_inside_containers_and_as_plain_values(autotune, wrap, size):
+    measure = autotune(candidates={"tiled": lambda x: size(x) // 100 * 100})(
         lambda x: time.sleep(0.003) or size(x)
     )
-    assert measure.choose(wrap(64)).name == "tiled"
+    assert measure.choose(wrap(1000)).name == "tiled"
     with pytest.warns(hone.HoneWarning, match="fails in this call"):
-        assert measure(wrap(69)) == 69
+        assert measure(wrap(1016)) == 1016
+
+
+@pytest.mark.parametrize(
+    "change", ["POWER = 3", "Settings.power = 3", "helper = lambda: 3", "enclose(3)"]
+)
+def test_a_winner_is_checked_again_when_a_variable_is_rebound(autotune, change):
+    program = {"__name__": "program", "time": time}
+    source = """if True:
+        POWER = 2
+        class Settings: power = 2
+        def helper(): return 2
+        def make(power=2):
+            def enclose(new):
+                nonlocal power
+                power = new
+            def default(x):
+                return time.sleep(0.003) or x ** max(POWER, Settings.power, helper(), power)
+            return default, enclose
+        default, enclose = make()
+    """
+    exec(source, program)
+    power = autotune(candidates={"square": lambda x: x * x})(program["default"])
+    assert (power(5), power.choose(5).name) == (25, "square")
+    exec(change, program)
+    with pytest.warns(hone.HoneWarning, match="fails in this call"):
+        assert power(5) == 125
+
+
+def test_a_counter_soon_runs_the_default_unless_it_is_declared(autotune):
+    def make(**options):
+        rivals = {"quick": lambda step: step * (step != 200)}
+        return autotune(candidates=rivals, **options)(lambda step: time.sleep(0.001) or step)
+
+    plain, declared = make(), make(varying=["step"])
+    with pytest.warns(hone.HoneWarning, match="128 sizes and values.*varying"):
+        assert [plain(step) for step in range(300)] == [*range(300)]
+    assert [plain.choose(299).name for _ in range(2)][-1] == "quick"
+    assert {declared.choose(step).name for step in range(300)} == {"quick"}
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_a_rival_may_not_return_memory_that_stays_in_use(winner, library):
+    module = pytest.importorskip(library)
+    x = module.asarray(noise(9))
+    buffer, buffers = module.empty_like(x), {}
+
+    def reusing(x):
+        return module.multiply(x, 2, out=buffer)[:]
+
+    def caching(x):
+        return [module.multiply(x, 2, out=buffers.setdefault(len(x), module.empty_like(x)))]
+
+    assert winner(lambda x: 2 * x, reusing, x) == "default"
+    assert winner(lambda x: [2 * x], caching, x) == "default"
+    assert winner(lambda x: 1 * x, lambda x: x[:], x) == "default"
+    assert winner(lambda x: 2 * x, lambda x: 1 * reusing(x), x) == "rival"
+    assert winner(reusing, reusing, x) == "rival"
+
+
+def test_a_rival_may_not_return_a_list_that_it_reuses(winner):
+    rows = []
+
+    def reusing(n):
+        rows[:] = range(n)
+        return rows
+
+    assert winner(lambda n: [*range(n)], reusing, 3) == "default"
 
 
 def test_after_many_sizes_a_new_one_is_checked_when_it_comes_again(autotune):
     count = autotune(candidates=[len])(lambda x: time.sleep(0.001) or len(x))
     assert {count.choose("x" * n).name for n in range(1, 129)} == {"len"}
-    assert [count.choose("x" * 200).source for _ in range(2)] == ["default", "tuned"]
+    with pytest.warns(hone.HoneWarning, match="until they recur"):
+        assert [count.choose("x" * 200).source for _ in range(2)] == ["default", "tuned"]
 
 
 def test_other_threads_keep_their_writes_and_their_random_numbers(tuned):

@@ -132,6 +132,21 @@ def test_a_config_that_skips_its_tail_is_not_served(autotune, sizes):
 
 
 @triton.jit
+def round_down(y, n, step: tl.constexpr):
+    for _ in tl.static_range(100 // step):  # So the exact config is the slower.
+        tl.atomic_xchg(y, n // step * step)
+
+
+@pytest.mark.filterwarnings("ignore::hone.HoneWarning")
+def test_a_config_is_checked_at_each_value_of_an_integer(autotune):
+    kernel = autotune([triton.Config({"step": step}) for step in (1, 100)], [])(round_down)
+    for n in (1000, 1016):
+        y = torch.zeros(1, dtype=torch.int32, device=DEVICE)
+        kernel[(1,)](y, n)
+        assert y.item() == n
+
+
+@triton.jit
 def double_unless_idle(y, x, idle: tl.constexpr):
     at = tl.arange(0, 256)
     if not idle:

@@ -1,12 +1,15 @@
 """Python functions as candidates, with one call's arguments."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from hone._copies import FUNCTION, Original, Trust
 from hone._entrants import Entrants, Entry, Role, Rules
 from hone._frameworks import view_of
+from hone._journal import Drafts, Journal
+from hone._seclusion import hooks, run_secluded
 from hone._stand_ins import StandIns
 from hone._values import Collector
 from hone.errors import UntunableError
@@ -46,6 +49,7 @@ class Callables(Entrants[_Strategy]):
         names: list[str],
         writes: Collection[str] | None,
         rules: Rules,
+        journal: Journal | None = None,
     ) -> None:
         """`names` has the parameter that takes each argument, the positional ones first."""
         self._candidates, self._key, self._names, self._writes = candidates, key, names, writes
@@ -53,6 +57,7 @@ class Callables(Entrants[_Strategy]):
         self._given = [*args, *kwargs.values()]
         self._stand_ins = StandIns()
         self._original = Original(rules.home, self._stand_ins.replaces)
+        self._journal = journal or Journal(rules.home, may_refuse=not rules.agree)
         self._refusal = ""
         self._functions: dict[str, Original] = {}  # By the candidates' names.
         self._copy: dict[str, Any] | None = None
@@ -96,16 +101,33 @@ class Callables(Entrants[_Strategy]):
         candidate, values = strategy
         function = candidate.function
         if self._writes is None:
-            copy, _ = self._original_of(candidate).copy(self._stand_ins.of)
-            function = copy[FUNCTION]
+            original = self._original_of(candidate)
+            self._journal.add((*self._original.shared, *original.shared))
+            function = original.copy(self._stand_ins.of)[0][FUNCTION]
         if self._copy is None:
             self._renew()
+        drafts: Drafts = {}
+        is_first = self._writes is None
 
-        def run() -> object:
+        def call() -> object:
             with self._stand_ins.scope():
                 return function(*self._args, **self._kwargs, **values)
 
+        def run() -> object:
+            nonlocal is_first
+            self._journal.resume(drafts)
+            if not is_first:
+                return run_secluded(call)
+            is_first = False
+            with self._journal.first_run():
+                return run_secluded(call, self._journal.load)
+
         return run
+
+    @contextlib.contextmanager
+    def trials(self) -> Iterator[None]:
+        with hooks.held(), contextlib.closing(self._journal):
+            yield
 
     def memory_of(self, tensor: Any) -> Any:
         return self._stand_ins.memory_of(tensor)
@@ -118,7 +140,7 @@ class Callables(Entrants[_Strategy]):
     def ambient(self, strategy: _Strategy) -> Iterable[Any]:
         if (original := self._functions.get(strategy[0].name)) is None:
             return ()
-        tensors = original.tensors[FUNCTION]
+        tensors = original.tensors[FUNCTION] + self._journal.gpu_tensors
         if {view_of(tensor).gpu for tensor in tensors} - {-1, self.place()[0]}:
             raise UntunableError(
                 "it uses a tensor on a GPU that none of its arguments is on; pass that tensor, or "
@@ -128,9 +150,8 @@ class Callables(Entrants[_Strategy]):
 
     def with_tensors(self, replaced: dict[int, Any]) -> "Callables":
         args, kwargs = self._call_with(self._original.copy(lambda tensor: replaced[id(tensor)])[0])
-        return Callables(
-            self._candidates, self._key, tuple(args), kwargs, self._names, self._writes, self._rules
-        )
+        rest = self._names, self._writes, self._rules, self._journal
+        return Callables(self._candidates, self._key, tuple(args), kwargs, *rest)
 
     def describe(self, result: object, collector: Collector) -> None:
         known = {id(each): number for number, each in enumerate(self._uncopied)}
@@ -146,6 +167,7 @@ class Callables(Entrants[_Strategy]):
 
     def reset(self) -> None:
         super().reset()
+        self._journal.undo()
         if self._copy is not None:
             self._renew()
 

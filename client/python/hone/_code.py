@@ -11,15 +11,17 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from hone._frameworks import is_tensor
 from hone.keys import digest, loose_text_of, name_of
 
 _MOST_ITEMS = 1024  # Of one container. More are data, and no setting.
+
+Variable = tuple[Mapping[str, Any] | CellType, str]  # Where it is, and its name.
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Names:
     assigned: tuple[str, ...]  # Attributes.
     imports: tuple[str, ...]
     constants: tuple[object, ...]
-    rebinds: bool  # It assigns to a global, or to a variable of an enclosing function.
+    rebound: tuple[str, ...]  # Globals and enclosing functions' variables that it assigns to.
 
 
 @functools.lru_cache(maxsize=4096)
@@ -47,7 +49,7 @@ def names_in(code: CodeType) -> Names:
         assigned=named("STORE_ATTR"),
         imports=named("IMPORT_NAME"),
         constants=tuple(c for e in _nested(code) for c in e.co_consts if type(c) is not CodeType),
-        rebinds=bool(named("STORE_GLOBAL") or {*named("STORE_DEREF")} & {*code.co_freevars}),
+        rebound=(*named("STORE_GLOBAL"), *{*named("STORE_DEREF")} & {*code.co_freevars}),
     )
 
 
@@ -89,10 +91,23 @@ class Description:
     def __init__(self, functions: Iterable[object], home: str) -> None:
         self.fixed: list[str] = []  # Code and constants.
         self.state: list[str] = []  # What is in objects that can change.
+        self._variables: list[Variable] = []  # Globals, and those of closures.
         self._seen: dict[int, object] = {}
+        self._members: list[Variable] = []  # Of classes and modules.
+        self._names: list[Names] = []
         self._home = home
         for function in functions:
             self._add(function, self.fixed)
+
+    def settings(self) -> list[Variable]:
+        """The variables that the functions read, and do not assign to."""
+        rebound = {name for names in self._names for name in names.rebound}
+        read = {name for names in self._names for name in names.attributes}
+        read -= {name for names in self._names for name in (*names.assigned, *names.rebound)}
+        return [
+            *(variable for variable in self._variables if variable[1] not in rebound),
+            *(member for member in self._members if member[1] in read),
+        ]
 
     def _add(self, value: Any, text: list[str], attributes: Iterable[str] = ()) -> None:
         if value is None or isinstance(value, numbers.Number | str | bytes | enum.Enum):
@@ -102,6 +117,7 @@ class Description:
             if is_own(value.__name__, self._home):
                 rest = {*attributes}
                 for name in sorted(rest & vars(value).keys()):
+                    self._members.append((vars(value), name))
                     self._add(vars(value)[name], text, rest - {name})
         elif isinstance(value, tuple):
             self._add_all(value, text)
@@ -127,8 +143,9 @@ class Description:
         elif isinstance(value, type):
             text.append(name_of(value))
             if is_own(value.__module__, self._home):
-                members = (m for n, m in vars(value).items() if callable(m) or n[:2] != "__")
-                self._add_all((*members, value.__bases__), text)
+                members = {n: m for n, m in vars(value).items() if callable(m) or n[:2] != "__"}
+                self._members += ((vars(value), name) for name in members)
+                self._add_all((*members.values(), value.__bases__), text)
         elif isinstance(value, list | deque | dict):
             self._add_all(list(value.items()) if isinstance(value, dict) else value, self.state)
         elif is_tensor(value):
@@ -151,6 +168,10 @@ class Description:
         text += (f"{code.co_code.hex()} {code.co_names}" for code in _nested(function.__code__))
         text.append(loose_text_of(names.constants))
         self._add_all((function.__defaults__, *(function.__kwdefaults__ or {}).values()), text)
+        cells, free = function.__closure__ or (), function.__code__.co_freevars
+        self._variables += ((function.__globals__, name) for name in globals_of(function))
+        self._variables += ((cells[place], free[place]) for place in enclosed_by(function))
+        self._names.append(names)
         for value in (*globals_of(function).values(), *enclosed_by(function).values()):
             self._add(value, text, names.attributes)
         for module in names.imports:  # It may not be loaded yet.

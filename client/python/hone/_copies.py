@@ -53,6 +53,26 @@ def is_tool(value: object) -> bool:
     return type(value) is object or isinstance(value, type | ModuleType) or _is_of(value, _TOOLS)
 
 
+def is_outlet(value: object) -> bool:
+    return _is_of(value, _OUTLETS)
+
+
+def is_holder(value: object, home: str) -> bool:
+    """Whether a function may keep its state in it."""
+    module = type(value).__module__
+    return bool(is_own(module, home) or _HOLDERS.match(module))
+
+
+def refuse_if_it_appends(function: FunctionType) -> None:
+    names = names_in(function.__code__)
+    modes = [c for c in names.constants if isinstance(c, str) and re.fullmatch("a[bt+]*", c)]
+    if modes and "open" in (*names.globals, *names.attributes):
+        raise UntunableError(
+            f"{function.__name__} appends to a file, as each trial would; if they may, say so by "
+            "giving `writes`"
+        )
+
+
 def recipe_of(value: object) -> tuple[Any, ...] | str | None:
     """How pickle would make it again; None if it cannot."""
     try:
@@ -106,7 +126,7 @@ class Original:
     def __init__(self, home: str, is_replaced: Callable[[Any], bool]) -> None:
         """`is_replaced` tells of a tensor whether copies will have another in its place."""
         self._is_replaced = is_replaced
-        self._shared: list[Any] = []  # What is not copied.
+        self.shared: list[Any] = []  # What is not copied.
         self.tensors: dict[str, list[Any]] = {}  # By the name of the value that has them.
         self._home = home
         self._file = io.BytesIO()
@@ -128,7 +148,7 @@ class Original:
     def copy(self, replace: Callable[[Any], Any]) -> tuple[dict[str, Any], list[Any]]:
         """The values with their tensors replaced, and all in them that is no copy."""
         replaced = {id(t): replace(t) for tensors in self.tensors.values() for t in tensors}
-        shared = [replaced.get(id(each), each) for each in self._shared]
+        shared = [replaced.get(id(each), each) for each in self.shared]
         unpickler = _Unpickler(io.BytesIO(self._file.getvalue()), shared)
         try:
             return {name: unpickler.load() for name in self.tensors}, shared
@@ -149,17 +169,12 @@ class Original:
         return self._share(value)
 
     def _share(self, value: object) -> tuple[Any, ...]:
-        self._shared.append(value)
-        return _shared, (len(self._shared) - 1,)
+        self.shared.append(value)
+        return _shared, (len(self.shared) - 1,)
 
     def _reduce_function(self, function: FunctionType) -> tuple[Any, ...]:
-        names = names_in(function.__code__)
-        modes = [c for c in names.constants if isinstance(c, str) and re.fullmatch("a[bt+]*", c)]
-        if modes and "open" in (*names.globals, *names.attributes) and self._trust != "scratch":
-            raise UntunableError(
-                f"{function.__name__} appends to a file, as each trial would; if they may, say so "
-                "by giving `writes`"
-            )
+        if self._trust != "scratch":
+            refuse_if_it_appends(function)
         state = self._state_of(function)
         if not self._keeps_state(function, set()):  # Then other processes still know it by name.
             return *self._share(function), state, None, None, _ignore
@@ -190,35 +205,31 @@ class Original:
         if is_own_function(value, self._home):
             names = names_in(value.__code__)
             named, enclosed, members, attributes, defaults, keywords = self._state_of(value)
-            if names.rebinds or (members and names.assigned) or attributes.keys() - {"__wrapped__"}:
+            if names.rebound or (members and names.assigned) or attributes.keys() - {"__wrapped__"}:
                 return True
             scopes = named, enclosed, keywords, *(values for _, values in members)
             used = (*defaults, *(each for scope in scopes for each in scope.values()))
             return self._keeps_state(used, seen)
         if isinstance(value, FunctionType | int | float | str | bytes | None):
             return False
-        return self._is_holder(value) and not isinstance(recipe_of(value), str)
-
-    def _is_holder(self, value: object) -> bool:
-        module = type(value).__module__
-        return bool(is_own(module, self._home) or _HOLDERS.match(module))
+        return is_holder(value, self._home) and not isinstance(recipe_of(value), str)
 
     def _reduce_object(self, value: object) -> Any:
-        is_outlet = _is_of(value, _OUTLETS)
+        is_spent = is_outlet(value)
         # A copy's finaliser would free what the original still uses.
         frees = hasattr(value, "__del__") and not isinstance(value, io.IOBase)
-        wanted = self._name != FUNCTION or self._is_holder(value)
-        recipe = recipe_of(value) if wanted and not is_outlet and not frees else None
+        wanted = self._name != FUNCTION or is_holder(value, self._home)
+        recipe = recipe_of(value) if wanted and not is_spent and not frees else None
         if isinstance(recipe, tuple):
             return recipe
-        is_outlet |= isinstance(value, Iterator)
-        if recipe is None and self._trust != "scratch" and (is_outlet or self._trust == "none"):
-            raise UntunableError(self._complaint(type(value).__name__, is_outlet))
+        is_spent |= isinstance(value, Iterator)
+        if recipe is None and self._trust != "scratch" and (is_spent or self._trust == "none"):
+            raise UntunableError(self._complaint(type(value).__name__, is_spent))
         return self._share(value)
 
-    def _complaint(self, kind: str, is_outlet: bool) -> str:
+    def _complaint(self, kind: str, is_spent: bool) -> str:
         remedy = "name it in `scratch` if they may use it at will"
-        if self._name == FUNCTION or not is_outlet:
+        if self._name == FUNCTION or not is_spent:
             remedy = "if they leave it alone, list what they do write in `writes`"
         return f"what trials do to the {kind} in {self._name} cannot be undone; {remedy}"
 

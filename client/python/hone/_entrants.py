@@ -1,6 +1,7 @@
 """What the C++ client's Autotuner is given for one call: see client/cpp/entrants.h."""
 
 import abc
+import contextlib
 import functools
 import itertools
 import random
@@ -12,6 +13,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from hone._code import program
 from hone._frameworks import Framework, framework_of, view_of
+from hone._keepsakes import Keepsakes
 from hone._native import View
 from hone._stand_ins import are_threads_about
 from hone._values import Collector
@@ -33,6 +35,7 @@ class Rules:
     """The options that both decorators take."""
 
     scratch: Collection[str] = ()
+    varying: Collection[str] = ()
     rtol: float | None = None
     atol: float | None = None
     check: bool = True
@@ -66,6 +69,7 @@ class Outcome(Generic[S]):
     source: str
     time_us: float
     until: float  # By time.monotonic. A default may stand in for a moment only.
+    elsewhere_until: float  # Until then, it also runs in the first call at any other sizes.
     trials: list[tuple[S, float, str]]  # With the time, and the failure if there was one.
 
 
@@ -80,6 +84,7 @@ class Entrants(abc.ABC, Generic[S]):
         self._rules = rules
         self._tensors = tensors  # By the arguments' names.
         self._collector = Collector()
+        self._keepsakes = Keepsakes()
         self._first_error: Exception | None = None
         self._draws = False  # Whether the candidates' own code names a random generator.
         self._rewinds: list[Callable[[], object]] = []
@@ -115,8 +120,14 @@ class Entrants(abc.ABC, Generic[S]):
 
     def describe(self, result: object, collector: Collector) -> None:
         """Adds all that a run has left, apart from what is in the arguments' tensors."""
+        count = len(collector.tensors)
         if result is not None:
             collector.add(result, {})
+        self._keepsakes = Keepsakes(result, collector.tensors[count:])
+
+    def trials(self) -> contextlib.AbstractContextManager[object]:
+        """It is held around all runs, also those of duplicates."""
+        return contextlib.nullcontext()
 
     def prepare(self, strategies: list[tuple[str, dict[str, int]]], needed: int) -> None:
         """Compiles the first `needed` strategies, and as many more as it can at the same time."""
@@ -149,7 +160,7 @@ class Entrants(abc.ABC, Generic[S]):
             name=name,
             key=key,
             code=code,
-            sizes=digest(ascii(sizes)),
+            sizes=digest(_spelled(sizes)),
             program=program() + digest(ascii(state)),
             memo=f"{identity} {gpu} {key}",
             rules=self._rules,
@@ -160,7 +171,8 @@ class Entrants(abc.ABC, Generic[S]):
         session = (self._rules.client or shared())._session
         self._draws = "random" in ascii(state)
         try:
-            winner, values, source, time_us, seconds, trials = session.choose(contest, self)
+            with self.trials():
+                winner, values, source, time_us, seconds, trials = session.choose(contest, self)
         except FailedPreconditionError as error:
             if self._first_error is None:
                 raise
@@ -171,7 +183,8 @@ class Entrants(abc.ABC, Generic[S]):
             self.strategy(winner, values),
             source,
             time_us,
-            time.monotonic() + seconds,
+            time.monotonic() + seconds[0],
+            time.monotonic() + seconds[1],
             [(self.strategy(name, values), us, why) for name, values, us, why in trials],
         )
 
@@ -220,9 +233,18 @@ class Entrants(abc.ABC, Generic[S]):
         for rewind in self._rewinds:
             rewind()
 
+    def kept_results(self, allowed: int) -> int:
+        return self._keepsakes.count(allowed)
+
     def failed(self, error: Exception) -> tuple[str, str]:
         self._first_error = self._first_error or error
         return self.kind_of(error), ascii(f"{type(error).__name__}: {error}")[1:-1]
+
+
+def _spelled(sizes: object) -> str:
+    if isinstance(sizes, tuple):
+        return f"({','.join(map(_spelled, sizes))})"
+    return hex(sizes) if isinstance(sizes, int) else ascii(sizes)  # Decimals have a limit.
 
 
 def _rewinds(gpu: int, draws: bool) -> list[Callable[[], object]]:

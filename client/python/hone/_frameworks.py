@@ -42,6 +42,12 @@ class Framework:
     def clone(self, tensor: Any, memo: dict[int, Any]) -> Any:
         return copy.deepcopy(tensor, memo)
 
+    def owner(self, tensor: Any) -> object:
+        """What lives for as long as its memory is in use."""
+        while is_tensor(base := getattr(tensor, "base", None)):
+            tensor = base
+        return tensor
+
     def poison(self, gpu: int, size: int) -> object:
         """That many bytes from the library's allocator, all of them 255."""
         return None
@@ -173,6 +179,9 @@ class _Torch(Framework):
         leaf = tensor if tensor.is_leaf else tensor.detach().requires_grad_()
         clone = copy.deepcopy(leaf, memo)
         return clone if tensor.is_leaf else clone.view_as(clone)
+
+    def owner(self, tensor: Any) -> object:
+        return tensor.untyped_storage()
 
     def poison(self, gpu: int, size: int) -> object:
         device = f"cuda:{gpu}" if gpu >= 0 else "cpu"

@@ -17,6 +17,7 @@ class View:
     shape: list[int]
     strides: list[int]
     gpu: int
+    span: tuple[int, int]  # The lowest address, and the bytes from there to its end.
     def __init__(
         self,
         address: int,
@@ -135,6 +136,11 @@ class Session:
     def choose(
         self, contest: Contest, entrants: Entrants[Any], /
     ) -> tuple[
-        str, dict[str, int], str, float, float, list[tuple[str, dict[str, int], float, str]]
+        str,
+        dict[str, int],
+        str,
+        float,
+        tuple[float, float],
+        list[tuple[str, dict[str, int], float, str]],
     ]:
-        """The pick, its source and time, for how many seconds it holds, and the trials."""
+        """The pick, its source and time, the seconds it holds here and elsewhere, the trials."""

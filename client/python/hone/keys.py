@@ -5,19 +5,26 @@ import enum
 import functools
 import hashlib
 import itertools
+import logging
+import numbers
 import operator
 from collections.abc import Hashable, Mapping
+from types import FunctionType, ModuleType
 from typing import Any, SupportsIndex
 
 from hone import _native
-from hone._frameworks import framework_for, is_tensor, view_of
+from hone._frameworks import Framework, framework_for, is_tensor, view_of
 from hone.client import Level
 from hone.errors import InvalidArgumentError
 
 _MAX_TEXT = 200
+_LONGEST_WORD = 32  # A longer string is data, and no mode.
+_MOST_AXES = 8  # A longer tuple is data, and no shape.
+# Every call searches its arguments for tensors, so there must be an end to it.
+_MOST_HOLDERS = 64
 _MOST_MEMBERS = 64
-_TILES = 0xFFF  # The powers of two that a tile is likely to be.
-_SEQUENCES = tuple, list, str, bytes, bytearray
+_SCALAR, _CONTAINER, _OBJECT = object(), object(), object()
+_NO_DATA = type, ModuleType, FunctionType, logging.Logger
 
 
 def anchor(size: SupportsIndex, level: Level = "balanced") -> int:
@@ -57,28 +64,55 @@ def loose_text_of(value: object) -> str:
 
 
 def sizes_of(value: Any) -> Hashable:
-    """What of an argument a candidate's being right may depend on, whatever the key says.
-
-    An integer may be a size or a counter, so only the power of two that divides it counts. In an
-    object or a dict, only tensors and flags do: a list there may be a log.
-    """
-    if isinstance(value, int):
-        return value & -value & _TILES
-    if framework := framework_for(value.__class__):
+    """What of an argument a candidate's being right may depend on, whatever the key says."""
+    kind = _kind_of(value.__class__)
+    if kind is _SCALAR:
+        return value  # type: ignore[no-any-return]
+    if isinstance(kind, Framework):
         needs_gradient = getattr(value, "requires_grad", False)
-        return getattr(value, "shape", None), framework.strides(value), needs_gradient
-    if isinstance(value, _SEQUENCES):
-        if value and is_tensor(value[0]):
-            return tuple(sizes_of(each) for each in value if is_tensor(each))
-        ends = (value[0], value[-1]) if value else ()
-        return len(value), *[len(row) for row in ends if isinstance(row, tuple | list)]
-    members = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-    shape = getattr(value, "shape", None)
-    return tuple(shape) if isinstance(shape, _SEQUENCES) else None, *[
-        sizes_of(member)
-        for member in itertools.islice(members.values(), _MOST_MEMBERS)
-        if isinstance(member, bool) or is_tensor(member)
-    ]
+        return getattr(value, "shape", None), kind.strides(value), needs_gradient
+    if isinstance(value, str | bytes | bytearray):
+        return value if isinstance(value, str) and len(value) <= _LONGEST_WORD else (len(value),)
+    if not isinstance(value, tuple | list):
+        shape = getattr(value, "shape", None)
+        return tuple(shape) if isinstance(shape, tuple | list) else None, *_sizes_within(value)
+    if not value or is_tensor(value[0]) or (isinstance(value, tuple) and len(value) <= _MOST_AXES):
+        return tuple(map(sizes_of, value))
+    rows = [len(row) for row in (value[0], value[-1]) if isinstance(row, tuple | list)]
+    return len(value), *rows, *_sizes_within(value)
+
+
+def _sizes_within(value: Any) -> list[Hashable]:
+    """Only tensors and flags count there: a number may be a counter, and a list a log."""
+    sizes: list[Hashable] = []
+    holders = [value]
+    for holder in itertools.islice(holders, _MOST_HOLDERS):
+        if not isinstance(holder, tuple | list):
+            holder = (
+                holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
+            ).values()
+        elif holder and holder[0].__class__ is holder[-1].__class__ in (int, float, str):
+            continue
+        for member in itertools.islice(holder, _MOST_MEMBERS):
+            kind = _kind_of(member.__class__)
+            if kind is _CONTAINER:
+                if member:
+                    holders.append(member)
+            elif kind is _OBJECT:
+                holders.append(member)
+            elif member.__class__ is bool or isinstance(kind, Framework):
+                sizes.append(sizes_of(member))
+    return sizes
+
+
+@functools.lru_cache(maxsize=1024)
+def _kind_of(kind: Any) -> object:
+    if issubclass(kind, numbers.Number | enum.Enum | None):
+        return _SCALAR
+    if issubclass(kind, tuple | list | dict):
+        return _CONTAINER
+    has_members = kind.__dictoffset__ and not issubclass(kind, _NO_DATA)
+    return framework_for(kind) or (_OBJECT if has_members else None)
 
 
 def layout_of(tensor: object) -> str:

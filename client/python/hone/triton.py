@@ -20,8 +20,9 @@ from triton.runtime import JITFunction, driver
 from triton.runtime.errors import InterpreterError, OutOfResources, PTXASError
 
 from hone._code import code_of
-from hone._entrants import Agree, Entrants, Entry, Role, Rules, new_identity
+from hone._entrants import Agree, Entrants, Entry, Outcome, Role, Rules, new_identity
 from hone._frameworks import is_buffer
+from hone._picks import Picks, without_numbers
 from hone._stand_ins import records_gradients
 from hone._triton_ir import read_only_arguments, writes_through_addresses
 from hone.client import Client, Level
@@ -33,46 +34,46 @@ __all__ = ["Autotuner", "autotune"]
 Config = Any  # triton.Config
 _Label = tuple[str, tuple[tuple[str, int], ...]]
 
-_MOST_SIZES = 16384
-
 
 class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
     """Triton's own class but for how a key is tuned, so torch.compile treats the two alike."""
 
     def __init__(self, fn: Any, rules: Rules, **options: Any) -> None:
         super().__init__(fn, fn.arg_names, **options)
-        if unknown := set(rules.scratch) - set(fn.arg_names):
-            raise InvalidArgumentError(f"scratch: the kernel has no argument {min(unknown)!r}")
+        if unknown := {*rules.scratch, *rules.varying} - set(fn.arg_names):
+            raise InvalidArgumentError(f"the kernel has no argument {min(unknown)!r}")
         self._rules = rules
         self._identity = new_identity()
         self._has_own_timer = options.get("do_bench") is not None
         self._pruning = threading.Lock()  # Triton passes the arguments to it in self.nargs.
         self._winners: dict[Hashable, Config] = {}  # What of self.cache is Hone's.
-        # By the exact sizes: what runs, until when, and the entry of self.cache behind it.
-        self._calls: dict[Hashable, tuple[Config, float, Hashable, Config]] = {}
+        # What runs, and the entry of self.cache behind it.
+        self._picks: Picks[tuple[Config, Hashable, Config]] = Picks()
         self._jit = fn  # Under any heuristics.
         while not inspect.isfunction(self._jit.fn):
             self._jit = self._jit.fn
+        self._constants = [p.name for p in getattr(self._jit, "params", ()) if p.is_constexpr]
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         named = dict(zip(self.arg_names, args, strict=False), **kwargs)
         if len(self.configs) == 1:
             config = self.configs[0]
         else:
+            varying = self._rules.varying
             call = (
                 *[named[name] for name in self.keys if name in named],
                 *[
-                    sizes_of(value)
+                    value
                     if value.__class__ is int
                     else (value.dtype, value.shape, value.stride())
                     if hasattr(value, "stride")
                     else (getattr(value, "dtype", None), sizes_of(value))
-                    for value in named.values()
-                    if value.__class__ is not float
+                    for name, value in named.items()
+                    if value.__class__ is not float and name not in varying
                 ],
             )
-            config, until, key, cached = self._calls.get(call, (None, 0, None, None))
-            if until < time.monotonic() or self.cache.get(key) is not cached:
+            config, key, cached = self._picks.find(call) or (None, None, None)
+            if config is None or self.cache.get(key) is not cached:
                 config = self._choose(call, named, args, kwargs)
                 if config is None:
                     return super().run(*args, **kwargs)
@@ -82,22 +83,32 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         return self.fn.run(*args, **kwargs, **config.all_kwargs())
 
     def _choose(
-        self, call: Hashable, named: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        call: tuple[Hashable, ...],
+        named: dict[str, Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
     ) -> Config:
         """None if Triton is to tune."""
         key = (
             *[named[name] for name in self.keys if name in named],
             *[str(value.dtype) for value in named.values() if hasattr(value, "dtype")],
         )
-        config, until = self.cache.get(key), math.inf
-        if config is None or config is self._winners.get(key):  # Any other is the caller's word.
-            if self._has_own_timer or kwargs.get("warmup") or not self._runs_on_cuda():
-                return None
-            config, until = self._tune(key, call, named, args, kwargs)
-        if len(self._calls) >= _MOST_SIZES:
-            self._calls.clear()
-        self._calls[call] = config, until, key, self.cache[key]
-        return config
+        cached = self.cache.get(key)
+        if cached is not None and cached is not self._winners.get(key):  # It is the caller's word.
+            self._picks.keep(call, None, (cached, key, cached), math.inf, 0)
+            return cached
+        if self._has_own_timer or kwargs.get("warmup") or not self._runs_on_cuda():
+            return None
+        kin = key, without_numbers(call), *[loose_text_of(named.get(c)) for c in self._constants]
+        prunes = self.early_config_prune or self.perf_model  # By any argument.
+        found = None if prunes else self._picks.find_if_new(call, kin)
+        if found and found[2] is cached:
+            return found[0]
+        outcome = self._tune(key, call, named, args, kwargs)
+        pick = outcome.winner, key, self.cache[key]
+        self._picks.keep(call, kin, pick, outcome.until, outcome.elsewhere_until)
+        return outcome.winner
 
     def _runs_on_cuda(self) -> bool:
         """Or in the interpreter, which stands in for it."""
@@ -111,7 +122,7 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         named: dict[str, Any],
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-    ) -> tuple[Config, float]:
+    ) -> Outcome[Config]:
         start = time.perf_counter()
         with self._pruning:
             self.nargs: Any = dict(zip(self.arg_names, args, strict=False))
@@ -135,7 +146,7 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         if is_new or outcome.source != "default":
             self.cache[key] = self._winners[key] = config
         if not is_new:  # To Triton, this would have been no tune.
-            return config, outcome.until
+            return outcome
         self.bench_time = time.perf_counter() - start
         self.configs_timings = {each: [us / 1e3] for each, us, _ in outcome.trials}
         if outcome.source != "default":
@@ -143,14 +154,12 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         self.pre_hook({**named, **config.all_kwargs()}, reset_only=True)
         if os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
             print(f"Hone's config for {self.base_fn.__name__}{key} ({outcome.source}): {config}")
-        return config, outcome.until
+        return outcome
 
     def _attributes(self, named: dict[str, Any], configs: Sequence[Config]) -> dict[str, str]:
         """Triton's key, and what else differs between processes that share answers."""
-        constants = [p.name for p in getattr(self._jit, "params", ()) if p.is_constexpr]
-        found = {
-            name: loose_text_of(named[name]) for name in (*self.keys, *constants) if name in named
-        }
+        names = *self.keys, *self._constants
+        found = {name: loose_text_of(named[name]) for name in names if name in named}
         tensors = [_tensor_in(named.get(name)) for name in self.arg_names]
         found["dtypes"] = ",".join(str(t.dtype).split(".")[-1] for t in tensors if t is not None)
         if list(configs) != list(self.configs):
@@ -340,6 +349,7 @@ def autotune(
     cache_results: bool = False,
     *,
     scratch: Collection[str] = (),
+    varying: Collection[str] = (),
     rtol: float | None = None,
     atol: float | None = None,
     check: bool = True,
@@ -356,7 +366,7 @@ def autotune(
     """
     return functools.partial(
         Autotuner,
-        rules=Rules(scratch, rtol, atol, check, wait, level, warm, agree, client),
+        rules=Rules(scratch, varying, rtol, atol, check, wait, level, warm, agree, client),
         configs=configs,
         key=key,
         prune_configs_by=prune_configs_by,

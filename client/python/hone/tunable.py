@@ -2,18 +2,20 @@
 
 import functools
 import inspect
+import itertools
 import sys
-import time
 import types
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from hone._bindings import Bindings
 from hone._callables import Callables, Candidate, Condition, Priority
 from hone._code import Description
-from hone._entrants import REFERENCE, Agree, Rules, new_identity
+from hone._entrants import REFERENCE, Agree, Outcome, Rules, new_identity
 from hone._frameworks import is_buffer, is_tensor
 from hone._native import take_anchored
+from hone._picks import Picks, without_numbers
 from hone._stand_ins import records_gradients
 from hone.client import Client, Level
 from hone.errors import InvalidArgumentError
@@ -23,8 +25,6 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 Space = Mapping[str, Iterable[object]]
-
-_MAX_KEYS = 16384
 
 
 @dataclass(frozen=True)
@@ -74,14 +74,19 @@ class Tunable(Generic[R]):
             self._signature = inspect.signature(function)
         except ValueError:  # Some built-in functions have none.
             self._signature = inspect.signature(lambda *args, **kwargs: None)
-        if isinstance(key, str) or isinstance(writes, str) or isinstance(rules.scratch, str):
-            raise InvalidArgumentError(f"{name}: key, writes and scratch take lists of names")
-        for argument in (*(() if callable(key) else key), *(writes or ()), *rules.scratch):
+        lists = () if callable(key) else key, writes or (), rules.scratch, rules.varying
+        if any(isinstance(names, str) for names in lists):
+            raise InvalidArgumentError(
+                f"{name}: key, writes, scratch and varying take lists of names"
+            )
+        for argument in itertools.chain(*lists):
             if argument not in self._signature.parameters:
                 raise InvalidArgumentError(f"{name} has no argument named {argument!r}")
         self._key = key if callable(key) else self._key_of_names(key)
         self._candidates: dict[str, Candidate] = {}
-        self._known: dict[Hashable, tuple[Callable[..., R], Choice, float]] = {}  # Until then.
+        self._varying = {self._position_of(argument) for argument in rules.varying}
+        self._picks: Picks[tuple[Callable[..., R], Choice]] = Picks()
+        self._bindings: Bindings | None = None
         self._code = ""  # As at the first call. A global that counts calls must not change the key.
         self._identity = new_identity()
 
@@ -104,7 +109,8 @@ class Tunable(Generic[R]):
                 raise InvalidArgumentError(f"{self._name}: two candidates are named {label!r}")
             values = {each: _numbered(each, given) for each, given in (space or {}).items()}
             self._candidates[label] = Candidate(label, function, values, condition, group, priority)
-            self._known, self._identity, self._code = {}, new_identity(), ""
+            self._picks, self._bindings = Picks(), None
+            self._identity, self._code = new_identity(), ""
             return function
 
         return add
@@ -125,16 +131,14 @@ class Tunable(Generic[R]):
     def __reduce__(self) -> str:
         return self.__qualname__  # type: ignore[attr-defined,no-any-return]
 
+    def _position_of(self, name: str) -> int:
+        parameters = self._signature.parameters
+        by_name_only = parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
+        return sys.maxsize if by_name_only else [*parameters].index(name)
+
     def _key_of_names(self, names: Sequence[str]) -> Callable[..., object]:
         parameters = self._signature.parameters
-        places = [
-            (
-                sys.maxsize if p.kind is p.KEYWORD_ONLY else [*parameters].index(p.name),
-                p.name,
-                p.default,
-            )
-            for p in map(parameters.__getitem__, names)
-        ]
+        places = [(self._position_of(name), name, parameters[name].default) for name in names]
 
         def key(*args: Any, **kwargs: Any) -> object:
             parts = {}
@@ -159,28 +163,46 @@ class Tunable(Generic[R]):
 
     def _find(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Callable[..., R], Choice, float]:
+    ) -> tuple[Callable[..., R], Choice]:
         take_anchored()
         key = self._key(*args, **kwargs)
         given = (*args, *kwargs.values())
         tensors = [value for value in given if hasattr(value, "dtype")]
         repeats = len(tensors) - len({*map(id, tensors)})
-        sizes = (take_anchored(), repeats, records_gradients(), *map(sizes_of, given))
+        if self._varying:
+            given = self._steady(args, kwargs)
+        sizes = (take_anchored(), repeats, records_gradients(), *kwargs, *map(sizes_of, given))
+        if not (bindings := self._bindings) or not bindings.hold():
+            bindings = self._bindings = Bindings(self._functions(), self._rules.home)
         kinds = [(tensor.dtype, _place_of(tensor)) for tensor in tensors]
-        memo: Hashable = (tuple(key.items()) if type(key) is dict else key, sizes, *kinds)
+        frozen: Hashable = tuple(key.items()) if type(key) is dict else key
         try:
-            found = self._known.get(memo)
+            found = self._picks.find(call := (frozen, sizes, bindings.digest, *kinds))
         except TypeError:  # The key holds a list.
-            found = self._known.get(memo := (str(attributes_of(key)), sizes, *kinds))
-        if found is None or found[2] < time.monotonic():
-            if len(self._known) >= _MAX_KEYS:
-                self._known.clear()
-            found = self._known[memo] = self._ask(key, sizes, args, kwargs)
+            frozen = str(attributes_of(key))
+            found = self._picks.find(call := (frozen, sizes, bindings.digest, *kinds))
+        if found:
+            return found
+        kin = frozen, without_numbers(sizes), *kinds
+        if not (found := self._picks.find_if_new(call, kin)):
+            outcome = self._ask(key, (sizes, bindings.digest), args, kwargs)
+            found = _pick_of(outcome)
+            self._picks.keep(call, kin, found, outcome.until, outcome.elsewhere_until)
         return found
+
+    def _steady(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """The arguments that are not named in `varying`."""
+        return (
+            *[value for place, value in enumerate(args) if place not in self._varying],
+            *[value for name, value in kwargs.items() if name not in self._rules.varying],
+        )
+
+    def _functions(self) -> list[object]:
+        return [f for each in self._candidates.values() for f in (each.function, each.condition)]
 
     def _ask(
         self, key: object, sizes: object, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Callable[..., R], Choice, float]:
+    ) -> Outcome[tuple[Candidate, dict[str, Any]]]:
         candidates = self._candidates
         if tuned := {name for c in candidates.values() for name in c.values} & kwargs.keys():
             raise InvalidArgumentError(f"{self._name}: {min(tuned)} is tuned, so no call passes it")
@@ -190,8 +212,7 @@ class Tunable(Generic[R]):
             attributes["dtypes"] = shortened(",".join(dtypes))
         if any(layouts := [layout_of(a) for a in given if is_buffer(a)]):
             attributes["layouts"] = shortened(",".join(layouts))
-        functions = (f for c in candidates.values() for f in (c.function, c.condition))
-        used = Description(functions, self._rules.home)
+        used = Description(self._functions(), self._rules.home)
         self._code = self._code or digest(ascii(used.fixed))
         code = [self._version, self._code, *sorted(self._rules.scratch)]
         for each in candidates.values():
@@ -200,7 +221,7 @@ class Tunable(Generic[R]):
 
         names = self._names_of(args, kwargs)
         entrants = Callables(candidates, key, args, kwargs, names, self._writes, self._rules)
-        outcome = entrants.choose(
+        return entrants.choose(
             self._identity,
             self._name,
             attributes,
@@ -209,13 +230,15 @@ class Tunable(Generic[R]):
             (used.fixed, used.state),
             REFERENCE in candidates,
         )
-        winner, parameters = outcome.winner
-        trials = tuple(Trial(c.name, p, us, failure) for (c, p), us, failure in outcome.trials)
-        return (
-            functools.partial(winner.function, **parameters) if parameters else winner.function,
-            Choice(winner.name, parameters, outcome.source, outcome.time_us, trials),
-            outcome.until,
-        )
+
+
+def _pick_of(outcome: Outcome[tuple[Candidate, dict[str, Any]]]) -> tuple[Any, Choice]:
+    winner, parameters = outcome.winner
+    trials = tuple(Trial(c.name, p, us, failure) for (c, p), us, failure in outcome.trials)
+    return (
+        functools.partial(winner.function, **parameters) if parameters else winner.function,
+        Choice(winner.name, parameters, outcome.source, outcome.time_us, trials),
+    )
 
 
 def _place_of(value: Any) -> object:
@@ -240,6 +263,7 @@ def autotune(
     reference: Callable[..., Any] | None = None,
     writes: Collection[str] | None = None,
     scratch: Collection[str] = (),
+    varying: Collection[str] = (),
     rtol: float | None = None,
     atol: float | None = None,
     check: bool = True,
@@ -265,6 +289,8 @@ def autotune(
         writes: All that candidates write, as names of arguments. By default every tensor that they
             can reach is copied once, to find out.
         scratch: Arguments that are restored, but that candidates need not agree on.
+        varying: Arguments, such as a seed, that no candidate's being right depends on. A winner is
+            not checked again when they change.
         rtol, atol: How far outputs may be from the reference's; by default it follows the dtype.
         check: If false, outputs are not compared.
         wait: If false, the default runs while another process tunes.
@@ -274,7 +300,7 @@ def autotune(
         client: By default the process's own.
     """
     home = sys._getframe(1).f_globals.get("__name__", "")
-    rules = Rules(scratch, rtol, atol, check, wait, level, warm, agree, client, home)
+    rules = Rules(scratch, varying, rtol, atol, check, wait, level, warm, agree, client, home)
 
     def decorate(function: Callable[..., R]) -> Tunable[R]:
         label = shortened(name or name_of(function))

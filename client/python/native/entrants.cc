@@ -130,6 +130,13 @@ void PythonEntrants::Reset() {
   }
 }
 
+StatusOr<int> PythonEntrants::KeptResults(int allowed) {
+  int kept = 0;
+  HONE_RETURN_IF_ERROR(Guarded(
+      Whose::kCallers, [&] { kept = nb::cast<int>(entrants_.attr("kept_results")(allowed)); }));
+  return kept;
+}
+
 Status PythonEntrants::Agree(nb::handle agree, std::span<double> numbers) {
   return Guarded(Whose::kCallers, [&] {
     std::vector<double> agreed;

@@ -28,6 +28,7 @@ class PythonEntrants final : public Entrants {
   void Sample(const std::function<void()>& take) override;
   StatusOr<Results> LastResults() override;
   void Reset() override;
+  StatusOr<int> KeptResults(int allowed) override;
 
   Status Agree(nanobind::handle agree, std::span<double> numbers);
 

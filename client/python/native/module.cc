@@ -241,8 +241,10 @@ class Session {
                                    trial.samples_us().empty() ? INFINITY : MedianUs(trial),
                                    trial.has_failure() ? OutcomeText(trial) : ""));
     }
+    const auto left = [](Clock::time_point end) { return Seconds(end - Clock::now()).count(); };
     return nb::make_tuple(pick->strategy.name(), ParametersOf(pick->strategy), NameOf(pick->source),
-                          pick->time_us, Seconds(pick->until - Clock::now()).count(), trials);
+                          pick->time_us,
+                          nb::make_tuple(left(pick->until), left(pick->elsewhere_until)), trials);
   }
 
  private:
@@ -299,6 +301,11 @@ void Define(nb::module_& module) {
       .def_prop_ro(
           "strides",
           [](const View& view) { return std::vector(view.strides.begin(), view.strides.end()); })
+      .def_prop_ro("span",
+                   [](const View& view) {
+                     const Buffer span = view.Span();
+                     return nb::make_tuple(std::bit_cast<uintptr_t>(span.data), span.bytes);
+                   })
       .def_ro("gpu", &View::gpu);
 
   nb::class_<Loaded>(module, "Plan")

@@ -1,0 +1,242 @@
+"""Undoes what trials do to the variables that they share with the program.
+
+Trials run on copies, but some things are known by their identity or their name, and have none: a
+class, a thread's variables, a library's wrapper of a function, and a module that a run imports.
+"""
+
+import contextlib
+import functools
+import gc
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+from hone import _pages
+from hone._code import is_own, is_own_function, names_in
+from hone._copies import is_holder, is_outlet, is_tool, refuse_if_it_appends
+from hone._frameworks import framework_of, is_buffer, view_of
+from hone._pages import Page
+from hone._seclusion import Import
+from hone.errors import UntunableError
+
+Drafts = dict[Page, object]  # What one strategy's runs have left.
+
+
+class Journal:
+    """Each strategy sees the variables as its own runs have left them, so that it keeps what it
+    caches there. Between runs they are as the program left them."""
+
+    def __init__(self, home: str, may_refuse: bool) -> None:
+        self.gpu_tensors: list[Any] = []  # The C++ client restores these.
+        self._home, self._may_refuse = home, may_refuse
+        self._seen: dict[int, object] = {}
+        self._names: set[str] = set()  # The attributes that the code uses.
+        self._namespaces: list[tuple[Any, set[str]]] = []  # With the names that were followed.
+        self._watched: list[Page] = []
+        self._written: list[Page] = []  # By trials.
+        self._filled: list[Any] = []  # Caches that can only be emptied.
+        self._drafts: Drafts | None = None  # The running strategy's.
+        self._clocks = _other_threads_clocks()
+
+    def add(self, shared: Iterable[Any]) -> None:
+        """Takes what a copy has in common with its original. May raise UntunableError."""
+        roots = []
+        for value in shared:
+            if is_own_function(value, self._home):
+                self._note_names(value)
+            elif isinstance(value, type | threading.local) or _wrapped_by(value):
+                roots.append(value)
+        self._follow(roots)
+
+    def load(self, wanted: Import) -> ModuleType:
+        """Makes an import in a first run. What loading does stays, since it happens only once."""
+        if not is_own(wanted.by, self._home):
+            return wanted.make()
+        if wanted.may_load:
+            self._audit_or_refuse()
+        module = wanted.make()
+        for page in self._watched if wanted.may_load else ():
+            page.original = page.read()
+        count = len(self.gpu_tensors)
+        self._names.update(wanted.names)
+        self._follow([module])
+        if len(self.gpu_tensors) > count:
+            self._refuse(f"a GPU tensor in {module.__name__}, which they import,")
+        return module
+
+    @contextlib.contextmanager
+    def first_run(self) -> Iterator[None]:
+        """Finds what a strategy writes."""
+        self._audit()
+        try:
+            yield
+        finally:
+            self._audit_or_refuse()
+
+    def resume(self, drafts: Drafts) -> None:
+        """Before a run. `drafts` is the strategy's own, and starts empty."""
+        self._drafts = drafts
+        for page, content in drafts.items():
+            page.write(content)
+
+    def undo(self) -> None:
+        drafts, self._drafts = self._drafts, None
+        for page in filter(Page.has_changed, self._written):
+            if drafts is not None and not isinstance(page.original, bytes):
+                drafts[page] = page.read()
+            page.write(page.original)
+
+    def close(self) -> None:
+        self._audit()
+        self.undo()
+        for cached in self._filled:
+            cached.cache_clear()
+
+    def _audit(self) -> bool:
+        """False if a change may be another thread's. It must then stay."""
+        changed = [page for page in self._watched if page.has_changed()]
+        clocks, self._clocks = self._clocks, _other_threads_clocks()
+        doubtful = [page for page in changed if clocks != self._clocks and not page.is_private]
+        for page in doubtful:
+            page.original = page.read()
+        ours = {*changed} - {*doubtful}
+        self._written += ours
+        self._watched = [page for page in self._watched if page not in ours]
+        return not doubtful
+
+    def _audit_or_refuse(self) -> None:
+        if not self._audit():
+            self._refuse("a shared variable, while other threads run,")
+
+    def _refuse(self, what: str) -> None:
+        if self._may_refuse:
+            raise UntunableError(
+                f"what trials do to {what} cannot be undone; if they leave it alone, list what "
+                "they do write in `writes`"
+            )
+
+    def _note_names(self, function: FunctionType) -> None:
+        names = names_in(function.__code__)
+        texts = (each for each in names.constants if isinstance(each, str))  # For getattr.
+        self._names.update(names.attributes, names.assigned, texts)
+
+    def _follow(self, roots: Iterable[Any]) -> None:
+        pending = [(root, False) for root in roots]
+        while pending := pending or [(member, False) for member in self._newly_named()]:
+            value, is_private = pending.pop()
+            if isinstance(value, int | float | str | bytes | None) or id(value) in self._seen:
+                continue
+            self._seen[id(value)] = value
+            count = len(self._watched)
+            is_private |= isinstance(value, threading.local)
+            pending += ((part, is_private) for part in self._open(value))
+            for page in self._watched[count:]:
+                page.is_private |= is_private
+
+    def _newly_named(self) -> Iterator[Any]:
+        """The members of classes and modules that the code has turned out to use."""
+        for namespace, followed in self._namespaces:
+            scope = vars(namespace)
+            if isinstance(namespace, type):
+                names = {*scope.keys() & self._names, *self._called_by_libraries(namespace)}
+            else:
+                names = {*self._names}
+                if names - followed:
+                    self._watched.append(_pages.of_variables(scope, names - followed))
+            yield from (scope[name] for name in names - followed if name in scope)
+            followed |= names
+
+    def _called_by_libraries(self, kind: type) -> Iterator[str]:
+        bases = [base for base in kind.__mro__ if not is_own(base.__module__, self._home)]
+        for name, member in vars(kind).items():
+            if callable(member) and (name[:2] == "__" or any(name in vars(b) for b in bases)):
+                yield name
+
+    def _open(self, value: Any) -> Iterable[Any]:
+        """Watches what it holds, and gives that."""
+        if is_buffer(value):
+            self._watch_tensor(value)
+            return ()
+        if isinstance(value, type | ModuleType):
+            return self._open_namespace(value)
+        if is_own_function(value, self._home):
+            return self._open_function(value)
+        if wrapped := _wrapped_by(value):
+            return wrapped, *self._open_cache(value)
+        if isinstance(value, threading.local):
+            return type(value), vars(value)
+        if isinstance(value, FunctionType) or is_tool(value):
+            return ()
+        return self._open_object(value)
+
+    def _open_namespace(self, value: Any) -> Iterable[Any]:
+        is_class = isinstance(value, type)
+        if not is_own(value.__module__ if is_class else value.__name__, self._home):
+            return ()
+        self._namespaces.append((value, set()))
+        if is_class:
+            self._watched.append(_pages.of_class(value))
+        return value.__bases__ if is_class else ()
+
+    def _open_function(self, function: FunctionType) -> Iterable[Any]:
+        if self._may_refuse:
+            refuse_if_it_appends(function)
+        self._note_names(function)
+        names = names_in(function.__code__)
+        self._watched.append(
+            page := _pages.of_variables(function.__globals__, {*names.globals, *names.rebound})
+        )
+        own = function.__closure__, function.__defaults__, function.__kwdefaults__, vars(function)
+        return *page.original, *own
+
+    def _open_cache(self, value: Any) -> Iterable[Any]:
+        if not isinstance(value, functools._lru_cache_wrapper):
+            return ()
+        parts = [part for part in gc.get_referents(value) if part is not vars(value)]
+        tables = [part for part in parts if type(part) is dict]
+        self._seen.update((id(table), table) for table in tables)
+        if value.cache_info().maxsize is None:
+            self._watched.append(page := _pages.of_dict(tables[0]))
+            page.is_private = True  # Under threads, a cache promises no single call.
+            return [*page.original]
+        if value.cache_info().currsize == 0:  # A bounded one's entries are linked.
+            self._filled.append(value)
+        return parts
+
+    def _open_object(self, value: Any) -> Iterable[Any]:
+        if page := _pages.of_generator(value):
+            self._watched.append(page)
+            return ()
+        if is_outlet(value) or isinstance(value, Iterator):
+            self._refuse(f"a shared {type(value).__name__}")
+            return ()
+        if not is_holder(value, self._home):
+            return ()
+        self._watched += _pages.of_object(value, self._home)
+        return getattr(value, "__dict__", None), *gc.get_referents(value)
+
+    def _watch_tensor(self, tensor: Any) -> None:
+        if not framework_of(tensor).is_writable(tensor):
+            return
+        if view_of(tensor).gpu >= 0:
+            self.gpu_tensors.append(tensor)
+        else:
+            self._watched.append(_pages.of_tensor(tensor))
+
+
+def _wrapped_by(value: object) -> object:
+    is_wrapper = callable(value) and not isinstance(value, type)
+    return getattr(value, "__dict__", {}).get("__wrapped__") if is_wrapper else None
+
+
+def _other_threads_clocks() -> dict[int, int]:
+    """The CPU time of each. None has run while they are all the same."""
+    clocks = {}
+    for thread in threading.enumerate():
+        if (task := thread.native_id) and thread is not threading.current_thread():
+            # Linux's name for that clock. pthread_getcpuclockid may crash if the thread has ended.
+            with contextlib.suppress(OSError):
+                clocks[task] = time.clock_gettime_ns(~task << 3 | 6)
+    return clocks
