@@ -44,15 +44,10 @@ class HeldLease {
     Send(request, true);
   }
 
-  void Release() {
+  // After a fault, the candidate that is running is to blame.
+  void Release(bool after_fault = false) {
     v1::ChooseRequest request;
-    request.mutable_release();
-    Send(request, true);
-  }
-
-  void ReportFault() {
-    v1::ChooseRequest request;
-    request.mutable_fault();
+    *(after_fault ? request.mutable_fault() : request.mutable_release()) = {};
     Send(request, true);
   }
 
@@ -79,9 +74,8 @@ class HeldLease {
   bool over_ = false;
   std::jthread heart_;
   // The daemon cannot see why a process has ended.
-  const LastWords last_words_{[this](LastWords::Cause cause) {
-    return cause == LastWords::Cause::kFault ? ReportFault() : Release();
-  }};
+  const LastWords last_words_{
+      [this](LastWords::Cause cause) { Release(cause == LastWords::Cause::kFault); }};
 };
 
 Status Carry(ChooseCall& call, const v1::Assignment& assignment,
@@ -90,11 +84,9 @@ Status Carry(ChooseCall& call, const v1::Assignment& assignment,
   StatusOr<v1::Report> report = measure(assignment, std::bind_front(&HeldLease::Clear, &lease));
   if (report.ok()) {
     lease.Report(*std::move(report));
-  } else if (absl::IsInternal(report.status())) {
-    lease.ReportFault();
-  } else {
-    lease.Release();
+    return OkStatus();
   }
+  lease.Release(absl::IsInternal(report.status()));
   return report.status();
 }
 

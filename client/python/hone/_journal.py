@@ -83,7 +83,8 @@ class Journal:
 
     def undo(self) -> None:
         drafts, self._drafts = self._drafts, None
-        for page in filter(Page.has_changed, self._written):
+        # Pages may overlap, and one that an import has added may have been read too late.
+        for page in filter(Page.has_changed, reversed(self._written)):
             if drafts is not None and not isinstance(page.original, bytes):
                 drafts[page] = page.read()
             page.write(page.original)
@@ -98,10 +99,10 @@ class Journal:
         """False if a change may be another thread's. It must then stay."""
         changed = [page for page in self._watched if page.has_changed()]
         clocks, self._clocks = self._clocks, _other_threads_clocks()
-        doubtful = [page for page in changed if clocks != self._clocks and not page.is_private]
+        doubtful = {page for page in changed if clocks != self._clocks and not page.is_private}
         for page in doubtful:
             page.original = page.read()
-        ours = {*changed} - {*doubtful}
+        ours = dict.fromkeys(page for page in changed if page not in doubtful)
         self._written += ours
         self._watched = [page for page in self._watched if page not in ours]
         return not doubtful
