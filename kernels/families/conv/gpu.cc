@@ -93,9 +93,10 @@ Guesses GpuGuesses(const Convolution& conv, const v1::Environment& gpu, const Re
     guesses = WithLibrary(WithSimple(Shortlist(OwnGuesses(AsForward(conv), gpu, only), gpu, only)),
                           library);
   }
-  // Whether the library can fuse the terms shows only when it is asked, so it is not the default
-  // then.
-  if (conv.bias || conv.activation != Activation::kNone) std::swap(guesses[0], guesses[1]);
+  // The default runs unchecked. The library may refuse to fuse terms, and may put zero weights
+  // between groups.
+  if (conv.bias || conv.activation != Activation::kNone || conv.window.groups > 1)
+    std::swap(guesses[0], guesses[1]);
   return guesses;
 }
 

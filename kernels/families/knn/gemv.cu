@@ -67,7 +67,8 @@ extern "C" __global__ void __launch_bounds__(128, 3)
 #pragma unroll
   for (int j = 0; j < kBlocks; ++j) {
     Gang<4>::Join(profiles[j]);
-    const Terms own = profiles[j].TermsFor(search, vector_at(j));
+    const Terms own = profiles[j].TermsFor(
+        search.ruler, IsSurplus(search.MarksAround(vector_at(j)), vector_at(j)));
 #pragma unroll
     for (int i = 0; i < 2; ++i)
       terms[j][i] = {__shfl_sync(~0u, own.first, 4 * ColumnOfSum(i)),

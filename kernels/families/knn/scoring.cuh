@@ -11,6 +11,8 @@ constexpr Terms kUnscored = {-kInfinity<float>, 0};
 // See copies.cu. Its scores are NaN, which no minimum takes.
 constexpr Terms kSurplus = {__builtin_bit_cast(float, 0x7fc00000), 0};
 
+inline bool IsSurplus(u32 marks, u32 vector) { return (marks >> vector % 32 & 1) != 0; }
+
 // The squares of f16 and i8 are always in range.
 template <Metric kMetric, typename Element>
 constexpr bool kMayDefyScoring =
@@ -33,10 +35,10 @@ struct Profile : ScoringMoments<kMetric> {
     if (kMayDefyScoring<kMetric, Element>) bits |= BitsOf(x);
   }
 
-  Terms TermsFor(const Search& search, i64 vector) const {
-    Terms terms = TermsOfVector(kMetric, *this, search.ruler);
-    if (bits << 1 != 0 && DefiesScoring(kMetric, *this, search.ruler)) terms = kUnscored;
-    return search.IsSurplus(vector) ? kSurplus : terms;
+  Terms TermsFor(const Ruler& ruler, bool surplus) const {
+    if (surplus) return kSurplus;
+    if (bits << 1 != 0 && DefiesScoring(kMetric, *this, ruler)) return kUnscored;
+    return TermsOfVector(kMetric, *this, ruler);
   }
 };
 

@@ -44,9 +44,8 @@ struct Search {
   // The groups that are measured first. A few beyond k mostly spare looking for any more.
   constexpr int kept() const { return (k < vector_count ? k : vector_count) + 4; }
 
-  bool IsSurplus(i64 vector) const {
-    return surplus != nullptr && (surplus[vector >> 5] >> (vector & 31) & 1) != 0;
-  }
+  // The word of `surplus` that has this vector's bit.
+  u32 MarksAround(i64 vector) const { return surplus == nullptr ? 0 : surplus[vector >> 5]; }
 };
 
 // Calls `visit` with a value of the type that a v1::DType names, of those that vectors can have.

@@ -20,6 +20,7 @@ __forceinline__ void ScoreTile(const Search& search, int first_query, i64 first_
   for (int r = 0; r < TILE_N; ++r) rows[r] = &search.vectors.At<ELEMENT>(vector_at(r), 0);
   const auto query_at = [&](int i) { return min(first_query + i, search.query_count - 1); };
   const auto p = static_cast<float>(search.ruler.p);
+  const u32 marks = search.MarksAround(vector_at(0));
   float pairs[TILE_Q][TILE_N] = {};
   VectorProfile profiles[TILE_N];
   Lanes::Walk<TILE_Q * TILE_N <= 8 ? 3 : 1>(
@@ -42,11 +43,12 @@ __forceinline__ void ScoreTile(const Search& search, int first_query, i64 first_
 #pragma unroll
   for (int r = 0; r < TILE_N; ++r) {
     if (VectorTerms(kMetric) > 0) Lanes::Join(profiles[r]);
-    const Terms terms = profiles[r].TermsFor(search, vector_at(r));
+    const bool surplus = IsSurplus(marks, vector_at(r));
+    const Terms terms = profiles[r].TermsFor(search.ruler, surplus);
 #pragma unroll
     for (int i = 0; i < TILE_Q; ++i) {
       Lanes::Join(kMetric, pairs[i][r]);
-      if (VectorTerms(kMetric) == 0 && search.IsSurplus(vector_at(r))) pairs[i][r] = kSurplus.first;
+      if (VectorTerms(kMetric) == 0 && surplus) pairs[i][r] = kSurplus.first;
       scores[i][r] = ScoreOf<kMetric, ELEMENT>(
           pairs[i][r], terms, TermsAt(search.query_terms, QueryTerms(kMetric), query_at(i)));
     }

@@ -11,6 +11,7 @@ extern "C" __global__ void __launch_bounds__(256)
   const i64 indices[] = {min(first, count - 1), min(first + 1, count - 1)};
   VectorProfile profiles[2];
   AwaitPreviousKernel();
+  const u32 marks = of_queries ? 0 : search.MarksAround(indices[0]);
   Gang<LANES>::Survey({&sheet.At<ELEMENT>(indices[0], 0), &sheet.At<ELEMENT>(indices[1], 0)}, sheet,
                       search.ruler.dim, profiles);
 #pragma unroll
@@ -21,7 +22,7 @@ extern "C" __global__ void __launch_bounds__(256)
                TermsOfQuery(kMetric, profiles[r], search.ruler));
     } else if (!of_queries && index < count + Search::kSpareTerms) {
       SetTerms(search.vector_terms, VectorTerms(kMetric), index,
-               index < count ? profiles[r].TermsFor(search, index) : kSurplus);
+               profiles[r].TermsFor(search.ruler, index >= count || IsSurplus(marks, index)));
     }
   }
 }
