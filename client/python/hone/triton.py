@@ -35,6 +35,14 @@ Config = Any  # triton.Config
 _Label = tuple[str, tuple[tuple[str, int], ...]]
 
 
+class _Pick:
+    """What a call runs, and the entry of Triton's `cache` behind that."""
+
+    def __init__(self, config: Config, key: Hashable, cached: Config) -> None:
+        self.config, self.options = config, config.all_kwargs()
+        self.key, self.cached = key, cached
+
+
 class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
     """Triton's own class but for how a key is tuned, so torch.compile treats the two alike."""
 
@@ -47,68 +55,72 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         self._has_own_timer = options.get("do_bench") is not None
         self._pruning = threading.Lock()  # Triton passes the arguments to it in self.nargs.
         self._winners: dict[Hashable, Config] = {}  # What of self.cache is Hone's.
-        # What runs, and the entry of self.cache behind it.
-        self._picks: Picks[tuple[Config, Hashable, Config]] = Picks()
+        self._picks: Picks[_Pick] = Picks()
         self._jit = fn  # Under any heuristics.
         while not inspect.isfunction(self._jit.fn):
             self._jit = self._jit.fn
         self._constants = [p.name for p in getattr(self._jit, "params", ()) if p.is_constexpr]
+        # The arguments that count by their value, and those that do not count.
+        self._exact = {*self.keys}
+        self._uncounted = {*rules.varying} - self._exact
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
-        named = dict(zip(self.arg_names, args, strict=False), **kwargs)
-        if len(self.configs) == 1:
-            config = self.configs[0]
-        else:
-            varying = self._rules.varying
-            call = (
-                *[named[name] for name in self.keys if name in named],
-                *[
-                    value
-                    if value.__class__ is int
-                    else (value.dtype, value.shape, value.stride())
-                    if hasattr(value, "stride")
-                    else (getattr(value, "dtype", None), sizes_of(value))
-                    for name, value in named.items()
-                    if value.__class__ is not float and name not in varying
-                ],
-            )
-            config, key, cached = self._picks.find(call) or (None, None, None)
-            if config is None or self.cache.get(key) is not cached:
-                config = self._choose(call, named, args, kwargs)
-                if config is None:
-                    return super().run(*args, **kwargs)
-        self.best_config = config
-        if config.pre_hook is not None:
-            config.pre_hook({**named, **config.all_kwargs()})
+        pick = self._pick(args, kwargs)
+        if pick is None:
+            return super().run(*args, **kwargs)
+        self.best_config = config = pick.config
+        if config.pre_hook is None:
+            return self.fn.run(*args, **kwargs, **pick.options)
+        config.pre_hook({**self._named(args, kwargs), **config.all_kwargs()})
         return self.fn.run(*args, **kwargs, **config.all_kwargs())
 
+    def _pick(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Pick | None:
+        """Every launch pays for this, so it makes no further call for an integer or a tensor."""
+        if len(self.configs) == 1:
+            return _Pick(self.configs[0], None, None)
+        exact, uncounted = self._exact, self._uncounted
+        call: list[Hashable] = [*kwargs]
+        for name, value in [*zip(self.arg_names, args), *kwargs.items()]:  # noqa: B905
+            if name in uncounted:
+                continue
+            if value.__class__ is int or name in exact:
+                call.append(value)
+            elif hasattr(value, "stride"):
+                call.append((value.dtype, value.shape, value.stride()))
+            elif value.__class__ is not float or name in self._constants:
+                call.append((getattr(value, "dtype", None), sizes_of(value)))
+        pick = self._picks.find(sizes := tuple(call))
+        if pick is None or self.cache.get(pick.key) is not pick.cached:
+            return self._choose(sizes, args, kwargs)
+        return pick
+
+    def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        return dict(zip(self.arg_names, args, strict=False), **kwargs)
+
     def _choose(
-        self,
-        call: tuple[Hashable, ...],
-        named: dict[str, Any],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> Config:
+        self, call: tuple[Hashable, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> _Pick | None:
         """None if Triton is to tune."""
+        named = self._named(args, kwargs)
         key = (
             *[named[name] for name in self.keys if name in named],
             *[str(value.dtype) for value in named.values() if hasattr(value, "dtype")],
         )
         cached = self.cache.get(key)
         if cached is not None and cached is not self._winners.get(key):  # It is the caller's word.
-            self._picks.keep(call, None, (cached, key, cached), math.inf, 0)
-            return cached
+            self._picks.keep(call, None, pick := _Pick(cached, key, cached), math.inf, 0)
+            return pick
         if self._has_own_timer or kwargs.get("warmup") or not self._runs_on_cuda():
             return None
         kin = key, without_numbers(call), *[loose_text_of(named.get(c)) for c in self._constants]
         prunes = self.early_config_prune or self.perf_model  # By any argument.
         found = None if prunes else self._picks.find_if_new(call, kin)
-        if found and found[2] is cached:
-            return found[0]
+        if found and found.cached is cached:
+            return found
         outcome = self._tune(key, call, named, args, kwargs)
-        pick = outcome.winner, key, self.cache[key]
+        pick = _Pick(outcome.winner, key, self.cache[key])
         self._picks.keep(call, kin, pick, outcome.until, outcome.elsewhere_until)
-        return outcome.winner
+        return pick
 
     def _runs_on_cuda(self) -> bool:
         """Or in the interpreter, which stands in for it."""
