@@ -27,6 +27,13 @@ bool IsSameMemory(const Buffer& one, const Buffer& other) {
   return one.data == other.data && one.bytes == other.bytes;
 }
 
+// The first line of `text` that `other` does not have in that place.
+std::string_view LineThatDiffers(std::string_view text, std::string_view other) {
+  const size_t shared = std::ranges::mismatch(text, other).in1 - text.begin();
+  text.remove_prefix(text.substr(0, shared).rfind('\n') + 1);
+  return text.substr(0, text.find('\n'));
+}
+
 StatusOr<v1::Trial> TrialOf(const v1::Strategy& strategy, const Status& outcome) {
   v1::Trial trial;
   *trial.mutable_strategy() = strategy;
@@ -189,11 +196,12 @@ Status Check::Compare(const Results& results, const Writes& writes) {
         argument.name, (expected ? *expected : original).CheckClose(argument.buffer, tolerance)));
   }
   if (results.form != expected_.form || results.buffers.size() != expected_.buffers.size())
-    return Error(Code::kDataLoss, "it gives {:.200}, and the reference {:.200}", results.form,
-                 expected_.form);
+    return Error(Code::kDataLoss, "it gives {:.200}, and the reference {:.200}",
+                 LineThatDiffers(results.form, expected_.form),
+                 LineThatDiffers(expected_.form, results.form));
   for (size_t i = 0; i < results.buffers.size(); ++i)
-    HONE_RETURN_IF_ERROR(
-        Within("its result", expected_.buffers[i].CheckClose(results.buffers[i], tolerance)));
+    HONE_RETURN_IF_ERROR(Within(results.names.empty() ? "its result" : results.names[i],
+                                expected_.buffers[i].CheckClose(results.buffers[i], tolerance)));
   return OkStatus();
 }
 

@@ -64,9 +64,11 @@ struct Argument {
 
 // What a run has left: its result, and those of its arguments that can change and are no tensors.
 struct Results {
-  std::string form = {};  // Must be equal: shapes, and any values that have no buffer.
+  // Must be equal: shapes, and any values that have no buffer. A message quotes one line of it.
+  std::string form = {};
   std::vector<Buffer> buffers = {};
-  bool returned = false;  // There is a result among them.
+  std::vector<std::string> names = {};  // Of the buffers, for messages. There may be none.
+  bool returned = false;                // There is a result among them.
 };
 
 // The candidates, bound to one call's arguments. Used on the calling thread only.

@@ -40,6 +40,9 @@ class Examiner {
   const v1::Strategy& default_strategy() const { return default_; }
   const std::optional<Refusal>& refusal() const { return refusal_; }
 
+  // Passes a run's status on. If it says that the call cannot be tuned, that is the refusal.
+  Status RefuseIfImpossible(const Status& status);
+
  private:
   Status FindReference();
   StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
@@ -47,7 +50,6 @@ class Examiner {
   Status Duplicate();
   StatusOr<bool> OnAnyRank(bool holds) const;
   Status Refuse(Refusal refusal);
-  Status RefuseIfImpossible(const Status& status);
 
   Entrants& entrants_;
   Gauges& gauges_;

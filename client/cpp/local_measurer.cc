@@ -101,7 +101,7 @@ Status LocalMeasurer::Sample(v1::Trial& trial) {
   if (!time_us.ok()) return Unusable(trial.strategy(), time_us.status());
   trial.add_samples_us(std::max(*time_us, kShortestUs));
   HONE_RETURN_IF_ERROR(examiner_.check().Undo(trial.strategy()));
-  return Blame(trial, outcome);
+  return examiner_.RefuseIfImpossible(Blame(trial, outcome));
 }
 
 // Each trial's latest sample becomes the slowest rank's, and it fails if it has on any.

@@ -1,9 +1,13 @@
 """A caller's functions: no wrong one wins or is served, and trials leave no trace."""
 
+import contextlib
+import contextvars
 import functools
+import importlib
 import io
 import itertools
 import logging
+import os
 import random
 import signal
 import socket
@@ -12,6 +16,7 @@ import threading
 import time
 import types
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -313,7 +318,35 @@ def count_in_a_singleton(cache, exists):
     return lambda: rows().append(1) or 1, lambda: len(rows())
 
 
+def count_in_a_context():
+    calls = contextvars.ContextVar("calls", default=0)
+    return lambda: calls.set(calls.get() + 1) and calls.get(), lambda: calls.get()
+
+
+def count_in_the_environment():
+    def step():
+        os.environ["CALLS"] = str(int(os.environ.get("CALLS", "0")) + 1)
+        return int(os.environ["CALLS"])
+
+    os.environ.pop("CALLS", None)
+    return step, lambda: int(os.environ["CALLS"])
+
+
+def count_in_a_cache_that_has_entries():
+    rows = functools.lru_cache(lambda name: {"calls": 0})
+    rows("old")
+
+    def step():
+        rows("old")["calls"] += 1
+        return rows("old")["calls"]
+
+    return step, lambda: rows("old")["calls"]
+
+
 COUNTERS = {
+    "context": count_in_a_context,
+    "environment": count_in_the_environment,
+    "cached dict": count_in_a_cache_that_has_entries,
     "class": count_in_a_class,
     "objects": count_in_a_classes_objects,
     "method": count_through_a_method,
@@ -362,6 +395,67 @@ def test_a_module_that_a_candidate_imports_is_loaded_and_stepped_once(tuned, tmp
     assert (tally.calls, tally.rows) == (1, [1])
 
 
+@pytest.mark.parametrize("statement", ["import plugin", "importlib.import_module('plugin')"])
+def test_trials_see_what_a_lazy_import_registers(autotune, tmp_path, monkeypatch, statement):
+    (tmp_path / "plugin.py").write_text("import program\nprogram.factors.append(2)")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "program", program := types.ModuleType("program"))
+    vars(program).update(factors=[1], importlib=importlib)
+    exec(f"def scale(x):\n {statement}\n return x * factors[-1]", vars(program))
+    scale = autotune(candidates={"stale": lambda x: x})(program.scale)
+    with pytest.warns(hone.HoneWarning, match="rejected as wrong, such as stale"):
+        assert (scale(3), program.factors) == (6, [1, 2])
+    del sys.modules["plugin"]
+
+
+@pytest.mark.parametrize("maxsize", [None, 2, 128])
+def test_what_filling_a_cache_does_happens_once(autotune, client, capsys, maxsize):
+    loaded = []
+    table = functools.lru_cache(maxsize)(lambda n: print(n) or loaded.append(n) or n)
+    look_up = autotune(key=["n"], space={"way": [0, 1]})(lambda n, *, way: table(n))
+    assert [look_up(n) for n in (1, 2, 2, 3, 4)] == [1, 2, 2, 3, 4]
+    assert (loaded, capsys.readouterr().out.split()) == ([1, 2, 3, 4], [*"1234"])
+    assert client.stats().verdicts == 4
+
+
+def test_a_tuned_functions_own_attribute_is_stepped_once(tuned):
+    @tuned
+    def step(*, way):
+        step.calls += 1
+        return step.calls
+
+    step.calls = 0
+    assert (step(), step.calls, step.choose().source) == (1, 1, "tuned")
+
+
+def test_a_librarys_model_in_a_closure_is_stepped_once(tuned, client):
+    torch = pytest.importorskip("torch")
+    norm = torch.ao.nn.intrinsic.BNReLU2d(torch.nn.BatchNorm2d(3), torch.nn.ReLU())
+    tuned(lambda x, *, way: norm(x))(torch.tensor(noise(2, 3, 2, 2)))
+    assert (norm[0].num_batches_tracked, client.stats().verdicts) == (1, 1)
+
+
+class Bar:
+    calls = 0
+
+    def __del__(self):
+        """A progress bar would draw itself once more."""
+
+
+def test_what_has_no_copy_and_no_undo_runs_once(autotune):
+    bar, done, program = Bar(), threading.Semaphore(0), {"__name__": "program", "rows": []}
+    for cause, step in {
+        "Bar": lambda: setattr(bar, "calls", bar.calls + 1),
+        "Semaphore": lambda: done.release(),
+        "globals": eval("lambda: globals()['rows'].append(1)", program),
+    }.items():
+        with pytest.warns(hone.HoneWarning, match=f"{cause}.* cannot be undone") as heard:
+            autotune(name=cause, candidates={"rival": step})(step)()
+        assert [warning.filename for warning in heard] == [__file__]
+    assert (bar.calls, program["rows"]) == (1, [1])
+    assert [done.acquire(blocking=False) for _ in range(2)] == [True, False]
+
+
 def test_a_strategy_keeps_what_it_caches_in_a_class(autotune):
     class Plans:
         made = {}  # noqa: RUF012
@@ -404,6 +498,64 @@ def test_what_another_thread_writes_to_a_class_stays(tuned):
     assert Inbox.rows == [*range(next(sent))]
 
 
+def test_another_threads_write_stays_in_a_variable_that_trials_write_too(tuned):
+    class Inbox:
+        rows = []  # noqa: RUF012
+
+    runs = logging.Filter()  # Trials share it, and nothing undoes what they do to it.
+    runs.count, asked, answered = 0, threading.Lock(), threading.Lock()
+    asked.acquire()
+    answered.acquire()
+
+    def send():
+        asked.acquire()
+        Inbox.rows.append("sent")
+        answered.release()
+
+    @tuned
+    def step(*, way):
+        Inbox.rows.append("step")
+        runs.count += 1
+        if runs.count == 3:
+            asked.release()
+            answered.acquire()
+        return 1
+
+    threading.Thread(target=send, daemon=True).start()
+    with pytest.warns(hone.HoneWarning, match="while other threads run"):
+        step()
+    assert Inbox.rows.count("sent") == 1
+
+
+def test_a_warning_and_a_pools_output_appear_once(tuned, capsys):
+    @tuned
+    def step(*, way):
+        warnings.warn("mine", stacklevel=1)
+        warnings.warn(f"way {way}", stacklevel=1)
+        return pool.submit(print, "worker").result() or 1
+
+    with ThreadPoolExecutor(1) as pool, warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("default")
+        step()
+    way = step.choose().parameters["way"]
+    assert [str(warning.message) for warning in heard] == ["mine", f"way {way}"]
+    assert capsys.readouterr().out == "worker\n"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda model: setattr(model, "seconds", 2.0), "model.seconds: 1 of 2 elements differ"),
+        (lambda model: model.content.update(calls=2), "model.content.calls = 2, and .* = 1"),
+    ],
+)
+def test_a_rejection_names_what_differs(autotune, change, message):
+    model = Box({"calls": 1, "name": "x" * 300})
+    model.seconds = 1.0
+    with pytest.warns(hone.HoneWarning, match=message):
+        autotune(candidates={"rival": lambda model: change(model) or 1})(lambda model: 1)(model)
+
+
 @pytest.mark.parametrize("writes", [None, []])
 def test_log_lines_appear_once(autotune, capsys, caplog, writes):
     @autotune(space={"way": [0, 1]}, writes=writes)
@@ -431,19 +583,29 @@ def test_a_modules_statistics_and_a_tables_columns_are_stepped_once(tuned, clien
     assert client.stats().verdicts == 1
 
 
-@pytest.mark.parametrize("way", ["argument", "closure", "path"])
+@pytest.mark.parametrize("way", ["argument", "closure", "path", "library", "pool"])
 def test_what_writes_to_a_file_runs_once(tuned, client, tmp_path, way):
     path = tmp_path / "rows"
 
-    def append(_, *, way):
-        with path.open("a") as opened:
+    def append(_, *, way, mode="a"):
+        with contextlib.suppress(Exception), path.open(mode) as opened:
             opened.write("row\n")
+
+    def append_in_a_library(_, *, way):
+        with contextlib.closing(logging.FileHandler(path)) as handler:
+            handler.stream.write("row\n")
+
+    def append_in_a_pool(_, *, way):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(append, None, way=way)
 
     with path.open("w") as file:
         save, argument = {
             "argument": (lambda to, *, way: to.file.write("row\n"), Box(None)),
             "closure": (lambda _, *, way: file.write("row\n"), None),
             "path": (append, None),
+            "library": (append_in_a_library, None),
+            "pool": (append_in_a_pool, None),
         }[way]
         if argument:
             argument.file = file
@@ -528,6 +690,26 @@ def test_a_winner_is_checked_again_when_a_variable_is_rebound(autotune, change):
         assert power(5) == 125
 
 
+@pytest.mark.parametrize("way", ["closure", "method", "partial", "default"])
+@pytest.mark.parametrize("change", [{"doubles": True}, {"rows": np.ones(12)}], ids=["flag", "size"])
+def test_a_winner_is_checked_again_when_an_object_that_it_uses_changes(autotune, way, change):
+    def total(box):
+        return time.sleep(0.003) or box.content["rows"].sum() * (1 + box.content["doubles"])
+
+    box = type("Summed", (Box,), {"total": total})({"doubles": False, "rows": np.ones(8)})
+    default = {
+        "closure": lambda: total(box),
+        "method": box.total,
+        "partial": functools.partial(total, box),
+        "default": lambda box=box: total(box),
+    }[way]
+    tunable = autotune(candidates={"eight": lambda: 8.0})(default)
+    assert tunable.choose().name == "eight"
+    box.content.update(change)
+    with pytest.warns(hone.HoneWarning, match="fails in this call"):
+        assert tunable() == (16 if "doubles" in change else 12)
+
+
 def test_a_counter_soon_runs_the_default_unless_it_is_declared(autotune):
     def make(**options):
         rivals = {"quick": lambda step: step * (step != 200)}
@@ -597,6 +779,39 @@ def test_other_threads_keep_their_writes_and_their_random_numbers(tuned):
         done.set()
         loader.join()
     assert rows.sum(1).tolist() == [4096, len(set(drawn))]
+
+
+@pytest.mark.parametrize("library", ["random", "numpy", "torch"])
+@pytest.mark.parametrize("draws", [False, True], ids=["alone", "with the candidates"])
+def test_no_generator_is_rewound_under_another_thread(tuned, client, library, draws):
+    module = pytest.importorskip(library)
+    draw = {
+        "random": lambda: module.random(),
+        "numpy": lambda: module.random.rand(),
+        "torch": lambda: module.rand((), dtype=module.float64).item(),
+    }[library]
+    drawn, done = [], threading.Event()
+
+    def load():
+        while not done.wait(0.0005):
+            drawn.append(draw())
+
+    def quiet(*, way):
+        return time.sleep(0.01) or 1
+
+    def noisy(*, way):
+        return time.sleep(0.01) or draw()
+
+    loader = threading.Thread(target=load)
+    loader.start()
+    refusal = pytest.warns(hone.HoneWarning, match="global random generator while other threads")
+    try:
+        with refusal if draws else contextlib.nullcontext():
+            tuned(noisy if draws else quiet)()
+    finally:
+        done.set()
+        loader.join()
+    assert (len(set(drawn)), client.stats().verdicts) == (len(drawn), 0 if draws else 1)
 
 
 @pytest.mark.parametrize("is_leaf", [True, False])

@@ -1,12 +1,13 @@
-"""Notices when a variable that candidates read is given another value."""
+"""Notices when a variable that candidates read is given another value, or holds other sizes."""
 
 import numbers
 import operator
-from collections.abc import Iterable
+from collections.abc import Collection, Hashable
 from types import CellType, FunctionType
 
 from hone._code import Description
-from hone.keys import digest
+from hone._copies import is_tool
+from hone.keys import digest, may_hold_sizes, sizes_within
 
 _CONTENTS = operator.attrgetter("cell_contents")
 
@@ -17,7 +18,7 @@ class Bindings:
     Those that the functions assign to themselves are their state and no setting, and do not count.
     """
 
-    def __init__(self, functions: Iterable[object], home: str) -> None:
+    def __init__(self, functions: Collection[object], home: str) -> None:
         used = Description(functions, home)
         self.digest = digest(ascii((used.fixed, used.state)))
         read = {(id(at), name): at for at, name in used.settings()}
@@ -29,12 +30,25 @@ class Bindings:
         # So that no other gets the id. Data is not held, since the program may want it freed.
         small = numbers.Number, str, bytes, FunctionType
         self._held = [value for value in values if isinstance(value, small)]
+        self._places = [place for place, value in enumerate(values) if _is_data(value)]
+        self._bound = [*filter(_is_data, (*functions, *used.bound))]
 
-    def hold(self) -> bool:
+    def sizes(self) -> tuple[Hashable, ...] | None:
+        """Those in the objects that the variables hold. None if one has been given another."""
         try:
-            return [*map(id, self._values())] == self._ids
+            values = self._values()
         except (KeyError, ValueError):  # One has been deleted.
-            return False
+            return None
+        if [*map(id, values)] != self._ids:
+            return None
+        if not self._places and not self._bound:
+            return ()
+        data = *[values[place] for place in self._places], *self._bound
+        return tuple([size for each in data for size in sizes_within([each])])
 
     def _values(self) -> list[object]:
         return [*map(operator.getitem, self._scopes, self._names), *map(_CONTENTS, self._cells)]
+
+
+def _is_data(value: object) -> bool:
+    return may_hold_sizes(value) and not is_tool(value)

@@ -49,7 +49,7 @@ class Callables(Entrants[_Strategy]):
         names: list[str],
         writes: Collection[str] | None,
         rules: Rules,
-        journal: Journal | None = None,
+        journal: Journal,
     ) -> None:
         """`names` has the parameter that takes each argument, the positional ones first."""
         self._candidates, self._key, self._names, self._writes = candidates, key, names, writes
@@ -57,7 +57,7 @@ class Callables(Entrants[_Strategy]):
         self._given = [*args, *kwargs.values()]
         self._stand_ins = StandIns()
         self._original = Original(rules.home, self._stand_ins.replaces)
-        self._journal = journal or Journal(rules.home, may_refuse=not rules.agree)
+        self._journal = journal
         self._refusal = ""
         self._functions: dict[str, Original] = {}  # By the candidates' names.
         self._copy: dict[str, Any] | None = None
@@ -108,6 +108,7 @@ class Callables(Entrants[_Strategy]):
             self._renew()
         drafts: Drafts = {}
         is_first = self._writes is None
+        may_append = self._writes is not None or bool(self._rules.agree)
 
         def call() -> object:
             with self._stand_ins.scope():
@@ -117,10 +118,10 @@ class Callables(Entrants[_Strategy]):
             nonlocal is_first
             self._journal.resume(drafts)
             if not is_first:
-                return run_secluded(call)
+                return run_secluded(call, may_append)
             is_first = False
             with self._journal.first_run():
-                return run_secluded(call, self._journal.load)
+                return run_secluded(call, may_append, self._journal.load)
 
         return run
 
@@ -158,12 +159,12 @@ class Callables(Entrants[_Strategy]):
         for name, values in (self._copy or {}).items():
             for value in values if self._is_compared(name) else ():
                 if id(value) not in known:
-                    collector.add(value, known)
+                    collector.add(name, value, known)
         super().describe(result, collector)
         # A backward pass might communicate, and a rank whose run has failed would miss it.
         if not self._rules.agree:
             for gradient in self._stand_ins.gradients(list(collector.tensors)):
-                collector.add(gradient, {})
+                collector.add("a gradient", gradient, {})
 
     def reset(self) -> None:
         super().reset()

@@ -91,6 +91,7 @@ class Description:
     def __init__(self, functions: Iterable[object], home: str) -> None:
         self.fixed: list[str] = []  # Code and constants.
         self.state: list[str] = []  # What is in objects that can change.
+        self.bound: list[object] = []  # To methods and partials, and as default arguments.
         self._variables: list[Variable] = []  # Globals, and those of closures.
         self._seen: dict[int, object] = {}
         self._members: list[Variable] = []  # Of classes and modules.
@@ -133,8 +134,10 @@ class Description:
 
     def _add_object(self, value: Any, text: list[str]) -> None:
         if isinstance(value, functools.partial):
+            self.bound += value.func, *value.args, *value.keywords.values()
             self._add_all((value.func, value.args, *sorted(value.keywords.items())), text)
         elif isinstance(value, MethodType):
+            self.bound.append(value.__self__)
             self._add_all((value.__func__, value.__self__), text)
         elif isinstance(value, property):
             self._add(value.fget, text)
@@ -168,6 +171,7 @@ class Description:
         text += (f"{code.co_code.hex()} {code.co_names}" for code in _nested(function.__code__))
         text.append(loose_text_of(names.constants))
         self._add_all((function.__defaults__, *(function.__kwdefaults__ or {}).values()), text)
+        self.bound += *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
         cells, free = function.__closure__ or (), function.__code__.co_freevars
         self._variables += ((function.__globals__, name) for name in globals_of(function))
         self._variables += ((cells[place], free[place]) for place in enclosed_by(function))

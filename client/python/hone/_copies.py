@@ -7,12 +7,13 @@ import copyreg
 import io
 import pickle
 import re
+import threading
 from collections.abc import Callable, Iterator
 from types import CellType, FunctionType, ModuleType
 from typing import Any, Literal
 
 from hone._code import enclosed_by, globals_of, is_own, is_own_function, names_in
-from hone._frameworks import is_buffer
+from hone._frameworks import is_a, is_buffer
 from hone.errors import UntunableError
 
 # What to do about an object that cannot be copied: refuse it, refuse only such as a run uses up or
@@ -38,6 +39,7 @@ _OUTLETS = _modules(
     *("multiprocessing.queues", "multiprocessing.connection"),
     *("torch.nn.parallel", "torch.distributed.fsdp"),  # Copying one calls the other ranks.
 )
+_SIGNALS = threading.Semaphore, threading.Event, threading.Barrier  # These are outlets too.
 _HOLDERS = _modules(
     *("_io", "argparse", "array", "builtins", "collections", "functools", "itertools", "types"),
     *("random", "numpy", "pandas", "scipy.sparse", "torch._C", "torch.nn", "torch.optim"),
@@ -50,26 +52,30 @@ def _is_of(value: object, modules: re.Pattern[str]) -> bool:
 
 def is_tool(value: object) -> bool:
     """Whether it holds none of a call's data."""
-    return type(value) is object or isinstance(value, type | ModuleType) or _is_of(value, _TOOLS)
+    is_plain = type(value) is object or isinstance(value, type | ModuleType)
+    return is_plain or (_is_of(value, _TOOLS) and not isinstance(value, _SIGNALS))
 
 
 def is_outlet(value: object) -> bool:
-    return _is_of(value, _OUTLETS)
+    return _is_of(value, _OUTLETS) or isinstance(value, _SIGNALS)
+
+
+def has_finaliser(value: object) -> bool:
+    """Then it has no copy, which would free what the original still uses."""
+    return hasattr(value, "__del__") and not isinstance(value, io.IOBase)
 
 
 def is_holder(value: object, home: str) -> bool:
     """Whether a function may keep its state in it."""
     module = type(value).__module__
-    return bool(is_own(module, home) or _HOLDERS.match(module))
+    return bool(is_own(module, home) or _HOLDERS.match(module) or is_a(value, "torch.nn", "Module"))
 
 
-def refuse_if_it_appends(function: FunctionType) -> None:
-    names = names_in(function.__code__)
-    modes = [c for c in names.constants if isinstance(c, str) and re.fullmatch("a[bt+]*", c)]
-    if modes and "open" in (*names.globals, *names.attributes):
+def refuse_if_it_hides_names(function: FunctionType) -> None:
+    if "globals" in names_in(function.__code__).globals:
         raise UntunableError(
-            f"{function.__name__} appends to a file, as each trial would; if they may, say so by "
-            "giving `writes`"
+            f"what {function.__name__} does through globals() cannot be undone; if it only reads "
+            "them, list what it does write in `writes`"
         )
 
 
@@ -174,7 +180,7 @@ class Original:
 
     def _reduce_function(self, function: FunctionType) -> tuple[Any, ...]:
         if self._trust != "scratch":
-            refuse_if_it_appends(function)
+            refuse_if_it_hides_names(function)
         state = self._state_of(function)
         if not self._keeps_state(function, set()):  # Then other processes still know it by name.
             return *self._share(function), state, None, None, _ignore
@@ -215,9 +221,8 @@ class Original:
         return is_holder(value, self._home) and not isinstance(recipe_of(value), str)
 
     def _reduce_object(self, value: object) -> Any:
-        is_spent = is_outlet(value)
-        # A copy's finaliser would free what the original still uses.
-        frees = hasattr(value, "__del__") and not isinstance(value, io.IOBase)
+        frees = has_finaliser(value)
+        is_spent = is_outlet(value) or (frees and self._name == FUNCTION)
         wanted = self._name != FUNCTION or is_holder(value, self._home)
         recipe = recipe_of(value) if wanted and not is_spent and not frees else None
         if isinstance(recipe, tuple):

@@ -2,10 +2,8 @@
 
 import abc
 import contextlib
-import functools
 import itertools
-import random
-import sys
+import re
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,12 +11,12 @@ from typing import Any, Generic, Literal, TypeVar
 
 from hone._code import program
 from hone._frameworks import Framework, framework_of, view_of
+from hone._generators import Generators
 from hone._keepsakes import Keepsakes
 from hone._native import View
-from hone._stand_ins import are_threads_about
 from hone._values import Collector
 from hone.client import Client, Level, shared
-from hone.errors import FailedPreconditionError
+from hone.errors import FailedPreconditionError, UntunableError
 from hone.keys import digest
 
 S = TypeVar("S")
@@ -28,6 +26,7 @@ Role = Literal["input", "output", "either", "ambient", "scratch"]  # As Argument
 
 REFERENCE = "(reference)"
 _memos = itertools.count()
+_DRAWS = re.compile(r"\brand(om|n|int|perm)?(_like)?\b|[Dd]ropout|bernoulli|multinomial")
 
 
 @dataclass(frozen=True)
@@ -86,8 +85,8 @@ class Entrants(abc.ABC, Generic[S]):
         self._collector = Collector()
         self._keepsakes = Keepsakes()
         self._first_error: Exception | None = None
-        self._draws = False  # Whether the candidates' own code names a random generator.
-        self._rewinds: list[Callable[[], object]] = []
+        self._draws = False  # Whether the candidates' own code names a way to draw random numbers.
+        self._generators: Generators | None = None
         self._result_blocks: set[tuple[Framework, int, int]] = set()  # With the GPU and the bytes.
 
     @abc.abstractmethod
@@ -122,7 +121,7 @@ class Entrants(abc.ABC, Generic[S]):
         """Adds all that a run has left, apart from what is in the arguments' tensors."""
         count = len(collector.tensors)
         if result is not None:
-            collector.add(result, {})
+            collector.add("its result", result, {})
         self._keepsakes = Keepsakes(result, collector.tensors[count:])
 
     def trials(self) -> contextlib.AbstractContextManager[object]:
@@ -169,7 +168,7 @@ class Entrants(abc.ABC, Generic[S]):
             stream=stream,
         )
         session = (self._rules.client or shared())._session
-        self._draws = "random" in ascii(state)
+        self._draws = bool(_DRAWS.search(ascii(state)))
         try:
             with self.trials():
                 winner, values, source, time_us, seconds, trials = session.choose(contest, self)
@@ -189,7 +188,12 @@ class Entrants(abc.ABC, Generic[S]):
         )
 
     def bind(self, name: str, parameters: dict[str, int]) -> Callable[[], object]:
-        self._rewinds = self._rewinds or _rewinds(self.place()[0], self._draws)
+        self._generators = self._generators or Generators(self.place()[0])
+        if self._draws and self._generators.have_strayed and not self._rules.agree:
+            raise UntunableError(
+                "it draws from a global random generator while other threads run, which cannot be "
+                "undone; pass it a generator of its own"
+            )
         return self.runner(self.strategy(name, parameters))
 
     def arguments(self, name: str, parameters: dict[str, int]) -> list[tuple[str, View, Role]]:
@@ -211,7 +215,7 @@ class Entrants(abc.ABC, Generic[S]):
         memo: dict[int, Any] = {}
         tensors = itertools.chain(*self._tensors.values())
         twin = self.with_tensors({id(t): framework_of(t).clone(t, memo) for t in tensors})
-        twin._draws = self._draws
+        twin._draws, twin._generators = self._draws, self._generators
         return twin
 
     def poison_free_memory(self) -> None:
@@ -220,7 +224,7 @@ class Entrants(abc.ABC, Generic[S]):
             count = min(max((64 << 20) // (size + 1), 2), 16)
             blocks += [framework.poison(gpu, size) for _ in range(count)]
 
-    def results(self, last: object) -> tuple[str, list[View]]:
+    def results(self, last: object) -> tuple[str, list[tuple[str, View]]]:
         self._collector.release()
         self.describe(last, self._collector)
         for tensor in self._collector.tensors[-16:]:
@@ -230,8 +234,8 @@ class Entrants(abc.ABC, Generic[S]):
 
     def reset(self) -> None:
         self._collector.release()
-        for rewind in self._rewinds:
-            rewind()
+        if self._generators:
+            self._generators.rewind()
 
     def kept_results(self, allowed: int) -> int:
         return self._keepsakes.count(allowed)
@@ -245,18 +249,3 @@ def _spelled(sizes: object) -> str:
     if isinstance(sizes, tuple):
         return f"({','.join(map(_spelled, sizes))})"
     return hex(sizes) if isinstance(sizes, int) else ascii(sizes)  # Decimals have a limit.
-
-
-def _rewinds(gpu: int, draws: bool) -> list[Callable[[], object]]:
-    """Each puts one of the process's own random generators back to where it is now."""
-    generators: list[tuple[Any, Any]] = []
-    if draws or not are_threads_about():  # Another thread would draw the same numbers again.
-        generators.append((random.setstate, random.getstate()))
-        if numpy := sys.modules.get("numpy"):
-            generators.append((numpy.random.set_state, numpy.random.get_state(legacy=False)))
-    if torch := sys.modules.get("torch"):
-        generators.append((torch.default_generator.set_state, torch.default_generator.get_state()))
-        if gpu >= 0 and torch.cuda.is_initialized():
-            generator = torch.cuda.default_generators[gpu]
-            generators.append((generator.set_state, generator.get_state()))
-    return [functools.partial(restore, state) for restore, state in generators]

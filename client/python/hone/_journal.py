@@ -8,37 +8,48 @@ import contextlib
 import functools
 import gc
 import threading
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextvars import ContextVar
 from types import FunctionType, ModuleType
 from typing import Any
 
 from hone import _pages
 from hone._code import is_own, is_own_function, names_in
-from hone._copies import is_holder, is_outlet, is_tool, refuse_if_it_appends
+from hone._copies import has_finaliser, is_holder, is_outlet, is_tool, refuse_if_it_hides_names
 from hone._frameworks import framework_of, is_buffer, view_of
 from hone._pages import Page
 from hone._seclusion import Import
+from hone._threads import OtherThreads
 from hone.errors import UntunableError
 
 Drafts = dict[Page, object]  # What one strategy's runs have left.
+
+
+class ImportNeeded(BaseException):
+    """Ends a tune as Ctrl-C would. Loading a module happens only once, and may change what trials
+    have copies of. So it is done outside of them, and the tune begins again."""
+
+    def __init__(self, load: Callable[[], object]) -> None:
+        self.load = load
 
 
 class Journal:
     """Each strategy sees the variables as its own runs have left them, so that it keeps what it
     caches there. Between runs they are as the program left them."""
 
-    def __init__(self, home: str, may_refuse: bool) -> None:
+    def __init__(self, home: str, imported: set[Hashable], may_refuse: bool) -> None:
+        """`imported` has the statements that ImportNeeded has been raised for."""
         self.gpu_tensors: list[Any] = []  # The C++ client restores these.
-        self._home, self._may_refuse = home, may_refuse
+        self._home, self._imported, self._may_refuse = home, imported, may_refuse
         self._seen: dict[int, object] = {}
         self._names: set[str] = set()  # The attributes that the code uses.
         self._namespaces: list[tuple[Any, set[str]]] = []  # With the names that were followed.
         self._watched: list[Page] = []
         self._written: list[Page] = []  # By trials.
-        self._filled: list[Any] = []  # Caches that can only be emptied.
+        self._caches = contextlib.ExitStack()  # Takes trials' entries out of the bounded ones.
         self._drafts: Drafts | None = None  # The running strategy's.
-        self._clocks = _other_threads_clocks()
+        self._threads = OtherThreads()
+        self._is_in_doubt = False  # A change has been left, since it may be another thread's.
 
     def add(self, shared: Iterable[Any]) -> None:
         """Takes what a copy has in common with its original. May raise UntunableError."""
@@ -46,7 +57,7 @@ class Journal:
         for value in shared:
             if is_own_function(value, self._home):
                 self._note_names(value)
-            elif isinstance(value, type | threading.local) or _wrapped_by(value):
+            elif isinstance(value, type | threading.local | ContextVar) or _wrapped_by(value):
                 roots.append(value)
         self._follow(roots)
 
@@ -54,8 +65,11 @@ class Journal:
         """Makes an import in a first run. What loading does stays, since it happens only once."""
         if not is_own(wanted.by, self._home):
             return wanted.make()
+        if wanted.may_load and self._may_refuse and wanted.statement not in self._imported:
+            self._imported.add(wanted.statement)
+            raise ImportNeeded(wanted.make)
         if wanted.may_load:
-            self._audit_or_refuse()
+            self._is_in_doubt |= not self._audit()
         module = wanted.make()
         for page in self._watched if wanted.may_load else ():
             page.original = page.read()
@@ -73,16 +87,20 @@ class Journal:
         try:
             yield
         finally:
-            self._audit_or_refuse()
+            self._is_in_doubt |= not self._audit()
+            self._refuse_if_in_doubt()
 
     def resume(self, drafts: Drafts) -> None:
         """Before a run. `drafts` is the strategy's own, and starts empty."""
+        self._yield_to_threads()
+        self._refuse_if_in_doubt()
         self._drafts = drafts
         for page, content in drafts.items():
             page.write(content)
 
     def undo(self) -> None:
         drafts, self._drafts = self._drafts, None
+        self._yield_to_threads()
         # Pages may overlap, and one that an import has added may have been read too late.
         for page in filter(Page.has_changed, reversed(self._written)):
             if drafts is not None and not isinstance(page.original, bytes):
@@ -92,23 +110,28 @@ class Journal:
     def close(self) -> None:
         self._audit()
         self.undo()
-        for cached in self._filled:
-            cached.cache_clear()
+        self._caches.close()
 
     def _audit(self) -> bool:
         """False if a change may be another thread's. It must then stay."""
-        changed = [page for page in self._watched if page.has_changed()]
-        clocks, self._clocks = self._clocks, _other_threads_clocks()
-        doubtful = {page for page in changed if clocks != self._clocks and not page.is_private}
+        changed = [page for page in (*self._written, *self._watched) if page.has_changed()]
+        have_run = self._threads.have_run()
+        self._threads.mark()
+        doubtful = {page for page in changed if have_run and not page.is_private}
         for page in doubtful:
             page.original = page.read()
-        ours = dict.fromkeys(page for page in changed if page not in doubtful)
-        self._written += ours
+        self._is_in_doubt |= not doubtful.isdisjoint(self._written)
+        ours = {*changed} - doubtful
+        self._written += (page for page in self._watched if page in ours)
         self._watched = [page for page in self._watched if page not in ours]
         return not doubtful
 
-    def _audit_or_refuse(self) -> None:
-        if not self._audit():
+    def _yield_to_threads(self) -> None:
+        if self._written and self._threads.have_run():
+            self._audit()
+
+    def _refuse_if_in_doubt(self) -> None:
+        if self._is_in_doubt:
             self._refuse("a shared variable, while other threads run,")
 
     def _refuse(self, what: str) -> None:
@@ -121,6 +144,9 @@ class Journal:
     def _note_names(self, function: FunctionType) -> None:
         names = names_in(function.__code__)
         texts = (each for each in names.constants if isinstance(each, str))  # For getattr.
+        if "environ" in {*names.attributes, *names.globals} - self._names:
+            self._names.add("environ")
+            self._watched.append(_pages.of_environment())
         self._names.update(names.attributes, names.assigned, texts)
 
     def _follow(self, roots: Iterable[Any]) -> None:
@@ -165,9 +191,12 @@ class Journal:
         if is_own_function(value, self._home):
             return self._open_function(value)
         if wrapped := _wrapped_by(value):
+            self._namespaces.append((value, set()))
             return wrapped, *self._open_cache(value)
         if isinstance(value, threading.local):
             return type(value), vars(value)
+        if isinstance(value, ContextVar):
+            return [value.get(None)]
         if isinstance(value, FunctionType) or is_tool(value):
             return ()
         return self._open_object(value)
@@ -183,7 +212,7 @@ class Journal:
 
     def _open_function(self, function: FunctionType) -> Iterable[Any]:
         if self._may_refuse:
-            refuse_if_it_appends(function)
+            refuse_if_it_hides_names(function)
         self._note_names(function)
         names = names_in(function.__code__)
         self._watched.append(
@@ -196,21 +225,20 @@ class Journal:
         if not isinstance(value, functools._lru_cache_wrapper):
             return ()
         parts = [part for part in gc.get_referents(value) if part is not vars(value)]
-        tables = [part for part in parts if type(part) is dict]
-        self._seen.update((id(table), table) for table in tables)
+        table = [part for part in parts if type(part) is dict][-1]  # Results come before it.
+        self._seen[id(table)] = table
         if value.cache_info().maxsize is None:
-            self._watched.append(page := _pages.of_dict(tables[0]))
+            self._watched.append(page := _pages.of_dict(table))
             page.is_private = True  # Under threads, a cache promises no single call.
             return [*page.original]
-        if value.cache_info().currsize == 0:  # A bounded one's entries are linked.
-            self._filled.append(value)
+        self._caches.callback(_keep_only, {*table}, table, value)
         return parts
 
     def _open_object(self, value: Any) -> Iterable[Any]:
         if page := _pages.of_generator(value):
             self._watched.append(page)
             return ()
-        if is_outlet(value) or isinstance(value, Iterator):
+        if is_outlet(value) or has_finaliser(value) or isinstance(value, Iterator):
             self._refuse(f"a shared {type(value).__name__}")
             return ()
         if not is_holder(value, self._home):
@@ -232,12 +260,10 @@ def _wrapped_by(value: object) -> object:
     return getattr(value, "__dict__", {}).get("__wrapped__") if is_wrapper else None
 
 
-def _other_threads_clocks() -> dict[int, int]:
-    """The CPU time of each. None has run while they are all the same."""
-    clocks = {}
-    for thread in threading.enumerate():
-        if (task := thread.native_id) and thread is not threading.current_thread():
-            # Linux's name for that clock. pthread_getcpuclockid may crash if the thread has ended.
-            with contextlib.suppress(OSError):
-                clocks[task] = time.clock_gettime_ns(~task << 3 | 6)
-    return clocks
+def _keep_only(keys: set[object], table: dict[object, object], cache: Any) -> None:
+    """What making an entry did has been undone, so the program must make it again. A bounded cache
+    takes a key that is gone from its table for one that another thread has evicted."""
+    if not keys:
+        cache.cache_clear()
+    for key in table.keys() - keys:
+        table.pop(key, None)

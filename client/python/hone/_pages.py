@@ -4,6 +4,7 @@ import array
 import contextlib
 import ctypes
 import operator
+import os
 import pickle
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -47,6 +48,16 @@ def of_class(kind: type) -> Page:
         return {name: each for name, each in vars(kind).copy().items() if name[:2] != "__"}
 
     return _of_members(members, kind)
+
+
+def of_environment() -> Page:
+    def write(content: bytes) -> None:
+        wanted = dict(pickle.loads(content))
+        for name in os.environ.keys() - wanted:
+            del os.environ[name]
+        os.environ.update(wanted)
+
+    return Page(lambda: pickle.dumps(sorted(os.environ.items())), write)
 
 
 def of_tensor(tensor: Any) -> Page:

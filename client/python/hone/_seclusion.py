@@ -1,22 +1,31 @@
-"""Drops a trial's log lines, and sees what it imports. It affects no other thread."""
+"""Drops a trial's log lines, and sees what it imports and opens. Other threads go on as ever."""
 
 import builtins
 import contextlib
+import contextvars
 import functools
+import importlib
+import io
 import logging
+import os
+import pathlib
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any
+
+from hone.errors import HoneWarning, UntunableError
 
 
 @dataclass(frozen=True)
 class Import:
     by: str  # A module's name.
     names: Collection[str]  # Those after `from`.
+    statement: Hashable
     may_load: bool
     make: Callable[[], ModuleType]
 
@@ -24,32 +33,39 @@ class Import:
 Importer = Callable[[Import], ModuleType]
 
 
-class _Trial(threading.local):
-    is_running = False
-    importer: Importer | None = None
+@dataclass
+class _Trial:
+    may_append: bool
+    importer: Importer | None
+    stops: list[BaseException] = field(default_factory=list)  # The candidate might catch them.
 
 
-_trial = _Trial()
+class _Running(threading.local):
+    trial: _Trial | None = None
 
 
-def run_secluded(run: Callable[[], object], importer: Importer | None = None) -> object:
+_running = _Running()
+
+
+def run_secluded(
+    run: Callable[[], object], may_append: bool, importer: Importer | None = None
+) -> object:
     """It takes effect while `hooks` are held."""
-    outer = _trial.is_running, _trial.importer
-    _trial.is_running, _trial.importer = True, importer
+    trial = _Trial(may_append, importer)
     try:
-        return run()
+        return contextvars.copy_context().run(_within, trial, run)
     finally:
-        _trial.is_running, _trial.importer = outer
+        if trial.stops:
+            raise trial.stops.pop()
 
 
-def _in_public(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """For what happens only once, and so must not be lost."""
-    outer = _trial.is_running, _trial.importer
-    _trial.is_running, _trial.importer = False, None
+def _within(trial: _Trial | None, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """With no trial, for what happens only once, and so must not be lost."""
+    outer, _running.trial = _running.trial, trial
     try:
-        return function(*args, **kwargs)
+        return run(*args, **kwargs)
     finally:
-        _trial.is_running, _trial.importer = outer
+        _running.trial = outer
 
 
 class _Stream:
@@ -57,7 +73,7 @@ class _Stream:
         self._stream = stream
 
     def write(self, text: str) -> Any:
-        return len(text) if _trial.is_running else self._stream.write(text)
+        return len(text) if _running.trial else self._stream.write(text)
 
     def writelines(self, lines: list[str]) -> None:
         self.write("".join(lines))
@@ -67,32 +83,76 @@ class _Stream:
 
 
 def _handler(handle: Any) -> Callable[..., Any]:
-    return lambda logger, record: None if _trial.is_running else handle(logger, record)
+    return lambda logger, record: None if _running.trial else handle(logger, record)
 
 
 def _warner(show: Any) -> Callable[..., Any]:
-    return lambda *args, **kwargs: _in_public(show, *args, **kwargs)
+    def hook(message: Any, category: Any, *args: Any, **kwargs: Any) -> None:
+        if _running.trial and category is not HoneWarning:
+            hooks.has_dropped_warnings = True
+        else:
+            _within(None, show, message, category, *args, **kwargs)
+
+    return hook
+
+
+def _opener(open_: Any) -> Callable[..., Any]:
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        mode = args[1] if len(args) > 1 else kwargs.get("mode", kwargs.get("flags", ""))
+        appends = mode & os.O_APPEND if isinstance(mode, int) else "a" in str(mode)
+        if appends and (trial := _running.trial) and not trial.may_append:
+            why = f"each trial would append to {args[0] if args else 'a file'}"
+            trial.stops.append(UntunableError(f"{why}; if they may, say so by giving `writes`"))
+            raise trial.stops[-1]
+        return open_(*args, **kwargs)
+
+    return hook
+
+
+def _submitter(submit: Any) -> Callable[..., Any]:
+    def hook(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if trial := _running.trial:
+            args = _within, replace(trial, importer=None), *args
+        return submit(pool, *args, **kwargs)
+
+    return hook
 
 
 def _importer(load: Any) -> Callable[..., Any]:
     def hook(
         name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
-        if (importer := _trial.importer) is None:
-            return load(name, globals, locals, fromlist, level)
-        by, names = (globals or {}).get("__name__", ""), fromlist or ()
-        loaded = None if level else sys.modules.get(name)
-        may_load = loaded is None or not vars(loaded).keys() >= {*names}
-        make = functools.partial(_in_public, load, name, globals, locals, fromlist, level)
-        return importer(Import(by, names, may_load, make))
+        make = functools.partial(load, name, globals, locals, fromlist, level)
+        return _import(make, globals or {}, "." * level + name, fromlist or ())
 
     return hook
+
+
+def _module_importer(load: Any) -> Callable[..., Any]:
+    return lambda name, package=None: _import(
+        functools.partial(load, name, package), sys._getframe(1).f_globals, name, ()
+    )
+
+
+def _import(make: Any, scope: dict[str, Any], name: str, names: Collection[str]) -> Any:
+    if not (trial := _running.trial) or not trial.importer:
+        return make()
+    by, loaded = scope.get("__name__", ""), sys.modules.get(name)
+    may_load = loaded is None or not vars(loaded).keys() >= {*names}
+    make = functools.partial(_within, None, make)
+    try:
+        return trial.importer(Import(by, names, (by, name, *names), may_load, make))
+    except BaseException as error:
+        if isinstance(error, UntunableError) or not isinstance(error, Exception):
+            trial.stops.append(error)
+        raise
 
 
 class _Hooks:
     """In place for as long as any thread holds them."""
 
     def __init__(self) -> None:
+        self.has_dropped_warnings = False
         self._lock = threading.Lock()  # Guards the rest.
         self._holders = 0
         self._placed: list[tuple[Any, str, object, object]] = []  # With the old and the new.
@@ -110,6 +170,9 @@ class _Hooks:
                 self._holders -= 1
                 if self._holders == 0:
                     self._remove()
+                if self.has_dropped_warnings:  # Python would take them for shown already.
+                    self.has_dropped_warnings = False
+                    warnings._filters_mutated()  # type: ignore[attr-defined]
 
     def _place(self) -> None:
         for owner, name, wrap in (
@@ -118,6 +181,9 @@ class _Hooks:
             (logging.Logger, "handle", _handler),
             (warnings, "showwarning", _warner),
             (builtins, "__import__", _importer),
+            (importlib, "import_module", _module_importer),
+            (ThreadPoolExecutor, "submit", _submitter),
+            *((owner, "open", _opener) for owner in (builtins, io, os, pathlib.Path)),
         ):
             if (old := getattr(owner, name)) is not None:
                 setattr(owner, name, new := wrap(old))

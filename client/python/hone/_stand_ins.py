@@ -2,15 +2,11 @@
 
 import contextlib
 import sys
-import threading
 from collections.abc import Iterable
 from typing import Any
 
 from hone._frameworks import framework_of, is_a, view_of
-
-
-def are_threads_about() -> bool:
-    return threading.active_count() > 1
+from hone._threads import are_threads_about
 
 
 def records_gradients() -> bool:

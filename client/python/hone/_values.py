@@ -4,7 +4,9 @@ import array
 import contextlib
 import copy
 import dataclasses
+import itertools
 import numbers
+import operator
 import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
@@ -17,6 +19,8 @@ from hone._native import View, view_of_dlpack
 from hone.errors import UntunableError
 from hone.keys import name_of, shortened
 
+_DEEPEST_NAME = 6
+
 
 def _contents(value: Any) -> list[Any] | None:
     """What a container holds, in an order that does not depend on how it is stored."""
@@ -28,7 +32,7 @@ def _contents(value: Any) -> list[Any] | None:
     if isinstance(value, SimpleNamespace):
         return [vars(value)]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+        return [{each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}]
     return _contents_of_table(value)
 
 
@@ -45,9 +49,10 @@ def _contents_of_table(value: Any) -> list[Any] | None:
     if is_a(value, "torch", "Tensor"):  # A sparse one.
         return [value.to_dense()]
     if is_a(value, "pandas", "DataFrame"):
-        return [value.columns, value.index, *(column.to_numpy() for _, column in value.items())]
+        values = [column.to_numpy() for _, column in value.items()]
+        return [{"columns": value.columns, "index": value.index, "values": values}]
     if is_a(value, "pandas", "Series"):
-        return [value.index, value.to_numpy()]
+        return [{"index": value.index, "values": value.to_numpy()}]
     if is_a(value, "pandas", "Index"):
         return [list(value.names), value.to_numpy()]
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(value):
@@ -56,6 +61,16 @@ def _contents_of_table(value: Any) -> list[Any] | None:
         entries.eliminate_zeros()
         return [value.shape, entries.row.astype("i8"), entries.col.astype("i8"), entries.data]
     return None
+
+
+def _names_of(parts: list[Any], whole: object, name: str) -> list[str]:
+    """For messages. Only what an identifier stands for has a name of its own."""
+    names = [name] * len(parts)
+    if isinstance(whole, dict) and name.count(".") < _DEEPEST_NAME:
+        is_word = (isinstance(key, str) and key.isidentifier() for key in parts[::2])
+        for place in itertools.compress(range(0, len(parts), 2), is_word):
+            names[place + 1] = f"{name}.{parts[place]}"
+    return names
 
 
 class Collector:
@@ -67,44 +82,55 @@ class Collector:
 
     def release(self) -> None:
         """Forgets the run, whose views are then invalid."""
-        self._words: list[str] = []
-        self._views: list[View] = []
+        self._words: list[tuple[str, str]] = []  # Each after its value's name, as is each view.
+        self._views: list[tuple[str, View]] = []
         self._floats: dict[str, array.array[Any]] = {kind: array.array(kind) for kind in "fd"}
+        self._float_names: dict[str, dict[str, None]] = {kind: {} for kind in "fd"}
         self._held: list[object] = []
         self.tensors: list[Any] = []
 
-    def take(self) -> tuple[str, list[View]]:
-        floats = [view_of_dlpack(each) for each in self._floats.values() if each]
-        return shortened(" ".join(self._words)) if self._words else "", self._views + floats
+    def take(self) -> tuple[str, list[tuple[str, View]]]:
+        """The form has a line for each name."""
+        lines = (
+            shortened(f"{name} = {' '.join(word for _, word in words)}")
+            for name, words in itertools.groupby(self._words, operator.itemgetter(0))
+        )
+        floats = [
+            (shortened(" or ".join(self._float_names[kind])), view_of_dlpack(each))
+            for kind, each in self._floats.items()
+            if each
+        ]
+        return "\n".join(lines), self._views + floats
 
-    def add(self, value: object, known: Mapping[int, int]) -> None:
+    def add(self, name: str, value: object, known: Mapping[int, int]) -> None:
         """`known` gives numbers to objects that count only by their ids."""
-        pending, seen = [value], set()
+        pending, seen = [(name, value)], set()
         while pending:
-            each: Any = pending.pop()
+            name, each = pending.pop()
             if id(each) in known:
-                self._words.append(f"#{known[id(each)]}")
-            elif not self._add_whole(each) and (id(each) not in seen or type(each) is tuple):
+                self._words.append((name, f"#{known[id(each)]}"))
+            elif not self._add_whole(name, each) and (id(each) not in seen or type(each) is tuple):
                 seen.add(id(each))
                 self._held.append(each)  # Or another might get its id.
                 parts = _contents(each)
                 parts = self._parts_of(each) if parts is None else parts
-                self._words.append(f"({len(parts)})")
-                pending += reversed(parts)
+                self._words.append((name, f"({len(parts)})"))
+                pending += zip(_names_of(parts, each, name)[::-1], parts[::-1], strict=True)
 
-    def _add_whole(self, value: Any) -> bool:
+    def _add_whole(self, name: str, value: Any) -> bool:
         if isinstance(value, numbers.Integral):
-            self._words.append(str(int(value)))
+            self._words.append((name, str(int(value))))
         elif isinstance(value, numbers.Complex):
             single = str(getattr(value, "dtype", "")) in ("float16", "float32", "complex64")
             self._floats["f" if single else "d"].extend((float(value.real), float(value.imag)))
+            self._float_names["f" if single else "d"][name] = None
         elif value is None or isinstance(value, str | bytes):
-            self._words.append(ascii(value))
+            self._words.append((name, ascii(value)))
         elif is_buffer(value):
             self.tensors.append(value)
             self._held.append(dense := framework_of(value).dense(value))
-            self._views.append(view := view_of(dense))
-            self._words.append(f"{view.dtype}{view.shape}")
+            self._views.append((shortened(name), view := view_of(dense)))
+            self._words.append((name, f"{view.dtype}{view.shape}"))
         else:
             return False
         return True

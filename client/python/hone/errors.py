@@ -1,5 +1,7 @@
 """What Hone raises, and warns of."""
 
+import sys
+import traceback
 import warnings
 
 
@@ -75,4 +77,7 @@ def error_for(code: int, message: bytes, forked: bool) -> HoneError:
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, HoneWarning, stacklevel=2)
+    """It points at the line that has called Hone."""
+    packages = (f.f_globals.get("__package__") for f, _ in traceback.walk_stack(sys._getframe()))
+    outside = (n for n, name in enumerate(packages, 1) if str(name).partition(".")[0] != "hone")
+    warnings.warn(message, HoneWarning, stacklevel=next(outside, 1))

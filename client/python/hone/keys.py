@@ -24,6 +24,7 @@ _MOST_AXES = 8  # A longer tuple is data, and no shape.
 _MOST_HOLDERS = 64
 _MOST_MEMBERS = 64
 _SCALAR, _CONTAINER, _OBJECT = object(), object(), object()
+_PLAIN = int, float, str
 _NO_DATA = type, ModuleType, FunctionType, logging.Logger
 
 
@@ -75,25 +76,31 @@ def sizes_of(value: Any) -> Hashable:
         return value if isinstance(value, str) and len(value) <= _LONGEST_WORD else (len(value),)
     if not isinstance(value, tuple | list):
         shape = getattr(value, "shape", None)
-        return tuple(shape) if isinstance(shape, tuple | list) else None, *_sizes_within(value)
+        return tuple(shape) if isinstance(shape, tuple | list) else None, *sizes_within(value)
     if not value or is_tensor(value[0]) or (isinstance(value, tuple) and len(value) <= _MOST_AXES):
         return tuple(map(sizes_of, value))
     rows = [len(row) for row in (value[0], value[-1]) if isinstance(row, tuple | list)]
-    return len(value), *rows, *_sizes_within(value)
+    return len(value), *rows, *sizes_within(value)
 
 
-def _sizes_within(value: Any) -> list[Hashable]:
+def may_hold_sizes(value: Any) -> bool:
+    return _kind_of(value.__class__) not in (_SCALAR, None)
+
+
+def sizes_within(value: Any) -> list[Hashable]:
     """Only tensors and flags count there: a number may be a counter, and a list a log."""
     sizes: list[Hashable] = []
     holders = [value]
     for holder in itertools.islice(holders, _MOST_HOLDERS):
-        if not isinstance(holder, tuple | list):
+        is_row = isinstance(holder, tuple | list)
+        if not is_row:
             holder = (
                 holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
             ).values()
-        elif holder and holder[0].__class__ is holder[-1].__class__ in (int, float, str):
+        members = [*itertools.islice(holder, _MOST_MEMBERS)]  # Another thread may be adding one.
+        if is_row and members and members[0].__class__ is members[-1].__class__ in _PLAIN:
             continue
-        for member in itertools.islice(holder, _MOST_MEMBERS):
+        for member in members:
             kind = _kind_of(member.__class__)
             if kind is _CONTAINER:
                 if member:

@@ -1,5 +1,6 @@
 """`hone.autotune`: chooses between Python callables, once for all processes."""
 
+import contextlib
 import functools
 import inspect
 import itertools
@@ -14,6 +15,7 @@ from hone._callables import Callables, Candidate, Condition, Priority
 from hone._code import Description
 from hone._entrants import REFERENCE, Agree, Outcome, Rules, new_identity
 from hone._frameworks import is_buffer, is_tensor
+from hone._journal import ImportNeeded, Journal
 from hone._native import take_anchored
 from hone._picks import Picks, without_numbers
 from hone._stand_ins import records_gradients
@@ -89,6 +91,7 @@ class Tunable(Generic[R]):
         self._bindings: Bindings | None = None
         self._code = ""  # As at the first call. A global that counts calls must not change the key.
         self._identity = new_identity()
+        self._imported: set[Hashable] = set()  # The statements that trials have stopped for.
 
     def candidate(
         self,
@@ -171,9 +174,11 @@ class Tunable(Generic[R]):
         repeats = len(tensors) - len({*map(id, tensors)})
         if self._varying:
             given = self._steady(args, kwargs)
-        sizes = (take_anchored(), repeats, records_gradients(), *kwargs, *map(sizes_of, given))
-        if not (bindings := self._bindings) or not bindings.hold():
+        anchored = take_anchored()
+        if not (bindings := self._bindings) or (held := bindings.sizes()) is None:
             bindings = self._bindings = Bindings(self._functions(), self._rules.home)
+            held = bindings.sizes()
+        sizes = (anchored, repeats, records_gradients(), held, *kwargs, *map(sizes_of, given))
         kinds = [(tensor.dtype, _place_of(tensor)) for tensor in tensors]
         frozen: Hashable = tuple(key.items()) if type(key) is dict else key
         try:
@@ -220,16 +225,17 @@ class Tunable(Generic[R]):
             code.append(f"{each.name} {values} {each.standing(key)}")
 
         names = self._names_of(args, kwargs)
-        entrants = Callables(candidates, key, args, kwargs, names, self._writes, self._rules)
-        return entrants.choose(
-            self._identity,
-            self._name,
-            attributes,
-            ascii(code),
-            sizes,
-            (used.fixed, used.state),
-            REFERENCE in candidates,
-        )
+        rules, state = self._rules, (used.fixed, used.state)
+        contest = self._identity, self._name, attributes, ascii(code), sizes, state
+        while True:
+            journal = Journal(rules.home, self._imported, may_refuse=not rules.agree)
+            entrants = Callables(candidates, key, args, kwargs, names, self._writes, rules, journal)
+            try:
+                return entrants.choose(*contest, REFERENCE in candidates)
+            except ImportNeeded as needed:
+                load = needed.load
+            with contextlib.suppress(Exception):  # The candidate meets it again.
+                load()
 
 
 def _pick_of(outcome: Outcome[tuple[Candidate, dict[str, Any]]]) -> tuple[Any, Choice]:

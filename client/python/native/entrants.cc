@@ -110,11 +110,14 @@ StatusOr<Results> PythonEntrants::LastResults() {
   Results results;
   HONE_RETURN_IF_ERROR(Guarded(Whose::kCandidates, [&] {
     const nb::object last = last_.is_valid() ? last_ : nb::none();
-    const auto [form, views] =
-        nb::cast<std::pair<std::string, std::vector<View>>>(entrants_.attr("results")(last));
+    using Fields = std::pair<std::string, std::vector<std::pair<std::string, View>>>;
+    const auto [form, views] = nb::cast<Fields>(entrants_.attr("results")(last));
     results.returned = !last.is_none();
     results.form = form;
-    for (const View& view : views) results.buffers.push_back(view.Span());
+    for (const auto& [name, view] : views) {
+      results.names.push_back(name);
+      results.buffers.push_back(view.Span());
+    }
   }));
   return results;
 }
