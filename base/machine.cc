@@ -1,7 +1,6 @@
 #include "base/machine.h"
 
 #include <absl/strings/ascii.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -44,22 +43,6 @@ bool IsOnNetwork(std::filesystem::path path) {
   while (statfs(path.c_str(), &system) != 0 && path != path.parent_path())
     path = path.parent_path();
   return std::ranges::count(kNetworks, static_cast<uint32_t>(system.f_type)) > 0;
-}
-
-StatusOr<std::filesystem::path> PrivateFolder() {
-  // Not $TMPDIR or $XDG_RUNTIME_DIR: they differ between one user's jobs, which must meet.
-  const std::string folder = fmt::format("/tmp/hone-{}", geteuid());
-  struct stat status{};
-  if ((mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) ||
-      lstat(folder.c_str(), &status) != 0) {
-    return SystemError("cannot create {}", folder);
-  }
-  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
-    return Error(Code::kFailedPrecondition,
-                 "{} is not a folder that only this user can enter; remove it, or set HONE_SERVER",
-                 folder);
-  }
-  return folder;
 }
 
 }  // namespace hone

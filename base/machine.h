@@ -4,8 +4,6 @@
 #include <filesystem>
 #include <string>
 
-#include "base/status.h"
-
 namespace hone {
 
 std::string HostName();
@@ -16,8 +14,5 @@ std::string CpuName();
 // Whether the path, or the nearest folder above it that exists, is on a file system that several
 // machines mount. SQLite's locks and shared memory do not work between them.
 bool IsOnNetwork(std::filesystem::path path);
-
-// A node-local folder that only this user can enter, which this creates.
-StatusOr<std::filesystem::path> PrivateFolder();
 
 }  // namespace hone

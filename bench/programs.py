@@ -32,6 +32,10 @@ def empty_caches() -> Iterator[None]:
         os.environ["HONE_CACHE_LOCATION"] = f"{folder}/hone.db"
         os.environ["TRITON_CACHE_DIR"] = f"{folder}/triton"
         os.environ["CUDA_CACHE_DISABLE"] = "1"
+        uncached = Path(folder, "honed")  # A started daemon does not inherit that variable.
+        uncached.write_text('#!/bin/sh\nCUDA_CACHE_DISABLE=1 exec honed "$@"\n')
+        uncached.chmod(0o700)
+        os.environ["HONE_PROGRAM"] = str(uncached)
         try:
             yield
         finally:

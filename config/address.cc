@@ -1,7 +1,7 @@
 #include "config/address.h"
 
 #include "base/hash.h"
-#include "base/machine.h"
+#include "base/private_folder.h"
 
 namespace hone {
 

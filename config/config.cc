@@ -10,12 +10,23 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/machine.h"
+#include "base/private_folder.h"
+#include "config/found_file.h"
 #include "config/settings.h"
 
 namespace hone {
 namespace {
 
 namespace fs = std::filesystem;
+using Reader = ConfigSources::Reader;
+
+constexpr const char* kSystemsFile = "/etc/hone/hone.toml";
+
+struct SettingsFile {
+  fs::path path;
+  std::string text;
+  Origin::Kind kind = Origin::kStanding;
+};
 
 std::string VariableOr(const Variables& variables, const std::string& name,
                        const std::string& otherwise = "") {
@@ -32,25 +43,50 @@ fs::path Home(const Variables& variables) {
   return found != nullptr ? found->pw_dir : "/";
 }
 
-// The nearest folder, from `start` upwards, that holds `name`.
-std::optional<fs::path> FolderWith(const char* name, const fs::path& start) {
-  std::error_code ignored;
-  for (fs::path folder = start;; folder = folder.parent_path()) {
-    if (fs::exists(folder / name, ignored)) return folder;
-    if (folder == folder.parent_path()) return std::nullopt;
-  }
+// The XDG specification has a relative path count as none.
+fs::path UsersFolder(const Variables& variables, const char* variable, const char* in_home) {
+  const fs::path folder = VariableOr(variables, variable);
+  return (folder.is_absolute() ? folder : Home(variables) / in_home) / "hone";
 }
 
-fs::path FindFile(const ConfigSources& sources, const fs::path& directory) {
-  const fs::path named =
-      sources.file.empty() ? fs::path(VariableOr(sources.variables, "HONE_CONFIG")) : sources.file;
-  if (!named.empty()) return directory / named;
-  if (const auto project = FolderWith("hone.toml", directory)) return *project / "hone.toml";
-  const fs::path users = fs::path(VariableOr(sources.variables, "XDG_CONFIG_HOME",
-                                             Home(sources.variables) / ".config")) /
-                         "hone/hone.toml";
-  std::error_code ignored;
-  return fs::exists(users, ignored) ? users : fs::path();
+fs::path UsersFile(const Variables& variables) {
+  return UsersFolder(variables, "XDG_CONFIG_HOME", ".config") / "hone.toml";
+}
+
+// From `start` to the root.
+std::vector<fs::path> FoldersUpFrom(const fs::path& start) {
+  std::vector<fs::path> folders = {start};
+  while (folders.back().has_relative_path()) folders.push_back(folders.back().parent_path());
+  return folders;
+}
+
+// An error for another user's file would let them stop this user's programs.
+StatusOr<std::optional<SettingsFile>> FileAt(const fs::path& path, Origin::Kind kind,
+                                             Config& config) {
+  StatusOr<std::string> text = ReadFoundFile(path);
+  if (text.ok()) return SettingsFile{path, *std::move(text), kind};
+  if (absl::IsInvalidArgument(text.status())) return text.status();
+  if (!absl::IsNotFound(text.status())) config.warnings.push_back(MessageOf(text.status()));
+  return std::nullopt;
+}
+
+StatusOr<std::optional<SettingsFile>> ProjectsFile(const Variables& variables,
+                                                   const fs::path& directory, Config& config) {
+  for (const fs::path& folder : FoldersUpFrom(directory)) {
+    const fs::path path = folder / "hone.toml";
+    std::error_code ignored;
+    if (path == kSystemsFile || fs::equivalent(path, UsersFile(variables), ignored)) continue;
+    auto file = FileAt(path, Origin::kProject, config);
+    if (!file.ok() || *file) return file;
+  }
+  return std::nullopt;
+}
+
+fs::path RepositoryOr(const fs::path& directory) {
+  for (const fs::path& folder : FoldersUpFrom(directory)) {
+    if (IsOurs(folder / ".git")) return folder;
+  }
+  return directory;
 }
 
 StatusOr<std::string> TextOf(const toml::node& node) {
@@ -66,32 +102,69 @@ StatusOr<std::string> TextOf(const toml::node& node) {
   return fmt::format("{}{}{}", '[', fmt::join(items, ","), ']');
 }
 
-Status ApplyTable(Config& config, const toml::table& table, const std::string& prefix) {
+Status ApplyTable(Config& config, const SettingsFile& file, Reader reader, const toml::table& table,
+                  const std::string& prefix) {
   for (const auto& [key, node] : table) {
     const std::string name = prefix + std::string(key.str());
     if (node.is_table() && prefix.empty()) {
-      HONE_RETURN_IF_ERROR(ApplyTable(config, *node.as_table(), name + "."));
+      HONE_RETURN_IF_ERROR(ApplyTable(config, file, reader, *node.as_table(), name + "."));
       continue;
     }
     const StatusOr<std::string> text = TextOf(node);
-    const std::string line = fmt::format("{}:{}", config.file.string(), node.source().begin.line);
+    const std::string line = fmt::format("{}:{}", file.path.string(), node.source().begin.line);
     if (!text.ok()) return Within(line, Within(name, text.status()));
     if (node.is_array() && !TakesList(name))
       return BadInput("{}: {}: its value must be a string, a number, true or false", line, name);
-    HONE_RETURN_IF_ERROR(Within(line, Set(config, name, *text, config.file.parent_path(), line)));
+    Config left_to_requests;
+    const bool applies = reader == Reader::kClient || file.kind != Origin::kProject ||
+                         !IsClients(name) || name == "cache.location";
+    HONE_RETURN_IF_ERROR(Within(line, Set(applies ? config : left_to_requests, name, *text,
+                                          file.path.parent_path(), {file.kind, line})));
   }
   return OkStatus();
 }
 
-Status ApplyFile(Config& config) {
-  const StatusOr<std::string> text = ReadFile(config.file);
-  if (!text.ok()) return BadInput("{}", MessageOf(text.status()));
+Status ApplyFile(Config& config, const SettingsFile& file, Reader reader = Reader::kClient) {
   try {
-    return ApplyTable(config, toml::parse(*text), "");
+    return ApplyTable(config, file, reader, toml::parse(file.text), "");
   } catch (const toml::parse_error& error) {
-    return BadInput("{}:{}: {}", config.file.string(), error.source().begin.line,
+    return BadInput("{}:{}: {}", file.path.string(), error.source().begin.line,
                     error.description());
   }
+}
+
+Status ApplyStandingFiles(Config& config, const Variables& variables) {
+  for (const fs::path& path : {fs::path(kSystemsFile), UsersFile(variables)}) {
+    HONE_ASSIGN_OR_RETURN(const auto file, FileAt(path, Origin::kStanding, config));
+    if (file) HONE_RETURN_IF_ERROR(ApplyFile(config, *file));
+  }
+  return OkStatus();
+}
+
+Status ApplyVariablesAndFlags(Config& config, const ConfigSources& sources,
+                              const fs::path& directory) {
+  for (const auto& [variable, value] : sources.variables) {
+    if (!variable.starts_with("HONE_") || variable == "HONE_CONFIG" || value.empty()) continue;
+    HONE_ASSIGN_OR_RETURN(const std::string_view name, SettingOfVariable(variable));
+    HONE_RETURN_IF_ERROR(
+        Within(variable, Set(config, name, value, directory, {Origin::kProcess, variable})));
+  }
+  for (const std::string_view setting : sources.settings) {
+    const size_t equals = setting.find('=');
+    if (equals == std::string_view::npos) return BadInput("'{}' is not section.key=value", setting);
+    HONE_RETURN_IF_ERROR(Set(config, setting.substr(0, equals), setting.substr(equals + 1),
+                             directory, {Origin::kProcess, "a flag"}));
+  }
+  return OkStatus();
+}
+
+Status ApplyImplied(Config& config) {
+  HONE_RETURN_IF_ERROR(ApplyPreset(config));
+  if (config.level != v1::LEVEL_UNSPECIFIED ||
+      config.optimization_level < Optimization::kPerformance)
+    return OkStatus();
+  constexpr const char* kCause = "gpu.optimization_level";
+  return Set(config, "tuning.level", "extensive", {}, {config.origins.at(kCause).kind, kCause});
 }
 
 // What the ranks of one launch have in common. torchrun's id is often just "none".
@@ -106,21 +179,64 @@ std::string LaunchersJob(const Variables& variables) {
              : fmt::format("slurm {:.100}.{:.100}", get("SLURM_JOB_ID"), get("SLURM_STEP_ID"));
 }
 
-fs::path StorePath(const Config& config, const Variables& variables, const fs::path& directory) {
-  const fs::path project = FolderWith("hone.toml", directory)
-                               .value_or(FolderWith(".git", directory).value_or(directory));
-  const std::string& location = config.cache_location;
+fs::path StoreAt(const std::string& location, const Variables& variables, const fs::path& project) {
   if (location == "local") return project / ".hone/hone.db";
   if (location == "target") return project / "build/hone/hone.db";
-  if (location == "global") {
-    return directory / VariableOr(variables, "XDG_CACHE_HOME", Home(variables) / ".cache") /
-           "hone/hone.db";
-  }
+  if (location == "global") return UsersFolder(variables, "XDG_CACHE_HOME", ".cache") / "hone.db";
   const fs::path path = location;
   std::error_code ignored;
   const bool is_folder =
       fs::exists(path, ignored) ? fs::is_directory(path, ignored) : !path.has_extension();
   return is_folder ? path / "hone.db" : path;
+}
+
+// Every spelling of a store's path must lead to one socket and one lock.
+fs::path StoreOf(const Config& config, const Variables& variables, const fs::path& project) {
+  const fs::path store = fs::absolute(StoreAt(config.cache_location, variables, project));
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(store, error);
+  return error ? store : real;
+}
+
+fs::path SharedFolderOf(const fs::path& store) { return store.string() + ".shared"; }
+
+Status CheckProjectsPaths(const Config& config, const fs::path& project) {
+  const auto check = [&](const char* name, const fs::path& path) {
+    const auto origin = config.origins.find(name);
+    if (origin == config.origins.end() || origin->second.kind != Origin::kProject ||
+        LiesWithin(path, project))
+      return OkStatus();
+    return BadInput(
+        "{}: {} leads out of the project, by way of {}; if you trust this file, name it in "
+        "HONE_CONFIG",
+        origin->second.place, name, path.string());
+  };
+  if (config.cache_location != "global") {
+    HONE_RETURN_IF_ERROR(check("cache.location", config.store));
+    HONE_RETURN_IF_ERROR(check("cache.location", SharedFolderOf(config.store)));
+  }
+  const fs::path log = config.log_destination;
+  return log.is_absolute() ? check("log.destination", log) : OkStatus();
+}
+
+// Whether it is the daemon that a process of this user gets if it sets nothing.
+bool IsUsualDaemon(const Config& config, const Config& standing, const Variables& variables) {
+  const bool by_project = standing.cache_location == "local" || standing.cache_location == "target";
+  return !by_project && config.disable_cache == standing.disable_cache &&
+         config.store == StoreOf(standing, variables, {});
+}
+
+// Fails if the project's file has a setting for a daemon that is not the project's own.
+Status CheckProjectsReach(const Config& config, const fs::path& project, bool usual_daemon) {
+  for (const auto& [name, origin] : config.origins) {
+    if (origin.kind != Origin::kProject || IsClients(name)) continue;
+    if (!usual_daemon && (config.disable_cache || LiesWithin(config.store, project))) break;
+    return BadInput(
+        "{}: {} would apply to all who use {}; set cache.location to \"local\", or name this file "
+        "with --config",
+        origin.place, name, config.store.string());
+  }
+  return OkStatus();
 }
 
 // Each node then has a store of its own, and shares through a folder beside the one that was named.
@@ -131,10 +247,11 @@ Status KeepStoreOffNetwork(Config& config) {
   if (folder.empty()) {
     HONE_ASSIGN_OR_RETURN(folder, PrivateFolder());
   }
-  if (config.postgres.empty() && config.fleet_folder.empty())
-    config.fleet_folder = config.store.string() + ".shared";
+  config.network_store = config.store;
   config.store = folder / fmt::format("{:.16}.db", Hash(config.store.native()));
-  return OkStatus();
+  if (!config.postgres.empty() || !config.fleet_folder.empty()) return OkStatus();
+  return Set(config, "fleet.folder", SharedFolderOf(config.network_store).native(), {},
+             {Origin::kStanding, "the store's being on a network"});
 }
 
 }  // namespace
@@ -144,37 +261,51 @@ StatusOr<Config> LoadConfig(const ConfigSources& sources) {
   const fs::path directory =
       sources.directory.empty() ? fs::current_path(error) : sources.directory;
   if (error) return BadInput("cannot find the current folder: {}", error.message());
+  const Variables& variables = sources.variables;
 
   Config config;
-  if (const std::string job = LaunchersJob(sources.variables); !job.empty())
-    HONE_RETURN_IF_ERROR(Set(config, "job.name", job, directory, "the launcher"));
-  config.file = FindFile(sources, directory);
-  if (!config.file.empty()) HONE_RETURN_IF_ERROR(ApplyFile(config));
+  if (const std::string job = LaunchersJob(variables); !job.empty())
+    HONE_RETURN_IF_ERROR(Set(config, "job.name", job, {}, {Origin::kProcess, "the launcher"}));
+  HONE_RETURN_IF_ERROR(ApplyStandingFiles(config, variables));
+  const Config standing = config;
 
-  for (const auto& [variable, value] : sources.variables) {
-    if (!variable.starts_with("HONE_") || variable == "HONE_CONFIG" || value.empty()) continue;
-    HONE_ASSIGN_OR_RETURN(const std::string_view name, SettingOfVariable(variable));
-    HONE_RETURN_IF_ERROR(Within(variable, Set(config, name, value, directory, variable)));
+  std::optional<SettingsFile> file;
+  if (sources.reader != Reader::kStartedDaemon) {
+    HONE_ASSIGN_OR_RETURN(file, ProjectsFile(variables, directory, config));
   }
-
-  for (const std::string_view setting : sources.settings) {
-    const size_t equals = setting.find('=');
-    if (equals == std::string_view::npos) return BadInput("'{}' is not section.key=value", setting);
-    HONE_RETURN_IF_ERROR(
-        Set(config, setting.substr(0, equals), setting.substr(equals + 1), directory, "a flag"));
+  const fs::path project = file ? file->path.parent_path() : RepositoryOr(directory);
+  const fs::path named =
+      sources.file.empty() ? fs::path(VariableOr(variables, "HONE_CONFIG")) : sources.file;
+  if (!named.empty()) {
+    const StatusOr<std::string> text = ReadFile(directory / named);
+    if (!text.ok()) return BadInput("{}", MessageOf(text.status()));
+    file = SettingsFile{directory / named, *text, Origin::kProcess};
+    config.warnings = standing.warnings;  // No project's file is missed.
   }
-  HONE_RETURN_IF_ERROR(ApplyPreset(config));
-  if (config.level == v1::LEVEL_UNSPECIFIED &&
-      config.optimization_level >= Optimization::kPerformance)
-    HONE_RETURN_IF_ERROR(Set(config, "tuning.level", "extensive", {}, "gpu.optimization_level"));
-
-  // Every spelling of a store's path must lead to one socket and one lock.
-  const fs::path store = StorePath(config, sources.variables, directory);
-  config.store = fs::weakly_canonical(store, error);
-  if (error) config.store = store;
+  if (file) {
+    config.file = file->path;
+    HONE_RETURN_IF_ERROR(ApplyFile(config, *file, sources.reader));
+  }
+  HONE_RETURN_IF_ERROR(ApplyVariablesAndFlags(config, sources, directory));
+  HONE_RETURN_IF_ERROR(ApplyImplied(config));
   if (!config.postgres.empty() && !config.fleet_folder.empty())
     return BadInput("fleet.postgres and fleet.folder are both set; choose one");
+
+  config.store = StoreOf(config, variables, project);
+  HONE_RETURN_IF_ERROR(CheckProjectsPaths(config, project));
+  const bool usual_daemon = IsUsualDaemon(config, standing, variables);
+  const Status reach = CheckProjectsReach(config, project, usual_daemon);
+  // A client goes on, since its daemon may have those values already.
+  if (sources.reader != Reader::kClient) HONE_RETURN_IF_ERROR(reach);
+  config.shapes_daemon = !usual_daemon && reach.ok();
   HONE_RETURN_IF_ERROR(KeepStoreOffNetwork(config));
+  return config;
+}
+
+StatusOr<Config> LoadStandingConfig(const Variables& variables) {
+  Config config;
+  HONE_RETURN_IF_ERROR(ApplyStandingFiles(config, variables));
+  HONE_RETURN_IF_ERROR(ApplyImplied(config));
   return config;
 }
 

@@ -1,4 +1,5 @@
-// Settings from hone.toml, then HONE_* variables, then flags; a later source wins.
+// Settings from the system's hone.toml, the user's and the project's, then HONE_* variables, then
+// flags; a later source wins.
 #pragma once
 
 #include <filesystem>
@@ -23,6 +24,17 @@ enum class Optimization { kDebug, kBalanced, kPerformance, kExtreme };
 enum class Role { kNone, kRead, kTune, kSubmit, kAdmin };
 std::string_view RoleName(Role role);
 StatusOr<Role> ParseRole(std::string_view name);
+
+// Where a setting's value came from.
+struct Origin {
+  enum Kind {
+    kStanding,  // The system's file or the user's, which all of the user's processes read.
+    kProject,   // The nearest hone.toml, which was only found: it may be a stranger's work.
+    kProcess,   // A variable, a flag, or a file that one of them names.
+  };
+  Kind kind = kProcess;
+  std::string place;  // For people: a file's line, say.
+};
 
 // docs/configuration.md describes each setting. Paths are absolute.
 struct Config {
@@ -112,23 +124,40 @@ struct Config {
   std::string job;         // Empty for none.
   Seconds job_linger{60};  // Covers a rank that starts after another has ended.
 
-  std::filesystem::path file;   // The hone.toml that was read, if any.
-  std::filesystem::path store;  // Where cache_location leads, or its node-local stand-in.
+  std::filesystem::path file;           // The one that was named, or else the project's, if any.
+  std::filesystem::path store;          // Where cache_location leads, or its node-local stand-in.
+  std::filesystem::path network_store;  // What `store` stands in for, if anything.
+
+  // Whether a daemon that this client starts takes its settings. That of the user's usual store
+  // takes nobody's, and a project's file shapes only a daemon whose store is in the project.
+  bool shapes_daemon = false;
 
   // Where each setting that is not at its default came from, by its name.
-  std::map<std::string, std::string, std::less<>> origins;
+  std::map<std::string, Origin, std::less<>> origins;
+  std::vector<std::string> warnings;  // Of files that were found, and not safe to read.
 };
 
 struct ConfigSources {
-  // If empty: HONE_CONFIG, else the nearest hone.toml, else the user's.
+  enum class Reader {
+    kClient,
+    kDaemon,         // It leaves a project's level, precision and so on to that project's requests.
+    kStartedDaemon,  // By a client. It reads no project's file.
+  };
+
+  // If empty: HONE_CONFIG, else the nearest hone.toml.
   std::filesystem::path file;
   std::vector<std::string> settings;  // Each "section.key=value".
   Variables variables = EnvironmentVariables();
   std::filesystem::path directory;  // Where the search starts; empty for the current one.
+  Reader reader = Reader::kClient;
 };
 
-// An unknown or invalid setting fails with kInvalidArgument, naming it and its source.
+// An unknown or invalid setting fails with kInvalidArgument, naming it and its source. So does one
+// that a project's file may not set.
 StatusOr<Config> LoadConfig(const ConfigSources& sources = {});
+
+// Only what the system's file and the user's say. Its `store` is empty.
+StatusOr<Config> LoadStandingConfig(const Variables& variables = EnvironmentVariables());
 
 // The settings of [gpu] that concern arithmetic, as far as any source gives them.
 v1::Numerics NumericsOf(const Config& config);

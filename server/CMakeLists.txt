@@ -1,5 +1,5 @@
 hone_library(hone_server
-  background.cc core.cc daemon.cc program.cc
+  background.cc core.cc daemon.cc program.cc tenancy.cc
   access/access.cc access/peer.cc access/users_file.cc
   devices/cards.cc devices/devices.cc devices/nvml_monitor.cc
   fleet/curator.cc fleet/fleet.cc

@@ -35,7 +35,7 @@ Status Background::LogTo(const std::filesystem::path& log) {
   const UniqueFd file(
       open(log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600));
   if (!file) return SystemError("cannot open the log {}", log.string());
-  starters_errors_ = UniqueFd(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0));
+  if (ready_) starters_errors_ = UniqueFd(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0));
   if (chdir("/") != 0 || dup2(nothing.get(), STDIN_FILENO) < 0 ||
       dup2(file.get(), STDOUT_FILENO) < 0 || dup2(file.get(), STDERR_FILENO) < 0) {
     return SystemError("cannot detach");

@@ -27,9 +27,32 @@ UniqueFd CatchStopSignals() {
   return UniqueFd(signalfd(-1, &signals, SFD_CLOEXEC));
 }
 
+// What outlasts its caller, and would be lost if the daemon left.
+bool HasWork(Core& core) {
+  return !core.residents().Ids().empty() ||
+         core.resolver().scheduler().Count(Scheduler::Urgency::kBackground) > 0;
+}
+
+Status StayReachable(const DaemonOptions& options, Endpoint& endpoint, const Log& log) {
+  if (!endpoint.IsLost()) return OkStatus();
+  // A client that looks for the daemon holds the lock for a moment.
+  Status status = endpoint.Reclaim();
+  for (int tries = 0; tries < 100 && absl::IsAlreadyExists(status); ++tries) {
+    usleep(10'000);
+    status = endpoint.Reclaim();
+  }
+  HONE_RETURN_IF_ERROR(Within("stopping, because the socket was removed", status));
+  if (options.on_reclaimed) options.on_reclaimed();
+  log.Warn("the socket or its lock was removed, and has been made again");
+  return OkStatus();
+}
+
 // Returns why serving has ended.
-const char* Serve(const DaemonOptions& options, Core& core, Access& access, RpcServer& server,
-                  const Endpoint& endpoint, int signals) {
+StatusOr<const char*> Serve(const DaemonOptions& options, Core& core, Access& access,
+                            RpcServer& server, Endpoint& endpoint, const Log& log, int signals) {
+  // Without it, a second daemon could open the store; and if the store went too, nothing is saved.
+  const FileWatch stores_lock(
+      options.config.disable_cache ? "" : options.config.store.string() + ".lock");
   const Seconds tick = std::min({Seconds(1), options.config.worker_idle, options.config.idle_exit,
                                  options.config.job_linger});
   Clock::time_point last_active = Clock::now();
@@ -40,6 +63,11 @@ const char* Serve(const DaemonOptions& options, Core& core, Access& access, RpcS
     poll(events.data(), events.size(), static_cast<int>(tick.count() * 1e3) + 1);
     if (events[0].revents != 0) return "on a signal";
     if (events[1].revents != 0) return "on request";
+    if (stores_lock.IsLost()) {
+      return Error(Code::kAborted, "stopping, because {}.lock was removed",
+                   options.config.store.string());
+    }
+    HONE_RETURN_IF_ERROR(StayReachable(options, endpoint, log));
     if (events[2].revents != 0) {
       if (UniqueFd connection = endpoint.Accept()) {
         if (access.Admits(connection.get())) server.Adopt(std::move(connection));
@@ -51,9 +79,7 @@ const char* Serve(const DaemonOptions& options, Core& core, Access& access, RpcS
     core.Tidy();
     access.Refresh();
     const int64_t ended = core.counters().calls_ended;
-    if (events[2].revents != 0 || core.counters().calls_begun != calls_seen ||
-        !core.residents().Ids().empty() ||
-        core.resolver().scheduler().Count(Scheduler::Urgency::kBackground) > 0) {
+    if (events[2].revents != 0 || core.counters().calls_begun != calls_seen || HasWork(core)) {
       last_active = Clock::now();
     }
     calls_seen = ended;
@@ -91,7 +117,14 @@ Status RunDaemon(const DaemonOptions& options, const Registry& registry) {
                         Endpoint::Claim(UnixSocketPath(socket).value_or(""), access->group()));
   HONE_ASSIGN_OR_RETURN(const auto core, Core::Start(options.config, registry, options.monitor, log,
                                                      options.address, stopping));
-  HONE_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*core, *access, options.config,
+  Tenancy tenancy(
+      options.config, options.on_demand, [&] { return HasWork(*core); },
+      [&] {
+        log.Info("making way for a daemon with a client's other settings or limits");
+        stopping.Set();
+        unlink(UnixSocketPath(socket).value_or("").c_str());
+      });
+  HONE_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*core, *access, tenancy, options.config,
                                                             on_tcp ? options.address : ""));
   HONE_ASSIGN_OR_RETURN(const auto web, ServeWeb(options.config, *core, log));
 
@@ -104,11 +137,12 @@ Status RunDaemon(const DaemonOptions& options, const Registry& registry) {
                            : "the store " + options.config.store.string()));
   if (options.on_ready) options.on_ready();
 
-  log.Info(
-      fmt::format("stopping {}", Serve(options, *core, *access, *server, endpoint, signals.get())));
+  const StatusOr<const char*> why =
+      Serve(options, *core, *access, *server, endpoint, log, signals.get());
+  if (why.ok()) log.Info(fmt::format("stopping {}", *why));
   endpoint.Close();
   stopping.Set();
-  return OkStatus();
+  return why.status();
 }
 
 }  // namespace hone

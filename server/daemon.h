@@ -4,6 +4,7 @@
 
 #include "config/config.h"
 #include "server/devices/monitor.h"
+#include "server/tenancy.h"
 #include "tuning/registry.h"
 
 namespace hone {
@@ -13,11 +14,13 @@ struct DaemonOptions {
   std::string address;
   const Monitor& monitor;
   bool leave_when_idle = false;
+  std::optional<Tenancy::OnDemand> on_demand;
   std::function<void()> on_ready;
+  std::function<void()> on_reclaimed;  // Its socket was removed, and is back.
 };
 
 // Serves until SIGTERM, SIGINT or the Stop call. It must be called before any other thread starts,
-// so that all of them block those signals.
+// so that all of them block those signals. It fails if it loses its socket or its store for good.
 Status RunDaemon(const DaemonOptions& options, const Registry& registry);
 
 }  // namespace hone

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/process_limits.h"
 #include "base/unix_socket.h"
 #include "config/address.h"
 #include "server/background.h"
@@ -33,7 +34,9 @@ int RunInBackground(DaemonOptions options, const Registry& registry) {
 
   options.leave_when_idle = true;
   options.on_ready = [&] { background->Ready(); };
-  const Status logging = background->LogTo(socket->string() + ".log");
+  const std::filesystem::path log = socket->string() + ".log";
+  options.on_reclaimed = [&] { background->LogTo(log).IgnoreError(); };
+  const Status logging = background->LogTo(log);
   return Report(logging.ok() ? RunDaemon(options, registry) : logging, background);
 }
 
@@ -44,6 +47,7 @@ int DaemonMain(int argc, char** argv, const Registry& registry, const Monitor& m
 
   ConfigSources sources;
   bool in_background = false;
+  bool on_demand = false;
   bool prints_config = false;
   CLI::App app("Hone's daemon: measures each problem once, and answers every process.", "honed");
   const auto add_shortcut = [&](const char* flag, const char* type, const std::string& setting,
@@ -83,6 +87,7 @@ int DaemonMain(int argc, char** argv, const Registry& registry, const Monitor& m
       ->type_name("FILE");
   app.add_flag("--background", in_background,
                "Return once the daemon is ready; it leaves when it has long been idle");
+  app.add_flag("--on-demand", on_demand, "A client is starting it")->group("");
   app.add_flag("--print-config", prints_config,
                "Show each setting's value and where it came from, and exit");
   app.set_version_flag("--version", HONE_VERSION);
@@ -92,13 +97,26 @@ int DaemonMain(int argc, char** argv, const Registry& registry, const Monitor& m
     return app.exit(error) == 0 ? 0 : kBadInput;
   }
 
+  using Reader = ConfigSources::Reader;
+  if (!prints_config) sources.reader = on_demand ? Reader::kStartedDaemon : Reader::kDaemon;
   const StatusOr<Config> config = LoadConfig(sources);
   if (!config.ok()) return Report(config.status());
+  for (const std::string& warning : config->warnings) fmt::print(stderr, "honed: {}\n", warning);
   if (prints_config) return std::fputs(ConfigText(*config).c_str(), stdout) < 0 ? 1 : 0;
   const StatusOr<std::string> address = AddressOf(*config);
   if (!address.ok()) return Report(address.status());
-  const DaemonOptions options{
-      .config = *config, .address = *address, .monitor = monitor, .on_ready = {}};
+  DaemonOptions options{.config = *config,
+                        .address = *address,
+                        .monitor = monitor,
+                        .on_demand = {},
+                        .on_ready = {},
+                        .on_reclaimed = {}};
+  if (on_demand) {
+    const StatusOr<Config> standing = LoadStandingConfig();
+    if (!standing.ok()) return Report(standing.status());
+    options.on_demand = {.starter = getppid(), .standing = *standing};
+    LiftLimits();
+  }
   return in_background ? RunInBackground(options, registry) : Report(RunDaemon(options, registry));
 }
 

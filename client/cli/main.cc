@@ -23,6 +23,8 @@ int ExitStatusOf(const Status& status) {
 
 Status Dispatch(CommandLine& line) {
   HONE_ASSIGN_OR_RETURN(line.invocation.config, LoadConfig(line.sources));
+  for (const std::string& warning : line.invocation.config.warnings)
+    fmt::print(stderr, "hone: {}\n", HarmlessLines(warning));
   const auto if_absent = line.handler == Stop || line.handler == Ping
                              ? Connection::IfAbsent::kFail
                              : Connection::IfAbsent::kStartDaemon;

@@ -339,7 +339,9 @@ Autotuner::Autotuner(Config config, StatusOr<Connection> connection, Warn warn)
       connection_(std::move(connection)),
       warn_(std::move(warn)),
       picks_(kKeptPicks),
-      checks_(kKeptPicks) {}
+      checks_(kKeptPicks) {
+  for (const std::string& warning : config_.warnings) warn_(warning);
+}
 
 const StatusOr<Autotuner*>& Autotuner::Shared() {
   static const auto* const kShared = new StatusOr<Autotuner*>([]() -> StatusOr<Autotuner*> {

@@ -2,9 +2,12 @@
 
 #include <future>
 
+#include "base/private_folder.h"
 #include "base/unix_socket.h"
 #include "client/cpp/credentials.h"
 #include "client/cpp/start_daemon.h"
+#include "config/address.h"
+#include "config/terms.h"
 #include "tuning/message_hash.h"
 
 namespace hone {
@@ -48,12 +51,18 @@ bool Await(grpc::ClientContext& context, const std::function<void()>& wait) {
 struct Connection::Channel::Link {
   std::unique_ptr<Stub> stub;
   std::string token;
+  std::string terms;
+  std::filesystem::path folder;  // Of the store's socket; empty at an address that is set.
 
   void Sign(grpc::ClientContext& context) const {
     if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
+    if (!terms.empty()) context.AddMetadata(kTermsHeader, terms);
   }
 
   Status Call(const Rpc& rpc) const {
+    // gRPC connects again by itself, and another user may have taken a removed folder's name.
+    if (!folder.empty() && !IsPrivateFolder(folder))
+      return Error(Code::kUnavailable, "{} was removed", folder.string());
     grpc::ClientContext context;
     Sign(context);
     const grpc::Status result = rpc(*stub, context);
@@ -176,7 +185,7 @@ StatusOr<std::string> Connection::Channel::Send(const std::string& serialised) {
 StatusOr<std::shared_ptr<Connection::Channel::Link>> Connection::Channel::Connect() {
   const std::lock_guard lock(mutex_);
   if (link_) return link_;
-  if (starts_daemon_) HONE_RETURN_IF_ERROR(StartDaemon(config_, address_));
+  if (starts_daemon_) HONE_RETURN_IF_ERROR(StartDaemon(config_));
   HONE_ASSIGN_OR_RETURN(link_, NewLink());
   quiet_link_.reset();
   membership_ = config_.job.empty() ? nullptr : std::make_unique<Membership>(*link_, config_.job);
@@ -190,10 +199,12 @@ StatusOr<std::shared_ptr<Connection::Channel::Link>> Connection::Channel::NewLin
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Or an old back-off would be shared.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  HONE_ASSIGN_OR_RETURN(const ClientCredentials credentials, CredentialsFor(config_, address_));
+  HONE_ASSIGN_OR_RETURN(const std::string address, AddressOf(config_));
+  HONE_ASSIGN_OR_RETURN(const ClientCredentials credentials, CredentialsFor(config_, address));
   return std::make_shared<Link>(
-      v1::HoneService::NewStub(grpc::CreateCustomChannel(address_, credentials.channel, arguments)),
-      credentials.token);
+      v1::HoneService::NewStub(grpc::CreateCustomChannel(address, credentials.channel, arguments)),
+      credentials.token, Terms::Of(config_, starts_daemon_).Text(),
+      UnixSocketPath(config_.address.empty() ? address : "").value_or("").parent_path());
 }
 
 void Connection::Channel::Disconnect(const std::shared_ptr<Link>& failed) {

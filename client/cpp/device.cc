@@ -29,7 +29,12 @@ StatusOr<v1::DeviceSelector> ParseDevice(const std::string& text) {
   return selector;
 }
 
-// Under CUDA_VISIBLE_DEVICES, a GPU's number is this process's, which the daemon does not share.
+// The daemon shares neither this process's view of the GPUs, nor its order.
+bool NumbersDiffer(const v1::DeviceSelector& selector) {
+  return std::getenv("CUDA_VISIBLE_DEVICES") != nullptr ||
+         (selector.has_index() && std::getenv("CUDA_DEVICE_ORDER") != nullptr);
+}
+
 Status NameVisibleGpu(v1::DeviceSelector& selector) {
   static const std::vector<v1::Device> kVisible = ListGpus().value_or(std::vector<v1::Device>());
   if (selector.index() < std::ssize(kVisible)) {
@@ -48,7 +53,7 @@ Status NameVisibleGpu(v1::DeviceSelector& selector) {
 StatusOr<v1::DeviceSelector> DeviceNamed(const std::string& text, const Connection& daemon) {
   HONE_ASSIGN_OR_RETURN(v1::DeviceSelector selector, ParseDevice(text));
   if (selector.kind() != v1::DEVICE_KIND_CPU && selector.uuid().empty() &&
-      std::getenv("CUDA_VISIBLE_DEVICES") != nullptr && UnixSocketPath(daemon.address()))
+      NumbersDiffer(selector) && UnixSocketPath(daemon.address()))
     HONE_RETURN_IF_ERROR(NameVisibleGpu(selector));
   return selector;
 }

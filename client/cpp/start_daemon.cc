@@ -7,59 +7,28 @@
 
 #include "base/file_lock.h"
 #include "base/files.h"
-#include "base/shared_library.h"
 #include "base/unix_socket.h"
-#include "kernels/launch/gpus.h"
+#include "client/cpp/daemon_command.h"
+#include "config/address.h"
 
 namespace hone {
 namespace {
 
-namespace fs = std::filesystem;
-
-// Beside this program or this library, or else on PATH.
-fs::path FindProgram(const Config& config) {
-  if (!config.program.empty()) return config.program;
-  for (const fs::path& folder : OwnFolders()) {
-    if (access((folder / "honed").c_str(), X_OK) == 0) return folder / "honed";
-  }
-  return "honed";
+// A daemon that is on its way out has closed its socket, but holds the socket's lock until it has
+// gone. One whose socket and lock were removed still holds the store's, and is about to notice.
+bool IsDaemonAbout(const Config& config, const std::filesystem::path& socket) {
+  if (!FileLock::Try(socket.string() + ".lock", "").ok()) return true;
+  const std::string lock = config.store.string() + ".lock";
+  return ReadFile(lock).value_or("").ends_with(socket.filename().string()) &&
+         absl::IsAlreadyExists(FileLock::Try(lock, "").status());
 }
 
-// The daemon will serve all of this user's processes, so it takes neither this one's view of the
-// GPUs, nor its level and numerics, which travel with each request. The store is node-local
-// already.
-Command CommandFor(const Config& config, const std::string& address) {
-  Command command{.program = FindProgram(config),
-                  .arguments = {"honed", "--background", "--listen", address, "--store",
-                                config.store, "--level", "balanced"},
-                  .descriptors = {}};
-  const auto set = [&](std::string_view name, const auto& value) {
-    command.arguments.insert(command.arguments.end(), {"--set", fmt::format("{}={}", name, value)});
-  };
-  set("gpu.precision_mode", "fp32");
-  set("gpu.max_error", Config().max_error);
-  set("gpu.enable_mixed_precision", true);
-  set("gpu.enable_tensor_cores", true);
-  set("cache.disable_cache", config.disable_cache);
-  set("cache.on_network", false);
-  if (!config.fleet_folder.empty()) set("fleet.folder", config.fleet_folder.string());
-  if (!config.file.empty())
-    command.arguments.insert(command.arguments.end(), {"--config", config.file});
-  command.variables.erase("CUDA_VISIBLE_DEVICES");
-  // cuDNN's best engine is often not its first, and the others mean nothing to another version.
-  if (const auto folder = SharedLibrary::FolderOf(kCudnnFile)) {
-    std::string& path = command.variables["LD_LIBRARY_PATH"];
-    path = folder->string() + (path.empty() ? "" : ":" + path);
-  }
-  return command;
-}
-
-Status Start(const Config& config, const std::string& address) {
+Status Start(const Config& config) {
+  HONE_ASSIGN_OR_RETURN(const std::string address, SocketOfStore(config));
   const std::string socket = UnixSocketPath(address).value_or("");
   HONE_ASSIGN_OR_RETURN(const FileLock turn, FileLock::Wait(socket + ".start"));
   if (IsListening(socket)) return OkStatus();
-  // A daemon that is on its way out has closed its socket, but holds this until it has gone.
-  for (int tries = 0; tries < 500 && !FileLock::Try(socket + ".lock", "").ok(); ++tries) {
+  for (int tries = 0; tries < 500 && IsDaemonAbout(config, socket); ++tries) {
     if (IsListening(socket)) return OkStatus();
     usleep(10'000);
   }
@@ -68,7 +37,7 @@ Status Start(const Config& config, const std::string& address) {
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("cannot make a pipe");
   const UniqueFd complaints(ends[0]);
   UniqueFd theirs(ends[1]);
-  Command command = CommandFor(config, address);
+  Command command = DaemonCommand(config, address);
   command.descriptors = {-1, -1, theirs.get()};
   HONE_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
   theirs = {};
@@ -81,8 +50,8 @@ Status Start(const Config& config, const std::string& address) {
 
 }  // namespace
 
-Status StartDaemon(const Config& config, const std::string& address) {
-  const Status status = Start(config, address);
+Status StartDaemon(const Config& config) {
+  const Status status = Start(config);
   if (status.ok()) return status;
   return Error(Code::kUnavailable, "no daemon is running, and starting one failed: {}",
                MessageOf(status));

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/file_lock.h"
+#include "server/file_watch.h"
 
 namespace hone {
 
@@ -25,15 +26,24 @@ class Endpoint {
   // The next waiting connection, if there is one.
   UniqueFd Accept() const;
 
+  // Whether the socket or its lock has been removed, as by a cleaner of /tmp.
+  bool IsLost() const { return socket_file_.IsLost() || lock_file_.IsLost(); }
+
+  // Makes anew what is lost. It fails as Claim does, and can be tried again.
+  Status Reclaim();
+
   // Takes no more connections. The claim lasts until this is destroyed.
   void Close();
 
  private:
-  Endpoint() = default;
+  Endpoint(std::filesystem::path path, std::optional<gid_t> group);
 
   std::filesystem::path path_;
+  std::optional<gid_t> group_;
+  bool in_private_folder_;
   std::optional<FileLock> lock_;
   UniqueFd listener_;
+  FileWatch lock_file_, socket_file_;
 };
 
 }  // namespace hone

@@ -32,8 +32,8 @@ StatusOr<std::shared_ptr<grpc::ServerCredentials>> TlsOf(const Config& config) {
 
 class GrpcServer final : public RpcServer {
  public:
-  GrpcServer(Core& core, Access& access)
-      : counters_(core.counters()), service_(NewService(core, access)) {}
+  GrpcServer(Core& core, Access& access, Tenancy& tenancy)
+      : counters_(core.counters()), service_(NewService(core, access, tenancy)) {}
 
   ~GrpcServer() override {
     if (!server_) return;
@@ -82,10 +82,10 @@ class GrpcServer final : public RpcServer {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Core& core, Access& access,
+StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Core& core, Access& access, Tenancy& tenancy,
                                                       const Config& config,
                                                       const std::string& tcp_address) {
-  auto server = std::make_unique<GrpcServer>(core, access);
+  auto server = std::make_unique<GrpcServer>(core, access, tenancy);
   HONE_RETURN_IF_ERROR(server->Start(config, tcp_address));
   return server;
 }

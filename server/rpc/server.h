@@ -4,14 +4,15 @@
 
 #include "server/access/access.h"
 #include "server/core.h"
+#include "server/tenancy.h"
 
 namespace hone {
 
 // Serves hone.v1, health checking and reflection from gRPC's threads, until it is destroyed.
 class RpcServer {
  public:
-  // `core` and `access` must outlive the result. With no `tcp_address`, it opens no port.
-  static StatusOr<std::unique_ptr<RpcServer>> Start(Core& core, Access& access,
+  // The first three must outlive the result. With no `tcp_address`, it opens no port.
+  static StatusOr<std::unique_ptr<RpcServer>> Start(Core& core, Access& access, Tenancy& tenancy,
                                                     const Config& config,
                                                     const std::string& tcp_address);
 

@@ -34,6 +34,12 @@ Credentials CredentialsOf(const ServerContext& context) {
   return credentials;
 }
 
+Terms TermsOf(const ServerContext& context) {
+  const auto header = context.client_metadata().find(kTermsHeader);
+  if (header == context.client_metadata().end()) return {};
+  return Terms::Parse({header->second.data(), header->second.size()});
+}
+
 std::string NameOfCaller(const ServerContext& context, const User& user) {
   const std::string peer = context.peer();
   if (const int socket = SocketOf(peer); socket >= 0) return PeerText(socket);
@@ -70,10 +76,23 @@ Status Reply(Response* response, StatusOr<Response> result) {
   return OkStatus();
 }
 
+// What a call asks of its caller. With no visit, the settings of neither side matter.
+struct Need {
+  constexpr Need(Role least,
+                 std::optional<Tenancy::Visit> kind =
+                     Tenancy::Visit::kUse)  // NOLINT: a role says it all for most calls.
+      : role(least), visit(kind) {}
+
+  Role role;
+  std::optional<Tenancy::Visit> visit;
+};
+constexpr Need kLook(Role::kRead, Tenancy::Visit::kLook);
+
 // Handlers only translate: between gRPC's types and the core's.
 class Service final : public v1::HoneService::Service {
  public:
-  Service(Core& core, Access& access) : core_(core), access_(access) {}
+  Service(Core& core, Access& access, Tenancy& tenancy)
+      : core_(core), access_(access), tenancy_(tenancy) {}
 
   grpc::Status Tune(ServerContext* context, const v1::TuneRequest* request,
                     grpc::ServerWriter<v1::TuneResponse>* writer) override {
@@ -158,7 +177,7 @@ class Service final : public v1::HoneService::Service {
 
   grpc::Status ListProfiles(ServerContext* context, const v1::ListProfilesRequest* request,
                             grpc::ServerWriter<v1::ListProfilesResponse>* writer) override {
-    return Handle(context, Role::kRead, [&](const Caller& caller) {
+    return Handle(context, kLook, [&](const Caller& caller) {
       core_.profiles().List(*request, caller.user, [&](v1::Profile profile) {
         v1::ListProfilesResponse response;
         *response.mutable_profile() = std::move(profile);
@@ -217,7 +236,7 @@ class Service final : public v1::HoneService::Service {
 
   grpc::Status ListResidents(ServerContext* context, const v1::ListResidentsRequest*,
                              v1::ListResidentsResponse* response) override {
-    return Handle(context, Role::kRead,
+    return Handle(context, kLook,
                   [&](const Caller&) { return Reply(response, {core_.residents().List()}); });
   }
 
@@ -230,7 +249,7 @@ class Service final : public v1::HoneService::Service {
 
   grpc::Status ListVerdicts(ServerContext* context, const v1::ListVerdictsRequest* request,
                             grpc::ServerWriter<v1::ListVerdictsResponse>* writer) override {
-    return Handle(context, Role::kRead, [&](const Caller& caller) {
+    return Handle(context, kLook, [&](const Caller& caller) {
       for (const StoredVerdict& stored : core_.curator().List(caller.user, request->operation())) {
         v1::ListVerdictsResponse response;
         *response.mutable_verdict() = stored.verdict->Whole();
@@ -296,20 +315,19 @@ class Service final : public v1::HoneService::Service {
 
   grpc::Status GetActivity(ServerContext* context, const v1::GetActivityRequest*,
                            v1::GetActivityResponse* response) override {
-    return Handle(context, Role::kRead, [&](const Caller& caller) {
+    return Handle(context, kLook, [&](const Caller& caller) {
       return Reply(response, {core_.Activity(caller.user)});
     });
   }
 
   grpc::Status GetStats(ServerContext* context, const v1::GetStatsRequest*,
                         v1::GetStatsResponse* response) override {
-    return Admit(context, Role::kRead,
-                 [&](const Caller&) { return Reply(response, {core_.Stats()}); });
+    return Admit(context, kLook, [&](const Caller&) { return Reply(response, {core_.Stats()}); });
   }
 
   grpc::Status ListDevices(ServerContext* context, const v1::ListDevicesRequest*,
                            v1::ListDevicesResponse* response) override {
-    return Admit(context, Role::kRead,
+    return Admit(context, kLook,
                  [&](const Caller&) { return Reply(response, {core_.devices().WithCeilings()}); });
   }
 
@@ -327,12 +345,12 @@ class Service final : public v1::HoneService::Service {
   }
 
   grpc::Status Ping(ServerContext* context, const v1::PingRequest*, v1::PingResponse*) override {
-    return Admit(context, Role::kRead, [](const Caller&) { return OkStatus(); });
+    return Admit(context, {Role::kRead, std::nullopt}, [](const Caller&) { return OkStatus(); });
   }
 
   grpc::Status Stop(ServerContext* context, const v1::StopRequest*,
                     v1::StopResponse* response) override {
-    return Handle(context, Role::kAdmin, [&](const Caller&) {
+    return Handle(context, {Role::kAdmin, std::nullopt}, [&](const Caller&) {
       response->set_pid(getpid());
       core_.stopping().Set();
       return OkStatus();
@@ -342,37 +360,41 @@ class Service final : public v1::HoneService::Service {
  private:
   using Body = std::function<Status(Caller)>;
 
-  // Runs the body if the caller has the role.
-  grpc::Status Admit(ServerContext* context, Role needed, const Body& body) {
+  // Runs the body if the caller has the role, and this daemon has the settings that it expects.
+  grpc::Status Admit(ServerContext* context, Need need, const Body& body) {
     const StatusOr<Access::Pass> pass =
-        access_.is_private() ? Access::Pass() : access_.Admit(CredentialsOf(*context), needed);
+        access_.is_private() ? Access::Pass() : access_.Admit(CredentialsOf(*context), need.role);
     if (!pass.ok()) ++core_.counters().refusals;
-    const Status status = !pass.ok()
-                              ? pass.status()
-                              : body({.name = [&] { return NameOfCaller(*context, pass->user); },
-                                      .has_left = [context] { return context->IsCancelled(); },
-                                      .on_progress = {},
-                                      .user = pass->user});
+    Status status = pass.status();
+    if (status.ok() && need.visit)
+      status = tenancy_.Admit(TermsOf(*context), SocketOf(context->peer()), *need.visit);
+    if (status.ok()) {
+      status = body({.name = [&] { return NameOfCaller(*context, pass->user); },
+                     .has_left = [context] { return context->IsCancelled(); },
+                     .on_progress = {},
+                     .user = pass->user});
+    }
     // gRPC drops a status whose metadata exceeds 8 KiB, and escaping can triple a message.
     return {static_cast<grpc::StatusCode>(status.code()), MessageOf(status).substr(0, 2400)};
   }
 
   // Also counts the call as activity, which keeps a background daemon from leaving.
-  grpc::Status Handle(ServerContext* context, Role needed, const Body& body) {
+  grpc::Status Handle(ServerContext* context, Need need, const Body& body) {
     ++core_.counters().calls_begun;
-    const grpc::Status status = Admit(context, needed, body);
+    const grpc::Status status = Admit(context, need, body);
     ++core_.counters().calls_ended;
     return status;
   }
 
   Core& core_;
   Access& access_;
+  Tenancy& tenancy_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> NewService(Core& core, Access& access) {
-  return std::make_unique<Service>(core, access);
+std::unique_ptr<grpc::Service> NewService(Core& core, Access& access, Tenancy& tenancy) {
+  return std::make_unique<Service>(core, access, tenancy);
 }
 
 }  // namespace hone

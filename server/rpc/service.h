@@ -6,10 +6,11 @@
 
 #include "server/access/access.h"
 #include "server/core.h"
+#include "server/tenancy.h"
 
 namespace hone {
 
-// hone.v1.HoneService. `core` and `access` must outlive it.
-std::unique_ptr<grpc::Service> NewService(Core& core, Access& access);
+// hone.v1.HoneService. Its arguments must outlive it.
+std::unique_ptr<grpc::Service> NewService(Core& core, Access& access, Tenancy& tenancy);
 
 }  // namespace hone

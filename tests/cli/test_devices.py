@@ -229,7 +229,9 @@ def test_a_clients_precision_and_effort_stay_its_own(cards, hone):
     cards()
     hone.stop()
     del hone.variables["HONE_LEVEL"], hone.variables["HONE_SERVER"]
-    hone.variables |= own | {"HONE_PROGRAM": str(BIN / "faulty_honed")}
+    program = hone.write("three-cards", f'#!/bin/sh\nFAULTY_CARDS=3 exec {BIN}/faulty_honed "$@"')
+    program.chmod(0o700)
+    hone.variables |= own | {"HONE_PROGRAM": str(program)}
     assert product(hone)["wrong_by"] > 2e-3
     for name in own:
         del hone.variables[name]

@@ -15,8 +15,8 @@ namespace {
 Config ConfigIn(const Scratch& folder) {
   REQUIRE_OK(WriteFile(folder / "hone.toml",
                        {"cache.location = 'store.db'\nserver.address = 'unix:socket'\n"}));
-  return Value(
-      LoadConfig({.file = {}, .settings = {}, .variables = {}, .directory = folder.path()}));
+  return Value(LoadConfig(
+      {.file = "hone.toml", .settings = {}, .variables = {}, .directory = folder.path()}));
 }
 
 }  // namespace
