@@ -50,7 +50,6 @@ Status StayReachable(const DaemonOptions& options, Endpoint& endpoint, const Log
 // Returns why serving has ended.
 StatusOr<const char*> Serve(const DaemonOptions& options, Core& core, Access& access,
                             RpcServer& server, Endpoint& endpoint, const Log& log, int signals) {
-  // Without it, a second daemon could open the store; and if the store went too, nothing is saved.
   const FileWatch stores_lock(
       options.config.disable_cache ? "" : options.config.store.string() + ".lock");
   const Seconds tick = std::min({Seconds(1), options.config.worker_idle, options.config.idle_exit,
@@ -63,10 +62,9 @@ StatusOr<const char*> Serve(const DaemonOptions& options, Core& core, Access& ac
     poll(events.data(), events.size(), static_cast<int>(tick.count() * 1e3) + 1);
     if (events[0].revents != 0) return "on a signal";
     if (events[1].revents != 0) return "on request";
-    if (stores_lock.IsLost()) {
-      return Error(Code::kAborted, "stopping, because {}.lock was removed",
-                   options.config.store.string());
-    }
+    // This daemon can save nothing any more, and the next client starts one that can.
+    if (options.on_demand && stores_lock.IsLost() && !HasWork(core))
+      return "because the store was removed";
     HONE_RETURN_IF_ERROR(StayReachable(options, endpoint, log));
     if (events[2].revents != 0) {
       if (UniqueFd connection = endpoint.Accept()) {

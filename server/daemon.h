@@ -20,7 +20,7 @@ struct DaemonOptions {
 };
 
 // Serves until SIGTERM, SIGINT or the Stop call. It must be called before any other thread starts,
-// so that all of them block those signals. It fails if it loses its socket or its store for good.
+// so that all of them block those signals. It fails if it loses its socket for good.
 Status RunDaemon(const DaemonOptions& options, const Registry& registry);
 
 }  // namespace hone
