@@ -56,7 +56,7 @@ HardLimits HardLimits::OfThisProcess() {
 }
 
 bool HardLimits::AreLooserThan(const HardLimits& others) const {
-  return *this != others && std::ranges::equal(most, others.most, std::greater_equal());
+  return !std::ranges::equal(most, others.most, std::less_equal());
 }
 
 }  // namespace hone

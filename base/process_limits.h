@@ -15,7 +15,7 @@ struct HardLimits {
 
   static HardLimits OfThisProcess();
 
-  // Whether these allow all that the others do, and more.
+  // Whether these allow anything that the others do not.
   bool AreLooserThan(const HardLimits& others) const;
   bool operator==(const HardLimits&) const = default;
 
