@@ -78,9 +78,8 @@ Status Reply(Response* response, StatusOr<Response> result) {
 
 // What a call asks of its caller. With no visit, the settings of neither side matter.
 struct Need {
-  constexpr Need(Role least,
-                 std::optional<Tenancy::Visit> kind =
-                     Tenancy::Visit::kUse)  // NOLINT: a role says it all for most calls.
+  // NOLINTNEXTLINE(google-explicit-constructor): a role says it all for most calls.
+  constexpr Need(Role least, std::optional<Tenancy::Visit> kind = Tenancy::Visit::kUse)
       : role(least), visit(kind) {}
 
   Role role;
