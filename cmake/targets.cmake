@@ -21,20 +21,29 @@ function(hone_program name)
   endif()
 endfunction()
 
-# hone_embed(target name folders-or-patterns...)
+# hone_embed(target name folders-or-patterns... [FAMILY])
 # Gives the target "embedded/<name>.h": the device code or web pages in the folders, and a checksum of all
-# their files.
+# their files. A family gets one checksum for the CPU and one for GPUs, of the code that it uses there.
 function(hone_embed target name)
-  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)
+  cmake_parse_arguments(PARSE_ARGV 2 arg FAMILY "" "")
+  list(TRANSFORM arg_UNPARSED_ARGUMENTS PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)
   list(TRANSFORM patterns APPEND /* REGEX "^[^*]*$")
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${patterns})
   list(FILTER files INCLUDE REGEX "\\.(cc|h|cu|cuh|ptx|html|css|js)$")
+  set(family "")
+  set(inputs ${files} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake ${PROJECT_SOURCE_DIR}/cmake/checksum.cmake)
+  if(arg_FAMILY)
+    set(family ${name})
+    file(GLOB_RECURSE usable CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cc ${PROJECT_SOURCE_DIR}/kernels/*.h
+      ${PROJECT_SOURCE_DIR}/kernels/*.cu ${PROJECT_SOURCE_DIR}/kernels/*.cuh)
+    list(APPEND inputs ${usable})
+  endif()
   set(header ${PROJECT_BINARY_DIR}/generated/embedded/${name}.h)
   add_custom_command(
     OUTPUT ${header}
-    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${files}" -DHEADER=${header}
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${files}" -DFAMILY=${family} -DHEADER=${header}
             -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
-    DEPENDS ${files} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${inputs}
     VERBATIM)
   target_sources(${target} PRIVATE ${header})
 endfunction()

@@ -34,7 +34,7 @@ foreach(part launch compile measure)
   target_link_libraries(hone_${part} PRIVATE $<TARGET_NAME_IF_EXISTS:cuda_headers>)
 endforeach()
 
-# Each folder of families/ that has a family.h is a family. Its checksum covers all that it builds on.
+# Each folder of families/ that has a family.h is a family. cmake/checksum.cmake says what its checksums cover.
 file(GLOB family_sources CONFIGURE_DEPENDS families/*/*.cc)
 hone_library(hone_families families/builtin.cc ${family_sources} USES hone_tuning HIDES hwy::hwy TBB::tbb)
 file(GLOB family_headers CONFIGURE_DEPENDS families/*/family.h)
@@ -49,7 +49,7 @@ foreach(header IN LISTS family_headers)
     list(APPEND used ${includes})
   endforeach()
   list(REMOVE_DUPLICATES used)
-  hone_embed(hone_families ${family} ${used} kernels/device kernels/compile)
+  hone_embed(hone_families ${family} ${used} kernels/device kernels/compile FAMILY)
 endforeach()
 file(GLOB inner_loops families/*/cpu*.cc families/*/reference.cc)
 set_source_files_properties(${inner_loops} PROPERTIES COMPILE_OPTIONS -O3)

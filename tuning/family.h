@@ -88,7 +88,8 @@ inline constexpr std::array kVendorLibraries = {"cublaslt", "cudnn"};
 // The code that a family's plans name.
 struct FamilyCode {
   std::string operation;
-  std::string checksum;  // Changes whenever the candidates might.
+  std::string checksum;           // Changes whenever the candidates might.
+  std::string gpu_checksum = {};  // If set, it does so for a GPU's, and the other for the CPU's.
   SourceFiles sources;
   HostFunctions host_functions;
   std::string measured_by = "daemon";
@@ -106,6 +107,10 @@ struct FamilyCode {
   };
   std::optional<Submission> submission = {};
 
+  std::string ChecksumOn(v1::DeviceKind kind) const {
+    if (gpu_checksum.empty() || kind == v1::DEVICE_KIND_CPU) return checksum;
+    return kind == v1::DEVICE_KIND_GPU ? gpu_checksum : checksum + gpu_checksum;
+  }
   bool has_foreign_host_code() const { return submission && !submission->host_code.empty(); }
 };
 

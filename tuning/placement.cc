@@ -31,6 +31,7 @@ class Placement final : public Family {
   explicit Placement(std::shared_ptr<const Family> placed) : placed_(std::move(placed)) {
     code_.operation = placed_->code().operation;
     code_.checksum = placed_->code().checksum;
+    code_.gpu_checksum = placed_->code().gpu_checksum;
     code_.libraries = placed_->code().libraries;
     code_.reduces = placed_->code().reduces;
   }

@@ -52,7 +52,7 @@ Subject::Subject(std::shared_ptr<const Family> family, Description description,
     : family_(std::move(family)),
       description_(std::move(description)),
       key_(MakeKey(std::move(description_.problem), RelevantTo(code(), environment),
-                   code().checksum, mode, code().measured_by, objective)) {
+                   code().ChecksumOn(environment.kind()), mode, code().measured_by, objective)) {
   if (sizes().empty()) description_.form = ProblemText(problem());
   description_.form =
       fmt::format("{} {}{}", problem().operation(), form(), NumericsText(problem().numerics()));

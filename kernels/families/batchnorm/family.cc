@@ -10,6 +10,7 @@ std::unique_ptr<const Family> NewFamily() {
   return NewBuiltinFamily<Task>(
       {.operation = "batchnorm",
        .checksum = embedded::kChecksum,
+       .gpu_checksum = embedded::kGpuChecksum,
        .sources = embedded::Sources(),
        .host_functions = {{kCpuFunction, RunOnCpu}, {kReferenceFunction, RunReference}}},
       {Describe, TaskOf, CpuGuesses, AddCpuStep, GpuGuesses, AddGpuStep, ReferenceFor});

@@ -12,6 +12,7 @@ std::unique_ptr<const Family> NewFamily() {
   return NewBuiltinFamily<Convolution>(
       {.operation = "conv",
        .checksum = embedded::kChecksum,
+       .gpu_checksum = embedded::kGpuChecksum,
        .sources = embedded::Sources(),
        .host_functions = {{kBlockedFunction, RunBlocked},
                           {kPlainFunction, RunPlain},

@@ -62,6 +62,7 @@ class Matmul final : public Family {
   FamilyCode code_{
       .operation = "matmul",
       .checksum = embedded::kChecksum,
+      .gpu_checksum = embedded::kGpuChecksum,
       .sources = embedded::Sources(),
       .host_functions = {{kCpuFunction, RunCpuKernel}, {kReferenceFunction, RunReference}},
       .libraries = {"cublaslt"}};

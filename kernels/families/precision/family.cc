@@ -58,6 +58,7 @@ class Precisions final : public Family {
   explicit Precisions(std::unique_ptr<const Family> products)
       : products_(std::move(products)), code_(products_->code()) {
     code_.checksum = Hash(code_.checksum + embedded::kChecksum);
+    code_.gpu_checksum = Hash(code_.gpu_checksum + embedded::kGpuChecksum);
     code_.sources.merge(embedded::Sources());
     code_.host_functions[kConvertFunction] = ConvertOnCpu;
     code_.reduces = true;

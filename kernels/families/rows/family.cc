@@ -13,6 +13,7 @@ std::vector<std::unique_ptr<const Family>> NewFamilies() {
     families.push_back(NewBuiltinFamily<Task>(
         {.operation = std::string(operation),
          .checksum = embedded::kChecksum,
+         .gpu_checksum = embedded::kGpuChecksum,
          .sources = embedded::Sources(),
          .host_functions = {{kCpuFunction, RunOnCpu}, {kReferenceFunction, RunReference}}},
         {Describe, TaskOf, CpuGuesses, AddCpuStep, GpuGuesses, AddGpuSteps, ReferenceFor}));

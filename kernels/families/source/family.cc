@@ -25,7 +25,7 @@ class Source final : public Family {
  public:
   explicit Source(Blueprint blueprint)
       : blueprint_(std::move(blueprint)),
-        code_(CodeOf(*blueprint_.definition, embedded::kChecksum)) {
+        code_(CodeOf(*blueprint_.definition, embedded::kChecksum, embedded::kGpuChecksum)) {
     for (const KernelBlueprint& kernel : blueprint_.kernels)
       planners_.emplace_back(blueprint_, kernel);
   }

@@ -67,15 +67,17 @@ void Note(const v1::Kernel& kernel, FamilyCode::Submission& submission) {
 
 }  // namespace
 
-FamilyCode CodeOf(const v1::Definition& definition, std::string_view version) {
+FamilyCode CodeOf(const v1::Definition& definition, std::string_view cpu_version,
+                  std::string_view gpu_version) {
   const std::string hash = HashOf(definition);
   FamilyCode code{.operation = definition.operation(),
-                  .checksum = Hash(fmt::format("{} {}", hash, version)),
+                  .checksum = Hash(fmt::format("{} {}", hash, cpu_version)),
+                  .gpu_checksum = Hash(fmt::format("{} {}", hash, gpu_version)),
                   .sources = {},
                   .host_functions = {}};
   FamilyCode::Submission& submission = code.submission.emplace();
   submission.definition_hash = hash;
-  submission.files_checksum = version;
+  submission.files_checksum = fmt::format("{} {}", cpu_version, gpu_version);
   for (const v1::File& file : definition.files()) {
     code.sources[file.name()] = file.content();
     submission.files_checksum = Hash(submission.files_checksum + HashOf(file));

@@ -10,7 +10,8 @@ inline v1::DeviceKind DeviceOf(const v1::Kernel& kernel) {
   return IsForHost(CompilerOf(kernel)) ? v1::DEVICE_KIND_CPU : v1::DEVICE_KIND_GPU;
 }
 
-// Its checksum covers all of the definition, and the `version` of what turns that into plans.
-FamilyCode CodeOf(const v1::Definition& definition, std::string_view version);
+// Its checksums cover all of the definition, and the version of what turns that into plans.
+FamilyCode CodeOf(const v1::Definition& definition, std::string_view cpu_version,
+                  std::string_view gpu_version);
 
 }  // namespace hone::source
