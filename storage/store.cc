@@ -30,6 +30,7 @@ Store::Store(StoreOptions options, StoreFile file)
   for (const VerdictPtr& verdict : std::exchange(file_.verdicts, {}))
     verdicts_[verdict->id()].verdict = verdict;
   Report(file_.damages, file_.read_only ? *file_.read_only : file_.database);
+  if (file_.awaited) WriteQueued();  // It notes the problem.
   writer_ = std::jthread([this](const std::stop_token& stop) { WriteLoop(stop); });
 }
 
@@ -245,13 +246,38 @@ void Store::WriteLoop(const std::stop_token& stop) {
   }
 }
 
+// The file may hold verdicts that could not be read before. Those were called saved, so they
+// prevail over what has been measured for their keys meanwhile.
+Status Store::Reopen() {
+  HONE_RETURN_IF_ERROR(ReopenStoreFile(options_, file_));
+  Report(file_.damages, file_.database);
+  const std::lock_guard lock(mutex_);
+  recipes_.merge(file_.recipes);
+  for (const VerdictPtr& saved : std::exchange(file_.verdicts, {})) {
+    const auto found = verdicts_.find(saved->id());
+    const VerdictPtr held = found == verdicts_.end() ? nullptr : found->second.verdict;
+    const auto is_its = [&](const Change& change) { return change.key == saved->id(); };
+    if (const auto first = std::ranges::find_if(queued_.changes, is_its);
+        first != queued_.changes.end()
+            ? !first->verdict || first->verdict->revision() > saved->revision()
+            : held && held->revision() == saved->revision())
+      continue;
+    std::erase_if(queued_.changes, is_its);
+    if (held) verdicts_.erase(found);
+    verdicts_[saved->id()].verdict = saved;
+    for (const Listener& listener : listeners_) listener(held, saved);
+  }
+  return OkStatus();
+}
+
 void Store::WriteQueued() {
   const std::lock_guard file_lock(file_mutex_);
+  const Status opened = file_.awaited ? Reopen() : OkStatus();
   std::unique_lock lock(mutex_);
   const int64_t request = requests_;
   const Batch batch = queued_;
   lock.unlock();
-  const Status status = batch.WriteTo(file_.database);
+  const Status status = opened.ok() ? batch.WriteTo(file_.database) : opened;
   if (batch.size() > 0 || bytes_ == 0) bytes_ = BytesUsed(file_.database).value_or(0);
   lock.lock();
 

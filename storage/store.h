@@ -60,6 +60,8 @@ class Store {
   // A verdict with its trials, plans and modules. May read the disk.
   Parcel ParcelOf(const Record& verdict);
 
+  v1::Finished PlansOf(const std::string& key);  // May read the disk.
+
   // Each strategy's latest trial. May read the disk.
   std::vector<v1::Trial> Trials(const std::string& key);
   void AddTrials(const std::string& key, std::span<const v1::Trial> trials);
@@ -99,9 +101,9 @@ class Store {
 
   int64_t ForgottenRevision(const std::string& key);
   bool Apply(const VerdictPtr& expected, Change change);
-  v1::Finished PlansOf(const std::string& key);
   void Report(const Damages& damages, const Database& source);
   void WriteLoop(const std::stop_token& stop);
+  Status Reopen();
   void WriteQueued();
   void SaveUses();
   Status KeepWithinCap();

@@ -20,7 +20,8 @@ struct StoreOptions {
 struct StoreFile {
   std::optional<FileLock> lock;       // Declared first, so that it is released last.
   Database database;                  // Up to date and writable; a stand-in in memory if need be.
-  std::string problem;                // Why it is a stand-in; empty if it is not.
+  std::string problem;                // Why it is a stand-in for good; empty if it is not.
+  bool awaited = false;               // It is one only until ReopenStoreFile succeeds.
   std::optional<Database> read_only;  // Beside a stand-in: the file, if it can at least be read.
 
   std::vector<VerdictPtr> verdicts;  // Each key's latest.
@@ -29,7 +30,10 @@ struct StoreFile {
 };
 
 // Fails only if another daemon owns the store. A damaged file is renamed, and a new one begun.
-// One that is read-only, newer or another program's is left untouched.
+// One that is read-only, newer or not a store at all is left untouched.
 StatusOr<StoreFile> OpenStoreFile(const StoreOptions& options);
+
+// Tries again to open an awaited file, as on a disk that was full, and reads all that it holds.
+Status ReopenStoreFile(const StoreOptions& options, StoreFile& file);
 
 }  // namespace hone

@@ -4,6 +4,8 @@
 
 #include <random>
 
+#include "base/private_files.h"
+
 namespace hone {
 
 StatusOr<int64_t> BytesUsed(Database& database) {
@@ -41,6 +43,7 @@ Status CopyDatabase(const std::filesystem::path& path, const Sink& sink) {
   HONE_ASSIGN_OR_RETURN(Database database, Database::Open(path, Database::Mode::kRead));
   const std::string copy = fmt::format("{}.{:08x}.backup", path.string(), std::random_device()());
   const absl::Cleanup remove = [&] { std::remove(copy.c_str()); };
+  HONE_RETURN_IF_ERROR(CreatePrivateFile(copy));
   HONE_RETURN_IF_ERROR(Within("cannot copy the store", database.Run("VACUUM INTO ?", {copy})));
   return CopyFile(copy, sink);
 }

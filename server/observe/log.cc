@@ -7,6 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/private_files.h"
 #include "tuning/names.h"
 #include "tuning/text.h"
 #include "tuning/trial.h"
@@ -17,6 +18,8 @@ namespace {
 StatusOr<spdlog::sink_ptr> SinkFor(const std::string& destination) {
   if (destination == "stderr") return std::make_shared<spdlog::sinks::stderr_sink_mt>();
   if (destination == "stdout") return std::make_shared<spdlog::sinks::stdout_sink_mt>();
+  if (const Status made = CreatePrivateFile(destination); !made.ok())
+    return BadInput("log.destination: {}", MessageOf(made));
   try {
     return std::make_shared<spdlog::sinks::basic_file_sink_mt>(destination);
   } catch (const spdlog::spdlog_ex& error) {

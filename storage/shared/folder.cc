@@ -8,6 +8,7 @@
 
 #include "base/machine.h"
 #include "base/numbers.h"
+#include "base/private_files.h"
 #include "base/unique_fd.h"
 #include "storage/shared/tier.h"
 
@@ -141,8 +142,10 @@ class FolderTier final : public Tier {
 }  // namespace
 
 StatusOr<std::unique_ptr<Tier>> OpenFolderTier(const fs::path& folder) {
+  if (const Status made = CreatePrivateFolder(folder); !made.ok())
+    return absl::UnavailableError(made.message());
   std::error_code error;
-  fs::create_directories(folder / "leases", error);
+  fs::create_directory(folder / "leases", error);  // Whoever shares the folder needs this too.
   if (error)
     return Error(Code::kUnavailable, "cannot create {}: {}", folder.string(), error.message());
   return std::make_unique<FolderTier>(folder);
