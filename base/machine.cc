@@ -8,8 +8,23 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <optional>
 
 namespace hone {
+namespace {
+
+std::optional<std::string> CpuInfo(std::string_view field) {
+  std::ifstream cpuinfo("/proc/cpuinfo");
+  for (std::string line; std::getline(cpuinfo, line);) {
+    if (!line.starts_with(field)) continue;
+    std::string value = line.substr(line.find(':') + 1);
+    absl::RemoveExtraAsciiWhitespace(&value);
+    return value;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 std::string HostName() {
   std::array<char, 256> name{};
@@ -17,16 +32,9 @@ std::string HostName() {
   return name.data();
 }
 
-std::string CpuName() {
-  std::ifstream cpuinfo("/proc/cpuinfo");
-  for (std::string line; std::getline(cpuinfo, line);) {
-    if (!line.starts_with("model name")) continue;
-    std::string name = line.substr(line.find(':') + 1);
-    absl::RemoveExtraAsciiWhitespace(&name);
-    return name;
-  }
-  return "CPU";
-}
+std::string CpuName() { return CpuInfo("model name").value_or("CPU"); }
+
+std::string CpuFeatures() { return CpuInfo("flags").value_or(CpuInfo("Features").value_or("")); }
 
 bool IsOnNetwork(std::filesystem::path path) {
   constexpr auto kNetworks = std::to_array<uint32_t>({

@@ -13,6 +13,9 @@ std::string HostName();
 // The processor's product name.
 std::string CpuName();
 
+// The instructions that it has, as Linux lists them. One name can stand for chips that differ here.
+std::string CpuFeatures();
+
 // Whether the path, or the nearest folder above it that exists, is on a file system that several
 // machines mount. SQLite's locks and shared memory do not work between them.
 bool IsOnNetwork(std::filesystem::path path);

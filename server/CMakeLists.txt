@@ -8,7 +8,7 @@ hone_library(hone_server
   observe/log.cc observe/metrics.cc observe/statistics.cc observe/web.cc
   resolve/answer.cc resolve/borrow.cc resolve/catalog.cc resolve/choose.cc resolve/definitions.cc
   resolve/explain.cc resolve/jobs.cc resolve/passes.cc resolve/question.cc resolve/resolver.cc
-  resolve/retune.cc resolve/tune.cc
+  resolve/heritage.cc resolve/retune.cc resolve/tune.cc
   route/advisor.cc
   rpc/endpoint.cc rpc/execute.cc rpc/server.cc rpc/service.cc
   schedule/flight.cc schedule/scheduler.cc

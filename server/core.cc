@@ -4,7 +4,11 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <random>
+
+#include "base/machine.h"
 #include "server/devices/cards.h"
+#include "server/worker/confinement.h"
 
 namespace hone {
 namespace {
@@ -46,6 +50,27 @@ void StartCompilers(WorkerPool& workers, int count) {
   }
 }
 
+// Earlier versions left the default store, and the bundles beside it, open to every user.
+void CloseDefaultFolder(const Config& config) {
+  namespace fs = std::filesystem;
+  if (config.disable_cache || config.cache_location != "global") return;
+  for (const fs::path& path : {config.store, config.fleet_folder}) {
+    if (!path.native().ends_with("/hone/hone.db") &&
+        !path.native().ends_with("/hone/hone.db.shared"))
+      continue;
+    for (const fs::path& part : {path.parent_path(), path}) {
+      std::error_code ignored;
+      fs::permissions(part, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove,
+                      ignored);
+    }
+  }
+}
+
+std::string NewToken() {
+  std::random_device random("getentropy");
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+}
+
 }  // namespace
 
 Core::Core(const Config& config, const Registry& registry, Log log, std::unique_ptr<Store> store,
@@ -54,17 +79,19 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
     : config_(config),
       log_(std::move(log)),
       stopping_(stopping),
+      dashboard_token_(NewToken()),
       store_(std::move(store)),
       workers_(std::move(workers)),
       devices_(std::move(devices)),
-      modules_(*store_, *workers_, devices_->cpu().environment().model(), CompilersFor(config),
-               config.compile_timeout),
+      modules_(*store_, *workers_, devices_->cpu().environment().model() + CpuFeatures(),
+               CompilersFor(config), config.compile_timeout),
       machinery_{
           *workers_, modules_, *devices_, log_, config.trial_timeout, config.compile_timeout},
-      curator_(*store_, config.frozen),
+      heritage_(*store_, config.frozen),
+      curator_(*store_, heritage_, config.frozen),
       fleet_(config_, *store_, curator_, devices_->all(), log_),
-      resolver_(config_, registry, *store_, fleet_, machinery_, counters_, log_, stopping,
-                std::bind_front(&Executor::NewMeasurer, &executor_)),
+      resolver_(config_, registry, *store_, heritage_, fleet_, machinery_, counters_, log_,
+                stopping, std::bind_front(&Executor::NewMeasurer, &executor_)),
       advisor_(resolver_),
       profiles_(config),
       adapter_(resolver_, profiles_),
@@ -79,6 +106,7 @@ StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry
                                             const std::string& address, const Event& stopping) {
   auto workers = std::make_unique<WorkerPool>(ConfinementOf(config), stopping);
   auto probing = std::async(std::launch::async, Probe, std::ref(*workers));
+  CloseDefaultFolder(config);
   HONE_ASSIGN_OR_RETURN(
       auto store, Store::Open({.path = config.disable_cache ? "" : config.store,
                                .owner = fmt::format("honed, process {}, at {}", getpid(), address),
@@ -102,7 +130,7 @@ void Core::Tidy() {
   resolver_.jobs().Tidy();
 }
 
-v1::GetStatsResponse Core::Stats() const {
+v1::GetStatsResponse Core::Stats(const User& viewer) const {
   v1::GetStatsResponse stats;
   stats.set_tunes(counters_.tunes);
   stats.set_retunes(counters_.retunes);
@@ -121,6 +149,17 @@ v1::GetStatsResponse Core::Stats() const {
   stats.set_evicted(store_->evicted());
   stats.set_frozen(config_.frozen);
   stats.set_refusals(counters_.refusals);
+  if (config_.confine == Confining::kOff) {
+    stats.set_confinement_gap("source.confine is off");
+  } else {
+    for (const std::string& means : MeansOfConfinement()) stats.add_confinement(means);
+    if (const std::string missing = MissingConfinement(); !missing.empty())
+      stats.set_confinement_gap("this Linux has no " + missing);
+  }
+  if (config_.dashboard_port != 0 && viewer.role == Role::kAdmin) {
+    stats.set_dashboard(
+        fmt::format("http://127.0.0.1:{}/?token={}", config_.dashboard_port, dashboard_token_));
+  }
   counters_.by_operation.Describe(stats);
   fleet_.Describe(stats);
   return stats;

@@ -36,8 +36,9 @@ class Core {
   Store& store() { return *store_; }
   const Devices& devices() const { return *devices_; }
   const Event& stopping() const { return stopping_; }
+  const std::string& dashboard_token() const { return dashboard_token_; }
 
-  v1::GetStatsResponse Stats() const;
+  v1::GetStatsResponse Stats(const User& viewer) const;
   v1::GetActivityResponse Activity(const User& viewer) const;
 
   // Ends idle workers and jobs. Call it now and then.
@@ -51,12 +52,14 @@ class Core {
   const Config config_;
   const Log log_;
   const Event& stopping_;
+  const std::string dashboard_token_;  // New at each start.
   Counters counters_;
   std::unique_ptr<Store> store_;
   std::unique_ptr<WorkerPool> workers_;
   std::unique_ptr<Devices> devices_;
   ModuleCache modules_;
   const Machinery machinery_;
+  Heritage heritage_;
   Curator curator_;
   Fleet fleet_;
   Resolver resolver_;

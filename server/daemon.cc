@@ -70,7 +70,7 @@ StatusOr<std::vector<WebServer>> ServeWeb(const Config& config, Core& core, cons
   }
   if (const auto port = static_cast<int>(config.dashboard_port); port != 0) {
     HONE_ASSIGN_OR_RETURN(servers.emplace_back(), ServeDashboard(core, port));
-    log.Info(fmt::format("the dashboard is at http://127.0.0.1:{}/", port));
+    log.Info(fmt::format("the dashboard is on port {}; `hone stats` shows its address", port));
   }
   return servers;
 }

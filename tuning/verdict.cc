@@ -55,6 +55,13 @@ v1::Verdict Unpinned(v1::Verdict verdict) {
   return verdict;
 }
 
+Status PinRefused(const v1::Verdict& verdict, const Status& why) {
+  return Error(
+      Code::kFailedPrecondition,
+      "{}: it is pinned to {}, which this caller cannot use ({}); pin another, or unpin it",
+      verdict.label(), StrategyText(verdict.ranking(0).strategy()), MessageOf(why));
+}
+
 void Cite(const v1::Verdict& verdict, const v1::Ranked& chosen, v1::Answer& answer) {
   answer.set_time_us(chosen.time_us());
   answer.set_joules(chosen.joules());

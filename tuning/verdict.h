@@ -28,4 +28,7 @@ void Cite(const v1::Verdict& verdict, const v1::Ranked& chosen, v1::Answer& answ
 // Refuses what no daemon would have written.
 Status CheckVerdict(const v1::Verdict& verdict);
 
+// The error for a caller who cannot use a pinned strategy: no other may stand in for it.
+Status PinRefused(const v1::Verdict& verdict, const Status& why);
+
 }  // namespace hone

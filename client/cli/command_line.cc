@@ -70,10 +70,10 @@ class Grammar {
         ->type_name("FILE")
         ->required()
         ->allow_extra_args(false);
-    Command("keep", Keep, "Make a tensor resident in the daemon, for run to name as @NAME")
-        .add_option("name", said_.words, "NAME FILE.npy")
-        ->required()
-        ->expected(2);
+    CLI::App& keep =
+        Command("keep", Keep, "Make a tensor resident in the daemon, for run to name as @NAME");
+    keep.add_option("name", said_.words, "NAME FILE.npy")->required()->expected(2);
+    keep.add_flag("--shared", said_.shared, "Let the daemon's other users use it, and so read it");
     Command("drop", Drop, "Free a resident tensor")
         .add_option("name", said_.words, "Its name")
         ->required()

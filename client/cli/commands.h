@@ -35,6 +35,7 @@ struct Invocation {
   bool force = false;
   bool warm = false;
   bool history = false;
+  bool shared = false;
 };
 
 Status Tune(const Invocation& invocation, const Connection& daemon);

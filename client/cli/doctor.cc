@@ -70,6 +70,19 @@ void CheckStore(const v1::GetStatsResponse& stats, Findings& findings) {
   }
 }
 
+void CheckConfinement(const v1::GetStatsResponse& stats, const Findings& findings) {
+  const std::string means = fmt::format("{}", fmt::join(stats.confinement(), " and "));
+  if (stats.confinement_gap().empty()) {
+    findings.Pass("confinement", means);
+  } else {
+    findings.Note(
+        "confinement",
+        fmt::format("{}: {}", means.empty() ? "none" : "only " + means, stats.confinement_gap()),
+        "for source that you do not trust, use Linux 5.13 or later with Landlock and seccomp, and "
+        "leave source.confine on");
+  }
+}
+
 void CheckSoftware(const v1::ListDevicesResponse& all, Findings& findings) {
   if (!all.no_gpu_reason().empty()) {
     findings.Note(
@@ -127,6 +140,7 @@ Status Doctor(const Invocation& invocation, const Connection& daemon) {
   findings.Pass("socket",
                 fmt::format("honed, process {}, answers at {}", stats->pid(), daemon.address()));
   CheckStore(*stats, findings);
+  CheckConfinement(*stats, findings);
   HONE_ASSIGN_OR_RETURN(const v1::ListDevicesResponse all, daemon.ListDevices());
   CheckSoftware(all, findings);
   for (int i = 0; i < all.devices_size(); ++i) {

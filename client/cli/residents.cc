@@ -11,17 +11,19 @@ namespace {
 // With no name, all of them.
 Status PrintResidents(const Connection& daemon, bool json, const std::string& name = "") {
   HONE_ASSIGN_OR_RETURN(const v1::ListResidentsResponse list, daemon.ListResidents());
-  Table table = {{"name", "tensor", "MiB"}};
+  Table table = {{"name", "tensor", "MiB", "shared"}};
   for (const v1::Resident& resident : list.residents()) {
     if (!name.empty() && resident.name() != name) continue;
     const v1::Tensor& tensor = resident.tensor();
     table.push_back({resident.name(), TensorText(tensor),
-                     fmt::format("{:.1f}", static_cast<double>(SpanBytes(tensor)) / (1 << 20))});
+                     fmt::format("{:.1f}", static_cast<double>(SpanBytes(tensor)) / (1 << 20)),
+                     resident.shared() ? "yes" : "no"});
     if (!json) continue;
     PrintJson({{"name", resident.name()},
                {"dtype", NameOf(tensor.dtype())},
                {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
-               {"bytes", SpanBytes(tensor)}});
+               {"bytes", SpanBytes(tensor)},
+               {"shared", resident.shared()}});
   }
   if (!json) PrintTable(list.residents().empty() ? Table{{"no residents"}} : table);
   return OkStatus();
@@ -32,7 +34,8 @@ Status PrintResidents(const Connection& daemon, bool json, const std::string& na
 Status Keep(const Invocation& invocation, const Connection& daemon) {
   HONE_ASSIGN_OR_RETURN(Array array, ReadNpy(invocation.words[1]));
   array = InRowMajorOrder(std::move(array));
-  HONE_RETURN_IF_ERROR(daemon.Keep(invocation.words[0], array.tensor, array.bytes));
+  HONE_RETURN_IF_ERROR(
+      daemon.Keep(invocation.words[0], array.tensor, array.bytes, invocation.shared));
   return PrintResidents(daemon, invocation.json, invocation.words[0]);
 }
 

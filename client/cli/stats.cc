@@ -102,6 +102,7 @@ Json TotalsJson(const v1::GetStatsResponse& stats, const Connection& daemon) {
                  {"store", stats.store()},
                  {"store_bytes", stats.store_bytes()},
                  {"evicted", stats.evicted()}};
+  if (!stats.dashboard().empty()) object["dashboard"] = stats.dashboard();
   if (!stats.store_error().empty()) object["store_error"] = stats.store_error();
   if (stats.fleet().empty()) return object;
   object.update(

@@ -174,7 +174,9 @@ class Autotuner::Attempt {
     // Ranks that communicate may have other sizes, and none can run a check alone.
     if (winner && (contest_.rules.agree || !contest_.rules.tolerance)) return Anywhere(*winner);
     const std::optional<Checks> checks = tuner_.ChecksOf(memo);
-    if (checks && checks->made >= kEagerChecks && !tuner_.Remembers(memo + contest_.sizes))
+    const bool pinned = winner && winner->source == v1::SOURCE_PINNED;
+    if (!pinned && checks && checks->made >= kEagerChecks &&
+        !tuner_.Remembers(memo + contest_.sizes))
       return Defer(checks->fallback);
     HONE_ASSIGN_OR_RETURN(const std::optional<v1::Answer> stored, LookUp());
     if (stored && !(winner && IsSame(winner->strategy, stored->strategy())))
@@ -190,7 +192,8 @@ class Autotuner::Attempt {
       if (!tuned.ok() || tuned->source == v1::SOURCE_DEFAULT) return OrDefault(std::move(tuned));
       winner = tuner_.Keep(winners_memo, *std::move(tuned));
     }
-    return OrDefault(IfItPasses(*winner, memo));
+    StatusOr<Pick> checked = IfItPasses(*winner, memo);
+    return winner->source == v1::SOURCE_PINNED ? checked : OrDefault(std::move(checked));
   }
 
  private:
@@ -280,6 +283,10 @@ class Autotuner::Attempt {
     HONE_RETURN_IF_ERROR(examiner.MeetReference());
     tuner_.CountCheck(memo, examiner.default_strategy());
     HONE_ASSIGN_OR_RETURN(const v1::Trial trial, examiner.Verify(winner.strategy));
+    if (trial.has_failure() && winner.source == v1::SOURCE_PINNED)
+      return Error(Code::kFailedPrecondition,
+                   "{}: it is pinned to {}, which fails in this call ({}); unpin it", Label(),
+                   StrategyText(winner.strategy), OutcomeText(trial));
     if (trial.has_failure()) {
       tuner_.WarnOnce(
           "failed " + contest_.name,

@@ -111,7 +111,9 @@ class Connection {
   StatusOr<std::vector<v1::Profile>> ListProfiles(
       const v1::ListProfilesRequest& request = {}) const;
 
-  Status Keep(const std::string& name, const v1::Tensor& tensor, std::string_view bytes) const;
+  // Other users can use it only if it is `shared`.
+  Status Keep(const std::string& name, const v1::Tensor& tensor, std::string_view bytes,
+              bool shared = false) const;
   Status Drop(const std::string& name) const;
   StatusOr<v1::ListResidentsResponse> ListResidents() const;
 

@@ -126,9 +126,10 @@ StatusOr<Executed> Connection::Execute(const v1::ResolveRequest& request,
   return executed;
 }
 
-Status Connection::Keep(const std::string& name, const v1::Tensor& tensor,
-                        std::string_view bytes) const {
+Status Connection::Keep(const std::string& name, const v1::Tensor& tensor, std::string_view bytes,
+                        bool shared) const {
   v1::KeepRequest header;
+  header.mutable_header()->set_shared(shared);
   header.mutable_header()->set_name(name);
   *header.mutable_header()->mutable_tensor() = tensor;
   return channel_->SlowCall([&](Stub& stub, grpc::ClientContext& context) {

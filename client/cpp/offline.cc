@@ -147,7 +147,10 @@ StatusOr<v1::Answer> Offline::Resolve(const v1::Query& query) const {
   const auto& plans = entry->finished().plans();
   for (const v1::Ranked& ranked : entry->verdict().ranking()) {
     const auto plan = plans.find(StrategyText(ranked.strategy()));
-    if (plan == plans.end() || !CheckConstraints(plan->second, query.constraints()).ok()) continue;
+    const Status usable = plan == plans.end() ? absl::NotFoundError("the bundle lacks its plan")
+                                              : CheckConstraints(plan->second, query.constraints());
+    if (!usable.ok() && entry->verdict().has_pin()) return PinRefused(entry->verdict(), usable);
+    if (!usable.ok()) continue;
     v1::Answer answer = AnswerOf(entry->verdict(), ranked);
     HONE_RETURN_IF_ERROR(SetScalars(query.problem(), *answer.mutable_plan() = plan->second));
     return answer;

@@ -226,7 +226,13 @@ class Tunable<R(Args...), Generator> {
     }
     const auto admits = [this, &key](const v1::Strategy& strategy) {
       const Candidate* candidate = Find(strategy.name());
-      return candidate != nullptr &&
+      // A pin can outlast its candidate, or one of its values.
+      const auto has_value = [&](const auto& parameter) {
+        const auto& [name, values] = parameter;
+        return strategy.parameters().contains(name) &&
+               std::ranges::count(values, strategy.parameters().at(name)) > 0;
+      };
+      return candidate != nullptr && std::ranges::all_of(candidate->entry.values, has_value) &&
              (!candidate->condition || candidate->condition(Parameters(strategy), key));
     };
     const auto copy = [this](const v1::Strategy& strategy) {

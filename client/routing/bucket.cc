@@ -33,10 +33,11 @@ Bucket::Bucket(Services& services, const LibraryCall& call, std::optional<v1::Le
   if (!routable_) return;
 
   advice_.set_reason("not tuned yet");
-  contest_.set_checksum(Hash(services.library + std::string(Key(call, level).bytes())));
+  contest_.set_checksum(Hash(services.library));
   v1::Problem& problem = *contest_.mutable_query()->mutable_problem();
   problem.set_operation(row_.name);
   (*problem.mutable_attributes())[exact_ ? "sizes" : "up_to"] = SizesText(call, level);
+  (*problem.mutable_attributes())["call"] = Hash(Key(call, level).bytes()).substr(0, 16);
 }
 
 Outcome Bucket::Run(LibraryCall& call, const Moment& now, KernelsPtr kernels) {

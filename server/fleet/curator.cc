@@ -124,6 +124,7 @@ bool Curator::Wants(const std::string& key, const std::string& precedence) const
 
 bool Curator::Adopt(Parcel parcel) {
   const v1::Verdict& verdict = parcel.entry.verdict();
+  if (frozen_ && heritage_.Find(verdict.key(), parcel.entry.finished().definition())) return false;
   const VerdictPtr latest = store_.Latest(verdict.key().id());
   return Wants(verdict.key().id(), Precedence(verdict)) && Take(latest, std::move(parcel));
 }

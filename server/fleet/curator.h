@@ -3,15 +3,17 @@
 #include <mutex>
 
 #include "server/access/user.h"
-#include "storage/store.h"
+#include "server/resolve/heritage.h"
 
 namespace hone {
 
 // All that changes a store's verdicts but a tune, and all that hands them out in bulk. Thread-safe.
 class Curator {
  public:
-  // `store` must outlive this. If `frozen`, no verdict from the fleet replaces one that is there.
-  Curator(Store& store, bool frozen) : store_(store), frozen_(frozen) {}
+  // `store` and `heritage` must outlive this. If `frozen`, no verdict from the fleet replaces one
+  // that answers.
+  Curator(Store& store, const Heritage& heritage, bool frozen)
+      : store_(store), heritage_(heritage), frozen_(frozen) {}
 
   // Those that the user can see, oldest first. An empty operation means all.
   std::vector<StoredVerdict> List(const User& user, const std::string& operation) const;
@@ -38,6 +40,7 @@ class Curator {
   bool Take(const VerdictPtr& expected, Parcel parcel);
 
   Store& store_;
+  const Heritage& heritage_;
   const bool frozen_;
   std::atomic<size_t> unflushed_ = 0;  // Trials and modules.
 };

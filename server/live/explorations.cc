@@ -8,6 +8,7 @@
 #include "tuning/names.h"
 #include "tuning/prediction.h"
 #include "tuning/trial.h"
+#include "tuning/verdict.h"
 
 namespace hone {
 namespace {
@@ -47,7 +48,12 @@ StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& re
   HONE_ASSIGN_OR_RETURN(const bool drifted, Observe(question, request, strategies));
 
   const std::lock_guard lock(mutex_);
-  const VerdictPtr stored = parts_.store.Latest(key);
+  VerdictPtr stored = resolver_.Exact(question.subject);
+  if (stored && IndexOf(strategies, WinnerOf(stored)) == strategies.size()) {
+    if (stored->pinned())
+      return PinRefused(stored->Head(), absl::NotFoundError("it has no such strategy"));
+    stored = nullptr;
+  }
   std::optional<Basis> held = resolver_.jobs().Held(question.job, key);
   if (stored && (!question.job.empty() || stored->pinned() || !learns)) {
     HONE_ASSIGN_OR_RETURN(held,
@@ -88,8 +94,7 @@ StatusOr<bool> Explorations::Observe(const Question& question, const v1::Explore
   const Subject& subject = question.subject;
   const size_t ran = IndexOf(strategies, request.ran());
   if (ran == strategies.size()) {
-    const std::string& key = subject.key().id();
-    const bool hit = parts_.store.Latest(key) || parts_.fleet.ReadThrough(key);
+    const bool hit = resolver_.Exact(subject) || parts_.fleet.ReadThrough(subject.key().id());
     parts_.counters.by_operation.Add(subject, {.hits = hit ? 1 : 0, .misses = hit ? 0 : 1});
     return false;
   }

@@ -9,6 +9,7 @@
 
 #include <ranges>
 
+#include "base/hash.h"
 #include "embedded/dashboard.h"
 #include "server/observe/metrics.h"
 
@@ -76,6 +77,12 @@ bool NamesLoopback(const std::string& host) {
   return name == "localhost" || name == "127.0.0.1" || name == "[::1]";
 }
 
+// It is in no cookie, which a browser would also send to other users' ports. Comparing hashes keeps
+// the time from telling how much of a guess is right.
+bool HasToken(const Request& request, const std::string& token) {
+  return Hash(request.get_param_value("token")) == Hash(token);
+}
+
 // The newest of those whose problem, device or winner has each of the words.
 std::string SearchJson(Core& core, const std::string& query) {
   const std::vector<std::string> words =
@@ -112,7 +119,7 @@ StatusOr<WebServer> ServeMetrics(Core& core, const std::string& address) {
     response.set_content("ok\n", "text/plain");
   });
   (*web)->Get("/metrics", [&core](const Request&, Response& response) {
-    response.set_content(MetricsText(core.Stats(), core.Activity(Onlooker())),
+    response.set_content(MetricsText(core.Stats(Onlooker()), core.Activity(Onlooker())),
                          "text/plain; version=0.0.4");
   });
   const size_t colon = address.rfind(':');
@@ -128,11 +135,17 @@ StatusOr<WebServer> ServeDashboard(Core& core, int port) {
   (*web)->set_default_headers(
       {{"Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'"},
        {"X-Content-Type-Options", "nosniff"},
+       {"Referrer-Policy", "no-referrer"},
        {"Cache-Control", "no-store"}});
-  (*web)->set_pre_routing_handler([](const Request& request, Response& response) {
+  (*web)->set_pre_routing_handler([&core](const Request& request, Response& response) {
     using Handling = httplib::Server::HandlerResponse;
-    if (NamesLoopback(request.get_header_value("Host"))) return Handling::Unhandled;
-    response.status = 403;
+    if (!NamesLoopback(request.get_header_value("Host"))) {
+      response.status = 403;
+    } else if (request.path.starts_with("/api/") && !HasToken(request, core.dashboard_token())) {
+      response.status = 401;
+    } else {
+      return Handling::Unhandled;
+    }
     return Handling::Handled;
   });
   for (const auto& [path, text] : embedded::Sources()) {
@@ -144,9 +157,10 @@ StatusOr<WebServer> ServeDashboard(Core& core, int port) {
                 });
   }
   (*web)->Get("/api/status", [&core](const Request&, Response& response) {
-    response.set_content(fmt::format(R"({{"stats":{},"activity":{}}})", JsonOf(core.Stats()),
-                                     JsonOf(core.Activity(Onlooker()))),
-                         "application/json");
+    response.set_content(
+        fmt::format(R"({{"stats":{},"activity":{}}})", JsonOf(core.Stats(Onlooker())),
+                    JsonOf(core.Activity(Onlooker()))),
+        "application/json");
   });
   (*web)->Get("/api/verdicts", [&core](const Request& request, Response& response) {
     response.set_content(SearchJson(core, request.get_param_value("q")), "application/json");

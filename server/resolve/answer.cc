@@ -43,6 +43,7 @@ StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict
         UnderDriverOf(verdict.key(), subject.key()).id() != subject.key().id())
       usable = Ineligible("it was chosen for other sizes");
     if (!usable.ok()) {
+      if (exact && verdict.has_pin()) return PinRefused(verdict, usable);
       if (refusal.empty())
         refusal = fmt::format(" ({}: {})", StrategyText(ranked.strategy()), MessageOf(usable));
       continue;
@@ -60,6 +61,30 @@ StatusOr<v1::Answer> AnswerFromRecord(const Subject& subject, const Record& reco
   StatusOr<v1::Answer> answer = AnswerFromVerdict(subject, head, constraints);
   if (!answer.ok()) answer = AnswerFromVerdict(subject, record.Whole(), constraints);
   return answer;
+}
+
+StatusOr<v1::Answer> AnswerFromBasis(const Subject& subject, const Basis& basis,
+                                     const v1::Verdict& head, const v1::Constraints& constraints) {
+  const Record& record = *basis.verdict;
+  if (!basis.exact() || record.id() == subject.key().id())
+    return AnswerFromRecord(subject, record, head, constraints);
+  const v1::Strategy& winner = head.ranking(0).strategy();
+  if (const StatusOr<v1::Plan> plan = subject.Plan(winner); !plan.ok())
+    return Disinherited(subject, record, winner, MessageOf(plan.status()));
+  v1::Verdict verdict = record.Whole();
+  *verdict.mutable_key() = subject.key();
+  HONE_ASSIGN_OR_RETURN(v1::Answer answer, AnswerFromVerdict(subject, verdict, constraints));
+  answer.set_key(record.id());  // Clients watch it, and administrators unpin it, by that.
+  return answer;
+}
+
+Status Disinherited(const Subject& subject, const Record& verdict, const v1::Strategy& strategy,
+                    std::string_view why) {
+  return Error(
+      Code::kFailedPrecondition,
+      "{}: {} was {} before an upgrade, and cannot be served now ({}); {}", subject.label(),
+      StrategyText(strategy), verdict.pinned() ? "pinned" : "chosen", why,
+      verdict.pinned() ? "unpin it, and tune again" : "tune it in a daemon that is not frozen");
 }
 
 v1::Answer Refitted(v1::Answer answer, const Subject& subject, const Record& record,

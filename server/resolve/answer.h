@@ -2,19 +2,27 @@
 #pragma once
 
 #include "hone/v1/messages.pb.h"
-#include "storage/record.h"
+#include "server/resolve/jobs.h"
 #include "tuning/prediction.h"
 
 namespace hone {
 
 // The verdict's best strategy that the caller can launch on this problem, which may be another
-// than the verdict's.
+// than the verdict's. On its own problem, a pin gives its strategy or an error.
 StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict& verdict,
                                        const v1::Constraints& constraints);
 
 // The same. `head` is the record's; the rest is unpacked only if the winner will not do.
 StatusOr<v1::Answer> AnswerFromRecord(const Subject& subject, const Record& record,
                                       const v1::Verdict& head, const v1::Constraints& constraints);
+
+// The same, for a basis whose verdict may be inherited. Its winner must then still be there.
+StatusOr<v1::Answer> AnswerFromBasis(const Subject& subject, const Basis& basis,
+                                     const v1::Verdict& head, const v1::Constraints& constraints);
+
+// The error for an inherited verdict whose strategy this version cannot serve.
+Status Disinherited(const Subject& subject, const Record& verdict, const v1::Strategy& strategy,
+                    std::string_view why);
 
 // Improves an answer that comes from another problem's verdict. A tile that fills the device at one
 // size can leave half of it idle at another, so a finalist that the family expects to be clearly

@@ -1,7 +1,9 @@
-// The resolver's part for a submitted kernel that has won at other sizes than those asked for.
+// The resolver's part for strategies that have won elsewhere: a submitted kernel at other sizes,
+// and any strategy before an upgrade.
 #include "server/resolve/answer.h"
 #include "server/resolve/resolver.h"
 #include "server/worker/worker_measurer.h"
+#include "tuning/offer.h"
 #include "tuning/text.h"
 #include "tuning/trial.h"
 
@@ -28,15 +30,47 @@ v1::Trial Unchecked(const v1::Strategy& strategy, const Status& why) {
   return trial;
 }
 
+// Whether it was measured with other code, and must pass with this. A built-in strategy serves its
+// bucket unchecked, a placement runs no code of its own, and a client checks its own candidates.
+bool NeedsInheritedCheck(const Subject& subject, const Basis& basis) {
+  const v1::Key& key = subject.key();
+  if (!basis.verdict || basis.verdict->id() == key.id() || key.measured_by() == kMeasuredByClient ||
+      key.environment().kind() == v1::DEVICE_KIND_MACHINE)
+    return false;
+  return basis.exact() || (basis.source == v1::SOURCE_BUCKET && subject.code().submission &&
+                           basis.verdict->setting() != Record::SettingOf(key));
+}
+
 }  // namespace
+
+// No other strategy may stand in, so every caller waits for the one run, in a frozen daemon too.
+Status Resolver::CheckInherited(const Question& question, const Basis& basis,
+                                const Caller& caller) {
+  const Subject& subject = question.subject;
+  if (!NeedsInheritedCheck(subject, basis)) return OkStatus();
+  HONE_ASSIGN_OR_RETURN(
+      const v1::Answer answer,
+      AnswerFromBasis(subject, basis, basis.verdict->Head(), question.constraints));
+  const v1::Strategy& strategy = answer.strategy();
+  std::optional<v1::Trial> check = passes_.Find(subject.key().id(), strategy);
+  if (!check || (check->has_failure() && (check->disturbed() || LackedMemory(*check)))) {
+    bool began = false;
+    HONE_RETURN_IF_ERROR(
+        scheduler_.Wait(CheckFor(question, strategy, caller), false, caller, began));
+    check = passes_.Find(subject.key().id(), strategy);
+  }
+  if (check && !check->has_failure()) return OkStatus();
+  return Disinherited(subject, *basis.verdict, strategy,
+                      check ? OutcomeText(*check) : "its check could not be stored");
+}
 
 StatusOr<v1::Answer> Resolver::AnswerIfPassed(const Question& question, const Basis& basis,
                                               v1::OnMiss on_miss, const Caller& caller) {
   const Subject& subject = question.subject;
   const std::string& key = subject.key().id();
   HONE_ASSIGN_OR_RETURN(const Basis held, jobs_.Hold(question.job, key, basis));
-  if (!subject.code().submission || !held.verdict || held.verdict->id() == key)
-    return Answer(question, held);
+  HONE_RETURN_IF_ERROR(CheckInherited(question, held, caller));
+  if (!subject.code().submission || !held.verdict || held.exact()) return Answer(question, held);
 
   HONE_ASSIGN_OR_RETURN(
       const v1::Answer borrowed,

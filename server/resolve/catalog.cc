@@ -88,7 +88,12 @@ void Catalog::Shelf::Put(const VerdictPtr& out, const VerdictPtr& in, const v1::
 }
 
 std::vector<VerdictPtr> Catalog::InBucket(const Subject& subject, v1::Level level) const {
-  const std::string bucket = BucketOf(subject, level);
+  return InBucket(subject, level, Record::SettingOf(subject.key()));
+}
+
+std::vector<VerdictPtr> Catalog::InBucket(const Subject& subject, v1::Level level,
+                                          uint64_t setting) const {
+  const std::string bucket = BucketId(subject.form(), subject.sizes(), setting, level);
   const std::shared_lock lock(mutex_);
   const auto shelf = buckets_.find(bucket);
   return shelf == buckets_.end() ? std::vector<VerdictPtr>()

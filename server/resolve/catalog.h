@@ -23,6 +23,9 @@ class Catalog {
   // The verdicts of the problem's bucket, nearest first; a few at most.
   std::vector<VerdictPtr> InBucket(const Subject& subject, v1::Level level) const;
 
+  // The same among those of another Record::setting.
+  std::vector<VerdictPtr> InBucket(const Subject& subject, v1::Level level, uint64_t setting) const;
+
   // Those that would be the problem's own or in its bucket, but for their driver; nearest first.
   std::vector<VerdictPtr> Stale(const Subject& subject, v1::Level level) const;
 

@@ -24,6 +24,11 @@ StatusOr<std::string> Definitions::Add(const std::string& serialised, const User
     if (confine_ == Confining::kRequired)
       return Error(Code::kFailedPrecondition,
                    "source.confine is 'required', and this kernel has no {}", missing);
+    if (confine_ == Confining::kAvailable && !user.own)
+      return Error(Code::kPermissionDenied,
+                   "the daemon's Linux has no {}, so source could read the daemon's files, and is "
+                   "taken only from its own user on its Unix socket; use a daemon of your own",
+                   missing);
     if (confine_ == Confining::kAvailable)
       std::call_once(warned_, [&] {
         machinery_.log.Warn("callers' code is not fully confined: this kernel has no " + missing);

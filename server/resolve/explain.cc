@@ -9,7 +9,10 @@ namespace hone {
 StatusOr<std::string> Resolver::KeyOf(const v1::Selection& selection, const User& user) const {
   if (!selection.key().empty()) return selection.key();
   const StatusOr<Question> question = Check(selection.query(), user);
-  if (question.ok()) return question->subject.key().id();
+  if (question.ok()) {
+    const VerdictPtr verdict = Exact(question->subject);
+    return verdict ? verdict->id() : question->subject.key().id();
+  }
   if (const VerdictPtr choice = FindChoice(selection.query().problem(), user)) return choice->id();
   return question.status();
 }
@@ -18,8 +21,9 @@ StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& query, const Us
   const StatusOr<Question> question = Check(query, user);
   const VerdictPtr choice = question.ok() ? nullptr : FindChoice(query.problem(), user);
   if (!choice) HONE_RETURN_IF_ERROR(question.status());
+  const VerdictPtr stored = choice ? choice : Exact(question->subject);
   const std::vector<v1::Trial> trials =
-      parts_.store.Trials(choice ? choice->id() : question->subject.key().id());
+      parts_.store.Trials(stored ? stored->id() : question->subject.key().id());
   v1::ExplainResponse response;
   response.mutable_trials()->Assign(trials.begin(), trials.end());
   if (choice) {
@@ -33,8 +37,8 @@ StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& query, const Us
   response.set_label(subject.label());
   if (const auto first = subject.BestGuess([](const auto&...) { return true; }))
     *response.mutable_default_strategy() = *first;
-  if (const VerdictPtr verdict = Exact(subject)) {
-    *response.mutable_verdict() = verdict->Whole();
+  if (stored) {
+    *response.mutable_verdict() = stored->Whole();
   } else if (subject.empty()) {
     response.set_why_missed("an empty problem needs no tune");
   } else {
@@ -44,15 +48,16 @@ StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& query, const Us
   return response;
 }
 
-// The latest of the user's client-measured verdicts that have the problem's name and attributes.
+// Of the user's client-measured verdicts that have the problem's name and attributes: a pinned one,
+// else the latest.
 VerdictPtr Resolver::FindChoice(const v1::Problem& problem, const User& user) const {
   VerdictPtr latest;
-  int64_t latest_created = -1;
+  std::pair<bool, int64_t> best(false, -1);
   for (const StoredVerdict& stored : parts_.store.Verdicts()) {
     const v1::Verdict head = stored.verdict->Head();
+    const std::pair<bool, int64_t> rank(head.has_pin(), head.created_unix_seconds());
     if (head.key().measured_by() != kMeasuredByClient || head.key().owner() != user.name ||
-        head.key().problem().operation() != problem.operation() ||
-        head.created_unix_seconds() <= latest_created)
+        head.key().problem().operation() != problem.operation() || rank <= best)
       continue;
     const auto attributes = stored.verdict->Whole().key().problem().attributes();
     const auto has = [&](const auto& wanted) {
@@ -60,7 +65,7 @@ VerdictPtr Resolver::FindChoice(const v1::Problem& problem, const User& user) co
     };
     if (!std::ranges::all_of(problem.attributes(), has)) continue;
     latest = stored.verdict;
-    latest_created = head.created_unix_seconds();
+    best = rank;
   }
   return latest;
 }

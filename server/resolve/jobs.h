@@ -15,6 +15,9 @@ struct Basis {
   VerdictPtr verdict;  // Null for a prediction, or the default.
   v1::Source source;
   std::shared_ptr<const Prediction> prediction = {};
+
+  // The verdict was measured on the very problem that is asked.
+  bool exact() const { return source == v1::SOURCE_CACHE || source == v1::SOURCE_TUNED; }
 };
 
 // Holds each job's first verdict for each key, so that its ranks agree. Until there is one, it

@@ -17,6 +17,11 @@ bool Covers(const VerdictPtr& verdict, v1::Level level) {
   return head.has_pin() || (!head.incomplete() && head.level() >= level);
 }
 
+std::string DefinitionOf(const Subject& subject) {
+  const auto& submission = subject.code().submission;
+  return submission ? submission->definition_hash : "";
+}
+
 // A job's prediction may not suit each of its ranks.
 StatusOr<v1::Answer> GuessedAnswer(const Question& question, const Prediction* prediction) {
   if (prediction != nullptr) {
@@ -43,11 +48,12 @@ StatusOr<TuneOptions> OptionsOf(const v1::TuneRequest& request, v1::Level level)
 
 }  // namespace
 
-Resolver::Resolver(const Config& config, const Registry& registry, Store& store, Fleet& fleet,
-                   const Machinery& machinery, Counters& counters, const Log& log,
-                   const Event& stopping, Placer placer)
+Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
+                   const Heritage& heritage, Fleet& fleet, const Machinery& machinery,
+                   Counters& counters, const Log& log, const Event& stopping, Placer placer)
     : config_(config),
       registry_(registry),
+      heritage_(heritage),
       placer_(std::move(placer)),
       level_(config.level != v1::LEVEL_UNSPECIFIED ? config.level : v1::LEVEL_BALANCED),
       stopping_(stopping),
@@ -95,7 +101,9 @@ StatusOr<v1::Answer> Resolver::Tune(const v1::TuneRequest& request, const Caller
   const Basis latest{Exact(subject), known ? v1::SOURCE_CACHE : v1::SOURCE_TUNED};
   HONE_ASSIGN_OR_RETURN(const Basis held, jobs_.Hold(question.job, subject.key().id(), latest));
   const bool held_is_exact = held.source == v1::SOURCE_CACHE && held.verdict != latest.verdict;
-  return Answer(question, held_is_exact && !request.force() ? held : latest);
+  const Basis& basis = held_is_exact && !request.force() ? held : latest;
+  HONE_RETURN_IF_ERROR(CheckInherited(question, basis, caller));
+  return Answer(question, basis);
 }
 
 StatusOr<v1::Answer> Resolver::Resolve(const Question& question, v1::OnMiss on_miss,
@@ -133,8 +141,7 @@ StatusOr<v1::Answer> Resolver::Resolve(const Question& question, v1::OnMiss on_m
 StatusOr<v1::Answer> Resolver::Known(const Question& question) const {
   const std::optional<Basis> found = Find(question);
   if (!found) return absl::NotFoundError("no answer is stored");
-  return AnswerFromRecord(question.subject, *found->verdict, found->verdict->Head(),
-                          question.constraints);
+  return AnswerFromBasis(question.subject, *found, found->verdict->Head(), question.constraints);
 }
 
 StatusOr<std::string> Resolver::ResolveToBytes(const v1::ResolveRequest& request,
@@ -142,10 +149,12 @@ StatusOr<std::string> Resolver::ResolveToBytes(const v1::ResolveRequest& request
   std::string asked = caller.user.name + '\n';
   request.AppendToString(&asked);
   const std::string job = caller.user.Scoped(request.query().job());
+  const int64_t heritage_changes = heritage_.changes();
   {
     const std::lock_guard lock(repeatable_mutex_);
     const Repeatable* before = repeatable_.Find(asked);
-    if (before != nullptr && Answering(job, before->verdict->id()) == before->verdict) {
+    if (before != nullptr && before->heritage_changes == heritage_changes &&
+        Answering(job, before->verdict->id()) == before->verdict) {
       before->verdict->Touch();
       parts_.counters.by_operation.Add(before->counted);
       return before->verdict->Unpack(before->answer, before->answer_size);
@@ -154,7 +163,8 @@ StatusOr<std::string> Resolver::ResolveToBytes(const v1::ResolveRequest& request
   HONE_ASSIGN_OR_RETURN(Question question, Check(request.query(), caller.user));
   Statistics::Sums sums;
   question.counted = &sums;
-  VerdictPtr verdict = Answering(job, question.subject.key().id());
+  VerdictPtr verdict =
+      job.empty() ? Exact(question.subject) : Answering(job, question.subject.key().id());
   HONE_ASSIGN_OR_RETURN(const v1::Answer answer, Resolve(question, request.on_miss(), caller));
   std::string bytes = answer.SerializeAsString();
   const bool exact = answer.source() == v1::SOURCE_CACHE || answer.source() == v1::SOURCE_PINNED;
@@ -165,8 +175,9 @@ StatusOr<std::string> Resolver::ResolveToBytes(const v1::ResolveRequest& request
     std::string packed = verdict->Pack(bytes);
     const size_t cost = asked.capacity() + packed.size() + 320;
     const std::lock_guard lock(repeatable_mutex_);
-    repeatable_.Put(std::move(asked),
-                    {std::move(verdict), std::move(packed), bytes.size(), counted}, cost);
+    repeatable_.Put(
+        std::move(asked),
+        {std::move(verdict), heritage_changes, std::move(packed), bytes.size(), counted}, cost);
   }
   return bytes;
 }
@@ -181,6 +192,14 @@ VerdictPtr Resolver::Answering(const std::string& job, const std::string& key) {
   return job.empty() ? parts_.store.Latest(key) : jobs_.Held(job, key).value_or(Basis()).verdict;
 }
 
+// An old pin comes before whatever has been measured since, here or elsewhere.
+VerdictPtr Resolver::Exact(const Subject& subject) const {
+  VerdictPtr own = parts_.store.Latest(subject.key().id());
+  if (own && own->pinned()) return own;
+  VerdictPtr inherited = heritage_.Find(subject.key(), DefinitionOf(subject));
+  return inherited && (!own || inherited->pinned()) ? inherited : own;
+}
+
 std::optional<Basis> Resolver::Find(const Question& question) const {
   if (VerdictPtr verdict = Exact(question.subject))
     return Basis{std::move(verdict), v1::SOURCE_CACHE};
@@ -189,6 +208,12 @@ std::optional<Basis> Resolver::Find(const Question& question) const {
   };
   for (VerdictPtr& verdict : catalog_.InBucket(question.subject, question.level)) {
     if (serves(verdict)) return Basis{std::move(verdict), v1::SOURCE_BUCKET};
+  }
+  for (const uint64_t setting : heritage_.EarlierSettings(question.subject.key())) {
+    for (VerdictPtr& verdict : catalog_.InBucket(question.subject, question.level, setting)) {
+      if (heritage_.IsOf(*verdict, DefinitionOf(question.subject)) && serves(verdict))
+        return Basis{std::move(verdict), v1::SOURCE_BUCKET};
+    }
   }
   if (!question.accepts_stale) return std::nullopt;
   for (VerdictPtr& verdict : catalog_.Stale(question.subject, question.level)) {
@@ -351,9 +376,8 @@ StatusOr<v1::Answer> Resolver::Answer(const Question& question, const Basis& bas
   const Subject& subject = question.subject;
   const v1::Verdict head = basis.verdict ? basis.verdict->Head() : v1::Verdict();
   HONE_ASSIGN_OR_RETURN(v1::Answer answer,
-                        basis.verdict
-                            ? AnswerFromRecord(subject, *basis.verdict, head, question.constraints)
-                            : GuessedAnswer(question, basis.prediction.get()));
+                        basis.verdict ? AnswerFromBasis(subject, basis, head, question.constraints)
+                                      : GuessedAnswer(question, basis.prediction.get()));
   if (basis.source == v1::SOURCE_BUCKET)
     answer = Refitted(std::move(answer), subject, *basis.verdict, question.constraints);
   HONE_RETURN_IF_ERROR(
@@ -364,8 +388,7 @@ StatusOr<v1::Answer> Resolver::Answer(const Question& question, const Basis& bas
 
   answer.set_source(basis.source);
   basis.verdict->Touch();
-  if (head.has_pin() && basis.verdict->id() == subject.key().id())
-    answer.set_source(v1::SOURCE_PINNED);
+  if (head.has_pin() && basis.exact()) answer.set_source(v1::SOURCE_PINNED);
   const StoredVerdict latest = parts_.store.FindVerdict(basis.verdict->id())
                                    .value_or(StoredVerdict{nullptr, "it has been forgotten"});
   answer.set_saved(latest.unsaved_reason.empty());

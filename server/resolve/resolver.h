@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/resolve/definitions.h"
+#include "server/resolve/heritage.h"
 #include "server/resolve/jobs.h"
 #include "server/resolve/passes.h"
 #include "server/resolve/tune.h"
@@ -36,9 +37,9 @@ class Resolver {
   using Placer = std::function<StatusOr<std::unique_ptr<DeviceMeasurer>>(Question, Caller)>;
 
   // All that these refer to must outlive it, or for the placer last until Close.
-  Resolver(const Config& config, const Registry& registry, Store& store, Fleet& fleet,
-           const Machinery& machinery, Counters& counters, const Log& log, const Event& stopping,
-           Placer placer);
+  Resolver(const Config& config, const Registry& registry, Store& store, const Heritage& heritage,
+           Fleet& fleet, const Machinery& machinery, Counters& counters, const Log& log,
+           const Event& stopping, Placer placer);
 
   void Close() { scheduler_.Close(); }
 
@@ -58,6 +59,9 @@ class Resolver {
   StatusOr<v1::Answer> Resolve(const Question& question, v1::OnMiss on_miss, const Caller& caller);
   StatusOr<v1::Answer> Choose(const v1::Offer& offer, const Caller& caller, ChooseStream stream);
   StatusOr<v1::ExplainResponse> Explain(const v1::Query& query, const User& user);
+
+  // The verdict that answers for exactly this problem: its key's, or one that it has inherited.
+  VerdictPtr Exact(const Subject& subject) const;
 
   // From its verdict or its bucket's, or else kNotFound. It counts as no request.
   StatusOr<v1::Answer> Known(const Question& question) const;
@@ -84,9 +88,10 @@ class Resolver {
   const Scheduler& scheduler() const { return scheduler_; }
 
  private:
-  // Good for as long as the key, or the job, still has that verdict.
+  // Good for as long as the key, or the job, still has that verdict, and the heritage is unchanged.
   struct Repeatable {
     VerdictPtr verdict;
+    int64_t heritage_changes;
     std::string answer;  // Packed by the verdict.
     size_t answer_size;
     Statistics::Entry counted;
@@ -96,7 +101,6 @@ class Resolver {
 
   StatusOr<Question> Check(const v1::Query& query, const User& user,
                            const v1::DeviceSelector& selector, const Describe& describe) const;
-  VerdictPtr Exact(const Subject& subject) const { return parts_.store.Latest(subject.key().id()); }
   VerdictPtr Answering(const std::string& job, const std::string& key);
   std::optional<Basis> Find(const Question& question) const;
   Basis Guess(const Question& question) const;
@@ -120,6 +124,7 @@ class Resolver {
                                  const Caller& caller, ChooseStream stream);
   StatusOr<v1::Answer> AnswerIfPassed(const Question& question, const Basis& basis,
                                       v1::OnMiss on_miss, const Caller& caller);
+  Status CheckInherited(const Question& question, const Basis& basis, const Caller& caller);
   Scheduler::Task CheckFor(const Question& question, const v1::Strategy& strategy,
                            const Caller& caller);
   StatusOr<v1::Answer> HoldAndAnswer(const Question& question, const Basis& basis);
@@ -127,6 +132,7 @@ class Resolver {
 
   const Config& config_;
   const Registry& registry_;
+  const Heritage& heritage_;
   const Placer placer_;
   const v1::Level level_;  // For queries that name none.
   const Event& stopping_;

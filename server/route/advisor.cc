@@ -91,7 +91,7 @@ Status Advisor::MakeRoom(const v1::DeviceSelector& selector) {
 
 v1::RouteResponse Advisor::Advise(const v1::RouteRequest& request, const Question& contest,
                                   const std::vector<Question>& problems, const Caller& caller) {
-  const VerdictPtr verdict = resolver_.parts().store.Latest(contest.subject.key().id());
+  const VerdictPtr verdict = resolver_.Exact(contest.subject);
   v1::RouteResponse decision;
   if (verdict) {
     verdict->Touch();

@@ -54,7 +54,7 @@ bool WriteOutputs(const ExecuteStream& stream, std::span<const std::span<char>> 
 }
 
 // Also puts their tensors in the query.
-StatusOr<ResidentInputs> ResidentsOf(Core& core, v1::ExecuteRequest& first) {
+StatusOr<ResidentInputs> ResidentsOf(Core& core, v1::ExecuteRequest& first, const User& user) {
   v1::Query& query = *first.mutable_header()->mutable_query();
   ResidentInputs parts;
   for (const auto& [slot, name] : first.residents()) {
@@ -63,7 +63,7 @@ StatusOr<ResidentInputs> ResidentsOf(Core& core, v1::ExecuteRequest& first) {
     if (slot < 0 || slot >= query.problem().inputs_size())
       return BadInput("a resident is for input {}, and there are {}", slot + 1LL,
                       query.problem().inputs_size());
-    HONE_ASSIGN_OR_RETURN(const ResidentPtr resident, core.residents().Find(name));
+    HONE_ASSIGN_OR_RETURN(const ResidentPtr resident, core.residents().Find(name, user));
     *query.mutable_problem()->mutable_inputs(slot) = resident->tensor;
     parts[slot] = {resident, 0, std::ssize(resident->bytes())};
   }
@@ -86,7 +86,7 @@ Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& calle
   v1::ExecuteRequest first;
   if (!stream.read(first) || !first.has_header())
     return BadInput("Execute's first message must be its header");
-  HONE_ASSIGN_OR_RETURN(const ResidentInputs residents, ResidentsOf(core, first));
+  HONE_ASSIGN_OR_RETURN(const ResidentInputs residents, ResidentsOf(core, first, caller.user));
   v1::Query& query = *first.mutable_header()->mutable_query();
   HONE_RETURN_IF_ERROR(ChoosePlacing(query, residents));
   HONE_ASSIGN_OR_RETURN(Question question, core.resolver().Check(query, caller.user));

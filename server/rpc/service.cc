@@ -217,8 +217,9 @@ class Service final : public v1::HoneService::Service {
 
   grpc::Status ListResidents(ServerContext* context, const v1::ListResidentsRequest*,
                              v1::ListResidentsResponse* response) override {
-    return Handle(context, Role::kRead,
-                  [&](const Caller&) { return Reply(response, {core_.residents().List()}); });
+    return Handle(context, Role::kRead, [&](const Caller& caller) {
+      return Reply(response, {core_.residents().List(caller.user)});
+    });
   }
 
   grpc::Status Explain(ServerContext* context, const v1::ExplainRequest* request,
@@ -304,7 +305,7 @@ class Service final : public v1::HoneService::Service {
   grpc::Status GetStats(ServerContext* context, const v1::GetStatsRequest*,
                         v1::GetStatsResponse* response) override {
     return Admit(context, Role::kRead,
-                 [&](const Caller&) { return Reply(response, {core_.Stats()}); });
+                 [&](const Caller& caller) { return Reply(response, {core_.Stats(caller.user)}); });
   }
 
   grpc::Status ListDevices(ServerContext* context, const v1::ListDevicesRequest*,

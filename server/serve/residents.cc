@@ -36,7 +36,7 @@ StatusOr<ResidentPtr> Residents::Begin(const v1::Resident& wanted, const User& u
   HONE_RETURN_IF_ERROR(CheckRoom(name, SpanBytes(holder.inputs(0))));
   HONE_ASSIGN_OR_RETURN(SharedTensors memory, SharedTensors::Create(holder, INT64_MAX));
   return std::make_shared<const Resident>(++last_id_, holder.inputs(0), std::move(memory),
-                                          user.name);
+                                          user.name, wanted.shared());
 }
 
 Status Residents::Keep(const std::string& name, ResidentPtr resident, const User& user) {
@@ -47,26 +47,30 @@ Status Residents::Keep(const std::string& name, ResidentPtr resident, const User
   return OkStatus();
 }
 
-StatusOr<ResidentPtr> Residents::Find(const std::string& name) const {
+StatusOr<ResidentPtr> Residents::Find(const std::string& name, const User& user) const {
   const std::lock_guard lock(mutex_);
   const auto found = kept_.find(name);
   if (found == kept_.end()) return NoResident(name);
+  if (!found->second->Serves(user))
+    return Error(Code::kPermissionDenied, "another user keeps '{}', and has not shared it", name);
   return found->second;
 }
 
 Status Residents::Drop(const std::string& name, const User& user) {
-  HONE_ASSIGN_OR_RETURN(const ResidentPtr unmapped_outside_the_lock, Find(name));
+  HONE_ASSIGN_OR_RETURN(const ResidentPtr unmapped_outside_the_lock, Find(name, user));
   const std::lock_guard lock(mutex_);
   HONE_RETURN_IF_ERROR(CheckOwner(name, user));
   kept_.erase(name);
   return OkStatus();
 }
 
-v1::ListResidentsResponse Residents::List() const {
+v1::ListResidentsResponse Residents::List(const User& user) const {
   v1::ListResidentsResponse list;
   const std::lock_guard lock(mutex_);
   for (const auto& [name, resident] : kept_) {
+    if (!resident->Serves(user)) continue;
     v1::Resident& entry = *list.add_residents();
+    entry.set_shared(resident->shared);
     entry.set_name(name);
     *entry.mutable_tensor() = resident->tensor;
   }

@@ -15,7 +15,12 @@ struct Resident {
   v1::Tensor tensor;
   SharedTensors memory;
   std::string owner;
+  bool shared;
 
+  // Whoever can compute with a tensor can read it.
+  bool Serves(const User& user) const {
+    return shared || owner == user.name || user.role == Role::kAdmin;
+  }
   std::span<char> bytes() const { return memory.tensors().front(); }
 };
 using ResidentPtr = std::shared_ptr<const Resident>;
@@ -31,11 +36,11 @@ class Residents {
   StatusOr<ResidentPtr> Begin(const v1::Resident& wanted, const User& user);
   Status Keep(const std::string& name, ResidentPtr resident, const User& user);
 
-  // These fail with kNotFound.
-  StatusOr<ResidentPtr> Find(const std::string& name) const;
+  // These fail with kNotFound, or with kPermissionDenied.
+  StatusOr<ResidentPtr> Find(const std::string& name, const User& user) const;
   Status Drop(const std::string& name, const User& user);
 
-  v1::ListResidentsResponse List() const;
+  v1::ListResidentsResponse List(const User& user) const;
   std::vector<uint64_t> Ids() const;
 
  private:

@@ -138,6 +138,13 @@ Status Confine(const worker::Confinement& confinement, Duty duty) {
   return RestrictCalls(duty);
 }
 
+std::vector<std::string> MeansOfConfinement() {
+  std::vector<std::string> means;
+  if (LandlockVersion() >= 1) means.push_back(fmt::format("Landlock {}", LandlockVersion()));
+  if (HasSeccomp()) means.emplace_back("seccomp");
+  return means;
+}
+
 std::string MissingConfinement() {
   if (LandlockVersion() < 1) return HasSeccomp() ? "Landlock" : "Landlock and seccomp";
   return HasSeccomp() ? "" : "seccomp";

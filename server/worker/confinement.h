@@ -12,6 +12,9 @@ enum class Duty { kCompiling, kRunningOnCpu, kRunningOnGpu };
 // before any thread is started.
 Status Confine(const worker::Confinement& confinement, Duty duty);
 
+// The means that this kernel has, such as "Landlock 4".
+std::vector<std::string> MeansOfConfinement();
+
 // The means that this kernel lacks, such as "Landlock". Empty if it has them all.
 std::string MissingConfinement();
 

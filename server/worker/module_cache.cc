@@ -122,7 +122,7 @@ std::string ModuleCache::RecipeOf(const v1::Module& module, const Target& target
       fmt::format("{}{}\nsm_{} nvrtc={} {}\n", module.source(), PairsText(module.constants()),
                   target.environment.compute_capability(), VersionOf(target, "nvrtc"),
                   VersionOf(target, "options"));
-  if (!target.code.submission) return Hash(recipe + target.code.checksum);
+  if (!target.code.submission) return Hash(recipe + target.code.ChecksumOn(v1::DEVICE_KIND_GPU));
   return Hash(fmt::format(
       "{}{} {} {} {}\n{}\n{}\n{}\n\n{}", recipe, target.code.submission->files_checksum,
       NameOf(module.compiler()), VersionOf(target, ProgramName(module.compiler())),

@@ -29,7 +29,8 @@ class ModuleCache {
     return {subject.code(), subject.environment(), subject.family()};
   }
 
-  // `cpu` is the model of this machine's, for which host code is built.
+  // `cpu` describes this machine's. Host code is built for all of its features, and so for no
+  // other.
   ModuleCache(Store& store, WorkerPool& workers, std::string cpu, int compilers, Seconds timeout);
 
   // Begins compiling those of the plans' modules that are not known, and returns at once.

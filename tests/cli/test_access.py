@@ -209,16 +209,28 @@ def test_code_and_client_measured_verdicts_are_each_users_own(serve, hone):
     ]
 
 
-def test_only_its_keeper_or_an_administrator_changes_a_resident(serve, hone):
+def test_a_resident_is_its_keepers_unless_it_is_shared(serve, hone):
     user = serve()
     np.save(hone.folder / "a.npy", np.ones((2, 2), np.float32))
     user("tune")("keep weights a.npy")
+    user("tune")("run matmul a.npy @weights -o c.npy")
+    assert "has not shared it" in user("bob")("run matmul a.npy @weights -o c.npy", status=1)
+    assert user("bob").rows("residents") == []
+
+    user("tune")("keep weights a.npy --shared")
+    assert user("bob").json("residents")["shared"]
     assert "another user keeps" in user("bob")("keep weights a.npy", status=1)
     assert "another user keeps" in user("bob")("drop weights", status=1)
     user("bob")("run matmul a.npy @weights -o c.npy")
     assert user("bob").json("keep other a.npy")["name"] == "other"
     assert user("admin").json("drop weights") == {"name": "weights", "dropped": True}
     assert user("admin").json("residents")["name"] == "other"
+
+
+def test_only_an_administrator_is_told_the_dashboards_token(serve):
+    user = serve(f"observe.dashboard={free_address().split(':')[1]}")
+    assert "dashboard" not in user("submit").json("stats")
+    assert "?token=" in user("admin").json("stats")["dashboard"]
 
 
 def test_one_users_calls_and_messages_are_limited(serve, hone, keys):

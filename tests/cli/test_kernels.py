@@ -3,6 +3,8 @@
 import contextlib
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -338,3 +340,71 @@ def test_host_code_is_refused_from_a_caller_that_is_not_known(hone):
     hone.serve("--listen", address, "--set", "source.allow_host_code=true")
     hone.variables["HONE_SERVER"] = address
     assert hone.json("tune k.toml")["source"] == "tuned"
+
+
+# Runs a program as on a Linux that has no Landlock.
+WITHOUT_LANDLOCK = """
+import ctypes, errno, os, sys
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+ALLOW, FAIL = 0x7FFF0000, 0x50000
+rules = ctypes.c_void_p(seccomp.seccomp_init(ALLOW))
+call = seccomp.seccomp_syscall_resolve_name(b"landlock_create_ruleset")
+assert seccomp.seccomp_rule_add(rules, FAIL | errno.ENOSYS, call, 0) == 0
+assert seccomp.seccomp_load(rules) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def confinement(hone):
+    return next(row for row in hone.rows("doctor") if row["check"] == "confinement")
+
+
+def test_doctor_shows_the_confinement(hone, confined):
+    found = confinement(hone)
+    assert (found["result"], found["detail"].split()[0]) == ("ok", "Landlock")
+
+
+@pytest.mark.parametrize("confine", ["available", "off"])
+def test_another_users_source_is_refused_where_it_cannot_be_confined(hone, confine):
+    address = free_address()
+    define(hone)
+    hone.variables["HONE_INSECURE"] = "true"
+    settings = "--set=source.allow_host_code=true", f"--set=source.confine={confine}"
+    hone.serve("--listen", address, *settings, prefix=[sys.executable, "-c", WITHOUT_LANDLOCK])
+    del hone.variables["HONE_SERVER"]
+    assert hone.json("tune k.toml")["source"] == "tuned"  # The daemon's own user.
+    hone.variables["HONE_SERVER"] = address
+    if confine == "off":
+        hone("tune k.toml")
+        assert confinement(hone)["detail"] == "none: source.confine is off"
+    else:
+        assert "has no Landlock" in hone("tune k.toml", status=1)
+        assert confinement(hone)["detail"] == "only seccomp: this Linux has no Landlock"
+
+
+def test_host_code_is_built_again_for_a_cpu_of_the_same_name_with_other_features(hone):
+    if subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode != 0:
+        pytest.skip("this user cannot mount")
+    define(hone)
+    cpuinfo = Path("/proc/cpuinfo").read_text()
+    mounting = [
+        "unshare",
+        "-m",
+        "sh",
+        "-c",
+        'mount --bind cpuinfo /proc/cpuinfo && exec "$@"',
+        "sh",
+    ]
+
+    def compiles(cpuinfo):
+        hone.write("cpuinfo", cpuinfo)
+        hone.serve(prefix=mounting)
+        source = hone.json("tune k.toml")["source"]
+        count = hone.json("stats")["compiles"]
+        hone.stop()
+        return source, count
+
+    assert compiles(cpuinfo) == ("tuned", 2)
+    assert compiles(cpuinfo) == ("cache", 0)
+    assert compiles(cpuinfo.replace(" aes ", " ").replace(" fp", " no_fp")) == ("cache", 1)

@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import subprocess
+from unittest.mock import ANY
 
 import grpc
 import pytest
@@ -16,7 +17,7 @@ HOSTILE = "=cmd|<img src=x onerror=document.write('OWNED')>\"&"
 CHOOSE = """
     import sys, hone
     def only(): pass
-    hone.autotune(key=[], name=sys.argv[1])(only).choose()
+    hone.autotune(key=lambda: {"customer": "acme"}, name=sys.argv[1])(only).choose()
 """
 LONG = "twice n=8 candidates=slow many=5000"
 
@@ -34,6 +35,7 @@ def watched(hone):
     hone.metrics, hone.dashboard = free_address(), free_address()
     flags = ["--metrics", hone.metrics, "--dashboard", hone.dashboard.split(":")[1]]
     hone.serve(*flags, program="faulty_honed")
+    hone.token = hone.json("stats")["dashboard"].partition("?")[2]
     hone.tuned = hone.json(f"tune {MATMUL} --level balanced")
     for _ in range(3):
         hone(f"lookup {MATMUL}")
@@ -90,7 +92,8 @@ def test_doctor_tries_each_device_and_gives_a_remedy_for_each_failure(hone):
         assert all(bool(row["remedy"]) == (row["result"] != "ok") for row in rows)
         return {row["check"]: row["result"] for row in rows}
 
-    assert findings(0) == {"socket": "ok", "store": "ok", "driver": "note", "cpu": "ok"}
+    sound = {"socket": "ok", "store": "ok", "confinement": ANY, "driver": "note", "cpu": "ok"}
+    assert findings(0) == sound
     assert hone.json("stats")["trials"] > 0
     assert hone.rows("list") == []
     hone("stop")
@@ -98,7 +101,7 @@ def test_doctor_tries_each_device_and_gives_a_remedy_for_each_failure(hone):
     hone.variables["FAULTY_FOLDER"] = str(hone.folder)
     hone.write("card", "exclusive")
     hone.serve("--store", "card/hone.db", program="faulty_honed")
-    assert findings(1) == {"socket": "ok", "store": "failed", "driver": "note", "cpu": "failed"}
+    assert findings(1) == sound | {"store": "failed", "cpu": "failed"}
     hone.stop()
     assert findings(4) == {"socket": "failed"}
 
@@ -110,6 +113,8 @@ def test_metrics_have_no_label_that_a_client_chose(watched):
     tunes = dict(re.findall(r'hone_tunes_total{.*operation="(.*?)".*} (\S+)', text))
     assert tunes == {"matmul": "1", "client": "2"}
     assert re.search(r'hone_hits_total{.*"matmul".*} 3\n', text)
+    assert "acme" in watched("list")
+    assert not re.search("acme|another|OWNED", text)
     assert "hone_verdicts 3\n" in text
     assert get(watched.metrics, "/healthz") == (200, "ok\n")
     assert get(watched.metrics, "/api/status")[0] == 404
@@ -138,22 +143,32 @@ def test_names_stay_text_in_logs_and_on_the_terminal(hone, form):
 
 
 def test_the_dashboard_only_reads_and_only_under_a_loopback_name(watched):
-    found = json.loads(get(watched.dashboard, "/api/verdicts?q=K%3D64+matmul")[1])
+    found = json.loads(get(watched.dashboard, f"/api/verdicts?q=K%3D64+matmul&{watched.token}")[1])
     assert [verdict["key"]["id"] for verdict in found["verdicts"]] == [watched.tuned["key"]]
-    assert get(watched.dashboard, "/api/verdict?key=none")[0] == 404
+    assert get(watched.dashboard, f"/api/verdict?key=none&{watched.token}")[0] == 404
     assert get(watched.dashboard, "/", Host="localhost.example:80")[0] == 403
-    assert get(watched.dashboard, "/api/status", method="DELETE")[0] == 404
+    assert get(watched.dashboard, f"/api/status?{watched.token}", method="DELETE")[0] == 404
+
+
+def test_the_dashboard_shows_nothing_without_its_token(watched):
+    for path in ("status?", "verdicts?", f"verdict?key={watched.tuned['key']}&"):
+        for wrong in ("", "token=", watched.token[:-1]):
+            assert get(watched.dashboard, f"/api/{path}{wrong}") == (401, "")
+        assert get(watched.dashboard, f"/api/{path}{watched.token}")[0] == 200
+    assert watched.token.partition("=")[2] not in watched.log
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_the_dashboard_draws_in_a_browser(busy, tmp_path):
-    def page(fragment):
+    def page(fragment, token=busy.token):
         flags = "--headless --no-sandbox --disable-gpu --no-proxy-server --dump-dom"
         flags += f" --virtual-time-budget=1500 --user-data-dir={tmp_path}"
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        command = ["chromium", *flags.split(), offline, f"http://{busy.dashboard}/{fragment}"]
+        address = f"http://{busy.dashboard}/?{token}{fragment}"
+        command = ["chromium", *flags.split(), offline, address]
         return subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
 
+    assert "this needs the daemon's token" in page("", token="")
     overview = page("")
     assert re.search(r"many=5000.*running.*\d+ of 5001", overview)
     assert f'href="#{busy.tuned["key"]}"' in overview

@@ -1,8 +1,9 @@
-"""A store that is damaged, locked, read-only, full or newer."""
+"""A store that is damaged, locked, read-only, full, newer or none at all; and who can read it."""
 
 import os
 import resource
 import sqlite3
+import stat
 from contextlib import closing
 
 import pytest
@@ -115,3 +116,80 @@ def test_a_newer_store_is_left_untouched(hone):
     assert f"{hone.store}: it is from a newer Hone" in hone.log
     hone.stop()
     assert hone.store.read_bytes() == before
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_daemon_that_started_with_no_room_saves_once_there_is_some(hone, exists):
+    if not exists:
+        hone.store.unlink()
+    hone.serve(prefix=["prlimit", "--fsize=2048:unlimited"])
+    assert hone.json(f"tune {OLD}")["saved"] == exists
+    assert not hone.json(f"tune {NEW}")["saved"]
+    hone(f"pin {OLD}", status=1)  # It warns that this is not saved.
+    resource.prlimit(hone.daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    eventually(lambda: "store_error" not in hone.json("stats"))
+    hone.stop()
+    hone.serve()
+    assert [hone.json(f"lookup {each}")["source"] for each in (OLD, NEW)] == ["pinned", "cache"]
+
+
+def test_what_could_not_be_read_at_the_start_is_served_once_it_can(hone):
+    hone.serve()
+    pinned = hone.json(f"tune {NEW}")
+    hone(f"pin {NEW}")
+    hone.daemon.kill()  # That verdict is now only in the write-ahead log.
+    hone.daemon.wait()
+    hone.store.with_name("hone.db-shm").unlink()
+    hone.serve(prefix=["prlimit", "--fsize=2048:unlimited"])
+    assert hone.json(f"tune {NEW}")["source"] == "tuned"
+    resource.prlimit(hone.daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    eventually(lambda: "store_error" not in hone.json("stats"))
+    answer = hone.json(f"lookup {NEW}")
+    assert (answer["source"], answer["time_us"]) == ("pinned", pinned["time_us"])
+
+
+@pytest.mark.parametrize(
+    "content", [b"x", b"my notes\n" * 999, b"SQLite format 3\0" + b"\xa5" * 9000]
+)
+def test_a_file_that_is_no_store_is_left_untouched(hone, content):
+    (hone.folder / "notes.txt").write_bytes(content)
+    hone.serve("--store", "notes.txt")
+    assert not hone.json(f"tune {NEW}")["saved"]
+    assert "notes.txt: it is not a Hone store" in hone.json("stats")["store_error"]
+    hone.stop()
+    assert (hone.folder / "notes.txt").read_bytes() == content
+    assert not [*hone.folder.glob("*damaged*")]
+
+
+def test_a_damaged_store_of_another_name_is_still_set_aside(hone):
+    (hone.folder / "mine.db").write_bytes(hone.store.read_bytes()[:100] + b"\xa5" * 30000)
+    hone.serve("--store", "mine.db")
+    assert hone.json(f"tune {NEW}")["saved"]
+
+
+def mode_of(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+def test_what_the_daemon_makes_is_private(hone):
+    places = "cache.location=a/b/hone.db", "log.destination=logs/tuning", "fleet.folder=bundles"
+    unmasked = ["sh", "-c", 'umask 0; exec "$@"', "sh"]
+    hone.serve(*(f"--set={place}" for place in places), prefix=unmasked)
+    hone(f"tune {NEW}")
+    eventually((hone.folder / "bundles").exists)
+    assert {mode_of(hone.folder / name) for name in ("a", "a/b", "logs", "bundles")} == {0o700}
+    files = "a/b/hone.db", "a/b/hone.db-wal", "logs/tuning"
+    assert {mode_of(hone.folder / name) for name in files} == {0o600}
+
+
+@pytest.mark.parametrize("default", [True, False])
+def test_an_open_store_becomes_private_only_in_the_default_place(hone, default):
+    folder = hone.store.parent.rename(hone.folder / "hone")
+    folder.chmod(0o755)
+    (folder / "hone.db").chmod(0o644)
+    hone.variables["XDG_CACHE_HOME"] = str(hone.folder)
+    hone.variables["HONE_CACHE_LOCATION"] = "global" if default else str(folder)
+    hone.serve()
+    assert hone.json(f"lookup {OLD}")["source"] == "cache"
+    modes = mode_of(folder), mode_of(folder / "hone.db")
+    assert modes == ((0o700, 0o600) if default else (0o755, 0o644))

@@ -14,10 +14,13 @@
 //
 // FAULTY_CARDS=N lists N cards, which all are the first GPU, or else the CPU. Files in the daemon's
 // folder say what the monitor sees: "card" of the CPU, and "card#0" and so on of those. One named
-// "checksum" changes the family's, and "driver" holds the version of the CPU's.
+// "checksum" changes the family's; "without NAME" or "wrong NAME" there also ends or spoils that
+// candidate. "driver" holds the version of the CPU's, and "cpu" the threads and the model that the
+// CPU passes for.
 #include <absl/strings/str_split.h>
 
 #include <csignal>
+#include <fstream>
 #include <numeric>
 #include <set>
 
@@ -124,6 +127,12 @@ class CardInFile final : public Monitor {
       v1::Environment& cpu = *probed.mutable_devices()->rbegin()->mutable_environment();
       (*cpu.mutable_versions())["driver"] = *driver;
     }
+    if (std::ifstream file(Beside("cpu")); file) {
+      v1::Environment& cpu = *probed.mutable_devices()->rbegin()->mutable_environment();
+      int threads = 0;
+      std::getline(file >> threads >> std::ws, *cpu.mutable_model());
+      cpu.set_processors(threads);
+    }
     const char* const count = std::getenv("FAULTY_CARDS");
     if (count == nullptr) return;
     const v1::Device cpu = *probed.devices().rbegin();
@@ -179,11 +188,14 @@ class Faulty final : public Family {
   StatusOr<v1::Plan> Plan(const v1::Problem& problem, const v1::Environment& environment,
                           const v1::Strategy& strategy) const override {
     const std::string& name = strategy.name();
+    if (code_.checksum == "without " + name) return Ineligible("there is no such candidate");
+    const Conduct conduct =
+        code_.checksum == "wrong " + name ? Conduct::kHalfWork : ConductOf(name);
     v1::Plan plan =
         PlanOn(environment, "candidate",
-               {ScalarArgument(ConductOf(name)), SlotArgument(0),
-                SlotArgument(name == "spill" ? 2 : 1), ScalarArgument(problem.inputs(0).shape(0)),
-                ScalarArgument(uintptr_t{0}), ScalarArgument(MicrosecondsOf(strategy))});
+               {ScalarArgument(conduct), SlotArgument(0), SlotArgument(name == "spill" ? 2 : 1),
+                ScalarArgument(problem.inputs(0).shape(0)), ScalarArgument(uintptr_t{0}),
+                ScalarArgument(MicrosecondsOf(strategy))});
     plan.set_nondeterministic(name == "racy");
     if (name == "greedy") plan.set_workspace_bytes(int64_t{1} << 50);
     if (name == "spill") plan.set_workspace_bytes(SpanBytes(problem.outputs(0)));

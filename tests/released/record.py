@@ -11,6 +11,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 sys.path += [str(HERE.parent), str(HERE.parent / "cli")]
 
+import answers  # noqa: E402
 from conftest import ROOT, Hone  # noqa: E402
 from test_access import CHOOSE  # noqa: E402
 from test_kernels import define  # noqa: E402
@@ -91,3 +92,4 @@ def record(folder, programs):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         record(HERE.resolve() / sys.argv[1], Hone(Path(scratch)))
+    answers.record(HERE.resolve() / sys.argv[1] / "served")

@@ -1,4 +1,4 @@
-"""What each recorded version stored still opens, and the names that it had are still there."""
+"""What each recorded version stored still opens and answers, and its names are still there."""
 
 import contextlib
 import json
@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 
 import pytest
+from answers import ask
 from record import HERE, names
 
 TABLES = ("verdicts", "trials", "plans", "modules")
@@ -51,3 +52,43 @@ def test_its_commands_settings_and_functions_remain(hone, release):
     pytest.importorskip("triton")
     pytest.importorskip("torch")
     assert set((release / "names.txt").read_text().splitlines()) - names(hone) == set()
+
+
+@pytest.fixture(params=["store", "bundle"])
+def upgrade(request, hone, release):
+    """Starts a daemon on what the release recorded, as on the same CPU. Gives the old answers."""
+    shutil.copytree(release / "served", hone.folder, dirs_exist_ok=True)
+    hone.variables["FAULTY_FOLDER"] = str(hone.folder)
+
+    def start(*flags):
+        if request.param == "store":
+            hone.store.parent.mkdir()
+            shutil.copy(hone.folder / "hone.db", hone.store)
+        hone.serve(*flags, program="faulty_honed")
+        if request.param == "bundle":
+            hone("import all.hone")
+        return json.loads((hone.folder / "answers.json").read_text())
+
+    return start
+
+
+def test_its_pins_are_served(hone, upgrade):
+    pins = {problem: answer for problem, answer in upgrade().items() if answer[1] == "pinned"}
+    assert len(pins) == 3
+    for command in ("lookup", "tune"):
+        assert {problem: [*ask(hone, problem, command)] for problem in pins} == pins
+    assert hone.json("stats")["tunes"] == 0
+
+
+def test_a_frozen_daemon_serves_all_its_verdicts(hone, upgrade):
+    answers = upgrade("--frozen")
+    assert {problem: [*ask(hone, problem)] for problem in answers} == answers
+    assert ask(hone, "k.toml n=9001") == (answers["k.toml n=9000"][0], "bucket")
+
+
+def test_an_edited_kernel_inherits_nothing(hone, upgrade):
+    upgrade("--frozen")
+    source = hone.folder / "k.c"
+    source.write_text(source.read_text().replace("3000", "2000"))
+    for size in (1000, 9000, 9001):
+        assert "no answer is stored" in hone(f"lookup k.toml n={size}", status=3)

@@ -88,7 +88,10 @@ class Callables(Entrants[_Strategy]):
         ]
 
     def admits(self, name: str, parameters: dict[str, int]) -> bool:
-        candidate, values = self.strategy(name, parameters)
+        try:
+            candidate, values = self.strategy(name, parameters)
+        except KeyError:  # A pin can outlast its candidate.
+            return False
         return candidate.condition is None or bool(candidate.condition(values, self._key))
 
     def strategy(self, name: str, parameters: dict[str, int]) -> _Strategy:

@@ -145,10 +145,10 @@ class Session {
     return outputs;
   }
 
-  void Keep(const std::string& name, const View& view) const {
+  void Keep(const std::string& name, const View& view, bool shared) const {
     const v1::Tensor tensor = TensorOfView(view);
     if (const Status kept =
-            Blocking([&] { return daemon().Keep(name, tensor, BytesOfView(view)); });
+            Blocking([&] { return daemon().Keep(name, tensor, BytesOfView(view), shared); });
         !kept.ok())
       Raise(kept);
   }

@@ -4,9 +4,17 @@ import { progressPlot, rooflinePlot, trialsPlot } from "./plots.js";
 
 const part = (id) => document.getElementById(id);
 const show = (id, ...nodes) => part(id).replaceChildren(...nodes);
-const ask = async (path, query = {}) => (await fetch(`api/${path}?${new URLSearchParams(query)}`)).json();
+const token = new URLSearchParams(location.search).get("token") ?? "";
 const section = (heading, ...content) => element("section", {}, element("h2", {}, heading), ...content);
 const rate = (hits, misses) => (+hits + +misses > 0 ? `${Math.round((100 * hits) / (+hits + +misses))}%` : "–");
+
+class Refused extends Error {}
+
+async function ask(path, query = {}) {
+  const response = await fetch(`api/${path}?${new URLSearchParams({ ...query, token })}`);
+  if (response.status === 401) throw new Refused();
+  return response.json();
+}
 
 function showStatus({ stats, activity }) {
   const problem = stats.storeProblem || stats.fleetProblem;
@@ -90,9 +98,9 @@ async function refresh(seen) {
     const now = ["verdicts", "trials", "received", "queued"].map((field) => status.stats[field]).join();
     if (now !== seen) await search();
     seen = now;
-  } catch {
+  } catch (error) {
     part("state").className = "bad";
-    show("state", "the daemon does not answer");
+    show("state", error instanceof Refused ? "this needs the daemon's token: open the address that `hone stats` shows" : "the daemon does not answer");
   }
   setTimeout(refresh, 2000, seen);
 }

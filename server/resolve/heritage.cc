@@ -1,0 +1,100 @@
+#include "server/resolve/heritage.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "tuning/text.h"
+
+namespace hone {
+namespace {
+
+std::string DriverOf(const v1::Key& key) {
+  const auto& versions = key.environment().versions();
+  return versions.contains("driver") ? versions.at("driver") : "";
+}
+
+// The versions that remain are chosen by settings, and name no software.
+v1::Key WithoutSoftware(v1::Key key) {
+  key.clear_candidates();
+  auto& versions = *key.mutable_environment()->mutable_versions();
+  for (const auto& [name, version] : std::exchange(versions, {})) {
+    if (name == "options" || name == "serving" || name == "cards") versions[name] = version;
+  }
+  return key;
+}
+
+std::string LineageOf(const v1::Key& key) { return IdOf(WithoutSoftware(key)); }
+
+std::string LastingSettingOf(const v1::Key& key) {
+  return SettingText(WithoutSoftware(key)) + '\n' + DriverOf(key);
+}
+
+}  // namespace
+
+Heritage::Heritage(Store& store, bool frozen)
+    : store_(store),
+      frozen_(frozen),
+      subscription_(store.Listen(std::bind_front(&Heritage::Follow, this))) {}
+
+void Heritage::Follow(const VerdictPtr& before, const VerdictPtr& after) {
+  const auto lasts = [&](const VerdictPtr& verdict) {
+    return verdict && (frozen_ || verdict->pinned());
+  };
+  if (!lasts(before) && !lasts(after)) return;
+  const v1::Verdict whole = (after ? after : before)->Whole();
+  const std::string lineage = LineageOf(whole.key());
+  const std::lock_guard lock(mutex_);
+  if (lasts(before)) {
+    const auto [first, last] = lineages_.equal_range(lineage);
+    lineages_.erase(
+        std::find_if(first, last, [&](const auto& kin) { return kin.second.verdict == before; }));
+  }
+  if (lasts(after)) {
+    lineages_.emplace(lineage, Entry{after, DriverOf(whole.key()), whole.created_unix_seconds()});
+    if (frozen_) settings_[LastingSettingOf(whole.key())].insert(after->setting());
+  }
+  ++changes_;
+}
+
+VerdictPtr Heritage::Find(const v1::Key& key, const std::string& definition) const {
+  if (changes_ == 0) return nullptr;
+  const std::string lineage = LineageOf(key);
+  std::vector<Entry> kin;
+  {
+    const std::lock_guard lock(mutex_);
+    const auto [first, last] = lineages_.equal_range(lineage);
+    for (const Entry& entry : std::views::values(std::ranges::subrange(first, last))) {
+      if (entry.verdict->id() != key.id() &&
+          (entry.verdict->pinned() || entry.driver == DriverOf(key)))
+        kin.push_back(entry);
+    }
+  }
+  std::erase_if(kin, [&](const Entry& entry) { return !IsOf(*entry.verdict, definition); });
+  const auto rank = [](const Entry& entry) {
+    return std::tuple(entry.verdict->pinned(), entry.created, entry.verdict->id());
+  };
+  return kin.empty() ? nullptr : std::ranges::max(kin, {}, rank).verdict;
+}
+
+std::vector<uint64_t> Heritage::EarlierSettings(const v1::Key& key) const {
+  if (!frozen_) return {};
+  const std::string lasting = LastingSettingOf(key);
+  const uint64_t own = Record::SettingOf(key);
+  std::vector<uint64_t> others;
+  const std::lock_guard lock(mutex_);
+  if (const auto found = settings_.find(lasting); found != settings_.end())
+    std::ranges::remove_copy(found->second, std::back_inserter(others), own);
+  return others;
+}
+
+bool Heritage::IsOf(const Record& verdict, const std::string& definition) const {
+  std::unique_lock lock(mutex_);
+  if (const std::string* const known = definitions_.Find(verdict.id())) return *known == definition;
+  lock.unlock();
+  const std::string its = store_.PlansOf(verdict.id()).definition();
+  lock.lock();
+  definitions_.Put(verdict.id(), its);
+  return its == definition;
+}
+
+}  // namespace hone
