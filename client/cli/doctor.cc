@@ -1,4 +1,6 @@
 // The command that checks an installation, from the socket to a real trial on each device.
+#include <fmt/format.h>
+
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "client/formats/workload.h"
