@@ -25,6 +25,13 @@ std::string WinnerOf(const VerdictPtr& verdict) {
   return verdict ? verdict->Head().ranking(0).strategy().name() : "";
 }
 
+// An inherited verdict may be about other strategies.
+StatusOr<VerdictPtr> IfAmong(const std::vector<v1::Strategy>& strategies, VerdictPtr verdict) {
+  if (!verdict || IndexOf(strategies, WinnerOf(verdict)) < strategies.size()) return verdict;
+  if (!verdict->pinned()) return nullptr;
+  return PinRefused(verdict->Head(), absl::NotFoundError("it has no such strategy"));
+}
+
 v1::ExploreResponse TurnOf(const std::string& strategy, int calls, const std::string& best) {
   v1::ExploreResponse turn;
   turn.set_strategy(strategy);
@@ -48,12 +55,8 @@ StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& re
   HONE_ASSIGN_OR_RETURN(const bool drifted, Observe(question, request, strategies));
 
   const std::lock_guard lock(mutex_);
-  VerdictPtr stored = resolver_.Exact(question.subject);
-  if (stored && IndexOf(strategies, WinnerOf(stored)) == strategies.size()) {
-    if (stored->pinned())
-      return PinRefused(stored->Head(), absl::NotFoundError("it has no such strategy"));
-    stored = nullptr;
-  }
+  HONE_ASSIGN_OR_RETURN(const VerdictPtr stored,
+                        IfAmong(strategies, resolver_.Exact(question.subject)));
   std::optional<Basis> held = resolver_.jobs().Held(question.job, key);
   if (stored && (!question.job.empty() || stored->pinned() || !learns)) {
     HONE_ASSIGN_OR_RETURN(held,

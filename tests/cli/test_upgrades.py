@@ -4,8 +4,9 @@ import re
 import shutil
 import subprocess
 
+import grpc
 import pytest
-from conftest import ROOT, eventually
+from conftest import ROOT, eventually, field
 
 PROBLEM = "twice n=8 candidates=slow,quick"
 FUNCTION = """
@@ -74,6 +75,23 @@ def test_a_strategy_that_is_gone_or_wrong_is_refused_by_name(hone, frozen, versi
     for command in ("tune", *(f"lookup --on-miss {way}" for way in ("fail", "wait", "background"))):
         error = hone(f"{command} {PROBLEM}", status=1)
         assert re.search(rf"quick was (pinned|chosen) before an upgrade.*{cause}", error)
+
+
+def test_no_runner_up_stands_in_for_a_pin(hone):
+    problem = "twice n=8 candidates=slow,roomy"
+    start(hone, "1")
+    hone(f"tune {problem}")
+    hone(f"pin {problem} --strategy roomy")
+    attributes = {b"n": b"8", b"candidates": b"slow,roomy"}
+    entries = (field(4, field(1, key) + field(2, value)) for key, value in attributes.items())
+    no_workspace = field(3, b"\x08\x00")
+    query = field(1, field(1, b"twice") + b"".join(entries)) + no_workspace
+    for version in ("1", "2"):
+        start(hone, version)
+        with grpc.insecure_channel(hone.variables["HONE_SERVER"]) as channel:
+            resolve = channel.unary_unary("/hone.v1.HoneService/Resolve")
+            with pytest.raises(grpc.RpcError, match="it is pinned to roomy"):
+                resolve(field(1, query), wait_for_ready=True, timeout=60)
 
 
 def test_a_frozen_daemon_keeps_its_verdict_when_the_fleet_has_one_for_the_new_version(node):

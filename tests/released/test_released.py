@@ -4,6 +4,7 @@ import contextlib
 import json
 import shutil
 import sqlite3
+from pathlib import Path
 
 import pytest
 from answers import ask
@@ -84,6 +85,7 @@ def test_a_frozen_daemon_serves_all_its_verdicts(hone, upgrade):
     answers = upgrade("--frozen")
     assert {problem: [*ask(hone, problem)] for problem in answers} == answers
     assert ask(hone, "k.toml n=9001") == (answers["k.toml n=9000"][0], "bucket")
+    assert ask(hone, "matmul m=95 n=96 k=96") == (answers["matmul m=96 n=96 k=96"][0], "bucket")
 
 
 def test_an_edited_kernel_inherits_nothing(hone, upgrade):
@@ -92,3 +94,19 @@ def test_an_edited_kernel_inherits_nothing(hone, upgrade):
     source.write_text(source.read_text().replace("3000", "2000"))
     for size in (1000, 9000, 9001):
         assert "no answer is stored" in hone(f"lookup k.toml n={size}", status=3)
+
+
+@pytest.mark.skipif(" avx2 " not in Path("/proc/cpuinfo").read_text(), reason="they use AVX2")
+def test_the_first_releases_vectorised_verdicts_are_served(hone):
+    hone.store.parent.mkdir()
+    shutil.copy(HERE / "0.1.0" / "hone.db", hone.store)
+    hone.write("cpu", "2 AMD EPYC (AVX3)")
+    hone.variables["FAULTY_FOLDER"] = str(hone.folder)
+    hone.serve("--frozen", program="faulty_honed")
+    rows = [row for row in hone.rows("list") if "avx2" in row["strategy"]]
+    assert len(rows) == 2
+    for row in rows:
+        assert ask(hone, row["problem"]) == (
+            row["strategy"],
+            "pinned" if row["pinned"] else "cache",
+        )
