@@ -8,6 +8,7 @@
 #include "tuning/names.h"
 #include "tuning/prediction.h"
 #include "tuning/trial.h"
+#include "tuning/verdict.h"
 
 namespace hone {
 namespace {
@@ -22,6 +23,13 @@ size_t IndexOf(const std::vector<v1::Strategy>& strategies, const std::string& n
 
 std::string WinnerOf(const VerdictPtr& verdict) {
   return verdict ? verdict->Head().ranking(0).strategy().name() : "";
+}
+
+// An inherited verdict may be about other strategies.
+StatusOr<VerdictPtr> IfAmong(const std::vector<v1::Strategy>& strategies, VerdictPtr verdict) {
+  if (!verdict || IndexOf(strategies, WinnerOf(verdict)) < strategies.size()) return verdict;
+  if (!verdict->pinned()) return nullptr;
+  return PinRefused(verdict->Head(), absl::NotFoundError("it has no such strategy"));
 }
 
 v1::ExploreResponse TurnOf(const std::string& strategy, int calls, const std::string& best) {
@@ -47,7 +55,8 @@ StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& re
   HONE_ASSIGN_OR_RETURN(const bool drifted, Observe(question, request, strategies));
 
   const std::lock_guard lock(mutex_);
-  const VerdictPtr stored = parts_.store.Latest(key);
+  HONE_ASSIGN_OR_RETURN(const VerdictPtr stored,
+                        IfAmong(strategies, resolver_.Exact(question.subject)));
   std::optional<Basis> held = resolver_.jobs().Held(question.job, key);
   if (stored && (!question.job.empty() || stored->pinned() || !learns)) {
     HONE_ASSIGN_OR_RETURN(held,
@@ -88,8 +97,7 @@ StatusOr<bool> Explorations::Observe(const Question& question, const v1::Explore
   const Subject& subject = question.subject;
   const size_t ran = IndexOf(strategies, request.ran());
   if (ran == strategies.size()) {
-    const std::string& key = subject.key().id();
-    const bool hit = parts_.store.Latest(key) || parts_.fleet.ReadThrough(key);
+    const bool hit = resolver_.Exact(subject) || parts_.fleet.ReadThrough(subject.key().id());
     parts_.counters.by_operation.Add(subject, {.hits = hit ? 1 : 0, .misses = hit ? 0 : 1});
     return false;
   }

@@ -235,8 +235,9 @@ class Service final : public v1::HoneService::Service {
 
   grpc::Status ListResidents(ServerContext* context, const v1::ListResidentsRequest*,
                              v1::ListResidentsResponse* response) override {
-    return Handle(context, kLook,
-                  [&](const Caller&) { return Reply(response, {core_.residents().List()}); });
+    return Handle(context, kLook, [&](const Caller& caller) {
+      return Reply(response, {core_.residents().List(caller.user)});
+    });
   }
 
   grpc::Status Explain(ServerContext* context, const v1::ExplainRequest* request,
@@ -321,7 +322,8 @@ class Service final : public v1::HoneService::Service {
 
   grpc::Status GetStats(ServerContext* context, const v1::GetStatsRequest*,
                         v1::GetStatsResponse* response) override {
-    return Admit(context, kLook, [&](const Caller&) { return Reply(response, {core_.Stats()}); });
+    return Admit(context, kLook,
+                 [&](const Caller& caller) { return Reply(response, {core_.Stats(caller.user)}); });
   }
 
   grpc::Status ListDevices(ServerContext* context, const v1::ListDevicesRequest*,
