@@ -15,7 +15,8 @@ StatusOr<std::string> ReadToEnd(int fd, std::string_view name);
 
 StatusOr<std::string> ReadFile(const std::filesystem::path& path);
 
-// Writes the parts one after another. A regular file is replaced whole or left as it was.
+// Writes the parts one after another. A file is replaced whole or left as it was, also through
+// symbolic links, and keeps its permissions. A pipe, a device or an open descriptor is appended to.
 Status WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
 
 using Sink = std::function<Status(std::string_view)>;
