@@ -4,23 +4,27 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <tuple>
-
-#include "base/files.h"
 
 namespace hone {
 namespace {
 
+constexpr size_t kLongestOwner = 512;
+
 StatusOr<UniqueFd> OpenLockFile(const std::filesystem::path& path) {
-  constexpr int kFlags = O_CLOEXEC | O_NOFOLLOW;
-  if (UniqueFd fd(open(path.c_str(), kFlags | O_RDWR | O_CREAT, 0644)); fd) {
-    fchmod(fd.get(), 0644);  // Whatever the umask, other users' daemons must be able to open it.
-    return fd;
+  // In a shared folder, anything may have that name. Opening a pipe would wait for its other end.
+  constexpr int kFlags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+  UniqueFd fd(open(path.c_str(), kFlags | O_RDWR | O_CREAT, 0644));
+  if (!fd) {
+    const Status refused = SystemError("cannot create the lock file {}", path.string());
+    // Reading is enough for flock, and all that another user's file allows.
+    if (fd = UniqueFd(open(path.c_str(), kFlags | O_RDONLY)); !fd) return refused;
   }
-  const Status refused = SystemError("cannot create the lock file {}", path.string());
-  // Reading is enough for flock, and all that another user's file allows.
-  if (UniqueFd fd(open(path.c_str(), kFlags | O_RDONLY)); fd) return fd;
-  return refused;
+  if (struct stat file{}; fstat(fd.get(), &file) != 0 || !S_ISREG(file.st_mode))
+    return Error(Code::kFailedPrecondition, "the lock file {} is no regular file", path.string());
+  fchmod(fd.get(), 0644);  // Whatever the umask, other users' daemons must be able to open it.
+  return fd;
 }
 
 }  // namespace
@@ -29,7 +33,8 @@ StatusOr<FileLock> FileLock::Try(const std::filesystem::path& path, std::string_
   HONE_ASSIGN_OR_RETURN(UniqueFd fd, OpenLockFile(path));
   if (flock(fd.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) return SystemError("cannot lock {}", path.string());
-    const std::string holder = ReadFile(path).value_or("");
+    std::string holder(kLongestOwner, 0);
+    holder.resize(std::max<ssize_t>(read(fd.get(), holder.data(), holder.size()), 0));
     return absl::AlreadyExistsError(holder.empty() ? "another process" : holder);
   }
   // The name is a courtesy: the lock holds even where it cannot be written.
@@ -37,12 +42,9 @@ StatusOr<FileLock> FileLock::Try(const std::filesystem::path& path, std::string_
   return FileLock(std::move(fd));
 }
 
-StatusOr<FileLock> FileLock::Wait(const std::filesystem::path& path) {
-  HONE_ASSIGN_OR_RETURN(UniqueFd fd, OpenLockFile(path));
-  if (TEMP_FAILURE_RETRY(flock(fd.get(), LOCK_EX)) != 0) {
-    return SystemError("cannot lock {}", path.string());
-  }
-  return FileLock(std::move(fd));
+// Closing would not be enough if a child that was forked meanwhile still has the descriptor.
+FileLock::~FileLock() {
+  if (fd_ && getpid() == process_) flock(fd_.get(), LOCK_UN);
 }
 
 }  // namespace hone

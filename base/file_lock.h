@@ -12,16 +12,19 @@ namespace hone {
 // The file is created if need be, and never removed: removing it would let two holders in.
 class FileLock {
  public:
-  // Fails with kAlreadyExists if the lock is held; the message is then the holder's `owner` text.
+  // Never waits. Fails with kAlreadyExists if the lock is held; the message is then the holder's
+  // `owner` text.
   static StatusOr<FileLock> Try(const std::filesystem::path& path, std::string_view owner);
 
-  // Waits for as long as it takes.
-  static StatusOr<FileLock> Wait(const std::filesystem::path& path);
+  FileLock(FileLock&&) = default;
+  FileLock& operator=(FileLock&&) = default;
+  ~FileLock();
 
  private:
   explicit FileLock(UniqueFd fd) : fd_(std::move(fd)) {}
 
   UniqueFd fd_;
+  pid_t process_ = getpid();
 };
 
 }  // namespace hone

@@ -89,7 +89,7 @@ StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry
   HONE_ASSIGN_OR_RETURN(v1::ListDevicesResponse probed, probing.get());
   monitor.Amend(probed);
   HONE_ASSIGN_OR_RETURN(probed, ConfigureCards(std::move(probed), config));
-  auto devices = std::make_unique<Devices>(std::move(probed), config, monitor, stopping);
+  auto devices = std::make_unique<Devices>(std::move(probed), config, monitor, log, stopping);
   std::unique_ptr<Core> core(new Core(config, registry, log, std::move(store), std::move(workers),
                                       std::move(devices), stopping));
   HONE_RETURN_IF_ERROR(core->fleet_.Start());
@@ -104,7 +104,6 @@ void Core::Tidy() {
 
 v1::GetStatsResponse Core::Stats() const {
   v1::GetStatsResponse stats;
-  stats.set_tunes(counters_.tunes);
   stats.set_retunes(counters_.retunes);
   stats.set_queued(static_cast<int64_t>(resolver_.scheduler().Count()));
   stats.set_verdicts(store_->VerdictCount());
@@ -139,6 +138,10 @@ v1::GetActivityResponse Core::Activity(const User& viewer) const {
     if (state.free_bytes) shown.set_free_bytes(*state.free_bytes);
   }
   resolver_.scheduler().Describe(viewer, activity);
+  for (v1::TuneActivity& tune : *activity.mutable_tunes()) {
+    if (tune.state() == "running" && devices_->turns().Awaited(tune.device()))
+      tune.set_state("behind another daemon");
+  }
   return activity;
 }
 

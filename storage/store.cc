@@ -29,7 +29,9 @@ Store::Store(StoreOptions options, StoreFile file)
   verdicts_.reserve(file_.verdicts.size());
   for (const VerdictPtr& verdict : std::exchange(file_.verdicts, {}))
     verdicts_[verdict->id()].verdict = verdict;
-  Report(file_.damages, file_.read_only ? *file_.read_only : file_.database);
+  Database& stored = file_.read_only ? *file_.read_only : file_.database;
+  Report(file_.damages, stored);
+  bytes_ = BytesUsed(stored).value_or(0);
   writer_ = std::jthread([this](const std::stop_token& stop) { WriteLoop(stop); });
 }
 
@@ -252,7 +254,7 @@ void Store::WriteQueued() {
   const Batch batch = queued_;
   lock.unlock();
   const Status status = batch.WriteTo(file_.database);
-  if (batch.size() > 0 || bytes_ == 0) bytes_ = BytesUsed(file_.database).value_or(0);
+  if (batch.size() > 0 && !file_.read_only) bytes_ = BytesUsed(file_.database).value_or(0);
   lock.lock();
 
   const std::string problem = status.ok() ? ""

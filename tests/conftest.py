@@ -19,6 +19,7 @@ PACKAGES = (ROOT if BIN == ROOT else BUILD) / "python"
 PYTHON_PREFIX = os.environ.get("TESTED_PYTHON_PREFIX", "").split()
 EXAMPLES = ROOT / "examples" / "kernels"
 SHARED = ROOT.parent / "shared" / "data"
+DEVICE_LOCK = Path("/tmp/hone-device-cpu.lock")
 sys.path.insert(0, str(PACKAGES))
 
 
@@ -33,6 +34,16 @@ def eventually(happened):
 def free_address():
     with socket.create_server(("127.0.0.1", 0)) as free:
         return f"127.0.0.1:{free.getsockname()[1]}"
+
+
+def with_lock_file(stand_in):
+    """A daemon's prefix, which gives it a device lock that holds up no other daemon."""
+    unshare = ("unshare", "--map-root-user", "--mount")
+    if subprocess.run([*unshare, "true"], check=False).returncode != 0:
+        pytest.skip("there are no user namespaces")
+    if not DEVICE_LOCK.exists():
+        DEVICE_LOCK.touch()
+    return (*unshare, "sh", "-c", f'mount --bind {stand_in} {DEVICE_LOCK} && exec "$@"', "sh")
 
 
 def field(number, content):
@@ -102,6 +113,10 @@ class Hone:
 
     def rows(self, line):
         return [json.loads(row) for row in self(line + " --json").splitlines()]
+
+    def running(self):
+        """How many tunes are."""
+        return sum(tune["state"] == "running" for tune in self.json("top")["queue"])
 
     def serve(self, *arguments, prefix=(), program="honed"):
         """Starts a daemon in the foreground, and makes it the one that `hone` asks."""

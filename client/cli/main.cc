@@ -42,6 +42,9 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadInput;
   }
+  // Ctrl-C ends the process by itself.
+  const Interruptible telling(
+      {}, [](const std::string& wait) { fmt::print(stderr, "hone: {}\n", Harmless(wait)); });
   const Status status = Dispatch(line);
   if (!status.ok()) fmt::print(stderr, "hone: {}\n", HarmlessLines(MessageOf(status)));
   return ExitStatusOf(status);

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/loaded_code.h"
+#include "client/cpp/lease.h"
 #include "client/cpp/local_measurer.h"
 #include "kernels/launch/gpus.h"
 #include "tuning/loop.h"
@@ -109,6 +110,7 @@ StatusOr<Pick> TuneWithDaemon(const Connection& daemon, const v1::Offer& offer,
     report.mutable_trials()->Assign(trials->begin(), trials->end());
     return report;
   };
+  const PendingCall pending;  // One for all leases, or two threads would end each other's in turn.
   for (int fruitless = 0;; tried_before = tried) {
     const StatusOr<v1::Answer> answer = daemon.Choose(offer, measure);
     if (answer.ok()) return PickOf(*answer);
@@ -214,6 +216,7 @@ class Autotuner::Attempt {
   StatusOr<std::optional<v1::Answer>> LookUp() {
     if (daemon() == nullptr) return std::nullopt;
     StatusOr<v1::Answer> stored = daemon()->Choose(offer_);
+    if (absl::IsCancelled(stored.status())) return stored.status();
     if (!stored.ok()) {
       if (!absl::IsNotFound(stored.status())) daemon_status_ = stored.status();
       return std::nullopt;

@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/entrants.h"
+#include "client/cpp/fork_safe_mutex.h"
 
 namespace hone {
 
@@ -76,7 +77,7 @@ class Autotuner {
   const StatusOr<Connection> connection_;
   const Warn warn_;
   StreamGaugeMaker gauge_maker_;
-  std::mutex mutex_;         // Guards the rest.
+  ForkSafeMutex mutex_;      // Guards the rest.
   LruCache<PickPtr> picks_;  // A key's winner by its memo, and what runs by that and the sizes.
   LruCache<Checks> checks_;  // By the memo.
   std::set<std::string> warned_;

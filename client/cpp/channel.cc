@@ -4,50 +4,49 @@
 
 #include "base/unix_socket.h"
 #include "client/cpp/credentials.h"
+#include "client/cpp/lease.h"
 #include "client/cpp/start_daemon.h"
 #include "tuning/message_hash.h"
+#include "tuning/text.h"
 
 namespace hone {
 namespace {
 
-// The process in which gRPC was started. Its threads and descriptors do not survive a fork.
-std::atomic<pid_t>& GrpcOwner() {
-  static std::atomic<pid_t> owner = 0;
-  return owner;
+// While a call is open, pings ask for a sign of life. With no thread in a call, gRPC reads its
+// sockets only every 5 s, so the patience must be well above that.
+constexpr int kPingEveryMs = 5'000;
+constexpr int kPingPatienceMs = 10'000;
+
+constexpr std::chrono::seconds kGreetingPatience(15);  // A daemon may still be starting.
+
+// An attempt to connect outlasts that. Meanwhile calls fail quickly, and it is answered as soon as
+// a stopped daemon goes on.
+constexpr int kConnectingMs = 60'000;
+
+// The process that first made a call. Neither its threads nor gRPC's state survive a fork.
+std::atomic<pid_t>& FirstCaller() {
+  static std::atomic<pid_t> caller = 0;
+  return caller;
 }
 
-const Interruptible*& CurrentInterruptible() {
-  thread_local const Interruptible* current = nullptr;
-  return current;
+Status Silent(const std::string& address) {
+  return Error(Code::kUnavailable, "the daemon at {} has been silent for {} s; {}", address,
+               kGreetingPatience.count(),
+               UnixSocketPath(address) ? "if honed is stopped, continue it (kill -CONT) or end it"
+                                       : "see that it runs, and that its host can be reached");
 }
 
 }  // namespace
 
-bool IsForkedChild() { return GrpcOwner() != 0 && GrpcOwner() != getpid(); }
+bool IsForkedChild() { return FirstCaller() != 0 && FirstCaller() != getpid(); }
 
-Interruptible::Interruptible(std::function<bool()> interrupted)
-    : interrupted_(std::move(interrupted)), outer_(std::exchange(CurrentInterruptible(), this)) {}
-
-Interruptible::~Interruptible() { CurrentInterruptible() = outer_; }
-
-bool Await(grpc::ClientContext& context, const std::function<void()>& wait) {
-  const Interruptible* const scope = CurrentInterruptible();
-  if (scope == nullptr) {
-    wait();
-    return true;
-  }
-  const std::future<void> waiting = std::async(std::launch::async, wait);
-  while (waiting.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
-    if (!scope->interrupted()) continue;
-    context.TryCancel();
-    return false;
-  }
-  return true;
-}
-
+// One connection. Once it is lost another takes its place, and joins the job anew.
 struct Connection::Channel::Link {
+  std::shared_ptr<grpc::Channel> channel;
   std::unique_ptr<Stub> stub;
   std::string token;
+  Clock::time_point greeting_due = Clock::now() + kGreetingPatience;
+  std::atomic<bool> opened = false;
 
   void Sign(grpc::ClientContext& context) const {
     if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
@@ -64,13 +63,16 @@ struct Connection::Channel::Link {
 // A call that stays open, which tells the daemon that this member of a job has not left.
 class Connection::Channel::Membership {
  public:
-  Membership(const Link& link, const std::string& job) {
+  // Returns false if it is interrupted. If it fails, so does the call that is about to be made.
+  bool Join(Channel& channel, const Link& link) {
     v1::JoinJobRequest request;
-    request.set_job(job);
+    request.set_job(channel.config().job);
     link.Sign(context_);
-    stream_ = link.stub->JoinJob(&context_, request);
-    v1::JoinJobResponse joined;
-    stream_->Read(&joined);  // If this fails, so does the call that is about to be made.
+    return channel.Await(context_, [&] {
+      stream_ = link.stub->JoinJob(&context_, request);
+      v1::JoinJobResponse joined;
+      stream_->Read(&joined);
+    });
   }
   ~Membership() { context_.TryCancel(); }
 
@@ -89,6 +91,8 @@ Connection::Channel::Channel(Config config, std::string address, bool starts_dae
 Connection::Channel::~Channel() = default;
 
 Status Connection::Channel::Refusal() const {
+  pid_t nobody = 0;
+  FirstCaller().compare_exchange_strong(nobody, getpid());
   if (offline_)
     return Error(Code::kUnavailable, "this needs a daemon, and client.bundle puts {} in its place",
                  config_.bundle.string());
@@ -96,6 +100,18 @@ Status Connection::Channel::Refusal() const {
 }
 
 Status Connection::Channel::Call(const Rpc& rpc) {
+  return Converse([&](Stub& stub, grpc::ClientContext& context) {
+    grpc::Status status;
+    return Await(context, [&] { status = rpc(stub, context); }) ? status : grpc::Status::CANCELLED;
+  });
+}
+
+Status Connection::Channel::SlowCall(const Rpc& rpc) {
+  const PendingCall pending;
+  return Call(rpc);
+}
+
+Status Connection::Channel::Converse(const Rpc& rpc) {
   HONE_RETURN_IF_ERROR(Refusal());
   Status status;
   for (int attempt = 0; attempt < (starts_daemon_ ? 3 : 2); ++attempt) {
@@ -112,22 +128,44 @@ Status Connection::Channel::Call(const Rpc& rpc) {
       MessageOf(status));
 }
 
-Status Connection::Channel::SlowCall(const Rpc& rpc) {
-  ReleaseLease();
-  return Call([&](Stub& stub, grpc::ClientContext& context) {
-    grpc::Status status;
-    return Await(context, [&] { status = rpc(stub, context); }) ? status : grpc::Status::CANCELLED;
+bool Connection::Channel::Await(grpc::ClientContext& context, const std::function<void()>& step) {
+  if (Interruptible::Current() == nullptr) {
+    step();
+    return true;
+  }
+  const std::future<void> done = std::async(std::launch::async, step);
+  const Status waited =
+      WaitFor([&] { return fmt::format("the daemon at {}{}", address_, Doings()); },
+              [&](auto slice) { return done.wait_for(slice) == std::future_status::ready; });
+  if (!waited.ok()) context.TryCancel();
+  return waited.ok();
+}
+
+// What keeps the daemon busy, as the end of a sentence about it.
+std::string Connection::Channel::Doings() {
+  v1::GetActivityResponse activity;
+  const Status status = QuietCall([&](Stub& stub, grpc::ClientContext& context) {
+    context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(1));
+    return stub.GetActivity(&context, {}, &activity);
   });
+  if (absl::IsDeadlineExceeded(status)) return ", which does not answer";
+  if (activity.tunes().empty()) return "";
+  const v1::TuneActivity& first = activity.tunes(0);
+  return fmt::format(", which tunes {} ({}; {} in the queue)",
+                     first.label().empty() ? "another user's problem" : Printable(first.label()),
+                     Printable(first.state()), activity.tunes_size());
 }
 
 Status Connection::Channel::QuietCall(const Rpc& rpc) {
   HONE_RETURN_IF_ERROR(Refusal());
   std::unique_lock lock(mutex_);
-  if (!link_ && !quiet_link_) {
-    HONE_ASSIGN_OR_RETURN(quiet_link_, NewLink());
-  }
-  const std::shared_ptr<Link> link = link_ ? link_ : quiet_link_;
+  std::shared_ptr<Link> link = link_ ? link_ : quiet_link_;
   lock.unlock();
+  if (!link) {
+    HONE_ASSIGN_OR_RETURN(link, NewLink());
+    const std::lock_guard keeping(mutex_);
+    quiet_link_ = link;
+  }
   const Status status = link->Call(rpc);
   if (absl::IsUnavailable(status)) Disconnect(link);
   return status;
@@ -137,13 +175,13 @@ StatusOr<std::string> Connection::Channel::Define(const v1::Definition& definiti
   if (definition.ByteSizeLong() > INT32_MAX) return BadInput("the definition is too large to send");
   auto serialised = std::make_shared<const std::string>(definition.SerializeAsString());
   HONE_ASSIGN_OR_RETURN(const std::string id, offline_ ? HashOf(definition) : Send(*serialised));
-  const std::lock_guard lock(definitions_mutex_);
+  const std::lock_guard lock(mutex_);
   definitions_[definition.operation()] = {id, std::move(serialised)};
   return id;
 }
 
 std::string Connection::Channel::DefinitionOf(const std::string& operation) const {
-  const std::lock_guard lock(definitions_mutex_);
+  const std::lock_guard lock(mutex_);
   return definitions_.contains(operation) ? definitions_.at(operation).id : "";
 }
 
@@ -152,7 +190,7 @@ Status Connection::Channel::Asking(const v1::Query& query, const std::function<S
   const std::string& id = query.definition();
   if (id.empty() || !absl::IsNotFound(status) || MessageOf(status).find(id) == std::string::npos)
     return status;
-  std::unique_lock lock(definitions_mutex_);
+  std::unique_lock lock(mutex_);
   const auto kept = definitions_.find(query.problem().operation());
   if (kept == definitions_.end()) return status;
   const std::shared_ptr<const std::string> serialised = kept->second.serialised;
@@ -174,26 +212,63 @@ StatusOr<std::string> Connection::Channel::Send(const std::string& serialised) {
 }
 
 StatusOr<std::shared_ptr<Connection::Channel::Link>> Connection::Channel::Connect() {
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<Link> link = link_;
+  lock.unlock();
+  if (link && link->opened) {
+    if (link->channel->GetState(false) == GRPC_CHANNEL_READY) return link;
+    Disconnect(std::exchange(link, nullptr));
+  }
+  if (!link) {
+    if (starts_daemon_) HONE_RETURN_IF_ERROR(StartDaemon(config_, address_));
+    HONE_ASSIGN_OR_RETURN(link, NewLink());
+    const std::lock_guard keeping(mutex_);
+    if (!link_) link_ = link;  // Otherwise another thread was quicker.
+    link = link_;
+    quiet_link_.reset();
+  }
+  HONE_RETURN_IF_ERROR(Open(*link));
+  return link;
+}
+
+// A link that is refused stays unopened, and a call on it says why.
+Status Connection::Channel::Open(Link& link) {
+  grpc_connectivity_state state = link.channel->GetState(true);
+  const auto settled = [&](std::chrono::milliseconds slice) {
+    const auto end = std::chrono::system_clock::now() + slice;
+    while (state != GRPC_CHANNEL_READY && state != GRPC_CHANNEL_TRANSIENT_FAILURE) {
+      if (!link.channel->WaitForStateChange(state, end)) return false;
+      state = link.channel->GetState(true);
+    }
+    return true;
+  };
+  const Status waited = WaitFor([&] { return fmt::format("the daemon at {} to answer", address_); },
+                                settled, link.greeting_due - Clock::now());
+  HONE_RETURN_IF_ERROR(absl::IsDeadlineExceeded(waited) ? Silent(address_) : waited);
+  if (state != GRPC_CHANNEL_READY) return OkStatus();
+
+  auto membership = config_.job.empty() ? nullptr : std::make_unique<Membership>();
+  if (membership && !membership->Join(*this, link)) return Interrupted();
   const std::lock_guard lock(mutex_);
-  if (link_) return link_;
-  if (starts_daemon_) HONE_RETURN_IF_ERROR(StartDaemon(config_, address_));
-  HONE_ASSIGN_OR_RETURN(link_, NewLink());
-  quiet_link_.reset();
-  membership_ = config_.job.empty() ? nullptr : std::make_unique<Membership>(*link_, config_.job);
-  return link_;
+  if (link_.get() == &link && !link.opened.exchange(true)) membership_.swap(membership);
+  return OkStatus();
 }
 
 StatusOr<std::shared_ptr<Connection::Channel::Link>> Connection::Channel::NewLink() const {
   // This is never undone. After a large request, shutting the library down waits 10 s for a poller.
-  if (GrpcOwner().exchange(getpid()) == 0) grpc_init();
+  static std::once_flag started;
+  std::call_once(started, grpc_init);
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Or an old back-off would be shared.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingEveryMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingPatienceMs);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);  // No limit.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectingMs);
   HONE_ASSIGN_OR_RETURN(const ClientCredentials credentials, CredentialsFor(config_, address_));
-  return std::make_shared<Link>(
-      v1::HoneService::NewStub(grpc::CreateCustomChannel(address_, credentials.channel, arguments)),
-      credentials.token);
+  const auto channel = grpc::CreateCustomChannel(address_, credentials.channel, arguments);
+  return std::make_shared<Link>(channel, v1::HoneService::NewStub(channel), credentials.token);
 }
 
 void Connection::Channel::Disconnect(const std::shared_ptr<Link>& failed) {

@@ -3,9 +3,8 @@
 
 #include <grpcpp/grpcpp.h>
 
-#include <mutex>
-
 #include "client/cpp/connection.h"
+#include "client/cpp/fork_safe_mutex.h"
 #include "client/cpp/offline.h"
 #include "hone/v1/service.grpc.pb.h"
 
@@ -30,11 +29,17 @@ class Connection::Channel {
   const Offline* offline() const { return offline_.get(); }
 
   // Makes a call, and makes it again on a new connection if the daemon was not there.
-  // Every call of the API can safely be repeated.
+  // Every call of the API can safely be repeated. `rpc` may run on another thread.
   Status Call(const Rpc& rpc);
 
   // For a call that may wait for a tune or a device.
   Status SlowCall(const Rpc& rpc);
+
+  // For one that calls its caller's code. `rpc` runs on this thread, and waits through Await.
+  Status Converse(const Rpc& rpc);
+
+  // Does `step`. If the thread is interrupted meanwhile, it cancels the call and returns false.
+  bool Await(grpc::ClientContext& context, const std::function<void()>& step);
 
   // For one that nobody has asked for. It makes one attempt, and starts no daemon.
   Status QuietCall(const Rpc& rpc);
@@ -79,19 +84,19 @@ class Connection::Channel {
   Status Refusal() const;
   StatusOr<std::shared_ptr<Link>> NewLink() const;
   StatusOr<std::shared_ptr<Link>> Connect();
+  Status Open(Link& link);
+  std::string Doings();
   void Disconnect(const std::shared_ptr<Link>& failed);
 
   const Config config_;
   const std::string address_;
   const bool starts_daemon_;
   const std::unique_ptr<const Offline> offline_;
-  std::mutex mutex_;
-  std::shared_ptr<Link> link_;              // Guarded by mutex_.
-  std::unique_ptr<Membership> membership_;  // Guarded by mutex_.
-  std::shared_ptr<Link> quiet_link_;        // If there is no other. Guarded by mutex_.
-
-  mutable std::mutex definitions_mutex_;
-  std::map<std::string, Defined> definitions_;  // By operation. Guarded by definitions_mutex_.
+  mutable ForkSafeMutex mutex_;
+  std::shared_ptr<Link> link_;                  // Guarded by mutex_.
+  std::unique_ptr<Membership> membership_;      // Guarded by mutex_.
+  std::shared_ptr<Link> quiet_link_;            // If there is no other. Guarded by mutex_.
+  std::map<std::string, Defined> definitions_;  // By operation. Guarded by mutex_.
 };
 
 // Sends the bytes as the data of a stream's messages, and ends the call.
@@ -105,12 +110,5 @@ grpc::Status Upload(grpc::ClientWriter<Request>& stream, std::string_view bytes)
   stream.WritesDone();
   return stream.Finish();
 }
-
-// Does `wait`. If the thread's Interruptible fires meanwhile, it cancels the call and returns
-// false.
-bool Await(grpc::ClientContext& context, const std::function<void()>& wait);
-
-// Ends the lease that this thread holds, if any. What it is about to wait for might wait for that.
-void ReleaseLease();
 
 }  // namespace hone

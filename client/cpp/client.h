@@ -15,6 +15,7 @@
 
 #include "base/lru_cache.h"
 #include "client/cpp/call.h"
+#include "client/cpp/fork_safe_mutex.h"
 #include "client/cpp/once.h"
 #include "client/cpp/profiler.h"
 #include "kernels/launch/gpus.h"
@@ -186,7 +187,7 @@ class Client {
 
   // Names the content of plans_, among all clients. Written under mutex_, and read without it.
   std::atomic<uint64_t> edition_ = NewEdition();
-  std::mutex mutex_;  // Guards the rest.
+  ForkSafeMutex mutex_;  // Guards the rest.
   LruCache<Kept> plans_;
   LruCache<int64_t> announced_{4096};  // The latest revisions that Watch has named, by key.
   std::deque<Errand> errands_;

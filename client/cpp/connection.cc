@@ -3,9 +3,15 @@
 #include "base/file_lock.h"
 #include "base/unix_socket.h"
 #include "client/cpp/channel.h"
+#include "client/cpp/lease.h"
 #include "config/address.h"
 
 namespace hone {
+namespace {
+
+constexpr Seconds kLeavingPatience{60};  // It saves what is queued first.
+
+}  // namespace
 
 StatusOr<Connection> Connection::Open(const Config& config, IfAbsent if_absent) {
   std::unique_ptr<const Offline> offline;
@@ -48,13 +54,20 @@ StatusOr<v1::Answer> Connection::Tune(const v1::TuneRequest& request,
   v1::TuneResponse response;
   const auto rpc = [&](Stub& stub, grpc::ClientContext& context) {
     const std::stop_callback on_cancel(cancel, [&] { context.TryCancel(); });
-    const auto stream = stub.Tune(&context, request);
-    while (stream->Read(&response)) {
+    std::unique_ptr<grpc::ClientReader<v1::TuneResponse>> stream;
+    bool open = true;
+    const auto read = [&] {
+      if (!stream) stream = stub.Tune(&context, request);
+      open = stream->Read(&response);
+    };
+    while (channel_->Await(context, read)) {
+      if (!open) return stream->Finish();
       if (response.has_progress() && on_progress) on_progress(response.progress());
     }
-    return stream->Finish();
+    return grpc::Status::CANCELLED;
   };
-  HONE_RETURN_IF_ERROR(channel_->Asking(request.query(), [&] { return channel_->SlowCall(rpc); }));
+  const PendingCall pending;
+  HONE_RETURN_IF_ERROR(channel_->Asking(request.query(), [&] { return channel_->Converse(rpc); }));
   return response.answer();
 }
 
@@ -127,10 +140,11 @@ StatusOr<v1::StopResponse> Connection::Stop() const {
   if (!socket) return response;
   // The daemon's name stays in its socket's lock file for as long as it holds the lock.
   const std::string name = fmt::format(" {}", response.pid());
-  const auto still_there = [&] {
-    return MessageOf(FileLock::Try(socket->string() + ".lock", "").status()).ends_with(name);
+  const auto gone = [&] {
+    return !MessageOf(FileLock::Try(socket->string() + ".lock", "").status()).ends_with(name);
   };
-  while (still_there()) usleep(2000);
+  HONE_RETURN_IF_ERROR(
+      PollFor(fmt::format("honed, process {}, to end", response.pid()), gone, kLeavingPatience));
   return response;
 }
 

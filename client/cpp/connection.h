@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "client/cpp/waiting.h"
 #include "config/config.h"
 #include "hone/v1/definition.pb.h"
 #include "hone/v1/fleet.pb.h"
@@ -37,24 +38,9 @@ inline Status Forked() {
       "instead, or fork before the first call");
 }
 
-// While it lives, this thread's calls that wait for the daemon ask `interrupted` now and then, and
-// fail with kCancelled once it is true. Progress is then reported on another thread.
-class Interruptible {
- public:
-  explicit Interruptible(std::function<bool()> interrupted);
-  ~Interruptible();
-  Interruptible(const Interruptible&) = delete;
-  Interruptible& operator=(const Interruptible&) = delete;
-
-  bool interrupted() const { return interrupted_(); }
-
- private:
-  std::function<bool()> interrupted_;
-  const Interruptible* outer_;
-};
-
 // The calls of proto/hone/v1/service.proto, without gRPC's headers. Thread-safe.
-// A call fails with kUnavailable, at once, if there is no daemon; the next call tries again.
+// A call fails with kUnavailable, at once, if there is no daemon; the next call tries again. If the
+// daemon is silent, that takes at most 30 s, and later calls fail quickly until it answers.
 class Connection {
  public:
   enum class IfAbsent { kStartDaemon, kFail };
@@ -103,8 +89,8 @@ class Connection {
                const std::function<void(const v1::WatchResponse&)>& on_news,
                const std::stop_token& cancel) const;
 
-  // These wait for a few seconds at most. Only Route can start a daemon, if it is told that it
-  // `starts`.
+  // Once connected, these wait for a few seconds at most. Only Route can start a daemon, if it is
+  // told that it `starts`.
   StatusOr<v1::RouteResponse> Route(const v1::RouteRequest& request, bool starts) const;
   Status MakeRoom(const v1::MakeRoomRequest& request) const;
 

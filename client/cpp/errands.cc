@@ -24,6 +24,7 @@ void Client::AddErrand(Errand errand) {
 }
 
 void Client::RunErrands(const std::stop_token& stop) {
+  const Interruptible by_closing([&] { return stop.stop_requested(); });
   std::unique_lock lock(mutex_);
   while (threads_->errand_added.wait(lock, stop, [&] { return !errands_.empty(); }) &&
          !stop.stop_requested()) {

@@ -1,8 +1,9 @@
 // The client's side of a Choose call.
-#include <condition_variable>
+#include "client/cpp/lease.h"
+
+#include <algorithm>
 #include <thread>
 
-#include "base/numbers.h"
 #include "client/cpp/channel.h"
 #include "client/cpp/last_words.h"
 
@@ -11,13 +12,38 @@ namespace {
 
 using ChooseCall = grpc::ClientReaderWriter<v1::ChooseRequest, v1::ChooseResponse>;
 
+// Does a step of the call that may block. False if the thread is interrupted.
+using AwaitStep = std::function<bool(const std::function<void()>&)>;
+
+// Most runs are over sooner, so a thread that has nothing to do with them seldom ends a lease.
+constexpr std::chrono::seconds kStuckAfter(1);
+
 Status LeaseEnded() { return absl::AbortedError("the lease has ended"); }
+
+// Those of the whole process.
+struct PendingCalls {
+  static PendingCalls& Get() {
+    static auto* const kCalls = new PendingCalls;
+    return *kCalls;
+  }
+
+  bool AnyStuckSince(Clock::time_point since) {
+    const Clock::time_point latest = Clock::now() - kStuckAfter;
+    const std::lock_guard lock(mutex);
+    return std::ranges::any_of(starts,
+                               [&](auto start) { return since <= start && start < latest; });
+  }
+
+  ForkSafeMutex mutex;
+  std::list<Clock::time_point> starts;  // Guarded by mutex.
+};
 
 // One assignment of a lease. While it lives, heartbeats go out, and it is its thread's lease.
 class HeldLease {
  public:
-  HeldLease(ChooseCall& call, Seconds heartbeat)
+  HeldLease(ChooseCall& call, const AwaitStep& await, Seconds heartbeat)
       : call_(call),
+        await_(await),
         outer_(std::exchange(Current(), this)),
         heart_([this, heartbeat](const std::stop_token& stop) { Beat(heartbeat, stop); }) {}
   ~HeldLease() { Current() = outer_; }
@@ -33,8 +59,12 @@ class HeldLease {
     v1::ChooseRequest request;
     *request.mutable_run() = strategy;
     v1::ChooseResponse response;
-    if (!Send(request, false) || !call_.Read(&response) || !response.has_clearance())
-      return LeaseEnded();
+    running_since_ = Clock::time_point::max();
+    if (!Send(request, false)) return LeaseEnded();
+    bool heard = false;
+    if (!await_([&] { heard = call_.Read(&response); })) return Interrupted();
+    if (!heard || !response.has_clearance()) return LeaseEnded();
+    running_since_ = Clock::now();
     return response.clearance();
   }
 
@@ -62,14 +92,15 @@ class HeldLease {
   void Beat(Seconds every, const std::stop_token& stop) {
     v1::ChooseRequest request;
     request.mutable_heartbeat();
-    std::condition_variable_any never;
-    std::unique_lock lock(mutex_);
-    while (!never.wait_for(lock, stop, every, [&] { return stop.stop_requested(); }) && !over_)
-      over_ = !call_.Write(request);
+    while (SleepFor(every, stop) && Send(request, false)) {
+      if (PendingCalls::Get().AnyStuckSince(running_since_)) Release();
+    }
   }
 
   ChooseCall& call_;
+  const AwaitStep& await_;
   HeldLease* const outer_;
+  std::atomic<Clock::time_point> running_since_ = Clock::now();
   std::mutex mutex_;  // Guards over_, and writing.
   bool over_ = false;
   std::jthread heart_;
@@ -78,9 +109,9 @@ class HeldLease {
       [this](LastWords::Cause cause) { Release(cause == LastWords::Cause::kFault); }};
 };
 
-Status Carry(ChooseCall& call, const v1::Assignment& assignment,
+Status Carry(ChooseCall& call, const AwaitStep& await, const v1::Assignment& assignment,
              const Connection::Assigned& measure) {
-  HeldLease lease(call, Seconds(std::max(assignment.heartbeat_seconds(), 1e-3)));
+  HeldLease lease(call, await, Seconds(std::clamp(assignment.heartbeat_seconds(), 1e-3, 0.25)));
   StatusOr<v1::Report> report = measure(assignment, std::bind_front(&HeldLease::Clear, &lease));
   if (report.ok()) {
     lease.Report(*std::move(report));
@@ -96,6 +127,19 @@ void ReleaseLease() {
   if (HeldLease::Current() != nullptr && !IsForkedChild()) HeldLease::Current()->Release();
 }
 
+PendingCall::PendingCall() {
+  ReleaseLease();
+  PendingCalls& calls = PendingCalls::Get();
+  const std::lock_guard lock(calls.mutex);
+  place_ = calls.starts.insert(calls.starts.end(), Clock::now());
+}
+
+PendingCall::~PendingCall() {
+  PendingCalls& calls = PendingCalls::Get();
+  const std::lock_guard lock(calls.mutex);
+  calls.starts.erase(place_);
+}
+
 StatusOr<v1::Answer> Connection::Choose(const v1::Offer& offer, const Assigned& measure) const {
   const bool may_wait = !offer.candidates().empty();
   if (may_wait && !measure) return BadInput("an offer of candidates needs a way to measure them");
@@ -105,24 +149,28 @@ StatusOr<v1::Answer> Connection::Choose(const v1::Offer& offer, const Assigned& 
   *request.mutable_offer() = offer;
   v1::ChooseResponse response;
   Status ours;
-  const Status theirs = channel_->Call([&](Stub& stub, grpc::ClientContext& context) {
+  const Status theirs = channel_->Converse([&](Stub& stub, grpc::ClientContext& context) {
     ours = OkStatus();
-    const std::unique_ptr<ChooseCall> call = stub.Choose(&context);
-    for (bool open = call->Write(request); open;) {
-      const auto read = [&] { open = call->Read(&response); };
-      if (!may_wait) {
-        read();
-      } else if (!Await(context, read)) {
-        ours = absl::CancelledError("interrupted");
-      }
+    const AwaitStep await = std::bind_front(&Channel::Await, channel_.get(), std::ref(context));
+    std::unique_ptr<ChooseCall> call;
+    for (bool open = true; open;) {
+      const auto read = [&] {
+        if (!call) {
+          call = stub.Choose(&context);
+          call->Write(request);  // If this fails, so does the read.
+        }
+        open = call->Read(&response);
+      };
+      if (!await(read)) ours = Interrupted();
       if (!open || !ours.ok() || !response.has_assignment()) continue;
-      ours = Carry(*call, response.assignment(), measure);
+      ours = Carry(*call, await, response.assignment(), measure);
     }
     const grpc::Status status = call->Finish();
     return ours.ok() || absl::IsAborted(ours) ? status : grpc::Status::OK;
   });
   if (!ours.ok() && !absl::IsAborted(ours)) return ours;
-  HONE_RETURN_IF_ERROR(absl::IsCancelled(theirs) ? LeaseEnded() : theirs);
+  HONE_RETURN_IF_ERROR(absl::IsCancelled(theirs) && theirs != Interrupted() ? LeaseEnded()
+                                                                            : theirs);
   return response.answer();
 }
 

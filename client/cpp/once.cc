@@ -61,7 +61,7 @@ class OnceTuner::Key {
     std::unique_lock lock(mutex_);
     HONE_RETURN_IF_ERROR(TakeReply());
     while (turn_ == 0) {  // The first reply may be a pin.
-      asking() ? AwaitReply(lock) : AskHere(lock);
+      HONE_RETURN_IF_ERROR(asking() ? AwaitReply(lock) : AskHere(lock));
       HONE_RETURN_IF_ERROR(TakeReply());
     }
     if (asking() || begun_ == calls_) return Ticket{best_, 0, kSamplesOfTurn};
@@ -72,7 +72,7 @@ class OnceTuner::Key {
     std::unique_lock lock(mutex_);
     ++ended_;
     if (!succeeded && ticket.turn == 0) {  // The best must not fail on and on, unreported.
-      AwaitReply(lock);
+      AwaitReply(lock).IgnoreError();
       TakeReply().IgnoreError();
     }
     if (asking() || (succeeded ? ticket.turn != turn_ : ticket.strategy != report_.ran())) {
@@ -91,7 +91,7 @@ class OnceTuner::Key {
     if (succeeded && report_.ran() == best_)
       report_.set_calls(report_.calls() + std::exchange(unreported_, 0));
     if (waits) {
-      AskHere(lock);
+      AskHere(lock).IgnoreError();
     } else {
       reply_ = courier_.Send(report_);
     }
@@ -100,26 +100,30 @@ class OnceTuner::Key {
  private:
   bool asking() const { return reply_.valid(); }
 
-  void AskHere(std::unique_lock<std::mutex>& lock) {
-    std::promise<Courier::Reply> reply;
-    reply_ = reply.get_future();
+  // This and the next fail only if the thread is interrupted.
+  Status AskHere(std::unique_lock<ForkSafeMutex>& lock) {
+    std::promise<Courier::Reply> promise;
+    reply_ = promise.get_future();
+    asker_ = getpid();
     const v1::ExploreRequest request = report_;
     lock.unlock();
-    reply.set_value(connection_.Explore(request));
+    const Courier::Reply reply = connection_.Explore(request);
+    promise.set_value(reply);
     lock.lock();
+    return absl::IsCancelled(reply.status()) ? reply.status() : OkStatus();
   }
 
   // No reply comes to what a forked child's parent had asked.
-  void AwaitReply(std::unique_lock<std::mutex>& lock) {
-    if (!asking()) return;
-    if (IsForkedChild()) {
-      AskHere(lock);
-      return;
-    }
+  Status AwaitReply(std::unique_lock<ForkSafeMutex>& lock) {
+    if (!asking()) return OkStatus();
+    if (asker_ != getpid()) return AskHere(lock);
     const std::shared_future<Courier::Reply> reply = reply_;
     lock.unlock();
-    reply.wait();
+    const Status waited =
+        WaitFor([&] { return "the daemon at " + connection_.address(); },
+                [&](auto slice) { return reply.wait_for(slice) == std::future_status::ready; });
     lock.lock();
+    return waited;
   }
 
   // Starts the next turn if the reply has come. Only a bad request fails: with no daemon, the best
@@ -148,9 +152,10 @@ class OnceTuner::Key {
 
   const Connection& connection_;
   Courier& courier_;
-  std::mutex mutex_;  // Guards the rest. The courier never takes it, so a fork finds it free.
+  ForkSafeMutex mutex_;        // Guards the rest.
   v1::ExploreRequest report_;  // Of this turn.
   std::shared_future<Courier::Reply> reply_;
+  pid_t asker_ = 0;  // The process that last asked.
   std::string best_;
   int64_t unreported_ = 0;  // The best's calls outside any turn.
   int64_t turn_ = 0;

@@ -1,10 +1,9 @@
 // Run-once tuning, for work that cannot be repeated.
 #pragma once
 
-#include <mutex>
-
 #include "base/lru_cache.h"
 #include "client/cpp/courier.h"
+#include "client/cpp/fork_safe_mutex.h"
 
 namespace hone {
 
@@ -31,7 +30,7 @@ class OnceTuner {
 
   const Connection connection_;
   std::unique_ptr<Courier> courier_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   LruCache<std::shared_ptr<Key>> keys_{4096};  // Guarded by mutex_.
 };
 

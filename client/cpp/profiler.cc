@@ -75,11 +75,4 @@ void Profiler::Report() {
   }
 }
 
-bool SleepFor(Seconds time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
-  return !stop.stop_requested();
-}
-
 }  // namespace hone

@@ -75,7 +75,4 @@ class Profiler {
   std::jthread thread_;  // Started by the first tap.
 };
 
-// Returns false at once if a stop is requested.
-bool SleepFor(Seconds time, const std::stop_token& stop);
-
 }  // namespace hone

@@ -2,19 +2,24 @@
 
 #include <absl/strings/ascii.h>
 #include <fcntl.h>
+#include <sys/wait.h>
 
 #include <array>
 
 #include "base/file_lock.h"
-#include "base/files.h"
 #include "base/shared_library.h"
 #include "base/unix_socket.h"
+#include "client/cpp/waiting.h"
 #include "kernels/launch/gpus.h"
 
 namespace hone {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr Seconds kTurnPatience{30};
+constexpr Seconds kLeaverPatience{5};
+constexpr Seconds kStartPatience{150};  // The daemon gives its devices two minutes.
 
 // Beside this program or this library, or else on PATH.
 fs::path FindProgram(const Config& config) {
@@ -56,13 +61,20 @@ Command CommandFor(const Config& config, const std::string& address) {
 
 Status Start(const Config& config, const std::string& address) {
   const std::string socket = UnixSocketPath(address).value_or("");
-  HONE_ASSIGN_OR_RETURN(const FileLock turn, FileLock::Wait(socket + ".start"));
-  if (IsListening(socket)) return OkStatus();
+  // Taking turns only spares needless starts, so a holder that is stopped is passed by.
+  StatusOr<FileLock> turn;
+  const auto has_turn = [&] {
+    return !absl::IsAlreadyExists((turn = FileLock::Try(socket + ".start", "")).status());
+  };
+  Status waited = PollFor("another process to start honed", has_turn, kTurnPatience);
+  if (absl::IsCancelled(waited)) return waited;
   // A daemon that is on its way out has closed its socket, but holds this until it has gone.
-  for (int tries = 0; tries < 500 && !FileLock::Try(socket + ".lock", "").ok(); ++tries) {
-    if (IsListening(socket)) return OkStatus();
-    usleep(10'000);
-  }
+  const auto settled = [&] {
+    return IsListening(socket) || FileLock::Try(socket + ".lock", "").ok();
+  };
+  waited = PollFor("the last honed to end", settled, kLeaverPatience);
+  if (absl::IsCancelled(waited)) return waited;
+  if (IsListening(socket)) return OkStatus();
 
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("cannot make a pipe");
@@ -72,9 +84,14 @@ Status Start(const Config& config, const std::string& address) {
   command.descriptors = {-1, -1, theirs.get()};
   HONE_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
   theirs = {};
-  std::string complaint = ReadToEnd(complaints.get(), "honed's messages").value_or("");
-  Reap(pid);
+  const auto returned = [&] { return waitpid(pid, nullptr, WNOHANG) != 0; };
+  HONE_RETURN_IF_ERROR(PollFor("honed to start", returned, kStartPatience));
   if (IsListening(socket)) return OkStatus();
+  // All that it has said is there by now, and a child that we have forked may keep the pipe open.
+  fcntl(complaints.get(), F_SETFL, O_NONBLOCK);
+  std::string complaint(1 << 16, 0);
+  complaint.resize(
+      std::max<ssize_t>(read(complaints.get(), complaint.data(), complaint.size()), 0));
   absl::StripAsciiWhitespace(&complaint);
   return absl::UnavailableError(complaint.empty() ? fmt::format("see {}.log", socket) : complaint);
 }
@@ -83,7 +100,7 @@ Status Start(const Config& config, const std::string& address) {
 
 Status StartDaemon(const Config& config, const std::string& address) {
   const Status status = Start(config, address);
-  if (status.ok()) return status;
+  if (status.ok() || absl::IsCancelled(status)) return status;
   return Error(Code::kUnavailable, "no daemon is running, and starting one failed: {}",
                MessageOf(status));
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/numbers.h"
+#include "client/cpp/lease.h"
 #include "tuning/contest.h"
 #include "tuning/measurer.h"
 
@@ -67,6 +68,7 @@ Status HoldContest(v1::Offer offer, LibraryCall& call, const Kernels& kernels,
     if (!failure.ok()) return absl::CancelledError(failure.message());
     return report;
   };
+  const PendingCall pending;
   return connection.Choose(offer, measure).status();
 }
 

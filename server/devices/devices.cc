@@ -28,10 +28,10 @@ bool ShareVerdicts(const v1::Device& one, const v1::Device& other) {
 }  // namespace
 
 Devices::Devices(v1::ListDevicesResponse all, const Config& config, const Monitor& monitor,
-                 const Event& stopping)
+                 const Log& log, const Event& stopping)
     : all_(std::move(all)),
       monitor_(monitor),
-      stopping_(stopping),
+      turns_(log, stopping),
       memory_limit_bytes_(config.memory_limit_mib == 0 ? INT64_MAX : config.memory_limit_mib << 20),
       memory_reserve_bytes_(config.memory_reserve_mib << 20),
       background_memory_share_(config.background_memory_share),
@@ -76,9 +76,7 @@ const v1::Device& Devices::LeastLoaded() {
   std::multimap<int64_t, const v1::Device*> by_load;
   for (const v1::Device* card : preferred_) {
     const int64_t busy = Lately(card->id()).busy == true ? 1 : 0;
-    const std::lock_guard lock(mutex_);
-    const Queue& queue = queues_[card->id()];
-    by_load.emplace(queue.arrived - queue.served + busy, card);
+    by_load.emplace(turns_.Load(card->id()) + busy, card);
   }
   const auto [least, first] = *by_load.begin();
   std::vector<const v1::Device*> tied;
@@ -138,37 +136,6 @@ Status Devices::CheckTunable(const std::string& device) const {
                  device, free >> 20);
   }
   return OkStatus();
-}
-
-StatusOr<Devices::Turn> Devices::TakeTurn(const std::string& device) {
-  std::unique_lock lock(mutex_);
-  Queue& queue = queues_[device];
-  turn_ended_.wait(lock, [&, ticket = queue.arrived++] { return queue.served == ticket; });
-  lock.unlock();
-
-  // The file is against other daemons, of any user.
-  const std::shared_ptr<StatusOr<FileLock>> turn(new StatusOr<FileLock>(),
-                                                 [this, &queue](const StatusOr<FileLock>* file) {
-                                                   delete file;
-                                                   const std::lock_guard ending(mutex_);
-                                                   ++queue.served;
-                                                   turn_ended_.notify_all();
-                                                 });
-  while (absl::IsAlreadyExists(
-      (*turn = FileLock::Try(fmt::format("/tmp/hone-device-{}.lock", device), "")).status())) {
-    if (stopping_.WaitFor(std::chrono::milliseconds(1))) return Stopping();
-  }
-  HONE_RETURN_IF_ERROR(turn->status());
-  return Turn(turn);
-}
-
-// All callers take them in the order of their ids, so none waits for another in a ring.
-StatusOr<Devices::Turn> Devices::TakeTurns(const std::set<std::string>& devices) {
-  auto turns = std::make_shared<std::vector<Turn>>();
-  for (const std::string& device : devices) {
-    HONE_ASSIGN_OR_RETURN(turns->emplace_back(), TakeTurn(device));
-  }
-  return Turn(turns);
 }
 
 std::optional<v1::Ceilings> Devices::CeilingsOf(const std::string& device) const {

@@ -1,27 +1,21 @@
 #pragma once
 
-#include <condition_variable>
 #include <map>
 #include <mutex>
 #include <ranges>
-#include <set>
 
-#include "base/event.h"
-#include "base/file_lock.h"
 #include "config/config.h"
 #include "hone/v1/messages.pb.h"
 #include "server/devices/monitor.h"
+#include "server/devices/turns.h"
 
 namespace hone {
 
 // The machine's devices, and the rules for using them. Thread-safe.
 class Devices {
  public:
-  // The right to run work on a device, until it is destroyed.
-  using Turn = std::shared_ptr<void>;
-
   // `monitor` and `stopping` must outlive this. `all` is from ConfigureCards.
-  Devices(v1::ListDevicesResponse all, const Config& config, const Monitor& monitor,
+  Devices(v1::ListDevicesResponse all, const Config& config, const Monitor& monitor, const Log& log,
           const Event& stopping);
 
   // As they were probed, without ceilings.
@@ -51,9 +45,7 @@ class Devices {
   // Fails, naming the reason, if a tune would harm other processes or has no room to start.
   Status CheckTunable(const std::string& device) const;
 
-  // Waits, in order of arrival, until neither this daemon nor any other is running work there.
-  StatusOr<Turn> TakeTurn(const std::string& device);
-  StatusOr<Turn> TakeTurns(const std::set<std::string>& devices);
+  Turns& turns() { return turns_; }
 
   std::optional<v1::Ceilings> CeilingsOf(const std::string& device) const;
   void SetCeilings(const std::string& device, const v1::Ceilings& ceilings);
@@ -63,11 +55,6 @@ class Devices {
   int64_t ReserveBytes(const std::string& device) const;
 
  private:
-  struct Queue {
-    int64_t arrived = 0;
-    int64_t served = 0;
-  };
-
   struct Machine {
     v1::Device device;
     std::vector<const v1::Device*> cards;
@@ -85,15 +72,13 @@ class Devices {
   std::vector<const v1::Device*> preferred_;
   std::map<std::string, Machine> machines_;  // By id: one for each card, and the preferred cards'.
   const Monitor& monitor_;
-  const Event& stopping_;
+  Turns turns_;
   const int64_t memory_limit_bytes_;
   const int64_t memory_reserve_bytes_;
   const double background_memory_share_;
   const bool allow_exclusive_;
 
   mutable std::mutex mutex_;  // Guards the rest.
-  std::condition_variable turn_ended_;
-  std::map<std::string, Queue> queues_;
   std::map<std::string, v1::Ceilings> ceilings_;
   std::map<std::string, Reading> readings_;
   size_t selections_ = 0;

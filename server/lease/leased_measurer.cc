@@ -134,10 +134,11 @@ StatusOr<std::vector<v1::Trial>> LeasedMeasurer::Accept(const v1::Report& report
         "the lease has ended: its holder did not report on what it was assigned");
   }
   if (!ClearanceFor(Preparing()).clearance().has_refusal()) Acquit(Preparing());
-  const bool throttled = machinery().devices.monitor().Read(device()).throttled;
+  const bool disturbed = machinery().devices.monitor().Read(device()).throttled ||
+                         machinery().devices.turns().Crowded(device());
   std::vector<v1::Trial> trials(report.trials().begin(), report.trials().end());
   for (v1::Trial& trial : trials) {
-    trial.set_disturbed((trial.disturbed() || throttled) && !trial.has_failure());
+    trial.set_disturbed((trial.disturbed() || disturbed) && !trial.has_failure());
     if (trial.has_failure()) {
       trial.mutable_failure()->set_cause(Printable(trial.failure().cause()));
     } else if (round.stage == v1::STAGE_SCREEN) {

@@ -67,7 +67,7 @@ StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& re
   if (!exploration || races) {
     const size_t first = FirstGuess(question, request, strategies);
     if (!learns) return TurnOf(strategies[first].name(), 0, strategies[first].name());
-    ++(races ? parts_.counters.retunes : parts_.counters.tunes);
+    if (races) ++parts_.counters.retunes;
     exploration = std::make_shared<Exploration>(Explorer(strategies, first, races), stored);
     explorations_.Put(key, exploration, 8 + strategies.size());
   } else if (learns && ran < strategies.size()) {

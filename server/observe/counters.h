@@ -10,7 +10,6 @@ namespace hone {
 // What the daemon has done since it started; see GetStatsResponse. Thread-safe.
 struct Counters {
   const Clock::time_point start = Clock::now();
-  std::atomic<int64_t> tunes = 0;
   std::atomic<int64_t> retunes = 0;
   std::atomic<int64_t> trials = 0;
   std::atomic<int64_t> executions = 0;

@@ -65,6 +65,7 @@ void Statistics::Add(const Entry& entry) {
 void Statistics::Describe(v1::GetStatsResponse& stats) const {
   const std::lock_guard lock(mutex_);
   for (const auto& [name, sums] : rows_) {
+    stats.set_tunes(stats.tunes() + sums.tunes);
     stats.set_hits(stats.hits() + sums.hits);
     stats.set_misses(stats.misses() + sums.misses);
     v1::OperationStats& row = *stats.add_operations();

@@ -47,7 +47,7 @@ class Statistics {
   void Add(const Entry& entry);
   void Add(const Subject& subject, const Sums& sums);
 
-  // Fills in the hits, the misses and the operations.
+  // Fills in the operations, and the sums of their tunes, hits and misses.
   void Describe(v1::GetStatsResponse& stats) const;
 
  private:

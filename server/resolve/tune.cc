@@ -89,8 +89,8 @@ void DaemonTune::Begin(Clock::time_point start) {
   if (stored) options.stored_winner = earlier.ranking(0).strategy();
   if (!order_.force && !earlier.incomplete())
     options.level = std::max(options.level, earlier.level());
-  const bool retune = (earlier.provisional() && !order_.force) || !order_.finalists.empty();
-  ++(retune ? parts_.counters.retunes : parts_.counters.tunes);
+  if ((earlier.provisional() && !order_.force) || !order_.finalists.empty())
+    ++parts_.counters.retunes;
   std::ranges::copy(parts_.catalog.Hints(subject), std::back_inserter(options.hints));
   options.seed = std::hash<std::string>()(subject.key().id()) + earlier.revision();
   options.trusts_default = subject.environment().kind() == v1::DEVICE_KIND_CPU && !order_.lease &&

@@ -53,6 +53,8 @@ class GrpcServer final : public RpcServer {
     grpc::ServerBuilder builder;
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two daemons would share a port.
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxStreams);
+    // A client pings to learn whether a long call's daemon is still there.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
     builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
     if (!tcp_address.empty()) {
       HONE_ASSIGN_OR_RETURN(const auto credentials, TlsOf(config));

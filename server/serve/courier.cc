@@ -22,7 +22,8 @@ StatusOr<Courier::Delivery> Courier::Run(const Execution& execution, std::span<c
   Devices& devices = machinery_.devices;
   std::set<std::string> used;
   for (const Lane& lane : lanes) used.insert(lane.question.device.id());
-  HONE_ASSIGN_OR_RETURN(Devices::Turn turn, devices.TakeTurns(used));
+  const auto purpose = trial ? Turns::Purpose::kMeasure : Turns::Purpose::kServe;
+  HONE_ASSIGN_OR_RETURN(Turns::Turn turn, devices.turns().Take(used, purpose));
   const Clock::time_point start = Clock::now();
   std::vector<std::future<StatusOr<worker::Reply>>> others;
   for (const Lane& lane : lanes.subspan(1)) {
@@ -35,7 +36,7 @@ StatusOr<Courier::Delivery> Courier::Run(const Execution& execution, std::span<c
     if (config_.enable_peer_access) {
       for (const v1::Device& card : devices.cards()) used.insert(card.id());
       turn.reset();
-      HONE_ASSIGN_OR_RETURN(turn, devices.TakeTurns(used));
+      HONE_ASSIGN_OR_RETURN(turn, devices.turns().Take(used, purpose));
     }
     HONE_RETURN_IF_ERROR(Supply(execution, lanes.front()));
     reply = RunLane(execution, lanes.front(), trial);
@@ -57,7 +58,8 @@ StatusOr<Courier::Delivery> Courier::Run(const Execution& execution, std::span<c
 void Courier::ForgetDropped() const {
   for (const v1::Device& device : machinery_.devices.all().devices()) {
     const std::string role = ServingRole({}, device.id());
-    const StatusOr<Devices::Turn> turn = machinery_.devices.TakeTurn(device.id());
+    const StatusOr<Turns::Turn> turn =
+        machinery_.devices.turns().Take({device.id()}, Turns::Purpose::kServe);
     if (!turn.ok() || !machinery_.workers.HasIdle(role)) continue;
     worker::Request request = RequestFor(device.id(), {});
     request.mutable_serving()->set_pool_bytes(0);

@@ -61,6 +61,11 @@ StatusOr<std::vector<v1::Trial>> PlacementMeasurer::Measure(const Round& round) 
     }
     return OkStatus();
   }));
+  Devices& devices = machinery().devices;
+  const auto crowded = [&](const v1::Device* part) { return devices.turns().Crowded(part->id()); };
+  if (crowded(&devices.cpu()) || std::ranges::any_of(devices.CardsOf(question_.device), crowded)) {
+    for (v1::Trial& trial : trials) trial.set_disturbed(!trial.has_failure());
+  }
   return trials;
 }
 

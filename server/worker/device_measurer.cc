@@ -12,7 +12,8 @@ worker::Request Machinery::RequestFor(const std::string& device) const {
 }
 
 Status DeviceMeasurer::WithDevice(const std::function<Status()>& work) {
-  HONE_ASSIGN_OR_RETURN(const Devices::Turn turn, machinery_.devices.TakeTurn(device_));
+  HONE_ASSIGN_OR_RETURN(const Turns::Turn turn,
+                        machinery_.devices.turns().Take({device_}, Turns::Purpose::kMeasure));
   const Brake::Hold compilers = device_.starts_with("GPU-") ? nullptr : machinery_.modules.Pause();
   const Clock::time_point start = Clock::now();
   const Status status = work();

@@ -52,7 +52,8 @@ Status SurveyWith(Worker& worker, const std::string& device, const v1::Environme
                         InstrumentImage(CeilingsModule(), environment, machinery));
   HONE_ASSIGN_OR_RETURN(*request.mutable_survey()->mutable_instruments_image(),
                         InstrumentImage(InstrumentsModule(), environment, machinery));
-  HONE_ASSIGN_OR_RETURN(const Devices::Turn turn, machinery.devices.TakeTurn(device));
+  HONE_ASSIGN_OR_RETURN(const Turns::Turn turn,
+                        machinery.devices.turns().Take({device}, Turns::Purpose::kMeasure));
   const Brake::Hold compilers =
       environment.kind() == v1::DEVICE_KIND_GPU ? nullptr : machinery.modules.Pause();
   HONE_ASSIGN_OR_RETURN(const worker::Reply reply, worker.Call(request, kSetUpTimeout));
@@ -154,6 +155,7 @@ StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
   HONE_RETURN_IF_ERROR(VerifyAndTime(all, round));
   if (worker_ && !disturbed_ && Clock::now() - watched_ > kWatchEvery)
     HONE_RETURN_IF_ERROR(Watch());
+  disturbed_ = disturbed_ || machinery().devices.turns().Crowded(device());
   for (v1::Trial& trial : trials) {
     trial.set_disturbed(disturbed_ && !trial.has_failure());
     if (!compiles()) continue;

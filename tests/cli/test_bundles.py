@@ -209,7 +209,7 @@ def test_a_full_store_evicts_what_was_used_longest_ago_but_no_pin(hone):
 def test_a_backup_taken_during_a_tune_is_a_whole_store(faulty, node):
     tuned = faulty.json(f"tune {MATMUL}")
     running = faulty.start("hone", "tune", "twice n=8 candidates=slow many=5000", "--level=full")
-    eventually(lambda: faulty.json("stats")["tunes"] == 2)
+    eventually(lambda: faulty.running() == 1)
     faulty("backup copy.db")
     assert "the store itself" in faulty(f"backup {faulty.store}", status=2)
     assert running.poll() is None

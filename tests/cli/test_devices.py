@@ -108,8 +108,7 @@ def test_a_workload_is_split_among_the_preferred_cards(cards, several):
     with concurrent.futures.ThreadPoolExecutor() as pool, gate.open() as closed:
         fcntl.flock(closed, fcntl.LOCK_EX)
         rows = pool.submit(hone.rows, "tune work.txt")
-        eventually(lambda: hone.json("stats")["tunes"] == 1 + several)
-        assert hone.json("top")["queue"][0]["state"] == "running"
+        eventually(lambda: hone.running() == 1 and hone.json("stats")["tunes"] == several)
     assert [row["strategy"] for row in rows.result()] == ["gated", "quick"]
 
 

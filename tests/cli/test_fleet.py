@@ -159,10 +159,10 @@ def test_a_node_waits_for_the_lease_and_takes_over_from_a_dead_holder(member, po
     with (holder.folder / "gate").open("w") as gate:
         fcntl.flock(gate, fcntl.LOCK_EX)
         doomed = holder.start("hone", "--server", stats["address"], "tune", problem)
-        eventually(lambda: holder.json("stats")["tunes"] == 1)
+        eventually(lambda: holder.running() == 1)
         waiting = waiter.start("hone", "tune", "--json", problem)
         eventually(lambda: [t["state"] for t in waiter.json("top")["queue"]] == ["on another node"])
-        assert waiter.json("stats")["tunes"] == 0
+        assert waiter.json("stats")["trials"] == 0
         os.kill(stats["pid"], signal.SIGKILL)
         lines_of(doomed, status=4)
     assert json.loads(lines_of(waiting)[0])["source"] == "tuned"

@@ -166,3 +166,14 @@ def test_the_dashboard_draws_in_a_browser(busy, tmp_path):
     assert plots[0].count("<circle") == len(busy.outcomes(MATMUL))
     assert all("<polyline" in plot for plot in plots[1:])
     assert "NaN" not in verdict
+
+
+def test_totals_are_right_from_the_start_and_are_the_sums_of_their_rows(hone):
+    hone.serve(program="faulty_honed")
+    hone("tune twice n=8 candidates=quick")
+    hone("tune twice n=9 candidates=half_work", status=1)
+    stats = hone.json("stats")
+    assert stats["tunes"] == sum(row["tunes"] for row in stats["operations"]) == 1
+    hone.stop()
+    hone.serve(program="faulty_honed")
+    assert hone.json("stats")["store_bytes"] > 0

@@ -72,7 +72,7 @@ TEST_CASE("SIGTERM ends a tune and tells its caller") {
   Daemon daemon;
   const Gate gate(daemon);
   auto caller = std::async([&] { return daemon.Tune(gate.problem()); });
-  CHECK(Eventually([&] { return daemon.Stats().tunes() == 1; }));
+  CHECK(Eventually([&] { return daemon.Stats().queued() == 1; }));
   CHECK(daemon.Stop(SIGTERM) == 0);
   CHECK_ERROR(caller.get(), kUnavailable, "the daemon is stopping");
   CHECK_FALSE(std::filesystem::exists(daemon.folder() / "socket"));

@@ -2,6 +2,8 @@
 #include <future>
 
 #include "base/files.h"
+#include "base/process.h"
+#include "client/cpp/client.h"
 #include "tests/support/daemon.h"
 #include "tests/support/matmul.h"
 
@@ -157,6 +159,29 @@ TEST_CASE("A miss is predicted by a neighbour or else the model or else the rule
   CHECK(predict(44) == "neighbour");
   CHECK(predict(400) == "model");
   CHECK(daemon.Stats().tunes() == 1);
+}
+
+TEST_CASE("A child that is forked beside busy threads finds no lock held") {
+  const Daemon daemon;
+  const std::unique_ptr<Client> client = Value(Client::Connect(daemon.config()));
+  const auto call = [&] {
+    client->connection().QueryFor({});
+    return client->ExecuteWithTuning("nothing", {{3}},
+                                     [](const std::string&) { return OkStatus(); });
+  };
+  REQUIRE_OK(call());
+  const auto keep_busy = [&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) call().IgnoreError();
+  };
+  const std::array busy = {std::jthread(keep_busy), std::jthread(keep_busy)};
+  for (int forks = 0; forks < 200; ++forks) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(30);
+      _exit(call().ok() ? 0 : 1);
+    }
+    REQUIRE(Reap(child) == 0);
+  }
 }
 
 TEST_CASE("Large tensors pass through shared memory") {

@@ -75,7 +75,7 @@ TEST_CASE("A tune is cancelled when its last caller leaves and not before") {
   CHECK(Eventually([&] { return daemon.Stats().trials() > trials + 4; }));
   cancels[1].request_stop();
   CHECK(Eventually([&] { return daemon.Stats().queued() == 0; }));
-  CHECK(daemon.Stats().tunes() == 1);
+  CHECK(daemon.Stats().tunes() == 0);
   CHECK(daemon.Explain(kMany).why_missed() == Containing{"has not ended"});
 }
 
@@ -93,7 +93,8 @@ TEST_CASE("Twenty retunes of two equal candidates report the tie and keep the wi
   CHECK(verdict.why_won() == Containing{"a tie leaves the stored winner in place"});
 }
 
-TEST_CASE("Eight clients of two daemons never run on one device at once") {
+TEST_CASE("Neither two daemons' tunes nor one's tunes and runs share a device") {
+  const bool two = GENERATE(true, false);
   const std::array<Daemon, 2> daemons;
   const auto problem = [&](int n) {
     return fmt::format("twice n={} candidates=solo,slow file={}", n,
@@ -102,12 +103,12 @@ TEST_CASE("Eight clients of two daemons never run on one device at once") {
   std::vector<std::future<StatusOr<v1::Answer>>> clients;
   for (int n = 1; n <= 8; ++n) {
     clients.push_back(std::async([&, n]() -> StatusOr<v1::Answer> {
+      if (two) return daemons[n % 2].Tune(problem(n));
       v1::ResolveRequest request;
       *request.mutable_query() = QueryOf(problem(n));
       const std::string zeros(n * sizeof(float), '\0');
-      HONE_ASSIGN_OR_RETURN(
-          const Executed executed,
-          daemons[n % 2]->Execute(request, std::array<std::string_view, 1>{zeros}));
+      HONE_ASSIGN_OR_RETURN(const Executed executed,
+                            daemons[0]->Execute(request, std::array<std::string_view, 1>{zeros}));
       return executed.answer;
     }));
   }
@@ -129,7 +130,7 @@ TEST_CASE("A disturbed verdict is provisional and is measured again when the car
   CHECK(Value(daemon.Tune(problem)).provisional() == !recovers);
   CHECK(Eventually([&] { return daemon.Stats().queued() == 0; }));
   CHECK(daemon.Stats().retunes() == (recovers ? 1 : 2));
-  CHECK(daemon.Stats().tunes() == 1);
+  CHECK(daemon.Stats().tunes() == (recovers ? 2 : 3));
 }
 
 TEST_CASE("A disturbed tune still measures the ceilings") {

@@ -77,7 +77,7 @@ void UseFile(std::span<void* const> arguments) {
   const std::string name = static_cast<const char*>(arguments[0]);
   const std::filesystem::path path = static_cast<const char*>(arguments[1]);
   if (name == "gated") {
-    FileLock::Wait(path).IgnoreError();
+    while (absl::IsAlreadyExists(FileLock::Try(path, "").status())) usleep(1000);
   } else if (name == "solo") {
     const FileLock alone = FileLock::Try(path, "").value();
     Spin(500);

@@ -154,6 +154,11 @@ class _Hooks:
     def __init__(self) -> None:
         self.has_dropped_warnings = False
         self._lock = threading.Lock()  # Guards the rest.
+        os.register_at_fork(  # A child must not find it held by a thread that it lacks.
+            before=self._lock.acquire,
+            after_in_parent=self._lock.release,
+            after_in_child=self._lock.release,
+        )
         self._holders = 0
         self._placed: list[tuple[Any, str, object, object]] = []  # With the old and the new.
 

@@ -1,5 +1,6 @@
 """What Hone raises, and warns of."""
 
+import logging
 import sys
 import traceback
 import warnings
@@ -81,3 +82,8 @@ def warn(message: str) -> None:
     packages = (f.f_globals.get("__package__") for f, _ in traceback.walk_stack(sys._getframe()))
     outside = (n for n, name in enumerate(packages, 1) if str(name).partition(".")[0] != "hone")
     warnings.warn(message, HoneWarning, stacklevel=next(outside, 1))
+
+
+def tell(wait: bytes) -> None:
+    """A long wait is no fault, so it is logged: as a warning, a filter could make it an error."""
+    logging.getLogger("hone").warning("Hone is %s", wait.decode(errors="replace"))

@@ -8,7 +8,6 @@ import inspect
 import math
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -53,7 +52,6 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         self._rules = rules
         self._identity = new_identity()
         self._has_own_timer = options.get("do_bench") is not None
-        self._pruning = threading.Lock()  # Triton passes the arguments to it in self.nargs.
         self._winners: dict[Hashable, Config] = {}  # What of self.cache is Hone's.
         self._picks: Picks[_Pick] = Picks()
         self._jit = fn  # Under any heuristics.
@@ -136,10 +134,9 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         kwargs: dict[str, Any],
     ) -> Outcome[Config]:
         start = time.perf_counter()
-        with self._pruning:
-            self.nargs: Any = dict(zip(self.arg_names, args, strict=False))
-            configs = self.prune_configs(kwargs)
-            self.nargs = None
+        pruner: Any = copy.copy(self)  # Triton passes it the arguments in an attribute.
+        pruner.nargs = dict(zip(self.arg_names, args, strict=False))
+        configs = pruner.prune_configs(kwargs)
         if both := kwargs.keys() & {name for config in configs for name in config.kwargs}:
             raise InvalidArgumentError(f"{', '.join(sorted(both))}: the configs set that already")
 

@@ -55,11 +55,8 @@ nb::object ExecuteOnce(Client& client, const std::string& operation, nb::handle 
         names.empty() ? work(name) : work(given[std::ranges::find(names, name) - names.begin()]);
     return OkStatus();
   };
-  Status status;
-  {
-    const nb::gil_scoped_release unlocked;
-    status = client.ExecuteWithTuning(operation, sizes, locked_work, names);
-  }
+  const Status status =
+      Blocking([&] { return client.ExecuteWithTuning(operation, sizes, locked_work, names); });
   if (!status.ok()) Raise(status);
   return result;
 }

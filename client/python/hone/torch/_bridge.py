@@ -4,6 +4,7 @@ PyTorch's C++ interface changes with each release, so they are built for the ins
 happens once, unless the package has that build already, from `scripts/bridge`.
 """
 
+import contextlib
 import ctypes
 import functools
 import hashlib
@@ -21,6 +22,7 @@ from hone.errors import FailedPreconditionError
 
 _PACKAGE = Path(__file__).parent
 _SOURCE = _PACKAGE / "source"
+_BUILD_SECONDS = 300
 _TORCH = Path(torch.__file__).parent
 
 LIBRARY = f"torch {torch.__version__} {torch.version.git_version}"
@@ -52,12 +54,12 @@ def build() -> Path:
     if file.exists():
         return file
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "bridge.lock"), tempfile.TemporaryDirectory(dir=folder) as scratch:
+    print(f"hone: building its bridge to PyTorch {torch.__version__}, once", file=sys.stderr)
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(TimeoutError):  # Its holder may be stopped, and two can build.
+            stack.enter_context(FileLock(folder / "bridge.lock", timeout=_BUILD_SECONDS))
         if not file.exists():
-            print(
-                f"hone: building its bridge to PyTorch {torch.__version__}, once", file=sys.stderr
-            )
-            output = Path(scratch, file.name)
+            output = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder)), file.name)
             subprocess.run(_command(output), check=True, capture_output=True, text=True)
             output.replace(file)
     return file
