@@ -15,6 +15,7 @@ Accumulator<Element> DirectSum(const Window& v, const Element* x, const Element*
   const int first = filter / v.out_channels * v.in_channels;
   Accumulator<Element> sum = 0;
   // A true NaN ends the sum, which keeps a tensor that is full of them fast.
+  // NOLINTNEXTLINE(misc-redundant-expression): device code has no std::isnan.
   for (Point tap{filter, {}}; tap.outer == filter && sum == sum; v.Advance(&Axis::taps, tap)) {
     Point input = pixel;
     const bool inside = v.MoveToInput(input, tap);
