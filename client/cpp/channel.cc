@@ -20,6 +20,7 @@ namespace {
 constexpr int kPingEveryMs = 5'000;
 constexpr int kPingPatienceMs = 10'000;
 
+constexpr std::chrono::milliseconds kHangUpPatience(200);
 constexpr std::chrono::seconds kGreetingPatience(15);  // A daemon may still be starting.
 
 // An attempt to connect outlasts that. Meanwhile calls fail quickly, and it is answered as soon as
@@ -65,7 +66,16 @@ struct Connection::Channel::Link {
     grpc::ClientContext context;
     Sign(context);
     const grpc::Status result = rpc(*stub, context);
+    if (WasDropped(result)) return absl::UnavailableError("it left before it took the call");
     return {static_cast<Code>(result.error_code()), result.error_message()};
+  }
+
+  // A server that shuts down cancels the calls that it has not begun, and then hangs up. An
+  // interruption of our own has no message.
+  bool WasDropped(const grpc::Status& result) const {
+    return result.error_code() == grpc::CANCELLED && !result.error_message().empty() &&
+           channel->WaitForStateChange(GRPC_CHANNEL_READY,
+                                       std::chrono::system_clock::now() + kHangUpPatience);
   }
 };
 

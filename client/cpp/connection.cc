@@ -61,7 +61,7 @@ StatusOr<v1::Answer> Connection::Tune(const v1::TuneRequest& request,
       open = stream->Read(&response);
     };
     while (channel_->Await(context, read)) {
-      if (!open) return stream->Finish();
+      if (!open) return cancel.stop_requested() ? grpc::Status::CANCELLED : stream->Finish();
       if (response.has_progress() && on_progress) on_progress(response.progress());
     }
     return grpc::Status::CANCELLED;

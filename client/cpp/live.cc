@@ -33,7 +33,7 @@ Status Connection::Watch(const v1::WatchRequest& request,
     const std::stop_callback on_cancel(cancel, [&] { context.TryCancel(); });
     const auto stream = stub.Watch(&context, request);
     for (v1::WatchResponse news; stream->Read(&news);) on_news(news);
-    return stream->Finish();
+    return cancel.stop_requested() ? grpc::Status::CANCELLED : stream->Finish();
   });
 }
 

@@ -39,10 +39,14 @@ Status Start(const Config& config) {
   };
   Status waited = PollFor("another process to start honed", has_turn, kTurnPatience);
   if (absl::IsCancelled(waited)) return waited;
-  const auto settled = [&] { return IsListening(socket) || !IsDaemonAbout(config, socket); };
+  bool listening = false;  // Asked again, a daemon might have begun to leave in between.
+  const auto settled = [&] {
+    listening = IsListening(socket);
+    return listening || !IsDaemonAbout(config, socket);
+  };
   waited = PollFor("the last honed to end", settled, kLeaverPatience);
   if (absl::IsCancelled(waited)) return waited;
-  if (IsListening(socket)) return OkStatus();
+  if (listening) return OkStatus();
 
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("cannot make a pipe");
