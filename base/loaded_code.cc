@@ -9,6 +9,7 @@
 #include <span>
 #include <utility>
 
+#include "base/fork_safe_mutex.h"
 #include "base/hash.h"
 
 namespace hone {
@@ -52,6 +53,9 @@ const std::string& IdentityOf(const Object& object) {
 }
 
 void ForEachObject(std::function<void(const Object&)> visit) {
+  // The loader holds a lock meanwhile, which a child forked just then would wait for in vain.
+  static auto* const kLoader = new ForkSafeMutex;
+  const std::lock_guard lock(*kLoader);
   dl_iterate_phdr(
       [](Object* object, size_t, void* visitor) {
         (*static_cast<decltype(&visit)>(visitor))(*object);

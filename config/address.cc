@@ -1,7 +1,7 @@
 #include "config/address.h"
 
 #include "base/hash.h"
-#include "base/private_folder.h"
+#include "base/private_files.h"
 
 namespace hone {
 

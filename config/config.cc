@@ -10,7 +10,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/machine.h"
-#include "base/private_folder.h"
+#include "base/private_files.h"
 #include "config/found_file.h"
 #include "config/settings.h"
 
@@ -138,6 +138,10 @@ Status ApplyStandingFiles(Config& config, const Variables& variables) {
     HONE_ASSIGN_OR_RETURN(const auto file, FileAt(path, Origin::kStanding, config));
     if (file) HONE_RETURN_IF_ERROR(ApplyFile(config, *file));
   }
+  Hasher settings;
+  for (const DaemonSetting& setting : DaemonSettings(config)) settings.Add(setting.value);
+  config.standing = {Hash(UsersFile(variables).native()).substr(0, 8),
+                     settings.Finish().substr(0, 8)};
   return OkStatus();
 }
 
@@ -216,7 +220,17 @@ Status CheckProjectsPaths(const Config& config, const fs::path& project) {
     HONE_RETURN_IF_ERROR(check("cache.location", SharedFolderOf(config.store)));
   }
   const fs::path log = config.log_destination;
-  return log.is_absolute() ? check("log.destination", log) : OkStatus();
+  if (!log.is_absolute()) return OkStatus();
+  HONE_RETURN_IF_ERROR(check("log.destination", log));
+  const auto origin = config.origins.find("log.destination");
+  std::error_code ignored;
+  if (origin->second.kind != Origin::kProject ||
+      fs::weakly_canonical(log, ignored).extension() == ".log")
+    return OkStatus();
+  return BadInput(
+      "{}: log.destination must end in .log, or it might spoil a file of the project; if you trust "
+      "this file, name it in HONE_CONFIG",
+      origin->second.place);
 }
 
 // Whether it is the daemon that a process of this user gets if it sets nothing.

@@ -132,6 +132,12 @@ struct Config {
   // takes nobody's, and a project's file shapes only a daemon whose store is in the project.
   bool shapes_daemon = false;
 
+  // Digests of the user's file's path, and of what that and the system's set for the daemon.
+  struct Standing {
+    std::string path;
+    std::string settings;
+  } standing;
+
   // Where each setting that is not at its default came from, by its name.
   std::map<std::string, Origin, std::less<>> origins;
   std::vector<std::string> warnings;  // Of files that were found, and not safe to read.

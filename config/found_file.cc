@@ -66,7 +66,8 @@ StatusOr<std::string> ReadFoundFile(const fs::path& path) {
   if (!fd && errno == EACCES) return distrust("this user may not open it");
   if (!fd || fstat(fd.get(), &file) != 0)
     return BadInput("{}", MessageOf(SystemError("cannot read {}", path.string())));
-  if (!IsOurs(file) || OthersCanWrite(fd.get(), file)) return distrust("other users can write it");
+  if (!IsOurs(file) || OthersCanWrite(fd.get(), file))
+    return distrust("other users can write it, which chmod go-w ends");
   StatusOr<std::string> text = ReadToEnd(fd.get(), path.string());
   return text.ok() ? std::move(text) : BadInput("{}", MessageOf(text.status()));
 }

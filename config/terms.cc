@@ -25,11 +25,22 @@ Digests DigestsOf(const std::vector<DaemonSetting>& settings) {
   return digests;
 }
 
+std::string DigestOfCompilers() {
+  Variables variables = EnvironmentVariables();
+  const std::string both = variables["CC"] + '\n' + variables["CXX"];
+  return both == "\n" ? "" : Hash(both).substr(0, 16);
+}
+
 Terms Terms::Of(const Config& config, bool starts_daemon) {
-  return {.settings = DigestsOf(ChosenDaemonSettings(config)),
-          .starts_daemon = starts_daemon,
-          .shapes_daemon = starts_daemon && config.shapes_daemon,
-          .limits = starts_daemon ? HardLimits::OfThisProcess() : HardLimits()};
+  Terms terms{.settings = DigestsOf(ChosenDaemonSettings(config)),
+              .starts_daemon = starts_daemon,
+              .shapes_daemon = starts_daemon && config.shapes_daemon,
+              .limits = starts_daemon ? HardLimits::OfThisProcess() : HardLimits(),
+              .standing = starts_daemon ? config.standing : Config::Standing(),
+              .compilers = starts_daemon ? DigestOfCompilers() : ""};
+  // Each request says so, which any daemon obeys. The client's own is frozen as a whole.
+  if (config.frozen && !terms.shapes_daemon) terms.settings.erase("tuning.frozen");
+  return terms;
 }
 
 std::string Terms::Text() const {
@@ -38,6 +49,9 @@ std::string Terms::Text() const {
   if (shapes_daemon) items.emplace_back("shapes");
   if (limits != HardLimits())
     items.push_back(fmt::format("limits={}", fmt::join(limits.most, ",")));
+  if (!standing.path.empty())
+    items.push_back(fmt::format("standing={},{}", standing.path, standing.settings));
+  if (!compilers.empty()) items.push_back("compilers=" + compilers);
   for (const auto& [name, digest] : settings) items.push_back(fmt::format("{}={}", name, digest));
   return fmt::to_string(fmt::join(items, " "));
 }
@@ -53,6 +67,11 @@ Terms Terms::Parse(std::string_view text) {
       terms.shapes_daemon = true;
     } else if (entry.first == "limits") {
       terms.limits = ParseLimits(entry.second);
+    } else if (entry.first == "standing") {
+      const std::pair<std::string, std::string> parts = absl::StrSplit(entry.second, ',');
+      terms.standing = {parts.first, parts.second};
+    } else if (entry.first == "compilers") {
+      terms.compilers = entry.second;
     } else {
       terms.settings.insert(entry);
     }

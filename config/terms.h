@@ -17,6 +17,8 @@ inline constexpr const char* kTermsHeader = "hone-terms";
 using Digests = std::map<std::string, std::string>;
 Digests DigestsOf(const std::vector<DaemonSetting>& settings);
 
+std::string DigestOfCompilers();  // This process's CC and CXX. Empty if it has neither.
+
 struct Terms {
   static Terms Of(const Config& config, bool starts_daemon);
 
@@ -27,7 +29,9 @@ struct Terms {
   Digests settings;            // Those of the daemon's that the client has chosen.
   bool starts_daemon = false;  // The client starts one if this one leaves,
   bool shapes_daemon = false;  // and gives it those settings,
-  HardLimits limits;           // and these limits.
+  HardLimits limits;           // and these limits,
+  Config::Standing standing;   // and these files,
+  std::string compilers;       // and the CC and CXX that this is a digest of.
 };
 
 }  // namespace hone

@@ -22,6 +22,8 @@ StatusOr<std::string> WordOrPath(const Value& value,
   if (value.text.find('\0') != std::string_view::npos)
     return BadInput("a path cannot hold a zero byte");
   if (std::ranges::count(words, value.text) > 0) return std::string(value.text);
+  if (value.text == "~" || value.text.starts_with("~/"))
+    return BadInput("only a shell expands ~, so write out the home in '{}'", value.text);
   return (value.base / value.text).lexically_normal().string();
 }
 

@@ -88,7 +88,7 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
       machinery_{
           *workers_, modules_, *devices_, log_, config.trial_timeout, config.compile_timeout},
       heritage_(*store_, config.frozen),
-      curator_(*store_, heritage_, config.frozen),
+      curator_(config, *store_, heritage_),
       fleet_(config_, *store_, curator_, devices_->all(), log_),
       resolver_(config_, registry, *store_, heritage_, fleet_, machinery_, counters_, log_,
                 stopping, std::bind_front(&Executor::NewMeasurer, &executor_)),
@@ -120,6 +120,7 @@ StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry
   auto devices = std::make_unique<Devices>(std::move(probed), config, monitor, log, stopping);
   std::unique_ptr<Core> core(new Core(config, registry, log, std::move(store), std::move(workers),
                                       std::move(devices), stopping));
+  HONE_RETURN_IF_ERROR(core->curator_.RestorePins());
   HONE_RETURN_IF_ERROR(core->fleet_.Start());
   malloc_trim(0);  // Reading a large store leaves much behind.
   return core;

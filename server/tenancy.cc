@@ -32,6 +32,7 @@ Status MakingWay() { return absl::UnavailableError("the daemon is making way for
 Tenancy::Tenancy(const Config& config, const std::optional<OnDemand>& on_demand,
                  std::function<bool()> has_work, std::function<void()> leave)
     : settings_(DigestsOf(DaemonSettings(config))),
+      standing_(config.standing),
       on_demand_(on_demand.has_value()),
       has_work_(std::move(has_work)),
       leave_(std::move(leave)) {
@@ -57,9 +58,14 @@ Status Tenancy::Admit(const Terms& terms, int socket, Visit visit) {
   if (!on_demand_) return OkStatus();
 
   // A caller that has named this daemon's address has chosen it as it is.
-  if (terms.starts_daemon && visit == Visit::kUse) {
+  if (terms.starts_daemon && visit != Visit::kLook) {
     std::ranges::copy_if(starters_settings_, std::back_inserter(names),
                          [&](const std::string& name) { return !terms.settings.contains(name); });
+    // An edit of the same file must not lock out the processes that have read it earlier.
+    if (const auto& [path, settings] = terms.standing;
+        !path.empty() && path != standing_.path && settings != standing_.settings)
+      names.emplace_back("their user's hone.toml, by HOME or XDG_CONFIG_HOME");
+    if (visit == Visit::kCompile && terms.compilers != compilers_) names.emplace_back("CC or CXX");
   }
   const pid_t caller = PeerOf(socket).value_or(ucred{}).pid;
   const std::lock_guard lock(mutex_);
@@ -76,7 +82,7 @@ Status Tenancy::Admit(const Terms& terms, int socket, Visit visit) {
                    "Another client started it, and it is still in use: use the same settings, "
                    "choose another cache.location, or run `hone stop`");
   }
-  if (is_new && visit == Visit::kUse) {
+  if (is_new && visit != Visit::kLook) {
     ForgetEnded();
     tenants_.insert(caller);
   }

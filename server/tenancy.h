@@ -15,8 +15,9 @@ namespace hone {
 // and the caller can start the right one. Thread-safe.
 class Tenancy {
  public:
-  // Another client's settings do not matter to a call that only looks at the daemon.
-  enum class Visit { kUse, kLook };
+  // Another client's settings do not matter to a call that only looks at the daemon, and its
+  // compilers only to one that brings host code.
+  enum class Visit { kLook, kUse, kCompile };
 
   // What a daemon knows if a client has started it.
   struct OnDemand {
@@ -37,6 +38,8 @@ class Tenancy {
   void ForgetEnded();
 
   const Digests settings_;
+  const Config::Standing standing_;
+  const std::string compilers_ = DigestOfCompilers();
   const bool on_demand_;
   const HardLimits limits_ = HardLimits::OfThisProcess();
   const std::function<bool()> has_work_;

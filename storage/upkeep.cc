@@ -44,7 +44,8 @@ Status CopyDatabase(const std::filesystem::path& path, const Sink& sink) {
   const std::string copy = fmt::format("{}.{:08x}.backup", path.string(), std::random_device()());
   const absl::Cleanup remove = [&] { std::remove(copy.c_str()); };
   HONE_RETURN_IF_ERROR(CreatePrivateFile(copy));
-  HONE_RETURN_IF_ERROR(Within("cannot copy the store", database.Run("VACUUM INTO ?", {copy})));
+  HONE_RETURN_IF_ERROR(Within("cannot copy the store within its folder, so export a bundle instead",
+                              database.Run("VACUUM INTO ?", {copy})));
   return CopyFile(copy, sink);
 }
 

@@ -144,7 +144,9 @@ Status CheckConstraints(const v1::Plan& plan, const v1::Constraints& constraints
 
 bool CarriesOver(const v1::Plan& plan) {
   return std::ranges::all_of(StepsOf(plan), [](const v1::Step* step) {
-    return step->cublaslt().suggestion() == 0 && step->cudnn().suggestion() == 0;
+    if (!step->has_cudnn()) return step->cublaslt().suggestion() == 0;
+    const v1::CudnnStep& cudnn = step->cudnn();
+    return cudnn.suggestion() == 0 && cudnn.x().tensor().shape(1) == cudnn.w().tensor().shape(1);
   });
 }
 

@@ -99,7 +99,7 @@ std::map<std::string, std::string> SymbolsOf(std::string_view image);
 Status CheckConstraints(const v1::Plan& plan, const v1::Constraints& constraints);
 
 // Whether the plan's strategy means the same at other sizes. A library's fourth suggestion does
-// not.
+// not. Nor does cuDNN's first for groups: it may be an engine that puts zero weights between them.
 bool CarriesOver(const v1::Plan& plan);
 
 }  // namespace hone

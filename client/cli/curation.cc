@@ -1,4 +1,5 @@
 // The commands that change or copy what is stored: pin, unpin, forget, export, import and backup.
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -138,6 +139,7 @@ Status Import(const Invocation& invocation, const Connection& daemon) {
 }
 
 Status Backup(const Invocation& invocation, const Connection& daemon) {
+  umask(077);  // It is a store, and as private as one.
   return Save(invocation, daemon, invocation.words.front(),
               [&](const Sink& sink) { return daemon.Backup(sink); });
 }

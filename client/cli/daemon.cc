@@ -111,6 +111,9 @@ Status Ping(const Invocation& invocation, const Connection& daemon) {
 
 Status Stop(const Invocation& invocation, const Connection& daemon) {
   HONE_ASSIGN_OR_RETURN(const v1::StopResponse stopped, daemon.Stop());
+  if (!stopped.unsaved_reason().empty())
+    fmt::print(stderr, "hone: what it could not save is lost: {}\n",
+               Harmless(stopped.unsaved_reason()));
   if (invocation.json) {
     PrintJson({{"stopped", true}, {"pid", stopped.pid()}});
   } else {

@@ -10,7 +10,10 @@ namespace hone::cli {
 namespace {
 
 // No workload has these sizes, so its verdict can go again.
-constexpr const char* kTrialProblem = "matmul m=3 n=5 k=7 dtype=f32 layout=tt deterministic=true";
+v1::Problem TrialProblem() {
+  return ParseProblem("matmul m=3 n=5 k=7 dtype=f32 layout=tt deterministic=true")
+      .value_or(v1::Problem());
+}
 
 class Findings {
  public:
@@ -51,6 +54,7 @@ class Findings {
 const char* SocketRemedy(const Status& status) {
   if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status))
     return "set HONE_TOKEN to a token from the daemon's access.users, with the role read or higher";
+  if (absl::IsFailedPrecondition(status)) return "";  // Its message has the way out.
   return "start honed there, or unset HONE_SERVER to have one started; another user's daemon needs "
          "access.group, and one on TCP needs HONE_AUTHORITY";
 }
@@ -111,7 +115,7 @@ void TryDevice(const Connection& daemon, const v1::Device& device, const std::st
   request.set_force(true);
   request.set_budget_evaluations(2);
   v1::Query& query = *request.mutable_query();
-  *query.mutable_problem() = ParseProblem(kTrialProblem).value_or(v1::Problem());
+  *query.mutable_problem() = TrialProblem();
   query.mutable_device()->set_kind(device.environment().kind());
   if (name != "cpu") query.mutable_device()->set_uuid(device.id());
   const StatusOr<v1::Answer> answer = daemon.Tune(request);
@@ -134,7 +138,10 @@ void TryDevice(const Connection& daemon, const v1::Device& device, const std::st
 
 Status Doctor(const Invocation& invocation, const Connection& daemon) {
   Findings findings(invocation.json);
-  const StatusOr<v1::GetStatsResponse> stats = daemon.GetStats();
+  // Unlike a look, a use leads to the daemon that this client's programs would get.
+  const Status used = daemon.Explain(daemon.QueryFor(TrialProblem())).status();
+  const StatusOr<v1::GetStatsResponse> stats =
+      absl::IsFailedPrecondition(used) || absl::IsUnavailable(used) ? used : daemon.GetStats();
   if (!stats.ok()) {
     findings.Fail("socket", MessageOf(stats.status()), SocketRemedy(stats.status()));
     return {stats.status().code(), "the other checks need the daemon"};
@@ -149,6 +156,8 @@ Status Doctor(const Invocation& invocation, const Connection& daemon) {
     const std::string name = i + 1 == all.devices_size() ? "cpu" : fmt::format("gpu:{}", i);
     if (stats->frozen()) {
       findings.Note(name, "not tried: the daemon is frozen", "start it without --frozen");
+    } else if (daemon.config().frozen) {
+      findings.Note(name, "not tried: this client is frozen", "unset tuning.frozen");
     } else {
       TryDevice(daemon, all.devices(i), name, findings);
     }

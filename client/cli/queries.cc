@@ -93,9 +93,11 @@ Status CheckNotStore(const std::string& path, const Connection& daemon) {
   std::error_code ignored;
   if (!std::filesystem::exists(path, ignored)) return OkStatus();
   HONE_ASSIGN_OR_RETURN(const v1::GetStatsResponse stats, daemon.GetStats());
-  return std::filesystem::equivalent(path, stats.store(), ignored)
-             ? BadInput("{} is the store itself", path)
-             : OkStatus();
+  for (const char* suffix : {"", "-wal", "-shm", ".lock"}) {
+    if (std::filesystem::equivalent(path, stats.store() + suffix, ignored))
+      return BadInput("{} is {}the store itself", path, *suffix == 0 ? "" : "part of ");
+  }
+  return OkStatus();
 }
 
 Status ForEachProblem(const Invocation& invocation, const Connection& daemon,

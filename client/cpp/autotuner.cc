@@ -89,6 +89,8 @@ bool IsSame(const v1::Strategy& one, const v1::Strategy& other) {
   return StrategyText(one) == StrategyText(other);
 }
 
+bool IsCaptured(const Contest& contest) { return contest.stream && IsCapturing(*contest.stream); }
+
 // Fails with kAborted if leases keep ending before anything new has run.
 StatusOr<Pick> TuneWithDaemon(const Connection& daemon, const v1::Offer& offer,
                               const std::function<StatusOr<LocalMeasurer*>()>& measurer) {
@@ -139,6 +141,7 @@ StatusOr<v1::Offer> OfferOf(const Contest& contest, const Config& config) {
   v1::Query& query = *offer.mutable_query();
   *query.mutable_problem() = std::move(problem);
   query.set_job(config.job);
+  query.set_frozen(config.frozen);
   query.set_level(contest.rules.level == v1::LEVEL_UNSPECIFIED ? config.level
                                                                : contest.rules.level);
   query.set_timing_mode(contest.rules.timing_mode);
@@ -173,8 +176,7 @@ class Autotuner::Attempt {
   StatusOr<Pick> Run(const std::string& memo) {
     const std::string winners_memo = "winner " + memo;
     PickPtr winner = tuner_.Find(winners_memo);
-    // Ranks that communicate may have other sizes, and none can run a check alone.
-    if (winner && (contest_.rules.agree || !contest_.rules.tolerance)) return Anywhere(*winner);
+    if (winner && !contest_.rules.tolerance) return Anywhere(*winner);
     const std::optional<Checks> checks = tuner_.ChecksOf(memo);
     const bool pinned = winner && winner->source == v1::SOURCE_PINNED;
     if (!pinned && checks && checks->made >= kEagerChecks &&
@@ -187,7 +189,7 @@ class Autotuner::Attempt {
 
     HONE_RETURN_IF_ERROR(Within(contest_.name, AddCandidates(offer_, entrants_)));
     if (winner && IsDefault(winner->strategy)) return Anywhere(*winner);
-    if (contest_.stream && IsCapturing(*contest_.stream))
+    if (IsCaptured(contest_))
       return Pick{.strategy = checks ? checks->fallback : SpaceOf(offer_)[0], .until = began_};
     if (!winner) {
       StatusOr<Pick> tuned = Tune();
@@ -285,16 +287,20 @@ class Autotuner::Attempt {
     Examiner& examiner = bench_->examiner;
     HONE_RETURN_IF_ERROR(examiner.MeetReference());
     tuner_.CountCheck(memo, examiner.default_strategy());
-    HONE_ASSIGN_OR_RETURN(const v1::Trial trial, examiner.Verify(winner.strategy));
-    if (trial.has_failure() && winner.source == v1::SOURCE_PINNED)
-      return Error(Code::kFailedPrecondition,
-                   "{}: it is pinned to {}, which fails in this call ({}); unpin it", Label(),
-                   StrategyText(winner.strategy), OutcomeText(trial));
-    if (trial.has_failure()) {
+    const StatusOr<v1::Trial> trial = examiner.Verify(winner.strategy);
+    HONE_ASSIGN_OR_RETURN(const bool failed,
+                          examiner.OnAnyRank(!trial.ok() || trial->has_failure()));
+    HONE_RETURN_IF_ERROR(trial.status());
+    if (failed) {
+      const std::string why = trial->has_failure() ? OutcomeText(*trial) : "on another rank";
+      if (winner.source == v1::SOURCE_PINNED)
+        return Error(Code::kFailedPrecondition,
+                     "{}: it is pinned to {}, which fails in this call ({}); unpin it", Label(),
+                     StrategyText(winner.strategy), why);
       tuner_.WarnOnce(
           "failed " + contest_.name,
           fmt::format("{}: {} has won, but fails in this call ({}); the default runs where it does",
-                      Label(), StrategyText(winner.strategy), OutcomeText(trial)));
+                      Label(), StrategyText(winner.strategy), why));
       return Pick{examiner.default_strategy()};
     }
     if (daemon() != nullptr) {
@@ -315,8 +321,9 @@ class Autotuner::Attempt {
                     fmt::format("{} is not tuned, and {} runs: {}", Label(),
                                 StrategyText(refusal->instead), refusal->reason));
     const Clock::time_point now = Clock::now();
+    const int rest = contest_.rules.agree ? 0 : kRestAfterRefusal;  // Ranks' clocks differ.
     const Clock::time_point until =
-        refusal->lasts ? Clock::time_point::max() : now + (kRestAfterRefusal * (now - began_));
+        refusal->lasts ? Clock::time_point::max() : now + (rest * (now - began_));
     return Pick{.strategy = refusal->instead, .until = until, .elsewhere_until = until};
   }
 
@@ -372,6 +379,11 @@ PickPtr Autotuner::Find(std::string_view memo_and_sizes) {
 
 StatusOr<PickPtr> Autotuner::Choose(const std::string& memo, const Contest& contest,
                                     Entrants& entrants) {
+  if (const Rules& rules = contest.rules; rules.agree && rules.tolerance && !rules.same_sizes) {
+    HONE_ASSIGN_OR_RETURN(Pick pick, ChooseWithRanks(memo, contest, entrants));
+    pick.until = pick.elsewhere_until = Clock::now();  // The next call must ask again.
+    return std::make_shared<const Pick>(std::move(pick));
+  }
   if (PickPtr known = Find(memo + contest.sizes)) return known;
   const std::string elsewhere = "elsewhere " + memo;
   if (const PickPtr any = Find(elsewhere); any && !Remembers(memo + contest.sizes)) {
@@ -379,14 +391,38 @@ StatusOr<PickPtr> Autotuner::Choose(const std::string& memo, const Contest& cont
     if (pick.source == v1::SOURCE_DEFAULT) pick.until = Clock::now();
     return Keep(memo + contest.sizes, std::move(pick));
   }
-  HONE_ASSIGN_OR_RETURN(v1::Offer offer, OfferOf(contest, config_));
-  HONE_ASSIGN_OR_RETURN(Pick pick, Attempt(*this, contest, entrants, std::move(offer)).Run(memo));
+  HONE_ASSIGN_OR_RETURN(Pick pick, ChooseAnew(memo, contest, entrants));
   if (Clock::now() < pick.elsewhere_until) {
     Pick any = pick;
     any.until = pick.elsewhere_until;
     Keep(elsewhere, std::move(any));
   }
   return Keep(memo + contest.sizes, std::move(pick));
+}
+
+// All must run one candidate, and none can run a check alone. So they go by the least sure of them.
+StatusOr<Pick> Autotuner::ChooseWithRanks(const std::string& memo, const Contest& contest,
+                                          Entrants& entrants) {
+  constexpr double kPassed = 0, kFailed = 1, kUnchecked = 2;
+  if (IsCaptured(contest)) return ChooseAnew(memo, contest, entrants);  // Nobody can be asked.
+  const std::string owns_memo = "rank " + memo + contest.sizes;
+  const PickPtr own = Find(owns_memo);
+  double doubt = kUnchecked;
+  if (own) doubt = own->source == v1::SOURCE_DEFAULT ? kFailed : kPassed;
+  HONE_RETURN_IF_ERROR(contest.rules.agree({&doubt, 1}));
+  if (!own || doubt == kUnchecked) {
+    HONE_ASSIGN_OR_RETURN(Pick pick, ChooseAnew(memo, contest, entrants));
+    if (!own) Keep(owns_memo, pick);
+    return pick;
+  }
+  const std::optional<Checks> checks = ChecksOf(memo);
+  return doubt == kFailed && checks ? Pick{checks->fallback} : *own;
+}
+
+StatusOr<Pick> Autotuner::ChooseAnew(const std::string& memo, const Contest& contest,
+                                     Entrants& entrants) {
+  HONE_ASSIGN_OR_RETURN(v1::Offer offer, OfferOf(contest, config_));
+  return Attempt(*this, contest, entrants, std::move(offer)).Run(memo);
 }
 
 bool Autotuner::Remembers(const std::string& memo) {

@@ -2,11 +2,11 @@
 
 #include <set>
 
+#include "base/fork_safe_mutex.h"
 #include "base/lru_cache.h"
 #include "base/numbers.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/entrants.h"
-#include "client/cpp/fork_safe_mutex.h"
 
 namespace hone {
 
@@ -67,6 +67,9 @@ class Autotuner {
     v1::Strategy fallback;  // The reference of the last.
   };
 
+  StatusOr<Pick> ChooseWithRanks(const std::string& memo, const Contest& contest,
+                                 Entrants& entrants);
+  StatusOr<Pick> ChooseAnew(const std::string& memo, const Contest& contest, Entrants& entrants);
   bool Remembers(const std::string& memo);
   std::optional<Checks> ChecksOf(const std::string& memo);
   void CountCheck(const std::string& memo, const v1::Strategy& fallback);

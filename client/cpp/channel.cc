@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "base/private_folder.h"
+#include "base/private_files.h"
 #include "base/unix_socket.h"
 #include "client/cpp/credentials.h"
 #include "client/cpp/lease.h"
@@ -61,7 +61,8 @@ struct Connection::Channel::Link {
 
   Status Call(const Rpc& rpc) const {
     // gRPC connects again by itself, and another user may have taken a removed folder's name.
-    if (!folder.empty() && !IsPrivateFolder(folder))
+    if (channel->GetState(false) != GRPC_CHANNEL_READY && !folder.empty() &&
+        !IsPrivateFolder(folder))
       return Error(Code::kUnavailable, "{} was removed", folder.string());
     grpc::ClientContext context;
     Sign(context);
@@ -130,6 +131,13 @@ Status Connection::Channel::SlowCall(const Rpc& rpc) {
   return Call(rpc);
 }
 
+Status Connection::Channel::CallInSteps(const std::function<grpc::Status(Stub&, Steps&)>& rpc) {
+  return Converse([&](Stub& stub, grpc::ClientContext& context) {
+    Steps steps(context, [this] { return Awaited(); });
+    return rpc(stub, steps);
+  });
+}
+
 Status Connection::Channel::Converse(const Rpc& rpc) {
   HONE_RETURN_IF_ERROR(Refusal());
   Status status;
@@ -154,10 +162,14 @@ bool Connection::Channel::Await(grpc::ClientContext& context, const std::functio
   }
   const std::future<void> done = std::async(std::launch::async, step);
   const Status waited =
-      WaitFor([&] { return fmt::format("the daemon at {}{}", address_, Doings()); },
+      WaitFor([this] { return Awaited(); },
               [&](auto slice) { return done.wait_for(slice) == std::future_status::ready; });
   if (!waited.ok()) context.TryCancel();
   return waited.ok();
+}
+
+std::string Connection::Channel::Awaited() {
+  return fmt::format("the daemon at {}{}", address_, Doings());
 }
 
 // What keeps the daemon busy, as the end of a sentence about it.

@@ -3,9 +3,10 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include "base/fork_safe_mutex.h"
 #include "client/cpp/connection.h"
-#include "client/cpp/fork_safe_mutex.h"
 #include "client/cpp/offline.h"
+#include "client/cpp/steps.h"
 #include "hone/v1/service.grpc.pb.h"
 
 namespace hone {
@@ -38,6 +39,9 @@ class Connection::Channel {
   // For one that calls its caller's code. `rpc` runs on this thread, and waits through Await.
   Status Converse(const Rpc& rpc);
 
+  // For one that is made often. `rpc` runs on this thread, and waits through the steps.
+  Status CallInSteps(const std::function<grpc::Status(Stub&, Steps&)>& rpc);
+
   // Does `step`. If the thread is interrupted meanwhile, it cancels the call and returns false.
   bool Await(grpc::ClientContext& context, const std::function<void()>& step);
 
@@ -50,15 +54,17 @@ class Connection::Channel {
   // Does `call`, and does it again if the query's definition had to be sent first.
   Status Asking(const v1::Query& query, const std::function<Status()>& call);
 
+  // `method` is the stub's AsyncX.
   template <typename Request, typename Response>
-  StatusOr<Response> Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                        Response*),
-                           const Request& request,
-                           Status (Channel::*call)(const Rpc&) = &Channel::Call) {
+  StatusOr<Response> Unary(std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (
+                               Stub::*method)(grpc::ClientContext*, const Request&,
+                                              grpc::CompletionQueue*),
+                           const Request& request) {
     Response response;
     const auto once = [&] {
-      return (this->*call)([&](Stub& stub, grpc::ClientContext& context) {
-        return (stub.*method)(&context, request, &response);
+      return CallInSteps([&](Stub& stub, Steps& steps) {
+        const auto call = (stub.*method)(steps.context(), request, steps.queue());
+        return steps.Finish([&](grpc::Status* status) { call->Finish(&response, status, this); });
       });
     };
     if constexpr (requires { request.query(); }) {
@@ -85,6 +91,7 @@ class Connection::Channel {
   StatusOr<std::shared_ptr<Link>> NewLink() const;
   StatusOr<std::shared_ptr<Link>> Connect();
   Status Open(Link& link);
+  std::string Awaited();
   std::string Doings();
   void Disconnect(const std::shared_ptr<Link>& failed);
 

@@ -13,9 +13,9 @@
 #include <optional>
 #include <thread>
 
+#include "base/fork_safe_mutex.h"
 #include "base/lru_cache.h"
 #include "client/cpp/call.h"
-#include "client/cpp/fork_safe_mutex.h"
 #include "client/cpp/once.h"
 #include "client/cpp/profiler.h"
 #include "kernels/launch/gpus.h"

@@ -41,6 +41,7 @@ v1::Query Connection::QueryFor(v1::Problem problem) const {
   query.set_level(channel_->config().level);
   query.set_job(channel_->config().job);
   query.set_accept_stale(channel_->config().accept_stale);
+  query.set_frozen(channel_->config().frozen);
   if (v1::Numerics numerics = NumericsOf(channel_->config()); numerics.ByteSizeLong() > 0)
     *query.mutable_default_numerics() = std::move(numerics);
   return query;
@@ -73,10 +74,11 @@ StatusOr<v1::Answer> Connection::Tune(const v1::TuneRequest& request,
 
 StatusOr<v1::Answer> Connection::Resolve(const v1::ResolveRequest& request) const {
   if (const Offline* offline = channel_->offline()) return offline->Resolve(request.query());
-  const bool waits = request.on_miss() <= v1::ON_MISS_WAIT;
-  HONE_ASSIGN_OR_RETURN(
-      v1::ResolveResponse response,
-      channel_->Unary(&Stub::Resolve, request, waits ? &Channel::SlowCall : &Channel::Call));
+  // Whatever on_miss says, the check of a pin after an upgrade waits for the device.
+  const PendingCall pending(request.on_miss() <= v1::ON_MISS_WAIT ? PendingCall::Wait::kLikely
+                                                                  : PendingCall::Wait::kRare);
+  HONE_ASSIGN_OR_RETURN(v1::ResolveResponse response,
+                        channel_->Unary(&Stub::AsyncResolve, request));
   return std::move(*response.mutable_answer());
 }
 
@@ -84,25 +86,27 @@ StatusOr<std::string> Connection::GetModule(const std::string& hash) const {
   if (const Offline* offline = channel_->offline()) return offline->GetModule(hash);
   v1::GetModuleRequest request;
   request.set_hash(hash);
-  HONE_ASSIGN_OR_RETURN(v1::GetModuleResponse response, channel_->Unary(&Stub::GetModule, request));
+  HONE_ASSIGN_OR_RETURN(v1::GetModuleResponse response,
+                        channel_->Unary(&Stub::AsyncGetModule, request));
   return std::move(*response.mutable_image());
 }
 
 Status Connection::Drop(const std::string& name) const {
   v1::DropRequest request;
   request.set_name(name);
-  return channel_->Unary(&Stub::Drop, request, &Channel::SlowCall).status();
+  const PendingCall pending;
+  return channel_->Unary(&Stub::AsyncDrop, request).status();
 }
 
 StatusOr<v1::ListResidentsResponse> Connection::ListResidents() const {
-  return channel_->Unary(&Stub::ListResidents, v1::ListResidentsRequest());
+  return channel_->Unary(&Stub::AsyncListResidents, v1::ListResidentsRequest());
 }
 
 StatusOr<v1::ExplainResponse> Connection::Explain(const v1::Query& query) const {
   if (const Offline* offline = channel_->offline()) return offline->Explain(query);
   v1::ExplainRequest request;
   *request.mutable_query() = query;
-  return channel_->Unary(&Stub::Explain, request);
+  return channel_->Unary(&Stub::AsyncExplain, request);
 }
 
 StatusOr<std::vector<v1::ListVerdictsResponse>> Connection::ListVerdicts(
@@ -121,21 +125,24 @@ StatusOr<std::vector<v1::ListVerdictsResponse>> Connection::ListVerdicts(
 }
 
 StatusOr<v1::GetStatsResponse> Connection::GetStats() const {
-  return channel_->Unary(&Stub::GetStats, v1::GetStatsRequest());
+  return channel_->Unary(&Stub::AsyncGetStats, v1::GetStatsRequest());
 }
 
 StatusOr<v1::GetActivityResponse> Connection::GetActivity() const {
-  return channel_->Unary(&Stub::GetActivity, v1::GetActivityRequest());
+  return channel_->Unary(&Stub::AsyncGetActivity, v1::GetActivityRequest());
 }
 
 StatusOr<v1::ListDevicesResponse> Connection::ListDevices() const {
-  return channel_->Unary(&Stub::ListDevices, v1::ListDevicesRequest());
+  return channel_->Unary(&Stub::AsyncListDevices, v1::ListDevicesRequest());
 }
 
-Status Connection::Ping() const { return channel_->Unary(&Stub::Ping, v1::PingRequest()).status(); }
+Status Connection::Ping() const {
+  return channel_->Unary(&Stub::AsyncPing, v1::PingRequest()).status();
+}
 
 StatusOr<v1::StopResponse> Connection::Stop() const {
-  HONE_ASSIGN_OR_RETURN(v1::StopResponse response, channel_->Unary(&Stub::Stop, v1::StopRequest()));
+  HONE_ASSIGN_OR_RETURN(v1::StopResponse response,
+                        channel_->Unary(&Stub::AsyncStop, v1::StopRequest()));
   const auto socket = UnixSocketPath(address());
   if (!socket) return response;
   // The daemon's name stays in its socket's lock file for as long as it holds the lock.

@@ -26,19 +26,19 @@ StatusOr<v1::PinResponse> Connection::Pin(const v1::Selection& selection,
   v1::PinRequest request;
   *request.mutable_selection() = selection;
   request.set_strategy(strategy);
-  return channel_->Unary(&Stub::Pin, request);
+  return channel_->Unary(&Stub::AsyncPin, request);
 }
 
 StatusOr<v1::UnpinResponse> Connection::Unpin(const v1::Selection& selection) const {
   v1::UnpinRequest request;
   *request.mutable_selection() = selection;
-  return channel_->Unary(&Stub::Unpin, request);
+  return channel_->Unary(&Stub::AsyncUnpin, request);
 }
 
 StatusOr<v1::ForgetResponse> Connection::Forget(const v1::Selection& selection) const {
   v1::ForgetRequest request;
   *request.mutable_selection() = selection;
-  return channel_->Unary(&Stub::Forget, request);
+  return channel_->Unary(&Stub::AsyncForget, request);
 }
 
 Status Connection::Export(const v1::ExportRequest& request, const Sink& sink) const {

@@ -28,6 +28,9 @@ struct Rules {
   // For candidates that communicate: replaces each number with its maximum over all ranks. Every
   // rank then makes the same runs in the same order, without the daemon, and picks the same winner.
   std::function<Status(std::span<double>)> agree = {};
+
+  // With `agree`: all ranks meet new sizes in the same call. Otherwise each call asks if any has.
+  bool same_sizes = false;
 };
 
 // A named function, for every combination of its parameters' values. The first of each are its

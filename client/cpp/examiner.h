@@ -43,12 +43,14 @@ class Examiner {
   // Passes a run's status on. If it says that the call cannot be tuned, that is the refusal.
   Status RefuseIfImpossible(const Status& status);
 
+  // Under `agree`, all ranks must ask at once.
+  StatusOr<bool> OnAnyRank(bool holds) const;
+
  private:
   Status FindReference();
   StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
   Status AddSecondCheck();
   Status Duplicate();
-  StatusOr<bool> OnAnyRank(bool holds) const;
   Status Refuse(Refusal refusal);
 
   Entrants& entrants_;

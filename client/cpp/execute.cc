@@ -6,6 +6,7 @@
 #include "base/unique_fd.h"
 #include "base/unix_socket.h"
 #include "client/cpp/channel.h"
+#include "client/cpp/lease.h"
 #include "tuning/tensor.h"
 
 namespace hone {
@@ -75,22 +76,22 @@ bool ReadShared(const v1::SharedMemory& memory, const UniqueFd& file, Executed& 
   return executed.shared = true;
 }
 
-grpc::Status ExecuteOnce(Stub& stub, grpc::ClientContext& context, const v1::ExecuteRequest& header,
+grpc::Status ExecuteOnce(Stub& stub, Steps& steps, const v1::ExecuteRequest& header,
                          std::span<const std::string_view> inputs, Executed& executed) {
-  const auto stream = stub.Execute(&context);
+  Duplex stream(steps, stub, &Stub::AsyncExecute);
   v1::ExecuteResponse offered;
   const bool open =
-      stream->Write(header) && (!header.wants_shared_memory() || stream->Read(&offered));
+      stream.Write(header) && (!header.wants_shared_memory() || stream.Read(&offered));
   const UniqueFd shared = FillShared(offered.memory(), inputs);
   if (shared) {
     v1::ExecuteRequest filled;
     filled.set_shared(true);
-    stream->Write(filled);
+    stream.Write(filled);
   } else if (open) {
-    WriteChunks<v1::ExecuteRequest>(*stream, inputs);
+    WriteChunks<v1::ExecuteRequest>(stream, inputs);
   }
-  stream->WritesDone();
-  for (v1::ExecuteResponse response; stream->Read(&response);) {
+  stream.WritesDone();
+  for (v1::ExecuteResponse response; stream.Read(&response);) {
     if (response.has_answer()) {
       executed = {response.answer(),
                   std::vector<std::string>(response.answer().problem().outputs_size())};
@@ -98,7 +99,7 @@ grpc::Status ExecuteOnce(Stub& stub, grpc::ClientContext& context, const v1::Exe
       executed.outputs[output] += response.chunk().data();
     }
   }
-  const grpc::Status status = stream->Finish();
+  const grpc::Status status = stream.Finish();
   if (!status.ok() || !shared || ReadShared(offered.memory(), shared, executed)) return status;
   return {grpc::StatusCode::INTERNAL, "cannot read the outputs from shared memory"};
 }
@@ -119,10 +120,12 @@ StatusOr<Executed> Connection::Execute(const v1::ResolveRequest& request,
                                  request.query().definition().empty() &&
                                  AreWhole(request.query().problem(), inputs, residents));
   Executed executed;
-  const auto rpc = [&](Stub& stub, grpc::ClientContext& context) {
-    return ExecuteOnce(stub, context, header, inputs, executed);
+  const auto rpc = [&](Stub& stub, Steps& steps) {
+    return ExecuteOnce(stub, steps, header, inputs, executed);
   };
-  HONE_RETURN_IF_ERROR(channel_->Asking(request.query(), [&] { return channel_->SlowCall(rpc); }));
+  const PendingCall pending;
+  HONE_RETURN_IF_ERROR(
+      channel_->Asking(request.query(), [&] { return channel_->CallInSteps(rpc); }));
   return executed;
 }
 

@@ -121,14 +121,25 @@ Status Carry(ChooseCall& call, const AwaitStep& await, const v1::Assignment& ass
   return report.status();
 }
 
+// With no candidates there is no lease, and the one reply is the answer.
+StatusOr<v1::Answer> LookUp(auto& channel, const v1::ChooseRequest& request) {
+  v1::ChooseResponse response;
+  HONE_RETURN_IF_ERROR(channel.CallInSteps([&](Stub& stub, Steps& steps) {
+    Duplex call(steps, stub, &Stub::AsyncChoose);
+    if (call.Write(request)) call.Read(&response);
+    return call.Finish();
+  }));
+  return response.answer();
+}
+
 }  // namespace
 
 void ReleaseLease() {
   if (HeldLease::Current() != nullptr && !IsForkedChild()) HeldLease::Current()->Release();
 }
 
-PendingCall::PendingCall() {
-  ReleaseLease();
+PendingCall::PendingCall(Wait wait) {
+  if (wait == Wait::kLikely) ReleaseLease();
   PendingCalls& calls = PendingCalls::Get();
   const std::lock_guard lock(calls.mutex);
   place_ = calls.starts.insert(calls.starts.end(), Clock::now());
@@ -141,12 +152,13 @@ PendingCall::~PendingCall() {
 }
 
 StatusOr<v1::Answer> Connection::Choose(const v1::Offer& offer, const Assigned& measure) const {
-  const bool may_wait = !offer.candidates().empty();
-  if (may_wait && !measure) return BadInput("an offer of candidates needs a way to measure them");
-  if (channel_->offline() != nullptr && !may_wait) return channel_->offline()->Choose(offer);
-  if (may_wait) ReleaseLease();
   v1::ChooseRequest request;
   *request.mutable_offer() = offer;
+  if (offer.candidates().empty())
+    return channel_->offline() != nullptr ? channel_->offline()->Choose(offer)
+                                          : LookUp(*channel_, request);
+  if (!measure) return BadInput("an offer of candidates needs a way to measure them");
+  ReleaseLease();
   v1::ChooseResponse response;
   Status ours;
   const Status theirs = channel_->Converse([&](Stub& stub, grpc::ClientContext& context) {

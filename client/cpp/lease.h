@@ -15,7 +15,10 @@ void ReleaseLease();
 // the call began during one of its runs and both last.
 class PendingCall {
  public:
-  PendingCall();
+  // A call that is likely to wait ends its own thread's lease at once.
+  enum class Wait { kLikely, kRare };
+
+  explicit PendingCall(Wait wait = Wait::kLikely);
   ~PendingCall();
   PendingCall(const PendingCall&) = delete;
   PendingCall& operator=(const PendingCall&) = delete;

@@ -126,13 +126,15 @@ class OnceTuner::Key {
     return waited;
   }
 
-  // Starts the next turn if the reply has come. Only a bad request fails: with no daemon, the best
-  // so far runs.
+  // Starts the next turn if the reply has come. Only a request that is refused fails: with no
+  // daemon, the best so far runs.
   Status TakeReply() {
     if (!asking() || reply_.wait_for(Clock::duration::zero()) != std::future_status::ready)
       return OkStatus();
     const Courier::Reply next = std::exchange(reply_, {}).get();
-    if (turn_ == 0 && absl::IsInvalidArgument(next.status())) return next.status();
+    if (turn_ == 0 &&
+        (absl::IsInvalidArgument(next.status()) || absl::IsFailedPrecondition(next.status())))
+      return next.status();
     if (next.ok() && next->best() != best_) {
       best_ = next->best();
       unreported_ = 0;

@@ -1,9 +1,9 @@
 // Run-once tuning, for work that cannot be repeated.
 #pragma once
 
+#include "base/fork_safe_mutex.h"
 #include "base/lru_cache.h"
 #include "client/cpp/courier.h"
-#include "client/cpp/fork_safe_mutex.h"
 
 namespace hone {
 

@@ -36,7 +36,9 @@ StatusOr<v1::RouteResponse> Daemon::Route(v1::RouteRequest request, const Topic&
     for (const v1::Problem& problem : topic.problems) {
       HONE_ASSIGN_OR_RETURN(*request.add_queries(), QueryFor(problem, topic));
     }
-    *request.mutable_contest()->mutable_query()->mutable_device() = request.queries(0).device();
+    v1::Query& contest = *request.mutable_contest()->mutable_query();
+    *contest.mutable_device() = request.queries(0).device();
+    contest.set_frozen(request.queries(0).frozen());
     return connection_.Route(request, starts);
   });
 }

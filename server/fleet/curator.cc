@@ -1,7 +1,11 @@
 #include "server/fleet/curator.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
+#include "base/machine.h"
+#include "base/private_files.h"
 #include "server/lease/leased_measurer.h"
 #include "tuning/text.h"
 #include "tuning/verdict.h"
@@ -15,7 +19,15 @@ Status NoVerdict(const std::string& key) {
   return Error(Code::kNotFound, "no verdict has the key {:.64}; tune it first", key);
 }
 
+std::filesystem::path PinsFileOf(const Config& config) {
+  if (config.network_store.empty()) return {};
+  return std::filesystem::path(config.network_store.string() + ".pins") / (HostName() + ".hone");
+}
+
 }  // namespace
+
+Curator::Curator(const Config& config, Store& store, const Heritage& heritage)
+    : store_(store), heritage_(heritage), frozen_(config.frozen), pins_file_(PinsFileOf(config)) {}
 
 std::vector<StoredVerdict> Curator::List(const User& user, const std::string& operation) const {
   using Order = std::pair<int64_t, std::string>;
@@ -46,7 +58,7 @@ StatusOr<Response> Curator::Revise(const std::string& key, const Edit& edit) {
   }
   Response response;
   *response.mutable_verdict() = revised->Whole();
-  response.set_unsaved_reason(store_.Flush());
+  response.set_unsaved_reason(SaveWithPins());
   return response;
 }
 
@@ -87,10 +99,7 @@ Status Curator::Export(const v1::ExportRequest& request, const User& user, const
                   [&](const StoredVerdict& one) { return !wanted.erase(one.verdict->id()); });
     if (!wanted.empty()) return NoVerdict(*wanted.begin());
   }
-  BundleWriter writer(sink);
-  for (const StoredVerdict& stored : chosen)
-    HONE_RETURN_IF_ERROR(writer.Add(store_.ParcelOf(*stored.verdict)));
-  return writer.Finish();
+  return WriteBundle(chosen, sink);
 }
 
 StatusOr<v1::ImportResponse> Curator::Import(std::string_view bundle) {
@@ -113,7 +122,7 @@ StatusOr<v1::ImportResponse> Curator::Import(std::string_view bundle) {
     }
     return OkStatus();
   }));
-  response.set_unsaved_reason(store_.Flush());
+  response.set_unsaved_reason(SaveWithPins());
   return response;
 }
 
@@ -124,9 +133,49 @@ bool Curator::Wants(const std::string& key, const std::string& precedence) const
 
 bool Curator::Adopt(Parcel parcel) {
   const v1::Verdict& verdict = parcel.entry.verdict();
-  if (frozen_ && heritage_.Find(verdict.key(), parcel.entry.finished().definition())) return false;
-  const VerdictPtr latest = store_.Latest(verdict.key().id());
-  return Wants(verdict.key().id(), Precedence(verdict)) && Take(latest, std::move(parcel));
+  const std::string key = verdict.key().id();
+  if (frozen_ && IsInUse(heritage_.Find(verdict.key(), parcel.entry.finished().definition())))
+    return false;
+  const VerdictPtr latest = store_.Latest(key);
+  if (!Wants(key, Precedence(verdict)) || !Take(latest, std::move(parcel))) return false;
+  if (const VerdictPtr taken = store_.Latest(key); frozen_ && taken) adopted_[key] = taken->used();
+  return true;
+}
+
+// A fleet has the verdicts of every version, which reach a new node in any order.
+bool Curator::IsInUse(const VerdictPtr& verdict) const {
+  if (!verdict) return false;
+  const auto adopted = adopted_.find(verdict->id());
+  return adopted == adopted_.end() || adopted->second != verdict->used();
+}
+
+Status Curator::RestorePins() {
+  if (pins_file_.empty()) return OkStatus();
+  if (access(pins_file_.c_str(), F_OK) != 0) {
+    SaveWithPins();  // What hinders it is reported at the next pin.
+    return OkStatus();
+  }
+  HONE_ASSIGN_OR_RETURN(const std::string bundle, ReadFile(pins_file_));
+  return Within(pins_file_.string(), Import(bundle).status());
+}
+
+std::string Curator::SaveWithPins() {
+  const std::string unsaved = store_.Flush();
+  if (!unsaved.empty() || pins_file_.empty()) return unsaved;
+  const std::lock_guard lock(pins_mutex_);
+  std::vector<StoredVerdict> pins = store_.Verdicts();
+  std::erase_if(pins, [](const StoredVerdict& one) { return !one.verdict->pinned(); });
+  if (pins.empty() && access(pins_file_.c_str(), F_OK) != 0) return "";
+  Status status = CreatePrivateFolder(pins_file_.parent_path());
+  status.Update(WriteFile(pins_file_, [&](const Sink& sink) { return WriteBundle(pins, sink); }));
+  return MessageOf(status);
+}
+
+Status Curator::WriteBundle(const std::vector<StoredVerdict>& verdicts, const Sink& sink) {
+  BundleWriter writer(sink);
+  for (const StoredVerdict& stored : verdicts)
+    HONE_RETURN_IF_ERROR(writer.Add(store_.ParcelOf(*stored.verdict)));
+  return writer.Finish();
 }
 
 bool Curator::Take(const VerdictPtr& expected, Parcel parcel) {

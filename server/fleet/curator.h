@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "config/config.h"
 #include "server/access/user.h"
 #include "server/resolve/heritage.h"
 
@@ -10,10 +11,12 @@ namespace hone {
 // All that changes a store's verdicts but a tune, and all that hands them out in bulk. Thread-safe.
 class Curator {
  public:
-  // `store` and `heritage` must outlive this. If `frozen`, no verdict from the fleet replaces one
-  // that answers.
-  Curator(Store& store, const Heritage& heritage, bool frozen)
-      : store_(store), heritage_(heritage), frozen_(frozen) {}
+  // `store` and `heritage` must outlive this.
+  Curator(const Config& config, Store& store, const Heritage& heritage);
+
+  // A store that stands in for one on a network may be wiped, and the fleet has no pins. So this
+  // node's are also kept in a bundle there, which this takes in.
+  Status RestorePins();
 
   // Those that the user can see, oldest first. An empty operation means all.
   std::vector<StoredVerdict> List(const User& user, const std::string& operation) const;
@@ -29,7 +32,8 @@ class Curator {
   // Whether Adopt would take a verdict of this precedence.
   bool Wants(const std::string& key, const std::string& precedence) const;
 
-  // Takes a verdict from the fleet, if it prevails over the store's. Returns whether it did.
+  // Takes a verdict from the fleet, if it prevails over the store's. Returns whether it did. In a
+  // frozen daemon it replaces none that answers. For the fleet's thread only.
   bool Adopt(Parcel parcel);
 
  private:
@@ -38,11 +42,17 @@ class Curator {
   template <typename Response>
   StatusOr<Response> Revise(const std::string& key, const Edit& edit);
   bool Take(const VerdictPtr& expected, Parcel parcel);
+  bool IsInUse(const VerdictPtr& verdict) const;
+  std::string SaveWithPins();  // As Store::Flush.
+  Status WriteBundle(const std::vector<StoredVerdict>& verdicts, const Sink& sink);
 
   Store& store_;
   const Heritage& heritage_;
   const bool frozen_;
-  std::atomic<size_t> unflushed_ = 0;  // Trials and modules.
+  const std::filesystem::path pins_file_;
+  std::mutex pins_mutex_;                             // Held while that is written.
+  std::unordered_map<std::string, int64_t> adopted_;  // Record::used as it came, if frozen.
+  std::atomic<size_t> unflushed_ = 0;                 // Trials and modules.
 };
 
 }  // namespace hone

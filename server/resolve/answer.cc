@@ -10,6 +10,10 @@
 namespace hone {
 namespace {
 
+// Where a strategy cannot serve its bucket and the next takes more than so many times as long, the
+// problem is better off with a tune of its own.
+constexpr double kSlowestStandIn = 1.5;
+
 v1::Answer AnswerOf(const Subject& subject, const v1::Strategy& strategy, v1::Plan plan) {
   v1::Answer answer;
   *answer.mutable_problem() = subject.problem();
@@ -36,12 +40,16 @@ StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict
                                        const v1::Constraints& constraints) {
   const bool exact = verdict.key().id() == subject.key().id();
   std::string refusal;
+  double slowest_us = INFINITY;
   for (const v1::Ranked& ranked : verdict.ranking()) {
+    if (ranked.time_us() > slowest_us) break;
     StatusOr<v1::Plan> plan = subject.Plan(ranked.strategy());
     Status usable = plan.ok() ? CheckConstraints(*plan, constraints) : plan.status();
     if (usable.ok() && !exact && !CarriesOver(*plan) &&
-        UnderDriverOf(verdict.key(), subject.key()).id() != subject.key().id())
+        UnderDriverOf(verdict.key(), subject.key()).id() != subject.key().id()) {
       usable = Ineligible("it was chosen for other sizes");
+      slowest_us = std::min(slowest_us, kSlowestStandIn * ranked.time_us());
+    }
     if (!usable.ok()) {
       if (exact && verdict.has_pin()) return PinRefused(verdict, usable);
       if (refusal.empty())

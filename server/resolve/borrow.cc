@@ -43,7 +43,8 @@ bool NeedsInheritedCheck(const Subject& subject, const Basis& basis) {
 
 }  // namespace
 
-// No other strategy may stand in, so every caller waits for the one run, in a frozen daemon too.
+// No other strategy may stand in, so every caller waits for the one run, in a frozen daemon too. On
+// a card that allows no run, Hone's own code serves unchecked, as it does in a bucket.
 Status Resolver::CheckInherited(const Question& question, const Basis& basis,
                                 const Caller& caller) {
   const Subject& subject = question.subject;
@@ -54,6 +55,9 @@ Status Resolver::CheckInherited(const Question& question, const Basis& basis,
   const v1::Strategy& strategy = answer.strategy();
   std::optional<v1::Trial> check = passes_.Find(subject.key().id(), strategy);
   if (!check || (check->has_failure() && (check->disturbed() || LackedMemory(*check)))) {
+    if (!subject.code().submission &&
+        !parts_.machinery.devices.CheckTunable(question.device.id()).ok())
+      return OkStatus();
     bool began = false;
     HONE_RETURN_IF_ERROR(
         scheduler_.Wait(CheckFor(question, strategy, caller), false, caller, began));

@@ -19,7 +19,8 @@ Definitions::Definitions(const Config& config, Registry::Definer definer,
       allow_host_code_(config.allow_host_code),
       entries_(kKeptBytes) {}
 
-StatusOr<std::string> Definitions::Add(const std::string& serialised, const User& user) {
+StatusOr<std::string> Definitions::Add(const std::string& serialised, const User& user,
+                                       const std::function<Status()>& may_compile) {
   if (const std::string missing = MissingConfinement(); !missing.empty()) {
     if (confine_ == Confining::kRequired)
       return Error(Code::kFailedPrecondition,
@@ -48,6 +49,7 @@ StatusOr<std::string> Definitions::Add(const std::string& serialised, const User
   }
   for (const v1::Compiler compiler : submission.compilers) {
     if (ProgramName(compiler).empty()) continue;
+    if (compiler != v1::COMPILER_NVCC) HONE_RETURN_IF_ERROR(may_compile());
     HONE_ASSIGN_OR_RETURN(entry.versions[ProgramName(compiler)], VersionOf(code, compiler));
   }
   const std::lock_guard lock(mutex_);

@@ -18,8 +18,10 @@ class Definitions {
   // What `machinery` refers to must outlive this.
   Definitions(const Config& config, Registry::Definer definer, const Machinery& machinery);
 
-  // Returns its id, which serves only this user.
-  StatusOr<std::string> Add(const std::string& serialised, const User& user);
+  // Returns its id, which serves only this user. `may_compile` can refuse code for the host's
+  // compilers.
+  StatusOr<std::string> Add(const std::string& serialised, const User& user,
+                            const std::function<Status()>& may_compile);
 
   StatusOr<Entry> Find(const std::string& id, const User& user) const;
 

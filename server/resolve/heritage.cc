@@ -8,14 +8,18 @@
 namespace hone {
 namespace {
 
-std::string DriverOf(const v1::Key& key) {
+// Only a pin outlasts a change of this: the driver, and how many of the CPU's threads it had.
+std::string PlatformOf(const v1::Key& key) {
   const auto& versions = key.environment().versions();
-  return versions.contains("driver") ? versions.at("driver") : "";
+  return fmt::format("{} {}", versions.contains("driver") ? versions.at("driver") : "",
+                     key.environment().processors());
 }
 
 // The versions that remain are chosen by settings, and name no software.
 v1::Key WithoutSoftware(v1::Key key) {
   key.clear_candidates();
+  if (key.environment().kind() != v1::DEVICE_KIND_GPU)
+    key.mutable_environment()->clear_processors();
   auto& versions = *key.mutable_environment()->mutable_versions();
   for (const auto& [name, version] : std::exchange(versions, {})) {
     if (name == "options" || name == "serving" || name == "cards") versions[name] = version;
@@ -26,7 +30,7 @@ v1::Key WithoutSoftware(v1::Key key) {
 std::string LineageOf(const v1::Key& key) { return IdOf(WithoutSoftware(key)); }
 
 std::string LastingSettingOf(const v1::Key& key) {
-  return SettingText(WithoutSoftware(key)) + '\n' + DriverOf(key);
+  return SettingText(WithoutSoftware(key)) + '\n' + PlatformOf(key);
 }
 
 }  // namespace
@@ -50,7 +54,7 @@ void Heritage::Follow(const VerdictPtr& before, const VerdictPtr& after) {
         std::find_if(first, last, [&](const auto& kin) { return kin.second.verdict == before; }));
   }
   if (lasts(after)) {
-    lineages_.emplace(lineage, Entry{after, DriverOf(whole.key()), whole.created_unix_seconds()});
+    lineages_.emplace(lineage, Entry{after, PlatformOf(whole.key()), whole.created_unix_seconds()});
     if (frozen_) settings_[LastingSettingOf(whole.key())].insert(after->setting());
   }
   ++changes_;
@@ -65,7 +69,7 @@ VerdictPtr Heritage::Find(const v1::Key& key, const std::string& definition) con
     const auto [first, last] = lineages_.equal_range(lineage);
     for (const Entry& entry : std::views::values(std::ranges::subrange(first, last))) {
       if (entry.verdict->id() != key.id() &&
-          (entry.verdict->pinned() || entry.driver == DriverOf(key)))
+          (entry.verdict->pinned() || entry.platform == PlatformOf(key)))
         kin.push_back(entry);
     }
   }

@@ -21,7 +21,8 @@ class Heritage {
   Heritage(Store& store, bool frozen);
 
   // Of the lineage's verdicts under other keys: a pin, else the newest, else null. Only a pin
-  // outlasts a change of the driver. The first call for a definition may read the disk.
+  // outlasts a change of the driver or of the CPU's threads. The first call for a definition may
+  // read the disk.
   VerdictPtr Find(const v1::Key& key, const std::string& definition) const;
 
   // In a frozen daemon, the other Record::settings whose buckets serve the key.
@@ -34,7 +35,7 @@ class Heritage {
  private:
   struct Entry {
     VerdictPtr verdict;
-    std::string driver;
+    std::string platform;
     int64_t created;
   };
 

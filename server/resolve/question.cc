@@ -58,6 +58,7 @@ StatusOr<Question> Resolver::Check(const v1::Query& query, const User& user,
                   .level = query.level() == v1::LEVEL_UNSPECIFIED ? level_ : query.level(),
                   .user = user,
                   .accepts_stale = query.accept_stale(),
+                  .frozen = query.frozen() || config_.frozen,
                   .any_card = !NamesCard(selector)};
 }
 
@@ -74,7 +75,8 @@ StatusOr<Question> Resolver::Part(const Question& whole, int64_t rows,
                   .user = whole.user,
                   .executes = true,
                   .trial = whole.trial,
-                  .accepts_stale = whole.accepts_stale};
+                  .accepts_stale = whole.accepts_stale,
+                  .frozen = whole.frozen};
 }
 
 // The settings of [gpu] leave the CPU alone.

@@ -22,6 +22,10 @@ std::string DefinitionOf(const Subject& subject) {
   return submission ? submission->definition_hash : "";
 }
 
+const char* WhoIsFrozen(const Config& daemons) {
+  return daemons.frozen ? "the daemon is frozen" : "this client has set tuning.frozen";
+}
+
 // A job's prediction may not suit each of its ranks.
 StatusOr<v1::Answer> GuessedAnswer(const Question& question, const Prediction* prediction) {
   if (prediction != nullptr) {
@@ -248,8 +252,8 @@ Basis Resolver::Guess(const Question& question) const {
 
 Status Resolver::MayMeasure(const Question& question) const {
   const std::string& label = question.subject.label();
-  if (config_.frozen)
-    return Error(Code::kNotFound, "{}: no answer is stored, and the daemon is frozen", label);
+  if (question.frozen)
+    return Error(Code::kNotFound, "{}: no answer is stored, and {}", label, WhoIsFrozen(config_));
   if (question.user.role >= Role::kTune) return OkStatus();
   return Error(Code::kPermissionDenied, "{}: no answer is stored, and {} has only the role read",
                label, question.user.name);
@@ -257,10 +261,10 @@ Status Resolver::MayMeasure(const Question& question) const {
 
 Status Resolver::CheckForce(const Question& question) const {
   const VerdictPtr verdict = Exact(question.subject);
-  if (!config_.frozen && !(verdict && verdict->pinned())) return OkStatus();
+  if (!question.frozen && !(verdict && verdict->pinned())) return OkStatus();
   return Error(Code::kFailedPrecondition, "{} cannot be measured again: {}",
                question.subject.label(),
-               config_.frozen ? "the daemon is frozen" : "it is pinned; unpin it first");
+               question.frozen ? WhoIsFrozen(config_) : "it is pinned; unpin it first");
 }
 
 // Whether a Tune would have nothing to add to the stored verdict.
@@ -394,7 +398,7 @@ StatusOr<v1::Answer> Resolver::Answer(const Question& question, const Basis& bas
   answer.set_saved(latest.unsaved_reason.empty());
   answer.set_unsaved_reason(latest.unsaved_reason);
   // One that was disturbed before the daemon started is found here.
-  if (basis.source == v1::SOURCE_CACHE && WorthRetuning(head))
+  if (basis.source == v1::SOURCE_CACHE && WorthRetuning(head) && !question.frozen)
     RetuneIfProvisional(subject, question.asked, question.device);
 
   if (question.trial) return answer;

@@ -21,6 +21,7 @@ struct Question {
   Statistics::Sums* counted = nullptr;  // Receives what its answer adds to the statistics.
   bool trial = false;                   // It is about a trial, which they leave out.
   bool accepts_stale = false;
+  bool frozen = false;    // The request is, or the daemon.
   bool any_card = false;  // The request named none.
   double max_error = 0;   // Above zero if its precision is adaptive.
 };

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "base/private_folder.h"
+#include "base/private_files.h"
 #include "base/unix_socket.h"
 
 namespace hone {

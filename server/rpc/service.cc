@@ -123,8 +123,9 @@ class Service final : public v1::HoneService::Service {
       HONE_ASSIGN_OR_RETURN(
           const std::string serialised,
           ReadData(*reader, Definitions::kMaxBytes, "a definition, with its files and samples,"));
+      const auto may_compile = [&] { return AdmitTenant(*context, Tenancy::Visit::kCompile); };
       return Reply(response->mutable_id(),
-                   core_.resolver().definitions().Add(serialised, caller.user));
+                   core_.resolver().definitions().Add(serialised, caller.user, may_compile));
     });
   }
 
@@ -353,6 +354,7 @@ class Service final : public v1::HoneService::Service {
                     v1::StopResponse* response) override {
     return Handle(context, {Role::kAdmin, std::nullopt}, [&](const Caller&) {
       response->set_pid(getpid());
+      if (!core_.store().path().empty()) response->set_unsaved_reason(core_.store().Problem());
       core_.stopping().Set();
       return OkStatus();
     });
@@ -361,14 +363,17 @@ class Service final : public v1::HoneService::Service {
  private:
   using Body = std::function<Status(Caller)>;
 
+  Status AdmitTenant(const ServerContext& context, Tenancy::Visit visit) {
+    return tenancy_.Admit(TermsOf(context), SocketOf(context.peer()), visit);
+  }
+
   // Runs the body if the caller has the role, and this daemon has the settings that it expects.
   grpc::Status Admit(ServerContext* context, Need need, const Body& body) {
     const StatusOr<Access::Pass> pass =
         access_.is_private() ? Access::Pass() : access_.Admit(CredentialsOf(*context), need.role);
     if (!pass.ok()) ++core_.counters().refusals;
     Status status = pass.status();
-    if (status.ok() && need.visit)
-      status = tenancy_.Admit(TermsOf(*context), SocketOf(context->peer()), *need.visit);
+    if (status.ok() && need.visit) status = AdmitTenant(*context, *need.visit);
     if (status.ok()) {
       status = body({.name = [&] { return NameOfCaller(*context, pass->user); },
                      .has_left = [context] { return context->IsCancelled(); },

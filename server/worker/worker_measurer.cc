@@ -333,12 +333,14 @@ Status WorkerMeasurer::Watch() {
 }
 
 // Records a failure that is the candidate's. The OOM killer and a loaded machine end good
-// candidates too, so one that is killed or runs late gets a second chance.
+// candidates too, so one that is killed or runs late gets a second chance. One that is killed again
+// has lacked memory, for all that is known, and the next tune tries it again.
 Status WorkerMeasurer::Blame(v1::Trial& trial, const Status& status) {
   if (WasToldToEnd(status)) return GoOnAfter(status);
   const bool doubtful = absl::IsAborted(status) || absl::IsDeadlineExceeded(status);
   if (doubtful && interrupted_.insert(StrategyText(trial.strategy())).second) return OkStatus();
-  const Status fault = absl::IsAborted(status) ? absl::InternalError(status.message()) : status;
+  const Status fault =
+      absl::IsAborted(status) ? absl::ResourceExhaustedError(status.message()) : status;
   if (!BlamesCandidate(fault)) return status;
   *trial.mutable_failure() = FailureOf(fault);
   return OkStatus();

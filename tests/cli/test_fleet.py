@@ -256,6 +256,17 @@ def test_a_home_on_the_network_holds_only_bundles_that_never_change(member, tmp_
     converge(nodes, 1)
 
 
+def test_a_node_that_was_wiped_gets_its_pins_back_from_the_home(node, tmp_path):
+    home = {"HONE_CACHE_LOCATION": tmp_path / "hone.db", "HONE_CACHE_ON_NETWORK": "true"}
+    hone, problem = node(**home, HONE_NODE_FOLDER=tmp_path / "node"), "matmul m=8 n=8 k=8"
+    hone(f"tune {problem}")
+    for command, source in (("pin", "pinned"), ("unpin", "cache")):
+        hone(f"{command} {problem}")
+        hone("stop")
+        shutil.rmtree(tmp_path / "node")
+        assert hone.json(f"lookup {problem}")["source"] == source
+
+
 def test_a_wrong_connection_string_stops_the_daemon_and_is_not_repeated(hone):
     errors = hone(f"--set fleet.postgres=postgresql://u:{PASSWORD}@[", status=2, program="honed")
     assert "fleet.postgres" in errors

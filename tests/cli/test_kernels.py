@@ -147,6 +147,16 @@ def test_a_worker_that_is_told_to_end_blames_no_candidate(hone, signal, run):
     assert hone.outcomes("k.toml") == {"twice MODE=0": None, "twice MODE=1": None}
 
 
+def test_a_candidate_that_was_killed_twice_is_tried_again_by_the_next_tune(hone):
+    hone.serve("--set", "source.confine=off")
+    marker = hone.write("marker", "")
+    define(hone, with_fault(f'if (MODE == 1 && !access("{marker}", F_OK)) raise(SIGKILL)'))
+    assert hone.json("tune k.toml")["strategy"] == "twice MODE=0"
+    marker.unlink()
+    hone("tune k.toml")
+    assert hone.outcomes("k.toml") == {"twice MODE=0": None, "twice MODE=1": None}
+
+
 def test_a_source_that_never_compiles_is_given_up_on(hone):
     hone.write("plain.c", "void plain(float* y, float* x, long n) { while (n--) y[n] = 2 * x[n]; }")
     define(

@@ -52,6 +52,14 @@ def test_a_refused_backup_leaves_the_last_one(hone):
     assert monday.read_text() == OLD
 
 
+def test_a_backup_is_private_and_replaces_no_part_of_the_store(tuned):
+    store = tuned.json("stats")["store"]
+    for suffix in ("", "-wal", "-shm", ".lock"):
+        assert "the store itself" in tuned(f"backup {store}{suffix}", status=2)
+    tuned("backup copy.db")
+    assert (tuned.folder / "copy.db").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_link_to_nothing_gets_its_file_and_a_ring_of_links_is_refused(tuned):
     (tuned.folder / "next.npy").symlink_to("y" * 251 + ".npy")
     tuned("run softmax x.npy -o next.npy")

@@ -76,6 +76,7 @@ def printed(programs, name):
         *("fleet.folder = 'f'", "fleet.postgres = 'dbname=x'", "observe.dashboard = 7000"),
         *("source.confine = 'off'", "source.readable = '/'", "tuning.compiler_options = '-G'"),
         *("cache.node_folder = 'n'", "cache.location = '../x.db'", "log.destination = '../log'"),
+        "log.destination = '.git/config'",
     ],
 )
 def test_a_found_file_sets_only_what_is_harmless(usual, line):
@@ -132,7 +133,6 @@ def test_the_usual_daemon_takes_no_clients_settings(usual, first):
     if not first:
         usual("stats")
     for variable, value, name in (
-        ("HONE_FROZEN", "true", "tuning.frozen"),
         ("HONE_FLEET_FOLDER", "shared", "fleet.folder"),
         ("HONE_CONFIG", usual.write("fast", "gpu.optimization_level = 'extreme'"), "optimization"),
     ):
@@ -143,20 +143,82 @@ def test_the_usual_daemon_takes_no_clients_settings(usual, first):
     assert not (usual.folder / "shared").exists()
 
 
+@pytest.mark.parametrize("first", [True, False])
+def test_a_frozen_client_measures_nothing_and_freezes_nobody_else(usual, first):
+    if not first:
+        usual("stats")
+    with setting(usual, HONE_FROZEN="true"):
+        assert "this client has set tuning.frozen" in usual(TUNE, status=3)
+    daemon = pid(usual)
+    assert usual.json(TUNE)["source"] == "tuned"
+    with setting(usual, HONE_FROZEN="true"):
+        assert usual.json(TUNE)["source"] == "cache"
+        assert "frozen" in usual(f"{TUNE} --force", status=1)
+        usual("lookup softmax rows=640 cols=640 --on-miss background")
+    stats = usual.json("stats")
+    assert (stats["pid"], stats["tunes"], stats["queued"]) == (daemon, 1, 0)
+
+
+def test_another_shells_own_file_is_neither_imposed_nor_ignored(usual):
+    other = usual.write("other/hone/hone.toml", "tuning.frozen = true").parents[1]
+    for _ in range(2):
+        with setting(usual, XDG_CONFIG_HOME=other):
+            assert "the daemon is frozen" in usual("tune softmax rows=640 cols=640", status=3)
+        usual(TUNE)
+    tenant = usual.start_python(TENANT)
+    tenant.stdout.readline()
+    with setting(usual, XDG_CONFIG_HOME=other):
+        assert "XDG_CONFIG_HOME" in usual(TUNE, status=1)
+    with setting(usual, XDG_CONFIG_HOME=usual.folder / "empty"):
+        usual(TUNE)
+    usual.write("home/.config/hone/hone.toml", "log.detail = 'full'")  # It waits for `hone stop`.
+    usual(TUNE)
+    lines_of(tenant)
+
+
+def test_a_clients_compiler_is_its_own_and_matters_only_to_host_code(usual):
+    usual.write("k.c", "void one(float* y) { *y = 1; }")
+    argument = '{ name = "y", type = "f32", shape = [1], access = "write" }'
+    usual.write("k.toml", f'source = "k.c"\nfunction = "one"\narguments = [{argument}]')
+    with setting(usual, CC="/missing/cc"):
+        usual("stats")
+    usual("tune k.toml")
+    tenant = start_tenant(usual)
+    with setting(usual, CC="/missing/cc"):
+        usual(TUNE)
+        assert "differ in CC or CXX" in usual("tune k.toml", status=1)
+    lines_of(tenant)
+
+
+def test_work_that_runs_once_does_not_ignore_a_refusal(usual):
+    script = """
+        import hone
+        try: hone.execute_with_tuning("pick", [3], str, ["first", "other"])
+        except hone.HoneError as error: print(error)
+    """
+    with setting(usual, HONE_LIVE_WEIGHT="0.5"):
+        assert "differ in live.weight" in usual.python(script)[0]
+
+
+def test_a_path_from_the_home_is_not_taken_for_a_folder_named_tilde(usual):
+    usual.write("home/.config/hone/hone.toml", "cache.location = '~/stores'")
+    assert "only a shell expands ~" in usual("stats", status=2)
+
+
 def test_the_usual_daemon_takes_the_users_file(usual):
     usual.write("home/.config/hone/hone.toml", "tuning.frozen = true")
     assert "frozen" in usual(TUNE, status=3)
 
 
 def test_a_project_shapes_only_a_daemon_of_its_own(usual, tmp_path):
-    usual.write("hone.toml", "tuning.frozen = true")
+    usual.write("hone.toml", "log.detail = 'full'")
     for location in ("global", tmp_path):
         with setting(usual, HONE_CACHE_LOCATION=location):
-            assert "tuning.frozen" in usual(TUNE, status=1)
+            assert "log.detail" in usual(TUNE, status=1)
             usual("stop")
             assert "would apply to all" in usual("", status=2, program="honed")
     usual.write("hone.toml", "tuning.frozen = true\ncache.location = 'local'")
-    assert "frozen" in usual(TUNE, status=3)
+    assert "the daemon is frozen" in usual(TUNE, status=3)
 
 
 def test_a_daemon_started_in_a_project_leaves_its_level_to_its_requests(hone):

@@ -64,6 +64,42 @@ def test_only_a_pin_outlasts_a_change_of_driver(hone):
     hone("lookup matmul m=8 n=8 k=8", status=3)
 
 
+def test_a_pin_outlasts_a_change_of_the_cpus_threads(hone):
+    hone.write("cpu", "1 Chip")
+    start(hone, "1")
+    hone(f"tune {PROBLEM}")
+    hone(f"pin {PROBLEM} --strategy slow")
+    hone.write("cpu", "2 Chip")
+    start(hone, "2")
+    assert served(hone, f"tune {PROBLEM}") == ("slow", "pinned")
+
+
+@pytest.mark.parametrize("state", ["exclusive", "full"])
+def test_a_pin_is_served_where_nothing_may_be_measured(hone, state):
+    start(hone, "1")
+    hone(f"tune {PROBLEM}")
+    hone(f"pin {PROBLEM} --strategy slow")
+    hone.write("card", state)
+    start(hone, "2")
+    assert served(hone, f"lookup {PROBLEM}") == ("slow", "pinned")
+
+
+def test_a_pins_check_does_not_wait_for_the_lease_of_the_candidate_that_asks(hone):
+    start(hone, "1")
+    hone(f"tune {PROBLEM}")
+    hone(f"pin {PROBLEM} --strategy slow")
+    start(hone, "2", "--set=tuning.trial_timeout=1h", "--set=tuning.compile_timeout=1h")
+    script = f"""
+        import hone
+
+        @hone.autotune(key=[], space={{"b": [1, 2]}})
+        def ask(*, b): return hone.lookup("{PROBLEM}", on_miss="fail").source
+
+        print(ask())
+    """
+    assert hone.python(script) == ["pinned"]
+
+
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize(("version", "cause"), [("without", "no such"), ("wrong", "wrong")])
 def test_a_strategy_that_is_gone_or_wrong_is_refused_by_name(hone, frozen, version, cause):
@@ -106,6 +142,19 @@ def test_a_frozen_daemon_keeps_its_verdict_when_the_fleet_has_one_for_the_new_ve
     start(frozen, "2", "--frozen", *fleet)
     eventually(lambda: frozen.json("stats")["received"] > 0)
     assert frozen.json(f"lookup {PROBLEM}")["key"] == key
+
+
+def test_a_new_frozen_node_takes_the_fleets_verdicts_of_its_own_version(node):
+    frozen, other = node(), node()
+    fleet = f"--set=fleet.folder={frozen.folder}/fleet", "--set=fleet.poll=50ms"
+    problems = [f"twice n={n} candidates=quick" for n in (8, 80, 800, 8000)]
+    for version in "12":
+        start(other, version, *fleet)
+        keys = [other.json(f"tune {problem}")["key"] for problem in problems]
+        eventually(lambda: other.json("stats")["published"] == len(problems))
+    start(frozen, "2", "--frozen", *fleet)
+    eventually(lambda: frozen.json("stats")["received"] == 2 * len(problems))
+    assert [frozen.json(f"lookup {problem}")["key"] for problem in problems] == keys
 
 
 def test_a_functions_pin_gives_its_candidate_or_an_error(hone):

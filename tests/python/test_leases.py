@@ -3,7 +3,9 @@
 import multiprocessing
 import signal
 import time
+import warnings
 
+import numpy as np
 import pytest
 from conftest import eventually, lines_of
 
@@ -171,3 +173,51 @@ def test_candidates_that_communicate_run_in_step_on_all_ranks(daemon):
     for number, partner in enumerate(spawn.Pipe()):
         spawn.Process(target=rank, args=(number, partner, server, results), daemon=True).start()
     assert [results.get(timeout=60) for _ in range(2)] == [(2, ["", "", ""])] * 2
+
+
+def rank_with_sizes(lengths, same_sizes, partner, server, results):
+    questions = []
+
+    def exchange(mine):
+        partner.send(mine)
+        return partner.recv()
+
+    def agree(numbers):
+        questions.append(numbers)
+        return list(map(max, numbers, exchange(numbers)))
+
+    options = {"agree": agree, "same_sizes": same_sizes, "client": hone.Client(server)}
+
+    @hone.autotune(key=[], space={"block": [1, 4]}, writes=[], **options)
+    def total(x, *, block):
+        assert exchange(block) == block
+        time.sleep(0.01 * (block == 1))
+        return x[: len(x) // block * block].sum()
+
+    warnings.simplefilter("ignore")
+    seen = []
+    for length in lengths:
+        x = np.arange(1.0, length + 1)
+        assert total(x) == x.sum()
+        questions.clear()
+        seen.append((total.choose(x).parameters["block"], len(questions)))
+    results.put(seen)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "same_sizes", "blocks"),
+    [
+        ([[8, 12, 10, 8], [8, 12, 10, 8]], True, [4, 4, 1, 4]),
+        ([[8, 8, 8, 8, 16], [8, 12, 10, 12, 10]], False, [4, 4, 1, 4, 1]),
+    ],
+)
+def test_ranks_check_a_winner_together_when_any_meets_new_sizes(
+    daemon, lengths, same_sizes, blocks
+):
+    spawn = multiprocessing.get_context("spawn")
+    results, server = spawn.Queue(), daemon.variables["HONE_SERVER"]
+    for own, partner in zip(lengths, spawn.Pipe(), strict=True):
+        arguments = own, same_sizes, partner, server, results
+        spawn.Process(target=rank_with_sizes, args=arguments, daemon=True).start()
+    expected = [(block, 0 if same_sizes else 1) for block in blocks]
+    assert [results.get(timeout=60) for _ in range(2)] == [expected] * 2

@@ -155,7 +155,6 @@ def test_a_long_wait_for_a_live_daemon_says_why_and_goes_on(hone):
     assert hone.json("stats")["misses"] == 1
 
 
-@pytest.mark.xfail(reason="a child still hangs in rare forks", strict=False)
 def test_a_child_that_is_forked_beside_busy_threads_tunes_alone(daemon):
     script = """
         import itertools, os, signal, threading, warnings, hone
@@ -180,7 +179,7 @@ def test_a_child_that_is_forked_beside_busy_threads_tunes_alone(daemon):
         threads = [threading.Thread(target=keep_busy) for _ in range(3)]
         for thread in threads: thread.start()
         statuses = set()
-        for _ in range(50):
+        for _ in range(200):
             if os.fork() == 0:
                 signal.alarm(30)
                 work(-1)

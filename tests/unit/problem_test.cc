@@ -125,6 +125,27 @@ TEST_CASE("A caller gets the best strategy that it can launch") {
                          .strategy()) == "cublaslt suggestion=0");
 }
 
+TEST_CASE("cuDNN serves no other sizes of a grouped layer and nothing far slower stands in") {
+  const auto layer = [](int images, int groups) {
+    return Value(OnHopper(fmt::format("conv n={} size=8x8 c=64 k=64 filter=3x3 groups={} dtype=f16",
+                                      images, groups)));
+  };
+  const auto borrowed = [&](int groups, double next_us) {
+    v1::Verdict verdict;
+    layer(8, groups).Stamp(verdict);
+    for (const auto& [name, us] : {std::pair("cudnn", 10.0), {"simple", next_us}}) {
+      v1::Ranked& ranked = *verdict.add_ranking();
+      const std::vector<v1::Strategy> all = StrategiesOf(layer(8, groups));
+      *ranked.mutable_strategy() = *std::ranges::find(all, name, &v1::Strategy::name);
+      ranked.set_time_us(us);
+    }
+    return AnswerFromVerdict(layer(7, groups), verdict, {});
+  };
+  CHECK(Value(borrowed(1, 12)).strategy().name() == "cudnn");
+  CHECK(Value(borrowed(4, 12)).strategy().name() == "simple");
+  CHECK_ERROR(borrowed(4, 1000), kFailedPrecondition, "chosen for other sizes");
+}
+
 TEST_CASE("A size anchors to the next power of the level's base") {
   const auto anchors = [](v1::Level level) {
     std::set<int64_t> all;

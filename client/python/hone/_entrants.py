@@ -42,6 +42,7 @@ class Rules:
     level: Level | None = None
     warm: bool = False
     agree: Agree | None = None
+    same_sizes: bool = False
     client: Client | None = None
     home: str = ""  # The module that has applied the decorator.
 

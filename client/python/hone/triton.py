@@ -366,6 +366,7 @@ def autotune(
     level: Level | None = None,
     warm: bool = False,
     agree: Agree | None = None,
+    same_sizes: bool = False,
     client: Client | None = None,
 ) -> Callable[[Any], Autotuner]:
     """Takes the arguments of `triton.autotune`, and after them options of `hone.autotune`.
@@ -375,7 +376,9 @@ def autotune(
     """
     return functools.partial(
         Autotuner,
-        rules=Rules(scratch, varying, rtol, atol, check, wait, level, warm, agree, client),
+        rules=Rules(
+            scratch, varying, rtol, atol, check, wait, level, warm, agree, same_sizes, client
+        ),
         configs=configs,
         key=key,
         prune_configs_by=prune_configs_by,

@@ -277,6 +277,7 @@ def autotune(
     level: Level | None = None,
     warm: bool = False,
     agree: Agree | None = None,
+    same_sizes: bool = False,
     client: Client | None = None,
 ) -> Callable[[Callable[..., R]], Tunable[R]]:
     """Makes a function run as its fastest candidate. The function itself is the default.
@@ -303,10 +304,13 @@ def autotune(
         level: How hard to search.
         warm: Time a call whose data is in the caches already.
         agree: For candidates that communicate: gives each number's maximum over all ranks.
+        same_sizes: With `agree`: all ranks meet new sizes in the same call, so no call has to ask.
         client: By default the process's own.
     """
     home = sys._getframe(1).f_globals.get("__name__", "")
-    rules = Rules(scratch, varying, rtol, atol, check, wait, level, warm, agree, client, home)
+    rules = Rules(
+        scratch, varying, rtol, atol, check, wait, level, warm, agree, same_sizes, client, home
+    )
 
     def decorate(function: Callable[..., R]) -> Tunable[R]:
         label = shortened(name or name_of(function))

@@ -51,7 +51,8 @@ Rules RulesOf(nb::handle given) {
               .wait = Field<bool>(given, "wait"),
               .level = EnumNamed<v1::Level>(
                   "level", Field<std::optional<std::string>>(given, "level").value_or("")),
-              .timing_mode = ModeOf(Field<bool>(given, "warm"))};
+              .timing_mode = ModeOf(Field<bool>(given, "warm")),
+              .same_sizes = Field<bool>(given, "same_sizes")};
   if (!Field<bool>(given, "check")) rules.tolerance.reset();
   return rules;
 }

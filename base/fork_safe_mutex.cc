@@ -1,4 +1,4 @@
-#include "client/cpp/fork_safe_mutex.h"
+#include "base/fork_safe_mutex.h"
 
 #include <pthread.h>
 
