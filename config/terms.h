@@ -1,4 +1,4 @@
-// What a client expects of its daemon. It travels with each call, so that it also reaches a daemon
+// What a client expects of its daemon. It travels with the calls, so that it also reaches a daemon
 // that has taken another's place.
 #pragma once
 

@@ -53,20 +53,24 @@ struct Connection::Channel::Link {
   std::filesystem::path folder;  // Of the store's socket; empty at an address that is set.
   Clock::time_point greeting_due = Clock::now() + kGreetingPatience;
   std::atomic<bool> opened = false;
+  std::atomic<bool> terms_accepted = false;
 
-  void Sign(grpc::ClientContext& context) const {
+  void Sign(grpc::ClientContext& context, bool with_terms = true) const {
     if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
-    if (!terms.empty()) context.AddMetadata(kTermsHeader, terms);
+    if (!terms.empty() && with_terms) context.AddMetadata(kTermsHeader, terms);
   }
 
-  Status Call(const Rpc& rpc) const {
+  Status Call(const Rpc& rpc, Stating stating = Stating::kAlways) {
     // gRPC connects again by itself, and another user may have taken a removed folder's name.
-    if (channel->GetState(false) != GRPC_CHANNEL_READY && !folder.empty() &&
-        !IsPrivateFolder(folder))
-      return Error(Code::kUnavailable, "{} was removed", folder.string());
+    if (channel->GetState(false) != GRPC_CHANNEL_READY) {
+      terms_accepted = false;
+      if (!folder.empty() && !IsPrivateFolder(folder))
+        return Error(Code::kUnavailable, "{} was removed", folder.string());
+    }
     grpc::ClientContext context;
-    Sign(context);
+    Sign(context, stating == Stating::kAlways || !terms_accepted);
     const grpc::Status result = rpc(*stub, context);
+    if (stating == Stating::kOnce && result.ok()) terms_accepted = true;
     if (WasDropped(result)) return absl::UnavailableError("it left before it took the call");
     return {static_cast<Code>(result.error_code()), result.error_message()};
   }
@@ -131,20 +135,22 @@ Status Connection::Channel::SlowCall(const Rpc& rpc) {
   return Call(rpc);
 }
 
-Status Connection::Channel::CallInSteps(const std::function<grpc::Status(Stub&, Steps&)>& rpc) {
-  return Converse([&](Stub& stub, grpc::ClientContext& context) {
+Status Connection::Channel::CallInSteps(const std::function<grpc::Status(Stub&, Steps&)>& rpc,
+                                        Stating stating) {
+  const auto in_steps = [&](Stub& stub, grpc::ClientContext& context) {
     Steps steps(context, [this] { return Awaited(); });
     return rpc(stub, steps);
-  });
+  };
+  return Converse(in_steps, stating);
 }
 
-Status Connection::Channel::Converse(const Rpc& rpc) {
+Status Connection::Channel::Converse(const Rpc& rpc, Stating stating) {
   HONE_RETURN_IF_ERROR(Refusal());
   Status status;
   for (int attempt = 0; attempt < (starts_daemon_ ? 3 : 2); ++attempt) {
     if (attempt == 2) usleep(200'000);  // A killed daemon's socket outlasts its calls a little.
     HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Link> link, Connect());
-    status = link->Call(rpc);
+    status = link->Call(rpc, stating);
     if (!absl::IsUnavailable(status)) return status;
     Disconnect(link);
     if (status == Stopping()) return status;  // Starting another would undo somebody's wish.

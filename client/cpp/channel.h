@@ -19,6 +19,9 @@ class Connection::Channel {
  public:
   using Rpc = std::function<grpc::Status(Stub&, grpc::ClientContext&)>;
 
+  // A look-up states the client's terms only until the daemon has accepted them. They would add 3%.
+  enum class Stating { kAlways, kOnce };
+
   Channel(Config config, std::string address, bool starts_daemon,
           std::unique_ptr<const Offline> offline);
   ~Channel();
@@ -37,10 +40,11 @@ class Connection::Channel {
   Status SlowCall(const Rpc& rpc);
 
   // For one that calls its caller's code. `rpc` runs on this thread, and waits through Await.
-  Status Converse(const Rpc& rpc);
+  Status Converse(const Rpc& rpc, Stating stating = Stating::kAlways);
 
   // For one that is made often. `rpc` runs on this thread, and waits through the steps.
-  Status CallInSteps(const std::function<grpc::Status(Stub&, Steps&)>& rpc);
+  Status CallInSteps(const std::function<grpc::Status(Stub&, Steps&)>& rpc,
+                     Stating stating = Stating::kAlways);
 
   // Does `step`. If the thread is interrupted meanwhile, it cancels the call and returns false.
   bool Await(grpc::ClientContext& context, const std::function<void()>& step);
@@ -59,14 +63,13 @@ class Connection::Channel {
   StatusOr<Response> Unary(std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (
                                Stub::*method)(grpc::ClientContext*, const Request&,
                                               grpc::CompletionQueue*),
-                           const Request& request) {
+                           const Request& request, Stating stating = Stating::kAlways) {
     Response response;
-    const auto once = [&] {
-      return CallInSteps([&](Stub& stub, Steps& steps) {
-        const auto call = (stub.*method)(steps.context(), request, steps.queue());
-        return steps.Finish([&](grpc::Status* status) { call->Finish(&response, status, this); });
-      });
+    const auto rpc = [&](Stub& stub, Steps& steps) {
+      const auto call = (stub.*method)(steps.context(), request, steps.queue());
+      return steps.Finish([&](grpc::Status* status) { call->Finish(&response, status, this); });
     };
+    const auto once = [&] { return CallInSteps(rpc, stating); };
     if constexpr (requires { request.query(); }) {
       HONE_RETURN_IF_ERROR(Asking(request.query(), once));
     } else if constexpr (requires { request.selection(); }) {

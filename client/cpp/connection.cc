@@ -78,7 +78,7 @@ StatusOr<v1::Answer> Connection::Resolve(const v1::ResolveRequest& request) cons
   const PendingCall pending(request.on_miss() <= v1::ON_MISS_WAIT ? PendingCall::Wait::kLikely
                                                                   : PendingCall::Wait::kRare);
   HONE_ASSIGN_OR_RETURN(v1::ResolveResponse response,
-                        channel_->Unary(&Stub::AsyncResolve, request));
+                        channel_->Unary(&Stub::AsyncResolve, request, Channel::Stating::kOnce));
   return std::move(*response.mutable_answer());
 }
 
