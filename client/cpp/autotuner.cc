@@ -403,7 +403,9 @@ StatusOr<PickPtr> Autotuner::Choose(const std::string& memo, const Contest& cont
 // All must run one candidate, and none can run a check alone. So they go by the least sure of them.
 StatusOr<Pick> Autotuner::ChooseWithRanks(const std::string& memo, const Contest& contest,
                                           Entrants& entrants) {
-  constexpr double kPassed = 0, kFailed = 1, kUnchecked = 2;
+  constexpr double kPassed = 0;
+  constexpr double kFailed = 1;
+  constexpr double kUnchecked = 2;
   if (IsCaptured(contest)) return ChooseAnew(memo, contest, entrants);  // Nobody can be asked.
   const std::string owns_memo = "rank " + memo + contest.sizes;
   const PickPtr own = Find(owns_memo);
