@@ -1,5 +1,5 @@
 hone_library(hone_client
-  cpp/autotuner.cc cpp/calibrate.cc cpp/call.cc cpp/channel.cc cpp/check.cc cpp/client.cc
+  cpp/artifacts.cc cpp/autotuner.cc cpp/calibrate.cc cpp/call.cc cpp/channel.cc cpp/check.cc cpp/client.cc
   cpp/connection.cc cpp/courier.cc cpp/credentials.cc cpp/curation.cc cpp/device.cc cpp/errands.cc
   cpp/examiner.cc cpp/execute.cc cpp/fetch.cc cpp/last_words.cc cpp/lease.cc cpp/live.cc
   cpp/local_measurer.cc cpp/offline.cc cpp/once.cc cpp/profiler.cc cpp/route.cc cpp/snapshot.cc
@@ -20,7 +20,8 @@ hone_library(hone_formats
   HIDES absl::time nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
 hone_program(hone
-  cli/command_line.cc cli/curation.cc cli/daemon.cc cli/doctor.cc cli/explanation.cc cli/export.cc
+  cli/command_line.cc cli/curation.cc cli/daemon.cc cli/doctor.cc cli/exec.cc
+  cli/explanation.cc cli/export.cc
   cli/main.cc cli/output.cc cli/profile.cc cli/progress_bar.cc cli/queries.cc cli/replay.cc
   cli/residents.cc cli/run.cc cli/space.cc cli/stats.cc cli/top.cc cli/tune.cc
   USES hone_client hone_formats CLI11::CLI11 nlohmann_json::nlohmann_json)

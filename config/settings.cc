@@ -352,6 +352,10 @@ StatusOr<std::string_view> SettingOfVariable(std::string_view variable) {
                   fmt::join(kSettings | std::views::transform(&Setting::variable), ", "));
 }
 
+std::string_view VariableOfSetting(std::string_view name) {
+  return std::ranges::find(kSettings, name, &Setting::name)->variable;
+}
+
 std::string ConfigText(const Config& config) {
   std::string text;
   for (const Setting& row : kSettings) {

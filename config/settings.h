@@ -38,5 +38,6 @@ std::vector<DaemonSetting> ChosenDaemonSettings(const Config& config);
 
 // The "section.key" that a HONE_* variable stands for.
 StatusOr<std::string_view> SettingOfVariable(std::string_view variable);
+std::string_view VariableOfSetting(std::string_view name);  // The setting must exist.
 
 }  // namespace hone

@@ -3,7 +3,7 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
 set(messages hone/v1/problem hone/v1/verdict hone/v1/plan hone/v1/messages hone/v1/lease
-  hone/v1/definition hone/v1/fleet hone/v1/live hone/v1/route hone/worker/check hone/worker/worker)
+  hone/v1/artifact hone/v1/definition hone/v1/fleet hone/v1/live hone/v1/route hone/worker/check hone/worker/worker)
 list(TRANSFORM messages REPLACE "(.+)" "${generated}/\\1.pb.cc" OUTPUT_VARIABLE message_sources)
 list(TRANSFORM messages APPEND .proto OUTPUT_VARIABLE message_protos)
 add_custom_command(

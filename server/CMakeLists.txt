@@ -1,6 +1,7 @@
 hone_library(hone_server
   background.cc core.cc daemon.cc program.cc tenancy.cc
   access/access.cc access/peer.cc access/users_file.cc
+  artifacts/depot.cc artifacts/exchange.cc artifacts/stock.cc
   devices/cards.cc devices/devices.cc devices/nvml_monitor.cc devices/turns.cc
   fleet/curator.cc fleet/fleet.cc
   lease/lease.cc lease/leased_measurer.cc

@@ -88,7 +88,8 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
       machinery_{
           *workers_, modules_, *devices_, log_, config.trial_timeout, config.compile_timeout},
       heritage_(*store_, config.frozen),
-      curator_(config, *store_, heritage_),
+      exchange_(config_, *store_, log_),
+      curator_(config, *store_, heritage_, exchange_),
       fleet_(config_, *store_, curator_, devices_->all(), log_),
       resolver_(config_, registry, *store_, heritage_, fleet_, machinery_, counters_, log_,
                 stopping, std::bind_front(&Executor::NewMeasurer, &executor_)),
@@ -146,6 +147,9 @@ v1::GetStatsResponse Core::Stats(const User& viewer) const {
   stats.set_store(store_->path());
   stats.set_store_error(store_->Problem());
   stats.set_store_bytes(store_->bytes());
+  const FolderShelf::Usage usage = exchange_.stock().usage();
+  stats.set_artifacts(usage.artifacts);
+  stats.set_artifact_bytes(usage.bytes);
   stats.set_evicted(store_->evicted());
   stats.set_frozen(config_.frozen);
   stats.set_refusals(counters_.refusals);

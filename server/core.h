@@ -23,6 +23,7 @@ class Core {
   Resolver& resolver() { return resolver_; }
   Advisor& advisor() { return advisor_; }
   Curator& curator() { return curator_; }
+  Exchange& exchange() { return exchange_; }
   Fleet& fleet() { return fleet_; }
   Profiles& profiles() { return profiles_; }
   Adapter& adapter() { return adapter_; }
@@ -60,6 +61,7 @@ class Core {
   ModuleCache modules_;
   const Machinery machinery_;
   Heritage heritage_;
+  mutable Exchange exchange_;  // It counts its stock when first asked.
   Curator curator_;
   Fleet fleet_;
   Resolver resolver_;

@@ -1,5 +1,5 @@
 hone_library(hone_tuning
-  anchor.cc blueprint.cc bundle.cc calibration.cc configurations.cc contest.cc drift.cc explorer.cc features.cc
+  anchor.cc blueprint.cc artifact.cc bundle.cc calibration.cc configurations.cc contest.cc drift.cc explorer.cc features.cc
   limit.cc loop.cc measurer.cc message_hash.cc names.cc numerics.cc offer.cc parts.cc placement.cc plan.cc
   prediction.cc race.cc recording.cc registry.cc search.cc select.cc space.cc surrogate.cc tensor.cc
   text.cc trial.cc tuner.cc verdict.cc

@@ -31,7 +31,8 @@ StatusOr<std::string_view> RecordsOf(std::string_view bytes) {
   return BadInput("the bundle is damaged or cut short; copy or export it again");
 }
 
-Status ForEachPart(std::string_view records, const std::function<Status(v1::BundlePart&)>& visit) {
+Status ForEachPart(std::string_view records,
+                   const std::function<Status(v1::BundlePart&, std::string_view record)>& visit) {
   for (v1::BundlePart part; !records.empty();) {
     uint32_t length = UINT32_MAX;
     if (records.size() >= kLengthBytes) {
@@ -42,11 +43,22 @@ Status ForEachPart(std::string_view records, const std::function<Status(v1::Bund
     if (length > std::min<size_t>(records.size(), INT32_MAX) ||
         !part.ParseFromArray(records.data(), static_cast<int>(length)))
       return BadInput("the bundle has a record that cannot be read");
+    HONE_RETURN_IF_ERROR(visit(part, records.substr(0, length)));
     records.remove_prefix(length);
-    HONE_RETURN_IF_ERROR(visit(part));
   }
   return OkStatus();
 }
+
+// An artifact, whose content stays where it is in the bundle.
+struct Packed {
+  v1::Artifact artifact;
+  std::vector<std::string_view> pieces = {};
+
+  Status operator()(const Sink& sink) const {
+    for (const std::string_view piece : pieces) HONE_RETURN_IF_ERROR(sink(piece));
+    return OkStatus();
+  }
+};
 
 }  // namespace
 
@@ -59,6 +71,16 @@ Status BundleWriter::Add(const Parcel& parcel) {
   }
   *part.mutable_entry() = parcel.entry;
   return Put(part);
+}
+
+Status BundleWriter::Add(const v1::Artifact& artifact, const Content& content) {
+  v1::BundlePart part;
+  *part.mutable_artifact() = artifact;
+  HONE_RETURN_IF_ERROR(Put(part));
+  return content([&](std::string_view piece) {
+    part.set_content(std::string(piece));
+    return Put(part);
+  });
 }
 
 Status BundleWriter::Finish() {
@@ -85,21 +107,31 @@ Status BundleWriter::Emit(std::string_view bytes) {
   return OkStatus();
 }
 
-Status ReadBundle(std::string_view bytes, const std::function<Status(Parcel)>& visit) {
+Status ReadBundle(std::string_view bytes, const std::function<Status(Parcel)>& visit,
+                  const ArtifactVisitor& visit_artifact) {
   HONE_ASSIGN_OR_RETURN(const std::string_view records, RecordsOf(bytes));
   std::map<std::string, std::string> images;
-  HONE_RETURN_IF_ERROR(ForEachPart(records, [&](v1::BundlePart& part) {
+  std::vector<Packed> artifacts;
+  HONE_RETURN_IF_ERROR(ForEachPart(records, [&](v1::BundlePart& part, std::string_view record) {
     if (part.has_image()) images[Hash(part.image())] = part.image();
+    if (part.has_content() && !artifacts.empty())
+      artifacts.back().pieces.push_back(record.substr(record.size() - part.content().size()));
+    if (part.has_artifact())
+      return CheckArtifact(artifacts.emplace_back(Packed{part.artifact()}).artifact);
     return part.has_entry() ? CheckVerdict(part.entry().verdict()) : OkStatus();
   }));
-  return ForEachPart(records, [&](v1::BundlePart& part) {
+  HONE_RETURN_IF_ERROR(ForEachPart(records, [&](v1::BundlePart& part, std::string_view) {
     if (!part.has_entry()) return OkStatus();
     Parcel parcel{std::move(*part.mutable_entry()), {}};
     for (const auto& [recipe, hash] : parcel.entry.finished().recipes()) {
       if (const auto image = images.find(hash); image != images.end()) parcel.images.insert(*image);
     }
     return visit(std::move(parcel));
-  });
+  }));
+  for (const Packed& packed : artifacts) {
+    if (visit_artifact) HONE_RETURN_IF_ERROR(visit_artifact(packed.artifact, packed));
+  }
+  return OkStatus();
 }
 
 }  // namespace hone

@@ -1,4 +1,5 @@
-// Verdicts on their way from one store to another. docs/store.md describes the format.
+// Verdicts and artifacts on their way from one store to another. docs/store.md describes the
+// format.
 #pragma once
 
 #include <map>
@@ -7,6 +8,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "hone/v1/fleet.pb.h"
+#include "tuning/artifact.h"
 
 namespace hone {
 
@@ -24,6 +26,7 @@ class BundleWriter {
   explicit BundleWriter(Sink sink) : sink_(std::move(sink)) {}
 
   Status Add(const Parcel& parcel);
+  Status Add(const v1::Artifact& artifact, const Content& content);
   Status Finish();
 
  private:
@@ -36,8 +39,12 @@ class BundleWriter {
   std::set<std::string> modules_;
 };
 
-// Checks the whole bundle, and only then visits its entries in order. What is wrong with it is a
-// kInvalidArgument.
-Status ReadBundle(std::string_view bytes, const std::function<Status(Parcel)>& visit);
+// The content is valid for as long as the bundle's bytes are.
+using ArtifactVisitor = std::function<Status(const v1::Artifact&, Content)>;
+
+// Checks the whole bundle, and only then visits its entries in order, and after them its artifacts.
+// What is wrong with it is a kInvalidArgument.
+Status ReadBundle(std::string_view bytes, const std::function<Status(Parcel)>& visit,
+                  const ArtifactVisitor& visit_artifact = {});
 
 }  // namespace hone

@@ -64,6 +64,12 @@ class Grammar {
   }
 
   void Running() {
+    CLI::App& exec =
+        Command("exec", nullptr,
+                "Run a command whose Triton and Inductor kernels are compiled and tuned once");
+    exec.add_flag("--route", said_.route, "Also route PyTorch's operators through Hone");
+    exec.add_option("command", said_.words, "The command and its arguments, after --")->required();
+    exec.positionals_at_end();
     ProblemCommand("run", Run, "Run an operation on .npy files",
                    "OPERATION [name=value...] INPUT.npy|@RESIDENT...")
         .add_option("-o,--output", said_.outputs, "Where an output goes")

@@ -11,7 +11,7 @@ using Handler = Status (*)(const Invocation&, const Connection&);
 struct CommandLine {
   ConfigSources sources;
   Invocation invocation;
-  Handler handler = nullptr;
+  Handler handler = nullptr;  // Null for exec, which has no connection.
 };
 
 // Declares every command and flag. Parsing then fills in `line`, which must outlive `app`'s use.

@@ -36,6 +36,7 @@ struct Invocation {
   bool warm = false;
   bool history = false;
   bool shared = false;
+  bool route = false;
 };
 
 Status Tune(const Invocation& invocation, const Connection& daemon);

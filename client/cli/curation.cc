@@ -128,10 +128,12 @@ Status Import(const Invocation& invocation, const Connection& daemon) {
       PrintJson({{"file", path},
                  {"added", taken->added()},
                  {"known", taken->known()},
-                 {"skipped", taken->skipped()}});
+                 {"skipped", taken->skipped()},
+                 {"artifacts", taken->artifacts()}});
     } else {
       fmt::print("{}: {} added, {} known already, {} skipped in favour of the store's own\n", path,
                  taken->added(), taken->known(), taken->skipped());
+      if (taken->artifacts() > 0) fmt::print("  and {} compiled results\n", taken->artifacts());
     }
     HONE_RETURN_IF_ERROR(CheckSaved(taken->unsaved_reason()));
   }

@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "client/cli/command_line.h"
+#include "client/cli/exec.h"
 #include "tuning/text.h"
 
 namespace hone::cli {
@@ -44,6 +45,7 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadInput;
   }
+  if (line.handler == nullptr) return Exec(line);
   // Ctrl-C ends the process by itself.
   const Interruptible telling(
       {}, [](const std::string& wait) { fmt::print(stderr, "hone: {}\n", Harmless(wait)); });

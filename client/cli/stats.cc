@@ -101,6 +101,8 @@ Json TotalsJson(const v1::GetStatsResponse& stats, const Connection& daemon) {
                  {"frozen", stats.frozen()},
                  {"store", stats.store()},
                  {"store_bytes", stats.store_bytes()},
+                 {"artifacts", stats.artifacts()},
+                 {"artifact_bytes", stats.artifact_bytes()},
                  {"evicted", stats.evicted()}};
   if (!stats.dashboard().empty()) object["dashboard"] = stats.dashboard();
   if (!stats.store_error().empty()) object["store_error"] = stats.store_error();

@@ -76,6 +76,7 @@ Status AddCandidates(v1::Offer& offer, Entrants& entrants) {
 
 Pick PickOf(const v1::Answer& answer) {
   Pick pick{answer.strategy(), answer.source(), answer.time_us()};
+  pick.tune_seconds = answer.tune_seconds();
   if (pick.source == v1::SOURCE_DEFAULT) pick.until = Clock::now() + kStandInFor;
   return pick;
 }

@@ -32,6 +32,7 @@ struct Pick {
   std::vector<v1::Trial> trials = {};                  // What this process has measured for it.
   Clock::time_point until = Clock::time_point::max();  // A default may stand in for a moment only.
   Clock::time_point elsewhere_until = {};  // Until then, it serves a first call at any sizes.
+  double tune_seconds = 0;                 // That the tune took, in whichever process.
 };
 
 using PickPtr = std::shared_ptr<const Pick>;

@@ -161,6 +161,13 @@ Status Connection::Channel::Converse(const Rpc& rpc, Stating stating) {
       MessageOf(status));
 }
 
+std::unique_ptr<grpc::ClientContext> Connection::Channel::NewContext() const {
+  auto context = std::make_unique<grpc::ClientContext>();
+  const std::lock_guard lock(mutex_);
+  if (link_) link_->Sign(*context);
+  return context;
+}
+
 bool Connection::Channel::Await(grpc::ClientContext& context, const std::function<void()>& step) {
   if (Interruptible::Current() == nullptr) {
     step();

@@ -46,6 +46,9 @@ class Connection::Channel {
   Status CallInSteps(const std::function<grpc::Status(Stub&, Steps&)>& rpc,
                      Stating stating = Stating::kAlways);
 
+  // For a call that is begun within Converse and outlives it.
+  std::unique_ptr<grpc::ClientContext> NewContext() const;
+
   // Does `step`. If the thread is interrupted meanwhile, it cancels the call and returns false.
   bool Await(grpc::ClientContext& context, const std::function<void()>& step);
 

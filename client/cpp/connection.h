@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -25,6 +26,13 @@ struct Executed {
   v1::Answer answer;
   std::vector<std::string> outputs;
   bool shared = false;  // The tensors have passed through shared memory, and not in chunks.
+};
+
+// What Obtain has found. With neither an artifact nor a claim, the caller makes it for itself.
+struct Obtained {
+  std::optional<v1::Artifact> artifact;
+  std::string content;
+  std::shared_ptr<void> claim;  // While it lives, others wait for this caller's Deposit.
 };
 
 // The resident tensors that serve as a call's inputs: their names, by position.
@@ -74,6 +82,10 @@ class Connection {
   using Clear = std::function<StatusOr<v1::Clearance>(const v1::Strategy&)>;
   using Assigned = std::function<StatusOr<v1::Report>(const v1::Assignment&, const Clear& clear)>;
   StatusOr<v1::Answer> Choose(const v1::Offer& offer, const Assigned& measure = {}) const;
+
+  // Deposit fills in the artifact's hash and size. A bundle takes no deposit, and says nothing.
+  StatusOr<Obtained> Obtain(const v1::ObtainRequest& request) const;
+  Status Deposit(v1::Artifact artifact, std::string_view content) const;
 
   // Each input's bytes run from its first element to its last. A resident one has an empty tensor
   // in the problem, and no bytes. `profiled` is live.profiling by default.

@@ -31,6 +31,10 @@ struct Rules {
 
   // With `agree`: all ranks meet new sizes in the same call. Otherwise each call asks if any has.
   bool same_sizes = false;
+
+  // A library's own way to time a strategy, in microseconds. It is asked once for each, and only
+  // where Hone cannot undo a run, which is then tuned all the same. Give no tolerance with it.
+  std::function<StatusOr<double>(const v1::Strategy&)> timer = {};
 };
 
 // A named function, for every combination of its parameters' values. The first of each are its

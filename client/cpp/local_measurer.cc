@@ -32,6 +32,33 @@ StatusOr<std::vector<v1::Trial>> LocalMeasurer::Measure(const Round& round,
   HONE_RETURN_IF_ERROR(
       entrants_.Prepare(to_prepare, std::min(to_prepare.size(), round.strategies.size())));
   HONE_RETURN_IF_ERROR(gauges_.Wait());  // The arguments may still be on their way.
+  const auto needs_timer = [&] { return rules_.timer && examiner_.refusal(); };
+  if (needs_timer()) return AskTimer(round, clear);
+  StatusOr<std::vector<v1::Trial>> trials = CheckAndTime(round, clear);
+  return needs_timer() ? AskTimer(round, clear) : trials;
+}
+
+StatusOr<std::vector<v1::Trial>> LocalMeasurer::AskTimer(const Round& round,
+                                                         const Connection::Clear& clear) {
+  std::vector<v1::Trial> trials;
+  for (const v1::Strategy& strategy : round.strategies) {
+    const std::string text = StrategyText(strategy);
+    v1::Trial& trial = trials.emplace_back();
+    *trial.mutable_strategy() = strategy;
+    if (!timed_.contains(text)) HONE_RETURN_IF_ERROR(AskToRun(trial, clear));
+    if (trial.has_failure()) continue;
+    if (!timed_.contains(text)) timed_.emplace(text, rules_.timer(strategy));
+    const StatusOr<double>& time_us = timed_.at(text);
+    if (time_us.ok())
+      trial.mutable_samples_us()->Resize(round.samples, std::max(*time_us, kShortestUs));
+    HONE_RETURN_IF_ERROR(Blame(trial, time_us.status()));
+    latest_[text] = trial;
+  }
+  return trials;
+}
+
+StatusOr<std::vector<v1::Trial>> LocalMeasurer::CheckAndTime(const Round& round,
+                                                             const Connection::Clear& clear) {
   HONE_RETURN_IF_ERROR(examiner_.MeetReference());
 
   std::vector<v1::Trial> trials(round.strategies.size());

@@ -28,6 +28,8 @@ class LocalMeasurer final : public Measurer {
   size_t tried() const { return latest_.size(); }
 
  private:
+  StatusOr<std::vector<v1::Trial>> CheckAndTime(const Round& round, const Connection::Clear& clear);
+  StatusOr<std::vector<v1::Trial>> AskTimer(const Round& round, const Connection::Clear& clear);
   StatusOr<v1::Trial> Verify(const v1::Strategy& strategy, const Connection::Clear& clear);
   Status Time(std::vector<v1::Trial*> trials, const Round& round, const Connection::Clear& clear);
   Status Sample(v1::Trial& trial);
@@ -39,7 +41,8 @@ class LocalMeasurer final : public Measurer {
   Examiner& examiner_;
 
   std::vector<v1::Strategy> to_prepare_;
-  std::map<std::string, v1::Trial> latest_;  // By the strategy's text.
+  std::map<std::string, v1::Trial> latest_;        // By the strategy's text.
+  std::map<std::string, StatusOr<double>> timed_;  // The timer's answers, likewise.
 };
 
 }  // namespace hone

@@ -59,17 +59,39 @@ Status SetScalars(const v1::Problem& request, v1::Plan& plan) {
 }  // namespace
 
 StatusOr<std::unique_ptr<const Offline>> Offline::Open(const std::filesystem::path& path) {
-  HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadInput(path));
   auto offline = std::make_unique<Offline>();
+  HONE_ASSIGN_OR_RETURN(offline->bytes_, ReadInput(path));
   offline->name_ = path;
   offline->cpu_ = CpuName();
-  HONE_RETURN_IF_ERROR(Within(offline->name_, ReadBundle(bytes, [&](Parcel parcel) {
-                                offline->entries_.push_back(std::move(parcel.entry));
-                                offline->images_.merge(parcel.images);
-                                return OkStatus();
-                              })));
+  const auto take_verdict = [&](Parcel parcel) {
+    offline->entries_.push_back(std::move(parcel.entry));
+    offline->images_.merge(parcel.images);
+    return OkStatus();
+  };
+  const auto take_artifact = [&](const v1::Artifact& artifact, Content content) {
+    if (artifact.owner().empty())
+      offline->artifacts_[artifact.key()] = {artifact, std::move(content)};
+    return OkStatus();
+  };
+  HONE_RETURN_IF_ERROR(
+      Within(offline->name_, ReadBundle(offline->bytes_, take_verdict, take_artifact)));
+  if (offline->artifacts_.empty()) std::string().swap(offline->bytes_);
   offline->Index();
   return offline;
+}
+
+StatusOr<Obtained> Offline::Obtain(const v1::ObtainRequest& request) const {
+  Obtained obtained;
+  const auto found = artifacts_.find(request.key());
+  if (found == artifacts_.end()) return obtained;
+  const auto& [artifact, content] = found->second;
+  obtained.artifact = artifact;
+  if (request.held()) return obtained;
+  HONE_RETURN_IF_ERROR(CopyChecked(artifact, content, [&](std::string_view piece) {
+    obtained.content += piece;
+    return OkStatus();
+  }));
+  return obtained;
 }
 
 void Offline::Index() {

@@ -4,7 +4,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "hone/v1/lease.pb.h"
+#include "client/cpp/connection.h"
 #include "tuning/bundle.h"
 
 namespace hone {
@@ -21,6 +21,7 @@ class Offline {
   StatusOr<v1::ExplainResponse> Explain(const v1::Query& query) const;
   StatusOr<std::string> GetModule(const std::string& hash) const;
 
+  StatusOr<Obtained> Obtain(const v1::ObtainRequest& request) const;
   std::vector<v1::ListVerdictsResponse> ListVerdicts(const std::string& operation) const;
 
  private:
@@ -31,6 +32,8 @@ class Offline {
   StatusOr<const v1::Entry*> Find(const v1::Query& query, const std::string& code) const;
 
   std::string name_;
+  std::string bytes_;  // Kept only if it has artifacts, whose contents are in it.
+  std::map<std::string, std::pair<v1::Artifact, Content>> artifacts_;  // By key.
   std::string cpu_;  // This machine's, as its model begins.
   std::vector<v1::Entry> entries_;
   std::map<std::string, std::string> images_;                     // By hash.

@@ -26,8 +26,12 @@ std::filesystem::path PinsFileOf(const Config& config) {
 
 }  // namespace
 
-Curator::Curator(const Config& config, Store& store, const Heritage& heritage)
-    : store_(store), heritage_(heritage), frozen_(config.frozen), pins_file_(PinsFileOf(config)) {}
+Curator::Curator(const Config& config, Store& store, const Heritage& heritage, Exchange& exchange)
+    : store_(store),
+      heritage_(heritage),
+      exchange_(exchange),
+      frozen_(config.frozen),
+      pins_file_(PinsFileOf(config)) {}
 
 std::vector<StoredVerdict> Curator::List(const User& user, const std::string& operation) const {
   using Order = std::pair<int64_t, std::string>;
@@ -99,12 +103,17 @@ Status Curator::Export(const v1::ExportRequest& request, const User& user, const
                   [&](const StoredVerdict& one) { return !wanted.erase(one.verdict->id()); });
     if (!wanted.empty()) return NoVerdict(*wanted.begin());
   }
-  return WriteBundle(chosen, sink);
+  std::vector<v1::Artifact> artifacts;
+  if (request.keys().empty() && request.operation().empty()) artifacts = exchange_.stock().List();
+  std::erase_if(artifacts, [&](const v1::Artifact& artifact) {
+    return artifact.owner() != user.name && user.role != Role::kAdmin;
+  });
+  return WriteBundle(chosen, artifacts, sink);
 }
 
 StatusOr<v1::ImportResponse> Curator::Import(std::string_view bundle) {
   v1::ImportResponse response;
-  HONE_RETURN_IF_ERROR(ReadBundle(bundle, [&](Parcel parcel) {
+  const auto take_verdict = [&](Parcel parcel) {
     const v1::Verdict& offered = parcel.entry.verdict();
     const std::string precedence = Precedence(offered);
     const VerdictPtr latest = store_.Latest(offered.key().id());
@@ -121,8 +130,18 @@ StatusOr<v1::ImportResponse> Curator::Import(std::string_view bundle) {
       response.set_skipped(response.skipped() + 1);
     }
     return OkStatus();
-  }));
+  };
+  Status unkept;
+  const auto take_artifact = [&](const v1::Artifact& artifact, const Content& content) {
+    if (exchange_.stock().Find(IdOf(artifact)).value_or(std::nullopt)) return OkStatus();
+    const Status status = exchange_.Deposit(artifact, content);
+    response.set_artifacts(response.artifacts() + (status.ok() ? 1 : 0));
+    unkept.Update(status);
+    return OkStatus();
+  };
+  HONE_RETURN_IF_ERROR(ReadBundle(bundle, take_verdict, take_artifact));
   response.set_unsaved_reason(SaveWithPins());
+  if (response.unsaved_reason().empty()) response.set_unsaved_reason(MessageOf(unkept));
   return response;
 }
 
@@ -167,14 +186,22 @@ std::string Curator::SaveWithPins() {
   std::erase_if(pins, [](const StoredVerdict& one) { return !one.verdict->pinned(); });
   if (pins.empty() && access(pins_file_.c_str(), F_OK) != 0) return "";
   Status status = CreatePrivateFolder(pins_file_.parent_path());
-  status.Update(WriteFile(pins_file_, [&](const Sink& sink) { return WriteBundle(pins, sink); }));
+  status.Update(
+      WriteFile(pins_file_, [&](const Sink& sink) { return WriteBundle(pins, {}, sink); }));
   return MessageOf(status);
 }
 
-Status Curator::WriteBundle(const std::vector<StoredVerdict>& verdicts, const Sink& sink) {
+Status Curator::WriteBundle(const std::vector<StoredVerdict>& verdicts,
+                            const std::vector<v1::Artifact>& artifacts, const Sink& sink) {
   BundleWriter writer(sink);
   for (const StoredVerdict& stored : verdicts)
     HONE_RETURN_IF_ERROR(writer.Add(store_.ParcelOf(*stored.verdict)));
+  for (const v1::Artifact& artifact : artifacts) {
+    const Content content = std::bind_front(&Stock::Read, &exchange_.stock(), artifact);
+    // What has begun to be written cannot be left out, so one that is damaged must be found first.
+    if (content([](std::string_view) { return OkStatus(); }).ok())
+      HONE_RETURN_IF_ERROR(writer.Add(artifact, content));
+  }
   return writer.Finish();
 }
 

@@ -4,6 +4,7 @@
 
 #include "config/config.h"
 #include "server/access/user.h"
+#include "server/artifacts/exchange.h"
 #include "server/resolve/heritage.h"
 
 namespace hone {
@@ -11,8 +12,8 @@ namespace hone {
 // All that changes a store's verdicts but a tune, and all that hands them out in bulk. Thread-safe.
 class Curator {
  public:
-  // `store` and `heritage` must outlive this.
-  Curator(const Config& config, Store& store, const Heritage& heritage);
+  // All that these refer to must outlive it.
+  Curator(const Config& config, Store& store, const Heritage& heritage, Exchange& exchange);
 
   // A store that stands in for one on a network may be wiped, and the fleet has no pins. So this
   // node's are also kept in a bundle there, which this takes in.
@@ -44,10 +45,12 @@ class Curator {
   bool Take(const VerdictPtr& expected, Parcel parcel);
   bool IsInUse(const VerdictPtr& verdict) const;
   std::string SaveWithPins();  // As Store::Flush.
-  Status WriteBundle(const std::vector<StoredVerdict>& verdicts, const Sink& sink);
+  Status WriteBundle(const std::vector<StoredVerdict>& verdicts,
+                     const std::vector<v1::Artifact>& artifacts, const Sink& sink);
 
   Store& store_;
   const Heritage& heritage_;
+  Exchange& exchange_;
   const bool frozen_;
   const std::filesystem::path pins_file_;
   std::mutex pins_mutex_;                             // Held while that is written.

@@ -2,6 +2,7 @@
 
 #include <grpc/grpc_security_constants.h>
 
+#include "base/mapped_file.h"
 #include "hone/v1/service.grpc.pb.h"
 #include "server/access/peer.h"
 #include "server/rpc/execute.h"
@@ -46,16 +47,40 @@ std::string NameOfCaller(const ServerContext& context, const User& user) {
   return user.name.empty() ? peer : fmt::format("{} at {}", user.name, peer);
 }
 
-// The data of a stream's messages, joined.
+// The data of a stream's remaining messages.
 template <typename Request>
-StatusOr<std::string> ReadData(grpc::ServerReader<Request>& reader, size_t most, const char* what) {
+Content ContentOf(grpc::ServerReader<Request>& reader, size_t most, const char* what) {
+  return [=, &reader](const Sink& sink) {
+    size_t bytes = 0;
+    for (Request part; reader.Read(&part);) {
+      bytes += part.data().size();
+      if (bytes > most) return BadInput("{} has at most {} MiB", what, most >> 20);
+      HONE_RETURN_IF_ERROR(sink(part.data()));
+    }
+    return OkStatus();
+  };
+}
+
+StatusOr<std::string> Joined(const Content& content) {
   std::string data;
-  for (Request part; reader.Read(&part);) {
-    if (data.size() + part.data().size() > most)
-      return BadInput("{} has at most {} MiB", what, most >> 20);
-    data += part.data();
-  }
+  HONE_RETURN_IF_ERROR(content([&](std::string_view piece) {
+    data += piece;
+    return OkStatus();
+  }));
   return data;
+}
+
+// For what may not fit in memory.
+StatusOr<MappedFile> Spooled(const Content& content) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::tmpfile(), std::fclose);
+  const auto failure = [] { return SystemError("cannot keep it in a temporary file"); };
+  if (!file) return failure();
+  HONE_RETURN_IF_ERROR(content([&](std::string_view piece) {
+    return std::fwrite(piece.data(), 1, piece.size(), file.get()) == piece.size() ? OkStatus()
+                                                                                  : failure();
+  }));
+  if (std::fflush(file.get()) != 0) return failure();
+  return MappedFile::Of(fileno(file.get()), "a temporary file");
 }
 
 template <typename Response>
@@ -120,9 +145,9 @@ class Service final : public v1::HoneService::Service {
   grpc::Status Define(ServerContext* context, grpc::ServerReader<v1::DefineRequest>* reader,
                       v1::DefineResponse* response) override {
     return Handle(context, Role::kSubmit, [&](const Caller& caller) {
-      HONE_ASSIGN_OR_RETURN(
-          const std::string serialised,
-          ReadData(*reader, Definitions::kMaxBytes, "a definition, with its files and samples,"));
+      HONE_ASSIGN_OR_RETURN(const std::string serialised,
+                            Joined(ContentOf(*reader, Definitions::kMaxBytes,
+                                             "a definition, with its files and samples,")));
       const auto may_compile = [&] { return AdmitTenant(*context, Tenancy::Visit::kCompile); };
       return Reply(response->mutable_id(),
                    core_.resolver().definitions().Add(serialised, caller.user, may_compile));
@@ -193,6 +218,26 @@ class Service final : public v1::HoneService::Service {
       caller.has_left = [&] { return context->IsCancelled() || core_.stopping().IsSet(); };
       return core_.announcer().Watch(
           *request, caller, [&](const v1::WatchResponse& news) { return writer->Write(news); });
+    });
+  }
+
+  grpc::Status Obtain(ServerContext* context, const v1::ObtainRequest* request,
+                      grpc::ServerWriter<v1::ObtainResponse>* writer) override {
+    return Handle(context, Role::kRead, [&](Caller caller) {
+      caller.has_left = [&] { return context->IsCancelled() || core_.stopping().IsSet(); };
+      return core_.exchange().Obtain(
+          *request, caller, [&](const v1::ObtainResponse& part) { return writer->Write(part); });
+    });
+  }
+
+  grpc::Status Deposit(ServerContext* context, grpc::ServerReader<v1::DepositRequest>* reader,
+                       v1::DepositResponse*) override {
+    return Handle(context, Role::kTune, [&](const Caller& caller) {
+      v1::DepositRequest first;
+      reader->Read(&first);
+      first.mutable_artifact()->set_owner(caller.user.name);
+      return core_.exchange().Deposit(first.artifact(),
+                                      ContentOf(*reader, kMaxArtifactBytes, "an artifact"));
     });
   }
 
@@ -300,9 +345,9 @@ class Service final : public v1::HoneService::Service {
   grpc::Status Import(ServerContext* context, grpc::ServerReader<v1::ImportRequest>* reader,
                       v1::ImportResponse* response) override {
     return Handle(context, Role::kAdmin, [&](const Caller&) {
-      HONE_ASSIGN_OR_RETURN(const std::string bundle,
-                            ReadData(*reader, kMaxBundleBytes, "a bundle"));
-      HONE_ASSIGN_OR_RETURN(*response, core_.curator().Import(bundle));
+      HONE_ASSIGN_OR_RETURN(const MappedFile bundle,
+                            Spooled(ContentOf(*reader, kMaxBundleBytes, "a bundle")));
+      HONE_ASSIGN_OR_RETURN(*response, core_.curator().Import(bundle.bytes()));
       if (response->added() > 0) core_.fleet().ShareAll();
       return OkStatus();
     });

@@ -271,3 +271,16 @@ def test_a_wrong_connection_string_stops_the_daemon_and_is_not_repeated(hone):
     errors = hone(f"--set fleet.postgres=postgresql://u:{PASSWORD}@[", status=2, program="honed")
     assert "fleet.postgres" in errors
     assert PASSWORD not in errors
+
+
+def test_artifacts_reach_other_nodes_also_those_from_before_the_fleet(node, member, tier):
+    start = "import hone; s = hone.Client()._session; data = bytes(range(251)) * 13000\n"
+    first = node(HONE_FLEET_POLL="200ms")
+    first.python(start + "s.deposit('a', 'label', data, 1)")
+    first("stop")
+    first.variables |= {name: str(value) for name, value in tier.items()}
+    first.python(start + "s.deposit('b', 'label', data[1:], 1)")
+    second = member(**tier)
+    ask = "print([s.obtain(key, 0, False)[0] for key in 'abc'] == [data, data[1:], None])"
+    eventually(lambda: second.python(start + ask) == ["True"])
+    assert second.json("stats")["artifacts"] == 2

@@ -7,6 +7,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from hone._seams import enable
 from hone.client import (
     Answer,
     Client,
@@ -92,6 +93,7 @@ __all__ = [
     "define",
     "distances",
     "drop",
+    "enable",
     "execute",
     "execute_with_tuning",
     "keep",

@@ -45,6 +45,7 @@ class Rules:
     same_sizes: bool = False
     client: Client | None = None
     home: str = ""  # The module that has applied the decorator.
+    has_timer: bool = False  # Where a run cannot be undone, `Entrants.time_us` takes over.
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Outcome(Generic[S]):
     winner: S
     source: str
     time_us: float
+    tune_seconds: float
     until: float  # By time.monotonic. A default may stand in for a moment only.
     elsewhere_until: float  # Until then, it also runs in the first call at any other sizes.
     trials: list[tuple[S, float, str]]  # With the time, and the failure if there was one.
@@ -132,6 +134,10 @@ class Entrants(abc.ABC, Generic[S]):
     def prepare(self, strategies: list[tuple[str, dict[str, int]]], needed: int) -> None:
         """Compiles the first `needed` strategies, and as many more as it can at the same time."""
 
+    def time_us(self, name: str, parameters: dict[str, int]) -> float:
+        """By their library's own timer, if the rules have one. Infinite if it fails."""
+        raise NotImplementedError
+
     def kind_of(self, error: Exception) -> str:
         """One of memory, compile, ineligible and error."""
         lacks = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
@@ -146,7 +152,7 @@ class Entrants(abc.ABC, Generic[S]):
 
     def choose(
         self,
-        identity: int,
+        identity: int | str,
         name: str,
         key: dict[str, str],
         code: str,
@@ -172,7 +178,7 @@ class Entrants(abc.ABC, Generic[S]):
         self._draws = bool(_DRAWS.search(ascii(state)))
         try:
             with self.trials():
-                winner, values, source, time_us, seconds, trials = session.choose(contest, self)
+                winner, values, source, time_us, took, left, trials = session.choose(contest, self)
         except FailedPreconditionError as error:
             if self._first_error is None:
                 raise
@@ -183,8 +189,9 @@ class Entrants(abc.ABC, Generic[S]):
             self.strategy(winner, values),
             source,
             time_us,
-            time.monotonic() + seconds[0],
-            time.monotonic() + seconds[1],
+            took,
+            time.monotonic() + left[0],
+            time.monotonic() + left[1],
             [(self.strategy(name, values), us, why) for name, values, us, why in trials],
         )
 

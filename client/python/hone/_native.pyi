@@ -63,6 +63,11 @@ class Router:
     def rows(self) -> list[dict[str, Any]]: ...
     def close(self) -> None: ...
 
+class Claim:
+    def release(self) -> None: ...
+
+def summary_of_ledger(folder: str, /) -> str: ...
+
 class Session:
     """Messages are returned as protobuf's JSON."""
 
@@ -133,6 +138,12 @@ class Session:
         on_miss: str,
         /,
     ) -> Sequence[Any] | None: ...
+    def ping(self) -> None: ...
+    def obtain(
+        self, key: str, patience_seconds: float, held: bool, /
+    ) -> tuple[bytes | None, float, Claim]:
+        """The content, which is empty if it is `held`, and the seconds that making it took."""
+    def deposit(self, key: str, label: str, content: bytes, seconds: float, /) -> None: ...
     def choose(
         self, contest: Contest, entrants: Entrants[Any], /
     ) -> tuple[
@@ -140,7 +151,8 @@ class Session:
         dict[str, int],
         str,
         float,
+        float,
         tuple[float, float],
         list[tuple[str, dict[str, int], float, str]],
     ]:
-        """The pick, its source and time, the seconds it holds here and elsewhere, the trials."""
+        """The pick, its source, its and its tune's time, how long it holds, and the trials."""

@@ -6,6 +6,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <cmath>
+
 #include "client/python/native/errors.h"
 #include "client/python/native/view.h"
 #include "tuning/text.h"
@@ -148,6 +150,15 @@ Status PythonEntrants::Agree(nb::handle agree, std::span<double> numbers) {
       Raise(BadInput("agree must return a list of as many numbers as it is given"));
     std::ranges::copy(agreed, numbers.begin());
   });
+}
+
+StatusOr<double> PythonEntrants::TimeUs(const v1::Strategy& strategy) {
+  double time_us = 0;
+  HONE_RETURN_IF_ERROR(Guarded(Whose::kCandidates, [&] {
+    time_us = nb::cast<double>(entrants_.attr("time_us")(strategy.name(), ParametersOf(strategy)));
+  }));
+  if (!std::isfinite(time_us)) return Ineligible("its library could not run it");
+  return time_us;
 }
 
 void PythonEntrants::Reraise() {

@@ -31,6 +31,7 @@ class PythonEntrants final : public Entrants {
   StatusOr<int> KeptResults(int allowed) override;
 
   Status Agree(nanobind::handle agree, std::span<double> numbers);
+  StatusOr<double> TimeUs(const v1::Strategy& strategy);
 
   // Raises what has ended the tune, if anything in Python has.
   void Reraise();

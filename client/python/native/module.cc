@@ -15,6 +15,7 @@
 #include "client/cpp/key.h"
 #include "client/formats/definition.h"
 #include "client/formats/workload.h"
+#include "client/python/native/artifacts.h"
 #include "client/python/native/entrants.h"
 #include "client/python/native/errors.h"
 #include "client/python/native/launch.h"
@@ -228,6 +229,8 @@ class Session {
       contest.rules.agree = [&](std::span<double> numbers) {
         return entrants.Agree(agree, numbers);
       };
+    if (Field<bool>(rules, "has_timer"))
+      contest.rules.timer = std::bind_front(&PythonEntrants::TimeUs, &entrants);
     const int gpu = Field<int>(given, "gpu");
     if (gpu >= 0) contest.stream = std::bit_cast<Stream>(Field<uintptr_t>(given, "stream"));
     const auto memo = Field<std::string>(given, "memo");
@@ -244,7 +247,7 @@ class Session {
     }
     const auto left = [](Clock::time_point end) { return Seconds(end - Clock::now()).count(); };
     return nb::make_tuple(pick->strategy.name(), ParametersOf(pick->strategy), NameOf(pick->source),
-                          pick->time_us,
+                          pick->time_us, pick->tune_seconds,
                           nb::make_tuple(left(pick->until), left(pick->elsewhere_until)), trials);
   }
 
@@ -317,6 +320,7 @@ void Define(nb::module_& module) {
         LaunchPlan(*loaded.plan, tensors, workspace, stream, scalars);
       });
 
+  DefineArtifacts(module);
   DefineRouter(module);
 
   nb::class_<Session>(module, "Session")
@@ -341,6 +345,21 @@ void Define(nb::module_& module) {
              return PythonRouter(session.daemon(), std::move(library), std::move(record),
                                  routes_host);
            })
+      .def("ping",
+           [](const Session& session) {
+             const Connection& daemon = session.daemon();
+             if (!daemon.config().bundle.empty()) return;
+             if (const Status status = Blocking([&] { return daemon.Ping(); }); !status.ok())
+               Raise(status);
+           })
+      .def("obtain",
+           [](const Session& session, const std::string& key, double patience_seconds, bool held) {
+             return ObtainArtifact(session.daemon(), key, patience_seconds, held);
+           })
+      .def("deposit",
+           [](const Session& session, const std::string& key, const std::string& label,
+              const nb::bytes& content,
+              double seconds) { DepositArtifact(session.daemon(), key, label, content, seconds); })
       .def("launch", &Session::Launch)
       .def("launch_with", &Session::LaunchWith)
       .def("choose", &Session::Choose);

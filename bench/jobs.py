@@ -1,0 +1,79 @@
+"""Training steps that know nothing of Hone, for `bench/exec`. A line of input starts each phase."""
+
+import gc
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+Job = tuple[Callable[[], Tensor], Tensor]  # A forward pass, and its input.
+
+
+def noise(*shape: int) -> Tensor:
+    return torch.randn(shape, device=DEVICE, dtype=torch.bfloat16, requires_grad=True)
+
+
+def fla() -> Job:
+    from fla.ops.simple_gla import chunk_simple_gla
+
+    q, k, v = (noise(4, 2048, 8, 64) for _ in range(3))
+    gate = nn.functional.logsigmoid(torch.randn(4, 2048, 8, device=DEVICE))
+    return lambda: chunk_simple_gla(q, k, v, gate)[0], q
+
+
+def liger() -> Job:
+    from liger_kernel.transformers import LigerDyT
+
+    layer, x = LigerDyT(4096).to(DEVICE, torch.bfloat16), noise(8192, 4096)
+    return lambda: layer(x), x
+
+
+def transformer(mode: str) -> Job:
+    width = 512 if DEVICE == "cuda" else 16
+    layer = nn.TransformerEncoderLayer(width, 8, 4 * width, dropout=0, batch_first=True)
+    model, x = torch.compile(layer.to(DEVICE, torch.bfloat16), mode=mode), noise(16, width, width)
+    return lambda: model(x), x
+
+
+def picks() -> str:
+    """Those of Triton's tuners, and of Inductor's kernels."""
+    found = set()
+    for each in gc.get_objects():
+        kinds = [kind.__name__ for kind in type(each).__mro__]
+        if "Autotuner" in kinds:
+            found |= {f"{each.base_fn.__name__} {config}" for config in each.cache.values()}
+        elif "CachingAutotuner" in kinds and len(each.launchers) == 1:
+            found.add(f"{each.fn.__name__} {each.launchers[0].config}")
+    return str(sorted(found))
+
+
+def main(name: str) -> None:
+    torch.manual_seed(0)
+    makers = {"fla": fla, "liger": liger}
+    forward, x = (
+        makers[name]() if name in makers else transformer(name.replace("compile", "default"))
+    )
+
+    def step() -> float:
+        x.grad = None
+        forward().float().tanh().sum().backward()
+        return float(x.grad.float().norm())
+
+    input("ready\n")
+    step()
+    input("stepped\n")
+    times = []
+    for _ in range(100):
+        start = time.perf_counter()
+        norm = step()
+        times.append(time.perf_counter() - start)
+    print(json.dumps({"step_ms": 1e3 * statistics.median(times), "picks": picks(), "norm": norm}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

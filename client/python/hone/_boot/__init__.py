@@ -1,0 +1,1 @@
+"""`hone exec` puts this folder on PYTHONPATH, so every Python process runs its sitecustomize."""

@@ -1,0 +1,26 @@
+"""What the seams for Inductor's two kinds of choices have in common."""
+
+import torch
+
+from hone._seams.daemon import session
+from hone._seams.ledger import say_once
+
+
+def place_of(device_type: str) -> tuple[int, int] | None:
+    """The GPU that it times on, or -1, and the stream. None if Inductor is to choose by itself."""
+    if torch.compiler.config.force_disable_caches:
+        return None
+    if device_type != "cpu" and (device_type != "cuda" or torch.version.hip):
+        say_once("vendor", "this GPU is not NVIDIA's, so its libraries tune by themselves")
+        return None
+    if session() is None:
+        return None
+    if device_type == "cpu":
+        return -1, 0
+    return torch.cuda.current_device(), torch.cuda.current_stream().cuda_stream
+
+
+def version() -> str:
+    from torch._inductor.codecache import torch_key  # That module imports the seams' own.
+
+    return f"{torch_key().hex()} {torch.version.cuda}"

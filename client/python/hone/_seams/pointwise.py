@@ -1,0 +1,87 @@
+"""The configs of Inductor's pointwise and reduction kernels, chosen at their first run."""
+
+import copy
+import json
+from typing import Any
+
+import torch
+from torch._inductor.runtime.autotune_cache import AutotuneCache
+from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+from hone._seams import inductor
+from hone._seams.artifacts import Artifact, making
+from hone._seams.daemon import require, session, sparing
+from hone._seams.picks import Timed
+from hone.keys import digest
+
+_DESCENT_PATIENCE_S = 300
+
+_benchmark_all_configs = CachingAutotuner.benchmark_all_configs
+_descend = CachingAutotuner._coordinate_descent_tuning
+_read_best = AutotuneCache.read_best
+
+
+def install() -> None:
+    seams = {_benchmark_all_configs: "self args kwargs", _descend: "self launcher args kwargs"}
+    require(torch, (2, 8), seams)
+    CachingAutotuner.benchmark_all_configs = _shared_benchmark
+    CachingAutotuner._coordinate_descent_tuning = _shared_descent
+    AutotuneCache.read_best = _read_best_unless_shared
+
+
+def _read_best_unless_shared(self: Any, *args: Any, **kwargs: Any) -> Any:
+    """One node's old pick must not come before the shared one, or before a pin."""
+    if torch.version.cuda and session():
+        return None
+    return _read_best(self, *args, **kwargs)
+
+
+def _numbers_of(config: Any) -> dict[str, int]:
+    return {name: int(v) for name, v in config.all_kwargs().items() if isinstance(v, int)}
+
+
+def _code_of(kernel: Any) -> str:
+    """As Inductor's own key, but for the card's number, which differs between ranks."""
+    triton_meta = kernel.triton_meta | {"device": kernel.device_props._replace(index=None)}
+    parts = kernel.fn.src, triton_meta, kernel.size_hints, kernel.inductor_meta.get("backend_hash")
+    return digest(ascii((inductor.version(), parts)))
+
+
+def _shared_benchmark(self: Any, *args: Any, **kwargs: Any) -> Any:
+    with sparing():
+        if place := inductor.place_of(self.device_props.type):
+            launchers, code = self.launchers, _code_of(self)
+            labels = [("config", _numbers_of(launcher.config)) for launcher in launchers]
+            timed = Timed(labels, lambda n: self.bench(launchers[n], *args, **kwargs), place)
+            name = self.inductor_meta.get("kernel_name", self.fn.__name__)
+            outcome = timed.pick(name, {**(self.size_hints or {}), "code": code[:8]}, code)
+            self.reset_to_zero_args(*args, **kwargs)
+            winner = launchers[outcome.winner]
+            if outcome.source == "pinned":
+                winner.config.found_by_coordesc = True  # So no descent moves on from it.
+            return {winner: outcome.time_us / 1e3}
+    return _benchmark_all_configs(self, *args, **kwargs)
+
+
+@making()
+def _shared_descent(self: Any, launcher: Any, *args: Any, **kwargs: Any) -> Any:
+    """A descent makes up its configs as it goes, so its end is shared, and is no verdict."""
+    start, end = launcher.config, None
+    with sparing():
+        if inductor.place_of(self.device_props.type):
+            card = torch.cuda.get_device_name()
+            key = ascii((_code_of(self), _numbers_of(start), card))
+            end = Artifact(f"the descent of {self.fn.__name__}", key)
+            if found := end.fetch(_DESCENT_PATIENCE_S):
+                best, end = copy.deepcopy(start), None
+                vars(best).update(json.loads(found))
+                self.coordesc_tuner.autotune = lambda *_: best
+    try:
+        launcher = _descend(self, launcher, *args, **kwargs)
+    finally:
+        vars(self.coordesc_tuner).pop("autotune", None)
+    with sparing():
+        if end:
+            names = "kwargs", "num_warps", "num_stages"
+            end.store(json.dumps({n: getattr(launcher.config, n) for n in names}).encode())
+    return launcher

@@ -1,0 +1,83 @@
+"""max-autotune's choice between a product's or a convolution's templates and vendor calls."""
+
+import contextlib
+import json
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch._inductor.select_algorithm import AlgorithmSelectorCache
+
+from hone._seams import inductor
+from hone._seams.artifacts import Artifact
+from hone._seams.daemon import require, sparing
+from hone._seams.picks import Timed, UnansweredError
+
+Times = dict[Any, float]  # In milliseconds, by choice.
+Benchmark = Callable[[Any], Times] | None
+
+_lookup = AlgorithmSelectorCache.lookup
+
+
+def install() -> None:
+    require(torch, (2, 8), {_lookup: "self choices op inputs benchmark"})
+    AlgorithmSelectorCache.lookup = _shared_lookup
+
+
+def _shared_lookup(
+    self: Any,
+    choices: list[Any],
+    op: str,
+    inputs: str,
+    benchmark: Benchmark,
+    *more: Any,
+    **named: Any,
+) -> Any:
+    with sparing():
+        if choices and (place := inductor.place_of(choices[0].layout.device.type)):
+            key = {"inputs": inputs, "precision": torch.get_float32_matmul_precision()}
+            if hints := [hint for hint in (*more, *named.values()) if hint is not None]:
+                key["hints"] = str(hints)
+            with contextlib.suppress(UnansweredError):
+                return _times_of(choices, f"inductor.{op}", key, benchmark, place)
+            return {}
+    return _lookup(self, choices, op, inputs, benchmark, *more, **named)
+
+
+def _times_of(
+    choices: list[Any], name: str, key: dict[str, str], benchmark: Benchmark, place: tuple[int, int]
+) -> Times:
+    """The winner's is the least. Inductor weighs the others' against fusing an epilogue."""
+    code = inductor.version(), [*map(_code_of, choices)]
+    card = torch.cuda.get_device_name() if place[0] >= 0 else ""
+    table = Artifact(f"the times of {name}", ascii((key, code, card)), counted=False)
+    times: list[float] = []
+
+    def time(number: int) -> float:
+        if benchmark and not times:
+            times.extend(map(benchmark(choices).__getitem__, choices))
+            table.store(json.dumps(times).encode())
+        return times[number]
+
+    labels: list[Any] = [(_name_of(choice), {}) for choice in choices]
+    outcome = Timed(labels, time if benchmark else None, place).pick(name, key, code)
+    if not times and outcome.source != "pinned":
+        times = json.loads(table.fetch() or "[]")
+    times = times or [math.inf] * len(choices)
+    times[outcome.winner] = math.nextafter(min(outcome.time_us / 1e3, *times), 0)
+    return dict(zip(choices, times, strict=True))
+
+
+def _name_of(choice: Any) -> str:
+    """A template's name ends in a count of those made before it."""
+    sizes = re.findall(r"\b(?:BLOCK_)?(\w+=\d+)\b", getattr(choice, "description", ""))
+    return " ".join([re.sub(r"_\d+$", "", choice.name), *sizes])
+
+
+def _code_of(choice: Any) -> str:
+    """Inductor's own key names the card by its number, which differs between ranks."""
+    path = getattr(getattr(choice, "bmreq", None), "module_path", None)
+    return re.sub(r"index=\d+", "", Path(path).read_text()) if path else str(choice.hash_key())

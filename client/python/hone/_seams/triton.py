@@ -1,0 +1,147 @@
+"""Triton's binaries and launchers, and the picks of every autotuner."""
+
+import functools
+import io
+import math
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import triton
+from triton.runtime import Autotuner
+from triton.runtime.cache import FileCacheManager
+
+from hone._entrants import Rules
+from hone._seams import picks
+from hone._seams.artifacts import Artifact, making
+from hone._seams.daemon import require, session, sparing
+from hone._seams.ledger import say_once
+from hone._triton_configs import Config, Configs, TunedKernel
+from hone.errors import UntunableError
+
+_COMPILE_PATIENCE_S = 300
+_bench = Autotuner._bench
+_check_disk_cache = Autotuner.check_disk_cache
+
+# Nobody can say which of a library's outputs rightly depend on the config, so none is compared.
+_RULES = Rules(check=False, has_timer=True)
+
+
+def install() -> None:
+    seams = {_bench: "self args config meta", _check_disk_cache: "self tuning_key configs bench_fn"}
+    require(triton, (3, 4), seams)
+    Autotuner._bench, Autotuner.check_disk_cache = _shared_bench, _check_disk_cache_unless_shared
+    if triton.knobs.cache.manager_class is None:  # Otherwise the program shares them its own way.
+        triton.knobs.cache.manager_class = SharedCache
+        compile_ = making()(triton.compile)
+        triton.compile = triton.compiler.compile = triton.compiler.compiler.compile = compile_
+
+
+def _packed(group: Mapping[str, str]) -> bytes:
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, path in sorted(group.items()):
+            archive.writestr(zipfile.ZipInfo(name), Path(path).read_bytes())
+    return packed.getvalue()
+
+
+class SharedCache(FileCacheManager):  # type: ignore[misc]
+    """Triton's own folder, with Hone behind it. A kernel is a group, and a launcher a lone file."""
+
+    def __init__(self, key: str, override: bool = False, dump: bool = False) -> None:
+        super().__init__(key, override, dump)
+        self._artifact = functools.cache(lambda name: Artifact(f"Triton's {name}", key))
+
+    def get_group(self, filename: str) -> dict[str, str] | None:
+        artifact = self._artifact(filename)
+        group: dict[str, str] | None = super().get_group(filename)
+        if group and filename in group:
+            artifact.offer(functools.partial(_packed, group))
+        elif packed := artifact.fetch(_COMPILE_PATIENCE_S):
+            with sparing(), zipfile.ZipFile(io.BytesIO(packed)) as archive:
+                group = {n: self.put(archive.read(n), Path(n).name) for n in archive.namelist()}
+                super().put_group(filename, group)
+        return group
+
+    def put_group(self, filename: str, group: dict[str, str]) -> Any:
+        path = super().put_group(filename, group)
+        with sparing():
+            self._artifact(filename).store(_packed(group))
+        return path
+
+    def get_file(self, filename: str) -> Any:
+        path = super().get_file(filename)
+        if not filename.endswith(".so"):
+            return path
+        if path:
+            self._artifact(filename).offer(Path(path).read_bytes)
+        elif content := self._artifact(filename).fetch():
+            path = super().put(content, filename)
+        return path
+
+    def put(self, data: Any, filename: str, binary: bool = True) -> Any:
+        path = super().put(data, filename, binary)
+        if filename.endswith(".so"):
+            self._artifact(filename).store(data)
+        return path
+
+
+class _Arguments(dict[str, Any]):
+    """Stands in for a tuner's `nargs`, which last for one call. So that call is tuned only once."""
+
+    times_ms: dict[Config, float]
+
+
+def _shared_bench(self: Any, *args: Any, config: Config, **meta: Any) -> Any:
+    """On a miss, every tuner asks this of each config and takes the fastest."""
+    if not isinstance(self.nargs, _Arguments):
+        self.nargs = _Arguments(self.nargs)
+        self.nargs.times_ms = {}
+        with sparing():
+            self.nargs.times_ms = _times_of_all(self, args, meta) if _is_shared(self) else {}
+    if (time_ms := self.nargs.times_ms.get(config)) is None:
+        return _bench(self, *args, config=config, **meta)
+    return [time_ms] * 3  # The median and two quantiles.
+
+
+def _check_disk_cache_unless_shared(
+    self: Any, tuning_key: Any, configs: Any, bench_fn: Callable[[], None]
+) -> Any:
+    """One node's old pick must not come before the shared one, or before a pin."""
+    shared = False
+    with sparing():
+        shared = _is_shared(self)
+    if not shared:
+        return _check_disk_cache(self, tuning_key, configs, bench_fn)
+    bench_fn()
+    return False
+
+
+def _is_shared(tuner: Any) -> bool:
+    if not TunedKernel(tuner, _RULES).runs_on_cuda():
+        say_once("vendor", "this GPU is not NVIDIA's, so its libraries tune by themselves")
+        return False
+    return session() is not None
+
+
+def _times_of_all(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Config, float]:
+    """The winner's is the least."""
+    kernel, configs = TunedKernel(tuner, _RULES), tuner.prune_configs(kwargs)
+    entrants = _LibrarysConfigs(kernel, configs, args, kwargs)
+    outcome = entrants.pick(())
+    picks.note(outcome, (id(tuner), entrants.attributes()))
+    least = outcome.time_us / 1e3
+    tried = {each: max(us / 1e3, math.nextafter(least, math.inf)) for each, us, _ in outcome.trials}
+    return dict.fromkeys(configs, math.inf) | tried | {outcome.winner: least}
+
+
+class _LibrarysConfigs(Configs):
+    def bind(self, name: str, parameters: dict[str, int]) -> Callable[[], object]:
+        if self.kernel.tuner._do_bench is not None:
+            raise UntunableError("its library has chosen how to time it")
+        return super().bind(name, parameters)
+
+    def time_us(self, name: str, parameters: dict[str, int]) -> float:
+        config = self.strategy(name, parameters)
+        times = _bench(self.kernel.tuner, *self.args, config=config, **self.kwargs)
+        return 1e3 * float(times[0] if isinstance(times, list | tuple) else times)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <thread>
+
+#include "config/config.h"
+#include "server/artifacts/stock.h"
+#include "server/observe/log.h"
+
+namespace hone {
+
+// Moves artifacts between the stock and the fleet. It has threads and connections of its own, since
+// verdicts must not queue behind megabytes. With no fleet it does nothing. Thread-safe.
+class Depot {
+ public:
+  // All that these refer to must outlive it. It begins by publishing what the fleet lacks.
+  Depot(const Config& config, Stock& stock, const Log& log);
+
+  // Brings the artifact into the stock, if the fleet has it and answers in time.
+  void Fetch(const std::string& id);
+
+  // Returns at once. Destroying the depot waits for what is queued.
+  void Publish(const std::string& id);
+
+ private:
+  // One thread's connection. After a failure it rests for a while, and does nothing.
+  class Line;
+
+  void RunFetches(const std::stop_token& stop);
+  void RunPublishing(const std::stop_token& stop);
+
+  const Config& config_;
+  Stock& stock_;
+  const Log& log_;
+
+  std::mutex mutex_;  // Guards the queues and the flag.
+  std::condition_variable_any queued_;
+  std::deque<std::pair<std::string, std::promise<void>>> fetches_;  // Each is a waiting caller's.
+  std::deque<std::string> fresh_;
+  bool stalled_ = false;  // A fetch has outlasted its caller's patience, and has not ended.
+
+  std::jthread fetcher_;
+  std::jthread publisher_;
+};
+
+}  // namespace hone

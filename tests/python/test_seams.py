@@ -1,0 +1,196 @@
+"""Unedited Triton and Inductor programs under `hone exec`. No test here needs a GPU."""
+
+import re
+import sys
+
+import pytest
+from conftest import eventually
+
+pytest.importorskip("torch")
+pytest.importorskip("triton")
+
+# A library's kernels, in the interpreter. Each adds once, whatever the config.
+LIBRARY = """
+    import sys, time, torch, triton, triton.language as tl
+    from triton.runtime import Autotuner
+
+    class Subclass(Autotuner):
+        def run(self, *args, **kwargs):
+            return super().run(*args, **kwargs)
+
+    def add(y, x, parts, n, block: tl.constexpr):
+        at = tl.program_id(0) * block + tl.arange(0, block)
+        values = tl.load(x + at, at < n, other=0)
+        tl.store(y + at, tl.load(y + at, at < n) + values, at < n)
+        tl.store(parts + tl.program_id(0), tl.sum(values))  # These depend on the config.
+
+    def own_timer(call, quantiles):
+        call()
+        print("timed", file=sys.stderr)
+        return [1 + abs(calls[-1] - 64)] * 3
+
+    calls = []
+    options = {"do_bench": own_timer, "restore_value": ["y"]} if "own" in sys.argv else {}
+    options = {"restore_value": None, "reset_to_zero": ["parts"], "cache_results": True} | options
+    configs = [triton.Config({"block": block}) for block in (8, 64, 512)]
+    jit = triton.jit(add)
+    kernel = Subclass(jit, jit.arg_names, configs, ["n"], **options)
+
+    def grid(config):
+        calls.append(config["block"])
+        return (512 // config["block"],)
+
+    y, x, parts = torch.ones(512), torch.ones(512), torch.zeros(64)
+    kernel[grid](y, x, parts, n=512)
+    print(kernel.best_config.kwargs["block"], y.unique().tolist(), parts.sum().item())
+"""
+
+COMPILES = """
+    import hashlib, sys, triton, triton.language as tl
+    from triton.backends.compiler import GPUTarget
+
+    @triton.jit
+    def fill(y, block: tl.constexpr):
+        tl.store(y + tl.arange(0, block), 1.0)
+
+    for block in (3, 16, 32):  # The first does not compile.
+        types = {"y": "*fp32", "block": "constexpr"}
+        source = triton.compiler.ASTSource(fill, types, {"block": block})
+        try:
+            kernel = triton.compile(source, GPUTarget("cuda", int(sys.argv[1]), 32))
+            print(hashlib.md5(kernel.asm["cubin"]).hexdigest())
+        except triton.CompilationError as error:
+            kept = error  # As a future would.
+"""
+
+TRAINS = """
+    import torch
+    from torch._dynamo.utils import counters
+
+    x = torch.ones(8, requires_grad=True)
+    torch.compile(lambda x: (x * x).sum())(x).backward()
+    print(x.grad[0].item(), counters["inductor"]["fxgraph_cache_miss"])
+"""
+
+TEMPLATES = """
+    import torch
+
+    torch._inductor.config.freezing = True
+    torch.manual_seed(0)
+    layer, x = torch.nn.Linear(64, 64), torch.randn(32, 64)
+    with torch.no_grad():
+        print(torch.allclose(torch.compile(layer, mode="max-autotune")(x), layer(x), atol=1e-4))
+"""
+
+
+class Job:
+    """One run of a script under `hone exec`, with empty caches of the libraries' own."""
+
+    def __init__(self, hone, script, *arguments, **variables):
+        caches = hone.folder / f"caches{len([*hone.folder.glob('caches*')])}"
+        caches.mkdir()
+        before = hone.variables
+        hone.variables = before | {
+            "TRITON_CACHE_DIR": str(caches / "triton"),
+            "TORCHINDUCTOR_CACHE_DIR": str(caches / "inductor"),
+            "TRITON_INTERPRET": str(int("Subclass" in script)),
+            **variables,
+        }
+        program = sys.executable, hone.write(f"{caches.name}/job.py", script), *arguments
+        self.process = hone.start("hone", "exec", "--", *program)
+        hone.variables = before
+
+    def end(self):
+        self.output, self.errors = self.process.communicate(timeout=300)
+        assert self.process.returncode == 0, self.errors
+        counts = re.search(r"compiled (\d+), tuned (\d+), reused (\d+)", self.errors)
+        self.compiled, self.tuned, self.reused = map(int, counts.groups() if counts else "000")
+        return self
+
+
+def test_a_subclass_is_tuned_once_for_all_and_works_in_place_once(daemon):
+    jobs = [job.end() for job in [Job(daemon, LIBRARY) for _ in range(3)]]
+    assert {job.output for job in jobs} == {"512 [2.0] 512.0\n"}
+    assert sorted((job.tuned, job.reused) for job in jobs) == [(0, 1), (0, 1), (1, 0)]
+    assert all(len(job.errors.splitlines()) == 1 for job in jobs)
+
+    (row,) = daemon.rows("list")
+    name = row["problem"].split()[0]
+    assert name.endswith("add")
+    assert "block=64" in daemon(f"explain {name}")
+    ranked = "config block=64 num_ctas=1 num_stages=3 num_warps=4"
+    assert daemon.start("hone", "pin", name, "--strategy", ranked).wait() == 0
+    assert Job(daemon, LIBRARY).end().output == "64 [2.0] 512.0\n"
+
+
+def test_a_librarys_own_timer_decides_and_that_is_shared(daemon):
+    first, second = (Job(daemon, LIBRARY, "own").end() for _ in range(2))
+    assert first.output == second.output == "64 [2.0] 512.0\n"
+    assert (first.errors.count("timed"), second.errors.count("timed")) == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("prelude", "variables", "cause"),
+    [
+        ("", {"HONE_SERVER": "unix:/nowhere"}, "no daemon answers"),
+        ("", {"HONE_LEVEL": "eleven"}, "HONE_LEVEL"),
+        ("", {"HONE_FROZEN": "1"}, "frozen"),
+        ("unknown", {}, "does not know triton 99.0"),
+    ],
+)
+def test_without_hone_the_library_tunes_and_hone_says_so_once(hone, prelude, variables, cause):
+    if prelude:
+        fake = "import triton; triton.__version__ = '99.0'"
+        hone.write("site/sitecustomize.py", f"import sys; finder = sys.meta_path.pop(0); {fake}")
+        variables = {"PYTHONPATH": f"{hone.folder}/site:{hone.variables['PYTHONPATH']}"}
+    script = ("\n    import hone; hone.enable()" if prelude else "") + LIBRARY
+    job = Job(hone, script + "    kernel[grid](y, x, parts, n=511)\n", "own", **variables).end()
+    assert job.output == "64 [2.0] 512.0\n"
+    assert (job.errors.count(cause), job.errors.count("timed"), job.tuned) == (1, 6, 0)
+
+
+def test_each_binary_is_compiled_once_for_its_target(daemon):
+    jobs = [job.end() for job in [Job(daemon, COMPILES, "90") for _ in range(3)]]
+    assert len({job.output for job in jobs}) == 1
+    assert (sum(job.compiled for job in jobs), sum(job.reused for job in jobs)) == (2, 4)
+    assert Job(daemon, COMPILES, "80").end().compiled == 2
+
+
+def test_a_second_node_and_a_bundle_compile_nothing(node, tmp_path):
+    first, second = (node(HONE_FLEET_FOLDER=tmp_path / "fleet") for _ in range(2))
+    binaries = Job(first, COMPILES, "90").end().output
+    eventually(lambda: len([*tmp_path.glob("fleet/artifacts/keys/[!.]*")]) == 2)
+    first("export all.hone")
+    for other in second, node(HONE_BUNDLE=first.folder / "all.hone"):
+        job = Job(other, COMPILES, "90").end()
+        assert (job.output, job.compiled, job.reused) == (binaries, 0, 2)
+
+
+def test_what_tritons_own_cache_has_is_shared_too(node, tmp_path):
+    for hone, compiled in ((node(), 2), (node(), 0)):
+        job = Job(hone, COMPILES, "90", TRITON_CACHE_DIR=str(tmp_path)).end()
+        assert (job.compiled, hone.json("stats")["artifacts"]) == (compiled, 2)
+
+
+def test_a_compiled_graph_is_made_by_one_process(daemon):
+    jobs = [job.end() for job in [Job(daemon, TRAINS) for _ in range(2)]]
+    assert {job.output.split()[0] for job in jobs} == {"2.0"}
+    assert sum(int(job.output.split()[1]) for job in jobs) == 2  # Forward and backward.
+    assert (sum(job.compiled for job in jobs), sum(job.reused for job in jobs)) == (2, 2)
+
+
+def test_a_templates_pick_is_a_verdict(daemon):
+    first = Job(daemon, TEMPLATES).end()
+    assert (first.output, first.tuned) == ("True\n", 1)
+    (row,) = daemon.rows("list")
+    assert row["problem"].startswith("inductor.")
+    second = Job(daemon, TEMPLATES, TORCHINDUCTOR_FX_GRAPH_CACHE="0").end()
+    assert (second.output, second.tuned, second.reused) == ("True\n", 0, 1)
+
+
+def test_enable_does_the_same_from_inside(daemon):
+    daemon.variables["TRITON_INTERPRET"] = "1"
+    script = "\n    import triton, hone; hone.enable()" + LIBRARY
+    output, errors = daemon.start(sys.executable, daemon.write("job.py", script)).communicate()
+    assert output == "512 [2.0] 512.0\n"
+    assert errors.startswith("hone: compiled 0, tuned 1, reused 0")
