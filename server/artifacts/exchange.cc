@@ -5,7 +5,7 @@
 namespace hone {
 namespace {
 
-constexpr std::chrono::milliseconds kLookEvery(50);  // Whether a caller has left.
+constexpr std::chrono::milliseconds kLeaverCheckEvery(50);
 constexpr double kLongestPatience = 3600;
 
 }  // namespace
@@ -29,14 +29,14 @@ class Exchange::Claim {
     std::unique_lock lock(exchange_.mutex_);
     while (!exchange_.claims_.emplace(id_, this).second) {
       if (Clock::now() - start > patience || caller.has_left()) return false;
-      exchange_.released_.wait_for(lock, kLookEvery);
+      exchange_.released_.wait_for(lock, kLeaverCheckEvery);
     }
     return true;
   }
 
   void HoldFor(const Caller& caller) {
     std::unique_lock lock(exchange_.mutex_);
-    while (IsHeld() && !caller.has_left()) exchange_.released_.wait_for(lock, kLookEvery);
+    while (IsHeld() && !caller.has_left()) exchange_.released_.wait_for(lock, kLeaverCheckEvery);
   }
 
  private:

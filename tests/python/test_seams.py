@@ -72,6 +72,46 @@ TRAINS = """
     print(x.grad[0].item(), counters["inductor"]["fxgraph_cache_miss"])
 """
 
+# Inductor's own tuner of a pointwise kernel. Its compiling and timing, which need a GPU, are faked.
+POINTWISE = """
+    import sys, triton, triton.language as tl
+    from torch._inductor.runtime.hints import DeviceProperties, HeuristicType
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+    @triton.jit
+    def fill(y, xnumel, XBLOCK: tl.constexpr):
+        tl.store(y + tl.arange(0, XBLOCK), 1.0)
+
+    class Launcher:
+        n_regs = n_spills = shared = 0
+        cache_hash = ""
+
+        def __init__(self, config): self.config = config
+        def make_launcher(self): return self
+
+    class Kernel(CachingAutotuner):
+        _precompile_config = Launcher
+
+        def bench(self, launcher):
+            print("timed", file=sys.stderr)
+            config = launcher.config
+            return 1 + abs(config.kwargs["XBLOCK"] - 512) + abs(config.num_warps - 2)
+
+    limits = {"warp_size": 32, "max_threads_per_block": 1024}
+    device = DeviceProperties("cpu", int(sys.argv[1]), 1, 0, **limits)
+    configs = [triton.Config({"XBLOCK": block}) for block in (64, 256)]
+    meta = {"device": device, "signature": {}, "constants": {}}
+    kernel = Kernel(
+        fill, meta, configs, None, [], False, HeuristicType.POINTWISE, {"x": 4096},
+        {"kernel_name": "triton_poi_fused_0"},
+    )
+    kernel.launchers = [*map(Launcher, configs)]
+    kernel.autotune_to_one_config()
+    (start,) = kernel.launchers
+    end = kernel.coordinate_descent_tuning(start).config
+    print(start.config.kwargs["XBLOCK"], end.kwargs["XBLOCK"], end.num_warps)
+"""
+
 TEMPLATES = """
     import torch
 
@@ -194,3 +234,10 @@ def test_enable_does_the_same_from_inside(daemon):
     output, errors = daemon.start(sys.executable, daemon.write("job.py", script)).communicate()
     assert output == "512 [2.0] 512.0\n"
     assert errors.startswith("hone: compiled 0, tuned 1, reused 0")
+
+
+def test_a_pointwise_kernels_config_and_its_descent_serve_every_card(daemon):
+    first, second = (Job(daemon, POINTWISE, card).end() for card in "01")
+    assert first.output == second.output == "256 512 2\n"
+    assert ("timed" in first.errors, "timed" in second.errors) == (True, False)
+    assert daemon.rows("list")[0]["problem"].startswith("triton_poi_fused_0 ")

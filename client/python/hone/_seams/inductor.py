@@ -20,6 +20,13 @@ def place_of(device_type: str) -> tuple[int, int] | None:
     return torch.cuda.current_device(), torch.cuda.current_stream().cuda_stream
 
 
+def model_of(place: tuple[int, int]) -> str:
+    gpu = place[0]
+    return str(
+        torch.cuda.get_device_name(gpu) if gpu >= 0 else torch.backends.cpu.get_cpu_capability()
+    )
+
+
 def version() -> str:
     from torch._inductor.codecache import torch_key  # That module imports the seams' own.
 

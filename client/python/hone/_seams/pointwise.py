@@ -68,9 +68,8 @@ def _shared_descent(self: Any, launcher: Any, *args: Any, **kwargs: Any) -> Any:
     """A descent makes up its configs as it goes, so its end is shared, and is no verdict."""
     start, end = launcher.config, None
     with sparing():
-        if inductor.place_of(self.device_props.type):
-            card = torch.cuda.get_device_name()
-            key = ascii((_code_of(self), _numbers_of(start), card))
+        if place := inductor.place_of(self.device_props.type):
+            key = ascii((_code_of(self), _numbers_of(start), inductor.model_of(place)))
             end = Artifact(f"the descent of {self.fn.__name__}", key)
             if found := end.fetch(_DESCENT_PATIENCE_S):
                 best, end = copy.deepcopy(start), None

@@ -52,7 +52,7 @@ def _times_of(
 ) -> Times:
     """The winner's is the least. Inductor weighs the others' against fusing an epilogue."""
     code = inductor.version(), [*map(_code_of, choices)]
-    card = torch.cuda.get_device_name() if place[0] >= 0 else ""
+    card = inductor.model_of(place)
     table = Artifact(f"the times of {name}", ascii((key, code, card)), counted=False)
     times: list[float] = []
 
