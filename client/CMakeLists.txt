@@ -23,7 +23,7 @@ hone_program(hone
   cli/command_line.cc cli/curation.cc cli/daemon.cc cli/doctor.cc cli/exec.cc
   cli/explanation.cc cli/export.cc
   cli/main.cc cli/output.cc cli/profile.cc cli/progress_bar.cc cli/queries.cc cli/replay.cc
-  cli/residents.cc cli/run.cc cli/space.cc cli/stats.cc cli/top.cc cli/tune.cc
+  cli/residents.cc cli/run.cc cli/space.cc cli/stats.cc cli/supervise.cc cli/top.cc cli/tune.cc
   USES hone_client hone_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cc PROPERTIES COMPILE_DEFINITIONS HONE_VERSION="${PROJECT_VERSION}")
 

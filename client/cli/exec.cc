@@ -1,13 +1,9 @@
 #include "client/cli/exec.h"
 
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-
-#include <array>
 #include <csignal>
 
 #include "base/shared_library.h"
+#include "client/cli/supervise.h"
 #include "client/cpp/ledger.h"
 #include "config/settings.h"
 
@@ -15,13 +11,6 @@ namespace hone::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::array kPassedSignals = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-                                       SIGUSR1, SIGUSR2, SIGALRM, SIGCONT};
-
-// As in a shell.
-constexpr int kCannotRun = 126;
-constexpr int kNotFound = 127;
 
 // The Python package's folder with sitecustomize.py: in a wheel, beside the programs, or in a
 // build.
@@ -54,58 +43,6 @@ fs::path NewLedger() {
   std::error_code ignored;
   std::string folder = fs::absolute(fs::temp_directory_path(ignored) / "hone-exec-XXXXXX", ignored);
   return mkdtemp(folder.data()) == nullptr ? "" : folder;
-}
-
-[[noreturn]] void Become(std::vector<std::string> words, pid_t parent, const sigset_t& mask) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);  // The one signal that cannot be passed on.
-  if (getppid() != parent) _exit(kCannotRun);
-  pthread_sigmask(SIG_SETMASK, &mask, nullptr);
-  std::vector<char*> arguments;
-  arguments.reserve(words.size() + 1);
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  execvp(arguments[0], arguments.data());
-  const int status = errno == ENOENT ? kNotFound : kCannotRun;
-  fmt::print(stderr, "hone: {}\n", MessageOf(SystemError("cannot run {}", words[0])));
-  _exit(status);
-}
-
-// Returns waitpid's status. What a terminal sends reaches the command by itself.
-int Supervise(const std::vector<std::string>& words) {
-  sigset_t awaited;
-  sigset_t before;
-  sigemptyset(&awaited);
-  sigaddset(&awaited, SIGCHLD);
-  for (const int signal : kPassedSignals) sigaddset(&awaited, signal);
-  std::ignore = std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, no status is kept.
-  pthread_sigmask(SIG_BLOCK, &awaited, &before);
-
-  const pid_t parent = getpid();
-  const pid_t child = fork();
-  if (child == 0) Become(words, parent, before);
-  int status = W_EXITCODE(kCannotRun, 0);
-  if (child < 0) fmt::print(stderr, "hone: {}\n", MessageOf(SystemError("cannot fork")));
-  for (siginfo_t sent{}; child > 0 && waitpid(child, &status, WNOHANG) == 0;) {
-    const int signal = sigwaitinfo(&awaited, &sent);
-    // A terminal that hangs up tells only its session's leader.
-    const bool is_ours = sent.si_code != SI_KERNEL || (signal == SIGHUP && getsid(0) == parent);
-    if (signal > 0 && signal != SIGCHLD && is_ours) kill(child, signal);
-  }
-  return status;
-}
-
-int EndAs(int status) {
-  if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
-  const int signal = WTERMSIG(status);
-  const rlimit no_core{0, 0};
-  setrlimit(RLIMIT_CORE, &no_core);  // It would replace the command's.
-  std::ignore = std::signal(signal, SIG_DFL);
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, signal);
-  std::ignore = raise(signal);
-  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
-  return 128 + signal;  // A container's first process survives it.
 }
 
 }  // namespace

@@ -28,8 +28,10 @@ StatusOr<std::vector<WorkloadLine>> ReadWorkload(const std::filesystem::path& pa
 StatusOr<std::vector<WorkloadLine>> ProblemsOf(const std::vector<std::string>& words) {
   const std::string& first = words.front();
   std::error_code ignored;
+  // A function's name may have dots too.
   const bool looks_like_path =
-      first.find('=') == std::string::npos && first.find_first_of("./") != std::string::npos;
+      first.find('=') == std::string::npos &&
+      (first.find('/') != std::string::npos || first.ends_with(".txt") || first.ends_with(".csv"));
   if (words.size() == 1 && !IsDefinitionFile(first) &&
       (looks_like_path || std::filesystem::exists(first, ignored)))
     return ReadWorkload(first);

@@ -317,7 +317,7 @@ class Autotuner::Attempt {
   StatusOr<Pick> OrDefault(StatusOr<Pick> pick) const {
     if (pick.ok() || !bench_) return pick;
     const std::optional<Refusal>& refusal = bench_->examiner.refusal();
-    if (!refusal) return pick;
+    if (!refusal || contest_.rules.timer) return pick;  // The timer has taken over from there.
     tuner_.WarnOnce("refused " + contest_.name,
                     fmt::format("{} is not tuned, and {} runs: {}", Label(),
                                 StrategyText(refusal->instead), refusal->reason));

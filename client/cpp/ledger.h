@@ -25,7 +25,7 @@ inline std::string SummaryOfLedger(const std::filesystem::path& folder) {
     ++counts[event.first];
     seconds += std::strtod(event.second.c_str(), nullptr);
   }
-  return fmt::format("compiled {}, tuned {}, reused {}, and spared {:.1f} s of such work",
+  return fmt::format("compiled {}, tuned {}, reused {}, and spared up to {:.1f} s of such work",
                      counts["compiled"], counts["tuned"], counts["reused"], seconds);
 }
 

@@ -1,5 +1,6 @@
 """`hone exec` as a command: what reaches the program, and what it leaves alone."""
 
+import os
 import signal
 import sys
 from pathlib import Path
@@ -42,6 +43,23 @@ def test_a_command_that_handles_a_signal_goes_on(hone):
     assert process.stdout.readline() == "ready\n"
     process.terminate()
     assert lines_of(process) == ["SIGTERM"]
+
+
+def test_a_signal_to_the_whole_group_arrives_once(hone):
+    script = """
+        import signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        print("ready", flush=True)
+        while signal.sigwait([signal.SIGINT, signal.SIGTERM]) == signal.SIGINT:
+            print("interrupted", flush=True)
+    """
+    command = "exec", "--", sys.executable, hone.write("job.py", script)
+    process = hone.start("hone", *command, start_new_session=True)
+    assert process.stdout.readline() == "ready\n"
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.stdout.readline() == "interrupted\n"
+    process.terminate()  # It is passed on after anything that came before.
+    assert (process.stdout.read(), process.wait()) == ("", 0)
 
 
 def test_another_sitecustomize_still_runs_and_nothing_heavy_is_loaded(hone):

@@ -18,6 +18,10 @@ LIBRARY = """
         def run(self, *args, **kwargs):
             return super().run(*args, **kwargs)
 
+        if "bench" in sys.argv:
+            def _bench(self, *args, config, **meta):
+                return own_timer(lambda: calls.append(config.kwargs["block"]), None)
+
     def add(y, x, parts, n, block: tl.constexpr):
         at = tl.program_id(0) * block + tl.arange(0, block)
         values = tl.load(x + at, at < n, other=0)
@@ -163,10 +167,12 @@ def test_a_subclass_is_tuned_once_for_all_and_works_in_place_once(daemon):
     assert Job(daemon, LIBRARY).end().output == "64 [2.0] 512.0\n"
 
 
-def test_a_librarys_own_timer_decides_and_that_is_shared(daemon):
-    first, second = (Job(daemon, LIBRARY, "own").end() for _ in range(2))
+@pytest.mark.parametrize("way", ["own", "bench"])
+def test_a_librarys_own_timer_decides_and_that_is_shared(daemon, way):
+    first, second = (Job(daemon, LIBRARY, way).end() for _ in range(2))
     assert first.output == second.output == "64 [2.0] 512.0\n"
     assert (first.errors.count("timed"), second.errors.count("timed")) == (3, 0)
+    assert "fresh samples" not in daemon("explain add")
 
 
 @pytest.mark.parametrize(
@@ -223,7 +229,8 @@ def test_a_templates_pick_is_a_verdict(daemon):
     first = Job(daemon, TEMPLATES).end()
     assert (first.output, first.tuned) == ("True\n", 1)
     (row,) = daemon.rows("list")
-    assert row["problem"].startswith("inductor.")
+    for problem in row["problem"], row["problem"].split()[0]:
+        assert daemon.json(f"explain {problem}")["strategy"] == row["strategy"]
     second = Job(daemon, TEMPLATES, TORCHINDUCTOR_FX_GRAPH_CACHE="0").end()
     assert (second.output, second.tuned, second.reused) == ("True\n", 0, 1)
 

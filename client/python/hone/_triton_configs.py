@@ -80,6 +80,12 @@ class TunedKernel:
         return [self.jit.cache_key, backend.hash(), variables]
 
 
+def _text_of(value: Any) -> str:
+    """An argument may be another Triton function."""
+    function = getattr(value, "fn", None)
+    return name_of(function) if inspect.isfunction(function) else loose_text_of(value)
+
+
 def _tensor_in(value: Any) -> Any:
     """The tensor itself, or the one behind a descriptor or a reinterpretation; else None."""
     for each in (getattr(value, "base", None), value):
@@ -136,7 +142,7 @@ class Configs(Entrants[Config]):
         """Triton's key, and what else differs between processes that share answers."""
         tuner, named = self._tuner, self._named
         names = *tuner.keys, *self.kernel.constants
-        found = {name: loose_text_of(named[name]) for name in names if name in named}
+        found = {name: _text_of(named[name]) for name in names if name in named}
         tensors = [_tensor_in(named.get(name)) for name in tuner.arg_names]
         found["dtypes"] = ",".join(str(t.dtype).split(".")[-1] for t in tensors if t is not None)
         if list(self._listed) != list(tuner.configs):

@@ -38,9 +38,12 @@ def _shared_lookup(
 ) -> Any:
     with sparing():
         if choices and (place := inductor.place_of(choices[0].layout.device.type)):
-            key = {"inputs": inputs, "precision": torch.get_float32_matmul_precision()}
+            key = {
+                "inputs": re.sub(r"torch\.|[\s']", "", inputs),  # As one word of a command line.
+                "f32": torch.get_float32_matmul_precision(),
+            }
             if hints := [hint for hint in (*more, *named.values()) if hint is not None]:
-                key["hints"] = str(hints)
+                key["hints"] = ",".join(map(str, hints))
             with contextlib.suppress(UnansweredError):
                 return _times_of(choices, f"inductor.{op}", key, benchmark, place)
             return {}

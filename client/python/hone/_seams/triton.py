@@ -31,7 +31,9 @@ _RULES = Rules(check=False, has_timer=True)
 def install() -> None:
     seams = {_bench: "self args config meta", _check_disk_cache: "self tuning_key configs bench_fn"}
     require(triton, (3, 4), seams)
-    Autotuner._bench, Autotuner.check_disk_cache = _shared_bench, _check_disk_cache_unless_shared
+    _share_bench(Autotuner)
+    Autotuner.__init_subclass__ = classmethod(_share_bench)
+    Autotuner.check_disk_cache = _check_disk_cache_unless_shared
     if triton.knobs.cache.manager_class is None:  # Otherwise the program shares them its own way.
         triton.knobs.cache.manager_class = SharedCache
         compile_ = making()(triton.compile)
@@ -92,16 +94,26 @@ class _Arguments(dict[str, Any]):
     times_ms: dict[Config, float]
 
 
-def _shared_bench(self: Any, *args: Any, config: Config, **meta: Any) -> Any:
-    """On a miss, every tuner asks this of each config and takes the fastest."""
-    if not isinstance(self.nargs, _Arguments):
-        self.nargs = _Arguments(self.nargs)
-        self.nargs.times_ms = {}
-        with sparing():
-            self.nargs.times_ms = _times_of_all(self, args, meta) if _is_shared(self) else {}
-    if (time_ms := self.nargs.times_ms.get(config)) is None:
-        return _bench(self, *args, config=config, **meta)
-    return [time_ms] * 3  # The median and two quantiles.
+def _share_bench(kind: Any) -> None:
+    """On a miss, every tuner asks `_bench` of each config, and takes the fastest."""
+    for subclass in kind.__subclasses__():
+        _share_bench(subclass)
+    if (bench := vars(kind).get("_bench")) is None:
+        return
+
+    @functools.wraps(bench)
+    def shared(self: Any, *args: Any, config: Config, **meta: Any) -> Any:
+        if not isinstance(self.nargs, _Arguments):
+            self.nargs = _Arguments(self.nargs or {})
+            self.nargs.times_ms = {}
+            with sparing():
+                if _is_shared(self):
+                    self.nargs.times_ms = _LibrarysConfigs(self, bench, args, meta).times_ms()
+        if (time_ms := self.nargs.times_ms.get(config)) is None:
+            return bench(self, *args, config=config, **meta)
+        return [time_ms] * 3  # The median and two quantiles.
+
+    kind._bench = shared
 
 
 def _check_disk_cache_unless_shared(
@@ -124,24 +136,30 @@ def _is_shared(tuner: Any) -> bool:
     return session() is not None
 
 
-def _times_of_all(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Config, float]:
-    """The winner's is the least."""
-    kernel, configs = TunedKernel(tuner, _RULES), tuner.prune_configs(kwargs)
-    entrants = _LibrarysConfigs(kernel, configs, args, kwargs)
-    outcome = entrants.pick(())
-    picks.note(outcome, (id(tuner), entrants.attributes()))
-    least = outcome.time_us / 1e3
-    tried = {each: max(us / 1e3, math.nextafter(least, math.inf)) for each, us, _ in outcome.trials}
-    return dict.fromkeys(configs, math.inf) | tried | {outcome.winner: least}
-
-
 class _LibrarysConfigs(Configs):
+    def __init__(
+        self, tuner: Any, bench: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        super().__init__(TunedKernel(tuner, _RULES), tuner.prune_configs(kwargs), args, kwargs)
+        self._bench = functools.partial(bench, tuner, *args, **kwargs)
+        self._has_own_timer = bench is not _bench or tuner._do_bench is not None
+
+    def times_ms(self) -> dict[Config, float]:
+        """The winner's is the least. Those that this process has not timed are infinite."""
+        outcome = self.pick(())
+        if outcome.source == "default":  # Nothing can be timed during a stream capture.
+            return {}
+        picks.note(outcome, (id(self._tuner), self.attributes()))
+        least = outcome.time_us / 1e3
+        slower = math.nextafter(least, math.inf)
+        tried = {config: max(us / 1e3, slower) for config, us, _ in outcome.trials}
+        return dict.fromkeys(self._listed, math.inf) | tried | {outcome.winner: least}
+
     def bind(self, name: str, parameters: dict[str, int]) -> Callable[[], object]:
-        if self.kernel.tuner._do_bench is not None:
+        if self._has_own_timer:
             raise UntunableError("its library has chosen how to time it")
         return super().bind(name, parameters)
 
     def time_us(self, name: str, parameters: dict[str, int]) -> float:
-        config = self.strategy(name, parameters)
-        times = _bench(self.kernel.tuner, *self.args, config=config, **self.kwargs)
+        times = self._bench(config=self.strategy(name, parameters))
         return 1e3 * float(times[0] if isinstance(times, list | tuple) else times)
