@@ -429,11 +429,11 @@ std::string Tuner::WhyWon(const std::string& winner, bool unconfirmed) const {
   }
   if (winner == default_ || Passed(default_) == nullptr || tied_.contains(default_)) return why;
   if (unconfirmed) return why + "; there was no time to confirm that";
+  why += "; it beat the default head to head";
   // A library's timer gives one figure, which stands for every sample.
   const auto& samples = Passed(default_)->samples_us();
   if (std::ranges::min(samples) == std::ranges::max(samples)) return why;
-  return fmt::format("{}; it beat the default head to head in {} fresh samples", why,
-                     Passed(default_)->samples_us_size());
+  return fmt::format("{} in {} fresh samples", why, samples.size());
 }
 
 // The strategies that passed: the leader, then the rest by their scores.

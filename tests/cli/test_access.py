@@ -17,8 +17,8 @@ from test_kernels import define
 ROLES = ["none", "read", "tune", "submit", "admin"]
 NEEDS = {
     "read": "Resolve Choose GetModule ListResidents Explain ListVerdicts Export GetActivity "
-    "GetStats ListDevices JoinJob Ping Explore ListProfiles Watch Route",
-    "tune": "Tune Execute Keep Drop Observe MakeRoom",
+    "GetStats ListDevices JoinJob Ping Explore ListProfiles Watch Route Obtain",
+    "tune": "Tune Execute Keep Drop Observe MakeRoom Deposit",
     "submit": "Define",
     "admin": "Pin Unpin Forget Import Backup Stop",
 }
@@ -207,6 +207,22 @@ def test_code_and_client_measured_verdicts_are_each_users_own(serve, hone):
     assert sorted(row["owner"] for row in user("admin").rows("list")) == 2 * ["bob"] + 2 * [
         "submit"
     ]
+
+
+def test_an_artifact_reaches_only_the_user_who_deposited_it(serve, hone):
+    script = """
+        import sys, hone
+        session = hone.Client()._session
+        print(session.obtain("key", 0, False)[0])
+        session.deposit("key", "label", sys.argv[1].encode(), 1)
+    """
+    user = serve()
+    for name in "tune", "bob", "admin":
+        assert user(name).python(script, f"{name}'s code") == ["None"]
+    assert user("tune").python(script, "tune's code") == [repr(b"tune's code")]
+    user("bob")("export b.hone")
+    bundle = (hone.folder / "b.hone").read_bytes()
+    assert (b"bob's code" in bundle, b"tune's code" in bundle) == (True, False)
 
 
 def test_a_resident_is_its_keepers_unless_it_is_shared(serve, hone):

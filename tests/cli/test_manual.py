@@ -49,7 +49,7 @@ absl::Status Use(void* a, void* b, void* c, void* workspace, hone::Stream stream
 }
 """
 # These need a GPU, or are not whole. The tests of examples/ run their like.
-NOT_RUN = re.compile(r"…|cublaslt|hone\.triton|(tune|explain|run) \S*saxpy|saxpy\(")
+NOT_RUN = re.compile(r"…|torchrun|cublaslt|hone\.triton|(tune|explain|run) \S*saxpy|saxpy\(")
 
 
 def blocks(page, language):

@@ -1,13 +1,17 @@
 """Unedited Triton and Inductor programs under `hone exec`. No test here needs a GPU."""
 
+import importlib.util
 import re
 import sys
 
 import pytest
 from conftest import eventually
 
-pytest.importorskip("torch")
-pytest.importorskip("triton")
+# Importing Triton would settle whether this process interprets kernels.
+pytestmark = pytest.mark.skipif(
+    not all(map(importlib.util.find_spec, ("torch", "triton"))),
+    reason="it needs PyTorch and Triton",
+)
 
 # A library's kernels, in the interpreter. Each adds once, whatever the config.
 LIBRARY = """
