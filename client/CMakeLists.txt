@@ -2,7 +2,7 @@ hone_library(hone_client
   cpp/artifacts.cc cpp/autotuner.cc cpp/calibrate.cc cpp/call.cc cpp/channel.cc cpp/check.cc cpp/client.cc
   cpp/connection.cc cpp/courier.cc cpp/credentials.cc cpp/curation.cc cpp/device.cc cpp/errands.cc
   cpp/examiner.cc cpp/execute.cc cpp/fetch.cc cpp/last_words.cc cpp/lease.cc cpp/live.cc
-  cpp/local_measurer.cc cpp/offline.cc cpp/once.cc cpp/profiler.cc cpp/route.cc cpp/snapshot.cc
+  cpp/local_measurer.cc cpp/offline.cc cpp/once.cc cpp/profiler.cc cpp/reach.cc cpp/route.cc cpp/snapshot.cc
   cpp/daemon_command.cc cpp/start_daemon.cc cpp/variation.cc cpp/waiting.cc
   USES hone_config hone_formats hone_launch
   HIDES hone_grpc ${CMAKE_DL_LIBS})

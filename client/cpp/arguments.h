@@ -6,6 +6,7 @@
 
 #include "client/cpp/entrants.h"
 #include "client/cpp/key.h"
+#include "client/cpp/reach.h"
 
 // CUDA's own names.
 struct CUstream_st;
@@ -77,20 +78,44 @@ concept WritablePointer =
     std::is_pointer_v<std::remove_cvref_t<Arg>> && !std::is_const_v<Pointee> &&
     !std::is_function_v<Pointee> && !std::is_same_v<Pointee, CUstream_st>;
 
-// Through these, a copy reaches what the original does.
+// Through these, a copy reaches what the original does, and their types say whether it may write.
 template <typename T>
-inline constexpr bool kIsWritableHandle = false;
+struct Handle {};
 template <typename T>
-inline constexpr bool kIsWritableHandle<std::shared_ptr<T>> = !std::is_const_v<T>;
+struct Handle<std::shared_ptr<T>> : std::type_identity<T> {};
 template <typename T, typename Deleter>
-inline constexpr bool kIsWritableHandle<std::unique_ptr<T, Deleter>> = !std::is_const_v<T>;
+struct Handle<std::unique_ptr<T, Deleter>> : std::type_identity<T> {};
 template <typename T>
-inline constexpr bool kIsWritableHandle<std::reference_wrapper<T>> = !std::is_const_v<T>;
+struct Handle<std::reference_wrapper<T>> : std::type_identity<T> {};
+template <typename T>
+struct Handle<GpuSpan<T>> : std::type_identity<const T> {};  // It is saved as a buffer.
 
-// It may be written, and its type does not say how to save it.
+// Whether something may be written through it that its type does not say how to save.
 template <typename Arg>
-concept Opaque = WritablePointer<Arg> || kIsWritableHandle<std::remove_cvref_t<Arg>> ||
-                 (WritableReference<Arg> && !CopyableReference<Arg>);
+bool IsOpaque(const std::remove_reference_t<Arg>& argument) {
+  using Plain = std::remove_cvref_t<Arg>;
+  if constexpr (WritablePointer<Arg> || (WritableReference<Arg> && !CopyableReference<Arg>)) {
+    return true;
+  } else if constexpr (requires { typename Handle<Plain>::type; }) {
+    return !std::is_const_v<typename Handle<Plain>::type>;
+  } else if constexpr (std::ranges::range<const Plain>) {
+    using Element = std::ranges::range_value_t<const Plain>;
+    if constexpr (std::is_arithmetic_v<Element> || std::is_same_v<Element, Plain>) {
+      return false;
+    } else {
+      // Only a view that is itself an argument is saved. Elements are much alike, so one is asked.
+      return WritableView<Element> || (std::ranges::begin(argument) != std::ranges::end(argument) &&
+                                       IsOpaque<const Element&>(*std::ranges::begin(argument)));
+    }
+  } else if constexpr (std::is_class_v<Plain> && !std::is_same_v<Arg, const Plain&>) {
+    return ReachesOut(argument);
+  } else if constexpr (std::is_class_v<Plain> && std::is_trivially_copy_constructible_v<Plain>) {
+    // Another class may only claim that it can be copied, as one with a vector of unique_ptr does.
+    return ReachesOut(argument);
+  } else {
+    return false;
+  }
+}
 
 template <typename T>
 inline constexpr bool kOwnsNumbers = false;

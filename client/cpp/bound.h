@@ -19,6 +19,7 @@ struct Functions {
   std::vector<Entry> entries;
   std::function<bool(const v1::Strategy&)> admits;
   std::function<std::function<Result(Args&...)>(const v1::Strategy&)> copy;  // For its trials.
+  std::function<Status()> check_captures;  // Fails if a copy can reach what its original does.
   std::function<std::vector<Buffer>(Args&...)> writes;  // Empty unless the caller has said.
 };
 
@@ -35,10 +36,8 @@ class Bound final : public Entrants {
   }
 
   StatusOr<std::vector<Argument>> Arguments(const v1::Strategy&) override {
-    if ((Opaque<Args> || ...) && !functions_.writes)
-      return absl::FailedPreconditionError(
-          "an argument's type does not say how to undo a run; declare what candidates write with "
-          "Writes");
+    if (!undoable_) undoable_ = functions_.writes ? OkStatus() : CheckUndoable();
+    HONE_RETURN_IF_ERROR(*undoable_);
     std::vector<Argument> found;
     if (functions_.writes) {
       for (const Buffer& buffer : std::apply(functions_.writes, args_))
@@ -134,6 +133,16 @@ class Bound final : public Entrants {
     }
   }
 
+  Status CheckUndoable() {
+    bool opaque = false;
+    ForEachArgument(
+        [&]<typename Arg, size_t>(Arg& argument) { opaque = opaque || IsOpaque<Arg>(argument); });
+    if (!opaque) return functions_.check_captures();
+    return absl::FailedPreconditionError(
+        "an argument's type does not say how to undo a run; declare what candidates write with "
+        "Writes");
+  }
+
   template <typename Visit>
   void ForEachArgument(const Visit& visit) {
     [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
@@ -146,6 +155,7 @@ class Bound final : public Entrants {
   std::tuple<Args&...> args_;
   std::optional<std::tuple<Backup<Args>...>> backups_;             // Only once something is to run.
   std::map<std::string, std::function<Result(Args&...)>> copies_;  // By the strategy's text.
+  std::optional<Status> undoable_;
   std::optional<Result> last_;
   Collector collector_;
   std::set<size_t> result_bytes_;

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <typeinfo>
+#include <variant>
 
 #include "base/loaded_code.h"
 #include "client/cpp/autotuner.h"
@@ -50,8 +51,9 @@ class Tunable;
 // In-place work is applied once: while candidates are measured, non-const references, std::span<T>
 // and GpuSpan<T> are saved and restored. They and the result are compared with the first
 // candidate's. Trials run on copies of the functions, with what those have captured by value. What
-// cannot be restored or compared is not tuned. A candidate fails by throwing, or by returning an
-// error. Calls are thread-safe, and setting up is not.
+// cannot be restored or compared is not tuned, such as a function that has captured a reference or
+// a pointer and is not marked as Pure. A candidate fails by throwing, or by returning an error.
+// Calls are thread-safe, and setting up is not.
 template <typename R, typename... Args, typename Generator>
   requires KeyGenerator<Generator, Args...>
 class Tunable<R(Args...), Generator> {
@@ -77,39 +79,29 @@ class Tunable<R(Args...), Generator> {
     Note(typeid(R(Args...)).name());
   }
 
-  Tunable& Add(std::string name, std::function<R(Args...)> function, Standing standing = {}) {
-    return Add(
-        std::move(name), {},
-        [function = std::move(function)](Parameters, Args... args) {
-          return function(std::forward<Args>(args)...);
-        },
-        {}, std::move(standing));
+  Tunable& Add(std::string name, internal::Callable<R(Args...)> function, Standing standing = {}) {
+    return Enter({{std::move(name)}, std::move(function), {}, std::move(standing)});
   }
 
   // A candidate for each combination of the values that meets the condition.
   Tunable& Add(std::string name, std::map<std::string, std::vector<int64_t>> values,
-               std::function<R(Parameters, Args...)> function,
+               internal::Callable<R(Parameters, Args...)> function,
                std::function<bool(Parameters, const Key&)> condition = {}, Standing standing = {}) {
-    if (Find(name) != nullptr)
-      mistake_ = BadInput("{}: two candidates are named '{}'", contest_.name, name);
-    Note(name);
-    for (const auto& [parameter, its] : values)
-      Note(fmt::format("{}={}", parameter, fmt::join(its, ",")));
-    candidates_.push_back({{std::move(name), std::move(values)},
-                           std::move(function),
-                           std::move(condition),
-                           std::move(standing)});
-    return *this;
+    return Enter({{std::move(name), std::move(values)},
+                  std::move(function),
+                  std::move(condition),
+                  std::move(standing)});
   }
 
   // Gives the expected outputs in place of the first candidate, and never wins.
-  Tunable& Reference(std::function<R(Args...)> function) {
+  Tunable& Reference(internal::Callable<R(Args...)> function) {
     contest_.has_reference = true;
     return Add(kReferenceName, std::move(function), {.priority = [](const Key&) { return -1; }});
   }
 
   // The memory that candidates write, in place of what the spans' types say. It is needed if an
-  // argument is a pointer to non-const, or holds one.
+  // argument is a pointer to non-const or holds a pointer, and if candidates write through what
+  // they have captured.
   Tunable& Writes(std::function<std::vector<Buffer>(Args&...)> buffers) {
     writes_ = std::move(buffers);
     ++identity_;  // What was refused without it may now be tuned.
@@ -143,7 +135,9 @@ class Tunable<R(Args...), Generator> {
   }
 
  private:
-  using Function = std::function<R(Parameters, Args...)>;
+  using Plain = internal::Callable<R(Args...)>;
+  using Parametric = internal::Callable<R(Parameters, Args...)>;
+  using Function = std::variant<Plain, Parametric>;
 
   struct Candidate {
     Entry entry;
@@ -151,6 +145,17 @@ class Tunable<R(Args...), Generator> {
     std::function<bool(Parameters, const Key&)> condition;
     Standing standing;
   };
+
+  Tunable& Enter(Candidate candidate) {
+    const Entry& entry = candidate.entry;
+    if (Find(entry.name) != nullptr)
+      mistake_ = BadInput("{}: two candidates are named '{}'", contest_.name, entry.name);
+    Note(entry.name);
+    for (const auto& [parameter, values] : entry.values)
+      Note(fmt::format("{}={}", parameter, fmt::join(values, ",")));
+    candidates_.push_back(std::move(candidate));
+    return *this;
+  }
 
   void Note(std::string_view text) {
     contest_.code += fmt::format("{}\n", text);
@@ -164,12 +169,31 @@ class Tunable<R(Args...), Generator> {
   }
 
   static Result Invoke(const Function& function, const v1::Strategy& strategy, Args... args) {
+    const auto call = [&]() -> R {
+      if (const Plain* const plain = std::get_if<Plain>(&function))
+        return plain->function()(std::forward<Args>(args)...);
+      return std::get<Parametric>(function).function()(Parameters(strategy),
+                                                       std::forward<Args>(args)...);
+    };
     if constexpr (std::is_void_v<R>) {
-      function(Parameters(strategy), std::forward<Args>(args)...);
+      call();
       return OkStatus();
     } else {
-      return function(Parameters(strategy), std::forward<Args>(args)...);
+      return call();
     }
+  }
+
+  Status CheckCaptures() const {
+    for (const Candidate& candidate : candidates_) {
+      if (std::visit([](const auto& function) { return function.reaches_out(); },
+                     candidate.function))
+        return Error(Code::kFailedPrecondition,
+                     "{} may have captured a reference or a pointer, through which each trial "
+                     "could change the program; wrap it in hone::Pure if it only reads there, or "
+                     "declare what candidates write with Writes",
+                     candidate.entry.name);
+    }
+    return OkStatus();
   }
 
   std::optional<Stream> StreamOf(Args&... args) const {
@@ -240,7 +264,7 @@ class Tunable<R(Args...), Generator> {
         return Invoke(function, strategy, args...);
       };
     };
-    return {std::move(entries), admits, copy, writes_};
+    return {std::move(entries), admits, copy, [this] { return CheckCaptures(); }, writes_};
   }
 
   mutable Generator generator_;

@@ -117,6 +117,67 @@ TEST_CASE("A mutable lambda's captures are stepped once") {
   CHECK(daemon.Stats().verdicts() == 1);
 }
 
+TEST_CASE("What a function reaches through its captures is stepped once") {
+  const Daemon daemon;
+  Process process(daemon);
+  const auto weight = std::make_shared<int>(0);
+  int& named = *weight;
+  const auto stepped_once = [&](const char* name, auto function) {
+    auto step = MakeTunable<int()>(name, kOneKey, &process.tuner);
+    step.Add("first", function).Add("second", function);
+    named = 0;
+    CHECK(Value(step()) == 1);
+    CHECK(named == 1);
+    CHECK(process.warnings.back() == Containing{name});
+    CHECK(process.warnings.back() == Containing{"first may have captured a reference"});
+    CHECK(daemon.Stats().verdicts() == 0);
+    return step;
+  };
+  stepped_once("pointer", [pointer = &named] { return ++*pointer; });
+  stepped_once("shared", [weight] { return ++*weight; });
+  stepped_once("hidden", std::function<int()>([weight, &named] { return ++named; }));
+  auto step = stepped_once("reference", [&] { return ++named; });
+
+  step.Writes([&] { return std::vector{BufferOf(std::span(&named, 1))}; });
+  CHECK(Value(step()) == 2);
+  CHECK(daemon.Stats().verdicts() == 1);
+}
+
+TEST_CASE("A function is tuned if it owns its captures, or they are constant, or it is Pure") {
+  const Daemon daemon;
+  Process process(daemon);
+  const std::vector<int> table = {1, 2, 3};
+  auto look = MakeTunable<int()>("look", kOneKey, &process.tuner);
+  look.Add("owner", [table, name = std::string("short")] { return table[1]; })
+      .Add("constant", [text = "\2", echo = &Echo] { return echo(text[0]); })
+      .Add("wrapped", std::function<int()>(+[] { return 2; }))
+      .Add("pure", Pure([&] { return table[1]; }));
+  CHECK(Value(look.Choose())->trials.size() == 4);
+  CHECK(process.warnings.empty());
+}
+
+TEST_CASE("What an argument reaches through a member or an element is stepped once") {
+  const Daemon daemon;
+  Process process(daemon);
+  struct Layer {
+    int width;
+    float* weight;
+  };
+  float weight = 3;
+  const auto stepped_once = [&]<typename Arg>(const char* name, const Arg& argument, auto twice) {
+    auto step = MakeTunable<void(const Arg&)>(name, kOneKey, &process.tuner);
+    weight = 3;
+    REQUIRE_OK(step.Add("first", twice).Add("second", twice)(argument));
+    CHECK(weight == 6);
+    CHECK(process.warnings.back() == Containing{name});
+    CHECK(process.warnings.back() == Containing{"declare what candidates write"});
+  };
+  stepped_once("member", Layer{1, &weight}, [](const Layer& layer) { *layer.weight *= 2; });
+  stepped_once("pointers", std::vector{&weight}, [](const auto& all) { *all[0] *= 2; });
+  stepped_once("views", std::vector{std::span(&weight, 1)},
+               [](const auto& all) { all[0][0] *= 2; });
+}
+
 TEST_CASE("A wrong function wins neither on zeros, nor on sorted data, nor on a freed result") {
   const Daemon daemon;
   Process process(daemon);
@@ -125,7 +186,7 @@ TEST_CASE("A wrong function wins neither on zeros, nor on sorted data, nor on a 
   };
   auto scale =
       MakeTunable<void(std::span<float>, std::span<const float>)>("scale", kOneKey, &process.tuner);
-  scale.Add("slow", [&](auto y, auto x) { Dawdle(), twice(y, x); })
+  scale.Add("slow", [=](auto y, auto x) { Dawdle(), twice(y, x); })
       .Add("idle", [](auto, auto) {})
       .Add("quick", twice);
   static constexpr std::array<float, 9> kZeros{};
@@ -163,9 +224,8 @@ TEST_CASE("A winner is checked once at each size, and the default runs where it 
   for (const bool first : {true, false}) {
     Process process(daemon);
     auto echo = MakeTunable<int(int)>("echo", [](int x) { return anchor(x); }, &process.tuner);
-    echo.Add("slow", [&](int x) { return ++default_runs, SlowlyEcho(x); }).Add("even", [](int x) {
-      return x / 2 * 2;
-    });
+    echo.Add("slow", Pure([&](int x) { return ++default_runs, SlowlyEcho(x); }));
+    echo.Add("even", [](int x) { return x / 2 * 2; });
     CHECK(Value(echo(16)) == 16);
     default_runs = 0;
     for (const int x : {14, 14}) CHECK(Value(echo.Choose(x))->strategy.name() == "even");

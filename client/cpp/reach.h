@@ -1,0 +1,75 @@
+// Finds out whether a copy of a C++ value can change what the original refers to.
+//
+// Trials run on copies of the candidates and of the arguments, which keeps them from the program's
+// state unless a copy holds a reference or a pointer. A type does not tell that of a lambda or a
+// struct, so this looks at the bytes, as a conservative garbage collector does.
+#pragma once
+
+#include <functional>
+#include <span>
+
+namespace hone {
+
+// Marks a function that changes nothing through the references and pointers that it has captured.
+template <typename Function>
+struct Pure {
+  explicit Pure(Function function) : function(std::move(function)) {}
+
+  template <typename... Args>
+  auto operator()(Args&&... args) const -> std::invoke_result_t<const Function&, Args...> {
+    return std::invoke(function, std::forward<Args>(args)...);
+  }
+
+  Function function;
+};
+
+namespace internal {
+
+// Whether both hold, in the same place, an address of memory that is not read-only. Where they
+// differ, each has memory of its own. It takes some tens of microseconds.
+bool ShareAnAddress(std::span<const std::byte> one, std::span<const std::byte> other);
+
+template <std::copy_constructible T>
+bool ReachesOut(const T& value) {
+  if constexpr (std::is_empty_v<T> || alignof(T) < alignof(void*)) {
+    return false;
+  } else {
+    const T copy = value;  // NOLINT: the copy is the point.
+    return ShareAnAddress(std::as_bytes(std::span(std::addressof(value), 1)),
+                          std::as_bytes(std::span(std::addressof(copy), 1)));
+  }
+}
+
+template <typename Function>
+bool ReachesOut(const Pure<Function>&) {
+  return false;
+}
+
+// It hides what it holds.
+template <typename Signature>
+bool ReachesOut(const std::function<Signature>& function) {
+  return function.template target<Signature*>() == nullptr;
+}
+
+// A std::function that can still apply ReachesOut to what it was made from.
+template <typename Signature>
+class Callable {
+ public:
+  template <std::convertible_to<std::function<Signature>> Function>
+    requires(!std::is_same_v<Function, Callable>)
+  Callable(Function function)  // NOLINT: it converts as std::function does.
+      : function_(std::move(function)), reaches_out_([](const std::function<Signature>& held) {
+          const Function* const original = held.template target<Function>();
+          return original != nullptr ? ReachesOut(*original) : ReachesOut(held);
+        }) {}
+
+  const std::function<Signature>& function() const { return function_; }
+  bool reaches_out() const { return reaches_out_(function_); }
+
+ private:
+  std::function<Signature> function_;
+  bool (*reaches_out_)(const std::function<Signature>&);
+};
+
+}  // namespace internal
+}  // namespace hone
