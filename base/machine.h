@@ -14,8 +14,9 @@ std::string CpuName();
 // The instructions that it has, as Linux lists them. One name can stand for chips that differ here.
 std::string CpuFeatures();
 
-// Whether the path, or the nearest folder above it that exists, is on a file system that several
-// machines mount. SQLite's locks and shared memory do not work between them.
-bool IsOnNetwork(std::filesystem::path path);
+// Whether the path, or the nearest folder above it that exists, is on a file system that only one
+// machine can mount. SQLite's locks and shared memory do not work between several. FUSE and other
+// kinds that may be either do not count.
+bool IsOnLocalDisk(std::filesystem::path path);
 
 }  // namespace hone

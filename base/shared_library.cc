@@ -1,28 +1,54 @@
 #include "base/shared_library.h"
 
+#include <absl/strings/str_split.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <link.h>
 
 #include <cstdlib>
+#include <set>
 
 namespace hone {
 
-StatusOr<SharedLibrary> SharedLibrary::Open(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (void* handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) return SharedLibrary(handle, name);
-  }
+namespace {
+
+// An empty one stands for the system's search. That covers LD_LIBRARY_PATH too, but for one name at
+// a time, so a newer library that it knows of would hide the one that the user has named.
+std::vector<std::filesystem::path> LibraryFolders() {
   std::vector<std::filesystem::path> folders = WheelFolders();
-  folders.emplace_back();
-  if (const char* home = std::getenv("CUDA_HOME"))
-    folders.emplace_back(std::string(home) + "/lib64");
-  folders.emplace_back("/usr/local/cuda/lib64");
-  for (const std::filesystem::path& folder : folders) {
-    for (const char* name : names) {
-      if (void* handle = dlopen((folder / name).c_str(), RTLD_LAZY))
-        return SharedLibrary(handle, name);
-    }
+  if (const char* path = secure_getenv("LD_LIBRARY_PATH")) {
+    for (const auto folder : absl::StrSplit(path, ':', absl::SkipEmpty()))
+      folders.emplace_back(std::string(folder));
   }
+  if (const char* home = secure_getenv("CUDA_HOME"))
+    folders.emplace_back(std::string(home) + "/lib64");
+  folders.emplace_back();
+  folders.emplace_back("/usr/local/cuda/lib64");
+  return folders;
+}
+
+}  // namespace
+
+StatusOr<SharedLibrary> SharedLibrary::Open(std::initializer_list<const char*> names,
+                                            const Check& check) {
+  std::set<std::string> refusals;
+  const auto open = [&](const std::filesystem::path& folder, int flags) {
+    for (const char* name : names) {
+      std::optional<SharedLibrary> library =
+          SharedLibrary(dlopen((folder / name).c_str(), flags), name);
+      if (library->handle_ == nullptr) continue;
+      const Status status = check ? check(*library) : OkStatus();
+      if (status.ok()) return library;
+      refusals.insert(MessageOf(status));
+      dlclose(library->handle_);
+    }
+    return std::optional<SharedLibrary>();
+  };
+  if (const auto loaded = open({}, RTLD_LAZY | RTLD_NOLOAD)) return *loaded;
+  for (const std::filesystem::path& folder : LibraryFolders()) {
+    if (const auto found = open(folder, RTLD_LAZY)) return *found;
+  }
+  if (!refusals.empty()) return Error(Code::kFailedPrecondition, "{}", fmt::join(refusals, "; "));
   return Error(Code::kFailedPrecondition,
                "cannot load {}; if it is installed, add its folder to LD_LIBRARY_PATH",
                fmt::join(names, " or "));
@@ -30,16 +56,19 @@ StatusOr<SharedLibrary> SharedLibrary::Open(std::initializer_list<const char*> n
 
 std::optional<std::filesystem::path> SharedLibrary::FolderOf(const char* name) {
   void* const handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+  if (handle == nullptr) return std::nullopt;
+  return SharedLibrary(handle, name).folder();
+}
+
+std::filesystem::path SharedLibrary::folder() const {
   link_map* loaded = nullptr;
-  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0)
-    return std::nullopt;
+  dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&loaded));
   return std::filesystem::path(loaded->l_name).parent_path();
 }
 
 StatusOr<void*> SharedLibrary::Find(const char* symbol) const {
   if (void* address = dlsym(handle_, symbol)) return address;
-  return Error(Code::kFailedPrecondition, "{} has no {}; Hone needs CUDA 12.4 or later", name_,
-               symbol);
+  return Error(Code::kFailedPrecondition, "{} is too old: it has no {}", name_, symbol);
 }
 
 std::vector<std::filesystem::path> OwnFolders() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -13,12 +14,19 @@ namespace hone {
 // A library that is loaded at run time, and stays loaded until the process ends.
 class SharedLibrary {
  public:
-  // Opens one of `names`: first a copy that the process has loaded already, such as PyTorch's, then
-  // one in WheelFolders, then what the system's search finds, then the CUDA Toolkit's.
-  static StatusOr<SharedLibrary> Open(std::initializer_list<const char*> names);
+  using Check = std::function<Status(const SharedLibrary&)>;
+
+  // Opens the first copy that has one of the names and passes the check. It looks at what the
+  // process has loaded already, such as PyTorch's; then in WheelFolders, LD_LIBRARY_PATH and
+  // CUDA_HOME; then where the system does; then in /usr/local/cuda. If there are copies and none
+  // passes, it says why of each.
+  static StatusOr<SharedLibrary> Open(std::initializer_list<const char*> names,
+                                      const Check& check = {});
 
   // Where the process has loaded it from, if it has.
   static std::optional<std::filesystem::path> FolderOf(const char* name);
+
+  std::filesystem::path folder() const;
 
   template <typename Function>
   Status Bind(const char* symbol, Function*& function) const {

@@ -11,7 +11,8 @@ StatusOr<std::string> AddressOf(const Config& config) {
 
 StatusOr<std::string> SocketOfStore(const Config& config) {
   HONE_ASSIGN_OR_RETURN(const std::filesystem::path folder, PrivateFolder());
-  return fmt::format("unix:{}/{:.16}{}.sock", folder.string(), Hash(config.store.native()),
+  return fmt::format("unix:{}/{:.16}{}.sock", folder.string(),
+                     Hash(config.store.native() + config.enclosure.grant),
                      config.disable_cache ? "-memory" : "");
 }
 

@@ -5,6 +5,7 @@
 #include <toml++/toml.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/files.h"
@@ -145,10 +146,23 @@ Status ApplyStandingFiles(Config& config, const Variables& variables) {
   return OkStatus();
 }
 
+// For each service, such as hone-postgres, Kubernetes sets HONE_POSTGRES_SERVICE_HOST and others
+// whose names go on with _SERVICE_ or _PORT.
+bool IsServiceLink(const std::string& variable, const Variables& variables) {
+  return std::ranges::any_of(std::array{"_SERVICE_", "_PORT"}, [&](const char* rest) {
+    const size_t end = variable.rfind(rest);
+    return end != std::string::npos &&
+           (variables.contains(variable.substr(0, end) + "_SERVICE_HOST") ||
+            IsServiceLink(variable.substr(0, end), variables));
+  });
+}
+
 Status ApplyVariablesAndFlags(Config& config, const ConfigSources& sources,
                               const fs::path& directory) {
   for (const auto& [variable, value] : sources.variables) {
-    if (!variable.starts_with("HONE_") || variable == "HONE_CONFIG" || value.empty()) continue;
+    if (!variable.starts_with("HONE_") || variable == "HONE_CONFIG" || value.empty() ||
+        IsServiceLink(variable, sources.variables))
+      continue;
     HONE_ASSIGN_OR_RETURN(const std::string_view name, SettingOfVariable(variable));
     HONE_RETURN_IF_ERROR(
         Within(variable, Set(config, name, value, directory, {Origin::kProcess, variable})));
@@ -183,6 +197,14 @@ std::string LaunchersJob(const Variables& variables) {
              : fmt::format("slurm {:.100}.{:.100}", get("SLURM_JOB_ID"), get("SLURM_STEP_ID"));
 }
 
+// Slurm may give each task cards of its own, and so a daemon of its own.
+bool IsLaunchLocal(const Variables& variables) {
+  const auto get = [&](const char* name) { return VariableOr(variables, name, "1"); };
+  return VariableOr(variables, "TORCHELASTIC_RUN_ID").empty()
+             ? get("SLURM_STEP_NUM_TASKS") == "1"
+             : get("WORLD_SIZE") == get("LOCAL_WORLD_SIZE");
+}
+
 fs::path StoreAt(const std::string& location, const Variables& variables, const fs::path& project) {
   if (location == "local") return project / ".hone/hone.db";
   if (location == "target") return project / "build/hone/hone.db";
@@ -201,8 +223,6 @@ fs::path StoreOf(const Config& config, const Variables& variables, const fs::pat
   const fs::path real = fs::weakly_canonical(store, error);
   return error ? store : real;
 }
-
-fs::path SharedFolderOf(const fs::path& store) { return store.string() + ".shared"; }
 
 Status CheckProjectsPaths(const Config& config, const fs::path& project) {
   const auto check = [&](const char* name, const fs::path& path) {
@@ -255,7 +275,7 @@ Status CheckProjectsReach(const Config& config, const fs::path& project, bool us
 
 // Each node then has a store of its own, and shares through a folder beside the one that was named.
 Status KeepStoreOffNetwork(Config& config) {
-  if (config.disable_cache || !config.cache_on_network.value_or(IsOnNetwork(config.store)))
+  if (config.disable_cache || !config.cache_on_network.value_or(!IsOnLocalDisk(config.store)))
     return OkStatus();
   fs::path folder = config.node_folder;
   if (folder.empty()) {
@@ -278,7 +298,9 @@ StatusOr<Config> LoadConfig(const ConfigSources& sources) {
   const Variables& variables = sources.variables;
 
   Config config;
-  if (const std::string job = LaunchersJob(variables); !job.empty())
+  config.enclosure = Enclosure::Of(variables);
+  const std::string job = LaunchersJob(variables);
+  if (!job.empty())
     HONE_RETURN_IF_ERROR(Set(config, "job.name", job, {}, {Origin::kProcess, "the launcher"}));
   HONE_RETURN_IF_ERROR(ApplyStandingFiles(config, variables));
   const Config standing = config;
@@ -302,6 +324,7 @@ StatusOr<Config> LoadConfig(const ConfigSources& sources) {
   }
   HONE_RETURN_IF_ERROR(ApplyVariablesAndFlags(config, sources, directory));
   HONE_RETURN_IF_ERROR(ApplyImplied(config));
+  config.job_is_local = !job.empty() && config.job == job && IsLaunchLocal(variables);
   if (!config.postgres.empty() && !config.fleet_folder.empty())
     return BadInput("fleet.postgres and fleet.folder are both set; choose one");
 
@@ -322,6 +345,8 @@ StatusOr<Config> LoadStandingConfig(const Variables& variables) {
   HONE_RETURN_IF_ERROR(ApplyImplied(config));
   return config;
 }
+
+fs::path SharedFolderOf(const fs::path& store) { return store.string() + ".shared"; }
 
 v1::Numerics NumericsOf(const Config& config) {
   const auto given = [&](std::string_view name) { return config.origins.contains(name); };

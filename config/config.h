@@ -10,6 +10,7 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
+#include "config/enclosure.h"
 #include "hone/v1/verdict.pb.h"
 
 namespace hone {
@@ -121,12 +122,15 @@ struct Config {
   std::filesystem::path token_file, authority, client_certificate, client_key;
   std::filesystem::path bundle;
 
-  std::string job;         // Empty for none.
-  Seconds job_linger{60};  // Covers a rank that starts after another has ended.
+  std::string job;            // Empty for none.
+  bool job_is_local = false;  // Its launcher says that all ranks share this process's daemon.
+  Seconds job_linger{60};     // Covers a rank that starts after another has ended.
 
   std::filesystem::path file;           // The one that was named, or else the project's, if any.
   std::filesystem::path store;          // Where cache_location leads, or its node-local stand-in.
   std::filesystem::path network_store;  // What `store` stands in for, if anything.
+
+  Enclosure enclosure;
 
   // Whether a daemon that this client starts takes its settings. That of the user's usual store
   // takes nobody's, and a project's file shapes only a daemon whose store is in the project.
@@ -164,6 +168,9 @@ StatusOr<Config> LoadConfig(const ConfigSources& sources = {});
 
 // Only what the system's file and the user's say. Its `store` is empty.
 StatusOr<Config> LoadStandingConfig(const Variables& variables = EnvironmentVariables());
+
+// Beside a store: the fleet's folder of those who stand in for it.
+std::filesystem::path SharedFolderOf(const std::filesystem::path& store);
 
 // The settings of [gpu] that concern arithmetic, as far as any source gives them.
 v1::Numerics NumericsOf(const Config& config);

@@ -12,6 +12,7 @@
 #include <array>
 
 #include "base/unix_socket.h"
+#include "tuning/select.h"
 
 namespace hone::setting {
 namespace {
@@ -119,7 +120,9 @@ StatusOr<int64_t> Bytes(const Value& value) {
 }
 
 StatusOr<std::string> Card(const Value& value) {
-  if (value.text.starts_with("GPU-") || ParseCount(value.text).ok()) return Text(value);
+  if ((!value.text.empty() && GpuIdIn(std::string(value.text)) == value.text) ||
+      ParseCount(value.text).ok())
+    return Text(value);
   return BadInput("'{}' is neither a GPU's number nor its UUID", value.text);
 }
 

@@ -1,8 +1,8 @@
 hone_library(hone_server
-  background.cc core.cc daemon.cc program.cc tenancy.cc
+  background.cc core.cc daemon.cc program.cc siblings.cc tenancy.cc
   access/access.cc access/peer.cc access/users_file.cc
   artifacts/depot.cc artifacts/exchange.cc artifacts/stock.cc
-  devices/cards.cc devices/devices.cc devices/nvml_monitor.cc devices/turns.cc
+  devices/cards.cc devices/devices.cc devices/nvml_monitor.cc devices/probe.cc devices/turns.cc
   fleet/curator.cc fleet/fleet.cc
   lease/lease.cc lease/leased_measurer.cc
   live/adapter.cc live/announcer.cc live/explorations.cc live/profiles.cc

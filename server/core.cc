@@ -8,13 +8,13 @@
 
 #include "base/machine.h"
 #include "server/devices/cards.h"
+#include "server/siblings.h"
 #include "server/worker/confinement.h"
 
 namespace hone {
 namespace {
 
-// A driver that is not persistent takes seconds for each GPU.
-constexpr Seconds kProbeTimeout{120};
+constexpr std::chrono::milliseconds kSiblingsSeenWithin(500);
 
 int CompilersFor(const Config& config) {
   if (config.compilers > 0) return static_cast<int>(config.compilers);
@@ -28,17 +28,6 @@ worker::Confinement ConfinementOf(const Config& config) {
   confinement.mutable_readable()->Assign(config.readable.begin(), config.readable.end());
   confinement.set_compile_memory_bytes(config.compile_memory_mib << 20);
   return confinement;
-}
-
-// The worker that has started the driver to look at the devices goes on to measure on the first.
-StatusOr<v1::ListDevicesResponse> Probe(WorkerPool& workers) {
-  worker::Request request;
-  request.mutable_probe();
-  HONE_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, workers.Take("measure"));
-  const StatusOr<worker::Reply> reply = worker->Call(request, kProbeTimeout);
-  if (!reply.ok()) return Within("cannot list this machine's devices", reply.status());
-  workers.GiveBack(MeasuringRole(reply->devices().devices(0).id()), std::move(worker));
-  return reply->devices();
 }
 
 // A new store's first request is a tune, and a compiler takes as long to start as to compile.
@@ -66,6 +55,16 @@ void CloseDefaultFolder(const Config& config) {
   }
 }
 
+bool NamesFleet(const Config& config) {
+  return !config.postgres.empty() || !config.fleet_folder.empty();
+}
+
+// The folder is used only once there are siblings.
+Config WithSomeFleet(Config config) {
+  if (!NamesFleet(config)) config.fleet_folder = SharedFolderOf(config.store);
+  return config;
+}
+
 std::string NewToken() {
   std::random_device random("getentropy");
   return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
@@ -75,21 +74,23 @@ std::string NewToken() {
 
 Core::Core(const Config& config, const Registry& registry, Log log, std::unique_ptr<Store> store,
            std::unique_ptr<WorkerPool> workers, std::unique_ptr<Devices> devices,
-           const Event& stopping)
-    : config_(config),
+           const Probed& probed, const Event& stopping)
+    : has_own_fleet_(NamesFleet(config)),
+      config_(WithSomeFleet(config)),
       log_(std::move(log)),
       stopping_(stopping),
       dashboard_token_(NewToken()),
       store_(std::move(store)),
       workers_(std::move(workers)),
       devices_(std::move(devices)),
+      watch_(*workers_, probed),
       modules_(*store_, *workers_, devices_->cpu().environment().model() + CpuFeatures(),
                CompilersFor(config), config.compile_timeout),
       machinery_{
           *workers_, modules_, *devices_, log_, config.trial_timeout, config.compile_timeout},
       heritage_(*store_, config.frozen),
       exchange_(config_, *store_, log_),
-      curator_(config, *store_, heritage_, exchange_),
+      curator_(config_, *store_, heritage_, exchange_),
       fleet_(config_, *store_, curator_, devices_->all(), log_),
       resolver_(config_, registry, *store_, heritage_, fleet_, machinery_, counters_, log_,
                 stopping, std::bind_front(&Executor::NewMeasurer, &executor_)),
@@ -104,27 +105,41 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
 
 StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry& registry,
                                             const Monitor& monitor, const Log& log,
-                                            const std::string& address, const Event& stopping) {
+                                            const std::string& address, bool may_stand_in,
+                                            const Event& stopping) {
   auto workers = std::make_unique<WorkerPool>(ConfinementOf(config), stopping);
-  auto probing = std::async(std::launch::async, Probe, std::ref(*workers));
+  auto probing = std::async(std::launch::async, Probe, std::ref(*workers), true);
   CloseDefaultFolder(config);
-  HONE_ASSIGN_OR_RETURN(
-      auto store, Store::Open({.path = config.disable_cache ? "" : config.store,
-                               .owner = fmt::format("honed, process {}, at {}", getpid(), address),
-                               .warn = [log](const std::string& message) { log.Warn(message); },
-                               .max_bytes = config.max_cache_mib << 20}));
+  HONE_ASSIGN_OR_RETURN(auto store, OpenStoreOrStandIn(config, may_stand_in, address, log));
   if (store->VerdictCount() == 0 && !config.frozen && access("/dev/nvidiactl", F_OK) == 0)
     StartCompilers(*workers, CompilersFor(config));
-  HONE_ASSIGN_OR_RETURN(v1::ListDevicesResponse probed, probing.get());
-  monitor.Amend(probed);
-  HONE_ASSIGN_OR_RETURN(probed, ConfigureCards(std::move(probed), config));
-  auto devices = std::make_unique<Devices>(std::move(probed), config, monitor, log, stopping);
+  HONE_ASSIGN_OR_RETURN(const Probed probed, probing.get());
+  v1::ListDevicesResponse listed = probed.devices;
+  monitor.Amend(listed);
+  HONE_ASSIGN_OR_RETURN(listed, ConfigureCards(std::move(listed), config));
+  auto devices = std::make_unique<Devices>(std::move(listed), config, monitor, log, stopping);
   std::unique_ptr<Core> core(new Core(config, registry, log, std::move(store), std::move(workers),
-                                      std::move(devices), stopping));
-  HONE_RETURN_IF_ERROR(core->curator_.RestorePins());
-  HONE_RETURN_IF_ERROR(core->fleet_.Start());
+                                      std::move(devices), probed, stopping));
+  HONE_RETURN_IF_ERROR(core->KeepUpWithSiblings());
+  core->sibling_watch_ = std::jthread([&self = *core](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::condition_variable_any never;
+    for (std::unique_lock lock(mutex);
+         !never.wait_for(lock, stop, kSiblingsSeenWithin, [&] { return stop.stop_requested(); });) {
+      if (const Status status = self.KeepUpWithSiblings(); !status.ok())
+        self.log_.Warn(MessageOf(status));
+    }
+  });
   malloc_trim(0);  // Reading a large store leaves much behind.
   return core;
+}
+
+Status Core::KeepUpWithSiblings() {
+  HONE_RETURN_IF_ERROR(curator_.FollowPins());
+  if (has_joined_ || !(has_own_fleet_ || HasStandIns(config_))) return OkStatus();
+  has_joined_ = true;
+  exchange_.depot().Start();
+  return fleet_.Start();
 }
 
 void Core::Tidy() {

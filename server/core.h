@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "server/devices/probe.h"
 #include "server/live/announcer.h"
 #include "server/live/explorations.h"
 #include "server/route/advisor.h"
@@ -14,9 +15,11 @@ class Core {
  public:
   // Opens the store, probes the devices and joins the fleet. `registry`, `monitor` and `stopping`
   // must outlive the result. Setting `stopping` ends all work; do that before destroying it.
+  // With `may_stand_in`, a store that another job or container is using is no obstacle.
   static StatusOr<std::unique_ptr<Core>> Start(const Config& config, const Registry& registry,
                                                const Monitor& monitor, const Log& log,
-                                               const std::string& address, const Event& stopping);
+                                               const std::string& address, bool may_stand_in,
+                                               const Event& stopping);
 
   ~Core() { resolver_.Close(); }  // A placement's tune uses the executor.
 
@@ -42,14 +45,19 @@ class Core {
   v1::GetStatsResponse Stats(const User& viewer) const;
   v1::GetActivityResponse Activity(const User& viewer) const;
 
-  // Ends idle workers and jobs. Call it now and then.
-  void Tidy();
+  // Call these now and then, from one thread.
+  void Tidy();  // Ends idle workers and jobs.
+  bool HasFoundMoreGpus() { return watch_.HasFoundMore(devices_->TakeMiss()); }
 
  private:
   Core(const Config& config, const Registry& registry, Log log, std::unique_ptr<Store> store,
-       std::unique_ptr<WorkerPool> workers, std::unique_ptr<Devices> devices,
+       std::unique_ptr<WorkerPool> workers, std::unique_ptr<Devices> devices, const Probed& probed,
        const Event& stopping);
 
+  Status KeepUpWithSiblings();
+
+  const bool has_own_fleet_;  // Its settings name one.
+  bool has_joined_ = false;
   const Config config_;
   const Log log_;
   const Event& stopping_;
@@ -58,6 +66,7 @@ class Core {
   std::unique_ptr<Store> store_;
   std::unique_ptr<WorkerPool> workers_;
   std::unique_ptr<Devices> devices_;
+  DeviceWatch watch_;
   ModuleCache modules_;
   const Machinery machinery_;
   Heritage heritage_;
@@ -73,6 +82,7 @@ class Core {
   Residents residents_;
   Executor executor_;
   Merger merger_;
+  std::jthread sibling_watch_;  // Apart from Tidy, since a home on a network can be slow.
 };
 
 }  // namespace hone

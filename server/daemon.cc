@@ -27,6 +27,8 @@ UniqueFd CatchStopSignals() {
   return UniqueFd(signalfd(-1, &signals, SFD_CLOEXEC));
 }
 
+constexpr std::string_view kToStartAgain = "to start again with the GPUs that have appeared";
+
 // What outlasts its caller, and would be lost if the daemon left.
 bool HasWork(Core& core) {
   return !core.residents().Ids().empty() ||
@@ -48,10 +50,11 @@ Status StayReachable(const DaemonOptions& options, Endpoint& endpoint, const Log
 }
 
 // Returns why serving has ended.
-StatusOr<const char*> Serve(const DaemonOptions& options, Core& core, Access& access,
-                            RpcServer& server, Endpoint& endpoint, const Log& log, int signals) {
+StatusOr<std::string_view> Serve(const DaemonOptions& options, Core& core, Access& access,
+                                 RpcServer& server, Endpoint& endpoint, const Log& log,
+                                 int signals) {
   const FileWatch stores_lock(
-      options.config.disable_cache ? "" : options.config.store.string() + ".lock");
+      options.config.disable_cache ? "" : core.store().path().string() + ".lock");
   const Seconds tick = std::min({Seconds(1), options.config.worker_idle, options.config.idle_exit,
                                  options.config.job_linger});
   Clock::time_point last_active = Clock::now();
@@ -75,6 +78,8 @@ StatusOr<const char*> Serve(const DaemonOptions& options, Core& core, Access& ac
     }
 
     core.Tidy();
+    if (core.HasFoundMoreGpus() && !HasWork(core) && core.resolver().scheduler().Count() == 0)
+      return kToStartAgain;
     access.Refresh();
     const int64_t ended = core.counters().calls_ended;
     if (events[2].revents != 0 || core.counters().calls_begun != calls_seen || HasWork(core)) {
@@ -99,22 +104,15 @@ StatusOr<std::vector<WebServer>> ServeWeb(const Config& config, Core& core, cons
   return servers;
 }
 
-}  // namespace
-
-Status RunDaemon(const DaemonOptions& options, const Registry& registry) {
-  const UniqueFd signals = CatchStopSignals();
+// One life of the core, with the devices that there are at its start. Returns why it has ended.
+StatusOr<std::string_view> RunCore(const DaemonOptions& options, const Registry& registry,
+                                   Access& access, Endpoint& endpoint, const std::string& socket,
+                                   const Log& log, int signals) {
   const Event stopping;
-  HONE_ASSIGN_OR_RETURN(const Log log, Log::Open(options.config));
   const bool on_tcp = !UnixSocketPath(options.address);
-  HONE_ASSIGN_OR_RETURN(const auto access, Access::Open(options.config, on_tcp, log));
-  // A daemon on TCP also serves its own user, at the socket where clients look for it.
-  HONE_ASSIGN_OR_RETURN(const std::string socket,
-                        on_tcp ? SocketOfStore(options.config) : options.address);
-  // Claimed first and released last: whoever gets the address next also finds the store free.
-  HONE_ASSIGN_OR_RETURN(Endpoint endpoint,
-                        Endpoint::Claim(UnixSocketPath(socket).value_or(""), access->group()));
-  HONE_ASSIGN_OR_RETURN(const auto core, Core::Start(options.config, registry, options.monitor, log,
-                                                     options.address, stopping));
+  HONE_ASSIGN_OR_RETURN(const auto core,
+                        Core::Start(options.config, registry, options.monitor, log, options.address,
+                                    options.on_demand.has_value(), stopping));
   Tenancy tenancy(
       options.config, options.on_demand, [&] { return HasWork(*core); },
       [&] {
@@ -122,7 +120,7 @@ Status RunDaemon(const DaemonOptions& options, const Registry& registry) {
         stopping.Set();
         unlink(UnixSocketPath(socket).value_or("").c_str());
       });
-  HONE_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*core, *access, tenancy, options.config,
+  HONE_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*core, access, tenancy, options.config,
                                                             on_tcp ? options.address : ""));
   HONE_ASSIGN_OR_RETURN(const auto web, ServeWeb(options.config, *core, log));
 
@@ -132,15 +130,35 @@ Status RunDaemon(const DaemonOptions& options, const Registry& registry) {
   log.Info(fmt::format("listening on {}, with {}", options.address,
                        options.config.disable_cache
                            ? "no persistent cache"
-                           : "the store " + options.config.store.string()));
+                           : "the store " + core->store().path().string()));
   if (options.on_ready) options.on_ready();
 
-  const StatusOr<const char*> why =
-      Serve(options, *core, *access, *server, endpoint, log, signals.get());
+  const StatusOr<std::string_view> why =
+      Serve(options, *core, access, *server, endpoint, log, signals);
   if (why.ok()) log.Info(fmt::format("stopping {}", *why));
-  endpoint.Close();
+  if (why.value_or("") != kToStartAgain) endpoint.Close();
   stopping.Set();
-  return why.status();
+  return why;
+}
+
+}  // namespace
+
+Status RunDaemon(DaemonOptions options, const Registry& registry) {
+  const UniqueFd signals = CatchStopSignals();
+  HONE_ASSIGN_OR_RETURN(const Log log, Log::Open(options.config));
+  const bool on_tcp = !UnixSocketPath(options.address);
+  HONE_ASSIGN_OR_RETURN(const auto access, Access::Open(options.config, on_tcp, log));
+  // A daemon on TCP also serves its own user, at the socket where clients look for it.
+  HONE_ASSIGN_OR_RETURN(const std::string socket,
+                        on_tcp ? SocketOfStore(options.config) : options.address);
+  // Claimed first and released last: whoever gets the address next also finds the store free.
+  HONE_ASSIGN_OR_RETURN(Endpoint endpoint,
+                        Endpoint::Claim(UnixSocketPath(socket).value_or(""), access->group()));
+  for (;; options.on_ready = nullptr) {
+    HONE_ASSIGN_OR_RETURN(const std::string_view why, RunCore(options, registry, *access, endpoint,
+                                                              socket, log, signals.get()));
+    if (why != kToStartAgain) return OkStatus();
+  }
 }
 
 }  // namespace hone

@@ -21,6 +21,6 @@ struct DaemonOptions {
 
 // Serves until SIGTERM, SIGINT or the Stop call. It must be called before any other thread starts,
 // so that all of them block those signals. It fails if it loses its socket for good.
-Status RunDaemon(const DaemonOptions& options, const Registry& registry);
+Status RunDaemon(DaemonOptions options, const Registry& registry);
 
 }  // namespace hone

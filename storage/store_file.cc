@@ -73,6 +73,18 @@ std::optional<Database> OpenForReading(const fs::path& path) {
   return std::nullopt;
 }
 
+// Another daemon may be writing the original.
+Status CopyStore(const fs::path& original, const fs::path& path) {
+  std::optional<Database> database = OpenForReading(original);
+  if (!database) return absl::FailedPreconditionError("it cannot be read");
+  const std::string copy = path.string() + ".new";
+  for (const char* leftover : {".new", "-wal", "-shm"}) unlink((path.string() + leftover).c_str());
+  HONE_RETURN_IF_ERROR(CreatePrivateFile(copy));
+  HONE_RETURN_IF_ERROR(database->Run("VACUUM INTO ?", {copy}));
+  return rename(copy.c_str(), path.c_str()) == 0 ? OkStatus()
+                                                 : SystemError("cannot rename {}", copy);
+}
+
 StatusOr<fs::path> MoveAside(const fs::path& path) {
   std::string aside;
   for (int64_t stamp = time(nullptr); aside.empty() || access(aside.c_str(), F_OK) == 0; ++stamp) {
@@ -97,6 +109,11 @@ Status OpenOnDisk(const StoreOptions& options, StoreFile& file) {
   if (!file.lock) {
     HONE_RETURN_IF_ERROR(CreatePrivateFolder(path.parent_path()));
     HONE_ASSIGN_OR_RETURN(file.lock, FileLock::Try(path.string() + ".lock", options.owner));
+  }
+  if (!fs::exists(path, ignored) && fs::exists(options.original, ignored)) {
+    if (const Status copied = CopyStore(options.original, path); !copied.ok())
+      options.warn(fmt::format("{} begins without the verdicts of {}: {}", path.string(),
+                               options.original.string(), MessageOf(copied)));
   }
   const Status status = OpenForWriting(path, file);
   if (!absl::IsDataLoss(status) && !absl::IsInvalidArgument(status)) return status;

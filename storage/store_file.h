@@ -14,6 +14,7 @@ struct StoreOptions {
   std::string owner;                             // What a second daemon is told about this one.
   std::function<void(const std::string&)> warn;  // Hears of damage and of failed writes.
   int64_t max_bytes = INT64_MAX;
+  std::filesystem::path original = {};  // A new store begins as a copy of this one, if it exists.
 };
 
 // A store as it was found.

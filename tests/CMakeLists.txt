@@ -16,6 +16,11 @@ file(GLOB sources CONFIGURE_DEPENDS support/*.cc unit/*.cc daemon/*.cc)
 list(FILTER sources EXCLUDE REGEX sanitizer_options)
 if(HONE_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS gpu/*.cc)
+  # Tests copy it to a folder of their own, as both the driver and NVML.
+  add_library(mock_driver MODULE mock/driver.cc mock/nvml.cc mock/stubs.cc)
+  target_link_libraries(mock_driver PRIVATE cuda_headers hone_tuning hone_warnings)
+  target_compile_options(mock_driver PRIVATE -fno-gnu-unique -fno-sanitize=all)
+  set_target_properties(mock_driver PROPERTIES UNITY_BUILD OFF)
 endif()
 hone_program(hone_tests ${sources} ${cuda_sources}
   USES hone_client hone_compile hone_families hone_formats hone_fuzz_targets hone_measure hone_routing hone_server

@@ -8,8 +8,21 @@
 #include "tuning/tensor.h"
 
 namespace hone {
+namespace {
 
 constexpr std::string_view kNamesMark = "hone-names";
+
+std::vector<std::pair<std::string, std::string>> NotesOf(std::string_view image) {
+  std::vector<std::pair<std::string, std::string>> notes;
+  if (!image.ends_with(kNamesMark)) return notes;
+  image.remove_suffix(kNamesMark.size());
+  const std::string table(image.substr(image.rfind('\0') + 1));
+  for (const auto line : absl::StrSplit(table, '\n', absl::SkipEmpty()))
+    notes.push_back(absl::StrSplit(line, absl::MaxSplits('\t', 1)));
+  return notes;
+}
+
+}  // namespace
 
 v1::Argument SlotArgument(int slot) {
   v1::Argument argument;
@@ -103,21 +116,30 @@ std::vector<v1::Module*> ModulesOf(v1::Plan& plan) {
   return modules;
 }
 
-std::string WithSymbols(std::string image, const std::map<std::string, std::string>& symbols) {
+// A line of the log is a note without a name.
+std::string WithNotes(std::string image, const std::map<std::string, std::string>& symbols,
+                      const std::string& log) {
   image += '\0';
   for (const auto& [name, symbol] : symbols) image += fmt::format("{}\t{}\n", name, symbol);
+  for (const auto line : absl::StrSplit(log, absl::ByAnyChar({"\n\0", 2}), absl::SkipWhitespace()))
+    image += fmt::format("\t{}\n", std::string(line));
   return image += kNamesMark;
 }
 
 std::map<std::string, std::string> SymbolsOf(std::string_view image) {
   std::map<std::string, std::string> symbols;
-  if (!image.ends_with(kNamesMark)) return symbols;
-  const std::string table(image.substr(image.rfind('\0') + 1));
-  for (const auto line : absl::StrSplit(table, '\n')) {
-    const std::pair<std::string, std::string> entry = absl::StrSplit(line, '\t');
-    if (!entry.second.empty()) symbols.insert(entry);
+  for (const auto& [name, text] : NotesOf(image)) {
+    if (!name.empty()) symbols[name] = text;
   }
   return symbols;
+}
+
+std::string CompilerLogOf(std::string_view image) {
+  std::string log;
+  for (const auto& [name, text] : NotesOf(image)) {
+    if (name.empty()) log += text + '\n';
+  }
+  return log;
 }
 
 Status CheckConstraints(const v1::Plan& plan, const v1::Constraints& constraints) {

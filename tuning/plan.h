@@ -91,9 +91,12 @@ std::set<std::string> FeaturesUsed(const v1::Strategy& strategy, const v1::Plan&
 // The modules that a plan's steps name. Points into `plan`.
 std::vector<v1::Module*> ModulesOf(v1::Plan& plan);
 
-// An image followed by the symbol of each of its module's names, and that table read back.
-std::string WithSymbols(std::string image, const std::map<std::string, std::string>& symbols);
+// An image followed by the symbol of each of its module's names and by its compiler's log, and
+// those read back. A driver does not look that far.
+std::string WithNotes(std::string image, const std::map<std::string, std::string>& symbols,
+                      const std::string& log);
 std::map<std::string, std::string> SymbolsOf(std::string_view image);
+std::string CompilerLogOf(std::string_view image);
 
 // Ineligible, with the reason, if a caller with these constraints could not launch the plan.
 Status CheckConstraints(const v1::Plan& plan, const v1::Constraints& constraints);

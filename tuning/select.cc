@@ -1,6 +1,13 @@
 #include "tuning/select.h"
 
+#include <algorithm>
+
 namespace hone {
+
+std::string GpuIdIn(const std::string& text) {
+  const size_t start = std::min(text.find("GPU-"), text.find("MIG-"));
+  return start == std::string::npos ? "" : text.substr(start, text.find(' ', start) - start);
+}
 
 StatusOr<const v1::Device*> SelectDevice(const v1::ListDevicesResponse& all,
                                          const v1::DeviceSelector& selector) {
@@ -18,9 +25,14 @@ StatusOr<const v1::Device*> SelectDevice(const v1::ListDevicesResponse& all,
     return BadInput("there is no gpu:{}; the daemon has {}, which `hone devices` lists",
                     selector.index(), gpus);
   }
+  // A caller who has only an instance's 16 bytes cannot tell it from a card.
+  const std::string as_instance = uuid.starts_with("GPU-") ? "MIG" + uuid.substr(3) : uuid;
   for (const v1::Device& device : all.devices()) {
-    if (device.id() == uuid) return &device;
+    if (device.id() == uuid || device.id() == as_instance) return &device;
   }
+  if (all.unusable().contains(uuid))
+    return Error(Code::kFailedPrecondition, "the daemon cannot use {}: {}", uuid,
+                 all.unusable().at(uuid));
   return Error(Code::kFailedPrecondition,
                "the daemon does not see {}; start it without CUDA_VISIBLE_DEVICES or gpu.devices",
                uuid);

@@ -6,6 +6,10 @@
 
 namespace hone {
 
+// The id of a GPU or of a MIG instance that stands in the text, with whatever follows it up to a
+// blank. Empty if there is none.
+std::string GpuIdIn(const std::string& text);
+
 inline bool NamesCard(const v1::DeviceSelector& selector) {
   return !selector.uuid().empty() || selector.has_index();
 }

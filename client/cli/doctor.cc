@@ -1,13 +1,21 @@
 // The command that checks an installation, from the socket to a real trial on each device.
 #include <fmt/format.h>
 
+#include <set>
+
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "client/formats/workload.h"
+#include "tuning/cuda_version.h"
+#include "tuning/family.h"
 #include "tuning/text.h"
 
 namespace hone::cli {
 namespace {
+
+constexpr const char* kLibraryRemedy =
+    "install one that suits the card and the driver, put its folder on LD_LIBRARY_PATH, and `hone "
+    "stop`";
 
 // No workload has these sizes, so its verdict can go again.
 v1::Problem TrialProblem() {
@@ -89,23 +97,45 @@ void CheckConfinement(const v1::GetStatsResponse& stats, const Findings& finding
   }
 }
 
-void CheckSoftware(const v1::ListDevicesResponse& all, Findings& findings) {
-  if (!all.no_gpu_reason().empty()) {
+// The daemon has chosen each GPU's libraries by what the card and the driver can run.
+void CheckSoftware(const v1::Device& gpu, const Findings& findings) {
+  const v1::Environment& card = gpu.environment();
+  findings.Pass(
+      "driver",
+      fmt::format("CUDA {}, for the {} of compute capability {}.{}", VersionOf(card, "driver"),
+                  card.model(), card.compute_capability() / 10, card.compute_capability() % 10));
+  if (card.versions().contains("ptx")) {
+    findings.Note(
+        "nvrtc",
+        fmt::format("{} does not know this card, so the driver compiles PTX for compute_{}",
+                    VersionOf(card, "nvrtc"), VersionOf(card, "ptx")),
+        kLibraryRemedy);
+  } else {
+    findings.Pass("nvrtc", VersionOf(card, "nvrtc"));
+  }
+  for (const std::string name : kVendorLibraries) {
+    if (card.versions().contains(name)) {
+      findings.Pass(name, VersionOf(card, name));
+    } else {
+      const std::string why = gpu.absent().contains(name) ? ": " + gpu.absent().at(name) : "";
+      findings.Note(name, "its algorithms are no candidates" + why, kLibraryRemedy);
+    }
+  }
+}
+
+void CheckGpus(const v1::ListDevicesResponse& all, Findings& findings) {
+  for (const auto& [id, why] : all.unusable())
+    findings.Fail("nvrtc", fmt::format("{} cannot be used: {}", id, why), kLibraryRemedy);
+  if (!all.no_gpu_reason().empty() && all.unusable().empty()) {
     findings.Note(
         "driver", "no GPU: " + all.no_gpu_reason(),
         "for one, install NVIDIA's driver, and start the daemon where nvidia-smi lists it");
-    return;
   }
-  const auto& versions = all.devices(0).environment().versions();
-  for (const std::string name : {"driver", "nvrtc", "cublaslt", "cudnn"}) {
-    const char* const remedy = "install it, put its folder on LD_LIBRARY_PATH, and `hone stop`";
-    if (versions.contains(name)) {
-      findings.Pass(name, versions.at(name));
-    } else if (name == "nvrtc") {
-      findings.Fail(name, "not found, so no kernel can be compiled", remedy);
-    } else {
-      findings.Note(name, "not found, so its algorithms are no candidates", remedy);
-    }
+  std::set<std::string> models;
+  for (const v1::Device& device : all.devices()) {
+    if (device.environment().kind() == v1::DEVICE_KIND_GPU &&
+        models.insert(device.environment().model()).second)
+      CheckSoftware(device, findings);
   }
 }
 
@@ -151,7 +181,7 @@ Status Doctor(const Invocation& invocation, const Connection& daemon) {
   CheckStore(*stats, findings);
   CheckConfinement(*stats, findings);
   HONE_ASSIGN_OR_RETURN(const v1::ListDevicesResponse all, daemon.ListDevices());
-  CheckSoftware(all, findings);
+  CheckGpus(all, findings);
   for (int i = 0; i < all.devices_size(); ++i) {
     const std::string name = i + 1 == all.devices_size() ? "cpu" : fmt::format("gpu:{}", i);
     if (stats->frozen()) {

@@ -90,6 +90,19 @@ std::string TimeLine(const v1::Verdict& verdict) {
   return line;
 }
 
+// Many strategies share a module, and so a log.
+void PrintCompilerLogs(const v1::ExplainResponse& explained) {
+  std::vector<v1::Trial> trials = InOrder(explained);
+  for (auto trial = trials.begin(); trial != trials.end(); ++trial) {
+    const std::string& log = trial->compiler_log();
+    if (log.empty() || std::ranges::find(trials, log, &v1::Trial::compiler_log) != trial) continue;
+    const auto others = std::ranges::count(trials, log, &v1::Trial::compiler_log) - 1;
+    fmt::print("  the compiler warned of {}{}:\n    {}\n",
+               Harmless(StrategyText(trial->strategy())),
+               others > 0 ? fmt::format(" and {} more", others) : "", HarmlessLines(log, "    "));
+  }
+}
+
 }  // namespace
 
 void PrintTrials(const v1::ExplainResponse& explained, size_t count) {
@@ -148,6 +161,7 @@ void PrintExplanation(const v1::ExplainResponse& explained) {
         "  ");
   }
   PrintTrials(explained, SIZE_MAX);
+  PrintCompilerLogs(explained);
 }
 
 Json ExplanationJson(const v1::ExplainResponse& explained) {
@@ -192,6 +206,7 @@ Json ExplanationJson(const v1::ExplainResponse& explained) {
                                             {"spread_us", SpreadUs(trial)},
                                             {"samples", trial.samples_us_size()}});
     if (MedianJoules(trial) > 0) entry["joules"] = MedianJoules(trial);
+    if (!trial.compiler_log().empty()) entry["compiler_log"] = trial.compiler_log();
   }
   return object;
 }

@@ -142,6 +142,7 @@ StatusOr<v1::Offer> OfferOf(const Contest& contest, const Config& config) {
   v1::Query& query = *offer.mutable_query();
   *query.mutable_problem() = std::move(problem);
   query.set_job(config.job);
+  query.set_job_is_local(config.job_is_local);
   query.set_frozen(config.frozen);
   query.set_level(contest.rules.level == v1::LEVEL_UNSPECIFIED ? config.level
                                                                : contest.rules.level);

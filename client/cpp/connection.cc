@@ -40,6 +40,7 @@ v1::Query Connection::QueryFor(v1::Problem problem) const {
   *query.mutable_problem() = std::move(problem);
   query.set_level(channel_->config().level);
   query.set_job(channel_->config().job);
+  query.set_job_is_local(channel_->config().job_is_local);
   query.set_accept_stale(channel_->config().accept_stale);
   query.set_frozen(channel_->config().frozen);
   if (v1::Numerics numerics = NumericsOf(channel_->config()); numerics.ByteSizeLong() > 0)

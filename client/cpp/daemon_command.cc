@@ -26,7 +26,6 @@ constexpr auto kPassedVariables = std::to_array<std::string_view>({
     "CC",
     "CXX",
     // The way to the cards, in a container or under MPS.
-    "NVIDIA_VISIBLE_DEVICES",
     "NVIDIA_DRIVER_CAPABILITIES",
     "CUDA_MPS_PIPE_DIRECTORY",
     // What a sanitized build needs to run.
@@ -49,6 +48,7 @@ Variables PassedVariables(const Config& config) {
   Variables variables = EnvironmentVariables();
   std::erase_if(variables, [&](const auto& variable) {
     return std::ranges::count(kPassedVariables, variable.first) == 0 &&
+           std::ranges::count(Enclosure::kVariables, variable.first) == 0 &&
            !(for_libpq && variable.first.starts_with("PG"));
   });
   // cuDNN's best engine is often not its first, and the others mean nothing to another version.

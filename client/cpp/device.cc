@@ -7,6 +7,7 @@
 #include "base/unix_socket.h"
 #include "kernels/launch/gpus.h"
 #include "tuning/names.h"
+#include "tuning/select.h"
 
 namespace hone {
 namespace {
@@ -17,7 +18,7 @@ StatusOr<v1::DeviceSelector> ParseDevice(const std::string& text) {
   const StatusOr<v1::DeviceKind> kind = ParseName<v1::DeviceKind>(text);
   selector.set_kind(kind.value_or(v1::DEVICE_KIND_GPU));
   if (kind.ok()) return selector;
-  if (text.starts_with("GPU-")) {
+  if (GpuIdIn(text) == text) {
     selector.set_uuid(text);
     return selector;
   }

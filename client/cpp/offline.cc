@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "client/formats/text_file.h"
 #include "kernels/launch/gpus.h"
+#include "tuning/cuda_version.h"
 #include "tuning/expression/element.h"
 #include "tuning/offer.h"
 #include "tuning/plan.h"
@@ -30,6 +31,16 @@ StatusOr<std::optional<v1::Environment>> GpuMeantBy(const v1::DeviceSelector& se
   }
   if (selector.kind() == v1::DEVICE_KIND_UNSPECIFIED) return std::nullopt;
   return absl::FailedPreconditionError("this process does not see that GPU");
+}
+
+// Whether the caller's driver can load the modules that were compiled where a verdict was measured.
+Status CheckLoadable(const v1::Entry& entry, const std::optional<v1::Environment>& gpu) {
+  const v1::Environment& measured = entry.verdict().key().environment();
+  if (!gpu || entry.finished().recipes().empty()) return OkStatus();
+  return CheckRunsOn(*gpu,
+                     std::max(CudaVersion::Parse(VersionOf(measured, "nvrtc")),
+                              CudaVersion::Parse(VersionOf(measured, "nvcc"))),
+                     "its code");
 }
 
 v1::Answer AnswerOf(const v1::Verdict& verdict, const v1::Ranked& chosen) {
@@ -133,7 +144,8 @@ std::optional<std::string> Offline::Spelling(v1::Problem problem) const {
   return ProblemText(problem);
 }
 
-// Of several that fit, which differ in the versions that measured them, the latest answers.
+// Of several that fit, which differ in the versions that measured them, the latest that the driver
+// can load answers.
 StatusOr<const v1::Entry*> Offline::Find(const v1::Query& query, const std::string& code) const {
   HONE_ASSIGN_OR_RETURN(const std::optional<v1::Environment> gpu, GpuMeantBy(query.device()));
   const auto fits = [&](const v1::Environment& measured) {
@@ -143,10 +155,11 @@ StatusOr<const v1::Entry*> Offline::Find(const v1::Query& query, const std::stri
                        query.device().kind() == v1::DEVICE_KIND_UNSPECIFIED));
     return gpu && measured.model() == gpu->model() && measured.processors() == gpu->processors();
   };
-  const auto rank = [](const v1::Entry* entry) {
+  const auto rank = [&](const v1::Entry* entry) {
     const v1::Verdict& verdict = entry->verdict();
     return std::tuple(verdict.key().environment().kind(), verdict.has_pin(),
-                      verdict.created_unix_seconds(), verdict.key().id());
+                      CheckLoadable(*entry, gpu).ok(), verdict.created_unix_seconds(),
+                      verdict.key().id());
   };
   const v1::Entry* best = nullptr;
   const auto [first, last] = index_.equal_range(Spelling(query.problem()).value_or(""));
@@ -166,19 +179,24 @@ StatusOr<const v1::Entry*> Offline::Find(const v1::Query& query, const std::stri
 
 StatusOr<v1::Answer> Offline::Resolve(const v1::Query& query) const {
   HONE_ASSIGN_OR_RETURN(const v1::Entry* entry, Find(query, query.definition()));
+  HONE_ASSIGN_OR_RETURN(const std::optional<v1::Environment> gpu, GpuMeantBy(query.device()));
   const auto& plans = entry->finished().plans();
+  Status refusal;
   for (const v1::Ranked& ranked : entry->verdict().ranking()) {
-    const auto plan = plans.find(StrategyText(ranked.strategy()));
-    const Status usable = plan == plans.end() ? absl::NotFoundError("the bundle lacks its plan")
-                                              : CheckConstraints(plan->second, query.constraints());
+    const auto found = plans.find(StrategyText(ranked.strategy()));
+    v1::Plan plan = found == plans.end() ? v1::Plan() : found->second;
+    Status usable = found == plans.end() ? absl::NotFoundError("the bundle lacks its plan")
+                                         : CheckConstraints(plan, query.constraints());
+    if (!ModulesOf(plan).empty()) usable.Update(CheckLoadable(*entry, gpu));
     if (!usable.ok() && entry->verdict().has_pin()) return PinRefused(entry->verdict(), usable);
+    refusal.Update(usable);
     if (!usable.ok()) continue;
     v1::Answer answer = AnswerOf(entry->verdict(), ranked);
-    HONE_RETURN_IF_ERROR(SetScalars(query.problem(), *answer.mutable_plan() = plan->second));
+    HONE_RETURN_IF_ERROR(SetScalars(query.problem(), *answer.mutable_plan() = std::move(plan)));
     return answer;
   }
-  return Error(Code::kFailedPrecondition, "{}: no plan in {} meets the caller's constraints",
-               entry->verdict().label(), name_);
+  return Error(Code::kFailedPrecondition, "{}: no plan in {} meets the caller's constraints ({})",
+               entry->verdict().label(), name_, MessageOf(refusal));
 }
 
 StatusOr<v1::Answer> Offline::Choose(const v1::Offer& offer) const {

@@ -25,7 +25,8 @@ constexpr Seconds kStartPatience{150};  // The daemon gives its devices two minu
 bool IsDaemonAbout(const Config& config, const std::filesystem::path& socket) {
   if (!FileLock::Try(socket.string() + ".lock", "").ok()) return true;
   const std::string lock = config.store.string() + ".lock";
-  return ReadFile(lock).value_or("").ends_with(socket.filename().string()) &&
+  return ReadFile(lock).value_or("").ends_with(socket.filename().string() +
+                                               MarkOf(config.enclosure)) &&
          absl::IsAlreadyExists(FileLock::Try(lock, "").status());
 }
 

@@ -159,10 +159,13 @@ std::function<StatusOr<v1::RouteResponse>()> Bucket::Question(const LibraryCall&
                                                               const Moment& now) {
   v1::RouteRequest request;
   *request.mutable_contest() = contest_;
-  if (now.in_job)
-    request.mutable_contest()->mutable_query()->set_job(
-        services_.daemon->connection().config().job);
+  if (now.in_job) {
+    const Config& config = services_.daemon->connection().config();
+    request.mutable_contest()->mutable_query()->set_job(config.job);
+    request.mutable_contest()->mutable_query()->set_job_is_local(config.job_is_local);
+  }
   request.set_clock(now.clock);
+  request.set_waited(now.wait);
   request.set_calls_per_second(demand_.CallsPerSecond());
   if (decided())
     request.set_gained_seconds((row_.gained_us - std::exchange(reported_us_, row_.gained_us)) /

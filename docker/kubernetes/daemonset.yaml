@@ -17,7 +17,6 @@ spec:
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       automountServiceAccountToken: false
-      enableServiceLinks: false  # A service named hone would set variables that are no settings.
       securityContext:
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}

@@ -2,17 +2,20 @@
 #include "kernels/compile/nvrtc.h"
 
 namespace hone {
+namespace {
 
-StatusOr<std::string> NvrtcVersion() {
+Status NoNvrtc() {
   return absl::FailedPreconditionError("this build is CPU-only, and has no NVRTC");
 }
 
-void WakeNvrtc() {}
+}  // namespace
 
-StatusOr<Compiled> RunNvrtc(const NvrtcProgram&) { return NvrtcVersion().status(); }
-
-StatusOr<Compiled> Compile(const v1::Module&, const SourceFiles&, int, const std::string&) {
-  return NvrtcVersion().status();
+Status ChooseNvrtc(v1::Environment&) { return NoNvrtc(); }
+void WakeNvrtc(bool) {}
+std::string ArchitectureOption(const v1::Environment&) { return ""; }
+StatusOr<Compiled> RunNvrtc(const NvrtcProgram&, const v1::Environment&) { return NoNvrtc(); }
+StatusOr<Compiled> Compile(const v1::Module&, const SourceFiles&, const v1::Environment&) {
+  return NoNvrtc();
 }
 
 }  // namespace hone

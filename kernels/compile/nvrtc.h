@@ -1,4 +1,4 @@
-// Compiles kernels with NVRTC, which is loaded at run time and needs no GPU.
+// Compiles kernels with NVRTC, which is loaded at run time and needs no GPU. Thread-safe.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@
 namespace hone {
 
 struct Compiled {
-  std::string image;  // A cubin.
+  std::string image;  // A cubin, or PTX.
   std::string log;    // The only place where ptxas reports spills and serialised wgmma.
   std::map<std::string, std::string> symbols = {};  // By name.
 };
@@ -22,23 +22,23 @@ struct NvrtcProgram {
   std::vector<std::string> names = {};  // Of kernels and variables whose symbols are wanted.
 };
 
-// wgmma exists only in the "a" target, which runs on exactly that chip.
-inline std::string ArchitectureOption(int compute_capability) {
-  return fmt::format("--gpu-architecture=sm_{}{}", compute_capability,
-                     compute_capability == 90 ? "a" : "");
-}
+// Adds "nvrtc" to the GPU's versions: the first copy that knows the card, and whose code the driver
+// can load. If the card is newer than all of them, it adds "ptx" too.
+Status ChooseNvrtc(v1::Environment& gpu);
 
-// Fails with kUnknown, and the compiler's messages, if the program is at fault. Thread-safe.
-StatusOr<Compiled> RunNvrtc(const NvrtcProgram& source);
+// Loads the first copy, and with `warm` does the work that would slow its first compile.
+void WakeNvrtc(bool warm);
 
-// Such as "13.0".
-StatusOr<std::string> NvrtcVersion();
+// The options that NVRTC and nvcc need for the GPU.
+std::string ArchitectureOption(const v1::Environment& gpu);
+inline constexpr const char* kWarnOfSpills = "--ptxas-options=--warn-on-spills";
 
-// Does the work that would otherwise slow this process's first compile.
-void WakeNvrtc();
+// With the GPU's NVRTC and the operator's options, or with the first copy if it names none. Fails
+// with kUnknown, and the compiler's messages, if the program is at fault.
+StatusOr<Compiled> RunNvrtc(const NvrtcProgram& source, const v1::Environment& gpu);
 
 // The same for a module of Hone's own, whose source is one of `files`.
 StatusOr<Compiled> Compile(const v1::Module& module, const SourceFiles& files,
-                           int compute_capability, const std::string& extra_options = "");
+                           const v1::Environment& gpu);
 
 }  // namespace hone

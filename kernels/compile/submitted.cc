@@ -64,7 +64,8 @@ Words GpuOptions(const SubmittedBuild& build) {
   };
   Words options;
   if (!gives("-arch") && !gives("-gpu-architecture"))
-    options.push_back(ArchitectureOption(build.compute_capability));
+    options.push_back(ArchitectureOption(build.device));
+  options.emplace_back(kWarnOfSpills);
   if (!gives("-std")) options.emplace_back("--std=c++20");
   options.insert(options.end(), theirs.begin(), theirs.end());
   options.emplace_back("-I.");
@@ -89,8 +90,6 @@ StatusOr<std::string> ByNvrtc(const SubmittedBuild& build) {
   // NVRTC always optimises, and refuses to be told so.
   std::erase_if(program.options,
                 [](const std::string& option) { return option == "-O2" || option == "-O3"; });
-  for (const auto option : absl::StrSplit(build.nvrtc_options, ' ', absl::SkipEmpty()))
-    program.options.emplace_back(option);
   for (const fs::path& cuda : CudaFolders()) {
     for (const char* part : {"include", "include/cccl"})
       program.options.push_back("-I" + (cuda / part).string());
@@ -98,13 +97,13 @@ StatusOr<std::string> ByNvrtc(const SubmittedBuild& build) {
   // Declaring textures, surfaces and the device runtime takes a sixth of a small kernel's compile.
   const bool minimal = !Mentions(build.files, "cuda") && !Mentions(build.files, "include <");
   if (minimal) program.options.emplace_back("--minimal");
-  StatusOr<Compiled> compiled = RunNvrtc(program);
+  StatusOr<Compiled> compiled = RunNvrtc(program, build.device);
   if (minimal && !compiled.ok() && !IsForItsConfiguration(compiled.status())) {
     program.options.pop_back();
-    compiled = RunNvrtc(program);
+    compiled = RunNvrtc(program, build.device);
   }
   HONE_RETURN_IF_ERROR(compiled.status());
-  return WithSymbols(std::move(compiled->image), compiled->symbols);
+  return WithNotes(std::move(compiled->image), compiled->symbols, compiled->log);
 }
 
 // A pointer to each name instantiates its template, and shows its symbol in the PTX.
@@ -118,11 +117,12 @@ StatusOr<std::string> ByNvcc(const SubmittedBuild& build) {
   Words arguments = GpuOptions(build);
   std::erase_if(arguments,
                 [](const std::string& option) { return option.ends_with("-default-device"); });
-  arguments.insert(arguments.end(), {"--cubin", "--keep", stem + ".cu"});
-  HONE_RETURN_IF_ERROR(RunCompiler(v1::COMPILER_NVCC, arguments).status());
+  const std::string kind = build.device.versions().contains("ptx") ? "ptx" : "cubin";
+  arguments.insert(arguments.end(), {"--" + kind, "--keep", stem + ".cu"});
+  HONE_ASSIGN_OR_RETURN(const std::string log, RunCompiler(v1::COMPILER_NVCC, arguments));
 
   const StatusOr<std::string> ptx = ReadFile(stem + ".ptx");
-  StatusOr<std::string> image = ReadFile(stem + ".cubin");
+  StatusOr<std::string> image = ReadFile(stem + "." + kind);
   if (!ptx.ok() || !image.ok())
     return absl::UnknownError("with these options, nvcc makes no single cubin");
   std::map<std::string, std::string> symbols;
@@ -133,7 +133,7 @@ StatusOr<std::string> ByNvcc(const SubmittedBuild& build) {
     const size_t start = ptx->find_last_of("( ", end) + 1;
     symbols[build.module.names(i)] = ptx->substr(start, end - start);
   }
-  return WithSymbols(*std::move(image), symbols);
+  return WithNotes(*std::move(image), symbols, log);
 }
 
 // Whether NVRTC's refusal may be for host code, a header or an option that only nvcc has.
@@ -204,7 +204,7 @@ StatusOr<std::string> FromReady(const v1::Module& module, const std::string& ima
       return Error(Code::kUnknown, "it has no {}", name);
     symbols[name] = found.empty() ? name : *found.begin();
   }
-  return WithSymbols(image, symbols);
+  return WithNotes(image, symbols, "");
 }
 
 StatusOr<std::string> Build(const SubmittedBuild& build) {

@@ -10,12 +10,11 @@ namespace hone {
 struct SubmittedBuild {
   const v1::Module& module;
   const SourceFiles& files;
-  int compute_capability;
-  std::string nvrtc_options;  // The operator's.
+  const v1::Environment& device;
 };
 
-// Returns the image with its names. Fails with kUnknown, and the compiler's first messages, if the
-// source is at fault.
+// Returns the image with its names and its log. Fails with kUnknown, and the compiler's first
+// messages, if the source is at fault.
 //
 // It works in `folder`, which it makes the current one. Source can name any file, so the process
 // should be confined.

@@ -5,6 +5,15 @@
 
 namespace hone {
 
+// Where a load for the block itself goes. On sm_120 one to the cluster is a call into the driver,
+// which then holds gigabytes for the context's life. CUDA 12.6 knows only that form.
+constexpr char kOwnBlock[] =
+#if __CUDA_ARCH__ >= 1000
+    "cta";
+#else
+    "cluster";
+#endif
+
 // A CUtensorMap of three dimensions. It must be a __grid_constant__ parameter.
 struct alignas(64) TensorMap {
   u64 opaque[16];
@@ -14,9 +23,9 @@ struct alignas(64) TensorMap {
   // Loads the box at (x, y, z), and counts its bytes on the barrier.
   void Load(SharedAddress to, Barrier barrier, int x, int y, int z) const {
     asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        "cp.async.bulk.tensor.3d.shared::%6.global.mbarrier::complete_tx::bytes"
         " [%0], [%1, {%3, %4, %5}], [%2];" ::"r"(to),
-        "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z)
+        "l"(this), "r"(barrier.address), "r"(x), "r"(y), "r"(z), "C"(kOwnBlock)
         : "memory");
   }
 

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "base/shared_library.h"
+#include "kernels/launch/gpus.h"
 
 // clang-format off
 #define HONE_CUBLASLT_FUNCTIONS(X)                                                                 \
@@ -30,10 +31,14 @@ struct Library {
 };
 
 StatusOr<Library> LoadLibrary() {
-  HONE_ASSIGN_OR_RETURN(const SharedLibrary library,
-                        SharedLibrary::Open({"libcublasLt.so.13", "libcublasLt.so.12"}));
   Library table;
-  HONE_CUBLASLT_FUNCTIONS(HONE_BIND_FUNCTION)
+  const auto bind = [&](const SharedLibrary& library) {
+    HONE_CUBLASLT_FUNCTIONS(HONE_BIND_FUNCTION)
+    return CheckRunsHere({.major = static_cast<int>(table.cublasLtGetVersion() / 10000)},
+                         "the cuBLASLt in " + library.folder().string());
+  };
+  HONE_RETURN_IF_ERROR(
+      SharedLibrary::Open({"libcublasLt.so.13", "libcublasLt.so.12"}, bind).status());
   return table;
 }
 

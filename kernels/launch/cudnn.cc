@@ -13,7 +13,7 @@
 #define HONE_CUDNN_FUNCTIONS(X)                                                                    \
   X(cudnnBackendCreateDescriptor) X(cudnnBackendDestroyDescriptor) X(cudnnBackendExecute)          \
   X(cudnnBackendFinalize) X(cudnnBackendGetAttribute) X(cudnnBackendSetAttribute) X(cudnnCreate)   \
-  X(cudnnGetErrorString) X(cudnnGetVersion) X(cudnnSetStream)
+  X(cudnnGetCudartVersion) X(cudnnGetErrorString) X(cudnnGetVersion) X(cudnnSetStream)
 // clang-format on
 
 #define HONE_DNN(function, ...) \
@@ -36,9 +36,14 @@ struct DnnLibrary {
 };
 
 StatusOr<DnnLibrary> LoadDnn() {
-  HONE_ASSIGN_OR_RETURN(const SharedLibrary library, SharedLibrary::Open({kCudnnFile}));
   DnnLibrary table;
-  HONE_CUDNN_FUNCTIONS(HONE_BIND_FUNCTION)
+  // Its builds for CUDA 12 and 13 have one name.
+  const auto bind = [&](const SharedLibrary& library) {
+    HONE_CUDNN_FUNCTIONS(HONE_BIND_FUNCTION)
+    return CheckRunsHere(CudaVersion::OfCode(static_cast<int64_t>(table.cudnnGetCudartVersion())),
+                         "the cuDNN in " + library.folder().string());
+  };
+  HONE_RETURN_IF_ERROR(SharedLibrary::Open({kCudnnFile}, bind).status());
   return table;
 }
 

@@ -1,5 +1,7 @@
 #include "kernels/launch/driver.h"
 
+#include "kernels/launch/gpus.h"
+
 namespace hone {
 namespace {
 
@@ -14,8 +16,16 @@ std::string Describe(const Driver& driver, CUresult result) {
 }
 
 StatusOr<Driver> Load() {
-  HONE_ASSIGN_OR_RETURN(const SharedLibrary library, SharedLibrary::Open({"libcuda.so.1"}));
+  HONE_ASSIGN_OR_RETURN(const SharedLibrary library, SharedLibrary::Open({kDriverFile}));
   Driver table;
+  decltype(&cuDriverGetVersion) get_version = nullptr;
+  HONE_RETURN_IF_ERROR(library.Bind("cuDriverGetVersion", get_version));
+  if (int code = 0; get_version(&code) == CUDA_SUCCESS) table.version = CudaVersion::OfCode(code);
+  // The toolkit's stub has no version, and cuInit says what it is.
+  if (table.version != CudaVersion() && table.version < kOldestDriver)
+    return Error(Code::kFailedPrecondition, "the driver is for CUDA {}, and Hone needs {} or later",
+                 table.version.Text(), kOldestDriver.Text());
+  HONE_RETURN_IF_ERROR(library.Bind("cuDeviceGetUuid_v2", table.uuid));
   HONE_DRIVER_FUNCTIONS(HONE_BIND_FUNCTION)
   HONE_RETURN_IF_ERROR(library.Bind("cuCtxGetDevice", table.context_device));
   HONE_RETURN_IF_ERROR(library.Bind("cuEventElapsedTime", table.elapsed_ms));

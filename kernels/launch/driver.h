@@ -7,12 +7,13 @@
 #include <type_traits>
 
 #include "base/shared_library.h"
+#include "tuning/cuda_version.h"
 
 // clang-format off
 #define HONE_DRIVER_FUNCTIONS(X)                                                                   \
   X(cuCtxGetCurrent) X(cuCtxGetId) X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuCtxSetCurrent)       \
   X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuDeviceGetCount) X(cuDeviceGetName)                    \
-  X(cuDeviceGetUuid) X(cuDevicePrimaryCtxRetain) X(cuDeviceTotalMem) X(cuDriverGetVersion)         \
+  X(cuDevicePrimaryCtxRetain) X(cuDeviceTotalMem)                                                  \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuFuncSetAttribute) X(cuGetErrorName)      \
   X(cuGetErrorString) X(cuInit) X(cuLaunchKernelEx) X(cuMemAlloc) X(cuMemFree) X(cuMemFreeHost)    \
   X(cuMemHostAlloc) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuModuleGetFunction)                     \
@@ -33,6 +34,9 @@ struct Driver {
   // CUDA 13's headers map these to versions that CUDA 12's drivers lack.
   CUresult (*context_device)(CUdevice*) = nullptr;
   CUresult (*elapsed_ms)(float*, CUevent, CUevent) = nullptr;
+  // CUDA 12's headers map this to a version that gives all of a card's MIG instances one UUID.
+  CUresult (*uuid)(CUuuid*, CUdevice) = nullptr;
+  CudaVersion version;
 };
 
 // Loads and initialises the driver, once. It creates no context. Thread-safe.

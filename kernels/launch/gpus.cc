@@ -10,10 +10,18 @@
 namespace hone {
 namespace {
 
+StatusOr<std::string> ModelOf(CUdevice device) {
+  std::array<char, 256> name{};
+  HONE_CUDA(cuDeviceGetName, name.data(), name.size(), device);
+  return name.data();
+}
+
+// As nvidia-smi writes it. An instance has a name such as "NVIDIA H100 80GB HBM3 MIG 1g.10gb".
 StatusOr<std::string> UuidOf(CUdevice device) {
   CUuuid uuid;
-  HONE_CUDA(cuDeviceGetUuid, &uuid, device);
-  std::string text = "GPU";
+  HONE_CUDA(uuid, &uuid, device);
+  HONE_ASSIGN_OR_RETURN(const std::string model, ModelOf(device));
+  std::string text = model.find(" MIG ") == std::string::npos ? "GPU" : "MIG";
   for (int i = 0; i < 16; ++i) {
     if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
     text += fmt::format("{:02x}", static_cast<unsigned char>(uuid.bytes[i]));
@@ -23,19 +31,15 @@ StatusOr<std::string> UuidOf(CUdevice device) {
 
 StatusOr<v1::Device> DescribeGpu(int ordinal) {
   CUdevice device = 0;
-  std::array<char, 256> name{};
   size_t memory = 0;
   int processors = 0;
   int major = 0;
   int minor = 0;
-  int driver = 0;
   HONE_CUDA(cuDeviceGet, &device, ordinal);
-  HONE_CUDA(cuDeviceGetName, name.data(), name.size(), device);
   HONE_CUDA(cuDeviceTotalMem, &memory, device);
   HONE_CUDA(cuDeviceGetAttribute, &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
   HONE_CUDA(cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
   HONE_CUDA(cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-  HONE_CUDA(cuDriverGetVersion, &driver);
 
   int mps = 0;
   Cuda().cuDeviceGetAttribute(&mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device);
@@ -46,16 +50,14 @@ StatusOr<v1::Device> DescribeGpu(int ordinal) {
   gpu.set_memory_bytes(static_cast<int64_t>(memory));
   v1::Environment& environment = *gpu.mutable_environment();
   environment.set_kind(v1::DEVICE_KIND_GPU);
-  environment.set_model(name.data());
+  HONE_ASSIGN_OR_RETURN(*environment.mutable_model(), ModelOf(device));
   environment.set_processors(processors);
   environment.set_compute_capability(major * 10 + minor);
-  (*environment.mutable_versions())["driver"] =
-      fmt::format("{}.{}", driver / 1000, driver % 1000 / 10);
+  (*environment.mutable_versions())["driver"] = Cuda().version.Text();
   return gpu;
 }
 
 void Record(v1::Libraries& libraries, const char* name, const StatusOr<std::string>& version) {
-  libraries.mutable_versions()->erase(name);
   if (version.ok()) (*libraries.mutable_versions())[name] = *version;
 }
 
@@ -70,6 +72,12 @@ StatusOr<std::vector<v1::Device>> ListGpus() {
     HONE_ASSIGN_OR_RETURN(gpus[ordinal], DescribeGpu(ordinal));
   }
   return gpus;
+}
+
+Status CheckRunsHere(CudaVersion toolkit, const std::string& what) {
+  for (const v1::Device& gpu : ListGpus().value_or(std::vector<v1::Device>()))
+    HONE_RETURN_IF_ERROR(CheckRunsOn(gpu.environment(), toolkit, what));
+  return OkStatus();
 }
 
 std::optional<uint64_t> FindContextId() {
@@ -150,9 +158,14 @@ Status Synchronise(Stream stream) {
   return OkStatus();
 }
 
+std::map<std::string, StatusOr<std::string>> FindVendorLibraries() {
+  return {{"cublaslt", CublasLtVersion()}, {"cudnn", CudnnVersion()}};
+}
+
 v1::Libraries VendorLibraries() {
-  v1::Libraries libraries = LikelyLibraries();
-  Record(libraries, "cudnn", CudnnVersion());
+  v1::Libraries libraries;
+  for (const auto& [name, version] : FindVendorLibraries())
+    Record(libraries, name.c_str(), version);
   return libraries;
 }
 

@@ -41,6 +41,7 @@ StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream, const Allocator
   return NoCuda();
 }
 // NOLINTEND
+std::map<std::string, StatusOr<std::string>> FindVendorLibraries() { return {}; }
 v1::Libraries VendorLibraries() { return {}; }
 v1::Libraries LikelyLibraries() { return {}; }
 

@@ -15,7 +15,7 @@ extern "C" __global__ void hone_peak_f32(float* sink, int steps) {
   }
 }
 
-#if __CUDA_ARCH__ == 900
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
 // Zeros draw the least power, so the clock stays at its highest.
 extern "C" __global__ void __launch_bounds__(kPeakThreads, 1)
     hone_peak_wgmma(float* sink, int steps) {
@@ -28,6 +28,7 @@ extern "C" __global__ void __launch_bounds__(kPeakThreads, 1)
   __syncthreads();
 
   const auto address = static_cast<SharedAddress>(__cvta_generic_to_shared(tile));
+  if constexpr (Sums::kNeedsForget) Sums::Forget();
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
     Sums::Multiply<Major::kK, Major::kK>(address, address, step > 0);

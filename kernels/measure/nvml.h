@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/status.h"
 
@@ -23,6 +24,9 @@ struct Nvml {
 
   // Loads the library the first time. Thread-safe.
   static StatusOr<Nvml> For(const std::string& uuid);
+
+  // The UUID of each MIG instance, and of each card that has none. Empty without the library.
+  static std::vector<std::string> ListIds();
 
   void* card;
   int (*utilization)(void* card, Utilization*);

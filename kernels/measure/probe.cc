@@ -1,16 +1,20 @@
 #include "kernels/measure/probe.h"
 
+#include <absl/strings/match.h>
 #include <hwy/targets.h>
 #include <oneapi/tbb/task_arena.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <future>
 
 #include "base/machine.h"
+#include "base/shared_library.h"
 #include "kernels/compile/nvrtc.h"
 #include "kernels/instruction_set.h"
 #include "kernels/launch/gpus.h"
 #include "kernels/measure/device.h"
+#include "kernels/measure/nvml.h"
 
 namespace hone {
 namespace {
@@ -23,18 +27,26 @@ std::string CpuModel() {
 
 Status AddGpus(v1::ListDevicesResponse& response) {
   // Loading these takes as long as starting the driver.
-  auto loading =
-      std::async(std::launch::async, [] { return std::pair(NvrtcVersion(), VendorLibraries()); });
+  auto loading = std::async(std::launch::async, [] {
+    WakeNvrtc(false);
+    return FindVendorLibraries();
+  });
   HONE_ASSIGN_OR_RETURN(std::vector<v1::Device> gpus, ListGpus());
-  const auto [nvrtc, libraries] = loading.get();
-  HONE_RETURN_IF_ERROR(nvrtc.status());
+  const auto libraries = loading.get();
+  Status none = absl::NotFoundError("the driver lists none");
   for (v1::Device& gpu : gpus) {
-    auto& versions = *gpu.mutable_environment()->mutable_versions();
-    versions["nvrtc"] = *nvrtc;
-    versions.insert(libraries.versions().begin(), libraries.versions().end());
+    if (const Status chosen = ChooseNvrtc(*gpu.mutable_environment()); !chosen.ok()) {
+      (*response.mutable_unusable())[gpu.id()] = MessageOf(none = chosen);
+      continue;
+    }
+    for (const auto& [name, version] : libraries) {
+      auto& place =
+          version.ok() ? *gpu.mutable_environment()->mutable_versions() : *gpu.mutable_absent();
+      place[name] = version.value_or(MessageOf(version.status()));
+    }
     *response.add_devices() = std::move(gpu);
   }
-  return gpus.empty() ? absl::NotFoundError("the driver lists none") : OkStatus();
+  return response.devices().empty() ? none : OkStatus();
 }
 
 }  // namespace
@@ -54,6 +66,20 @@ v1::Device DescribeCpu() {
   }
   (*environment.mutable_versions())["compiler"] = __VERSION__;
   return cpu;
+}
+
+bool HasDriver() { return SharedLibrary::FolderOf(kDriverFile).has_value(); }
+
+std::vector<std::string> HiddenGpus(const v1::ListDevicesResponse& probed) {
+  const auto is_instance = [](const v1::Device& gpu) { return gpu.id().starts_with("MIG-"); };
+  if (std::ranges::none_of(probed.devices(), is_instance)) return {};
+  const char* const chosen = std::getenv("CUDA_VISIBLE_DEVICES");
+  std::vector<std::string> ids = Nvml::ListIds();
+  std::erase_if(ids, [&](const std::string& id) {
+    return std::ranges::count(probed.devices(), id, &v1::Device::id) > 0 ||
+           (chosen != nullptr && !absl::StrContains(chosen, id));
+  });
+  return ids;
 }
 
 v1::ListDevicesResponse ProbeDevices() {

@@ -55,9 +55,9 @@ class Depot::Line {
   Code last_ = Code::kOk;  // Of the last warning.
 };
 
-Depot::Depot(const Config& config, Stock& stock, const Log& log)
-    : config_(config), stock_(stock), log_(log) {
-  if (!stock.has_folder() || (config.postgres.empty() && config.fleet_folder.empty())) return;
+void Depot::Start() {
+  if (!stock_.has_folder()) return;
+  const std::lock_guard lock(mutex_);
   fetcher_ = std::jthread(std::bind_front(&Depot::RunFetches, this));
   publisher_ = std::jthread(std::bind_front(&Depot::RunPublishing, this));
 }

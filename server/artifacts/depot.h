@@ -12,11 +12,15 @@
 namespace hone {
 
 // Moves artifacts between the stock and the fleet. It has threads and connections of its own, since
-// verdicts must not queue behind megabytes. With no fleet it does nothing. Thread-safe.
+// verdicts must not queue behind megabytes. Until it is started it does nothing. Thread-safe.
 class Depot {
  public:
-  // All that these refer to must outlive it. It begins by publishing what the fleet lacks.
-  Depot(const Config& config, Stock& stock, const Log& log);
+  // All that these refer to must outlive it.
+  Depot(const Config& config, Stock& stock, const Log& log)
+      : config_(config), stock_(stock), log_(log) {}
+
+  // Joins the fleet that the settings name, and begins by publishing what that lacks.
+  void Start();
 
   // Brings the artifact into the stock, if the fleet has it and answers in time.
   void Fetch(const std::string& id);

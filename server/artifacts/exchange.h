@@ -21,6 +21,7 @@ class Exchange {
   Status Deposit(const v1::Artifact& artifact, const Content& content);
 
   Stock& stock() { return stock_; }
+  Depot& depot() { return depot_; }
 
  private:
   class Claim;

@@ -58,7 +58,10 @@ void Devices::AddMachine(const std::string& id, std::vector<const v1::Device*> c
 }
 
 StatusOr<const v1::Device*> Devices::Select(const v1::DeviceSelector& selector) {
-  HONE_ASSIGN_OR_RETURN(const v1::Device* device, SelectDevice(all_, selector));
+  const StatusOr<const v1::Device*> named = SelectDevice(all_, selector);
+  if (!named.ok() && !selector.uuid().empty()) missed_ = true;
+  HONE_RETURN_IF_ERROR(named.status());
+  const v1::Device* const device = *named;
   if (device == &cpu()) return device;
   const bool any_of_several = !NamesCard(selector) && preferred_.size() > 1;
   if (selector.kind() == v1::DEVICE_KIND_MACHINE)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <ranges>
@@ -30,6 +31,9 @@ class Devices {
   // preferred ones; or for a machine, the CPU with all of those. With no GPU, a machine is the CPU.
   StatusOr<const v1::Device*> Select(const v1::DeviceSelector& selector);
   const std::vector<const v1::Device*>& CardsOf(const v1::Device& machine) const;
+
+  // Whether Select has been asked for an unknown card since this was last called.
+  bool TakeMiss() { return missed_.exchange(false); }
 
   // The devices that share this one's verdicts, itself first.
   std::vector<std::string> EqualTo(const v1::Device& device) const;
@@ -77,6 +81,7 @@ class Devices {
   const int64_t memory_reserve_bytes_;
   const double background_memory_share_;
   const bool allow_exclusive_;
+  std::atomic<bool> missed_ = false;
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::map<std::string, v1::Ceilings> ceilings_;

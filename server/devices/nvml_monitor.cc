@@ -1,6 +1,7 @@
 #include "kernels/measure/device.h"
 #include "kernels/measure/nvml.h"
 #include "server/devices/monitor.h"
+#include "tuning/select.h"
 
 namespace hone {
 namespace {
@@ -8,9 +9,9 @@ namespace {
 class NvmlMonitor final : public Monitor {
  public:
   DeviceState Read(const std::string& device) const override {
-    const size_t uuid = device.find("GPU-");
-    if (uuid == std::string::npos) return {};
-    const StatusOr<Nvml> found = Nvml::For(HardwareOf(device.substr(uuid)));
+    const std::string id = GpuIdIn(device);
+    if (id.empty()) return {};
+    const StatusOr<Nvml> found = Nvml::For(HardwareOf(id));
     if (!found.ok()) return {};
     const Nvml& nvml = *found;
     void* const card = nvml.card;

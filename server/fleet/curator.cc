@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "base/machine.h"
 #include "base/private_files.h"
 #include "server/lease/leased_measurer.h"
+#include "server/siblings.h"
 #include "tuning/text.h"
 #include "tuning/verdict.h"
 
@@ -19,19 +19,15 @@ Status NoVerdict(const std::string& key) {
   return Error(Code::kNotFound, "no verdict has the key {:.64}; tune it first", key);
 }
 
-std::filesystem::path PinsFileOf(const Config& config) {
-  if (config.network_store.empty()) return {};
-  return std::filesystem::path(config.network_store.string() + ".pins") / (HostName() + ".hone");
+bool HaveSamePin(const v1::Verdict& one, const v1::Verdict& other) {
+  return Precedence(one) == Precedence(other) && one.has_pin() == other.has_pin() &&
+         one.pin().place() == other.pin().place();
 }
 
 }  // namespace
 
 Curator::Curator(const Config& config, Store& store, const Heritage& heritage, Exchange& exchange)
-    : store_(store),
-      heritage_(heritage),
-      exchange_(exchange),
-      frozen_(config.frozen),
-      pins_file_(PinsFileOf(config)) {}
+    : config_(config), store_(store), heritage_(heritage), exchange_(exchange) {}
 
 std::vector<StoredVerdict> Curator::List(const User& user, const std::string& operation) const {
   using Order = std::pair<int64_t, std::string>;
@@ -51,6 +47,8 @@ std::vector<StoredVerdict> Curator::List(const User& user, const std::string& op
 
 template <typename Response>
 StatusOr<Response> Curator::Revise(const std::string& key, const Edit& edit) {
+  const std::lock_guard lock(pins_mutex_);
+  HONE_RETURN_IF_ERROR(FollowPins());
   VerdictPtr revised;
   while (!revised) {
     const VerdictPtr latest = store_.Latest(key);
@@ -112,6 +110,8 @@ Status Curator::Export(const v1::ExportRequest& request, const User& user, const
 }
 
 StatusOr<v1::ImportResponse> Curator::Import(std::string_view bundle) {
+  const std::lock_guard lock(pins_mutex_);
+  HONE_RETURN_IF_ERROR(FollowPins());
   v1::ImportResponse response;
   const auto take_verdict = [&](Parcel parcel) {
     const v1::Verdict& offered = parcel.entry.verdict();
@@ -120,8 +120,7 @@ StatusOr<v1::ImportResponse> Curator::Import(std::string_view bundle) {
     const v1::Verdict head = latest ? latest->Head() : v1::Verdict();
     const bool same = latest && Precedence(head) == precedence;
     const bool newer = same ? offered.has_pin() && !head.has_pin() : Supersedes(precedence, head);
-    if (same && offered.has_pin() == head.has_pin() &&
-        offered.pin().place() == head.pin().place()) {
+    if (latest && HaveSamePin(offered, head)) {
       response.set_known(response.known() + 1);
     } else if ((!latest || (head.origin().received() && newer)) &&
                Take(latest, std::move(parcel))) {
@@ -147,17 +146,19 @@ StatusOr<v1::ImportResponse> Curator::Import(std::string_view bundle) {
 
 bool Curator::Wants(const std::string& key, const std::string& precedence) const {
   const VerdictPtr latest = store_.Latest(key);
-  return !latest || (!frozen_ && Supersedes(precedence, latest->Head()));
+  return !latest || (!config_.frozen && Supersedes(precedence, latest->Head()));
 }
 
 bool Curator::Adopt(Parcel parcel) {
   const v1::Verdict& verdict = parcel.entry.verdict();
   const std::string key = verdict.key().id();
-  if (frozen_ && IsInUse(heritage_.Find(verdict.key(), parcel.entry.finished().definition())))
+  if (config_.frozen &&
+      IsInUse(heritage_.Find(verdict.key(), parcel.entry.finished().definition())))
     return false;
   const VerdictPtr latest = store_.Latest(key);
   if (!Wants(key, Precedence(verdict)) || !Take(latest, std::move(parcel))) return false;
-  if (const VerdictPtr taken = store_.Latest(key); frozen_ && taken) adopted_[key] = taken->used();
+  if (const VerdictPtr taken = store_.Latest(key); config_.frozen && taken)
+    adopted_[key] = taken->used();
   return true;
 }
 
@@ -168,26 +169,50 @@ bool Curator::IsInUse(const VerdictPtr& verdict) const {
   return adopted == adopted_.end() || adopted->second != verdict->used();
 }
 
-Status Curator::RestorePins() {
-  if (pins_file_.empty()) return OkStatus();
-  if (access(pins_file_.c_str(), F_OK) != 0) {
-    SaveWithPins();  // What hinders it is reported at the next pin.
+Status Curator::FollowPins() {
+  if (!HasStandIns(config_)) return OkStatus();
+  const std::lock_guard lock(pins_mutex_);
+  const std::filesystem::path file = PinsFileOf(config_);
+  std::error_code absent;
+  const std::filesystem::file_time_type time = std::filesystem::last_write_time(file, absent);
+  if (std::exchange(pins_time_, time) == time) return OkStatus();
+  if (absent) {
+    // A stand-in's copy may be behind. What hinders the writing is reported at the next pin.
+    if (store_.path() == config_.store) SaveWithPins();
     return OkStatus();
   }
-  HONE_ASSIGN_OR_RETURN(const std::string bundle, ReadFile(pins_file_));
-  return Within(pins_file_.string(), Import(bundle).status());
+  HONE_ASSIGN_OR_RETURN(const std::string bundle, ReadFile(file));
+  return Within(file.string(), TakePins(bundle));
 }
 
+Status Curator::TakePins(std::string_view bundle) {
+  std::set<std::string> pinned;
+  HONE_RETURN_IF_ERROR(ReadBundle(bundle, [&](const Parcel& parcel) {
+    const v1::Verdict& verdict = parcel.entry.verdict();
+    pinned.insert(verdict.key().id());
+    for (bool done = false; !done;) {
+      const VerdictPtr latest = store_.Latest(verdict.key().id());
+      done = (latest && HaveSamePin(verdict, latest->Head())) || Take(latest, parcel);
+    }
+    return OkStatus();
+  }));
+  for (const StoredVerdict& stored : store_.Verdicts()) {
+    if (stored.verdict->pinned() && !pinned.contains(stored.verdict->id()))
+      store_.Replace(stored.verdict, Unpinned(stored.verdict->Whole()));
+  }
+  return OkStatus();
+}
+
+// Needs pins_mutex_.
 std::string Curator::SaveWithPins() {
   const std::string unsaved = store_.Flush();
-  if (!unsaved.empty() || pins_file_.empty()) return unsaved;
-  const std::lock_guard lock(pins_mutex_);
+  if (!unsaved.empty() || !HasStandIns(config_)) return unsaved;
+  const std::filesystem::path file = PinsFileOf(config_);
   std::vector<StoredVerdict> pins = store_.Verdicts();
   std::erase_if(pins, [](const StoredVerdict& one) { return !one.verdict->pinned(); });
-  if (pins.empty() && access(pins_file_.c_str(), F_OK) != 0) return "";
-  Status status = CreatePrivateFolder(pins_file_.parent_path());
-  status.Update(
-      WriteFile(pins_file_, [&](const Sink& sink) { return WriteBundle(pins, {}, sink); }));
+  if (pins.empty() && access(file.c_str(), F_OK) != 0) return "";
+  Status status = CreatePrivateFolder(file.parent_path());
+  status.Update(WriteFile(file, [&](const Sink& sink) { return WriteBundle(pins, {}, sink); }));
   return MessageOf(status);
 }
 

@@ -15,9 +15,10 @@ class Curator {
   // All that these refer to must outlive it.
   Curator(const Config& config, Store& store, const Heritage& heritage, Exchange& exchange);
 
-  // A store that stands in for one on a network may be wiped, and the fleet has no pins. So this
-  // node's are also kept in a bundle there, which this takes in.
-  Status RestorePins();
+  // A fleet has no pins, and a stand-in for a store may be wiped, or be one of several. So where
+  // there are stand-ins, a bundle says what is pinned on this node. This makes the store agree with
+  // that, if it has changed. Call it at the start, and now and then.
+  Status FollowPins();
 
   // Those that the user can see, oldest first. An empty operation means all.
   std::vector<StoredVerdict> List(const User& user, const std::string& operation) const;
@@ -44,16 +45,18 @@ class Curator {
   StatusOr<Response> Revise(const std::string& key, const Edit& edit);
   bool Take(const VerdictPtr& expected, Parcel parcel);
   bool IsInUse(const VerdictPtr& verdict) const;
+  Status TakePins(std::string_view bundle);
   std::string SaveWithPins();  // As Store::Flush.
   Status WriteBundle(const std::vector<StoredVerdict>& verdicts,
                      const std::vector<v1::Artifact>& artifacts, const Sink& sink);
 
+  const Config& config_;
   Store& store_;
   const Heritage& heritage_;
   Exchange& exchange_;
-  const bool frozen_;
-  const std::filesystem::path pins_file_;
-  std::mutex pins_mutex_;                             // Held while that is written.
+  std::recursive_mutex pins_mutex_;  // Held from reading their bundle until it is written again.
+  std::optional<std::filesystem::file_time_type>
+      pins_time_;                                     // The bundle's, when it was last read.
   std::unordered_map<std::string, int64_t> adopted_;  // Record::used as it came, if frozen.
   std::atomic<size_t> unflushed_ = 0;                 // Trials and modules.
 };

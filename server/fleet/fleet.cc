@@ -1,11 +1,13 @@
 #include "server/fleet/fleet.h"
 
+#include "base/hash.h"
 #include "tuning/verdict.h"
 
 namespace hone {
 namespace {
 
-constexpr Seconds kReadPatience{1};  // A miss waits no longer than this for the tier.
+constexpr Seconds kReadPatience{1};       // A miss waits no longer than this for the tier.
+constexpr Seconds kAgreementPatience{3};  // Nor a job's first request for a key.
 constexpr Seconds kLeasePatience{
     15};  // Nor a tune. By then, PostgreSQL's silence has been noticed.
 constexpr Seconds kLongestPoll = Tier::kLeaseSilence / 3;
@@ -26,7 +28,6 @@ Fleet::Fleet(const Config& config, Store& store, Curator& curator,
 Fleet::~Fleet() { thread_ = {}; }
 
 Status Fleet::Start() {
-  if (config_.postgres.empty() && config_.fleet_folder.empty()) return OkStatus();
   const Status status = Connect();
   if (absl::IsInvalidArgument(status)) return status;
   Note(status);
@@ -68,11 +69,26 @@ void Fleet::ShareAll() {
   });
 }
 
+std::string Fleet::Agree(const std::string& job, const std::string& name, std::string proposal) {
+  return Ask<std::string>(
+             kAgreementPatience,
+             [this, job = Hash(job), name = Hash(name), proposal = std::move(proposal)] {
+               return tier_->Agree(job, name, proposal);
+             })
+      .value_or("");
+}
+
+void Fleet::KeepJobs(std::vector<std::string> jobs) {
+  const std::lock_guard lock(mutex_);
+  jobs_ = std::move(jobs);
+}
+
 void Fleet::Describe(v1::GetStatsResponse& stats) const {
+  const std::lock_guard lock(mutex_);
+  if (!started_) return;
   stats.set_fleet(config_.postgres.empty() ? config_.fleet_folder.string() : "postgres");
   stats.set_received(received_);
   stats.set_published(published_);
-  const std::lock_guard lock(mutex_);
   stats.set_fleet_error(problem_);
 }
 
@@ -135,6 +151,7 @@ void Fleet::Note(const Status& outcome) {
   }
   std::deque<Errand> dropped;  // Outside the lock, since a claim may end with one.
   const std::lock_guard lock(mutex_);
+  started_ = true;
   if (!outcome.ok()) dropped.swap(errands_);
   if (!outcome.ok() && problem_.empty())
     log_.Warn(fmt::format("on its own until the fleet is back: {}", MessageOf(outcome)));
@@ -174,6 +191,10 @@ Status Fleet::Reconcile(Tier& fresh) {
 }
 
 Status Fleet::Poll() {
+  std::unique_lock lock(mutex_);
+  const std::vector<std::string> jobs = jobs_;
+  lock.unlock();
+  for (const std::string& job : jobs) HONE_RETURN_IF_ERROR(tier_->KeepJob(Hash(job)));
   HONE_ASSIGN_OR_RETURN(const std::vector<Offering> offerings, tier_->Changes());
   for (const Offering& offering : offerings) Consider(offering);
   return OkStatus();

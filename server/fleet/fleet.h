@@ -11,8 +11,9 @@
 
 namespace hone {
 
-// Keeps the store and a shared tier in step, on a thread of its own. With no tier, or while that is
-// out of reach, every call returns at once and the node is on its own. Thread-safe.
+// Keeps the store and a shared tier in step, on a thread of its own. Until it is started, and
+// while the tier is out of reach, every call returns at once and the node is on its own.
+// Thread-safe.
 class Fleet {
  public:
   // The right to tune a key. It ends when it is destroyed, once what was shared before that is
@@ -37,6 +38,12 @@ class Fleet {
   // These return at once. Marked verdicts are not shared.
   void Share(const std::string& key);
   void ShareAll();
+
+  // As Tier::Agree, for any text as the job and the name. Empty if the node is on its own.
+  std::string Agree(const std::string& job, const std::string& name, std::string proposal);
+
+  // The jobs whose agreements are to last, in place of the earlier ones. It returns at once.
+  void KeepJobs(std::vector<std::string> jobs);
 
   void Describe(v1::GetStatsResponse& stats) const;
 
@@ -78,6 +85,8 @@ class Fleet {
   mutable std::mutex mutex_;  // Guards the rest.
   std::condition_variable_any posted_;
   std::deque<Errand> errands_;  // Each is a waiting caller's, or a finished tune's.
+  std::vector<std::string> jobs_;
+  bool started_ = false;
   bool connected_ = false;
   std::string problem_;
 

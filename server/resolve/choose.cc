@@ -45,6 +45,7 @@ StatusOr<v1::Answer> Resolver::ChooseFor(const Question& question, const v1::Off
   const VerdictPtr before = Exact(subject);  // Read first, so that any later one counts as new.
   std::optional<Basis> known = jobs_.Held(question.job, subject.key().id());
   if (!known && SufficesWithFleet(question)) known = {Exact(subject), v1::SOURCE_CACHE};
+  if (!known) known = jobs_.Agreed(question.job, subject.key().id());
   if (known && !offer.force()) {
     Count(question, true);
     return HoldAndAnswer(question, *known);

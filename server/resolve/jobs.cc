@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "tuning/contest.h"
+#include "tuning/verdict.h"
 
 namespace hone {
 namespace {
@@ -17,12 +18,22 @@ Status TooManyHeld() {
   return Error(Code::kResourceExhausted, "jobs hold {} answers already", kMaxHeld);
 }
 
+// Ranks ask too often for their nodes to agree on each answer. So the first node to reach a period
+// of the ranks' clock fixes the answer for all of it, and each period is half again as long as the
+// one before. Ranks that have waited for a decision must not be put off until the next.
+std::string PeriodOf(const v1::RouteRequest& request) {
+  if (request.waited()) return fmt::format("at {}", request.clock());
+  int64_t begin = 64;
+  while (begin / 2 <= request.clock() - begin) begin += begin / 2;
+  return fmt::format("from {}", begin);
+}
+
 }  // namespace
 
-std::optional<Basis> Jobs::Held(const std::string& job, const std::string& key) {
+std::optional<Basis> Jobs::Held(const JobId& job, const std::string& key) {
   if (job.empty()) return std::nullopt;
   const std::lock_guard lock(mutex_);
-  const auto found = jobs_.find(IdOfJob(job));
+  const auto found = jobs_.find(IdOfJob(job.name));
   if (found == jobs_.end()) return std::nullopt;
   found->second.last_seen = Clock::now();
   const auto held = found->second.held.find(key);
@@ -30,8 +41,31 @@ std::optional<Basis> Jobs::Held(const std::string& job, const std::string& key) 
   return held->second;
 }
 
-StatusOr<Basis> Jobs::Hold(const std::string& job, const std::string& key, const Basis& basis) {
+// An agreement is a byte for the source, and then the verdict: a marked one is in no other store.
+std::optional<Basis> Jobs::Agreed(const JobId& job, const std::string& name,
+                                  const Basis& proposal) {
+  if (!job.spans_nodes()) return std::nullopt;
+  const v1::Source source = proposal.exact() ? v1::SOURCE_CACHE : proposal.source;
+  const std::string agreed = fleet_.Agree(
+      IdOfJob(job.name), name,
+      proposal.verdict ? static_cast<char>(source) + Serialised(proposal.verdict->Whole()) : "");
+  v1::Verdict verdict;
+  if (agreed.empty() || !verdict.ParseFromString(agreed.substr(1)) || !CheckVerdict(verdict).ok())
+    return std::nullopt;
+  if (proposal.verdict && !verdict.has_pin() &&
+      Precedence(verdict) == Precedence(proposal.verdict->Head()))
+    return proposal;
+  return Basis{std::make_shared<Record>(verdict, agreed.substr(1), UnixMilliseconds()),
+               static_cast<v1::Source>(agreed[0])};
+}
+
+// A node's own pin comes before what the others have.
+StatusOr<Basis> Jobs::Hold(const JobId& job, const std::string& key, Basis basis) {
   if (job.empty()) return basis;
+  if (basis.verdict && job.spans_nodes() && !Held(job, key)) {
+    const std::optional<Basis> agreed = Agreed(job, key, basis);
+    if (agreed && !basis.verdict->pinned()) basis = *agreed;
+  }
   const std::lock_guard lock(mutex_);
   HONE_ASSIGN_OR_RETURN(Job* const state, Touch(job));
   if (held_ >= kMaxHeld && !state->held.contains(key)) return TooManyHeld();
@@ -46,7 +80,7 @@ StatusOr<Basis> Jobs::Hold(const std::string& job, const std::string& key, const
 StatusOr<Jobs::Membership> Jobs::Join(const std::string& job) {
   if (job.empty()) return BadInput("a job needs a name");
   const std::lock_guard lock(mutex_);
-  HONE_ASSIGN_OR_RETURN(Job* const state, Touch(job));
+  HONE_ASSIGN_OR_RETURN(Job* const state, Touch({.name = job, .local = true}));
   ++state->members;
   return Membership(state, [this, state](void*) {
     const std::lock_guard leaving(mutex_);
@@ -55,41 +89,74 @@ StatusOr<Jobs::Membership> Jobs::Join(const std::string& job) {
   });
 }
 
-StatusOr<std::optional<v1::RouteResponse>> Jobs::Agree(const std::string& job,
-                                                       const std::string& key, int64_t clock,
+StatusOr<std::optional<v1::RouteResponse>> Jobs::Route(const JobId& job, const std::string& key,
+                                                       const v1::RouteRequest& request,
                                                        const v1::RouteResponse& latest) {
   if (job.empty()) return latest;
-  const std::lock_guard lock(mutex_);
-  HONE_ASSIGN_OR_RETURN(Job* const state, Touch(job));
-  if (held_ >= kMaxHeld && !state->routes.contains(key)) return TooManyHeld();
-  const auto [place, first] = state->routes.try_emplace(key);
-  if (first) ++held_;
-  Route& route = place->second;
-  if (!route.decision && !IsDecision(latest.standing())) {
-    route.undecided_until = std::max(route.undecided_until, clock);
-    return latest;
+  std::optional<v1::RouteResponse> decision;
+  if (IsDecision(latest.standing())) decision = latest;
+  std::unique_lock lock(mutex_);
+  HONE_ASSIGN_OR_RETURN(Routing * route, RoutingOf(job, key));
+  if (const std::string period = PeriodOf(request); job.spans_nodes() && !route->decision) {
+    const bool ruled_out = route->undecided_in == period;
+    lock.unlock();
+    decision = ruled_out ? std::nullopt : AgreedDecision(job, key + period, std::move(decision));
+    lock.lock();
+    HONE_ASSIGN_OR_RETURN(route, RoutingOf(job, key));
+    if (!decision) route->undecided_in = period;
   }
-  if (!route.decision) route.decision = latest;
-  return clock > route.undecided_until ? route.decision : std::nullopt;
+  if (!route->decision) route->decision = std::move(decision);
+  if (route->decision)
+    return request.clock() > route->undecided_until ? route->decision : std::nullopt;
+  route->undecided_until = std::max(route->undecided_until, request.clock());
+  return IsDecision(latest.standing()) ? std::nullopt : std::optional(latest);
+}
+
+bool Jobs::HasDecided(const JobId& job, const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  const StatusOr<Routing*> route = RoutingOf(job, key);
+  return route.ok() && (*route)->decision;
+}
+
+std::optional<v1::RouteResponse> Jobs::AgreedDecision(const JobId& job, const std::string& name,
+                                                      std::optional<v1::RouteResponse> proposal) {
+  v1::RouteResponse agreed;
+  agreed.set_standing(v1::STANDING_QUEUED);
+  const std::string bytes =
+      fleet_.Agree(IdOfJob(job.name), name, proposal.value_or(agreed).SerializeAsString());
+  if (bytes.empty() || !agreed.ParseFromString(bytes)) return proposal;
+  return IsDecision(agreed.standing()) ? std::optional(agreed) : std::nullopt;
 }
 
 void Jobs::Tidy() {
+  std::vector<std::string> spanning;
   const std::lock_guard lock(mutex_);
   std::erase_if(jobs_, [&](const auto& entry) {
     const Job& job = entry.second;
     const bool ended = job.members == 0 && Clock::now() - job.last_seen > linger_;
     if (ended) held_ -= job.held.size() + job.routes.size();
+    if (!ended && job.spans_nodes) spanning.push_back(entry.first);
     return ended;
   });
+  fleet_.KeepJobs(std::move(spanning));
 }
 
-StatusOr<Jobs::Job*> Jobs::Touch(const std::string& name) {
-  const std::string id = IdOfJob(name);
-  if (jobs_.size() >= kMaxJobs && !jobs_.contains(id))
+StatusOr<Jobs::Job*> Jobs::Touch(const JobId& id) {
+  const std::string name = IdOfJob(id.name);
+  if (jobs_.size() >= kMaxJobs && !jobs_.contains(name))
     return Error(Code::kResourceExhausted, "there are {} jobs already", jobs_.size());
-  Job& job = jobs_[id];
+  Job& job = jobs_[name];
   job.last_seen = Clock::now();
+  job.spans_nodes = job.spans_nodes || id.spans_nodes();
   return &job;
+}
+
+StatusOr<Jobs::Routing*> Jobs::RoutingOf(const JobId& job, const std::string& key) {
+  HONE_ASSIGN_OR_RETURN(Job* const state, Touch(job));
+  if (held_ >= kMaxHeld && !state->routes.contains(key)) return TooManyHeld();
+  const auto [place, first] = state->routes.try_emplace(key);
+  if (first) ++held_;
+  return &place->second;
 }
 
 }  // namespace hone

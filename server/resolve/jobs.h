@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "hone/v1/route.pb.h"
+#include "server/fleet/fleet.h"
 #include "server/resolve/catalog.h"
 
 namespace hone {
@@ -20,47 +21,75 @@ struct Basis {
   bool exact() const { return source == v1::SOURCE_CACHE || source == v1::SOURCE_TUNED; }
 };
 
+// A request's job.
+struct JobId {
+  std::string name;    // Scoped by the user. Empty for none.
+  bool local = false;  // All of its ranks ask this daemon.
+
+  bool empty() const { return name.empty(); }
+  bool spans_nodes() const { return !empty() && !local; }
+};
+
 // Holds each job's first verdict for each key, so that its ranks agree. Until there is one, it
 // holds the first guess. A job ends when it has had no member and no request for a while.
-// Thread-safe.
+//
+// For a job that spans nodes, the first verdict is the first that any of them has told the fleet
+// of. So a node's first answer for a key waits for the fleet. Thread-safe.
 class Jobs {
  public:
   using Membership =
       std::shared_ptr<void>;  // Lasts until it is destroyed, which this must outlive.
 
-  explicit Jobs(Seconds linger) : linger_(linger) {}
+  // `fleet` must outlive it.
+  Jobs(Seconds linger, Fleet& fleet) : linger_(linger), fleet_(fleet) {}
 
-  // None unless it is a verdict.
-  std::optional<Basis> Held(const std::string& job, const std::string& key);
+  // What this node holds. None unless it is a verdict.
+  std::optional<Basis> Held(const JobId& job, const std::string& key);
+
+  // The verdict that the job's nodes have agreed on for a key or a bucket. If there is none yet,
+  // any verdict in `proposal` becomes it.
+  std::optional<Basis> Agreed(const JobId& job, const std::string& name,
+                              const Basis& proposal = {});
 
   // Returns what the job holds for the key, once it has been given `basis`. With no job, it is
   // `basis`. These fail with kResourceExhausted if there are too many jobs or answers.
-  StatusOr<Basis> Hold(const std::string& job, const std::string& key, const Basis& basis);
+  StatusOr<Basis> Hold(const JobId& job, const std::string& key, Basis basis);
   StatusOr<Membership> Join(const std::string& job);
 
-  // What a rank is to hear of a routed call at `clock`. That is the job's first decision, or else
-  // `latest`; but none if a rank has got that far without a decision.
-  StatusOr<std::optional<v1::RouteResponse>> Agree(const std::string& job, const std::string& key,
-                                                   int64_t clock, const v1::RouteResponse& latest);
+  // What a rank is to hear of a routed call. That is the job's first decision, or else `latest`;
+  // but none if a rank has got as far as the request without a decision.
+  StatusOr<std::optional<v1::RouteResponse>> Route(const JobId& job, const std::string& key,
+                                                   const v1::RouteRequest& request,
+                                                   const v1::RouteResponse& latest);
 
-  // Forgets the jobs that have ended. Call it now and then.
+  bool HasDecided(const JobId& job, const std::string& key);  // Of such a call, on this node.
+
+  // Forgets the jobs that have ended, and tells the fleet of the others. Call it now and then.
   void Tidy();
 
  private:
-  struct Route {
+  struct Routing {
     int64_t undecided_until = -1;
+    std::string undecided_in;  // The last period in which the fleet has ruled out a decision.
     std::optional<v1::RouteResponse> decision;
   };
   struct Job {
     int members = 0;
+    bool spans_nodes = false;
     Clock::time_point last_seen;
     std::unordered_map<std::string, Basis> held;
-    std::unordered_map<std::string, Route> routes;  // They end with the ranks, whose clocks do.
+    std::unordered_map<std::string, Routing> routes;  // They end with the ranks, whose clocks do.
   };
 
-  StatusOr<Job*> Touch(const std::string& name);
+  // These need mutex_.
+  StatusOr<Job*> Touch(const JobId& id);
+  StatusOr<Routing*> RoutingOf(const JobId& job, const std::string& key);
+
+  std::optional<v1::RouteResponse> AgreedDecision(const JobId& job, const std::string& name,
+                                                  std::optional<v1::RouteResponse> proposal);
 
   const Seconds linger_;
+  Fleet& fleet_;
   std::mutex mutex_;  // Guards the rest.
   std::map<std::string, Job> jobs_;
   size_t held_ = 0;  // Answers and routes, of all of them.

@@ -63,7 +63,7 @@ Resolver::Resolver(const Config& config, const Registry& registry, Store& store,
       stopping_(stopping),
       definitions_(config, registry.definer(), machinery),
       catalog_(store),
-      jobs_(config.job_linger),
+      jobs_(config.job_linger, fleet),
       passes_(store),
       parts_{store, catalog_, fleet, machinery, counters, log},
       repeatable_(kRepeatableBytes),
@@ -121,6 +121,7 @@ StatusOr<v1::Answer> Resolver::Resolve(const Question& question, v1::OnMiss on_m
   }
   std::optional<Basis> found = Find(question);
   const bool hurried = on_miss == v1::ON_MISS_BACKGROUND || on_miss == v1::ON_MISS_PREDICT;
+  if (!found) found = FindInJob(question);
   if (!found && !hurried && parts_.fleet.ReadThrough(subject.key().id())) found = Find(question);
   Count(question, found.has_value());
   if (found) return AnswerIfPassed(question, *found, on_miss, caller);
@@ -148,11 +149,17 @@ StatusOr<v1::Answer> Resolver::Known(const Question& question) const {
   return AnswerFromBasis(question.subject, *found, found->verdict->Head(), question.constraints);
 }
 
+void Resolver::ShareWithJob(const Question& question, bool exact) {
+  const std::string bucket = exact ? "" : BucketOf(question.subject, question.level);
+  if (const std::optional<Basis> found = Find(question))
+    jobs_.Agreed(question.job, bucket.empty() ? question.subject.key().id() : bucket, *found);
+}
+
 StatusOr<std::string> Resolver::ResolveToBytes(const v1::ResolveRequest& request,
                                                const Caller& caller) {
   std::string asked = caller.user.name + '\n';
   request.AppendToString(&asked);
-  const std::string job = caller.user.Scoped(request.query().job());
+  const JobId job{caller.user.Scoped(request.query().job())};
   const int64_t heritage_changes = heritage_.changes();
   {
     const std::lock_guard lock(repeatable_mutex_);
@@ -192,7 +199,7 @@ void Resolver::ForgetAnswers() {
 }
 
 // The verdict that a request for the key would get, short of looking in its bucket.
-VerdictPtr Resolver::Answering(const std::string& job, const std::string& key) {
+VerdictPtr Resolver::Answering(const JobId& job, const std::string& key) {
   return job.empty() ? parts_.store.Latest(key) : jobs_.Held(job, key).value_or(Basis()).verdict;
 }
 
@@ -224,6 +231,19 @@ std::optional<Basis> Resolver::Find(const Question& question) const {
     if (serves(verdict)) return Basis{std::move(verdict), v1::SOURCE_STALE};
   }
   return std::nullopt;
+}
+
+// What another of the job's nodes has, and the store lacks.
+std::optional<Basis> Resolver::FindInJob(const Question& question) {
+  const Subject& subject = question.subject;
+  if (!question.job.spans_nodes()) return std::nullopt;
+  if (std::optional<Basis> held = jobs_.Agreed(question.job, subject.key().id())) return held;
+  const std::string bucket = BucketOf(subject, question.level);
+  std::optional<Basis> near = bucket.empty() ? std::nullopt : jobs_.Agreed(question.job, bucket);
+  if (!near || !AnswerFromVerdict(subject, near->verdict->Whole(), question.constraints).ok())
+    return std::nullopt;
+  near->source = near->verdict->id() == subject.key().id() ? v1::SOURCE_CACHE : v1::SOURCE_BUCKET;
+  return near;
 }
 
 // What is predicted needs no compiler. On a GPU, the rule for any size is the default. A submitted
@@ -307,7 +327,7 @@ Scheduler::Task Resolver::TaskFor(const Question& question, const Caller& caller
   order.needless = [this, exact, subject = question.subject, device = &question.device,
                     constraints = question.constraints, level = question.level] {
     return exact ? Exact(subject) != nullptr
-                 : Find({subject, *device, constraints, subject.problem(), "", level, {}})
+                 : Find({subject, *device, constraints, subject.problem(), {}, level, {}})
                        .has_value();
   };
   return TaskFor(question.device, std::move(order));
@@ -393,8 +413,9 @@ StatusOr<v1::Answer> Resolver::Answer(const Question& question, const Basis& bas
   answer.set_source(basis.source);
   basis.verdict->Touch();
   if (head.has_pin() && basis.exact()) answer.set_source(v1::SOURCE_PINNED);
-  const StoredVerdict latest = parts_.store.FindVerdict(basis.verdict->id())
-                                   .value_or(StoredVerdict{nullptr, "it has been forgotten"});
+  const StoredVerdict latest =
+      parts_.store.FindVerdict(basis.verdict->id())
+          .value_or(StoredVerdict{nullptr, "it has been forgotten, or is another node's"});
   answer.set_saved(latest.unsaved_reason.empty());
   answer.set_unsaved_reason(latest.unsaved_reason);
   // One that was disturbed before the daemon started is found here.

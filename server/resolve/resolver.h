@@ -14,7 +14,7 @@ struct Question {
   const v1::Device& device;
   const v1::Constraints& constraints;
   const v1::Problem& asked;
-  std::string job;  // Scoped by the user.
+  JobId job;
   v1::Level level;
   User user;
   bool executes = false;                // It is Execute's, and so is asked again for each call.
@@ -67,6 +67,10 @@ class Resolver {
   // From its verdict or its bucket's, or else kNotFound. It counts as no request.
   StatusOr<v1::Answer> Known(const Question& question) const;
 
+  // Tells the job's other nodes of the verdict that Known uses, for its key or for all of its
+  // bucket.
+  void ShareWithJob(const Question& question, bool exact);
+
   // A tune that does nothing if by then its bucket has a verdict; with `exact`, if its key has.
   Scheduler::Task TaskFor(const Question& question, const Caller& caller, bool exact = false,
                           const Budget& budget = {});
@@ -102,8 +106,9 @@ class Resolver {
 
   StatusOr<Question> Check(const v1::Query& query, const User& user,
                            const v1::DeviceSelector& selector, const Describe& describe) const;
-  VerdictPtr Answering(const std::string& job, const std::string& key);
+  VerdictPtr Answering(const JobId& job, const std::string& key);
   std::optional<Basis> Find(const Question& question) const;
+  std::optional<Basis> FindInJob(const Question& question);
   Basis Guess(const Question& question) const;
   v1::Problem WithDefaults(const v1::Query& query, const v1::Device& device) const;
   bool Suffices(const Question& question) const;

@@ -75,9 +75,14 @@ StatusOr<v1::RouteResponse> Advisor::Route(const v1::RouteRequest& request, cons
 
   v1::RouteResponse response = Advise(request, contest, problems, caller);
   if (response.standing() == v1::STANDING_CONTEST) *response.mutable_contest() = offer;
+  // The job's other nodes will ask for the plans as soon as they hear of this.
+  if (response.standing() == v1::STANDING_HONE && contest.job.spans_nodes() &&
+      !resolver_.jobs().HasDecided(contest.job, contest.subject.key().id())) {
+    for (const Question& problem : problems) resolver_.ShareWithJob(problem, request.exact());
+  }
   HONE_ASSIGN_OR_RETURN(
       const std::optional<v1::RouteResponse> agreed,
-      resolver_.jobs().Agree(contest.job, contest.subject.key().id(), request.clock(), response));
+      resolver_.jobs().Route(contest.job, contest.subject.key().id(), request, response));
   return agreed.value_or(Undecided(v1::STANDING_QUEUED, "another rank went on without it"));
 }
 

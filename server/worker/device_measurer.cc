@@ -1,5 +1,7 @@
 #include "server/worker/device_measurer.h"
 
+#include "tuning/select.h"
+
 namespace hone {
 
 worker::Request Machinery::RequestFor(const std::string& device) const {
@@ -14,7 +16,7 @@ worker::Request Machinery::RequestFor(const std::string& device) const {
 Status DeviceMeasurer::WithDevice(const std::function<Status()>& work) {
   HONE_ASSIGN_OR_RETURN(const Turns::Turn turn,
                         machinery_.devices.turns().Take({device_}, Turns::Purpose::kMeasure));
-  const Brake::Hold compilers = device_.starts_with("GPU-") ? nullptr : machinery_.modules.Pause();
+  const Brake::Hold compilers = GpuIdIn(device_) == device_ ? nullptr : machinery_.modules.Pause();
   const Clock::time_point start = Clock::now();
   const Status status = work();
   device_time_ += Clock::now() - start;

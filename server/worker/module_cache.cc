@@ -1,5 +1,6 @@
 #include "server/worker/module_cache.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include "base/hash.h"
 #include "kernels/compile/toolchain.h"
 #include "tuning/blueprint.h"
+#include "tuning/cuda_version.h"
 #include "tuning/names.h"
 #include "tuning/plan.h"
 #include "tuning/text.h"
@@ -22,10 +24,7 @@ constexpr size_t kMaxOutcomes = 4096;
 constexpr Seconds kErrorsLast{
     30};  // From preparing to measuring. After that, a header may have come.
 
-std::string VersionOf(const ModuleCache::Target& target, const std::string& component) {
-  const auto found = target.environment.versions().find(component);
-  return found == target.environment.versions().end() ? "" : found->second;
-}
+constexpr size_t kLongestLog = 600;  // Each of a tune's trials has a copy.
 
 }  // namespace
 
@@ -117,15 +116,26 @@ Seconds ModuleCache::CompileTime(v1::Plan plan, const Target& target) const {
   return total;
 }
 
+std::string ModuleCache::CompilerLog(v1::Plan plan, const Target& target) {
+  std::string log;
+  for (const v1::Module* module : ModulesOf(plan)) {
+    if (const std::optional<std::string> hash = store_.ModuleHash(RecipeOf(*module, target)))
+      log += CompilerLogOf(Image(*hash).value_or(""));
+  }
+  log.resize(std::min(log.size(), kLongestLog));
+  std::ranges::replace_if(log, [](char c) { return c != '\n' && !absl::ascii_isprint(c); }, ' ');
+  return std::string(absl::StripAsciiWhitespace(log));
+}
+
 std::string ModuleCache::RecipeOf(const v1::Module& module, const Target& target) const {
   std::string recipe =
       fmt::format("{}{}\nsm_{} nvrtc={} {}\n", module.source(), PairsText(module.constants()),
-                  target.environment.compute_capability(), VersionOf(target, "nvrtc"),
-                  VersionOf(target, "options"));
+                  target.environment.compute_capability(), VersionOf(target.environment, "nvrtc"),
+                  VersionOf(target.environment, "options"));
   if (!target.code.submission) return Hash(recipe + target.code.ChecksumOn(v1::DEVICE_KIND_GPU));
   return Hash(fmt::format(
       "{}{} {} {} {}\n{}\n{}\n{}\n\n{}", recipe, target.code.submission->files_checksum,
-      NameOf(module.compiler()), VersionOf(target, ProgramName(module.compiler())),
+      NameOf(module.compiler()), VersionOf(target.environment, ProgramName(module.compiler())),
       IsForHost(module.compiler()) ? cpu_ : "", Hash(module.prologue()), Hash(module.epilogue()),
       fmt::join(module.options(), "\n"), fmt::join(module.names(), "\n")));
 }
@@ -154,8 +164,7 @@ ModuleCache::FutureHash ModuleCache::Request(std::string recipe, const v1::Modul
   Job job{.recipe = std::move(recipe),
           .module = module,
           .code = {target.owner, &target.code},
-          .compute_capability = target.environment.compute_capability(),
-          .options = VersionOf(target, "options"),
+          .device = target.environment,
           .need = need,
           .hash = {}};
   FutureHash future = job.hash.get_future();
@@ -222,8 +231,7 @@ StatusOr<std::string> ModuleCache::Compile(const Job& job) {
   worker::Compile& compile = *request.mutable_compile();
   *compile.mutable_module() = job.module;
   compile.mutable_files()->insert(job.code->sources.begin(), job.code->sources.end());
-  compile.set_compute_capability(job.compute_capability);
-  compile.set_options(job.options);
+  *compile.mutable_device() = job.device;
   const StatusOr<worker::Reply> reply =
       workers_.Call(RoleFor(*job.code, kCompilingRole), request, timeout_, -1, &brake_);
   if (absl::IsInternal(reply.status()))

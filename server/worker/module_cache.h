@@ -56,6 +56,9 @@ class ModuleCache {
   // How long the plan's modules took, of those that were compiled lately.
   Seconds CompileTime(v1::Plan plan, const Target& target) const;
 
+  // The beginning of what the compilers said of those that they have built.
+  std::string CompilerLog(v1::Plan plan, const Target& target);
+
   // The hash of all that goes into a module.
   std::string RecipeOf(const v1::Module& module, const Target& target) const;
 
@@ -68,8 +71,7 @@ class ModuleCache {
     std::string recipe;
     v1::Module module;
     std::shared_ptr<const FamilyCode> code;
-    int compute_capability;
-    std::string options;
+    v1::Environment device;
     Need need;
     std::promise<StatusOr<std::string>> hash;
   };

@@ -12,6 +12,7 @@
 #include "base/process.h"
 #include "server/worker/channel.h"
 #include "server/worker/confinement.h"
+#include "tuning/select.h"
 
 namespace hone {
 namespace {
@@ -156,6 +157,8 @@ StatusOr<std::unique_ptr<Worker>> WorkerPool::Start(const std::string& role) {
     command.descriptors[STDOUT_FILENO] = -1;  // What candidates print would swamp the log.
     HONE_RETURN_IF_ERROR(Send(ours.get(), confinement));
   }
+  if (const std::lock_guard lock(mutex_); isolated_.contains(GpuIdIn(role)))
+    command.variables["CUDA_VISIBLE_DEVICES"] = GpuIdIn(role);
   const StatusOr<pid_t> pid = Spawn(command);
   if (!pid.ok()) rmdir(confinement.folder().c_str());
   HONE_RETURN_IF_ERROR(pid.status());
@@ -165,6 +168,11 @@ StatusOr<std::unique_ptr<Worker>> WorkerPool::Start(const std::string& role) {
 void WorkerPool::GiveBack(const std::string& role, std::unique_ptr<Worker> worker) {
   const std::lock_guard lock(mutex_);
   idle_.emplace(role, Idle{.worker = std::move(worker), .since = Clock::now()});
+}
+
+void WorkerPool::Isolate(const std::string& gpu) {
+  const std::lock_guard lock(mutex_);
+  isolated_.insert(gpu);
 }
 
 bool WorkerPool::HasIdle(const std::string& role) {

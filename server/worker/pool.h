@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "base/event.h"
@@ -87,6 +88,9 @@ class WorkerPool {
   void GiveBack(const std::string& role, std::unique_ptr<Worker> worker);
   bool HasIdle(const std::string& role);
 
+  // The workers whose roles name this GPU are to see no other.
+  void Isolate(const std::string& gpu);
+
   // One call on a borrowed worker, made again if something outside kills it.
   StatusOr<worker::Reply> Call(const std::string& role, const worker::Request& request,
                                Seconds deadline, int attached = -1, Brake* brake = nullptr);
@@ -110,6 +114,7 @@ class WorkerPool {
   Census census_;
   std::mutex mutex_;
   std::multimap<std::string, Idle> idle_;  // Guarded by mutex_.
+  std::set<std::string> isolated_;         // Guarded by mutex_.
 };
 
 }  // namespace hone

@@ -23,6 +23,8 @@
 #include "server/worker/confinement.h"
 #include "server/worker/pool.h"
 #include "server/worker/serving.h"
+#include "tuning/plan.h"
+#include "tuning/select.h"
 
 namespace hone {
 namespace {
@@ -41,7 +43,7 @@ class RequestHandler {
       case worker::Request::kWake: return Wake();
       case worker::Request::kWatch: return Watch(reply);
       case worker::Request::kSurvey: return Survey(request.survey(), reply);
-      case worker::Request::kProbe: *reply.mutable_devices() = ProbeDevices(); return OkStatus();
+      case worker::Request::kProbe: return ListDevices(reply);
       case worker::Request::kCompile: return CompileModule(request.compile(), reply);
       case worker::Request::kIdentify: return Identify(request.identify(), reply);
       case worker::Request::kOpen: return Open(request.open());
@@ -81,6 +83,13 @@ class RequestHandler {
                         [&](const std::string& hash) { return program.images().at(hash); });
   }
 
+  static Status ListDevices(worker::Reply& reply) {
+    *reply.mutable_devices() = ProbeDevices();
+    for (const std::string& id : HiddenGpus(reply.devices())) reply.add_hidden(id);
+    reply.set_has_driver(HasDriver());
+    return OkStatus();
+  }
+
   static Status Identify(const worker::Identify& request, worker::Reply& reply) {
     HONE_ASSIGN_OR_RETURN(*reply.mutable_version(), CompilerVersion(request.compiler()));
     return OkStatus();
@@ -89,16 +98,14 @@ class RequestHandler {
   Status CompileModule(const worker::Compile& request, worker::Reply& reply) const {
     const SourceFiles files(request.files().begin(), request.files().end());
     if (!folder_.empty()) {
-      HONE_ASSIGN_OR_RETURN(*reply.mutable_image(),
-                            CompileSubmitted({request.module(), files, request.compute_capability(),
-                                              request.options()},
-                                             folder_ / "source"));
+      HONE_ASSIGN_OR_RETURN(
+          *reply.mutable_image(),
+          CompileSubmitted({request.module(), files, request.device()}, folder_ / "source"));
       return OkStatus();
     }
-    HONE_ASSIGN_OR_RETURN(
-        Compiled compiled,
-        Compile(request.module(), files, request.compute_capability(), request.options()));
-    reply.set_image(std::move(compiled.image));
+    HONE_ASSIGN_OR_RETURN(Compiled compiled, Compile(request.module(), files, request.device()));
+    reply.set_image(compiled.log.empty() ? std::move(compiled.image)
+                                         : WithNotes(std::move(compiled.image), {}, compiled.log));
     return OkStatus();
   }
 
@@ -182,7 +189,7 @@ void ExitWithDaemon(const std::filesystem::path& folder) {
 
 Duty DutyOf(std::string_view role) {
   if (role.starts_with(kCompilingRole)) return Duty::kCompiling;
-  return role.find(" GPU-") != std::string_view::npos ? Duty::kRunningOnGpu : Duty::kRunningOnCpu;
+  return GpuIdIn(std::string(role)).empty() ? Duty::kRunningOnCpu : Duty::kRunningOnGpu;
 }
 
 // Compilers' messages can be megabytes, in any encoding.
@@ -214,7 +221,7 @@ void RunWorker(const Registry& registry, std::string_view role) {
                       Confine(confinement, DutyOf(role)));
   }
   std::thread watcher(ExitWithDaemon, confinement.folder());
-  if (role == kCompilingRole) WakeNvrtc();
+  if (role == kCompilingRole) WakeNvrtc(true);
 
   RequestHandler handler(registry, confinement.folder());
   while (true) {

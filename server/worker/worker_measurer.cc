@@ -159,10 +159,9 @@ StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
   for (v1::Trial& trial : trials) {
     trial.set_disturbed(disturbed_ && !trial.has_failure());
     if (!compiles()) continue;
-    trial.set_compile_seconds(
-        machinery()
-            .modules.CompileTime(subject_.Plan(trial.strategy()).value_or(v1::Plan()), target_)
-            .count());
+    const v1::Plan plan = subject_.Plan(trial.strategy()).value_or(v1::Plan());
+    trial.set_compile_seconds(machinery().modules.CompileTime(plan, target_).count());
+    if (on_gpu()) trial.set_compiler_log(machinery().modules.CompilerLog(plan, target_));
   }
   return trials;
 }

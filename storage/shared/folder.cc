@@ -1,5 +1,6 @@
-// The folder holds a bundle KEY.DEVICE.PRECEDENCE.hone for each measurement, and leases/KEY for
-// each key that a node is tuning. It needs only that renaming and exclusive creation be atomic.
+// The folder holds a bundle KEY.DEVICE.PRECEDENCE.hone for each measurement, leases/KEY for
+// each key that a node is tuning, and jobs/. It needs only that renaming and exclusive creation be
+// atomic.
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -10,6 +11,7 @@
 #include "base/numbers.h"
 #include "base/private_files.h"
 #include "base/unique_fd.h"
+#include "storage/shared/job_folders.h"
 #include "storage/shared/tier.h"
 
 namespace hone {
@@ -42,7 +44,7 @@ class Stillness {
 
 class FolderTier final : public Tier {
  public:
-  explicit FolderTier(fs::path folder) : folder_(std::move(folder)) {}
+  explicit FolderTier(fs::path folder) : folder_(std::move(folder)), jobs_(folder_ / "jobs") {}
   ~FolderTier() override {
     for (const std::string& key : held_) unlink(LeaseOf(key).c_str());
   }
@@ -103,6 +105,13 @@ class FolderTier final : public Tier {
     return OkStatus();
   }
 
+  StatusOr<std::string> Agree(const std::string& job, const std::string& name,
+                              const std::string& proposal) override {
+    return jobs_.Agree(job, name, proposal);
+  }
+
+  Status KeepJob(const std::string& job) override { return jobs_.Keep(job); }
+
  private:
   fs::path LeaseOf(const std::string& key) const { return folder_ / "leases" / key; }
   fs::path PathOf(const Offering& offering) const {
@@ -131,6 +140,7 @@ class FolderTier final : public Tier {
   }
 
   const fs::path folder_;
+  JobFolders jobs_;
   Stillness still_;
   Clock::time_point listed_;
   std::map<std::string, Offering> best_;  // By key.

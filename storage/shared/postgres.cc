@@ -27,7 +27,17 @@ DO $$ BEGIN
     CREATE INDEX ON hone_verdicts (published);
     CREATE TABLE hone_modules (hash text PRIMARY KEY, image bytea NOT NULL);
   END IF;
+  IF to_regclass('hone_jobs') IS NULL THEN
+    CREATE TABLE hone_jobs (job text PRIMARY KEY, kept timestamptz NOT NULL);
+    CREATE TABLE hone_agreements (
+      job text REFERENCES hone_jobs ON DELETE CASCADE,
+      name text,
+      value bytea NOT NULL,
+      PRIMARY KEY (job, name));
+  END IF;
 END $$)sql";
+
+std::string SilenceText() { return fmt::format("{}s", Tier::kLeaseSilence.count()); }
 
 class PostgresTier final : public Tier {
  public:
@@ -106,6 +116,35 @@ class PostgresTier final : public Tier {
     return session_.Run("SELECT pg_advisory_unlock(hashtextextended($1, 0))", {key}).status();
   }
 
+  StatusOr<std::string> Agree(const std::string& job, const std::string& name,
+                              const std::string& proposal) override {
+    HONE_RETURN_IF_ERROR(KeepJob(job));
+    if (!proposal.empty()) {
+      HONE_RETURN_IF_ERROR(
+          session_
+              .Run("INSERT INTO hone_agreements VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+                   {job, name, proposal})
+              .status());
+    }
+    HONE_ASSIGN_OR_RETURN(
+        const auto rows,
+        session_.Run("SELECT value FROM hone_agreements WHERE job = $1 AND name = $2",
+                     {job, name}));
+    return rows.empty() ? "" : rows[0][0];
+  }
+
+  Status KeepJob(const std::string& job) override {
+    HONE_RETURN_IF_ERROR(
+        session_
+            .Run("DELETE FROM hone_jobs WHERE kept < now() - $1::text::interval", {SilenceText()})
+            .status());
+    return session_
+        .Run(
+            "INSERT INTO hone_jobs VALUES ($1, now()) ON CONFLICT (job) DO UPDATE SET kept = now()",
+            {job})
+        .status();
+  }
+
  private:
   PostgresSession session_;
   std::string since_ = "-infinity";
@@ -115,9 +154,9 @@ class PostgresTier final : public Tier {
 
 StatusOr<std::unique_ptr<Tier>> OpenPostgresTier(const std::string& target) {
   HONE_ASSIGN_OR_RETURN(PostgresSession session, PostgresSession::Open(target));
-  const std::string silence = fmt::format("{}s", Tier::kLeaseSilence.count());
   HONE_RETURN_IF_ERROR(
-      session.Run("SELECT set_config('idle_session_timeout', $1, false)", {silence}).status());
+      session.Run("SELECT set_config('idle_session_timeout', $1, false)", {SilenceText()})
+          .status());
   HONE_RETURN_IF_ERROR(session.Run(kSharedSchema).status());
   return std::make_unique<PostgresTier>(std::move(session));
 }

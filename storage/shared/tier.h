@@ -44,6 +44,14 @@ class Tier {
   virtual StatusOr<bool> Lease(const std::string& key) = 0;
   virtual Status Release(const std::string& key) = 0;
 
+  // What a job's nodes have agreed on under a name: the first value that any has proposed. An empty
+  // proposal only asks, and gets an empty answer if there is none. Jobs and names are hashes.
+  virtual StatusOr<std::string> Agree(const std::string& job, const std::string& name,
+                                      const std::string& proposal) = 0;
+
+  // Says that the job still runs. Its agreements end once no node has for `kLeaseSilence`.
+  virtual Status KeepJob(const std::string& job) = 0;
+
   static constexpr std::chrono::seconds kLeaseSilence{30};
 };
 

@@ -267,6 +267,59 @@ def test_a_node_that_was_wiped_gets_its_pins_back_from_the_home(node, tmp_path):
         assert hone.json(f"lookup {problem}")["source"] == source
 
 
+def test_a_store_that_is_now_known_to_be_on_a_network_keeps_its_verdicts_and_pins(node, tmp_path):
+    hone, problem = node(HONE_CACHE_LOCATION=tmp_path / "hone.db"), "matmul m=8 n=8 k=8"
+    hone(f"tune {problem}")
+    hone(f"pin {problem}")
+    hone("stop")
+    hone.variables |= {"HONE_CACHE_ON_NETWORK": "true", "HONE_NODE_FOLDER": str(tmp_path / "node")}
+    assert Path(hone.json("stats")["store"]).parent.name == "node"
+    assert hone.json(f"lookup {problem}")["source"] == "pinned"
+    hone(f"unpin {problem}")
+    hone("stop")
+    shutil.rmtree(tmp_path / "node")
+    assert hone.json(f"lookup {problem}")["source"] == "cache"
+
+
+def test_the_ranks_of_a_job_get_one_verdict_on_all_nodes(member, tier):
+    first, second = member(**tier), member(**tier)
+    held = first.json(f"tune {RACE}")["time_us"]
+    first.variables["HONE_JOB"] = "train"
+    assert first.json(f"lookup {RACE}")["time_us"] == held
+
+    second(f"tune {RACE} --force")
+    latest = second.json(f"lookup {RACE}")["time_us"]
+    assert latest != held
+    for job, time_us in (("train", held), ("another", latest)):
+        second.variables["HONE_JOB"] = job
+        assert second.json(f"lookup {RACE}")["time_us"] == time_us
+        assert second.json(f"tune {RACE}")["time_us"] == time_us
+
+
+def test_a_jobs_verdict_reaches_its_other_nodes_though_it_is_not_published(member, tier):
+    first, second = [member(**tier, HONE_JOB="train") for _ in range(2)]
+    problem = "twice n=8 candidates=slow many=500"
+    hurried = first.json(f"tune {problem} --budget 300ms --level full")
+    assert hurried["incomplete"]
+    assert second.json(f"lookup {problem}")["time_us"] == hurried["time_us"]
+    assert second.json("stats")["verdicts"] == 0
+
+
+def test_a_jobs_agreements_end_when_no_node_has_kept_it(member, tier, request):
+    first = member(**tier, HONE_JOB="train")
+    first(f"tune {RACE}")
+    first("stop")
+    if "HONE_POSTGRES" in tier:
+        request.getfixturevalue("postgres").ask("UPDATE hone_jobs SET kept = kept - interval '1m'")
+    else:
+        (run,) = tier["HONE_FLEET_FOLDER"].glob("jobs/*/*")
+        os.utime(run, (run.stat().st_mtime - 60,) * 2)
+    second = member(**tier)
+    latest = second.json(f"tune {RACE} --force")["time_us"]
+    second.variables["HONE_JOB"] = "train"
+    assert second.json(f"lookup {RACE}")["time_us"] == latest
+
+
 def test_a_wrong_connection_string_stops_the_daemon_and_is_not_repeated(hone):
     errors = hone(f"--set fleet.postgres=postgresql://u:{PASSWORD}@[", status=2, program="honed")
     assert "fleet.postgres" in errors

@@ -134,6 +134,26 @@ TEST_CASE("The ranks of a job change to Hone's kernels at the same call") {
   CHECK(daemon.Stats().tunes() == 4);
 }
 
+TEST_CASE("The ranks of a job on two nodes of a fleet change at the same call") {
+  const Scratch shared;
+  const std::vector<std::string> settings = {"fleet.folder=" + (shared / "fleet").string()};
+  const std::array nodes = {Daemon(settings), Daemon(settings)};
+  // Its verdicts are then provisional, and so are not published.
+  if (GENERATE(false, true)) nodes[0].SetCard("throttled");
+  Program ahead(nodes[0], "job");
+  Program late(nodes[1], "job");
+  std::string kernels;
+  REQUIRE(Eventually([&] { return (kernels += ahead.Call(30) ? 'H' : 'r').ends_with("HH"); }));
+  CHECK(kernels.starts_with("rr"));
+  std::string others;
+  while (others.size() < kernels.size()) others += late.Call(30) ? 'H' : 'r';
+  CHECK(others == kernels);
+
+  CHECK(ahead.Waiting(2000));
+  CHECK(late.Waiting(2000));
+  CHECK(late.right());
+}
+
 TEST_CASE("A call that is near the hardware's limit is not tuned") {
   const Daemon daemon;
   v1::RouteRequest request;

@@ -12,7 +12,7 @@ namespace {
 
 void CheckCompiles(v1::Plan plan, const FamilyCode& code, int compute_capability) {
   for (const v1::Module* module : ModulesOf(plan)) {
-    const Compiled compiled = Value(Compile(*module, code.sources, compute_capability));
+    const Compiled compiled = Value(Compile(*module, code.sources, Gpu(compute_capability)));
     INFO(module->source() << PairsText(module->constants()) << '\n' << compiled.log);
     CHECK(compiled.image.starts_with("\177ELF"));
     CHECK(compiled.log.empty());
@@ -43,10 +43,11 @@ TEST_CASE("Each kind of kernel compiles for older and newer GPUs") {
     }
     CHECK((names.size() > 3) == (compute_capability >= 80));
     v1::Plan reference = subject.MakeReference().plan;
-    REQUIRE_OK(Compile(*ModulesOf(reference).at(0), subject.code().sources, compute_capability));
+    REQUIRE_OK(
+        Compile(*ModulesOf(reference).at(0), subject.code().sources, Gpu(compute_capability)));
   }
   for (const v1::Module& module : {InstrumentsModule(), CeilingsModule()})
-    REQUIRE_OK(Compile(module, InstrumentsCode().sources, compute_capability));
+    REQUIRE_OK(Compile(module, InstrumentsCode().sources, Gpu(compute_capability)));
 }
 
 TEST_CASE("Row operations and searches compile for older and newer GPUs") {
@@ -64,7 +65,7 @@ TEST_CASE("Row operations and searches compile for older and newer GPUs") {
     for (v1::Plan plan :
          {Value(subject.Plan(subject.MakeSpace()[0])), subject.MakeReference().plan}) {
       for (const v1::Module* module : ModulesOf(plan))
-        REQUIRE_OK(Compile(*module, subject.code().sources, compute_capability));
+        REQUIRE_OK(Compile(*module, subject.code().sources, Gpu(compute_capability)));
     }
   }
 }
@@ -81,8 +82,9 @@ TEST_CASE("The steps around a narrower product compile") {
 TEST_CASE("A compile error names its file and line") {
   v1::Module module;
   module.set_source("a.cu");
-  CHECK_ERROR(Compile(module, {{"a.cu", "#include \"b.cuh\"\n"}, {"b.cuh", "\nint x = y;\n"}}, 90),
-              kUnknown, "b.cuh(2)");
+  CHECK_ERROR(
+      Compile(module, {{"a.cu", "#include \"b.cuh\"\n"}, {"b.cuh", "\nint x = y;\n"}}, Gpu()),
+      kUnknown, "b.cuh(2)");
 }
 
 }  // namespace

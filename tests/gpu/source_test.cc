@@ -7,6 +7,7 @@
 #include "kernels/families/source/family.h"
 #include "tests/gpu/cuda.h"
 #include "tests/support/daemon.h"
+#include "tests/support/environments.h"
 #include "tests/support/gpu.h"
 #include "tuning/plan.h"
 #include "tuning/registry.h"
@@ -32,7 +33,7 @@ fs::path Example(const std::string& name) {
 StatusOr<std::string> Built(const v1::Module& module, const SourceFiles& files) {
   const Scratch folder;
   const fs::path before = fs::current_path();
-  StatusOr<std::string> image = CompileSubmitted({module, files, 90, ""}, folder / "source");
+  StatusOr<std::string> image = CompileSubmitted({module, files, Gpu()}, folder / "source");
   fs::current_path(before);
   return image;
 }

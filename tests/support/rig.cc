@@ -29,9 +29,8 @@ Rig::Rig(v1::DeviceKind kind)
       device_(kind == v1::DEVICE_KIND_GPU ? Value(OpenGpu(described_.id())) : OpenCpu()) {
   std::string image;
   if (kind == v1::DEVICE_KIND_GPU) {
-    image = Value(hone::Compile(InstrumentsModule(), InstrumentsCode().sources,
-                                environment().compute_capability()))
-                .image;
+    image =
+        Value(hone::Compile(InstrumentsModule(), InstrumentsCode().sources, environment())).image;
   }
   instruments_ = Value(device_->NewInstruments(image));
 }
@@ -87,8 +86,7 @@ void Rig::Compile(std::vector<v1::Plan> plans, const FamilyCode& code) {
   while (threads.size() < std::min<size_t>(std::thread::hardware_concurrency(), jobs.size())) {
     threads.emplace_back([&] {
       for (size_t i = next++; i < jobs.size(); i = next++)
-        jobs[i].second =
-            hone::Compile(*jobs[i].first, code.sources, environment().compute_capability());
+        jobs[i].second = hone::Compile(*jobs[i].first, code.sources, environment());
     });
   }
   threads.clear();

@@ -1,5 +1,7 @@
 #include "config/config.h"
 
+#include <set>
+
 #include "base/files.h"
 #include "config/address.h"
 #include "tests/support/scratch.h"
@@ -60,6 +62,57 @@ TEST_CASE("A job's name comes from the launcher unless it is set") {
       "\xdc"
       "bung\n2";
   CHECK(Value(Load(project, "", variables)).job == "\\xdc\\x62ung\\n2");
+}
+
+TEST_CASE("A job is local if its launcher says that it has one node and one set of cards") {
+  const Scratch project;
+  const auto is_local = [&](const Variables& variables) {
+    return Value(Load(project, "", variables)).job_is_local;
+  };
+  CHECK(is_local({{"SLURM_JOB_ID", "7"}}));
+  CHECK(!is_local({{"SLURM_JOB_ID", "7"}, {"SLURM_STEP_NUM_TASKS", "2"}}));
+  CHECK(!is_local({{"SLURM_JOB_ID", "7"}, {"HONE_JOB", "mine"}}));
+  Variables torchrun = {
+      {"TORCHELASTIC_RUN_ID", "a"}, {"WORLD_SIZE", "8"}, {"LOCAL_WORLD_SIZE", "8"}};
+  CHECK(is_local(torchrun));
+  torchrun["WORLD_SIZE"] = "16";
+  CHECK(!is_local(torchrun));
+}
+
+TEST_CASE("Each batch job and each container's set of cards has a socket of its own") {
+  const Scratch project;
+  const auto address = [&](const Variables& variables) {
+    return Value(AddressOf(Value(Load(project, "", variables))));
+  };
+  const std::set addresses = {address({}), address({{"SLURM_JOB_ID", "1"}}),
+                              address({{"SLURM_JOB_ID", "2"}}), address({{"PBS_JOBID", "1"}}),
+                              address({{"NVIDIA_VISIBLE_DEVICES", "1"}})};
+  CHECK(addresses.size() == 5);
+  CHECK(address({{"NVIDIA_VISIBLE_DEVICES", "all"}, {"CUDA_VISIBLE_DEVICES", "1"}}) == address({}));
+  CHECK(address({{"SLURM_JOB_ID", "1"}, {"SLURM_STEP_ID", "3"}}) ==
+        address({{"SLURM_JOB_ID", "1"}}));
+}
+
+TEST_CASE("The variables that Kubernetes sets for a service are no settings") {
+  const Scratch project;
+  Variables variables = {{"HONE_LEVEL", "full"}};
+  for (const std::string service : {"HONE", "HONE_POSTGRES"}) {
+    for (const char* rest : {"_SERVICE_HOST", "_SERVICE_PORT", "_SERVICE_PORT_GRPC", "_PORT",
+                             "_PORT_5432_TCP", "_PORT_5432_TCP_PORT", "_PORT_5432_TCP_ADDR"})
+      variables[service + rest] = "10.0.0.1";
+  }
+  CHECK(Value(Load(project, "", variables)).level == v1::LEVEL_FULL);
+  CHECK_ERROR(Load(project, "", {{"HONE_PORT", "1"}}), kInvalidArgument, "unknown variable");
+}
+
+TEST_CASE("Only a file system that is known to be local holds a live store") {
+  const Scratch project;
+  CHECK(Value(Load(project, "", {{"HONE_CACHE_LOCATION", "/dev/shm/new/a.db"}}))
+            .network_store.empty());
+  // Any kind that is not listed will do.
+  const Config other = Value(Load(project, "", {{"HONE_CACHE_LOCATION", "/dev/pts/new/a.db"}}));
+  CHECK(other.network_store == "/dev/pts/new/a.db");
+  CHECK(other.store.native().starts_with("/tmp/"));
 }
 
 TEST_CASE("An unknown or invalid setting is named with its source") {

@@ -104,7 +104,15 @@ TEST_CASE("A scheduler never runs two tunes of one key or on one card", "[thread
 }
 
 TEST_CASE("Ranks that race for a job's answer agree and no profiled call is lost", "[threads]") {
-  Jobs jobs(std::chrono::minutes(1));
+  const Config config;
+  const Log log = Value(Log::Open(config));
+  const std::unique_ptr<Store> store =
+      Value(Store::Open({.path = {}, .owner = {}, .warn = [](const std::string&) {}}));
+  const Heritage heritage(*store, false);
+  Exchange exchange(config, *store, log);
+  Curator curator(config, *store, heritage, exchange);
+  Fleet fleet(config, *store, curator, {}, log);
+  Jobs jobs(std::chrono::minutes(1), fleet);
   std::array<std::atomic<int>, 50> held{};
   Profiles profiles({});
   const Subject subject = Square(64);
@@ -117,7 +125,7 @@ TEST_CASE("Ranks that race for a job's answer agree and no profiled call is lost
           const StatusOr<Jobs::Membership> member = jobs.Join("job");
           jobs.Tidy();
           const Basis mine{nullptr, static_cast<v1::Source>(v1::SOURCE_CACHE + racer)};
-          const int given = jobs.Hold("job", std::to_string(key), mine).value().source;
+          const int given = jobs.Hold({"job"}, std::to_string(key), mine).value().source;
           const int earlier = held[key].exchange(given);
           return member.ok() && (earlier == 0 || earlier == given);
         }) == 0);

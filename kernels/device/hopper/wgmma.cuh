@@ -119,6 +119,9 @@ class Accumulators {
     });
   }
 
+  // CUDA 12's ptxas serialises the multiplies of a loop whose sums were not set before it (C7515).
+  static constexpr bool kNeedsForget = __CUDACC_VER_MAJOR__ < 13;
+
   // To the compiler, even a Multiply that replaces the sums reads them.
   static __forceinline__ void Forget() {
     Unroll<kBlocks * kColumns / 4>([&](auto pair) {

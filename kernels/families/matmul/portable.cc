@@ -116,7 +116,12 @@ StatusOr<PortableOperands> PortableOperandsOf(const Product& product, const v1::
   if (!a || !b) return Ineligible("it needs contiguous rows or columns");
   if (std::max(a->pitch, b->pitch) * ElementBytes(product.a.dtype) > kMaxPitchBytes)
     return Ineligible("its lines must be at most 4 MiB apart");
-  PortableOperands operands{product, *a, *b, LinesOfC(product), gpu.compute_capability()};
+  PortableOperands operands{product,
+                            *a,
+                            *b,
+                            LinesOfC(product),
+                            gpu.compute_capability(),
+                            gpu.compute_capability() >= 90 && !gpu.versions().contains("ptx")};
   if (operands.c && !operands.c->are_rows) operands.c.reset();
   return operands;
 }
@@ -158,8 +163,8 @@ const char* PortableRefusal(const PortableChoice& c, const PortableOperands& ope
   const PortableLaunch launch = PortableLaunchOf(c, operands);
   for (const auto& [reading, lines] :
        {std::tie(launch.a, operands.a), std::tie(launch.b, operands.b)}) {
-    if (reading.transfer == Transfer::kTma && operands.compute_capability < 90)
-      return "TMA needs compute capability 9.0";
+    if (reading.transfer == Transfer::kTma && !operands.has_tma)
+      return "TMA needs compute capability 9.0, and a compiler that knows the card";
     if (const char* refusal = reading.Refusal(lines.alignment, operands.converts())) return refusal;
   }
   if (launch.registers > std::min(2048 / (c.warps_m * c.warps_n), 255))

@@ -14,6 +14,7 @@ struct PortableOperands {
   Lines a, b;
   std::optional<Lines> c;  // If its rows are contiguous.
   int compute_capability;
+  bool has_tma;  // An older card's PTX may become a call into the driver, as tma.cuh says.
 
   // Few GPUs multiply fp8 by mma.sync, so the readers turn it into f16.
   bool converts() const;

@@ -1,0 +1,40 @@
+#include "server/siblings.h"
+
+#include <unistd.h>
+
+#include "base/machine.h"
+#include "base/private_files.h"
+
+namespace hone {
+
+StatusOr<std::unique_ptr<Store>> OpenStoreOrStandIn(const Config& config, bool may_stand_in,
+                                                    const std::string& address, const Log& log) {
+  const std::string mark = MarkOf(config.enclosure);
+  StoreOptions options{.path = config.disable_cache ? "" : config.store,
+                       .owner = fmt::format("honed, process {}, at {}{}", getpid(), address, mark),
+                       .warn = [log](const std::string& message) { log.Warn(message); },
+                       .max_bytes = config.max_cache_mib << 20,
+                       .original = config.network_store};
+  for (int number = 1;; ++number) {
+    StatusOr<std::unique_ptr<Store>> store = Store::Open(options);
+    if (!may_stand_in || !absl::IsAlreadyExists(store.status()) ||
+        MessageOf(store.status()).find(mark) != std::string::npos)
+      return store;
+    HONE_RETURN_IF_ERROR(CreatePrivateFolder(PinsFileOf(config).parent_path()));
+    options.path = fmt::format("{}.{}", config.store.string(), number);
+    options.original = config.store;
+  }
+}
+
+bool HasStandIns(const Config& config) {
+  return !config.disable_cache && (!config.network_store.empty() ||
+                                   access(PinsFileOf(config).parent_path().c_str(), F_OK) == 0);
+}
+
+// Containers on one machine have different host names.
+std::filesystem::path PinsFileOf(const Config& config) {
+  if (config.network_store.empty()) return config.store.string() + ".pins/all.hone";
+  return config.network_store.string() + ".pins/" + HostName() + ".hone";
+}
+
+}  // namespace hone
