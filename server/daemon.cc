@@ -35,6 +35,10 @@ bool HasWork(Core& core) {
          core.resolver().scheduler().Count(Scheduler::Urgency::kBackground) > 0;
 }
 
+bool ShouldStartAgain(Core& core) {
+  return core.HasFoundMoreGpus() && !HasWork(core) && core.resolver().scheduler().Count() == 0;
+}
+
 Status StayReachable(const DaemonOptions& options, Endpoint& endpoint, const Log& log) {
   if (!endpoint.IsLost()) return OkStatus();
   // A client that looks for the daemon holds the lock for a moment.
@@ -47,6 +51,14 @@ Status StayReachable(const DaemonOptions& options, Endpoint& endpoint, const Log
   if (options.on_reclaimed) options.on_reclaimed();
   log.Warn("the socket or its lock was removed, and has been made again");
   return OkStatus();
+}
+
+void Accept(Endpoint& endpoint, Access& access, RpcServer& server, const Event& stopping) {
+  if (UniqueFd connection = endpoint.Accept()) {
+    if (access.Admits(connection.get())) server.Adopt(std::move(connection));
+  } else {
+    stopping.WaitFor(std::chrono::milliseconds(10));  // Descriptors may have run out.
+  }
 }
 
 // Returns why serving has ended.
@@ -69,17 +81,10 @@ StatusOr<std::string_view> Serve(const DaemonOptions& options, Core& core, Acces
     if (options.on_demand && stores_lock.IsLost() && !HasWork(core))
       return "because the store was removed";
     HONE_RETURN_IF_ERROR(StayReachable(options, endpoint, log));
-    if (events[2].revents != 0) {
-      if (UniqueFd connection = endpoint.Accept()) {
-        if (access.Admits(connection.get())) server.Adopt(std::move(connection));
-      } else {
-        core.stopping().WaitFor(std::chrono::milliseconds(10));  // Descriptors may have run out.
-      }
-    }
+    if (events[2].revents != 0) Accept(endpoint, access, server, core.stopping());
 
     core.Tidy();
-    if (core.HasFoundMoreGpus() && !HasWork(core) && core.resolver().scheduler().Count() == 0)
-      return kToStartAgain;
+    if (ShouldStartAgain(core)) return kToStartAgain;
     access.Refresh();
     const int64_t ended = core.counters().calls_ended;
     if (events[2].revents != 0 || core.counters().calls_begun != calls_seen || HasWork(core)) {

@@ -90,6 +90,11 @@ struct Handle<std::reference_wrapper<T>> : std::type_identity<T> {};
 template <typename T>
 struct Handle<GpuSpan<T>> : std::type_identity<const T> {};  // It is saved as a buffer.
 
+// A class may only claim that it can be copied, as one with a vector of unique_ptr does.
+template <typename Arg, typename Plain = std::remove_cvref_t<Arg>>
+concept SurelyCopyable =
+    !std::is_same_v<Arg, const Plain&> || std::is_trivially_copy_constructible_v<Plain>;
+
 // Whether something may be written through it that its type does not say how to save.
 template <typename Arg>
 bool IsOpaque(const std::remove_reference_t<Arg>& argument) {
@@ -107,10 +112,7 @@ bool IsOpaque(const std::remove_reference_t<Arg>& argument) {
       return WritableView<Element> || (std::ranges::begin(argument) != std::ranges::end(argument) &&
                                        IsOpaque<const Element&>(*std::ranges::begin(argument)));
     }
-  } else if constexpr (std::is_class_v<Plain> && !std::is_same_v<Arg, const Plain&>) {
-    return ReachesOut(argument);
-  } else if constexpr (std::is_class_v<Plain> && std::is_trivially_copy_constructible_v<Plain>) {
-    // Another class may only claim that it can be copied, as one with a vector of unique_ptr does.
+  } else if constexpr (std::is_class_v<Plain> && SurelyCopyable<Arg>) {
     return ReachesOut(argument);
   } else {
     return false;

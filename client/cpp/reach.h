@@ -59,7 +59,7 @@ class Callable {
     requires(!std::is_same_v<Function, Callable>)
   Callable(Function function)  // NOLINT: it converts as std::function does.
       : function_(std::move(function)), reaches_out_([](const std::function<Signature>& held) {
-          const Function* const original = held.template target<Function>();
+          const auto* const original = held.template target<Function>();
           return original != nullptr ? ReachesOut(*original) : ReachesOut(held);
         }) {}
 

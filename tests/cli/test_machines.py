@@ -104,7 +104,7 @@ def test_each_mig_instance_is_a_gpu_though_a_process_sees_one(machine):
 @pytest.mark.parametrize("text", ["driver 12040 card a 90", "driver 13000 card a 70"])
 def test_cuda_13_is_passed_over_for_an_old_driver_or_an_old_card(machine, text):
     hone = machine(text, TOOLKIT, nvrtc("12.8"))
-    assert {"nvrtc": "12.8"} == {k: v for k, v in versions(hone).items() if k != "driver"}
+    assert {k: v for k, v in versions(hone).items() if k != "driver"} == {"nvrtc": "12.8"}
     assert f"the cuBLASLt in {TOOLKIT} is for CUDA 13" in findings(hone)
 
 

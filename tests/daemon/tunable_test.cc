@@ -122,7 +122,7 @@ TEST_CASE("What a function reaches through its captures is stepped once") {
   Process process(daemon);
   const auto weight = std::make_shared<int>(0);
   int& named = *weight;
-  const auto stepped_once = [&](const char* name, auto function) {
+  const auto stepped_once = [&](const char* name, const auto& function) {
     auto step = MakeTunable<int()>(name, kOneKey, &process.tuner);
     step.Add("first", function).Add("second", function);
     named = 0;
