@@ -12,6 +12,7 @@
 
 #include "client/routing/call.h"
 #include "client/torch/layout.h"
+#include "client/torch/releases.h"
 
 // From PyTorch's stable C interface, whose header has it only beside CUDA's.
 // NOLINTNEXTLINE(readability-identifier-naming)
@@ -172,9 +173,6 @@ class AtenCall : public routing::LibraryCall {
   }
 
   routing::Operand* Add(const at::Tensor& tensor, const Layout& view) {
-    using c10::DispatchKey;
-    constexpr c10::DispatchKeySet kMoreThanMemory(
-        {DispatchKey::Negative, DispatchKey::ZeroTensor, DispatchKey::Named, DispatchKey::Python});
     if (tensor.key_set().has_any(kMoreThanMemory)) Refuse("a tensor is more than its memory");
     Expect(tensor.device() == device_);
     routing::Operand* const operand = Add(tensor.scalar_type(), view);

@@ -8,18 +8,18 @@
 #include <cstdlib>
 
 #include "client/torch/aten_call.h"
+#include "client/torch/releases.h"
 
 namespace hone::torch {
 
 // By PyTorch's switches, and by the one that NVIDIA's libraries put above those.
-inline void AllowTf32(AtenCall& call, at::Float32Op op) {
+inline void AllowTf32(AtenCall& call, bool is_convolution) {
   static const bool kForbidden = [] {
     const char* const value = std::getenv("NVIDIA_TF32_OVERRIDE");
     return value != nullptr && std::string_view(value) == "0";
   }();
   if (call.dtype() == at::kFloat && !kForbidden && !at::NoTF32Guard::should_disable_tf32() &&
-      at::globalContext().float32Precision(at::Float32Backend::CUDA, op) ==
-          at::Float32Precision::TF32)
+      PrefersTf32(is_convolution))
     call.Attribute("tf32", "true");
 }
 
@@ -47,7 +47,7 @@ inline void Product(AtenCall& call, int64_t rank, const Tensor& a, const Tensor&
   if (!call.Expect(a.dim() == rank && b.dim() == rank && (rank == 2 || a.size(0) == b.size(0))))
     return;
   call.Begin("matmul");
-  AllowTf32(call, at::Float32Op::MATMUL);
+  AllowTf32(call, /*is_convolution=*/false);
   if (a.scalar_type() == at::kHalf && at::globalContext().allowFP16AccumulationCuBLAS())
     call.settings = 1;
   call.Input(a);
@@ -143,7 +143,7 @@ class Convolver {
     AddSizes("dilation", dilation_, 1);
     AddSizes("groups", groups_, 1);
     // With groups, PyTorch may take a kernel of its own, which never rounds to tf32.
-    if (groups_ == 1) AllowTf32(call_, at::Float32Op::CONV);
+    if (groups_ == 1) AllowTf32(call_, /*is_convolution=*/true);
 
     const Layout layout = Layout::Dense(sizes, format_);
     std::array views = {Layout::Of(first), Layout::Of(second), layout};

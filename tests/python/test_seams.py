@@ -39,7 +39,8 @@ LIBRARY = """
 
     calls = []
     options = {"do_bench": own_timer, "restore_value": ["y"]} if "own" in sys.argv else {}
-    options = {"restore_value": None, "reset_to_zero": ["parts"], "cache_results": True} | options
+    options["cache_results"] = not options  # Triton 3.4's own cache fails in the interpreter.
+    options = {"restore_value": None, "reset_to_zero": ["parts"]} | options
     configs = [triton.Config({"block": block}) for block in (8, 64, 512)]
     jit = triton.jit(add)
     kernel = Subclass(jit, jit.arg_names, configs, ["n"], **options)
@@ -106,6 +107,7 @@ POINTWISE = """
             return 1 + abs(config.kwargs["XBLOCK"] - 512) + abs(config.num_warps - 2)
 
     limits = {"warp_size": 32, "max_threads_per_block": 1024}
+    limits = {name: limits[name] for name in limits.keys() & DeviceProperties._fields}
     device = DeviceProperties("cpu", int(sys.argv[1]), 1, 0, **limits)
     configs = [triton.Config({"XBLOCK": block}) for block in (64, 256)]
     meta = {"device": device, "signature": {}, "constants": {}}
@@ -185,7 +187,7 @@ def test_a_librarys_own_timer_decides_and_that_is_shared(daemon, way):
         ("", {"HONE_SERVER": "unix:/nowhere"}, "no daemon answers"),
         ("", {"HONE_LEVEL": "eleven"}, "HONE_LEVEL"),
         ("", {"HONE_FROZEN": "1"}, "frozen"),
-        ("unknown", {}, "does not know triton 99.0"),
+        ("unknown", {}, "does not know Triton 99.0"),
     ],
 )
 def test_without_hone_the_library_tunes_and_hone_says_so_once(hone, prelude, variables, cause):

@@ -460,6 +460,8 @@ TRANSFORMS = {
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_compilers_and_transforms_get_the_original(name):
+    if name in ("script", "trace") and not hasattr(torch.jit, name):
+        pytest.skip("this PyTorch has no TorchScript")
     model, x = nn.Sequential(MetaRMSNorm(), PaddingRMSNorm()), rows()
     right = model(x)
     _norms.take(model)

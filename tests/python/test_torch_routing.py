@@ -180,6 +180,29 @@ def test_a_kernel_that_somebody_else_has_registered_is_the_one_that_runs(hone):
     assert lines == ["6.0 0.0 12.0", "addmm"]
 
 
+def test_pytorchs_own_overrides_keep_their_cases_and_pass_the_rest_to_hone(hone):
+    if not hasattr(torch.backends, "python_native"):
+        pytest.skip("this PyTorch has no overrides in Python")
+    lines = hone.python("""
+        import torch, hone.torch
+        from torch._native import registry
+
+        def is_outer(a, b): return a.shape[-1] == 1
+
+        for name in "mm", "bmm":  # As PyTorch does for a GPU's bmm.
+            registry.register_op_override("triton", "aten", name, "CPU", is_outer, torch.add)
+        registry._register_all_overrides()
+        library = torch.library.Library("aten", "IMPL")
+        library.impl("mm", lambda a, b: a - b, "CPU")
+        hone.torch.route()
+        x, y = torch.full((1, 1, 1), 3.0), torch.full((1, 1, 2), 3.0)
+        with hone.torch.mode(always=True):
+            print(x.bmm(x).item(), y.bmm(y.mT).item(), x[0].mm(x[0]).item())
+        print(*((row.role, row.runs, row.calls) for row in hone.torch.report()))
+    """)
+    assert lines == ["6.0 18.0 0.0", "('bmm', 'hone', 1)"]
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_compiled_model_runs_its_products_on_hone(ht, device, dynamic):
     model, x = small_model(device)
@@ -240,7 +263,8 @@ def test_a_copy_and_a_saved_model_need_nothing_of_hone(ht):
     torch.save(model, file := io.BytesIO())
     with torch.serialization.safe_globals([nn.Linear]):
         assert torch.equal(torch.load(io.BytesIO(file.getvalue()))(x), model(x))
-    assert torch.equal(torch.jit.script(model)(x), model(x))
+    if hasattr(torch.jit, "script"):  # PyTorch 2.16 has none.
+        assert torch.equal(torch.jit.script(model)(x), model(x))
 
 
 @on_cpu

@@ -16,6 +16,7 @@ triton = pytest.importorskip("triton")
 tl = triton.language
 
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="there is no GPU")
+IR_HAS_NAMES = not triton.__version__.startswith("3.4.")  # Otherwise all may be written.
 CONFIGS = [triton.Config({"block": block}) for block in (64, 128, 256)]
 
 
@@ -251,7 +252,38 @@ def test_only_arguments_that_a_store_can_reach_count_as_written(daemon):
             ttir = triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ttir"]
             print(writes_through_addresses(ttir))
     """
-    assert daemon.python(script) == ["index read", "False", "True"]
+    assert daemon.python(script) == ["index read" if IR_HAS_NAMES else "", "False", "True"]
+
+
+def test_configs_are_compiled_and_read_before_any_launch(hone):
+    """What the interpreter skips, with a driver that only names a card."""
+    hone.variables |= {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(hone.folder / "triton")}
+    script = """
+        import torch, triton, triton.language as tl, hone
+        from triton.backends.compiler import GPUTarget
+        from hone._triton_configs import Configs
+
+        class Driver:
+            def get_current_device(self): return 0
+            def get_current_stream(self, device): return 0
+            def get_current_target(self): return GPUTarget("cuda", 90, 32)
+
+        @hone.triton.autotune([triton.Config({"block": block}) for block in (3, 16, 32)], [])
+        @triton.jit
+        def copy(absent, step, x, y, block: tl.constexpr):
+            at = step * tl.arange(0, block)
+            tl.store(y + at, tl.load(x + at))
+
+        triton.runtime.driver.set_active(Driver())
+        arguments = None, 1, torch.ones(32), torch.ones(32)  # The first two become constants.
+        configs = Configs(copy._kernel, copy.configs, arguments, {"grid": (1,), "warmup": False})
+        configs.prepare([("config", config.all_kwargs()) for config in copy.configs], 3)
+        print(triton.__version__ in copy._kernel.code())
+        for config in copy.configs:
+            print(*sorted(configs.roles(config).keys() & {"x", "y"}))
+    """
+    written = "y" if IR_HAS_NAMES else "x y"
+    assert hone.python(script) == ["True", "x y", written, written]
 
 
 @needs_gpu

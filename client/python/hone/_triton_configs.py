@@ -13,15 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import triton
-from triton._C.libtriton import get_cache_invalidating_env_vars
-from triton.compiler.errors import CompilationError
-from triton.runtime import JITFunction, driver
-from triton.runtime.errors import InterpreterError, OutOfResources, PTXASError
 
 from hone._code import code_of
 from hone._entrants import Entrants, Entry, Outcome, Role, Rules, new_identity
 from hone._frameworks import is_buffer
 from hone._stand_ins import records_gradients
+from hone._triton_internals import COMPILE_ERRORS, compilers_variables
 from hone._triton_ir import read_only_arguments, writes_through_addresses
 from hone.errors import InvalidArgumentError, UntunableError
 from hone.keys import digest, loose_text_of, name_of, shortened
@@ -38,7 +35,7 @@ class TunedKernel:
         self.jit = tuner.fn  # Under any heuristics.
         while not inspect.isfunction(self.jit.fn):
             self.jit = self.jit.fn
-        self.compiles = isinstance(self.jit, JITFunction)  # Otherwise it is interpreted.
+        self.compiles = isinstance(self.jit, triton.JITFunction)  # Otherwise it is interpreted.
         self.constants = [p.name for p in getattr(self.jit, "params", ()) if p.is_constexpr]
 
     def named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -46,7 +43,7 @@ class TunedKernel:
 
     def runs_on_cuda(self) -> bool:
         """Or in the interpreter, which stands in for it."""
-        return not self.compiles or driver.active.get_current_target().backend == "cuda"
+        return not self.compiles or _driver().get_current_target().backend == "cuda"
 
     def code_of(self, function: object) -> str:
         return code_of(function, self.tuner.base_fn.__module__)
@@ -75,9 +72,13 @@ class TunedKernel:
 
     def _compilers_key(self) -> list[object]:
         """All that Triton's own cache of picks holds."""
-        backend = triton.compiler.make_backend(driver.active.get_current_target())
-        variables = sorted(get_cache_invalidating_env_vars().items())
+        backend = triton.compiler.make_backend(_driver().get_current_target())
+        variables = sorted(compilers_variables().items())
         return [self.jit.cache_key, backend.hash(), variables]
+
+
+def _driver() -> Any:
+    return triton.runtime.driver.active
 
 
 def _text_of(value: Any) -> str:
@@ -152,8 +153,8 @@ class Configs(Entrants[Config]):
     def place(self) -> tuple[int, int]:
         if not self.kernel.compiles:
             return -1, 0
-        gpu = driver.active.get_current_device()
-        return gpu, driver.active.get_current_stream(gpu)
+        gpu = _driver().get_current_device()
+        return gpu, _driver().get_current_stream(gpu)
 
     def entries(self) -> list[Entry]:
         return [(name, {n: [v] for n, v in numbers}, 0, 0) for name, numbers in self._configs]
@@ -243,8 +244,8 @@ class Configs(Entrants[Config]):
         return run
 
     def kind_of(self, error: Exception) -> str:
-        if isinstance(error, OutOfResources):
+        if isinstance(error, triton.OutOfResources):
             return "ineligible"
-        if isinstance(error, CompilationError | PTXASError | InterpreterError):
+        if isinstance(error, COMPILE_ERRORS):
             return "compile"
         return super().kind_of(error)

@@ -16,7 +16,10 @@ _CARRIED = "carried"  # Stands for all values that pass through loops and branch
 
 
 def read_only_arguments(ttir: str) -> set[str]:
-    """The names of arguments from which no written address derives. In doubt, one is left out."""
+    """The names of arguments from which no written address derives. In doubt, one is left out.
+
+    So all are with Triton 3.4, whose IR does not name them.
+    """
     head = next((line for line in ttir.splitlines() if "tt.func public" in line), "")
     arguments, written = _ARGUMENT.findall(head), _written(ttir)
     return {name for _, name in arguments} - {name for value, name in arguments if value in written}

@@ -1,12 +1,10 @@
 """The way to the daemon, for code that must go on without it."""
 
 import contextlib
-import inspect
-import re
 import time
-from collections.abc import Callable, Iterator
-from types import ModuleType
+from collections.abc import Iterator
 
+from hone._libraries import UnknownLibraryError
 from hone._native import Session
 from hone._seams.ledger import say_once
 from hone.client import shared
@@ -14,10 +12,6 @@ from hone.errors import HoneError
 
 _REST_AFTER_FAILURE = 20  # Times as long as the failure took.
 _away_until = 0.0
-
-
-class UnknownLibraryError(Exception):
-    """Its seams may not be where Hone knows them."""
 
 
 @contextlib.contextmanager
@@ -45,15 +39,3 @@ def session() -> Session | None:
     now = time.monotonic()
     _away_until = now + min(_REST_AFTER_FAILURE * (now - start), 300)
     return None
-
-
-def require(
-    library: ModuleType, least: tuple[int, int], seams: dict[Callable[..., object], str]
-) -> None:
-    """A later release of that major version will do, if the seams' first parameters are these."""
-    version = tuple(map(int, re.findall(r"\d+", library.__version__)[:2]))
-    if not least <= version < (least[0] + 1, 0) or not all(
-        [*inspect.signature(seam).parameters][: len(names.split())] == names.split()
-        for seam, names in seams.items()
-    ):
-        raise UnknownLibraryError(f"Hone does not know {library.__name__} {library.__version__}")

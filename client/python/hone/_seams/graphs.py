@@ -4,29 +4,31 @@ import functools
 import sys
 
 import torch
-from torch._functorch import config as autograd_config
-from torch._inductor import compile_fx, config, remote_cache
 
+from hone import _torch_internals as internals
 from hone._seams.artifacts import Artifact, making
-from hone._seams.daemon import require
 
 _GRAPH_PATIENCE_S = 1200  # With max-autotune, one graph can take minutes.
 
 # Entries are pickles, and may hold C++ for one kind of vector instructions.
 _PLATFORM = f"{sys.version_info[:2]} {torch.backends.cpu.get_cpu_capability()}"
 
+_compile = internals.COMPILE_GRAPH.get()
+_config = internals.GRAPH_CONFIG.get()
+_autograd_config = internals.TRACE_CONFIG.get()
+
 
 def install() -> None:
-    backend = remote_cache.RemoteCacheBackend
-    require(torch, (2, 8), {backend._get: "self key", backend._put: "self key data"})
-    if config.fx_graph_remote_cache is not None:  # The program has decided.
+    graphs = internals.cache_backend(_get_graph, _put_graph)
+    traces = internals.cache_backend(_get_trace, _put_trace)
+    if _config.fx_graph_remote_cache is not None:  # The program has decided.
         return
-    compile_fx._compile_fx_inner = making()(compile_fx._compile_fx_inner)
-    remote_cache.RemoteFxGraphCache.backend_override_cls = _Graphs
-    config.fx_graph_remote_cache = True
-    if autograd_config.enable_remote_autograd_cache is None:
-        remote_cache.RemoteAOTAutogradCache.backend_override_cls = _Traces
-        autograd_config.enable_remote_autograd_cache = True
+    internals.GRAPH_BACKEND.put(graphs)
+    internals.COMPILE_GRAPH.put(making()(_compile))
+    _config.fx_graph_remote_cache = True
+    if _autograd_config.enable_remote_autograd_cache is None:
+        internals.TRACE_BACKEND.put(traces)
+        _autograd_config.enable_remote_autograd_cache = True
 
 
 @functools.lru_cache(64)
@@ -35,25 +37,24 @@ def _graph(key: str) -> Artifact:
     return Artifact("Inductor's graph", f"{key} {_PLATFORM}")
 
 
-class _Graphs(remote_cache.RemoteCacheBackend[bytes]):  # type: ignore[misc]
-    def _get(self, key: str) -> bytes | None:
-        return _graph(key).fetch(_GRAPH_PATIENCE_S) if config.fx_graph_cache else None
-
-    def _put(self, key: str, data: bytes) -> None:
-        if config.fx_graph_cache:
-            _graph(key).store(data)
+def _get_graph(key: str) -> bytes | None:
+    return _graph(key).fetch(_GRAPH_PATIENCE_S) if _config.fx_graph_cache else None
 
 
-class _Traces(remote_cache.RemoteCacheBackend[bytes]):  # type: ignore[misc]
+def _put_graph(key: str, data: bytes) -> None:
+    if _config.fx_graph_cache:
+        _graph(key).store(data)
+
+
+def _trace(key: str) -> Artifact:
+    return Artifact("AOTAutograd's trace", f"{key} {_PLATFORM}", counted=False)
+
+
+def _get_trace(key: str) -> bytes | None:
     """Nobody waits for one: it ends with the first backward pass, which may need every rank."""
+    return _trace(key).fetch() if _autograd_config.enable_autograd_cache else None
 
-    def _get(self, key: str) -> bytes | None:
-        return self._artifact(key).fetch() if autograd_config.enable_autograd_cache else None
 
-    def _put(self, key: str, data: bytes) -> None:
-        if autograd_config.enable_autograd_cache:
-            self._artifact(key).store(data)
-
-    @staticmethod
-    def _artifact(key: str) -> Artifact:
-        return Artifact("AOTAutograd's trace", f"{key} {_PLATFORM}", counted=False)
+def _put_trace(key: str, data: bytes) -> None:
+    if _autograd_config.enable_autograd_cache:
+        _trace(key).store(data)

@@ -4,6 +4,7 @@ import torch
 
 from hone._seams.daemon import session
 from hone._seams.ledger import say_once
+from hone._torch_internals import INDUCTOR_KEY
 
 
 def place_of(device_type: str) -> tuple[int, int] | None:
@@ -28,6 +29,5 @@ def model_of(place: tuple[int, int]) -> str:
 
 
 def version() -> str:
-    from torch._inductor.codecache import torch_key  # That module imports the seams' own.
-
+    torch_key = INDUCTOR_KEY.get()  # No sooner, since its module imports those of the seams.
     return f"{torch_key().hex()} {torch.version.cuda}"

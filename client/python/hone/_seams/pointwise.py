@@ -5,28 +5,25 @@ import json
 from typing import Any
 
 import torch
-from torch._inductor.runtime.autotune_cache import AutotuneCache
-from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
 from hone._seams import inductor
 from hone._seams.artifacts import Artifact, making
-from hone._seams.daemon import require, session, sparing
+from hone._seams.daemon import session, sparing
 from hone._seams.picks import Timed
+from hone._torch_internals import BENCHMARK_CONFIGS, DESCEND, READ_BEST_CONFIG
 from hone.keys import digest
 
 _DESCENT_PATIENCE_S = 300
 
-_benchmark_all_configs = CachingAutotuner.benchmark_all_configs
-_descend = CachingAutotuner._coordinate_descent_tuning
-_read_best = AutotuneCache.read_best
+_benchmark_all_configs = BENCHMARK_CONFIGS.get()
+_descend = DESCEND.get()
+_read_best = READ_BEST_CONFIG.get()
 
 
 def install() -> None:
-    seams = {_benchmark_all_configs: "self args kwargs", _descend: "self launcher args kwargs"}
-    require(torch, (2, 8), seams)
-    CachingAutotuner.benchmark_all_configs = _shared_benchmark
-    CachingAutotuner._coordinate_descent_tuning = _shared_descent
-    AutotuneCache.read_best = _read_best_unless_shared
+    BENCHMARK_CONFIGS.put(_shared_benchmark)
+    DESCEND.put(_shared_descent)
+    READ_BEST_CONFIG.put(_read_best_unless_shared)
 
 
 def _read_best_unless_shared(self: Any, *args: Any, **kwargs: Any) -> Any:

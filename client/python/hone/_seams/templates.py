@@ -9,22 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch._inductor.select_algorithm import AlgorithmSelectorCache
 
 from hone._seams import inductor
 from hone._seams.artifacts import Artifact
-from hone._seams.daemon import require, sparing
+from hone._seams.daemon import sparing
 from hone._seams.picks import Timed, UnansweredError
+from hone._torch_internals import LOOK_UP_TIMES
 
 Times = dict[Any, float]  # In milliseconds, by choice.
 Benchmark = Callable[[Any], Times] | None
 
-_lookup = AlgorithmSelectorCache.lookup
+_lookup = LOOK_UP_TIMES.get()
 
 
 def install() -> None:
-    require(torch, (2, 8), {_lookup: "self choices op inputs benchmark"})
-    AlgorithmSelectorCache.lookup = _shared_lookup
+    LOOK_UP_TIMES.put(_shared_lookup)
 
 
 def _shared_lookup(
@@ -38,9 +37,10 @@ def _shared_lookup(
 ) -> Any:
     with sparing():
         if choices and (place := inductor.place_of(choices[0].layout.device.type)):
+            library = torch.backends.cuda if place[0] >= 0 else torch.backends.mkldnn
             key = {
                 "inputs": re.sub(r"torch\.|[\s']", "", inputs),  # As one word of a command line.
-                "f32": torch.get_float32_matmul_precision(),
+                "f32": library.matmul.fp32_precision,
             }
             if hints := [hint for hint in (*more, *named.values()) if hint is not None]:
                 key["hints"] = ",".join(map(str, hints))

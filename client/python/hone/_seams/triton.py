@@ -9,31 +9,29 @@ from pathlib import Path
 from typing import Any
 
 import triton
-from triton.runtime import Autotuner
-from triton.runtime.cache import FileCacheManager
 
 from hone._entrants import Rules
 from hone._seams import picks
 from hone._seams.artifacts import Artifact, making
-from hone._seams.daemon import require, session, sparing
+from hone._seams.daemon import session, sparing
 from hone._seams.ledger import say_once
 from hone._triton_configs import Config, Configs, TunedKernel
+from hone._triton_internals import BENCH, CHECK_DISK_CACHE, FILE_CACHE, was_given_a_timer
 from hone.errors import UntunableError
 
 _COMPILE_PATIENCE_S = 300
-_bench = Autotuner._bench
-_check_disk_cache = Autotuner.check_disk_cache
+_bench = BENCH.get()
+_check_disk_cache = CHECK_DISK_CACHE.get()
+_FileCache = FILE_CACHE.get()
 
 # Nobody can say which of a library's outputs rightly depend on the config, so none is compared.
 _RULES = Rules(check=False, has_timer=True)
 
 
 def install() -> None:
-    seams = {_bench: "self args config meta", _check_disk_cache: "self tuning_key configs bench_fn"}
-    require(triton, (3, 4), seams)
-    _share_bench(Autotuner)
-    Autotuner.__init_subclass__ = classmethod(_share_bench)
-    Autotuner.check_disk_cache = _check_disk_cache_unless_shared
+    _share_bench(triton.runtime.Autotuner)
+    triton.runtime.Autotuner.__init_subclass__ = classmethod(_share_bench)
+    CHECK_DISK_CACHE.put(_check_disk_cache_unless_shared)
     if triton.knobs.cache.manager_class is None:  # Otherwise the program shares them its own way.
         triton.knobs.cache.manager_class = SharedCache
         compile_ = making()(triton.compile)
@@ -47,7 +45,7 @@ def _packed(group: Mapping[str, str]) -> bytes:
     return packed.getvalue()
 
 
-class SharedCache(FileCacheManager):  # type: ignore[misc]
+class SharedCache(_FileCache):  # type: ignore[misc, valid-type]
     """Triton's own folder, with Hone behind it. A kernel is a group, and a launcher a lone file."""
 
     def __init__(self, key: str, override: bool = False, dump: bool = False) -> None:
@@ -98,7 +96,7 @@ def _share_bench(kind: Any) -> None:
     """On a miss, every tuner asks `_bench` of each config, and takes the fastest."""
     for subclass in kind.__subclasses__():
         _share_bench(subclass)
-    if (bench := vars(kind).get("_bench")) is None:
+    if (bench := vars(kind).get(BENCH.name)) is None:
         return
 
     @functools.wraps(bench)
@@ -113,7 +111,7 @@ def _share_bench(kind: Any) -> None:
             return bench(self, *args, config=config, **meta)
         return [time_ms] * 3  # The median and two quantiles.
 
-    kind._bench = shared
+    setattr(kind, BENCH.name, shared)
 
 
 def _check_disk_cache_unless_shared(
@@ -142,7 +140,7 @@ class _LibrarysConfigs(Configs):
     ) -> None:
         super().__init__(TunedKernel(tuner, _RULES), tuner.prune_configs(kwargs), args, kwargs)
         self._bench = functools.partial(bench, tuner, *args, **kwargs)
-        self._has_own_timer = bench is not _bench or tuner._do_bench is not None
+        self._has_own_timer = bench is not _bench or was_given_a_timer(tuner)
 
     def times_ms(self) -> dict[Config, float]:
         """The winner's is the least. Those that this process has not timed are infinite."""

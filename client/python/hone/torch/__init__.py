@@ -3,6 +3,7 @@
 Whatever is unsupported, not yet tuned or no faster runs PyTorch's own operator.
 """
 
+from hone import _torch_internals  # noqa: F401  # First, since it refuses an unsuitable PyTorch.
 from hone.torch._modes import mode, record
 from hone.torch._report import Report, Row, report
 from hone.torch._routing import route, unroute

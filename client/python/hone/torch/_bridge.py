@@ -13,11 +13,13 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 from filelock import FileLock
 
+from hone._torch_internals import has_python_override
 from hone.errors import FailedPreconditionError
 
 _PACKAGE = Path(__file__).parent
@@ -69,13 +71,30 @@ def build() -> Path:
 def _load() -> ctypes.CDLL:
     file = _PACKAGE / _file_name()
     try:
-        return ctypes.CDLL(str(file if file.exists() else build()))
+        bridge = ctypes.CDLL(str(file if file.exists() else build()))
     except (OSError, subprocess.CalledProcessError) as error:
         cause = getattr(error, "stderr", None) or str(error)
         raise FailedPreconditionError(
             f"there is no bridge to PyTorch {torch.__version__}, and building one failed. It needs "
-            f"PyTorch 2.10 or later, and a C++20 compiler as `c++` or in CXX: {cause[-2000:]}"
+            f"a C++20 compiler as `c++` or in CXX: {cause[-2000:]}"
         ) from error
+    with _without_python_overrides():
+        bridge.HoneAttach(None)  # The first call registers its kernels.
+    return bridge
+
+
+@contextlib.contextmanager
+def _without_python_overrides() -> Iterator[None]:
+    """Puts what is registered meanwhile below the kernels that PyTorch has in Python from 2.13.
+
+    Those take special cases, such as a bmm that is an outer product, and pass other calls on to the
+    kernel that was there before them.
+    """
+    with contextlib.ExitStack() as stack:
+        if native := getattr(torch.backends, "python_native", None):
+            names = {name for dsl in native.all_dsls for name in native.get_dsl_operations(dsl)}
+            stack.enter_context(native.operations_disabled(*filter(has_python_override, names)))
+        yield
 
 
 def attach(address: int) -> None:

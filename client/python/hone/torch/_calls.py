@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from hone import _native
+from hone._torch_internals import cudnn_is_enabled, cudnn_wants_determinism, wants_determinism
 from hone.torch._problem import Problem, UnsupportedError
 from hone.torch._process import process, router
 
@@ -77,10 +78,9 @@ class Operation:
         may_round = self.library and first.dtype is torch.float32 and not _TF32_IS_FORBIDDEN
         return _Switches(
             tf32=bool(may_round) and backend.fp32_precision == "tf32",
-            deterministic=torch._C._get_deterministic_algorithms()
-            or torch._C._get_cudnn_deterministic(),
+            deterministic=wants_determinism() or cudnn_wants_determinism(),
             autocast=torch.is_autocast_enabled(),
-            library_is_off=self.library == "cudnn" and not torch._C._get_cudnn_enabled(),
+            library_is_off=self.library == "cudnn" and not cudnn_is_enabled(),
         )
 
     def _meet(

@@ -1,8 +1,8 @@
 """When an eager call may go round the dispatcher, which costs more than a small kernel takes."""
 
 import torch
-from torch.autograd import forward_ad
 
+from hone._torch_internals import are_operators_watched
 from hone.torch._calls import Tensors
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
@@ -13,12 +13,7 @@ def are_plain(tensors: Tensors) -> bool:
     for tensor in tensors:
         if tensor is not None and (type(tensor) not in _PLAIN or tensor.is_neg()):
             return False
-    return not (
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
-        or forward_ad._current_level >= 0
-    )
+    return not are_operators_watched()
 
 
 def need_gradient(tensors: Tensors) -> bool:

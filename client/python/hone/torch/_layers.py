@@ -33,7 +33,8 @@ def _role_in_product(module: nn.Module, weight: Shape, problem: dict[str, Any]) 
 
 
 def _role(module: nn.Module, problem: dict[str, Any]) -> str | None:
-    weight = getattr(module._parameters.get("weight"), "shape", None)
+    parameters = dict(module.named_parameters(recurse=False, remove_duplicate=False))
+    weight = getattr(parameters.get("weight"), "shape", None)
     words, shapes = problem["text"].split(), problem["shapes"]
     if weight is None or len(shapes) < 3:
         return None

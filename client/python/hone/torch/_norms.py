@@ -12,18 +12,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch._C import (
-    _are_functorch_transforms_active,
-    _get_function_stack_at,
-    _is_tracing,
-    _len_torch_dispatch_stack,
-    _len_torch_function_stack,
-)
-from torch.autograd import forward_ad
 from torch.nn.modules import module as registry
-from torch.utils._device import DeviceContext
 from torch.utils.weak import WeakIdKeyDictionary
 
+from hone._torch_internals import are_functions_watched, are_operators_watched
 from hone.torch._proof import TENSORS, Proof, Read, impurity, prove, read, summary
 
 _NAME = re.compile("rms.*norm|layer_?norm", re.IGNORECASE)
@@ -133,18 +125,6 @@ def _wrapper(_original: FunctionType) -> Any:
     return functools.update_wrapper(twin, _original)
 
 
-def _is_watched() -> bool:
-    """Whether something could see or change the single operators. A default device cannot."""
-    modes = _len_torch_function_stack()
-    return bool(
-        (modes and (modes > 1 or type(_get_function_stack_at(0)) is not DeviceContext))
-        or _len_torch_dispatch_stack()
-        or _is_tracing()
-        or _are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-    )
-
-
 def _leave(module: nn.Module, reason: str) -> Tensor | None:
     _reasons[module] = reason
     return None
@@ -161,7 +141,7 @@ class _Norm:
     def fused(self, module: nn.Module, args: Any, kwargs: Any) -> Tensor | None:
         """The forward's result, or None if it must run itself."""
         global _fused_calls
-        if not _active or _is_watched():
+        if not _active or are_functions_watched() or are_operators_watched():
             return None
         if kwargs or len(args) != 1:
             return _leave(module, "its input is not its only argument, given by position")

@@ -19,6 +19,8 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor, nn
 
+from hone._torch_internals import MEMBER_TABLES
+
 Read = tuple[dict[str, Any] | None, str]  # A name in these globals, or else in the module.
 
 TENSORS = frozenset({Tensor, nn.Parameter})
@@ -63,7 +65,7 @@ def read(module: nn.Module, name: str) -> Any:
         return inherited if hasattr(inherited, "__set__") else state.get(name, inherited)
     if name in state:
         return state[name]
-    for table in "_parameters", "_buffers", "_modules":
+    for table in MEMBER_TABLES:
         if name in state[table]:
             return state[table][name]
     return _MISSING

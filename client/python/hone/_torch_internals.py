@@ -1,0 +1,88 @@
+"""PyTorch's private names, Inductor's among them. Importing this refuses an unsuitable PyTorch.
+
+client/torch/releases.h has what differs between releases in C++.
+"""
+
+import re
+from collections.abc import Callable
+
+import torch
+
+from hone._libraries import Library, Seam
+
+_TORCH = Library("PyTorch", torch, oldest=(2, 9))
+
+# Every call asks these, and their public forms are slower or missing.
+_dispatch_modes = _TORCH.find("torch._C:_len_torch_dispatch_stack")
+_function_modes = _TORCH.find("torch._C:_len_torch_function_stack")
+_function_mode_at = _TORCH.find("torch._C:_get_function_stack_at")
+_has_transforms = _TORCH.find("torch._C:_are_functorch_transforms_active")
+_is_tracing = _TORCH.find("torch._C:_is_tracing")
+_DefaultDevice = _TORCH.find("torch.utils._device:DeviceContext")
+_TORCH.find("torch.autograd.forward_ad:_current_level")
+wants_determinism = _TORCH.find("torch._C:_get_deterministic_algorithms")
+cudnn_wants_determinism = _TORCH.find("torch._C:_get_cudnn_deterministic")
+cudnn_is_enabled = _TORCH.find("torch._C:_get_cudnn_enabled")
+raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # A build for the CPU has none.
+
+_kernels_of = _TORCH.find("torch._C:_dispatch_dump")
+
+MEMBER_TABLES = "_parameters", "_buffers", "_modules"  # In the `__dict__` of a module.
+
+
+def are_operators_watched() -> bool:
+    """By a dispatch mode, a transform such as vmap, a trace, or forward differentiation."""
+    return bool(
+        _dispatch_modes()
+        or _has_transforms()
+        or _is_tracing()
+        or torch.autograd.forward_ad._current_level >= 0
+    )
+
+
+def are_functions_watched() -> bool:
+    """By a function mode. A default device is one, but does not count."""
+    modes = _function_modes()
+    return bool(modes and (modes > 1 or type(_function_mode_at(0)) is not _DefaultDevice))
+
+
+def has_python_override(operator: str) -> bool:
+    """Whether the dispatcher now sends it to one of `torch.backends.python_native`'s kernels."""
+    kernels = _kernels_of(f"aten::{operator}")
+    return bool(re.search(r"^(CPU|CUDA): .*/torch/_native/", kernels, re.MULTILINE))
+
+
+def _inductor(path: str, parameters: str = "") -> Seam:
+    return Seam(_TORCH, f"torch._inductor.{path}", parameters)
+
+
+# Inductor's seams. hone/_boot/_hone_imports.py names the modules whose import opens them.
+INDUCTOR_KEY = _inductor("codecache:torch_key")
+
+COMPILE_GRAPH = _inductor("compile_fx:_compile_fx_inner")
+GRAPH_CONFIG = _inductor("config:")
+TRACE_CONFIG = Seam(_TORCH, "torch._functorch.config:")
+GRAPH_BACKEND = _inductor("remote_cache:RemoteFxGraphCache.backend_override_cls")
+TRACE_BACKEND = _inductor("remote_cache:RemoteAOTAutogradCache.backend_override_cls")
+_BACKEND = _inductor("remote_cache:RemoteCacheBackend")
+_BACKEND_GET = _inductor("remote_cache:RemoteCacheBackend._get", "self key")
+_BACKEND_PUT = _inductor("remote_cache:RemoteCacheBackend._put", "self key data")
+
+LOOK_UP_TIMES = _inductor(
+    "select_algorithm:AlgorithmSelectorCache.lookup", "self choices op inputs benchmark"
+)
+
+_TUNER = "runtime.triton_heuristics:CachingAutotuner"
+BENCHMARK_CONFIGS = _inductor(f"{_TUNER}.benchmark_all_configs", "self args kwargs")
+DESCEND = _inductor(f"{_TUNER}._coordinate_descent_tuning", "self launcher args kwargs")
+READ_BEST_CONFIG = _inductor("runtime.autotune_cache:AutotuneCache.read_best")
+
+
+def cache_backend(
+    get: Callable[[str], bytes | None], put: Callable[[str, bytes], None]
+) -> type[object]:
+    """A class for GRAPH_BACKEND or TRACE_BACKEND."""
+    for method in _BACKEND_GET, _BACKEND_PUT:
+        method.get()
+    methods = {_BACKEND_GET.name: staticmethod(get), _BACKEND_PUT.name: staticmethod(put)}
+    return type("Hone", (_BACKEND.get(),), methods)
