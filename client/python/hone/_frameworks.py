@@ -1,20 +1,25 @@
 """What Hone needs of each library's tensors. The caller has loaded the library already."""
 
+import contextlib
 import copy
 import functools
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from hone._native import View, view_of_dlpack
+from hone._libraries import UnknownLibraryError
+from hone._native import View, array_of_bytes, new_array, view_of_dlpack
 from hone.errors import InvalidArgumentError
 
 
 class Framework:
-    """Any library that speaks DLPack. It works on CUDA's default stream, and has no allocator."""
+    """Any library that speaks DLPack. Its arrays may be immutable, and its streams are unknown.
 
-    allocates = False
+    So outputs are written in Hone's own memory, and the library adopts them once they are complete.
+    """
+
+    is_known = False  # Whether Hone can use its stream and its allocator on a GPU.
 
     def view(self, tensor: Any) -> View:
         return view_of_dlpack(tensor)
@@ -22,7 +27,7 @@ class Framework:
     def admit(self, tensor: Any, written: bool) -> None:
         """Raises unless a built-in operation may take the tensor."""
         if written and not self.is_writable(tensor):
-            raise InvalidArgumentError("`out` is read-only")
+            raise InvalidArgumentError("`out` is read-only; leave it out to get a new array")
 
     def is_writable(self, tensor: Any) -> bool:
         return hasattr(tensor, "__setitem__") and not hasattr(tensor, "at")  # JAX's are not.
@@ -30,7 +35,8 @@ class Framework:
     def dense(self, tensor: Any) -> Any:
         """The same values, in row-major order with no gaps."""
         view = self.view(tensor)
-        return tensor if view.gpu >= 0 else _numpy().from_dlpack(tensor).copy()
+        is_kept = view.gpu >= 0 or _is_row_major(view)  # NumPy has no bf16.
+        return tensor if is_kept else _numpy().from_dlpack(tensor).copy()
 
     def stream(self, gpu: int) -> int:
         return 0
@@ -53,8 +59,16 @@ class Framework:
         return None
 
     def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
-        """A new tensor on the device of `like`."""
-        raise InvalidArgumentError("Hone cannot make this library's tensors on a GPU; pass `out`")
+        """A new tensor on the GPU of `like`. Unless the library is known, it is for `adopt`."""
+        return new_array(dtype, shape, self.view(like).gpu)
+
+    def adopt(self, like: Any, array: object) -> Any:
+        """Makes a tensor of the kind of `like` from an array of Hone's, which is complete."""
+        if from_dlpack := _importer_of(like):
+            return from_dlpack(array)
+        raise InvalidArgumentError(
+            f"the library of a {type(like).__name__} has no from_dlpack; pass `out`"
+        )
 
     def empty_like(self, like: Any, *shape: int) -> Any:
         return self.empty(like, shape, self.view(like).dtype)
@@ -62,8 +76,29 @@ class Framework:
     def workspace(self, like: Any, size: int) -> Any:
         return self.empty(like, (size,), "uint8")
 
-    def from_bytes(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
-        return _numpy().frombuffer(bytearray(data), dtype).reshape(shape)
+    def from_bytes(self, like: Any, dtype: str, shape: Sequence[int], data: bytes) -> Any:
+        """A tensor on the host, of the kind of `like` if that can be made, and else NumPy's."""
+        if from_dlpack := _importer_of(like):
+            return from_dlpack(array_of_bytes(dtype, shape, data))
+        return _NumPy().from_bytes(like, dtype, shape, data)
+
+
+def _importer_of(tensor: object) -> Callable[[object], Any] | None:
+    """The `from_dlpack` of its namespace in the array API, or else of its class's package."""
+    if namespace := getattr(tensor, "__array_namespace__", None):
+        homes = [namespace()]
+    else:
+        homes = [sys.modules.get(k.__module__.partition(".")[0]) for k in type(tensor).__mro__]
+    return next(filter(None, (getattr(home, "from_dlpack", None) for home in homes)), None)
+
+
+def _is_row_major(view: View) -> bool:
+    expected = 1
+    for size, stride in zip(view.shape[::-1], view.strides[::-1], strict=True):
+        if size > 1 and stride != expected:
+            return False
+        expected *= size
+    return True
 
 
 def _numpy() -> Any:
@@ -103,6 +138,9 @@ class _NumPy(Framework):
     def poison(self, gpu: int, size: int) -> object:
         return _numpy().full(size, 255, "uint8")
 
+    def from_bytes(self, like: Any, dtype: str, shape: Sequence[int], data: bytes) -> Any:
+        return _numpy().frombuffer(bytearray(data), dtype).reshape(shape)
+
 
 class _Masked(_NumPy):
     def view(self, tensor: Any) -> View:
@@ -110,7 +148,7 @@ class _Masked(_NumPy):
 
 
 class _CuPy(Framework):
-    allocates = True
+    is_known = True
 
     def __init__(self) -> None:
         self._cupy: Any = sys.modules["cupy"]
@@ -134,16 +172,20 @@ class _CuPy(Framework):
 
 
 class _Torch(Framework):
-    allocates = True
+    is_known = True
 
     def __init__(self) -> None:
         self._torch: Any = sys.modules["torch"]
         # Every launch calls these, so no Python runs in them. The public way to the stream makes an
         # object, which costs as much as a launch.
-        vars(self).update(
-            empty_like=self._torch.Tensor.new_empty,
-            stream=getattr(self._torch._C, "_cuda_getCurrentRawStream", None),
-        )
+        vars(self)["empty_like"] = self._torch.Tensor.new_empty
+        with contextlib.suppress(UnknownLibraryError):
+            from hone._torch_internals import raw_stream
+
+            vars(self)["stream"] = raw_stream
+
+    def stream(self, gpu: int) -> int:
+        return int(self._torch.cuda.current_stream(gpu).cuda_stream)
 
     def view(self, tensor: Any) -> View:
         if not (tensor.is_cuda or tensor.is_cpu) or tensor.layout != self._torch.strided:
@@ -190,7 +232,7 @@ class _Torch(Framework):
     def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
         return like.new_empty(shape, dtype=getattr(self._torch, dtype))
 
-    def from_bytes(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
+    def from_bytes(self, like: Any, dtype: str, shape: Sequence[int], data: bytes) -> Any:
         kind = getattr(self._torch, dtype)
         if not data:
             return self._torch.empty(shape, dtype=kind, device="cpu")

@@ -8,6 +8,11 @@ def take_anchored() -> int:
     """A hash of the sizes that this thread has anchored since the last call."""
 
 def view_of_dlpack(tensor: object, /) -> View: ...
+def new_array(dtype: str, shape: Sequence[int], gpu: int, /) -> object:
+    """Row-major memory of Hone's own, with DLPack's methods. It is not initialised."""
+
+def array_of_bytes(dtype: str, shape: Sequence[int], data: bytes, /) -> object:
+    """The same on the host, with a copy of the data."""
 
 class View:
     """How a tensor lies in memory. Strides are in elements, and `gpu` is negative on the host."""

@@ -62,14 +62,14 @@ def send(
     room = [(view.dtype, view.shape) for view in map(view_of, outputs)]
     results = session.execute(operation, views, room, names, attributes, device, on_miss)
     if not outputs:
-        framework = framework_of(sent[0]) if sent else Framework()
-        return [framework.from_bytes(*result) for result in results]
+        framework, like = (framework_of(sent[0]), sent[0]) if sent else (Framework(), None)
+        return [framework.from_bytes(like, *result) for result in results]
     wanted = [(dtype, shape, -1) for dtype, shape, _ in results]
     if [(view.dtype, view.shape, view.gpu) for view in map(view_of, outputs)] != wanted:
         described = " and ".join(f"{dtype} {shape}" for dtype, shape, _ in results)
         raise InvalidArgumentError(f"{operation}: `out` must be {described}, on the host")
     for output, result in zip(outputs, results, strict=True):
-        output[...] = framework_of(output).from_bytes(*result)
+        output[...] = framework_of(output).from_bytes(output, *result)
     return outputs
 
 

@@ -25,9 +25,15 @@ bool IsMoreThanItsMemory(nb::handle tensor) {
   return !is_negated.is_none() && is_negated().is(Py_True);
 }
 
-// On the stream of the framework of `like`, a tensor on that GPU, and with its allocator.
-void LaunchBeside(nb::handle like, int gpu, const Plan& plan, TensorClasses& classes,
-                  std::span<const uintptr_t> addresses, const Attributes& scalars) {
+void AwaitStream(Stream stream) {
+  if (const Status status = Blocking([&] { return Synchronise(stream); }); !status.ok())
+    Raise(status);
+}
+
+// With a workspace from the framework of `like`, a tensor on the stream's GPU.
+void LaunchBeside(nb::handle like, uintptr_t stream, bool waits, const Plan& plan,
+                  TensorClasses& classes, std::span<const uintptr_t> addresses,
+                  const Attributes& scalars) {
   const auto kind = classes.Of(like);
   nb::object workspace;  // The allocator reuses this only for later work on the stream.
   uintptr_t address = 0;
@@ -35,7 +41,8 @@ void LaunchBeside(nb::handle like, int gpu, const Plan& plan, TensorClasses& cla
     workspace = kind->framework.attr("workspace")(like, plan.workspace_bytes());
     address = classes.Of(workspace)->ViewOf(workspace).address;
   }
-  LaunchPlan(plan, addresses, address, nb::cast<uintptr_t>(kind->stream(gpu)), scalars);
+  LaunchPlan(plan, addresses, address, stream, scalars);
+  if (waits) AwaitStream(std::bit_cast<Stream>(stream));
 }
 
 }  // namespace
@@ -84,9 +91,11 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
                            ResolveOptions options) {
   absl::InlinedVector<View, 4> views;
   absl::InlinedVector<uintptr_t, 8> addresses;
+  bool all_known = true;
   for (const nb::tuple* tensors : {&inputs, &outputs}) {
     for (const nb::handle tensor : *tensors) {
       const auto kind = classes.Of(tensor);
+      all_known &= kind->is_known;
       const bool written = tensors == &outputs;
       if (written || (kind->exchange == nullptr) || IsMoreThanItsMemory(tensor))
         kind->framework.attr("admit")(tensor, written);
@@ -100,13 +109,17 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
   const nb::object first = inputs.empty() ? outputs[0] : inputs[0];
   const auto kind = classes.Of(first);
   const Call call = CallOf(operation, views, inputs.size(), attributes);
-  if (!kind->allocates) options.max_workspace_bytes = 0;
   const OnGpu entered(gpu);
+  const auto stream_address = nb::cast<uintptr_t>(kind->stream(gpu));
+  auto* const stream = std::bit_cast<Stream>(stream_address);
+  // __dlpack__ has made an unknown framework's tensors ready for the default stream. Once the call
+  // returns, that framework may read or reuse their memory on any stream of its own.
+  const bool waits = !all_known && !IsCapturing(stream);
+  if (waits && stream != nullptr) AwaitStream(nullptr);
   PlanPtr plan = client.Find(call, options);
   if (!plan) plan = ValueOrRaise(Blocking([&] { return client.Resolve(call, options); }));
   if (plan->answer().max_error() > 0) {
     const Buffers data(reinterpret_cast<void* const*>(addresses.data()), inputs.size());
-    auto* const stream = std::bit_cast<Stream>(nb::cast<uintptr_t>(kind->stream(gpu)));
     if (!IsCapturing(stream))
       plan = ValueOrRaise(Blocking([&] { return client.Calibrate(call, data, stream, options); }));
   }
@@ -119,7 +132,10 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
     addresses.push_back(classes.Of(output)->ViewOf(output).address);
     made.append(output);
   }
-  LaunchBeside(first, gpu, *plan, classes, addresses, scalars);
+  LaunchBeside(first, stream_address, waits, *plan, classes, addresses, scalars);
+  // No sooner, since adopting may copy: JAX narrows 64-bit types.
+  for (size_t i = 0; !kind->is_known && i < made.size(); ++i)
+    made[i] = kind->framework.attr("adopt")(first, made[i]);
   return outputs.empty() ? nb::object(made) : nb::object(outputs);
 }
 

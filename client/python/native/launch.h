@@ -27,7 +27,8 @@ void LaunchPlan(const Plan& plan, std::span<const uintptr_t> tensors, uintptr_t 
                 uintptr_t stream, const Attributes& scalars);
 
 // Launches on the stream of the first input's framework, which makes the outputs if none are given.
-// Returns them, or None if the tensors are on the host.
+// Returns them, or None if the tensors are on the host. If Hone does not know the streams of some
+// tensor's framework, the call also waits for the launch to end.
 nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_view operation,
                            const nb::tuple& inputs, const nb::tuple& outputs,
                            const Attributes& attributes, const Attributes& scalars,

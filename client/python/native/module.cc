@@ -15,6 +15,7 @@
 #include "client/cpp/key.h"
 #include "client/formats/definition.h"
 #include "client/formats/workload.h"
+#include "client/python/native/arrays.h"
 #include "client/python/native/artifacts.h"
 #include "client/python/native/entrants.h"
 #include "client/python/native/errors.h"
@@ -320,6 +321,7 @@ void Define(nb::module_& module) {
         LaunchPlan(*loaded.plan, tensors, workspace, stream, scalars);
       });
 
+  DefineArrays(module);
   DefineArtifacts(module);
   DefineRouter(module);
 

@@ -1,7 +1,6 @@
 #include "client/python/native/view.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <nanobind/ndarray.h>
 
 #include "client/python/native/errors.h"
 #include "tuning/tensor.h"
@@ -19,6 +18,8 @@ struct ExchangeApi {
 namespace {
 
 constexpr size_t kMaxClasses = 16;
+constexpr uint8_t kE4m3 = 10;  // DLPack's codes for fp8.
+constexpr uint8_t kE5m2 = 12;
 
 const char* KindOf(nb::dlpack::dtype_code code) {
   switch (code) {
@@ -33,8 +34,6 @@ const char* KindOf(nb::dlpack::dtype_code code) {
 }
 
 std::string NameOfType(nb::dlpack::dtype dtype) {
-  constexpr uint8_t kE4m3 = 10;  // DLPack's codes for fp8.
-  constexpr uint8_t kE5m2 = 12;
   if (dtype.code == kE4m3) return NumpyName(v1::DTYPE_F8E4M3);
   if (dtype.code == kE5m2) return NumpyName(v1::DTYPE_F8E5M2);
   return KindOf(nb::dlpack::dtype_code{dtype.code}) + std::to_string(dtype.bits);
@@ -109,11 +108,14 @@ std::shared_ptr<const TensorClass> TensorClasses::Of(nb::handle tensor) {
   const auto* exchange =
       static_cast<const ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
   PyErr_Clear();
-  if (exchange != nullptr && (exchange->major_version != 1 || exchange->describe == nullptr))
+  // Unlike __dlpack__, the table orders no stream after the work that makes the tensor.
+  const bool is_known = nb::cast<bool>(framework.attr("is_known"));
+  if (exchange != nullptr &&
+      (!is_known || exchange->major_version != 1 || exchange->describe == nullptr))
     exchange = nullptr;
-  auto made = std::make_shared<const TensorClass>(TensorClass{
-      nb::borrow(tensor.type()), exchange, framework, nb::cast<bool>(framework.attr("allocates")),
-      framework.attr("empty_like"), framework.attr("stream")});
+  auto made = std::make_shared<const TensorClass>(
+      TensorClass{nb::borrow(tensor.type()), exchange, framework, is_known,
+                  framework.attr("empty_like"), framework.attr("stream")});
   if (known_.size() == kMaxClasses) known_.pop_front();
   return known_.emplace_back(std::move(made));
 }
@@ -129,6 +131,17 @@ v1::DType TypeNamed(std::string_view numpy_name) {
   }();
   const auto found = kTypes->find(absl::string_view(numpy_name.data(), numpy_name.size()));
   return found == kTypes->end() ? v1::DTYPE_UNSPECIFIED : found->second;
+}
+
+nb::dlpack::dtype DlpackTypeNamed(std::string_view numpy_name) {
+  const v1::DType wanted = TypeNamed(numpy_name);
+  for (uint8_t code = 0; wanted != v1::DTYPE_UNSPECIFIED && code <= kE5m2; ++code) {
+    for (const uint8_t bits : {8, 16, 32, 64}) {
+      const nb::dlpack::dtype dtype{.code = code, .bits = bits, .lanes = 1};
+      if (TypeNamed(NameOfType(dtype)) == wanted) return dtype;
+    }
+  }
+  Raise(BadInput("Hone makes no array of {}", numpy_name));
 }
 
 }  // namespace hone::python

@@ -2,6 +2,7 @@
 
 #include <absl/container/inlined_vector.h>
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 
 #include <deque>
 
@@ -34,7 +35,7 @@ struct TensorClass {
   nanobind::object type;
   const ExchangeApi* exchange;  // DLPack's table of C functions, if the class has one.
   nanobind::object framework;   // A hone._frameworks.Framework, and then its members.
-  bool allocates;
+  bool is_known;
   nanobind::object empty_like;
   nanobind::object stream;
 
@@ -52,5 +53,8 @@ class TensorClasses {
 };
 
 v1::DType TypeNamed(std::string_view numpy_name);  // Unspecified if operations do not take it.
+
+// Raises unless operations take it.
+nanobind::dlpack::dtype DlpackTypeNamed(std::string_view numpy_name);
 
 }  // namespace hone::python
