@@ -192,7 +192,9 @@ class Configs(Entrants[Config]):
 
     def roles(self, strategy: Config) -> Mapping[str, Role]:
         tuner = self._tuner
-        ttir = getattr(self._compiled(strategy), "asm", {}).get("ttir", "")
+        ttir = ""
+        with contextlib.suppress(Exception):  # From Triton 3.7, a failed future raises here.
+            ttir = self._compiled(strategy).asm["ttir"]
         # The interpreter has no IR.
         strays = (
             writes_through_addresses(ttir)
