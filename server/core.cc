@@ -103,6 +103,13 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
       executor_(config_, resolver_, adapter_, machinery_, residents_, counters_),
       merger_(executor_, resolver_, config.max_merged_rows) {}
 
+// A placement's tune uses the executor, and the depot holds the fleet's leases.
+Core::~Core() {
+  sibling_watch_ = {};
+  resolver_.Close();
+  exchange_.depot().Stop();
+}
+
 StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry& registry,
                                             const Monitor& monitor, const Log& log,
                                             const std::string& address, bool may_stand_in,

@@ -21,7 +21,7 @@ class Core {
                                                const std::string& address, bool may_stand_in,
                                                const Event& stopping);
 
-  ~Core() { resolver_.Close(); }  // A placement's tune uses the executor.
+  ~Core();
 
   Resolver& resolver() { return resolver_; }
   Advisor& advisor() { return advisor_; }

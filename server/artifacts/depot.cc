@@ -74,9 +74,9 @@ void Depot::Fetch(const std::string& id) {
   stalled_ = stalled_ || done.wait_for(Seconds()) != std::future_status::ready;
 }
 
-void Depot::Publish(const std::string& id) {
+void Depot::Publish(const std::string& id, std::shared_ptr<void> lease) {
   const std::lock_guard lock(mutex_);
-  if (publisher_.joinable()) fresh_.push_back(id);
+  if (publisher_.joinable()) fresh_.emplace_back(id, std::move(lease));
   queued_.notify_all();
 }
 
@@ -102,11 +102,14 @@ void Depot::RunPublishing(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     queued_.wait_for(lock, stop, config_.fleet_poll,
                      [&] { return !fresh_.empty() || !backlog.empty(); });
-    const std::deque<std::string> fresh = std::exchange(fresh_, {});
+    if (!fresh_.empty()) {
+      const auto fresh = std::move(fresh_.front());
+      fresh_.pop_front();
+      lock.unlock();
+      missed |= !line.Do([&](Shelf& fleets) { return Copy(fresh.first, stock_, fleets); });
+      continue;
+    }
     lock.unlock();
-    for (const std::string& id : fresh)
-      missed |= !line.Do([&](Shelf& fleets) { return Copy(id, stock_, fleets); });
-    if (!fresh.empty()) continue;
     if (stop.stop_requested()) return;
 
     if (backlog.empty()) {

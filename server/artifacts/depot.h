@@ -25,8 +25,11 @@ class Depot {
   // Brings the artifact into the stock, if the fleet has it and answers in time.
   void Fetch(const std::string& id);
 
-  // Returns at once. Destroying the depot waits for what is queued.
-  void Publish(const std::string& id);
+  // Returns at once, and keeps `lease` until it has tried.
+  void Publish(const std::string& id, std::shared_ptr<void> lease);
+
+  // Waits for what is queued. No other call may run meanwhile.
+  void Stop() { publisher_ = {}; }
 
  private:
   // One thread's connection. After a failure it rests for a while, and does nothing.
@@ -42,7 +45,7 @@ class Depot {
   std::mutex mutex_;  // Guards the queues and the flag.
   std::condition_variable_any queued_;
   std::deque<std::pair<std::string, std::promise<void>>> fetches_;  // Each is a waiting caller's.
-  std::deque<std::string> fresh_;
+  std::deque<std::pair<std::string, std::shared_ptr<void>>> fresh_;
   bool stalled_ = false;  // A fetch has outlasted its caller's patience, and has not ended.
 
   std::jthread fetcher_;

@@ -6,6 +6,7 @@ namespace hone {
 namespace {
 
 constexpr std::chrono::milliseconds kLeaverCheckEvery(50);
+constexpr std::chrono::milliseconds kLeaseTriedEvery(200);
 constexpr double kLongestPatience = 3600;
 
 }  // namespace
@@ -13,7 +14,8 @@ constexpr double kLongestPatience = 3600;
 // The right to make one artifact. A deposit ends it too.
 class Exchange::Claim {
  public:
-  Claim(Exchange& exchange, std::string id) : exchange_(exchange), id_(std::move(id)) {}
+  Claim(Exchange& exchange, std::string id, Seconds patience, const Caller& caller)
+      : exchange_(exchange), id_(std::move(id)), patience_(patience), caller_(caller) {}
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
 
@@ -23,23 +25,38 @@ class Exchange::Claim {
     exchange_.released_.notify_all();
   }
 
-  // Returns false if the patience or the caller has run out first.
-  bool Take(Seconds patience, const Caller& caller) {
-    const Clock::time_point start = Clock::now();
+  // These return false if the patience or the caller has run out first.
+  bool TakeOnNode() {
     std::unique_lock lock(exchange_.mutex_);
     while (!exchange_.claims_.emplace(id_, this).second) {
-      if (Clock::now() - start > patience || caller.has_left()) return false;
+      if (HasGivenUp()) return false;
       exchange_.released_.wait_for(lock, kLeaverCheckEvery);
     }
     return true;
   }
 
-  void HoldFor(const Caller& caller) {
-    std::unique_lock lock(exchange_.mutex_);
-    while (IsHeld() && !caller.has_left()) exchange_.released_.wait_for(lock, kLeaverCheckEvery);
+  bool TakeInFleet(const TakeLease& take_lease) {
+    StatusOr<std::shared_ptr<void>> lease;
+    while (!(lease = take_lease(id_)).ok()) {
+      if (HasGivenUp()) return false;
+      std::this_thread::sleep_for(kLeaseTriedEvery);
+    }
+    const std::lock_guard lock(exchange_.mutex_);
+    lease_ = *std::move(lease);
+    return true;
   }
 
+  void Hold() {
+    std::unique_lock lock(exchange_.mutex_);
+    while (IsHeld() && !caller_.has_left()) exchange_.released_.wait_for(lock, kLeaverCheckEvery);
+  }
+
+  // Needs the exchange's mutex.
+  std::shared_ptr<void> HandOverLease() { return std::move(lease_); }
+
  private:
+  bool HasGivenUp() const { return Clock::now() - start_ > patience_ || caller_.has_left(); }
+
   bool IsHeld() const {
     const auto held = exchange_.claims_.find(id_);
     return held != exchange_.claims_.end() && held->second == this;
@@ -47,25 +64,32 @@ class Exchange::Claim {
 
   Exchange& exchange_;
   const std::string id_;
+  const Seconds patience_;
+  const Caller& caller_;
+  const Clock::time_point start_ = Clock::now();
+  std::shared_ptr<void> lease_;
 };
 
 Status Exchange::Obtain(const v1::ObtainRequest& request, const Caller& caller,
-                        const Reply& reply) {
+                        const TakeLease& take_lease, const Reply& reply) {
   v1::Artifact wanted;
   wanted.set_key(request.key());
   wanted.set_owner(caller.user.name);
   const std::string id = IdOf(wanted);
   std::optional<v1::Artifact> found = stock_.Find(id).value_or(std::nullopt);
   if (!found && !request.held()) {
-    Claim claim(*this, id);
-    const bool claimed =
-        request.patience_seconds() > 0 && caller.user.role >= Role::kTune && stock_.has_folder() &&
-        claim.Take(Seconds(std::min(request.patience_seconds(), kLongestPatience)), caller);
+    Claim claim(*this, id, Seconds(std::min(request.patience_seconds(), kLongestPatience)), caller);
+    bool claimed = request.patience_seconds() > 0 && caller.user.role >= Role::kTune &&
+                   stock_.has_folder() && claim.TakeOnNode();
     found = FindHereOrInFleet(id);
+    if (!found && claimed) {
+      claimed = claim.TakeInFleet(take_lease);
+      found = FindHereOrInFleet(id);  // The lease's last holder may have made it.
+    }
     if (!found && claimed) {
       v1::ObtainResponse response;
       response.set_claimed(true);
-      if (reply(response)) claim.HoldFor(caller);
+      if (reply(response)) claim.Hold();
       return OkStatus();
     }
   }
@@ -78,9 +102,9 @@ Status Exchange::Deposit(const v1::Artifact& artifact, const Content& content) {
   HONE_RETURN_IF_ERROR(CheckArtifact(artifact));
   HONE_RETURN_IF_ERROR(stock_.Write(artifact, content));
   const std::string id = IdOf(artifact);
-  depot_.Publish(id);
   const std::lock_guard lock(mutex_);
-  claims_.erase(id);
+  const auto claim = claims_.extract(id);
+  depot_.Publish(id, claim ? claim.mapped()->HandOverLease() : nullptr);
   released_.notify_all();
   return OkStatus();
 }

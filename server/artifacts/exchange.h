@@ -7,8 +7,8 @@
 
 namespace hone {
 
-// Hands artifacts to their owners, and has each made by one caller while the others wait.
-// Thread-safe.
+// Hands artifacts to their owners, and has each made by one caller while the others wait, on all
+// of a fleet's nodes. Thread-safe.
 class Exchange {
  public:
   // All that these refer to must outlive it.
@@ -17,7 +17,10 @@ class Exchange {
 
   // As service.proto describes them. `reply` returns false once the caller has left.
   using Reply = std::function<bool(const v1::ObtainResponse&)>;
-  Status Obtain(const v1::ObtainRequest& request, const Caller& caller, const Reply& reply);
+  using TakeLease =
+      std::function<StatusOr<std::shared_ptr<void>>(const std::string&)>;  // As Fleet's.
+  Status Obtain(const v1::ObtainRequest& request, const Caller& caller, const TakeLease& take_lease,
+                const Reply& reply);
   Status Deposit(const v1::Artifact& artifact, const Content& content);
 
   Stock& stock() { return stock_; }
@@ -33,7 +36,7 @@ class Exchange {
   Depot depot_;
   std::mutex mutex_;
   std::condition_variable released_;
-  std::map<std::string, const Claim*> claims_;  // By the artifact's id. Guarded by mutex_.
+  std::map<std::string, Claim*> claims_;  // By the artifact's id. Guarded by mutex_.
 };
 
 }  // namespace hone

@@ -44,16 +44,23 @@ bool Fleet::ReadThrough(const std::string& key) {
       .has_value();
 }
 
+StatusOr<Fleet::Claim> Fleet::Lease(const std::string& name) { return LeaseAnd(name, OkStatus); }
+
 StatusOr<Fleet::Claim> Fleet::Take(const std::string& key) {
-  const std::optional<Claim> claim = Ask<Claim>(kLeasePatience, [this, key]() -> StatusOr<Claim> {
-    HONE_ASSIGN_OR_RETURN(const bool leased, tier_->Lease(key));
+  return LeaseAnd(key, [this, key] { return Pull(key); });
+}
+
+StatusOr<Fleet::Claim> Fleet::LeaseAnd(const std::string& name, Errand then) {
+  const auto take = [this, name, then = std::move(then)]() -> StatusOr<Claim> {
+    HONE_ASSIGN_OR_RETURN(const bool leased, tier_->Lease(name));
     if (!leased) return Claim();
     const Claim taken(this,
-                      [this, key](void*) { Post([this, key] { return tier_->Release(key); }); });
-    HONE_RETURN_IF_ERROR(Pull(key));
+                      [this, name](void*) { Post([this, name] { return tier_->Release(name); }); });
+    HONE_RETURN_IF_ERROR(then());
     return taken;
-  });
-  if (claim && !*claim) return absl::AlreadyExistsError("another node is tuning it");
+  };
+  const std::optional<Claim> claim = Ask<Claim>(kLeasePatience, take);
+  if (claim && !*claim) return absl::AlreadyExistsError("another node is working on it");
   return claim.value_or(nullptr);
 }
 

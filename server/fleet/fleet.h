@@ -16,8 +16,8 @@ namespace hone {
 // Thread-safe.
 class Fleet {
  public:
-  // The right to tune a key. It ends when it is destroyed, once what was shared before that is
-  // published. The fleet must outlive it.
+  // The right to tune a key, or to make an artifact. It ends when it is destroyed, once what was
+  // shared before that is published. The fleet must outlive it.
   using Claim = std::shared_ptr<void>;
 
   // All that these refer to must outlive it. Unasked, it fetches only the verdicts for `devices`.
@@ -31,8 +31,10 @@ class Fleet {
   // Takes in the key's shared verdict, if it prevails. Returns whether the tier has answered.
   bool ReadThrough(const std::string& key);
 
-  // Takes the key's lease and then reads through. Null if the node is on its own; kAlreadyExists
-  // while another node has the lease.
+  // Null if the node is on its own; kAlreadyExists while another node has the lease.
+  StatusOr<Claim> Lease(const std::string& name);
+
+  // Takes the key's lease and then reads through.
   StatusOr<Claim> Take(const std::string& key);
 
   // These return at once. Marked verdicts are not shared.
@@ -55,6 +57,7 @@ class Fleet {
   };
 
   void Post(Errand errand);
+  StatusOr<Claim> LeaseAnd(const std::string& name, Errand then);
   template <typename Result>
   std::optional<Result> Ask(Seconds patience, std::function<StatusOr<Result>()> errand);
 

@@ -226,7 +226,8 @@ class Service final : public v1::HoneService::Service {
     return Handle(context, Role::kRead, [&](Caller caller) {
       caller.has_left = [&] { return context->IsCancelled() || core_.stopping().IsSet(); };
       return core_.exchange().Obtain(
-          *request, caller, [&](const v1::ObtainResponse& part) { return writer->Write(part); });
+          *request, caller, std::bind_front(&Fleet::Lease, &core_.fleet()),
+          [&](const v1::ObtainResponse& part) { return writer->Write(part); });
     });
   }
 

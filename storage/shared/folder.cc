@@ -3,7 +3,6 @@
 // atomic.
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <set>
 
@@ -11,6 +10,7 @@
 #include "base/numbers.h"
 #include "base/private_files.h"
 #include "base/unique_fd.h"
+#include "storage/shared/file_times.h"
 #include "storage/shared/job_folders.h"
 #include "storage/shared/tier.h"
 
@@ -24,21 +24,17 @@ namespace fs = std::filesystem;
 constexpr Seconds kSettling{3};
 constexpr Seconds kListingLasts{120};
 
-// When a path's time was first seen to be what it is. The nodes' clocks need not agree.
+// When a path's time was first seen to be what it is.
 class Stillness {
  public:
   Seconds Of(const fs::path& path) {
-    // Opening makes NFS ask the server.
-    const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    struct stat status{};
-    fstat(fd.get(), &status);
-    const std::pair stamp(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    const auto stamp = TimeOf(path);
     if (std::exchange(stamp_, stamp) != stamp) since_ = Clock::now();
     return Clock::now() - since_;
   }
 
  private:
-  std::pair<time_t, int64_t> stamp_ = {-1, 0};
+  std::optional<std::chrono::nanoseconds> stamp_;
   Clock::time_point since_;
 };
 
@@ -50,7 +46,7 @@ class FolderTier final : public Tier {
   }
 
   StatusOr<std::vector<Offering>> Changes() override {
-    for (const std::string& key : held_) utimensat(AT_FDCWD, LeaseOf(key).c_str(), nullptr, 0);
+    for (const std::string& key : held_) Touch(LeaseOf(key));
     HONE_RETURN_IF_ERROR(List());
     return std::exchange(news_, {});
   }
@@ -90,13 +86,12 @@ class FolderTier final : public Tier {
     if (const UniqueFd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)); fd) {
       dprintf(fd.get(), "%s, process %d\n", HostName().c_str(), getpid());
       held_.insert(key);
-      awaited_.erase(key);
       listed_ = {};  // Its last holder may just have published.
       return true;
     }
     if (errno != EEXIST) return SystemError("cannot create {}", path.string());
     // Two nodes may both take a dead one's place. That costs a tune, and they still converge.
-    if (awaited_[key].Of(path) > kLeaseSilence) unlink(path.c_str());
+    if (AgeOf(path, path.parent_path()) > kLeaseSilence) unlink(path.c_str());
     return false;
   }
 
@@ -146,7 +141,6 @@ class FolderTier final : public Tier {
   std::map<std::string, Offering> best_;  // By key.
   std::vector<Offering> news_;
   std::set<std::string> held_;
-  std::map<std::string, Stillness> awaited_;
 };
 
 }  // namespace

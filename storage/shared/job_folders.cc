@@ -1,14 +1,10 @@
 #include "storage/shared/job_folders.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include <cmath>
 #include <fstream>
 #include <random>
 
 #include "base/files.h"
-#include "base/unique_fd.h"
+#include "storage/shared/file_times.h"
 #include "storage/shared/tier.h"
 
 namespace hone {
@@ -17,15 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr Seconds kEndedJobsLast{3600};
-
-void Touch(const fs::path& path) { utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
-
-// Opening makes NFS ask the server.
-std::optional<time_t> TimeOf(const fs::path& path) {
-  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat status{};
-  return fstat(fd.get(), &status) == 0 ? std::optional(status.st_mtime) : std::nullopt;
-}
 
 int64_t LastRunIn(const fs::path& job) {
   int64_t last = 0;
@@ -69,10 +56,10 @@ StatusOr<fs::path> JobFolders::RunOf(const std::string& job) {
 
   std::error_code error;
   fs::create_directories(folder_ / job, error);
-  Touch(folder_);
   const int64_t last = LastRunIn(folder_ / job);
   fs::path run = folder_ / job / std::to_string(last);
-  if (SilenceOf(run) > Tier::kLeaseSilence) run.replace_filename(std::to_string(last + 1));
+  if (AgeOf(run, folder_).value_or(Seconds::max()) > Tier::kLeaseSilence)
+    run.replace_filename(std::to_string(last + 1));
   fs::create_directory(run, error);
   if (error)
     return Error(Code::kUnavailable, "cannot create {}: {}", run.string(), error.message());
@@ -81,20 +68,14 @@ StatusOr<fs::path> JobFolders::RunOf(const std::string& job) {
   return run;
 }
 
-// Until the folder above all jobs was last touched.
-Seconds JobFolders::SilenceOf(const fs::path& run) const {
-  const std::optional<time_t> kept = TimeOf(run);
-  return Seconds(kept ? std::difftime(TimeOf(folder_).value_or(*kept), *kept) : INFINITY);
-}
-
 void JobFolders::RemoveEnded() {
   swept_ = Clock::now();
   std::error_code ignored;
   for (const fs::directory_entry& job : fs::directory_iterator(folder_, ignored)) {
     for (const fs::directory_entry& run : fs::directory_iterator(job, ignored)) {
-      if (SilenceOf(run) > kEndedJobsLast) fs::remove_all(run, ignored);
+      if (AgeOf(run, folder_) > kEndedJobsLast) fs::remove_all(run, ignored);
     }
-    if (SilenceOf(job) > kEndedJobsLast) fs::remove(job, ignored);  // Only if it is empty.
+    if (AgeOf(job, folder_) > kEndedJobsLast) fs::remove(job, ignored);  // Only if it is empty.
   }
 }
 

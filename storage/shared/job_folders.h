@@ -12,7 +12,7 @@ namespace hone {
 //
 // JOB/RUN/NAME/value holds one agreement. A run's time says when a node last kept it, and a job
 // whose last run has fallen silent begins the next, so nodes that start together remove nothing of
-// each other's. Only the file server's clock is read.
+// each other's.
 class JobFolders {
  public:
   explicit JobFolders(std::filesystem::path folder) : folder_(std::move(folder)) {}
@@ -29,7 +29,6 @@ class JobFolders {
   };
 
   StatusOr<std::filesystem::path> RunOf(const std::string& job);
-  Seconds SilenceOf(const std::filesystem::path& run) const;
   void RemoveEnded();
 
   const std::filesystem::path folder_;

@@ -326,6 +326,35 @@ def test_a_wrong_connection_string_stops_the_daemon_and_is_not_repeated(hone):
     assert PASSWORD not in errors
 
 
+def test_one_node_makes_an_artifact_and_the_others_wait_or_take_over(member, tier):
+    script = """
+        import hone
+        session = hone.Client()._session
+        for key in "kept", "dropped":
+            data, _, claim = session.obtain(key, 600, False)
+            print(data, flush=True)
+            if data is None and input() == "make":
+                session.deposit(key, "label", b"made", 1)
+            del claim
+    """
+    first, second = member(**tier), member(**tier)
+    maker = first.start_python(script)
+    assert maker.stdout.readline() == "None\n"
+    waiter = second.start_python(script.replace('"kept", "dropped"', '["kept"]'))
+    impatient = "import hone; print(hone.Client()._session.obtain('kept', 1, False)[0])"
+    assert second.python(impatient) == ["None"]
+    assert waiter.poll() is None
+    print("make", file=maker.stdin, flush=True)
+    assert lines_of(waiter) == ["b'made'"]
+
+    assert maker.stdout.readline() == "None\n"
+    heir = second.start_python(script)
+    assert heir.stdout.readline() == "b'made'\n"
+    maker.kill()
+    maker.communicate()
+    assert heir.communicate("make\n", timeout=60)[0] == "None\n"
+
+
 def test_artifacts_reach_other_nodes_also_those_from_before_the_fleet(node, member, tier):
     start = "import hone; s = hone.Client()._session; data = bytes(range(251)) * 13000\n"
     first = node(HONE_FLEET_POLL="200ms")

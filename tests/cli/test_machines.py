@@ -166,6 +166,29 @@ def test_gpus_that_appear_after_the_daemon_has_started_are_found(machine):
     assert hone.json(f"tune {SOFTMAX} --device {uuid('b')}")["source"] == "tuned"
 
 
+def test_any_dlpack_library_gets_a_gpu_array_of_its_own_kind(machine):
+    script = """
+        import sys, hone
+        from hone._native import new_array, view_of_dlpack
+
+        class Array:
+            def __init__(self, memory):
+                self.memory = memory
+
+            def __dlpack__(self, **options):
+                return self.memory.__dlpack__(**options)
+
+            def __array_namespace__(self):
+                return sys.modules[__name__]
+
+        from_dlpack = Array
+        made = hone.execute("softmax", Array(new_array("float32", (8, 64), 1)))
+        view = view_of_dlpack(made)
+        print(type(made).__name__, view.dtype, tuple(view.shape), view.gpu)
+        """
+    assert machine("card a 90 card b 90").python(script) == ["Array float32 (8, 64) 1"]
+
+
 def test_explain_shows_the_compilers_warnings_also_of_a_stored_module(machine):
     hone = machine("card a 90")
     hone.write(

@@ -3,7 +3,7 @@
 import torch
 
 from hone._seams.daemon import session
-from hone._seams.ledger import say_once
+from hone._seams.ledger import say_other_vendor
 from hone._torch_internals import INDUCTOR_KEY
 
 
@@ -12,7 +12,7 @@ def place_of(device_type: str) -> tuple[int, int] | None:
     if torch.compiler.config.force_disable_caches:
         return None
     if device_type != "cpu" and (device_type != "cuda" or torch.version.hip):
-        say_once("vendor", "this GPU is not NVIDIA's, so its libraries tune by themselves")
+        say_other_vendor()
         return None
     if session() is None:
         return None

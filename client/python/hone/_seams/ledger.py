@@ -51,3 +51,7 @@ def say_once(topic: str, message: str) -> None:
         except FileExistsError:  # Another process has said it.
             return
     logging.getLogger("hone").warning("hone: %s", message)
+
+
+def say_other_vendor() -> None:
+    say_once("vendor", "this GPU is not NVIDIA's, so its libraries tune by themselves")

@@ -14,7 +14,7 @@ from hone._entrants import Rules
 from hone._seams import picks
 from hone._seams.artifacts import Artifact, making
 from hone._seams.daemon import session, sparing
-from hone._seams.ledger import say_once
+from hone._seams.ledger import say_other_vendor
 from hone._triton_configs import Config, Configs, TunedKernel
 from hone._triton_internals import BENCH, CHECK_DISK_CACHE, FILE_CACHE, was_given_a_timer
 from hone.errors import UntunableError
@@ -129,7 +129,7 @@ def _check_disk_cache_unless_shared(
 
 def _is_shared(tuner: Any) -> bool:
     if not TunedKernel(tuner, _RULES).runs_on_cuda():
-        say_once("vendor", "this GPU is not NVIDIA's, so its libraries tune by themselves")
+        say_other_vendor()
         return False
     return session() is not None
 
