@@ -15,7 +15,7 @@ hone_embed(hone_measure instruments kernels/measure kernels/device)
 if(HONE_HAS_CUDA)
   target_sources(hone_launch PRIVATE
     launch/cublaslt.cc launch/driver.cc launch/gpu_loader.cc launch/gpus.cc launch/kernel.cc
-    launch/module.cc launch/stopwatch.cc launch/stream_gauges.cc)
+    launch/module.cc launch/stopwatch.cc launch/stream_gauges.cc launch/vendor.cc)
   if(CUDNN_HEADERS)
     target_sources(hone_launch PRIVATE launch/cudnn.cc)
     target_include_directories(hone_launch SYSTEM PRIVATE ${CUDNN_HEADERS})

@@ -3,7 +3,7 @@ hone_library(hone_server
   access/access.cc access/peer.cc access/users_file.cc
   artifacts/depot.cc artifacts/exchange.cc artifacts/stock.cc
   devices/cards.cc devices/devices.cc devices/nvml_monitor.cc devices/probe.cc devices/turns.cc
-  fleet/curator.cc fleet/fleet.cc
+  fleet/curator.cc fleet/fleet.cc fleet/pin_file.cc
   lease/lease.cc lease/leased_measurer.cc
   live/adapter.cc live/announcer.cc live/explorations.cc live/profiles.cc
   observe/log.cc observe/metrics.cc observe/statistics.cc observe/web.cc

@@ -14,7 +14,7 @@
 namespace hone {
 namespace {
 
-constexpr std::chrono::milliseconds kSiblingsSeenWithin(500);
+constexpr Seconds kSiblingsSeenWithin{0.5};
 
 int CompilersFor(const Config& config) {
   if (config.compilers > 0) return static_cast<int>(config.compilers);
@@ -128,25 +128,41 @@ StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry
   std::unique_ptr<Core> core(new Core(config, registry, log, std::move(store), std::move(workers),
                                       std::move(devices), probed, stopping));
   HONE_RETURN_IF_ERROR(core->KeepUpWithSiblings());
-  core->sibling_watch_ = std::jthread([&self = *core](const std::stop_token& stop) {
-    std::mutex mutex;
-    std::condition_variable_any never;
-    for (std::unique_lock lock(mutex);
-         !never.wait_for(lock, stop, kSiblingsSeenWithin, [&] { return stop.stop_requested(); });) {
-      if (const Status status = self.KeepUpWithSiblings(); !status.ok())
-        self.log_.Warn(MessageOf(status));
-    }
-  });
+  core->sibling_watch_ = std::jthread(std::bind_front(&Core::WatchSiblings, core.get()));
   malloc_trim(0);  // Reading a large store leaves much behind.
   return core;
 }
 
 Status Core::KeepUpWithSiblings() {
   HONE_RETURN_IF_ERROR(curator_.FollowPins());
-  if (has_joined_ || !(has_own_fleet_ || HasStandIns(config_))) return OkStatus();
-  has_joined_ = true;
-  exchange_.depot().Start();
-  return fleet_.Start();
+  Status started;
+  if (has_own_fleet_ || HasStandIns(config_)) {
+    std::call_once(joined_, [&] {
+      exchange_.depot().Start();
+      started = fleet_.Start();
+    });
+  }
+  return started;
+}
+
+void Core::GatherVerdicts() {
+  KeepUpWithSiblings().IgnoreError();  // The watch reports it.
+  if (SharesOnlyWithStandIns(config_)) fleet_.CatchUp();
+}
+
+void Core::GatherArtifacts() {
+  if (SharesOnlyWithStandIns(config_) && HasStandIns(config_)) exchange_.depot().FetchAll();
+}
+
+void Core::WatchSiblings(const std::stop_token& stop) {
+  const Seconds pause = config_.network_store.empty() ? kSiblingsSeenWithin : config_.fleet_poll;
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any never;
+  for (Status last; !never.wait_for(lock, stop, pause, [&] { return stop.stop_requested(); });) {
+    const Status status = KeepUpWithSiblings();
+    if (std::exchange(last, status) != status && !status.ok()) log_.Warn(MessageOf(status));
+  }
 }
 
 void Core::Tidy() {

@@ -45,6 +45,10 @@ class Core {
   v1::GetStatsResponse Stats(const User& viewer) const;
   v1::GetActivityResponse Activity(const User& viewer) const;
 
+  // Takes in what the store's stand-ins have, for a call that is about the store as a whole.
+  void GatherVerdicts();
+  void GatherArtifacts();
+
   // Call these now and then, from one thread.
   void Tidy();  // Ends idle workers and jobs.
   bool HasFoundMoreGpus() { return watch_.HasFoundMore(devices_->TakeMiss()); }
@@ -55,9 +59,10 @@ class Core {
        const Event& stopping);
 
   Status KeepUpWithSiblings();
+  void WatchSiblings(const std::stop_token& stop);
 
   const bool has_own_fleet_;  // Its settings name one.
-  bool has_joined_ = false;
+  std::once_flag joined_;
   const Config config_;
   const Log log_;
   const Event& stopping_;

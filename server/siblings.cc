@@ -2,10 +2,16 @@
 
 #include <unistd.h>
 
-#include "base/machine.h"
 #include "base/private_files.h"
 
 namespace hone {
+namespace {
+
+const std::filesystem::path& NamedStoreOf(const Config& config) {
+  return config.network_store.empty() ? config.store : config.network_store;
+}
+
+}  // namespace
 
 StatusOr<std::unique_ptr<Store>> OpenStoreOrStandIn(const Config& config, bool may_stand_in,
                                                     const std::string& address, const Log& log) {
@@ -31,10 +37,12 @@ bool HasStandIns(const Config& config) {
                                    access(PinsFileOf(config).parent_path().c_str(), F_OK) == 0);
 }
 
-// Containers on one machine have different host names.
+bool SharesOnlyWithStandIns(const Config& config) {
+  return config.fleet_folder == SharedFolderOf(NamedStoreOf(config));
+}
+
 std::filesystem::path PinsFileOf(const Config& config) {
-  if (config.network_store.empty()) return config.store.string() + ".pins/all.hone";
-  return config.network_store.string() + ".pins/" + HostName() + ".hone";
+  return NamedStoreOf(config).string() + ".pins/all.hone";
 }
 
 }  // namespace hone

@@ -19,7 +19,11 @@ StatusOr<std::unique_ptr<Store>> OpenStoreOrStandIn(const Config& config, bool m
 // Whether the store has ever had a stand-in. One on a network always has.
 bool HasStandIns(const Config& config);
 
-// The bundle that then holds this node's pins.
+// Whether its fleet is only the folder through which those share. They are then one store to their
+// user, who expects to list and export all that is there.
+bool SharesOnlyWithStandIns(const Config& config);
+
+// The bundle that then holds the pins of all who name it.
 std::filesystem::path PinsFileOf(const Config& config);
 
 }  // namespace hone

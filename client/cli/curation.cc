@@ -91,9 +91,15 @@ Status Unpin(const Invocation& invocation, const Connection& daemon) {
 }
 
 Status Forget(const Invocation& invocation, const Connection& daemon) {
-  return ForEachSelection(invocation, daemon, [&](const v1::Selection& selection) {
+  HONE_RETURN_IF_ERROR(ForEachSelection(invocation, daemon, [&](const v1::Selection& selection) {
     return ReportChange(invocation, "forgotten", daemon.Forget(selection));
-  });
+  }));
+  if (const std::string fleet = daemon.GetStats().value_or(v1::GetStatsResponse()).fleet();
+      !fleet.empty())
+    fmt::print(stderr,
+               "hone: what was shared comes back from {}; `hone tune --force` replaces it\n",
+               Harmless(fleet));
+  return OkStatus();
 }
 
 Status ExportBundle(const Invocation& invocation, const Connection& daemon) {

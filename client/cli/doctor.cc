@@ -14,8 +14,9 @@ namespace hone::cli {
 namespace {
 
 constexpr const char* kLibraryRemedy =
-    "install one that suits the card and the driver, put its folder on LD_LIBRARY_PATH, and `hone "
-    "stop`";
+    "put a copy's folder on LD_LIBRARY_PATH, and `hone stop`. Under a driver for CUDA 12, or below "
+    "compute capability 7.5, take one for CUDA 12.6 to 12.9; otherwise the newest that the driver "
+    "allows";
 
 // No workload has these sizes, so its verdict can go again.
 v1::Problem TrialProblem() {
@@ -127,9 +128,9 @@ void CheckGpus(const v1::ListDevicesResponse& all, Findings& findings) {
   for (const auto& [id, why] : all.unusable())
     findings.Fail("nvrtc", fmt::format("{} cannot be used: {}", id, why), kLibraryRemedy);
   if (!all.no_gpu_reason().empty() && all.unusable().empty()) {
-    findings.Note(
-        "driver", "no GPU: " + all.no_gpu_reason(),
-        "for one, install NVIDIA's driver, and start the daemon where nvidia-smi lists it");
+    findings.Note("driver", "no GPU: " + all.no_gpu_reason(),
+                  "for one, have a driver for CUDA 12.4 or later, and start the daemon where "
+                  "nvidia-smi lists it");
   }
   std::set<std::string> models;
   for (const v1::Device& device : all.devices()) {

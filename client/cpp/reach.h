@@ -6,6 +6,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 
 namespace hone {
@@ -25,8 +26,8 @@ struct Pure {
 
 namespace internal {
 
-// Whether both hold, in the same place, an address of memory that is not read-only. Where they
-// differ, each has memory of its own. It takes some tens of microseconds.
+// Whether both hold, in the same place, an address of writable memory or of a GPU's. Where they
+// differ, each has memory of its own. It reads /proc/self/maps.
 bool ShareAnAddress(std::span<const std::byte> one, std::span<const std::byte> other);
 
 template <std::copy_constructible T>
@@ -34,9 +35,12 @@ bool ReachesOut(const T& value) {
   if constexpr (std::is_empty_v<T> || alignof(T) < alignof(void*)) {
     return false;
   } else {
-    const T copy = value;  // NOLINT: the copy is the point.
+    const auto copy = std::make_unique<T>(value);  // It may be too large for the stack.
+#if __has_builtin(__builtin_clear_padding)
+    if constexpr (std::is_trivially_copyable_v<T>) __builtin_clear_padding(copy.get());
+#endif
     return ShareAnAddress(std::as_bytes(std::span(std::addressof(value), 1)),
-                          std::as_bytes(std::span(std::addressof(copy), 1)));
+                          std::as_bytes(std::span(copy.get(), 1)));
   }
 }
 

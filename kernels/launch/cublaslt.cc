@@ -7,7 +7,6 @@
 #include <memory>
 
 #include "base/shared_library.h"
-#include "kernels/launch/gpus.h"
 
 // clang-format off
 #define HONE_CUBLASLT_FUNCTIONS(X)                                                                 \
@@ -28,17 +27,19 @@ constexpr int kSuggestions = 8;
 
 struct Library {
   HONE_CUBLASLT_FUNCTIONS(HONE_DECLARE_FUNCTION)
+  VendorCopy copy;
 };
 
 StatusOr<Library> LoadLibrary() {
   Library table;
-  const auto bind = [&](const SharedLibrary& library) {
+  const auto bind = [&](const SharedLibrary& library) -> StatusOr<VendorCopy> {
     HONE_CUBLASLT_FUNCTIONS(HONE_BIND_FUNCTION)
-    return CheckRunsHere({.major = static_cast<int>(table.cublasLtGetVersion() / 10000)},
-                         "the cuBLASLt in " + library.folder().string());
+    const std::string version = VendorVersionText(table.cublasLtGetVersion());
+    return VendorCopy{"the cuBLASLt in " + library.folder().string(), version,
+                      CudaVersion::Parse(version)};
   };
-  HONE_RETURN_IF_ERROR(
-      SharedLibrary::Open({"libcublasLt.so.13", "libcublasLt.so.12"}, bind).status());
+  HONE_ASSIGN_OR_RETURN(table.copy,
+                        OpenVendorLibrary({"libcublasLt.so.13", "libcublasLt.so.12"}, bind));
   return table;
 }
 
@@ -207,10 +208,9 @@ class Product {
 
 }  // namespace
 
-StatusOr<std::string> CublasLtVersion() {
+StatusOr<VendorCopy> FindCublasLt() {
   HONE_RETURN_IF_ERROR(Lt().status());
-  const size_t version = Lt()->cublasLtGetVersion();
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+  return Lt()->copy;
 }
 
 StatusOr<cublasLtContext*> NewCublasLtHandle() {
@@ -222,7 +222,8 @@ StatusOr<cublasLtContext*> NewCublasLtHandle() {
 
 StatusOr<LoadedStep> LoadCublasLt(const v1::Plan& plan, const v1::CublasLtStep& step,
                                   cublasLtContext* handle) {
-  HONE_ASSIGN_OR_RETURN(const std::string version, CublasLtVersion());
+  HONE_RETURN_IF_ERROR(Lt().status());
+  const std::string& version = Lt()->copy.version;
   if (!step.version().empty() && step.version() != version) {
     return Ineligible("the plan is for cuBLASLt {}, and this process has {}", step.version(),
                       version);

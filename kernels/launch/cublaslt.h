@@ -4,13 +4,14 @@
 #include <string>
 
 #include "kernels/launch/step.h"
+#include "kernels/launch/vendor.h"
 
 struct cublasLtContext;
 
 namespace hone {
 
-// The version of the copy that this process uses, such as "13.1.0".
-StatusOr<std::string> CublasLtVersion();
+// The copy that this process uses.
+StatusOr<VendorCopy> FindCublasLt();
 
 // A handle for the calling thread's CUDA context. It is never destroyed: that would wait for the
 // whole device, and captured graphs may still need it.

@@ -33,17 +33,19 @@ constexpr int64_t kMostConfigs = 64;  // Of each of the library's heuristics.
 
 struct DnnLibrary {
   HONE_CUDNN_FUNCTIONS(HONE_DECLARE_FUNCTION)
+  VendorCopy copy;
 };
 
 StatusOr<DnnLibrary> LoadDnn() {
   DnnLibrary table;
   // Its builds for CUDA 12 and 13 have one name.
-  const auto bind = [&](const SharedLibrary& library) {
+  const auto bind = [&](const SharedLibrary& library) -> StatusOr<VendorCopy> {
     HONE_CUDNN_FUNCTIONS(HONE_BIND_FUNCTION)
-    return CheckRunsHere(CudaVersion::OfCode(static_cast<int64_t>(table.cudnnGetCudartVersion())),
-                         "the cuDNN in " + library.folder().string());
+    return VendorCopy{"the cuDNN in " + library.folder().string(),
+                      VendorVersionText(table.cudnnGetVersion()),
+                      CudaVersion::OfCode(static_cast<int64_t>(table.cudnnGetCudartVersion()))};
   };
-  HONE_RETURN_IF_ERROR(SharedLibrary::Open({kCudnnFile}, bind).status());
+  HONE_ASSIGN_OR_RETURN(table.copy, OpenVendorLibrary({kCudnnFile}, bind));
   return table;
 }
 
@@ -333,10 +335,9 @@ StatusOr<Execution> Choose(const v1::Plan& plan, const v1::CudnnStep& step, Cudn
 
 }  // namespace
 
-StatusOr<std::string> CudnnVersion() {
+StatusOr<VendorCopy> FindCudnn() {
   HONE_RETURN_IF_ERROR(Dnn().status());
-  const size_t version = Dnn()->cudnnGetVersion();
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+  return Dnn()->copy;
 }
 
 StatusOr<std::shared_ptr<CudnnHandle>> NewCudnnHandle() {
@@ -348,7 +349,8 @@ StatusOr<std::shared_ptr<CudnnHandle>> NewCudnnHandle() {
 
 StatusOr<LoadedStep> LoadCudnn(const v1::Plan& plan, const v1::CudnnStep& step,
                                std::shared_ptr<CudnnHandle> handle) {
-  HONE_ASSIGN_OR_RETURN(const std::string version, CudnnVersion());
+  HONE_RETURN_IF_ERROR(Dnn().status());
+  const std::string& version = Dnn()->copy.version;
   if (!step.version().empty() && step.version() != version)
     return Ineligible("the plan is for cuDNN {}, and this process has {}", step.version(), version);
   auto made = std::make_shared<Descriptors>();

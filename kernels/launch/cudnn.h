@@ -4,13 +4,14 @@
 #include <memory>
 
 #include "kernels/launch/step.h"
+#include "kernels/launch/vendor.h"
 
 namespace hone {
 
 struct CudnnHandle;
 
-// Such as "9.14.0".
-StatusOr<std::string> CudnnVersion();
+// The copy that this process uses.
+StatusOr<VendorCopy> FindCudnn();
 
 // For the calling thread's CUDA context. Threads may share it.
 StatusOr<std::shared_ptr<CudnnHandle>> NewCudnnHandle();

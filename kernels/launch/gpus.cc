@@ -57,10 +57,6 @@ StatusOr<v1::Device> DescribeGpu(int ordinal) {
   return gpu;
 }
 
-void Record(v1::Libraries& libraries, const char* name, const StatusOr<std::string>& version) {
-  if (version.ok()) (*libraries.mutable_versions())[name] = *version;
-}
-
 }  // namespace
 
 StatusOr<std::vector<v1::Device>> ListGpus() {
@@ -72,12 +68,6 @@ StatusOr<std::vector<v1::Device>> ListGpus() {
     HONE_ASSIGN_OR_RETURN(gpus[ordinal], DescribeGpu(ordinal));
   }
   return gpus;
-}
-
-Status CheckRunsHere(CudaVersion toolkit, const std::string& what) {
-  for (const v1::Device& gpu : ListGpus().value_or(std::vector<v1::Device>()))
-    HONE_RETURN_IF_ERROR(CheckRunsOn(gpu.environment(), toolkit, what));
-  return OkStatus();
 }
 
 std::optional<uint64_t> FindContextId() {
@@ -143,6 +133,13 @@ StatusOr<GpuMemory> CurrentGpuMemory() {
   return memory;
 }
 
+bool IsGpuMemory(const void* address) {
+  CUmemorytype type{};
+  return SharedLibrary::FolderOf(kDriverFile) && LoadDriver().ok() &&
+         Cuda().cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                      reinterpret_cast<CUdeviceptr>(address)) == CUDA_SUCCESS;
+}
+
 // Asking about the legacy stream while another is captured is an error, and so would using it be.
 bool IsCapturing(Stream stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -158,21 +155,24 @@ Status Synchronise(Stream stream) {
   return OkStatus();
 }
 
-std::map<std::string, StatusOr<std::string>> FindVendorLibraries() {
-  return {{"cublaslt", CublasLtVersion()}, {"cudnn", CudnnVersion()}};
+std::map<std::string, StatusOr<VendorCopy>> FindVendorLibraries() {
+  return {{"cublaslt", FindCublasLt()}, {"cudnn", FindCudnn()}};
 }
 
 v1::Libraries VendorLibraries() {
   v1::Libraries libraries;
-  for (const auto& [name, version] : FindVendorLibraries())
-    Record(libraries, name.c_str(), version);
+  for (const auto& [name, copy] : FindVendorLibraries()) {
+    if (copy.ok()) (*libraries.mutable_versions())[name] = copy->version;
+  }
   return libraries;
 }
 
 v1::Libraries LikelyLibraries() {
+  if (SharedLibrary::FolderOf(kCudnnFile)) return VendorLibraries();
   v1::Libraries libraries;
-  Record(libraries, "cublaslt", CublasLtVersion());
-  Record(libraries, "cudnn", SharedLibrary::FolderOf(kCudnnFile) ? CudnnVersion() : std::string());
+  (*libraries.mutable_versions())["cudnn"] = "";
+  if (const StatusOr<VendorCopy> copy = FindCublasLt(); copy.ok())
+    (*libraries.mutable_versions())["cublaslt"] = copy->version;
   return libraries;
 }
 

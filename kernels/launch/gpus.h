@@ -10,15 +10,12 @@
 #include "base/status.h"
 #include "hone/v1/messages.pb.h"
 #include "kernels/launch/step.h"
-#include "tuning/cuda_version.h"
+#include "kernels/launch/vendor.h"
 
 namespace hone {
 
 // The visible GPUs by ordinal, with the driver's version. It creates no context.
 StatusOr<std::vector<v1::Device>> ListGpus();
-
-// CheckRunsOn, for all of those.
-Status CheckRunsHere(CudaVersion toolkit, const std::string& what);
 
 // The calling thread's CUDA context: an id that is never reused, and its GPU's UUID.
 StatusOr<uint64_t> CurrentContextId();
@@ -61,6 +58,9 @@ struct GpuMemory {
 };
 StatusOr<GpuMemory> CurrentGpuMemory();
 
+// Whether CUDA has allocated memory there. It loads no driver that the process has not.
+bool IsGpuMemory(const void* address);
+
 bool IsCapturing(Stream stream);
 
 // Waits for the stream's work, and reports its faults.
@@ -69,11 +69,11 @@ Status Synchronise(Stream stream);
 inline constexpr const char* kDriverFile = "libcuda.so.1";
 inline constexpr const char* kCudnnFile = "libcudnn.so.9";
 
-// The vendor libraries that plans would call in this process, by name: each one's version, or why
-// there is none that its GPUs can run. Asking loads them.
-std::map<std::string, StatusOr<std::string>> FindVendorLibraries();
+// The vendor libraries that plans would call in this process, by name, or why there is no copy that
+// any of its GPUs can run. Asking loads them.
+std::map<std::string, StatusOr<VendorCopy>> FindVendorLibraries();
 
-// Only those that there are.
+// The versions of those that there are.
 v1::Libraries VendorLibraries();
 
 // The same, but cuDNN's version is left empty unless it is loaded already: a framework that is

@@ -32,6 +32,7 @@ Status UseContext(Context) { return UseGpu(""); }
 Status UseGpu(const std::string&) { return NoCuda(); }
 StatusOr<Context> EnterGpu(int) { return NoCuda(); }
 StatusOr<GpuMemory> CurrentGpuMemory() { return NoCuda(); }
+bool IsGpuMemory(const void*) { return false; }
 bool IsCapturing(Stream) { return false; }
 Status Synchronise(Stream) { return NoCuda(); }
 StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::New() { return NoCuda(); }
@@ -41,7 +42,7 @@ StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream, const Allocator
   return NoCuda();
 }
 // NOLINTEND
-std::map<std::string, StatusOr<std::string>> FindVendorLibraries() { return {}; }
+std::map<std::string, StatusOr<VendorCopy>> FindVendorLibraries() { return {}; }
 v1::Libraries VendorLibraries() { return {}; }
 v1::Libraries LikelyLibraries() { return {}; }
 

@@ -3,11 +3,11 @@
 
 namespace hone {
 
-StatusOr<std::string> CudnnVersion() { return Ineligible("this build has no cuDNN"); }
-StatusOr<std::shared_ptr<CudnnHandle>> NewCudnnHandle() { return CudnnVersion().status(); }
+StatusOr<VendorCopy> FindCudnn() { return Ineligible("this build has no cuDNN"); }
+StatusOr<std::shared_ptr<CudnnHandle>> NewCudnnHandle() { return FindCudnn().status(); }
 StatusOr<LoadedStep> LoadCudnn(const v1::Plan&, const v1::CudnnStep&,
                                std::shared_ptr<CudnnHandle>) {  // NOLINT: as the real one.
-  return CudnnVersion().status();
+  return FindCudnn().status();
 }
 
 }  // namespace hone

@@ -39,10 +39,14 @@ Status AddGpus(v1::ListDevicesResponse& response) {
       (*response.mutable_unusable())[gpu.id()] = MessageOf(none = chosen);
       continue;
     }
-    for (const auto& [name, version] : libraries) {
-      auto& place =
-          version.ok() ? *gpu.mutable_environment()->mutable_versions() : *gpu.mutable_absent();
-      place[name] = version.value_or(MessageOf(version.status()));
+    for (const auto& [name, copy] : libraries) {
+      const Status runs =
+          copy.ok() ? CheckRunsOn(gpu.environment(), copy->toolkit, copy->name) : copy.status();
+      if (runs.ok()) {
+        (*gpu.mutable_environment()->mutable_versions())[name] = copy->version;
+      } else {
+        (*gpu.mutable_absent())[name] = MessageOf(runs);
+      }
     }
     *response.add_devices() = std::move(gpu);
   }

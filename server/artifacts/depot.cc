@@ -7,6 +7,10 @@ namespace {
 
 constexpr Seconds kFetchPatience{30};  // Few things take longer to make anew.
 
+std::filesystem::path ShelfFolderOf(const Config& config) {
+  return config.fleet_folder / "artifacts";
+}
+
 Status Copy(const std::string& id, Shelf& from, Shelf& to) {
   HONE_ASSIGN_OR_RETURN(const std::optional<v1::Artifact> artifact, from.Find(id));
   if (!artifact) return OkStatus();
@@ -41,7 +45,7 @@ class Depot::Line {
   Status Open() {
     if (config_.postgres.empty()) {
       HONE_RETURN_IF_ERROR(CreatePrivateFolder(config_.fleet_folder));
-      shelf_ = std::make_unique<FolderShelf>(config_.fleet_folder / "artifacts");
+      shelf_ = std::make_unique<FolderShelf>(ShelfFolderOf(config_));
       return OkStatus();
     }
     HONE_ASSIGN_OR_RETURN(shelf_, OpenPostgresShelf(config_.postgres));
@@ -72,6 +76,12 @@ void Depot::Fetch(const std::string& id) {
   done.wait_for(kFetchPatience);
   lock.lock();
   stalled_ = stalled_ || done.wait_for(Seconds()) != std::future_status::ready;
+}
+
+void Depot::FetchAll() {
+  for (const v1::Artifact& artifact : FolderShelf(ShelfFolderOf(config_)).List()) {
+    if (!stock_.Find(IdOf(artifact)).value_or(std::nullopt)) Fetch(IdOf(artifact));
+  }
 }
 
 void Depot::Publish(const std::string& id, std::shared_ptr<void> lease) {

@@ -25,6 +25,9 @@ class Depot {
   // Brings the artifact into the stock, if the fleet has it and answers in time.
   void Fetch(const std::string& id);
 
+  // Likewise, all that the fleet's folder has.
+  void FetchAll();
+
   // Returns at once, and keeps `lease` until it has tried.
   void Publish(const std::string& id, std::shared_ptr<void> lease);
 

@@ -1,12 +1,8 @@
 #include "server/fleet/curator.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
-#include "base/private_files.h"
 #include "server/lease/leased_measurer.h"
-#include "server/siblings.h"
 #include "tuning/text.h"
 #include "tuning/verdict.h"
 
@@ -19,15 +15,14 @@ Status NoVerdict(const std::string& key) {
   return Error(Code::kNotFound, "no verdict has the key {:.64}; tune it first", key);
 }
 
-bool HaveSamePin(const v1::Verdict& one, const v1::Verdict& other) {
-  return Precedence(one) == Precedence(other) && one.has_pin() == other.has_pin() &&
-         one.pin().place() == other.pin().place();
-}
-
 }  // namespace
 
 Curator::Curator(const Config& config, Store& store, const Heritage& heritage, Exchange& exchange)
-    : config_(config), store_(store), heritage_(heritage), exchange_(exchange) {}
+    : config_(config),
+      store_(store),
+      heritage_(heritage),
+      exchange_(exchange),
+      pins_(config, store, std::bind_front(&Curator::Take, this)) {}
 
 std::vector<StoredVerdict> Curator::List(const User& user, const std::string& operation) const {
   using Order = std::pair<int64_t, std::string>;
@@ -47,20 +42,21 @@ std::vector<StoredVerdict> Curator::List(const User& user, const std::string& op
 
 template <typename Response>
 StatusOr<Response> Curator::Revise(const std::string& key, const Edit& edit) {
-  const std::lock_guard lock(pins_mutex_);
-  HONE_RETURN_IF_ERROR(FollowPins());
   VerdictPtr revised;
-  while (!revised) {
-    const VerdictPtr latest = store_.Latest(key);
-    if (!latest) return NoVerdict(key);
-    const v1::Verdict before = latest->Whole();
-    HONE_ASSIGN_OR_RETURN(const v1::Verdict after, edit(before));
-    const bool same = after.pin().SerializeAsString() == before.pin().SerializeAsString();
-    revised = same ? latest : store_.Replace(latest, after);
-  }
+  const auto revise = [&] {
+    while (!revised) {
+      const VerdictPtr latest = store_.Latest(key);
+      if (!latest) return NoVerdict(key);
+      const v1::Verdict before = latest->Whole();
+      HONE_ASSIGN_OR_RETURN(const v1::Verdict after, edit(before));
+      const bool same = after.pin().SerializeAsString() == before.pin().SerializeAsString();
+      revised = same ? latest : store_.Replace(latest, after);
+    }
+    return OkStatus();
+  };
   Response response;
+  HONE_ASSIGN_OR_RETURN(*response.mutable_unsaved_reason(), pins_.Change(revise));
   *response.mutable_verdict() = revised->Whole();
-  response.set_unsaved_reason(SaveWithPins());
   return response;
 }
 
@@ -110,8 +106,6 @@ Status Curator::Export(const v1::ExportRequest& request, const User& user, const
 }
 
 StatusOr<v1::ImportResponse> Curator::Import(std::string_view bundle) {
-  const std::lock_guard lock(pins_mutex_);
-  HONE_RETURN_IF_ERROR(FollowPins());
   v1::ImportResponse response;
   const auto take_verdict = [&](Parcel parcel) {
     const v1::Verdict& offered = parcel.entry.verdict();
@@ -138,8 +132,9 @@ StatusOr<v1::ImportResponse> Curator::Import(std::string_view bundle) {
     unkept.Update(status);
     return OkStatus();
   };
-  HONE_RETURN_IF_ERROR(ReadBundle(bundle, take_verdict, take_artifact));
-  response.set_unsaved_reason(SaveWithPins());
+  HONE_ASSIGN_OR_RETURN(*response.mutable_unsaved_reason(), pins_.Change([&] {
+    return ReadBundle(bundle, take_verdict, take_artifact);
+  }));
   if (response.unsaved_reason().empty()) response.set_unsaved_reason(MessageOf(unkept));
   return response;
 }
@@ -167,53 +162,6 @@ bool Curator::IsInUse(const VerdictPtr& verdict) const {
   if (!verdict) return false;
   const auto adopted = adopted_.find(verdict->id());
   return adopted == adopted_.end() || adopted->second != verdict->used();
-}
-
-Status Curator::FollowPins() {
-  if (!HasStandIns(config_)) return OkStatus();
-  const std::lock_guard lock(pins_mutex_);
-  const std::filesystem::path file = PinsFileOf(config_);
-  std::error_code absent;
-  const std::filesystem::file_time_type time = std::filesystem::last_write_time(file, absent);
-  if (std::exchange(pins_time_, time) == time) return OkStatus();
-  if (absent) {
-    // A stand-in's copy may be behind. What hinders the writing is reported at the next pin.
-    if (store_.path() == config_.store) SaveWithPins();
-    return OkStatus();
-  }
-  HONE_ASSIGN_OR_RETURN(const std::string bundle, ReadFile(file));
-  return Within(file.string(), TakePins(bundle));
-}
-
-Status Curator::TakePins(std::string_view bundle) {
-  std::set<std::string> pinned;
-  HONE_RETURN_IF_ERROR(ReadBundle(bundle, [&](const Parcel& parcel) {
-    const v1::Verdict& verdict = parcel.entry.verdict();
-    pinned.insert(verdict.key().id());
-    for (bool done = false; !done;) {
-      const VerdictPtr latest = store_.Latest(verdict.key().id());
-      done = (latest && HaveSamePin(verdict, latest->Head())) || Take(latest, parcel);
-    }
-    return OkStatus();
-  }));
-  for (const StoredVerdict& stored : store_.Verdicts()) {
-    if (stored.verdict->pinned() && !pinned.contains(stored.verdict->id()))
-      store_.Replace(stored.verdict, Unpinned(stored.verdict->Whole()));
-  }
-  return OkStatus();
-}
-
-// Needs pins_mutex_.
-std::string Curator::SaveWithPins() {
-  const std::string unsaved = store_.Flush();
-  if (!unsaved.empty() || !HasStandIns(config_)) return unsaved;
-  const std::filesystem::path file = PinsFileOf(config_);
-  std::vector<StoredVerdict> pins = store_.Verdicts();
-  std::erase_if(pins, [](const StoredVerdict& one) { return !one.verdict->pinned(); });
-  if (pins.empty() && access(file.c_str(), F_OK) != 0) return "";
-  Status status = CreatePrivateFolder(file.parent_path());
-  status.Update(WriteFile(file, [&](const Sink& sink) { return WriteBundle(pins, {}, sink); }));
-  return MessageOf(status);
 }
 
 Status Curator::WriteBundle(const std::vector<StoredVerdict>& verdicts,

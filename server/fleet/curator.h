@@ -1,10 +1,9 @@
 #pragma once
 
-#include <mutex>
-
 #include "config/config.h"
 #include "server/access/user.h"
 #include "server/artifacts/exchange.h"
+#include "server/fleet/pin_file.h"
 #include "server/resolve/heritage.h"
 
 namespace hone {
@@ -15,10 +14,8 @@ class Curator {
   // All that these refer to must outlive it.
   Curator(const Config& config, Store& store, const Heritage& heritage, Exchange& exchange);
 
-  // A fleet has no pins, and a stand-in for a store may be wiped, or be one of several. So where
-  // there are stand-ins, a bundle says what is pinned on this node. This makes the store agree with
-  // that, if it has changed. Call it at the start, and now and then.
-  Status FollowPins();
+  // Takes in what other daemons of the store have pinned. Call it at the start, and now and then.
+  Status FollowPins() { return pins_.Follow(); }
 
   // Those that the user can see, oldest first. An empty operation means all.
   std::vector<StoredVerdict> List(const User& user, const std::string& operation) const;
@@ -45,8 +42,6 @@ class Curator {
   StatusOr<Response> Revise(const std::string& key, const Edit& edit);
   bool Take(const VerdictPtr& expected, Parcel parcel);
   bool IsInUse(const VerdictPtr& verdict) const;
-  Status TakePins(std::string_view bundle);
-  std::string SaveWithPins();  // As Store::Flush.
   Status WriteBundle(const std::vector<StoredVerdict>& verdicts,
                      const std::vector<v1::Artifact>& artifacts, const Sink& sink);
 
@@ -54,9 +49,7 @@ class Curator {
   Store& store_;
   const Heritage& heritage_;
   Exchange& exchange_;
-  std::recursive_mutex pins_mutex_;  // Held from reading their bundle until it is written again.
-  std::optional<std::filesystem::file_time_type>
-      pins_time_;                                     // The bundle's, when it was last read.
+  PinFile pins_;
   std::unordered_map<std::string, int64_t> adopted_;  // Record::used as it came, if frozen.
   std::atomic<size_t> unflushed_ = 0;                 // Trials and modules.
 };

@@ -1,6 +1,7 @@
 #include "server/fleet/fleet.h"
 
 #include "base/hash.h"
+#include "server/siblings.h"
 #include "tuning/verdict.h"
 
 namespace hone {
@@ -10,6 +11,7 @@ constexpr Seconds kReadPatience{1};       // A miss waits no longer than this fo
 constexpr Seconds kAgreementPatience{3};  // Nor a job's first request for a key.
 constexpr Seconds kLeasePatience{
     15};  // Nor a tune. By then, PostgreSQL's silence has been noticed.
+constexpr Seconds kCatchUpPatience{60};
 constexpr Seconds kLongestPoll = Tier::kLeaseSilence / 3;
 constexpr size_t kMaxErrands = 1 << 16;
 
@@ -42,6 +44,15 @@ bool Fleet::ReadThrough(const std::string& key) {
                      return true;
                    })
       .has_value();
+}
+
+// The backlog is worked off between errands, so that it holds up none of them.
+void Fleet::CatchUp() {
+  Post([this] { return Poll(); });
+  const auto is_behind = [this]() -> StatusOr<bool> { return !backlog_.empty(); };
+  for (const Clock::time_point start = Clock::now();
+       Clock::now() - start < kCatchUpPatience && Ask<bool>(kLeasePatience, is_behind) == true;)
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
 }
 
 StatusOr<Fleet::Claim> Fleet::Lease(const std::string& name) { return LeaseAnd(name, OkStatus); }
@@ -208,7 +219,8 @@ Status Fleet::Poll() {
 }
 
 void Fleet::Consider(const Offering& offering) {
-  if (devices_.contains(offering.device) && curator_.Wants(offering.key, offering.precedence))
+  if ((devices_.contains(offering.device) || SharesOnlyWithStandIns(config_)) &&
+      curator_.Wants(offering.key, offering.precedence))
     backlog_[offering.key].pull = true;
 }
 

@@ -20,7 +20,8 @@ class Fleet {
   // shared before that is published. The fleet must outlive it.
   using Claim = std::shared_ptr<void>;
 
-  // All that these refer to must outlive it. Unasked, it fetches only the verdicts for `devices`.
+  // All that these refer to must outlive it. Unasked, it fetches only the verdicts for `devices`,
+  // unless it SharesOnlyWithStandIns.
   Fleet(const Config& config, Store& store, Curator& curator,
         const v1::ListDevicesResponse& devices, const Log& log);
   ~Fleet();  // Makes a last attempt to publish.
@@ -30,6 +31,9 @@ class Fleet {
 
   // Takes in the key's shared verdict, if it prevails. Returns whether the tier has answered.
   bool ReadThrough(const std::string& key);
+
+  // Takes in all that it would fetch unasked, and waits for that a minute at most.
+  void CatchUp();
 
   // Null if the node is on its own; kAlreadyExists while another node has the lease.
   StatusOr<Claim> Lease(const std::string& name);

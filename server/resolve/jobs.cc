@@ -100,10 +100,11 @@ StatusOr<std::optional<v1::RouteResponse>> Jobs::Route(const JobId& job, const s
   if (const std::string period = PeriodOf(request); job.spans_nodes() && !route->decision) {
     const bool ruled_out = route->undecided_in == period;
     lock.unlock();
-    decision = ruled_out ? std::nullopt : AgreedDecision(job, key + period, std::move(decision));
+    const auto agreed = ruled_out ? v1::RouteResponse() : AgreedRoute(job, key + period, decision);
     lock.lock();
     HONE_ASSIGN_OR_RETURN(route, RoutingOf(job, key));
-    if (!decision) route->undecided_in = period;
+    if (agreed) decision = IsDecision(agreed->standing()) ? agreed : std::nullopt;
+    if (agreed && !decision) route->undecided_in = period;
   }
   if (!route->decision) route->decision = std::move(decision);
   if (route->decision)
@@ -118,14 +119,15 @@ bool Jobs::HasDecided(const JobId& job, const std::string& key) {
   return route.ok() && (*route)->decision;
 }
 
-std::optional<v1::RouteResponse> Jobs::AgreedDecision(const JobId& job, const std::string& name,
-                                                      std::optional<v1::RouteResponse> proposal) {
+// None if the node is on its own.
+std::optional<v1::RouteResponse> Jobs::AgreedRoute(
+    const JobId& job, const std::string& name, const std::optional<v1::RouteResponse>& decision) {
   v1::RouteResponse agreed;
   agreed.set_standing(v1::STANDING_QUEUED);
   const std::string bytes =
-      fleet_.Agree(IdOfJob(job.name), name, proposal.value_or(agreed).SerializeAsString());
-  if (bytes.empty() || !agreed.ParseFromString(bytes)) return proposal;
-  return IsDecision(agreed.standing()) ? std::optional(agreed) : std::nullopt;
+      fleet_.Agree(IdOfJob(job.name), name, decision.value_or(agreed).SerializeAsString());
+  if (bytes.empty() || !agreed.ParseFromString(bytes)) return std::nullopt;
+  return agreed;
 }
 
 void Jobs::Tidy() {

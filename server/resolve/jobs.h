@@ -85,8 +85,8 @@ class Jobs {
   StatusOr<Job*> Touch(const JobId& id);
   StatusOr<Routing*> RoutingOf(const JobId& job, const std::string& key);
 
-  std::optional<v1::RouteResponse> AgreedDecision(const JobId& job, const std::string& name,
-                                                  std::optional<v1::RouteResponse> proposal);
+  std::optional<v1::RouteResponse> AgreedRoute(const JobId& job, const std::string& name,
+                                               const std::optional<v1::RouteResponse>& decision);
 
   const Seconds linger_;
   Fleet& fleet_;

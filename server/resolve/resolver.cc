@@ -121,7 +121,7 @@ StatusOr<v1::Answer> Resolver::Resolve(const Question& question, v1::OnMiss on_m
   }
   std::optional<Basis> found = Find(question);
   const bool hurried = on_miss == v1::ON_MISS_BACKGROUND || on_miss == v1::ON_MISS_PREDICT;
-  if (!found) found = FindInJob(question);
+  if (!found && !hurried) found = FindInJob(question);
   if (!found && !hurried && parts_.fleet.ReadThrough(subject.key().id())) found = Find(question);
   Count(question, found.has_value());
   if (found) return AnswerIfPassed(question, *found, on_miss, caller);

@@ -290,6 +290,7 @@ class Service final : public v1::HoneService::Service {
   grpc::Status Explain(ServerContext* context, const v1::ExplainRequest* request,
                        v1::ExplainResponse* response) override {
     return Handle(context, Role::kRead, [&](const Caller& caller) {
+      core_.GatherVerdicts();
       return Reply(response, core_.resolver().Explain(request->query(), caller.user));
     });
   }
@@ -297,6 +298,7 @@ class Service final : public v1::HoneService::Service {
   grpc::Status ListVerdicts(ServerContext* context, const v1::ListVerdictsRequest* request,
                             grpc::ServerWriter<v1::ListVerdictsResponse>* writer) override {
     return Handle(context, kLook, [&](const Caller& caller) {
+      core_.GatherVerdicts();
       for (const StoredVerdict& stored : core_.curator().List(caller.user, request->operation())) {
         v1::ListVerdictsResponse response;
         *response.mutable_verdict() = stored.verdict->Whole();
@@ -310,6 +312,7 @@ class Service final : public v1::HoneService::Service {
   grpc::Status Pin(ServerContext* context, const v1::PinRequest* request,
                    v1::PinResponse* response) override {
     return Handle(context, Role::kAdmin, [&](const Caller& caller) {
+      core_.GatherVerdicts();
       HONE_ASSIGN_OR_RETURN(const std::string key,
                             core_.resolver().KeyOf(request->selection(), caller.user));
       return Reply(response, core_.curator().Pin(key, request->strategy(), caller.name()));
@@ -319,6 +322,7 @@ class Service final : public v1::HoneService::Service {
   grpc::Status Unpin(ServerContext* context, const v1::UnpinRequest* request,
                      v1::UnpinResponse* response) override {
     return Handle(context, Role::kAdmin, [&](const Caller& caller) {
+      core_.GatherVerdicts();
       HONE_ASSIGN_OR_RETURN(const std::string key,
                             core_.resolver().KeyOf(request->selection(), caller.user));
       HONE_ASSIGN_OR_RETURN(*response, core_.curator().Unpin(key));
@@ -330,6 +334,7 @@ class Service final : public v1::HoneService::Service {
   grpc::Status Forget(ServerContext* context, const v1::ForgetRequest* request,
                       v1::ForgetResponse* response) override {
     return Handle(context, Role::kAdmin, [&](const Caller& caller) {
+      core_.GatherVerdicts();
       HONE_ASSIGN_OR_RETURN(const std::string key,
                             core_.resolver().KeyOf(request->selection(), caller.user));
       return Reply(response, core_.curator().Forget(key));
@@ -339,6 +344,8 @@ class Service final : public v1::HoneService::Service {
   grpc::Status Export(ServerContext* context, const v1::ExportRequest* request,
                       grpc::ServerWriter<v1::ExportResponse>* writer) override {
     return Handle(context, Role::kRead, [&](const Caller& caller) {
+      core_.GatherVerdicts();
+      if (request->keys().empty() && request->operation().empty()) core_.GatherArtifacts();
       return core_.curator().Export(*request, caller.user, SinkOf(*writer));
     });
   }
@@ -356,8 +363,10 @@ class Service final : public v1::HoneService::Service {
 
   grpc::Status Backup(ServerContext* context, const v1::BackupRequest*,
                       grpc::ServerWriter<v1::BackupResponse>* writer) override {
-    return Handle(context, Role::kAdmin,
-                  [&](const Caller&) { return core_.store().Backup(SinkOf(*writer)); });
+    return Handle(context, Role::kAdmin, [&](const Caller&) {
+      core_.GatherVerdicts();
+      return core_.store().Backup(SinkOf(*writer));
+    });
   }
 
   grpc::Status GetActivity(ServerContext* context, const v1::GetActivityRequest*,

@@ -87,7 +87,7 @@ size_t Scheduler::Count(Urgency least) const {
 
 const char* Scheduler::Entry::state() const {
   if (running) return "running";
-  if (elsewhere_until) return "on another node";
+  if (elsewhere_until) return "in another daemon";
   if (waiters > 0) return "queued";
   return wanted == Urgency::kBackground ? "background" : "when idle";
 }

@@ -52,6 +52,7 @@ class FolderTier final : public Tier {
   }
 
   StatusOr<std::optional<Parcel>> Fetch(const std::string& key) override {
+    if (held_.contains(key)) listed_ = {};  // Its lease's last holder may just have published.
     HONE_RETURN_IF_ERROR(List());
     const auto best = best_.find(key);
     if (best == best_.end()) return std::nullopt;
@@ -86,7 +87,6 @@ class FolderTier final : public Tier {
     if (const UniqueFd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)); fd) {
       dprintf(fd.get(), "%s, process %d\n", HostName().c_str(), getpid());
       held_.insert(key);
-      listed_ = {};  // Its last holder may just have published.
       return true;
     }
     if (errno != EEXIST) return SystemError("cannot create {}", path.string());

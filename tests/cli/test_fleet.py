@@ -161,7 +161,9 @@ def test_a_node_waits_for_the_lease_and_takes_over_from_a_dead_holder(member, po
         doomed = holder.start("hone", "--server", stats["address"], "tune", problem)
         eventually(lambda: holder.running() == 1)
         waiting = waiter.start("hone", "tune", "--json", problem)
-        eventually(lambda: [t["state"] for t in waiter.json("top")["queue"]] == ["on another node"])
+        eventually(
+            lambda: [t["state"] for t in waiter.json("top")["queue"]] == ["in another daemon"]
+        )
         assert waiter.json("stats")["trials"] == 0
         os.kill(stats["pid"], signal.SIGKILL)
         lines_of(doomed, status=4)

@@ -108,6 +108,25 @@ def test_cuda_13_is_passed_over_for_an_old_driver_or_an_old_card(machine, text):
     assert f"the cuBLASLt in {TOOLKIT} is for CUDA 13" in findings(hone)
 
 
+def test_an_old_card_takes_no_library_from_a_newer_one(machine):
+    old, new, _ = machine("card a 70 card b 90", TOOLKIT, nvrtc("12.8")).rows("devices")
+    assert [card["versions"]["nvrtc"] for card in (old, new)] == ["12.8", "13.0"]
+    assert ["cublaslt" in card["versions"] for card in (old, new)] == [False, True]
+
+
+def test_a_login_shell_without_a_gpu_lists_and_exports_what_jobs_have_made(machine, node, tmp_path):
+    home = {"HONE_CACHE_LOCATION": tmp_path / "hone.db"}
+    login, job = node(**home), machine("card a 90", SLURM_JOB_ID=1, **home)
+    assert login.rows("list") == []
+    job(f"tune {SOFTMAX}")
+    job.python("import hone; hone.Client()._session.deposit('key', 'label', b'code', 1)")
+    job("stop")
+    assert [row["device"] for row in login.rows("list")] == ["Mock 90"]
+    login(f"export {tmp_path}/all.hone")
+    imported = node().json(f"import {tmp_path}/all.hone")
+    assert (imported["added"], imported["artifacts"]) == (1, 1)
+
+
 def test_the_library_path_comes_before_a_newer_copy(machine):
     assert versions(machine("card a 90", nvrtc("12.8")))["nvrtc"] == "12.8"
 

@@ -1,6 +1,7 @@
 """The daemons of one user's jobs and containers, which name one store."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -45,6 +46,27 @@ def test_a_pin_holds_for_all_of_a_nodes_jobs_until_any_of_them_ends_it(job):
     first("stop")
     second(f"unpin {FIRST}")
     assert [source(first, problem) for problem in (FIRST, SECOND)] == ["cache", "pinned"]
+
+
+def test_pins_that_jobs_make_at_once_all_hold(job):
+    jobs, problems = [job(n) for n in range(3)], [f"matmul m={m} n=8 k=8" for m in (1, 8, 64)]
+    for programs, problem in zip(jobs, problems, strict=True):
+        programs(f"tune {problem}")
+    pinning = [j.start("hone", "pin", *p.split()) for j, p in zip(jobs, problems, strict=True)]
+    for process in pinning:
+        lines_of(process)
+    eventually(lambda: {source(j, p) for j in jobs for p in problems} == {"pinned"})
+
+
+def test_the_nodes_of_a_home_on_the_network_keep_their_earlier_pins_and_share_them(node, tmp_path):
+    home = {"HONE_CACHE_LOCATION": tmp_path / "hone.db", "HONE_CACHE_ON_NETWORK": "true"}
+    nodes = [node(**home, HONE_NODE_FOLDER=tmp_path / n, HONE_FLEET_POLL="100ms") for n in "ab"]
+    for programs, problem in zip(nodes, (FIRST, SECOND), strict=True):
+        shutil.rmtree(tmp_path / "hone.db.pins", ignore_errors=True)  # As the last release left it.
+        programs(f"tune {problem}")
+        programs(f"pin {problem}")
+        programs("stop")
+    eventually(lambda: {source(n, p) for n in nodes for p in (FIRST, SECOND)} == {"pinned"})
 
 
 def test_a_later_job_has_what_a_stand_in_measured_and_reuses_its_file(job, tmp_path):

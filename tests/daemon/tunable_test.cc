@@ -156,6 +156,18 @@ TEST_CASE("A function is tuned if it owns its captures, or they are constant, or
   CHECK(process.warnings.empty());
 }
 
+TEST_CASE("An argument of plain numbers is tuned however large it is") {
+  const Daemon daemon;
+  Process process(daemon);
+  struct Grid {
+    std::array<double, 2 << 20> values;
+  };
+  auto corner = MakeTunable<double(const Grid&)>("corner", kOneKey, &process.tuner);
+  corner.Add("first", {{"way", {0, 1}}},
+             [](Parameters, const Grid& grid) { return grid.values[0] + 1; });
+  CHECK(Value(corner.Choose(*std::make_unique<Grid>()))->trials.size() == 2);
+}
+
 TEST_CASE("What an argument reaches through a member or an element is stepped once") {
   const Daemon daemon;
   Process process(daemon);

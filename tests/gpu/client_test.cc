@@ -165,6 +165,10 @@ TEST_CASE("C++ functions on the GPU are timed and compared there and write once"
   CHECK((memory.Read() == zeros));
   REQUIRE_OK(ones(x, stream.get()));
   CHECK((memory.Read() == std::string(zeros.size(), '\1')));
+
+  CHECK(internal::ReachesOut([x] { return x.data; }));
+  CHECK(!internal::ReachesOut(
+      [bytes = size_t{8} << 30] { return bytes; }));  // The driver reserves it.
 }
 
 }  // namespace
