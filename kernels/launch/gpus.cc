@@ -134,7 +134,7 @@ StatusOr<GpuMemory> CurrentGpuMemory() {
 }
 
 bool IsGpuMemory(const void* address) {
-  CUmemorytype type{};
+  unsigned type = 0;
   return SharedLibrary::FolderOf(kDriverFile) && LoadDriver().ok() &&
          Cuda().cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                       reinterpret_cast<CUdeviceptr>(address)) == CUDA_SUCCESS;
