@@ -19,11 +19,10 @@ def noise(*shape: int) -> Tensor:
 
 
 def fla() -> Job:
-    from fla.ops.simple_gla import chunk_simple_gla
+    from fla.ops.retention import chunk_retention
 
     q, k, v = (noise(4, 2048, 8, 64) for _ in range(3))
-    gate = nn.functional.logsigmoid(torch.randn(4, 2048, 8, device=DEVICE))
-    return lambda: chunk_simple_gla(q, k, v, gate)[0], q
+    return lambda: chunk_retention(q, k, v)[0], q
 
 
 def liger() -> Job:
@@ -72,7 +71,8 @@ def main(name: str) -> None:
         start = time.perf_counter()
         norm = step()
         times.append(time.perf_counter() - start)
-    print(json.dumps({"step_ms": 1e3 * statistics.median(times), "picks": picks(), "norm": norm}))
+    end = {"step_ms": 1e3 * statistics.median(times), "picks": picks(), "norm": norm}
+    print(json.dumps(end), flush=True)
 
 
 if __name__ == "__main__":

@@ -90,3 +90,23 @@ def test_each_kernel_agrees_with_pytorch(conv, device):
             conv(x, w, bias, out=out, activation="relu", only=only, **options), expected
         )
     assert torch.equal(conv(x.contiguous(), w, bias, activation="relu", **options), expected)
+
+
+@pytest.mark.parametrize("device", ["cuda"])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_an_infinite_weight_spoils_no_more_than_in_pytorch(conv, device, stride):
+    x = torch.ones(2, 64, 16, 16, dtype=torch.half, device=device, requires_grad=True)
+    w = torch.ones(64, 64, 3, 3, dtype=torch.half, device=device)
+    w = w.to(memory_format=torch.channels_last)
+    w[3, 5, 0, 0] = torch.inf
+    y = torch.conv2d(x, w, stride=stride, padding=1)
+    (dx,) = torch.autograd.grad(y, x, dy := torch.ones_like(y))
+    options = {"stride": stride, "pad": 1}
+    ours = (
+        conv(x.detach(), w, **options),
+        conv(dy, w, size=(16, 16), **options, **{"pass": "dgrad"}),
+    )
+    for found, expected in zip(ours, (y, dx), strict=True):
+        finite = expected.isfinite()
+        assert torch.equal(found[finite], expected[finite])
+        assert not found.isfinite().all()

@@ -83,7 +83,7 @@ TRAINS = """
 
 # Inductor's own tuner of a pointwise kernel. Its compiling and timing, which need a GPU, are faked.
 POINTWISE = """
-    import sys, triton, triton.language as tl
+    import sys, threading, triton, triton.language as tl
     from torch._inductor.runtime.hints import DeviceProperties, HeuristicType
     from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
@@ -99,17 +99,21 @@ POINTWISE = """
         def make_launcher(self): return self
 
     class Kernel(CachingAutotuner):
-        _precompile_config = Launcher
+        def _precompile_config(self, config):
+            if threading.current_thread() is not threading.main_thread():
+                ahead.add(config)
+            return Launcher(config)
 
         def bench(self, launcher):
-            print("timed", file=sys.stderr)
             config = launcher.config
+            print("timed" if config in ahead else "timed, and compiled alone", file=sys.stderr)
             return 1 + abs(config.kwargs["XBLOCK"] - 512) + abs(config.num_warps - 2)
 
     limits = {"warp_size": 32, "max_threads_per_block": 1024}
     limits = {name: limits[name] for name in limits.keys() & DeviceProperties._fields}
     device = DeviceProperties("cpu", int(sys.argv[1]), 1, 0, **limits)
     configs = [triton.Config({"XBLOCK": block}) for block in (64, 256)]
+    ahead = {*configs}
     meta = {"device": device, "signature": {}, "constants": {}}
     kernel = Kernel(
         fill, meta, configs, None, [], False, HeuristicType.POINTWISE, {"x": 4096},
@@ -130,6 +134,29 @@ TEMPLATES = """
     layer, x = torch.nn.Linear(64, 64), torch.randn(32, 64)
     with torch.no_grad():
         print(torch.allclose(torch.compile(layer, mode="max-autotune")(x), layer(x), atol=1e-4))
+"""
+
+# Inductor's two questions for a product. Its threads, unlike its workers, mark what cannot load.
+UNFIT = """
+    import os, sys, torch
+    from torch._inductor.select_algorithm import AlgorithmSelectorCache
+
+    class Choice:
+        layout, failed = torch.empty(0), False
+
+        def __init__(self, name): self.name = name
+        def hash_key(self): return self.name
+        def precompile(self): os.write(1, b"compiled\\n")
+
+    def benchmark(choices):
+        print("timed")
+        return {choice: 1 if choice.name == "b" else 2 for choice in choices}
+
+    choices, cache = [*map(Choice, "abc")], AlgorithmSelectorCache()
+    cache.lookup(choices, "mm", "[]", None)
+    choices[0].failed = sys.argv[1] == "threads"
+    times = cache.lookup([each for each in choices if not each.failed], "mm", "[]", benchmark)
+    print(min(times, key=times.get).name)
 """
 
 
@@ -253,4 +280,17 @@ def test_a_pointwise_kernels_config_and_its_descent_serve_every_card(daemon):
     first, second = (Job(daemon, POINTWISE, card).end() for card in "01")
     assert first.output == second.output == "256 512 2\n"
     assert ("timed" in first.errors, "timed" in second.errors) == (True, False)
+    assert "alone" not in first.errors
     assert daemon.rows("list")[0]["problem"].startswith("triton_poi_fused_0 ")
+
+
+def test_a_template_that_only_some_processes_find_unfit_changes_no_key(daemon):
+    first, second = (Job(daemon, UNFIT, way).end() for way in ("threads", "workers"))
+    assert (first.output, first.tuned) == ("compiled\ncompiled\ntimed\nb\n", 1)
+    assert (second.output, second.tuned) == ("b\n", 0)
+
+
+def test_tritons_timer_is_brief_within_a_librarys_own(daemon):
+    spy = "print(*triton.testing.do_bench.__defaults__[:2], file=sys.stderr)"
+    script = LIBRARY.replace('print("timed", file=sys.stderr)', spy) + f"    {spy}\n"
+    assert Job(daemon, script, "own").end().errors.splitlines()[:4] == [*3 * ["5 20"], "25 100"]

@@ -286,6 +286,21 @@ def test_configs_are_compiled_and_read_before_any_launch(hone):
     assert hone.python(script) == ["True", "x y", written, written]
 
 
+def test_every_wave_of_compiles_fills_the_cores(monkeypatch):
+    from hone._triton_configs import Configs
+
+    listed = [triton.Config({"block": 2**power}) for power in range(10)]
+    tuner = hone.triton.autotune(listed, [])(add_to)
+    tuner._kernel.compiles = True
+    configs, waves = Configs(tuner._kernel, listed, (), {}), []
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(4))
+    monkeypatch.setattr(configs, "_compile_all", lambda wave, cores: waves.append(wave))
+    for needed, likely in ([7], [9]), ([1, 9], [8]), ([7, 5], [8]), ([6], []):
+        asked = [("config", listed[place].all_kwargs()) for place in needed + likely]
+        configs.prepare(asked, len(needed))
+    assert [[*map(listed.index, wave)] for wave in waves] == [[7, 9, 0, 1], [5, 8, 2, 3], [6, 4]]
+
+
 @needs_gpu
 @pytest.mark.parametrize("backend", ["inductor", "eager"])
 def test_it_works_under_torch_compile(autotune, backend):

@@ -3,8 +3,10 @@
 client/torch/releases.h has what differs between releases in C++.
 """
 
+import copy
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
@@ -76,6 +78,23 @@ _TUNER = "runtime.triton_heuristics:CachingAutotuner"
 BENCHMARK_CONFIGS = _inductor(f"{_TUNER}.benchmark_all_configs", "self args kwargs")
 DESCEND = _inductor(f"{_TUNER}._coordinate_descent_tuning", "self launcher args kwargs")
 READ_BEST_CONFIG = _inductor("runtime.autotune_cache:AutotuneCache.read_best")
+_GET_FIELD = _inductor("runtime.coordinate_descent_tuner:get_field", "config name")
+_SET_FIELD = _inductor("runtime.coordinate_descent_tuner:set_field", "config name value")
+
+
+def compile_config(kernel: Any, config: Any) -> None:
+    """Into Triton's cache."""
+    kernel._precompile_config(config)
+
+
+def neighbours_of(config: Any, descent: Any) -> Iterator[Any]:
+    """The configs that are one step of a coordinate descent away."""
+    for field in descent.tunable_fields:
+        if (value := _GET_FIELD.get()(config, field)) is not None:
+            for other in descent.get_neighbour_values(field, value):
+                _SET_FIELD.get()(neighbour := copy.deepcopy(config), field, other)
+                if getattr(descent, "is_valid_config", bool)(neighbour):
+                    yield neighbour
 
 
 def cache_backend(

@@ -125,6 +125,7 @@ class Configs(Entrants[Config]):
         super().__init__({name: _tensors_in(a) for name, a in arguments.items()}, kernel.rules)
         self.kernel, self.args, self.kwargs = kernel, args, kwargs
         self._tuner, self._named, self._listed = tuner, named, configs
+        self._prepared: set[Config] = set()
         self._configs: dict[_Label, Config] = {}
         for config in configs:
             name, numbers = _label_of(config)
@@ -166,20 +167,25 @@ class Configs(Entrants[Config]):
         return self._configs[name, tuple(sorted(parameters.items()))]
 
     def prepare(self, strategies: list[tuple[str, dict[str, int]]], needed: int) -> None:
-        cores = len(os.sched_getaffinity(0))
-        batch = strategies[: math.ceil(needed / cores) * cores]
-        if self.kernel.compiles and batch:
+        """One compile takes about as long as one on each core, so every wave of them is full."""
+        wanted = [self.strategy(*each) for each in strategies]
+        lacking = len({*wanted[:needed]} - self._prepared)
+        if self.kernel.compiles and lacking:
+            cores = len(os.sched_getaffinity(0))
+            line = [c for c in dict.fromkeys([*wanted, *self._listed]) if c not in self._prepared]
+            wave = line[: math.ceil(lacking / cores) * cores]
+            self._prepared.update(wave)
             # A context of its own, so that an interruption leaves Triton's mode as it was.
-            contextvars.copy_context().run(self._compile_all, batch, cores)
+            contextvars.copy_context().run(self._compile_all, wave, cores)
 
-    def _compile_all(self, strategies: list[tuple[str, dict[str, int]]], cores: int) -> None:
+    def _compile_all(self, configs: list[Config], cores: int) -> None:
         with ThreadPoolExecutor(cores) as pool, contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(triton.AsyncCompileMode(pool, ignore_errors=True))
             except (AttributeError, TypeError, RuntimeError):
                 return  # Triton before 3.6, or the caller's own pool: each compiles as it runs.
-            for strategy in strategies:
-                self._compiled(self.strategy(*strategy))
+            for config in configs:
+                self._compiled(config)
 
     def _compiled(self, config: Config) -> Any:
         """None if it fails, which its run then reports."""

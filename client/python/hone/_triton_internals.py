@@ -1,5 +1,7 @@
 """Triton's private names. Importing this refuses an unsuitable Triton."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import triton
@@ -20,7 +22,20 @@ CHECK_DISK_CACHE = Seam(
     _TRITON, "triton.runtime:Autotuner.check_disk_cache", "self tuning_key configs bench_fn"
 )
 FILE_CACHE = Seam(_TRITON, "triton.runtime.cache:FileCacheManager", "key override dump")
+_TIMER = Seam(_TRITON, "triton.testing:do_bench", "fn warmup rep")
 
 
 def was_given_a_timer(tuner: Any) -> bool:
     return tuner._do_bench is not None
+
+
+@contextlib.contextmanager
+def timer_defaults(warm_up_ms: int, timing_ms: int) -> Iterator[None]:
+    """For whoever calls Triton's timer within this, and does not say how long it is to take."""
+    timer = _TIMER.get()
+    usual = timer.__defaults__
+    timer.__defaults__ = warm_up_ms, timing_ms, *usual[2:]
+    try:
+        yield
+    finally:
+        timer.__defaults__ = usual

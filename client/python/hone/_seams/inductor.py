@@ -1,5 +1,9 @@
 """What the seams for Inductor's two kinds of choices have in common."""
 
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+
 import torch
 
 from hone._seams.daemon import session
@@ -31,3 +35,10 @@ def model_of(place: tuple[int, int]) -> str:
 def version() -> str:
     torch_key = INDUCTOR_KEY.get()  # No sooner, since its module imports those of the seams.
     return f"{torch_key().hex()} {torch.version.cuda}"
+
+
+def compile_ahead(compilers: Iterable[Callable[[], object]]) -> None:
+    """On all cores. Inductor meets any failure again, when it compiles that kernel itself."""
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        for compiler in compilers:
+            pool.submit(compiler)

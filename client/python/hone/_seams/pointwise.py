@@ -2,6 +2,8 @@
 
 import copy
 import json
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -10,7 +12,13 @@ from hone._seams import inductor
 from hone._seams.artifacts import Artifact, making
 from hone._seams.daemon import session, sparing
 from hone._seams.picks import Timed
-from hone._torch_internals import BENCHMARK_CONFIGS, DESCEND, READ_BEST_CONFIG
+from hone._torch_internals import (
+    BENCHMARK_CONFIGS,
+    DESCEND,
+    READ_BEST_CONFIG,
+    compile_config,
+    neighbours_of,
+)
 from hone.keys import digest
 
 _DESCENT_PATIENCE_S = 300
@@ -60,10 +68,27 @@ def _shared_benchmark(self: Any, *args: Any, **kwargs: Any) -> Any:
     return _benchmark_all_configs(self, *args, **kwargs)
 
 
+def _looking_ahead(kernel: Any) -> Any:
+    """Its tuner, which then compiles all of a config's neighbours before it times the first."""
+    tuner = copy.copy(kernel.coordesc_tuner)
+    compare, seen = tuner.compare_config, set()
+
+    def compare_config(timer: Any, candidate: Any, best: Any, *more: Any) -> Any:
+        if candidate not in seen:
+            with sparing():
+                wave = {candidate, *neighbours_of(best, tuner)} - seen
+                seen.update(wave)
+                inductor.compile_ahead(partial(compile_config, kernel, each) for each in wave)
+        return compare(timer, candidate, best, *more)
+
+    tuner.compare_config = compare_config
+    return tuner
+
+
 @making()
 def _shared_descent(self: Any, launcher: Any, *args: Any, **kwargs: Any) -> Any:
     """A descent makes up its configs as it goes, so its end is shared, and is no verdict."""
-    start, end = launcher.config, None
+    start, end, tuner = launcher.config, None, self.coordesc_tuner
     with sparing():
         if place := inductor.place_of(self.device_props.type):
             key = ascii((_code_of(self), _numbers_of(start), inductor.model_of(place)))
@@ -71,11 +96,13 @@ def _shared_descent(self: Any, launcher: Any, *args: Any, **kwargs: Any) -> Any:
             if found := end.fetch(_DESCENT_PATIENCE_S):
                 best, end = copy.deepcopy(start), None
                 vars(best).update(json.loads(found))
-                self.coordesc_tuner.autotune = lambda *_: best
+                self.coordesc_tuner = SimpleNamespace(autotune=lambda *_: best)
+            else:
+                self.coordesc_tuner = _looking_ahead(self)
     try:
         launcher = _descend(self, launcher, *args, **kwargs)
     finally:
-        vars(self.coordesc_tuner).pop("autotune", None)
+        self.coordesc_tuner = tuner
     with sparing():
         if end:
             names = "kwargs", "num_warps", "num_stages"

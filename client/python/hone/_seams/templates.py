@@ -45,9 +45,25 @@ def _shared_lookup(
             if hints := [hint for hint in (*more, *named.values()) if hint is not None]:
                 key["hints"] = ",".join(map(str, hints))
             with contextlib.suppress(UnansweredError):
-                return _times_of(choices, f"inductor.{op}", key, benchmark, place)
+                times = _times_of(_with_failed(choices), f"inductor.{op}", key, benchmark, place)
+                return {choice: times[choice] for choice in choices}
             return {}
     return _lookup(self, choices, op, inputs, benchmark, *more, **named)
+
+
+def _with_failed(choices: list[Any]) -> list[Any]:
+    """Inductor asks again without those that its threads could not load, but not its workers.
+
+    Which of the two have compiled them differs between processes, and must not change the key.
+    """
+    listed = vars(choices[0]).get("hone_listed") or choices
+    for choice in listed:
+        choice.hone_listed = listed
+    return [choice for choice in listed if choice in choices or _has_failed(choice)]
+
+
+def _has_failed(choice: Any) -> bool:
+    return getattr(choice, "failed", False)
 
 
 def _times_of(
@@ -61,7 +77,11 @@ def _times_of(
 
     def time(number: int) -> float:
         if benchmark and not times:
-            times.extend(map(benchmark(choices).__getitem__, choices))
+            sound = [choice for choice in choices if not _has_failed(choice)]
+            # PyTorch's workers have another ptxas, so what they compiled is of no use here.
+            inductor.compile_ahead(each.precompile for each in sound if hasattr(each, "precompile"))
+            found = benchmark(sound)
+            times.extend(found.get(choice, math.inf) for choice in choices)
             table.store(json.dumps(times).encode())
         return times[number]
 

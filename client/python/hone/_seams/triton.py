@@ -16,7 +16,13 @@ from hone._seams.artifacts import Artifact, making
 from hone._seams.daemon import session, sparing
 from hone._seams.ledger import say_other_vendor
 from hone._triton_configs import Config, Configs, TunedKernel
-from hone._triton_internals import BENCH, CHECK_DISK_CACHE, FILE_CACHE, was_given_a_timer
+from hone._triton_internals import (
+    BENCH,
+    CHECK_DISK_CACHE,
+    FILE_CACHE,
+    timer_defaults,
+    was_given_a_timer,
+)
 from hone.errors import UntunableError
 
 _COMPILE_PATIENCE_S = 300
@@ -159,5 +165,7 @@ class _LibrarysConfigs(Configs):
         return super().bind(name, parameters)
 
     def time_us(self, name: str, parameters: dict[str, int]) -> float:
-        times = self._bench(config=self.strategy(name, parameters))
+        # Triton's 125 ms would be most of a tune. A brief kernel still gets a hundred samples.
+        with timer_defaults(warm_up_ms=5, timing_ms=20):
+            times = self._bench(config=self.strategy(name, parameters))
         return 1e3 * float(times[0] if isinstance(times, list | tuple) else times)
