@@ -10,8 +10,8 @@
 #include "client/formats/text_file.h"
 #include "client/formats/workload.h"
 #include "kernels/families/builtin.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::bench {
 namespace {

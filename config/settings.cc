@@ -8,7 +8,7 @@
 #include <ranges>
 
 #include "config/values.h"
-#include "tuning/names.h"
+#include "tuning/problem/names.h"
 
 namespace hone {
 namespace setting {

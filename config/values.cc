@@ -12,7 +12,7 @@
 #include <array>
 
 #include "base/unix_socket.h"
-#include "tuning/select.h"
+#include "tuning/verdict/select.h"
 
 namespace hone::setting {
 namespace {

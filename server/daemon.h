@@ -5,7 +5,7 @@
 #include "config/config.h"
 #include "server/devices/monitor.h"
 #include "server/tenancy.h"
-#include "tuning/registry.h"
+#include "tuning/family/registry.h"
 
 namespace hone {
 

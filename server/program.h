@@ -1,7 +1,7 @@
 #pragma once
 
 #include "server/devices/monitor.h"
-#include "tuning/registry.h"
+#include "tuning/family/registry.h"
 
 namespace hone {
 

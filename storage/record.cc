@@ -7,7 +7,7 @@
 #include <chrono>
 
 #include "base/hash.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

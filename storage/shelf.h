@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "tuning/artifact.h"
+#include "tuning/verdict/artifact.h"
 
 namespace hone {
 

@@ -5,7 +5,7 @@
 
 #include "base/hash.h"
 #include "storage/upkeep.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "base/lru_cache.h"
 #include "storage/store_file.h"
-#include "tuning/bundle.h"
+#include "tuning/verdict/bundle.h"
 
 namespace hone {
 

@@ -4,9 +4,9 @@
 #include <unordered_map>
 
 #include "base/hash.h"
-#include "tuning/names.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

@@ -7,7 +7,7 @@
 #include "client/cli/output.h"
 #include "client/cli/queries.h"
 #include "client/formats/text_file.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone::cli {
 namespace {

@@ -1,8 +1,8 @@
 // The commands about the daemon as a whole: list, devices, ping and stop.
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
-#include "tuning/names.h"
-#include "tuning/text.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/text.h"
 
 namespace hone::cli {
 namespace {

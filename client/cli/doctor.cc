@@ -6,9 +6,9 @@
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "client/formats/workload.h"
-#include "tuning/cuda_version.h"
-#include "tuning/family.h"
-#include "tuning/text.h"
+#include "tuning/family/family.h"
+#include "tuning/problem/cuda_version.h"
+#include "tuning/problem/text.h"
 
 namespace hone::cli {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tuning/names.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/text.h"
 
 namespace hone::cli {
 namespace {

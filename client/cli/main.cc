@@ -2,7 +2,7 @@
 
 #include "client/cli/command_line.h"
 #include "client/cli/exec.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone::cli {
 namespace {

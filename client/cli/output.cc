@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tuning/names.h"
-#include "tuning/text.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/text.h"
 
 namespace hone::cli {
 namespace {

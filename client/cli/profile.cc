@@ -3,8 +3,8 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
-#include "tuning/names.h"
-#include "tuning/text.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/text.h"
 
 namespace hone::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "client/cli/output.h"
-#include "tuning/names.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/names.h"
 
 namespace hone::cli {
 namespace {

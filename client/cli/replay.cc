@@ -7,7 +7,7 @@
 #include "client/cli/output.h"
 #include "client/formats/recorded_space.h"
 #include "client/formats/text_file.h"
-#include "tuning/names.h"
+#include "tuning/problem/names.h"
 
 namespace hone::cli {
 

@@ -2,8 +2,8 @@
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "client/formats/npy.h"
-#include "tuning/names.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::cli {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "client/cli/commands.h"
 #include "client/cpp/device.h"
-#include "tuning/select.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
+#include "tuning/verdict/select.h"
 
 namespace hone::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/stats.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone::cli {
 namespace {

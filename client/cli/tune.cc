@@ -10,9 +10,9 @@
 #include "client/cli/queries.h"
 #include "client/formats/hints.h"
 #include "client/formats/text_file.h"
-#include "tuning/names.h"
-#include "tuning/select.h"
-#include "tuning/text.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/text.h"
+#include "tuning/verdict/select.h"
 
 namespace hone::cli {
 namespace {

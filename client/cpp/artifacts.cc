@@ -1,7 +1,7 @@
 // A connection's calls of artifact.proto.
 #include "base/hash.h"
 #include "client/cpp/channel.h"
-#include "tuning/artifact.h"
+#include "tuning/verdict/artifact.h"
 
 namespace hone {
 namespace {

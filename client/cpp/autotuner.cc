@@ -8,10 +8,10 @@
 #include "client/cpp/lease.h"
 #include "client/cpp/local_measurer.h"
 #include "kernels/launch/gpus.h"
-#include "tuning/loop.h"
-#include "tuning/offer.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/family/offer.h"
+#include "tuning/measure/loop.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

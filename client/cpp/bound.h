@@ -8,8 +8,8 @@
 
 #include "client/cpp/arguments.h"
 #include "client/cpp/collector.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/text.h"
 
 namespace hone::internal {
 

@@ -1,7 +1,7 @@
 // A client's part for adaptive precision.
 #include "client/cpp/client.h"
 #include "kernels/launch/gauges.h"
-#include "tuning/calibration.h"
+#include "tuning/live/calibration.h"
 
 namespace hone {
 namespace {

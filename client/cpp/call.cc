@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "tuning/numerics.h"
+#include "tuning/problem/numerics.h"
 
 namespace hone {
 

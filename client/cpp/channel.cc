@@ -9,8 +9,8 @@
 #include "client/cpp/start_daemon.h"
 #include "config/address.h"
 #include "config/terms.h"
-#include "tuning/message_hash.h"
-#include "tuning/text.h"
+#include "tuning/problem/message_hash.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

@@ -20,7 +20,7 @@
 #include "client/cpp/profiler.h"
 #include "kernels/launch/gpus.h"
 #include "kernels/launch/launcher.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 

@@ -6,8 +6,8 @@
 
 #include "base/unix_socket.h"
 #include "kernels/launch/gpus.h"
-#include "tuning/names.h"
-#include "tuning/select.h"
+#include "tuning/problem/names.h"
+#include "tuning/verdict/select.h"
 
 namespace hone {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "client/cpp/variation.h"
-#include "tuning/offer.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/family/offer.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/unix_socket.h"
 #include "client/cpp/channel.h"
 #include "client/cpp/lease.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

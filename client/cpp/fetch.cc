@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/launch/gpus.h"
-#include "tuning/plan.h"
+#include "tuning/family/plan.h"
 
 namespace hone {
 

@@ -10,7 +10,7 @@
 #include <string>
 #include <tuple>
 
-#include "tuning/anchor.h"
+#include "tuning/problem/anchor.h"
 
 namespace hone {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

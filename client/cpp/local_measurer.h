@@ -2,7 +2,7 @@
 
 #include "client/cpp/connection.h"
 #include "client/cpp/examiner.h"
-#include "tuning/measurer.h"
+#include "tuning/measure/measurer.h"
 
 namespace hone {
 

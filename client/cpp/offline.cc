@@ -5,13 +5,13 @@
 #include "base/machine.h"
 #include "client/formats/text_file.h"
 #include "kernels/launch/gpus.h"
-#include "tuning/cuda_version.h"
 #include "tuning/expression/element.h"
-#include "tuning/offer.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
-#include "tuning/verdict.h"
+#include "tuning/family/offer.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/cuda_version.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
+#include "tuning/verdict/verdict.h"
 
 namespace hone {
 namespace {

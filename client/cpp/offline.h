@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "client/cpp/connection.h"
-#include "tuning/bundle.h"
+#include "tuning/verdict/bundle.h"
 
 namespace hone {
 

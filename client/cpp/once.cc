@@ -3,7 +3,7 @@
 #include <absl/cleanup/cleanup.h>
 
 #include "kernels/launch/host_meter.h"
-#include "tuning/anchor.h"
+#include "tuning/problem/anchor.h"
 
 namespace hone {
 namespace {

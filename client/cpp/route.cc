@@ -1,6 +1,6 @@
 // A connection's calls of route.proto.
 #include "client/cpp/channel.h"
-#include "tuning/contest.h"
+#include "tuning/live/contest.h"
 
 namespace hone {
 namespace {

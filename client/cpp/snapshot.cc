@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "kernels/launch/tolerance.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

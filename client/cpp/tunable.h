@@ -18,7 +18,7 @@
 #include "client/cpp/autotuner.h"
 #include "client/cpp/bound.h"
 #include "kernels/launch/gpus.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone {
 

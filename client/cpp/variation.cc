@@ -6,7 +6,7 @@
 
 #include "kernels/device/element.h"
 #include "kernels/launch/tolerance.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -9,9 +9,9 @@
 #include "client/formats/definition_reader.h"
 #include "client/formats/text_file.h"
 #include "tuning/expression/element.h"
-#include "tuning/names.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

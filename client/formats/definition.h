@@ -5,7 +5,7 @@
 
 #include "client/formats/npy.h"
 #include "hone/v1/messages.pb.h"
-#include "tuning/blueprint.h"
+#include "tuning/family/blueprint.h"
 
 namespace hone {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/formats/recorded_space.h"
-#include "tuning/blueprint.h"
+#include "tuning/family/blueprint.h"
 
 namespace hone {
 

@@ -7,8 +7,8 @@
 #include <array>
 
 #include "client/formats/definition_reader.h"
-#include "tuning/names.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

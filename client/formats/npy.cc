@@ -9,8 +9,8 @@
 
 #include "base/numbers.h"
 #include "client/formats/text_file.h"
-#include "tuning/names.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

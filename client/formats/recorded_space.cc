@@ -12,7 +12,7 @@
 
 #include "client/formats/gzip.h"
 #include "client/formats/text_file.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone {
 namespace {

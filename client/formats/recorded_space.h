@@ -6,7 +6,7 @@
 
 #include "base/status.h"
 #include "tuning/expression/value.h"
-#include "tuning/recording.h"
+#include "tuning/measure/recording.h"
 
 namespace hone {
 

@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone {
 namespace {

@@ -8,7 +8,7 @@
 #include <ranges>
 
 #include "client/formats/text_file.h"
-#include "tuning/blueprint.h"
+#include "tuning/family/blueprint.h"
 
 namespace hone {
 namespace {

@@ -12,7 +12,7 @@
 #include "base/numbers.h"
 #include "client/formats/definition_reader.h"
 #include "client/formats/text_file.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -11,8 +11,8 @@
 
 #include "base/numbers.h"
 #include "client/formats/text_file.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "base/numbers.h"
 #include "client/formats/text_file.h"
-#include "tuning/numerics.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/numerics.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "client/routing/contest.h"
 #include "kernels/launch/gpus.h"
-#include "tuning/contest.h"
+#include "tuning/live/contest.h"
 
 namespace hone::routing {
 namespace {

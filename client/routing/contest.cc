@@ -4,8 +4,8 @@
 
 #include "base/numbers.h"
 #include "client/cpp/lease.h"
-#include "tuning/contest.h"
-#include "tuning/measurer.h"
+#include "tuning/live/contest.h"
+#include "tuning/measure/measurer.h"
 
 namespace hone::routing {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <future>
 
-#include "tuning/contest.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/live/contest.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::routing {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <absl/strings/str_split.h>
 
-#include "tuning/anchor.h"
-#include "tuning/numerics.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/anchor.h"
+#include "tuning/problem/numerics.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::routing {
 namespace {

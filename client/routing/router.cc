@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/launch/gpus.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone::routing {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/shared_library.h"
-#include "tuning/cuda_version.h"
+#include "tuning/problem/cuda_version.h"
 
 // clang-format off
 #define HONE_NVRTC_FUNCTIONS(X)                                                                    \

@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 #include "hone/v1/plan.pb.h"
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone {
 

@@ -13,7 +13,7 @@
 #include "embedded/standard_headers.h"
 #include "kernels/compile/nvrtc.h"
 #include "kernels/compile/toolchain.h"
-#include "tuning/plan.h"
+#include "tuning/family/plan.h"
 
 namespace hone {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone {
 

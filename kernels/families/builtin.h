@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tuning/registry.h"
+#include "tuning/family/registry.h"
 
 namespace hone {
 

@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "base/shared_library.h"
-#include "tuning/cuda_version.h"
+#include "tuning/problem/cuda_version.h"
 
 // clang-format off
 #define HONE_DRIVER_FUNCTIONS(X)                                                                   \

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "kernels/launch/step.h"
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone {
 

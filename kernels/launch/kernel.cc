@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

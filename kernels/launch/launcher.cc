@@ -4,7 +4,7 @@
 #include <array>
 
 #include "kernels/launch/gpus.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -1,6 +1,6 @@
 #include "kernels/launch/module.h"
 
-#include "tuning/plan.h"
+#include "tuning/family/plan.h"
 
 namespace hone {
 

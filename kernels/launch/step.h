@@ -8,7 +8,7 @@
 #include <string>
 
 #include "base/status.h"
-#include "tuning/plan.h"
+#include "tuning/family/plan.h"
 
 namespace hone {
 

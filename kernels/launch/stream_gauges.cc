@@ -9,7 +9,7 @@
 #include "kernels/launch/gauges.h"
 #include "kernels/launch/gpus.h"
 #include "kernels/launch/kernel.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/shared_library.h"
-#include "tuning/cuda_version.h"
+#include "tuning/problem/cuda_version.h"
 
 namespace hone {
 

@@ -10,7 +10,7 @@
 #include "base/numbers.h"
 #include "kernels/measure/cpu_peak.h"
 #include "kernels/measure/device.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "kernels/launch/step.h"
 #include "kernels/measure/sweep.h"
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone {
 

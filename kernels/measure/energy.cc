@@ -3,7 +3,7 @@
 #include <future>
 
 #include "kernels/measure/nvml.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 #include "kernels/launch/driver.h"
-#include "tuning/plan.h"
+#include "tuning/family/plan.h"
 
 namespace hone {
 namespace {

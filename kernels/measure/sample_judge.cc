@@ -3,7 +3,7 @@
 #include "kernels/launch/tolerance.h"
 #include "kernels/measure/judge.h"
 #include "kernels/measure/samples.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -10,9 +10,9 @@
 
 #include "base/hash.h"
 #include "kernels/measure/sweep.h"
-#include "tuning/blueprint.h"
 #include "tuning/expression/element.h"
-#include "tuning/tensor.h"
+#include "tuning/family/blueprint.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

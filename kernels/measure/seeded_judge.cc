@@ -3,7 +3,7 @@
 #include <set>
 
 #include "kernels/measure/judge.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

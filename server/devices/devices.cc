@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "kernels/measure/device.h"
-#include "tuning/placement.h"
-#include "tuning/select.h"
-#include "tuning/text.h"
+#include "tuning/family/placement.h"
+#include "tuning/problem/text.h"
+#include "tuning/verdict/select.h"
 
 namespace hone {
 namespace {

@@ -1,7 +1,7 @@
 #include "kernels/measure/device.h"
 #include "kernels/measure/nvml.h"
 #include "server/devices/monitor.h"
-#include "tuning/select.h"
+#include "tuning/verdict/select.h"
 
 namespace hone {
 namespace {

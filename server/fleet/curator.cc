@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "server/lease/leased_measurer.h"
-#include "tuning/text.h"
-#include "tuning/verdict.h"
+#include "tuning/problem/text.h"
+#include "tuning/verdict/verdict.h"
 
 namespace hone {
 namespace {

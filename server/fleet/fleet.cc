@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "server/siblings.h"
-#include "tuning/verdict.h"
+#include "tuning/verdict/verdict.h"
 
 namespace hone {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/private_files.h"
 #include "server/siblings.h"
 #include "storage/shared/file_times.h"
-#include "tuning/verdict.h"
+#include "tuning/verdict/verdict.h"
 
 namespace hone {
 namespace {

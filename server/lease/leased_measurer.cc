@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/hash.h"
-#include "tuning/offer.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/family/offer.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "base/hash.h"
-#include "tuning/names.h"
-#include "tuning/prediction.h"
-#include "tuning/trial.h"
-#include "tuning/verdict.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/names.h"
+#include "tuning/search/prediction.h"
+#include "tuning/verdict/verdict.h"
 
 namespace hone {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "server/live/profiles.h"
 #include "server/resolve/resolver.h"
-#include "tuning/explorer.h"
+#include "tuning/live/explorer.h"
 
 namespace hone {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "tuning/plan.h"
-#include "tuning/text.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

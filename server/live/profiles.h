@@ -8,8 +8,8 @@
 #include "config/config.h"
 #include "hone/v1/live.pb.h"
 #include "server/access/user.h"
-#include "tuning/drift.h"
-#include "tuning/registry.h"
+#include "tuning/family/registry.h"
+#include "tuning/live/drift.h"
 
 namespace hone {
 

@@ -8,9 +8,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/private_files.h"
-#include "tuning/names.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

@@ -1,6 +1,6 @@
 #include "server/observe/statistics.h"
 
-#include "tuning/offer.h"
+#include "tuning/family/offer.h"
 
 namespace hone {
 namespace {

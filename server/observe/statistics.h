@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "hone/v1/messages.pb.h"
-#include "tuning/registry.h"
+#include "tuning/family/registry.h"
 
 namespace hone {
 

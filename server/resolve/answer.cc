@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tuning/plan.h"
-#include "tuning/text.h"
-#include "tuning/verdict.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/text.h"
+#include "tuning/verdict/verdict.h"
 
 namespace hone {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "hone/v1/messages.pb.h"
 #include "server/resolve/jobs.h"
-#include "tuning/prediction.h"
+#include "tuning/search/prediction.h"
 
 namespace hone {
 

@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "base/hash.h"
-#include "tuning/anchor.h"
-#include "tuning/text.h"
+#include "tuning/problem/anchor.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

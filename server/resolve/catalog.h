@@ -7,7 +7,7 @@
 
 #include "base/lru_cache.h"
 #include "storage/store.h"
-#include "tuning/prediction.h"
+#include "tuning/search/prediction.h"
 
 namespace hone {
 

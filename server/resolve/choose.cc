@@ -1,7 +1,7 @@
 // The resolver's part for candidates that clients bring.
 #include "base/hash.h"
 #include "server/resolve/resolver.h"
-#include "tuning/offer.h"
+#include "tuning/family/offer.h"
 
 namespace hone {
 namespace {

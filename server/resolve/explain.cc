@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "server/resolve/resolver.h"
-#include "tuning/offer.h"
+#include "tuning/family/offer.h"
 
 namespace hone {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

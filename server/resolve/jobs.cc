@@ -1,8 +1,8 @@
 #include "server/resolve/jobs.h"
 
 #include "base/hash.h"
-#include "tuning/contest.h"
-#include "tuning/verdict.h"
+#include "tuning/live/contest.h"
+#include "tuning/verdict/verdict.h"
 
 namespace hone {
 namespace {

@@ -1,6 +1,6 @@
 #include "server/resolve/passes.h"
 
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 

@@ -1,7 +1,7 @@
 // The resolver's part that turns requests into questions.
 #include "server/resolve/resolver.h"
-#include "tuning/offer.h"
-#include "tuning/select.h"
+#include "tuning/family/offer.h"
+#include "tuning/verdict/select.h"
 
 namespace hone {
 

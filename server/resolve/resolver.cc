@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "server/resolve/answer.h"
-#include "tuning/offer.h"
+#include "tuning/family/offer.h"
 
 namespace hone {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "server/resolve/resolver.h"
-#include "tuning/offer.h"
-#include "tuning/text.h"
+#include "tuning/family/offer.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

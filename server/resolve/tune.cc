@@ -6,12 +6,12 @@
 #include "base/machine.h"
 #include "server/lease/leased_measurer.h"
 #include "server/worker/worker_measurer.h"
-#include "tuning/loop.h"
-#include "tuning/names.h"
-#include "tuning/plan.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
-#include "tuning/verdict.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/loop.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/text.h"
+#include "tuning/verdict/verdict.h"
 
 namespace hone {
 

@@ -7,7 +7,7 @@
 #include "server/resolve/catalog.h"
 #include "server/schedule/scheduler.h"
 #include "server/worker/device_measurer.h"
-#include "tuning/tuner.h"
+#include "tuning/search/tuner.h"
 
 namespace hone {
 

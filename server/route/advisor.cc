@@ -5,8 +5,8 @@
 #include "base/hash.h"
 #include "server/route/payback.h"
 #include "server/worker/worker_measurer.h"
-#include "tuning/contest.h"
-#include "tuning/tensor.h"
+#include "tuning/live/contest.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "server/serve/placement_measurer.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -3,7 +3,7 @@
 #include "server/live/adapter.h"
 #include "server/serve/courier.h"
 #include "server/serve/lane_planner.h"
-#include "tuning/calibration.h"
+#include "tuning/live/calibration.h"
 
 namespace hone {
 

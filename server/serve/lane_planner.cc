@@ -3,11 +3,11 @@
 #include <ranges>
 
 #include "server/resolve/answer.h"
-#include "tuning/parts.h"
-#include "tuning/placement.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/family/placement.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/parts.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

@@ -4,8 +4,8 @@
 #include <bit>
 #include <ranges>
 
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

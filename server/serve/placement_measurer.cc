@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "kernels/measure/judge.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

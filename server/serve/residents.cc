@@ -6,7 +6,7 @@
 #include <ranges>
 
 #include "base/numbers.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/numbers.h"
-#include "tuning/parts.h"
+#include "tuning/problem/parts.h"
 
 namespace hone {
 

@@ -1,6 +1,6 @@
 #include "server/worker/device_measurer.h"
 
-#include "tuning/select.h"
+#include "tuning/verdict/select.h"
 
 namespace hone {
 

@@ -3,8 +3,8 @@
 #include "server/devices/devices.h"
 #include "server/observe/log.h"
 #include "server/worker/module_cache.h"
-#include "tuning/measurer.h"
-#include "tuning/registry.h"
+#include "tuning/family/registry.h"
+#include "tuning/measure/measurer.h"
 
 namespace hone {
 

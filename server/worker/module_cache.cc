@@ -8,11 +8,11 @@
 
 #include "base/hash.h"
 #include "kernels/compile/toolchain.h"
-#include "tuning/blueprint.h"
-#include "tuning/cuda_version.h"
-#include "tuning/names.h"
-#include "tuning/plan.h"
-#include "tuning/text.h"
+#include "tuning/family/blueprint.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/cuda_version.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

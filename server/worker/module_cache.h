@@ -9,7 +9,7 @@
 #include "base/lru_cache.h"
 #include "server/worker/pool.h"
 #include "storage/store.h"
-#include "tuning/registry.h"
+#include "tuning/family/registry.h"
 
 namespace hone {
 

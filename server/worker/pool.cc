@@ -12,7 +12,7 @@
 #include "base/process.h"
 #include "server/worker/channel.h"
 #include "server/worker/confinement.h"
-#include "tuning/select.h"
+#include "tuning/verdict/select.h"
 
 namespace hone {
 namespace {

@@ -11,7 +11,7 @@
 #include "base/numbers.h"
 #include "hone/worker/worker.pb.h"
 #include "server/worker/brake.h"
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone {
 

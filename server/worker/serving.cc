@@ -6,8 +6,8 @@
 
 #include "kernels/launch/gpus.h"
 #include "kernels/measure/gpu_memory.h"
-#include "tuning/plan.h"
-#include "tuning/text.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

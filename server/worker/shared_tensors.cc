@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "base/numbers.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -23,8 +23,8 @@
 #include "server/worker/confinement.h"
 #include "server/worker/pool.h"
 #include "server/worker/serving.h"
-#include "tuning/plan.h"
-#include "tuning/select.h"
+#include "tuning/family/plan.h"
+#include "tuning/verdict/select.h"
 
 namespace hone {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "base/numbers.h"
 #include "kernels/measure/instruments_code.h"
-#include "tuning/plan.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/text.h"
 
 namespace hone {
 namespace {

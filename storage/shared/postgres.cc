@@ -2,8 +2,8 @@
 // advisory lock that ends with its session.
 #include "storage/shared/postgres_session.h"
 #include "storage/shared/tier.h"
-#include "tuning/offer.h"
-#include "tuning/verdict.h"
+#include "tuning/family/offer.h"
+#include "tuning/verdict/verdict.h"
 
 namespace hone {
 namespace {

@@ -1,7 +1,7 @@
 // An artifact is a row, and its content is rows of a piece each, so that none is ever held whole.
 #include "storage/shared/postgres_session.h"
 #include "storage/shelf.h"
-#include "tuning/offer.h"
+#include "tuning/family/offer.h"
 
 namespace hone {
 namespace {

@@ -1,6 +1,6 @@
 #include "storage/shared/tier.h"
 
-#include "tuning/verdict.h"
+#include "tuning/verdict/verdict.h"
 
 namespace hone {
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "tuning/bundle.h"
+#include "tuning/verdict/bundle.h"
 
 namespace hone {
 

@@ -5,7 +5,7 @@
 
 #include "tests/support/daemon.h"
 #include "tests/support/matmul.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 #include "tests/support/relay.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -2,7 +2,7 @@
 #include <future>
 
 #include "tests/support/matmul.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

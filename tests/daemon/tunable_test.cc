@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "tests/support/daemon.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

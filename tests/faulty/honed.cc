@@ -31,10 +31,10 @@
 #include "kernels/families/builtin.h"
 #include "server/program.h"
 #include "tests/faulty/twice.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

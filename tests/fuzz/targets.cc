@@ -14,13 +14,13 @@
 #include "kernels/launch/launcher.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/support/environments.h"
-#include "tuning/bundle.h"
-#include "tuning/offer.h"
-#include "tuning/placement.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
-#include "tuning/verdict.h"
+#include "tuning/family/offer.h"
+#include "tuning/family/placement.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
+#include "tuning/verdict/bundle.h"
+#include "tuning/verdict/verdict.h"
 
 namespace hone::fuzz {
 namespace {

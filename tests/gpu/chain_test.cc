@@ -5,9 +5,9 @@
 #include "tests/support/gpu.h"
 #include "tests/support/matmul.h"
 #include "tests/support/rig.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

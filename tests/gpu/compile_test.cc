@@ -4,8 +4,8 @@
 #include "kernels/compile/nvrtc.h"
 #include "kernels/measure/instruments_code.h"
 #include "tests/support/hopper.h"
-#include "tuning/plan.h"
-#include "tuning/text.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -6,9 +6,9 @@
 #include "kernels/compile/nvrtc.h"
 #include "kernels/measure/instruments_code.h"
 #include "tests/support/hopper.h"
-#include "tuning/plan.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

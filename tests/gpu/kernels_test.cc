@@ -9,8 +9,8 @@
 #include "tests/support/random_matmul.h"
 #include "tests/support/random_precision.h"
 #include "tests/support/random_rows.h"
-#include "tuning/tensor.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::test {
 namespace {

@@ -9,8 +9,8 @@
 #include "tests/support/daemon.h"
 #include "tests/support/environments.h"
 #include "tests/support/gpu.h"
-#include "tuning/plan.h"
-#include "tuning/registry.h"
+#include "tuning/family/plan.h"
+#include "tuning/family/registry.h"
 
 namespace hone::test {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "base/unix_socket.h"
 #include "client/formats/workload.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone::test {
 namespace {

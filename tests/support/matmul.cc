@@ -3,9 +3,9 @@
 #include <random>
 
 #include "kernels/device/element.h"
-#include "tuning/plan.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

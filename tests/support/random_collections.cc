@@ -5,8 +5,8 @@
 
 #include "client/formats/workload.h"
 #include "tests/support/check.h"
-#include "tuning/names.h"
-#include "tuning/text.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -11,7 +11,7 @@
 #include "kernels/families/conv/settings.h"
 #include "tests/support/check.h"
 #include "tests/support/random_inputs.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::test {
 namespace {

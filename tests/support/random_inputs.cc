@@ -4,9 +4,9 @@
 
 #include "tests/support/check.h"
 #include "tests/support/random_refusals.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "kernels/families/builtin.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::test {
 namespace {

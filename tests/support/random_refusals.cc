@@ -5,8 +5,8 @@
 
 #include "kernels/families/conv/describe.h"
 #include "tests/support/check.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "tuning/registry.h"
+#include "tuning/family/registry.h"
 
 namespace hone::test {
 

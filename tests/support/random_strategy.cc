@@ -4,8 +4,8 @@
 
 #include "tests/support/check.h"
 #include "tests/support/random_refusals.h"
-#include "tuning/tensor.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::test {
 namespace {

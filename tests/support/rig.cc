@@ -10,8 +10,8 @@
 #include "kernels/measure/instruments_code.h"
 #include "kernels/measure/probe.h"
 #include "tests/support/check.h"
-#include "tuning/plan.h"
-#include "tuning/text.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "kernels/launch/launcher.h"
 #include "kernels/measure/testbed.h"
-#include "tuning/registry.h"
+#include "tuning/family/registry.h"
 
 namespace hone::test {
 

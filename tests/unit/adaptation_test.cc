@@ -6,11 +6,11 @@
 #include "kernels/launch/host_meter.h"
 #include "kernels/measure/probe.h"
 #include "tests/support/hopper.h"
-#include "tuning/drift.h"
-#include "tuning/explorer.h"
-#include "tuning/placement.h"
-#include "tuning/prediction.h"
-#include "tuning/trial.h"
+#include "tuning/family/placement.h"
+#include "tuning/live/drift.h"
+#include "tuning/live/explorer.h"
+#include "tuning/measure/trial.h"
+#include "tuning/search/prediction.h"
 
 namespace hone::test {
 namespace {

@@ -2,7 +2,7 @@
 #include "kernels/families/builtin.h"
 #include "tests/support/check.h"
 #include "tests/support/environments.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -7,10 +7,10 @@
 #include "tests/support/hopper.h"
 #include "tests/support/random_conv.h"
 #include "tests/support/random_inputs.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -10,10 +10,10 @@
 #include "tests/support/random_inputs.h"
 #include "tests/support/random_matmul.h"
 #include "tests/support/random_refusals.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -1,9 +1,9 @@
 #include "tuning/expression/expression.h"
 
 #include "tests/support/check.h"
-#include "tuning/configurations.h"
 #include "tuning/expression/element.h"
-#include "tuning/plan.h"
+#include "tuning/family/configurations.h"
+#include "tuning/family/plan.h"
 
 namespace hone::test {
 namespace {

@@ -1,8 +1,8 @@
 #include "client/formats/npy.h"
 #include "client/formats/workload.h"
 #include "tests/support/check.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "tests/fuzz/targets.h"
 #include "tests/support/check.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -7,7 +7,7 @@
 #include "tests/support/hopper.h"
 #include "tests/support/random_collections.h"
 #include "tests/support/random_knn.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone::test {
 namespace {

@@ -5,10 +5,10 @@
 #include "server/resolve/answer.h"
 #include "tests/support/hopper.h"
 #include "tests/support/random_matmul.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "tests/support/hopper.h"
 #include "tests/support/random_precision.h"
-#include "tuning/calibration.h"
-#include "tuning/numerics.h"
+#include "tuning/live/calibration.h"
+#include "tuning/problem/numerics.h"
 
 namespace hone::test {
 namespace {

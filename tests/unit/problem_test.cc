@@ -4,12 +4,12 @@
 #include "client/cpp/call.h"
 #include "server/resolve/answer.h"
 #include "tests/support/hopper.h"
-#include "tuning/anchor.h"
-#include "tuning/plan.h"
-#include "tuning/select.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/anchor.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
+#include "tuning/verdict/select.h"
 
 namespace hone::test {
 namespace {

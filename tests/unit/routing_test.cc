@@ -5,7 +5,7 @@
 #include "server/schedule/allowance.h"
 #include "tests/support/check.h"
 #include "tests/support/routed_softmax.h"
-#include "tuning/contest.h"
+#include "tuning/live/contest.h"
 
 namespace hone::test {
 namespace {

@@ -8,8 +8,8 @@
 #include "tests/support/random_inputs.h"
 #include "tests/support/random_refusals.h"
 #include "tests/support/random_rows.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::test {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "storage/schema.h"
 #include "tests/support/scratch.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone::test {
 namespace {

@@ -11,7 +11,7 @@
 #include "tests/support/random_knn.h"
 #include "tests/support/random_matmul.h"
 #include "tests/support/random_rows.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "tuning/tuner.h"
+#include "tuning/search/tuner.h"
 
 #include <array>
 #include <numeric>
@@ -6,8 +6,8 @@
 #include <ranges>
 
 #include "tests/support/check.h"
-#include "tuning/loop.h"
-#include "tuning/trial.h"
+#include "tuning/measure/loop.h"
+#include "tuning/measure/trial.h"
 
 namespace hone::test {
 namespace {

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "tuning/names.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "client/cpp/ledger.h"
 #include "client/python/native/errors.h"
-#include "tuning/offer.h"
+#include "tuning/family/offer.h"
 
 namespace hone::python {
 namespace {

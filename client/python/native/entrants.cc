@@ -10,8 +10,8 @@
 
 #include "client/python/native/errors.h"
 #include "client/python/native/view.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/text.h"
 
 namespace hone::python {
 namespace {

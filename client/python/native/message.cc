@@ -2,9 +2,9 @@
 
 #include <nanobind/stl/string.h>
 
-#include "tuning/names.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::python {
 namespace {

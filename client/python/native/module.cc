@@ -23,9 +23,9 @@
 #include "client/python/native/message.h"
 #include "client/python/native/once.h"
 #include "client/python/native/router.h"
-#include "tuning/names.h"
-#include "tuning/text.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/text.h"
 
 namespace hone::python {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "client/formats/workload.h"
 #include "client/python/native/errors.h"
-#include "tuning/numerics.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/numerics.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::python {
 namespace {

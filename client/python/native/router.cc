@@ -5,8 +5,8 @@
 
 #include "client/python/native/errors.h"
 #include "client/python/native/operator_call.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::python {
 namespace {

@@ -3,7 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "client/python/native/errors.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::python {
 

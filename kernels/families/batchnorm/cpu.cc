@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "kernels/families/batchnorm/strategies.h"
-#include "tuning/plan.h"
+#include "tuning/family/plan.h"
 
 namespace hone::batchnorm {
 namespace {

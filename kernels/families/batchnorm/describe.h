@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/families/batchnorm/layer.h"
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone::batchnorm {
 

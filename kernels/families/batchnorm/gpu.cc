@@ -6,8 +6,8 @@
 #include "kernels/families/batchnorm/strategies.h"
 #include "kernels/families/common/parameters.h"
 #include "kernels/families/common/steps.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::batchnorm {
 namespace {

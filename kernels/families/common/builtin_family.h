@@ -5,9 +5,9 @@
 
 #include "kernels/families/common/attributes.h"
 #include "kernels/families/common/guesses.h"
-#include "tuning/family.h"
-#include "tuning/tensor.h"
-#include "tuning/trial.h"
+#include "tuning/family/family.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "tuning/names.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/names.h"
 
 namespace hone {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone {
 namespace {

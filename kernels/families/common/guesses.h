@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "kernels/families/common/restriction.h"
-#include "tuning/space.h"
+#include "tuning/family/space.h"
 
 namespace hone {
 

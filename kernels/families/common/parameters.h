@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone {
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone {
 

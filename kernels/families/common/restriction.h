@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "tuning/space.h"
+#include "tuning/family/space.h"
 
 namespace hone {
 

@@ -1,8 +1,8 @@
 #include "kernels/families/common/steps.h"
 
-#include "tuning/names.h"
-#include "tuning/plan.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/names.h"
 
 namespace hone {
 

@@ -7,9 +7,9 @@
 #include "kernels/families/conv/cpu_direct.h"
 #include "kernels/families/conv/strategies.h"
 #include "kernels/families/matmul/arguments.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::conv {
 namespace {

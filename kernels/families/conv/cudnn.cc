@@ -3,8 +3,8 @@
 #include <set>
 
 #include "kernels/families/conv/strategies.h"
-#include "tuning/tensor.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::conv {
 namespace {

@@ -6,10 +6,10 @@
 #include "kernels/families/common/attributes.h"
 #include "kernels/families/conv/settings.h"
 #include "kernels/families/matmul/signature.h"
-#include "tuning/names.h"
-#include "tuning/numerics.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/numerics.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::conv {
 namespace {

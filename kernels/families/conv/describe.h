@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/families/conv/convolution.h"
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone::conv {
 

@@ -8,8 +8,8 @@
 #include "kernels/families/conv/unrolled.h"
 #include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/estimate.h"
-#include "tuning/plan.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
 
 namespace hone::conv {
 namespace {

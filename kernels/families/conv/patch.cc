@@ -10,7 +10,7 @@
 #include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/estimate.h"
 #include "kernels/families/matmul/portable_choice.h"
-#include "tuning/plan.h"
+#include "tuning/family/plan.h"
 
 namespace hone::conv {
 namespace {

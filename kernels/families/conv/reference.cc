@@ -6,8 +6,8 @@
 #include "kernels/families/conv/exact_element.h"
 #include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/reference.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::conv {
 namespace {

@@ -5,8 +5,8 @@
 #include "base/numbers.h"
 #include "kernels/families/conv/transposition.h"
 #include "kernels/families/matmul/arguments.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::conv {
 namespace {

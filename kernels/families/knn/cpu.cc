@@ -9,9 +9,9 @@
 #include "kernels/families/knn/strategies.h"
 #include "kernels/families/matmul/cpu_kernel.h"
 #include "kernels/families/matmul/cpu_micro.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::knn {
 namespace {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::knn {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "kernels/families/knn/search.h"
 #include "kernels/families/matmul/product.h"
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone::knn {
 

@@ -16,8 +16,8 @@
 #include "kernels/families/matmul/hopper_choice.h"
 #include "kernels/families/matmul/pack.h"
 #include "kernels/families/matmul/portable_choice.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::knn {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone::knn {
 

@@ -4,7 +4,7 @@
 
 #include "kernels/families/knn/exact_distance.h"
 #include "kernels/families/knn/strategies.h"
-#include "tuning/plan.h"
+#include "tuning/family/plan.h"
 
 namespace hone::knn {
 namespace {

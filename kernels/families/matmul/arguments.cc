@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::matmul {
 

@@ -8,8 +8,8 @@
 #include "kernels/families/matmul/cpu_cost.h"
 #include "kernels/families/matmul/cpu_micro.h"
 #include "kernels/families/matmul/strategies.h"
-#include "tuning/plan.h"
-#include "tuning/trial.h"
+#include "tuning/family/plan.h"
+#include "tuning/measure/trial.h"
 
 namespace hone::matmul {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/numbers.h"
 #include "kernels/families/matmul/cpu_micro.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::matmul {
 namespace {

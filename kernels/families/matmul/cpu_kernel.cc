@@ -9,8 +9,8 @@
 #include "base/numbers.h"
 #include "kernels/families/matmul/cpu_micro.h"
 #include "kernels/families/matmul/cpu_pack.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::matmul {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "kernels/families/matmul/strategies.h"
-#include "tuning/tensor.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::matmul {
 namespace {

@@ -10,9 +10,9 @@
 #include "kernels/families/matmul/shorthand.h"
 #include "kernels/families/matmul/signature.h"
 #include "tuning/expression/element.h"
-#include "tuning/names.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::matmul {
 namespace {

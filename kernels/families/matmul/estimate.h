@@ -2,7 +2,7 @@
 
 #include "kernels/families/common/guesses.h"
 #include "kernels/families/matmul/product.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::matmul {
 

@@ -6,7 +6,7 @@
 #include "kernels/families/matmul/describe.h"
 #include "kernels/families/matmul/reference.h"
 #include "kernels/families/matmul/strategies.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone::matmul {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone::matmul {
 

@@ -8,8 +8,8 @@
 #include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/estimate.h"
 #include "kernels/families/matmul/strategies.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::matmul {
 namespace {

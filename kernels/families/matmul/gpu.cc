@@ -8,7 +8,7 @@
 #include "kernels/families/matmul/hopper_choice.h"
 #include "kernels/families/matmul/pack.h"
 #include "kernels/families/matmul/strategies.h"
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone::matmul {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/numbers.h"
 #include "kernels/families/matmul/signature.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::matmul {
 namespace {

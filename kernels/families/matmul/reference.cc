@@ -9,8 +9,8 @@
 #include "base/numbers.h"
 #include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/exact_sum.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::matmul {
 namespace {

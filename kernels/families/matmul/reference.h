@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/families/matmul/product.h"
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone::matmul {
 

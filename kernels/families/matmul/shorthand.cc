@@ -7,10 +7,10 @@
 
 #include "base/numbers.h"
 #include "kernels/families/matmul/signature.h"
-#include "tuning/names.h"
-#include "tuning/numerics.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/numerics.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::matmul {
 namespace {

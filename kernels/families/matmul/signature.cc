@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "tuning/names.h"
-#include "tuning/tensor.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::matmul {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "kernels/families/matmul/arguments.h"
 #include "kernels/families/matmul/strategies.h"
-#include "tuning/plan.h"
+#include "tuning/family/plan.h"
 
 namespace hone::matmul {
 

@@ -9,7 +9,7 @@
 #include "kernels/families/common/guesses.h"
 #include "kernels/families/matmul/cpu_kernel.h"
 #include "kernels/families/matmul/product.h"
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone::matmul {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/families/precision/conversion.h"
-#include "tuning/plan.h"
+#include "tuning/family/plan.h"
 
 namespace hone::precision {
 

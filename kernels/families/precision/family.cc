@@ -8,8 +8,8 @@
 #include "kernels/families/common/steps.h"
 #include "kernels/families/precision/cpu.h"
 #include "kernels/families/precision/lowering.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::precision {
 namespace {

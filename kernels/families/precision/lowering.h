@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "kernels/families/precision/conversion.h"
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone::precision {
 

@@ -6,7 +6,7 @@
 #include "kernels/families/rows/cpu_frame.h"
 #include "kernels/families/rows/cpu_micro.h"
 #include "kernels/families/rows/strategies.h"
-#include "tuning/plan.h"
+#include "tuning/family/plan.h"
 
 namespace hone::rows {
 namespace {

@@ -6,11 +6,11 @@
 
 #include "kernels/families/common/attributes.h"
 #include "kernels/families/common/restriction.h"
-#include "tuning/names.h"
-#include "tuning/numerics.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/names.h"
+#include "tuning/problem/numerics.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::rows {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "kernels/families/rows/table.h"
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone::rows {
 

@@ -11,8 +11,8 @@
 #include "kernels/families/common/steps.h"
 #include "kernels/families/rows/strategies.h"
 #include "kernels/families/rows/team.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::rows {
 namespace {

@@ -6,8 +6,8 @@
 #include "kernels/families/common/steps.h"
 #include "kernels/families/rows/exact_row.h"
 #include "kernels/families/rows/strategies.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::rows {
 namespace {

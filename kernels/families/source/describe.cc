@@ -7,9 +7,9 @@
 
 #include "base/numbers.h"
 #include "tuning/expression/element.h"
-#include "tuning/numerics.h"
-#include "tuning/tensor.h"
-#include "tuning/text.h"
+#include "tuning/problem/numerics.h"
+#include "tuning/problem/tensor.h"
+#include "tuning/problem/text.h"
 
 namespace hone::source {
 namespace {

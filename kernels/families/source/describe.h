@@ -1,8 +1,8 @@
 // A definition's problems. One that has been described has every size as an attribute.
 #pragma once
 
-#include "tuning/blueprint.h"
-#include "tuning/family.h"
+#include "tuning/family/blueprint.h"
+#include "tuning/family/family.h"
 
 namespace hone::source {
 

@@ -10,7 +10,7 @@
 #include "kernels/families/source/planner.h"
 #include "kernels/families/source/submission.h"
 #include "kernels/families/source/variants.h"
-#include "tuning/text.h"
+#include "tuning/problem/text.h"
 
 namespace hone::source {
 namespace {

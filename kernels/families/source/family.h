@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "tuning/family.h"
+#include "tuning/family/family.h"
 
 namespace hone::source {
 

@@ -9,8 +9,8 @@
 
 #include "kernels/families/source/describe.h"
 #include "tuning/expression/element.h"
-#include "tuning/plan.h"
-#include "tuning/tensor.h"
+#include "tuning/family/plan.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::source {
 namespace {

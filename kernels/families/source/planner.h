@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tuning/blueprint.h"
+#include "tuning/family/blueprint.h"
 
 namespace hone::source {
 

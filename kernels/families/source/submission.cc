@@ -6,7 +6,7 @@
 #include <array>
 
 #include "base/hash.h"
-#include "tuning/message_hash.h"
+#include "tuning/problem/message_hash.h"
 
 namespace hone::source {
 namespace {

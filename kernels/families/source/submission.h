@@ -1,8 +1,8 @@
 // What the daemon needs to know of a definition's code, before it builds any.
 #pragma once
 
-#include "tuning/blueprint.h"
-#include "tuning/family.h"
+#include "tuning/family/blueprint.h"
+#include "tuning/family/family.h"
 
 namespace hone::source {
 

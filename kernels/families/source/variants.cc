@@ -1,6 +1,6 @@
 #include "kernels/families/source/variants.h"
 
-#include "tuning/trial.h"
+#include "tuning/measure/trial.h"
 
 namespace hone::source {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "tuning/blueprint.h"
-#include "tuning/space.h"
+#include "tuning/family/blueprint.h"
+#include "tuning/family/space.h"
 
 namespace hone::source {
 

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tuning/family/family.h"
+
+namespace hone {
+
+// A problem on a kind of device: the family's answers, with the rules that all families share.
+class Subject {
+ public:
+  Subject(std::shared_ptr<const Family> family, Description description,
+          const v1::Environment& environment, v1::TimingMode mode,
+          v1::Objective objective = v1::OBJECTIVE_TIME);
+
+  // Fails with kInvalidArgument, naming what is wrong with the request.
+  static StatusOr<Subject> Of(std::shared_ptr<const Family> family, v1::Problem request,
+                              const v1::Environment& environment, v1::TimingMode mode,
+                              v1::Objective objective);
+
+  const v1::Key& key() const { return key_; }
+  const v1::Problem& problem() const { return key_.problem(); }
+  const v1::Environment& environment() const { return key_.environment(); }
+  const std::string& label() const { return description_.label; }
+  bool empty() const { return description_.empty; }
+  const std::string& form() const { return description_.form; }
+  const std::vector<int64_t>& sizes() const { return description_.sizes; }
+  const Cost& cost() const { return description_.cost; }
+  const Joining& joining() const { return description_.joining; }
+  bool reducible() const { return description_.reducible; }
+  const std::map<std::string, std::string>& scalars() const { return description_.scalars; }
+  const FamilyCode& code() const { return family_->code(); }
+  const std::shared_ptr<const Family>& family() const { return family_; }
+
+  // How many rows it can be cut into, as parts.h does it; zero if it cannot be.
+  int64_t Rows() const;
+
+  // The family's eligible strategies, or those of a few. This must outlive the result.
+  Space MakeSpace(const std::vector<v1::Strategy>& only = {},
+                  Breadth breadth = Breadth::kLikely) const;
+
+  // The first of them that is `usable`.
+  using Usable = std::function<bool(const v1::Strategy&, const v1::Plan&)>;
+  std::optional<v1::Strategy> BestGuess(const Usable& usable) const;
+
+  // The plan demands the problem's alignments, and is deterministic if the problem asks for that.
+  StatusOr<v1::Plan> Plan(const v1::Strategy& strategy) const;
+
+  // If the f64 outputs would take more than `slab_bytes`, and the problem can be cut, the plan is
+  // for a slab of rows. The default is small beside a card's memory, and still fills its SMs.
+  static constexpr int64_t kSlabBytes = 256 << 20;
+  Reference MakeReference(int64_t slab_bytes = kSlabBytes) const;
+
+  // Moves it to a user's namespace.
+  void SetOwner(const std::string& owner);
+
+  // Writes into a verdict which problem it is about.
+  void Stamp(v1::Verdict& verdict) const;
+
+ private:
+  friend class Registry;
+
+  std::shared_ptr<const Family> family_;
+  Description description_;  // Its problem has moved to the key.
+  v1::Key key_;
+};
+
+// The families that a daemon serves. Thread-safe once the last has been added.
+class Registry {
+ public:
+  // Makes the family that a caller's definition describes.
+  using Definer = std::function<StatusOr<std::shared_ptr<const Family>>(v1::Definition)>;
+
+  explicit Registry(Definer definer) : definer_(std::move(definer)) {}
+
+  void Add(std::unique_ptr<const Family> family);
+  const Definer& definer() const { return definer_; }
+
+  // As Subject::Of, with the family of the request's operation; on a machine, with its placements.
+  StatusOr<Subject> Find(v1::Problem request, const v1::Environment& environment,
+                         v1::TimingMode mode = v1::TIMING_MODE_COLD,
+                         v1::Objective objective = v1::OBJECTIVE_TIME) const;
+
+  // Some `rows` of a subject that Find has given, or with zero all of it, on another device.
+  StatusOr<Subject> Part(const Subject& whole, int64_t rows,
+                         const v1::Environment& environment) const;
+
+  HostFunctions AllHostFunctions() const;
+
+ private:
+  Definer definer_;
+  std::map<std::string, std::shared_ptr<const Family>> families_;
+};
+
+}  // namespace hone
