@@ -42,10 +42,10 @@ inline Status Populate(const Config& config, v1::Verdict model, int count = kVer
   HONE_ASSIGN_OR_RETURN(Database database, Database::Open(config.store, Database::Mode::kWrite));
   return database.Transaction([&] {
     for (int i = 0; i < count; ++i) {
-      HONE_ASSIGN_OR_RETURN(const Subject subject,
+      HONE_ASSIGN_OR_RETURN(const ProblemInstance instance,
                             registry.Find(Linear(i), model.key().environment()));
-      if (subject.key().id() == stored) continue;
-      subject.Stamp(model);
+      if (instance.key().id() == stored) continue;
+      instance.Stamp(model);
       HONE_RETURN_IF_ERROR(WriteVerdict(database, model, 0));
     }
     return OkStatus();

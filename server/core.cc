@@ -86,28 +86,28 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
       watch_(*workers_, probed),
       modules_(*store_, *workers_, devices_->cpu().environment().model() + CpuFeatures(),
                CompilersFor(config), config.compile_timeout),
-      machinery_{
+      resources_{
           *workers_, modules_, *devices_, log_, config.trial_timeout, config.compile_timeout},
-      heritage_(*store_, config.frozen),
-      exchange_(config_, *store_, log_),
-      curator_(config_, *store_, heritage_, exchange_),
-      fleet_(config_, *store_, curator_, devices_->all(), log_),
-      resolver_(config_, registry, *store_, heritage_, fleet_, machinery_, counters_, log_,
+      inherited_(*store_, config.frozen),
+      artifact_cache_(config_, *store_, log_),
+      admin_(config_, *store_, inherited_, artifact_cache_),
+      fleet_(config_, *store_, admin_, devices_->all(), log_),
+      resolver_(config_, registry, *store_, inherited_, fleet_, resources_, counters_, log_,
                 stopping, std::bind_front(&Executor::NewMeasurer, &executor_)),
       advisor_(resolver_),
       profiles_(config),
-      adapter_(resolver_, profiles_),
+      observer_(resolver_, profiles_),
       explorations_(resolver_, profiles_),
-      announcer_(*store_),
+      feed_(*store_),
       residents_(config.max_resident_mib << 20),
-      executor_(config_, resolver_, adapter_, machinery_, residents_, counters_),
+      executor_(config_, resolver_, observer_, resources_, residents_, counters_),
       merger_(executor_, resolver_, config.max_merged_rows) {}
 
-// A placement's tune uses the executor, and the depot holds the fleet's leases.
+// A placement's tune uses the executor, and the artifacts' sync holds the fleet's leases.
 Core::~Core() {
   sibling_watch_ = {};
   resolver_.Close();
-  exchange_.depot().Stop();
+  artifact_cache_.sync().Stop();
 }
 
 StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry& registry,
@@ -134,11 +134,11 @@ StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry
 }
 
 Status Core::KeepUpWithSiblings() {
-  HONE_RETURN_IF_ERROR(curator_.FollowPins());
+  HONE_RETURN_IF_ERROR(admin_.FollowPins());
   Status started;
   if (has_own_fleet_ || HasStandIns(config_)) {
     std::call_once(joined_, [&] {
-      exchange_.depot().Start();
+      artifact_cache_.sync().Start();
       started = fleet_.Start();
     });
   }
@@ -151,7 +151,7 @@ void Core::GatherVerdicts() {
 }
 
 void Core::GatherArtifacts() {
-  if (SharesOnlyWithStandIns(config_) && HasStandIns(config_)) exchange_.depot().FetchAll();
+  if (SharesOnlyWithStandIns(config_) && HasStandIns(config_)) artifact_cache_.sync().FetchAll();
 }
 
 void Core::WatchSiblings(const std::stop_token& stop) {
@@ -185,7 +185,7 @@ v1::GetStatsResponse Core::Stats(const User& viewer) const {
   stats.set_store(store_->path());
   stats.set_store_error(store_->Problem());
   stats.set_store_bytes(store_->bytes());
-  const FolderShelf::Usage usage = exchange_.stock().usage();
+  const FolderArtifactStore::Usage usage = artifact_cache_.local().usage();
   stats.set_artifacts(usage.artifacts);
   stats.set_artifact_bytes(usage.bytes);
   stats.set_evicted(store_->evicted());

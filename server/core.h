@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "server/devices/probe.h"
-#include "server/live/announcer.h"
 #include "server/live/explorations.h"
-#include "server/route/advisor.h"
+#include "server/live/verdict_feed.h"
+#include "server/route/route_advisor.h"
 #include "server/serve/merger.h"
 
 namespace hone {
@@ -24,14 +24,14 @@ class Core {
   ~Core();
 
   Resolver& resolver() { return resolver_; }
-  Advisor& advisor() { return advisor_; }
-  Curator& curator() { return curator_; }
-  Exchange& exchange() { return exchange_; }
+  RouteAdvisor& advisor() { return advisor_; }
+  VerdictAdmin& admin() { return admin_; }
+  ArtifactCache& artifact_cache() { return artifact_cache_; }
   Fleet& fleet() { return fleet_; }
   Profiles& profiles() { return profiles_; }
-  Adapter& adapter() { return adapter_; }
+  CallObserver& observer() { return observer_; }
   Explorations& explorations() { return explorations_; }
-  Announcer& announcer() { return announcer_; }
+  VerdictFeed& feed() { return feed_; }
   Residents& residents() { return residents_; }
   Executor& executor() { return executor_; }
   Merger& merger() { return merger_; }
@@ -73,17 +73,17 @@ class Core {
   std::unique_ptr<Devices> devices_;
   DeviceWatch watch_;
   ModuleCache modules_;
-  const Machinery machinery_;
-  Heritage heritage_;
-  mutable Exchange exchange_;  // It counts its stock when first asked.
-  Curator curator_;
+  const ComputeResources resources_;
+  InheritedVerdicts inherited_;
+  mutable ArtifactCache artifact_cache_;  // It counts its artifacts when first asked.
+  VerdictAdmin admin_;
   Fleet fleet_;
   Resolver resolver_;
-  Advisor advisor_;
+  RouteAdvisor advisor_;
   Profiles profiles_;
-  Adapter adapter_;
+  CallObserver observer_;
   Explorations explorations_;
-  Announcer announcer_;
+  VerdictFeed feed_;
   Residents residents_;
   Executor executor_;
   Merger merger_;

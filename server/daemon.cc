@@ -8,9 +8,9 @@
 
 #include "base/unix_socket.h"
 #include "config/address.h"
-#include "server/observe/web.h"
 #include "server/rpc/endpoint.h"
 #include "server/rpc/server.h"
+#include "server/web/web.h"
 
 namespace hone {
 namespace {

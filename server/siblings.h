@@ -6,7 +6,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "server/observe/log.h"
+#include "server/log/log.h"
 #include "storage/store.h"
 
 namespace hone {

@@ -87,7 +87,7 @@ class Grammar {
     Command("residents", ListResidents, "Show the resident tensors");
   }
 
-  void Curating() {
+  void Administering() {
     Command("list", List, "Show every verdict")
         .add_option("operation", said_.words, "Only this operation's")
         ->expected(0, 1);
@@ -203,7 +203,7 @@ void Declare(CLI::App& app, CommandLine& line) {
   grammar.Globals();
   grammar.Tuning();
   grammar.Running();
-  grammar.Curating();
+  grammar.Administering();
   grammar.Watching();
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "client/cpp/connection.h"
+#include "client/cpp/connection/connection.h"
 
 namespace hone::cli {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "client/cpp/device.h"
+#include "client/cpp/connection/device.h"
 #include "client/formats/text_file.h"
 #include "client/formats/tunable_op.h"
 

@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "client/cli/commands.h"
-#include "client/cpp/device.h"
+#include "client/cpp/connection/device.h"
 #include "tuning/problem/text.h"
 #include "tuning/verdict/select.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/output.h"
-#include "client/cpp/connection.h"
+#include "client/cpp/connection/connection.h"
 
 namespace hone::cli {
 

@@ -28,9 +28,9 @@ sigset_t SetOf(int signal) {
 
 // Linux does not say whether a signal was sent to one process, or to its whole group or job. This
 // idle child can tell, since it gets only the second kind. They must be blocked when it is made.
-class Witness {
+class GroupSignalProbe {
  public:
-  Witness() {
+  GroupSignalProbe() {
     std::array<int, 2> ends = {-1, -1};
     socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data());
     line_ = UniqueFd(ends[0]);
@@ -48,14 +48,14 @@ class Witness {
     _exit(0);
   }
 
-  ~Witness() {
+  ~GroupSignalProbe() {
     if (pid_ < 0) return;
     kill(pid_, SIGKILL);
     Reap(pid_);
   }
 
-  Witness(const Witness&) = delete;
-  Witness& operator=(const Witness&) = delete;
+  GroupSignalProbe(const GroupSignalProbe&) = delete;
+  GroupSignalProbe& operator=(const GroupSignalProbe&) = delete;
 
   bool AlsoGot(int signal) const {
     bool got = false;
@@ -100,11 +100,11 @@ int Supervise(const std::vector<std::string>& words) {
     fmt::print(stderr, "hone: {}\n", MessageOf(SystemError("cannot fork")));
     return status;
   }
-  const Witness witness;
+  const GroupSignalProbe probe;
   while (waitpid(child, &status, WNOHANG) == 0) {
     const int signal = sigwaitinfo(&awaited, nullptr);
     if (signal < 0 || signal == SIGCHLD) continue;
-    if (!witness.AlsoGot(signal)) kill(child, signal);
+    if (!probe.AlsoGot(signal)) kill(child, signal);
     if (signal == SIGTSTP) std::ignore = raise(SIGSTOP);
   }
   return status;

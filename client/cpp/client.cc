@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "client/cpp/fetch.h"
+#include "client/cpp/plans/fetch.h"
 
 namespace hone {
 namespace {
@@ -193,9 +193,9 @@ StatusOr<PlanPtr> Client::Fetch(const v1::Problem& problem, const ResolveOptions
     constraints.set_max_workspace_bytes(*options.max_workspace_bytes);
 
   HONE_ASSIGN_OR_RETURN(Fetched fetched, FetchPlan(connection_, loader_, request));
-  auto tap = threads_->profiler.NewTap(std::move(query), fetched.answer.strategy());
+  auto sampler = threads_->profiler.NewSampler(std::move(query), fetched.answer.strategy());
   return std::make_shared<const Plan>(std::move(fetched.answer), std::move(fetched.launcher),
-                                      Plan::Origin{problem, options}, std::move(tap));
+                                      Plan::Origin{problem, options}, std::move(sampler));
 }
 
 // Returns what the caller should get. A stand-in is better than a failure, unless the caller waits.

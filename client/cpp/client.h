@@ -16,8 +16,8 @@
 #include "base/fork_safe_mutex.h"
 #include "base/lru_cache.h"
 #include "client/cpp/call.h"
-#include "client/cpp/once.h"
-#include "client/cpp/profiler.h"
+#include "client/cpp/once/once_tuner.h"
+#include "client/cpp/plans/profiler.h"
 #include "kernels/launch/gpus.h"
 #include "kernels/launch/launcher.h"
 #include "tuning/problem/tensor.h"
@@ -43,17 +43,17 @@ class Plan {
     std::optional<uint64_t> context_id = FindContextId();
   };
 
-  Plan(v1::Answer answer, Launcher launcher, Origin origin, std::shared_ptr<Tap> tap)
+  Plan(v1::Answer answer, Launcher launcher, Origin origin, std::shared_ptr<LaunchSampler> sampler)
       : answer_(std::move(answer)),
         launcher_(std::move(launcher)),
         origin_(std::move(origin)),
-        tap_(std::move(tap)) {}
+        sampler_(std::move(sampler)) {}
 
   // As Launcher::Launch. Now and then it also queues two events, which time the launch.
   Status Launch(Buffers tensors, void* workspace, Stream stream,
                 std::span<const void* const> scalars = {}) const {
     const auto launch = [&] { return launcher_.Launch(tensors, workspace, stream, scalars); };
-    return tap_ && tap_->Count() ? tap_->Sample(stream, launch) : launch();
+    return sampler_ && sampler_->Count() ? sampler_->Sample(stream, launch) : launch();
   }
 
   int64_t workspace_bytes() const { return launcher_.workspace_bytes(); }
@@ -68,7 +68,7 @@ class Plan {
   const v1::Answer answer_;
   const Launcher launcher_;
   const Origin origin_;
-  const std::shared_ptr<Tap> tap_;  // May be null.
+  const std::shared_ptr<LaunchSampler> sampler_;  // May be null.
   mutable std::atomic<bool> superseded_ = false;
   mutable bool doubted_ = false;  // An errand will ask again. Guarded by the client's mutex.
 };

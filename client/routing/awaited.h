@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "client/routing/errands.h"
+#include "client/routing/task_queue.h"
 
 namespace hone::routing {
 
@@ -14,7 +14,7 @@ struct Moment {
   bool always = false;  // It is to run Hone's kernel, even untuned or no faster.
 };
 
-// An errand's result. A process that is alone takes it as soon as it is there. A rank takes it a
+// A task's result. A process that is alone takes it as soon as it is there. A rank takes it a
 // fixed number of calls after asking, neither sooner nor later, so that all ranks change kernels at
 // the same call. Not thread-safe.
 template <typename T>
@@ -22,17 +22,17 @@ class Awaited {
  public:
   bool pending() const { return result_.valid(); }
 
-  void Ask(Errands& errands, const Moment& now, std::function<StatusOr<T>()> work) {
-    result_ = errands.Add(std::move(work));
+  void Ask(TaskQueue& tasks, const Moment& now, std::function<StatusOr<T>()> work) {
+    result_ = tasks.Add(std::move(work));
     due_ = now.clock + kLag;
   }
 
   // Gives the result once. If it is `urgent`, that is now.
-  std::optional<StatusOr<T>> Take(const Errands& errands, const Moment& now, bool urgent) {
+  std::optional<StatusOr<T>> Take(const TaskQueue& tasks, const Moment& now, bool urgent) {
     if (!pending()) return std::nullopt;
     if (!urgent && (now.in_job ? now.clock < due_ : !IsReady({}))) return std::nullopt;
     while (!IsReady(std::chrono::milliseconds(20))) {
-      if (!errands.stalled()) continue;
+      if (!tasks.stalled()) continue;
       result_ = {};
       return absl::DeadlineExceededError("the daemon does not answer");
     }

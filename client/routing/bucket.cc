@@ -42,8 +42,8 @@ Bucket::Bucket(Services& services, const LibraryCall& call, std::optional<v1::Le
 
 Outcome Bucket::Run(LibraryCall& call, const Moment& now, KernelsPtr kernels) {
   std::unique_lock lock(mutex_);
-  const bool due = now.clock >= next_question_;
-  if (due) next_question_ = now.clock + PauseAfter(now.clock - first_clock_);
+  const bool due = now.clock >= next_ask_;
+  if (due) next_ask_ = now.clock + PauseAfter(now.clock - first_clock_);
 
   if (now.always) {
     kernels = Force(call, now);
@@ -116,23 +116,23 @@ void Bucket::Consult(LibraryCall& call, const Moment& now, bool due) {
     Settle(call, now);
     return;
   }
-  if (due && !reply_.pending()) reply_.Ask(services_.errands, now, Question(call, now));
+  if (due && !reply_.pending()) reply_.Ask(services_.tasks, now, RouteCall(call, now));
   const bool urgent = advice_.standing() == v1::STANDING_UNSPECIFIED && InCapture(call);
-  if (const auto reply = reply_.Take(services_.errands, now, urgent)) Hear(*reply);
+  if (const auto reply = reply_.Take(services_.tasks, now, urgent)) Hear(*reply);
   if (advice_.standing() != v1::STANDING_CONTEST || InCapture(call)) return;
 
   advice_.set_standing(v1::STANDING_QUEUED);
   if (const Status held = Contest(call, advice_.contest()); !held.ok()) {
     Hear(held);
   } else if (!now.in_job) {  // A rank hears the outcome when it next asks, as the others do.
-    Hear(Question(call, now)());
+    Hear(RouteCall(call, now)());
   }
 }
 
-// Ranks differ in how much of this they have to do, so only the last question is the job's.
+// Ranks differ in how much of this they have to do, so only the last request is the job's.
 void Bucket::Settle(LibraryCall& call, const Moment& now) {
   const auto prepare = [&] {
-    const auto peek = Question(call, {});
+    const auto peek = RouteCall(call, {});
     HONE_ASSIGN_OR_RETURN(v1::RouteResponse standing, peek());
     if (IsDecision(standing.standing()) || standing.standing() == v1::STANDING_SKIPPED)
       return OkStatus();
@@ -144,7 +144,7 @@ void Bucket::Settle(LibraryCall& call, const Moment& now) {
     return Contest(call, standing.contest());
   };
   const Status prepared = prepare();
-  Hear(prepared.ok() ? Question(call, now)() : prepared);
+  Hear(prepared.ok() ? RouteCall(call, now)() : prepared);
 }
 
 Status Bucket::Contest(LibraryCall& call, const v1::Offer& offer) {
@@ -155,8 +155,8 @@ Status Bucket::Contest(LibraryCall& call, const v1::Offer& offer) {
   return HoldContest(offer, call, *kernels, services_.daemon->connection(), services_.gauge_maker);
 }
 
-std::function<StatusOr<v1::RouteResponse>()> Bucket::Question(const LibraryCall& call,
-                                                              const Moment& now) {
+std::function<StatusOr<v1::RouteResponse>()> Bucket::RouteCall(const LibraryCall& call,
+                                                               const Moment& now) {
   v1::RouteRequest request;
   *request.mutable_contest() = contest_;
   if (now.in_job) {
@@ -212,12 +212,12 @@ Bucket::Shape& Bucket::Visit(LibraryCall& call, const Moment& now, bool due) {
   bool has_no_verdict = false;
   if (!shape.kernels && !shape.own) {
     if (!shape.fetched.pending() && (shape.calls == 1 || due)) {
-      shape.fetched.Ask(services_.errands, now, [daemon = services_.daemon, topic = TopicOf(call)] {
+      shape.fetched.Ask(services_.tasks, now, [daemon = services_.daemon, topic = TopicOf(call)] {
         return daemon->Fetch(topic, v1::ON_MISS_FAIL);
       });
     }
     const bool urgent = now.wait || row_.rival_us - row_.hone_us > kWorthAWaitUs || InCapture(call);
-    if (const auto fetched = shape.fetched.Take(services_.errands, now, urgent)) {
+    if (const auto fetched = shape.fetched.Take(services_.tasks, now, urgent)) {
       shape.kernels = fetched->value_or(nullptr);
       has_no_verdict = absl::IsNotFound(fetched->status());
       if (!fetched->ok()) advice_.set_reason(MessageOf(fetched->status()));

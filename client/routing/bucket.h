@@ -14,7 +14,7 @@ namespace hone::routing {
 struct Services {
   std::shared_ptr<Daemon> daemon;
   std::string library;  // Its name and version.
-  Errands errands = {};
+  TaskQueue tasks = {};
   StreamGaugeMaker gauge_maker = {};
   std::atomic<int> contests = 0;  // Being held now.
 };
@@ -67,7 +67,8 @@ class Bucket {
   void Consult(LibraryCall& call, const Moment& now, bool due);
   void Settle(LibraryCall& call, const Moment& now);
   Status Contest(LibraryCall& call, const v1::Offer& offer);
-  std::function<StatusOr<v1::RouteResponse>()> Question(const LibraryCall& call, const Moment& now);
+  std::function<StatusOr<v1::RouteResponse>()> RouteCall(const LibraryCall& call,
+                                                         const Moment& now);
   void Hear(const StatusOr<v1::RouteResponse>& reply);
   Shape& ShapeOf(const LibraryCall& call);
   Shape& Visit(LibraryCall& call, const Moment& now, bool due);
@@ -85,7 +86,7 @@ class Bucket {
   Row row_;
   Demand demand_;
   double reported_us_ = 0;  // Of the gain.
-  int64_t next_question_ = 0;
+  int64_t next_ask_ = 0;
   bool waited_ = false;
   Awaited<v1::RouteResponse> reply_;
   v1::RouteResponse advice_;

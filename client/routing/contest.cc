@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/numbers.h"
-#include "client/cpp/lease.h"
+#include "client/cpp/lease/lease.h"
 #include "tuning/live/contest.h"
 #include "tuning/measure/measurer.h"
 

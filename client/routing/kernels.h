@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "client/cpp/fetch.h"
+#include "client/cpp/plans/fetch.h"
 #include "client/routing/call.h"
 
 namespace hone::routing {

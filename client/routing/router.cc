@@ -56,7 +56,7 @@ void Router::MakeRoom() {
 }
 
 void Router::Wake() {
-  services_.errands.Add<v1::ListDevicesResponse>(
+  services_.tasks.Add<v1::ListDevicesResponse>(
       [daemon = services_.daemon] { return daemon->connection().ListDevices(); });
 }
 

@@ -59,7 +59,7 @@ class Router final : public Routing {
   std::vector<Row> Rows();
 
   // Ends its own thread. Calls go on with the kernels that they have.
-  void Close() { services_.errands.Close(); }
+  void Close() { services_.tasks.Close(); }
 
  private:
   std::shared_ptr<Bucket> BucketOf(const LibraryCall& call, const Moment& now);

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "server/access/users_file.h"
-#include "server/observe/log.h"
+#include "server/log/log.h"
 
 namespace hone {
 

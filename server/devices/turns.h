@@ -8,7 +8,7 @@
 
 #include "base/event.h"
 #include "base/file_lock.h"
-#include "server/observe/log.h"
+#include "server/log/log.h"
 
 namespace hone {
 

@@ -13,16 +13,16 @@ constexpr Seconds kLeasePatience{
     15};  // Nor a tune. By then, PostgreSQL's silence has been noticed.
 constexpr Seconds kCatchUpPatience{60};
 constexpr Seconds kLongestPoll = Tier::kLeaseSilence / 3;
-constexpr size_t kMaxErrands = 1 << 16;
+constexpr size_t kMaxTasks = 1 << 16;
 
 // What is fetched unasked must not cause evictions.
 constexpr double kFullAt = 0.8;
 
 }  // namespace
 
-Fleet::Fleet(const Config& config, Store& store, Curator& curator,
+Fleet::Fleet(const Config& config, Store& store, VerdictAdmin& admin,
              const v1::ListDevicesResponse& devices, const Log& log)
-    : config_(config), store_(store), curator_(curator), log_(log) {
+    : config_(config), store_(store), admin_(admin), log_(log) {
   for (const v1::Device& device : devices.devices())
     devices_.insert(DeviceTag(device.environment().model()));
 }
@@ -46,7 +46,7 @@ bool Fleet::ReadThrough(const std::string& key) {
       .has_value();
 }
 
-// The backlog is worked off between errands, so that it holds up none of them.
+// The backlog is worked off between tasks, so that it holds up none of them.
 void Fleet::CatchUp() {
   Post([this] { return Poll(); });
   const auto is_behind = [this]() -> StatusOr<bool> { return !backlog_.empty(); };
@@ -61,7 +61,7 @@ StatusOr<Fleet::Claim> Fleet::Take(const std::string& key) {
   return LeaseAnd(key, [this, key] { return Pull(key); });
 }
 
-StatusOr<Fleet::Claim> Fleet::LeaseAnd(const std::string& name, Errand then) {
+StatusOr<Fleet::Claim> Fleet::LeaseAnd(const std::string& name, Task then) {
   const auto take = [this, name, then = std::move(then)]() -> StatusOr<Claim> {
     HONE_ASSIGN_OR_RETURN(const bool leased, tier_->Lease(name));
     if (!leased) return Claim();
@@ -110,20 +110,20 @@ void Fleet::Describe(v1::GetStatsResponse& stats) const {
   stats.set_fleet_error(problem_);
 }
 
-void Fleet::Post(Errand errand) {
+void Fleet::Post(Task task) {
   const std::lock_guard lock(mutex_);
-  if (!connected_ || errands_.size() >= kMaxErrands) return;
-  errands_.push_back(std::move(errand));
+  if (!connected_ || tasks_.size() >= kMaxTasks) return;
+  tasks_.push_back(std::move(task));
   posted_.notify_one();
 }
 
-// None if the errand fails, is dropped, or takes too long.
+// None if the task fails, is dropped, or takes too long.
 template <typename Result>
-std::optional<Result> Fleet::Ask(Seconds patience, std::function<StatusOr<Result>()> errand) {
+std::optional<Result> Fleet::Ask(Seconds patience, std::function<StatusOr<Result>()> task) {
   auto promise = std::make_shared<std::promise<Result>>();
   std::future<Result> result = promise->get_future();
-  Post([promise = std::move(promise), errand = std::move(errand)] {
-    HONE_ASSIGN_OR_RETURN(Result value, errand());
+  Post([promise = std::move(promise), task = std::move(task)] {
+    HONE_ASSIGN_OR_RETURN(Result value, task());
     promise->set_value(std::move(value));
     return OkStatus();
   });
@@ -135,7 +135,7 @@ std::optional<Result> Fleet::Ask(Seconds patience, std::function<StatusOr<Result
   }
 }
 
-// Polling comes first, since it keeps the leases alive; then errands, and last the backlog.
+// Polling comes first, since it keeps the leases alive; then tasks, and last the backlog.
 void Fleet::Run(const std::stop_token& stop) {
   const auto every =
       std::chrono::duration_cast<Clock::duration>(std::min(config_.fleet_poll, kLongestPoll));
@@ -145,13 +145,12 @@ void Fleet::Run(const std::stop_token& stop) {
       next_poll = Clock::now() + every;
     }
     std::unique_lock lock(mutex_);
-    posted_.wait_until(lock, stop, next_poll,
-                       [&] { return !errands_.empty() || !backlog_.empty(); });
-    if (!errands_.empty()) {
-      const Errand errand = std::move(errands_.front());
-      errands_.pop_front();
+    posted_.wait_until(lock, stop, next_poll, [&] { return !tasks_.empty() || !backlog_.empty(); });
+    if (!tasks_.empty()) {
+      const Task task = std::move(tasks_.front());
+      tasks_.pop_front();
       lock.unlock();
-      Note(errand());
+      Note(task());
     } else if (stop.stop_requested()) {
       return;
     } else if (!backlog_.empty()) {
@@ -167,10 +166,10 @@ void Fleet::Note(const Status& outcome) {
     tier_.reset();
     backlog_.clear();
   }
-  std::deque<Errand> dropped;  // Outside the lock, since a claim may end with one.
+  std::deque<Task> dropped;  // Outside the lock, since a claim may end with one.
   const std::lock_guard lock(mutex_);
   started_ = true;
-  if (!outcome.ok()) dropped.swap(errands_);
+  if (!outcome.ok()) dropped.swap(tasks_);
   if (!outcome.ok() && problem_.empty())
     log_.Warn(fmt::format("on its own until the fleet is back: {}", MessageOf(outcome)));
   if (outcome.ok() && !connected_) log_.Info("sharing verdicts with the fleet");
@@ -183,7 +182,7 @@ StatusOr<std::unique_ptr<Tier>> Fleet::Open() const {
                                   : OpenPostgresTier(config_.postgres);
 }
 
-// Errands are taken before the store is read, so that no verdict falls between the two.
+// Tasks are taken before the store is read, so that no verdict falls between the two.
 Status Fleet::Connect() {
   HONE_ASSIGN_OR_RETURN(tier_, Open());
   Note(OkStatus());
@@ -191,11 +190,11 @@ Status Fleet::Connect() {
 }
 
 Status Fleet::Reconcile(Tier& fresh) {
-  HONE_ASSIGN_OR_RETURN(const std::vector<Offering> offerings, fresh.Changes());
+  HONE_ASSIGN_OR_RETURN(const std::vector<VerdictRef> refs, fresh.Changes());
   std::map<std::string_view, std::string_view> offered;
-  for (const Offering& offering : offerings) {
-    offered[offering.key] = offering.precedence;
-    Consider(offering);
+  for (const VerdictRef& ref : refs) {
+    offered[ref.key] = ref.precedence;
+    Consider(ref);
   }
   for (const StoredVerdict& stored : store_.Verdicts()) {
     const std::string& key = stored.verdict->id();
@@ -213,15 +212,15 @@ Status Fleet::Poll() {
   const std::vector<std::string> jobs = jobs_;
   lock.unlock();
   for (const std::string& job : jobs) HONE_RETURN_IF_ERROR(tier_->KeepJob(Hash(job)));
-  HONE_ASSIGN_OR_RETURN(const std::vector<Offering> offerings, tier_->Changes());
-  for (const Offering& offering : offerings) Consider(offering);
+  HONE_ASSIGN_OR_RETURN(const std::vector<VerdictRef> refs, tier_->Changes());
+  for (const VerdictRef& ref : refs) Consider(ref);
   return OkStatus();
 }
 
-void Fleet::Consider(const Offering& offering) {
-  if ((devices_.contains(offering.device) || SharesOnlyWithStandIns(config_)) &&
-      curator_.Wants(offering.key, offering.precedence))
-    backlog_[offering.key].pull = true;
+void Fleet::Consider(const VerdictRef& ref) {
+  if ((devices_.contains(ref.device) || SharesOnlyWithStandIns(config_)) &&
+      admin_.Wants(ref.key, ref.precedence))
+    backlog_[ref.key].pull = true;
 }
 
 Status Fleet::Settle(const std::string& key, Due due) {
@@ -249,7 +248,7 @@ Status Fleet::Pull(const std::string& key) {
     return OkStatus();
   }
   HONE_ASSIGN_OR_RETURN(std::optional<Parcel> parcel, std::move(fetched));
-  if (!parcel || !curator_.Adopt(*std::move(parcel))) return OkStatus();
+  if (!parcel || !admin_.Adopt(*std::move(parcel))) return OkStatus();
   ++received_;
   store_.Flush();
   return OkStatus();

@@ -5,8 +5,8 @@
 #include <future>
 #include <thread>
 
-#include "server/fleet/curator.h"
-#include "server/observe/log.h"
+#include "server/log/log.h"
+#include "server/verdicts/verdict_admin.h"
 #include "storage/shared/tier.h"
 
 namespace hone {
@@ -22,7 +22,7 @@ class Fleet {
 
   // All that these refer to must outlive it. Unasked, it fetches only the verdicts for `devices`,
   // unless it SharesOnlyWithStandIns.
-  Fleet(const Config& config, Store& store, Curator& curator,
+  Fleet(const Config& config, Store& store, VerdictAdmin& admin,
         const v1::ListDevicesResponse& devices, const Log& log);
   ~Fleet();  // Makes a last attempt to publish.
 
@@ -54,16 +54,16 @@ class Fleet {
   void Describe(v1::GetStatsResponse& stats) const;
 
  private:
-  using Errand = std::function<Status()>;
+  using Task = std::function<Status()>;
   struct Due {
     bool publish = false;
     bool pull = false;
   };
 
-  void Post(Errand errand);
-  StatusOr<Claim> LeaseAnd(const std::string& name, Errand then);
+  void Post(Task task);
+  StatusOr<Claim> LeaseAnd(const std::string& name, Task then);
   template <typename Result>
-  std::optional<Result> Ask(Seconds patience, std::function<StatusOr<Result>()> errand);
+  std::optional<Result> Ask(Seconds patience, std::function<StatusOr<Result>()> task);
 
   // These run on the fleet's thread.
   void Run(const std::stop_token& stop);
@@ -72,14 +72,14 @@ class Fleet {
   Status Connect();
   Status Reconcile(Tier& fresh);
   Status Poll();
-  void Consider(const Offering& offering);
+  void Consider(const VerdictRef& ref);
   Status Settle(const std::string& key, Due due);
   Status Publish(const std::string& key);
   Status Pull(const std::string& key);
 
   const Config& config_;
   Store& store_;
-  Curator& curator_;
+  VerdictAdmin& admin_;
   const Log& log_;
   std::set<std::string> devices_;  // Their tags.
   std::atomic<int64_t> received_ = 0;
@@ -91,7 +91,7 @@ class Fleet {
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::condition_variable_any posted_;
-  std::deque<Errand> errands_;  // Each is a waiting caller's, or a finished tune's.
+  std::deque<Task> tasks_;  // Each is a waiting caller's, or a finished tune's.
   std::vector<std::string> jobs_;
   bool started_ = false;
   bool connected_ = false;

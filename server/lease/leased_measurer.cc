@@ -39,14 +39,14 @@ bool IsSound(const v1::Trial& trial, const v1::Strategy& strategy, const Round& 
 
 }  // namespace
 
-LeasedMeasurer::LeasedMeasurer(const Subject& subject, std::string device,
-                               const Machinery& machinery, Store& store, Lease& lease)
-    : DeviceMeasurer(std::move(device), machinery),
-      subject_(subject),
+LeasedMeasurer::LeasedMeasurer(const ProblemInstance& instance, std::string device,
+                               const ComputeResources& resources, Store& store, Lease& lease)
+    : DeviceMeasurer(std::move(device), resources),
+      instance_(instance),
       lease_(lease),
-      crashes_(store, CrashesKey(subject.key()), kMostFaults),
-      vanishings_(store, VanishingsKey(subject.key()), kMostVanishings),
-      timeouts_(store, TimeoutsKey(subject.key()), kMostFaults) {}
+      crashes_(store, CrashesKey(instance.key()), kMostFaults),
+      vanishings_(store, VanishingsKey(instance.key()), kMostVanishings),
+      timeouts_(store, TimeoutsKey(instance.key()), kMostFaults) {}
 
 void LeasedMeasurer::Pardon(Store& store, const v1::Key& key) {
   for (const std::string& strikes : {CrashesKey(key), VanishingsKey(key), TimeoutsKey(key)})
@@ -64,14 +64,14 @@ void LeasedMeasurer::Prepare(std::span<const v1::Strategy> strategies) {
 StatusOr<std::vector<v1::Trial>> LeasedMeasurer::Measure(const Round& round) {
   HONE_ASSIGN_OR_RETURN(v1::ChooseRequest said,
                         Exchange(AssignmentOf(round), Preparing(),
-                                 machinery().compile_timeout * round.strategies.size()));
+                                 resources().compile_timeout * round.strategies.size()));
   HONE_RETURN_IF_ERROR(WithDevice([&] {
     // A first run, a reference's and each sample; a holder that wants more would keep the device.
     for (size_t runs = (round.strategies.size() + 2) * (round.samples + 2);
          said.has_run() && runs > 0; --runs) {
       const v1::Strategy running = said.run();
       HONE_ASSIGN_OR_RETURN(said,
-                            Exchange(ClearanceFor(running), running, machinery().trial_timeout));
+                            Exchange(ClearanceFor(running), running, resources().trial_timeout));
     }
     return OkStatus();
   }));
@@ -114,7 +114,7 @@ StatusOr<v1::ChooseRequest> LeasedMeasurer::Exchange(const v1::ChooseResponse& m
   StatusOr<v1::ChooseRequest> reply = lease_.Exchange(message, patience);
   if (reply.ok() || reply.status() == Stopping()) return reply;
   const Seconds after = Clock::now() - start;
-  const Status fault = Within("last for " + subject_.label(), reply.status());
+  const Status fault = Within("last for " + instance_.label(), reply.status());
   if (absl::IsInternal(fault)) crashes_.Add(running, after, fault);
   if (absl::IsUnavailable(fault))
     vanishings_.Add(running, after, absl::InternalError(fault.message()));
@@ -134,8 +134,8 @@ StatusOr<std::vector<v1::Trial>> LeasedMeasurer::Accept(const v1::Report& report
         "the lease has ended: its holder did not report on what it was assigned");
   }
   if (!ClearanceFor(Preparing()).clearance().has_refusal()) Acquit(Preparing());
-  const bool disturbed = machinery().devices.monitor().Read(device()).throttled ||
-                         machinery().devices.turns().Crowded(device());
+  const bool disturbed = resources().devices.monitor().Read(device()).throttled ||
+                         resources().devices.turns().Crowded(device());
   std::vector<v1::Trial> trials(report.trials().begin(), report.trials().end());
   for (v1::Trial& trial : trials) {
     trial.set_disturbed((trial.disturbed() || disturbed) && !trial.has_failure());

@@ -15,8 +15,8 @@ namespace hone {
 class LeasedMeasurer final : public DeviceMeasurer {
  public:
   // All that these refer to must outlive it.
-  LeasedMeasurer(const Subject& subject, std::string device, const Machinery& machinery,
-                 Store& store, Lease& lease);
+  LeasedMeasurer(const ProblemInstance& instance, std::string device,
+                 const ComputeResources& resources, Store& store, Lease& lease);
 
   // Drops all that is held against the key's candidates.
   static void Pardon(Store& store, const v1::Key& key);
@@ -51,7 +51,7 @@ class LeasedMeasurer final : public DeviceMeasurer {
                                        const v1::Strategy& running, Seconds patience);
   StatusOr<std::vector<v1::Trial>> Accept(const v1::Report& report, const Round& round);
 
-  const Subject& subject_;
+  const ProblemInstance& instance_;
   Lease& lease_;
   Strikes crashes_;
   Strikes vanishings_;

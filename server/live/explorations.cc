@@ -45,22 +45,21 @@ v1::ExploreResponse TurnOf(const std::string& strategy, int calls, const std::st
 StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& request,
                                                     const Caller& caller) {
   HONE_ASSIGN_OR_RETURN(const v1::Offer offer, OfferOf(request));
-  HONE_ASSIGN_OR_RETURN(const Question question, resolver_.Check(offer, caller.user));
-  const std::string& key = question.subject.key().id();
+  HONE_ASSIGN_OR_RETURN(const CheckedQuery query, resolver_.Check(offer, caller.user));
+  const std::string& key = query.instance.key().id();
   Strategies strategies;
   for (const v1::Candidates& table : offer.candidates())
     strategies.push_back(MakeStrategy(v1::STRATEGY_KIND_CUSTOM, table.name()));
-  const bool learns = resolver_.MayMeasure(question).ok();
+  const bool learns = resolver_.MayMeasure(query).ok();
   const size_t ran = IndexOf(strategies, request.ran());
-  HONE_ASSIGN_OR_RETURN(const bool drifted, Observe(question, request, strategies));
+  HONE_ASSIGN_OR_RETURN(const bool drifted, Observe(query, request, strategies));
 
   const std::lock_guard lock(mutex_);
   HONE_ASSIGN_OR_RETURN(const VerdictPtr stored,
-                        IfAmong(strategies, resolver_.Exact(question.subject)));
-  std::optional<Basis> held = resolver_.jobs().Held(question.job, key);
-  if (stored && (!question.job.empty() || stored->pinned() || !learns)) {
-    HONE_ASSIGN_OR_RETURN(held,
-                          resolver_.jobs().Hold(question.job, key, {stored, v1::SOURCE_CACHE}));
+                        IfAmong(strategies, resolver_.Exact(query.instance)));
+  std::optional<Resolution> held = resolver_.jobs().Held(query.job, key);
+  if (stored && (!query.job.empty() || stored->pinned() || !learns)) {
+    HONE_ASSIGN_OR_RETURN(held, resolver_.jobs().Hold(query.job, key, {stored, v1::SOURCE_CACHE}));
   }
   if (stored) stored->Touch();
   const std::string winner = WinnerOf(held ? held->verdict : stored);
@@ -74,7 +73,7 @@ StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& re
   if (!winner.empty() && (held || (!exploration && !races))) return TurnOf(winner, 0, winner);
 
   if (!exploration || races) {
-    const size_t first = FirstGuess(question, request, strategies);
+    const size_t first = FirstGuess(query, request, strategies);
     if (!learns) return TurnOf(strategies[first].name(), 0, strategies[first].name());
     if (races) ++parts_.counters.retunes;
     exploration = std::make_shared<Exploration>(Explorer(strategies, first, races), stored);
@@ -84,7 +83,7 @@ StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& re
     std::ranges::transform(request.samples(), samples_us.begin(), &v1::Sample::duration_us);
     exploration->explorer.Tell(ran, samples_us, request.calls(),
                                std::clamp<int64_t>(request.failures(), 0, request.calls()));
-    SaveIfNew(question, caller, strategies, *exploration);
+    SaveIfNew(query, caller, strategies, *exploration);
   }
   const Explorer::Turn turn = exploration->explorer.Ask();
   return TurnOf(strategies[turn.strategy].name(), turn.calls,
@@ -92,26 +91,26 @@ StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& re
 }
 
 // Counts a caller's first request, and profiles a later one's turn. Returns whether that drifted.
-StatusOr<bool> Explorations::Observe(const Question& question, const v1::ExploreRequest& request,
+StatusOr<bool> Explorations::Observe(const CheckedQuery& query, const v1::ExploreRequest& request,
                                      const Strategies& strategies) {
-  const Subject& subject = question.subject;
+  const ProblemInstance& instance = query.instance;
   const size_t ran = IndexOf(strategies, request.ran());
   if (ran == strategies.size()) {
-    const bool hit = resolver_.Exact(subject) || parts_.fleet.ReadThrough(subject.key().id());
-    parts_.counters.by_operation.Add(subject, {.hits = hit ? 1 : 0, .misses = hit ? 0 : 1});
+    const bool hit = resolver_.Exact(instance) || parts_.fleet.ReadThrough(instance.key().id());
+    parts_.counters.by_operation.Add(instance, {.hits = hit ? 1 : 0, .misses = hit ? 0 : 1});
     return false;
   }
-  if (question.user.role < Role::kTune) return false;
+  if (query.user.role < Role::kTune) return false;
   const Calls calls{strategies[ran], v1::RUNNER_CALLER, request.calls(), request.samples()};
   HONE_RETURN_IF_ERROR(CheckCalls(calls));
-  return profiles_.Add(subject, calls).drifted;
+  return profiles_.Add(instance, calls).drifted;
 }
 
 StatusOr<v1::Offer> Explorations::OfferOf(const v1::ExploreRequest& request) const {
   std::vector<std::string> names(request.strategies().begin(), request.strategies().end());
   if (names.empty()) {
     names = {"sequential", "simd", "parallel"};
-    if (!parts_.machinery.devices.all().preferred().empty())
+    if (!parts_.resources.devices.all().preferred().empty())
       names.insert(names.end(), {"gpu", "hybrid"});
   }
   if (names.size() > kMaxExplored || std::set(names.begin(), names.end()).size() != names.size())
@@ -126,16 +125,16 @@ StatusOr<v1::Offer> Explorations::OfferOf(const v1::ExploreRequest& request) con
 }
 
 // What won here or nearby; else among the usual strategies the one for this size.
-size_t Explorations::FirstGuess(const Question& question, const v1::ExploreRequest& request,
+size_t Explorations::FirstGuess(const CheckedQuery& query, const v1::ExploreRequest& request,
                                 const Strategies& strategies) const {
-  std::vector<std::string> guesses = {WinnerOf(parts_.store.Latest(question.subject.key().id()))};
-  for (const Prediction& prediction : parts_.catalog.Predictions(question.subject))
+  std::vector<std::string> guesses = {WinnerOf(parts_.store.Latest(query.instance.key().id()))};
+  for (const Prediction& prediction : parts_.catalog.Predictions(query.instance))
     guesses.push_back(prediction.strategy->name());
   if (request.strategies().empty()) {
     // As for an operation that reads each f32 once, and spends a few operations on it.
     const auto elements = static_cast<double>(std::max<int64_t>(request.elements(), 0));
     guesses.push_back(NameOf(KindBySize({.operations = 8 * elements, .bytes_read = 4 * elements},
-                                        question.device.environment(), true)));
+                                        query.device.environment(), true)));
   }
   for (const std::string& guess : guesses) {
     if (IndexOf(strategies, guess) < strategies.size()) return IndexOf(strategies, guess);
@@ -143,7 +142,7 @@ size_t Explorations::FirstGuess(const Question& question, const v1::ExploreReque
   return 0;
 }
 
-void Explorations::SaveIfNew(const Question& question, const Caller& caller,
+void Explorations::SaveIfNew(const CheckedQuery& query, const Caller& caller,
                              const Strategies& strategies, Exploration& exploration) const {
   const Explorer& explorer = exploration.explorer;
   if (!explorer.settled() || strategies[explorer.best()].name() == WinnerOf(exploration.stored))
@@ -161,14 +160,14 @@ void Explorations::SaveIfNew(const Question& question, const Caller& caller,
     ranked.set_spread_us(SpreadUs(trial));
   }
   *verdict.mutable_default_strategy() = strategies.front();
-  verdict.set_level(question.level);
+  verdict.set_level(query.level);
   verdict.set_trials(static_cast<int>(trials.size()));
   verdict.set_requested_by(caller.name());
   verdict.set_why_won("no other was clearly faster in real calls");
   verdict.set_why_stopped("each strategy had the calls that its nearness to the best deserves");
-  const std::string& key = question.subject.key().id();
+  const std::string& key = query.instance.key().id();
   parts_.store.AddTrials(key, trials);
-  exploration.stored = SaveVerdict(parts_, question.subject, std::move(verdict), {});
+  exploration.stored = SaveVerdict(parts_, query.instance, std::move(verdict), {});
   parts_.fleet.Share(key);
 }
 

@@ -23,12 +23,12 @@ class Explorations {
   };
   using Strategies = std::vector<v1::Strategy>;
 
-  StatusOr<bool> Observe(const Question& question, const v1::ExploreRequest& request,
+  StatusOr<bool> Observe(const CheckedQuery& query, const v1::ExploreRequest& request,
                          const Strategies& strategies);
   StatusOr<v1::Offer> OfferOf(const v1::ExploreRequest& request) const;
-  size_t FirstGuess(const Question& question, const v1::ExploreRequest& request,
+  size_t FirstGuess(const CheckedQuery& query, const v1::ExploreRequest& request,
                     const Strategies& strategies) const;
-  void SaveIfNew(const Question& question, const Caller& caller, const Strategies& strategies,
+  void SaveIfNew(const CheckedQuery& query, const Caller& caller, const Strategies& strategies,
                  Exploration& exploration) const;
 
   Resolver& resolver_;

@@ -17,8 +17,8 @@ constexpr std::chrono::hours kAlarmsLast(1);
 constexpr int kMaxSamples = 256;
 constexpr int64_t kMaxCalls = int64_t{1} << 40;
 
-std::string SeriesName(const Subject& subject, const Calls& calls) {
-  return fmt::format("{} {} {}", subject.key().id(), static_cast<int>(calls.runner),
+std::string SeriesName(const ProblemInstance& instance, const Calls& calls) {
+  return fmt::format("{} {} {}", instance.key().id(), static_cast<int>(calls.runner),
                      StrategyText(calls.strategy));
 }
 
@@ -46,12 +46,12 @@ Profiles::Profiles(const Config& config)
       series_(kProfileBytes),
       alarms_(kMaxAlarms) {}
 
-Profiles::Trend Profiles::Add(const Subject& subject, const Calls& calls) {
-  const std::string& key = subject.key().id();
-  std::string name = SeriesName(subject, calls);
+Profiles::Trend Profiles::Add(const ProblemInstance& instance, const Calls& calls) {
+  const std::string& key = instance.key().id();
+  std::string name = SeriesName(instance, calls);
   const std::lock_guard lock(mutex_);
   const auto* const known = series_.Find(name);
-  std::shared_ptr<Series> series = known != nullptr ? *known : NewSeries(subject, calls);
+  std::shared_ptr<Series> series = known != nullptr ? *known : NewSeries(instance, calls);
   const Alarms* const earlier = alarms_.Find(key);
   const int alarms =
       earlier != nullptr && Clock::now() - earlier->last < kAlarmsLast ? earlier->count : 0;
@@ -70,8 +70,8 @@ Profiles::Trend Profiles::Add(const Subject& subject, const Calls& calls) {
   return trend;
 }
 
-void Profiles::Postpone(const Subject& subject, const Calls& calls) {
-  const std::string name = SeriesName(subject, calls);
+void Profiles::Postpone(const ProblemInstance& instance, const Calls& calls) {
+  const std::string name = SeriesName(instance, calls);
   const std::lock_guard lock(mutex_);
   if (const auto* const series = series_.Find(name)) (*series)->postponed = true;
 }
@@ -95,19 +95,20 @@ void Profiles::List(const v1::ListProfilesRequest& request, const User& viewer,
   }
 }
 
-std::shared_ptr<Profiles::Series> Profiles::NewSeries(const Subject& subject, const Calls& calls) {
+std::shared_ptr<Profiles::Series> Profiles::NewSeries(const ProblemInstance& instance,
+                                                      const Calls& calls) {
   auto series = std::make_shared<Series>();
-  series->operation = subject.problem().operation();
-  series->owner = subject.key().owner();
-  series->bytes = subject.cost().bytes_read + subject.cost().bytes_written;
+  series->operation = instance.problem().operation();
+  series->owner = instance.key().owner();
+  series->bytes = instance.cost().bytes_read + instance.cost().bytes_written;
   v1::Profile& profile = series->profile;
-  profile.set_key(subject.key().id());
-  profile.set_label(subject.label());
-  profile.set_device(subject.environment().model());
+  profile.set_key(instance.key().id());
+  profile.set_label(instance.label());
+  profile.set_device(instance.environment().model());
   profile.set_runner(calls.runner);
   *profile.mutable_strategy() = calls.strategy;
   for (const std::string& feature :
-       FeaturesUsed(calls.strategy, subject.Plan(calls.strategy).value_or(v1::Plan())))
+       FeaturesUsed(calls.strategy, instance.Plan(calls.strategy).value_or(v1::Plan())))
     profile.add_features(feature);
   return series;
 }

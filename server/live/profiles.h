@@ -34,10 +34,10 @@ class Profiles {
 
   explicit Profiles(const Config& config);
 
-  Trend Add(const Subject& subject, const Calls& calls);
+  Trend Add(const ProblemInstance& instance, const Calls& calls);
 
   // For a drift that could not be acted on: the next calls of the same strategy report it again.
-  void Postpone(const Subject& subject, const Calls& calls);
+  void Postpone(const ProblemInstance& instance, const Calls& calls);
 
   // Until `take` returns false.
   void List(const v1::ListProfilesRequest& request, const User& viewer,
@@ -65,7 +65,7 @@ class Profiles {
     Clock::time_point last;
   };
 
-  static std::shared_ptr<Series> NewSeries(const Subject& subject, const Calls& calls);
+  static std::shared_ptr<Series> NewSeries(const ProblemInstance& instance, const Calls& calls);
   static v1::Sample SampleOf(const Point& point, double bytes);
   void Append(Series& series, const v1::Sample& sample) const;
 

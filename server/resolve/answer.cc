@@ -14,39 +14,39 @@ namespace {
 // problem is better off with a tune of its own.
 constexpr double kSlowestStandIn = 1.5;
 
-v1::Answer AnswerOf(const Subject& subject, const v1::Strategy& strategy, v1::Plan plan) {
+v1::Answer AnswerOf(const ProblemInstance& instance, const v1::Strategy& strategy, v1::Plan plan) {
   v1::Answer answer;
-  *answer.mutable_problem() = subject.problem();
+  *answer.mutable_problem() = instance.problem();
   *answer.mutable_strategy() = strategy;
   *answer.mutable_plan() = std::move(plan);
   for (v1::Scalar& scalar : *answer.mutable_plan()->mutable_scalars()) {
-    if (subject.scalars().contains(scalar.name()))
-      scalar.set_value(subject.scalars().at(scalar.name()));
+    if (instance.scalars().contains(scalar.name()))
+      scalar.set_value(instance.scalars().at(scalar.name()));
   }
-  answer.set_label(subject.label());
-  answer.set_key(subject.key().id());
-  answer.set_device(subject.environment().model());
+  answer.set_label(instance.label());
+  answer.set_key(instance.key().id());
+  answer.set_device(instance.environment().model());
   return answer;
 }
 
-Status NoneUsable(const Subject& subject, const std::string& refusal) {
+Status NoneUsable(const ProblemInstance& instance, const std::string& refusal) {
   return Error(Code::kFailedPrecondition, "{}: no strategy meets the caller's constraints{}",
-               subject.label(), refusal);
+               instance.label(), refusal);
 }
 
 }  // namespace
 
-StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict& verdict,
+StatusOr<v1::Answer> AnswerFromVerdict(const ProblemInstance& instance, const v1::Verdict& verdict,
                                        const v1::Constraints& constraints) {
-  const bool exact = verdict.key().id() == subject.key().id();
+  const bool exact = verdict.key().id() == instance.key().id();
   std::string refusal;
   double slowest_us = INFINITY;
   for (const v1::Ranked& ranked : verdict.ranking()) {
     if (ranked.time_us() > slowest_us) break;
-    StatusOr<v1::Plan> plan = subject.Plan(ranked.strategy());
+    StatusOr<v1::Plan> plan = instance.Plan(ranked.strategy());
     Status usable = plan.ok() ? CheckConstraints(*plan, constraints) : plan.status();
     if (usable.ok() && !exact && !CarriesOver(*plan) &&
-        UnderDriverOf(verdict.key(), subject.key()).id() != subject.key().id()) {
+        UnderDriverOf(verdict.key(), instance.key()).id() != instance.key().id()) {
       usable = Ineligible("it was chosen for other sizes");
       slowest_us = std::min(slowest_us, kSlowestStandIn * ranked.time_us());
     }
@@ -56,53 +56,54 @@ StatusOr<v1::Answer> AnswerFromVerdict(const Subject& subject, const v1::Verdict
         refusal = fmt::format(" ({}: {})", StrategyText(ranked.strategy()), MessageOf(usable));
       continue;
     }
-    v1::Answer answer = AnswerOf(subject, ranked.strategy(), *std::move(plan));
+    v1::Answer answer = AnswerOf(instance, ranked.strategy(), *std::move(plan));
     Cite(verdict, ranked, answer);
     if (!exact) answer.set_measured_on(verdict.label());
     return answer;
   }
-  return NoneUsable(subject, refusal);
+  return NoneUsable(instance, refusal);
 }
 
-StatusOr<v1::Answer> AnswerFromRecord(const Subject& subject, const Record& record,
+StatusOr<v1::Answer> AnswerFromRecord(const ProblemInstance& instance, const Record& record,
                                       const v1::Verdict& head, const v1::Constraints& constraints) {
-  StatusOr<v1::Answer> answer = AnswerFromVerdict(subject, head, constraints);
-  if (!answer.ok()) answer = AnswerFromVerdict(subject, record.Whole(), constraints);
+  StatusOr<v1::Answer> answer = AnswerFromVerdict(instance, head, constraints);
+  if (!answer.ok()) answer = AnswerFromVerdict(instance, record.Whole(), constraints);
   return answer;
 }
 
-StatusOr<v1::Answer> AnswerFromBasis(const Subject& subject, const Basis& basis,
-                                     const v1::Verdict& head, const v1::Constraints& constraints) {
-  const Record& record = *basis.verdict;
-  if (!basis.exact() || record.id() == subject.key().id())
-    return AnswerFromRecord(subject, record, head, constraints);
+StatusOr<v1::Answer> AnswerFromResolution(const ProblemInstance& instance,
+                                          const Resolution& resolution, const v1::Verdict& head,
+                                          const v1::Constraints& constraints) {
+  const Record& record = *resolution.verdict;
+  if (!resolution.exact() || record.id() == instance.key().id())
+    return AnswerFromRecord(instance, record, head, constraints);
   const v1::Strategy& winner = head.ranking(0).strategy();
-  if (const StatusOr<v1::Plan> plan = subject.Plan(winner); !plan.ok())
-    return Disinherited(subject, record, winner, MessageOf(plan.status()));
+  if (const StatusOr<v1::Plan> plan = instance.Plan(winner); !plan.ok())
+    return InheritedRefused(instance, record, winner, MessageOf(plan.status()));
   v1::Verdict verdict = record.Whole();
-  *verdict.mutable_key() = subject.key();
-  HONE_ASSIGN_OR_RETURN(v1::Answer answer, AnswerFromVerdict(subject, verdict, constraints));
+  *verdict.mutable_key() = instance.key();
+  HONE_ASSIGN_OR_RETURN(v1::Answer answer, AnswerFromVerdict(instance, verdict, constraints));
   answer.set_key(record.id());  // Clients watch it, and administrators unpin it, by that.
   return answer;
 }
 
-Status Disinherited(const Subject& subject, const Record& verdict, const v1::Strategy& strategy,
-                    std::string_view why) {
+Status InheritedRefused(const ProblemInstance& instance, const Record& verdict,
+                        const v1::Strategy& strategy, std::string_view why) {
   return Error(
       Code::kFailedPrecondition,
-      "{}: {} was {} before an upgrade, and cannot be served now ({}); {}", subject.label(),
+      "{}: {} was {} before an upgrade, and cannot be served now ({}); {}", instance.label(),
       StrategyText(strategy), verdict.pinned() ? "pinned" : "chosen", why,
       verdict.pinned() ? "unpin it, and tune again" : "tune it in a daemon that is not frozen");
 }
 
-v1::Answer Refitted(v1::Answer answer, const Subject& subject, const Record& record,
+v1::Answer Refitted(v1::Answer answer, const ProblemInstance& instance, const Record& record,
                     const v1::Constraints& constraints) {
   constexpr double kClearlyFaster = 0.95;
-  if (subject.family()->MakeEstimator(subject.problem(),
-                                      subject.environment())(answer.strategy()) <= 0)
+  if (instance.family()->MakeEstimator(instance.problem(),
+                                       instance.environment())(answer.strategy()) <= 0)
     return answer;
   v1::Verdict verdict = record.Whole();
-  const std::vector<Prediction> fits = Refit(subject, Witness(subject, verdict));
+  const std::vector<Prediction> fits = Refit(instance, VerdictSummary(instance, verdict));
   const auto expected_us = [&](const v1::Strategy& strategy) {
     const auto fit = std::ranges::find(fits, StrategyText(strategy), [](const Prediction& each) {
       return StrategyText(*each.strategy);
@@ -120,35 +121,38 @@ v1::Answer Refitted(v1::Answer answer, const Subject& subject, const Record& rec
         ranking, StrategyText(*fit.strategy),
         [](const v1::Ranked& ranked) { return StrategyText(ranked.strategy()); });
   }
-  if (StatusOr<v1::Answer> better = AnswerFromVerdict(subject, verdict, constraints); better.ok()) {
+  if (StatusOr<v1::Answer> better = AnswerFromVerdict(instance, verdict, constraints);
+      better.ok()) {
     answer = *std::move(better);
     answer.set_estimated_us(expected_us(answer.strategy()));
   }
-  answer.set_default_estimated_us(ScaledUs(subject, verdict.roofline(), verdict.default_time_us()));
+  answer.set_default_estimated_us(
+      ScaledUs(instance, verdict.roofline(), verdict.default_time_us()));
   return answer;
 }
 
-StatusOr<v1::Answer> PredictedAnswer(const Subject& subject, const Prediction& prediction,
+StatusOr<v1::Answer> PredictedAnswer(const ProblemInstance& instance, const Prediction& prediction,
                                      const v1::Constraints& constraints) {
-  HONE_ASSIGN_OR_RETURN(v1::Plan plan, subject.Plan(*prediction.strategy));
+  HONE_ASSIGN_OR_RETURN(v1::Plan plan, instance.Plan(*prediction.strategy));
   HONE_RETURN_IF_ERROR(CheckConstraints(plan, constraints));
   if (!CarriesOver(plan)) return Ineligible("it was chosen for other sizes");
-  v1::Answer answer = AnswerOf(subject, *prediction.strategy, std::move(plan));
+  v1::Answer answer = AnswerOf(instance, *prediction.strategy, std::move(plan));
   answer.set_source(v1::SOURCE_PREDICTED);
   answer.set_predicted_by(prediction.by);
   answer.set_estimated_us(prediction.estimated_us);
   return answer;
 }
 
-StatusOr<v1::Answer> DefaultAnswer(const Subject& subject, const v1::Constraints& constraints,
+StatusOr<v1::Answer> DefaultAnswer(const ProblemInstance& instance,
+                                   const v1::Constraints& constraints,
                                    const std::function<bool(const v1::Strategy&)>& admits) {
   const std::optional<v1::Strategy> strategy =
-      subject.BestGuess([&](const v1::Strategy& guess, const v1::Plan& plan) {
+      instance.BestGuess([&](const v1::Strategy& guess, const v1::Plan& plan) {
         return (!admits || admits(guess)) && CheckConstraints(plan, constraints).ok();
       });
-  if (!strategy) return NoneUsable(subject, "");
-  HONE_ASSIGN_OR_RETURN(v1::Plan plan, subject.Plan(*strategy));
-  v1::Answer answer = AnswerOf(subject, *strategy, std::move(plan));
+  if (!strategy) return NoneUsable(instance, "");
+  HONE_ASSIGN_OR_RETURN(v1::Plan plan, instance.Plan(*strategy));
+  v1::Answer answer = AnswerOf(instance, *strategy, std::move(plan));
   answer.set_source(v1::SOURCE_DEFAULT);
   return answer;
 }

@@ -17,54 +17,54 @@ void MoveToBriefLane(Scheduler::Task& task) {
 
 }  // namespace
 
-StatusOr<Question> Resolver::Check(const v1::Offer& offer, const User& user) const {
+StatusOr<CheckedQuery> Resolver::Check(const v1::Offer& offer, const User& user) const {
   return Check(offer.query(), user, offer.query().device(),
-               [&](const v1::Device& device) { return SubjectOf(offer, device.environment()); });
+               [&](const v1::Device& device) { return InstanceOf(offer, device.environment()); });
 }
 
 StatusOr<v1::Answer> Resolver::Choose(const v1::Offer& offer, const Caller& caller,
                                       ChooseStream stream) {
-  HONE_ASSIGN_OR_RETURN(Question question, Check(offer, caller.user));
-  question.trial = offer.has_passed();
-  const std::string occasion = "passes " + Hash(question.subject.key().id() + offer.occasion());
-  if (offer.has_passed() && MayMeasure(question).ok()) {
+  HONE_ASSIGN_OR_RETURN(CheckedQuery query, Check(offer, caller.user));
+  query.trial = offer.has_passed();
+  const std::string occasion = "passes " + Hash(query.instance.key().id() + offer.occasion());
+  if (offer.has_passed() && MayMeasure(query).ok()) {
     v1::Trial trial;
     *trial.mutable_strategy() = offer.passed();
-    passes_.Add(occasion, trial);
+    checks_.Add(occasion, trial);
   }
-  HONE_ASSIGN_OR_RETURN(v1::Answer answer, ChooseFor(question, offer, caller, std::move(stream)));
-  answer.set_checked(!offer.occasion().empty() && passes_.Find(occasion, answer.strategy()));
+  HONE_ASSIGN_OR_RETURN(v1::Answer answer, ChooseFor(query, offer, caller, std::move(stream)));
+  answer.set_checked(!offer.occasion().empty() && checks_.Find(occasion, answer.strategy()));
   return answer;
 }
 
-StatusOr<v1::Answer> Resolver::ChooseFor(const Question& question, const v1::Offer& offer,
+StatusOr<v1::Answer> Resolver::ChooseFor(const CheckedQuery& query, const v1::Offer& offer,
                                          const Caller& caller, ChooseStream stream) {
-  const Subject& subject = question.subject;
+  const ProblemInstance& instance = query.instance;
   const bool can_measure = !offer.candidates().empty();
 
-  const VerdictPtr before = Exact(subject);  // Read first, so that any later one counts as new.
-  std::optional<Basis> known = jobs_.Held(question.job, subject.key().id());
-  if (!known && SufficesWithFleet(question)) known = {Exact(subject), v1::SOURCE_CACHE};
-  if (!known) known = jobs_.Agreed(question.job, subject.key().id());
+  const VerdictPtr before = Exact(instance);  // Read first, so that any later one counts as new.
+  std::optional<Resolution> known = jobs_.Held(query.job, instance.key().id());
+  if (!known && SufficesWithFleet(query)) known = {Exact(instance), v1::SOURCE_CACHE};
+  if (!known) known = jobs_.Agreed(query.job, instance.key().id());
   if (known && !offer.force()) {
-    Count(question, true);
-    return HoldAndAnswer(question, *known);
+    Count(query, true);
+    return HoldAndAnswer(query, *known);
   }
-  if (!can_measure) return Error(Code::kNotFound, "{}: no answer is stored", subject.label());
+  if (!can_measure) return Error(Code::kNotFound, "{}: no answer is stored", instance.label());
 
-  Count(question, false);
-  if (offer.force()) HONE_RETURN_IF_ERROR(CheckForce(question));
-  HONE_RETURN_IF_ERROR(MayMeasure(question));
-  const Status status = TuneUnderLease(question, offer, before, caller, std::move(stream));
-  if (absl::IsAlreadyExists(status)) return HoldAndAnswer(question, {nullptr, v1::SOURCE_DEFAULT});
+  Count(query, false);
+  if (offer.force()) HONE_RETURN_IF_ERROR(CheckForce(query));
+  HONE_RETURN_IF_ERROR(MayMeasure(query));
+  const Status status = TuneUnderLease(query, offer, before, caller, std::move(stream));
+  if (absl::IsAlreadyExists(status)) return HoldAndAnswer(query, {nullptr, v1::SOURCE_DEFAULT});
   HONE_RETURN_IF_ERROR(status);
-  const Basis tuned{Exact(subject), v1::SOURCE_TUNED};
-  return offer.force() ? Answer(question, tuned) : HoldAndAnswer(question, tuned);
+  const Resolution tuned{Exact(instance), v1::SOURCE_TUNED};
+  return offer.force() ? Answer(query, tuned) : HoldAndAnswer(query, tuned);
 }
 
 // The first caller of a key holds the lease. If that ends early, those who waited compete for the
 // next, and go on from the stored trials.
-Status Resolver::TuneUnderLease(const Question& question, const v1::Offer& offer,
+Status Resolver::TuneUnderLease(const CheckedQuery& query, const v1::Offer& offer,
                                 const VerdictPtr& before, const Caller& caller,
                                 ChooseStream stream) {
   const auto lease = std::make_shared<Lease>(std::move(stream), config_.lease_timeout, stopping_);
@@ -76,19 +76,19 @@ Status Resolver::TuneUnderLease(const Question& question, const v1::Offer& offer
                             },
                         .on_progress = {},
                         .user = caller.user};
-  const auto done = [this, subject = question.subject, level = question.level, before] {
-    const VerdictPtr now = Exact(subject);
+  const auto done = [this, instance = query.instance, level = query.level, before] {
+    const VerdictPtr now = Exact(instance);
     return now && now != before && (now->pinned() || now->Head().level() >= level);
   };
 
-  DaemonTune::Order order = OrderFor(question, caller.name());
+  DaemonTune::Order order = OrderFor(query, caller.name());
   order.any_card = false;
   order.force = offer.force();
   order.needless = done;
   order.lease = lease;
   Status status;
   for (bool began = false; !began && !done() && (status.ok() || absl::IsAborted(status));) {
-    Scheduler::Task task = TaskFor(question.device, order);
+    Scheduler::Task task = TaskFor(query.device, order);
     task.joins = !offer.default_meanwhile();
     if (offer.brief()) MoveToBriefLane(task);
     status = scheduler_.Wait(std::move(task), false, watchful, began);

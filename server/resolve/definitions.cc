@@ -12,9 +12,9 @@ constexpr size_t kParsedBytes = 256 << 10;  // A generous guess, which also boun
 }  // namespace
 
 Definitions::Definitions(const Config& config, Registry::Definer definer,
-                         const Machinery& machinery)
+                         const ComputeResources& resources)
     : definer_(std::move(definer)),
-      machinery_(machinery),
+      resources_(resources),
       confine_(config.confine),
       allow_host_code_(config.allow_host_code),
       entries_(kKeptBytes) {}
@@ -32,7 +32,7 @@ StatusOr<std::string> Definitions::Add(const std::string& serialised, const User
                    missing);
     if (confine_ == Confining::kAvailable)
       std::call_once(warned_, [&] {
-        machinery_.log.Warn("callers' code is not fully confined: this kernel has no " + missing);
+        resources_.log.Warn("callers' code is not fully confined: this kernel has no " + missing);
       });
   }
   v1::Definition definition;
@@ -72,7 +72,7 @@ StatusOr<std::string> Definitions::VersionOf(const FamilyCode& code, v1::Compile
   request.mutable_identify()->set_compiler(compiler);
   HONE_ASSIGN_OR_RETURN(
       const worker::Reply reply,
-      machinery_.workers.Call(RoleFor(code, kCompilingRole), request, machinery_.compile_timeout));
+      resources_.workers.Call(RoleFor(code, kCompilingRole), request, resources_.compile_timeout));
   lock.lock();
   return versions_[compiler] = reply.version();
 }

@@ -15,8 +15,8 @@ class Definitions {
     std::map<std::string, std::string> versions;  // Of the compilers that it needs, by name.
   };
 
-  // What `machinery` refers to must outlive this.
-  Definitions(const Config& config, Registry::Definer definer, const Machinery& machinery);
+  // What `resources` refers to must outlive this.
+  Definitions(const Config& config, Registry::Definer definer, const ComputeResources& resources);
 
   // Returns its id, which serves only this user. `may_compile` can refuse code for the host's
   // compilers.
@@ -29,7 +29,7 @@ class Definitions {
   StatusOr<std::string> VersionOf(const FamilyCode& code, v1::Compiler compiler);
 
   const Registry::Definer definer_;
-  const Machinery machinery_;
+  const ComputeResources resources_;
   const Confining confine_;
   const bool allow_host_code_;
   std::once_flag warned_;

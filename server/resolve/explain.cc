@@ -8,22 +8,22 @@ namespace hone {
 
 StatusOr<std::string> Resolver::KeyOf(const v1::Selection& selection, const User& user) const {
   if (!selection.key().empty()) return selection.key();
-  const StatusOr<Question> question = Check(selection.query(), user);
-  if (question.ok()) {
-    const VerdictPtr verdict = Exact(question->subject);
-    return verdict ? verdict->id() : question->subject.key().id();
+  const StatusOr<CheckedQuery> query = Check(selection.query(), user);
+  if (query.ok()) {
+    const VerdictPtr verdict = Exact(query->instance);
+    return verdict ? verdict->id() : query->instance.key().id();
   }
   if (const VerdictPtr choice = FindChoice(selection.query().problem(), user)) return choice->id();
-  return question.status();
+  return query.status();
 }
 
-StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& query, const User& user) {
-  const StatusOr<Question> question = Check(query, user);
-  const VerdictPtr choice = question.ok() ? nullptr : FindChoice(query.problem(), user);
-  if (!choice) HONE_RETURN_IF_ERROR(question.status());
-  const VerdictPtr stored = choice ? choice : Exact(question->subject);
+StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& sent, const User& user) {
+  const StatusOr<CheckedQuery> query = Check(sent, user);
+  const VerdictPtr choice = query.ok() ? nullptr : FindChoice(sent.problem(), user);
+  if (!choice) HONE_RETURN_IF_ERROR(query.status());
+  const VerdictPtr stored = choice ? choice : Exact(query->instance);
   const std::vector<v1::Trial> trials =
-      parts_.store.Trials(stored ? stored->id() : question->subject.key().id());
+      parts_.store.Trials(stored ? stored->id() : query->instance.key().id());
   v1::ExplainResponse response;
   response.mutable_trials()->Assign(trials.begin(), trials.end());
   if (choice) {
@@ -33,16 +33,16 @@ StatusOr<v1::ExplainResponse> Resolver::Explain(const v1::Query& query, const Us
     return response;
   }
 
-  const Subject& subject = question->subject;
-  response.set_label(subject.label());
-  if (const auto first = subject.BestGuess([](const auto&...) { return true; }))
+  const ProblemInstance& instance = query->instance;
+  response.set_label(instance.label());
+  if (const auto first = instance.BestGuess([](const auto&...) { return true; }))
     *response.mutable_default_strategy() = *first;
   if (stored) {
     *response.mutable_verdict() = stored->Whole();
-  } else if (subject.empty()) {
+  } else if (instance.empty()) {
     response.set_why_missed("an empty problem needs no tune");
   } else {
-    response.set_why_missed(trials.empty() ? catalog_.WhyMissed(subject, question->level)
+    response.set_why_missed(trials.empty() ? catalog_.WhyMissed(instance, query->level)
                                            : "every candidate failed, or its tune has not ended");
   }
   return response;

@@ -30,7 +30,7 @@ std::string PeriodOf(const v1::RouteRequest& request) {
 
 }  // namespace
 
-std::optional<Basis> Jobs::Held(const JobId& job, const std::string& key) {
+std::optional<Resolution> Jobs::Held(const JobId& job, const std::string& key) {
   if (job.empty()) return std::nullopt;
   const std::lock_guard lock(mutex_);
   const auto found = jobs_.find(IdOfJob(job.name));
@@ -42,8 +42,8 @@ std::optional<Basis> Jobs::Held(const JobId& job, const std::string& key) {
 }
 
 // An agreement is a byte for the source, and then the verdict: a marked one is in no other store.
-std::optional<Basis> Jobs::Agreed(const JobId& job, const std::string& name,
-                                  const Basis& proposal) {
+std::optional<Resolution> Jobs::Agreed(const JobId& job, const std::string& name,
+                                       const Resolution& proposal) {
   if (!job.spans_nodes()) return std::nullopt;
   const v1::Source source = proposal.exact() ? v1::SOURCE_CACHE : proposal.source;
   const std::string agreed = fleet_.Agree(
@@ -55,26 +55,26 @@ std::optional<Basis> Jobs::Agreed(const JobId& job, const std::string& name,
   if (proposal.verdict && !verdict.has_pin() &&
       Precedence(verdict) == Precedence(proposal.verdict->Head()))
     return proposal;
-  return Basis{std::make_shared<Record>(verdict, agreed.substr(1), UnixMilliseconds()),
-               static_cast<v1::Source>(agreed[0])};
+  return Resolution{std::make_shared<Record>(verdict, agreed.substr(1), UnixMilliseconds()),
+                    static_cast<v1::Source>(agreed[0])};
 }
 
 // A node's own pin comes before what the others have.
-StatusOr<Basis> Jobs::Hold(const JobId& job, const std::string& key, Basis basis) {
-  if (job.empty()) return basis;
-  if (basis.verdict && job.spans_nodes() && !Held(job, key)) {
-    const std::optional<Basis> agreed = Agreed(job, key, basis);
-    if (agreed && !basis.verdict->pinned()) basis = *agreed;
+StatusOr<Resolution> Jobs::Hold(const JobId& job, const std::string& key, Resolution resolution) {
+  if (job.empty()) return resolution;
+  if (resolution.verdict && job.spans_nodes() && !Held(job, key)) {
+    const std::optional<Resolution> agreed = Agreed(job, key, resolution);
+    if (agreed && !resolution.verdict->pinned()) resolution = *agreed;
   }
   const std::lock_guard lock(mutex_);
   HONE_ASSIGN_OR_RETURN(Job* const state, Touch(job));
   if (held_ >= kMaxHeld && !state->held.contains(key)) return TooManyHeld();
-  const auto [held, first] = state->held.try_emplace(key, basis);
+  const auto [held, first] = state->held.try_emplace(key, resolution);
   if (first) ++held_;
-  if (!first && (held->second.verdict || !basis.verdict)) return held->second;
-  held->second = basis;
-  if (basis.source == v1::SOURCE_TUNED) held->second.source = v1::SOURCE_CACHE;
-  return basis;
+  if (!first && (held->second.verdict || !resolution.verdict)) return held->second;
+  held->second = resolution;
+  if (resolution.source == v1::SOURCE_TUNED) held->second.source = v1::SOURCE_CACHE;
+  return resolution;
 }
 
 StatusOr<Jobs::Membership> Jobs::Join(const std::string& job) {

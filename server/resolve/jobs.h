@@ -7,12 +7,12 @@
 #include "base/numbers.h"
 #include "hone/v1/route.pb.h"
 #include "server/fleet/fleet.h"
-#include "server/resolve/catalog.h"
+#include "server/verdicts/catalog.h"
 
 namespace hone {
 
 // What an answer is made from.
-struct Basis {
+struct Resolution {
   VerdictPtr verdict;  // Null for a prediction, or the default.
   v1::Source source;
   std::shared_ptr<const Prediction> prediction = {};
@@ -44,16 +44,16 @@ class Jobs {
   Jobs(Seconds linger, Fleet& fleet) : linger_(linger), fleet_(fleet) {}
 
   // What this node holds. None unless it is a verdict.
-  std::optional<Basis> Held(const JobId& job, const std::string& key);
+  std::optional<Resolution> Held(const JobId& job, const std::string& key);
 
   // The verdict that the job's nodes have agreed on for a key or a bucket. If there is none yet,
   // any verdict in `proposal` becomes it.
-  std::optional<Basis> Agreed(const JobId& job, const std::string& name,
-                              const Basis& proposal = {});
+  std::optional<Resolution> Agreed(const JobId& job, const std::string& name,
+                                   const Resolution& proposal = {});
 
-  // Returns what the job holds for the key, once it has been given `basis`. With no job, it is
-  // `basis`. These fail with kResourceExhausted if there are too many jobs or answers.
-  StatusOr<Basis> Hold(const JobId& job, const std::string& key, Basis basis);
+  // Returns what the job holds for the key, once it has been given `resolution`. With no job, it is
+  // `resolution`. These fail with kResourceExhausted if there are too many jobs or answers.
+  StatusOr<Resolution> Hold(const JobId& job, const std::string& key, Resolution resolution);
   StatusOr<Membership> Join(const std::string& job);
 
   // What a rank is to hear of a routed call. That is the job's first decision, or else `latest`;
@@ -77,7 +77,7 @@ class Jobs {
     int members = 0;
     bool spans_nodes = false;
     Clock::time_point last_seen;
-    std::unordered_map<std::string, Basis> held;
+    std::unordered_map<std::string, Resolution> held;
     std::unordered_map<std::string, Routing> routes;  // They end with the ranks, whose clocks do.
   };
 

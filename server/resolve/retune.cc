@@ -11,7 +11,9 @@ namespace {
 constexpr int kMaxDisturbedTunes = 3;  // A card that is never quiet must not be tuned on for ever.
 
 // Another strategy would give other bits.
-bool MustNotChange(const Subject& subject) { return subject.problem().numerics().deterministic(); }
+bool MustNotChange(const ProblemInstance& instance) {
+  return instance.problem().numerics().deterministic();
+}
 
 }  // namespace
 
@@ -20,16 +22,16 @@ bool Resolver::WorthRetuning(const v1::Verdict& verdict) {
          verdict.disturbed_tunes() < kMaxDisturbedTunes;
 }
 
-void Resolver::RetuneIfProvisional(const Subject& subject, const v1::Problem& asked,
+void Resolver::RetuneIfProvisional(const ProblemInstance& instance, const v1::Problem& asked,
                                    const v1::Device& device) {
-  const VerdictPtr verdict = Exact(subject);
+  const VerdictPtr verdict = Exact(instance);
   // A client's is measured again by the next client that asks while the device is free.
   if (config_.frozen || !verdict || !WorthRetuning(verdict->Head()) ||
-      subject.key().measured_by() == kMeasuredByClient)
+      instance.key().measured_by() == kMeasuredByClient)
     return;
   const v1::Verdict whole = verdict->Whole();
   // With a full queue, the next request tries again.
-  Retune({.subject = subject,
+  Retune({.instance = instance,
           .options = {.level = whole.level()},
           .requested_by = whole.requested_by(),
           .asked = asked},
@@ -37,37 +39,36 @@ void Resolver::RetuneIfProvisional(const Subject& subject, const v1::Problem& as
       .IgnoreError();
 }
 
-Status Resolver::TuneIfBorrowed(const Question& question) {
-  if (!MayMeasure(question).ok() || MustNotChange(question.subject)) return OkStatus();
-  if (const std::optional<Basis> found = Find(question);
+Status Resolver::TuneIfBorrowed(const CheckedQuery& query) {
+  if (!MayMeasure(query).ok() || MustNotChange(query.instance)) return OkStatus();
+  if (const std::optional<Resolution> found = Find(query);
       !found || found->source == v1::SOURCE_CACHE)
     return OkStatus();
-  return Retune(OrderFor(question, "the daemon, for a hot problem"), nullptr, question.device,
+  return Retune(OrderFor(query, "the daemon, for a hot problem"), nullptr, query.device,
                 Scheduler::Urgency::kBackground);
 }
 
-Status Resolver::RaceFinalists(const Question& question, const v1::Strategy& slowed) {
-  const VerdictPtr verdict = Exact(question.subject);
-  if (!verdict || verdict->pinned() || !MayMeasure(question).ok() ||
-      MustNotChange(question.subject))
+Status Resolver::RaceFinalists(const CheckedQuery& query, const v1::Strategy& slowed) {
+  const VerdictPtr verdict = Exact(query.instance);
+  if (!verdict || verdict->pinned() || !MayMeasure(query).ok() || MustNotChange(query.instance))
     return OkStatus();
   const v1::Verdict whole = verdict->Whole();
-  DaemonTune::Order order = OrderFor(question, "the daemon, after a drift");
+  DaemonTune::Order order = OrderFor(query, "the daemon, after a drift");
   order.options = {.level = whole.level(), .search = v1::SEARCH_EXHAUSTIVE};
   order.force = true;
   order.finalists = {whole.default_strategy()};
   for (const v1::Ranked& ranked : whole.ranking()) order.finalists.push_back(ranked.strategy());
   if (std::ranges::count(order.finalists, StrategyText(slowed), StrategyText) == 0)
     return OkStatus();
-  return Retune(std::move(order), verdict, question.device, Scheduler::Urgency::kBackground);
+  return Retune(std::move(order), verdict, query.device, Scheduler::Urgency::kBackground);
 }
 
 Status Resolver::Retune(DaemonTune::Order order, const VerdictPtr& replaced,
                         const v1::Device& device, Scheduler::Urgency urgency) {
-  order.needless = [this, key = order.subject.key().id(), replaced] {
+  order.needless = [this, key = order.instance.key().id(), replaced] {
     return parts_.store.Latest(key) != replaced;
   };
-  return scheduler_.Leave(TaskFor(device, std::move(order)), false, urgency);
+  return scheduler_.Enqueue(TaskFor(device, std::move(order)), false, urgency);
 }
 
 }  // namespace hone

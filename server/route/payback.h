@@ -7,7 +7,7 @@
 namespace hone {
 
 // A routed call, in microseconds.
-struct Stake {
+struct PaybackModel {
   double time_us;   // What it takes now.
   double limit_us;  // The least that the hardware allows.
   double calls_per_second;

@@ -55,28 +55,28 @@ bool WriteOutputs(const ExecuteStream& stream, std::span<const std::span<char>> 
 
 // Also puts their tensors in the query.
 StatusOr<ResidentInputs> ResidentsOf(Core& core, v1::ExecuteRequest& first, const User& user) {
-  v1::Query& query = *first.mutable_header()->mutable_query();
+  v1::Query& sent = *first.mutable_header()->mutable_query();
   ResidentInputs parts;
   for (const auto& [slot, name] : first.residents()) {
-    if (!query.definition().empty())
+    if (!sent.definition().empty())
       return BadInput("only built-in operations take resident tensors");
-    if (slot < 0 || slot >= query.problem().inputs_size())
+    if (slot < 0 || slot >= sent.problem().inputs_size())
       return BadInput("a resident is for input {}, and there are {}", slot + 1LL,
-                      query.problem().inputs_size());
+                      sent.problem().inputs_size());
     HONE_ASSIGN_OR_RETURN(const ResidentPtr resident, core.residents().Find(name, user));
-    *query.mutable_problem()->mutable_inputs(slot) = resident->tensor;
+    *sent.mutable_problem()->mutable_inputs(slot) = resident->tensor;
     parts[slot] = {resident, 0, std::ssize(resident->bytes())};
   }
   return parts;
 }
 
 // Placements are timed with all inputs on the host, and are for built-in operations.
-Status ChoosePlacing(v1::Query& query, const ResidentInputs& residents) {
-  if (query.device().kind() == v1::DEVICE_KIND_MACHINE && !residents.empty())
+Status ChoosePlacing(v1::Query& sent, const ResidentInputs& residents) {
+  if (sent.device().kind() == v1::DEVICE_KIND_MACHINE && !residents.empty())
     return BadInput("a call with resident tensors runs on the CPU or on a GPU, and is not placed");
-  if (query.device().kind() == v1::DEVICE_KIND_UNSPECIFIED && residents.empty() &&
-      query.definition().empty() && query.objective() <= v1::OBJECTIVE_TIME)
-    query.mutable_device()->set_kind(v1::DEVICE_KIND_MACHINE);
+  if (sent.device().kind() == v1::DEVICE_KIND_UNSPECIFIED && residents.empty() &&
+      sent.definition().empty() && sent.objective() <= v1::OBJECTIVE_TIME)
+    sent.mutable_device()->set_kind(v1::DEVICE_KIND_MACHINE);
   return OkStatus();
 }
 
@@ -87,14 +87,13 @@ Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& calle
   if (!stream.read(first) || !first.has_header())
     return BadInput("Execute's first message must be its header");
   HONE_ASSIGN_OR_RETURN(const ResidentInputs residents, ResidentsOf(core, first, caller.user));
-  v1::Query& query = *first.mutable_header()->mutable_query();
-  HONE_RETURN_IF_ERROR(ChoosePlacing(query, residents));
-  HONE_ASSIGN_OR_RETURN(Question question, core.resolver().Check(query, caller.user));
-  question.executes = true;
-  HONE_ASSIGN_OR_RETURN(const SharedTensors shared,
-                        core.executor().NewTensors(question, residents));
+  v1::Query& sent = *first.mutable_header()->mutable_query();
+  HONE_RETURN_IF_ERROR(ChoosePlacing(sent, residents));
+  HONE_ASSIGN_OR_RETURN(CheckedQuery query, core.resolver().Check(sent, caller.user));
+  query.executes = true;
+  HONE_ASSIGN_OR_RETURN(const SharedTensors shared, core.executor().NewTensors(query, residents));
   const std::span tensors(shared.tensors());
-  const size_t inputs = question.subject.problem().inputs_size();
+  const size_t inputs = query.instance.problem().inputs_size();
   v1::ExecuteResponse response;
   if (first.wants_shared_memory()) {
     *response.mutable_memory() = caller.user.own ? shared.Address() : v1::SharedMemory();
@@ -104,13 +103,13 @@ Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& calle
   if (in_place && response.memory().path().empty())
     return BadInput("this call has no shared memory; send its inputs in chunks");
 
-  HONE_ASSIGN_OR_RETURN(*response.mutable_answer(),
-                        core.merger().Execute({query, question, first.header().on_miss(), residents,
-                                               shared, !first.unprofiled()},
-                                              caller));
+  HONE_ASSIGN_OR_RETURN(
+      *response.mutable_answer(),
+      core.merger().Execute(
+          {sent, query, first.header().on_miss(), residents, shared, !first.unprofiled()}, caller));
   v1::Problem& problem = *response.mutable_answer()->mutable_problem();
-  *problem.mutable_inputs() = question.subject.problem().inputs();
-  *problem.mutable_outputs() = question.subject.problem().outputs();
+  *problem.mutable_inputs() = query.instance.problem().inputs();
+  *problem.mutable_outputs() = query.instance.problem().outputs();
   ++core.counters().executions;
   if (stream.write(response) && (in_place || WriteOutputs(stream, tensors.subspan(inputs))))
     return OkStatus();

@@ -196,7 +196,7 @@ class Service final : public v1::HoneService::Service {
   grpc::Status Observe(ServerContext* context, const v1::ObserveRequest* request,
                        v1::ObserveResponse*) override {
     return Handle(context, Role::kTune, [&](const Caller& caller) {
-      return core_.adapter().Observe(*request, caller.user);
+      return core_.observer().Observe(*request, caller.user);
     });
   }
 
@@ -216,8 +216,8 @@ class Service final : public v1::HoneService::Service {
                      grpc::ServerWriter<v1::WatchResponse>* writer) override {
     return Admit(context, Role::kRead, [&](Caller caller) {
       caller.has_left = [&] { return context->IsCancelled() || core_.stopping().IsSet(); };
-      return core_.announcer().Watch(
-          *request, caller, [&](const v1::WatchResponse& news) { return writer->Write(news); });
+      return core_.feed().Watch(*request, caller,
+                                [&](const v1::WatchResponse& news) { return writer->Write(news); });
     });
   }
 
@@ -225,7 +225,7 @@ class Service final : public v1::HoneService::Service {
                       grpc::ServerWriter<v1::ObtainResponse>* writer) override {
     return Handle(context, Role::kRead, [&](Caller caller) {
       caller.has_left = [&] { return context->IsCancelled() || core_.stopping().IsSet(); };
-      return core_.exchange().Obtain(
+      return core_.artifact_cache().Obtain(
           *request, caller, std::bind_front(&Fleet::Lease, &core_.fleet()),
           [&](const v1::ObtainResponse& part) { return writer->Write(part); });
     });
@@ -237,8 +237,8 @@ class Service final : public v1::HoneService::Service {
       v1::DepositRequest first;
       reader->Read(&first);
       first.mutable_artifact()->set_owner(caller.user.name);
-      return core_.exchange().Deposit(first.artifact(),
-                                      ContentOf(*reader, kMaxArtifactBytes, "an artifact"));
+      return core_.artifact_cache().Deposit(first.artifact(),
+                                            ContentOf(*reader, kMaxArtifactBytes, "an artifact"));
     });
   }
 
@@ -299,7 +299,7 @@ class Service final : public v1::HoneService::Service {
                             grpc::ServerWriter<v1::ListVerdictsResponse>* writer) override {
     return Handle(context, kLook, [&](const Caller& caller) {
       core_.GatherVerdicts();
-      for (const StoredVerdict& stored : core_.curator().List(caller.user, request->operation())) {
+      for (const StoredVerdict& stored : core_.admin().List(caller.user, request->operation())) {
         v1::ListVerdictsResponse response;
         *response.mutable_verdict() = stored.verdict->Whole();
         response.set_saved(stored.unsaved_reason.empty());
@@ -315,7 +315,7 @@ class Service final : public v1::HoneService::Service {
       core_.GatherVerdicts();
       HONE_ASSIGN_OR_RETURN(const std::string key,
                             core_.resolver().KeyOf(request->selection(), caller.user));
-      return Reply(response, core_.curator().Pin(key, request->strategy(), caller.name()));
+      return Reply(response, core_.admin().Pin(key, request->strategy(), caller.name()));
     });
   }
 
@@ -325,7 +325,7 @@ class Service final : public v1::HoneService::Service {
       core_.GatherVerdicts();
       HONE_ASSIGN_OR_RETURN(const std::string key,
                             core_.resolver().KeyOf(request->selection(), caller.user));
-      HONE_ASSIGN_OR_RETURN(*response, core_.curator().Unpin(key));
+      HONE_ASSIGN_OR_RETURN(*response, core_.admin().Unpin(key));
       core_.fleet().ReadThrough(key);  // The pin has kept out what the fleet found meanwhile.
       return OkStatus();
     });
@@ -337,7 +337,7 @@ class Service final : public v1::HoneService::Service {
       core_.GatherVerdicts();
       HONE_ASSIGN_OR_RETURN(const std::string key,
                             core_.resolver().KeyOf(request->selection(), caller.user));
-      return Reply(response, core_.curator().Forget(key));
+      return Reply(response, core_.admin().Forget(key));
     });
   }
 
@@ -346,7 +346,7 @@ class Service final : public v1::HoneService::Service {
     return Handle(context, Role::kRead, [&](const Caller& caller) {
       core_.GatherVerdicts();
       if (request->keys().empty() && request->operation().empty()) core_.GatherArtifacts();
-      return core_.curator().Export(*request, caller.user, SinkOf(*writer));
+      return core_.admin().Export(*request, caller.user, SinkOf(*writer));
     });
   }
 
@@ -355,7 +355,7 @@ class Service final : public v1::HoneService::Service {
     return Handle(context, Role::kAdmin, [&](const Caller&) {
       HONE_ASSIGN_OR_RETURN(const MappedFile bundle,
                             Spooled(ContentOf(*reader, kMaxBundleBytes, "a bundle")));
-      HONE_ASSIGN_OR_RETURN(*response, core_.curator().Import(bundle.bytes()));
+      HONE_ASSIGN_OR_RETURN(*response, core_.admin().Import(bundle.bytes()));
       if (response->added() > 0) core_.fleet().ShareAll();
       return OkStatus();
     });

@@ -51,7 +51,7 @@ Status Scheduler::Wait(Task task, bool any_in_bucket, const Caller& caller, bool
   return status;
 }
 
-Status Scheduler::Leave(Task task, bool any_in_bucket, Urgency urgency) {
+Status Scheduler::Enqueue(Task task, bool any_in_bucket, Urgency urgency) {
   bool began = false;
   return Join(std::move(task), any_in_bucket, urgency, began).status();
 }

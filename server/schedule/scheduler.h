@@ -58,7 +58,7 @@ class Scheduler {
   // Each joins the tune of the task's key, or with `any_in_bucket` one of its bucket, and otherwise
   // queues the task. They fail with kResourceExhausted if there is no place.
   Status Wait(Task task, bool any_in_bucket, const Caller& caller, bool& began);
-  Status Leave(Task task, bool any_in_bucket, Urgency urgency);
+  Status Enqueue(Task task, bool any_in_bucket, Urgency urgency);
 
   // Drops the tune that the task would join, if it is only queued, and only for its payback.
   void Withdraw(const Task& task, bool any_in_bucket);

@@ -11,10 +11,10 @@ std::span<const float> FloatsOf(std::span<const char> bytes) {
 }
 
 std::string NameOfData(const Execution& execution) {
-  const Question& question = execution.question;
+  const CheckedQuery& query = execution.query;
   std::string name =
-      fmt::format("{}\n{} {}", question.user.name, question.subject.key().id(), question.max_error);
-  for (int slot = 0; slot < question.subject.problem().inputs_size(); ++slot) {
+      fmt::format("{}\n{} {}", query.user.name, query.instance.key().id(), query.max_error);
+  for (int slot = 0; slot < query.instance.problem().inputs_size(); ++slot) {
     name += execution.residents.contains(slot)
                 ? fmt::format(" @{}", execution.residents.at(slot).resident->id)
                 : " " + ScaleOf(FloatsOf(execution.tensors.tensors()[slot]));
@@ -37,8 +37,7 @@ StatusOr<v1::Answer> Executor::RunAdaptively(const Execution& execution, const C
       return Rehearsal{answer.time_us() > 0 ? answer.time_us() : answer.lanes(0).end_us(),
                        {output.begin(), output.end()}};
     };
-    HONE_ASSIGN_OR_RETURN(calibrated.calibration,
-                          Calibrate(execution.question.max_error, rehearse));
+    HONE_ASSIGN_OR_RETURN(calibrated.calibration, Calibrate(execution.query.max_error, rehearse));
     calibrated.calls_left = kCallsPerCalibration;
   }
   --calibrated.calls_left;
@@ -47,20 +46,20 @@ StatusOr<v1::Answer> Executor::RunAdaptively(const Execution& execution, const C
   lock.unlock();
   HONE_ASSIGN_OR_RETURN(v1::Answer answer,
                         RunIn(calibrated.calibration.precision, execution, caller));
-  answer.set_max_error(execution.question.max_error);
+  answer.set_max_error(execution.query.max_error);
   answer.set_error(calibrated.calibration.error);
   return answer;
 }
 
 StatusOr<v1::Answer> Executor::RunIn(v1::Precision precision, const Execution& execution,
                                      const Caller& caller) {
-  v1::Query query = execution.query;
-  query.mutable_problem()->mutable_numerics()->set_precision(precision);
-  HONE_ASSIGN_OR_RETURN(Question question, resolver_.Check(query, caller.user));
-  question.executes = true;
-  return RunWhole({query, question, execution.on_miss, execution.residents, execution.tensors,
-                   execution.profiled},
-                  caller);
+  v1::Query sent = execution.sent;
+  sent.mutable_problem()->mutable_numerics()->set_precision(precision);
+  HONE_ASSIGN_OR_RETURN(CheckedQuery query, resolver_.Check(sent, caller.user));
+  query.executes = true;
+  return RunWhole(
+      {sent, query, execution.on_miss, execution.residents, execution.tensors, execution.profiled},
+      caller);
 }
 
 }  // namespace hone

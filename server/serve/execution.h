@@ -15,8 +15,8 @@ using ResidentInputs = std::map<int, ResidentPart>;  // By slot.
 
 // A checked query and its data. All that it refers to must outlive it.
 struct Execution {
-  const v1::Query& query;
-  const Question& question;
+  const v1::Query& sent;
+  const CheckedQuery& query;
   v1::OnMiss on_miss;
   const ResidentInputs& residents;
   const SharedTensors& tensors;  // The residents' places are empty.
@@ -25,7 +25,7 @@ struct Execution {
 
 // One device's part of an execution.
 struct Lane {
-  Question question;  // About one of its batches.
+  CheckedQuery query;  // About one of its batches.
   v1::Answer answer;
   worker::Run run;
 };

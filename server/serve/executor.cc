@@ -12,19 +12,19 @@ constexpr int64_t kPieceRows = kMaxAlignment;  // Any multiple of so many keeps 
 
 }  // namespace
 
-StatusOr<SharedTensors> Executor::NewTensors(const Question& question,
+StatusOr<SharedTensors> Executor::NewTensors(const CheckedQuery& query,
                                              const ResidentInputs& residents) const {
-  return SharedTensors::Create(WithoutResidents(question.subject.problem(), residents),
+  return SharedTensors::Create(WithoutResidents(query.instance.problem(), residents),
                                config_.max_execute_mib << 20);
 }
 
 StatusOr<v1::Answer> Executor::Execute(const Execution& execution, const Caller& caller,
                                        bool insist) {
-  const Subject& subject = execution.question.subject;
-  if (execution.question.max_error > 0) return RunAdaptively(execution, caller);
-  if (subject.joining().pieces == nullptr || !execution.residents.contains(1) || subject.empty())
+  const ProblemInstance& instance = execution.query.instance;
+  if (execution.query.max_error > 0) return RunAdaptively(execution, caller);
+  if (instance.joining().pieces == nullptr || !execution.residents.contains(1) || instance.empty())
     return RunWhole(execution, caller);
-  const int64_t rows = subject.problem().inputs(1).shape(0);
+  const int64_t rows = instance.problem().inputs(1).shape(0);
   // The other half is for the workspace.
   const int64_t room = config_.memory_limit_mib == 0 ? INT64_MAX : config_.memory_limit_mib << 19;
   for (int64_t pieces = CeilDiv(execution.residents.at(1).bytes, room);; pieces *= 2) {
@@ -35,20 +35,20 @@ StatusOr<v1::Answer> Executor::Execute(const Execution& execution, const Caller&
   }
 }
 
-StatusOr<std::unique_ptr<DeviceMeasurer>> Executor::NewMeasurer(Question question, Caller caller) {
-  return PlacementMeasurer::Open(std::move(question), std::move(caller),
-                                 config_.max_execute_mib << 20, planner_, courier_, machinery_);
+StatusOr<std::unique_ptr<DeviceMeasurer>> Executor::NewMeasurer(CheckedQuery query, Caller caller) {
+  return PlacementMeasurer::Open(std::move(query), std::move(caller), config_.max_execute_mib << 20,
+                                 planner_, runner_, resources_);
 }
 
 // A call that has no placement, and cannot get one, goes to its machine's first GPU.
 StatusOr<v1::Answer> Executor::RunWhole(const Execution& execution, const Caller& caller) {
-  const Question& question = execution.question;
-  const v1::Device* device = &question.device;
+  const CheckedQuery& query = execution.query;
+  const v1::Device* device = &query.device;
   if (device->environment().kind() == v1::DEVICE_KIND_MACHINE) {
-    device = question.subject.empty() ? &machinery_.devices.cpu()
-                                      : machinery_.devices.CardsOf(*device).front();
-    StatusOr<v1::Answer> placement = resolver_.Resolve(question, execution.on_miss, caller);
-    if (!question.subject.empty() && !IsUnmeasured(placement.status())) {
+    device = query.instance.empty() ? &resources_.devices.cpu()
+                                    : resources_.devices.CardsOf(*device).front();
+    StatusOr<v1::Answer> placement = resolver_.Resolve(query, execution.on_miss, caller);
+    if (!query.instance.empty() && !IsUnmeasured(placement.status())) {
       HONE_RETURN_IF_ERROR(placement.status());
       HONE_ASSIGN_OR_RETURN(const std::vector<Lane> lanes,
                             planner_.Placed(execution, placement->strategy(), caller));
@@ -62,64 +62,63 @@ StatusOr<v1::Answer> Executor::RunWhole(const Execution& execution, const Caller
 
 StatusOr<v1::Answer> Executor::RunLanes(const Execution& execution, std::span<const Lane> lanes,
                                         std::optional<v1::Answer> placement) {
-  const Subject& subject = execution.question.subject;
-  HONE_ASSIGN_OR_RETURN(const Courier::Delivery delivery, courier_.Run(execution, lanes, false));
+  const ProblemInstance& instance = execution.query.instance;
+  HONE_ASSIGN_OR_RETURN(const LaneRunner::Outcome outcome, runner_.Run(execution, lanes, false));
   const bool placed = placement.has_value();
   v1::Answer answer = placed ? *std::move(placement) : lanes.front().answer;
-  if (answer.label() != subject.label()) {
+  if (answer.label() != instance.label()) {
     if (answer.measured_on().empty() && answer.time_us() > 0)
       answer.set_measured_on(answer.label());
-    answer.set_label(subject.label());
+    answer.set_label(instance.label());
     answer.clear_plan();
   }
-  const auto profile = [&](const Question& question, const v1::Strategy& strategy, int64_t calls,
+  const auto profile = [&](const CheckedQuery& query, const v1::Strategy& strategy, int64_t calls,
                            v1::Sample sample) {
     sample.set_duration_us(sample.duration_us() / static_cast<double>(calls));
     google::protobuf::RepeatedPtrField<v1::Sample> samples;
     samples.Add(std::move(sample));
     if (execution.profiled && config_.profiling)
-      adapter_.Take(question, {strategy, v1::RUNNER_DAEMON, calls, samples});
+      observer_.Take(query, {strategy, v1::RUNNER_DAEMON, calls, samples});
   };
   for (size_t i = 0; i < lanes.size(); ++i) {
     const Lane& lane = lanes[i];
-    v1::Lane& shown = *answer.add_lanes() = delivery.replies[i].lane();
-    shown.set_device(lane.question.device.id());
-    shown.set_rows(lane.run.has_rows() ? lane.run.rows().count() : subject.Rows());
+    v1::Lane& shown = *answer.add_lanes() = outcome.replies[i].lane();
+    shown.set_device(lane.query.device.id());
+    shown.set_rows(lane.run.has_rows() ? lane.run.rows().count() : instance.Rows());
     *shown.mutable_strategy() = lane.answer.strategy();
     counters_.launches += shown.batches();
-    profile(lane.question, shown.strategy(), shown.batches(), delivery.replies[i].sample());
+    profile(lane.query, shown.strategy(), shown.batches(), outcome.replies[i].sample());
   }
   if (placed) {
     v1::Sample whole;
-    whole.set_duration_us(1e6 * delivery.took.count());
-    profile(execution.question, answer.strategy(), 1, std::move(whole));
+    whole.set_duration_us(1e6 * outcome.took.count());
+    profile(execution.query, answer.strategy(), 1, std::move(whole));
   }
   return answer;
 }
 
 StatusOr<v1::Answer> Executor::RunInPieces(const Execution& whole, const Caller& caller,
                                            int64_t rows_each) {
-  const v1::Problem& problem = whole.question.subject.problem();
+  const v1::Problem& problem = whole.query.instance.problem();
   const int64_t rows = problem.inputs(1).shape(0);
   const int64_t row_bytes = whole.residents.at(1).bytes / rows;
-  v1::Query query = whole.query;
-  query.mutable_problem()->clear_outputs();
+  v1::Query sent = whole.sent;
+  sent.mutable_problem()->clear_outputs();
   ResidentInputs residents = whole.residents;
   v1::Answer answer;
   for (int64_t first = 0; first < rows; first += rows_each) {
     const int64_t count = std::min(rows_each, rows - first);
-    query.mutable_problem()->mutable_inputs(1)->set_shape(0, count);
+    sent.mutable_problem()->mutable_inputs(1)->set_shape(0, count);
     residents[1] = {whole.residents.at(1).resident, first * row_bytes, count * row_bytes};
-    HONE_ASSIGN_OR_RETURN(Question question, resolver_.Check(query, caller.user));
-    question.executes = true;
-    HONE_ASSIGN_OR_RETURN(const SharedTensors tensors, NewTensors(question, residents));
+    HONE_ASSIGN_OR_RETURN(CheckedQuery query, resolver_.Check(sent, caller.user));
+    query.executes = true;
+    HONE_ASSIGN_OR_RETURN(const SharedTensors tensors, NewTensors(query, residents));
     for (int slot = 0; slot < problem.inputs_size(); ++slot)
       std::ranges::copy(whole.tensors.tensors()[slot], tensors.tensors()[slot].begin());
     HONE_ASSIGN_OR_RETURN(
-        answer,
-        RunWhole({query, question, whole.on_miss, residents, tensors, whole.profiled}, caller));
-    whole.question.subject.joining().pieces(problem, first, count, tensors.tensors(),
-                                            whole.tensors.tensors());
+        answer, RunWhole({sent, query, whole.on_miss, residents, tensors, whole.profiled}, caller));
+    whole.query.instance.joining().pieces(problem, first, count, tensors.tensors(),
+                                          whole.tensors.tensors());
   }
   answer.clear_plan();
   return answer;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "server/live/adapter.h"
-#include "server/serve/courier.h"
+#include "server/live/call_observer.h"
 #include "server/serve/lane_planner.h"
+#include "server/serve/lane_runner.h"
 #include "tuning/live/calibration.h"
 
 namespace hone {
@@ -12,18 +12,18 @@ namespace hone {
 class Executor {
  public:
   // All that these refer to must outlive it.
-  Executor(const Config& config, Resolver& resolver, Adapter& adapter, const Machinery& machinery,
-           const Residents& residents, Counters& counters)
+  Executor(const Config& config, Resolver& resolver, CallObserver& observer,
+           const ComputeResources& resources, const Residents& residents, Counters& counters)
       : config_(config),
         resolver_(resolver),
-        adapter_(adapter),
-        machinery_(machinery),
+        observer_(observer),
+        resources_(resources),
         counters_(counters),
-        planner_(config, resolver, machinery),
-        courier_(config, machinery, residents) {}
+        planner_(config, resolver, resources),
+        runner_(config, resources, residents) {}
 
   // Room for an execution's data.
-  StatusOr<SharedTensors> NewTensors(const Question& question,
+  StatusOr<SharedTensors> NewTensors(const CheckedQuery& query,
                                      const ResidentInputs& residents) const;
 
   // A resident input that the memory limit has no room for is taken in pieces, if its family can
@@ -31,9 +31,9 @@ class Executor {
   StatusOr<v1::Answer> Execute(const Execution& execution, const Caller& caller, bool insist);
 
   // For a tune on a machine.
-  StatusOr<std::unique_ptr<DeviceMeasurer>> NewMeasurer(Question question, Caller caller);
+  StatusOr<std::unique_ptr<DeviceMeasurer>> NewMeasurer(CheckedQuery query, Caller caller);
 
-  void ForgetDropped() const { courier_.ForgetDropped(); }
+  void ForgetDropped() const { runner_.ForgetDropped(); }
 
  private:
   struct Calibrated {
@@ -51,11 +51,11 @@ class Executor {
 
   const Config& config_;
   Resolver& resolver_;
-  Adapter& adapter_;
-  const Machinery& machinery_;
+  CallObserver& observer_;
+  const ComputeResources& resources_;
   Counters& counters_;
   LanePlanner planner_;
-  const Courier courier_;
+  const LaneRunner runner_;
   std::mutex mutex_;
   LruCache<Calibrated> calibrated_{4096};  // By key, bound and the data's scale. Guarded by mutex_.
 };

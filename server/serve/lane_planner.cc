@@ -14,7 +14,7 @@ namespace {
 
 // Zero if it cannot be cut.
 int64_t CutRows(const Execution& execution) {
-  return execution.residents.contains(0) ? 0 : execution.question.subject.Rows();
+  return execution.residents.contains(0) ? 0 : execution.query.instance.Rows();
 }
 
 }  // namespace
@@ -27,12 +27,12 @@ v1::Problem WithoutResidents(v1::Problem problem, const ResidentInputs& resident
 
 StatusOr<Lane> LanePlanner::Whole(const Execution& execution, const v1::Device& device,
                                   const Caller& caller) const {
-  return Part(execution, device, 0, CutRows(execution), [&](const Question& batch) {
+  return Part(execution, device, 0, CutRows(execution), [&](const CheckedQuery& batch) {
     StatusOr<v1::Answer> answer = resolver_.Resolve(batch, execution.on_miss, caller);
-    if (!IsUnmeasured(answer.status()) || batch.subject.Rows() == execution.question.subject.Rows())
+    if (!IsUnmeasured(answer.status()) || batch.instance.Rows() == execution.query.instance.Rows())
       return answer;
     // Whoever has tuned the whole problem ahead could not know its batches.
-    const StatusOr<Question> whole = resolver_.Part(execution.question, 0, device);
+    const StatusOr<CheckedQuery> whole = resolver_.Part(execution.query, 0, device);
     return whole.ok() && resolver_.Known(*whole).ok()
                ? resolver_.Resolve(batch, v1::ON_MISS_PREDICT, caller)
                : answer;
@@ -42,9 +42,9 @@ StatusOr<Lane> LanePlanner::Whole(const Execution& execution, const v1::Device& 
 StatusOr<std::vector<Lane>> LanePlanner::Placed(const Execution& execution,
                                                 const v1::Strategy& placement,
                                                 const Caller& caller) {
-  const Devices& devices = machinery_.devices;
+  const Devices& devices = resources_.devices;
   const v1::Device& card =
-      *devices.CardsOf(execution.question.device).at(ParameterOf(placement, "card"));
+      *devices.CardsOf(execution.query.device).at(ParameterOf(placement, "card"));
   std::vector<Lane> lanes;
   const auto add = [&](StatusOr<Lane> lane) {
     if (!lane.ok()) return lane.status();
@@ -59,20 +59,21 @@ StatusOr<std::vector<Lane>> LanePlanner::Placed(const Execution& execution,
   const int64_t on_cpu =
       placement.kind() == v1::STRATEGY_KIND_HYBRID ? CpuRows(placement, rows) : rows;
   HONE_RETURN_IF_ERROR(add(Part(execution, devices.cpu(), 0, on_cpu,
-                                [&](const Question& part) { return OnCpu(part, placement); })));
+                                [&](const CheckedQuery& part) { return OnCpu(part, placement); })));
   if (on_cpu == rows) return lanes;
-  HONE_RETURN_IF_ERROR(add(Part(execution, card, on_cpu, rows - on_cpu, [&](const Question& batch) {
-    return resolver_.Resolve(batch, v1::ON_MISS_PREDICT, caller);
-  })));
+  HONE_RETURN_IF_ERROR(
+      add(Part(execution, card, on_cpu, rows - on_cpu, [&](const CheckedQuery& batch) {
+        return resolver_.Resolve(batch, v1::ON_MISS_PREDICT, caller);
+      })));
   return lanes;
 }
 
 StatusOr<Lane> LanePlanner::Part(const Execution& execution, const v1::Device& device,
                                  int64_t first, int64_t count, const Answerer& answer) const {
-  const Question& whole = execution.question;
+  const CheckedQuery& whole = execution.query;
   worker::Run run;
-  *run.mutable_problem() = WithoutResidents(whole.subject.problem(), execution.residents);
-  const int64_t batch = count == 0 || &device == &machinery_.devices.cpu()
+  *run.mutable_problem() = WithoutResidents(whole.instance.problem(), execution.residents);
+  const int64_t batch = count == 0 || &device == &resources_.devices.cpu()
                             ? count
                             : BatchOf(run.problem(), device, count);
   if (batch != CutRows(execution)) {
@@ -87,19 +88,19 @@ StatusOr<Lane> LanePlanner::Part(const Execution& execution, const v1::Device& d
     held.set_offset(part.offset);
     held.set_bytes(part.bytes);
   }
-  StatusOr<Question> question = resolver_.Part(whole, run.rows().batch(), device);
-  HONE_RETURN_IF_ERROR(question.status());
-  HONE_ASSIGN_OR_RETURN(v1::Answer found, answer(*question));
+  StatusOr<CheckedQuery> query = resolver_.Part(whole, run.rows().batch(), device);
+  HONE_RETURN_IF_ERROR(query.status());
+  HONE_ASSIGN_OR_RETURN(v1::Answer found, answer(*query));
   HONE_ASSIGN_OR_RETURN(
       *run.mutable_program(),
-      machinery_.modules.ProgramOf(found.plan(), ModuleCache::TargetOf(question->subject)));
-  return Lane{*std::move(question), std::move(found), std::move(run)};
+      resources_.modules.ProgramOf(found.plan(), ModuleCache::TargetOf(query->instance)));
+  return Lane{*std::move(query), std::move(found), std::move(run)};
 }
 
 // Batches are equal, so that one plan serves them all.
 int64_t LanePlanner::BatchOf(const v1::Problem& problem, const v1::Device& card,
                              int64_t rows) const {
-  int64_t free = machinery_.devices.FreeBytes(card);
+  int64_t free = resources_.devices.FreeBytes(card);
   for (int slot = 1; slot < problem.inputs_size(); ++slot) free -= SpanBytes(problem.inputs(slot));
   const int64_t most =
       BatchRows(config_.batch_size, config_.dynamic_batch_sizing, free, BytesOfRow(problem));
@@ -107,17 +108,17 @@ int64_t LanePlanner::BatchOf(const v1::Problem& problem, const v1::Device& card,
 }
 
 // The CPU is not tuned for a placement, since that can take minutes.
-StatusOr<v1::Answer> LanePlanner::OnCpu(const Question& question, const v1::Strategy& placement) {
-  StatusOr<v1::Answer> answer = resolver_.Known(question);
+StatusOr<v1::Answer> LanePlanner::OnCpu(const CheckedQuery& query, const v1::Strategy& placement) {
+  StatusOr<v1::Answer> answer = resolver_.Known(query);
   if (answer.ok() && Fulfils(answer->strategy(), placement)) return answer;
-  std::string name = question.subject.key().id() + StrategyText(placement);
-  for (const auto& [scalar, value] : question.subject.scalars()) name += value;
+  std::string name = query.instance.key().id() + StrategyText(placement);
+  for (const auto& [scalar, value] : query.instance.scalars()) name += value;
   const std::lock_guard lock(mutex_);
   if (const v1::Answer* guess = guesses_.Find(name)) return *guess;
-  answer = DefaultAnswer(question.subject, question.constraints,
+  answer = DefaultAnswer(query.instance, query.constraints,
                          [&](const v1::Strategy& guess) { return Fulfils(guess, placement); });
   // A bucket's placement can name a team that the family does not have for this problem.
-  if (!answer.ok()) answer = DefaultAnswer(question.subject, question.constraints);
+  if (!answer.ok()) answer = DefaultAnswer(query.instance, query.constraints);
   if (answer.ok()) guesses_.Put(std::move(name), *answer);
   return answer;
 }

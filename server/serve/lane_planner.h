@@ -8,8 +8,8 @@ namespace hone {
 class LanePlanner {
  public:
   // All that these refer to must outlive it.
-  LanePlanner(const Config& config, Resolver& resolver, const Machinery& machinery)
-      : config_(config), resolver_(resolver), machinery_(machinery) {}
+  LanePlanner(const Config& config, Resolver& resolver, const ComputeResources& resources)
+      : config_(config), resolver_(resolver), resources_(resources) {}
 
   // All of it on one device.
   StatusOr<Lane> Whole(const Execution& execution, const v1::Device& device,
@@ -20,16 +20,16 @@ class LanePlanner {
                                      const Caller& caller);
 
  private:
-  using Answerer = std::function<StatusOr<v1::Answer>(const Question&)>;
+  using Answerer = std::function<StatusOr<v1::Answer>(const CheckedQuery&)>;
 
   StatusOr<Lane> Part(const Execution& execution, const v1::Device& device, int64_t first,
                       int64_t count, const Answerer& answer) const;
   int64_t BatchOf(const v1::Problem& problem, const v1::Device& card, int64_t rows) const;
-  StatusOr<v1::Answer> OnCpu(const Question& question, const v1::Strategy& placement);
+  StatusOr<v1::Answer> OnCpu(const CheckedQuery& query, const v1::Strategy& placement);
 
   const Config& config_;
   Resolver& resolver_;
-  const Machinery& machinery_;
+  const ComputeResources& resources_;
   std::mutex mutex_;
   LruCache<v1::Answer> guesses_{1024};  // The CPU's, by key and placement. Guarded by mutex_.
 };

@@ -16,30 +16,30 @@ int64_t RowsOf(const v1::Problem& problem) {
 }
 
 v1::Query WithRows(const Execution& execution, int64_t rows) {
-  v1::Query query = execution.query;
-  v1::Problem& problem = *query.mutable_problem() = execution.question.subject.problem();
+  v1::Query sent = execution.sent;
+  v1::Problem& problem = *sent.mutable_problem() = execution.query.instance.problem();
   problem.clear_outputs();
-  *problem.mutable_numerics() = execution.query.problem().numerics();
+  *problem.mutable_numerics() = execution.sent.problem().numerics();
   *problem.mutable_inputs(0) =
       MakeTensor(problem.inputs(0).dtype(), {rows, *problem.inputs(0).shape().rbegin()});
-  return query;
+  return sent;
 }
 
 std::string LineOf(const Execution& execution) {
-  v1::Query query = WithRows(execution, 0);
-  std::string line = ProblemText(query.problem());
+  v1::Query sent = WithRows(execution, 0);
+  std::string line = ProblemText(sent.problem());
   for (const ResidentPart& part : std::views::values(execution.residents))
     line += fmt::format(" {}", part.resident->id);
-  query.clear_problem();
-  return line + "\n" + execution.question.user.name + "\n" + query.SerializeAsString();
+  sent.clear_problem();
+  return line + "\n" + execution.query.user.name + "\n" + sent.SerializeAsString();
 }
 
 }  // namespace
 
 StatusOr<v1::Answer> Merger::Execute(const Execution& execution, const Caller& caller) {
-  const Subject& subject = execution.question.subject;
-  const v1::Problem& problem = subject.problem();
-  if (!subject.joining().rows || subject.empty() || execution.on_miss == v1::ON_MISS_FAIL ||
+  const ProblemInstance& instance = execution.query.instance;
+  const v1::Problem& problem = instance.problem();
+  if (!instance.joining().rows || instance.empty() || execution.on_miss == v1::ON_MISS_FAIL ||
       execution.residents.contains(0) ||
       std::ssize(execution.residents) != problem.inputs_size() - 1 || RowsOf(problem) >= max_rows_)
     return executor_.Execute(execution, caller, true);
@@ -98,11 +98,10 @@ StatusOr<v1::Answer> Merger::RunMerged(Batch batch, const Caller& leader) {
   const Execution& first = batch.front()->execution;
   uint64_t rows = 0;
   for (const Waiter* waiter : batch) rows += waiter->rows;
-  const v1::Query query = WithRows(first, static_cast<int64_t>(std::bit_ceil(rows)));
-  HONE_ASSIGN_OR_RETURN(Question question, resolver_.Check(query, leader.user));
-  question.executes = true;
-  HONE_ASSIGN_OR_RETURN(const SharedTensors merged,
-                        executor_.NewTensors(question, first.residents));
+  const v1::Query sent = WithRows(first, static_cast<int64_t>(std::bit_ceil(rows)));
+  HONE_ASSIGN_OR_RETURN(CheckedQuery query, resolver_.Check(sent, leader.user));
+  query.executes = true;
+  HONE_ASSIGN_OR_RETURN(const SharedTensors merged, executor_.NewTensors(query, first.residents));
   std::span<char> room = merged.tensors().front();
   for (size_t i = 0; !room.empty(); ++i) {
     const std::span<char> given = batch[i % batch.size()]->execution.tensors.tensors().front();
@@ -112,10 +111,10 @@ StatusOr<v1::Answer> Merger::RunMerged(Batch batch, const Caller& leader) {
   }
 
   HONE_ASSIGN_OR_RETURN(v1::Answer answer,
-                        executor_.Execute({query, question, v1::ON_MISS_BACKGROUND, first.residents,
+                        executor_.Execute({sent, query, v1::ON_MISS_BACKGROUND, first.residents,
                                            merged, first.profiled},
                                           leader, false));
-  for (size_t slot = query.problem().inputs_size(); slot < merged.tensors().size(); ++slot) {
+  for (size_t slot = sent.problem().inputs_size(); slot < merged.tensors().size(); ++slot) {
     const char* from = merged.tensors()[slot].data();
     for (const Waiter* waiter : batch) {
       const std::span<char> to = waiter->execution.tensors.tensors()[slot];

@@ -19,31 +19,29 @@ Status NoteFailure(v1::Trial& trial, const Status& status) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<DeviceMeasurer>> PlacementMeasurer::Open(Question question, Caller caller,
-                                                                  int64_t max_bytes,
-                                                                  LanePlanner& planner,
-                                                                  const Courier& courier,
-                                                                  const Machinery& machinery) {
-  for (const v1::Device* card : machinery.devices.CardsOf(question.device))
-    HONE_RETURN_IF_ERROR(machinery.devices.CheckTunable(card->id()));
+StatusOr<std::unique_ptr<DeviceMeasurer>> PlacementMeasurer::Open(
+    CheckedQuery query, Caller caller, int64_t max_bytes, LanePlanner& planner,
+    const LaneRunner& runner, const ComputeResources& resources) {
+  for (const v1::Device* card : resources.devices.CardsOf(query.device))
+    HONE_RETURN_IF_ERROR(resources.devices.CheckTunable(card->id()));
   HONE_ASSIGN_OR_RETURN(SharedTensors tensors,
-                        SharedTensors::Create(question.subject.problem(), max_bytes));
+                        SharedTensors::Create(query.instance.problem(), max_bytes));
   std::unique_ptr<PlacementMeasurer> measurer(new PlacementMeasurer(
-      std::move(question), std::move(caller), std::move(tensors), planner, courier, machinery));
+      std::move(query), std::move(caller), std::move(tensors), planner, runner, resources));
   HONE_RETURN_IF_ERROR(measurer->Learn());
   return measurer;
 }
 
-PlacementMeasurer::PlacementMeasurer(Question question, Caller caller, SharedTensors tensors,
-                                     LanePlanner& planner, const Courier& courier,
-                                     const Machinery& machinery)
-    : DeviceMeasurer(question.device.id(), machinery),
-      question_(std::move(question)),
+PlacementMeasurer::PlacementMeasurer(CheckedQuery query, Caller caller, SharedTensors tensors,
+                                     LanePlanner& planner, const LaneRunner& runner,
+                                     const ComputeResources& resources)
+    : DeviceMeasurer(query.device.id(), resources),
+      query_(std::move(query)),
       caller_(std::move(caller)),
-      check_(question_.subject.MakeReference().checks.back()),
+      check_(query_.instance.MakeReference().checks.back()),
       tensors_(std::move(tensors)),
       planner_(planner),
-      courier_(courier) {}
+      runner_(runner) {}
 
 StatusOr<std::vector<v1::Trial>> PlacementMeasurer::Measure(const Round& round) {
   std::vector<v1::Trial> trials(round.strategies.size());
@@ -61,16 +59,16 @@ StatusOr<std::vector<v1::Trial>> PlacementMeasurer::Measure(const Round& round) 
     }
     return OkStatus();
   }));
-  Devices& devices = machinery().devices;
+  Devices& devices = resources().devices;
   const auto crowded = [&](const v1::Device* part) { return devices.turns().Crowded(part->id()); };
-  if (crowded(&devices.cpu()) || std::ranges::any_of(devices.CardsOf(question_.device), crowded)) {
+  if (crowded(&devices.cpu()) || std::ranges::any_of(devices.CardsOf(query_.device), crowded)) {
     for (v1::Trial& trial : trials) trial.set_disturbed(!trial.has_failure());
   }
   return trials;
 }
 
 Status PlacementMeasurer::Learn() {
-  const v1::Problem& problem = question_.subject.problem();
+  const v1::Problem& problem = query_.instance.problem();
   for (int input = 0; input < problem.inputs_size(); ++input)
     SweepPart(FillingOf(check_, problem, input, tensors_.tensors()[input].data(), 0), 0, 1);
   HONE_RETURN_IF_ERROR(RunUs(MakeStrategy(v1::STRATEGY_KIND_GPU, "gpu"), tensors_).status());
@@ -82,7 +80,7 @@ Status PlacementMeasurer::Learn() {
 // Both sides may be off by what the check allows.
 Status PlacementMeasurer::Verify(const v1::Strategy& placement) {
   if (verified_.contains(StrategyText(placement))) return OkStatus();
-  const auto& tensors = question_.subject.problem().outputs();
+  const auto& tensors = query_.instance.problem().outputs();
   for (int i = 0; i < tensors.size(); ++i)
     std::ranges::fill(outputs()[i], static_cast<char>(IsDense(tensors[i]) ? kPoison : 0));
   HONE_RETURN_IF_ERROR(RunUs(placement, tensors_).status());
@@ -105,7 +103,7 @@ Status PlacementMeasurer::Verify(const v1::Strategy& placement) {
 // A real call's outputs have no pages yet. Threads on the CPU fault them in side by side, and the
 // copy from a GPU does so alone.
 StatusOr<double> PlacementMeasurer::RunAfreshUs(const v1::Strategy& placement) {
-  const v1::Problem& problem = question_.subject.problem();
+  const v1::Problem& problem = query_.instance.problem();
   HONE_ASSIGN_OR_RETURN(const SharedTensors fresh, SharedTensors::Create(problem, INT64_MAX));
   for (int input = 0; input < problem.inputs_size(); ++input)
     std::ranges::copy(tensors_.tensors()[input], fresh.tensors()[input].begin());
@@ -116,22 +114,21 @@ StatusOr<double> PlacementMeasurer::RunAfreshUs(const v1::Strategy& placement) {
 StatusOr<double> PlacementMeasurer::RunUs(const v1::Strategy& placement,
                                           const SharedTensors& tensors) {
   const ResidentInputs none;
-  const Execution execution{v1::Query::default_instance(), question_, v1::ON_MISS_WAIT, none,
-                            tensors};
+  const Execution execution{v1::Query::default_instance(), query_, v1::ON_MISS_WAIT, none, tensors};
   const Clock::time_point start = Clock::now();
   HONE_ASSIGN_OR_RETURN(const std::vector<Lane> lanes,
                         planner_.Placed(execution, placement, caller_));
   Seconds took = Clock::now() - start;
   HONE_RETURN_IF_ERROR(WithDevice([&] {
-    HONE_ASSIGN_OR_RETURN(const Courier::Delivery delivery, courier_.Run(execution, lanes, true));
-    took += delivery.took;
+    HONE_ASSIGN_OR_RETURN(const LaneRunner::Outcome outcome, runner_.Run(execution, lanes, true));
+    took += outcome.took;
     return OkStatus();
   }));
   return 1e6 * took.count();
 }
 
 std::span<const std::span<char>> PlacementMeasurer::outputs() const {
-  return std::span(tensors_.tensors()).subspan(question_.subject.problem().inputs_size());
+  return std::span(tensors_.tensors()).subspan(query_.instance.problem().inputs_size());
 }
 
 }  // namespace hone

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "server/serve/courier.h"
 #include "server/serve/lane_planner.h"
+#include "server/serve/lane_runner.h"
 
 namespace hone {
 
@@ -11,19 +11,19 @@ namespace hone {
 // first GPU gives, whose own winner has passed the family's reference.
 class PlacementMeasurer final : public DeviceMeasurer {
  public:
-  // All that these refer to must outlive it. The question is about a machine.
-  static StatusOr<std::unique_ptr<DeviceMeasurer>> Open(Question question, Caller caller,
+  // All that these refer to must outlive it. The query is about a machine.
+  static StatusOr<std::unique_ptr<DeviceMeasurer>> Open(CheckedQuery query, Caller caller,
                                                         int64_t max_bytes, LanePlanner& planner,
-                                                        const Courier& courier,
-                                                        const Machinery& machinery);
-  ~PlacementMeasurer() override { courier_.EndTrials(); }
+                                                        const LaneRunner& runner,
+                                                        const ComputeResources& resources);
+  ~PlacementMeasurer() override { runner_.EndTrials(); }
 
   void Prepare(std::span<const v1::Strategy>) override {}
   StatusOr<std::vector<v1::Trial>> Measure(const Round& round) override;
 
  private:
-  PlacementMeasurer(Question question, Caller caller, SharedTensors tensors, LanePlanner& planner,
-                    const Courier& courier, const Machinery& machinery);
+  PlacementMeasurer(CheckedQuery query, Caller caller, SharedTensors tensors, LanePlanner& planner,
+                    const LaneRunner& runner, const ComputeResources& resources);
 
   Status Learn();
   Status Verify(const v1::Strategy& placement);
@@ -31,12 +31,12 @@ class PlacementMeasurer final : public DeviceMeasurer {
   StatusOr<double> RunUs(const v1::Strategy& placement, const SharedTensors& tensors);
   std::span<const std::span<char>> outputs() const;
 
-  const Question question_;
+  const CheckedQuery query_;
   const Caller caller_;
   const worker::Check check_;
   const SharedTensors tensors_;
   LanePlanner& planner_;
-  const Courier& courier_;
+  const LaneRunner& runner_;
   std::vector<std::string> expected_;  // By output.
   std::set<std::string> verified_;
 };

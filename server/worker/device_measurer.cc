@@ -4,7 +4,7 @@
 
 namespace hone {
 
-worker::Request Machinery::RequestFor(const std::string& device) const {
+worker::Request ComputeResources::RequestFor(const std::string& device) const {
   worker::Request request;
   request.set_device(device);
   request.set_memory_limit_bytes(in_background ? devices.BackgroundBytes(device)
@@ -15,8 +15,9 @@ worker::Request Machinery::RequestFor(const std::string& device) const {
 
 Status DeviceMeasurer::WithDevice(const std::function<Status()>& work) {
   HONE_ASSIGN_OR_RETURN(const Turns::Turn turn,
-                        machinery_.devices.turns().Take({device_}, Turns::Purpose::kMeasure));
-  const Brake::Hold compilers = GpuIdIn(device_) == device_ ? nullptr : machinery_.modules.Pause();
+                        resources_.devices.turns().Take({device_}, Turns::Purpose::kMeasure));
+  const ProcessPauser::Hold compilers =
+      GpuIdIn(device_) == device_ ? nullptr : resources_.modules.Pause();
   const Clock::time_point start = Clock::now();
   const Status status = work();
   device_time_ += Clock::now() - start;

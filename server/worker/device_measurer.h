@@ -1,7 +1,7 @@
 #pragma once
 
 #include "server/devices/devices.h"
-#include "server/observe/log.h"
+#include "server/log/log.h"
 #include "server/worker/module_cache.h"
 #include "tuning/family/registry.h"
 #include "tuning/measure/measurer.h"
@@ -9,7 +9,7 @@
 namespace hone {
 
 // What tunes and Execute run on. Each part outlives those who are given it.
-struct Machinery {
+struct ComputeResources {
   WorkerPool& workers;
   ModuleCache& modules;
   Devices& devices;
@@ -29,11 +29,11 @@ class DeviceMeasurer : public Measurer {
   Seconds device_time() const { return device_time_; }
 
  protected:
-  DeviceMeasurer(std::string device, const Machinery& machinery)
-      : device_(std::move(device)), machinery_(machinery) {}
+  DeviceMeasurer(std::string device, const ComputeResources& resources)
+      : device_(std::move(device)), resources_(resources) {}
 
   const std::string& device() const { return device_; }
-  const Machinery& machinery() const { return machinery_; }
+  const ComputeResources& resources() const { return resources_; }
 
   // Does the work when nothing else runs on the device. Unless that is a GPU, that includes
   // compilers.
@@ -41,7 +41,7 @@ class DeviceMeasurer : public Measurer {
 
  private:
   const std::string device_;
-  const Machinery machinery_;
+  const ComputeResources resources_;
   Seconds device_time_{};
 };
 

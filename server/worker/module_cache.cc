@@ -45,7 +45,7 @@ void ModuleCache::Prepare(std::vector<v1::Plan> plans, const Target& target) {
   }
 }
 
-void ModuleCache::Stock(std::vector<v1::Plan> plans, const Target& target) {
+void ModuleCache::CompileAhead(std::vector<v1::Plan> plans, const Target& target) {
   std::set<std::string> missing;
   for (v1::Plan& plan : plans) {
     for (const v1::Module* module : ModulesOf(plan)) {
@@ -192,7 +192,7 @@ void ModuleCache::Enqueue(Job job) {
   queued_.notify_one();
 }
 
-// A compile cannot be interrupted, so the stock leaves most cores to whatever is needed next.
+// A compile cannot be interrupted, so compiling ahead leaves most cores to whatever is needed next.
 bool ModuleCache::MayStart() const {
   return !queue_.empty() &&
          (queue_.front().need != Need::kPerhaps || 4 * running_ < max_compilers_);
@@ -206,13 +206,13 @@ void ModuleCache::CompileLoop(const std::stop_token& stop) {
     ++running_;
     lock.unlock();
     const Clock::time_point start =
-        Clock::now() - std::chrono::duration_cast<Clock::duration>(brake_.applied_for());
+        Clock::now() - std::chrono::duration_cast<Clock::duration>(pauser_.paused_for());
     const StatusOr<std::string> image = Compile(job);
     const Status status = WasToldToEnd(image.status())
                               ? image.status()
                               : Within("compiling " + job.module.source(), image.status());
     lock.lock();
-    outcomes_.Put(job.recipe, {status, Clock::now() - start - brake_.applied_for(), Clock::now()});
+    outcomes_.Put(job.recipe, {status, Clock::now() - start - pauser_.paused_for(), Clock::now()});
     --running_;
     queued_.notify_all();
     pending_.erase(job.recipe);
@@ -233,7 +233,7 @@ StatusOr<std::string> ModuleCache::Compile(const Job& job) {
   compile.mutable_files()->insert(job.code->sources.begin(), job.code->sources.end());
   *compile.mutable_device() = job.device;
   const StatusOr<worker::Reply> reply =
-      workers_.Call(RoleFor(*job.code, kCompilingRole), request, timeout_, -1, &brake_);
+      workers_.Call(RoleFor(*job.code, kCompilingRole), request, timeout_, -1, &pauser_);
   if (absl::IsInternal(reply.status()))
     return Error(Code::kUnknown, "the compiler crashed, or ran out of memory: {}",
                  MessageOf(reply.status()));

@@ -16,7 +16,7 @@ namespace hone {
 // Compiles each module once, on a pool of worker processes, and keeps it in the store. Thread-safe.
 //
 // What a caller waits for goes first. What is only prepared goes in order, and a bounded amount.
-// What is stocked goes last.
+// What is compiled ahead goes last.
 class ModuleCache {
  public:
   // What a module is compiled from and for. Unless it has an owner, `code` must outlive the cache.
@@ -25,8 +25,8 @@ class ModuleCache {
     const v1::Environment& environment;
     std::shared_ptr<const void> owner = {};
   };
-  static Target TargetOf(const Subject& subject) {
-    return {subject.code(), subject.environment(), subject.family()};
+  static Target TargetOf(const ProblemInstance& instance) {
+    return {instance.code(), instance.environment(), instance.family()};
   }
 
   // `cpu` describes this machine's. Host code is built for all of its features, and so for no
@@ -37,13 +37,13 @@ class ModuleCache {
   void Prepare(std::vector<v1::Plan> plans, const Target& target);
 
   // Lets idle compilers build the first few that are missing, for this search and later ones.
-  void Stock(std::vector<v1::Plan> plans, const Target& target);
+  void CompileAhead(std::vector<v1::Plan> plans, const Target& target);
 
   // Whether all of the plan's modules are compiled, or have just failed to.
   bool Has(v1::Plan plan, const Target& target) const;
 
   // No compiler runs while the result lives.
-  Brake::Hold Pause() { return brake_.Apply(); }
+  ProcessPauser::Hold Pause() { return pauser_.Pause(); }
 
   // Fills in the hashes of the plan's modules. It waits only for those that are not yet compiled.
   Status Complete(v1::Plan& plan, const Target& target);
@@ -95,7 +95,7 @@ class ModuleCache {
   const size_t max_compilers_;
   const Seconds timeout_;
   std::atomic<int64_t> compiles_ = 0;
-  Brake brake_;
+  ProcessPauser pauser_;
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::condition_variable_any queued_;

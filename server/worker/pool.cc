@@ -84,14 +84,14 @@ Worker::~Worker() {
 }
 
 StatusOr<worker::Reply> Worker::Call(const worker::Request& request, Seconds deadline, int attached,
-                                     Brake* brake) {
+                                     ProcessPauser* pauser) {
   if (pid_ == 0) return absl::AbortedError("its process has ended");
   if (!request.device().empty()) census_.Enter(pid_, request.device());
   if (!Send(channel_.get(), request, attached).ok()) return DeathOf(Kill());
 
-  const Brake::Hold stoppable = brake != nullptr ? brake->Attach(pid_) : nullptr;
+  const ProcessPauser::Hold stoppable = pauser != nullptr ? pauser->Attach(pid_) : nullptr;
   const auto running_time = [&]() -> Seconds {
-    return Clock::now().time_since_epoch() - (brake != nullptr ? brake->applied_for() : Seconds());
+    return Clock::now().time_since_epoch() - (pauser != nullptr ? pauser->paused_for() : Seconds());
   };
   std::array<pollfd, 2> events = {{{channel_.get(), POLLIN, 0}, {stopping_.fd(), POLLIN, 0}}};
   for (const Seconds end = running_time() + deadline; running_time() < end;) {
@@ -181,11 +181,11 @@ bool WorkerPool::HasIdle(const std::string& role) {
 }
 
 StatusOr<worker::Reply> WorkerPool::Call(const std::string& role, const worker::Request& request,
-                                         Seconds deadline, int attached, Brake* brake) {
+                                         Seconds deadline, int attached, ProcessPauser* pauser) {
   StatusOr<worker::Reply> reply;
   for (int attempt = 0; attempt < 2; ++attempt) {
     HONE_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, Take(role));
-    reply = worker->Call(request, deadline, attached, brake);
+    reply = worker->Call(request, deadline, attached, pauser);
     // After a fault, a CUDA context is of no more use.
     if (worker->alive() && !absl::IsInternal(reply.status())) GiveBack(role, std::move(worker));
     if (!absl::IsAborted(reply.status())) break;

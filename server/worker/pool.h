@@ -10,7 +10,7 @@
 #include "base/event.h"
 #include "base/numbers.h"
 #include "hone/worker/worker.pb.h"
-#include "server/worker/brake.h"
+#include "server/worker/process_pauser.h"
 #include "tuning/family/family.h"
 
 namespace hone {
@@ -60,9 +60,9 @@ class Worker {
   //   kAborted           if something outside killed it, which says nothing about the request,
   //   kInternal          if it crashed,
   //   kUnavailable       if the daemon is stopping.
-  // While `brake` is applied, the process stops and so does its deadline.
+  // While `pauser` is applied, the process stops and so does its deadline.
   StatusOr<worker::Reply> Call(const worker::Request& request, Seconds deadline, int attached = -1,
-                               Brake* brake = nullptr);
+                               ProcessPauser* pauser = nullptr);
 
   bool alive() const;
 
@@ -93,7 +93,8 @@ class WorkerPool {
 
   // One call on a borrowed worker, made again if something outside kills it.
   StatusOr<worker::Reply> Call(const std::string& role, const worker::Request& request,
-                               Seconds deadline, int attached = -1, Brake* brake = nullptr);
+                               Seconds deadline, int attached = -1,
+                               ProcessPauser* pauser = nullptr);
 
   // Ends the workers that have been idle this long, which frees their GPU memory.
   void RetireIdle(Seconds age);

@@ -30,34 +30,34 @@ v1::Plan PlanOf(const v1::Module& module) {
   return KernelPlan(kernel);
 }
 
-void PrepareInstruments(const v1::Environment& environment, const Machinery& machinery) {
+void PrepareInstruments(const v1::Environment& environment, const ComputeResources& resources) {
   if (environment.kind() != v1::DEVICE_KIND_GPU) return;
-  machinery.modules.Prepare({PlanOf(InstrumentsModule()), PlanOf(CeilingsModule())},
+  resources.modules.Prepare({PlanOf(InstrumentsModule()), PlanOf(CeilingsModule())},
                             {InstrumentsCode(), environment});
 }
 
 StatusOr<std::string> InstrumentImage(const v1::Module& module, const v1::Environment& environment,
-                                      const Machinery& machinery) {
+                                      const ComputeResources& resources) {
   if (environment.kind() != v1::DEVICE_KIND_GPU) return "";
   HONE_ASSIGN_OR_RETURN(
       const worker::Program program,
-      machinery.modules.ProgramOf(PlanOf(module), {InstrumentsCode(), environment}));
+      resources.modules.ProgramOf(PlanOf(module), {InstrumentsCode(), environment}));
   return program.images().begin()->second;
 }
 
 Status SurveyWith(Worker& worker, const std::string& device, const v1::Environment& environment,
-                  const Machinery& machinery) {
-  worker::Request request = machinery.RequestFor(device);
+                  const ComputeResources& resources) {
+  worker::Request request = resources.RequestFor(device);
   HONE_ASSIGN_OR_RETURN(*request.mutable_survey()->mutable_ceilings_image(),
-                        InstrumentImage(CeilingsModule(), environment, machinery));
+                        InstrumentImage(CeilingsModule(), environment, resources));
   HONE_ASSIGN_OR_RETURN(*request.mutable_survey()->mutable_instruments_image(),
-                        InstrumentImage(InstrumentsModule(), environment, machinery));
+                        InstrumentImage(InstrumentsModule(), environment, resources));
   HONE_ASSIGN_OR_RETURN(const Turns::Turn turn,
-                        machinery.devices.turns().Take({device}, Turns::Purpose::kMeasure));
-  const Brake::Hold compilers =
-      environment.kind() == v1::DEVICE_KIND_GPU ? nullptr : machinery.modules.Pause();
+                        resources.devices.turns().Take({device}, Turns::Purpose::kMeasure));
+  const ProcessPauser::Hold compilers =
+      environment.kind() == v1::DEVICE_KIND_GPU ? nullptr : resources.modules.Pause();
   HONE_ASSIGN_OR_RETURN(const worker::Reply reply, worker.Call(request, kSetUpTimeout));
-  machinery.devices.SetCeilings(device, reply.ceilings());
+  resources.devices.SetCeilings(device, reply.ceilings());
   return OkStatus();
 }
 
@@ -99,46 +99,46 @@ Reference WithoutComparison(Reference reference) {
 
 }  // namespace
 
-Status SurveyDevice(const v1::Device& device, const Machinery& machinery) {
-  PrepareInstruments(device.environment(), machinery);
+Status SurveyDevice(const v1::Device& device, const ComputeResources& resources) {
+  PrepareInstruments(device.environment(), resources);
   const std::string role = MeasuringRole(device.id());
-  HONE_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, machinery.workers.Take(role));
-  const Status status = SurveyWith(*worker, device.id(), device.environment(), machinery);
-  if (IsFitAfter(*worker, status)) machinery.workers.GiveBack(role, std::move(worker));
+  HONE_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, resources.workers.Take(role));
+  const Status status = SurveyWith(*worker, device.id(), device.environment(), resources);
+  if (IsFitAfter(*worker, status)) resources.workers.GiveBack(role, std::move(worker));
   return status;
 }
 
-WorkerMeasurer::WorkerMeasurer(const Subject& subject, std::string device,
-                               const Machinery& machinery)
-    : DeviceMeasurer(std::move(device), machinery),
-      subject_(subject),
-      reference_(subject.MakeReference()),
-      target_(ModuleCache::TargetOf(subject)) {
-  PrepareInstruments(subject.environment(), machinery);
-  machinery.modules.Prepare({reference_.plan}, target_);
+WorkerMeasurer::WorkerMeasurer(const ProblemInstance& instance, std::string device,
+                               const ComputeResources& resources)
+    : DeviceMeasurer(std::move(device), resources),
+      instance_(instance),
+      reference_(instance.MakeReference()),
+      target_(ModuleCache::TargetOf(instance)) {
+  PrepareInstruments(instance.environment(), resources);
+  resources.modules.Prepare({reference_.plan}, target_);
 }
 
 WorkerMeasurer::~WorkerMeasurer() {
   // A caller's host code can leave anything behind in its process.
-  if (subject_.code().has_foreign_host_code()) return;
-  worker::Request request = machinery().RequestFor(device());
+  if (instance_.code().has_foreign_host_code()) return;
+  worker::Request request = resources().RequestFor(device());
   request.mutable_close();
   if (worker_ && Call(request, kSetUpTimeout).ok())
-    machinery().workers.GiveBack(role(), std::move(worker_));
+    resources().workers.GiveBack(role(), std::move(worker_));
 }
 
 void WorkerMeasurer::Prepare(std::span<const v1::Strategy> strategies) {
   if (!compiles()) return;
   std::vector<v1::Plan> plans;
   for (const v1::Strategy& strategy : strategies) {
-    if (auto plan = subject_.Plan(strategy); plan.ok()) plans.push_back(*std::move(plan));
+    if (auto plan = instance_.Plan(strategy); plan.ok()) plans.push_back(*std::move(plan));
   }
-  machinery().modules.Prepare(std::move(plans), target_);
+  resources().modules.Prepare(std::move(plans), target_);
 }
 
 bool WorkerMeasurer::IsReady(const v1::Strategy& strategy) const {
   return !compiles() ||
-         machinery().modules.Has(subject_.Plan(strategy).value_or(v1::Plan()), target_);
+         resources().modules.Has(instance_.Plan(strategy).value_or(v1::Plan()), target_);
 }
 
 StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
@@ -146,7 +146,7 @@ StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
   Trials all;
   for (size_t i = 0; i < trials.size(); ++i) {
     *trials[i].mutable_strategy() = round.strategies[i];
-    trials[i].set_objective(subject_.key().objective());
+    trials[i].set_objective(instance_.key().objective());
     all.push_back(&trials[i]);
   }
   if (std::exchange(checked_, round.checked) != round.checked || verified_.size() > kMaxLoaded)
@@ -155,22 +155,22 @@ StatusOr<std::vector<v1::Trial>> WorkerMeasurer::Measure(const Round& round) {
   HONE_RETURN_IF_ERROR(VerifyAndTime(all, round));
   if (worker_ && !disturbed_ && Clock::now() - watched_ > kWatchEvery)
     HONE_RETURN_IF_ERROR(Watch());
-  disturbed_ = disturbed_ || machinery().devices.turns().Crowded(device());
+  disturbed_ = disturbed_ || resources().devices.turns().Crowded(device());
   for (v1::Trial& trial : trials) {
     trial.set_disturbed(disturbed_ && !trial.has_failure());
     if (!compiles()) continue;
-    const v1::Plan plan = subject_.Plan(trial.strategy()).value_or(v1::Plan());
-    trial.set_compile_seconds(machinery().modules.CompileTime(plan, target_).count());
-    if (on_gpu()) trial.set_compiler_log(machinery().modules.CompilerLog(plan, target_));
+    const v1::Plan plan = instance_.Plan(trial.strategy()).value_or(v1::Plan());
+    trial.set_compile_seconds(resources().modules.CompileTime(plan, target_).count());
+    if (on_gpu()) trial.set_compiler_log(resources().modules.CompilerLog(plan, target_));
   }
   return trials;
 }
 
 double WorkerMeasurer::LimitUs() const {
   if (wants_energy()) return 0;
-  return hone::LimitUs(subject_.cost(),
-                       machinery().devices.CeilingsOf(device()).value_or(v1::Ceilings()),
-                       subject_.key().timing_mode());
+  return hone::LimitUs(instance_.cost(),
+                       resources().devices.CeilingsOf(device()).value_or(v1::Ceilings()),
+                       instance_.key().timing_mode());
 }
 
 Status WorkerMeasurer::VerifyAndTime(const Trials& trials, const Round& round) {
@@ -196,8 +196,8 @@ Status WorkerMeasurer::VerifyAndTime(const Trials& trials, const Round& round) {
   if (timed.ok() || timed == Stopping() || absl::IsFailedPrecondition(timed)) return timed;
 
   // Any of a pass may be at fault, so each is then measured alone.
-  machinery().log.Warn(fmt::format("{}: timing failed, so {} candidates are checked again: {}",
-                                   subject_.label(), passed.size(), MessageOf(timed)));
+  resources().log.Warn(fmt::format("{}: timing failed, so {} candidates are checked again: {}",
+                                   instance_.label(), passed.size(), MessageOf(timed)));
   for (v1::Trial* trial : passed) {
     trial->clear_samples_us();
     trial->clear_samples_joules();
@@ -222,46 +222,46 @@ Status WorkerMeasurer::Open() {
           of_default.ok() ? status : Within(MessageOf(of_default) + "\nSo does the next", status));
     of_default.Update(status);
     if (reference_.stand_ins.empty()) return ErrorOfReference(reference_, of_default);
-    machinery().modules.Prepare(reference_.stand_ins, target_);
+    resources().modules.Prepare(reference_.stand_ins, target_);
     reference_.plan = reference_.stand_ins.front();
     reference_.stand_ins.erase(reference_.stand_ins.begin());
   }
   reference_.stand_ins.clear();
   if (!of_default.ok())
-    machinery().log.Warn(
+    resources().log.Warn(
         fmt::format("{}: the default cannot run, so another configuration is the reference: {}",
-                    subject_.label(), MessageOf(of_default)));
+                    instance_.label(), MessageOf(of_default)));
   return OkStatus();
 }
 
 // The survey comes before the tensors, so that their memory does not add up. A tune can do without.
 Status WorkerMeasurer::TakeWorker() {
-  HONE_ASSIGN_OR_RETURN(worker_, machinery().workers.Take(role()));
-  worker::Request request = machinery().RequestFor(device());
+  HONE_ASSIGN_OR_RETURN(worker_, resources().workers.Take(role()));
+  worker::Request request = resources().RequestFor(device());
   request.mutable_wake();
   HONE_RETURN_IF_ERROR(Call(request, kSetUpTimeout).status());
-  if (machinery().devices.CeilingsOf(device()) || std::exchange(surveyed_, true)) return OkStatus();
-  const Status status = SurveyWith(*worker_, device(), subject_.environment(), machinery());
+  if (resources().devices.CeilingsOf(device()) || std::exchange(surveyed_, true)) return OkStatus();
+  const Status status = SurveyWith(*worker_, device(), instance_.environment(), resources());
   return IsFitAfter(*worker_, status) ? OkStatus() : TakeWorker();
 }
 
 Status WorkerMeasurer::OpenWithReference() {
   HONE_RETURN_IF_ERROR(TakeWorker());
-  worker::Request request = machinery().RequestFor(device());
+  worker::Request request = resources().RequestFor(device());
   worker::Open& open = *request.mutable_open();
   const Reference reference = checked_ ? reference_ : WithoutComparison(reference_);
-  *open.mutable_problem() = subject_.problem();
+  *open.mutable_problem() = instance_.problem();
   open.mutable_checks()->Assign(reference.checks.begin(), reference.checks.end());
   open.set_reference_on_host(reference_.on_host);
   if (reference_.slab) *open.mutable_slab() = *reference_.slab;
   HONE_ASSIGN_OR_RETURN(*open.mutable_reference(),
-                        machinery().modules.ProgramOf(reference.plan, target_));
+                        resources().modules.ProgramOf(reference.plan, target_));
   HONE_ASSIGN_OR_RETURN(*open.mutable_instruments_image(),
-                        InstrumentImage(InstrumentsModule(), subject_.environment(), machinery()));
+                        InstrumentImage(InstrumentsModule(), instance_.environment(), resources()));
   // A caller's samples and reference get a run's time each.
   const Seconds deadline =
-      subject_.code().submission ? 2 * machinery().trial_timeout : kSetUpTimeout;
-  const int64_t slabs = reference_.slab ? CeilDiv(subject_.problem().inputs(0).shape(0),
+      instance_.code().submission ? 2 * resources().trial_timeout : kSetUpTimeout;
+  const int64_t slabs = reference_.slab ? CeilDiv(instance_.problem().inputs(0).shape(0),
                                                   reference_.slab->inputs(0).shape(0))
                                         : 0;
   return WithDevice([&] {
@@ -282,13 +282,13 @@ Status WorkerMeasurer::CallReference(const worker::Request& request, Seconds dea
 }
 
 Status WorkerMeasurer::Verify(const v1::Strategy& strategy) {
-  worker::Request request = machinery().RequestFor(device());
+  worker::Request request = resources().RequestFor(device());
   request.mutable_verify()->set_name(StrategyText(strategy));
-  HONE_ASSIGN_OR_RETURN(v1::Plan plan, subject_.Plan(strategy));
+  HONE_ASSIGN_OR_RETURN(v1::Plan plan, instance_.Plan(strategy));
   HONE_ASSIGN_OR_RETURN(*request.mutable_verify()->mutable_program(),
-                        machinery().modules.ProgramOf(std::move(plan), target_));
+                        resources().modules.ProgramOf(std::move(plan), target_));
   HONE_RETURN_IF_ERROR(WithDevice([&] {
-    const Seconds deadline = machinery().trial_timeout * reference_.checks.size() + reference_time_;
+    const Seconds deadline = resources().trial_timeout * reference_.checks.size() + reference_time_;
     return reference_.slab ? CallReference(request, deadline) : Call(request, deadline).status();
   }));
   verified_.insert(StrategyText(strategy));
@@ -296,11 +296,11 @@ Status WorkerMeasurer::Verify(const v1::Strategy& strategy) {
 }
 
 Status WorkerMeasurer::Time(const Trials& trials, const Round& round) {
-  const bool warm = subject_.key().timing_mode() == v1::TIMING_MODE_WARM;
-  Seconds each = machinery().trial_timeout * (warm ? 2 : 1);
-  if (wants_energy()) each += machinery().trial_timeout + 10 * kEnergyWindow;
+  const bool warm = instance_.key().timing_mode() == v1::TIMING_MODE_WARM;
+  Seconds each = resources().trial_timeout * (warm ? 2 : 1);
+  if (wants_energy()) each += resources().trial_timeout + 10 * kEnergyWindow;
   return TakePasses(trials, round, [&](const Trials& rivals) {
-    worker::Request request = machinery().RequestFor(device());
+    worker::Request request = resources().RequestFor(device());
     request.mutable_time()->set_warm(warm);
     request.mutable_time()->set_energy(wants_energy());
     for (const v1::Trial* trial : rivals)
@@ -320,12 +320,12 @@ Status WorkerMeasurer::Time(const Trials& trials, const Round& round) {
 }
 
 Status WorkerMeasurer::Watch() {
-  worker::Request request = machinery().RequestFor(device());
+  worker::Request request = resources().RequestFor(device());
   request.mutable_watch();
   return WithDevice([&] {
     const StatusOr<worker::Reply> reply = Call(request, kSetUpTimeout);
     disturbed_ = (reply.ok() && reply->contended()) ||
-                 machinery().devices.monitor().Read(device()).throttled;
+                 resources().devices.monitor().Read(device()).throttled;
     watched_ = Clock::now();
     return reply.status() == Stopping() ? reply.status() : OkStatus();
   });

@@ -7,17 +7,18 @@
 
 namespace hone {
 
-// Measures the ceilings of the CPU or a card, busy or not, and gives them to `machinery.devices`.
+// Measures the ceilings of the CPU or a card, busy or not, and gives them to `resources.devices`.
 // It opens no problem. Its worker goes back to the pool with no memory allocated. Thread-safe.
-Status SurveyDevice(const v1::Device& device, const Machinery& machinery);
+Status SurveyDevice(const v1::Device& device, const ComputeResources& resources);
 
 // Measures in a disposable worker. After a candidate has crashed, hung or written where it must
 // not, the worker is replaced, and only that candidate fails. If the reference is lost, the tune
 // fails.
 class WorkerMeasurer final : public DeviceMeasurer {
  public:
-  // `subject` must outlive this.
-  WorkerMeasurer(const Subject& subject, std::string device, const Machinery& machinery);
+  // `instance` must outlive this.
+  WorkerMeasurer(const ProblemInstance& instance, std::string device,
+                 const ComputeResources& resources);
   ~WorkerMeasurer() override;
 
   void Prepare(std::span<const v1::Strategy> strategies) override;
@@ -43,13 +44,13 @@ class WorkerMeasurer final : public DeviceMeasurer {
   Status GoOnAfter(const Status& signal);
   StatusOr<worker::Reply> Call(const worker::Request& request, Seconds deadline);
   void Discard();
-  bool wants_energy() const { return subject_.key().objective() != v1::OBJECTIVE_TIME; }
-  bool on_gpu() const { return subject_.environment().kind() == v1::DEVICE_KIND_GPU; }
+  bool wants_energy() const { return instance_.key().objective() != v1::OBJECTIVE_TIME; }
+  bool on_gpu() const { return instance_.environment().kind() == v1::DEVICE_KIND_GPU; }
 
-  bool compiles() const { return on_gpu() || subject_.code().submission; }
-  std::string role() const { return RoleFor(subject_.code(), MeasuringRole(device())); }
+  bool compiles() const { return on_gpu() || instance_.code().submission; }
+  std::string role() const { return RoleFor(instance_.code(), MeasuringRole(device())); }
 
-  const Subject& subject_;
+  const ProblemInstance& instance_;
   Reference reference_;
   const ModuleCache::Target target_;
 

@@ -45,7 +45,7 @@ class FolderTier final : public Tier {
     for (const std::string& key : held_) unlink(LeaseOf(key).c_str());
   }
 
-  StatusOr<std::vector<Offering>> Changes() override {
+  StatusOr<std::vector<VerdictRef>> Changes() override {
     for (const std::string& key : held_) Touch(LeaseOf(key));
     HONE_RETURN_IF_ERROR(List());
     return std::exchange(news_, {});
@@ -60,7 +60,7 @@ class FolderTier final : public Tier {
     HONE_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
     std::optional<Parcel> found;
     const Status status = ReadBundle(bytes, [&](Parcel parcel) {
-      if (PathOf(OfferingOf(parcel.entry.verdict())) == path) found = std::move(parcel);
+      if (PathOf(RefOf(parcel.entry.verdict())) == path) found = std::move(parcel);
       return OkStatus();
     });
     if (found) return found;
@@ -73,7 +73,7 @@ class FolderTier final : public Tier {
   }
 
   Status Publish(const Parcel& parcel) override {
-    const fs::path path = PathOf(OfferingOf(parcel.entry.verdict()));
+    const fs::path path = PathOf(RefOf(parcel.entry.verdict()));
     if (access(path.c_str(), F_OK) == 0) return OkStatus();
     return WriteFile(path, [&](const Sink& sink) {
       BundleWriter writer(sink);
@@ -109,9 +109,8 @@ class FolderTier final : public Tier {
 
  private:
   fs::path LeaseOf(const std::string& key) const { return folder_ / "leases" / key; }
-  fs::path PathOf(const Offering& offering) const {
-    return folder_ /
-           fmt::format("{}.{}.{}.hone", offering.key, offering.device, offering.precedence);
+  fs::path PathOf(const VerdictRef& ref) const {
+    return folder_ / fmt::format("{}.{}.{}.hone", ref.key, ref.device, ref.precedence);
   }
 
   Status List() {
@@ -125,7 +124,7 @@ class FolderTier final : public Tier {
          file.increment(error)) {
       const std::vector<std::string> parts = absl::StrSplit(file->path().filename().native(), '.');
       if (parts.size() != 4 || parts[3] != "hone") continue;
-      Offering& best = best_[parts[0]];
+      VerdictRef& best = best_[parts[0]];
       if (parts[2] > best.precedence) news_.push_back(best = {parts[0], parts[1], parts[2]});
     }
     if (error)
@@ -138,8 +137,8 @@ class FolderTier final : public Tier {
   JobFolders jobs_;
   Stillness still_;
   Clock::time_point listed_;
-  std::map<std::string, Offering> best_;  // By key.
-  std::vector<Offering> news_;
+  std::map<std::string, VerdictRef> best_;  // By key.
+  std::vector<VerdictRef> news_;
   std::set<std::string> held_;
 };
 

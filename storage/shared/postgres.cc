@@ -44,7 +44,7 @@ class PostgresTier final : public Tier {
   explicit PostgresTier(PostgresSession session) : session_(std::move(session)) {}
 
   // A row can be committed a while after its time was taken, so readings overlap.
-  StatusOr<std::vector<Offering>> Changes() override {
+  StatusOr<std::vector<VerdictRef>> Changes() override {
     HONE_ASSIGN_OR_RETURN(const auto next, session_.Run("SELECT (now() - interval '30s')::text"));
     HONE_ASSIGN_OR_RETURN(
         const auto rows,
@@ -52,10 +52,10 @@ class PostgresTier final : public Tier {
                      "WHERE published > $1::text::timestamptz GROUP BY key, device",
                      {since_}));
     since_ = next.at(0).at(0);
-    std::vector<Offering> offerings;
-    offerings.reserve(rows.size());
-    for (const auto& row : rows) offerings.push_back({row[0], row[1], row[2]});
-    return offerings;
+    std::vector<VerdictRef> refs;
+    refs.reserve(rows.size());
+    for (const auto& row : rows) refs.push_back({row[0], row[1], row[2]});
+    return refs;
   }
 
   StatusOr<std::optional<Parcel>> Fetch(const std::string& key) override {
@@ -94,13 +94,13 @@ class PostgresTier final : public Tier {
               .status());
     }
     const v1::Verdict& verdict = parcel.entry.verdict();
-    const Offering offering = OfferingOf(verdict);
+    const VerdictRef ref = RefOf(verdict);
     const std::string entry = parcel.entry.SerializeAsString();
     return session_
         .Run(
             "INSERT INTO hone_verdicts VALUES ($1, $2, $3, $4, $5, DEFAULT, $6, $7) "
             "ON CONFLICT DO NOTHING",
-            {offering.key, offering.precedence, offering.device, Printable(verdict.label()),
+            {ref.key, ref.precedence, ref.device, Printable(verdict.label()),
              Printable(verdict.origin().node()), entry, Hash(entry)})
         .status();
   }

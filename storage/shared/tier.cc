@@ -4,7 +4,7 @@
 
 namespace hone {
 
-Offering OfferingOf(const v1::Verdict& verdict) {
+VerdictRef RefOf(const v1::Verdict& verdict) {
   return {verdict.key().id(), DeviceTag(verdict.key().environment().model()), Precedence(verdict)};
 }
 

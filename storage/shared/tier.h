@@ -12,13 +12,13 @@
 namespace hone {
 
 // Names one measurement of a key.
-struct Offering {
+struct VerdictRef {
   std::string key;
   std::string device;      // See DeviceTag.
   std::string precedence;  // See Precedence.
 };
 
-Offering OfferingOf(const v1::Verdict& verdict);
+VerdictRef RefOf(const v1::Verdict& verdict);
 
 // Eight hexadecimal digits for a model of device.
 std::string DeviceTag(const std::string& model);
@@ -31,7 +31,7 @@ class Tier {
 
   // The first call gives each key's prevailing verdict, and later ones at least those that are new.
   // Calling it every few seconds also keeps this connection's leases alive.
-  virtual StatusOr<std::vector<Offering>> Changes() = 0;
+  virtual StatusOr<std::vector<VerdictRef>> Changes() = 0;
 
   // The key's prevailing verdict, checked; none if there is none.
   virtual StatusOr<std::optional<Parcel>> Fetch(const std::string& key) = 0;

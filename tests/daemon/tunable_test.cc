@@ -1,5 +1,5 @@
 // C++ functions as candidates. tests/python has the leases' faults, which need many processes.
-#include "client/cpp/tunable.h"
+#include "client/cpp/tunable/tunable.h"
 
 #include <thread>
 

@@ -49,26 +49,26 @@ std::array<v1::Environment, 3> Devices() {
   return {test::Gpu(), test::Cpu(), MachineOf(test::Cpu(), std::array{test::Gpu()})};
 }
 
-std::optional<v1::Strategy> DefaultOf(const Subject& subject) {
-  return subject.BestGuess([](const v1::Strategy&, const v1::Plan&) { return true; });
+std::optional<v1::Strategy> DefaultOf(const ProblemInstance& instance) {
+  return instance.BestGuess([](const v1::Strategy&, const v1::Plan&) { return true; });
 }
 
 // What the daemon does with a problem before anything runs.
-Status Prepare(const Subject& subject) {
-  const std::optional<v1::Strategy> strategy = DefaultOf(subject);
+Status Prepare(const ProblemInstance& instance) {
+  const std::optional<v1::Strategy> strategy = DefaultOf(instance);
   if (!strategy) return OkStatus();
-  const StatusOr<v1::Plan> plan = subject.Plan(*strategy);
+  const StatusOr<v1::Plan> plan = instance.Plan(*strategy);
   Promise(plan.ok() && plan->workspace_bytes() >= 0, "the default has a plan");
-  if (subject.environment().kind() != v1::DEVICE_KIND_MACHINE) subject.MakeReference();
+  if (instance.environment().kind() != v1::DEVICE_KIND_MACHINE) instance.MakeReference();
   return OkStatus();
 }
 
 Status Ask(const v1::Problem& problem) {
   for (const v1::Environment& device : Devices()) {
-    HONE_ASSIGN_OR_RETURN(const Subject subject, Families().Find(problem, device));
-    const StatusOr<Subject> again = Families().Find(subject.problem(), device);
-    Promise(again.ok() && again->key().id() == subject.key().id(), "a key's problem has that key");
-    HONE_RETURN_IF_ERROR(Prepare(subject));
+    HONE_ASSIGN_OR_RETURN(const ProblemInstance instance, Families().Find(problem, device));
+    const StatusOr<ProblemInstance> again = Families().Find(instance.problem(), device);
+    Promise(again.ok() && again->key().id() == instance.key().id(), "a key's problem has that key");
+    HONE_RETURN_IF_ERROR(Prepare(instance));
   }
   return OkStatus();
 }
@@ -95,9 +95,9 @@ Status ReadRequest(const std::string& bytes) {
 Status ReadStrategy(const std::string& bytes) {
   HONE_ASSIGN_OR_RETURN(const auto pair, Parsed<v1::Answer>(bytes));
   for (const v1::Environment& device : Devices()) {
-    HONE_ASSIGN_OR_RETURN(const Subject subject, Families().Find(pair.problem(), device));
-    if (!subject.Plan(pair.strategy()).ok()) continue;
-    subject.family()->MakeEstimator(subject.problem(), device)(pair.strategy());
+    HONE_ASSIGN_OR_RETURN(const ProblemInstance instance, Families().Find(pair.problem(), device));
+    if (!instance.Plan(pair.strategy()).ok()) continue;
+    instance.family()->MakeEstimator(instance.problem(), device)(pair.strategy());
     return OkStatus();
   }
   return BadInput("it is eligible nowhere");
@@ -153,9 +153,9 @@ Status Define(const StatusOr<v1::Definition>& definition) {
   v1::Problem problem;
   problem.set_operation(definition->operation());
   HONE_ASSIGN_OR_RETURN(
-      const Subject subject,
-      Subject::Of(family, problem, test::Gpu(), v1::TIMING_MODE_COLD, v1::OBJECTIVE_TIME));
-  return Prepare(subject);
+      const ProblemInstance instance,
+      ProblemInstance::Of(family, problem, test::Gpu(), v1::TIMING_MODE_COLD, v1::OBJECTIVE_TIME));
+  return Prepare(instance);
 }
 
 StatusOr<v1::Definition> DefinitionIn(const std::string& name, const std::string& text) {
@@ -175,8 +175,8 @@ Status ReadDefined(const std::string& bytes) { return Define(Parsed<v1::Definiti
 
 Status ReadOffer(const std::string& bytes) {
   HONE_ASSIGN_OR_RETURN(const auto offer, Parsed<v1::Offer>(bytes));
-  HONE_ASSIGN_OR_RETURN(const Subject subject, SubjectOf(offer, test::Cpu()));
-  const Space space = subject.MakeSpace();
+  HONE_ASSIGN_OR_RETURN(const ProblemInstance instance, InstanceOf(offer, test::Cpu()));
+  const Space space = instance.MakeSpace();
   for (size_t i = 0; i < space.size(); ++i)
     Promise(space.Find(space[i]) == i, "a space finds its own strategies");
   return OkStatus();
@@ -190,12 +190,12 @@ Status ReadUnsealedBundle(const std::string& bytes) {
   });
 }
 
-std::string BundleSeed(const Subject& subject) {
+std::string BundleSeed(const ProblemInstance& instance) {
   Parcel parcel{{}, {{Hash("image"), "image"}}};
   v1::Verdict& verdict = *parcel.entry.mutable_verdict();
-  subject.Stamp(verdict);
+  instance.Stamp(verdict);
   verdict.mutable_origin()->set_fingerprint("0123abcd");
-  *verdict.add_ranking()->mutable_strategy() = DefaultOf(subject).value_or(v1::Strategy());
+  *verdict.add_ranking()->mutable_strategy() = DefaultOf(instance).value_or(v1::Strategy());
   (*parcel.entry.mutable_finished()->mutable_recipes())["recipe"] = Hash("image");
   std::string bytes;
   BundleWriter writer([&](std::string_view piece) {
@@ -221,17 +221,17 @@ std::string OfferSeed() {
 }
 
 // One strategy of each name, and on the CPU its plan.
-void AddSeeds(const Subject& subject, std::map<std::string, Target>& targets) {
-  const Space space = subject.MakeSpace();
+void AddSeeds(const ProblemInstance& instance, std::map<std::string, Target>& targets) {
+  const Space space = instance.MakeSpace();
   std::set<int64_t> names;
   for (size_t i = 0; i < space.size(); ++i) {
     if (!names.insert(space.names()[i]).second) continue;
     v1::Answer pair;
-    *pair.mutable_problem() = subject.problem();
+    *pair.mutable_problem() = instance.problem();
     *pair.mutable_strategy() = space[i];
     targets["strategy"].seeds.push_back(pair.SerializeAsString());
-    if (subject.environment().kind() == v1::DEVICE_KIND_CPU)
-      targets["plan"].seeds.push_back(subject.Plan(space[i])->SerializeAsString());
+    if (instance.environment().kind() == v1::DEVICE_KIND_CPU)
+      targets["plan"].seeds.push_back(instance.Plan(space[i])->SerializeAsString());
   }
 }
 
@@ -260,9 +260,9 @@ std::map<std::string, Target> Targets() {
     const v1::Problem problem = ParseProblem(text).value();
     for (const v1::Environment& device : Devices())
       AddSeeds(Families().Find(problem, device).value(), targets);
-    const Subject subject = *Families().Find(problem, test::Cpu());
-    targets["request"].seeds.push_back(subject.problem().SerializeAsString());
-    targets.insert({"bundle", {ReadUnsealedBundle, {BundleSeed(subject)}}});
+    const ProblemInstance instance = *Families().Find(problem, test::Cpu());
+    targets["request"].seeds.push_back(instance.problem().SerializeAsString());
+    targets.insert({"bundle", {ReadUnsealedBundle, {BundleSeed(instance)}}});
   }
   return targets;
 }

@@ -88,8 +88,8 @@ TEST_CASE("So does each schedule although its launches overlap", "[gpu]") {
                          std::initializer_list<std::pair<const char*, int64_t>> parameters) {
     v1::Problem problem = link.problem();
     (*problem.mutable_attributes())["only"] = name;
-    const Subject subject = rig.SubjectOf(problem);
-    v1::Strategy strategy = subject.MakeSpace()[0];
+    const ProblemInstance instance = rig.InstanceOf(problem);
+    v1::Strategy strategy = instance.MakeSpace()[0];
     if (parameters.size() > 0) {
       strategy = MakeStrategy(v1::STRATEGY_KIND_GPU, name,
                               {{"tile_m", 64},
@@ -104,8 +104,8 @@ TEST_CASE("So does each schedule although its launches overlap", "[gpu]") {
     for (const auto& [parameter, value] : parameters)
       (*strategy.mutable_parameters())[parameter] = value;
     (*strategy.mutable_parameters())["overlap"] = 1;
-    INFO(subject.label() << " by " << StrategyText(strategy));
-    const Launcher launcher = rig.Load(subject, strategy);
+    INFO(instance.label() << " by " << StrategyText(strategy));
+    const Launcher launcher = rig.Load(instance, strategy);
     CheckChains(link, [&](Buffers tensors, void* workspace, Stream stream) {
       return launcher.Launch(tensors, workspace, stream);
     });

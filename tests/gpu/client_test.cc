@@ -1,5 +1,5 @@
 // The hot path: a client resolves a plan and launches it on its own memory and streams.
-#include "client/cpp/tunable.h"
+#include "client/cpp/tunable/tunable.h"
 #include "tests/gpu/cuda.h"
 #include "tests/support/gpu.h"
 #include "tests/support/matmul.h"

@@ -20,13 +20,14 @@ void CheckCompiles(v1::Plan plan, const FamilyCode& code, int compute_capability
 }
 
 TEST_CASE("Matmul's best guesses compile without spills or serialised wgmma") {
-  const Subject subject = Value(OnHopper(GENERATE(
+  const ProblemInstance instance = Value(OnHopper(GENERATE(
       "matmul m=4096 n=4096 k=4096 dtype=bf16 layout=nt",
       "matmul m=512 n=512 k=64 dtype=f16 layout=tn bias=true activation=gelu",
       "matmul m=16 n=4096 k=4096 dtype=fp8 layout=nt scales=row",
       "matmul m=1023 n=1025 k=511 dtype=i8", "matmul m=128 n=128 k=65536 tf32=true layout=nt")));
-  const Space space = subject.MakeSpace();
-  for (const size_t i : {1, 2, 3}) CheckCompiles(Value(subject.Plan(space[i])), subject.code(), 90);
+  const Space space = instance.MakeSpace();
+  for (const size_t i : {1, 2, 3})
+    CheckCompiles(Value(instance.Plan(space[i])), instance.code(), 90);
 }
 
 TEST_CASE("Each kind of kernel compiles for older and newer GPUs") {
@@ -34,17 +35,17 @@ TEST_CASE("Each kind of kernel compiles for older and newer GPUs") {
   for (const char* problem : {"matmul m=7 n=700 k=700 dtype=f16 layout=nt activation=silu",
                               "matmul m=7 n=700 k=704 dtype=fp8 layout=nt",
                               "conv c=6 size=30x30 k=8 filter=3 dtype=bf16 channels=first"}) {
-    const Subject subject =
+    const ProblemInstance instance =
         Value(BuiltinFamilies().Find(Value(ParseProblem(problem)), Gpu(compute_capability)));
     std::set<std::string> names = {"cublaslt", "cudnn"};
-    for (const v1::Strategy& strategy : StrategiesOf(subject)) {
+    for (const v1::Strategy& strategy : StrategiesOf(instance)) {
       if (names.insert(strategy.name()).second)
-        CheckCompiles(Value(subject.Plan(strategy)), subject.code(), compute_capability);
+        CheckCompiles(Value(instance.Plan(strategy)), instance.code(), compute_capability);
     }
     CHECK((names.size() > 3) == (compute_capability >= 80));
-    v1::Plan reference = subject.MakeReference().plan;
+    v1::Plan reference = instance.MakeReference().plan;
     REQUIRE_OK(
-        Compile(*ModulesOf(reference).at(0), subject.code().sources, Gpu(compute_capability)));
+        Compile(*ModulesOf(reference).at(0), instance.code().sources, Gpu(compute_capability)));
   }
   for (const v1::Module& module : {InstrumentsModule(), CeilingsModule()})
     REQUIRE_OK(Compile(module, InstrumentsCode().sources, Gpu(compute_capability)));
@@ -60,23 +61,23 @@ TEST_CASE("Row operations and searches compile for older and newer GPUs") {
         "knn queries=70 n=9999 dim=40 k=5 metric=pearson dtype=i8",
         "knn queries=9 n=9999 dim=64 k=5 dtype=f16",
         "distances queries=2 n=99 dim=7 metric=dice"}) {
-    const Subject subject =
+    const ProblemInstance instance =
         Value(BuiltinFamilies().Find(Value(ParseProblem(problem)), Gpu(compute_capability)));
     for (v1::Plan plan :
-         {Value(subject.Plan(subject.MakeSpace()[0])), subject.MakeReference().plan}) {
+         {Value(instance.Plan(instance.MakeSpace()[0])), instance.MakeReference().plan}) {
       for (const v1::Module* module : ModulesOf(plan))
-        REQUIRE_OK(Compile(*module, subject.code().sources, Gpu(compute_capability)));
+        REQUIRE_OK(Compile(*module, instance.code().sources, Gpu(compute_capability)));
     }
   }
 }
 
 TEST_CASE("The steps around a narrower product compile") {
   const std::string precision = GENERATE("fp16", "int8");
-  const Subject subject =
+  const ProblemInstance instance =
       Value(OnHopper("matmul m=70 n=90 k=50 only=simple precision=" + precision));
-  const v1::Plan plan = Value(subject.Plan(subject.MakeSpace()[0]));
+  const v1::Plan plan = Value(instance.Plan(instance.MakeSpace()[0]));
   for (const int compute_capability : {75, 90})
-    CheckCompiles(plan, subject.code(), compute_capability);
+    CheckCompiles(plan, instance.code(), compute_capability);
 }
 
 TEST_CASE("A compile error names its file and line") {

@@ -48,12 +48,12 @@ std::set<std::string> TraitsOf(const v1::Strategy& strategy, v1::Plan& plan) {
 }
 
 // Each problem's reference and best guess of each name, and whatever brings a trait that is new.
-std::vector<v1::Plan> SampleOf(const Subject& subject, std::set<std::string>& seen) {
-  std::vector<v1::Plan> plans = {subject.MakeReference().plan};
+std::vector<v1::Plan> SampleOf(const ProblemInstance& instance, std::set<std::string>& seen) {
+  std::vector<v1::Plan> plans = {instance.MakeReference().plan};
   std::set<std::string> names;
-  const Space space = subject.MakeSpace({}, Breadth::kWhole);
+  const Space space = instance.MakeSpace({}, Breadth::kWhole);
   for (size_t i = 0; i < space.size(); ++i) {
-    StatusOr<v1::Plan> plan = subject.Plan(space[i]);
+    StatusOr<v1::Plan> plan = instance.Plan(space[i]);
     if (!plan.ok()) continue;
     const size_t before = seen.size();
     seen.merge(TraitsOf(space[i], *plan));
@@ -90,13 +90,13 @@ TEST_CASE("Every kind of kernel compiles cleanly", "[.compilers]") {
   std::set<std::string> sources;
   const bool quick = variables["TESTED_PART"] == "quick";
   for (const char* problem : kSampleProblems | std::views::take(quick ? kQuickProblems : 99)) {
-    const StatusOr<Subject> subject = registry.Find(Value(ParseProblem(problem)), gpu);
-    REQUIRE_OK(subject);
-    for (const auto& [name, text] : subject->code().sources) {
+    const StatusOr<ProblemInstance> instance = registry.Find(Value(ParseProblem(problem)), gpu);
+    REQUIRE_OK(instance);
+    for (const auto& [name, text] : instance->code().sources) {
       if (name.ends_with(".cu")) sources.insert(name);
     }
-    for (v1::Plan& plan : SampleOf(*subject, traits)) {
-      for (const v1::Module* module : ModulesOf(plan)) check(*module, subject->code().sources);
+    for (v1::Plan& plan : SampleOf(*instance, traits)) {
+      for (const v1::Module* module : ModulesOf(plan)) check(*module, instance->code().sources);
     }
   }
   if (gpu.compute_capability() == 90 && !quick) CHECK(std::ranges::includes(used, sources));

@@ -16,7 +16,7 @@ namespace hone::test {
 namespace {
 
 void VerifyEachKind(Rig& rig, const v1::Problem& problem) {
-  rig.Verify({EachKind(rig.SubjectOf(problem))});
+  rig.Verify({EachKind(rig.InstanceOf(problem))});
 }
 
 v1::Problem Pitched(int64_t m, int64_t n, int64_t k, int64_t pitch) {
@@ -144,7 +144,7 @@ TEST_CASE("Plans that share a module keep their own amounts of shared memory", "
                          {"group", 8}});
   };
   Rig rig(v1::DEVICE_KIND_GPU);
-  rig.Verify({{rig.SubjectOf(Value(ParseProblem("matmul m=64 n=64 k=1024 dtype=bf16"))),
+  rig.Verify({{rig.InstanceOf(Value(ParseProblem("matmul m=64 n=64 k=1024 dtype=bf16"))),
                {with_stages(12), with_stages(4)}}});
 }
 

@@ -57,14 +57,15 @@ TEST_CASE("The example kernels compile") {
     v1::Problem problem;
     for (const v1::Size& size : definition.sizes())
       (*problem.mutable_attributes())[size.name()] = "1000";
-    const Subject subject = Value(Subject::Of(Value(source::NewFamily(definition)), problem, gpu,
-                                              v1::TIMING_MODE_COLD, v1::OBJECTIVE_TIME));
-    const Space space = subject.MakeSpace();
+    const ProblemInstance instance =
+        Value(ProblemInstance::Of(Value(source::NewFamily(definition)), problem, gpu,
+                                  v1::TIMING_MODE_COLD, v1::OBJECTIVE_TIME));
+    const Space space = instance.MakeSpace();
     for (const size_t point : {size_t{0}, space.size() - 1}) {
-      v1::Plan plan = Value(subject.Plan(space[point]));
+      v1::Plan plan = Value(instance.Plan(space[point]));
       v1::Module& module = *ModulesOf(plan).at(0);
       module.set_compiler(v1::COMPILER_NVRTC);
-      CHECK(std::ssize(SymbolsOf(Value(Built(module, subject.code().sources)))) ==
+      CHECK(std::ssize(SymbolsOf(Value(Built(module, instance.code().sources)))) ==
             module.names_size());
     }
   }

@@ -8,17 +8,17 @@
 
 namespace hone::test {
 
-inline StatusOr<Subject> OnHopper(const v1::Problem& problem) {
+inline StatusOr<ProblemInstance> OnHopper(const v1::Problem& problem) {
   static const Registry kRegistry = BuiltinFamilies();
   return kRegistry.Find(problem, Gpu());
 }
 
-inline StatusOr<Subject> OnHopper(const std::string& problem) {
+inline StatusOr<ProblemInstance> OnHopper(const std::string& problem) {
   return OnHopper(Value(ParseProblem(problem)));
 }
 
-inline std::vector<v1::Strategy> StrategiesOf(const Subject& subject) {
-  const Space space = subject.MakeSpace();
+inline std::vector<v1::Strategy> StrategiesOf(const ProblemInstance& instance) {
+  const Space space = instance.MakeSpace();
   std::vector<v1::Strategy> strategies(space.size());
   for (size_t i = 0; i < space.size(); ++i) strategies[i] = space[i];
   return strategies;

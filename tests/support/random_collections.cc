@@ -136,14 +136,14 @@ void CheckHardSearches(Rig& rig, const std::string& metric) {
     std::vector<Candidates> cases;
     cases.reserve(collections.size());
     for (const Collection& collection : collections)
-      cases.push_back(EachKind(rig.SubjectOf(collection.ProblemOf(search))));
+      cases.push_back(EachKind(rig.InstanceOf(collection.ProblemOf(search))));
     rig.Compile(cases);
     for (const Collection& collection : collections) {
       Specimen specimen(rig, collection.ProblemOf(search),
                         {collection.queries, collection.vectors});
       const std::vector<Elements> expected = specimen.ReferenceOutputs();
       for (const v1::Strategy& strategy : specimen.Strategies()) {
-        INFO(collection.name << ": " << specimen.subject().label() << " by "
+        INFO(collection.name << ": " << specimen.instance().label() << " by "
                              << StrategyText(strategy));
         const std::vector<Elements> found = specimen.OutputsOf(strategy);
         CHECK(found[0] == expected[0]);

@@ -103,10 +103,10 @@ std::vector<Candidates> RandomConvolutions(const v1::Environment& gpu, int first
     Dice dice(seed);
     const v1::Problem problem = RandomConv(dice, dice.OneIn(4) ? 8000 : 1000, 128);
     cases.push_back({registry.Find(problem, gpu).value(), {}});
-    auto& [subject, strategies] = cases.back();
+    auto& [instance, strategies] = cases.back();
     for (const char* name : {"hopper", "patch", "portable", "simple"}) {
       if (name == std::string_view("simple") && !strategies.empty() && !dice.OneIn(6)) break;
-      if (const auto strategy = RandomStrategy(dice, subject, name, 7))
+      if (const auto strategy = RandomStrategy(dice, instance, name, 7))
         strategies.push_back(*strategy);
     }
   }
@@ -117,7 +117,7 @@ void CheckSpreadInConvolutions(Rig& rig) {
   Dice dice(0);
   std::vector<Candidates> cases;
   const auto add = [&](const v1::Problem& problem) {
-    cases.push_back(EachKind(rig.SubjectOf(problem)));
+    cases.push_back(EachKind(rig.InstanceOf(problem)));
   };
   for (const char* layer : {"conv c=16 size=12x12 k=16 filter=7 pad=3 groups=16 dtype=f16",
                             "conv c=3 size=20x20 k=16 filter=7 stride=2 pad=3 dtype=bf16",
@@ -129,14 +129,14 @@ void CheckSpreadInConvolutions(Rig& rig) {
     add(Value(ParseProblem(layer)));
   for (int i = 0; i < 40; ++i) add(RandomConv(dice, 16, 8));
   rig.Compile(cases);
-  for (const auto& [subject, strategies] : cases) {
-    CheckSpreadOfNonFinites(rig, dice, subject, 0);
+  for (const auto& [instance, strategies] : cases) {
+    CheckSpreadOfNonFinites(rig, dice, instance, 0);
     // The second input meets the padding, whose zeros a GPU multiplies.
-    const conv::Convolution conv = conv::ConvolutionOf(subject.problem());
+    const conv::Convolution conv = conv::ConvolutionOf(instance.problem());
     const bool padded = conv.pass == conv::Pass::kDataGradient ||
                         std::ranges::any_of(conv.window.axes, &conv::Axis::pad);
     if (!padded || rig.environment().kind() == v1::DEVICE_KIND_CPU)
-      CheckSpreadOfNonFinites(rig, dice, subject, 1);
+      CheckSpreadOfNonFinites(rig, dice, instance, 1);
   }
 }
 

@@ -39,14 +39,15 @@ std::string KindOf(const v1::Strategy& strategy) {
 
 }  // namespace
 
-Candidates EachKind(const Subject& subject) {
-  Candidates candidates{subject, OfferedStrategies(subject)};
-  if (subject.environment().kind() == v1::DEVICE_KIND_CPU) return candidates;
-  v1::Problem problem = subject.problem();
+Candidates EachKind(const ProblemInstance& instance) {
+  Candidates candidates{instance, OfferedStrategies(instance)};
+  if (instance.environment().kind() == v1::DEVICE_KIND_CPU) return candidates;
+  v1::Problem problem = instance.problem();
   for (const char* name : {"hopper", "portable", "patch", "gemv", "stream", "simple"}) {
     (*problem.mutable_attributes())["only"] = name;
-    const StatusOr<Subject> restricted = Subject::Of(
-        subject.family(), problem, subject.environment(), v1::TIMING_MODE_COLD, v1::OBJECTIVE_TIME);
+    const StatusOr<ProblemInstance> restricted =
+        ProblemInstance::Of(instance.family(), problem, instance.environment(),
+                            v1::TIMING_MODE_COLD, v1::OBJECTIVE_TIME);
     const Space space = restricted.ok() ? restricted->MakeSpace() : Space();
     for (size_t i = 0; i < space.size(); ++i) candidates.strategies.push_back(space[i]);
   }
@@ -64,29 +65,29 @@ Elements RandomElements(Dice& dice, int64_t count) {
 }
 
 Specimen::Specimen(Rig& rig, const v1::Problem& problem, const std::vector<Elements>& inputs)
-    : rig_(rig), subject_(rig.SubjectOf(problem)) {
-  for (const v1::Tensor& input : subject_.problem().inputs()) {
+    : rig_(rig), instance_(rig.InstanceOf(problem)) {
+  for (const v1::Tensor& input : instance_.problem().inputs()) {
     REQUIRE(std::ssize(inputs.at(inputs_.size())) == ElementCount(input));
     inputs_.push_back(Upload(input, inputs[inputs_.size()]));
   }
 }
 
 std::vector<v1::Strategy> Specimen::Strategies() const {
-  const Candidates candidates = EachKind(subject_);
+  const Candidates candidates = EachKind(instance_);
   rig_.Compile({candidates});
   return candidates.strategies;
 }
 
 std::vector<Elements> Specimen::OutputsOf(const v1::Strategy& strategy) {
-  const auto& outputs = subject_.problem().outputs();
-  return Run(rig_.Load(subject_, strategy), {outputs.begin(), outputs.end()});
+  const auto& outputs = instance_.problem().outputs();
+  return Run(rig_.Load(instance_, strategy), {outputs.begin(), outputs.end()});
 }
 
 std::vector<Elements> Specimen::ReferenceOutputs() {
   std::vector<v1::Tensor> outputs;
-  for (const v1::Tensor& output : subject_.problem().outputs())
+  for (const v1::Tensor& output : instance_.problem().outputs())
     outputs.push_back(Value(Canonical(MakeTensor(v1::DTYPE_F64, {ElementCount(output)}))));
-  return Run(rig_.Load(subject_.MakeReference().plan, subject_.code()), outputs);
+  return Run(rig_.Load(instance_.MakeReference().plan, instance_.code()), outputs);
 }
 
 // With no elements, all of it is poison.
@@ -126,7 +127,7 @@ std::vector<Elements> Specimen::Run(const Launcher& launcher,
   return results;
 }
 
-void CheckSpreadOfNonFinites(Rig& rig, Dice& dice, const Subject& subject, int planted) {
+void CheckSpreadOfNonFinites(Rig& rig, Dice& dice, const ProblemInstance& instance, int planted) {
   const auto kinds_of = [](const Elements& elements) {
     std::string kinds;
     for (const double element : elements) {
@@ -137,15 +138,15 @@ void CheckSpreadOfNonFinites(Rig& rig, Dice& dice, const Subject& subject, int p
     return kinds;
   };
   std::vector<Elements> inputs;
-  for (const v1::Tensor& input : subject.problem().inputs())
+  for (const v1::Tensor& input : instance.problem().inputs())
     inputs.push_back(RandomElements(dice, ElementCount(input)));
   Elements& victim = inputs[planted];
   (dice.OneIn(2) ? victim.front() : victim.back()) = dice.Of({INFINITY, -INFINITY, NAN});
   victim[dice.Below(std::ssize(victim))] = dice.Of({INFINITY, -INFINITY, NAN});
-  Specimen specimen(rig, subject.problem(), inputs);
+  Specimen specimen(rig, instance.problem(), inputs);
   const std::string expected = kinds_of(specimen.ReferenceOutputs()[0]);
   for (const v1::Strategy& strategy : specimen.Strategies()) {
-    INFO(subject.label() << " by " << StrategyText(strategy) << ", input " << planted);
+    INFO(instance.label() << " by " << StrategyText(strategy) << ", input " << planted);
     CHECK(kinds_of(specimen.OutputsOf(strategy)[0]) == expected);
   }
 }

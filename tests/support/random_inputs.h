@@ -13,7 +13,7 @@ Elements RandomElements(Dice& dice, int64_t count);
 
 // On the CPU, the whole space. On a GPU, the best guess of each kind of kernel that can serve the
 // problem: the others of a kind differ only in sizes that no code branches on.
-Candidates EachKind(const Subject& subject);
+Candidates EachKind(const ProblemInstance& instance);
 
 // A problem's tensors on the rig's device. The gaps between an input's elements hold NaNs.
 class Specimen {
@@ -21,7 +21,7 @@ class Specimen {
   // The inputs are rounded to their types. `rig` must outlive it.
   Specimen(Rig& rig, const v1::Problem& problem, const std::vector<Elements>& inputs);
 
-  const Subject& subject() const { return subject_; }
+  const ProblemInstance& instance() const { return instance_; }
 
   // Those of EachKind.
   std::vector<v1::Strategy> Strategies() const;
@@ -34,13 +34,13 @@ class Specimen {
   std::vector<Elements> Run(const Launcher& launcher, const std::vector<v1::Tensor>& outputs);
 
   Rig& rig_;
-  Subject subject_;
+  ProblemInstance instance_;
   std::vector<std::shared_ptr<char>> memory_;  // The inputs', and during a run the rest.
   std::vector<void*> inputs_;
 };
 
 // Plants NaNs and infinities in one input of a matmul or a convolution. Every strategy must spoil
 // exactly the outputs that the reference does.
-void CheckSpreadOfNonFinites(Rig& rig, Dice& dice, const Subject& subject, int planted);
+void CheckSpreadOfNonFinites(Rig& rig, Dice& dice, const ProblemInstance& instance, int planted);
 
 }  // namespace hone::test

@@ -38,7 +38,7 @@ std::vector<Candidates> RandomSearches(const v1::Environment& gpu, int first_see
   for (int seed = first_seed; seed < first_seed + count; ++seed) {
     Dice dice(seed);
     cases.push_back({registry.Find(RandomSearch(dice, 600, 50'000), gpu).value(), {}});
-    auto& [subject, strategies] = cases.back();
+    auto& [instance, strategies] = cases.back();
     const int64_t threads = dice.Of({256, 256, 1024});
     for (const std::string name : {dice.Of({"hopper", "hopper", "portable"}), "gemv", "stream"}) {
       Extras extras = {
@@ -48,7 +48,7 @@ std::vector<Candidates> RandomSearches(const v1::Environment& gpu, int first_see
       if (name == "stream")
         extras.insert({{"lanes", {1, 4, 32}}, {"tile_q", {1, 2, 8}}, {"tile_v", {1, 4}}});
       if (const auto strategy =
-              RandomStrategy(dice, subject, name, extras.contains("tile_v") ? 0 : 3, extras))
+              RandomStrategy(dice, instance, name, extras.contains("tile_v") ? 0 : 3, extras))
         strategies.push_back(*strategy);
     }
   }

@@ -103,7 +103,7 @@ std::vector<Candidates> RandomProducts(const v1::Environment& gpu, int first_see
     cases.push_back({registry.Find(problem, gpu).value(), {}});
     for (const char* name :
          {"hopper", "hopper", "portable", "portable", dice.OneIn(4) ? "simple" : "gemv"}) {
-      if (const auto strategy = RandomStrategy(dice, cases.back().subject, name, 3))
+      if (const auto strategy = RandomStrategy(dice, cases.back().instance, name, 3))
         cases.back().strategies.push_back(*strategy);
     }
   }

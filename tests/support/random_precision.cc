@@ -16,10 +16,10 @@ std::vector<Candidates> RandomReductions(const v1::Environment& environment, boo
     v1::Problem problem = convolutions ? RandomConv(dice, 200, 40) : RandomMatmul(dice, 300);
     problem.mutable_numerics()->set_precision(
         dice.Of({v1::PRECISION_FP16, v1::PRECISION_MIXED, v1::PRECISION_INT8, v1::PRECISION_INT8}));
-    const Subject subject = Value(registry.Find(problem, environment));
-    if (subject.problem().numerics().precision() == v1::PRECISION_UNSPECIFIED) continue;
-    const std::vector<v1::Strategy> offered = OfferedStrategies(subject);
-    all.push_back({subject, {offered.front(), offered.back()}});
+    const ProblemInstance instance = Value(registry.Find(problem, environment));
+    if (instance.problem().numerics().precision() == v1::PRECISION_UNSPECIFIED) continue;
+    const std::vector<v1::Strategy> offered = OfferedStrategies(instance);
+    all.push_back({instance, {offered.front(), offered.back()}});
   }
   return all;
 }

@@ -70,9 +70,9 @@ bool ActsAsForward(const v1::Problem& problem) {
 }
 
 // The reasons that no parameters avoid, each with whether it is true of the problem.
-std::map<std::string, bool> ExcusesOf(const Subject& subject) {
-  const v1::Problem& problem = subject.problem();
-  const int capability = subject.environment().compute_capability();
+std::map<std::string, bool> ExcusesOf(const ProblemInstance& instance) {
+  const v1::Problem& problem = instance.problem();
+  const int capability = instance.environment().compute_capability();
   const v1::Tensor& first = problem.inputs(0);
   const int bytes = ElementBytes(first.dtype());
   const bool multiplies =
@@ -115,31 +115,32 @@ std::map<std::string, bool> ExcusesOf(const Subject& subject) {
 
 }  // namespace
 
-bool Accepts(const Subject& subject, const v1::Strategy& strategy, std::set<std::string>& reasons) {
-  const Status status = subject.Plan(strategy).status();
+bool Accepts(const ProblemInstance& instance, const v1::Strategy& strategy,
+             std::set<std::string>& reasons) {
+  const Status status = instance.Plan(strategy).status();
   const std::string reason(status.message());
   if (status.ok() || !reasons.insert(reason).second) return status.ok();
   if (status.code() != Code::kUnimplemented ||
-      (std::ranges::count(kCurable, reason) == 0 && !ExcusesOf(subject)[reason]))
-    FAIL_CHECK(subject.label() << " refuses " << StrategyText(strategy) << ": " << status);
+      (std::ranges::count(kCurable, reason) == 0 && !ExcusesOf(instance)[reason]))
+    FAIL_CHECK(instance.label() << " refuses " << StrategyText(strategy) << ": " << status);
   return false;
 }
 
-bool IsExcused(const Subject& subject, const std::set<std::string>& reasons) {
-  std::map<std::string, bool> excuses = ExcusesOf(subject);
+bool IsExcused(const ProblemInstance& instance, const std::set<std::string>& reasons) {
+  std::map<std::string, bool> excuses = ExcusesOf(instance);
   return std::ranges::any_of(reasons, [&](const std::string& reason) { return excuses[reason]; });
 }
 
-std::vector<v1::Strategy> OfferedStrategies(const Subject& subject) {
+std::vector<v1::Strategy> OfferedStrategies(const ProblemInstance& instance) {
   Space space([&](const v1::Strategy& strategy) -> std::optional<Drawbacks> {
-    const Status status = subject.Plan(strategy).status();
+    const Status status = instance.Plan(strategy).status();
     if (status.ok()) return Drawbacks();
     if (strategy.name() != "cudnn" && strategy.name() != "cublaslt")
-      FAIL_CHECK(subject.label() << " refuses its own " << StrategyText(strategy) << ": "
-                                 << status);
+      FAIL_CHECK(instance.label() << " refuses its own " << StrategyText(strategy) << ": "
+                                  << status);
     return std::nullopt;
   });
-  subject.family()->Fill(subject.problem(), subject.environment(), space);
+  instance.family()->Fill(instance.problem(), instance.environment(), space);
   std::vector<v1::Strategy> strategies(space.size());
   for (size_t i = 0; i < space.size(); ++i) strategies[i] = space[i];
   REQUIRE(!strategies.empty());

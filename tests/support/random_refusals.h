@@ -8,14 +8,16 @@
 
 namespace hone::test {
 
-// Whether the subject can run a strategy with drawn parameters. If not, it adds the reason, which
+// Whether the instance can run a strategy with drawn parameters. If not, it adds the reason, which
 // must be a known one.
-bool Accepts(const Subject& subject, const v1::Strategy& strategy, std::set<std::string>& reasons);
+bool Accepts(const ProblemInstance& instance, const v1::Strategy& strategy,
+             std::set<std::string>& reasons);
 
 // Whether one of the reasons is true of the problem itself, so that no parameters can avoid it.
-bool IsExcused(const Subject& subject, const std::set<std::string>& reasons);
+bool IsExcused(const ProblemInstance& instance, const std::set<std::string>& reasons);
 
-// The subject's space, in its order. A family may offer in vain only a vendor library's strategies.
-std::vector<v1::Strategy> OfferedStrategies(const Subject& subject);
+// The instance's space, in its order. A family may offer in vain only a vendor library's
+// strategies.
+std::vector<v1::Strategy> OfferedStrategies(const ProblemInstance& instance);
 
 }  // namespace hone::test

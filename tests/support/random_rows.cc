@@ -59,17 +59,17 @@ std::vector<Candidates> RandomRowCases(const v1::Environment& gpu, int first_see
   for (int seed = first_seed; seed < first_seed + count; ++seed) {
     Dice dice(seed);
     cases.push_back({registry.Find(RandomRows(dice, 200'000), gpu).value(), {}});
-    auto& [subject, strategies] = cases.back();
-    strategies.push_back(OfferedStrategies(subject).front());
+    auto& [instance, strategies] = cases.back();
+    strategies.push_back(OfferedStrategies(instance).front());
     for (const std::string name :
          {dice.Of({"thread", "warp", "block"}), dice.Of({"cluster", "split"})}) {
       Extras extras = {{"threads", {1, 2, 8, 32, 64, 96, 256, 1024}},
                        {"items", {1, 2, 3, 8}},
                        {"vector", {2, 4, 8, 16, 16, 16}}};
-      if (name == "thread" && *subject.problem().inputs(0).shape().rbegin() > 5000)
+      if (name == "thread" && *instance.problem().inputs(0).shape().rbegin() > 5000)
         continue;  // Its one sum would drift.
       if (name == "cluster" || name == "split") extras[name] = {2, 3, 8, 40};
-      if (const auto strategy = RandomStrategy(dice, subject, name, 0, extras))
+      if (const auto strategy = RandomStrategy(dice, instance, name, 0, extras))
         strategies.push_back(*strategy);
     }
   }
@@ -112,7 +112,7 @@ void CheckConstantRows(Rig& rig, const std::string& dtype) {
                                          columns, dtype))),
           {Elements(rows * columns, value)});
       for (const v1::Strategy& strategy : specimen.Strategies()) {
-        INFO(specimen.subject().label() << " of " << value << " by " << StrategyText(strategy));
+        INFO(specimen.instance().label() << " of " << value << " by " << StrategyText(strategy));
         const std::vector<Elements> found = specimen.OutputsOf(strategy);
         CHECK((found[0] == Elements(rows * columns)));
         CHECK(std::abs(found[2][0] * std::sqrt(1e-5) - 1) < 1e-6);

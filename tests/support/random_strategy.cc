@@ -60,25 +60,25 @@ v1::Strategy AnyStrategy(Dice& dice, const std::string& name, int packs) {
 
 }  // namespace
 
-std::optional<v1::Strategy> RandomStrategy(Dice& dice, const Subject& subject,
+std::optional<v1::Strategy> RandomStrategy(Dice& dice, const ProblemInstance& instance,
                                            const std::string& name, int packs,
                                            const Extras& extras) {
   std::set<std::string> reasons;
   // Packing makes nearly anything eligible, so it mostly comes last.
   for (int draw = dice.OneIn(8) ? 200 : 0; draw < 10'000; ++draw) {
-    if (draw == 400 && IsExcused(subject, reasons)) return std::nullopt;
+    if (draw == 400 && IsExcused(instance, reasons)) return std::nullopt;
     v1::Strategy strategy = AnyStrategy(dice, name, draw >= 200 ? packs : 0);
     for (const auto& [parameter, values] : extras)
       (*strategy.mutable_parameters())[parameter] = values[dice.Below(std::ssize(values))];
-    if (Accepts(subject, strategy, reasons)) return strategy;
+    if (Accepts(instance, strategy, reasons)) return strategy;
   }
-  FAIL_CHECK(fmt::format("{} has no {}: {}", subject.label(), name, fmt::join(reasons, "; ")));
+  FAIL_CHECK(fmt::format("{} has no {}: {}", instance.label(), name, fmt::join(reasons, "; ")));
   return std::nullopt;
 }
 
-Candidates DefaultAndRandom(Dice& dice, const Subject& subject, int count) {
-  const std::vector<v1::Strategy> offered = OfferedStrategies(subject);
-  Candidates candidates{subject, {offered.front()}};
+Candidates DefaultAndRandom(Dice& dice, const ProblemInstance& instance, int count) {
+  const std::vector<v1::Strategy> offered = OfferedStrategies(instance);
+  Candidates candidates{instance, {offered.front()}};
   for (int i = 0; i < count; ++i)
     candidates.strategies.push_back(offered[dice.Below(std::ssize(offered))]);
   return candidates;

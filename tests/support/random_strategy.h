@@ -26,15 +26,15 @@ class Dice {
 // A family's own parameters, beside those of the kernel, with the values to draw from.
 using Extras = std::map<std::string, std::vector<int64_t>>;
 
-// A GPU strategy of that name which can serve the subject, whether or not a search would try it.
+// A GPU strategy of that name which can serve the instance, whether or not a search would try it.
 // `packs` is the family's highest value of the parameter `pack`. The test fails if there is none,
 // unless random_refusals.h expects that.
-std::optional<v1::Strategy> RandomStrategy(Dice& dice, const Subject& subject,
+std::optional<v1::Strategy> RandomStrategy(Dice& dice, const ProblemInstance& instance,
                                            const std::string& name, int packs,
                                            const Extras& extras = {});
 
-// The subject's default, and `count` draws from its space.
-Candidates DefaultAndRandom(Dice& dice, const Subject& subject, int count = 1);
+// The instance's default, and `count` draws from its space.
+Candidates DefaultAndRandom(Dice& dice, const ProblemInstance& instance, int count = 1);
 
 // Row-major in order, and half of the time with gaps or a poor alignment.
 v1::Tensor RandomLines(Dice& dice, v1::DType dtype, const std::vector<int64_t>& shape);

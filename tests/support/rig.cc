@@ -35,39 +35,39 @@ Rig::Rig(v1::DeviceKind kind)
   instruments_ = Value(device_->NewInstruments(image));
 }
 
-Subject Rig::SubjectOf(const v1::Problem& problem) const {
+ProblemInstance Rig::InstanceOf(const v1::Problem& problem) const {
   return Value(registry_.Find(problem, environment()));
 }
 
-Launcher Rig::Load(const Subject& subject, const v1::Strategy& strategy) {
-  return Load(Value(subject.Plan(strategy)), subject.code());
+Launcher Rig::Load(const ProblemInstance& instance, const v1::Strategy& strategy) {
+  return Load(Value(instance.Plan(strategy)), instance.code());
 }
 
-std::unique_ptr<Testbed> Rig::Open(const Subject& subject, int64_t slab_bytes) {
-  const Reference reference = subject.MakeReference(slab_bytes);
-  return Value(Testbed::Open(*device_, *instruments_, subject.problem(),
-                             Load(reference.plan, subject.code()), reference.checks,
+std::unique_ptr<Testbed> Rig::Open(const ProblemInstance& instance, int64_t slab_bytes) {
+  const Reference reference = instance.MakeReference(slab_bytes);
+  return Value(Testbed::Open(*device_, *instruments_, instance.problem(),
+                             Load(reference.plan, instance.code()), reference.checks,
                              reference.on_host, reference.slab));
 }
 
 void Rig::Compile(const std::vector<Candidates>& all, int64_t slab_bytes) {
   std::vector<v1::Plan> plans;
-  for (const auto& [subject, strategies] : all) {
-    plans.push_back(subject.MakeReference(slab_bytes).plan);
-    for (const v1::Strategy& strategy : strategies) plans.push_back(Value(subject.Plan(strategy)));
+  for (const auto& [instance, strategies] : all) {
+    plans.push_back(instance.MakeReference(slab_bytes).plan);
+    for (const v1::Strategy& strategy : strategies) plans.push_back(Value(instance.Plan(strategy)));
   }
-  Compile(std::move(plans), all.at(0).subject.code());
+  Compile(std::move(plans), all.at(0).instance.code());
 }
 
 void Rig::Verify(const std::vector<Candidates>& all, int64_t slab_bytes) {
   Compile(all, slab_bytes);
-  for (const auto& [subject, strategies] : all) {
-    const std::unique_ptr<Testbed> testbed = Open(subject, slab_bytes);
+  for (const auto& [instance, strategies] : all) {
+    const std::unique_ptr<Testbed> testbed = Open(instance, slab_bytes);
     std::vector<Launcher> launchers;
     launchers.reserve(strategies.size());
-    for (const v1::Strategy& strategy : strategies) launchers.push_back(Load(subject, strategy));
+    for (const v1::Strategy& strategy : strategies) launchers.push_back(Load(instance, strategy));
     for (size_t i = 0; i < launchers.size(); ++i) {
-      INFO(subject.label() << " by " << StrategyText(strategies[i]));
+      INFO(instance.label() << " by " << StrategyText(strategies[i]));
       CHECK(testbed->Verify(launchers[i]) == OkStatus());
       REQUIRE_OK(device_->Wait());
     }

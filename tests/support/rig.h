@@ -9,7 +9,7 @@
 namespace hone::test {
 
 struct Candidates {
-  Subject subject;
+  ProblemInstance instance;
   std::vector<v1::Strategy> strategies;
 };
 
@@ -20,21 +20,23 @@ class Rig {
   explicit Rig(v1::DeviceKind kind);
 
   const v1::Environment& environment() const { return described_.environment(); }
-  Subject SubjectOf(const v1::Problem& problem) const;
+  ProblemInstance InstanceOf(const v1::Problem& problem) const;
 
-  Launcher Load(const Subject& subject, const v1::Strategy& strategy);
+  Launcher Load(const ProblemInstance& instance, const v1::Strategy& strategy);
   Launcher Load(v1::Plan plan, const FamilyCode& code);
 
   Device& device() { return *device_; }
 
   // It must not outlive the rig.
-  std::unique_ptr<Testbed> Open(const Subject& subject, int64_t slab_bytes = Subject::kSlabBytes);
+  std::unique_ptr<Testbed> Open(const ProblemInstance& instance,
+                                int64_t slab_bytes = ProblemInstance::kSlabBytes);
 
   // Compiles their plans and references on all cores, which loading would do one at a time.
-  void Compile(const std::vector<Candidates>& all, int64_t slab_bytes = Subject::kSlabBytes);
+  void Compile(const std::vector<Candidates>& all,
+               int64_t slab_bytes = ProblemInstance::kSlabBytes);
 
-  // All of a subject's candidates are loaded before any runs.
-  void Verify(const std::vector<Candidates>& all, int64_t slab_bytes = Subject::kSlabBytes);
+  // All of an instance's candidates are loaded before any runs.
+  void Verify(const std::vector<Candidates>& all, int64_t slab_bytes = ProblemInstance::kSlabBytes);
 
  private:
   void Compile(std::vector<v1::Plan> plans, const FamilyCode& code);

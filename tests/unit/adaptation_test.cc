@@ -145,12 +145,12 @@ v1::Verdict Measured(const std::string& problem,
 }
 
 Prediction Likeliest(const std::string& problem, const std::vector<v1::Verdict>& verdicts) {
-  const Subject subject = Value(OnHopper(problem));
-  std::vector<WitnessPtr> witnesses;
-  witnesses.reserve(verdicts.size());
+  const ProblemInstance instance = Value(OnHopper(problem));
+  std::vector<VerdictSummaryPtr> summaries;
+  summaries.reserve(verdicts.size());
   for (const v1::Verdict& verdict : verdicts)
-    witnesses.push_back(std::make_shared<Witness>(subject, verdict));
-  return Predict(subject, witnesses).at(0);
+    summaries.push_back(std::make_shared<VerdictSummary>(instance, verdict));
+  return Predict(instance, summaries).at(0);
 }
 
 TEST_CASE("A neighbour within a fifth predicts first and else the model does") {
@@ -184,10 +184,10 @@ TEST_CASE("A bucket's finalists change places at sizes that the winner's tile fi
   GiveTile(*verdict.mutable_ranking(0), 128, 8);
   GiveTile(*verdict.mutable_ranking(1), 256, 4);
   const auto tiles = [&](int m) {
-    const Subject subject =
+    const ProblemInstance instance =
         Value(OnHopper(fmt::format("matmul m={} n=4096 k=4096 dtype=bf16 layout=nt", m)));
     std::vector<int64_t> widths;
-    for (const Prediction& fit : Refit(subject, Witness(subject, verdict)))
+    for (const Prediction& fit : Refit(instance, VerdictSummary(instance, verdict)))
       widths.push_back(fit.strategy->parameters().at("tile_n"));
     return widths;
   };

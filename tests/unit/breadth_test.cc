@@ -13,9 +13,10 @@ TEST_CASE("A whole space begins with the likely strategies and adds what the mod
        {std::pair("matmul m=300 n=300 k=300", Cpu()),
         {"matmul m=264 n=264 k=136 dtype=bf16 layout=nt", Gpu()},
         {"softmax rows=64 cols=4096 dtype=bf16", Gpu()}}) {
-    const Subject subject = Value(registry.Find(Value(ParseProblem(problem)), environment));
-    const Space likely = subject.MakeSpace();
-    const Space whole = subject.MakeSpace({}, Breadth::kWhole);
+    const ProblemInstance instance =
+        Value(registry.Find(Value(ParseProblem(problem)), environment));
+    const Space likely = instance.MakeSpace();
+    const Space whole = instance.MakeSpace({}, Breadth::kWhole);
     INFO(problem);
     CHECK(whole.size() > likely.size());
     for (size_t i = 0; i < likely.size(); ++i)

@@ -17,25 +17,25 @@ namespace {
 
 // The kernels that the best of our own guesses launches.
 std::string KernelsOf(const std::string& problem) {
-  const Subject subject = Value(OnHopper(problem));
+  const ProblemInstance instance = Value(OnHopper(problem));
   const auto own = [](const v1::Strategy&, const v1::Plan& plan) {
     return plan.steps(0).has_kernel();
   };
-  const v1::Plan plan = Value(subject.Plan(subject.BestGuess(own).value_or(v1::Strategy())));
+  const v1::Plan plan = Value(instance.Plan(instance.BestGuess(own).value_or(v1::Strategy())));
   std::string names;
   for (const v1::Step& step : plan.steps()) names += " " + step.kernel().function().substr(5);
   return names;
 }
 
 TEST_CASE("A convolution's label and its stored problem each give their key back") {
-  const Subject subject = Value(OnHopper(
+  const ProblemInstance instance = Value(OnHopper(
       GENERATE("conv n=2 c=6 size=9x7 k=4 filter=3x2 stride=2x1 pad=1 groups=2 dtype=bf16",
                "conv c=3 size=50 k=5 filter=4 dilation=3 bias=true activation=relu channels=first",
                "conv pass=dgrad n=2 c=3 size=8x8x8 k=5 filter=3 stride=2 tf32=true",
                "conv pass=wgrad n=2 c=3 size=8x8 k=5 filter=3 stride=2 only=simple")));
-  CHECK(subject.label().starts_with("conv n="));
-  CHECK(Value(OnHopper(subject.label())).key().id() == subject.key().id());
-  CHECK(Value(OnHopper(subject.problem())).key().id() == subject.key().id());
+  CHECK(instance.label().starts_with("conv n="));
+  CHECK(Value(OnHopper(instance.label())).key().id() == instance.key().id());
+  CHECK(Value(OnHopper(instance.problem())).key().id() == instance.key().id());
 }
 
 TEST_CASE("A convolution has one key however it is spelled") {
@@ -92,13 +92,13 @@ TEST_CASE("Each kind of layer is first given the kernel that was made for it") {
 }
 
 TEST_CASE("cuDNN's lesser suggestions go only to callers that may have its version") {
-  const Subject subject = Value(OnHopper("conv c=8 size=8x8 k=8 filter=3 dtype=f16"));
+  const ProblemInstance instance = Value(OnHopper("conv c=8 size=8x8 k=8 filter=3 dtype=f16"));
   const auto serves = [&](int suggestion, const char* version) {
     v1::Constraints constraints;
     (*constraints.mutable_libraries()->mutable_versions())["cudnn"] = version;
     const v1::Strategy strategy =
         MakeStrategy(v1::STRATEGY_KIND_GPU, "cudnn", {{"suggestion", suggestion}});
-    return CheckConstraints(Value(subject.Plan(strategy)), constraints).ok();
+    return CheckConstraints(Value(instance.Plan(strategy)), constraints).ok();
   };
   CHECK(serves(0, "9.0.0"));
   CHECK(serves(3, "9.19.0"));
@@ -108,10 +108,10 @@ TEST_CASE("cuDNN's lesser suggestions go only to callers that may have its versi
 
 TEST_CASE("The GPU's property test draws every reader of windows") {
   std::set<std::string> drawn;
-  for (const auto& [subject, strategies] : RandomConvolutions(Gpu(), 0, 108)) {
+  for (const auto& [instance, strategies] : RandomConvolutions(Gpu(), 0, 108)) {
     for (const v1::Strategy& strategy : strategies) {
       drawn.insert(
-          fmt::format("{} {}d", strategy.name(), subject.problem().inputs(0).shape_size() - 2));
+          fmt::format("{} {}d", strategy.name(), instance.problem().inputs(0).shape_size() - 2));
       if (strategy.name() == "patch")
         drawn.insert(fmt::format("slab={}", ParameterOf(strategy, "slab")));
       if (strategy.name() != "portable") continue;
@@ -141,8 +141,8 @@ TEST_CASE("The CPU is right on random convolutions") {
   Rig rig(v1::DEVICE_KIND_CPU);
   for (int seed = 0; seed < 200; ++seed) {
     Dice dice(seed);
-    const Subject subject = rig.SubjectOf(RandomConv(dice, 64, 16));
-    rig.Verify({DefaultAndRandom(dice, subject)});
+    const ProblemInstance instance = rig.InstanceOf(RandomConv(dice, 64, 16));
+    rig.Verify({DefaultAndRandom(dice, instance)});
   }
 }
 

@@ -51,11 +51,11 @@ class Guarded {
   size_t size_;
 };
 
-std::string OutputOf(const Subject& subject, const v1::Strategy& strategy,
+std::string OutputOf(const ProblemInstance& instance, const v1::Strategy& strategy,
                      std::array<std::string_view, 2> inputs) {
-  const Launcher launcher = Value(
-      Loader({.functions = subject.code().host_functions}).Load(Value(subject.Plan(strategy)), {}));
-  const auto tensors = TensorsOf(subject.problem());
+  const Launcher launcher = Value(Loader({.functions = instance.code().host_functions})
+                                      .Load(Value(instance.Plan(strategy)), {}));
+  const auto tensors = TensorsOf(instance.problem());
   Guarded a(inputs[0], tensors[0]->alignment());
   Guarded b(inputs[1], tensors[1]->alignment());
   Guarded c(std::string(SpanBytes(*tensors[2]), kUnwritten), tensors[2]->alignment());
@@ -68,10 +68,10 @@ std::string OutputOf(const Subject& subject, const v1::Strategy& strategy,
 }
 
 // The best guess for each micro-kernel and count of threads.
-std::vector<v1::Strategy> OneOfEachKind(const Subject& subject) {
+std::vector<v1::Strategy> OneOfEachKind(const ProblemInstance& instance) {
   std::vector<v1::Strategy> strategies;
   std::set<std::tuple<std::string, int64_t, int64_t>> seen;
-  for (const v1::Strategy& strategy : StrategiesOf(subject)) {
+  for (const v1::Strategy& strategy : StrategiesOf(instance)) {
     if (seen.emplace(strategy.words().at("isa"), ParameterOf(strategy, "tile_m"),
                      ParameterOf(strategy, "threads"))
             .second)
@@ -99,18 +99,18 @@ TEST_CASE("Every CPU micro-kernel is right on random shapes and strides and bloc
   const v1::Tensor a = matrix(m, k);
   const v1::Tensor b = matrix(k, n);
   const Matmul matmul(a, b, matrix(m, n));
-  const Subject subject = Value(BuiltinFamilies().Find(matmul.problem(), ThisCpu()));
+  const ProblemInstance instance = Value(BuiltinFamilies().Find(matmul.problem(), ThisCpu()));
 
   std::string first;
-  for (v1::Strategy strategy : OneOfEachKind(subject)) {
+  for (v1::Strategy strategy : OneOfEachKind(instance)) {
     if (below(2) == 0) (*strategy.mutable_parameters())["block_m"] = 1 + below(m);
     if (below(2) == 0) (*strategy.mutable_parameters())["block_k"] = 1 + below(50);
     v1::Strategy flipped = strategy;
     (*flipped.mutable_parameters())["pack_b"] ^= 1;
     std::set<std::string> reasons;
-    if (below(2) == 0 && Accepts(subject, flipped, reasons)) strategy = flipped;
-    INFO("seed " << seed << ": " << subject.label() << ": " << StrategyText(strategy));
-    const std::string output = OutputOf(subject, strategy, matmul.inputs());
+    if (below(2) == 0 && Accepts(instance, flipped, reasons)) strategy = flipped;
+    INFO("seed " << seed << ": " << instance.label() << ": " << StrategyText(strategy));
+    const std::string output = OutputOf(instance, strategy, matmul.inputs());
     if (first.empty()) CHECK(matmul.CountWrong(first = output) == 0);
     CHECK((output == first));
   }
@@ -120,8 +120,8 @@ TEST_CASE("The CPU is right on random types and terms and batches") {
   Rig rig(v1::DEVICE_KIND_CPU);
   for (int seed = 0; seed < 200; ++seed) {
     Dice dice(seed);
-    const Subject subject = rig.SubjectOf(RandomMatmul(dice, 70));
-    rig.Verify({DefaultAndRandom(dice, subject)});
+    const ProblemInstance instance = rig.InstanceOf(RandomMatmul(dice, 70));
+    rig.Verify({DefaultAndRandom(dice, instance)});
   }
 }
 
@@ -168,7 +168,7 @@ TEST_CASE("fp8 has its standard values") {
 TEST_CASE("The CPU's packers keep infinities and NaNs and subnormals") {
   const std::string dtype = GENERATE("f16", "bf16");
   const std::string layout = GENERATE("nn", "nt");
-  const Subject subject = Value(BuiltinFamilies().Find(
+  const ProblemInstance instance = Value(BuiltinFamilies().Find(
       Value(ParseProblem("matmul m=1 n=64 k=16 dtype=" + dtype + " layout=" + layout)), ThisCpu()));
   const bool is_f16 = dtype == "f16";
   const u16 one = is_f16 ? 0x3c00 : 0x3f80;
@@ -182,10 +182,10 @@ TEST_CASE("The CPU's packers keep infinities and NaNs and subnormals") {
   const auto bytes = [](const std::vector<u16>& values) {
     return std::string_view(reinterpret_cast<const char*>(values.data()), 2 * values.size());
   };
-  for (const v1::Strategy& strategy : OneOfEachKind(subject)) {
-    INFO(subject.label() << ": " << StrategyText(strategy));
+  for (const v1::Strategy& strategy : OneOfEachKind(instance)) {
+    INFO(instance.label() << ": " << StrategyText(strategy));
     const auto c =
-        ValueOf<std::array<u16, 4>>(OutputOf(subject, strategy, {bytes(a), bytes(b)}).data());
+        ValueOf<std::array<u16, 4>>(OutputOf(instance, strategy, {bytes(a), bytes(b)}).data());
     CHECK(c[0] == infinity);
     CHECK((c[1] & 0x7fff) > infinity);
     CHECK(c[2] == 1);
@@ -195,10 +195,10 @@ TEST_CASE("The CPU's packers keep infinities and NaNs and subnormals") {
 
 TEST_CASE("A sum of nothing is zero on the CPU") {
   const std::string dtype = GENERATE("f32", "bf16");
-  const Subject subject = Value(
+  const ProblemInstance instance = Value(
       BuiltinFamilies().Find(Value(ParseProblem("matmul m=5 n=70 k=0 dtype=" + dtype)), ThisCpu()));
-  for (const v1::Strategy& strategy : OneOfEachKind(subject))
-    CHECK(OutputOf(subject, strategy, {}).find_first_not_of('\0') == std::string::npos);
+  for (const v1::Strategy& strategy : OneOfEachKind(instance))
+    CHECK(OutputOf(instance, strategy, {}).find_first_not_of('\0') == std::string::npos);
 }
 
 TEST_CASE("A CPU is offered only the instruction sets and threads that it has") {
@@ -232,7 +232,7 @@ TEST_CASE("A NaN or an infinity spoils only its own row or column of a product o
     const v1::Problem problem = RandomMatmul(dice, 30);
     if (!IsFloat(problem.inputs(0).dtype())) continue;
     for (const int planted : {0, 1})
-      CheckSpreadOfNonFinites(rig, dice, rig.SubjectOf(problem), planted);
+      CheckSpreadOfNonFinites(rig, dice, rig.InstanceOf(problem), planted);
   }
 }
 

@@ -13,12 +13,12 @@ namespace hone::test {
 namespace {
 
 TEST_CASE("A search's label and its stored problem each give their key back") {
-  const Subject subject =
+  const ProblemInstance instance =
       Value(OnHopper(GENERATE("knn queries=1 n=9 dim=3 k=02",
                               "distances queries=4 n=9 dim=3 metric=minkowski p=3.0 dtype=i8")));
-  CHECK(subject.label() == Containing{" queries="});
-  CHECK(Value(OnHopper(subject.label())).key().id() == subject.key().id());
-  CHECK(Value(OnHopper(subject.problem())).key().id() == subject.key().id());
+  CHECK(instance.label() == Containing{" queries="});
+  CHECK(Value(OnHopper(instance.label())).key().id() == instance.key().id());
+  CHECK(Value(OnHopper(instance.problem())).key().id() == instance.key().id());
 }
 
 TEST_CASE("A bad search is refused with its cause") {
@@ -39,16 +39,16 @@ TEST_CASE("A search of any size has a plan with a bounded workspace") {
        {"queries=1 n=500000000 dim=4 k=1", "queries=100000 n=1000000 dim=128 k=10",
         "queries=3 n=0 dim=1 k=2", "queries=2 n=100 dim=100000 k=1000000",
         "queries=5000000 n=64 dim=3 k=1"}) {
-    const Subject subject = Value(OnHopper(std::string("knn dtype=f16 ") + sizes));
+    const ProblemInstance instance = Value(OnHopper(std::string("knn dtype=f16 ") + sizes));
     INFO(sizes);
-    REQUIRE(subject.MakeSpace().size() > 0);
-    CHECK(Value(subject.Plan(subject.MakeSpace()[0])).workspace_bytes() < int64_t{5} << 29);
+    REQUIRE(instance.MakeSpace().size() > 0);
+    CHECK(Value(instance.Plan(instance.MakeSpace()[0])).workspace_bytes() < int64_t{5} << 29);
   }
 }
 
 TEST_CASE("The GPU's property test draws every scorer with and without groups") {
   std::set<std::pair<std::string, bool>> drawn;
-  for (const auto& [subject, strategies] : RandomSearches(Gpu())) {
+  for (const auto& [instance, strategies] : RandomSearches(Gpu())) {
     for (const v1::Strategy& strategy : strategies)
       drawn.emplace(strategy.name(), ParameterOf(strategy, "span") > 1);
   }
@@ -59,8 +59,8 @@ TEST_CASE("The CPU is right on random searches") {
   Rig rig(v1::DEVICE_KIND_CPU);
   for (int seed = 0; seed < 300; ++seed) {
     Dice dice(seed);
-    const Subject subject = rig.SubjectOf(RandomSearch(dice, 80, 1500));
-    rig.Verify({DefaultAndRandom(dice, subject, 2)});
+    const ProblemInstance instance = rig.InstanceOf(RandomSearch(dice, 80, 1500));
+    rig.Verify({DefaultAndRandom(dice, instance, 2)});
   }
 }
 
@@ -117,9 +117,9 @@ TEST_CASE("A collection's pieces join to the neighbours of the whole") {
       const std::vector<Elements> found = piece.OutputsOf(piece.Strategies()[0]);
       std::vector<int64_t> found_indices(found[0].begin(), found[0].end());
       std::vector<float> found_distances(found[1].begin(), found[1].end());
-      whole.subject().joining().pieces(whole.subject().problem(), first, count,
-                                       tensors(found_indices, found_distances),
-                                       tensors(indices, distances));
+      whole.instance().joining().pieces(whole.instance().problem(), first, count,
+                                        tensors(found_indices, found_distances),
+                                        tensors(indices, distances));
     }
     INFO(all.name);
     CHECK(Elements(indices.begin(), indices.end()) == expected);

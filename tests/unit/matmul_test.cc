@@ -20,20 +20,20 @@ v1::Problem WithInputs(const std::string& attributes, const std::vector<v1::Tens
 }
 
 TEST_CASE("A label and a stored problem each give their key back") {
-  const Subject subject = Value(OnHopper(
+  const ProblemInstance instance = Value(OnHopper(
       GENERATE("matmul m=4 n=6 k=8 dtype=bf16 layout=tn bias=true activation=gelu alpha=2 beta=0.5",
                "matmul m=4 n=6 k=8 batch=3 dtype=fp8 scales=row out_dtype=f32 bias=true",
                "matmul m=4 n=1 k=8 dtype=i8 layout=nt only=simple", "matmul m=4 n=6 k=8 dtype=e5m2",
                "matmul m=1 n=6 k=8 tf32=true activation=none")));
-  CHECK(subject.label().starts_with("matmul m="));
-  CHECK(Value(OnHopper(subject.label())).key().id() == subject.key().id());
-  CHECK(Value(OnHopper(subject.problem())).key().id() == subject.key().id());
+  CHECK(instance.label().starts_with("matmul m="));
+  CHECK(Value(OnHopper(instance.label())).key().id() == instance.key().id());
+  CHECK(Value(OnHopper(instance.problem())).key().id() == instance.key().id());
 }
 
 TEST_CASE("Alpha and beta are in the answer and not in the key") {
-  const Subject subject = Value(OnHopper("matmul m=8 n=8 k=8 alpha=3 beta=-0.5"));
-  CHECK(Value(OnHopper("matmul m=8 n=8 k=8 beta=7")).key().id() == subject.key().id());
-  const v1::Plan plan = Value(DefaultAnswer(subject, {})).plan();
+  const ProblemInstance instance = Value(OnHopper("matmul m=8 n=8 k=8 alpha=3 beta=-0.5"));
+  CHECK(Value(OnHopper("matmul m=8 n=8 k=8 beta=7")).key().id() == instance.key().id());
+  const v1::Plan plan = Value(DefaultAnswer(instance, {})).plan();
   REQUIRE(plan.scalars_size() == 2);
   CHECK(ValueOf<double>(plan.scalars(0).value().data()) == 3);
   CHECK(ValueOf<double>(plan.scalars(1).value().data()) == -0.5);
@@ -84,35 +84,36 @@ TEST_CASE("A batch takes as few launches as its strides allow") {
   };
   CHECK(of({16, 1, 64}, {64, 32}).sizes() == std::vector<int64_t>{1, 16, 32, 64});
   CHECK(of({2, 3, 5, 64}, {2, 3, 64, 32}).sizes() == std::vector<int64_t>{6, 5, 32, 64});
-  const Subject crossed = of({2, 1, 5, 64}, {7, 64, 32});
+  const ProblemInstance crossed = of({2, 1, 5, 64}, {7, 64, 32});
   CHECK(crossed.sizes() == std::vector<int64_t>{7, 5, 32, 64});
   CHECK(Value(crossed.Plan(crossed.MakeSpace()[0])).loops(0).count() == 2);
 }
 
 TEST_CASE("Sizes beyond a kernel's indices are refused before any launch") {
-  const Subject subject =
+  const ProblemInstance instance =
       Value(OnHopper(GENERATE("matmul m=8 n=8 k=3000000000 dtype=bf16 layout=nt",
                               "matmul m=8 n=3000000000 k=8 dtype=bf16 layout=nt")));
-  const Subject small = Value(OnHopper("matmul m=8 n=8 k=64 dtype=bf16 layout=nt"));
+  const ProblemInstance small = Value(OnHopper("matmul m=8 n=8 k=64 dtype=bf16 layout=nt"));
   for (const v1::Strategy& strategy : StrategiesOf(small))
-    CHECK(subject.Plan(strategy).ok() == (strategy.name() == "simple"));
+    CHECK(instance.Plan(strategy).ok() == (strategy.name() == "simple"));
 }
 
 TEST_CASE("Unaligned rows are packed and there is a kernel for callers with no workspace") {
-  const Subject subject = Value(OnHopper("matmul m=4097 n=4095 k=4093 dtype=bf16 layout=nt"));
-  const v1::Plan best = Value(subject.Plan(subject.MakeSpace()[1]));
+  const ProblemInstance instance =
+      Value(OnHopper("matmul m=4097 n=4095 k=4093 dtype=bf16 layout=nt"));
+  const v1::Plan best = Value(instance.Plan(instance.MakeSpace()[1]));
   REQUIRE(best.steps_size() == 2);
   CHECK(best.steps(1).kernel().function() == "hone_matmul_hopper");
   v1::Constraints constraints;
   constraints.set_max_workspace_bytes(0);
-  CHECK(Value(DefaultAnswer(subject, constraints)).strategy().name() == "portable");
+  CHECK(Value(DefaultAnswer(instance, constraints)).strategy().name() == "portable");
 }
 
 TEST_CASE("The GPU's property test draws every loader and schedule") {
   std::set<std::string> drawn;
-  for (const auto& [subject, strategies] : RandomProducts(Gpu())) {
+  for (const auto& [instance, strategies] : RandomProducts(Gpu())) {
     for (const v1::Strategy& strategy : strategies) {
-      drawn.insert(strategy.name() + " " + NumpyName(subject.problem().inputs(0).dtype()));
+      drawn.insert(strategy.name() + " " + NumpyName(instance.problem().inputs(0).dtype()));
       for (const auto& [name, value] : strategy.parameters())
         drawn.insert(fmt::format("{}={}", name, value));
       if (strategy.name() != "portable") continue;

@@ -26,8 +26,8 @@ TEST_CASE("A key has the precision that is really used") {
         product + "precision=fp16 tf32=true mixed_precision=false",
         product + "precision=int8 dtype=bf16", std::string("softmax rows=2 cols=2 precision=fp16")})
     CHECK(NumericsOf(problem).empty());
-  const Subject subject = Value(OnHopper(product + "precision=mixed bias=true"));
-  CHECK(Value(OnHopper(subject.label())).key().id() == subject.key().id());
+  const ProblemInstance instance = Value(OnHopper(product + "precision=mixed bias=true"));
+  CHECK(Value(OnHopper(instance.label())).key().id() == instance.key().id());
   CHECK_ERROR(ParseProblem(product + "precision=half"), kInvalidArgument, "precision: 'half'");
   CHECK_ERROR(ParseProblem(product + "max_error=nan"), kInvalidArgument, "max_error: 'nan'");
 }

@@ -96,16 +96,16 @@ TEST_CASE("The Hopper kernel refuses rows that are not aligned and says why") {
 }
 
 TEST_CASE("A caller gets the best strategy that it can launch") {
-  const Subject subject = Value(OnHopper("matmul m=64 n=64 k=64 dtype=bf16"));
+  const ProblemInstance instance = Value(OnHopper("matmul m=64 n=64 k=64 dtype=bf16"));
   const auto library = [](int suggestion) {
     return MakeStrategy(v1::STRATEGY_KIND_GPU, "cublaslt", {{"suggestion", suggestion}});
   };
   v1::Verdict verdict;
-  subject.Stamp(verdict);
-  for (const v1::Strategy& strategy : {library(3), library(0), subject.MakeSpace()[1]})
+  instance.Stamp(verdict);
+  for (const v1::Strategy& strategy : {library(3), library(0), instance.MakeSpace()[1]})
     *verdict.add_ranking()->mutable_strategy() = strategy;
   const auto pick = [&](const v1::Constraints& constraints) {
-    return StrategyText(Value(AnswerFromVerdict(subject, verdict, constraints)).strategy());
+    return StrategyText(Value(AnswerFromVerdict(instance, verdict, constraints)).strategy());
   };
 
   v1::Constraints constraints;
@@ -114,7 +114,7 @@ TEST_CASE("A caller gets the best strategy that it can launch") {
   CHECK(pick(constraints) == Containing{"hopper"});
   versions["cublaslt"] = "12.8.4";
   CHECK(pick(constraints) == "cublaslt suggestion=0");
-  versions["cublaslt"] = subject.environment().versions().at("cublaslt");
+  versions["cublaslt"] = instance.environment().versions().at("cublaslt");
   CHECK(pick(constraints) == "cublaslt suggestion=3");
   constraints.set_max_workspace_bytes(0);
   CHECK(pick(constraints) == Containing{"hopper"});

@@ -55,12 +55,12 @@ TEST_CASE("An operator that is never won is let go until a new call turns up") {
 }
 
 TEST_CASE("Tuning pays most where most time lies above the limit and not at all near it") {
-  CHECK(Stake{110, 100, 1e4}.payback() == 0);
-  CHECK(Stake{400, 100, 100}.payback() > Stake{200, 100, 100}.payback());
-  CHECK(Stake{200, 100, 1000}.payback() > Stake{400, 100, 100}.payback());
+  CHECK(PaybackModel{110, 100, 1e4}.payback() == 0);
+  CHECK(PaybackModel{400, 100, 100}.payback() > PaybackModel{200, 100, 100}.payback());
+  CHECK(PaybackModel{200, 100, 1000}.payback() > PaybackModel{400, 100, 100}.payback());
   // A long call's tune is long too, although it tries fewer candidates.
-  const Stake brief{200, 100, 1000};
-  const Stake lengthy{20'000, 10'000, 10};
+  const PaybackModel brief{200, 100, 1000};
+  const PaybackModel lengthy{20'000, 10'000, 10};
   CHECK(brief.payback() > lengthy.payback());
   CHECK((!brief.candidates() && lengthy.candidates() == 8));
 }

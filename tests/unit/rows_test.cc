@@ -15,15 +15,15 @@ namespace hone::test {
 namespace {
 
 TEST_CASE("A row operation's label and its stored problem each give their key back") {
-  const Subject subject = Value(OnHopper(
+  const ProblemInstance instance = Value(OnHopper(
       GENERATE("layernorm rows=3 cols=5 weight=true bias=true eps=1E-3",
                "reduce fn=argmax rows=1 cols=9 dtype=f16", "rmsnorm rows=2 cols=1 eps=1e-6",
                "layernorm rows=3 cols=5 dtype=f16 statistics=true",
                "rmsnorm rows=3 cols=5 statistics=true", "batchnorm rows=4 cols=6 statistics=true",
                "batchnorm rows=4 cols=6 dtype=bf16 weight=true eps=0.5 channels=first")));
-  CHECK(subject.label() == Containing{" rows="});
-  CHECK(Value(OnHopper(subject.label())).key().id() == subject.key().id());
-  CHECK(Value(OnHopper(subject.problem())).key().id() == subject.key().id());
+  CHECK(instance.label() == Containing{" rows="});
+  CHECK(Value(OnHopper(instance.label())).key().id() == instance.key().id());
+  CHECK(Value(OnHopper(instance.problem())).key().id() == instance.key().id());
 }
 
 TEST_CASE("A bad row operation is refused with its cause") {
@@ -67,8 +67,8 @@ TEST_CASE("A norm's statistics are its mean and its inverse deviation") {
   std::array<float, 2> mean{};
   std::array<float, 2> rstd{};
   const auto run = [&](const char* problem, std::vector<void*> tensors) {
-    const Subject subject = rig.SubjectOf(Value(ParseProblem(problem)));
-    REQUIRE_OK(rig.Load(subject, subject.MakeSpace()[0]).Launch(tensors, nullptr, nullptr));
+    const ProblemInstance instance = rig.InstanceOf(Value(ParseProblem(problem)));
+    REQUIRE_OK(rig.Load(instance, instance.MakeSpace()[0]).Launch(tensors, nullptr, nullptr));
   };
   run("layernorm eps=7 statistics=true f32[1,2]@4 -> f32[1,2]@4 f32[1]@4 f32[1]@4",
       {&x, &y, &mean, &rstd});
@@ -97,10 +97,10 @@ TEST_CASE("The first guess for a team grows with the row") {
 TEST_CASE("The GPU's property test draws every team for maps, reductions and statistics") {
   std::set<std::pair<std::string, bool>> drawn;
   std::set<std::string> with_statistics;
-  for (const auto& [subject, strategies] : RandomRowCases(Gpu())) {
+  for (const auto& [instance, strategies] : RandomRowCases(Gpu())) {
     for (const v1::Strategy& strategy : strategies) {
-      drawn.emplace(strategy.name(), subject.problem().operation() == "reduce");
-      if (subject.problem().outputs_size() > 1) with_statistics.insert(strategy.name());
+      drawn.emplace(strategy.name(), instance.problem().operation() == "reduce");
+      if (instance.problem().outputs_size() > 1) with_statistics.insert(strategy.name());
     }
   }
   CHECK(drawn.size() == 10);
@@ -111,8 +111,8 @@ TEST_CASE("The CPU is right on random rows") {
   Rig rig(v1::DEVICE_KIND_CPU);
   for (int seed = 0; seed < 200; ++seed) {
     Dice dice(seed);
-    const Subject subject = rig.SubjectOf(RandomRows(dice, 20'000));
-    rig.Verify({{subject, OfferedStrategies(subject)}});
+    const ProblemInstance instance = rig.InstanceOf(RandomRows(dice, 20'000));
+    rig.Verify({{instance, OfferedStrategies(instance)}});
   }
 }
 

@@ -87,7 +87,7 @@ TEST_CASE("Waiting callers take turns by client and go before background work", 
   std::promise<void> release;
   std::vector<std::future<Status>> callers;
   callers.push_back(WaitFor(scheduler, Blocking(release.get_future().share())));
-  REQUIRE_OK(scheduler.Leave(machine.Task("background"), false, Urgency::kBackground));
+  REQUIRE_OK(scheduler.Enqueue(machine.Task("background"), false, Urgency::kBackground));
   for (const char* key : {"p1", "p2", "p3", "q1", "q2"})
     callers.push_back(WaitFor(scheduler, machine.Task(key, std::string(key, 1))));
   release.set_value();
@@ -99,7 +99,7 @@ TEST_CASE("Background work gives way in the middle and goes on afterwards", "[th
   Machine machine;
   machine.held = true;
   Scheduler scheduler(machine, {1}, 100);
-  REQUIRE_OK(scheduler.Leave(machine.Task("held"), false, Urgency::kBackground));
+  REQUIRE_OK(scheduler.Enqueue(machine.Task("held"), false, Urgency::kBackground));
   REQUIRE(Eventually([&] { return !machine.Diary().empty(); }));
   REQUIRE_OK(WaitFor(scheduler, machine.Task("urgent")).get());
   CHECK(Eventually(
@@ -113,8 +113,8 @@ TEST_CASE("The queue is bounded and background work cannot crowd out a waiting c
   machine.a_busy = true;
   Scheduler scheduler(machine, {1}, 2);
   for (const char* key : {"1", "2", "1"})
-    REQUIRE_OK(scheduler.Leave(machine.Task(key), false, Urgency::kWhenIdle));
-  CHECK_ERROR(scheduler.Leave(machine.Task("3"), false, Urgency::kWhenIdle), kResourceExhausted,
+    REQUIRE_OK(scheduler.Enqueue(machine.Task(key), false, Urgency::kWhenIdle));
+  CHECK_ERROR(scheduler.Enqueue(machine.Task("3"), false, Urgency::kWhenIdle), kResourceExhausted,
               "server.max_queued_tunes");
   REQUIRE_OK(WaitFor(scheduler, machine.Task("urgent")).get());
   CHECK(machine.Diary() == "a:urgent ");
@@ -126,7 +126,7 @@ TEST_CASE("Background work rests on a busy card until that is idle", "[threads]"
   Machine machine;
   machine.a_busy = true;
   Scheduler scheduler(machine, kOneRound, 100);
-  REQUIRE_OK(scheduler.Leave(machine.Task("long", "", 5), false, Urgency::kBackground));
+  REQUIRE_OK(scheduler.Enqueue(machine.Task("long", "", 5), false, Urgency::kBackground));
   REQUIRE(Eventually([&] { return !machine.Diary().empty(); }));
   for (const char* key : {"1", "2"}) REQUIRE_OK(WaitFor(scheduler, machine.Task(key)).get());
   CHECK(machine.Diary() == "a:long a:1 a:2 ");
@@ -143,7 +143,7 @@ TEST_CASE("Background work is taken in the order of its latest payback", "[threa
        {std::pair("low", 1), {"grown", 0}, {"high", 5}, {"grown", 3}}) {
     Scheduler::Task task = machine.Task(key);
     task.payback = payback;
-    REQUIRE_OK(scheduler.Leave(task, false, Urgency::kBackground));
+    REQUIRE_OK(scheduler.Enqueue(task, false, Urgency::kBackground));
   }
   release.set_value();
   caller.wait();
@@ -155,7 +155,7 @@ TEST_CASE("What a job gains lets background work go on", "[threads]") {
   Machine machine;
   machine.a_busy = true;
   Scheduler scheduler(machine, kOneRound, 100);
-  REQUIRE_OK(scheduler.Leave(machine.Task("long", "", 3), false, Urgency::kBackground));
+  REQUIRE_OK(scheduler.Enqueue(machine.Task("long", "", 3), false, Urgency::kBackground));
   CHECK(Eventually([&] {
     scheduler.Earn("a", Seconds(1));
     return scheduler.Count() == 0;
@@ -166,7 +166,8 @@ TEST_CASE("Background work moves to an equal card that is idle", "[threads]") {
   Machine machine;
   machine.a_busy = true;
   Scheduler scheduler(machine, kOneRound, 100);
-  REQUIRE_OK(scheduler.Leave(machine.Task("long", "", 5, {"a", "b"}), false, Urgency::kBackground));
+  REQUIRE_OK(
+      scheduler.Enqueue(machine.Task("long", "", 5, {"a", "b"}), false, Urgency::kBackground));
   REQUIRE(Eventually([&] { return scheduler.Count() == 0; }));
   CHECK(machine.Diary().ends_with("b:long "));
 }

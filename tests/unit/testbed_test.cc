@@ -16,32 +16,32 @@
 namespace hone::test {
 namespace {
 
-Subject SubjectOn(const Rig& rig, const std::string& problem) {
-  return rig.SubjectOf(Value(ParseProblem(problem)));
+ProblemInstance InstanceOn(const Rig& rig, const std::string& problem) {
+  return rig.InstanceOf(Value(ParseProblem(problem)));
 }
 
 // A right row operation with one input, which then writes the f32 1 at an offset in a slot.
-Launcher Scribbling(Rig& rig, const Subject& subject, int slot, int64_t offset,
+Launcher Scribbling(Rig& rig, const ProblemInstance& instance, int slot, int64_t offset,
                     int64_t workspace_bytes = 0) {
-  const Subject one = SubjectOn(rig, "softmax f32[1]@4 -> f32[1]@4");
-  v1::Plan plan = Value(subject.Plan(subject.MakeSpace()[0]));
+  const ProblemInstance one = InstanceOn(rig, "softmax f32[1]@4 -> f32[1]@4");
+  v1::Plan plan = Value(instance.Plan(instance.MakeSpace()[0]));
   plan.set_workspace_bytes(workspace_bytes);
   v1::NestedStep& step = *plan.add_steps()->mutable_nested();
   *step.mutable_plan() = Value(one.Plan(one.MakeSpace()[0]));
   for (const int place : {0, slot, plan.alignments_size()}) step.add_places()->set_slot(place);
   step.mutable_places(1)->set_offset(offset);
-  return rig.Load(plan, subject.code());
+  return rig.Load(plan, instance.code());
 }
 
 // The slabs start at the rows 0, 4 and 7, and a row of the output has a gap of one element.
 void CheckThatOneStrayElementIsCaught(v1::DeviceKind kind) {
   Rig rig(kind);
-  const Subject subject = SubjectOn(rig, "softmax f32[11,9] -> f32[11,9]:[10,1]");
-  for (const int64_t slab_bytes : {int64_t{4} * 9 * 8, Subject::kSlabBytes}) {
-    const std::unique_ptr<Testbed> testbed = rig.Open(subject, slab_bytes);
-    const Launcher right = rig.Load(subject, subject.MakeSpace()[0]);
+  const ProblemInstance instance = InstanceOn(rig, "softmax f32[11,9] -> f32[11,9]:[10,1]");
+  for (const int64_t slab_bytes : {int64_t{4} * 9 * 8, ProblemInstance::kSlabBytes}) {
+    const std::unique_ptr<Testbed> testbed = rig.Open(instance, slab_bytes);
+    const Launcher right = rig.Load(instance, instance.MakeSpace()[0]);
     const auto stray = [&](int slot, int64_t element) {
-      return testbed->Verify(Scribbling(rig, subject, slot, 4 * element));
+      return testbed->Verify(Scribbling(rig, instance, slot, 4 * element));
     };
     REQUIRE_OK(testbed->Verify(right));
     for (const int element : {0, 38, 40, 75, 80, 108, 108})
@@ -63,14 +63,14 @@ void CheckRandomProblemsInSlabs(v1::DeviceKind kind, int seeds) {
   for (int seed = 0; seed < seeds || !std::ranges::includes(cut, wanted); ++seed) {
     REQUIRE(seed < 1000);
     Dice dice(seed);
-    for (const Subject& subject :
-         {rig.SubjectOf(RandomMatmul(dice, 40)), rig.SubjectOf(RandomConv(dice, 64, 8)),
-          rig.SubjectOf(RandomSearch(dice, 20, 200)), rig.SubjectOf(RandomRows(dice, 2000)),
-          RandomBatchNorm(seed, rig.environment()).subject}) {
-      const int64_t slab_bytes = 3 * ElementCount(subject.problem().outputs(0));
-      if (!subject.MakeReference(slab_bytes).slab) continue;
-      if (!cut.insert(subject.problem().operation()).second && seed >= seeds) continue;
-      rig.Verify({{subject, {subject.MakeSpace()[0]}}}, slab_bytes);
+    for (const ProblemInstance& instance :
+         {rig.InstanceOf(RandomMatmul(dice, 40)), rig.InstanceOf(RandomConv(dice, 64, 8)),
+          rig.InstanceOf(RandomSearch(dice, 20, 200)), rig.InstanceOf(RandomRows(dice, 2000)),
+          RandomBatchNorm(seed, rig.environment()).instance}) {
+      const int64_t slab_bytes = 3 * ElementCount(instance.problem().outputs(0));
+      if (!instance.MakeReference(slab_bytes).slab) continue;
+      if (!cut.insert(instance.problem().operation()).second && seed >= seeds) continue;
+      rig.Verify({{instance, {instance.MakeSpace()[0]}}}, slab_bytes);
     }
   }
 }
@@ -90,34 +90,35 @@ TEST_CASE("Right kernels pass in slabs", "[gpu][testbed]") {
 
 TEST_CASE("A statistic is held to its own precision") {
   Rig rig(v1::DEVICE_KIND_CPU);
-  const Subject subject = SubjectOn(rig, "rmsnorm rows=9 cols=64 dtype=bf16 statistics=true");
-  const Subject nearly = SubjectOn(rig, subject.label() + " eps=1e-4");
-  CHECK_ERROR(rig.Open(subject)->Verify(rig.Load(nearly, nearly.MakeSpace()[0])), kDataLoss,
+  const ProblemInstance instance =
+      InstanceOn(rig, "rmsnorm rows=9 cols=64 dtype=bf16 statistics=true");
+  const ProblemInstance nearly = InstanceOn(rig, instance.label() + " eps=1e-4");
+  CHECK_ERROR(rig.Open(instance)->Verify(rig.Load(nearly, nearly.MakeSpace()[0])), kDataLoss,
               "9 of 9 output elements differ");
 }
 
 TEST_CASE("A check takes little more memory than the tensors") {
   Rig rig(v1::DEVICE_KIND_CPU);
-  const Subject subject =
-      SubjectOn(rig, GENERATE("matmul m=1024 n=1024 k=2", "matmul m=1024 n=1024 k=2 layout=tn",
-                              "batchnorm rows=1024 cols=512 statistics=true"));
+  const ProblemInstance instance =
+      InstanceOn(rig, GENERATE("matmul m=1024 n=1024 k=2", "matmul m=1024 n=1024 k=2 layout=tn",
+                               "batchnorm rows=1024 cols=512 statistics=true"));
   rig.device().set_rules({.limit_bytes = 7 << 20});  // The tensors take 4 MiB, and so does f64.
-  CHECK(rig.Open(subject, 256 << 10)->Verify(rig.Load(subject, subject.MakeSpace()[0])).ok());
+  CHECK(rig.Open(instance, 256 << 10)->Verify(rig.Load(instance, instance.MakeSpace()[0])).ok());
 }
 
 TEST_CASE("A workspace grows within the memory limit and keeps its guard") {
   Rig rig(v1::DEVICE_KIND_CPU);
   rig.device().set_rules({.limit_bytes = 10 << 20});
-  const Subject subject = SubjectOn(rig, "softmax rows=2 cols=9");
-  const std::unique_ptr<Testbed> testbed = rig.Open(subject);
-  const Launcher small = Scribbling(rig, subject, 2, 1024, 6 << 20);
+  const ProblemInstance instance = InstanceOn(rig, "softmax rows=2 cols=9");
+  const std::unique_ptr<Testbed> testbed = rig.Open(instance);
+  const Launcher small = Scribbling(rig, instance, 2, 1024, 6 << 20);
   REQUIRE_OK(testbed->Verify(small));
-  REQUIRE_OK(testbed->Verify(Scribbling(rig, subject, 2, 6 << 20, 8 << 20)));
+  REQUIRE_OK(testbed->Verify(Scribbling(rig, instance, 2, 6 << 20, 8 << 20)));
   REQUIRE_OK(testbed->Verify(small));
-  CHECK_ERROR(testbed->Verify(Scribbling(rig, subject, 2, 0, 20 << 20)), kResourceExhausted,
+  CHECK_ERROR(testbed->Verify(Scribbling(rig, instance, 2, 0, 20 << 20)), kResourceExhausted,
               "memory_limit_mib");
   REQUIRE_OK(testbed->Time(std::array{&small}, false));
-  CHECK_ERROR(testbed->Verify(Scribbling(rig, subject, 2, 1024, 1024)), kDataLoss,
+  CHECK_ERROR(testbed->Verify(Scribbling(rig, instance, 2, 1024, 1024)), kDataLoss,
               "it wrote 4 bytes outside its workspace");
 }
 
@@ -147,14 +148,14 @@ class CountedInstruments final : public Instruments {
 
 TEST_CASE("A check waits once unless its bits are new and it has slabs") {
   Rig rig(v1::DEVICE_KIND_CPU);
-  const Subject subject = SubjectOn(rig, "softmax rows=12 cols=8");
+  const ProblemInstance instance = InstanceOn(rig, "softmax rows=12 cols=8");
   const int slabs = GENERATE(1, 3);
-  const Reference reference = subject.MakeReference(12 * 8 * 8 / slabs);
+  const Reference reference = instance.MakeReference(12 * 8 * 8 / slabs);
   CountedInstruments instruments(rig.device());
-  const auto testbed = Value(Testbed::Open(rig.device(), instruments, subject.problem(),
-                                           rig.Load(reference.plan, subject.code()),
+  const auto testbed = Value(Testbed::Open(rig.device(), instruments, instance.problem(),
+                                           rig.Load(reference.plan, instance.code()),
                                            reference.checks, false, reference.slab));
-  const Launcher candidate = rig.Load(subject, subject.MakeSpace()[0]);
+  const Launcher candidate = rig.Load(instance, instance.MakeSpace()[0]);
   REQUIRE_OK(testbed->Verify(candidate));
   CHECK(instruments.TakeWaits() == (slabs == 1 ? 2 : 8));
   REQUIRE_OK(testbed->Verify(candidate));
@@ -186,9 +187,9 @@ TEST_CASE("A vocabulary's product and its gradients are checked in little memory
   rig.device().set_rules({.limit_bytes = 2'750'000'000});
   for (const char* sizes : {"m=16384 n=30522 k=768 layout=nt", "m=16384 n=768 k=30522 layout=nn",
                             "m=30522 n=768 k=16384 layout=tn"}) {
-    const Subject subject = SubjectOn(rig, fmt::format("matmul dtype=bf16 {}", sizes));
-    const std::unique_ptr<Testbed> testbed = rig.Open(subject);
-    const Launcher candidate = rig.Load(subject, subject.MakeSpace()[0]);
+    const ProblemInstance instance = InstanceOn(rig, fmt::format("matmul dtype=bf16 {}", sizes));
+    const std::unique_ptr<Testbed> testbed = rig.Open(instance);
+    const Launcher candidate = rig.Load(instance, instance.MakeSpace()[0]);
     CAPTURE(sizes);
     for (int verified = 0; verified < 2; ++verified) REQUIRE_OK(testbed->Verify(candidate));
   }

@@ -3,9 +3,9 @@
 
 #include "base/hash.h"
 #include "server/live/profiles.h"
-#include "server/resolve/catalog.h"
 #include "server/resolve/jobs.h"
 #include "server/schedule/scheduler.h"
+#include "server/verdicts/catalog.h"
 #include "tests/support/hopper.h"
 #include "tests/support/scratch.h"
 
@@ -29,7 +29,7 @@ int Race(const std::function<bool(int racer, std::minstd_rand&)>& step) {
   return failures;
 }
 
-Subject Square(size_t side) {
+ProblemInstance Square(size_t side) {
   return Value(OnHopper(fmt::format("matmul m={0} n={0} k={0} dtype=bf16", side)));
 }
 
@@ -37,29 +37,29 @@ TEST_CASE("No update of a store is lost while its catalog predicts", "[threads]"
   const Scratch folder;
   const StoreOptions options{
       .path = folder / "hone.db", .owner = "a test", .warn = [](const std::string&) {}};
-  const std::array subjects = {Square(512), Square(576), Square(1024)};
-  const v1::Strategy strategy = StrategiesOf(subjects[0]).front();
+  const std::array instances = {Square(512), Square(576), Square(1024)};
+  const v1::Strategy strategy = StrategiesOf(instances[0]).front();
   {
     const std::unique_ptr<Store> store = Value(Store::Open(options));
     const Catalog catalog(*store);
-    const auto increment = [&](const Subject& subject) {
-      const VerdictPtr before = store->Latest(subject.key().id());
+    const auto increment = [&](const ProblemInstance& instance) {
+      const VerdictPtr before = store->Latest(instance.key().id());
       v1::Verdict verdict;
-      subject.Stamp(verdict);
+      instance.Stamp(verdict);
       *verdict.add_ranking()->mutable_strategy() = strategy;
       verdict.mutable_ranking(0)->set_time_us(before ? before->Head().ranking(0).time_us() + 1 : 1);
       return store->Replace(before, verdict);
     };
     CHECK(Race([&](int racer, std::minstd_rand& random) {
-            const Subject& subject = subjects[random() % subjects.size()];
+            const ProblemInstance& instance = instances[random() % instances.size()];
             VerdictPtr verdict;
-            while (verdict == nullptr) verdict = increment(subject);
+            while (verdict == nullptr) verdict = increment(instance);
             const std::string image = std::to_string(random() % 50);
             store->AddModule(image, image);
             store->AddTrials(verdict->id(), std::array{v1::Trial()});
             return store->ModuleImage(Hash(image)).value_or("") == image &&
                    store->ParcelOf(*verdict).entry.trials_size() == 1 &&
-                   !catalog.Predictions(subjects[1]).empty() && !catalog.Hints(subject).empty() &&
+                   !catalog.Predictions(instances[1]).empty() && !catalog.Hints(instance).empty() &&
                    (racer != 0 || store->Flush().empty());
           }) == 0);
   }
@@ -95,7 +95,7 @@ TEST_CASE("A scheduler never runs two tunes of one key or on one card", "[thread
           v1::GetActivityResponse activity;
           scheduler.Describe({}, activity);
           if (random() % 3 == 0)
-            return scheduler.Leave(task, false, Scheduler::Urgency::kBackground).ok();
+            return scheduler.Enqueue(task, false, Scheduler::Urgency::kBackground).ok();
           bool began = false;
           const Caller caller{.name = {}, .has_left = [] { return false; }, .on_progress = {}};
           return scheduler.Wait(task, false, caller, began).ok();
@@ -108,23 +108,23 @@ TEST_CASE("Ranks that race for a job's answer agree and no profiled call is lost
   const Log log = Value(Log::Open(config));
   const std::unique_ptr<Store> store =
       Value(Store::Open({.path = {}, .owner = {}, .warn = [](const std::string&) {}}));
-  const Heritage heritage(*store, false);
+  const InheritedVerdicts inherited(*store, false);
   Exchange exchange(config, *store, log);
-  Curator curator(config, *store, heritage, exchange);
-  Fleet fleet(config, *store, curator, {}, log);
+  VerdictAdmin admin(config, *store, inherited, exchange);
+  Fleet fleet(config, *store, admin, {}, log);
   Jobs jobs(std::chrono::minutes(1), fleet);
   std::array<std::atomic<int>, 50> held{};
   Profiles profiles({});
-  const Subject subject = Square(64);
+  const ProblemInstance instance = Square(64);
   google::protobuf::RepeatedPtrField<v1::Sample> samples;
   samples.Add()->set_duration_us(1);
   CHECK(Race([&](int racer, std::minstd_rand& random) {
-          profiles.Add(subject, {v1::Strategy::default_instance(), {}, 1, samples});
+          profiles.Add(instance, {v1::Strategy::default_instance(), {}, 1, samples});
           profiles.List({}, {}, [](const v1::Profile&) { return true; });
           const size_t key = random() % held.size();
           const StatusOr<Jobs::Membership> member = jobs.Join("job");
           jobs.Tidy();
-          const Basis mine{nullptr, static_cast<v1::Source>(v1::SOURCE_CACHE + racer)};
+          const Resolution mine{nullptr, static_cast<v1::Source>(v1::SOURCE_CACHE + racer)};
           const int given = jobs.Hold({"job"}, std::to_string(key), mine).value().source;
           const int earlier = held[key].exchange(given);
           return member.ok() && (earlier == 0 || earlier == given);

@@ -71,8 +71,8 @@ struct Reference {
   std::vector<v1::Plan> stand_ins = {};  // Tried in turn if the plan could never run.
   Status trouble = {};                   // Why the problem cannot be tuned.
 
-  // Set by Subject, not by a family. If present, the plan is for this problem, which has fewer of
-  // the rows, and may start at any row.
+  // Set by ProblemInstance, not by a family. If present, the plan is for this problem, which has
+  // fewer of the rows, and may start at any row.
   std::optional<v1::Problem> slab = {};
 };
 

@@ -123,13 +123,13 @@ Space SpaceOf(const v1::Offer& offer) {
   return space;
 }
 
-StatusOr<Subject> SubjectOf(v1::Offer offer, const v1::Environment& environment) {
+StatusOr<ProblemInstance> InstanceOf(v1::Offer offer, const v1::Environment& environment) {
   HONE_RETURN_IF_ERROR(CheckOffer(offer));
   const v1::Query query = offer.query();
   auto family = std::make_shared<const OfferedFamily>(std::move(offer));
   HONE_ASSIGN_OR_RETURN(Description description, family->Describe(query.problem()));
-  return Subject(std::move(family), std::move(description), environment,
-                 std::max(query.timing_mode(), v1::TIMING_MODE_COLD));
+  return ProblemInstance(std::move(family), std::move(description), environment,
+                         std::max(query.timing_mode(), v1::TIMING_MODE_COLD));
 }
 
 std::string Printable(std::string_view text) {

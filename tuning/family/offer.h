@@ -8,11 +8,11 @@ namespace hone {
 
 inline constexpr std::string_view kMeasuredByClient = "client";
 
-// The offer's candidates, tier behind tier. Takes an offer that SubjectOf accepts.
+// The offer's candidates, tier behind tier. Takes an offer that InstanceOf accepts.
 Space SpaceOf(const v1::Offer& offer);
 
 // Checks an offer. Its family has a space, but no plans.
-StatusOr<Subject> SubjectOf(v1::Offer offer, const v1::Environment& environment);
+StatusOr<ProblemInstance> InstanceOf(v1::Offer offer, const v1::Environment& environment);
 
 // Text that an offer can carry: printable ASCII, with a hash in place of the end of a long one.
 std::string Printable(std::string_view text);

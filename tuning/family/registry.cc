@@ -47,8 +47,9 @@ v1::Environment RelevantTo(const FamilyCode& code, v1::Environment environment) 
 
 }  // namespace
 
-Subject::Subject(std::shared_ptr<const Family> family, Description description,
-                 const v1::Environment& environment, v1::TimingMode mode, v1::Objective objective)
+ProblemInstance::ProblemInstance(std::shared_ptr<const Family> family, Description description,
+                                 const v1::Environment& environment, v1::TimingMode mode,
+                                 v1::Objective objective)
     : family_(std::move(family)),
       description_(std::move(description)),
       key_(MakeKey(std::move(description_.problem), RelevantTo(code(), environment),
@@ -58,19 +59,20 @@ Subject::Subject(std::shared_ptr<const Family> family, Description description,
       fmt::format("{} {}{}", problem().operation(), form(), NumericsText(problem().numerics()));
 }
 
-StatusOr<Subject> Subject::Of(std::shared_ptr<const Family> family, v1::Problem request,
-                              const v1::Environment& environment, v1::TimingMode mode,
-                              v1::Objective objective) {
+StatusOr<ProblemInstance> ProblemInstance::Of(std::shared_ptr<const Family> family,
+                                              v1::Problem request,
+                                              const v1::Environment& environment,
+                                              v1::TimingMode mode, v1::Objective objective) {
   StatusOr<Description> description = Describe(*family, std::move(request), environment.kind());
   if (!description.ok()) return Within(family->code().operation, description.status());
-  return Subject(std::move(family), *std::move(description), environment, mode, objective);
+  return ProblemInstance(std::move(family), *std::move(description), environment, mode, objective);
 }
 
-int64_t Subject::Rows() const {
+int64_t ProblemInstance::Rows() const {
   return joining().splits && LiesInRows(problem()) ? problem().inputs(0).shape(0) : 0;
 }
 
-Space Subject::MakeSpace(const std::vector<v1::Strategy>& only, Breadth breadth) const {
+Space ProblemInstance::MakeSpace(const std::vector<v1::Strategy>& only, Breadth breadth) const {
   Space space(
       [this](const v1::Strategy& strategy) -> std::optional<Drawbacks> {
         const StatusOr<v1::Plan> plan = Plan(strategy);
@@ -83,7 +85,7 @@ Space Subject::MakeSpace(const std::vector<v1::Strategy>& only, Breadth breadth)
   return space;
 }
 
-std::optional<v1::Strategy> Subject::BestGuess(const Usable& usable) const {
+std::optional<v1::Strategy> ProblemInstance::BestGuess(const Usable& usable) const {
   std::optional<v1::Strategy> first;
   Space one(
       [&](const v1::Strategy& strategy) -> std::optional<Drawbacks> {
@@ -98,7 +100,7 @@ std::optional<v1::Strategy> Subject::BestGuess(const Usable& usable) const {
   return first;
 }
 
-StatusOr<v1::Plan> Subject::Plan(const v1::Strategy& strategy) const {
+StatusOr<v1::Plan> ProblemInstance::Plan(const v1::Strategy& strategy) const {
   HONE_ASSIGN_OR_RETURN(v1::Plan plan, family_->Plan(problem(), environment(), strategy));
   if (plan.nondeterministic() && problem().numerics().deterministic()) {
     return Ineligible("its result can differ from run to run");
@@ -109,7 +111,7 @@ StatusOr<v1::Plan> Subject::Plan(const v1::Strategy& strategy) const {
   return plan;
 }
 
-Reference Subject::MakeReference(int64_t slab_bytes) const {
+Reference ProblemInstance::MakeReference(int64_t slab_bytes) const {
   Reference reference = family_->MakeReference(problem(), environment());
   const int cut_outputs =
       joining().splits ? problem().outputs_size() : int{joining().splits_first_output};
@@ -127,13 +129,13 @@ Reference Subject::MakeReference(int64_t slab_bytes) const {
   return reference;
 }
 
-void Subject::SetOwner(const std::string& owner) {
+void ProblemInstance::SetOwner(const std::string& owner) {
   if (owner == key_.owner()) return;
   key_.set_owner(owner);
   key_.set_id(IdOf(key_));
 }
 
-void Subject::Stamp(v1::Verdict& verdict) const {
+void ProblemInstance::Stamp(v1::Verdict& verdict) const {
   *verdict.mutable_key() = key();
   verdict.set_label(label());
   verdict.set_form(form());
@@ -147,23 +149,23 @@ void Registry::Add(std::unique_ptr<const Family> family) {
   families_[operation] = std::move(family);
 }
 
-StatusOr<Subject> Registry::Find(v1::Problem request, const v1::Environment& environment,
-                                 v1::TimingMode mode, v1::Objective objective) const {
+StatusOr<ProblemInstance> Registry::Find(v1::Problem request, const v1::Environment& environment,
+                                         v1::TimingMode mode, v1::Objective objective) const {
   const auto found = families_.find(request.operation());
   if (found == families_.end()) {
     return BadInput("unknown operation '{}'; the operations are: {}", request.operation(),
                     fmt::join(std::views::keys(families_), ", "));
   }
   const bool places = environment.kind() == v1::DEVICE_KIND_MACHINE;
-  return Subject::Of(places ? NewPlacementFamily(found->second) : found->second, std::move(request),
-                     environment, mode, objective);
+  return ProblemInstance::Of(places ? NewPlacementFamily(found->second) : found->second,
+                             std::move(request), environment, mode, objective);
 }
 
-StatusOr<Subject> Registry::Part(const Subject& whole, int64_t rows,
-                                 const v1::Environment& environment) const {
-  HONE_ASSIGN_OR_RETURN(
-      Subject part, Find(rows == 0 ? whole.problem() : WithRows(whole.problem(), rows), environment,
-                         whole.key().timing_mode(), whole.key().objective()));
+StatusOr<ProblemInstance> Registry::Part(const ProblemInstance& whole, int64_t rows,
+                                         const v1::Environment& environment) const {
+  HONE_ASSIGN_OR_RETURN(ProblemInstance part,
+                        Find(rows == 0 ? whole.problem() : WithRows(whole.problem(), rows),
+                             environment, whole.key().timing_mode(), whole.key().objective()));
   part.description_.scalars = whole.scalars();
   return part;
 }

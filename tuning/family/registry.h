@@ -11,16 +11,16 @@
 namespace hone {
 
 // A problem on a kind of device: the family's answers, with the rules that all families share.
-class Subject {
+class ProblemInstance {
  public:
-  Subject(std::shared_ptr<const Family> family, Description description,
-          const v1::Environment& environment, v1::TimingMode mode,
-          v1::Objective objective = v1::OBJECTIVE_TIME);
+  ProblemInstance(std::shared_ptr<const Family> family, Description description,
+                  const v1::Environment& environment, v1::TimingMode mode,
+                  v1::Objective objective = v1::OBJECTIVE_TIME);
 
   // Fails with kInvalidArgument, naming what is wrong with the request.
-  static StatusOr<Subject> Of(std::shared_ptr<const Family> family, v1::Problem request,
-                              const v1::Environment& environment, v1::TimingMode mode,
-                              v1::Objective objective);
+  static StatusOr<ProblemInstance> Of(std::shared_ptr<const Family> family, v1::Problem request,
+                                      const v1::Environment& environment, v1::TimingMode mode,
+                                      v1::Objective objective);
 
   const v1::Key& key() const { return key_; }
   const v1::Problem& problem() const { return key_.problem(); }
@@ -80,14 +80,15 @@ class Registry {
   void Add(std::unique_ptr<const Family> family);
   const Definer& definer() const { return definer_; }
 
-  // As Subject::Of, with the family of the request's operation; on a machine, with its placements.
-  StatusOr<Subject> Find(v1::Problem request, const v1::Environment& environment,
-                         v1::TimingMode mode = v1::TIMING_MODE_COLD,
-                         v1::Objective objective = v1::OBJECTIVE_TIME) const;
+  // As ProblemInstance::Of, with the family of the request's operation; on a machine, with its
+  // placements.
+  StatusOr<ProblemInstance> Find(v1::Problem request, const v1::Environment& environment,
+                                 v1::TimingMode mode = v1::TIMING_MODE_COLD,
+                                 v1::Objective objective = v1::OBJECTIVE_TIME) const;
 
-  // Some `rows` of a subject that Find has given, or with zero all of it, on another device.
-  StatusOr<Subject> Part(const Subject& whole, int64_t rows,
-                         const v1::Environment& environment) const;
+  // Some `rows` of an instance that Find has given, or with zero all of it, on another device.
+  StatusOr<ProblemInstance> Part(const ProblemInstance& whole, int64_t rows,
+                                 const v1::Environment& environment) const;
 
   HostFunctions AllHostFunctions() const;
 

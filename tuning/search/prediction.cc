@@ -26,21 +26,21 @@ double LogRatio(int64_t size, int64_t other) {
 
 // A witness, as seen from one problem.
 struct Neighbour {
-  Neighbour(const Subject& subject, const Witness& near) : witness(&near) {
+  Neighbour(const ProblemInstance& instance, const VerdictSummary& near) : summary(&near) {
     for (size_t i = 0; i < near.sizes.size(); ++i) {
-      const double apart = LogRatio(near.sizes[i], subject.sizes()[i]);
+      const double apart = LogRatio(near.sizes[i], instance.sizes()[i]);
       distance += apart;
       within_reach = within_reach && apart <= std::log(kNearSizes) + 1e-9;
     }
     weight = 1 / std::pow(0.01 + distance, 2);
-    scaled_us = ScaledUs(subject, near.roofline, near.winner_us);
+    scaled_us = ScaledUs(instance, near.roofline, near.winner_us);
   }
 
-  const Witness* witness;
+  const VerdictSummary* summary;
   double distance = 0;
   bool within_reach = true;
   double weight = 0;
-  double scaled_us = 0;  // The winner's time, for the subject's work. Zero if unknown.
+  double scaled_us = 0;  // The winner's time, for the instance's work. Zero if unknown.
 };
 
 class Mean {
@@ -65,14 +65,14 @@ bool ChoosesBySize(const v1::Strategy& strategy) {
 // The logarithm of a finalist's expected time over the best's. A tile that fits a neighbour's sizes
 // can leave much of the device idle at others, which only the family's estimate knows. That errs
 // more with distance, and the lowest of many estimates tends to be one that errs low.
-double ExpectedLoss(const Witness::Finalist& finalist, std::span<const Neighbour> neighbours,
+double ExpectedLoss(const VerdictSummary::Finalist& finalist, std::span<const Neighbour> neighbours,
                     double estimate_over_best) {
   Mean as_measured;
   Mean as_estimated;
   double nearest = INFINITY;
   for (const Neighbour& neighbour : neighbours) {
-    const auto& finalists = neighbour.witness->finalists;
-    const auto there = std::ranges::find(finalists, finalist.id, &Witness::Finalist::id);
+    const auto& finalists = neighbour.summary->finalists;
+    const auto there = std::ranges::find(finalists, finalist.id, &VerdictSummary::Finalist::id);
     const bool ranked = there != finalists.end();
     as_measured.Add(neighbour.weight, ranked ? there->loss : finalist.loss + kUnrankedLoss);
     if (ranked) nearest = std::min(nearest, neighbour.distance);
@@ -96,7 +96,7 @@ std::multimap<double, StrategyPtr> ByLoss(std::span<const Neighbour> neighbours,
   absl::flat_hash_set<uint64_t> seen;
   std::multimap<double, StrategyPtr> by_loss;
   for (const Neighbour& neighbour : neighbours) {
-    for (const Witness::Finalist& finalist : neighbour.witness->finalists) {
+    for (const VerdictSummary::Finalist& finalist : neighbour.summary->finalists) {
       if (!seen.insert(finalist.id).second) continue;
       const double over_best = best_us > 0 ? estimate(*finalist.strategy) / best_us : 0;
       by_loss.emplace(ExpectedLoss(finalist, neighbours, over_best), finalist.strategy);
@@ -107,14 +107,14 @@ std::multimap<double, StrategyPtr> ByLoss(std::span<const Neighbour> neighbours,
 
 }  // namespace
 
-Witness::Witness(const Subject& subject, const v1::Verdict& verdict)
+VerdictSummary::VerdictSummary(const ProblemInstance& instance, const v1::Verdict& verdict)
     : sizes(verdict.sizes().begin(), verdict.sizes().end()),
       winner_us(std::max(verdict.ranking(0).time_us(), 1e-3)),
       roofline(verdict.roofline()) {
-  const Family& family = *subject.family();
+  const Family& family = *instance.family();
   const StatusOr<Description> described = family.Describe(verdict.key().problem());
   const Family::Estimator estimate =
-      described.ok() ? family.MakeEstimator(described->problem, subject.environment()) : nullptr;
+      described.ok() ? family.MakeEstimator(described->problem, instance.environment()) : nullptr;
   std::map<std::string, const v1::Ranked*> by_text;
   for (const v1::Ranked& ranked : verdict.ranking())
     by_text[StrategyText(ranked.strategy())] = &ranked;
@@ -126,17 +126,18 @@ Witness::Witness(const Subject& subject, const v1::Verdict& verdict)
   }
 }
 
-std::vector<Prediction> Predict(const Subject& subject, std::span<const WitnessPtr> nearest) {
+std::vector<Prediction> Predict(const ProblemInstance& instance,
+                                std::span<const VerdictSummaryPtr> nearest) {
   std::vector<Neighbour> neighbours;
   neighbours.reserve(nearest.size());
-  for (const WitnessPtr& witness : nearest) neighbours.emplace_back(subject, *witness);
+  for (const VerdictSummaryPtr& summary : nearest) neighbours.emplace_back(instance, *summary);
   if (neighbours.empty()) return {};
   const Family::Estimator estimate =
-      subject.family()->MakeEstimator(subject.problem(), subject.environment());
+      instance.family()->MakeEstimator(instance.problem(), instance.environment());
   std::vector<Prediction> predictions;
-  const auto add = [&](std::span<const Neighbour> witnesses, const char* by, double most_loss) {
-    const double best_us = BestUs(witnesses);
-    const auto by_loss = ByLoss(witnesses, estimate, best_us);
+  const auto add = [&](std::span<const Neighbour> from, const char* by, double most_loss) {
+    const double best_us = BestUs(from);
+    const auto by_loss = ByLoss(from, estimate, best_us);
     for (const auto& [loss, strategy] : by_loss | std::views::take(kMostPredictions)) {
       if (loss <= most_loss) predictions.push_back({strategy, by, best_us * std::exp(loss)});
     }
@@ -147,11 +148,11 @@ std::vector<Prediction> Predict(const Subject& subject, std::span<const WitnessP
   return predictions;
 }
 
-std::vector<Prediction> Refit(const Subject& subject, const Witness& witness) {
+std::vector<Prediction> Refit(const ProblemInstance& instance, const VerdictSummary& summary) {
   const Family::Estimator estimate =
-      subject.family()->MakeEstimator(subject.problem(), subject.environment());
+      instance.family()->MakeEstimator(instance.problem(), instance.environment());
   std::vector<Prediction> fits;
-  for (const Witness::Finalist& finalist : witness.finalists) {
+  for (const VerdictSummary::Finalist& finalist : summary.finalists) {
     if (const double us = finalist.scale_us * estimate(*finalist.strategy); us > 0)
       fits.push_back({finalist.strategy, "neighbour", us});
   }
@@ -159,14 +160,14 @@ std::vector<Prediction> Refit(const Subject& subject, const Witness& witness) {
   return fits;
 }
 
-double ScaledUs(const Subject& subject, const v1::Roofline& roofline, double time_us) {
+double ScaledUs(const ProblemInstance& instance, const v1::Roofline& roofline, double time_us) {
   if (roofline.bytes_per_second() <= 0 || roofline.bytes() <= 0) return 0;
   const auto floor_us = [&](double operations, double bytes) {
     const auto us = [](double work, double rate) { return rate > 0 ? 1e6 * work / rate : 0; };
     return kStartUs + std::max(us(operations, roofline.operations_per_second()),
                                us(bytes, roofline.bytes_per_second()));
   };
-  const Cost& cost = subject.cost();
+  const Cost& cost = instance.cost();
   return time_us * floor_us(cost.operations, cost.bytes_read + cost.bytes_written) /
          floor_us(roofline.operations(), roofline.bytes());
 }

@@ -15,8 +15,8 @@ struct Prediction {
   double estimated_us = 0;
 };
 
-// What a verdict tells about other problems of its subject's form and setting.
-struct Witness {
+// What a verdict tells about other problems of its instance's form and setting.
+struct VerdictSummary {
   struct Finalist {
     StrategyPtr strategy;
     uint64_t id;      // The hash of its text.
@@ -24,27 +24,28 @@ struct Witness {
     double scale_us;  // Its time over the family's estimate. Zero if there is none.
   };
 
-  Witness(const Subject& subject, const v1::Verdict& verdict);
+  VerdictSummary(const ProblemInstance& instance, const v1::Verdict& verdict);
 
   std::vector<int64_t> sizes;
   std::vector<Finalist> finalists;  // In the order of their texts.
   double winner_us;
   v1::Roofline roofline;
 };
-using WitnessPtr = std::shared_ptr<const Witness>;
+using VerdictSummaryPtr = std::shared_ptr<const VerdictSummary>;
 
 // `nearest` has the nearest first. The likeliest prediction comes first, and any may be ineligible.
 //
 // A neighbour whose sizes are all within 20% gives its finalists. After that comes a kernel
 // regression over all of them, weighted by nearness: of a strategy's time over the family's
 // estimate, or where there is none, of what it lost to the winners.
-std::vector<Prediction> Predict(const Subject& subject, std::span<const WitnessPtr> nearest);
+std::vector<Prediction> Predict(const ProblemInstance& instance,
+                                std::span<const VerdictSummaryPtr> nearest);
 
-// The finalists whose time the family can estimate for the subject, quickest first.
-std::vector<Prediction> Refit(const Subject& subject, const Witness& witness);
+// The finalists whose time the family can estimate for the instance, quickest first.
+std::vector<Prediction> Refit(const ProblemInstance& instance, const VerdictSummary& summary);
 
-// What took `time_us` for the roofline's work would take for the subject's. Zero if unknown.
-double ScaledUs(const Subject& subject, const v1::Roofline& roofline, double time_us);
+// What took `time_us` for the roofline's work would take for the instance's. Zero if unknown.
+double ScaledUs(const ProblemInstance& instance, const v1::Roofline& roofline, double time_us);
 
 // What a call on host tensors takes, to within a factor of a few. A GPU's includes the transfers.
 double RoughUs(const Cost& cost, v1::StrategyKind kind, int64_t threads);

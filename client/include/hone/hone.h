@@ -6,6 +6,6 @@
 #pragma once
 
 #include "client/cpp/client.h"
-#include "client/cpp/tunable.h"
+#include "client/cpp/tunable/tunable.h"
 #include "client/formats/definition.h"
 #include "client/formats/workload.h"

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from hone._candidates import BoundCandidates, Entry, Role, Rules
 from hone._copies import FUNCTION, Original, Trust
-from hone._entrants import Entrants, Entry, Role, Rules
 from hone._frameworks import view_of
+from hone._isolation import hooks, run_isolated
 from hone._journal import Drafts, Journal
-from hone._seclusion import hooks, run_secluded
 from hone._stand_ins import StandIns
 from hone._values import Collector
 from hone.errors import UntunableError
@@ -36,7 +36,7 @@ class Candidate:
 _Strategy = tuple[Candidate, dict[str, Any]]
 
 
-class Callables(Entrants[_Strategy]):
+class Callables(BoundCandidates[_Strategy]):
     """Each run has a fresh copy of the arguments. Each strategy has one copy of its closure and its
     globals, so what it caches there serves its later runs."""
 
@@ -121,10 +121,10 @@ class Callables(Entrants[_Strategy]):
             nonlocal is_first
             self._journal.resume(drafts)
             if not is_first:
-                return run_secluded(call, may_append)
+                return run_isolated(call, may_append)
             is_first = False
             with self._journal.first_run():
-                return run_secluded(call, may_append, self._journal.load)
+                return run_isolated(call, may_append, self._journal.load)
 
         return run
 

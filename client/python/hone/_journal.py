@@ -17,8 +17,8 @@ from hone import _pages
 from hone._code import is_own, is_own_function, names_in
 from hone._copies import has_finaliser, is_holder, is_outlet, is_tool, refuse_if_it_hides_names
 from hone._frameworks import framework_of, is_buffer, view_of
+from hone._isolation import Import
 from hone._pages import Page
-from hone._seclusion import Import
 from hone._threads import OtherThreads
 from hone.errors import UntunableError
 

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from hone._entrants import Contest, Entrants
+from hone._candidates import BoundCandidates, Contest
 
 def anchor(size: int, level: str, /) -> int: ...
 def take_anchored() -> int:
@@ -150,7 +150,7 @@ class Session:
         """The content, which is empty if it is `held`, and the seconds that making it took."""
     def deposit(self, key: str, label: str, content: bytes, seconds: float, /) -> None: ...
     def choose(
-        self, contest: Contest, entrants: Entrants[Any], /
+        self, contest: Contest, candidates: BoundCandidates[Any], /
     ) -> tuple[
         str,
         dict[str, int],

@@ -14,8 +14,8 @@ from typing import Any
 
 import triton
 
+from hone._candidates import BoundCandidates, Entry, Outcome, Role, Rules, new_identity
 from hone._code import code_of
-from hone._entrants import Entrants, Entry, Outcome, Role, Rules, new_identity
 from hone._frameworks import is_buffer
 from hone._stand_ins import records_gradients
 from hone._triton_internals import COMPILE_ERRORS, compilers_variables
@@ -110,7 +110,7 @@ def _label_of(config: Config) -> _Label:
     return shortened(f"config{others}{hook}"), tuple(numbers.items())
 
 
-class Configs(Entrants[Config]):
+class Configs(BoundCandidates[Config]):
     """A kernel's configs, with one call's arguments."""
 
     def __init__(

@@ -10,7 +10,7 @@ from typing import Any
 
 import triton
 
-from hone._entrants import Agree, Outcome, Rules
+from hone._candidates import Agree, Outcome, Rules
 from hone._picks import Picks, without_numbers
 from hone._triton_configs import Config, Configs, TunedKernel
 from hone.client import Client, Level

@@ -12,8 +12,8 @@ from typing import Any, Generic, TypeVar
 
 from hone._bindings import Bindings
 from hone._callables import Callables, Candidate, Condition, Priority
+from hone._candidates import REFERENCE, Agree, Outcome, Rules, new_identity
 from hone._code import Description
-from hone._entrants import REFERENCE, Agree, Outcome, Rules, new_identity
 from hone._frameworks import is_buffer, is_tensor
 from hone._journal import ImportNeeded, Journal
 from hone._native import take_anchored
@@ -229,9 +229,11 @@ class Tunable(Generic[R]):
         contest = self._identity, self._name, attributes, ascii(code), sizes, state
         while True:
             journal = Journal(rules.home, self._imported, may_refuse=not rules.agree)
-            entrants = Callables(candidates, key, args, kwargs, names, self._writes, rules, journal)
+            callables = Callables(
+                candidates, key, args, kwargs, names, self._writes, rules, journal
+            )
             try:
-                return entrants.choose(*contest, REFERENCE in candidates)
+                return callables.choose(*contest, REFERENCE in candidates)
             except ImportNeeded as needed:
                 load = needed.load
             with contextlib.suppress(Exception):  # The candidate meets it again.

@@ -2,7 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "client/cpp/connection.h"
+#include "client/cpp/connection/connection.h"
 
 namespace hone::python {
 

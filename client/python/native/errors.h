@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "client/cpp/connection.h"
+#include "client/cpp/connection/connection.h"
 
 namespace hone::python {
 

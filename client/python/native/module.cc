@@ -9,15 +9,15 @@
 
 #include <ranges>
 
-#include "client/cpp/autotuner.h"
+#include "client/cpp/autotune/autotuner.h"
 #include "client/cpp/client.h"
-#include "client/cpp/device.h"
-#include "client/cpp/key.h"
+#include "client/cpp/connection/device.h"
+#include "client/cpp/tunable/key.h"
 #include "client/formats/definition.h"
 #include "client/formats/workload.h"
 #include "client/python/native/arrays.h"
 #include "client/python/native/artifacts.h"
-#include "client/python/native/entrants.h"
+#include "client/python/native/candidates.h"
 #include "client/python/native/errors.h"
 #include "client/python/native/launch.h"
 #include "client/python/native/message.h"
@@ -46,7 +46,7 @@ T Field(nb::handle object, const char* name) {
   return value;
 }
 
-// From a hone._entrants.Rules, but for `agree`.
+// From a hone._candidates.Rules, but for `agree`.
 Rules RulesOf(nb::handle given) {
   Rules rules{.tolerance = Tolerance{Field<std::optional<double>>(given, "rtol"),
                                      Field<std::optional<double>>(given, "atol")},
@@ -213,9 +213,9 @@ class Session {
                            {.on_miss = EnumNamed<v1::OnMiss>("on_miss", on_miss)});
   }
 
-  // `given` is a hone._entrants.Contest.
-  nb::tuple Choose(nb::handle given, nb::object python_entrants) {
-    PythonEntrants entrants(std::move(python_entrants));
+  // `given` is a hone._candidates.Contest.
+  nb::tuple Choose(nb::handle given, nb::object python_candidates) {
+    PythonCandidates candidates(std::move(python_candidates));
     const nb::object rules = given.attr("rules");
     Contest contest{.name = Field<std::string>(given, "name"),
                     .key = Field<Attributes>(given, "key"),
@@ -228,17 +228,17 @@ class Session {
     const nb::object agree = rules.attr("agree");
     if (!agree.is_none())
       contest.rules.agree = [&](std::span<double> numbers) {
-        return entrants.Agree(agree, numbers);
+        return candidates.Agree(agree, numbers);
       };
     if (Field<bool>(rules, "has_timer"))
-      contest.rules.timer = std::bind_front(&PythonEntrants::TimeUs, &entrants);
+      contest.rules.timer = std::bind_front(&PythonCandidates::TimeUs, &candidates);
     const int gpu = Field<int>(given, "gpu");
     if (gpu >= 0) contest.stream = std::bit_cast<Stream>(Field<uintptr_t>(given, "stream"));
     const auto memo = Field<std::string>(given, "memo");
 
     const OnGpu entered(gpu);
-    StatusOr<PickPtr> chosen = Blocking([&] { return tuner_.Choose(memo, contest, entrants); });
-    entrants.Reraise();
+    StatusOr<PickPtr> chosen = Blocking([&] { return tuner_.Choose(memo, contest, candidates); });
+    candidates.Reraise();
     const PickPtr pick = ValueOrRaise(std::move(chosen));
     nb::list trials;
     for (const v1::Trial& trial : pick->trials) {

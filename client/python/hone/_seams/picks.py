@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from hone._entrants import Entrants, Entry, Outcome, Rules
+from hone._candidates import BoundCandidates, Entry, Outcome, Rules
 from hone._seams import ledger
 from hone.errors import UntunableError
 from hone.keys import digest, shortened
@@ -27,7 +27,7 @@ class UnansweredError(Exception):
     """Nothing is stored, and there is no timer."""
 
 
-class Timed(Entrants[int]):
+class Timed(BoundCandidates[int]):
     """Candidates that only their library can run. It times each, by its place, in milliseconds."""
 
     def __init__(

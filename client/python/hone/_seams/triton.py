@@ -10,7 +10,7 @@ from typing import Any
 
 import triton
 
-from hone._entrants import Rules
+from hone._candidates import Rules
 from hone._seams import picks
 from hone._seams.artifacts import Artifact, making
 from hone._seams.daemon import session, sparing

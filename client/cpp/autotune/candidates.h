@@ -1,0 +1,131 @@
+// What a caller gives the Autotuner. Tunable and Python's decorators are made of these.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "hone/v1/verdict.pb.h"
+#include "kernels/launch/gauges.h"
+
+namespace hone {
+
+// How far a candidate's elements may be from the reference's. Integers must be equal.
+struct Tolerance {
+  std::optional<double> relative =
+      {};  // By default 2^-5 for bf16, 2^-7 for f16, 1e-3 for f32 and 1e-9 for f64.
+  std::optional<double> absolute = {};  // By default it follows the outputs' smaller entries.
+};
+
+struct Rules {
+  std::optional<Tolerance> tolerance = Tolerance();  // With none, outputs are not compared.
+  bool wait = true;  // If false, the default runs while another process tunes.
+  v1::Level level = v1::LEVEL_UNSPECIFIED;
+  v1::TimingMode timing_mode = v1::TIMING_MODE_COLD;
+
+  // For candidates that communicate: replaces each number with its maximum over all ranks. Every
+  // rank then makes the same runs in the same order, without the daemon, and picks the same winner.
+  std::function<Status(std::span<double>)> agree = {};
+
+  // With `agree`: all ranks meet new sizes in the same call. Otherwise each call asks if any has.
+  bool same_sizes = false;
+
+  // A library's own way to time a strategy, in microseconds. It is asked once for each, and only
+  // where Hone cannot undo a run, which is then tuned all the same. Give no tolerance with it.
+  std::function<StatusOr<double>(const v1::Strategy&)> timer = {};
+};
+
+// A named function, for every combination of its parameters' values. The first of each are its
+// default.
+//
+// Only the entries of the highest group priority, and then of the highest priority, compete. The
+// next are tried if all of those fail. An entry with a negative priority never runs.
+struct Entry {
+  std::string name;
+  std::map<std::string, std::vector<int64_t>> values = {};
+  int group_priority = 0;
+  int priority = 0;
+};
+
+// A tensor that a call can reach.
+struct Argument {
+  enum class Role {
+    kInput,
+    kOutput,   // Candidates may write it.
+    kEither,   // Nobody has said which.
+    kOwned,    // A container's elements, which Reset restores and the results cover.
+    kAmbient,  // It is no argument. It is restored, and compared if the reference writes it.
+    kScratch,  // It is restored, but candidates need not agree on it.
+  };
+
+  std::string name;  // For messages.
+  Buffer buffer;
+  Role role = Role::kOutput;
+  int element_bytes = 0;  // Zero unless its elements are numbers.
+
+  bool is_saved() const { return role != Role::kInput && role != Role::kOwned; }
+  bool is_data() const { return role != Role::kAmbient && role != Role::kScratch; }
+};
+
+// What a run has left: its result, and those of its arguments that can change and are no tensors.
+struct Results {
+  // Must be equal: shapes, and any values that have no buffer. A message quotes one line of it.
+  std::string form = {};
+  std::vector<Buffer> buffers = {};
+  std::vector<std::string> names = {};  // Of the buffers, for messages. There may be none.
+  bool returned = false;                // There is a result among them.
+};
+
+// The candidates, bound to one call's arguments. Used on the calling thread only.
+//
+// A failure that BlamesCandidate is that candidate's. Any other ends the tune. kFailedPrecondition
+// says that a run cannot be undone or compared, and what the caller can declare.
+class BoundCandidates {
+ public:
+  virtual ~BoundCandidates() = default;
+
+  // Asked only if the key has no answer. The first of the highest priority is the default.
+  virtual StatusOr<std::vector<Entry>> List() = 0;
+
+  // Whether the strategy is one of the entries, and meets the caller's conditions.
+  virtual StatusOr<bool> Admits(const v1::Strategy& strategy) = 0;
+
+  // Compiles the first `needed` strategies, and as many more as it can do at the same time.
+  virtual Status Prepare(std::span<const v1::Strategy> /*strategies*/, size_t /*needed*/) {
+    return OkStatus();
+  }
+
+  // It comes before the strategy's first run.
+  virtual StatusOr<std::vector<Argument>> Arguments(const v1::Strategy& strategy) = 0;
+
+  // The same candidates, with copies of the tensors. `copy` makes one that outlives the result.
+  using Copier = std::function<StatusOr<void*>(const Buffer&)>;
+  virtual StatusOr<std::unique_ptr<BoundCandidates>> Duplicate(const Copier& copy) = 0;
+
+  // Overwrites the memory that a run is likely to be given for its results. It may hold an earlier
+  // run's, which would pass for those of a candidate that leaves them unwritten.
+  virtual void PoisonFreeMemory() = 0;
+
+  // Runs it, or queues it on the stream.
+  virtual Status Run(const v1::Strategy& strategy) = 0;
+
+  // Takes a sample, with whatever a run needs at hand, such as an interpreter's lock.
+  virtual void Sample(const std::function<void()>& take) { take(); }
+
+  // The last run's, valid until Reset. With no run since that, the arguments as they are.
+  virtual StatusOr<Results> LastResults() = 0;
+
+  // Drops the last run's results, and undoes what it did outside its tensors.
+  virtual void Reset() = 0;
+
+  // After Reset: how many of the last results something still holds, so that a later call could
+  // change them. A count up to `allowed` may be too high.
+  virtual StatusOr<int> KeptResults(int /*allowed*/) { return 0; }
+};
+
+// The name under which BoundCandidates is asked to run the caller's reference.
+inline constexpr const char* kReferenceName = "(reference)";
+
+}  // namespace hone

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "client/cpp/autotune/snapshot.h"
+
+namespace hone {
+
+// What a reference's run shows of how much a check on the same arguments would be worth.
+struct Evidence {
+  bool returns = false;  // It gives a result.
+  bool changes = false;  // It leaves an argument other than it was.
+  bool could_change = false;
+  bool idle_output = false;  // It leaves an output as it was, which may have been right already.
+  bool constant = false;     // An input has one value throughout, as in a warm-up.
+  bool blank = false;        // All of its inputs are zeros.
+
+  bool silent() const { return could_change && !returns && !changes; }
+  bool weak() const { return silent() || idle_output || constant; }
+  bool worthless() const { return silent() || blank; }
+};
+
+// One set of a call's arguments, and what a reference makes of them. Its runs leave the arguments
+// as they were.
+//
+// A strategy's failure is in its trial. The errors are kFailedPrecondition and kResourceExhausted
+// if a run cannot be undone or compared, and kInternal if it has made the device unusable.
+class Check {
+ public:
+  // The first two must outlive this. With no tolerance, whatever runs passes.
+  Check(BoundCandidates& candidates, Gauges& gauges, const std::optional<Tolerance>& tolerance)
+      : candidates_(candidates), gauges_(gauges), tolerance_(tolerance) {}
+
+  // Unless it fails, what it gives is from then on the expected.
+  StatusOr<v1::Trial> Learn(const v1::Strategy& reference);
+  StatusOr<v1::Trial> Judge(const v1::Strategy& strategy);
+
+  const Evidence& evidence() const { return evidence_; }
+
+  // After another run of a strategy that has been here: undoes what its first one wrote.
+  Status Undo(const v1::Strategy& strategy);
+  Status UndoAll();
+
+ private:
+  struct Saved {
+    Argument argument;
+    Snapshot original;
+    std::optional<Snapshot> expected;  // None if the reference leaves it as it was.
+  };
+  struct Kept {
+    std::string form;
+    std::vector<Snapshot> buffers;
+  };
+  using Writes = std::vector<size_t>;  // Indices into saved_.
+  using Consider = std::function<Status(const Results&, const Writes&)>;
+
+  StatusOr<v1::Trial> Run(const v1::Strategy& strategy, const Consider& consider);
+  Status Save(const std::vector<Argument>& arguments);
+  StatusOr<Kept> Keep(const Results& results) const;
+  Status Adopt(const Results& results, const Writes& writes);
+  Status WeighResults(const Kept& before, const Results& after);
+  Status WeighArguments(const std::vector<Argument>& arguments);
+  Status Compare(const Results& results, const Writes& writes);
+  StatusOr<Writes> Changed() const;
+  Status Restore(const Writes& writes);
+
+  BoundCandidates& candidates_;
+  Gauges& gauges_;
+  const std::optional<Tolerance> tolerance_;
+
+  std::vector<Saved> saved_;
+  Kept expected_;
+  int kept_results_ = 0;  // By the reference, such as an argument that it returns.
+  Evidence evidence_;
+  std::map<std::string, Writes> writes_;  // By the strategy's text.
+};
+
+// Records the failure if it is the candidate's, and otherwise returns it.
+Status Blame(v1::Trial& trial, const Status& status);
+
+Status Unusable(const v1::Strategy& strategy, const Status& fault);
+
+}  // namespace hone

@@ -1,0 +1,78 @@
+#include "client/cpp/autotune/variation.h"
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+
+#include "kernels/device/element.h"
+#include "kernels/launch/tolerance.h"
+#include "tuning/problem/tensor.h"
+
+namespace hone {
+namespace {
+
+void MapFloats(std::string& bytes, v1::DType dtype, const auto& map) {
+  WithElement(dtype, [&]<typename Element>(Element element) {
+    for (size_t at = 0; at < bytes.size(); at += sizeof element) {
+      std::memcpy(&element, &bytes[at], sizeof element);
+      Narrow(static_cast<Accumulator<Element>>(map(Widen(element))), element);
+      std::memcpy(&bytes[at], &element, sizeof element);
+    }
+  });
+}
+
+Status VaryOne(Gauges& gauges, const Argument& argument, int64_t position,
+               const Evidence& evidence) {
+  const Buffer& buffer = argument.buffer;
+  HONE_ASSIGN_OR_RETURN(const Variety variety, VarietyOf(gauges, argument));
+  const bool writable = argument.role != Argument::Role::kInput;
+  const bool is_float = buffer.dtype != v1::DTYPE_UNSPECIFIED;
+  const bool scatters = is_float && variety != Variety::kMixed;
+  const bool scales = is_float && (evidence.idle_output || evidence.silent());
+  const bool is_mask = argument.element_bytes == 1 && variety != Variety::kMixed;
+  // Whole numbers that a kernel writes may be its locks, and it would wait for ever for a set one.
+  const bool sets = !is_float && argument.element_bytes > 0 && !(buffer.on_gpu && writable) &&
+                    (is_mask || (variety == Variety::kZeros && evidence.worthless()));
+  const bool rotates = writable && evidence.silent() && argument.element_bytes > 0;
+  if (!scatters && !scales && !sets && !rotates) return OkStatus();
+
+  std::string bytes(buffer.bytes, '\0');
+  HONE_RETURN_IF_ERROR(gauges.Copy(bytes.data(), buffer.data, buffer.bytes));
+  std::mt19937_64 random(position);
+  std::uniform_real_distribution<double> share(0.5, 1);
+  if (scatters) {
+    MapFloats(bytes, buffer.dtype, [&](double x) { return (x == 0 ? 1 : x) * share(random); });
+  } else if (scales) {
+    MapFloats(bytes, buffer.dtype, [factor = share(random)](double x) { return x * factor; });
+  }
+  for (size_t at = 0; sets && at < bytes.size(); at += argument.element_bytes)
+    bytes[at] = static_cast<char>(at == 0 ? 1 : random() % 2);
+  // Each by another distance, or an output would still fit its input.
+  if (rotates)
+    std::ranges::rotate(bytes, bytes.begin() + (position * argument.element_bytes % buffer.bytes));
+  return gauges.Copy(buffer.data, bytes.data(), buffer.bytes);
+}
+
+}  // namespace
+
+StatusOr<Variety> VarietyOf(Gauges& gauges, const Argument& argument) {
+  const size_t width = std::max(argument.element_bytes, 1);
+  HONE_ASSIGN_OR_RETURN(std::string sample,
+                        SampleOf(argument.buffer, std::bind_front(&Gauges::Copy, &gauges)));
+  if (argument.buffer.dtype != v1::DTYPE_UNSPECIFIED)  // A zero may have either sign.
+    MapFloats(sample, argument.buffer.dtype, [](double x) { return x == 0 ? 0 : x; });
+  if (sample.find_first_not_of('\0') == std::string::npos) return Variety::kZeros;
+  const bool repeats = sample.size() > width && sample.starts_with(sample.substr(width));
+  return repeats ? Variety::kOneValue : Variety::kMixed;
+}
+
+Status Vary(Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence) {
+  int64_t position = 0;
+  for (const Argument& copy : copies) {
+    if (copy.is_data() && copy.buffer.bytes > 0)
+      HONE_RETURN_IF_ERROR(VaryOne(gauges, copy, ++position, evidence));
+  }
+  return OkStatus();
+}
+
+}  // namespace hone

@@ -1,0 +1,18 @@
+// Other values for a copy of a call's arguments, where the call's own would let a wrong candidate
+// pass.
+#pragma once
+
+#include "client/cpp/autotune/check.h"
+
+namespace hone {
+
+enum class Variety { kZeros, kOneValue, kMixed };
+
+// By a sample of its elements.
+StatusOr<Variety> VarietyOf(Gauges& gauges, const Argument& argument);
+
+// Changes no more than the evidence calls for, since a function may need its input sorted, positive
+// or within a range.
+Status Vary(Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence);
+
+}  // namespace hone

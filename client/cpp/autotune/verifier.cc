@@ -1,0 +1,162 @@
+#include "client/cpp/autotune/verifier.h"
+
+#include <algorithm>
+
+#include "client/cpp/autotune/variation.h"
+#include "tuning/family/offer.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/text.h"
+
+namespace hone {
+namespace {
+
+bool CannotBeRun(const v1::Trial& trial) {
+  return trial.failure().kind() == v1::FAILURE_KIND_COMPILE ||
+         trial.failure().kind() == v1::FAILURE_KIND_INELIGIBLE;
+}
+
+std::string WhyNoReference(const v1::Trial& trial) {
+  return fmt::format("{} has failed ({}), so nothing shows what is right",
+                     StrategyText(trial.strategy()), trial.failure().cause());
+}
+
+}  // namespace
+
+Verifier::Verifier(BoundCandidates& candidates, Gauges& gauges, const Rules& rules,
+                   const v1::Offer& offer, bool has_reference)
+    : candidates_(candidates),
+      gauges_(gauges),
+      rules_(rules),
+      offer_(offer),
+      has_reference_(has_reference),
+      default_(SpaceOf(offer)[0]),
+      first_(candidates, gauges, rules.tolerance) {}
+
+Status Verifier::MeetReference() {
+  if (!rules_.tolerance || std::exchange(met_, true)) return OkStatus();
+  HONE_RETURN_IF_ERROR(gauges_.Wait());  // The arguments may still be on their way.
+  HONE_RETURN_IF_ERROR(FindReference());
+  HONE_ASSIGN_OR_RETURN(const bool weak, OnAnyRank(first_.evidence().weak()));
+  if (!weak) return OkStatus();
+  HONE_RETURN_IF_ERROR(AddSecondCheck());
+  const Evidence& evidence = first_.evidence();
+  HONE_ASSIGN_OR_RETURN(
+      const bool worthless,
+      OnAnyRank(evidence.worthless() && (!second_ || second_->evidence().worthless())));
+  if (!worthless) return OkStatus();
+  return Refuse({fmt::format("{}, so a wrong candidate would pass; a call on other data is tuned, "
+                             "and so is one with the check turned off",
+                             evidence.blank ? "its inputs are all zeros"
+                                            : "it changes nothing that Hone can see"),
+                 default_});
+}
+
+StatusOr<v1::Trial> Verifier::Verify(const v1::Strategy& strategy) {
+  const std::string text = StrategyText(strategy);
+  if (trials_.contains(text)) return trials_.at(text);
+  StatusOr<v1::Trial> trial = first_.Judge(strategy);
+  // Even after a failure, since all ranks must make the same runs.
+  if (trial.ok() && second_) {
+    StatusOr<v1::Trial> other = second_->Judge(strategy);
+    if (other.ok() && other->has_failure())
+      other->mutable_failure()->mutable_cause()->insert(0, "on other values, ");
+    if (!other.ok() || !trial->has_failure()) trial = std::move(other);
+  }
+  HONE_RETURN_IF_ERROR(RefuseIfImpossible(trial.status()));
+  return trials_[text] = *std::move(trial);
+}
+
+bool Verifier::Knows(const v1::Strategy& strategy) const {
+  return trials_.contains(StrategyText(strategy));
+}
+
+// A rival cannot stand in for a default that has failed: nothing would show that it is right. The
+// next priority is the caller's own fallback, so that runs, but it decides nothing either.
+Status Verifier::FindReference() {
+  if (has_reference_) {
+    HONE_ASSIGN_OR_RETURN(const v1::Trial trial,
+                          Learn(MakeStrategy(v1::STRATEGY_KIND_CUSTOM, kReferenceName)));
+    if (trial.has_failure()) return Refuse({WhyNoReference(trial), default_});
+    default_ = trial.strategy();
+    return OkStatus();
+  }
+
+  std::optional<Refusal> lost;
+  const Refusal none{"no candidate can be run", default_};
+  for (std::optional<Space> tier = SpaceOf(offer_); tier; tier = tier->Reserve()) {
+    for (size_t i = 0; i < tier->size(); ++i) {
+      default_ = (*tier)[i];
+      HONE_ASSIGN_OR_RETURN(const v1::Trial trial, Learn(default_));
+      trials_[StrategyText(default_)] = trial;
+      if (CannotBeRun(trial)) continue;
+      if (trial.has_failure()) {
+        lost = lost.value_or(Refusal{WhyNoReference(trial), default_});
+        break;
+      }
+      return lost ? Refuse({lost->reason, default_}) : OkStatus();
+    }
+  }
+  return Refuse(lost.value_or(none));
+}
+
+StatusOr<v1::Trial> Verifier::Learn(const v1::Strategy& strategy) {
+  StatusOr<v1::Trial> trial = first_.Learn(strategy);
+  HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!trial.ok() || trial->has_failure()));
+  HONE_RETURN_IF_ERROR(RefuseIfImpossible(trial.status()));
+  if (failed && !trial->has_failure())
+    return Refuse({"its reference has failed on another rank", default_});
+  return trial;
+}
+
+// There is none if memory is short, or if the reference does not take the other values.
+Status Verifier::AddSecondCheck() {
+  Status status = Duplicate();
+  HONE_ASSIGN_OR_RETURN(bool failed, OnAnyRank(!status.ok()));
+  if (!failed) {
+    const StatusOr<v1::Trial> trial =
+        second_.emplace(*twin_, gauges_, rules_.tolerance).Learn(default_);
+    status = trial.status();
+    HONE_ASSIGN_OR_RETURN(failed, OnAnyRank(!trial.ok() || trial->has_failure()));
+  }
+  if (!failed) return OkStatus();
+  second_.reset();
+  twin_.reset();
+  copies_.clear();
+  return absl::IsInternal(status) || absl::IsCancelled(status) ? status : OkStatus();
+}
+
+Status Verifier::Duplicate() {
+  const auto copy = [&](const Buffer& buffer) -> StatusOr<void*> {
+    HONE_ASSIGN_OR_RETURN(Snapshot taken, Snapshot::Take(gauges_, buffer));
+    if (taken.buffer().on_gpu != buffer.on_gpu) return absl::ResourceExhaustedError("no room");
+    return copies_.emplace_back(std::move(taken)).buffer().data;
+  };
+  HONE_ASSIGN_OR_RETURN(twin_, candidates_.Duplicate(copy));
+  HONE_ASSIGN_OR_RETURN(const std::vector<Argument> originals, candidates_.Arguments(default_));
+  HONE_ASSIGN_OR_RETURN(std::vector<Argument> copies, twin_->Arguments(default_));
+  // A library's copy of a tensor may share its memory.
+  std::erase_if(copies, [&](const Argument& each) {
+    return std::ranges::any_of(originals, [&](const Argument& original) {
+      return original.buffer.data == each.buffer.data;
+    });
+  });
+  HONE_RETURN_IF_ERROR(gauges_.Wait());
+  return Vary(gauges_, copies, first_.evidence());
+}
+
+StatusOr<bool> Verifier::OnAnyRank(bool holds) const {
+  double flag = holds ? 1 : 0;
+  if (rules_.agree) HONE_RETURN_IF_ERROR(rules_.agree({&flag, 1}));
+  return flag > 0;
+}
+
+Status Verifier::Refuse(Refusal refusal) {
+  return absl::FailedPreconditionError(refusal_.emplace(std::move(refusal)).reason);
+}
+
+Status Verifier::RefuseIfImpossible(const Status& status) {
+  if (!absl::IsFailedPrecondition(status) && !absl::IsResourceExhausted(status)) return status;
+  return Refuse({MessageOf(status), default_, absl::IsFailedPrecondition(status)});
+}
+
+}  // namespace hone

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "client/cpp/autotune/check.h"
+#include "hone/v1/lease.pb.h"
+
+namespace hone {
+
+// Why a call is not tuned, and what is to run in its place.
+struct Refusal {
+  std::string reason;
+  v1::Strategy instead;
+  bool lasts = false;  // Other values in the arguments would not help.
+};
+
+// Tells a caller's right candidates from its wrong ones, and leaves the arguments as they were.
+//
+// The reference is the caller's, or else the first candidate that can be run. Where the call's own
+// values could hide a mistake, each candidate is also checked on a copy with others.
+//
+// What it cannot check or undo fails with kFailedPrecondition, and leaves a refusal. kInternal
+// means that a candidate has made the device unusable.
+class Verifier {
+ public:
+  // All that these refer to must outlive it.
+  Verifier(BoundCandidates& candidates, Gauges& gauges, const Rules& rules, const v1::Offer& offer,
+           bool has_reference);
+
+  // It comes before any Verify, and does its work once. After a failure, nothing else may be
+  // called.
+  Status MeetReference();
+
+  // Runs a strategy the first time only. Its trial has no samples.
+  StatusOr<v1::Trial> Verify(const v1::Strategy& strategy);
+  bool Knows(const v1::Strategy& strategy) const;
+
+  // The call's own arguments.
+  Check& check() { return first_; }
+
+  // What runs where no winner may: the reference, once it has been met.
+  const v1::Strategy& default_strategy() const { return default_; }
+  const std::optional<Refusal>& refusal() const { return refusal_; }
+
+  // Passes a run's status on. If it says that the call cannot be tuned, that is the refusal.
+  Status RefuseIfImpossible(const Status& status);
+
+  // Under `agree`, all ranks must ask at once.
+  StatusOr<bool> OnAnyRank(bool holds) const;
+
+ private:
+  Status FindReference();
+  StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
+  Status AddSecondCheck();
+  Status Duplicate();
+  Status Refuse(Refusal refusal);
+
+  BoundCandidates& candidates_;
+  Gauges& gauges_;
+  const Rules& rules_;
+  const v1::Offer& offer_;
+  const bool has_reference_;
+
+  v1::Strategy default_;
+  bool met_ = false;
+  Check first_;
+  std::vector<Snapshot> copies_;  // The memory of the twin's arguments, unless it has its own.
+  std::unique_ptr<BoundCandidates> twin_;
+  std::optional<Check> second_;
+  std::map<std::string, v1::Trial> trials_;  // By the strategy's text.
+  std::optional<Refusal> refusal_;
+};
+
+}  // namespace hone

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "client/cpp/connection/connection.h"
+#include "kernels/launch/launcher.h"
+
+namespace hone {
+
+struct Fetched {
+  v1::Answer answer;
+  Launcher launcher;
+};
+
+// Asks for a plan, and loads it into the calling thread's CUDA context. If the plan calls cuDNN,
+// the request gets that library's version.
+StatusOr<Fetched> FetchPlan(const Connection& connection, const Loader& loader,
+                            v1::ResolveRequest& request);
+
+}  // namespace hone

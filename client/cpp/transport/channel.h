@@ -1,0 +1,127 @@
+// The gRPC side of a Connection, for its own source files.
+#pragma once
+
+#include <grpcpp/grpcpp.h>
+
+#include "base/fork_safe_mutex.h"
+#include "client/cpp/connection/connection.h"
+#include "client/cpp/connection/offline_bundle.h"
+#include "client/cpp/transport/steps.h"
+#include "hone/v1/service.grpc.pb.h"
+
+namespace hone {
+
+using Stub = v1::HoneService::Stub;
+
+inline constexpr size_t kChunkBytes = 1 << 20;
+
+class Connection::Channel {
+ public:
+  using Rpc = std::function<grpc::Status(Stub&, grpc::ClientContext&)>;
+
+  // A look-up states the client's terms only until the daemon has accepted them. They would add 3%.
+  enum class Stating { kAlways, kOnce };
+
+  Channel(Config config, std::string address, bool starts_daemon,
+          std::unique_ptr<const OfflineBundle> offline);
+  ~Channel();
+
+  const Config& config() const { return config_; }
+  const std::string& address() const { return address_; }
+
+  // Null unless a bundle answers in the daemon's place. Every call then fails.
+  const OfflineBundle* offline() const { return offline_.get(); }
+
+  // Makes a call, and makes it again on a new connection if the daemon was not there.
+  // Every call of the API can safely be repeated. `rpc` may run on another thread.
+  Status Call(const Rpc& rpc);
+
+  // For a call that may wait for a tune or a device.
+  Status SlowCall(const Rpc& rpc);
+
+  // For one that calls its caller's code. `rpc` runs on this thread, and waits through Await.
+  Status Converse(const Rpc& rpc, Stating stating = Stating::kAlways);
+
+  // For one that is made often. `rpc` runs on this thread, and waits through the steps.
+  Status CallInSteps(const std::function<grpc::Status(Stub&, Steps&)>& rpc,
+                     Stating stating = Stating::kAlways);
+
+  // For a call that is begun within Converse and outlives it.
+  std::unique_ptr<grpc::ClientContext> NewContext() const;
+
+  // Does `step`. If the thread is interrupted meanwhile, it cancels the call and returns false.
+  bool Await(grpc::ClientContext& context, const std::function<void()>& step);
+
+  // For one that nobody has asked for. It makes one attempt, and starts no daemon.
+  Status QuietCall(const Rpc& rpc);
+
+  StatusOr<std::string> Define(const v1::Definition& definition);
+  std::string DefinitionOf(const std::string& operation) const;  // Its id; empty if there is none.
+
+  // Does `call`, and does it again if the query's definition had to be sent first.
+  Status Asking(const v1::Query& query, const std::function<Status()>& call);
+
+  // `method` is the stub's AsyncX.
+  template <typename Request, typename Response>
+  StatusOr<Response> Unary(std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (
+                               Stub::*method)(grpc::ClientContext*, const Request&,
+                                              grpc::CompletionQueue*),
+                           const Request& request, Stating stating = Stating::kAlways) {
+    Response response;
+    const auto rpc = [&](Stub& stub, Steps& steps) {
+      const auto call = (stub.*method)(steps.context(), request, steps.queue());
+      return steps.Finish([&](grpc::Status* status) { call->Finish(&response, status, this); });
+    };
+    const auto once = [&] { return CallInSteps(rpc, stating); };
+    if constexpr (requires { request.query(); }) {
+      HONE_RETURN_IF_ERROR(Asking(request.query(), once));
+    } else if constexpr (requires { request.selection(); }) {
+      HONE_RETURN_IF_ERROR(Asking(request.selection().query(), once));
+    } else {
+      HONE_RETURN_IF_ERROR(once());
+    }
+    return response;
+  }
+
+ private:
+  class Membership;
+  struct Link;
+  struct Defined {
+    std::string id;
+    std::shared_ptr<const std::string> serialised;
+  };
+
+  StatusOr<std::string> Send(const std::string& serialised);
+
+  Status Refusal() const;
+  StatusOr<std::shared_ptr<Link>> NewLink() const;
+  StatusOr<std::shared_ptr<Link>> Connect();
+  Status Open(Link& link);
+  std::string Awaited();
+  std::string Doings();
+  void Disconnect(const std::shared_ptr<Link>& failed);
+
+  const Config config_;
+  const std::string address_;
+  const bool starts_daemon_;
+  const std::unique_ptr<const OfflineBundle> offline_;
+  mutable ForkSafeMutex mutex_;
+  std::shared_ptr<Link> link_;                  // Guarded by mutex_.
+  std::unique_ptr<Membership> membership_;      // Guarded by mutex_.
+  std::shared_ptr<Link> quiet_link_;            // If there is no other. Guarded by mutex_.
+  std::map<std::string, Defined> definitions_;  // By operation. Guarded by mutex_.
+};
+
+// Sends the bytes as the data of a stream's messages, and ends the call.
+template <typename Request>
+grpc::Status Upload(grpc::ClientWriter<Request>& stream, std::string_view bytes) {
+  Request part;
+  for (size_t sent = 0; sent < bytes.size(); sent += kChunkBytes) {
+    part.set_data(std::string(bytes.substr(sent, kChunkBytes)));
+    if (!stream.Write(part)) break;
+  }
+  stream.WritesDone();
+  return stream.Finish();
+}
+
+}  // namespace hone

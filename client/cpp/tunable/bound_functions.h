@@ -1,0 +1,164 @@
+// A C++ function's candidates with one call's arguments.
+#pragma once
+
+#include <cstdlib>
+#include <cstring>
+#include <set>
+#include <tuple>
+
+#include "client/cpp/tunable/arguments.h"
+#include "client/cpp/tunable/collector.h"
+#include "tuning/measure/trial.h"
+#include "tuning/problem/text.h"
+
+namespace hone::internal {
+
+// What a BoundFunctions needs of its Tunable. `Result` is a Status or a StatusOr.
+template <typename Result, typename... Args>
+struct Functions {
+  std::vector<Entry> entries;
+  std::function<bool(const v1::Strategy&)> admits;
+  std::function<std::function<Result(Args&...)>(const v1::Strategy&)> copy;  // For its trials.
+  std::function<Status()> check_captures;  // Fails if a copy can reach what its original does.
+  std::function<std::vector<Buffer>(Args&...)> writes;  // Empty unless the caller has said.
+};
+
+template <typename Result, typename... Args>
+class BoundFunctions final : public BoundCandidates {
+ public:
+  // All of these must outlive it.
+  explicit BoundFunctions(const Functions<Result, Args...>& functions, Args&... args)
+      : functions_(functions), args_(args...) {}
+
+  StatusOr<std::vector<Entry>> List() override { return functions_.entries; }
+  StatusOr<bool> Admits(const v1::Strategy& strategy) override {
+    return functions_.admits(strategy);
+  }
+
+  StatusOr<std::vector<Argument>> Arguments(const v1::Strategy&) override {
+    if (!undoable_) undoable_ = functions_.writes ? OkStatus() : CheckUndoable();
+    HONE_RETURN_IF_ERROR(*undoable_);
+    std::vector<Argument> found;
+    if (functions_.writes) {
+      for (const Buffer& buffer : std::apply(functions_.writes, args_))
+        found.push_back({fmt::format("buffer {}", found.size() + 1), buffer});
+    }
+    ForEachArgument([&]<typename Arg, size_t kPosition>(Arg& argument) {
+      if constexpr (Tensor<Arg>) {
+        found.push_back(
+            ArgumentOf(std::as_const(argument), fmt::format("argument {}", kPosition + 1)));
+        if (functions_.writes || !(WritableView<Arg> || WritableReference<Arg>)) return;
+        found.back().role = WritableView<Arg> ? Argument::Role::kOutput : Argument::Role::kOwned;
+      }
+    });
+    return found;
+  }
+
+  StatusOr<std::unique_ptr<BoundCandidates>> Duplicate(const Copier& copy) override {
+    if (functions_.writes) return absl::UnimplementedError("what Writes names cannot be replaced");
+    const auto twins = std::make_shared<std::tuple<Twin<Args>...>>(args_);
+    Status status;
+    auto duplicate = std::apply(
+        [&](Twin<Args>&... each) {
+          (status.Update(Detach(each, copy)), ...);
+          return std::make_unique<BoundFunctions>(functions_, each...);
+        },
+        *twins);
+    HONE_RETURN_IF_ERROR(status);
+    duplicate->owned_ = twins;
+    return duplicate;
+  }
+
+  void PoisonFreeMemory() override {
+    constexpr size_t kBlocks = 8;  // More than malloc keeps of one size for a thread.
+    for (const size_t bytes : result_bytes_) {
+      std::vector<std::unique_ptr<char, decltype(&std::free)>> blocks;
+      while (blocks.size() < (bytes < (size_t{16} << 20) ? kBlocks : 1)) {
+        char* const block =
+            blocks.emplace_back(static_cast<char*>(std::malloc(bytes)), &std::free).get();
+        if (block != nullptr) std::memset(block, 0xff, bytes);
+        asm volatile("" : : "r"(block) : "memory");  // Or the compiler would drop it all.
+      }
+    }
+  }
+
+  Status Run(const v1::Strategy& strategy) override {
+    if (!backups_)
+      std::apply([&](Args&... args) { backups_.emplace(Backup<Args>(args)...); }, args_);
+    try {
+      std::function<Result(Args & ...)>& function = copies_[StrategyText(strategy)];
+      if (!function) function = functions_.copy(strategy);
+      last_.emplace(std::apply(function, args_));
+    } catch (const std::exception& error) {
+      return Raised(error.what());
+    } catch (...) {
+      return Raised("it threw something that is no std::exception");
+    }
+    const Status status = StatusOf(last_.value());  // NOLINT: it was just set.
+    return status.ok() || absl::IsResourceExhausted(status) ? status : Raised(status.ToString());
+  }
+
+  StatusOr<Results> LastResults() override {
+    ForEachArgument([&]<typename Arg, size_t>(Arg& argument) {
+      if constexpr (CopyableReference<Arg>) collector_.Add(argument);
+    });
+    constexpr bool kReturns = !std::is_same_v<Result, Status>;
+    if constexpr (kReturns) {
+      if (last_) collector_.Add(**last_);
+    }
+    HONE_ASSIGN_OR_RETURN(Results results, collector_.Take());
+    results.returned = kReturns && last_;
+    for (const Buffer& buffer : results.buffers) {
+      if (results.returned && !buffer.on_gpu && result_bytes_.size() < kMostResultSizes)
+        result_bytes_.insert(buffer.bytes);
+    }
+    return results;
+  }
+
+  void Reset() override {
+    last_.reset();
+    ForEachArgument([&]<typename Arg, size_t kPosition>(Arg& argument) {
+      if (backups_) std::get<kPosition>(*backups_).Restore(argument);
+    });
+  }
+
+ private:
+  static constexpr size_t kMostResultSizes = 16;
+
+  static Status StatusOf(const Result& result) {
+    if constexpr (std::is_same_v<Result, Status>) {
+      return result;
+    } else {
+      return result.status();
+    }
+  }
+
+  Status CheckUndoable() {
+    bool opaque = false;
+    ForEachArgument(
+        [&]<typename Arg, size_t>(Arg& argument) { opaque = opaque || IsOpaque<Arg>(argument); });
+    if (!opaque) return functions_.check_captures();
+    return absl::FailedPreconditionError(
+        "an argument's type does not say how to undo a run; declare what candidates write with "
+        "Writes");
+  }
+
+  template <typename Visit>
+  void ForEachArgument(const Visit& visit) {
+    [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+      (visit.template operator()<Args, kIndex>(std::get<kIndex>(args_)), ...);
+    }(std::index_sequence_for<Args...>());
+  }
+
+  const Functions<Result, Args...>& functions_;
+  std::shared_ptr<void> owned_;  // A duplicate's arguments.
+  std::tuple<Args&...> args_;
+  std::optional<std::tuple<Backup<Args>...>> backups_;             // Only once something is to run.
+  std::map<std::string, std::function<Result(Args&...)>> copies_;  // By the strategy's text.
+  std::optional<Status> undoable_;
+  std::optional<Result> last_;
+  Collector collector_;
+  std::set<size_t> result_bytes_;
+};
+
+}  // namespace hone::internal
