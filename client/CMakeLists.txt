@@ -1,15 +1,22 @@
 hone_library(hone_client
-  cpp/connection/artifact_calls.cc cpp/autotune/autotuner.cc cpp/calibrate.cc cpp/call.cc cpp/transport/channel.cc cpp/autotune/check.cc cpp/client.cc
-  cpp/connection/connection.cc cpp/once/explore_queue.cc cpp/transport/credentials.cc cpp/connection/admin_calls.cc cpp/connection/device.cc cpp/plans/plan_cache.cc
-  cpp/autotune/verifier.cc cpp/connection/execute_calls.cc cpp/plans/fetch.cc cpp/lease/fatal_signal_hook.cc cpp/lease/lease.cc cpp/connection/live_calls.cc
-  cpp/autotune/local_measurer.cc cpp/connection/offline_bundle.cc cpp/once/once_tuner.cc cpp/plans/profiler.cc cpp/tunable/reach.cc cpp/connection/route_calls.cc cpp/autotune/snapshot.cc
-  cpp/transport/daemon_command.cc cpp/transport/start_daemon.cc cpp/autotune/variation.cc cpp/transport/waiting.cc
+  cpp/calibrate.cc cpp/call.cc cpp/client.cc
+  cpp/autotune/autotuner.cc cpp/autotune/check.cc cpp/autotune/local_measurer.cc cpp/autotune/snapshot.cc
+  cpp/autotune/variation.cc cpp/autotune/verifier.cc
+  cpp/connection/admin_calls.cc cpp/connection/artifact_calls.cc cpp/connection/connection.cc
+  cpp/connection/device.cc cpp/connection/execute_calls.cc cpp/connection/live_calls.cc
+  cpp/connection/offline_bundle.cc cpp/connection/route_calls.cc
+  cpp/lease/fatal_signal_hook.cc cpp/lease/lease.cc
+  cpp/once/explore_queue.cc cpp/once/once_tuner.cc
+  cpp/plans/fetch.cc cpp/plans/plan_cache.cc cpp/plans/profiler.cc
+  cpp/transport/channel.cc cpp/transport/credentials.cc cpp/transport/daemon_command.cc
+  cpp/transport/start_daemon.cc cpp/transport/waiting.cc
+  cpp/tunable/reach.cc
   USES hone_config hone_formats hone_launch
   HIDES hone_grpc ${CMAKE_DL_LIBS})
 
 hone_library(hone_routing
-  routing/bucket.cc routing/contest.cc routing/daemon.cc routing/demand.cc routing/task_queue.cc
-  routing/kernels.cc routing/keys.cc routing/router.cc
+  routing/bucket.cc routing/contest.cc routing/daemon.cc routing/demand.cc routing/kernels.cc routing/keys.cc
+  routing/router.cc routing/task_queue.cc
   USES hone_client)
 
 hone_library(hone_formats
@@ -20,10 +27,9 @@ hone_library(hone_formats
   HIDES absl::time nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
 hone_program(hone
-  cli/command_line.cc cli/admin.cc cli/daemon.cc cli/doctor.cc cli/exec.cc
-  cli/explanation.cc cli/export.cc
-  cli/main.cc cli/output.cc cli/profile.cc cli/progress_bar.cc cli/queries.cc cli/replay.cc
-  cli/residents.cc cli/run.cc cli/space.cc cli/stats.cc cli/supervise.cc cli/top.cc cli/tune.cc
+  cli/admin.cc cli/command_line.cc cli/daemon.cc cli/doctor.cc cli/exec.cc cli/explanation.cc cli/export.cc
+  cli/main.cc cli/output.cc cli/profile.cc cli/progress_bar.cc cli/queries.cc cli/replay.cc cli/residents.cc
+  cli/run.cc cli/space.cc cli/stats.cc cli/supervise.cc cli/top.cc cli/tune.cc
   USES hone_client hone_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cc PROPERTIES COMPILE_DEFINITIONS HONE_VERSION="${PROJECT_VERSION}")
 

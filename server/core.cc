@@ -8,6 +8,7 @@
 
 #include "base/machine.h"
 #include "server/devices/cards.h"
+#include "server/serve/placement_measurer.h"
 #include "server/siblings.h"
 #include "server/worker/confinement.h"
 
@@ -92,21 +93,48 @@ Core::Core(const Config& config, const Registry& registry, Log log, std::unique_
       artifact_cache_(config_, *store_, log_),
       admin_(config_, *store_, inherited_, artifact_cache_),
       fleet_(config_, *store_, admin_, devices_->all(), log_),
-      resolver_(config_, registry, *store_, inherited_, fleet_, resources_, counters_, log_,
-                stopping, std::bind_front(&Executor::NewMeasurer, &executor_)),
-      advisor_(resolver_),
-      profiles_(config),
-      observer_(resolver_, profiles_),
-      explorations_(resolver_, profiles_),
-      feed_(*store_),
+      definitions_(config_, registry.definer(), resources_),
+      checker_(config_, registry, definitions_, *devices_),
+      catalog_(*store_),
+      finder_(*store_, catalog_, inherited_, fleet_, resources_),
+      jobs_(config.job_linger, fleet_),
+      scheduler_(devices_->monitor(), {config.background_share}, config.max_queued_tunes,
+                 config.max_user_tunes),
+      checks_(*store_),
+      borrowed_(checks_, scheduler_, resources_, counters_),
+      builder_(config_, *store_, modules_, counters_),
+      tune_parts_{*store_, catalog_, fleet_, resources_, counters_, log_},
+      resolver_parts_{*store_, checker_, finder_, jobs_, borrowed_, builder_},
+      lane_dispatcher_(config_, finder_, scheduler_, tune_parts_, stopping),
+      lane_resolver_(resolver_parts_, lane_dispatcher_),
+      lane_planner_(config_, checker_, finder_, lane_resolver_, resources_),
       residents_(config.max_resident_mib << 20),
-      executor_(config_, resolver_, observer_, resources_, residents_, counters_),
-      merger_(executor_, resolver_, config.max_merged_rows) {}
+      lane_runner_(config_, resources_, residents_),
+      dispatcher_(config_, finder_, scheduler_, tune_parts_, stopping,
+                  [this](CheckedQuery query, Caller caller) {
+                    return PlacementMeasurer::Open(std::move(query), std::move(caller),
+                                                   config_.max_execute_mib << 20, lane_planner_,
+                                                   lane_runner_, resources_);
+                  }),
+      resolver_(resolver_parts_, dispatcher_),
+      answer_cache_(resolver_, resolver_parts_, inherited_, counters_.by_operation),
+      chooser_(resolver_parts_, checks_, dispatcher_, scheduler_, config.lease_timeout, stopping),
+      explainer_(checker_, finder_, *store_, catalog_),
+      advisor_(checker_, finder_, jobs_, dispatcher_, scheduler_, resources_,
+               counters_.by_operation),
+      profiles_(config),
+      observer_(checker_, finder_, dispatcher_, profiles_),
+      explorations_(checker_, finder_, jobs_, tune_parts_, profiles_),
+      feed_(*store_),
+      executor_(config_, *devices_, checker_, resolver_, lane_planner_, lane_runner_, observer_,
+                counters_),
+      merger_(executor_, checker_, config.max_merged_rows) {}
 
-// A placement's tune uses the executor, and the artifacts' sync holds the fleet's leases.
+// The scheduler's tasks use parts that are destroyed before it, and the artifacts' sync holds the
+// fleet's leases.
 Core::~Core() {
   sibling_watch_ = {};
-  resolver_.Close();
+  scheduler_.Close();
   artifact_cache_.sync().Stop();
 }
 
@@ -167,13 +195,13 @@ void Core::WatchSiblings(const std::stop_token& stop) {
 
 void Core::Tidy() {
   workers_->RetireIdle(config_.worker_idle);
-  resolver_.jobs().Tidy();
+  jobs_.Tidy();
 }
 
 v1::GetStatsResponse Core::Stats(const User& viewer) const {
   v1::GetStatsResponse stats;
   stats.set_retunes(counters_.retunes);
-  stats.set_queued(static_cast<int64_t>(resolver_.scheduler().Count()));
+  stats.set_queued(static_cast<int64_t>(scheduler_.Count()));
   stats.set_verdicts(store_->VerdictCount());
   stats.set_trials(counters_.trials);
   stats.set_compiles(modules_.compiles());
@@ -219,7 +247,7 @@ v1::GetActivityResponse Core::Activity(const User& viewer) const {
     if (state.busy) shown.set_busy(*state.busy);
     if (state.free_bytes) shown.set_free_bytes(*state.free_bytes);
   }
-  resolver_.scheduler().Describe(viewer, activity);
+  scheduler_.Describe(viewer, activity);
   for (v1::TuneActivity& tune : *activity.mutable_tunes()) {
     if (tune.state() == "running" && devices_->turns().Awaited(tune.device()))
       tune.set_state("behind another daemon");

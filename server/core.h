@@ -5,6 +5,9 @@
 #include "server/devices/probe.h"
 #include "server/live/explorations.h"
 #include "server/live/verdict_feed.h"
+#include "server/resolve/answer_cache.h"
+#include "server/resolve/chooser.h"
+#include "server/resolve/explainer.h"
 #include "server/route/route_advisor.h"
 #include "server/serve/merger.h"
 
@@ -23,7 +26,14 @@ class Core {
 
   ~Core();
 
+  Definitions& definitions() { return definitions_; }
+  const QueryChecker& checker() const { return checker_; }
   Resolver& resolver() { return resolver_; }
+  AnswerCache& answer_cache() { return answer_cache_; }
+  Chooser& chooser() { return chooser_; }
+  const Explainer& explainer() const { return explainer_; }
+  Jobs& jobs() { return jobs_; }
+  Scheduler& scheduler() { return scheduler_; }
   RouteAdvisor& advisor() { return advisor_; }
   VerdictAdmin& admin() { return admin_; }
   ArtifactCache& artifact_cache() { return artifact_cache_; }
@@ -33,6 +43,7 @@ class Core {
   Explorations& explorations() { return explorations_; }
   VerdictFeed& feed() { return feed_; }
   Residents& residents() { return residents_; }
+  const LaneRunner& lane_runner() const { return lane_runner_; }
   Executor& executor() { return executor_; }
   Merger& merger() { return merger_; }
   ModuleCache& modules() { return modules_; }
@@ -61,6 +72,7 @@ class Core {
   Status KeepUpWithSiblings();
   void WatchSiblings(const std::stop_token& stop);
 
+  // Each part refers only to those above it.
   const bool has_own_fleet_;  // Its settings name one.
   std::once_flag joined_;
   const Config config_;
@@ -78,13 +90,37 @@ class Core {
   mutable ArtifactCache artifact_cache_;  // It counts its artifacts when first asked.
   VerdictAdmin admin_;
   Fleet fleet_;
+
+  Definitions definitions_;
+  const QueryChecker checker_;
+  Catalog catalog_;
+  const VerdictFinder finder_;
+  Jobs jobs_;
+  Scheduler scheduler_;
+  CheckResults checks_;
+  BorrowedVerdicts borrowed_;
+  const AnswerBuilder builder_;
+  const DaemonTune::Parts tune_parts_;
+  const Resolver::Parts resolver_parts_;
+
+  // A placement is timed by running lanes, and each lane is resolved on the CPU or on one GPU. So
+  // lanes have a resolver of their own, which knows no placements.
+  TuneDispatcher lane_dispatcher_;
+  Resolver lane_resolver_;
+  LanePlanner lane_planner_;
+  Residents residents_;
+  const LaneRunner lane_runner_;
+
+  TuneDispatcher dispatcher_;
   Resolver resolver_;
+  AnswerCache answer_cache_;
+  Chooser chooser_;
+  const Explainer explainer_;
   RouteAdvisor advisor_;
   Profiles profiles_;
   CallObserver observer_;
   Explorations explorations_;
   VerdictFeed feed_;
-  Residents residents_;
   Executor executor_;
   Merger merger_;
   std::jthread sibling_watch_;  // Apart from Tidy, since a home on a network can be slow.

@@ -32,11 +32,11 @@ constexpr std::string_view kToStartAgain = "to start again with the GPUs that ha
 // What outlasts its caller, and would be lost if the daemon left.
 bool HasWork(Core& core) {
   return !core.residents().Ids().empty() ||
-         core.resolver().scheduler().Count(Scheduler::Urgency::kBackground) > 0;
+         core.scheduler().Count(Scheduler::Urgency::kBackground) > 0;
 }
 
 bool ShouldStartAgain(Core& core) {
-  return core.HasFoundMoreGpus() && !HasWork(core) && core.resolver().scheduler().Count() == 0;
+  return core.HasFoundMoreGpus() && !HasWork(core) && core.scheduler().Count() == 0;
 }
 
 Status StayReachable(const DaemonOptions& options, Endpoint& endpoint, const Log& log) {

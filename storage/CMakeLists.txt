@@ -1,7 +1,7 @@
 hone_library(hone_storage
-  database.cc record.cc schema.cc artifact_store.cc store.cc store_file.cc tables.cc upkeep.cc
-  shared/folder.cc shared/job_folders.cc shared/postgres.cc shared/postgres_session.cc
-  shared/postgres_artifact_store.cc shared/tier.cc
+  artifact_store.cc database.cc record.cc schema.cc store.cc store_file.cc tables.cc upkeep.cc
+  shared/folder.cc shared/job_folders.cc shared/postgres.cc shared/postgres_artifact_store.cc
+  shared/postgres_session.cc shared/tier.cc
   USES hone_tuning
   HIDES PkgConfig::lz4 SQLite::SQLite3)
 target_include_directories(hone_storage SYSTEM PRIVATE ${libpq_INCLUDE_DIRS})

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "server/access/caller.h"
 #include "server/artifacts/artifact_sync.h"
-#include "server/schedule/flight.h"
 
 namespace hone {
 

@@ -45,21 +45,21 @@ v1::ExploreResponse TurnOf(const std::string& strategy, int calls, const std::st
 StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& request,
                                                     const Caller& caller) {
   HONE_ASSIGN_OR_RETURN(const v1::Offer offer, OfferOf(request));
-  HONE_ASSIGN_OR_RETURN(const CheckedQuery query, resolver_.Check(offer, caller.user));
-  const std::string& key = query.instance.key().id();
+  HONE_ASSIGN_OR_RETURN(const CheckedQuery query, checker_.Check(offer, caller.user));
+  const std::string& key = query.key();
   Strategies strategies;
   for (const v1::Candidates& table : offer.candidates())
     strategies.push_back(MakeStrategy(v1::STRATEGY_KIND_CUSTOM, table.name()));
-  const bool learns = resolver_.MayMeasure(query).ok();
+  const bool learns = MayMeasure(query).ok();
   const size_t ran = IndexOf(strategies, request.ran());
   HONE_ASSIGN_OR_RETURN(const bool drifted, Observe(query, request, strategies));
 
   const std::lock_guard lock(mutex_);
   HONE_ASSIGN_OR_RETURN(const VerdictPtr stored,
-                        IfAmong(strategies, resolver_.Exact(query.instance)));
-  std::optional<Resolution> held = resolver_.jobs().Held(query.job, key);
+                        IfAmong(strategies, finder_.Exact(query.instance)));
+  std::optional<Resolution> held = jobs_.Held(query.job, key);
   if (stored && (!query.job.empty() || stored->pinned() || !learns)) {
-    HONE_ASSIGN_OR_RETURN(held, resolver_.jobs().Hold(query.job, key, {stored, v1::SOURCE_CACHE}));
+    HONE_ASSIGN_OR_RETURN(held, jobs_.Hold(query.job, key, {stored, v1::SOURCE_CACHE}));
   }
   if (stored) stored->Touch();
   const std::string winner = WinnerOf(held ? held->verdict : stored);
@@ -96,7 +96,7 @@ StatusOr<bool> Explorations::Observe(const CheckedQuery& query, const v1::Explor
   const ProblemInstance& instance = query.instance;
   const size_t ran = IndexOf(strategies, request.ran());
   if (ran == strategies.size()) {
-    const bool hit = resolver_.Exact(instance) || parts_.fleet.ReadThrough(instance.key().id());
+    const bool hit = finder_.Exact(instance) || parts_.fleet.ReadThrough(instance.key().id());
     parts_.counters.by_operation.Add(instance, {.hits = hit ? 1 : 0, .misses = hit ? 0 : 1});
     return false;
   }
@@ -127,7 +127,7 @@ StatusOr<v1::Offer> Explorations::OfferOf(const v1::ExploreRequest& request) con
 // What won here or nearby; else among the usual strategies the one for this size.
 size_t Explorations::FirstGuess(const CheckedQuery& query, const v1::ExploreRequest& request,
                                 const Strategies& strategies) const {
-  std::vector<std::string> guesses = {WinnerOf(parts_.store.Latest(query.instance.key().id()))};
+  std::vector<std::string> guesses = {WinnerOf(parts_.store.Latest(query.key()))};
   for (const Prediction& prediction : parts_.catalog.Predictions(query.instance))
     guesses.push_back(prediction.strategy->name());
   if (request.strategies().empty()) {
@@ -165,7 +165,7 @@ void Explorations::SaveIfNew(const CheckedQuery& query, const Caller& caller,
   verdict.set_requested_by(caller.name());
   verdict.set_why_won("no other was clearly faster in real calls");
   verdict.set_why_stopped("each strategy had the calls that its nearness to the best deserves");
-  const std::string& key = query.instance.key().id();
+  const std::string& key = query.key();
   parts_.store.AddTrials(key, trials);
   exploration.stored = SaveVerdict(parts_, query.instance, std::move(verdict), {});
   parts_.fleet.Share(key);

@@ -1,7 +1,10 @@
 #pragma once
 
 #include "server/live/profiles.h"
-#include "server/resolve/resolver.h"
+#include "server/resolve/daemon_tune.h"
+#include "server/resolve/jobs.h"
+#include "server/resolve/query_checker.h"
+#include "server/resolve/verdict_finder.h"
 #include "tuning/live/explorer.h"
 
 namespace hone {
@@ -9,9 +12,10 @@ namespace hone {
 // Run-once tuning: one Explorer for each key, which all its callers share. Thread-safe.
 class Explorations {
  public:
-  // Both must outlive it.
-  Explorations(Resolver& resolver, Profiles& profiles)
-      : resolver_(resolver), parts_(resolver.parts()), profiles_(profiles) {}
+  // The arguments must outlive it.
+  Explorations(const QueryChecker& checker, const VerdictFinder& finder, Jobs& jobs,
+               const DaemonTune::Parts& parts, Profiles& profiles)
+      : checker_(checker), finder_(finder), jobs_(jobs), parts_(parts), profiles_(profiles) {}
 
   // As service.proto describes it.
   StatusOr<v1::ExploreResponse> Explore(const v1::ExploreRequest& request, const Caller& caller);
@@ -31,7 +35,9 @@ class Explorations {
   void SaveIfNew(const CheckedQuery& query, const Caller& caller, const Strategies& strategies,
                  Exploration& exploration) const;
 
-  Resolver& resolver_;
+  const QueryChecker& checker_;
+  const VerdictFinder& finder_;
+  Jobs& jobs_;
   const DaemonTune::Parts& parts_;
   Profiles& profiles_;
   std::mutex mutex_;  // Guards the rest, and each Exploration.

@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "hone/v1/live.pb.h"
-#include "server/schedule/flight.h"
+#include "server/access/caller.h"
 #include "storage/store.h"
 
 namespace hone {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hone/v1/messages.pb.h"
-#include "server/resolve/jobs.h"
+#include "server/resolve/resolution.h"
 #include "tuning/search/prediction.h"
 
 namespace hone {

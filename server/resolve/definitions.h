@@ -1,7 +1,8 @@
 #pragma once
 
 #include "server/access/user.h"
-#include "server/worker/device_measurer.h"
+#include "server/worker/compute_resources.h"
+#include "tuning/family/registry.h"
 
 namespace hone {
 

@@ -1,6 +1,8 @@
 #include "server/resolve/jobs.h"
 
 #include "base/hash.h"
+#include "server/resolve/answer.h"
+#include "server/verdicts/catalog.h"
 #include "tuning/live/contest.h"
 #include "tuning/verdict/verdict.h"
 
@@ -57,6 +59,24 @@ std::optional<Resolution> Jobs::Agreed(const JobId& job, const std::string& name
     return proposal;
   return Resolution{std::make_shared<Record>(verdict, agreed.substr(1), UnixMilliseconds()),
                     static_cast<v1::Source>(agreed[0])};
+}
+
+std::optional<Resolution> Jobs::FindOnOtherNodes(const CheckedQuery& query) {
+  const ProblemInstance& instance = query.instance;
+  if (!query.job.spans_nodes()) return std::nullopt;
+  if (std::optional<Resolution> held = Agreed(query.job, query.key())) return held;
+  const std::string bucket = BucketOf(instance, query.level);
+  std::optional<Resolution> near = bucket.empty() ? std::nullopt : Agreed(query.job, bucket);
+  if (!near || !AnswerFromVerdict(instance, near->verdict->Whole(), query.constraints).ok())
+    return std::nullopt;
+  near->source = near->verdict->id() == query.key() ? v1::SOURCE_CACHE : v1::SOURCE_BUCKET;
+  return near;
+}
+
+void Jobs::ShareWithOtherNodes(const CheckedQuery& query, const Resolution& resolution,
+                               bool exact) {
+  const std::string bucket = exact ? "" : BucketOf(query.instance, query.level);
+  Agreed(query.job, bucket.empty() ? query.key() : bucket, resolution);
 }
 
 // A node's own pin comes before what the others have.

@@ -7,28 +7,10 @@
 #include "base/numbers.h"
 #include "hone/v1/route.pb.h"
 #include "server/fleet/fleet.h"
-#include "server/verdicts/catalog.h"
+#include "server/resolve/query.h"
+#include "server/resolve/resolution.h"
 
 namespace hone {
-
-// What an answer is made from.
-struct Resolution {
-  VerdictPtr verdict;  // Null for a prediction, or the default.
-  v1::Source source;
-  std::shared_ptr<const Prediction> prediction = {};
-
-  // The verdict was measured on the very problem that is asked.
-  bool exact() const { return source == v1::SOURCE_CACHE || source == v1::SOURCE_TUNED; }
-};
-
-// A request's job.
-struct JobId {
-  std::string name;    // Scoped by the user. Empty for none.
-  bool local = false;  // All of its ranks ask this daemon.
-
-  bool empty() const { return name.empty(); }
-  bool spans_nodes() const { return !empty() && !local; }
-};
 
 // Holds each job's first verdict for each key, so that its ranks agree. Until there is one, it
 // holds the first guess. A job ends when it has had no member and no request for a while.
@@ -50,6 +32,13 @@ class Jobs {
   // any verdict in `proposal` becomes it.
   std::optional<Resolution> Agreed(const JobId& job, const std::string& name,
                                    const Resolution& proposal = {});
+
+  // What the job's other nodes have agreed on for the query's key, or else for its bucket.
+  std::optional<Resolution> FindOnOtherNodes(const CheckedQuery& query);
+
+  // Proposes a verdict to those nodes, for the query's key if `exact`, and otherwise for its
+  // bucket.
+  void ShareWithOtherNodes(const CheckedQuery& query, const Resolution& resolution, bool exact);
 
   // Returns what the job holds for the key, once it has been given `resolution`. With no job, it is
   // `resolution`. These fail with kResourceExhausted if there are too many jobs or answers.

@@ -1,11 +1,24 @@
-// The resolver's part that turns requests into queries.
-#include "server/resolve/resolver.h"
+#include "server/resolve/query_checker.h"
+
 #include "tuning/family/offer.h"
 #include "tuning/verdict/select.h"
 
 namespace hone {
+namespace {
 
-StatusOr<CheckedQuery> Resolver::Check(const v1::Query& sent, const User& user) const {
+v1::Level LevelOf(const v1::Query& sent, const Config& config) {
+  if (sent.level() != v1::LEVEL_UNSPECIFIED) return sent.level();
+  return config.level != v1::LEVEL_UNSPECIFIED ? config.level : v1::LEVEL_BALANCED;
+}
+
+FrozenBy WhoFreezes(const v1::Query& sent, const Config& config) {
+  if (config.frozen) return FrozenBy::kDaemon;
+  return sent.frozen() ? FrozenBy::kClient : FrozenBy::kNobody;
+}
+
+}  // namespace
+
+StatusOr<CheckedQuery> QueryChecker::Check(const v1::Query& sent, const User& user) const {
   const v1::TimingMode mode = std::max(sent.timing_mode(), v1::TIMING_MODE_COLD);
   const v1::Objective objective = std::max(sent.objective(), v1::OBJECTIVE_TIME);
   if (!v1::Objective_IsValid(sent.objective())) return BadInput("the objective is unknown");
@@ -38,15 +51,26 @@ StatusOr<CheckedQuery> Resolver::Check(const v1::Query& sent, const User& user) 
   return query;
 }
 
-StatusOr<CheckedQuery> Resolver::Check(const v1::Query& sent, const User& user,
-                                       const v1::DeviceSelector& selector,
-                                       const Describe& describe) const {
+StatusOr<CheckedQuery> QueryChecker::Check(const v1::Offer& offer, const User& user) const {
+  return Check(offer.query(), user, offer.query().device(),
+               [&](const v1::Device& device) { return InstanceOf(offer, device.environment()); });
+}
+
+StatusOr<CheckedQuery> QueryChecker::CheckToExecute(const v1::Query& sent, const User& user) const {
+  StatusOr<CheckedQuery> query = Check(sent, user);
+  if (query.ok()) query->executes = true;
+  return query;
+}
+
+StatusOr<CheckedQuery> QueryChecker::Check(const v1::Query& sent, const User& user,
+                                           const v1::DeviceSelector& selector,
+                                           const Describe& describe) const {
   if (!v1::Level_IsValid(sent.level()))
     return BadInput("the level {} is unknown", static_cast<int>(sent.level()));
   if (!v1::TimingMode_IsValid(sent.timing_mode())) return BadInput("the timing mode is unknown");
   if (sent.constraints().max_workspace_bytes() < 0)
     return BadInput("max_workspace_bytes is negative");
-  HONE_ASSIGN_OR_RETURN(const v1::Device* device, parts_.resources.devices.Select(selector));
+  HONE_ASSIGN_OR_RETURN(const v1::Device* device, devices_.Select(selector));
   HONE_ASSIGN_OR_RETURN(ProblemInstance instance, describe(*device));
   if (instance.code().submission || instance.code().measured_by == kMeasuredByClient)
     instance.SetOwner(user.name);
@@ -55,15 +79,15 @@ StatusOr<CheckedQuery> Resolver::Check(const v1::Query& sent, const User& user,
                       .constraints = sent.constraints(),
                       .asked = sent.problem(),
                       .job = {user.Scoped(sent.job()), sent.job_is_local()},
-                      .level = sent.level() == v1::LEVEL_UNSPECIFIED ? level_ : sent.level(),
+                      .level = LevelOf(sent, config_),
                       .user = user,
                       .accepts_stale = sent.accept_stale(),
-                      .frozen = sent.frozen() || config_.frozen,
+                      .frozen_by = WhoFreezes(sent, config_),
                       .any_card = !NamesCard(selector)};
 }
 
-StatusOr<CheckedQuery> Resolver::Part(const CheckedQuery& whole, int64_t rows,
-                                      const v1::Device& device) const {
+StatusOr<CheckedQuery> QueryChecker::Part(const CheckedQuery& whole, int64_t rows,
+                                          const v1::Device& device) const {
   if (rows == 0 && &device == &whole.device) return whole;
   HONE_ASSIGN_OR_RETURN(ProblemInstance instance,
                         registry_.Part(whole.instance, rows, device.environment()));
@@ -77,13 +101,13 @@ StatusOr<CheckedQuery> Resolver::Part(const CheckedQuery& whole, int64_t rows,
                       .executes = true,
                       .trial = whole.trial,
                       .accepts_stale = whole.accepts_stale,
-                      .frozen = whole.frozen};
+                      .frozen_by = whole.frozen_by};
 }
 
 // The settings of [gpu] leave the CPU alone.
-v1::Problem Resolver::WithDefaults(const v1::Query& sent, const v1::Device& device) const {
+v1::Problem QueryChecker::WithDefaults(const v1::Query& sent, const v1::Device& device) const {
   v1::Problem problem = sent.problem();
-  if (&device == &parts_.resources.devices.cpu()) return problem;
+  if (&device == &devices_.cpu()) return problem;
   v1::Numerics numerics = NumericsOf(config_);
   numerics.MergeFrom(sent.default_numerics());
   const v1::Numerics& asked = sent.problem().numerics();

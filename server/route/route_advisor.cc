@@ -61,44 +61,44 @@ StatusOr<v1::RouteResponse> RouteAdvisor::Route(const v1::RouteRequest& request,
   HONE_RETURN_IF_ERROR(CheckRequest(request));
   std::vector<CheckedQuery> problems;
   for (const v1::Query& sent : request.queries()) {
-    HONE_ASSIGN_OR_RETURN(CheckedQuery problem, resolver_.Check(sent, caller.user));
+    HONE_ASSIGN_OR_RETURN(CheckedQuery problem, checker_.Check(sent, caller.user));
     problems.push_back(std::move(problem));
   }
   const v1::Offer offer = ContestOf(request.contest(), problems);
-  HONE_ASSIGN_OR_RETURN(const CheckedQuery contest, resolver_.Check(offer, caller.user));
+  HONE_ASSIGN_OR_RETURN(const CheckedQuery contest, checker_.Check(offer, caller.user));
 
   if (const Seconds gained(request.gained_seconds());
       gained > Seconds() && caller.user.role >= Role::kTune) {
-    resolver_.parts().counters.by_operation.Add(problems.front().instance,
-                                                {.gained_seconds = gained.count()});
-    resolver_.scheduler().Earn(contest.device.id(), kReinvested * gained);
+    statistics_.Add(problems.front().instance, {.gained_seconds = gained.count()});
+    scheduler_.Earn(contest.device.id(), kReinvested * gained);
   }
 
   v1::RouteResponse response = Advise(request, contest, problems, caller);
   if (response.standing() == v1::STANDING_CONTEST) *response.mutable_contest() = offer;
   // The job's other nodes will ask for the plans as soon as they hear of this.
   if (response.standing() == v1::STANDING_HONE && contest.job.spans_nodes() &&
-      !resolver_.jobs().HasDecided(contest.job, contest.instance.key().id())) {
-    for (const CheckedQuery& problem : problems) resolver_.ShareWithJob(problem, request.exact());
+      !jobs_.HasDecided(contest.job, contest.key())) {
+    for (const CheckedQuery& problem : problems) {
+      if (const std::optional<Resolution> found = finder_.Find(problem))
+        jobs_.ShareWithOtherNodes(problem, *found, request.exact());
+    }
   }
-  HONE_ASSIGN_OR_RETURN(
-      const std::optional<v1::RouteResponse> agreed,
-      resolver_.jobs().Route(contest.job, contest.instance.key().id(), request, response));
+  HONE_ASSIGN_OR_RETURN(const std::optional<v1::RouteResponse> agreed,
+                        jobs_.Route(contest.job, contest.key(), request, response));
   return agreed.value_or(Undecided(v1::STANDING_QUEUED, "another rank went on without it"));
 }
 
 Status RouteAdvisor::MakeRoom(const v1::DeviceSelector& selector) {
-  const ComputeResources& resources = resolver_.parts().resources;
-  HONE_ASSIGN_OR_RETURN(const v1::Device* device, resources.devices.Select(selector));
-  resolver_.scheduler().Vacate(device->id(), kRoomLasts);
-  resources.workers.Retire(MeasuringRole(device->id()));
+  HONE_ASSIGN_OR_RETURN(const v1::Device* device, resources_.devices.Select(selector));
+  scheduler_.Vacate(device->id(), kRoomLasts);
+  resources_.workers.Retire(MeasuringRole(device->id()));
   return OkStatus();
 }
 
 v1::RouteResponse RouteAdvisor::Advise(const v1::RouteRequest& request, const CheckedQuery& contest,
                                        const std::vector<CheckedQuery>& problems,
                                        const Caller& caller) {
-  const VerdictPtr verdict = resolver_.Exact(contest.instance);
+  const VerdictPtr verdict = finder_.Exact(contest.instance);
   v1::RouteResponse decision;
   if (verdict) {
     verdict->Touch();
@@ -119,13 +119,13 @@ v1::RouteResponse RouteAdvisor::Advise(const v1::RouteRequest& request, const Ch
     }
   }
   if (!untuned.empty()) {
-    const Status queued = Queue(request, problems, untuned, caller);
+    const Status queued = OrderTunes(request, problems, untuned, caller);
     return queued.ok() ? Undecided(v1::STANDING_QUEUED, "not tuned yet")
                        : Undecided(v1::STANDING_SKIPPED, MessageOf(queued));
   }
 
   if (!verdict) {
-    if (resolver_.MayMeasure(contest).ok())
+    if (MayMeasure(contest).ok())
       return Undecided(v1::STANDING_CONTEST, "it is tuned, and about to be timed beside Hone's");
     decision = DecisionWithoutContest(answers);
   }
@@ -135,26 +135,26 @@ v1::RouteResponse RouteAdvisor::Advise(const v1::RouteRequest& request, const Ch
 }
 
 StatusOr<v1::Answer> RouteAdvisor::Tuned(const CheckedQuery& problem, bool exact) const {
-  HONE_ASSIGN_OR_RETURN(v1::Answer answer, resolver_.Known(problem));
+  HONE_ASSIGN_OR_RETURN(v1::Answer answer, finder_.Peek(problem));
   if (exact && !answer.measured_on().empty()) return absl::NotFoundError("it has no verdict");
   return answer;
 }
 
 // Fails with the reason why no tune is to come.
-Status RouteAdvisor::Queue(const v1::RouteRequest& request,
-                           const std::vector<CheckedQuery>& problems,
-                           const std::vector<const CheckedQuery*>& untuned, const Caller& caller) {
-  HONE_RETURN_IF_ERROR(resolver_.MayMeasure(*untuned.front()));
+Status RouteAdvisor::OrderTunes(const v1::RouteRequest& request,
+                                const std::vector<CheckedQuery>& problems,
+                                const std::vector<const CheckedQuery*>& untuned,
+                                const Caller& caller) {
+  HONE_RETURN_IF_ERROR(MayMeasure(*untuned.front()));
   const v1::Device& device = problems.front().device;
-  const ComputeResources& resources = resolver_.parts().resources;
   for (const CheckedQuery* problem : untuned)
     HONE_RETURN_IF_ERROR(
-        CheckFits(problem->instance, resources.devices.BackgroundBytes(device.id())));
-  const std::optional<v1::Ceilings> ceilings = resources.devices.CeilingsOf(device.id());
+        CheckFits(problem->instance, resources_.devices.BackgroundBytes(device.id())));
+  const std::optional<v1::Ceilings> ceilings = resources_.devices.CeilingsOf(device.id());
   if (!ceilings) {
     const auto survey = [&](const std::string&, Flight&, const Scheduler::Checkpoint&) {
-      HONE_RETURN_IF_ERROR(resources.devices.CheckTunable(device.id()));
-      return SurveyDevice(device, resources);
+      HONE_RETURN_IF_ERROR(resources_.devices.CheckTunable(device.id()));
+      return SurveyDevice(device, resources_);
     };
     return Enqueue({.key = "survey " + device.id(),
                     .bucket = {},
@@ -173,10 +173,10 @@ Status RouteAdvisor::Queue(const v1::RouteRequest& request,
     model.limit_us += LimitUs(problem.instance.cost(), *ceilings, v1::TIMING_MODE_COLD);
   const bool pays = model.payback() * kPaybackWithin.count() >= 1;
   for (const CheckedQuery* problem : untuned) {
-    Scheduler::Task task = resolver_.TaskFor(*problem, caller, request.exact(),
-                                             {.time = {}, .evaluations = model.candidates()});
+    Scheduler::Task task = dispatcher_.TaskFor(*problem, caller, request.exact(),
+                                               {.time = {}, .evaluations = model.candidates()});
     task.payback = model.payback();
-    if (!pays) resolver_.scheduler().Withdraw(task, !request.exact());
+    if (!pays) scheduler_.Withdraw(task, !request.exact());
     if (pays) HONE_RETURN_IF_ERROR(Enqueue(std::move(task), !request.exact()));
   }
   if (pays) return OkStatus();
@@ -203,8 +203,7 @@ Status RouteAdvisor::Enqueue(Scheduler::Task task, bool any_in_bucket) {
     }
     return status;
   };
-  return resolver_.scheduler().Enqueue(std::move(task), any_in_bucket,
-                                       Scheduler::Urgency::kBackground);
+  return scheduler_.Enqueue(std::move(task), any_in_bucket, Scheduler::Urgency::kBackground);
 }
 
 }  // namespace hone

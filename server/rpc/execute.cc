@@ -89,8 +89,7 @@ Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& calle
   HONE_ASSIGN_OR_RETURN(const ResidentInputs residents, ResidentsOf(core, first, caller.user));
   v1::Query& sent = *first.mutable_header()->mutable_query();
   HONE_RETURN_IF_ERROR(ChoosePlacing(sent, residents));
-  HONE_ASSIGN_OR_RETURN(CheckedQuery query, core.resolver().Check(sent, caller.user));
-  query.executes = true;
+  HONE_ASSIGN_OR_RETURN(const CheckedQuery query, core.checker().CheckToExecute(sent, caller.user));
   HONE_ASSIGN_OR_RETURN(const SharedTensors shared, core.executor().NewTensors(query, residents));
   const std::span tensors(shared.tensors());
   const size_t inputs = query.instance.problem().inputs_size();
@@ -123,7 +122,7 @@ Status ServeKeep(Core& core, const std::function<bool(v1::KeepRequest&)>& read, 
   HONE_ASSIGN_OR_RETURN(ResidentPtr resident, core.residents().Begin(first.header(), user));
   HONE_RETURN_IF_ERROR(ReadInputs(read, resident->memory.tensors()).status());
   HONE_RETURN_IF_ERROR(core.residents().Keep(first.header().name(), std::move(resident), user));
-  core.executor().ForgetDropped();
+  core.lane_runner().ForgetDropped();
   return OkStatus();
 }
 

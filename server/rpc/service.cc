@@ -138,7 +138,7 @@ class Service final : public v1::HoneService::Service {
       // On the wire, an unknown field of the answer's number is the answer.
       auto* const fields = v1::ResolveResponse::GetReflection()->MutableUnknownFields(response);
       return Reply(fields->AddLengthDelimited(v1::ResolveResponse::kAnswerFieldNumber),
-                   core_.resolver().ResolveToBytes(*request, caller));
+                   core_.answer_cache().Resolve(*request, caller));
     });
   }
 
@@ -150,7 +150,7 @@ class Service final : public v1::HoneService::Service {
                                              "a definition, with its files and samples,")));
       const auto may_compile = [&] { return AdmitTenant(*context, Tenancy::Visit::kCompile); };
       return Reply(response->mutable_id(),
-                   core_.resolver().definitions().Add(serialised, caller.user, may_compile));
+                   core_.definitions().Add(serialised, caller.user, may_compile));
     });
   }
 
@@ -167,7 +167,7 @@ class Service final : public v1::HoneService::Service {
           .cancel = [=] { context->TryCancel(); }};
       v1::ChooseResponse last;
       HONE_ASSIGN_OR_RETURN(*last.mutable_answer(),
-                            core_.resolver().Choose(first.offer(), caller, std::move(lent)));
+                            core_.chooser().Choose(first.offer(), caller, std::move(lent)));
       stream->Write(last);
       return OkStatus();
     });
@@ -246,7 +246,7 @@ class Service final : public v1::HoneService::Service {
                          v1::GetModuleResponse* response) override {
     return Handle(context, Role::kRead, [&](const Caller&) {
       StatusOr<std::string> image = core_.modules().Image(request->hash());
-      if (!image.ok()) core_.resolver().ForgetAnswers();
+      if (!image.ok()) core_.answer_cache().Clear();
       return Reply(response->mutable_image(), std::move(image));
     });
   }
@@ -275,7 +275,7 @@ class Service final : public v1::HoneService::Service {
                     v1::DropResponse*) override {
     return Handle(context, Role::kTune, [&](const Caller& caller) {
       HONE_RETURN_IF_ERROR(core_.residents().Drop(request->name(), caller.user));
-      core_.executor().ForgetDropped();
+      core_.lane_runner().ForgetDropped();
       return OkStatus();
     });
   }
@@ -291,7 +291,7 @@ class Service final : public v1::HoneService::Service {
                        v1::ExplainResponse* response) override {
     return Handle(context, Role::kRead, [&](const Caller& caller) {
       core_.GatherVerdicts();
-      return Reply(response, core_.resolver().Explain(request->query(), caller.user));
+      return Reply(response, core_.explainer().Explain(request->query(), caller.user));
     });
   }
 
@@ -314,7 +314,7 @@ class Service final : public v1::HoneService::Service {
     return Handle(context, Role::kAdmin, [&](const Caller& caller) {
       core_.GatherVerdicts();
       HONE_ASSIGN_OR_RETURN(const std::string key,
-                            core_.resolver().KeyOf(request->selection(), caller.user));
+                            core_.explainer().KeyOf(request->selection(), caller.user));
       return Reply(response, core_.admin().Pin(key, request->strategy(), caller.name()));
     });
   }
@@ -324,7 +324,7 @@ class Service final : public v1::HoneService::Service {
     return Handle(context, Role::kAdmin, [&](const Caller& caller) {
       core_.GatherVerdicts();
       HONE_ASSIGN_OR_RETURN(const std::string key,
-                            core_.resolver().KeyOf(request->selection(), caller.user));
+                            core_.explainer().KeyOf(request->selection(), caller.user));
       HONE_ASSIGN_OR_RETURN(*response, core_.admin().Unpin(key));
       core_.fleet().ReadThrough(key);  // The pin has kept out what the fleet found meanwhile.
       return OkStatus();
@@ -336,7 +336,7 @@ class Service final : public v1::HoneService::Service {
     return Handle(context, Role::kAdmin, [&](const Caller& caller) {
       core_.GatherVerdicts();
       HONE_ASSIGN_OR_RETURN(const std::string key,
-                            core_.resolver().KeyOf(request->selection(), caller.user));
+                            core_.explainer().KeyOf(request->selection(), caller.user));
       return Reply(response, core_.admin().Forget(key));
     });
   }
@@ -392,7 +392,7 @@ class Service final : public v1::HoneService::Service {
                        grpc::ServerWriter<v1::JoinJobResponse>* writer) override {
     return Handle(context, Role::kRead, [&](const Caller& caller) {
       HONE_ASSIGN_OR_RETURN(const Jobs::Membership membership,
-                            core_.resolver().jobs().Join(caller.user.Scoped(request->job())));
+                            core_.jobs().Join(caller.user.Scoped(request->job())));
       writer->Write({});
       while (!context->IsCancelled()) {
         if (core_.stopping().WaitFor(std::chrono::milliseconds(200))) return Stopping();

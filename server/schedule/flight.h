@@ -3,24 +3,14 @@
 #include <atomic>
 #include <condition_variable>
 #include <deque>
-#include <functional>
 #include <mutex>
 #include <optional>
-#include <string>
 
 #include "base/status.h"
 #include "hone/v1/messages.pb.h"
-#include "server/access/user.h"
+#include "server/access/caller.h"
 
 namespace hone {
-
-// Who has made a request.
-struct Caller {
-  std::function<std::string()> name;  // Costs system calls, which a look-up does without.
-  std::function<bool()> has_left;
-  std::function<void(const v1::Progress&)> on_progress;  // May be empty.
-  User user = {};
-};
 
 // What a tune shows to the callers that wait for it. Thread-safe.
 class Flight {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "server/resolve/resolver.h"
+#include "hone/worker/worker.pb.h"
+#include "server/resolve/query.h"
 #include "server/serve/residents.h"
 
 namespace hone {
@@ -15,7 +16,7 @@ using ResidentInputs = std::map<int, ResidentPart>;  // By slot.
 
 // A checked query and its data. All that it refers to must outlive it.
 struct Execution {
-  const v1::Query& sent;
+  const v1::Query& sent;  // The message that `query` was made from.
   const CheckedQuery& query;
   v1::OnMiss on_miss;
   const ResidentInputs& residents;

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
-#include "server/serve/placement_measurer.h"
 #include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {
 
-constexpr int64_t kPieceRows = kMaxAlignment;  // Any multiple of so many keeps each piece aligned.
+constexpr int64_t kPieceUnits = kMaxAlignment;  // Any multiple of this keeps each piece aligned.
 
 }  // namespace
 
@@ -22,22 +21,19 @@ StatusOr<v1::Answer> Executor::Execute(const Execution& execution, const Caller&
                                        bool insist) {
   const ProblemInstance& instance = execution.query.instance;
   if (execution.query.max_error > 0) return RunAdaptively(execution, caller);
-  if (instance.joining().pieces == nullptr || !execution.residents.contains(1) || instance.empty())
+  const std::optional<Joining::Pieces>& pieces = instance.joining().pieces;
+  if (!pieces || !execution.residents.contains(pieces->input) || instance.empty())
     return RunWhole(execution, caller);
-  const int64_t rows = instance.problem().inputs(1).shape(0);
   // The other half is for the workspace.
   const int64_t room = config_.memory_limit_mib == 0 ? INT64_MAX : config_.memory_limit_mib << 19;
-  for (int64_t pieces = CeilDiv(execution.residents.at(1).bytes, room);; pieces *= 2) {
-    const int64_t each = RoundUp(CeilDiv(rows, pieces), kPieceRows);
-    StatusOr<v1::Answer> answer =
-        each >= rows ? RunWhole(execution, caller) : RunInPieces(execution, caller, each);
-    if (!absl::IsResourceExhausted(answer.status()) || !insist || each == kPieceRows) return answer;
+  for (int64_t count = CeilDiv(execution.residents.at(pieces->input).bytes, room);; count *= 2) {
+    const int64_t each = RoundUp(CeilDiv(pieces->units, count), kPieceUnits);
+    StatusOr<v1::Answer> answer = each >= pieces->units
+                                      ? RunWhole(execution, caller)
+                                      : RunInPieces(execution, *pieces, each, caller);
+    if (!absl::IsResourceExhausted(answer.status()) || !insist || each == kPieceUnits)
+      return answer;
   }
-}
-
-StatusOr<std::unique_ptr<DeviceMeasurer>> Executor::NewMeasurer(CheckedQuery query, Caller caller) {
-  return PlacementMeasurer::Open(std::move(query), std::move(caller), config_.max_execute_mib << 20,
-                                 planner_, runner_, resources_);
 }
 
 // A call that has no placement, and cannot get one, goes to its machine's first GPU.
@@ -45,8 +41,7 @@ StatusOr<v1::Answer> Executor::RunWhole(const Execution& execution, const Caller
   const CheckedQuery& query = execution.query;
   const v1::Device* device = &query.device;
   if (device->environment().kind() == v1::DEVICE_KIND_MACHINE) {
-    device = query.instance.empty() ? &resources_.devices.cpu()
-                                    : resources_.devices.CardsOf(*device).front();
+    device = query.instance.empty() ? &devices_.cpu() : devices_.CardsOf(*device).front();
     StatusOr<v1::Answer> placement = resolver_.Resolve(query, execution.on_miss, caller);
     if (!query.instance.empty() && !IsUnmeasured(placement.status())) {
       HONE_RETURN_IF_ERROR(placement.status());
@@ -97,30 +92,43 @@ StatusOr<v1::Answer> Executor::RunLanes(const Execution& execution, std::span<co
   return answer;
 }
 
-StatusOr<v1::Answer> Executor::RunInPieces(const Execution& whole, const Caller& caller,
-                                           int64_t rows_each) {
+StatusOr<v1::Answer> Executor::RunInPieces(const Execution& whole, const Joining::Pieces& pieces,
+                                           int64_t units_each, const Caller& caller) {
   const v1::Problem& problem = whole.query.instance.problem();
-  const int64_t rows = problem.inputs(1).shape(0);
-  const int64_t row_bytes = whole.residents.at(1).bytes / rows;
+  const ResidentPart& input = whole.residents.at(pieces.input);
+  const int64_t unit_bytes = input.bytes / pieces.units;
   v1::Query sent = whole.sent;
-  sent.mutable_problem()->clear_outputs();
   ResidentInputs residents = whole.residents;
   v1::Answer answer;
-  for (int64_t first = 0; first < rows; first += rows_each) {
-    const int64_t count = std::min(rows_each, rows - first);
-    sent.mutable_problem()->mutable_inputs(1)->set_shape(0, count);
-    residents[1] = {whole.residents.at(1).resident, first * row_bytes, count * row_bytes};
-    HONE_ASSIGN_OR_RETURN(CheckedQuery query, resolver_.Check(sent, caller.user));
-    query.executes = true;
+  for (int64_t first = 0; first < pieces.units; first += units_each) {
+    const int64_t count = std::min(units_each, pieces.units - first);
+    *sent.mutable_problem() = pieces.cut(whole.sent.problem(), count);
+    residents[pieces.input] = {input.resident, first * unit_bytes, count * unit_bytes};
+    HONE_ASSIGN_OR_RETURN(const CheckedQuery query, checker_.CheckToExecute(sent, caller.user));
     HONE_ASSIGN_OR_RETURN(const SharedTensors tensors, NewTensors(query, residents));
     for (int slot = 0; slot < problem.inputs_size(); ++slot)
       std::ranges::copy(whole.tensors.tensors()[slot], tensors.tensors()[slot].begin());
     HONE_ASSIGN_OR_RETURN(
         answer, RunWhole({sent, query, whole.on_miss, residents, tensors, whole.profiled}, caller));
-    whole.query.instance.joining().pieces(problem, first, count, tensors.tensors(),
-                                          whole.tensors.tensors());
+    pieces.join(problem, first, count, tensors.tensors(), whole.tensors.tensors());
   }
   answer.clear_plan();
+  return answer;
+}
+
+StatusOr<v1::Answer> Executor::RunAdaptively(const Execution& execution, const Caller& caller) {
+  const auto run = [&](v1::Precision precision) -> StatusOr<v1::Answer> {
+    v1::Query sent = execution.sent;
+    sent.mutable_problem()->mutable_numerics()->set_precision(precision);
+    HONE_ASSIGN_OR_RETURN(const CheckedQuery query, checker_.CheckToExecute(sent, caller.user));
+    return RunWhole({sent, query, execution.on_miss, execution.residents, execution.tensors,
+                     execution.profiled},
+                    caller);
+  };
+  HONE_ASSIGN_OR_RETURN(const Calibration calibration, calibrator_.Choose(execution, run));
+  HONE_ASSIGN_OR_RETURN(v1::Answer answer, run(calibration.precision));
+  answer.set_max_error(execution.query.max_error);
+  answer.set_error(calibration.error);
   return answer;
 }
 

@@ -1,63 +1,63 @@
 #pragma once
 
 #include "server/live/call_observer.h"
+#include "server/serve/calibrator.h"
 #include "server/serve/lane_planner.h"
 #include "server/serve/lane_runner.h"
-#include "tuning/live/calibration.h"
 
 namespace hone {
 
-// Resolves executions and runs them in their devices' serving workers, which trials never share.
-// Thread-safe.
+// An Executor runs the Execute call's problems. It resolves a problem, has the LanePlanner cut it
+// into lanes, and has the LaneRunner run those in the devices' serving workers, which trials never
+// share. It reports each run's time to the live profiles.
+//
+// The caller owns the tensors. They are in shared memory, where the workers read the inputs and
+// write the outputs. After an error, the outputs hold nothing of use.
+//
+// Thread-safe. A call blocks while it waits for a tune, and for its turn on a device.
 class Executor {
  public:
-  // All that these refer to must outlive it.
-  Executor(const Config& config, Resolver& resolver, CallObserver& observer,
-           const ComputeResources& resources, const Residents& residents, Counters& counters)
+  // The arguments must outlive it.
+  Executor(const Config& config, const Devices& devices, const QueryChecker& checker,
+           Resolver& resolver, LanePlanner& planner, const LaneRunner& runner,
+           CallObserver& observer, Counters& counters)
       : config_(config),
+        devices_(devices),
+        checker_(checker),
         resolver_(resolver),
+        planner_(planner),
+        runner_(runner),
         observer_(observer),
-        resources_(resources),
-        counters_(counters),
-        planner_(config, resolver, resources),
-        runner_(config, resources, residents) {}
+        counters_(counters) {}
 
-  // Room for an execution's data.
+  // Allocates the shared memory for a query's outputs, and for its inputs that are not resident.
   StatusOr<SharedTensors> NewTensors(const CheckedQuery& query,
                                      const ResidentInputs& residents) const;
 
+  // Runs the execution, and returns the answer that it ran. It fails as Resolver::Resolve does, or
+  // with kResourceExhausted if the device has too little memory.
+  //
   // A resident input that the memory limit has no room for is taken in pieces, if its family can
   // join their results. With `insist`, so is one that finds too little memory free.
   StatusOr<v1::Answer> Execute(const Execution& execution, const Caller& caller, bool insist);
 
-  // For a tune on a machine.
-  StatusOr<std::unique_ptr<DeviceMeasurer>> NewMeasurer(CheckedQuery query, Caller caller);
-
-  void ForgetDropped() const { runner_.ForgetDropped(); }
-
  private:
-  struct Calibrated {
-    Calibration calibration;
-    int calls_left;
-  };
-
   StatusOr<v1::Answer> RunWhole(const Execution& execution, const Caller& caller);
   StatusOr<v1::Answer> RunLanes(const Execution& execution, std::span<const Lane> lanes,
                                 std::optional<v1::Answer> placement);
-  StatusOr<v1::Answer> RunInPieces(const Execution& whole, const Caller& caller, int64_t rows_each);
+  StatusOr<v1::Answer> RunInPieces(const Execution& whole, const Joining::Pieces& pieces,
+                                   int64_t units_each, const Caller& caller);
   StatusOr<v1::Answer> RunAdaptively(const Execution& execution, const Caller& caller);
-  StatusOr<v1::Answer> RunIn(v1::Precision precision, const Execution& execution,
-                             const Caller& caller);
 
   const Config& config_;
+  const Devices& devices_;
+  const QueryChecker& checker_;
   Resolver& resolver_;
+  LanePlanner& planner_;
+  const LaneRunner& runner_;
   CallObserver& observer_;
-  const ComputeResources& resources_;
   Counters& counters_;
-  LanePlanner planner_;
-  const LaneRunner runner_;
-  std::mutex mutex_;
-  LruCache<Calibrated> calibrated_{4096};  // By key, bound and the data's scale. Guarded by mutex_.
+  Calibrator calibrator_;
 };
 
 }  // namespace hone

@@ -32,8 +32,8 @@ StatusOr<Lane> LanePlanner::Whole(const Execution& execution, const v1::Device& 
     if (!IsUnmeasured(answer.status()) || batch.instance.Rows() == execution.query.instance.Rows())
       return answer;
     // Whoever has tuned the whole problem ahead could not know its batches.
-    const StatusOr<CheckedQuery> whole = resolver_.Part(execution.query, 0, device);
-    return whole.ok() && resolver_.Known(*whole).ok()
+    const StatusOr<CheckedQuery> whole = checker_.Part(execution.query, 0, device);
+    return whole.ok() && finder_.Peek(*whole).ok()
                ? resolver_.Resolve(batch, v1::ON_MISS_PREDICT, caller)
                : answer;
   });
@@ -88,7 +88,7 @@ StatusOr<Lane> LanePlanner::Part(const Execution& execution, const v1::Device& d
     held.set_offset(part.offset);
     held.set_bytes(part.bytes);
   }
-  StatusOr<CheckedQuery> query = resolver_.Part(whole, run.rows().batch(), device);
+  StatusOr<CheckedQuery> query = checker_.Part(whole, run.rows().batch(), device);
   HONE_RETURN_IF_ERROR(query.status());
   HONE_ASSIGN_OR_RETURN(v1::Answer found, answer(*query));
   HONE_ASSIGN_OR_RETURN(
@@ -109,9 +109,9 @@ int64_t LanePlanner::BatchOf(const v1::Problem& problem, const v1::Device& card,
 
 // The CPU is not tuned for a placement, since that can take minutes.
 StatusOr<v1::Answer> LanePlanner::OnCpu(const CheckedQuery& query, const v1::Strategy& placement) {
-  StatusOr<v1::Answer> answer = resolver_.Known(query);
+  StatusOr<v1::Answer> answer = finder_.Peek(query);
   if (answer.ok() && Fulfils(answer->strategy(), placement)) return answer;
-  std::string name = query.instance.key().id() + StrategyText(placement);
+  std::string name = query.key() + StrategyText(placement);
   for (const auto& [scalar, value] : query.instance.scalars()) name += value;
   const std::lock_guard lock(mutex_);
   if (const v1::Answer* guess = guesses_.Find(name)) return *guess;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/resolve/resolver.h"
 #include "server/serve/execution.h"
 
 namespace hone {
@@ -7,9 +8,14 @@ namespace hone {
 // Cuts executions into lanes and batches, and resolves those. Thread-safe.
 class LanePlanner {
  public:
-  // All that these refer to must outlive it.
-  LanePlanner(const Config& config, Resolver& resolver, const ComputeResources& resources)
-      : config_(config), resolver_(resolver), resources_(resources) {}
+  // The arguments must outlive it. It asks the resolver only about the CPU and single GPUs.
+  LanePlanner(const Config& config, const QueryChecker& checker, const VerdictFinder& finder,
+              Resolver& resolver, const ComputeResources& resources)
+      : config_(config),
+        checker_(checker),
+        finder_(finder),
+        resolver_(resolver),
+        resources_(resources) {}
 
   // All of it on one device.
   StatusOr<Lane> Whole(const Execution& execution, const v1::Device& device,
@@ -28,6 +34,8 @@ class LanePlanner {
   StatusOr<v1::Answer> OnCpu(const CheckedQuery& query, const v1::Strategy& placement);
 
   const Config& config_;
+  const QueryChecker& checker_;
+  const VerdictFinder& finder_;
   Resolver& resolver_;
   const ComputeResources& resources_;
   std::mutex mutex_;

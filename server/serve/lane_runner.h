@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/serve/execution.h"
+#include "server/worker/compute_resources.h"
 
 namespace hone {
 

@@ -4,29 +4,21 @@
 #include <bit>
 #include <ranges>
 
-#include "tuning/problem/tensor.h"
 #include "tuning/problem/text.h"
 
 namespace hone {
 namespace {
 
-// A vector is one row.
-int64_t RowsOf(const v1::Problem& problem) {
-  return problem.inputs(0).shape_size() > 1 ? problem.inputs(0).shape(0) : 1;
-}
-
-v1::Query WithRows(const Execution& execution, int64_t rows) {
+v1::Query WithRows(const Execution& execution, const Joining::Rows& rows, int64_t count) {
   v1::Query sent = execution.sent;
-  v1::Problem& problem = *sent.mutable_problem() = execution.query.instance.problem();
-  problem.clear_outputs();
+  v1::Problem& problem = *sent.mutable_problem() =
+      rows.resize(execution.query.instance.problem(), count);
   *problem.mutable_numerics() = execution.sent.problem().numerics();
-  *problem.mutable_inputs(0) =
-      MakeTensor(problem.inputs(0).dtype(), {rows, *problem.inputs(0).shape().rbegin()});
   return sent;
 }
 
-std::string LineOf(const Execution& execution) {
-  v1::Query sent = WithRows(execution, 0);
+std::string LineOf(const Execution& execution, const Joining::Rows& rows) {
+  v1::Query sent = WithRows(execution, rows, 0);
   std::string line = ProblemText(sent.problem());
   for (const ResidentPart& part : std::views::values(execution.residents))
     line += fmt::format(" {}", part.resident->id);
@@ -39,13 +31,14 @@ std::string LineOf(const Execution& execution) {
 StatusOr<v1::Answer> Merger::Execute(const Execution& execution, const Caller& caller) {
   const ProblemInstance& instance = execution.query.instance;
   const v1::Problem& problem = instance.problem();
-  if (!instance.joining().rows || instance.empty() || execution.on_miss == v1::ON_MISS_FAIL ||
+  const std::optional<Joining::Rows>& rows = instance.joining().rows;
+  if (!rows || instance.empty() || execution.on_miss == v1::ON_MISS_FAIL ||
       execution.residents.contains(0) ||
-      std::ssize(execution.residents) != problem.inputs_size() - 1 || RowsOf(problem) >= max_rows_)
+      std::ssize(execution.residents) != problem.inputs_size() - 1 || rows->count >= max_rows_)
     return executor_.Execute(execution, caller, true);
 
-  const std::string name = LineOf(execution);
-  Waiter self{execution, RowsOf(problem)};
+  const std::string name = LineOf(execution, *rows);
+  Waiter self{execution, *rows};
   std::unique_lock lock(mutex_);
   std::deque<Waiter*>& line = lines_[name];
   line.push_back(&self);
@@ -53,8 +46,8 @@ StatusOr<v1::Answer> Merger::Execute(const Execution& execution, const Caller& c
   if (self.done) return std::move(self.answer);
 
   std::vector<Waiter*> batch;
-  for (int64_t rows = 0;
-       batch.size() < line.size() && (rows += line[batch.size()]->rows) <= max_rows_;)
+  for (int64_t count = 0;
+       batch.size() < line.size() && (count += line[batch.size()]->rows.count) <= max_rows_;)
     batch.push_back(line[batch.size()]);
   lock.unlock();
   Run(batch, caller);
@@ -96,11 +89,11 @@ void Merger::Run(Batch batch, const Caller& leader) {
 // for its tune.
 StatusOr<v1::Answer> Merger::RunMerged(Batch batch, const Caller& leader) {
   const Execution& first = batch.front()->execution;
-  uint64_t rows = 0;
-  for (const Waiter* waiter : batch) rows += waiter->rows;
-  const v1::Query sent = WithRows(first, static_cast<int64_t>(std::bit_ceil(rows)));
-  HONE_ASSIGN_OR_RETURN(CheckedQuery query, resolver_.Check(sent, leader.user));
-  query.executes = true;
+  uint64_t count = 0;
+  for (const Waiter* waiter : batch) count += waiter->rows.count;
+  const v1::Query sent =
+      WithRows(first, batch.front()->rows, static_cast<int64_t>(std::bit_ceil(count)));
+  HONE_ASSIGN_OR_RETURN(const CheckedQuery query, checker_.CheckToExecute(sent, leader.user));
   HONE_ASSIGN_OR_RETURN(const SharedTensors merged, executor_.NewTensors(query, first.residents));
   std::span<char> room = merged.tensors().front();
   for (size_t i = 0; !room.empty(); ++i) {

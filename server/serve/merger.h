@@ -13,8 +13,8 @@ namespace hone {
 class Merger {
  public:
   // All that these refer to must outlive it.
-  Merger(Executor& executor, Resolver& resolver, int64_t max_rows)
-      : executor_(executor), resolver_(resolver), max_rows_(max_rows) {}
+  Merger(Executor& executor, const QueryChecker& checker, int64_t max_rows)
+      : executor_(executor), checker_(checker), max_rows_(max_rows) {}
 
   StatusOr<v1::Answer> Execute(const Execution& execution, const Caller& caller);
 
@@ -22,7 +22,7 @@ class Merger {
   // The first of a line runs the next batch, on its own caller's thread.
   struct Waiter {
     const Execution& execution;
-    int64_t rows;
+    Joining::Rows rows;
     StatusOr<v1::Answer> answer = absl::UnknownError("it has not run");
     bool done = false;
     std::condition_variable woken = {};
@@ -33,7 +33,7 @@ class Merger {
   StatusOr<v1::Answer> RunMerged(Batch batch, const Caller& leader);
 
   Executor& executor_;
-  Resolver& resolver_;
+  const QueryChecker& checker_;
   const int64_t max_rows_;
   std::mutex mutex_;                                  // Guards lines_, and each Waiter's `done`.
   std::map<std::string, std::deque<Waiter*>> lines_;  // By all that a batch must share.

@@ -1,26 +1,10 @@
 #pragma once
 
-#include "server/devices/devices.h"
-#include "server/log/log.h"
-#include "server/worker/module_cache.h"
+#include "server/worker/compute_resources.h"
 #include "tuning/family/registry.h"
 #include "tuning/measure/measurer.h"
 
 namespace hone {
-
-// What tunes and Execute run on. Each part outlives those who are given it.
-struct ComputeResources {
-  WorkerPool& workers;
-  ModuleCache& modules;
-  Devices& devices;
-  const Log& log;
-  Seconds trial_timeout;
-  Seconds compile_timeout;
-  bool in_background = false;  // Nobody waits, so the device's other users may need its memory.
-
-  // A request for a worker of this device, with its memory rules.
-  worker::Request RequestFor(const std::string& device) const;
-};
 
 // A measurer that takes turns on one of the daemon's devices.
 class DeviceMeasurer : public Measurer {

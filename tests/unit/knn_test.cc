@@ -117,9 +117,9 @@ TEST_CASE("A collection's pieces join to the neighbours of the whole") {
       const std::vector<Elements> found = piece.OutputsOf(piece.Strategies()[0]);
       std::vector<int64_t> found_indices(found[0].begin(), found[0].end());
       std::vector<float> found_distances(found[1].begin(), found[1].end());
-      whole.instance().joining().pieces(whole.instance().problem(), first, count,
-                                        tensors(found_indices, found_distances),
-                                        tensors(indices, distances));
+      whole.instance().joining().pieces.value().join(whole.instance().problem(), first, count,
+                                                     tensors(found_indices, found_distances),
+                                                     tensors(indices, distances));
     }
     INFO(all.name);
     CHECK(Elements(indices.begin(), indices.end()) == expected);

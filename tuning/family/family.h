@@ -19,16 +19,29 @@ namespace hone {
 
 // What lets Execute run several problems as one, or one in pieces.
 struct Joining {
-  // The first input and the outputs are row-major matrices or vectors, and each output's rows
-  // depend only on that input's row of the same number.
-  bool rows = false;
+  // Present if calls that differ only in their first input can run as one. That input and the
+  // outputs are then rows with no gaps, and an output's row depends only on that input's row of the
+  // same number.
+  struct Rows {
+    int64_t count;
+    // The request for the same problem with another number of rows.
+    v1::Problem (*resize)(v1::Problem problem, int64_t count);
+  };
+  std::optional<Rows> rows = {};
 
-  // Present if the second input is a row-major matrix that can be taken some rows at a time, in
-  // order. It adds the outputs for `count` rows from `first` on to those of the whole problem.
-  // Tensors come by slot.
-  void (*pieces)(const v1::Problem& problem, int64_t first, int64_t count,
-                 std::span<const std::span<char>> piece,
-                 std::span<const std::span<char>> whole) = nullptr;
+  // Present if one input can be taken a piece at a time, in order. That input is `units` equal runs
+  // of bytes, and a piece is some consecutive ones.
+  struct Pieces {
+    int input;
+    int64_t units;
+    // The request for a piece of `count` units.
+    v1::Problem (*cut)(v1::Problem request, int64_t count);
+    // Adds the outputs for `count` units from `first` on to those of the whole problem. Tensors
+    // come by slot.
+    void (*join)(const v1::Problem& problem, int64_t first, int64_t count,
+                 std::span<const std::span<char>> piece, std::span<const std::span<char>> whole);
+  };
+  std::optional<Pieces> pieces = {};
 
   // Along the first dimension, each part of the outputs depends only on that part of the first
   // input. So a problem that LiesInRows can be run in batches, or on two devices.

@@ -10,7 +10,8 @@
 
 namespace hone {
 
-// A problem on a kind of device: the family's answers, with the rules that all families share.
+// One problem in one environment, with its family and its key. It asks the family for spaces, plans
+// and references, and applies the rules that all families share. Copies share the family.
 class ProblemInstance {
  public:
   ProblemInstance(std::shared_ptr<const Family> family, Description description,

@@ -31,7 +31,14 @@ inline Status OutOfTime() { return absl::CancelledError("the budget ended during
 Status TakePasses(std::vector<v1::Trial*> trials, const Round& round,
                   const std::function<Status(const std::vector<v1::Trial*>&)>& sample);
 
-// Measures the strategies of one problem on one device. Used by one thread.
+// A Measurer checks and times the strategies of one problem on one device. There is one for a
+// worker process, for a client that holds a lease, for the client's own process, for placements,
+// and for a recording.
+//
+// It owns whatever it sets up for that, such as inputs and the reference's outputs, and frees it
+// when it is destroyed.
+//
+// Not thread-safe: one thread makes all calls.
 class Measurer {
  public:
   virtual ~Measurer() = default;
@@ -39,14 +46,15 @@ class Measurer {
   // Begins work that these strategies will need, such as compiling, and returns at once.
   virtual void Prepare(std::span<const v1::Strategy> strategies) = 0;
 
-  // Whether that work is done.
+  // Whether the work that Prepare began for the strategy is done.
   virtual bool IsReady(const v1::Strategy& /*strategy*/) const { return true; }
 
   // Verifies each strategy, then times those that pass in interleaved passes. Returns one trial for
-  // each, in order. A strategy's failure is data; an error ends the tune.
+  // each, in order. A strategy that does not compile, crashes or is wrong gets a trial with a
+  // failure. An error means that nothing more can be measured, and ends the tune.
   virtual StatusOr<std::vector<v1::Trial>> Measure(const Round& round) = 0;
 
-  // The least time that the hardware allows for the problem; zero while that is unknown.
+  // The least time that the hardware allows for the problem, or zero while that is unknown.
   virtual double LimitUs() const { return 0; }
 };
 

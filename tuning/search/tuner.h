@@ -23,35 +23,44 @@ struct TuneOptions {
   bool timeless = false;  // Decide by the trials alone, so that equal trials give equal rounds.
 };
 
-// Decides what to measure and who won. A state machine with no clock, threads or I/O.
+// A Tuner decides which strategies of a space to measure, and which one has won. It is a state
+// machine with no clock, threads or I/O. The caller gets a round from Ask, has a Measurer measure
+// it, and passes the trials to Tell, until Ask returns nothing. Best then gives the verdict.
+// RunTune in tuning/measure/loop.h is that loop.
 //
-// It screens what the search proposes, and races the leaders. The stored winner and the default
-// hold their place unless they then also lose a race of fresh samples. A device's speed drifts, so
-// after each race all earlier times are scaled to its pace, and a verdict's times compare as if
-// from one race. Not thread-safe.
+// A tune first screens the strategies that the search proposes, and then races the leaders. The
+// stored winner and the default keep their place unless they also lose a second race of fresh
+// samples. A device's speed drifts, so after each race the earlier times are scaled to match it.
+//
+// A failed strategy is a trial like any other, and only Best returns an error.
+//
+// Not thread-safe. It may move between threads, and may be left between any two rounds.
 class Tuner {
  public:
+  // It owns the space. The ProblemInstance that made the space must outlive it.
   Tuner(Space space, const TuneOptions& options);
 
-  // None when the tune is over. `ready` is as for Search::Propose.
+  // Returns the next round to measure, or nothing when the tune is over. `ready` tells which
+  // strategies are compiled already, as for Search::Propose.
   std::optional<Round> Ask(const Search::Ready& ready = {});
 
-  // What is likely to be asked for after that, and so is worth preparing.
+  // Returns the strategies that later rounds are likely to have, which are worth preparing.
   std::vector<v1::Strategy> Upcoming() const;
 
   // Records the outcome of the round last asked for, and the time that it took. Before the first
   // Ask, it records an earlier tune's trials, which are not screened again.
   void Tell(std::span<const v1::Trial> trials, Seconds took);
 
-  // In place of Tell: the round's set-up did not end in its time.
+  // Call this in place of Tell if the measurer failed with OutOfTime.
   void TellOutOfTime(Seconds took);
 
+  // Gives it the least time that the hardware allows. A search stops once its best is near that.
   void SetLimit(double limit_us) { limit_us_ = limit_us; }
 
-  // The last round, with the samples of its whole stage.
+  // Returns the last round, with the samples of its whole stage.
   v1::Progress Progress() const;
 
-  // The ranking and what is known of the search. Fails if no strategy has passed.
+  // Returns the ranking, and what is known of the search. Fails if no strategy has passed.
   StatusOr<v1::Verdict> Best() const;
 
  private:

@@ -229,11 +229,9 @@ class Tunable(Generic[R]):
         contest = self._identity, self._name, attributes, ascii(code), sizes, state
         while True:
             journal = Journal(rules.home, self._imported, may_refuse=not rules.agree)
-            callables = Callables(
-                candidates, key, args, kwargs, names, self._writes, rules, journal
-            )
+            bound = Callables(candidates, key, args, kwargs, names, self._writes, rules, journal)
             try:
-                return callables.choose(*contest, REFERENCE in candidates)
+                return bound.choose(*contest, REFERENCE in candidates)
             except ImportNeeded as needed:
                 load = needed.load
             with contextlib.suppress(Exception):  # The candidate meets it again.

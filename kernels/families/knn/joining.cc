@@ -4,11 +4,25 @@
 
 #include "kernels/families/common/attributes.h"
 #include "kernels/families/knn/describe.h"
+#include "tuning/problem/tensor.h"
 
 namespace hone::knn {
 namespace {
 
 using Tensors = std::span<const std::span<char>>;
+
+v1::Problem WithQueryCount(v1::Problem problem, int64_t count) {
+  const v1::Tensor& queries = problem.inputs(0);
+  *problem.mutable_inputs(0) = MakeTensor(queries.dtype(), {count, *queries.shape().rbegin()});
+  problem.clear_outputs();
+  return problem;
+}
+
+v1::Problem WithVectorCount(v1::Problem problem, int64_t count) {
+  problem.mutable_inputs(1)->set_shape(0, count);
+  problem.clear_outputs();
+  return problem;
+}
 
 void JoinNearest(const v1::Problem& problem, int64_t first, int64_t /*count*/, Tensors piece,
                  Tensors whole) {
@@ -53,11 +67,21 @@ void JoinColumns(const v1::Problem& problem, int64_t first, int64_t count, Tenso
 }  // namespace
 
 Joining JoiningOf(const v1::Problem& problem) {
-  const bool outputs = std::ranges::all_of(problem.outputs(), IsPlain);
-  Joining joining{.rows = outputs && IsPlain(problem.inputs(0))};
-  joining.splits = problem.inputs(0).shape_size() > 1;
-  if (outputs && IsPlain(problem.inputs(1)))
-    joining.pieces = problem.outputs_size() == 2 ? JoinNearest : JoinColumns;
+  const v1::Tensor& queries = problem.inputs(0);
+  const v1::Tensor& vectors = problem.inputs(1);
+  Joining joining{.splits = queries.shape_size() > 1};
+  if (!std::ranges::all_of(problem.outputs(), IsPlain)) return joining;
+  if (IsPlain(queries)) {
+    joining.rows = Joining::Rows{.count = queries.shape_size() > 1 ? queries.shape(0) : 1,
+                                 .resize = WithQueryCount};
+  }
+  if (IsPlain(vectors)) {
+    joining.pieces =
+        Joining::Pieces{.input = 1,
+                        .units = vectors.shape(0),
+                        .cut = WithVectorCount,
+                        .join = problem.outputs_size() == 2 ? JoinNearest : JoinColumns};
+  }
   return joining;
 }
 

@@ -1,7 +1,6 @@
-// The resolver's part for candidates that clients bring.
+#include "server/resolve/chooser.h"
+
 #include "base/hash.h"
-#include "server/resolve/resolver.h"
-#include "tuning/family/offer.h"
 
 namespace hone {
 namespace {
@@ -17,57 +16,58 @@ void MoveToBriefLane(Scheduler::Task& task) {
 
 }  // namespace
 
-StatusOr<CheckedQuery> Resolver::Check(const v1::Offer& offer, const User& user) const {
-  return Check(offer.query(), user, offer.query().device(),
-               [&](const v1::Device& device) { return InstanceOf(offer, device.environment()); });
-}
-
-StatusOr<v1::Answer> Resolver::Choose(const v1::Offer& offer, const Caller& caller,
-                                      ChooseStream stream) {
-  HONE_ASSIGN_OR_RETURN(CheckedQuery query, Check(offer, caller.user));
+StatusOr<v1::Answer> Chooser::Choose(const v1::Offer& offer, const Caller& caller,
+                                     ChooseStream stream) {
+  HONE_ASSIGN_OR_RETURN(CheckedQuery query, parts_.checker.Check(offer, caller.user));
   query.trial = offer.has_passed();
-  const std::string occasion = "passes " + Hash(query.instance.key().id() + offer.occasion());
+  const std::string occasion = "passes " + Hash(query.key() + offer.occasion());
   if (offer.has_passed() && MayMeasure(query).ok()) {
     v1::Trial trial;
     *trial.mutable_strategy() = offer.passed();
     checks_.Add(occasion, trial);
   }
-  HONE_ASSIGN_OR_RETURN(v1::Answer answer, ChooseFor(query, offer, caller, std::move(stream)));
+  HONE_ASSIGN_OR_RETURN(const Resolution resolution,
+                        FindOrTune(query, offer, caller, std::move(stream)));
+  HONE_ASSIGN_OR_RETURN(v1::Answer answer, parts_.builder.Build(query, resolution));
   answer.set_checked(!offer.occasion().empty() && checks_.Find(occasion, answer.strategy()));
   return answer;
 }
 
-StatusOr<v1::Answer> Resolver::ChooseFor(const CheckedQuery& query, const v1::Offer& offer,
+// What it returns is held for the query's job, unless the tune was forced.
+StatusOr<Resolution> Chooser::FindOrTune(const CheckedQuery& query, const v1::Offer& offer,
                                          const Caller& caller, ChooseStream stream) {
-  const ProblemInstance& instance = query.instance;
-  const bool can_measure = !offer.candidates().empty();
+  const auto exact = [&] { return parts_.finder.Exact(query.instance); };
+  const auto hold = [&](const Resolution& resolution) {
+    return parts_.jobs.Hold(query.job, query.key(), resolution);
+  };
 
-  const VerdictPtr before = Exact(instance);  // Read first, so that any later one counts as new.
-  std::optional<Resolution> known = jobs_.Held(query.job, instance.key().id());
-  if (!known && SufficesWithFleet(query)) known = {Exact(instance), v1::SOURCE_CACHE};
-  if (!known) known = jobs_.Agreed(query.job, instance.key().id());
+  const VerdictPtr before = exact();  // Read first, so that any later one counts as new.
+  std::optional<Resolution> known = parts_.jobs.Held(query.job, query.key());
+  if (!known && parts_.finder.Suffices(query)) known = {exact(), v1::SOURCE_CACHE};
+  if (!known) known = parts_.jobs.Agreed(query.job, query.key());
   if (known && !offer.force()) {
-    Count(query, true);
-    return HoldAndAnswer(query, *known);
+    parts_.builder.Count(query, true);
+    return hold(*known);
   }
-  if (!can_measure) return Error(Code::kNotFound, "{}: no answer is stored", instance.label());
+  if (offer.candidates().empty())
+    return Error(Code::kNotFound, "{}: no answer is stored", query.instance.label());
 
-  Count(query, false);
-  if (offer.force()) HONE_RETURN_IF_ERROR(CheckForce(query));
+  parts_.builder.Count(query, false);
+  if (offer.force()) HONE_RETURN_IF_ERROR(MayMeasureAgain(query, exact()));
   HONE_RETURN_IF_ERROR(MayMeasure(query));
   const Status status = TuneUnderLease(query, offer, before, caller, std::move(stream));
-  if (absl::IsAlreadyExists(status)) return HoldAndAnswer(query, {nullptr, v1::SOURCE_DEFAULT});
+  if (absl::IsAlreadyExists(status)) return hold(Resolution::Default());
   HONE_RETURN_IF_ERROR(status);
-  const Resolution tuned{Exact(instance), v1::SOURCE_TUNED};
-  return offer.force() ? Answer(query, tuned) : HoldAndAnswer(query, tuned);
+  const Resolution tuned{exact(), v1::SOURCE_TUNED};
+  return offer.force() ? tuned : hold(tuned);
 }
 
 // The first caller of a key holds the lease. If that ends early, those who waited compete for the
 // next, and go on from the stored trials.
-Status Resolver::TuneUnderLease(const CheckedQuery& query, const v1::Offer& offer,
-                                const VerdictPtr& before, const Caller& caller,
-                                ChooseStream stream) {
-  const auto lease = std::make_shared<Lease>(std::move(stream), config_.lease_timeout, stopping_);
+Status Chooser::TuneUnderLease(const CheckedQuery& query, const v1::Offer& offer,
+                               const VerdictPtr& before, const Caller& caller,
+                               ChooseStream stream) {
+  const auto lease = std::make_shared<Lease>(std::move(stream), lease_timeout_, stopping_);
   const Caller watchful{.name = caller.name,
                         .has_left =
                             [&] {
@@ -77,7 +77,7 @@ Status Resolver::TuneUnderLease(const CheckedQuery& query, const v1::Offer& offe
                         .on_progress = {},
                         .user = caller.user};
   const auto done = [this, instance = query.instance, level = query.level, before] {
-    const VerdictPtr now = Exact(instance);
+    const VerdictPtr now = parts_.finder.Exact(instance);
     return now && now != before && (now->pinned() || now->Head().level() >= level);
   };
 
@@ -88,7 +88,7 @@ Status Resolver::TuneUnderLease(const CheckedQuery& query, const v1::Offer& offe
   order.lease = lease;
   Status status;
   for (bool began = false; !began && !done() && (status.ok() || absl::IsAborted(status));) {
-    Scheduler::Task task = TaskFor(query.device, order);
+    Scheduler::Task task = dispatcher_.TaskFor(query.device, order);
     task.joins = !offer.default_meanwhile();
     if (offer.brief()) MoveToBriefLane(task);
     status = scheduler_.Wait(std::move(task), false, watchful, began);

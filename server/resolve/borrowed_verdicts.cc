@@ -1,7 +1,6 @@
-// The resolver's part for strategies that have won elsewhere: a submitted kernel at other sizes,
-// and any strategy before an upgrade.
+#include "server/resolve/borrowed_verdicts.h"
+
 #include "server/resolve/answer.h"
-#include "server/resolve/resolver.h"
 #include "server/worker/worker_measurer.h"
 #include "tuning/family/offer.h"
 #include "tuning/measure/trial.h"
@@ -46,8 +45,8 @@ bool NeedsInheritedCheck(const ProblemInstance& instance, const Resolution& reso
 
 // No other strategy may stand in, so every caller waits for the one run, in a frozen daemon too. On
 // a card that allows no run, Hone's own code serves unchecked, as it does in a bucket.
-Status Resolver::CheckInherited(const CheckedQuery& query, const Resolution& resolution,
-                                const Caller& caller) {
+Status BorrowedVerdicts::CheckInherited(const CheckedQuery& query, const Resolution& resolution,
+                                        const Caller& caller) {
   const ProblemInstance& instance = query.instance;
   if (!NeedsInheritedCheck(instance, resolution)) return OkStatus();
   HONE_ASSIGN_OR_RETURN(
@@ -56,8 +55,7 @@ Status Resolver::CheckInherited(const CheckedQuery& query, const Resolution& res
   const v1::Strategy& strategy = answer.strategy();
   std::optional<v1::Trial> check = checks_.Find(instance.key().id(), strategy);
   if (!check || (check->has_failure() && (check->disturbed() || LackedMemory(*check)))) {
-    if (!instance.code().submission &&
-        !parts_.resources.devices.CheckTunable(query.device.id()).ok())
+    if (!instance.code().submission && !resources_.devices.CheckTunable(query.device.id()).ok())
       return OkStatus();
     bool began = false;
     HONE_RETURN_IF_ERROR(scheduler_.Wait(CheckFor(query, strategy, caller), false, caller, began));
@@ -68,23 +66,19 @@ Status Resolver::CheckInherited(const CheckedQuery& query, const Resolution& res
                           check ? OutcomeText(*check) : "its check could not be stored");
 }
 
-StatusOr<v1::Answer> Resolver::AnswerIfPassed(const CheckedQuery& query,
-                                              const Resolution& resolution, v1::OnMiss on_miss,
-                                              const Caller& caller) {
+StatusOr<std::optional<std::string>> BorrowedVerdicts::WhyNotAtTheseSizes(
+    const CheckedQuery& query, const Resolution& resolution, v1::OnMiss on_miss,
+    const Caller& caller) {
   const ProblemInstance& instance = query.instance;
-  const std::string& key = instance.key().id();
-  HONE_ASSIGN_OR_RETURN(const Resolution held, jobs_.Hold(query.job, key, resolution));
-  HONE_RETURN_IF_ERROR(CheckInherited(query, held, caller));
-  if (!instance.code().submission || !held.verdict || held.exact()) return Answer(query, held);
+  const VerdictPtr& verdict = resolution.verdict;
+  if (!instance.code().submission || !verdict || resolution.exact()) return std::nullopt;
 
-  HONE_ASSIGN_OR_RETURN(
-      const v1::Answer borrowed,
-      AnswerFromRecord(instance, *held.verdict, held.verdict->Head(), query.constraints));
+  HONE_ASSIGN_OR_RETURN(const v1::Answer borrowed,
+                        AnswerFromRecord(instance, *verdict, verdict->Head(), query.constraints));
   const v1::Strategy& winner = borrowed.strategy();
-  std::optional<v1::Trial> check = checks_.Find(key, winner);
+  std::optional<v1::Trial> check = checks_.Find(query.key(), winner);
   const StatusOr<v1::Answer> plain = DefaultAnswer(instance, query.constraints);
-  if (plain.ok() && StrategyText(plain->strategy()) == StrategyText(winner))
-    return Answer(query, held);
+  if (plain.ok() && StrategyText(plain->strategy()) == StrategyText(winner)) return std::nullopt;
 
   if (!check && on_miss != v1::ON_MISS_FAIL && on_miss != v1::ON_MISS_PREDICT &&
       MayMeasure(query).ok()) {
@@ -95,32 +89,30 @@ StatusOr<v1::Answer> Resolver::AnswerIfPassed(const CheckedQuery& query,
             ? scheduler_.Enqueue(std::move(task), false, Scheduler::Urgency::kBackground)
             : scheduler_.Wait(std::move(task), false, caller, began);
     if (absl::IsCancelled(status) || status == Stopping()) return status;
-    check = checks_.Find(key, winner);
+    check = checks_.Find(query.key(), winner);
   }
-  if (check && !check->has_failure()) return Answer(query, held);
-  HONE_ASSIGN_OR_RETURN(v1::Answer answer, Answer(query, {nullptr, v1::SOURCE_DEFAULT}));
-  answer.set_skipped_reason(fmt::format(
-      "{} won for {}, but at these sizes {}", StrategyText(winner), borrowed.measured_on(),
-      check ? "it is " + OutcomeText(*check) : "it has not been checked"));
-  return answer;
+  if (check && !check->has_failure()) return std::nullopt;
+  return fmt::format("{} won for {}, but at these sizes {}", StrategyText(winner),
+                     borrowed.measured_on(),
+                     check ? "it is " + OutcomeText(*check) : "it has not been checked");
 }
 
-Scheduler::Task Resolver::CheckFor(const CheckedQuery& query, const v1::Strategy& strategy,
-                                   const Caller& caller) {
+Scheduler::Task BorrowedVerdicts::CheckFor(const CheckedQuery& query, const v1::Strategy& strategy,
+                                           const Caller& caller) {
   const auto work = [this, instance = query.instance, strategy](
                         const std::string& device, Flight& flight, const Scheduler::Checkpoint&) {
-    ComputeResources resources = parts_.resources;
+    ComputeResources resources = resources_;
     resources.in_background = !flight.followed();
     const StatusOr<v1::Trial> trial = RunOnce(instance, strategy, device, resources);
     if (trial.status() == Stopping() || absl::IsResourceExhausted(trial.status()))
       return trial.status();
-    ++parts_.counters.trials;
+    ++counters_.trials;
     checks_.Add(instance.key().id(), trial.ok() ? *trial : Unchecked(strategy, trial.status()));
     return OkStatus();
   };
-  return {.key = query.instance.key().id() + StrategyText(strategy),
+  return {.key = query.key() + StrategyText(strategy),
           .bucket = {},
-          .devices = parts_.resources.devices.EqualTo(query.device),
+          .devices = resources_.devices.EqualTo(query.device),
           .client = caller.name(),
           .work = work,
           .label = query.instance.label(),

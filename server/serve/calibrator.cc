@@ -1,5 +1,4 @@
-// The executor's part for adaptive precision.
-#include "server/serve/executor.h"
+#include "server/serve/calibrator.h"
 
 namespace hone {
 namespace {
@@ -12,8 +11,7 @@ std::span<const float> FloatsOf(std::span<const char> bytes) {
 
 std::string NameOfData(const Execution& execution) {
   const CheckedQuery& query = execution.query;
-  std::string name =
-      fmt::format("{}\n{} {}", query.user.name, query.instance.key().id(), query.max_error);
+  std::string name = fmt::format("{}\n{} {}", query.user.name, query.key(), query.max_error);
   for (int slot = 0; slot < query.instance.problem().inputs_size(); ++slot) {
     name += execution.residents.contains(slot)
                 ? fmt::format(" @{}", execution.residents.at(slot).resident->id)
@@ -24,7 +22,7 @@ std::string NameOfData(const Execution& execution) {
 
 }  // namespace
 
-StatusOr<v1::Answer> Executor::RunAdaptively(const Execution& execution, const Caller& caller) {
+StatusOr<Calibration> Calibrator::Choose(const Execution& execution, const Run& run) {
   const std::string name = NameOfData(execution);
   std::unique_lock lock(mutex_);
   const Calibrated* const known = calibrated_.Find(name);
@@ -32,7 +30,7 @@ StatusOr<v1::Answer> Executor::RunAdaptively(const Execution& execution, const C
   lock.unlock();
   if (calibrated.calls_left == 0) {
     const auto rehearse = [&](v1::Precision precision) -> StatusOr<Rehearsal> {
-      HONE_ASSIGN_OR_RETURN(const v1::Answer answer, RunIn(precision, execution, caller));
+      HONE_ASSIGN_OR_RETURN(const v1::Answer answer, run(precision));
       const std::span<const float> output = FloatsOf(execution.tensors.tensors().back());
       return Rehearsal{answer.time_us() > 0 ? answer.time_us() : answer.lanes(0).end_us(),
                        {output.begin(), output.end()}};
@@ -44,22 +42,7 @@ StatusOr<v1::Answer> Executor::RunAdaptively(const Execution& execution, const C
   lock.lock();
   calibrated_.Put(name, calibrated);
   lock.unlock();
-  HONE_ASSIGN_OR_RETURN(v1::Answer answer,
-                        RunIn(calibrated.calibration.precision, execution, caller));
-  answer.set_max_error(execution.query.max_error);
-  answer.set_error(calibrated.calibration.error);
-  return answer;
-}
-
-StatusOr<v1::Answer> Executor::RunIn(v1::Precision precision, const Execution& execution,
-                                     const Caller& caller) {
-  v1::Query sent = execution.sent;
-  sent.mutable_problem()->mutable_numerics()->set_precision(precision);
-  HONE_ASSIGN_OR_RETURN(CheckedQuery query, resolver_.Check(sent, caller.user));
-  query.executes = true;
-  return RunWhole(
-      {sent, query, execution.on_miss, execution.residents, execution.tensors, execution.profiled},
-      caller);
+  return calibrated.calibration;
 }
 
 }  // namespace hone
