@@ -39,14 +39,15 @@ inline Status Populate(const Config& config, v1::Verdict model, int count = kVer
   model.set_provisional(false);
   const std::string stored = model.key().id();
   const Registry registry = BuiltinFamilies();
-  HONE_ASSIGN_OR_RETURN(Database database, Database::Open(config.store, Database::Mode::kWrite));
+  HONE_ASSIGN_OR_RETURN(storage::Database database,
+                        storage::Database::Open(config.store, storage::Database::Mode::kWrite));
   return database.Transaction([&] {
     for (int i = 0; i < count; ++i) {
       HONE_ASSIGN_OR_RETURN(const ProblemInstance instance,
                             registry.Find(Linear(i), model.key().environment()));
       if (instance.key().id() == stored) continue;
       instance.Stamp(model);
-      HONE_RETURN_IF_ERROR(WriteVerdict(database, model, 0));
+      HONE_RETURN_IF_ERROR(storage::WriteVerdict(database, model, 0));
     }
     return OkStatus();
   });

@@ -1,15 +1,15 @@
 hone_library(hone_client
-  cpp/calibrate.cc cpp/call.cc cpp/client.cc
+  cpp/call.cc cpp/client.cc
   cpp/autotune/autotuner.cc cpp/autotune/check.cc cpp/autotune/local_measurer.cc cpp/autotune/snapshot.cc
   cpp/autotune/variation.cc cpp/autotune/verifier.cc
-  cpp/connection/admin_calls.cc cpp/connection/artifact_calls.cc cpp/connection/connection.cc
-  cpp/connection/device.cc cpp/connection/execute_calls.cc cpp/connection/live_calls.cc
-  cpp/connection/offline_bundle.cc cpp/connection/route_calls.cc
-  cpp/lease/fatal_signal_hook.cc cpp/lease/lease.cc
+  cpp/connection/admin_calls.cc cpp/connection/artifact_calls.cc cpp/connection/choose_calls.cc
+  cpp/connection/connection.cc cpp/connection/device.cc cpp/connection/execute_calls.cc
+  cpp/connection/live_calls.cc cpp/connection/offline_bundle.cc cpp/connection/route_calls.cc
+  cpp/lease/fatal_signal_hook.cc cpp/lease/held_lease.cc
   cpp/once/explore_queue.cc cpp/once/once_tuner.cc
   cpp/plans/fetch.cc cpp/plans/plan_cache.cc cpp/plans/profiler.cc
-  cpp/transport/channel.cc cpp/transport/credentials.cc cpp/transport/daemon_command.cc
-  cpp/transport/start_daemon.cc cpp/transport/waiting.cc
+  cpp/transport/channel.cc cpp/transport/credentials.cc cpp/transport/daemon_command.cc cpp/transport/fork.cc
+  cpp/transport/pending_call.cc cpp/transport/start_daemon.cc cpp/transport/waiting.cc
   cpp/tunable/reach.cc
   USES hone_config hone_formats hone_launch
   HIDES hone_grpc ${CMAKE_DL_LIBS})

@@ -9,7 +9,7 @@
 #include "base/files.h"
 #include "base/process.h"
 
-namespace hone {
+namespace hone::server {
 
 StatusOr<std::variant<Background, int>> Background::Detach() {
   // A starter that waits for one of its pipes to close would hang.
@@ -53,4 +53,4 @@ void Background::Fail(const std::string& message) const {
   if (starters_errors_) std::ignore = write(starters_errors_.get(), message.data(), message.size());
 }
 
-}  // namespace hone
+}  // namespace hone::server

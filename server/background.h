@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "base/unique_fd.h"
 
-namespace hone {
+namespace hone::server {
 
 // The new process's tie to its starter, who waits.
 class Background {
@@ -30,4 +30,4 @@ class Background {
   UniqueFd starters_errors_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -12,7 +12,7 @@
 #include "server/siblings.h"
 #include "server/worker/confinement.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr Seconds kSiblingsSeenWithin{0.5};
@@ -73,9 +73,9 @@ std::string NewToken() {
 
 }  // namespace
 
-Core::Core(const Config& config, const Registry& registry, Log log, std::unique_ptr<Store> store,
-           std::unique_ptr<WorkerPool> workers, std::unique_ptr<Devices> devices,
-           const Probed& probed, const Event& stopping)
+Core::Core(const Config& config, const Registry& registry, Log log,
+           std::unique_ptr<storage::Store> store, std::unique_ptr<WorkerPool> workers,
+           std::unique_ptr<Devices> devices, const Probed& probed, const Event& stopping)
     : has_own_fleet_(NamesFleet(config)),
       config_(WithSomeFleet(config)),
       log_(std::move(log)),
@@ -213,7 +213,7 @@ v1::GetStatsResponse Core::Stats(const User& viewer) const {
   stats.set_store(store_->path());
   stats.set_store_error(store_->Problem());
   stats.set_store_bytes(store_->bytes());
-  const FolderArtifactStore::Usage usage = artifact_cache_.local().usage();
+  const storage::FolderArtifactStore::Usage usage = artifact_cache_.local().usage();
   stats.set_artifacts(usage.artifacts);
   stats.set_artifact_bytes(usage.bytes);
   stats.set_evicted(store_->evicted());
@@ -255,4 +255,4 @@ v1::GetActivityResponse Core::Activity(const User& viewer) const {
   return activity;
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -11,7 +11,7 @@
 #include "server/route/route_advisor.h"
 #include "server/serve/merger.h"
 
-namespace hone {
+namespace hone::server {
 
 // The daemon without its network: owns the parts, and wires them together. Thread-safe.
 class Core {
@@ -48,7 +48,7 @@ class Core {
   Merger& merger() { return merger_; }
   ModuleCache& modules() { return modules_; }
   Counters& counters() { return counters_; }
-  Store& store() { return *store_; }
+  storage::Store& store() { return *store_; }
   const Devices& devices() const { return *devices_; }
   const Event& stopping() const { return stopping_; }
   const std::string& dashboard_token() const { return dashboard_token_; }
@@ -65,9 +65,9 @@ class Core {
   bool HasFoundMoreGpus() { return watch_.HasFoundMore(devices_->TakeMiss()); }
 
  private:
-  Core(const Config& config, const Registry& registry, Log log, std::unique_ptr<Store> store,
-       std::unique_ptr<WorkerPool> workers, std::unique_ptr<Devices> devices, const Probed& probed,
-       const Event& stopping);
+  Core(const Config& config, const Registry& registry, Log log,
+       std::unique_ptr<storage::Store> store, std::unique_ptr<WorkerPool> workers,
+       std::unique_ptr<Devices> devices, const Probed& probed, const Event& stopping);
 
   Status KeepUpWithSiblings();
   void WatchSiblings(const std::stop_token& stop);
@@ -80,7 +80,7 @@ class Core {
   const Event& stopping_;
   const std::string dashboard_token_;  // New at each start.
   Counters counters_;
-  std::unique_ptr<Store> store_;
+  std::unique_ptr<storage::Store> store_;
   std::unique_ptr<WorkerPool> workers_;
   std::unique_ptr<Devices> devices_;
   DeviceWatch watch_;
@@ -126,4 +126,4 @@ class Core {
   std::jthread sibling_watch_;  // Apart from Tidy, since a home on a network can be slow.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -12,7 +12,7 @@
 #include "server/rpc/server.h"
 #include "server/web/web.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 UniqueFd CatchStopSignals() {
@@ -166,4 +166,4 @@ Status RunDaemon(DaemonOptions options, const Registry& registry) {
   }
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -7,7 +7,7 @@
 #include "server/tenancy.h"
 #include "tuning/family/registry.h"
 
-namespace hone {
+namespace hone::server {
 
 struct DaemonOptions {
   Config config;
@@ -23,4 +23,4 @@ struct DaemonOptions {
 // so that all of them block those signals. It fails if it loses its socket for good.
 Status RunDaemon(DaemonOptions options, const Registry& registry);
 
-}  // namespace hone
+}  // namespace hone::server

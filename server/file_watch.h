@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-namespace hone {
+namespace hone::server {
 
 // Tells whether a path still leads to the file that it did. The file must be kept open or bound,
 // or another could get its number.
@@ -29,4 +29,4 @@ class FileWatch {
   std::optional<std::pair<dev_t, ino_t>> first_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

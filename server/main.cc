@@ -1,4 +1,6 @@
 #include "kernels/families/builtin.h"
 #include "server/program.h"
 
-int main(int argc, char** argv) { return hone::DaemonMain(argc, argv, hone::BuiltinFamilies()); }
+int main(int argc, char** argv) {
+  return hone::server::DaemonMain(argc, argv, hone::BuiltinFamilies());
+}

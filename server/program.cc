@@ -10,7 +10,7 @@
 #include "server/worker/pool.h"
 #include "server/worker/worker_main.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr int kBadInput = 2;
@@ -120,4 +120,4 @@ int DaemonMain(int argc, char** argv, const Registry& registry, const Monitor& m
   return in_background ? RunInBackground(options, registry) : Report(RunDaemon(options, registry));
 }
 
-}  // namespace hone
+}  // namespace hone::server

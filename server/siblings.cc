@@ -4,7 +4,7 @@
 
 #include "base/private_files.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 const std::filesystem::path& NamedStoreOf(const Config& config) {
@@ -13,16 +13,19 @@ const std::filesystem::path& NamedStoreOf(const Config& config) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Store>> OpenStoreOrStandIn(const Config& config, bool may_stand_in,
-                                                    const std::string& address, const Log& log) {
+StatusOr<std::unique_ptr<storage::Store>> OpenStoreOrStandIn(const Config& config,
+                                                             bool may_stand_in,
+                                                             const std::string& address,
+                                                             const Log& log) {
   const std::string mark = MarkOf(config.enclosure);
-  StoreOptions options{.path = config.disable_cache ? "" : config.store,
-                       .owner = fmt::format("honed, process {}, at {}{}", getpid(), address, mark),
-                       .warn = [log](const std::string& message) { log.Warn(message); },
-                       .max_bytes = config.max_cache_mib << 20,
-                       .original = config.network_store};
+  storage::StoreOptions options{
+      .path = config.disable_cache ? "" : config.store,
+      .owner = fmt::format("honed, process {}, at {}{}", getpid(), address, mark),
+      .warn = [log](const std::string& message) { log.Warn(message); },
+      .max_bytes = config.max_cache_mib << 20,
+      .original = config.network_store};
   for (int number = 1;; ++number) {
-    StatusOr<std::unique_ptr<Store>> store = Store::Open(options);
+    StatusOr<std::unique_ptr<storage::Store>> store = storage::Store::Open(options);
     if (!may_stand_in || !absl::IsAlreadyExists(store.status()) ||
         MessageOf(store.status()).find(mark) != std::string::npos)
       return store;
@@ -45,4 +48,4 @@ std::filesystem::path PinsFileOf(const Config& config) {
   return NamedStoreOf(config).string() + ".pins/all.hone";
 }
 
-}  // namespace hone
+}  // namespace hone::server

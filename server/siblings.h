@@ -9,12 +9,14 @@
 #include "server/log/log.h"
 #include "storage/store.h"
 
-namespace hone {
+namespace hone::server {
 
 // Opens the store. With `may_stand_in`, it opens the first free stand-in if a daemon of another
 // enclosure has that. `address` is what a daemon that is refused is told.
-StatusOr<std::unique_ptr<Store>> OpenStoreOrStandIn(const Config& config, bool may_stand_in,
-                                                    const std::string& address, const Log& log);
+StatusOr<std::unique_ptr<storage::Store>> OpenStoreOrStandIn(const Config& config,
+                                                             bool may_stand_in,
+                                                             const std::string& address,
+                                                             const Log& log);
 
 // Whether the store has ever had a stand-in. One on a network always has.
 bool HasStandIns(const Config& config);
@@ -26,4 +28,4 @@ bool SharesOnlyWithStandIns(const Config& config);
 // The bundle that then holds the pins of all who name it.
 std::filesystem::path PinsFileOf(const Config& config);
 
-}  // namespace hone
+}  // namespace hone::server

@@ -7,7 +7,7 @@
 
 #include "server/access/peer.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 // The names of those in `wanted` that have another value in `actual`.
@@ -98,4 +98,4 @@ void Tenancy::ForgetEnded() {
   std::erase_if(tenants_, [](pid_t tenant) { return kill(tenant, 0) != 0 && errno == ESRCH; });
 }
 
-}  // namespace hone
+}  // namespace hone::server

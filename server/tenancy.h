@@ -8,7 +8,7 @@
 
 #include "config/terms.h"
 
-namespace hone {
+namespace hone::server {
 
 // Decides whether this daemon is the one that a caller expects. If it is not, the caller is refused
 // by the setting's name. A daemon that a client has started leaves instead, if nobody is using it
@@ -51,4 +51,4 @@ class Tenancy {
   bool leaving_ = false;     // Guarded by mutex_.
 };
 
-}  // namespace hone
+}  // namespace hone::server

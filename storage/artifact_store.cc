@@ -10,7 +10,7 @@
 
 #include "base/hash.h"
 
-namespace hone {
+namespace hone::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -97,4 +97,4 @@ FolderArtifactStore::Usage FolderArtifactStore::Trim(int64_t most_bytes) {
   return usage;
 }
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -7,7 +7,7 @@
 
 #include "tuning/verdict/artifact.h"
 
-namespace hone {
+namespace hone::storage {
 
 // Equal contents are kept once. What is damaged is removed when it is met.
 class ArtifactStore {
@@ -63,4 +63,4 @@ StatusOr<std::unique_ptr<ArtifactStore>> OpenPostgresArtifactStore(const std::st
 std::string Sealed(const v1::Artifact& artifact);
 std::optional<v1::Artifact> Unsealed(std::string_view bytes, const std::string& id);
 
-}  // namespace hone
+}  // namespace hone::storage

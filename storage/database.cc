@@ -5,7 +5,7 @@
 
 #include <tuple>
 
-namespace hone {
+namespace hone::storage {
 namespace {
 
 // Rides out another program's brief lock. Longer ones are for the caller to retry.
@@ -120,4 +120,4 @@ Status Database::Check(int result) const {
   }
 }
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -13,7 +13,7 @@
 struct sqlite3;
 struct sqlite3_stmt;
 
-namespace hone {
+namespace hone::storage {
 
 struct Blob {
   std::string_view bytes;
@@ -70,4 +70,4 @@ class Database {
   std::unique_ptr<sqlite3, Close> connection_;
 };
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -9,7 +9,7 @@
 #include "base/hash.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::storage {
 namespace {
 
 v1::Verdict HeadOf(const v1::Verdict& whole) {
@@ -101,4 +101,4 @@ v1::Verdict Record::Whole() const {
 // Users write parts of the text, so it first goes through a hash that they cannot steer.
 uint64_t Record::SettingOf(const v1::Key& key) { return Hash64(Hash(SettingText(key))); }
 
-}  // namespace hone
+}  // namespace hone::storage

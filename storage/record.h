@@ -6,7 +6,7 @@
 
 #include "hone/v1/verdict.pb.h"
 
-namespace hone {
+namespace hone::storage {
 
 // Milliseconds since the Unix epoch.
 int64_t UnixMilliseconds();
@@ -55,4 +55,4 @@ class Record {
 
 using VerdictPtr = std::shared_ptr<const Record>;
 
-}  // namespace hone
+}  // namespace hone::storage

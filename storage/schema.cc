@@ -2,7 +2,7 @@
 
 #include <array>
 
-namespace hone {
+namespace hone::storage {
 namespace {
 
 constexpr std::string_view kApplicationId = "1215262309";  // "Hone" in ASCII.
@@ -85,4 +85,4 @@ Status Migrate(Database& database, std::span<const char* const> migrations) {
   });
 }
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -4,7 +4,7 @@
 
 #include "storage/database.h"
 
-namespace hone {
+namespace hone::storage {
 
 // Script i takes a store from version i to version i + 1. A released script never changes.
 std::span<const char* const> Migrations();
@@ -17,4 +17,4 @@ StatusOr<size_t> VersionOf(Database& database,
 // Brings the store up to date, in one transaction.
 Status Migrate(Database& database, std::span<const char* const> migrations = Migrations());
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -7,7 +7,7 @@
 #include "storage/upkeep.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::storage {
 namespace {
 
 // Beyond this, trials and modules are dropped: they can be made again. Verdicts always queue,
@@ -371,4 +371,4 @@ void Store::Batch::RemoveFirst(const Batch& written) {
   remove(changes, written.changes);
 }
 
-}  // namespace hone
+}  // namespace hone::storage

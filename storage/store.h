@@ -13,25 +13,34 @@
 #include "storage/store_file.h"
 #include "tuning/verdict/bundle.h"
 
-namespace hone {
+namespace hone::storage {
 
 struct StoredVerdict {
   VerdictPtr verdict;
   std::string unsaved_reason;  // Empty once it is on disk.
 };
 
-// Verdicts, trials and compiled modules. Thread-safe.
+// A Store keeps verdicts, trials and compiled modules in one SQLite file. It holds the file's lock
+// while it lives, so a file has one Store among all processes.
 //
-// Verdicts and recipes are all in memory, so a look-up never waits for the disk. One thread does
-// the writing. What it cannot write stays queued, is served meanwhile, and is tried again. Beyond
-// its size cap it evicts the verdicts that were used longest ago, but for pins, and the oldest
-// modules.
+// Verdicts and recipes are all in memory, so a look-up never waits for the disk. A verdict is
+// immutable and shared: one that a caller holds stays valid after it is replaced or evicted.
+//
+// A change is visible at once, and the store's own thread writes it later. So no change returns an
+// error. What cannot be written stays queued, is served meanwhile, and is tried again. Call Flush
+// to wait for the write, and Problem to learn why writes fail.
+//
+// Beyond its size cap, it evicts the oldest modules and the verdicts that were used longest ago. It
+// never evicts a pin.
+//
+// Thread-safe.
 class Store {
  public:
   // Hears of each change to a key's latest verdict, in order. Either may be null. It must not call
   // the store.
   using Listener = std::function<void(const VerdictPtr& before, const VerdictPtr& after)>;
 
+  // Fails only if another daemon owns the file. OpenStoreFile says what happens to a damaged one.
   static StatusOr<std::unique_ptr<Store>> Open(StoreOptions options);
   Store(StoreOptions options, StoreFile file);
   ~Store();  // Makes a last attempt to write what is queued.
@@ -42,7 +51,7 @@ class Store {
   std::vector<StoredVerdict> Verdicts() const;
   int64_t VerdictCount() const;
 
-  // It first hears of each verdict that is there, and then listens for as long as the result lives.
+  // The listener first hears of each stored verdict, and then of changes while the result lives.
   using Subscription = std::shared_ptr<void>;
   Subscription Listen(Listener listener);
 
@@ -51,7 +60,8 @@ class Store {
   VerdictPtr Replace(const VerdictPtr& expected, v1::Verdict verdict,
                      std::optional<v1::Finished> finished = {});
 
-  // Likewise, it removes all of the key's revisions, trials and plans.
+  // If the key's latest verdict is still `expected`, this removes all of the key's revisions,
+  // trials and plans, and returns true.
   bool Forget(const std::string& key, const VerdictPtr& expected);
 
   // Waits for one attempt to save all changes so far, and returns what Problem would.
@@ -134,4 +144,4 @@ class Store {
   std::jthread writer_;
 };
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -9,7 +9,7 @@
 #include "base/private_files.h"
 #include "storage/schema.h"
 
-namespace hone {
+namespace hone::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -175,4 +175,4 @@ Status ReopenStoreFile(const StoreOptions& options, StoreFile& file) {
   return status;
 }
 
-}  // namespace hone
+}  // namespace hone::storage

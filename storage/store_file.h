@@ -7,7 +7,7 @@
 #include "base/file_lock.h"
 #include "storage/tables.h"
 
-namespace hone {
+namespace hone::storage {
 
 struct StoreOptions {
   std::filesystem::path path;                    // Empty for a store that lives in memory.
@@ -37,4 +37,4 @@ StatusOr<StoreFile> OpenStoreFile(const StoreOptions& options);
 // Tries again to open an awaited file, as on a disk that was full, and reads all that it holds.
 Status ReopenStoreFile(const StoreOptions& options, StoreFile& file);
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -8,7 +8,7 @@
 #include "tuning/problem/names.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::storage {
 namespace {
 
 struct TableNames {
@@ -174,4 +174,4 @@ StatusOr<std::string> ReadModule(Database& database, const std::string& hash, Da
   return image;
 }
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -10,7 +10,7 @@
 #include "storage/database.h"
 #include "storage/record.h"
 
-namespace hone {
+namespace hone::storage {
 
 // A row that failed its check. Readers add these to a list, and return the sound rows.
 struct Damage {
@@ -51,4 +51,4 @@ Status WriteModule(Database& database, const std::string& recipe, const std::str
 StatusOr<std::map<std::string, std::string>> ReadRecipes(Database& database, Damages& damages);
 StatusOr<std::string> ReadModule(Database& database, const std::string& hash, Damages& damages);
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -6,7 +6,7 @@
 
 #include "base/private_files.h"
 
-namespace hone {
+namespace hone::storage {
 
 StatusOr<int64_t> BytesUsed(Database& database) {
   int64_t bytes = 0;
@@ -49,4 +49,4 @@ Status CopyDatabase(const std::filesystem::path& path, const Sink& sink) {
   return CopyFile(copy, sink);
 }
 
-}  // namespace hone
+}  // namespace hone::storage

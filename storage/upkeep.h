@@ -6,7 +6,7 @@
 #include "base/files.h"
 #include "storage/database.h"
 
-namespace hone {
+namespace hone::storage {
 
 // What the tables take, without the free pages.
 StatusOr<int64_t> BytesUsed(Database& database);
@@ -21,4 +21,4 @@ Status Shrink(Database& database);
 // Gives the sink a copy of the database at `path` as it is at one moment. Its writer goes on.
 Status CopyDatabase(const std::filesystem::path& path, const Sink& sink);
 
-}  // namespace hone
+}  // namespace hone::storage

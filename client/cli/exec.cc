@@ -58,12 +58,12 @@ int Exec(const CommandLine& line) {
   Export("PYTHONPATH", boot->string() + (path.empty() ? "" : ":" + path));
   if (line.invocation.route) Export("_HONE_ROUTE", "1");
   const fs::path ledger = NewLedger();
-  Export(kLedgerVariable, ledger);
+  Export(internal::kLedgerVariable, ledger);
 
   const int status = Supervise(line.invocation.words);
   if (!ledger.empty()) {
     std::ignore = std::signal(SIGPIPE, SIG_IGN);  // A closed output must not change the status.
-    std::ignore = std::fprintf(stderr, "hone: %s\n", SummaryOfLedger(ledger).c_str());
+    std::ignore = std::fprintf(stderr, "hone: %s\n", internal::SummaryOfLedger(ledger).c_str());
     std::error_code ignored;
     fs::remove_all(ledger, ignored);
   }

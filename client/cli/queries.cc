@@ -82,7 +82,8 @@ StatusOr<Asked> Ask(const Invocation& invocation, const Connection& daemon, v1::
   asked.query = daemon.QueryFor(std::move(problem));
   if (!asked.file) asked.query.clear_definition();  // An earlier line's may have the same name.
   if (invocation.warm) asked.query.set_timing_mode(v1::TIMING_MODE_WARM);
-  HONE_ASSIGN_OR_RETURN(*asked.query.mutable_device(), DeviceNamed(invocation.device, daemon));
+  HONE_ASSIGN_OR_RETURN(*asked.query.mutable_device(),
+                        internal::DeviceNamed(invocation.device, daemon));
   return asked;
 }
 

@@ -74,7 +74,8 @@ void PrintOperations(const std::vector<v1::OperationStats>& rows) {
 // Empty if the invocation names no device.
 StatusOr<std::string> ModelNamed(const Invocation& invocation, const Connection& daemon) {
   if (invocation.device.empty()) return "";
-  HONE_ASSIGN_OR_RETURN(const v1::DeviceSelector selector, DeviceNamed(invocation.device, daemon));
+  HONE_ASSIGN_OR_RETURN(const v1::DeviceSelector selector,
+                        internal::DeviceNamed(invocation.device, daemon));
   HONE_ASSIGN_OR_RETURN(const v1::ListDevicesResponse all, daemon.ListDevices());
   HONE_ASSIGN_OR_RETURN(const v1::Device* device, SelectDevice(all, selector));
   return device->environment().model();

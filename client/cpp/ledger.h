@@ -10,7 +10,7 @@
 
 #include "base/files.h"
 
-namespace hone {
+namespace hone::internal {
 
 inline constexpr const char* kLedgerVariable = "_HONE_LEDGER";
 
@@ -29,4 +29,4 @@ inline std::string SummaryOfLedger(const std::filesystem::path& folder) {
                      counts["compiled"], counts["tuned"], counts["reused"], seconds);
 }
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/numbers.h"
-#include "client/cpp/lease/lease.h"
+#include "client/cpp/transport/pending_call.h"
 #include "tuning/live/contest.h"
 #include "tuning/measure/measurer.h"
 
@@ -68,7 +68,7 @@ Status HoldContest(v1::Offer offer, LibraryCall& call, const Kernels& kernels,
     if (!failure.ok()) return absl::CancelledError(failure.message());
     return report;
   };
-  const PendingCall pending;
+  const internal::PendingCall pending;
   return connection.Choose(offer, measure).status();
 }
 

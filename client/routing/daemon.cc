@@ -68,7 +68,7 @@ StatusOr<KernelsPtr> Daemon::Fetch(const Topic& topic, v1::OnMiss on_miss) {
       if (topic.gpu < 0) {
         HONE_ASSIGN_OR_RETURN(plan.answer, connection_.Resolve(request));
       } else {
-        HONE_ASSIGN_OR_RETURN(plan, FetchPlan(connection_, loader_, request));
+        HONE_ASSIGN_OR_RETURN(plan, internal::FetchPlan(connection_, loader_, request));
       }
     }
     return std::make_shared<const Kernels>(std::move(parts), connection_);

@@ -13,7 +13,7 @@ class Kernels {
  public:
   // The daemon runs those of host tensors, by these requests.
   struct Part {
-    Fetched plan;
+    internal::Fetched plan;
     v1::ResolveRequest request;
   };
 

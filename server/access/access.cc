@@ -7,7 +7,7 @@
 #include "config/secrets.h"
 #include "server/access/peer.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr Seconds kRefreshEvery{1};
@@ -113,4 +113,4 @@ StatusOr<Access::Pass> Access::Admit(const Credentials& credentials, Role needed
                                 }}};
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -6,7 +6,7 @@
 #include "server/access/users_file.h"
 #include "server/log/log.h"
 
-namespace hone {
+namespace hone::server {
 
 // What a call shows of who makes it.
 struct Credentials {
@@ -59,4 +59,4 @@ class Access {
   std::map<std::string, int64_t> calls_;  // In progress, by user.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -6,7 +6,7 @@
 #include "hone/v1/messages.pb.h"
 #include "server/access/user.h"
 
-namespace hone {
+namespace hone::server {
 
 // Who has made a request, and how to reach them while it lasts.
 struct Caller {
@@ -16,4 +16,4 @@ struct Caller {
   User user = {};
 };
 
-}  // namespace hone
+}  // namespace hone::server

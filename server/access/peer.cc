@@ -8,7 +8,7 @@
 
 #include "base/files.h"
 
-namespace hone {
+namespace hone::server {
 
 std::optional<ucred> PeerOf(int socket) {
   ucred peer{};
@@ -36,4 +36,4 @@ std::string PeerText(int socket) {
   return fmt::format("uid {}, pid {} ({})", peer->uid, peer->pid, program);
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-namespace hone {
+namespace hone::server {
 
 std::optional<ucred> PeerOf(int socket);
 
@@ -19,4 +19,4 @@ bool PeerIsIn(int socket, gid_t group);
 // Such as "uid 1000, pid 4242 (python)".
 std::string PeerText(int socket);
 
-}  // namespace hone
+}  // namespace hone::server

@@ -4,7 +4,7 @@
 
 #include "config/config.h"
 
-namespace hone {
+namespace hone::server {
 
 // Whom a call is made for.
 struct User {
@@ -23,4 +23,4 @@ struct User {
   }
 };
 
-}  // namespace hone
+}  // namespace hone::server

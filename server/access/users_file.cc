@@ -8,7 +8,7 @@
 
 #include "base/hash.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr size_t kMaxUserName = 64;
@@ -66,4 +66,4 @@ std::optional<User> UsersFile::Named(const std::string& name) const {
   return User{.name = name, .role = found->second, .own = false};
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -5,7 +5,7 @@
 
 #include "server/access/user.h"
 
-namespace hone {
+namespace hone::server {
 
 // Those who may call over TCP. Each line of the file is NAME ROLE [TOKEN]; # begins a comment.
 class UsersFile {
@@ -23,4 +23,4 @@ class UsersFile {
   std::map<std::string, std::string> names_;  // By a token's hash, so that timing betrays no token.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr std::chrono::milliseconds kLeaverCheckEvery(50);
@@ -125,4 +125,4 @@ Status ArtifactCache::Send(const v1::Artifact& artifact, bool with_content, cons
   });
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -5,14 +5,14 @@
 #include "server/access/caller.h"
 #include "server/artifacts/artifact_sync.h"
 
-namespace hone {
+namespace hone::server {
 
 // Hands artifacts to their owners, and has each made by one caller while the others wait, on all
 // of a fleet's nodes. Thread-safe.
 class ArtifactCache {
  public:
   // All that these refer to must outlive it.
-  ArtifactCache(const Config& config, const Store& store, const Log& log)
+  ArtifactCache(const Config& config, const storage::Store& store, const Log& log)
       : local_(store, config.max_cache_mib << 20), sync_(config, local_, log) {}
 
   // As service.proto describes them. `reply` returns false once the caller has left.
@@ -39,4 +39,4 @@ class ArtifactCache {
   std::map<std::string, Claim*> claims_;  // By the artifact's id. Guarded by mutex_.
 };
 
-}  // namespace hone
+}  // namespace hone::server

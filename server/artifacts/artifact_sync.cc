@@ -2,7 +2,7 @@
 
 #include "base/private_files.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr Seconds kFetchPatience{30};  // Few things take longer to make anew.
@@ -11,13 +11,14 @@ std::filesystem::path SharedArtifactsFolderOf(const Config& config) {
   return config.fleet_folder / "artifacts";
 }
 
-Status Copy(const std::string& id, ArtifactStore& from, ArtifactStore& to) {
+Status Copy(const std::string& id, storage::ArtifactStore& from, storage::ArtifactStore& to) {
   HONE_ASSIGN_OR_RETURN(const std::optional<v1::Artifact> artifact, from.Find(id));
   if (!artifact) return OkStatus();
-  return to.Write(*artifact, std::bind_front(&ArtifactStore::Read, &from, *artifact));
+  return to.Write(*artifact, std::bind_front(&storage::ArtifactStore::Read, &from, *artifact));
 }
 
-Status CopyIfAbsent(const std::string& id, ArtifactStore& from, ArtifactStore& to) {
+Status CopyIfAbsent(const std::string& id, storage::ArtifactStore& from,
+                    storage::ArtifactStore& to) {
   HONE_ASSIGN_OR_RETURN(const std::optional<v1::Artifact> theirs, to.Find(id));
   return theirs ? OkStatus() : Copy(id, from, to);
 }
@@ -29,7 +30,7 @@ class ArtifactSync::Line {
   explicit Line(const ArtifactSync& sync) : config_(sync.config_), log_(sync.log_) {}
 
   // Returns false if the fleet is out of reach.
-  bool Do(const std::function<Status(ArtifactStore&)>& task) {
+  bool Do(const std::function<Status(storage::ArtifactStore&)>& task) {
     if (Clock::now() - failed_ < config_.fleet_poll) return false;
     Status status = shared_ ? OkStatus() : Open();
     if (status.ok()) status = task(*shared_);
@@ -45,16 +46,16 @@ class ArtifactSync::Line {
   Status Open() {
     if (config_.postgres.empty()) {
       HONE_RETURN_IF_ERROR(CreatePrivateFolder(config_.fleet_folder));
-      shared_ = std::make_unique<FolderArtifactStore>(SharedArtifactsFolderOf(config_));
+      shared_ = std::make_unique<storage::FolderArtifactStore>(SharedArtifactsFolderOf(config_));
       return OkStatus();
     }
-    HONE_ASSIGN_OR_RETURN(shared_, OpenPostgresArtifactStore(config_.postgres));
+    HONE_ASSIGN_OR_RETURN(shared_, storage::OpenPostgresArtifactStore(config_.postgres));
     return OkStatus();
   }
 
   const Config& config_;
   const Log& log_;
-  std::unique_ptr<ArtifactStore> shared_;
+  std::unique_ptr<storage::ArtifactStore> shared_;
   Clock::time_point failed_;
   Code last_ = Code::kOk;  // Of the last warning.
 };
@@ -80,7 +81,7 @@ void ArtifactSync::Fetch(const std::string& id) {
 
 void ArtifactSync::FetchAll() {
   for (const v1::Artifact& artifact :
-       FolderArtifactStore(SharedArtifactsFolderOf(config_)).List()) {
+       storage::FolderArtifactStore(SharedArtifactsFolderOf(config_)).List()) {
     if (!local_.Find(IdOf(artifact)).value_or(std::nullopt)) Fetch(IdOf(artifact));
   }
 }
@@ -98,7 +99,7 @@ void ArtifactSync::RunFetches(const std::stop_token& stop) {
     auto fetch = std::move(fetches_.front());
     fetches_.pop_front();
     lock.unlock();
-    line.Do([&](ArtifactStore& fleets) { return Copy(fetch.first, fleets, local_); });
+    line.Do([&](storage::ArtifactStore& fleets) { return Copy(fetch.first, fleets, local_); });
     lock.lock();
     fetch.second.set_value();
     stalled_ = false;
@@ -118,7 +119,8 @@ void ArtifactSync::RunPublishing(const std::stop_token& stop) {
       const auto fresh = std::move(fresh_.front());
       fresh_.pop_front();
       lock.unlock();
-      missed |= !line.Do([&](ArtifactStore& fleets) { return Copy(fresh.first, local_, fleets); });
+      missed |= !line.Do(
+          [&](storage::ArtifactStore& fleets) { return Copy(fresh.first, local_, fleets); });
       continue;
     }
     lock.unlock();
@@ -126,7 +128,7 @@ void ArtifactSync::RunPublishing(const std::stop_token& stop) {
 
     if (backlog.empty()) {
       if (std::exchange(missed, false)) backlog = local_.List();
-    } else if (line.Do([&](ArtifactStore& fleets) {
+    } else if (line.Do([&](storage::ArtifactStore& fleets) {
                  return CopyIfAbsent(IdOf(backlog.back()), local_, fleets);
                })) {
       backlog.pop_back();
@@ -137,4 +139,4 @@ void ArtifactSync::RunPublishing(const std::stop_token& stop) {
   }
 }
 
-}  // namespace hone
+}  // namespace hone::server

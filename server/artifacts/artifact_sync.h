@@ -9,7 +9,7 @@
 #include "server/artifacts/local_artifacts.h"
 #include "server/log/log.h"
 
-namespace hone {
+namespace hone::server {
 
 // Moves artifacts between the local folder and the fleet. It has threads and connections of its
 // own, since verdicts must not queue behind megabytes. Until it is started it does nothing.
@@ -56,4 +56,4 @@ class ArtifactSync {
   std::jthread publisher_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -2,9 +2,9 @@
 
 #include "base/private_files.h"
 
-namespace hone {
+namespace hone::server {
 
-LocalArtifacts::LocalArtifacts(const Store& store, int64_t cap_bytes)
+LocalArtifacts::LocalArtifacts(const storage::Store& store, int64_t cap_bytes)
     : store_(store),
       cap_bytes_(cap_bytes),
       folder_(store.path().empty() ? "" : store.path().string() + ".artifacts"),
@@ -41,16 +41,16 @@ std::vector<v1::Artifact> LocalArtifacts::List() {
   return has_folder() ? files_.List() : std::vector<v1::Artifact>();
 }
 
-FolderArtifactStore::Usage LocalArtifacts::usage() {
+storage::FolderArtifactStore::Usage LocalArtifacts::usage() {
   if (has_folder()) std::call_once(counted_, [&] { Trim(cap_bytes_ - store_.bytes()); });
   return {artifacts_, bytes_};
 }
 
 void LocalArtifacts::Trim(int64_t most_bytes) {
   const std::lock_guard lock(trimming_);
-  const FolderArtifactStore::Usage left = files_.Trim(most_bytes);
+  const storage::FolderArtifactStore::Usage left = files_.Trim(most_bytes);
   artifacts_ = left.artifacts;
   bytes_ = left.bytes;
 }
 
-}  // namespace hone
+}  // namespace hone::server

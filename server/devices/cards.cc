@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 using Ids = std::vector<std::string>;
@@ -63,4 +63,4 @@ StatusOr<v1::ListDevicesResponse> ConfigureCards(v1::ListDevicesResponse probed,
   return probed;
 }
 
-}  // namespace hone
+}  // namespace hone::server

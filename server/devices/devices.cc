@@ -7,7 +7,7 @@
 #include "tuning/problem/text.h"
 #include "tuning/verdict/select.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr int64_t kContextBytes = 640 << 20;  // A worker's CUDA context, which no limit covers.
@@ -163,4 +163,4 @@ int64_t Devices::ReserveBytes(const std::string& device) const {
   return device == kCpuId ? 0 : memory_reserve_bytes_;
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -10,7 +10,7 @@
 #include "server/devices/monitor.h"
 #include "server/devices/turns.h"
 
-namespace hone {
+namespace hone::server {
 
 // The machine's devices, and the rules for using them. Thread-safe.
 class Devices {
@@ -89,4 +89,4 @@ class Devices {
   size_t selections_ = 0;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -6,7 +6,7 @@
 
 #include "hone/v1/messages.pb.h"
 
-namespace hone {
+namespace hone::server {
 
 // What can be seen of a device from outside. What is unknown is absent, or false.
 struct DeviceState {
@@ -32,4 +32,4 @@ class Monitor {
 // knows nothing of the CPU, or if NVML is absent.
 std::unique_ptr<Monitor> NewNvmlMonitor();
 
-}  // namespace hone
+}  // namespace hone::server

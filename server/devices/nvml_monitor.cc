@@ -3,7 +3,7 @@
 #include "server/devices/monitor.h"
 #include "tuning/verdict/select.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 class NvmlMonitor final : public Monitor {
@@ -35,4 +35,4 @@ class NvmlMonitor final : public Monitor {
 
 std::unique_ptr<Monitor> NewNvmlMonitor() { return std::make_unique<NvmlMonitor>(); }
 
-}  // namespace hone
+}  // namespace hone::server

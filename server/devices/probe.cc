@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 // A driver that is not persistent takes seconds for each GPU.
@@ -72,4 +72,4 @@ bool DeviceWatch::HasFoundMore(bool missed) {
   return found_;
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -5,7 +5,7 @@
 
 #include "server/worker/pool.h"
 
-namespace hone {
+namespace hone::server {
 
 struct Probed {
   v1::ListDevicesResponse devices;
@@ -37,4 +37,4 @@ class DeviceWatch {
   std::future<StatusOr<Probed>> probing_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

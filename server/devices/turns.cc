@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr Seconds kLockPatience{20};  // A daemon that is not stopped holds it for one round.
@@ -98,4 +98,4 @@ Turns::Turn Turns::Queue(const std::string& device) {
           }};
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -10,7 +10,7 @@
 #include "base/file_lock.h"
 #include "server/log/log.h"
 
-namespace hone {
+namespace hone::server {
 
 // Lets one piece of this daemon's work run on a device at a time, in order of arrival. Thread-safe.
 //
@@ -62,4 +62,4 @@ class Turns {
   mutable std::map<std::string, State> states_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

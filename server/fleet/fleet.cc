@@ -4,7 +4,7 @@
 #include "server/siblings.h"
 #include "tuning/verdict/verdict.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr Seconds kReadPatience{1};       // A miss waits no longer than this for the tier.
@@ -12,7 +12,7 @@ constexpr Seconds kAgreementPatience{3};  // Nor a job's first request for a key
 constexpr Seconds kLeasePatience{
     15};  // Nor a tune. By then, PostgreSQL's silence has been noticed.
 constexpr Seconds kCatchUpPatience{60};
-constexpr Seconds kLongestPoll = Tier::kLeaseSilence / 3;
+constexpr Seconds kLongestPoll = storage::Tier::kLeaseSilence / 3;
 constexpr size_t kMaxTasks = 1 << 16;
 
 // What is fetched unasked must not cause evictions.
@@ -20,11 +20,11 @@ constexpr double kFullAt = 0.8;
 
 }  // namespace
 
-Fleet::Fleet(const Config& config, Store& store, VerdictAdmin& admin,
+Fleet::Fleet(const Config& config, storage::Store& store, VerdictAdmin& admin,
              const v1::ListDevicesResponse& devices, const Log& log)
     : config_(config), store_(store), admin_(admin), log_(log) {
   for (const v1::Device& device : devices.devices())
-    devices_.insert(DeviceTag(device.environment().model()));
+    devices_.insert(storage::DeviceTag(device.environment().model()));
 }
 
 Fleet::~Fleet() { thread_ = {}; }
@@ -82,7 +82,7 @@ void Fleet::Share(const std::string& key) {
 
 void Fleet::ShareAll() {
   Post([this] {
-    HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Tier> fresh, Open());
+    HONE_ASSIGN_OR_RETURN(const std::unique_ptr<storage::Tier> fresh, Open());
     return Reconcile(*fresh);
   });
 }
@@ -177,9 +177,9 @@ void Fleet::Note(const Status& outcome) {
   problem_ = MessageOf(outcome);
 }
 
-StatusOr<std::unique_ptr<Tier>> Fleet::Open() const {
-  return config_.postgres.empty() ? OpenFolderTier(config_.fleet_folder)
-                                  : OpenPostgresTier(config_.postgres);
+StatusOr<std::unique_ptr<storage::Tier>> Fleet::Open() const {
+  return config_.postgres.empty() ? storage::OpenFolderTier(config_.fleet_folder)
+                                  : storage::OpenPostgresTier(config_.postgres);
 }
 
 // Tasks are taken before the store is read, so that no verdict falls between the two.
@@ -189,14 +189,14 @@ Status Fleet::Connect() {
   return Reconcile(*tier_);
 }
 
-Status Fleet::Reconcile(Tier& fresh) {
-  HONE_ASSIGN_OR_RETURN(const std::vector<VerdictRef> refs, fresh.Changes());
+Status Fleet::Reconcile(storage::Tier& fresh) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<storage::VerdictRef> refs, fresh.Changes());
   std::map<std::string_view, std::string_view> offered;
-  for (const VerdictRef& ref : refs) {
+  for (const storage::VerdictRef& ref : refs) {
     offered[ref.key] = ref.precedence;
     Consider(ref);
   }
-  for (const StoredVerdict& stored : store_.Verdicts()) {
+  for (const storage::StoredVerdict& stored : store_.Verdicts()) {
     const std::string& key = stored.verdict->id();
     const v1::Verdict head = stored.verdict->Head();
     const std::string own = Precedence(head);
@@ -212,12 +212,12 @@ Status Fleet::Poll() {
   const std::vector<std::string> jobs = jobs_;
   lock.unlock();
   for (const std::string& job : jobs) HONE_RETURN_IF_ERROR(tier_->KeepJob(Hash(job)));
-  HONE_ASSIGN_OR_RETURN(const std::vector<VerdictRef> refs, tier_->Changes());
-  for (const VerdictRef& ref : refs) Consider(ref);
+  HONE_ASSIGN_OR_RETURN(const std::vector<storage::VerdictRef> refs, tier_->Changes());
+  for (const storage::VerdictRef& ref : refs) Consider(ref);
   return OkStatus();
 }
 
-void Fleet::Consider(const VerdictRef& ref) {
+void Fleet::Consider(const storage::VerdictRef& ref) {
   if ((devices_.contains(ref.device) || SharesOnlyWithStandIns(config_)) &&
       admin_.Wants(ref.key, ref.precedence))
     backlog_[ref.key].pull = true;
@@ -232,7 +232,7 @@ Status Fleet::Settle(const std::string& key, Due due) {
 
 // A pin is one node's.
 Status Fleet::Publish(const std::string& key) {
-  const VerdictPtr latest = store_.Latest(key);
+  const storage::VerdictPtr latest = store_.Latest(key);
   if (!latest || IsMarked(latest->Head())) return OkStatus();
   Parcel parcel = store_.ParcelOf(*latest);
   *parcel.entry.mutable_verdict() = Unpinned(parcel.entry.verdict());
@@ -254,4 +254,4 @@ Status Fleet::Pull(const std::string& key) {
   return OkStatus();
 }
 
-}  // namespace hone
+}  // namespace hone::server

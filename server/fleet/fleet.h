@@ -9,7 +9,7 @@
 #include "server/verdicts/verdict_admin.h"
 #include "storage/shared/tier.h"
 
-namespace hone {
+namespace hone::server {
 
 // Keeps the store and a shared tier in step, on a thread of its own. Until it is started, and
 // while the tier is out of reach, every call returns at once and the node is on its own.
@@ -22,7 +22,7 @@ class Fleet {
 
   // All that these refer to must outlive it. Unasked, it fetches only the verdicts for `devices`,
   // unless it SharesOnlyWithStandIns.
-  Fleet(const Config& config, Store& store, VerdictAdmin& admin,
+  Fleet(const Config& config, storage::Store& store, VerdictAdmin& admin,
         const v1::ListDevicesResponse& devices, const Log& log);
   ~Fleet();  // Makes a last attempt to publish.
 
@@ -68,17 +68,17 @@ class Fleet {
   // These run on the fleet's thread.
   void Run(const std::stop_token& stop);
   void Note(const Status& outcome);
-  StatusOr<std::unique_ptr<Tier>> Open() const;
+  StatusOr<std::unique_ptr<storage::Tier>> Open() const;
   Status Connect();
-  Status Reconcile(Tier& fresh);
+  Status Reconcile(storage::Tier& fresh);
   Status Poll();
-  void Consider(const VerdictRef& ref);
+  void Consider(const storage::VerdictRef& ref);
   Status Settle(const std::string& key, Due due);
   Status Publish(const std::string& key);
   Status Pull(const std::string& key);
 
   const Config& config_;
-  Store& store_;
+  storage::Store& store_;
   VerdictAdmin& admin_;
   const Log& log_;
   std::set<std::string> devices_;  // Their tags.
@@ -86,7 +86,7 @@ class Fleet {
   std::atomic<int64_t> published_ = 0;
 
   // These are the thread's own.
-  std::unique_ptr<Tier> tier_;
+  std::unique_ptr<storage::Tier> tier_;
   std::map<std::string, Due> backlog_;  // By key.
 
   mutable std::mutex mutex_;  // Guards the rest.
@@ -100,4 +100,4 @@ class Fleet {
   std::jthread thread_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

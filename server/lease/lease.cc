@@ -2,7 +2,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
-namespace hone {
+namespace hone::server {
 
 StatusOr<v1::ChooseRequest> Lease::Exchange(const v1::ChooseResponse& message, Seconds patience) {
   const std::lock_guard lock(using_stream_);
@@ -35,4 +35,4 @@ void Lease::Revoke() {
   revoked_ = true;
 }
 
-}  // namespace hone
+}  // namespace hone::server

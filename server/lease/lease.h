@@ -8,7 +8,7 @@
 #include "base/numbers.h"
 #include "hone/v1/lease.pb.h"
 
-namespace hone {
+namespace hone::server {
 
 // A Choose call's stream, without gRPC's headers.
 struct ChooseStream {
@@ -51,4 +51,4 @@ class Lease {
   std::atomic<bool> revoked_ = false;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -8,7 +8,7 @@
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr int kMostFaults = 2;
@@ -40,7 +40,8 @@ bool IsSound(const v1::Trial& trial, const v1::Strategy& strategy, const Round& 
 }  // namespace
 
 LeasedMeasurer::LeasedMeasurer(const ProblemInstance& instance, std::string device,
-                               const ComputeResources& resources, Store& store, Lease& lease)
+                               const ComputeResources& resources, storage::Store& store,
+                               Lease& lease)
     : DeviceMeasurer(std::move(device), resources),
       instance_(instance),
       lease_(lease),
@@ -48,7 +49,7 @@ LeasedMeasurer::LeasedMeasurer(const ProblemInstance& instance, std::string devi
       vanishings_(store, VanishingsKey(instance.key()), kMostVanishings),
       timeouts_(store, TimeoutsKey(instance.key()), kMostFaults) {}
 
-void LeasedMeasurer::Pardon(Store& store, const v1::Key& key) {
+void LeasedMeasurer::Pardon(storage::Store& store, const v1::Key& key) {
   for (const std::string& strikes : {CrashesKey(key), VanishingsKey(key), TimeoutsKey(key)})
     store.Forget(strikes, nullptr);
 }
@@ -148,7 +149,7 @@ StatusOr<std::vector<v1::Trial>> LeasedMeasurer::Accept(const v1::Report& report
   return trials;
 }
 
-LeasedMeasurer::Strikes::Strikes(Store& store, std::string key, int limit)
+LeasedMeasurer::Strikes::Strikes(storage::Store& store, std::string key, int limit)
     : store_(store), key_(std::move(key)), limit_(limit) {
   for (const v1::Trial& trial : store.Trials(key_)) trials_[StrategyText(trial.strategy())] = trial;
 }
@@ -182,4 +183,4 @@ void LeasedMeasurer::Strikes::Put(const v1::Trial& trial) {
   store_.AddTrials(key_, std::span(&trial, 1));
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -6,7 +6,7 @@
 #include "server/worker/device_measurer.h"
 #include "storage/store.h"
 
-namespace hone {
+namespace hone::server {
 
 // Has a lease's holder measure. If the lease ends first, Measure fails with kAborted.
 //
@@ -16,10 +16,10 @@ class LeasedMeasurer final : public DeviceMeasurer {
  public:
   // All that these refer to must outlive it.
   LeasedMeasurer(const ProblemInstance& instance, std::string device,
-                 const ComputeResources& resources, Store& store, Lease& lease);
+                 const ComputeResources& resources, storage::Store& store, Lease& lease);
 
   // Drops all that is held against the key's candidates.
-  static void Pardon(Store& store, const v1::Key& key);
+  static void Pardon(storage::Store& store, const v1::Key& key);
 
   void Prepare(std::span<const v1::Strategy> strategies) override;
   StatusOr<std::vector<v1::Trial>> Measure(const Round& round) override;
@@ -28,7 +28,7 @@ class LeasedMeasurer final : public DeviceMeasurer {
   // What has been held against strategies, kept as trials under a key that has no verdict.
   class Strikes {
    public:
-    Strikes(Store& store, std::string key, int limit);
+    Strikes(storage::Store& store, std::string key, int limit);
 
     // `after` is how long the strategy had been running.
     void Add(const v1::Strategy& strategy, Seconds after, const Status& fault);
@@ -38,7 +38,7 @@ class LeasedMeasurer final : public DeviceMeasurer {
    private:
     void Put(const v1::Trial& trial);
 
-    Store& store_;
+    storage::Store& store_;
     std::string key_;
     int limit_;  // So many in a row are a failure.
     std::map<std::string, v1::Trial> trials_;
@@ -59,4 +59,4 @@ class LeasedMeasurer final : public DeviceMeasurer {
   std::vector<v1::Strategy> to_prepare_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

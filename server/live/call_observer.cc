@@ -4,7 +4,7 @@
 
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr int kMaxObservations = 1024;
@@ -58,7 +58,7 @@ Status CallObserver::TuneIfBorrowed(const CheckedQuery& query) {
 }
 
 Status CallObserver::RaceFinalists(const CheckedQuery& query, const v1::Strategy& slowed) {
-  const VerdictPtr verdict = finder_.Exact(query.instance);
+  const storage::VerdictPtr verdict = finder_.Exact(query.instance);
   if (!verdict || verdict->pinned() || !MayMeasure(query).ok() || MustNotChange(query.instance))
     return OkStatus();
   const v1::Verdict whole = verdict->Whole();
@@ -73,4 +73,4 @@ Status CallObserver::RaceFinalists(const CheckedQuery& query, const v1::Strategy
                             Scheduler::Urgency::kBackground);
 }
 
-}  // namespace hone
+}  // namespace hone::server

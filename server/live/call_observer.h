@@ -4,7 +4,7 @@
 #include "server/resolve/query_checker.h"
 #include "server/resolve/tune_dispatcher.h"
 
-namespace hone {
+namespace hone::server {
 
 // Takes real calls into the profiles, and orders background tunes when their trends call for one.
 // A hot problem that runs on another key's verdict gets its own. If a winner's time drifts, the
@@ -35,4 +35,4 @@ class CallObserver {
   Profiles& profiles_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

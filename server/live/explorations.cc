@@ -10,7 +10,7 @@
 #include "tuning/search/prediction.h"
 #include "tuning/verdict/verdict.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr int kMaxExplored = 256;
@@ -21,12 +21,13 @@ size_t IndexOf(const std::vector<v1::Strategy>& strategies, const std::string& n
   return std::ranges::find(strategies, name, &v1::Strategy::name) - strategies.begin();
 }
 
-std::string WinnerOf(const VerdictPtr& verdict) {
+std::string WinnerOf(const storage::VerdictPtr& verdict) {
   return verdict ? verdict->Head().ranking(0).strategy().name() : "";
 }
 
 // An inherited verdict may be about other strategies.
-StatusOr<VerdictPtr> IfAmong(const std::vector<v1::Strategy>& strategies, VerdictPtr verdict) {
+StatusOr<storage::VerdictPtr> IfAmong(const std::vector<v1::Strategy>& strategies,
+                                      storage::VerdictPtr verdict) {
   if (!verdict || IndexOf(strategies, WinnerOf(verdict)) < strategies.size()) return verdict;
   if (!verdict->pinned()) return nullptr;
   return PinRefused(verdict->Head(), absl::NotFoundError("it has no such strategy"));
@@ -55,7 +56,7 @@ StatusOr<v1::ExploreResponse> Explorations::Explore(const v1::ExploreRequest& re
   HONE_ASSIGN_OR_RETURN(const bool drifted, Observe(query, request, strategies));
 
   const std::lock_guard lock(mutex_);
-  HONE_ASSIGN_OR_RETURN(const VerdictPtr stored,
+  HONE_ASSIGN_OR_RETURN(const storage::VerdictPtr stored,
                         IfAmong(strategies, finder_.Exact(query.instance)));
   std::optional<Resolution> held = jobs_.Held(query.job, key);
   if (stored && (!query.job.empty() || stored->pinned() || !learns)) {
@@ -171,4 +172,4 @@ void Explorations::SaveIfNew(const CheckedQuery& query, const Caller& caller,
   parts_.fleet.Share(key);
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -7,7 +7,7 @@
 #include "server/resolve/verdict_finder.h"
 #include "tuning/live/explorer.h"
 
-namespace hone {
+namespace hone::server {
 
 // Run-once tuning: one Explorer for each key, which all its callers share. Thread-safe.
 class Explorations {
@@ -23,7 +23,7 @@ class Explorations {
  private:
   struct Exploration {
     Explorer explorer;
-    VerdictPtr stored;  // It ends if anything else changes the key's verdict.
+    storage::VerdictPtr stored;  // It ends if anything else changes the key's verdict.
   };
   using Strategies = std::vector<v1::Strategy>;
 
@@ -44,4 +44,4 @@ class Explorations {
   LruCache<std::shared_ptr<Exploration>> explorations_{1 << 17};  // Costs are strategies.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -7,7 +7,7 @@
 #include "tuning/family/plan.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr size_t kProfileBytes = 64 << 20;  // Some 500 full histories.
@@ -147,4 +147,4 @@ void Profiles::Append(Series& series, const v1::Sample& sample) const {
   blend(&Sample::has_bytes_per_second, &Sample::bytes_per_second, &Sample::set_bytes_per_second);
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -11,7 +11,7 @@
 #include "tuning/family/registry.h"
 #include "tuning/live/drift.h"
 
-namespace hone {
+namespace hone::server {
 
 // Real calls of one strategy on one problem.
 struct Calls {
@@ -77,4 +77,4 @@ class Profiles {
   LruCache<Alarms> alarms_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -1,6 +1,6 @@
 #include "server/live/verdict_feed.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr size_t kRecent = 4096;
@@ -8,14 +8,14 @@ constexpr std::chrono::milliseconds kLookForLeaving(200);
 
 }  // namespace
 
-VerdictFeed::VerdictFeed(Store& store)
+VerdictFeed::VerdictFeed(storage::Store& store)
     : store_(store),
-      subscription_(
-          store.Listen([this](const VerdictPtr&, const VerdictPtr& after) { Hear(after); })) {}
+      subscription_(store.Listen(
+          [this](const storage::VerdictPtr&, const storage::VerdictPtr& after) { Hear(after); })) {}
 
 Status VerdictFeed::Watch(const v1::WatchRequest& request, const Caller& caller,
                           const std::function<bool(const v1::WatchResponse&)>& send) {
-  const auto add = [&](const Record& verdict, v1::WatchResponse& response) {
+  const auto add = [&](const storage::Record& verdict, v1::WatchResponse& response) {
     if (caller.user.role == Role::kAdmin || caller.user.Sees(verdict.Head().key().owner()))
       (*response.mutable_changed())[verdict.id()] = verdict.revision();
   };
@@ -24,7 +24,7 @@ Status VerdictFeed::Watch(const v1::WatchRequest& request, const Caller& caller,
   lock.unlock();
   v1::WatchResponse response;
   for (const auto& [key, revision] : request.known()) {
-    if (const VerdictPtr now = store_.Latest(key); now && now->revision() != revision)
+    if (const storage::VerdictPtr now = store_.Latest(key); now && now->revision() != revision)
       add(*now, response);
   }
   for (bool open = send(response); open && !caller.has_left();) {
@@ -36,13 +36,13 @@ Status VerdictFeed::Watch(const v1::WatchRequest& request, const Caller& caller,
     told = count_;
     lock.unlock();
     response.Clear();
-    for (const VerdictPtr& verdict : news) add(*verdict, response);
+    for (const storage::VerdictPtr& verdict : news) add(*verdict, response);
     open = response.changed().empty() || send(response);
   }
   return OkStatus();
 }
 
-void VerdictFeed::Hear(const VerdictPtr& verdict) {
+void VerdictFeed::Hear(const storage::VerdictPtr& verdict) {
   if (!verdict) return;
   const std::lock_guard lock(mutex_);
   if (recent_.size() == kRecent) recent_.pop_front();
@@ -51,4 +51,4 @@ void VerdictFeed::Hear(const VerdictPtr& verdict) {
   heard_.notify_all();
 }
 
-}  // namespace hone
+}  // namespace hone::server

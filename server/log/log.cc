@@ -12,7 +12,7 @@
 #include "tuning/problem/names.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 StatusOr<spdlog::sink_ptr> SinkFor(const std::string& destination) {
@@ -102,4 +102,4 @@ void Log::Failed(const std::string& label, const Status& status) const {
   tuning_->warn("{}: no verdict: {}", label, MessageOf(status));
 }
 
-}  // namespace hone
+}  // namespace hone::server

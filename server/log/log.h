@@ -10,7 +10,7 @@ namespace spdlog {
 class logger;
 }
 
-namespace hone {
+namespace hone::server {
 
 // The daemon's own log, which goes to standard error, and the tuning log. Thread-safe.
 class Log {
@@ -30,4 +30,4 @@ class Log {
   std::shared_ptr<spdlog::logger> tuning_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

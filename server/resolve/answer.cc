@@ -7,7 +7,7 @@
 #include "tuning/problem/text.h"
 #include "tuning/verdict/verdict.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 // Where a strategy cannot serve its bucket and the next takes more than so many times as long, the
@@ -64,8 +64,9 @@ StatusOr<v1::Answer> AnswerFromVerdict(const ProblemInstance& instance, const v1
   return NoneUsable(instance, refusal);
 }
 
-StatusOr<v1::Answer> AnswerFromRecord(const ProblemInstance& instance, const Record& record,
-                                      const v1::Verdict& head, const v1::Constraints& constraints) {
+StatusOr<v1::Answer> AnswerFromRecord(const ProblemInstance& instance,
+                                      const storage::Record& record, const v1::Verdict& head,
+                                      const v1::Constraints& constraints) {
   StatusOr<v1::Answer> answer = AnswerFromVerdict(instance, head, constraints);
   if (!answer.ok()) answer = AnswerFromVerdict(instance, record.Whole(), constraints);
   return answer;
@@ -74,7 +75,7 @@ StatusOr<v1::Answer> AnswerFromRecord(const ProblemInstance& instance, const Rec
 StatusOr<v1::Answer> AnswerFromResolution(const ProblemInstance& instance,
                                           const Resolution& resolution, const v1::Verdict& head,
                                           const v1::Constraints& constraints) {
-  const Record& record = *resolution.verdict;
+  const storage::Record& record = *resolution.verdict;
   if (!resolution.exact() || record.id() == instance.key().id())
     return AnswerFromRecord(instance, record, head, constraints);
   const v1::Strategy& winner = head.ranking(0).strategy();
@@ -87,7 +88,7 @@ StatusOr<v1::Answer> AnswerFromResolution(const ProblemInstance& instance,
   return answer;
 }
 
-Status InheritedRefused(const ProblemInstance& instance, const Record& verdict,
+Status InheritedRefused(const ProblemInstance& instance, const storage::Record& verdict,
                         const v1::Strategy& strategy, std::string_view why) {
   return Error(
       Code::kFailedPrecondition,
@@ -96,8 +97,8 @@ Status InheritedRefused(const ProblemInstance& instance, const Record& verdict,
       verdict.pinned() ? "unpin it, and tune again" : "tune it in a daemon that is not frozen");
 }
 
-v1::Answer Refitted(v1::Answer answer, const ProblemInstance& instance, const Record& record,
-                    const v1::Constraints& constraints) {
+v1::Answer Refitted(v1::Answer answer, const ProblemInstance& instance,
+                    const storage::Record& record, const v1::Constraints& constraints) {
   constexpr double kClearlyFaster = 0.95;
   if (instance.family()->MakeEstimator(instance.problem(),
                                        instance.environment())(answer.strategy()) <= 0)
@@ -157,4 +158,4 @@ StatusOr<v1::Answer> DefaultAnswer(const ProblemInstance& instance,
   return answer;
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -2,7 +2,7 @@
 
 #include "server/resolve/answer.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 // A job's prediction may not suit each of its ranks.
@@ -34,9 +34,9 @@ StatusOr<v1::Answer> AnswerBuilder::Build(const CheckedQuery& query,
   answer.set_source(resolution.source);
   resolution.verdict->Touch();
   if (head.has_pin() && resolution.exact()) answer.set_source(v1::SOURCE_PINNED);
-  const StoredVerdict latest =
+  const storage::StoredVerdict latest =
       store_.FindVerdict(resolution.verdict->id())
-          .value_or(StoredVerdict{nullptr, "it has been forgotten, or is another node's"});
+          .value_or(storage::StoredVerdict{nullptr, "it has been forgotten, or is another node's"});
   answer.set_saved(latest.unsaved_reason.empty());
   answer.set_unsaved_reason(latest.unsaved_reason);
 
@@ -53,4 +53,4 @@ void AnswerBuilder::Count(const CheckedQuery& query, bool hit) const {
   counters_.by_operation.Add(query.instance, {.hits = hit ? 1 : 0, .misses = hit ? 0 : 1});
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -6,7 +6,7 @@
 #include "server/stats/counters.h"
 #include "server/worker/module_cache.h"
 
-namespace hone {
+namespace hone::server {
 
 // An AnswerBuilder turns a Resolution into the answer that a client gets. It picks the best
 // strategy that the caller can launch, has the plan's modules compiled, says whether the verdict is
@@ -19,7 +19,8 @@ namespace hone {
 class AnswerBuilder {
  public:
   // The arguments must outlive it.
-  AnswerBuilder(const Config& config, const Store& store, ModuleCache& modules, Counters& counters)
+  AnswerBuilder(const Config& config, const storage::Store& store, ModuleCache& modules,
+                Counters& counters)
       : config_(config), store_(store), modules_(modules), counters_(counters) {}
 
   StatusOr<v1::Answer> Build(const CheckedQuery& query, const Resolution& resolution) const;
@@ -29,9 +30,9 @@ class AnswerBuilder {
 
  private:
   const Config& config_;
-  const Store& store_;
+  const storage::Store& store_;
   ModuleCache& modules_;
   Counters& counters_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -1,6 +1,6 @@
 #include "server/resolve/answer_cache.h"
 
-namespace hone {
+namespace hone::server {
 
 StatusOr<std::string> AnswerCache::Resolve(const v1::ResolveRequest& request,
                                            const Caller& caller) {
@@ -21,7 +21,7 @@ StatusOr<std::string> AnswerCache::Resolve(const v1::ResolveRequest& request,
   HONE_ASSIGN_OR_RETURN(CheckedQuery query, parts_.checker.Check(request.query(), caller.user));
   Statistics::Sums sums;
   query.counted = &sums;
-  VerdictPtr verdict =
+  storage::VerdictPtr verdict =
       job.empty() ? parts_.finder.Exact(query.instance) : Answering(job, query.key());
   HONE_ASSIGN_OR_RETURN(const v1::Answer answer,
                         resolver_.Resolve(query, request.on_miss(), caller));
@@ -47,9 +47,9 @@ void AnswerCache::Clear() {
 }
 
 // The verdict that a request for the key would get, short of looking in its bucket.
-VerdictPtr AnswerCache::Answering(const JobId& job, const std::string& key) const {
+storage::VerdictPtr AnswerCache::Answering(const JobId& job, const std::string& key) const {
   return job.empty() ? parts_.store.Latest(key)
                      : parts_.jobs.Held(job, key).value_or(Resolution()).verdict;
 }
 
-}  // namespace hone
+}  // namespace hone::server

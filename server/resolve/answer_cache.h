@@ -5,7 +5,7 @@
 #include "base/lru_cache.h"
 #include "server/resolve/resolver.h"
 
-namespace hone {
+namespace hone::server {
 
 // An AnswerCache keeps the serialised answers to recent Resolve requests, so that a request that
 // was answered before costs a copy of the bytes. It keeps only answers from a saved, exact verdict
@@ -30,14 +30,14 @@ class AnswerCache {
   static constexpr size_t kMaxBytes = 80 << 20;  // Some 100,000 answers.
 
   struct Entry {
-    VerdictPtr verdict;
+    storage::VerdictPtr verdict;
     int64_t inherited_changes;  // It is void once the inherited verdicts have changed again.
     std::string answer;         // Packed by the verdict.
     size_t answer_size;
     Statistics::Entry counted;
   };
 
-  VerdictPtr Answering(const JobId& job, const std::string& key) const;
+  storage::VerdictPtr Answering(const JobId& job, const std::string& key) const;
 
   Resolver& resolver_;
   const Resolver::Parts parts_;
@@ -47,4 +47,4 @@ class AnswerCache {
   LruCache<Entry> entries_{kMaxBytes};  // By the user and the request's bytes. Guarded by mutex_.
 };
 
-}  // namespace hone
+}  // namespace hone::server

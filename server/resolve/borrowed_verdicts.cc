@@ -6,7 +6,7 @@
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 StatusOr<v1::Trial> RunOnce(const ProblemInstance& instance, const v1::Strategy& strategy,
@@ -38,7 +38,7 @@ bool NeedsInheritedCheck(const ProblemInstance& instance, const Resolution& reso
     return false;
   return resolution.exact() ||
          (resolution.source == v1::SOURCE_BUCKET && instance.code().submission &&
-          resolution.verdict->setting() != Record::SettingOf(key));
+          resolution.verdict->setting() != storage::Record::SettingOf(key));
 }
 
 }  // namespace
@@ -70,7 +70,7 @@ StatusOr<std::optional<std::string>> BorrowedVerdicts::WhyNotAtTheseSizes(
     const CheckedQuery& query, const Resolution& resolution, v1::OnMiss on_miss,
     const Caller& caller) {
   const ProblemInstance& instance = query.instance;
-  const VerdictPtr& verdict = resolution.verdict;
+  const storage::VerdictPtr& verdict = resolution.verdict;
   if (!instance.code().submission || !verdict || resolution.exact()) return std::nullopt;
 
   HONE_ASSIGN_OR_RETURN(const v1::Answer borrowed,
@@ -120,4 +120,4 @@ Scheduler::Task BorrowedVerdicts::CheckFor(const CheckedQuery& query, const v1::
           .user = query.user};
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -9,7 +9,7 @@
 #include "server/stats/counters.h"
 #include "server/worker/compute_resources.h"
 
-namespace hone {
+namespace hone::server {
 
 // BorrowedVerdicts decides whether a verdict that was measured for another key may answer a query.
 // Two kinds must first pass a check on the query's own problem: a verdict from before an upgrade,
@@ -49,4 +49,4 @@ class BorrowedVerdicts {
   Counters& counters_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -2,7 +2,7 @@
 
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 
 std::optional<v1::Trial> CheckResults::Find(const std::string& key,
                                             const v1::Strategy& strategy) const {
@@ -25,4 +25,4 @@ void CheckResults::Add(const std::string& key, const v1::Trial& trial) {
   if (!trial.has_failure()) recent_.Put(key + StrategyText(trial.strategy()), trial);
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -5,13 +5,13 @@
 #include "base/lru_cache.h"
 #include "storage/store.h"
 
-namespace hone {
+namespace hone::server {
 
 // Where a caller's code has passed a check. It runs nowhere else, whatever it has won. A check is
 // stored as a trial, under a key for that place. Thread-safe.
 class CheckResults {
  public:
-  explicit CheckResults(Store& store) : store_(store) {}  // It must outlive this.
+  explicit CheckResults(storage::Store& store) : store_(store) {}  // It must outlive this.
 
   // None if it has not been checked. A pass that was asked for lately does not wait for the disk.
   std::optional<v1::Trial> Find(const std::string& key, const v1::Strategy& strategy) const;
@@ -19,10 +19,10 @@ class CheckResults {
   void Add(const std::string& key, const v1::Trial& trial);
 
  private:
-  Store& store_;
+  storage::Store& store_;
   mutable std::mutex mutex_;
   mutable LruCache<v1::Trial> recent_{
       4096};  // No failures: `forget` ends those. Guarded by mutex_.
 };
 
-}  // namespace hone
+}  // namespace hone::server

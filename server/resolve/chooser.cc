@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 // Each round still takes its turn on the device itself.
@@ -41,7 +41,7 @@ StatusOr<Resolution> Chooser::FindOrTune(const CheckedQuery& query, const v1::Of
     return parts_.jobs.Hold(query.job, query.key(), resolution);
   };
 
-  const VerdictPtr before = exact();  // Read first, so that any later one counts as new.
+  const storage::VerdictPtr before = exact();  // Read first, so that any later one counts as new.
   std::optional<Resolution> known = parts_.jobs.Held(query.job, query.key());
   if (!known && parts_.finder.Suffices(query)) known = {exact(), v1::SOURCE_CACHE};
   if (!known) known = parts_.jobs.Agreed(query.job, query.key());
@@ -65,7 +65,7 @@ StatusOr<Resolution> Chooser::FindOrTune(const CheckedQuery& query, const v1::Of
 // The first caller of a key holds the lease. If that ends early, those who waited compete for the
 // next, and go on from the stored trials.
 Status Chooser::TuneUnderLease(const CheckedQuery& query, const v1::Offer& offer,
-                               const VerdictPtr& before, const Caller& caller,
+                               const storage::VerdictPtr& before, const Caller& caller,
                                ChooseStream stream) {
   const auto lease = std::make_shared<Lease>(std::move(stream), lease_timeout_, stopping_);
   const Caller watchful{.name = caller.name,
@@ -77,7 +77,7 @@ Status Chooser::TuneUnderLease(const CheckedQuery& query, const v1::Offer& offer
                         .on_progress = {},
                         .user = caller.user};
   const auto done = [this, instance = query.instance, level = query.level, before] {
-    const VerdictPtr now = parts_.finder.Exact(instance);
+    const storage::VerdictPtr now = parts_.finder.Exact(instance);
     return now && now != before && (now->pinned() || now->Head().level() >= level);
   };
 
@@ -99,4 +99,4 @@ Status Chooser::TuneUnderLease(const CheckedQuery& query, const v1::Offer& offer
   return done() ? OkStatus() : status;
 }
 
-}  // namespace hone
+}  // namespace hone::server

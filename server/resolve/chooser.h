@@ -2,7 +2,7 @@
 
 #include "server/resolve/resolver.h"
 
-namespace hone {
+namespace hone::server {
 
 // A Chooser answers the Choose call, for candidates that a client measures in its own process. If
 // no stored verdict suffices, the first caller of a key gets a lease: the daemon runs the tune, and
@@ -28,8 +28,9 @@ class Chooser {
  private:
   StatusOr<Resolution> FindOrTune(const CheckedQuery& query, const v1::Offer& offer,
                                   const Caller& caller, ChooseStream stream);
-  Status TuneUnderLease(const CheckedQuery& query, const v1::Offer& offer, const VerdictPtr& before,
-                        const Caller& caller, ChooseStream stream);
+  Status TuneUnderLease(const CheckedQuery& query, const v1::Offer& offer,
+                        const storage::VerdictPtr& before, const Caller& caller,
+                        ChooseStream stream);
 
   const Resolver::Parts parts_;
   CheckResults& checks_;
@@ -39,4 +40,4 @@ class Chooser {
   const Event& stopping_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

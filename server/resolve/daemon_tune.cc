@@ -13,7 +13,7 @@
 #include "tuning/problem/text.h"
 #include "tuning/verdict/verdict.h"
 
-namespace hone {
+namespace hone::server {
 
 Status DaemonTune::Run(const std::string& device, Flight& flight,
                        const Scheduler::Checkpoint& checkpoint) {
@@ -84,7 +84,7 @@ StatusOr<std::unique_ptr<DeviceMeasurer>> DaemonTune::NewMeasurer(const std::str
 void DaemonTune::Begin(Clock::time_point start) {
   const ProblemInstance& instance = order_.instance;
   TuneOptions& options = order_.options;
-  const VerdictPtr stored = parts_.store.Latest(instance.key().id());
+  const storage::VerdictPtr stored = parts_.store.Latest(instance.key().id());
   const v1::Verdict& earlier = earlier_ = stored ? stored->Head() : v1::Verdict();
   if (stored) options.stored_winner = earlier.ranking(0).strategy();
   if (!order_.force && !earlier.incomplete())
@@ -173,17 +173,17 @@ void DaemonTune::Save(v1::Verdict verdict, const std::string& device) const {
   parts_.fleet.Share(instance.key().id());
 }
 
-VerdictPtr SaveVerdict(const DaemonTune::Parts& parts, const ProblemInstance& instance,
-                       v1::Verdict verdict, const v1::Finished& finished) {
+storage::VerdictPtr SaveVerdict(const DaemonTune::Parts& parts, const ProblemInstance& instance,
+                                v1::Verdict verdict, const v1::Finished& finished) {
   instance.Stamp(verdict);
   verdict.set_created_unix_seconds(time(nullptr));
   v1::Origin& origin = *verdict.mutable_origin();
   origin.set_node(HostName());
   origin.set_fingerprint(fmt::format("{:08x}", std::random_device()()));
   parts.counters.by_operation.Add(instance, {.tunes = 1, .tune_seconds = verdict.tune_seconds()});
-  VerdictPtr saved;
+  storage::VerdictPtr saved;
   while (!saved) {
-    const VerdictPtr latest = parts.store.Latest(instance.key().id());
+    const storage::VerdictPtr latest = parts.store.Latest(instance.key().id());
     if (latest && latest->pinned()) return nullptr;
     const v1::Verdict head = latest ? latest->Head() : v1::Verdict();
     origin.set_generation(head.origin().generation() + (latest && !IsMarked(head) ? 1 : 0));
@@ -193,4 +193,4 @@ VerdictPtr SaveVerdict(const DaemonTune::Parts& parts, const ProblemInstance& in
   return saved;
 }
 
-}  // namespace hone
+}  // namespace hone::server

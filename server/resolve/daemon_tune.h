@@ -9,7 +9,7 @@
 #include "server/worker/device_measurer.h"
 #include "tuning/search/tuner.h"
 
-namespace hone {
+namespace hone::server {
 
 // One tune in the daemon, from the stored trials to a stored verdict. The scheduler may run it in
 // several slices, between which it holds nothing on the device. Used by one thread at a time.
@@ -17,7 +17,7 @@ class DaemonTune {
  public:
   // All that it refers to must outlive it.
   struct Parts {
-    Store& store;
+    storage::Store& store;
     Catalog& catalog;
     Fleet& fleet;
     ComputeResources resources;
@@ -67,7 +67,7 @@ class DaemonTune {
 
 // Makes it the instance's latest verdict, and returns it; or null if a pin holds the key. It is on
 // its way to the disk.
-VerdictPtr SaveVerdict(const DaemonTune::Parts& parts, const ProblemInstance& instance,
-                       v1::Verdict verdict, const v1::Finished& finished);
+storage::VerdictPtr SaveVerdict(const DaemonTune::Parts& parts, const ProblemInstance& instance,
+                                v1::Verdict verdict, const v1::Finished& finished);
 
-}  // namespace hone
+}  // namespace hone::server

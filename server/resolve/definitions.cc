@@ -3,7 +3,7 @@
 #include "kernels/compile/toolchain.h"
 #include "server/worker/confinement.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr size_t kKeptBytes = 2 * Definitions::kMaxBytes;
@@ -77,4 +77,4 @@ StatusOr<std::string> Definitions::VersionOf(const FamilyCode& code, v1::Compile
   return versions_[compiler] = reply.version();
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -4,7 +4,7 @@
 #include "server/worker/compute_resources.h"
 #include "tuning/family/registry.h"
 
-namespace hone {
+namespace hone::server {
 
 // The operations that callers have defined lately, by id. Thread-safe.
 class Definitions {
@@ -40,4 +40,4 @@ class Definitions {
   std::map<v1::Compiler, std::string> versions_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

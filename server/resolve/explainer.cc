@@ -4,24 +4,25 @@
 
 #include "tuning/family/offer.h"
 
-namespace hone {
+namespace hone::server {
 
 StatusOr<std::string> Explainer::KeyOf(const v1::Selection& selection, const User& user) const {
   if (!selection.key().empty()) return selection.key();
   const StatusOr<CheckedQuery> query = checker_.Check(selection.query(), user);
   if (query.ok()) {
-    const VerdictPtr verdict = finder_.Exact(query->instance);
+    const storage::VerdictPtr verdict = finder_.Exact(query->instance);
     return verdict ? verdict->id() : query->key();
   }
-  if (const VerdictPtr choice = FindChoice(selection.query().problem(), user)) return choice->id();
+  if (const storage::VerdictPtr choice = FindChoice(selection.query().problem(), user))
+    return choice->id();
   return query.status();
 }
 
 StatusOr<v1::ExplainResponse> Explainer::Explain(const v1::Query& sent, const User& user) const {
   const StatusOr<CheckedQuery> query = checker_.Check(sent, user);
-  const VerdictPtr choice = query.ok() ? nullptr : FindChoice(sent.problem(), user);
+  const storage::VerdictPtr choice = query.ok() ? nullptr : FindChoice(sent.problem(), user);
   if (!choice) HONE_RETURN_IF_ERROR(query.status());
-  const VerdictPtr stored = choice ? choice : finder_.Exact(query->instance);
+  const storage::VerdictPtr stored = choice ? choice : finder_.Exact(query->instance);
   const std::vector<v1::Trial> trials = store_.Trials(stored ? stored->id() : query->key());
   v1::ExplainResponse response;
   response.mutable_trials()->Assign(trials.begin(), trials.end());
@@ -49,10 +50,10 @@ StatusOr<v1::ExplainResponse> Explainer::Explain(const v1::Query& sent, const Us
 
 // Of the user's client-measured verdicts that have the problem's name and attributes: a pinned one,
 // else the latest.
-VerdictPtr Explainer::FindChoice(const v1::Problem& problem, const User& user) const {
-  VerdictPtr latest;
+storage::VerdictPtr Explainer::FindChoice(const v1::Problem& problem, const User& user) const {
+  storage::VerdictPtr latest;
   std::pair<bool, int64_t> best(false, -1);
-  for (const StoredVerdict& stored : store_.Verdicts()) {
+  for (const storage::StoredVerdict& stored : store_.Verdicts()) {
     const v1::Verdict head = stored.verdict->Head();
     const std::pair<bool, int64_t> rank(head.has_pin(), head.created_unix_seconds());
     if (head.key().measured_by() != kMeasuredByClient || head.key().owner() != user.name ||
@@ -69,4 +70,4 @@ VerdictPtr Explainer::FindChoice(const v1::Problem& problem, const User& user) c
   return latest;
 }
 
-}  // namespace hone
+}  // namespace hone::server

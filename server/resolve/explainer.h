@@ -3,7 +3,7 @@
 #include "server/resolve/query_checker.h"
 #include "server/resolve/verdict_finder.h"
 
-namespace hone {
+namespace hone::server {
 
 // An Explainer tells what is stored for a query, for the calls that inspect or edit verdicts. It
 // measures nothing and changes nothing. A query that no family accepts may still name a client's
@@ -13,7 +13,7 @@ namespace hone {
 class Explainer {
  public:
   // The arguments must outlive it.
-  Explainer(const QueryChecker& checker, const VerdictFinder& finder, Store& store,
+  Explainer(const QueryChecker& checker, const VerdictFinder& finder, storage::Store& store,
             const Catalog& catalog)
       : checker_(checker), finder_(finder), store_(store), catalog_(catalog) {}
 
@@ -24,12 +24,12 @@ class Explainer {
   StatusOr<std::string> KeyOf(const v1::Selection& selection, const User& user) const;
 
  private:
-  VerdictPtr FindChoice(const v1::Problem& problem, const User& user) const;
+  storage::VerdictPtr FindChoice(const v1::Problem& problem, const User& user) const;
 
   const QueryChecker& checker_;
   const VerdictFinder& finder_;
-  Store& store_;
+  storage::Store& store_;
   const Catalog& catalog_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

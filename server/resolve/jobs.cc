@@ -6,7 +6,7 @@
 #include "tuning/live/contest.h"
 #include "tuning/verdict/verdict.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr size_t kMaxJobs = 4096;
@@ -50,15 +50,17 @@ std::optional<Resolution> Jobs::Agreed(const JobId& job, const std::string& name
   const v1::Source source = proposal.exact() ? v1::SOURCE_CACHE : proposal.source;
   const std::string agreed = fleet_.Agree(
       IdOfJob(job.name), name,
-      proposal.verdict ? static_cast<char>(source) + Serialised(proposal.verdict->Whole()) : "");
+      proposal.verdict ? static_cast<char>(source) + storage::Serialised(proposal.verdict->Whole())
+                       : "");
   v1::Verdict verdict;
   if (agreed.empty() || !verdict.ParseFromString(agreed.substr(1)) || !CheckVerdict(verdict).ok())
     return std::nullopt;
   if (proposal.verdict && !verdict.has_pin() &&
       Precedence(verdict) == Precedence(proposal.verdict->Head()))
     return proposal;
-  return Resolution{std::make_shared<Record>(verdict, agreed.substr(1), UnixMilliseconds()),
-                    static_cast<v1::Source>(agreed[0])};
+  return Resolution{
+      std::make_shared<storage::Record>(verdict, agreed.substr(1), storage::UnixMilliseconds()),
+      static_cast<v1::Source>(agreed[0])};
 }
 
 std::optional<Resolution> Jobs::FindOnOtherNodes(const CheckedQuery& query) {
@@ -181,4 +183,4 @@ StatusOr<Jobs::Routing*> Jobs::RoutingOf(const JobId& job, const std::string& ke
   return &place->second;
 }
 
-}  // namespace hone
+}  // namespace hone::server

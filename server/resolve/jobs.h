@@ -10,7 +10,7 @@
 #include "server/resolve/query.h"
 #include "server/resolve/resolution.h"
 
-namespace hone {
+namespace hone::server {
 
 // Holds each job's first verdict for each key, so that its ranks agree. Until there is one, it
 // holds the first guess. A job ends when it has had no member and no request for a while.
@@ -84,4 +84,4 @@ class Jobs {
   size_t held_ = 0;  // Answers and routes, of all of them.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -1,6 +1,6 @@
 #include "server/resolve/query.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 const char* WhyFrozen(const CheckedQuery& query) {
@@ -19,10 +19,10 @@ Status MayMeasure(const CheckedQuery& query) {
                label, query.user.name);
 }
 
-Status MayMeasureAgain(const CheckedQuery& query, const VerdictPtr& stored) {
+Status MayMeasureAgain(const CheckedQuery& query, const storage::VerdictPtr& stored) {
   if (!query.frozen() && !(stored && stored->pinned())) return OkStatus();
   return Error(Code::kFailedPrecondition, "{} cannot be measured again: {}", query.instance.label(),
                query.frozen() ? WhyFrozen(query) : "it is pinned; unpin it first");
 }
 
-}  // namespace hone
+}  // namespace hone::server

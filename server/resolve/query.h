@@ -7,7 +7,7 @@
 #include "storage/record.h"
 #include "tuning/family/registry.h"
 
-namespace hone {
+namespace hone::server {
 
 // A request's job.
 struct JobId {
@@ -54,6 +54,6 @@ inline bool IsUnmeasured(const Status& status) {
 
 // For a forced tune. Fails with kFailedPrecondition if the query is frozen, or if `stored`, which
 // may be null, is a pin.
-Status MayMeasureAgain(const CheckedQuery& query, const VerdictPtr& stored);
+Status MayMeasureAgain(const CheckedQuery& query, const storage::VerdictPtr& stored);
 
-}  // namespace hone
+}  // namespace hone::server

@@ -3,7 +3,7 @@
 #include "tuning/family/offer.h"
 #include "tuning/verdict/select.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 v1::Level LevelOf(const v1::Query& sent, const Config& config) {
@@ -122,4 +122,4 @@ v1::Problem QueryChecker::WithDefaults(const v1::Query& sent, const v1::Device& 
   return problem;
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -4,7 +4,7 @@
 #include "server/resolve/definitions.h"
 #include "server/resolve/query.h"
 
-namespace hone {
+namespace hone::server {
 
 // A QueryChecker validates what a client has sent, and turns it into a CheckedQuery. It selects the
 // device, finds the family, and fills in the daemon's defaults. It does not look at the store.
@@ -44,4 +44,4 @@ class QueryChecker {
   Devices& devices_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -5,11 +5,11 @@
 #include "storage/record.h"
 #include "tuning/search/prediction.h"
 
-namespace hone {
+namespace hone::server {
 
 // What a query has resolved to: a verdict, a prediction or the default. An answer is made from it.
 struct Resolution {
-  VerdictPtr verdict;  // Null for a prediction, or the default.
+  storage::VerdictPtr verdict;  // Null for a prediction, or the default.
   v1::Source source;
   std::shared_ptr<const Prediction> prediction = {};
 
@@ -19,4 +19,4 @@ struct Resolution {
   bool exact() const { return source == v1::SOURCE_CACHE || source == v1::SOURCE_TUNED; }
 };
 
-}  // namespace hone
+}  // namespace hone::server

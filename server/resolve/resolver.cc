@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr int kMaxHints = 256;
@@ -30,7 +30,7 @@ StatusOr<v1::Answer> Resolver::Tune(const v1::TuneRequest& request, const Caller
   if (query.instance.empty()) return Answer(query, Resolution::Default());
 
   // Read first, so that any later verdict counts as new.
-  const VerdictPtr before = parts_.finder.Exact(query.instance);
+  const storage::VerdictPtr before = parts_.finder.Exact(query.instance);
   if (request.force()) HONE_RETURN_IF_ERROR(MayMeasureAgain(query, before));
   const bool known = !request.force() && parts_.finder.Suffices(query);
   parts_.builder.Count(query, known);
@@ -121,4 +121,4 @@ StatusOr<v1::Answer> Resolver::Answer(const CheckedQuery& query, const Resolutio
   return answer;
 }
 
-}  // namespace hone
+}  // namespace hone::server

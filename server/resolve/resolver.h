@@ -7,7 +7,7 @@
 #include "server/resolve/tune_dispatcher.h"
 #include "server/resolve/verdict_finder.h"
 
-namespace hone {
+namespace hone::server {
 
 // A Resolver answers the Tune and Resolve calls. It has no state of its own, and only decides the
 // order in which its parts are asked: what the query's job holds, then what is stored, and then a
@@ -20,7 +20,7 @@ namespace hone {
 class Resolver {
  public:
   struct Parts {
-    Store& store;
+    storage::Store& store;
     const QueryChecker& checker;
     const VerdictFinder& finder;
     Jobs& jobs;
@@ -51,4 +51,4 @@ class Resolver {
   TuneDispatcher& dispatcher_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -4,7 +4,7 @@
 
 #include "tuning/family/offer.h"
 
-namespace hone {
+namespace hone::server {
 
 DaemonTune::Order OrderFor(const CheckedQuery& query, std::string requested_by) {
   return {.instance = query.instance,
@@ -17,7 +17,7 @@ DaemonTune::Order OrderFor(const CheckedQuery& query, std::string requested_by) 
 
 // Another caller's tune may be of a lower level, or be cut short. Ours then follows it.
 Status TuneDispatcher::TuneKey(const CheckedQuery& query, const TuneOptions& options, bool force,
-                               const VerdictPtr& before, const Caller& caller) {
+                               const storage::VerdictPtr& before, const Caller& caller) {
   const ProblemInstance& instance = query.instance;
   const bool hurried = options.budget.time || options.budget.evaluations;
   while (true) {
@@ -26,14 +26,14 @@ Status TuneDispatcher::TuneKey(const CheckedQuery& query, const TuneOptions& opt
     order.force = force;
     if (!force) {
       order.needless = [this, instance, before, level = options.level] {
-        const VerdictPtr now = finder_.Exact(instance);
+        const storage::VerdictPtr now = finder_.Exact(instance);
         return now != before && Covers(now, level);
       };
     }
     bool began = false;
     HONE_RETURN_IF_ERROR(
         scheduler_.Wait(TaskFor(query.device, std::move(order)), false, caller, began));
-    const VerdictPtr now = finder_.Exact(instance);
+    const storage::VerdictPtr now = finder_.Exact(instance);
     if (now && (began || hurried || Covers(now, options.level))) return OkStatus();
   }
 }
@@ -56,7 +56,7 @@ Status TuneDispatcher::TuneBucketLater(const CheckedQuery& query, const Caller& 
   return scheduler_.Enqueue(TaskFor(query, caller), true, Scheduler::Urgency::kBackground);
 }
 
-Status TuneDispatcher::Retune(DaemonTune::Order order, const VerdictPtr& replaced,
+Status TuneDispatcher::Retune(DaemonTune::Order order, const storage::VerdictPtr& replaced,
                               const v1::Device& device, Scheduler::Urgency urgency) {
   order.needless = [this, key = order.instance.key().id(), replaced] {
     return parts_.store.Latest(key) != replaced;
@@ -66,7 +66,7 @@ Status TuneDispatcher::Retune(DaemonTune::Order order, const VerdictPtr& replace
 
 void TuneDispatcher::RetuneIfProvisional(const ProblemInstance& instance, const v1::Problem& asked,
                                          const v1::Device& device) {
-  const VerdictPtr verdict = finder_.Exact(instance);
+  const storage::VerdictPtr verdict = finder_.Exact(instance);
   // A client's is measured again by the next client that asks while the device is free.
   if (config_.frozen || !verdict || !WorthRetuning(verdict->Head()) ||
       instance.key().measured_by() == kMeasuredByClient)
@@ -131,4 +131,4 @@ Scheduler::Task TuneDispatcher::TaskFor(const v1::Device& device, DaemonTune::Or
   return task;
 }
 
-}  // namespace hone
+}  // namespace hone::server

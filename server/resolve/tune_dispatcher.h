@@ -3,7 +3,7 @@
 #include "server/resolve/daemon_tune.h"
 #include "server/resolve/verdict_finder.h"
 
-namespace hone {
+namespace hone::server {
 
 // Returns the order for a tune of the query's problem at its level, with no budget.
 DaemonTune::Order OrderFor(const CheckedQuery& query, std::string requested_by);
@@ -37,7 +37,7 @@ class TuneDispatcher {
   // Waits until the query's own key has been tuned with these options. `before` is the exact
   // verdict that the caller found wanting, or null.
   Status TuneKey(const CheckedQuery& query, const TuneOptions& options, bool force,
-                 const VerdictPtr& before, const Caller& caller);
+                 const storage::VerdictPtr& before, const Caller& caller);
 
   // Waits until a verdict serves the query, and returns it. It joins any tune in the query's
   // bucket.
@@ -47,8 +47,8 @@ class TuneDispatcher {
   Status TuneBucketLater(const CheckedQuery& query, const Caller& caller);
 
   // Queues a tune that runs only if `replaced`, which may be null, is still the key's verdict.
-  Status Retune(DaemonTune::Order order, const VerdictPtr& replaced, const v1::Device& device,
-                Scheduler::Urgency urgency);
+  Status Retune(DaemonTune::Order order, const storage::VerdictPtr& replaced,
+                const v1::Device& device, Scheduler::Urgency urgency);
 
   // Queues a tune for when the device is idle, if the problem's verdict is WorthRetuning.
   void RetuneIfProvisional(const ProblemInstance& instance, const v1::Problem& asked,
@@ -69,4 +69,4 @@ class TuneDispatcher {
   const NewPlacementMeasurer new_placement_measurer_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -3,7 +3,7 @@
 #include "server/resolve/answer.h"
 #include "tuning/family/offer.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr int kMaxDisturbedTunes = 3;  // A card that is never quiet must not be tuned on for ever.
@@ -15,7 +15,7 @@ std::string DefinitionOf(const ProblemInstance& instance) {
 
 }  // namespace
 
-bool Covers(const VerdictPtr& verdict, v1::Level level) {
+bool Covers(const storage::VerdictPtr& verdict, v1::Level level) {
   if (!verdict) return false;
   const v1::Verdict head = verdict->Head();
   return head.has_pin() || (!head.incomplete() && head.level() >= level);
@@ -27,30 +27,30 @@ bool WorthRetuning(const v1::Verdict& verdict) {
 }
 
 // An old pin comes before whatever has been measured since, here or elsewhere.
-VerdictPtr VerdictFinder::Exact(const ProblemInstance& instance) const {
-  VerdictPtr own = store_.Latest(instance.key().id());
+storage::VerdictPtr VerdictFinder::Exact(const ProblemInstance& instance) const {
+  storage::VerdictPtr own = store_.Latest(instance.key().id());
   if (own && own->pinned()) return own;
-  VerdictPtr inherited = inherited_.Find(instance.key(), DefinitionOf(instance));
+  storage::VerdictPtr inherited = inherited_.Find(instance.key(), DefinitionOf(instance));
   return inherited && (!own || inherited->pinned()) ? inherited : own;
 }
 
 std::optional<Resolution> VerdictFinder::Find(const CheckedQuery& query) const {
-  if (VerdictPtr verdict = Exact(query.instance))
+  if (storage::VerdictPtr verdict = Exact(query.instance))
     return Resolution{std::move(verdict), v1::SOURCE_CACHE};
-  const auto serves = [&](const VerdictPtr& verdict) {
+  const auto serves = [&](const storage::VerdictPtr& verdict) {
     return AnswerFromRecord(query.instance, *verdict, verdict->Head(), query.constraints).ok();
   };
-  for (VerdictPtr& verdict : catalog_.InBucket(query.instance, query.level)) {
+  for (storage::VerdictPtr& verdict : catalog_.InBucket(query.instance, query.level)) {
     if (serves(verdict)) return Resolution{std::move(verdict), v1::SOURCE_BUCKET};
   }
   for (const uint64_t setting : inherited_.EarlierSettings(query.instance.key())) {
-    for (VerdictPtr& verdict : catalog_.InBucket(query.instance, query.level, setting)) {
+    for (storage::VerdictPtr& verdict : catalog_.InBucket(query.instance, query.level, setting)) {
       if (inherited_.IsOf(*verdict, DefinitionOf(query.instance)) && serves(verdict))
         return Resolution{std::move(verdict), v1::SOURCE_BUCKET};
     }
   }
   if (!query.accepts_stale) return std::nullopt;
-  for (VerdictPtr& verdict : catalog_.Stale(query.instance, query.level)) {
+  for (storage::VerdictPtr& verdict : catalog_.Stale(query.instance, query.level)) {
     if (serves(verdict)) return Resolution{std::move(verdict), v1::SOURCE_STALE};
   }
   return std::nullopt;
@@ -71,7 +71,7 @@ bool VerdictFinder::Suffices(const CheckedQuery& query) const {
 }
 
 bool VerdictFinder::SufficesHere(const CheckedQuery& query) const {
-  const VerdictPtr verdict = Exact(query.instance);
+  const storage::VerdictPtr verdict = Exact(query.instance);
   if (verdict && (verdict->pinned() || !MayMeasure(query).ok())) return true;
   if (!Covers(verdict, query.level)) return false;
   // A client that is short of memory is as short at its next start, and would measure at each.
@@ -107,4 +107,4 @@ Resolution VerdictFinder::Guess(const CheckedQuery& query) const {
   return Resolution::Default();
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -9,10 +9,10 @@
 #include "server/verdicts/inherited_verdicts.h"
 #include "server/worker/compute_resources.h"
 
-namespace hone {
+namespace hone::server {
 
 // Whether the verdict exists, and is a pin or a complete one of at least that level.
-bool Covers(const VerdictPtr& verdict, v1::Level level);
+bool Covers(const storage::VerdictPtr& verdict, v1::Level level);
 
 // Whether the verdict was measured on a busy device, and another tune may still do better.
 bool WorthRetuning(const v1::Verdict& verdict);
@@ -27,8 +27,8 @@ bool WorthRetuning(const v1::Verdict& verdict);
 class VerdictFinder {
  public:
   // The arguments must outlive it.
-  VerdictFinder(const Store& store, const Catalog& catalog, const InheritedVerdicts& inherited,
-                Fleet& fleet, const ComputeResources& resources)
+  VerdictFinder(const storage::Store& store, const Catalog& catalog,
+                const InheritedVerdicts& inherited, Fleet& fleet, const ComputeResources& resources)
       : store_(store),
         catalog_(catalog),
         inherited_(inherited),
@@ -37,7 +37,7 @@ class VerdictFinder {
 
   // Returns the verdict for exactly this problem, which is its key's or one from before an upgrade.
   // Returns null if there is none.
-  VerdictPtr Exact(const ProblemInstance& instance) const;
+  storage::VerdictPtr Exact(const ProblemInstance& instance) const;
 
   // Returns the exact verdict, or else the nearest of the bucket that the caller can launch, or
   // else a stale one if the query accepts that.
@@ -60,11 +60,11 @@ class VerdictFinder {
  private:
   bool SufficesHere(const CheckedQuery& query) const;
 
-  const Store& store_;
+  const storage::Store& store_;
   const Catalog& catalog_;
   const InheritedVerdicts& inherited_;
   Fleet& fleet_;
   const ComputeResources& resources_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <optional>
 
-namespace hone {
+namespace hone::server {
 
 // A routed call, in microseconds.
 struct PaybackModel {
@@ -39,4 +39,4 @@ struct PaybackModel {
   double TrialUs() const { return 3000 + 12 * time_us; }  // Its waits, checks and samples.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -8,7 +8,7 @@
 #include "tuning/live/contest.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr int kMaxRoutedProblems = 4;
@@ -98,7 +98,7 @@ Status RouteAdvisor::MakeRoom(const v1::DeviceSelector& selector) {
 v1::RouteResponse RouteAdvisor::Advise(const v1::RouteRequest& request, const CheckedQuery& contest,
                                        const std::vector<CheckedQuery>& problems,
                                        const Caller& caller) {
-  const VerdictPtr verdict = finder_.Exact(contest.instance);
+  const storage::VerdictPtr verdict = finder_.Exact(contest.instance);
   v1::RouteResponse decision;
   if (verdict) {
     verdict->Touch();
@@ -206,4 +206,4 @@ Status RouteAdvisor::Enqueue(Scheduler::Task task, bool any_in_bucket) {
   return scheduler_.Enqueue(std::move(task), any_in_bucket, Scheduler::Urgency::kBackground);
 }
 
-}  // namespace hone
+}  // namespace hone::server

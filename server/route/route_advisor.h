@@ -5,7 +5,7 @@
 #include "server/resolve/query_checker.h"
 #include "server/resolve/tune_dispatcher.h"
 
-namespace hone {
+namespace hone::server {
 
 // Advises programs that route a library's calls. It has a call tuned when that pays, then has the
 // winner meet the library's own kernel, and gives all ranks of a job the outcome at the same point.
@@ -53,4 +53,4 @@ class RouteAdvisor {
   LruCache<Failure> failures_{4096};  // Of tasks, by bucket or else by key. Guarded by mutex_.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -5,7 +5,7 @@
 #include "base/private_files.h"
 #include "base/unix_socket.h"
 
-namespace hone {
+namespace hone::server {
 
 Endpoint::Endpoint(std::filesystem::path path, std::optional<gid_t> group)
     : path_(std::move(path)),
@@ -55,4 +55,4 @@ void Endpoint::Close() {
   listener_ = {};
 }
 
-}  // namespace hone
+}  // namespace hone::server

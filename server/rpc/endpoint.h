@@ -6,7 +6,7 @@
 #include "base/file_lock.h"
 #include "server/file_watch.h"
 
-namespace hone {
+namespace hone::server {
 
 // A Unix socket that this daemon has claimed.
 //
@@ -46,4 +46,4 @@ class Endpoint {
   FileWatch lock_file_, socket_file_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr size_t kChunkBytes = 1 << 20;
@@ -126,4 +126,4 @@ Status ServeKeep(Core& core, const std::function<bool(v1::KeepRequest&)>& read, 
   return OkStatus();
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -4,7 +4,7 @@
 
 #include "server/core.h"
 
-namespace hone {
+namespace hone::server {
 
 // The two directions of an Execute call. Each returns false when its stream has ended.
 struct ExecuteStream {
@@ -17,4 +17,4 @@ Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& calle
 
 Status ServeKeep(Core& core, const std::function<bool(v1::KeepRequest&)>& read, const User& user);
 
-}  // namespace hone
+}  // namespace hone::server

@@ -10,7 +10,7 @@
 #include "hone/v1/service.grpc.pb.h"
 #include "server/rpc/service.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr int kMaxMessageBytes = 4 << 20;
@@ -92,4 +92,4 @@ StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Core& core, Access& access
   return server;
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -6,7 +6,7 @@
 #include "server/core.h"
 #include "server/tenancy.h"
 
-namespace hone {
+namespace hone::server {
 
 // Serves hone.v1, health checking and reflection from gRPC's threads, until it is destroyed.
 class RpcServer {
@@ -22,4 +22,4 @@ class RpcServer {
   virtual void Adopt(UniqueFd connection) = 0;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -7,7 +7,7 @@
 #include "server/access/peer.h"
 #include "server/rpc/execute.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 using grpc::ServerContext;
@@ -299,7 +299,8 @@ class Service final : public v1::HoneService::Service {
                             grpc::ServerWriter<v1::ListVerdictsResponse>* writer) override {
     return Handle(context, kLook, [&](const Caller& caller) {
       core_.GatherVerdicts();
-      for (const StoredVerdict& stored : core_.admin().List(caller.user, request->operation())) {
+      for (const storage::StoredVerdict& stored :
+           core_.admin().List(caller.user, request->operation())) {
         v1::ListVerdictsResponse response;
         *response.mutable_verdict() = stored.verdict->Whole();
         response.set_saved(stored.unsaved_reason.empty());
@@ -458,4 +459,4 @@ std::unique_ptr<grpc::Service> NewService(Core& core, Access& access, Tenancy& t
   return std::make_unique<Service>(core, access, tenancy);
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -8,9 +8,9 @@
 #include "server/core.h"
 #include "server/tenancy.h"
 
-namespace hone {
+namespace hone::server {
 
 // hone.v1.HoneService. Its arguments must outlive it.
 std::unique_ptr<grpc::Service> NewService(Core& core, Access& access, Tenancy& tenancy);
 
-}  // namespace hone
+}  // namespace hone::server

@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 
-namespace hone {
+namespace hone::server {
 
 // The time that tunes which nobody waits for may take from a busy card. It begins full, so a new
 // job is tuned briskly. After that it grows only by a share of the time that passes, and by what
@@ -41,4 +41,4 @@ class Allowance {
   Clock::time_point updated_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -1,6 +1,6 @@
 #include "server/schedule/flight.h"
 
-namespace hone {
+namespace hone::server {
 
 void Flight::Publish(const v1::Progress& progress) {
   const std::lock_guard lock(mutex_);
@@ -45,4 +45,4 @@ Status Flight::Relay(const Caller& caller) {
   return absl::CancelledError("the caller has left");
 }
 
-}  // namespace hone
+}  // namespace hone::server

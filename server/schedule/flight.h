@@ -10,7 +10,7 @@
 #include "hone/v1/messages.pb.h"
 #include "server/access/caller.h"
 
-namespace hone {
+namespace hone::server {
 
 // What a tune shows to the callers that wait for it. Thread-safe.
 class Flight {
@@ -37,4 +37,4 @@ class Flight {
   std::optional<Status> outcome_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

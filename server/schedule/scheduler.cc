@@ -4,7 +4,7 @@
 #include <cmath>
 #include <ranges>
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr std::chrono::milliseconds kLookEvery(100);
@@ -280,4 +280,4 @@ void Scheduler::ForgetIdleClients() {
   }
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -10,14 +10,21 @@
 #include "server/schedule/allowance.h"
 #include "server/schedule/flight.h"
 
-namespace hone {
+namespace hone::server {
 
-// Runs one tune at a time on each device, and one at a time for each key. Thread-safe.
+// A Scheduler decides when and where tunes run. It runs one at a time on each device, and one at a
+// time for each key. A second request for a key joins the first one's tune, and gets its status.
 //
-// Tunes that a caller waits for go first, and among them those of the client served longest ago; a
-// long one takes turns with other clients'. The rest give way to them after any round, go to an
-// idle card if an equal one is idle, and keep within an Allowance on a busy one. A client's are
-// taken in the order of their payback. A tune that nobody wants any more is cancelled.
+// Tunes that a caller waits for go first, and among them those of the client that was served
+// longest ago. A long one takes turns with other clients' tunes. Background tunes give way after
+// any round. They move to an equal card if that is idle, and keep within an Allowance on a busy
+// one. One client's background tunes run in the order of their payback. A tune that nobody wants
+// any more is cancelled.
+//
+// It owns each task until that ends, and has one thread for each device, on which the work runs.
+// Whatever the work refers to must last until Close returns.
+//
+// Thread-safe.
 class Scheduler {
  public:
   enum class Urgency { kWhenIdle, kBackground, kWaiting };
@@ -55,9 +62,12 @@ class Scheduler {
   // Lets running work reach a checkpoint, and starts no more.
   void Close();
 
-  // Each joins the tune of the task's key, or with `any_in_bucket` one of its bucket, and otherwise
-  // queues the task. They fail with kResourceExhausted if there is no place.
+  // Joins the tune of the task's key, or with `any_in_bucket` one of its bucket, and otherwise
+  // queues the task and sets `began`. It then waits, and returns the work's status. It fails with
+  // kResourceExhausted if the queue has no place, and with kCancelled if the caller leaves.
   Status Wait(Task task, bool any_in_bucket, const Caller& caller, bool& began);
+
+  // As Wait, but it returns at once, and the work's status is lost.
   Status Enqueue(Task task, bool any_in_bucket, Urgency urgency);
 
   // Drops the tune that the task would join, if it is only queued, and only for its payback.
@@ -127,4 +137,4 @@ class Scheduler {
   std::map<std::string, Lane> lanes_;          // By device.
 };
 
-}  // namespace hone
+}  // namespace hone::server

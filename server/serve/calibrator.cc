@@ -1,6 +1,6 @@
 #include "server/serve/calibrator.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr int kCallsPerCalibration = 256;  // Data can change in ways that its scale does not show.
@@ -45,4 +45,4 @@ StatusOr<Calibration> Calibrator::Choose(const Execution& execution, const Run& 
   return calibrated.calibration;
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -6,7 +6,7 @@
 #include "server/serve/execution.h"
 #include "tuning/live/calibration.h"
 
-namespace hone {
+namespace hone::server {
 
 // Chooses the precision for executions whose precision is adaptive. It tries each precision on a
 // call's own data, and keeps the choice for a number of calls with data of the same scale.
@@ -28,4 +28,4 @@ class Calibrator {
   LruCache<Calibrated> calibrated_{4096};  // By key, bound and the data's scale. Guarded by mutex_.
 };
 
-}  // namespace hone
+}  // namespace hone::server

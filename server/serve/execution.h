@@ -4,7 +4,7 @@
 #include "server/resolve/query.h"
 #include "server/serve/residents.h"
 
-namespace hone {
+namespace hone::server {
 
 // The rows of a resident tensor that serve as one input.
 struct ResidentPart {
@@ -34,4 +34,4 @@ struct Lane {
 // The problem whose tensors an execution's shared memory holds.
 v1::Problem WithoutResidents(v1::Problem problem, const ResidentInputs& residents);
 
-}  // namespace hone
+}  // namespace hone::server

@@ -4,7 +4,7 @@
 
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr int64_t kPieceUnits = kMaxAlignment;  // Any multiple of this keeps each piece aligned.
@@ -132,4 +132,4 @@ StatusOr<v1::Answer> Executor::RunAdaptively(const Execution& execution, const C
   return answer;
 }
 
-}  // namespace hone
+}  // namespace hone::server

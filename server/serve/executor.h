@@ -5,7 +5,7 @@
 #include "server/serve/lane_planner.h"
 #include "server/serve/lane_runner.h"
 
-namespace hone {
+namespace hone::server {
 
 // An Executor runs the Execute call's problems. It resolves a problem, has the LanePlanner cut it
 // into lanes, and has the LaneRunner run those in the devices' serving workers, which trials never
@@ -60,4 +60,4 @@ class Executor {
   Calibrator calibrator_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -9,7 +9,7 @@
 #include "tuning/problem/tensor.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 // Zero if it cannot be cut.
@@ -123,4 +123,4 @@ StatusOr<v1::Answer> LanePlanner::OnCpu(const CheckedQuery& query, const v1::Str
   return answer;
 }
 
-}  // namespace hone
+}  // namespace hone::server

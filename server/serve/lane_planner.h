@@ -3,7 +3,7 @@
 #include "server/resolve/resolver.h"
 #include "server/serve/execution.h"
 
-namespace hone {
+namespace hone::server {
 
 // Cuts executions into lanes and batches, and resolves those. Thread-safe.
 class LanePlanner {
@@ -42,4 +42,4 @@ class LanePlanner {
   LruCache<v1::Answer> guesses_{1024};  // The CPU's, by key and placement. Guarded by mutex_.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -4,7 +4,7 @@
 #include <future>
 #include <ranges>
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr Seconds kStartAndCopies{120};  // What a call may take on top of its run.
@@ -141,4 +141,4 @@ void LaneRunner::BorrowFromPeer(const std::string& device, const worker::Run::He
   }
 }
 
-}  // namespace hone
+}  // namespace hone::server

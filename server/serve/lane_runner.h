@@ -3,7 +3,7 @@
 #include "server/serve/execution.h"
 #include "server/worker/compute_resources.h"
 
-namespace hone {
+namespace hone::server {
 
 // Runs lanes in their devices' workers, and gives those the resident tensors that they lack.
 // Thread-safe.
@@ -38,4 +38,4 @@ class LaneRunner {
   const Residents& residents_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -6,7 +6,7 @@
 
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 v1::Query WithRows(const Execution& execution, const Joining::Rows& rows, int64_t count) {
@@ -118,4 +118,4 @@ StatusOr<v1::Answer> Merger::RunMerged(Batch batch, const Caller& leader) {
   return answer;
 }
 
-}  // namespace hone
+}  // namespace hone::server

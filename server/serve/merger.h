@@ -5,7 +5,7 @@
 
 #include "server/serve/executor.h"
 
-namespace hone {
+namespace hone::server {
 
 // Runs as one the executions that differ only in the rows of their first input, if all their other
 // inputs are resident. None waits for company: those that arrive during a run make the next, so
@@ -39,4 +39,4 @@ class Merger {
   std::map<std::string, std::deque<Waiter*>> lines_;  // By all that a batch must share.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -7,7 +7,7 @@
 #include "tuning/problem/tensor.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 Status NoteFailure(v1::Trial& trial, const Status& status) {
@@ -131,4 +131,4 @@ std::span<const std::span<char>> PlacementMeasurer::outputs() const {
   return std::span(tensors_.tensors()).subspan(query_.instance.problem().inputs_size());
 }
 
-}  // namespace hone
+}  // namespace hone::server

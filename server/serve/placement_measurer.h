@@ -5,7 +5,7 @@
 #include "server/serve/lane_planner.h"
 #include "server/serve/lane_runner.h"
 
-namespace hone {
+namespace hone::server {
 
 // Times placements from end to end, by executing them on made-up data. Each must give what the
 // first GPU gives, whose own winner has passed the family's reference.
@@ -41,4 +41,4 @@ class PlacementMeasurer final : public DeviceMeasurer {
   std::set<std::string> verified_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

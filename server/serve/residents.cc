@@ -8,7 +8,7 @@
 #include "base/numbers.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 Status NoResident(const std::string& name) {
@@ -102,4 +102,4 @@ Status Residents::CheckRoom(const std::string& name, int64_t bytes) const {
                CeilDiv(bytes, 1 << 20), max_bytes_ >> 20);
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -7,7 +7,7 @@
 #include "server/access/user.h"
 #include "server/worker/shared_tensors.h"
 
-namespace hone {
+namespace hone::server {
 
 // A tensor that stays in the daemon. It never changes; a call that has begun with it can finish.
 struct Resident {
@@ -54,4 +54,4 @@ class Residents {
   uint64_t last_id_ = 0;
 };
 
-}  // namespace hone
+}  // namespace hone::server

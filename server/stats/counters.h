@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "server/stats/statistics.h"
 
-namespace hone {
+namespace hone::server {
 
 // What the daemon has done since it started; see GetStatsResponse. Thread-safe.
 struct Counters {
@@ -21,4 +21,4 @@ struct Counters {
   std::atomic<int64_t> calls_ended = 0;
 };
 
-}  // namespace hone
+}  // namespace hone::server

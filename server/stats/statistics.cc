@@ -2,7 +2,7 @@
 
 #include "tuning/family/offer.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr size_t kMaxRows = 1024;
@@ -84,4 +84,4 @@ void Statistics::Describe(v1::GetStatsResponse& stats) const {
   }
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -6,7 +6,7 @@
 #include "hone/v1/messages.pb.h"
 #include "tuning/family/registry.h"
 
-namespace hone {
+namespace hone::server {
 
 // Requests and tunes by operation and device: what `hone stats`, the metrics and the dashboard all
 // show. Thread-safe.
@@ -59,4 +59,4 @@ class Statistics {
   std::map<Name, Sums, std::less<>> rows_;  // Guarded by mutex_.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -8,7 +8,7 @@
 #include "tuning/problem/anchor.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr size_t kNeighbours = 3;
@@ -37,24 +37,25 @@ std::string FormId(const ProblemInstance& instance) {
 
 float LogOf(int64_t size) { return std::log2(static_cast<float>(std::max<int64_t>(size, 1))); }
 
-std::vector<v1::Verdict> Wholes(const std::vector<VerdictPtr>& records) {
+std::vector<v1::Verdict> Wholes(const std::vector<storage::VerdictPtr>& records) {
   std::vector<v1::Verdict> wholes(records.size());
-  std::ranges::transform(records, wholes.begin(), &Record::Whole);
+  std::ranges::transform(records, wholes.begin(), &storage::Record::Whole);
   return wholes;
 }
 
 }  // namespace
 
 std::string BucketOf(const ProblemInstance& instance, v1::Level level) {
-  return BucketId(instance.form(), instance.sizes(), Record::SettingOf(instance.key()), level);
+  return BucketId(instance.form(), instance.sizes(), storage::Record::SettingOf(instance.key()),
+                  level);
 }
 
-Catalog::Catalog(Store& store)
+Catalog::Catalog(storage::Store& store)
     : subscription_(store.Listen(std::bind_front(&Catalog::Follow, this))) {}
 
-void Catalog::Follow(const VerdictPtr& before, const VerdictPtr& after) {
-  const auto change = [&](const VerdictPtr& out, const VerdictPtr& in) {
-    const Record& record = in ? *in : *out;
+void Catalog::Follow(const storage::VerdictPtr& before, const storage::VerdictPtr& after) {
+  const auto change = [&](const storage::VerdictPtr& out, const storage::VerdictPtr& in) {
+    const storage::Record& record = in ? *in : *out;
     const v1::Verdict head = record.Head();
     const auto put = [&](auto& groups, const std::string& id) {
       const auto group = groups.try_emplace(id).first;
@@ -72,7 +73,8 @@ void Catalog::Follow(const VerdictPtr& before, const VerdictPtr& after) {
 }
 
 // The last takes the place of one that is removed.
-void Catalog::Group::Put(const VerdictPtr& out, const VerdictPtr& in, const v1::Verdict& head) {
+void Catalog::Group::Put(const storage::VerdictPtr& out, const storage::VerdictPtr& in,
+                         const v1::Verdict& head) {
   if (in) {
     verdicts.push_back(in);
     for (const int64_t size : head.sizes()) log_sizes.push_back(LogOf(size));
@@ -87,32 +89,34 @@ void Catalog::Group::Put(const VerdictPtr& out, const VerdictPtr& in, const v1::
   verdicts.pop_back();
 }
 
-std::vector<VerdictPtr> Catalog::InBucket(const ProblemInstance& instance, v1::Level level) const {
-  return InBucket(instance, level, Record::SettingOf(instance.key()));
+std::vector<storage::VerdictPtr> Catalog::InBucket(const ProblemInstance& instance,
+                                                   v1::Level level) const {
+  return InBucket(instance, level, storage::Record::SettingOf(instance.key()));
 }
 
-std::vector<VerdictPtr> Catalog::InBucket(const ProblemInstance& instance, v1::Level level,
-                                          uint64_t setting) const {
+std::vector<storage::VerdictPtr> Catalog::InBucket(const ProblemInstance& instance, v1::Level level,
+                                                   uint64_t setting) const {
   const std::string bucket = BucketId(instance.form(), instance.sizes(), setting, level);
   const std::shared_lock lock(mutex_);
   const auto group = buckets_.find(bucket);
-  return group == buckets_.end() ? std::vector<VerdictPtr>()
+  return group == buckets_.end() ? std::vector<storage::VerdictPtr>()
                                  : group->second.Nearest(instance, kNeighbours);
 }
 
-std::vector<VerdictPtr> Catalog::Stale(const ProblemInstance& instance, v1::Level level) const {
+std::vector<storage::VerdictPtr> Catalog::Stale(const ProblemInstance& instance,
+                                                v1::Level level) const {
   std::shared_lock lock(mutex_);
   const auto group = forms_.find(FormId(instance));
   if (group == forms_.end()) return {};
-  std::vector<VerdictPtr> nearest = group->second.Nearest(instance, kSettings);
+  std::vector<storage::VerdictPtr> nearest = group->second.Nearest(instance, kSettings);
   lock.unlock();
   const std::string bucket = BucketOf(instance, level);
-  std::erase_if(nearest, [&](const VerdictPtr& verdict) {
+  std::erase_if(nearest, [&](const storage::VerdictPtr& verdict) {
     const v1::Verdict whole = verdict->Whole();
     const v1::Key key = UnderDriverOf(whole.key(), instance.key());
     if (key.id() == verdict->id()) return true;
     if (bucket.empty()) return key.id() != instance.key().id();
-    return BucketId(whole.form(), whole.sizes(), Record::SettingOf(key), level) != bucket;
+    return BucketId(whole.form(), whole.sizes(), storage::Record::SettingOf(key), level) != bucket;
   });
   return nearest;
 }
@@ -137,17 +141,18 @@ std::vector<v1::Strategy> Catalog::Hints(const ProblemInstance& instance) const 
 }
 
 std::vector<Prediction> Catalog::Predictions(const ProblemInstance& instance) const {
-  const uint64_t setting = Record::SettingOf(instance.key());
+  const uint64_t setting = storage::Record::SettingOf(instance.key());
   std::shared_lock lock(mutex_);
   const auto group = forms_.find(FormId(instance));
   if (group == forms_.end()) return {};
-  std::vector<VerdictPtr> nearest = group->second.Nearest(instance, 8 * kPredictedFrom);
+  std::vector<storage::VerdictPtr> nearest = group->second.Nearest(instance, 8 * kPredictedFrom);
   lock.unlock();
-  std::erase_if(nearest, [&](const VerdictPtr& verdict) { return verdict->setting() != setting; });
+  std::erase_if(nearest,
+                [&](const storage::VerdictPtr& verdict) { return verdict->setting() != setting; });
   nearest.resize(std::min(nearest.size(), kPredictedFrom));
   std::vector<VerdictSummaryPtr> summaries;
   const std::lock_guard digesting(summaries_mutex_);
-  for (const VerdictPtr& verdict : nearest) {
+  for (const storage::VerdictPtr& verdict : nearest) {
     const auto* const known = summaries_.Find(verdict->id());
     const bool fresh = known != nullptr && known->first == verdict;
     summaries.push_back(fresh ? known->second
@@ -158,7 +163,7 @@ std::vector<Prediction> Catalog::Predictions(const ProblemInstance& instance) co
 }
 
 std::string Catalog::WhyMissed(const ProblemInstance& instance, v1::Level level) const {
-  const std::vector<VerdictPtr> bucket = InBucket(instance, level);
+  const std::vector<storage::VerdictPtr> bucket = InBucket(instance, level);
   const std::shared_lock lock(mutex_);
   const auto group = forms_.find(FormId(instance));
   if (group == forms_.end()) return "nothing of this type and layout has been tuned";
@@ -180,8 +185,8 @@ std::string Catalog::WhyMissed(const ProblemInstance& instance, v1::Level level)
                      nearest.front().label(), changes.empty() ? "" : " (" + changes + ")");
 }
 
-std::vector<VerdictPtr> Catalog::Group::Nearest(const ProblemInstance& instance,
-                                                size_t count) const {
+std::vector<storage::VerdictPtr> Catalog::Group::Nearest(const ProblemInstance& instance,
+                                                         size_t count) const {
   std::vector<float> wanted;
   for (const int64_t size : instance.sizes()) wanted.push_back(LogOf(size));
   std::vector<std::pair<float, size_t>> distances(verdicts.size());
@@ -197,10 +202,10 @@ std::vector<VerdictPtr> Catalog::Group::Nearest(const ProblemInstance& instance,
     return a.first != b.first ? a.first < b.first
                               : verdicts[a.second]->id() < verdicts[b.second]->id();
   });
-  std::vector<VerdictPtr> nearest;
+  std::vector<storage::VerdictPtr> nearest;
   for (auto entry = distances.begin(); entry != end; ++entry)
     nearest.push_back(verdicts[entry->second]);
   return nearest;
 }
 
-}  // namespace hone
+}  // namespace hone::server

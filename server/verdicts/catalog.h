@@ -9,7 +9,7 @@
 #include "storage/store.h"
 #include "tuning/search/prediction.h"
 
-namespace hone {
+namespace hone::server {
 
 // The bucket of a problem at a level; empty if it has none.
 std::string BucketOf(const ProblemInstance& instance, v1::Level level);
@@ -18,17 +18,17 @@ std::string BucketOf(const ProblemInstance& instance, v1::Level level);
 class Catalog {
  public:
   // It follows the store, which must outlive it.
-  explicit Catalog(Store& store);
+  explicit Catalog(storage::Store& store);
 
   // The verdicts of the problem's bucket, nearest first; a few at most.
-  std::vector<VerdictPtr> InBucket(const ProblemInstance& instance, v1::Level level) const;
+  std::vector<storage::VerdictPtr> InBucket(const ProblemInstance& instance, v1::Level level) const;
 
   // The same among those of another Record::setting.
-  std::vector<VerdictPtr> InBucket(const ProblemInstance& instance, v1::Level level,
-                                   uint64_t setting) const;
+  std::vector<storage::VerdictPtr> InBucket(const ProblemInstance& instance, v1::Level level,
+                                            uint64_t setting) const;
 
   // Those that would be the problem's own or in its bucket, but for their driver; nearest first.
-  std::vector<VerdictPtr> Stale(const ProblemInstance& instance, v1::Level level) const;
+  std::vector<storage::VerdictPtr> Stale(const ProblemInstance& instance, v1::Level level) const;
 
   // What won for the nearest problems of the same form, on any device, best first.
   std::vector<v1::Strategy> Hints(const ProblemInstance& instance) const;
@@ -42,21 +42,22 @@ class Catalog {
  private:
   // Sizes are kept beside each other, so that a scan stays in the cache.
   struct Group {
-    std::vector<VerdictPtr> verdicts;
+    std::vector<storage::VerdictPtr> verdicts;
     std::vector<float> log_sizes;
 
-    void Put(const VerdictPtr& out, const VerdictPtr& in, const v1::Verdict& head);
-    std::vector<VerdictPtr> Nearest(const ProblemInstance& instance, size_t count) const;
+    void Put(const storage::VerdictPtr& out, const storage::VerdictPtr& in,
+             const v1::Verdict& head);
+    std::vector<storage::VerdictPtr> Nearest(const ProblemInstance& instance, size_t count) const;
   };
 
-  void Follow(const VerdictPtr& before, const VerdictPtr& after);
+  void Follow(const storage::VerdictPtr& before, const storage::VerdictPtr& after);
 
   mutable std::shared_mutex mutex_;  // Guards the groups.
   std::unordered_map<std::string, Group> forms_;
   std::unordered_map<std::string, Group> buckets_;
   mutable std::mutex summaries_mutex_;
-  mutable LruCache<std::pair<VerdictPtr, VerdictSummaryPtr>> summaries_{1024};
-  const Store::Subscription subscription_;
+  mutable LruCache<std::pair<storage::VerdictPtr, VerdictSummaryPtr>> summaries_{1024};
+  const storage::Store::Subscription subscription_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -5,7 +5,7 @@
 
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 // Only a pin outlasts a change of this: the driver, and how many of the CPU's threads it had.
@@ -35,13 +35,14 @@ std::string LastingSettingOf(const v1::Key& key) {
 
 }  // namespace
 
-InheritedVerdicts::InheritedVerdicts(Store& store, bool frozen)
+InheritedVerdicts::InheritedVerdicts(storage::Store& store, bool frozen)
     : store_(store),
       frozen_(frozen),
       subscription_(store.Listen(std::bind_front(&InheritedVerdicts::Follow, this))) {}
 
-void InheritedVerdicts::Follow(const VerdictPtr& before, const VerdictPtr& after) {
-  const auto lasts = [&](const VerdictPtr& verdict) {
+void InheritedVerdicts::Follow(const storage::VerdictPtr& before,
+                               const storage::VerdictPtr& after) {
+  const auto lasts = [&](const storage::VerdictPtr& verdict) {
     return verdict && (frozen_ || verdict->pinned());
   };
   if (!lasts(before) && !lasts(after)) return;
@@ -60,7 +61,8 @@ void InheritedVerdicts::Follow(const VerdictPtr& before, const VerdictPtr& after
   ++changes_;
 }
 
-VerdictPtr InheritedVerdicts::Find(const v1::Key& key, const std::string& definition) const {
+storage::VerdictPtr InheritedVerdicts::Find(const v1::Key& key,
+                                            const std::string& definition) const {
   if (changes_ == 0) return nullptr;
   const std::string lineage = LineageOf(key);
   std::vector<Entry> kin;
@@ -83,7 +85,7 @@ VerdictPtr InheritedVerdicts::Find(const v1::Key& key, const std::string& defini
 std::vector<uint64_t> InheritedVerdicts::EarlierSettings(const v1::Key& key) const {
   if (!frozen_) return {};
   const std::string lasting = LastingSettingOf(key);
-  const uint64_t own = Record::SettingOf(key);
+  const uint64_t own = storage::Record::SettingOf(key);
   std::vector<uint64_t> others;
   const std::lock_guard lock(mutex_);
   if (const auto found = settings_.find(lasting); found != settings_.end())
@@ -91,7 +93,7 @@ std::vector<uint64_t> InheritedVerdicts::EarlierSettings(const v1::Key& key) con
   return others;
 }
 
-bool InheritedVerdicts::IsOf(const Record& verdict, const std::string& definition) const {
+bool InheritedVerdicts::IsOf(const storage::Record& verdict, const std::string& definition) const {
   std::unique_lock lock(mutex_);
   if (const std::string* const known = definitions_.Find(verdict.id())) return *known == definition;
   lock.unlock();
@@ -101,4 +103,4 @@ bool InheritedVerdicts::IsOf(const Record& verdict, const std::string& definitio
   return its == definition;
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -7,7 +7,7 @@
 
 #include "storage/store.h"
 
-namespace hone {
+namespace hone::server {
 
 // The verdicts that outlast an upgrade: pins, and in a frozen daemon all. An upgrade changes keys,
 // so this finds a verdict by its lineage, which is its key without the candidates' checksum and the
@@ -18,37 +18,37 @@ namespace hone {
 class InheritedVerdicts {
  public:
   // It follows the store, which must outlive it.
-  InheritedVerdicts(Store& store, bool frozen);
+  InheritedVerdicts(storage::Store& store, bool frozen);
 
   // Of the lineage's verdicts under other keys: a pin, else the newest, else null. Only a pin
   // outlasts a change of the driver or of the CPU's threads. The first call for a definition may
   // read the disk.
-  VerdictPtr Find(const v1::Key& key, const std::string& definition) const;
+  storage::VerdictPtr Find(const v1::Key& key, const std::string& definition) const;
 
   // In a frozen daemon, the other Record::settings whose buckets serve the key.
   std::vector<uint64_t> EarlierSettings(const v1::Key& key) const;
-  bool IsOf(const Record& verdict, const std::string& definition) const;
+  bool IsOf(const storage::Record& verdict, const std::string& definition) const;
 
   // Rises whenever Find may give another verdict.
   int64_t changes() const { return changes_; }
 
  private:
   struct Entry {
-    VerdictPtr verdict;
+    storage::VerdictPtr verdict;
     std::string platform;
     int64_t created;
   };
 
-  void Follow(const VerdictPtr& before, const VerdictPtr& after);
+  void Follow(const storage::VerdictPtr& before, const storage::VerdictPtr& after);
 
-  Store& store_;
+  storage::Store& store_;
   const bool frozen_;
   std::atomic<int64_t> changes_ = 0;
   mutable std::mutex mutex_;  // Guards the maps.
   std::unordered_multimap<std::string, Entry> lineages_;
   std::unordered_map<std::string, std::set<uint64_t>> settings_;
   mutable LruCache<std::string> definitions_{4096};  // By key.
-  const Store::Subscription subscription_;
+  const storage::Store::Subscription subscription_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -7,7 +7,7 @@
 #include "storage/shared/file_times.h"
 #include "tuning/verdict/verdict.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr Seconds kPinsLockPatience{10};
@@ -23,7 +23,7 @@ Status PinFile::Follow() {
   if (!HasStandIns(config_)) return OkStatus();
   {
     const std::lock_guard lock(mutex_);
-    const Time time = TimeOf(PinsFileOf(config_));
+    const Time time = storage::TimeOf(PinsFileOf(config_));
     if (followed_.has_value() && *followed_ == time) return OkStatus();
     if (!time && Pins().empty()) {
       followed_.emplace();
@@ -41,7 +41,7 @@ StatusOr<std::string> PinFile::Change(const std::function<Status()>& change) {
   const std::lock_guard lock(mutex_);
   const std::optional<FileLock> others = Lock();
   HONE_RETURN_IF_ERROR(Within(PinsFileOf(config_).string(), Read()));
-  const std::map<std::string, VerdictPtr> before = Pins();
+  const std::map<std::string, storage::VerdictPtr> before = Pins();
   HONE_RETURN_IF_ERROR(change());
   const std::string unsaved = store_.Flush();
   const Status written = Write(before);
@@ -62,7 +62,7 @@ std::optional<FileLock> PinFile::Lock() const {
 }
 
 Status PinFile::Read() {
-  const Time time = TimeOf(PinsFileOf(config_));
+  const Time time = storage::TimeOf(PinsFileOf(config_));
   listed_.clear();
   if (time) {
     HONE_ASSIGN_OR_RETURN(const std::string bundle, ReadFile(PinsFileOf(config_)));
@@ -70,7 +70,7 @@ Status PinFile::Read() {
       const v1::Verdict& verdict = listed_[parcel.entry.verdict().key().id()] =
           parcel.entry.verdict();
       for (bool done = false; !done;) {
-        const VerdictPtr latest = store_.Latest(verdict.key().id());
+        const storage::VerdictPtr latest = store_.Latest(verdict.key().id());
         done =
             verdict.has_pin()
                 ? (latest && HaveSamePin(verdict, latest->Head())) || take_(latest, parcel)
@@ -84,8 +84,8 @@ Status PinFile::Read() {
 }
 
 // Only if there is news, since each writing makes the other daemons read.
-Status PinFile::Write(const std::map<std::string, VerdictPtr>& before) {
-  const std::map<std::string, VerdictPtr> pins = Pins();
+Status PinFile::Write(const std::map<std::string, storage::VerdictPtr>& before) {
+  const std::map<std::string, storage::VerdictPtr> pins = Pins();
   bool news = pins != before;
   for (const auto& [key, pin] : before) news |= listed_.try_emplace(key, pin->Whole()).second;
   if (!news) return OkStatus();
@@ -101,12 +101,12 @@ Status PinFile::Write(const std::map<std::string, VerdictPtr>& before) {
   });
 }
 
-std::map<std::string, VerdictPtr> PinFile::Pins() const {
-  std::map<std::string, VerdictPtr> pins;
-  for (const StoredVerdict& stored : store_.Verdicts()) {
+std::map<std::string, storage::VerdictPtr> PinFile::Pins() const {
+  std::map<std::string, storage::VerdictPtr> pins;
+  for (const storage::StoredVerdict& stored : store_.Verdicts()) {
     if (stored.verdict->pinned()) pins[stored.verdict->id()] = stored.verdict;
   }
   return pins;
 }
 
-}  // namespace hone
+}  // namespace hone::server

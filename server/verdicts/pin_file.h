@@ -7,7 +7,7 @@
 #include "config/config.h"
 #include "storage/store.h"
 
-namespace hone {
+namespace hone::server {
 
 // The pins of a store that has stand-ins, which a fleet does not carry. They are a bundle beside
 // the store's path, which also lists the verdicts that were unpinned. So a daemon that was away
@@ -17,10 +17,10 @@ namespace hone {
 class PinFile {
  public:
   // Puts a verdict in place of the expected one, and returns false if that is no longer the latest.
-  using Take = std::function<bool(const VerdictPtr& expected, const Parcel& parcel)>;
+  using Take = std::function<bool(const storage::VerdictPtr& expected, const Parcel& parcel)>;
 
   // What these refer to must outlive it.
-  PinFile(const Config& config, Store& store, Take take)
+  PinFile(const Config& config, storage::Store& store, Take take)
       : config_(config), store_(store), take_(std::move(take)) {}
 
   // Makes the store and the bundle agree, if that has changed.
@@ -36,12 +36,12 @@ class PinFile {
   // These need mutex_.
   std::optional<FileLock> Lock() const;
   Status Read();
-  Status Write(const std::map<std::string, VerdictPtr>& before);
+  Status Write(const std::map<std::string, storage::VerdictPtr>& before);
 
-  std::map<std::string, VerdictPtr> Pins() const;
+  std::map<std::string, storage::VerdictPtr> Pins() const;
 
   const Config& config_;
-  Store& store_;
+  storage::Store& store_;
   const Take take_;
   std::mutex mutex_;                           // Guards the rest.
   std::optional<Time> followed_;               // The bundle's time when it was last read.
@@ -51,4 +51,4 @@ class PinFile {
 // Whether they are one measurement, and are pinned alike.
 bool HaveSamePin(const v1::Verdict& one, const v1::Verdict& other);
 
-}  // namespace hone
+}  // namespace hone::server

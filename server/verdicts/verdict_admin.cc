@@ -6,7 +6,7 @@
 #include "tuning/problem/text.h"
 #include "tuning/verdict/verdict.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr size_t kFlushEvery = 1024;  // The store drops trials and modules if too many are queued.
@@ -17,26 +17,26 @@ Status NoVerdict(const std::string& key) {
 
 }  // namespace
 
-VerdictAdmin::VerdictAdmin(const Config& config, Store& store, const InheritedVerdicts& inherited,
-                           ArtifactCache& artifact_cache)
+VerdictAdmin::VerdictAdmin(const Config& config, storage::Store& store,
+                           const InheritedVerdicts& inherited, ArtifactCache& artifact_cache)
     : config_(config),
       store_(store),
       inherited_(inherited),
       artifact_cache_(artifact_cache),
       pins_(config, store, std::bind_front(&VerdictAdmin::Take, this)) {}
 
-std::vector<StoredVerdict> VerdictAdmin::List(const User& user,
-                                              const std::string& operation) const {
+std::vector<storage::StoredVerdict> VerdictAdmin::List(const User& user,
+                                                       const std::string& operation) const {
   using Order = std::pair<int64_t, std::string>;
-  std::vector<std::pair<Order, StoredVerdict>> seen;
-  for (StoredVerdict& stored : store_.Verdicts()) {
+  std::vector<std::pair<Order, storage::StoredVerdict>> seen;
+  for (storage::StoredVerdict& stored : store_.Verdicts()) {
     const v1::Verdict head = stored.verdict->Head();
     if (user.Sees(head.key().owner()) &&
         (operation.empty() || operation == head.key().problem().operation()))
       seen.emplace_back(Order(head.created_unix_seconds(), head.label()), std::move(stored));
   }
   std::ranges::sort(seen, {}, [](const auto& entry) -> const Order& { return entry.first; });
-  std::vector<StoredVerdict> listed;
+  std::vector<storage::StoredVerdict> listed;
   listed.reserve(seen.size());
   for (auto& entry : seen) listed.push_back(std::move(entry.second));
   return listed;
@@ -44,10 +44,10 @@ std::vector<StoredVerdict> VerdictAdmin::List(const User& user,
 
 template <typename Response>
 StatusOr<Response> VerdictAdmin::Revise(const std::string& key, const Edit& edit) {
-  VerdictPtr revised;
+  storage::VerdictPtr revised;
   const auto revise = [&] {
     while (!revised) {
-      const VerdictPtr latest = store_.Latest(key);
+      const storage::VerdictPtr latest = store_.Latest(key);
       if (!latest) return NoVerdict(key);
       const v1::Verdict before = latest->Whole();
       HONE_ASSIGN_OR_RETURN(const v1::Verdict after, edit(before));
@@ -73,7 +73,7 @@ StatusOr<v1::UnpinResponse> VerdictAdmin::Unpin(const std::string& key) {
 }
 
 StatusOr<v1::ForgetResponse> VerdictAdmin::Forget(const std::string& key) {
-  VerdictPtr latest;
+  storage::VerdictPtr latest;
   for (bool done = false; !done; done = store_.Forget(key, latest)) {
     latest = store_.Latest(key);
     if (!latest && store_.Trials(key).empty())
@@ -92,11 +92,12 @@ StatusOr<v1::ForgetResponse> VerdictAdmin::Forget(const std::string& key) {
 }
 
 Status VerdictAdmin::Export(const v1::ExportRequest& request, const User& user, const Sink& sink) {
-  std::vector<StoredVerdict> chosen = List(user, request.operation());
+  std::vector<storage::StoredVerdict> chosen = List(user, request.operation());
   if (!request.keys().empty()) {
     std::set<std::string> wanted(request.keys().begin(), request.keys().end());
-    std::erase_if(chosen,
-                  [&](const StoredVerdict& one) { return !wanted.erase(one.verdict->id()); });
+    std::erase_if(chosen, [&](const storage::StoredVerdict& one) {
+      return !wanted.erase(one.verdict->id());
+    });
     if (!wanted.empty()) return NoVerdict(*wanted.begin());
   }
   std::vector<v1::Artifact> artifacts;
@@ -113,7 +114,7 @@ StatusOr<v1::ImportResponse> VerdictAdmin::Import(std::string_view bundle) {
   const auto take_verdict = [&](Parcel parcel) {
     const v1::Verdict& offered = parcel.entry.verdict();
     const std::string precedence = Precedence(offered);
-    const VerdictPtr latest = store_.Latest(offered.key().id());
+    const storage::VerdictPtr latest = store_.Latest(offered.key().id());
     const v1::Verdict head = latest ? latest->Head() : v1::Verdict();
     const bool same = latest && Precedence(head) == precedence;
     const bool newer = same ? offered.has_pin() && !head.has_pin() : Supersedes(precedence, head);
@@ -143,7 +144,7 @@ StatusOr<v1::ImportResponse> VerdictAdmin::Import(std::string_view bundle) {
 }
 
 bool VerdictAdmin::Wants(const std::string& key, const std::string& precedence) const {
-  const VerdictPtr latest = store_.Latest(key);
+  const storage::VerdictPtr latest = store_.Latest(key);
   return !latest || (!config_.frozen && Supersedes(precedence, latest->Head()));
 }
 
@@ -153,24 +154,24 @@ bool VerdictAdmin::Adopt(Parcel parcel) {
   if (config_.frozen &&
       IsInUse(inherited_.Find(verdict.key(), parcel.entry.finished().definition())))
     return false;
-  const VerdictPtr latest = store_.Latest(key);
+  const storage::VerdictPtr latest = store_.Latest(key);
   if (!Wants(key, Precedence(verdict)) || !Take(latest, std::move(parcel))) return false;
-  if (const VerdictPtr taken = store_.Latest(key); config_.frozen && taken)
+  if (const storage::VerdictPtr taken = store_.Latest(key); config_.frozen && taken)
     adopted_[key] = taken->used();
   return true;
 }
 
 // A fleet has the verdicts of every version, which reach a new node in any order.
-bool VerdictAdmin::IsInUse(const VerdictPtr& verdict) const {
+bool VerdictAdmin::IsInUse(const storage::VerdictPtr& verdict) const {
   if (!verdict) return false;
   const auto adopted = adopted_.find(verdict->id());
   return adopted == adopted_.end() || adopted->second != verdict->used();
 }
 
-Status VerdictAdmin::WriteBundle(const std::vector<StoredVerdict>& verdicts,
+Status VerdictAdmin::WriteBundle(const std::vector<storage::StoredVerdict>& verdicts,
                                  const std::vector<v1::Artifact>& artifacts, const Sink& sink) {
   BundleWriter writer(sink);
-  for (const StoredVerdict& stored : verdicts)
+  for (const storage::StoredVerdict& stored : verdicts)
     HONE_RETURN_IF_ERROR(writer.Add(store_.ParcelOf(*stored.verdict)));
   for (const v1::Artifact& artifact : artifacts) {
     const Content content =
@@ -182,7 +183,7 @@ Status VerdictAdmin::WriteBundle(const std::vector<StoredVerdict>& verdicts,
   return writer.Finish();
 }
 
-bool VerdictAdmin::Take(const VerdictPtr& expected, Parcel parcel) {
+bool VerdictAdmin::Take(const storage::VerdictPtr& expected, Parcel parcel) {
   v1::Entry& entry = parcel.entry;
   const std::string key = entry.verdict().key().id();
   // A recipe keeps the module that it has. The other is kept too, since the plans name it.
@@ -213,4 +214,4 @@ bool VerdictAdmin::Take(const VerdictPtr& expected, Parcel parcel) {
   return true;
 }
 
-}  // namespace hone
+}  // namespace hone::server

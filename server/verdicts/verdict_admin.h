@@ -6,20 +6,20 @@
 #include "server/verdicts/inherited_verdicts.h"
 #include "server/verdicts/pin_file.h"
 
-namespace hone {
+namespace hone::server {
 
 // All that changes a store's verdicts but a tune, and all that hands them out in bulk. Thread-safe.
 class VerdictAdmin {
  public:
   // All that these refer to must outlive it.
-  VerdictAdmin(const Config& config, Store& store, const InheritedVerdicts& inherited,
+  VerdictAdmin(const Config& config, storage::Store& store, const InheritedVerdicts& inherited,
                ArtifactCache& artifact_cache);
 
   // Takes in what other daemons of the store have pinned. Call it at the start, and now and then.
   Status FollowPins() { return pins_.Follow(); }
 
   // Those that the user can see, oldest first. An empty operation means all.
-  std::vector<StoredVerdict> List(const User& user, const std::string& operation) const;
+  std::vector<storage::StoredVerdict> List(const User& user, const std::string& operation) const;
 
   // As service.proto describes them.
   StatusOr<v1::PinResponse> Pin(const std::string& key, const std::string& strategy,
@@ -41,13 +41,13 @@ class VerdictAdmin {
 
   template <typename Response>
   StatusOr<Response> Revise(const std::string& key, const Edit& edit);
-  bool Take(const VerdictPtr& expected, Parcel parcel);
-  bool IsInUse(const VerdictPtr& verdict) const;
-  Status WriteBundle(const std::vector<StoredVerdict>& verdicts,
+  bool Take(const storage::VerdictPtr& expected, Parcel parcel);
+  bool IsInUse(const storage::VerdictPtr& verdict) const;
+  Status WriteBundle(const std::vector<storage::StoredVerdict>& verdicts,
                      const std::vector<v1::Artifact>& artifacts, const Sink& sink);
 
   const Config& config_;
-  Store& store_;
+  storage::Store& store_;
   const InheritedVerdicts& inherited_;
   ArtifactCache& artifact_cache_;
   PinFile pins_;
@@ -55,4 +55,4 @@ class VerdictAdmin {
   std::atomic<size_t> unflushed_ = 0;                 // Trials and modules.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -5,7 +5,7 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 // One scrape's values. Those with the same name and labels add up.
@@ -79,4 +79,4 @@ std::string MetricsText(const v1::GetStatsResponse& stats,
   return scrape.Text();
 }
 
-}  // namespace hone
+}  // namespace hone::server

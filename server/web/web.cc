@@ -13,7 +13,7 @@
 #include "embedded/dashboard.h"
 #include "server/web/metrics.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 using httplib::Request;
@@ -87,10 +87,10 @@ bool HasToken(const Request& request, const std::string& token) {
 std::string SearchJson(Core& core, const std::string& query) {
   const std::vector<std::string> words =
       absl::StrSplit(absl::AsciiStrToLower(query), ' ', absl::SkipEmpty());
-  const std::vector<StoredVerdict> all = core.admin().List(Onlooker(), "");
+  const std::vector<storage::StoredVerdict> all = core.admin().List(Onlooker(), "");
   std::vector<std::string> shown;
   size_t matches = 0;
-  for (const StoredVerdict& stored : std::views::reverse(all)) {
+  for (const storage::StoredVerdict& stored : std::views::reverse(all)) {
     const v1::Verdict head = stored.verdict->Head();
     const std::string text = absl::AsciiStrToLower(fmt::format("{} {} {}", head.label(),
                                                                head.key().environment().model(),
@@ -103,7 +103,7 @@ std::string SearchJson(Core& core, const std::string& query) {
 }
 
 std::optional<std::string> VerdictJson(Core& core, const std::string& key) {
-  const VerdictPtr verdict = core.store().Latest(key);
+  const storage::VerdictPtr verdict = core.store().Latest(key);
   if (!verdict || !Onlooker().Sees(verdict->Head().key().owner())) return std::nullopt;
   v1::Entry entry;
   *entry.mutable_verdict() = verdict->Whole();
@@ -174,4 +174,4 @@ StatusOr<WebServer> ServeDashboard(Core& core, int port) {
   return WebServer(web);
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -4,7 +4,7 @@
 
 #include "server/core.h"
 
-namespace hone {
+namespace hone::server {
 
 // An HTTP server, which runs on threads of its own until it is destroyed. `core` must outlive it.
 using WebServer = std::shared_ptr<void>;
@@ -16,4 +16,4 @@ StatusOr<WebServer> ServeMetrics(Core& core, const std::string& address);
 // token sees what any reader does.
 StatusOr<WebServer> ServeDashboard(Core& core, int port);
 
-}  // namespace hone
+}  // namespace hone::server

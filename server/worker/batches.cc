@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "tuning/problem/parts.h"
 
-namespace hone {
+namespace hone::server {
 
 int64_t Batches::count() const {
   return run_.has_rows() ? CeilDiv(run_.rows().count(), run_.rows().batch()) : 1;
@@ -33,4 +33,4 @@ int64_t Batches::EndOf(int64_t batch) const {
   return run_.rows().first() + std::min((batch + 1) * run_.rows().batch(), run_.rows().count());
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -6,7 +6,7 @@
 
 #include "hone/worker/worker.pb.h"
 
-namespace hone {
+namespace hone::server {
 
 // The host's bytes that each launch of a run reads and writes. All batches have the same number of
 // rows, so the last may begin within the one before it.
@@ -36,4 +36,4 @@ class Batches {
   std::span<const std::span<char>> tensors_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstring>
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 // The length, with room for one descriptor.
@@ -70,4 +70,4 @@ StatusOr<UniqueFd> Receive(int socket, google::protobuf::MessageLite& message) {
   return attached;
 }
 
-}  // namespace hone
+}  // namespace hone::server

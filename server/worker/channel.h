@@ -6,7 +6,7 @@
 #include "base/status.h"
 #include "base/unique_fd.h"
 
-namespace hone {
+namespace hone::server {
 
 // The descriptor on which a worker finds its end.
 inline constexpr int kWorkerChannel = 3;
@@ -17,4 +17,4 @@ Status Send(int socket, const google::protobuf::MessageLite& message, int attach
 // Returns the descriptor that came with the message, if any. Fails if the other end has gone.
 StatusOr<UniqueFd> Receive(int socket, google::protobuf::MessageLite& message);
 
-}  // namespace hone
+}  // namespace hone::server

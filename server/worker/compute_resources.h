@@ -4,7 +4,7 @@
 #include "server/log/log.h"
 #include "server/worker/module_cache.h"
 
-namespace hone {
+namespace hone::server {
 
 // What tunes and Execute run on. It owns nothing and is cheap to copy. The Core owns each part.
 struct ComputeResources {
@@ -27,4 +27,4 @@ struct ComputeResources {
   }
 };
 
-}  // namespace hone
+}  // namespace hone::server

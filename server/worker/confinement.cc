@@ -17,7 +17,7 @@
 #include "base/unique_fd.h"
 #include "kernels/compile/toolchain.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 namespace fs = std::filesystem;
@@ -162,4 +162,4 @@ Variables ConfinedVariables(const fs::path& folder) {
   return variables;
 }
 
-}  // namespace hone
+}  // namespace hone::server

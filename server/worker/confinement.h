@@ -4,7 +4,7 @@
 #include "base/process.h"
 #include "hone/worker/worker.pb.h"
 
-namespace hone {
+namespace hone::server {
 
 enum class Duty { kCompiling, kRunningOnCpu, kRunningOnGpu };
 
@@ -21,4 +21,4 @@ std::string MissingConfinement();
 // The part of this process's environment that compilers and CUDA need. The rest may hold secrets.
 Variables ConfinedVariables(const std::filesystem::path& folder);
 
-}  // namespace hone
+}  // namespace hone::server

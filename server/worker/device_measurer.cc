@@ -2,7 +2,7 @@
 
 #include "tuning/verdict/select.h"
 
-namespace hone {
+namespace hone::server {
 
 Status DeviceMeasurer::WithDevice(const std::function<Status()>& work) {
   HONE_ASSIGN_OR_RETURN(const Turns::Turn turn,
@@ -15,4 +15,4 @@ Status DeviceMeasurer::WithDevice(const std::function<Status()>& work) {
   return status;
 }
 
-}  // namespace hone
+}  // namespace hone::server

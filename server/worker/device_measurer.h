@@ -4,7 +4,7 @@
 #include "tuning/family/registry.h"
 #include "tuning/measure/measurer.h"
 
-namespace hone {
+namespace hone::server {
 
 // A measurer that takes turns on one of the daemon's devices.
 class DeviceMeasurer : public Measurer {
@@ -29,4 +29,4 @@ class DeviceMeasurer : public Measurer {
   Seconds device_time_{};
 };
 
-}  // namespace hone
+}  // namespace hone::server

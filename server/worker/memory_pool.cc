@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr size_t kMostIdle = 256;  // Each allocation looks through them.
@@ -48,4 +48,4 @@ void MemoryPool::Shrink(int64_t bytes) {
   }
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -4,7 +4,7 @@
 
 #include "kernels/measure/device.h"
 
-namespace hone {
+namespace hone::server {
 
 // Keeps a device's freed buffers for reuse. They still count against its rules, and give way to any
 // allocation that those would refuse. Not thread-safe.
@@ -36,4 +36,4 @@ class MemoryPool {
   std::list<Block> idle_;  // The latest first.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -14,7 +14,7 @@
 #include "tuning/problem/names.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr size_t kImageBytes = 64 << 20;  // A thousand kernels or more.
@@ -28,7 +28,7 @@ constexpr size_t kLongestLog = 600;  // Each of a tune's trials has a copy.
 
 }  // namespace
 
-ModuleCache::ModuleCache(Store& store, WorkerPool& workers, std::string cpu, int compilers,
+ModuleCache::ModuleCache(storage::Store& store, WorkerPool& workers, std::string cpu, int compilers,
                          Seconds timeout)
     : store_(store),
       workers_(workers),
@@ -242,4 +242,4 @@ StatusOr<std::string> ModuleCache::Compile(const Job& job) {
   return reply->image();
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -11,7 +11,7 @@
 #include "storage/store.h"
 #include "tuning/family/registry.h"
 
-namespace hone {
+namespace hone::server {
 
 // Compiles each module once, on a pool of worker processes, and keeps it in the store. Thread-safe.
 //
@@ -31,7 +31,8 @@ class ModuleCache {
 
   // `cpu` describes this machine's. Host code is built for all of its features, and so for no
   // other.
-  ModuleCache(Store& store, WorkerPool& workers, std::string cpu, int compilers, Seconds timeout);
+  ModuleCache(storage::Store& store, WorkerPool& workers, std::string cpu, int compilers,
+              Seconds timeout);
 
   // Begins compiling those of the plans' modules that are not known, and returns at once.
   void Prepare(std::vector<v1::Plan> plans, const Target& target);
@@ -89,7 +90,7 @@ class ModuleCache {
   void CompileLoop(const std::stop_token& stop);
   StatusOr<std::string> Compile(const Job& job);
 
-  Store& store_;
+  storage::Store& store_;
   WorkerPool& workers_;
   const std::string cpu_;
   const size_t max_compilers_;
@@ -107,4 +108,4 @@ class ModuleCache {
   std::vector<std::jthread> compilers_;        // Started as they are needed.
 };
 
-}  // namespace hone
+}  // namespace hone::server

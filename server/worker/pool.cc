@@ -14,7 +14,7 @@
 #include "server/worker/confinement.h"
 #include "tuning/verdict/select.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 constexpr const char* kUnharmed = "hone/unharmed";
@@ -208,4 +208,4 @@ void WorkerPool::RetireIdle(Seconds age) {
   std::erase_if(idle_, [](const auto& entry) { return entry.second.worker == nullptr; });
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -13,7 +13,7 @@
 #include "server/worker/process_pauser.h"
 #include "tuning/family/family.h"
 
-namespace hone {
+namespace hone::server {
 
 // The argument that makes the daemon's program a worker. A word for `ps` follows it.
 inline constexpr std::string_view kWorkerFlag = "--worker";
@@ -118,4 +118,4 @@ class WorkerPool {
   std::set<std::string> isolated_;         // Guarded by mutex_.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-namespace hone {
+namespace hone::server {
 
 ProcessPauser::Hold ProcessPauser::Pause() {
   const std::lock_guard lock(mutex_);
@@ -34,4 +34,4 @@ Seconds ProcessPauser::paused_for() const {
   return holders_ > 0 ? before_ + Seconds(Clock::now() - since_) : before_;
 }
 
-}  // namespace hone
+}  // namespace hone::server

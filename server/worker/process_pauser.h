@@ -8,7 +8,7 @@
 
 #include "base/numbers.h"
 
-namespace hone {
+namespace hone::server {
 
 // Stops a set of processes for as long as anybody holds them paused. Thread-safe.
 class ProcessPauser {
@@ -32,4 +32,4 @@ class ProcessPauser {
   Seconds before_{};
 };
 
-}  // namespace hone
+}  // namespace hone::server

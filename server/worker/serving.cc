@@ -9,7 +9,7 @@
 #include "tuning/family/plan.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 // All that a launch depends on but the data that comes with it.
@@ -236,4 +236,4 @@ Status Serving::DropPreparation(const worker::Run& request, Setup& setup) {
   return OkStatus();
 }
 
-}  // namespace hone
+}  // namespace hone::server

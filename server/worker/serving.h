@@ -9,7 +9,7 @@
 #include "server/worker/memory_pool.h"
 #include "server/worker/shared_tensors.h"
 
-namespace hone {
+namespace hone::server {
 
 // A worker's part in Execute. It keeps its device's copies of resident tensors, and the plans that
 // have run on them with their memory, and gives up the least recently used when memory runs short.
@@ -74,4 +74,4 @@ class Serving {
   v1::Lane lane_;  // Counts since the last Run's reply.
 };
 
-}  // namespace hone
+}  // namespace hone::server

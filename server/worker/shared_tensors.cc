@@ -9,7 +9,7 @@
 #include "base/numbers.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 int64_t TotalBytes(const v1::Problem& problem) {
@@ -64,4 +64,4 @@ v1::SharedMemory SharedTensors::Address() const {
   return address;
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -8,7 +8,7 @@
 #include "base/unique_fd.h"
 #include "hone/v1/messages.pb.h"
 
-namespace hone {
+namespace hone::server {
 
 // A problem's tensors in memory that the daemon, its workers and a caller can all map.
 class SharedTensors {
@@ -32,4 +32,4 @@ class SharedTensors {
   std::vector<std::span<char>> tensors_;
 };
 
-}  // namespace hone
+}  // namespace hone::server

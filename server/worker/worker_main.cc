@@ -26,7 +26,7 @@
 #include "tuning/family/plan.h"
 #include "tuning/verdict/select.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 class RequestHandler {
@@ -240,4 +240,4 @@ void RunWorker(const Registry& registry, std::string_view role) {
   std::_Exit(0);
 }
 
-}  // namespace hone
+}  // namespace hone::server

@@ -2,10 +2,10 @@
 
 #include "tuning/family/registry.h"
 
-namespace hone {
+namespace hone::server {
 
 // The body of a worker process: answers requests on kWorkerChannel until the daemon closes it.
 // Compiling, measuring and serving are the same program, in separate processes.
 [[noreturn]] void RunWorker(const Registry& registry, std::string_view role);
 
-}  // namespace hone
+}  // namespace hone::server

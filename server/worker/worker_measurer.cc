@@ -9,7 +9,7 @@
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::server {
 namespace {
 
 // Setting up and the reference are Hone's own code, so this is only against waiting for ever.
@@ -366,4 +366,4 @@ void WorkerMeasurer::Discard() {
   verified_.clear();
 }
 
-}  // namespace hone
+}  // namespace hone::server

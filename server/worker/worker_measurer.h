@@ -5,7 +5,7 @@
 
 #include "server/worker/device_measurer.h"
 
-namespace hone {
+namespace hone::server {
 
 // Measures the ceilings of the CPU or a card, busy or not, and gives them to `resources.devices`.
 // It opens no problem. Its worker goes back to the pool with no memory allocated. Thread-safe.
@@ -67,4 +67,4 @@ class WorkerMeasurer final : public DeviceMeasurer {
   Seconds reference_time_{};  // At least what a Verify may spend on running the reference again.
 };
 
-}  // namespace hone
+}  // namespace hone::server

@@ -10,7 +10,7 @@
 #include "base/numbers.h"
 #include "base/unique_fd.h"
 
-namespace hone {
+namespace hone::storage {
 
 inline void Touch(const std::filesystem::path& path) {
   utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
@@ -34,4 +34,4 @@ inline std::optional<Seconds> AgeOf(const std::filesystem::path& path,
   return TimeOf(clock).value_or(*then) - *then;
 }
 
-}  // namespace hone
+}  // namespace hone::storage

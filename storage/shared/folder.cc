@@ -14,7 +14,7 @@
 #include "storage/shared/job_folders.h"
 #include "storage/shared/tier.h"
 
-namespace hone {
+namespace hone::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -154,4 +154,4 @@ StatusOr<std::unique_ptr<Tier>> OpenFolderTier(const fs::path& folder) {
   return std::make_unique<FolderTier>(folder);
 }
 
-}  // namespace hone
+}  // namespace hone::storage

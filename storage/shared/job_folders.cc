@@ -7,7 +7,7 @@
 #include "storage/shared/file_times.h"
 #include "storage/shared/tier.h"
 
-namespace hone {
+namespace hone::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -79,4 +79,4 @@ void JobFolders::RemoveEnded() {
   }
 }
 
-}  // namespace hone
+}  // namespace hone::storage

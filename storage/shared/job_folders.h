@@ -6,7 +6,7 @@
 
 #include "base/numbers.h"
 
-namespace hone {
+namespace hone::storage {
 
 // What jobs have agreed on, in a folder that their nodes mount. Not thread-safe.
 //
@@ -36,4 +36,4 @@ class JobFolders {
   Clock::time_point swept_;
 };
 
-}  // namespace hone
+}  // namespace hone::storage

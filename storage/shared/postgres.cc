@@ -5,7 +5,7 @@
 #include "tuning/family/offer.h"
 #include "tuning/verdict/verdict.h"
 
-namespace hone {
+namespace hone::storage {
 namespace {
 
 // Nodes that start together take turns, since IF NOT EXISTS is not safe against a race. A later
@@ -161,4 +161,4 @@ StatusOr<std::unique_ptr<Tier>> OpenPostgresTier(const std::string& target) {
   return std::make_unique<PostgresTier>(std::move(session));
 }
 
-}  // namespace hone
+}  // namespace hone::storage

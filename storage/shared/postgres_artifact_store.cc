@@ -3,7 +3,7 @@
 #include "storage/shared/postgres_session.h"
 #include "tuning/family/offer.h"
 
-namespace hone {
+namespace hone::storage {
 namespace {
 
 constexpr const char* kArtifactSchema = R"sql(
@@ -89,4 +89,4 @@ StatusOr<std::unique_ptr<ArtifactStore>> OpenPostgresArtifactStore(const std::st
   return std::make_unique<PostgresArtifactStore>(std::move(session));
 }
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -8,7 +8,7 @@
 
 #include "base/shared_library.h"
 
-namespace hone {
+namespace hone::storage {
 namespace {
 
 constexpr int kSilenceMs = 5000;
@@ -108,4 +108,4 @@ Status PostgresSession::Await(int16_t events) const {
   return Pq()->PQconsumeInput(connection_.get()) != 0 ? OkStatus() : Failure();
 }
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -8,7 +8,7 @@
 
 struct pg_conn;
 
-namespace hone {
+namespace hone::storage {
 
 // A connection to PostgreSQL on which nothing waits for long. libpq is loaded at run time, because
 // it brings twenty libraries that every worker would load too. Not thread-safe.
@@ -33,4 +33,4 @@ class PostgresSession {
   std::unique_ptr<pg_conn, Finish> connection_;
 };
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -2,7 +2,7 @@
 
 #include "tuning/verdict/verdict.h"
 
-namespace hone {
+namespace hone::storage {
 
 VerdictRef RefOf(const v1::Verdict& verdict) {
   return {verdict.key().id(), DeviceTag(verdict.key().environment().model()), Precedence(verdict)};
@@ -10,4 +10,4 @@ VerdictRef RefOf(const v1::Verdict& verdict) {
 
 std::string DeviceTag(const std::string& model) { return Hash(model).substr(0, 8); }
 
-}  // namespace hone
+}  // namespace hone::storage

@@ -9,7 +9,7 @@
 
 #include "tuning/verdict/bundle.h"
 
-namespace hone {
+namespace hone::storage {
 
 // Names one measurement of a key.
 struct VerdictRef {
@@ -61,4 +61,4 @@ StatusOr<std::unique_ptr<Tier>> OpenPostgresTier(const std::string& target);
 // A folder on a network, in which bundles are renamed into place and never change.
 StatusOr<std::unique_ptr<Tier>> OpenFolderTier(const std::filesystem::path& folder);
 
-}  // namespace hone
+}  // namespace hone::storage

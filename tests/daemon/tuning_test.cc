@@ -41,8 +41,9 @@ TEST_CASE("A tune that its daemon's death cuts short resumes from its stored tri
   const std::string problem = "twice n=8 candidates=t30000 many=40";
   auto caller = std::async([&] { return daemon.Tune(problem); });
   const auto stored = [&] {
-    return Value(Value(Database::Open(daemon.config().store, Database::Mode::kRead))
-                     .Value("SELECT count(*) FROM trials"));
+    return Value(
+        Value(storage::Database::Open(daemon.config().store, storage::Database::Mode::kRead))
+            .Value("SELECT count(*) FROM trials"));
   };
   REQUIRE(Eventually([&] { return stored() != "0"; }));
   daemon.Stop(SIGKILL);

@@ -106,18 +106,18 @@ std::filesystem::path Beside(const std::string& name) {
   return std::filesystem::path(folder == nullptr ? "." : folder) / name;
 }
 
-class CardInFile final : public Monitor {
+class CardInFile final : public server::Monitor {
  public:
-  DeviceState Read(const std::string& device) const override {
+  server::DeviceState Read(const std::string& device) const override {
     const size_t mark = std::min(device.find('#'), device.size());
     const StatusOr<std::string> words = ReadFile(Beside("card" + device.substr(mark)));
     if ((device != "cpu" && mark == device.size()) || !words.ok()) return real_->Read(device);
     const auto says = [&](const char* word) { return words->find(word) != std::string::npos; };
-    DeviceState state{.busy = says("busy"),
-                      .throttled = says("throttled"),
-                      .exclusive = says("exclusive"),
-                      .free_bytes = says("full") ? 0 : INT64_MAX,
-                      .processes = says("shared") ? 99 : 0};
+    server::DeviceState state{.busy = says("busy"),
+                              .throttled = says("throttled"),
+                              .exclusive = says("exclusive"),
+                              .free_bytes = says("full") ? 0 : INT64_MAX,
+                              .processes = says("shared") ? 99 : 0};
     if (words->starts_with("free=")) state.free_bytes = std::stoll(words->substr(5));
     return state;
   }
@@ -147,7 +147,7 @@ class CardInFile final : public Monitor {
   }
 
  private:
-  std::unique_ptr<Monitor> real_ = NewNvmlMonitor();
+  std::unique_ptr<server::Monitor> real_ = server::NewNvmlMonitor();
 };
 
 v1::Plan PlanOn(const v1::Environment& environment, const std::string& function,
@@ -233,5 +233,5 @@ class Faulty final : public Family {
 int main(int argc, char** argv) {
   hone::Registry registry = hone::BuiltinFamilies();
   registry.Add(std::make_unique<hone::test::Faulty>());
-  return hone::DaemonMain(argc, argv, registry, hone::test::CardInFile());
+  return hone::server::DaemonMain(argc, argv, registry, hone::test::CardInFile());
 }

@@ -167,7 +167,7 @@ TEST_CASE("A damaged module is set aside and compiled again", "[gpu]") {
   const v1::Problem problem = Pitched(64, 64, 64, 64);
   REQUIRE_OK(Value(Client::Connect(daemon.config()))->Resolve(problem));
   daemon.Stop();
-  REQUIRE_OK(Value(Database::Open(daemon.config().store, Database::Mode::kWrite))
+  REQUIRE_OK(Value(storage::Database::Open(daemon.config().store, storage::Database::Mode::kWrite))
                  .Run("UPDATE modules SET image = substr(image, 2)"));
   daemon.Start();
 

@@ -108,6 +108,8 @@ TEST_CASE("A collection's pieces join to the neighbours of the whole") {
                                              {reinterpret_cast<char*>(d.data()), 4 * d.size()}}};
     };
     const int64_t n = std::ssize(all.vectors) / all.dim;
+    const Joining::Pieces pieces = whole.instance().joining().pieces.value_or(Joining::Pieces{});
+    REQUIRE(pieces.units == n);
     for (int64_t first = 0; first < n; first += 149) {
       const int64_t count = std::min<int64_t>(149, n - first);
       Collection part = all;
@@ -117,9 +119,8 @@ TEST_CASE("A collection's pieces join to the neighbours of the whole") {
       const std::vector<Elements> found = piece.OutputsOf(piece.Strategies()[0]);
       std::vector<int64_t> found_indices(found[0].begin(), found[0].end());
       std::vector<float> found_distances(found[1].begin(), found[1].end());
-      whole.instance().joining().pieces.value().join(whole.instance().problem(), first, count,
-                                                     tensors(found_indices, found_distances),
-                                                     tensors(indices, distances));
+      pieces.join(whole.instance().problem(), first, count, tensors(found_indices, found_distances),
+                  tensors(indices, distances));
     }
     INFO(all.name);
     CHECK(Elements(indices.begin(), indices.end()) == expected);

@@ -33,7 +33,7 @@ TEST_CASE("A label and a stored problem each give their key back") {
 TEST_CASE("Alpha and beta are in the answer and not in the key") {
   const ProblemInstance instance = Value(OnHopper("matmul m=8 n=8 k=8 alpha=3 beta=-0.5"));
   CHECK(Value(OnHopper("matmul m=8 n=8 k=8 beta=7")).key().id() == instance.key().id());
-  const v1::Plan plan = Value(DefaultAnswer(instance, {})).plan();
+  const v1::Plan plan = Value(server::DefaultAnswer(instance, {})).plan();
   REQUIRE(plan.scalars_size() == 2);
   CHECK(ValueOf<double>(plan.scalars(0).value().data()) == 3);
   CHECK(ValueOf<double>(plan.scalars(1).value().data()) == -0.5);
@@ -106,7 +106,7 @@ TEST_CASE("Unaligned rows are packed and there is a kernel for callers with no w
   CHECK(best.steps(1).kernel().function() == "hone_matmul_hopper");
   v1::Constraints constraints;
   constraints.set_max_workspace_bytes(0);
-  CHECK(Value(DefaultAnswer(instance, constraints)).strategy().name() == "portable");
+  CHECK(Value(server::DefaultAnswer(instance, constraints)).strategy().name() == "portable");
 }
 
 TEST_CASE("The GPU's property test draws every loader and schedule") {

@@ -105,7 +105,8 @@ TEST_CASE("A caller gets the best strategy that it can launch") {
   for (const v1::Strategy& strategy : {library(3), library(0), instance.MakeSpace()[1]})
     *verdict.add_ranking()->mutable_strategy() = strategy;
   const auto pick = [&](const v1::Constraints& constraints) {
-    return StrategyText(Value(AnswerFromVerdict(instance, verdict, constraints)).strategy());
+    return StrategyText(
+        Value(server::AnswerFromVerdict(instance, verdict, constraints)).strategy());
   };
 
   v1::Constraints constraints;
@@ -120,8 +121,8 @@ TEST_CASE("A caller gets the best strategy that it can launch") {
   CHECK(pick(constraints) == Containing{"hopper"});
 
   // For other sizes the library's fourth suggestion is another algorithm, or none.
-  CHECK(StrategyText(Value(AnswerFromVerdict(Value(OnHopper("matmul m=48 n=64 k=64 dtype=bf16")),
-                                             verdict, {}))
+  CHECK(StrategyText(Value(server::AnswerFromVerdict(
+                               Value(OnHopper("matmul m=48 n=64 k=64 dtype=bf16")), verdict, {}))
                          .strategy()) == "cublaslt suggestion=0");
 }
 
@@ -139,7 +140,7 @@ TEST_CASE("cuDNN serves no other sizes of a grouped layer and nothing far slower
       *ranked.mutable_strategy() = *std::ranges::find(all, name, &v1::Strategy::name);
       ranked.set_time_us(us);
     }
-    return AnswerFromVerdict(layer(7, groups), verdict, {});
+    return server::AnswerFromVerdict(layer(7, groups), verdict, {});
   };
   CHECK(Value(borrowed(1, 12)).strategy().name() == "cudnn");
   CHECK(Value(borrowed(4, 12)).strategy().name() == "simple");

@@ -55,19 +55,21 @@ TEST_CASE("An operator that is never won is let go until a new call turns up") {
 }
 
 TEST_CASE("Tuning pays most where most time lies above the limit and not at all near it") {
-  CHECK(PaybackModel{110, 100, 1e4}.payback() == 0);
-  CHECK(PaybackModel{400, 100, 100}.payback() > PaybackModel{200, 100, 100}.payback());
-  CHECK(PaybackModel{200, 100, 1000}.payback() > PaybackModel{400, 100, 100}.payback());
+  CHECK(server::PaybackModel{110, 100, 1e4}.payback() == 0);
+  CHECK(server::PaybackModel{400, 100, 100}.payback() >
+        server::PaybackModel{200, 100, 100}.payback());
+  CHECK(server::PaybackModel{200, 100, 1000}.payback() >
+        server::PaybackModel{400, 100, 100}.payback());
   // A long call's tune is long too, although it tries fewer candidates.
-  const PaybackModel brief{200, 100, 1000};
-  const PaybackModel lengthy{20'000, 10'000, 10};
+  const server::PaybackModel brief{200, 100, 1000};
+  const server::PaybackModel lengthy{20'000, 10'000, 10};
   CHECK(brief.payback() > lengthy.payback());
   CHECK((!brief.candidates() && lengthy.candidates() == 8));
 }
 
 TEST_CASE("An allowance is much at first and then only a share and what is gained") {
   Clock::time_point now;
-  Allowance allowance({.share = 0.02, .most = Seconds(2)}, now);
+  server::Allowance allowance({.share = 0.02, .most = Seconds(2)}, now);
   allowance.Spend(Seconds(1.9), now);
   CHECK(allowance.MayBegin(now));
   allowance.Spend(Seconds(0.6), now);

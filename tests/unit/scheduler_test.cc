@@ -7,6 +7,12 @@
 namespace hone::test {
 namespace {
 
+using server::Allowance;
+using server::DeviceState;
+using server::Flight;
+using server::Monitor;
+using server::Scheduler;
+
 using Urgency = Scheduler::Urgency;
 
 // On a busy card, a round then earns a rest of some minutes.

@@ -11,16 +11,16 @@
 namespace hone::test {
 namespace {
 
-std::unique_ptr<Store> Open(const Scratch& folder, std::string* warnings = nullptr) {
-  return Value(Store::Open({.path = folder / "hone.db",
-                            .owner = "a test",
-                            .warn = [warnings](const std::string& warning) {
-                              if (warnings != nullptr) *warnings += warning;
-                            }}));
+std::unique_ptr<storage::Store> Open(const Scratch& folder, std::string* warnings = nullptr) {
+  return Value(storage::Store::Open({.path = folder / "hone.db",
+                                     .owner = "a test",
+                                     .warn = [warnings](const std::string& warning) {
+                                       if (warnings != nullptr) *warnings += warning;
+                                     }}));
 }
 
-Database OpenDirectly(const Scratch& folder) {
-  return Value(Database::Open(folder / "hone.db", Database::Mode::kWrite));
+storage::Database OpenDirectly(const Scratch& folder) {
+  return Value(storage::Database::Open(folder / "hone.db", storage::Database::Mode::kWrite));
 }
 
 v1::Verdict VerdictOf(const std::string& key, double time_us) {
@@ -32,7 +32,7 @@ v1::Verdict VerdictOf(const std::string& key, double time_us) {
 
 TEST_CASE("A store agrees with a map through random writes and restarts", "[threads]") {
   const Scratch folder;
-  std::unique_ptr<Store> store = Open(folder);
+  std::unique_ptr<storage::Store> store = Open(folder);
   std::map<std::string, std::pair<int64_t, double>> verdicts;  // Revisions and times.
   std::map<std::string, int64_t> forgotten;
   std::map<std::string, std::map<std::string, double>> trials;
@@ -66,7 +66,7 @@ TEST_CASE("A store agrees with a map through random writes and restarts", "[thre
       found[trial.strategy().name()] = MedianUs(trial);
     REQUIRE(found == trials[key]);
     REQUIRE(store->Verdicts().size() == verdicts.size());
-    for (const StoredVerdict& stored : store->Verdicts()) {
+    for (const storage::StoredVerdict& stored : store->Verdicts()) {
       const auto [revision, time_us] = verdicts.at(stored.verdict->id());
       REQUIRE(stored.verdict->revision() == revision);
       REQUIRE(stored.verdict->Whole().ranking(0).time_us() == time_us);
@@ -81,7 +81,7 @@ TEST_CASE("A damaged module moves to the quarantine and its recipe is forgotten"
   REQUIRE_OK(OpenDirectly(folder).Run("UPDATE modules SET image = 'imagf'"));
 
   std::string warnings;
-  std::unique_ptr<Store> store = Open(folder, &warnings);
+  std::unique_ptr<storage::Store> store = Open(folder, &warnings);
   CHECK_ERROR(store->ModuleImage(Hash("image")), kNotFound, "resolve the problem again");
   CHECK_FALSE(store->ModuleHash("recipe"));
   store.reset();
@@ -92,17 +92,17 @@ TEST_CASE("A damaged module moves to the quarantine and its recipe is forgotten"
 TEST_CASE("A migration keeps what is stored and applies whole or not at all", "[threads]") {
   const Scratch folder;
   Open(folder)->Replace(nullptr, VerdictOf("key", 12));
-  Database database = OpenDirectly(folder);
-  std::vector<const char*> later(Migrations().begin(), Migrations().end());
+  storage::Database database = OpenDirectly(folder);
+  std::vector<const char*> later(storage::Migrations().begin(), storage::Migrations().end());
   later.push_back("ALTER TABLE verdicts ADD COLUMN note TEXT DEFAULT 'none'");
   later.push_back("this is not SQL");
-  CHECK_FALSE(Migrate(database, later).ok());
-  CHECK(Value(VersionOf(database)) == Migrations().size());
+  CHECK_FALSE(storage::Migrate(database, later).ok());
+  CHECK(Value(storage::VersionOf(database)) == storage::Migrations().size());
 
   later.pop_back();
-  REQUIRE_OK(Migrate(database, later));
+  REQUIRE_OK(storage::Migrate(database, later));
   CHECK(Value(database.Value("SELECT time_us || ' ' || note FROM verdicts")) == "12.0 none");
-  CHECK_ERROR(VersionOf(database), kOutOfRange, "from a newer Hone");
+  CHECK_ERROR(storage::VersionOf(database), kOutOfRange, "from a newer Hone");
 }
 
 }  // namespace

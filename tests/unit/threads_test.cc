@@ -12,6 +12,21 @@
 namespace hone::test {
 namespace {
 
+using server::ArtifactCache;
+using server::Caller;
+using server::Catalog;
+using server::DeviceState;
+using server::Fleet;
+using server::Flight;
+using server::InheritedVerdicts;
+using server::Jobs;
+using server::Log;
+using server::Monitor;
+using server::Profiles;
+using server::Resolution;
+using server::Scheduler;
+using server::VerdictAdmin;
+
 constexpr int kRacers = 6;
 constexpr int kSteps = 200;
 
@@ -35,15 +50,15 @@ ProblemInstance Square(size_t side) {
 
 TEST_CASE("No update of a store is lost while its catalog predicts", "[threads]") {
   const Scratch folder;
-  const StoreOptions options{
+  const storage::StoreOptions options{
       .path = folder / "hone.db", .owner = "a test", .warn = [](const std::string&) {}};
   const std::array instances = {Square(512), Square(576), Square(1024)};
   const v1::Strategy strategy = StrategiesOf(instances[0]).front();
   {
-    const std::unique_ptr<Store> store = Value(Store::Open(options));
+    const std::unique_ptr<storage::Store> store = Value(storage::Store::Open(options));
     const Catalog catalog(*store);
     const auto increment = [&](const ProblemInstance& instance) {
-      const VerdictPtr before = store->Latest(instance.key().id());
+      const storage::VerdictPtr before = store->Latest(instance.key().id());
       v1::Verdict verdict;
       instance.Stamp(verdict);
       *verdict.add_ranking()->mutable_strategy() = strategy;
@@ -52,7 +67,7 @@ TEST_CASE("No update of a store is lost while its catalog predicts", "[threads]"
     };
     CHECK(Race([&](int racer, std::minstd_rand& random) {
             const ProblemInstance& instance = instances[random() % instances.size()];
-            VerdictPtr verdict;
+            storage::VerdictPtr verdict;
             while (verdict == nullptr) verdict = increment(instance);
             const std::string image = std::to_string(random() % 50);
             store->AddModule(image, image);
@@ -64,7 +79,7 @@ TEST_CASE("No update of a store is lost while its catalog predicts", "[threads]"
           }) == 0);
   }
   double total = 0;
-  for (const StoredVerdict& stored : Value(Store::Open(options))->Verdicts())
+  for (const storage::StoredVerdict& stored : Value(storage::Store::Open(options))->Verdicts())
     total += stored.verdict->Whole().ranking(0).time_us();
   CHECK(total == kRacers * kSteps);
 }
@@ -106,11 +121,11 @@ TEST_CASE("A scheduler never runs two tunes of one key or on one card", "[thread
 TEST_CASE("Ranks that race for a job's answer agree and no profiled call is lost", "[threads]") {
   const Config config;
   const Log log = Value(Log::Open(config));
-  const std::unique_ptr<Store> store =
-      Value(Store::Open({.path = {}, .owner = {}, .warn = [](const std::string&) {}}));
+  const std::unique_ptr<storage::Store> store =
+      Value(storage::Store::Open({.path = {}, .owner = {}, .warn = [](const std::string&) {}}));
   const InheritedVerdicts inherited(*store, false);
-  Exchange exchange(config, *store, log);
-  VerdictAdmin admin(config, *store, inherited, exchange);
+  ArtifactCache artifacts(config, *store, log);
+  VerdictAdmin admin(config, *store, inherited, artifacts);
   Fleet fleet(config, *store, admin, {}, log);
   Jobs jobs(std::chrono::minutes(1), fleet);
   std::array<std::atomic<int>, 50> held{};

@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/loaded_code.h"
 #include "client/cpp/autotune/local_measurer.h"
-#include "client/cpp/lease/lease.h"
+#include "client/cpp/transport/pending_call.h"
 #include "kernels/launch/gpus.h"
 #include "tuning/family/offer.h"
 #include "tuning/measure/loop.h"
@@ -15,6 +15,13 @@
 
 namespace hone {
 namespace {
+
+using internal::BoundCandidates;
+using internal::Entry;
+using internal::LocalMeasurer;
+using internal::PendingCall;
+using internal::Refusal;
+using internal::Verifier;
 
 constexpr size_t kKeptPicks = 16384;
 constexpr std::chrono::seconds kStandInFor(1);

@@ -58,7 +58,7 @@ class Autotuner {
   //
   // `memo` is any text that is equal only for equal keys of one function in this process.
   StatusOr<PickPtr> Choose(const std::string& memo, const Contest& contest,
-                           BoundCandidates& candidates);
+                           internal::BoundCandidates& candidates);
 
  private:
   class Attempt;
@@ -70,9 +70,9 @@ class Autotuner {
   };
 
   StatusOr<Pick> ChooseWithRanks(const std::string& memo, const Contest& contest,
-                                 BoundCandidates& candidates);
+                                 internal::BoundCandidates& candidates);
   StatusOr<Pick> ChooseAnew(const std::string& memo, const Contest& contest,
-                            BoundCandidates& candidates);
+                            internal::BoundCandidates& candidates);
   bool Remembers(const std::string& memo);
   std::optional<Checks> ChecksOf(const std::string& memo);
   void CountCheck(const std::string& memo, const v1::Strategy& fallback);

@@ -7,35 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "hone/v1/verdict.pb.h"
+#include "client/cpp/autotune/rules.h"
 #include "kernels/launch/gauges.h"
 
-namespace hone {
-
-// How far a candidate's elements may be from the reference's. Integers must be equal.
-struct Tolerance {
-  std::optional<double> relative =
-      {};  // By default 2^-5 for bf16, 2^-7 for f16, 1e-3 for f32 and 1e-9 for f64.
-  std::optional<double> absolute = {};  // By default it follows the outputs' smaller entries.
-};
-
-struct Rules {
-  std::optional<Tolerance> tolerance = Tolerance();  // With none, outputs are not compared.
-  bool wait = true;  // If false, the default runs while another process tunes.
-  v1::Level level = v1::LEVEL_UNSPECIFIED;
-  v1::TimingMode timing_mode = v1::TIMING_MODE_COLD;
-
-  // For candidates that communicate: replaces each number with its maximum over all ranks. Every
-  // rank then makes the same runs in the same order, without the daemon, and picks the same winner.
-  std::function<Status(std::span<double>)> agree = {};
-
-  // With `agree`: all ranks meet new sizes in the same call. Otherwise each call asks if any has.
-  bool same_sizes = false;
-
-  // A library's own way to time a strategy, in microseconds. It is asked once for each, and only
-  // where Hone cannot undo a run, which is then tuned all the same. Give no tolerance with it.
-  std::function<StatusOr<double>(const v1::Strategy&)> timer = {};
-};
+namespace hone::internal {
 
 // A named function, for every combination of its parameters' values. The first of each are its
 // default.
@@ -128,4 +103,4 @@ class BoundCandidates {
 // The name under which BoundCandidates is asked to run the caller's reference.
 inline constexpr const char* kReferenceName = "(reference)";
 
-}  // namespace hone
+}  // namespace hone::internal

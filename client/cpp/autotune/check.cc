@@ -10,7 +10,7 @@
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 using enum Argument::Role;
@@ -221,4 +221,4 @@ Status Check::Restore(const Writes& writes) {
   return OkStatus();
 }
 
-}  // namespace hone
+}  // namespace hone::internal

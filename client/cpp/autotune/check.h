@@ -1,22 +1,9 @@
 #pragma once
 
+#include "client/cpp/autotune/evidence.h"
 #include "client/cpp/autotune/snapshot.h"
 
-namespace hone {
-
-// What a reference's run shows of how much a check on the same arguments would be worth.
-struct Evidence {
-  bool returns = false;  // It gives a result.
-  bool changes = false;  // It leaves an argument other than it was.
-  bool could_change = false;
-  bool idle_output = false;  // It leaves an output as it was, which may have been right already.
-  bool constant = false;     // An input has one value throughout, as in a warm-up.
-  bool blank = false;        // All of its inputs are zeros.
-
-  bool silent() const { return could_change && !returns && !changes; }
-  bool weak() const { return silent() || idle_output || constant; }
-  bool worthless() const { return silent() || blank; }
-};
+namespace hone::internal {
 
 // One set of a call's arguments, and what a reference makes of them. Its runs leave the arguments
 // as they were.
@@ -78,4 +65,4 @@ Status Blame(v1::Trial& trial, const Status& status);
 
 Status Unusable(const v1::Strategy& strategy, const Status& fault);
 
-}  // namespace hone
+}  // namespace hone::internal

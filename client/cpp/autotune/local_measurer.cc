@@ -6,7 +6,7 @@
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 constexpr double kShortestUs = 1e-3;  // A clock can miss a function that does nothing.
@@ -149,4 +149,4 @@ Status LocalMeasurer::Agree(const std::vector<v1::Trial*>& trials) const {
   return OkStatus();
 }
 
-}  // namespace hone
+}  // namespace hone::internal

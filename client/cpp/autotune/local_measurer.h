@@ -4,7 +4,7 @@
 #include "client/cpp/connection/connection.h"
 #include "tuning/measure/measurer.h"
 
-namespace hone {
+namespace hone::internal {
 
 // Measures a caller's candidates in its own process, on its own arguments, and leaves the arguments
 // as they were. It fails as the verifier does.
@@ -45,4 +45,4 @@ class LocalMeasurer final : public Measurer {
   std::map<std::string, StatusOr<double>> timed_;  // The timer's answers, likewise.
 };
 
-}  // namespace hone
+}  // namespace hone::internal

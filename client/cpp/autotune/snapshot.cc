@@ -5,7 +5,7 @@
 #include "kernels/launch/tolerance.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 // Wide enough for two right kernels that round and sum in different orders.
@@ -87,4 +87,4 @@ StatusOr<double> Snapshot::AbsoluteFor(const Buffer& buffer, double relative) {
   return AbsoluteTolerance(actual, sample_, copy_.dtype, relative, mean_magnitude_);
 }
 
-}  // namespace hone
+}  // namespace hone::internal

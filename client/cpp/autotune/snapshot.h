@@ -2,7 +2,7 @@
 
 #include "client/cpp/autotune/candidates.h"
 
-namespace hone {
+namespace hone::internal {
 
 // A copy of a buffer: on the GPU if the buffer is there and the GPU has room, else on the host.
 class Snapshot {
@@ -31,4 +31,4 @@ class Snapshot {
   double mean_magnitude_ = 0;
 };
 
-}  // namespace hone
+}  // namespace hone::internal

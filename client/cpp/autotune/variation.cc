@@ -8,7 +8,7 @@
 #include "kernels/launch/tolerance.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 void MapFloats(std::string& bytes, v1::DType dtype, const auto& map) {
@@ -75,4 +75,4 @@ Status Vary(Gauges& gauges, std::span<const Argument> copies, const Evidence& ev
   return OkStatus();
 }
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -2,9 +2,10 @@
 // pass.
 #pragma once
 
-#include "client/cpp/autotune/check.h"
+#include "client/cpp/autotune/candidates.h"
+#include "client/cpp/autotune/evidence.h"
 
-namespace hone {
+namespace hone::internal {
 
 enum class Variety { kZeros, kOneValue, kMixed };
 
@@ -15,4 +16,4 @@ StatusOr<Variety> VarietyOf(Gauges& gauges, const Argument& argument);
 // or within a range.
 Status Vary(Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence);
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -7,7 +7,7 @@
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 bool CannotBeRun(const v1::Trial& trial) {
@@ -159,4 +159,4 @@ Status Verifier::RefuseIfImpossible(const Status& status) {
   return Refuse({MessageOf(status), default_, absl::IsFailedPrecondition(status)});
 }
 
-}  // namespace hone
+}  // namespace hone::internal

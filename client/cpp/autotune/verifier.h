@@ -3,7 +3,7 @@
 #include "client/cpp/autotune/check.h"
 #include "hone/v1/lease.pb.h"
 
-namespace hone {
+namespace hone::internal {
 
 // Why a call is not tuned, and what is to run in its place.
 struct Refusal {
@@ -69,4 +69,4 @@ class Verifier {
   std::optional<Refusal> refusal_;
 };
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -1,12 +1,17 @@
 // A Connection's calls that change or copy what the daemon has stored.
+#include "client/cpp/connection/connection.h"
 #include "client/cpp/transport/channel.h"
 
 namespace hone {
 namespace {
 
+using internal::Channel;
+using internal::Stub;
+using internal::Upload;
+
 // `open` begins the call. What a sink has taken cannot be taken back, so then it is not repeated.
 template <typename Response>
-Status Download(auto& channel, const auto& open, const Sink& sink) {
+Status Download(Channel& channel, const auto& open, const Sink& sink) {
   Status ours;
   const Status theirs = channel.SlowCall([&](Stub& stub, grpc::ClientContext& context) {
     const auto stream = open(stub, context);

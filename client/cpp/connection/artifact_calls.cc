@@ -1,10 +1,17 @@
 // A connection's calls of artifact.proto.
 #include "base/hash.h"
+#include "client/cpp/connection/connection.h"
+#include "client/cpp/connection/offline_bundle.h"
 #include "client/cpp/transport/channel.h"
+#include "client/cpp/transport/fork.h"
 #include "tuning/verdict/artifact.h"
 
 namespace hone {
 namespace {
+
+using internal::IsForkedChild;
+using internal::Stub;
+using internal::Upload;
 
 // The open call that a claim is.
 struct ObtainCall {
@@ -33,7 +40,7 @@ void End(ObtainCall* call) {
 }  // namespace
 
 StatusOr<Obtained> Connection::Obtain(const v1::ObtainRequest& request) const {
-  if (const OfflineBundle* offline = channel_->offline()) return offline->Obtain(request);
+  if (bundle_) return bundle_->Obtain(request);
   Obtained obtained;
   const auto rpc = [&](Stub& stub, grpc::ClientContext&) {
     obtained = {};
@@ -54,7 +61,7 @@ StatusOr<Obtained> Connection::Obtain(const v1::ObtainRequest& request) const {
 }
 
 Status Connection::Deposit(v1::Artifact artifact, std::string_view content) const {
-  if (channel_->offline() != nullptr) return OkStatus();
+  if (bundle_) return OkStatus();
   artifact.set_hash(Hash(content));
   artifact.set_bytes(std::ssize(content));
   v1::DepositRequest header;

@@ -2,28 +2,38 @@
 
 #include "base/file_lock.h"
 #include "base/unix_socket.h"
-#include "client/cpp/lease/lease.h"
+#include "client/cpp/connection/offline_bundle.h"
 #include "client/cpp/transport/channel.h"
+#include "client/cpp/transport/fork.h"
+#include "client/cpp/transport/pending_call.h"
 #include "config/address.h"
 
 namespace hone {
 namespace {
+
+using internal::Channel;
+using internal::IsForkedChild;
+using internal::OfflineBundle;
+using internal::PendingCall;
+using internal::PollFor;
+using internal::Stub;
 
 constexpr Seconds kLeavingPatience{60};  // It saves what is queued first.
 
 }  // namespace
 
 StatusOr<Connection> Connection::Open(const Config& config, IfAbsent if_absent) {
-  std::unique_ptr<const OfflineBundle> offline;
+  std::unique_ptr<const OfflineBundle> bundle;
   if (!config.bundle.empty()) {
-    HONE_ASSIGN_OR_RETURN(offline, OfflineBundle::Open(config.bundle));
+    HONE_ASSIGN_OR_RETURN(bundle, OfflineBundle::Open(config.bundle));
   }
-  HONE_ASSIGN_OR_RETURN(std::string address, offline ? config.bundle.string() : AddressOf(config));
+  HONE_ASSIGN_OR_RETURN(std::string address, bundle ? config.bundle.string() : AddressOf(config));
   const bool starts_daemon = config.address.empty() && if_absent == IfAbsent::kStartDaemon;
-  return Connection({new Channel(config, std::move(address), starts_daemon, std::move(offline)),
+  return Connection({new Channel(config, std::move(address), starts_daemon),
                      [](const Channel* channel) {
                        if (!IsForkedChild()) delete channel;
-                     }});
+                     }},
+                    std::move(bundle));
 }
 
 const std::string& Connection::address() const { return channel_->address(); }
@@ -51,8 +61,7 @@ v1::Query Connection::QueryFor(v1::Problem problem) const {
 StatusOr<v1::Answer> Connection::Tune(const v1::TuneRequest& request,
                                       const std::function<void(const v1::Progress&)>& on_progress,
                                       const std::stop_token& cancel) const {
-  if (channel_->offline() != nullptr && !request.force())
-    return channel_->offline()->Resolve(request.query());
+  if (bundle_ && !request.force()) return bundle_->Resolve(request.query());
   v1::TuneResponse response;
   const auto rpc = [&](Stub& stub, grpc::ClientContext& context) {
     const std::stop_callback on_cancel(cancel, [&] { context.TryCancel(); });
@@ -74,7 +83,7 @@ StatusOr<v1::Answer> Connection::Tune(const v1::TuneRequest& request,
 }
 
 StatusOr<v1::Answer> Connection::Resolve(const v1::ResolveRequest& request) const {
-  if (const OfflineBundle* offline = channel_->offline()) return offline->Resolve(request.query());
+  if (bundle_) return bundle_->Resolve(request.query());
   // Whatever on_miss says, the check of a pin after an upgrade waits for the device.
   const PendingCall pending(request.on_miss() <= v1::ON_MISS_WAIT ? PendingCall::Wait::kLikely
                                                                   : PendingCall::Wait::kRare);
@@ -84,7 +93,7 @@ StatusOr<v1::Answer> Connection::Resolve(const v1::ResolveRequest& request) cons
 }
 
 StatusOr<std::string> Connection::GetModule(const std::string& hash) const {
-  if (const OfflineBundle* offline = channel_->offline()) return offline->GetModule(hash);
+  if (bundle_) return bundle_->GetModule(hash);
   v1::GetModuleRequest request;
   request.set_hash(hash);
   HONE_ASSIGN_OR_RETURN(v1::GetModuleResponse response,
@@ -104,7 +113,7 @@ StatusOr<v1::ListResidentsResponse> Connection::ListResidents() const {
 }
 
 StatusOr<v1::ExplainResponse> Connection::Explain(const v1::Query& query) const {
-  if (const OfflineBundle* offline = channel_->offline()) return offline->Explain(query);
+  if (bundle_) return bundle_->Explain(query);
   v1::ExplainRequest request;
   *request.mutable_query() = query;
   return channel_->Unary(&Stub::AsyncExplain, request);
@@ -112,7 +121,7 @@ StatusOr<v1::ExplainResponse> Connection::Explain(const v1::Query& query) const 
 
 StatusOr<std::vector<v1::ListVerdictsResponse>> Connection::ListVerdicts(
     const std::string& operation) const {
-  if (const OfflineBundle* offline = channel_->offline()) return offline->ListVerdicts(operation);
+  if (bundle_) return bundle_->ListVerdicts(operation);
   v1::ListVerdictsRequest request;
   request.set_operation(operation);
   std::vector<v1::ListVerdictsResponse> all;

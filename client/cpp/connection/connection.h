@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "client/cpp/connection/results.h"
 #include "client/cpp/transport/waiting.h"
 #include "config/config.h"
 #include "hone/v1/definition.pb.h"
@@ -21,34 +22,22 @@
 
 namespace hone {
 
-// What Execute ran, and the bytes of each output as answer.problem() describes it.
-struct Executed {
-  v1::Answer answer;
-  std::vector<std::string> outputs;
-  bool shared = false;  // The tensors have passed through shared memory, and not in chunks.
-};
+namespace internal {
+class Channel;
+class OfflineBundle;
+}  // namespace internal
 
-// What Obtain has found. With neither an artifact nor a claim, the caller makes it for itself.
-struct Obtained {
-  std::optional<v1::Artifact> artifact;
-  std::string content;
-  std::shared_ptr<void> claim;  // While it lives, others wait for this caller's Deposit.
-};
-
-// The resident tensors that serve as a call's inputs: their names, by position.
-using ResidentNames = std::map<int, std::string>;
-
-// Whether this process was forked from one that had called a daemon. Its calls fail with Forked().
-bool IsForkedChild();
-inline Status Forked() {
-  return absl::FailedPreconditionError(
-      "this process was forked from one that uses Hone, and cannot reach the daemon; spawn it "
-      "instead, or fork before the first call");
-}
-
-// The calls of proto/hone/v1/service.proto, without gRPC's headers. Thread-safe.
-// A call fails with kUnavailable, at once, if there is no daemon; the next call tries again. If the
-// daemon is silent, that takes at most 30 s, and later calls fail quickly until it answers.
+// A Connection makes the calls of proto/hone/v1/service.proto, one method for each, without gRPC's
+// headers. Use a Client to launch plans, and this for tuning ahead and for the rest of the API.
+//
+// It is a cheap handle. Copies share one channel, which closes with the last of them.
+//
+// A call returns the daemon's status. It fails at once with kUnavailable if there is no daemon, and
+// the next call tries again. If the daemon is silent, the failure takes at most 30 s, and later
+// calls fail quickly until it answers. A call fails with kCancelled if the thread's Interruptible
+// says so, and with kFailedPrecondition in a process that was forked after a call.
+//
+// Thread-safe. A call blocks its own thread only.
 class Connection {
  public:
   enum class IfAbsent { kStartDaemon, kFail };
@@ -136,11 +125,13 @@ class Connection {
   StatusOr<v1::StopResponse> Stop() const;
 
  private:
-  class Channel;
+  Connection(std::shared_ptr<internal::Channel> channel,
+             std::shared_ptr<const internal::OfflineBundle> bundle)
+      : channel_(std::move(channel)), bundle_(std::move(bundle)) {}
 
-  explicit Connection(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
-
-  std::shared_ptr<Channel> channel_;  // Copies share it.
+  std::shared_ptr<internal::Channel> channel_;
+  std::shared_ptr<const internal::OfflineBundle>
+      bundle_;  // If set, it answers in the daemon's place.
 };
 
 }  // namespace hone

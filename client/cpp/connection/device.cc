@@ -9,7 +9,7 @@
 #include "tuning/problem/names.h"
 #include "tuning/verdict/select.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 StatusOr<v1::DeviceSelector> ParseDevice(const std::string& text) {
@@ -59,4 +59,4 @@ StatusOr<v1::DeviceSelector> DeviceNamed(const std::string& text, const Connecti
   return selector;
 }
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -5,12 +5,19 @@
 
 #include "base/unique_fd.h"
 #include "base/unix_socket.h"
-#include "client/cpp/lease/lease.h"
+#include "client/cpp/connection/connection.h"
 #include "client/cpp/transport/channel.h"
+#include "client/cpp/transport/pending_call.h"
 #include "tuning/problem/tensor.h"
 
 namespace hone {
 namespace {
+
+using internal::Duplex;
+using internal::kChunkBytes;
+using internal::PendingCall;
+using internal::Steps;
+using internal::Stub;
 
 constexpr size_t kWorthSharing = 256 << 10;  // Less takes no longer than the extra round trip.
 

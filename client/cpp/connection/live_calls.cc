@@ -1,8 +1,11 @@
 // A connection's calls of live.proto.
+#include "client/cpp/connection/connection.h"
 #include "client/cpp/transport/channel.h"
 
 namespace hone {
 namespace {
+
+using internal::Stub;
 
 constexpr std::chrono::seconds kPatience(2);  // A daemon that is stopped must not hold up a caller.
 

@@ -13,7 +13,7 @@
 #include "tuning/problem/text.h"
 #include "tuning/verdict/verdict.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 const std::string& CodeOf(const v1::Entry& entry) {
@@ -236,4 +236,4 @@ std::vector<v1::ListVerdictsResponse> OfflineBundle::ListVerdicts(
   return listed;
 }
 
-}  // namespace hone
+}  // namespace hone::internal

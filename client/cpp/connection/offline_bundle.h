@@ -4,10 +4,11 @@
 #include <set>
 #include <unordered_map>
 
-#include "client/cpp/connection/connection.h"
+#include "client/cpp/connection/results.h"
+#include "hone/v1/lease.pb.h"
 #include "tuning/verdict/bundle.h"
 
-namespace hone {
+namespace hone::internal {
 
 // Answers from a bundle in the daemon's place. It has no families, so it knows a problem only as
 // its tune was asked for it, or with its tensors spelled out. Thread-safe.
@@ -41,4 +42,4 @@ class OfflineBundle {
   std::unordered_multimap<std::string, const v1::Entry*> index_;  // By each spelling.
 };
 
-}  // namespace hone
+}  // namespace hone::internal

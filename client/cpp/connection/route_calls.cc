@@ -1,9 +1,14 @@
 // A connection's calls of route.proto.
+#include "client/cpp/connection/connection.h"
+#include "client/cpp/connection/offline_bundle.h"
 #include "client/cpp/transport/channel.h"
 #include "tuning/live/contest.h"
 
 namespace hone {
 namespace {
+
+using internal::OfflineBundle;
+using internal::Stub;
 
 constexpr std::chrono::seconds kRoutePatience(2);
 constexpr std::chrono::seconds kRoomPatience(10);  // A round may be waiting for the compiler.
@@ -20,7 +25,7 @@ StatusOr<v1::RouteResponse> RouteOffline(const OfflineBundle& offline,
 }  // namespace
 
 StatusOr<v1::RouteResponse> Connection::Route(const v1::RouteRequest& request, bool starts) const {
-  if (const OfflineBundle* offline = channel_->offline()) return RouteOffline(*offline, request);
+  if (bundle_) return RouteOffline(*bundle_, request);
   v1::RouteResponse response;
   const auto rpc = [&](Stub& stub, grpc::ClientContext& context) {
     context.set_deadline(std::chrono::system_clock::now() + kRoutePatience);

@@ -11,7 +11,7 @@
 #include <thread>
 #include <tuple>
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 constexpr std::array kRequests = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
@@ -92,4 +92,4 @@ FatalSignalHook::FatalSignalHook(Callback callback)
 
 FatalSignalHook::~FatalSignalHook() { SignalThread::Get().Remove(place_); }
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -4,7 +4,7 @@
 #include <functional>
 #include <list>
 
-namespace hone {
+namespace hone::internal {
 
 // While it lives, a signal that would end the process first has `callback` called, on another
 // thread. The process then ends as it would have. Signals that the program handles are left alone.
@@ -25,4 +25,4 @@ class FatalSignalHook {
   std::list<Callback>::iterator place_;
 };
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -1,6 +1,6 @@
 #include "client/cpp/once/explore_queue.h"
 
-namespace hone {
+namespace hone::internal {
 
 std::future<ExploreQueue::Reply> ExploreQueue::Send(v1::ExploreRequest request) {
   std::unique_lock lock(mutex_);
@@ -27,4 +27,4 @@ void ExploreQueue::Deliver(const std::stop_token& stop) {
   }
 }
 
-}  // namespace hone
+}  // namespace hone::internal

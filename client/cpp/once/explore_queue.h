@@ -9,7 +9,7 @@
 
 #include "client/cpp/connection/connection.h"
 
-namespace hone {
+namespace hone::internal {
 
 // Calls Explore from a thread of its own, which the first request starts. Thread-safe. A forked
 // child must neither use nor destroy its parent's.
@@ -37,4 +37,4 @@ class ExploreQueue {
   std::jthread thread_;
 };
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -2,10 +2,11 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include "client/cpp/transport/fork.h"
 #include "kernels/launch/host_meter.h"
 #include "tuning/problem/anchor.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 // A turn's report costs up to a millisecond, and drift shows only in reports.
@@ -213,4 +214,4 @@ void OnceTuner::Clear() {
   keys_.EraseIf([](const auto&) { return true; });
 }
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -12,6 +12,8 @@ using Shapes = std::vector<std::vector<int64_t>>;
 // Does the work in the named way, and has finished it when it returns.
 using Work = std::function<Status(const std::string& strategy)>;
 
+namespace internal {
+
 // Takes turns from the daemon's Explore, and reports their times. Thread-safe.
 class OnceTuner {
  public:
@@ -34,4 +36,5 @@ class OnceTuner {
   LruCache<std::shared_ptr<Key>> keys_{4096};  // Guarded by mutex_.
 };
 
+}  // namespace internal
 }  // namespace hone

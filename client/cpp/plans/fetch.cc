@@ -5,7 +5,7 @@
 #include "kernels/launch/gpus.h"
 #include "tuning/family/plan.h"
 
-namespace hone {
+namespace hone::internal {
 
 StatusOr<Fetched> FetchPlan(const Connection& connection, const Loader& loader,
                             v1::ResolveRequest& request) {
@@ -28,4 +28,4 @@ StatusOr<Fetched> FetchPlan(const Connection& connection, const Loader& loader,
   }
 }
 
-}  // namespace hone
+}  // namespace hone::internal

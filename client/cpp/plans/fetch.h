@@ -3,7 +3,7 @@
 #include "client/cpp/connection/connection.h"
 #include "kernels/launch/launcher.h"
 
-namespace hone {
+namespace hone::internal {
 
 struct Fetched {
   v1::Answer answer;
@@ -15,4 +15,4 @@ struct Fetched {
 StatusOr<Fetched> FetchPlan(const Connection& connection, const Loader& loader,
                             v1::ResolveRequest& request);
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -1,6 +1,6 @@
 #include "client/cpp/plans/profiler.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 constexpr int kObservationsAtOnce = 256;
@@ -78,4 +78,4 @@ void Profiler::Report() {
   }
 }
 
-}  // namespace hone
+}  // namespace hone::internal

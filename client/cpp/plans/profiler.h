@@ -11,7 +11,7 @@
 #include "client/cpp/connection/connection.h"
 #include "kernels/launch/stopwatch.h"
 
-namespace hone {
+namespace hone::internal {
 
 // Counts one plan's launches, and times a few. It never allocates or waits for that: a time is read
 // when the next sample is due, and if it is not there yet, that sample is left out. Thread-safe.
@@ -76,4 +76,4 @@ class Profiler {
   std::jthread thread_;  // Started by the first sampler.
 };
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -4,15 +4,17 @@
 
 #include "base/private_files.h"
 #include "base/unix_socket.h"
-#include "client/cpp/lease/lease.h"
 #include "client/cpp/transport/credentials.h"
+#include "client/cpp/transport/fork.h"
+#include "client/cpp/transport/pending_call.h"
 #include "client/cpp/transport/start_daemon.h"
 #include "config/address.h"
 #include "config/terms.h"
+#include "tuning/family/offer.h"
 #include "tuning/problem/message_hash.h"
 #include "tuning/problem/text.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 // While a call is open, pings ask for a sign of life. With no thread in a call, gRPC reads its
@@ -27,12 +29,6 @@ constexpr std::chrono::seconds kGreetingPatience(15);  // A daemon may still be 
 // a stopped daemon goes on.
 constexpr int kConnectingMs = 60'000;
 
-// The process that first made a call. Neither its threads nor gRPC's state survive a fork.
-std::atomic<pid_t>& FirstCaller() {
-  static std::atomic<pid_t> caller = 0;
-  return caller;
-}
-
 Status Silent(const std::string& address) {
   return Error(Code::kUnavailable, "the daemon at {} has been silent for {} s; {}", address,
                kGreetingPatience.count(),
@@ -42,10 +38,8 @@ Status Silent(const std::string& address) {
 
 }  // namespace
 
-bool IsForkedChild() { return FirstCaller() != 0 && FirstCaller() != getpid(); }
-
 // One connection. Once it is lost another takes its place, and joins the job anew.
-struct Connection::Channel::Link {
+struct Channel::Link {
   std::shared_ptr<grpc::Channel> channel;
   std::unique_ptr<Stub> stub;
   std::string token;
@@ -85,7 +79,7 @@ struct Connection::Channel::Link {
 };
 
 // A call that stays open, which tells the daemon that this member of a job has not left.
-class Connection::Channel::Membership {
+class Channel::Membership {
  public:
   // Returns false if it is interrupted. If it fails, so does the call that is about to be made.
   bool Join(Channel& channel, const Link& link) {
@@ -105,38 +99,33 @@ class Connection::Channel::Membership {
   std::unique_ptr<grpc::ClientReader<v1::JoinJobResponse>> stream_;
 };
 
-Connection::Channel::Channel(Config config, std::string address, bool starts_daemon,
-                             std::unique_ptr<const OfflineBundle> offline)
-    : config_(std::move(config)),
-      address_(std::move(address)),
-      starts_daemon_(starts_daemon),
-      offline_(std::move(offline)) {}
+Channel::Channel(Config config, std::string address, bool starts_daemon)
+    : config_(std::move(config)), address_(std::move(address)), starts_daemon_(starts_daemon) {}
 
-Connection::Channel::~Channel() = default;
+Channel::~Channel() = default;
 
-Status Connection::Channel::Refusal() const {
-  pid_t nobody = 0;
-  FirstCaller().compare_exchange_strong(nobody, getpid());
-  if (offline_)
+Status Channel::Refusal() const {
+  NoteDaemonCall();
+  if (has_bundle())
     return Error(Code::kUnavailable, "this needs a daemon, and client.bundle puts {} in its place",
                  config_.bundle.string());
   return IsForkedChild() ? Forked() : OkStatus();
 }
 
-Status Connection::Channel::Call(const Rpc& rpc) {
+Status Channel::Call(const Rpc& rpc) {
   return Converse([&](Stub& stub, grpc::ClientContext& context) {
     grpc::Status status;
     return Await(context, [&] { status = rpc(stub, context); }) ? status : grpc::Status::CANCELLED;
   });
 }
 
-Status Connection::Channel::SlowCall(const Rpc& rpc) {
+Status Channel::SlowCall(const Rpc& rpc) {
   const PendingCall pending;
   return Call(rpc);
 }
 
-Status Connection::Channel::CallInSteps(const std::function<grpc::Status(Stub&, Steps&)>& rpc,
-                                        Stating stating) {
+Status Channel::CallInSteps(const std::function<grpc::Status(Stub&, Steps&)>& rpc,
+                            Stating stating) {
   const auto in_steps = [&](Stub& stub, grpc::ClientContext& context) {
     Steps steps(context, [this] { return Awaited(); });
     return rpc(stub, steps);
@@ -144,7 +133,7 @@ Status Connection::Channel::CallInSteps(const std::function<grpc::Status(Stub&, 
   return Converse(in_steps, stating);
 }
 
-Status Connection::Channel::Converse(const Rpc& rpc, Stating stating) {
+Status Channel::Converse(const Rpc& rpc, Stating stating) {
   HONE_RETURN_IF_ERROR(Refusal());
   Status status;
   for (int attempt = 0; attempt < (starts_daemon_ ? 3 : 2); ++attempt) {
@@ -161,14 +150,14 @@ Status Connection::Channel::Converse(const Rpc& rpc, Stating stating) {
       MessageOf(status));
 }
 
-std::unique_ptr<grpc::ClientContext> Connection::Channel::NewContext() const {
+std::unique_ptr<grpc::ClientContext> Channel::NewContext() const {
   auto context = std::make_unique<grpc::ClientContext>();
   const std::lock_guard lock(mutex_);
   if (link_) link_->Sign(*context);
   return context;
 }
 
-bool Connection::Channel::Await(grpc::ClientContext& context, const std::function<void()>& step) {
+bool Channel::Await(grpc::ClientContext& context, const std::function<void()>& step) {
   if (Interruptible::Current() == nullptr) {
     step();
     return true;
@@ -181,12 +170,10 @@ bool Connection::Channel::Await(grpc::ClientContext& context, const std::functio
   return waited.ok();
 }
 
-std::string Connection::Channel::Awaited() {
-  return fmt::format("the daemon at {}{}", address_, Doings());
-}
+std::string Channel::Awaited() { return fmt::format("the daemon at {}{}", address_, Doings()); }
 
 // What keeps the daemon busy, as the end of a sentence about it.
-std::string Connection::Channel::Doings() {
+std::string Channel::Doings() {
   v1::GetActivityResponse activity;
   const Status status = QuietCall([&](Stub& stub, grpc::ClientContext& context) {
     context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(1));
@@ -200,7 +187,7 @@ std::string Connection::Channel::Doings() {
                      Printable(first.state()), activity.tunes_size());
 }
 
-Status Connection::Channel::QuietCall(const Rpc& rpc) {
+Status Channel::QuietCall(const Rpc& rpc) {
   HONE_RETURN_IF_ERROR(Refusal());
   std::unique_lock lock(mutex_);
   std::shared_ptr<Link> link = link_ ? link_ : quiet_link_;
@@ -215,21 +202,22 @@ Status Connection::Channel::QuietCall(const Rpc& rpc) {
   return status;
 }
 
-StatusOr<std::string> Connection::Channel::Define(const v1::Definition& definition) {
+StatusOr<std::string> Channel::Define(const v1::Definition& definition) {
   if (definition.ByteSizeLong() > INT32_MAX) return BadInput("the definition is too large to send");
   auto serialised = std::make_shared<const std::string>(definition.SerializeAsString());
-  HONE_ASSIGN_OR_RETURN(const std::string id, offline_ ? HashOf(definition) : Send(*serialised));
+  HONE_ASSIGN_OR_RETURN(const std::string id,
+                        has_bundle() ? HashOf(definition) : Send(*serialised));
   const std::lock_guard lock(mutex_);
   definitions_[definition.operation()] = {id, std::move(serialised)};
   return id;
 }
 
-std::string Connection::Channel::DefinitionOf(const std::string& operation) const {
+std::string Channel::DefinitionOf(const std::string& operation) const {
   const std::lock_guard lock(mutex_);
   return definitions_.contains(operation) ? definitions_.at(operation).id : "";
 }
 
-Status Connection::Channel::Asking(const v1::Query& query, const std::function<Status()>& call) {
+Status Channel::Asking(const v1::Query& query, const std::function<Status()>& call) {
   const Status status = call();
   const std::string& id = query.definition();
   if (id.empty() || !absl::IsNotFound(status) || MessageOf(status).find(id) == std::string::npos)
@@ -247,7 +235,7 @@ Status Connection::Channel::Asking(const v1::Query& query, const std::function<S
   return call();
 }
 
-StatusOr<std::string> Connection::Channel::Send(const std::string& serialised) {
+StatusOr<std::string> Channel::Send(const std::string& serialised) {
   v1::DefineResponse response;
   HONE_RETURN_IF_ERROR(Call([&](Stub& stub, grpc::ClientContext& context) {
     return Upload(*stub.Define(&context, &response), serialised);
@@ -255,7 +243,7 @@ StatusOr<std::string> Connection::Channel::Send(const std::string& serialised) {
   return response.id();
 }
 
-StatusOr<std::shared_ptr<Connection::Channel::Link>> Connection::Channel::Connect() {
+StatusOr<std::shared_ptr<Channel::Link>> Channel::Connect() {
   std::unique_lock lock(mutex_);
   std::shared_ptr<Link> link = link_;
   lock.unlock();
@@ -276,7 +264,7 @@ StatusOr<std::shared_ptr<Connection::Channel::Link>> Connection::Channel::Connec
 }
 
 // A link that is refused stays unopened, and a call on it says why.
-Status Connection::Channel::Open(Link& link) {
+Status Channel::Open(Link& link) {
   grpc_connectivity_state state = link.channel->GetState(true);
   const auto settled = [&](std::chrono::milliseconds slice) {
     const auto end = std::chrono::system_clock::now() + slice;
@@ -298,7 +286,7 @@ Status Connection::Channel::Open(Link& link) {
   return OkStatus();
 }
 
-StatusOr<std::shared_ptr<Connection::Channel::Link>> Connection::Channel::NewLink() const {
+StatusOr<std::shared_ptr<Channel::Link>> Channel::NewLink() const {
   // This is never undone. After a large request, shutting the library down waits 10 s for a poller.
   static std::once_flag started;
   std::call_once(started, grpc_init);
@@ -319,10 +307,10 @@ StatusOr<std::shared_ptr<Connection::Channel::Link>> Connection::Channel::NewLin
       UnixSocketPath(config_.address.empty() ? address : "").value_or("").parent_path());
 }
 
-void Connection::Channel::Disconnect(const std::shared_ptr<Link>& failed) {
+void Channel::Disconnect(const std::shared_ptr<Link>& failed) {
   const std::lock_guard lock(mutex_);
   if (link_ == failed) link_.reset();
   if (quiet_link_ == failed) quiet_link_.reset();
 }
 
-}  // namespace hone
+}  // namespace hone::internal

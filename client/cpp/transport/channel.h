@@ -1,36 +1,37 @@
-// The gRPC side of a Connection, for its own source files.
 #pragma once
 
 #include <grpcpp/grpcpp.h>
 
 #include "base/fork_safe_mutex.h"
-#include "client/cpp/connection/connection.h"
-#include "client/cpp/connection/offline_bundle.h"
 #include "client/cpp/transport/steps.h"
+#include "config/config.h"
 #include "hone/v1/service.grpc.pb.h"
 
-namespace hone {
+namespace hone::internal {
 
 using Stub = v1::HoneService::Stub;
 
 inline constexpr size_t kChunkBytes = 1 << 20;
 
-class Connection::Channel {
+// A Channel carries a Connection's calls over gRPC. It connects, starts a daemon if it may, joins
+// the job, and repeats a call that found no daemon. It also keeps the definitions that were sent,
+// for a daemon that has lost them.
+//
+// Every call fails in a forked child, and if the config names a bundle in the daemon's place.
+//
+// Thread-safe.
+class Channel {
  public:
   using Rpc = std::function<grpc::Status(Stub&, grpc::ClientContext&)>;
 
   // A look-up states the client's terms only until the daemon has accepted them. They would add 3%.
   enum class Stating { kAlways, kOnce };
 
-  Channel(Config config, std::string address, bool starts_daemon,
-          std::unique_ptr<const OfflineBundle> offline);
+  Channel(Config config, std::string address, bool starts_daemon);
   ~Channel();
 
   const Config& config() const { return config_; }
   const std::string& address() const { return address_; }
-
-  // Null unless a bundle answers in the daemon's place. Every call then fails.
-  const OfflineBundle* offline() const { return offline_.get(); }
 
   // Makes a call, and makes it again on a new connection if the daemon was not there.
   // Every call of the API can safely be repeated. `rpc` may run on another thread.
@@ -93,6 +94,7 @@ class Connection::Channel {
 
   StatusOr<std::string> Send(const std::string& serialised);
 
+  bool has_bundle() const { return !config_.bundle.empty(); }
   Status Refusal() const;
   StatusOr<std::shared_ptr<Link>> NewLink() const;
   StatusOr<std::shared_ptr<Link>> Connect();
@@ -104,7 +106,6 @@ class Connection::Channel {
   const Config config_;
   const std::string address_;
   const bool starts_daemon_;
-  const std::unique_ptr<const OfflineBundle> offline_;
   mutable ForkSafeMutex mutex_;
   std::shared_ptr<Link> link_;                  // Guarded by mutex_.
   std::unique_ptr<Membership> membership_;      // Guarded by mutex_.
@@ -124,4 +125,4 @@ grpc::Status Upload(grpc::ClientWriter<Request>& stream, std::string_view bytes)
   return stream.Finish();
 }
 
-}  // namespace hone
+}  // namespace hone::internal

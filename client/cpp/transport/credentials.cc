@@ -7,7 +7,7 @@
 #include "base/unix_socket.h"
 #include "config/secrets.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 StatusOr<std::string> TokenOf(const Config& config) {
@@ -39,4 +39,4 @@ StatusOr<ClientCredentials> CredentialsFor(const Config& config, const std::stri
   return credentials;
 }
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -5,7 +5,7 @@
 
 #include "config/config.h"
 
-namespace hone {
+namespace hone::internal {
 
 struct ClientCredentials {
   std::shared_ptr<grpc::ChannelCredentials> channel;
@@ -15,4 +15,4 @@ struct ClientCredentials {
 // A Unix socket needs none. It reads the files that the settings name.
 StatusOr<ClientCredentials> CredentialsFor(const Config& config, const std::string& address);
 
-}  // namespace hone
+}  // namespace hone::internal

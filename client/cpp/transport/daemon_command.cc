@@ -9,7 +9,7 @@
 #include "config/settings.h"
 #include "kernels/launch/gpus.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 namespace fs = std::filesystem;
@@ -86,4 +86,4 @@ Command DaemonCommand(const Config& config, const std::string& address) {
   return command;
 }
 
-}  // namespace hone
+}  // namespace hone::internal

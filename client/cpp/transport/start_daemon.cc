@@ -13,7 +13,7 @@
 #include "client/cpp/transport/waiting.h"
 #include "config/address.h"
 
-namespace hone {
+namespace hone::internal {
 namespace {
 
 constexpr Seconds kTurnPatience{30};
@@ -78,4 +78,4 @@ Status StartDaemon(const Config& config) {
                MessageOf(status));
 }
 
-}  // namespace hone
+}  // namespace hone::internal

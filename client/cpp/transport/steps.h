@@ -6,7 +6,7 @@
 
 #include "client/cpp/transport/waiting.h"
 
-namespace hone {
+namespace hone::internal {
 
 // The steps of one asynchronous call, taken one at a time.
 class Steps {
@@ -87,4 +87,4 @@ class Duplex {
   const Call call_;
 };
 
-}  // namespace hone
+}  // namespace hone::internal

@@ -28,6 +28,8 @@ Interruptible::~Interruptible() { Innermost() = outer_; }
 
 const Interruptible* Interruptible::Current() { return Innermost(); }
 
+namespace internal {
+
 Status WaitFor(const std::function<std::string()>& what, const WaitSlice& over, Seconds limit) {
   const Interruptible* const scope = Interruptible::Current();
   const Clock::time_point start = Clock::now();
@@ -61,4 +63,5 @@ bool SleepFor(Seconds time, const std::stop_token& stop) {
   return !stop.stop_requested();
 }
 
+}  // namespace internal
 }  // namespace hone

@@ -31,6 +31,8 @@ class Interruptible {
   const Interruptible* outer_;
 };
 
+namespace internal {
+
 inline Status Interrupted() { return absl::CancelledError("interrupted"); }
 
 // Returns whether the wait is over. It may block for the slice to find out.
@@ -47,4 +49,5 @@ Status PollFor(const std::string& what, const std::function<bool()>& happened, S
 // Returns false at once if a stop is requested.
 bool SleepFor(Seconds time, const std::stop_token& stop);
 
+}  // namespace internal
 }  // namespace hone

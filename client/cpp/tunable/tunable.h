@@ -96,7 +96,8 @@ class Tunable<R(Args...), Generator> {
   // Gives the expected outputs in place of the first candidate, and never wins.
   Tunable& Reference(internal::Callable<R(Args...)> function) {
     contest_.has_reference = true;
-    return Add(kReferenceName, std::move(function), {.priority = [](const Key&) { return -1; }});
+    return Add(internal::kReferenceName, std::move(function),
+               {.priority = [](const Key&) { return -1; }});
   }
 
   // The memory that candidates write, in place of what the spans' types say. It is needed if an
@@ -140,14 +141,14 @@ class Tunable<R(Args...), Generator> {
   using Function = std::variant<Plain, Parametric>;
 
   struct Candidate {
-    Entry entry;
+    internal::Entry entry;
     Function function;
     std::function<bool(Parameters, const Key&)> condition;
     Standing standing;
   };
 
   Tunable& Enter(Candidate candidate) {
-    const Entry& entry = candidate.entry;
+    const internal::Entry& entry = candidate.entry;
     if (Find(entry.name) != nullptr)
       mistake_ = BadInput("{}: two candidates are named '{}'", contest_.name, entry.name);
     Note(entry.name);
@@ -234,7 +235,7 @@ class Tunable<R(Args...), Generator> {
     contest.stream = stream;
     contest.sizes = text.substr(key_end);
     const internal::Functions<Result, Args...> functions = FunctionsFor(key);
-    for (const Entry& entry : functions.entries)
+    for (const internal::Entry& entry : functions.entries)
       contest.code += fmt::format("{} {}\n", entry.group_priority, entry.priority);
     if (!versioned_) contest.code += CodeIdentity(&typeid(Tunable));
     internal::BoundFunctions<Result, Args...> bound(functions, args...);
@@ -242,9 +243,9 @@ class Tunable<R(Args...), Generator> {
   }
 
   internal::Functions<Result, Args...> FunctionsFor(const Key& key) const {
-    std::vector<Entry> entries;
+    std::vector<internal::Entry> entries;
     for (const Candidate& candidate : candidates_) {
-      Entry& entry = entries.emplace_back(candidate.entry);
+      internal::Entry& entry = entries.emplace_back(candidate.entry);
       if (candidate.standing.group) entry.group_priority = candidate.standing.group(key);
       if (candidate.standing.priority) entry.priority = candidate.standing.priority(key);
     }

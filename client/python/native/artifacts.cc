@@ -21,7 +21,7 @@ void DefineArtifacts(nb::module_& module) {
     held.claim.reset();
   });
   module.def("summary_of_ledger",
-             [](const std::string& folder) { return SummaryOfLedger(folder); });
+             [](const std::string& folder) { return internal::SummaryOfLedger(folder); });
 }
 
 nb::tuple ObtainArtifact(const Connection& daemon, const std::string& key, double patience_seconds,

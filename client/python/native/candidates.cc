@@ -16,6 +16,11 @@
 namespace hone::python {
 namespace {
 
+using internal::Argument;
+using internal::BoundCandidates;
+using internal::Entry;
+using internal::Results;
+
 Code CodeOfFailure(const std::string& kind) {
   if (kind == "memory") return Code::kResourceExhausted;
   if (kind == "compile") return Code::kUnknown;

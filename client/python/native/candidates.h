@@ -11,22 +11,22 @@ nanobind::dict ParametersOf(const v1::Strategy& strategy);
 
 // Forwards to a hone._candidates.BoundCandidates. It is made with the interpreter's lock held, and
 // takes the lock itself for everything else.
-class PythonCandidates final : public BoundCandidates {
+class PythonCandidates final : public internal::BoundCandidates {
  public:
   explicit PythonCandidates(nanobind::object candidates) : candidates_(std::move(candidates)) {}
   ~PythonCandidates() override;
   PythonCandidates(const PythonCandidates&) = delete;
   PythonCandidates& operator=(const PythonCandidates&) = delete;
 
-  StatusOr<std::vector<Entry>> List() override;
+  StatusOr<std::vector<internal::Entry>> List() override;
   StatusOr<bool> Admits(const v1::Strategy& strategy) override;
   Status Prepare(std::span<const v1::Strategy> strategies, size_t needed) override;
-  StatusOr<std::vector<Argument>> Arguments(const v1::Strategy& strategy) override;
-  StatusOr<std::unique_ptr<BoundCandidates>> Duplicate(const Copier& copy) override;
+  StatusOr<std::vector<internal::Argument>> Arguments(const v1::Strategy& strategy) override;
+  StatusOr<std::unique_ptr<internal::BoundCandidates>> Duplicate(const Copier& copy) override;
   void PoisonFreeMemory() override;
   Status Run(const v1::Strategy& strategy) override;
   void Sample(const std::function<void()>& take) override;
-  StatusOr<Results> LastResults() override;
+  StatusOr<internal::Results> LastResults() override;
   void Reset() override;
   StatusOr<int> KeptResults(int allowed) override;
 

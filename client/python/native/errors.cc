@@ -3,6 +3,8 @@
 #include <cxxabi.h>
 #include <unistd.h>
 
+#include "client/cpp/transport/fork.h"
+
 namespace hone::python {
 
 void Raise(const Status& status) {
@@ -11,7 +13,7 @@ void Raise(const Status& status) {
         nb::module_::import_("hone.errors")
             .attr("error_for")(status.raw_code(),
                                nb::bytes(status.message().data(), status.message().size()),
-                               status == Forked());
+                               status == internal::Forked());
     PyErr_SetObject(error.type().ptr(), error.ptr());
   }
   throw nb::python_error();

@@ -265,7 +265,7 @@ class Session {
   v1::Query QueryOf(v1::Problem problem, const std::string& device, std::string_view level,
                     bool warm) const {
     v1::Query query = daemon().QueryFor(std::move(problem));
-    *query.mutable_device() = ValueOrRaise(DeviceNamed(device, daemon()));
+    *query.mutable_device() = ValueOrRaise(internal::DeviceNamed(device, daemon()));
     if (!level.empty()) query.set_level(EnumNamed<v1::Level>("level", level));
     query.set_timing_mode(ModeOf(warm));
     return query;

@@ -1,11 +1,25 @@
 // What keeps a process from waiting for the daemon behind its own lease.
 #pragma once
 
+#include <functional>
 #include <list>
 
 #include "base/numbers.h"
 
-namespace hone {
+namespace hone::internal {
+
+// While it lives, this thread holds a lease, which `release` ends.
+class LeaseScope {
+ public:
+  explicit LeaseScope(std::function<void()> release);
+  ~LeaseScope();
+  LeaseScope(const LeaseScope&) = delete;
+  LeaseScope& operator=(const LeaseScope&) = delete;
+
+ private:
+  const std::function<void()> release_;
+  const std::function<void()>* const outer_;
+};
 
 // Ends the lease that this thread holds, if any. What it is about to wait for might wait for that.
 void ReleaseLease();
@@ -23,8 +37,11 @@ class PendingCall {
   PendingCall(const PendingCall&) = delete;
   PendingCall& operator=(const PendingCall&) = delete;
 
+  // Whether any thread has a call that began at `since` or later, and has lasted long.
+  static bool AnyStuckSince(Clock::time_point since);
+
  private:
   std::list<Clock::time_point>::iterator place_;
 };
 
-}  // namespace hone
+}  // namespace hone::internal
