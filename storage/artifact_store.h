@@ -9,7 +9,7 @@
 
 namespace hone::storage {
 
-// Equal contents are kept once. What is damaged is removed when it is met.
+// Keeps artifacts by id. Equal contents are kept once. A damaged one is removed when it is found.
 class ArtifactStore {
  public:
   virtual ~ArtifactStore() = default;

@@ -7,8 +7,8 @@
 
 namespace hone::server {
 
-// Where a caller's code has passed a check. It runs nowhere else, whatever it has won. A check is
-// stored as a trial, under a key for that place. Thread-safe.
+// Keeps the results of checks, as trials in the store. A caller's code runs only at sizes where it
+// has passed one, whatever it has won elsewhere. Thread-safe.
 class CheckResults {
  public:
   explicit CheckResults(storage::Store& store) : store_(store) {}  // It must outlive this.

@@ -6,7 +6,7 @@
 
 namespace hone::server {
 
-// A routed call, in microseconds.
+// Weighs a tune for one routed call. Times are in microseconds.
 struct PaybackModel {
   double time_us;   // What it takes now.
   double limit_us;  // The least that the hardware allows.

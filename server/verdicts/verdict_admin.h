@@ -8,7 +8,7 @@
 
 namespace hone::server {
 
-// All that changes a store's verdicts but a tune, and all that hands them out in bulk. Thread-safe.
+// Lists, pins, forgets, exports and imports verdicts, and adopts those of the fleet. Thread-safe.
 class VerdictAdmin {
  public:
   // All that these refer to must outlive it.
