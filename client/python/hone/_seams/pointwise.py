@@ -71,7 +71,8 @@ def _shared_benchmark(self: Any, *args: Any, **kwargs: Any) -> Any:
 def _looking_ahead(kernel: Any) -> Any:
     """Its tuner, which then compiles all of a config's neighbours before it times the first."""
     tuner = copy.copy(kernel.coordesc_tuner)
-    compare, seen = tuner.compare_config, set()
+    compare = tuner.compare_config
+    seen: set[Any] = set()
 
     def compare_config(timer: Any, candidate: Any, best: Any, *more: Any) -> Any:
         if candidate not in seen:
