@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sqlite3
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -19,14 +20,18 @@ ARRAYS = {
     "adapting": {"records": (100,)},
     "candidates": {},
     "clients": {"x": (4, 6), "weight": (5, 6), "bias": (5,)},
+    "command-line": {},
     "conv": {"x": (1, 56, 56, 2), "w": (4, 3, 3, 2), "bias": (4,), "dy": (1, 28, 28, 4)},
     "devices": {"x": (4, 6), "w": (6, 5)},
+    "exchange": {},
     "fleet": {},
     "kernels": {"x": (100,), "y": (100,)},
     "knn": VECTORS,
     "matmul": {"a": (4, 6), "b": (6, 5), "addend": (4, 5), "bias": (5,)},
+    "monitoring": {},
     "pytorch": {},
     "rows": {"logits": (4, 6), "x": (4, 6), "weight": (6,)},
+    "start": {},
 }
 PRELUDE = """
 import pathlib, numpy, hone
@@ -48,12 +53,18 @@ absl::Status Use(void* a, void* b, void* c, void* workspace, hone::Stream stream
   return absl::OkStatus();
 }
 """
-# These need a GPU, or are not whole. The tests of examples/ run their like.
-NOT_RUN = re.compile(r"…|torchrun|cublaslt|hone\.triton|(tune|explain|run) \S*saxpy|saxpy\(")
+# These need a GPU or Triton, or are not whole. Other tests run them, or their like.
+NOT_RUN = re.compile(r"…|torchrun|triton|double|(tune|explain|run) \S*saxpy|saxpy\(")
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands_of(page):
+    """The lines of its `sh` blocks, and those after a prompt in its `console` blocks."""
+    lines = "".join(blocks(page, "(?:sh|console)")).splitlines()
+    return [line.removeprefix("$ ") for line in lines if re.match(r"(\$ )?hone ", line)]
 
 
 def without_code(page):
@@ -68,11 +79,9 @@ def shrunk(text):
 def test_a_pages_commands_and_python_run(hone, name):
     for array, shape in ARRAYS[name].items():
         np.save(hone.folder / array, np.ones(shape, np.float32))
-    for example in EXAMPLES.glob("saxpy.*"):
-        shutil.copy(example, hone.folder)
-    hone("tune matmul m=2 n=2 k=2")
-    lines = [line for block in blocks(PAGES[name], "sh") for line in block.splitlines()]
-    commands = [line for line in lines if line.startswith("hone ") and not NOT_RUN.search(line)]
+    shutil.copytree(EXAMPLES, hone.folder, dirs_exist_ok=True)
+    hone("tune matmul m=8 n=8 k=8")
+    commands = [line for line in commands_of(PAGES[name]) if not NOT_RUN.search(line)]
     for command in commands:
         hone(" ".join(shlex.split(shrunk(command), comments=True)[1:]))
     script = "".join(block for block in blocks(PAGES[name], "python") if not NOT_RUN.search(block))
@@ -83,9 +92,28 @@ def test_a_pages_commands_and_python_run(hone, name):
     assert commands or script
 
 
+def test_the_start_pages_kernel_is_tuned_once_and_travels_in_a_bundle(node):
+    pytest.importorskip("triton")
+    builder, container = node(TRITON_INTERPRET=1), node(TRITON_INTERPRET=1)
+    program = builder.write("double.py", blocks(PAGES["start"], "python")[0])
+
+    def summary(hone, *flags):
+        process = hone.start("hone", *flags, "exec", "--", sys.executable, program)
+        return process.communicate(timeout=300)[1]
+
+    assert "tuned 1, reused 0" in summary(builder)
+    assert "tuned 0, reused 1" in summary(builder)
+    assert "config block=" in builder("explain double")
+    bundle = builder.folder / "kernels.hone"
+    builder(f"export {bundle}")
+    assert "tuned 0, reused 1" in summary(container, "--bundle", bundle)
+    container(f"import {bundle}")
+    assert "tuned 0, reused 1" in summary(container)
+
+
 def test_the_query_of_the_store_runs(hone):
     hone("tune matmul m=2 n=2 k=2")
-    query = shlex.split(blocks(PAGES["store"], "sh")[0])[-1]
+    query = shlex.split(blocks(PAGES["store"], "console")[0].splitlines()[0])[-1]
     with contextlib.closing(sqlite3.connect(hone.store)) as database:
         assert database.execute(query).fetchone()[0].startswith("matmul")
 
@@ -100,7 +128,7 @@ def test_the_cpp_examples_compile():
 
 
 def test_every_link_leads_to_a_file_and_its_heading():
-    for page in PAGES.values():
+    for page in (*PAGES.values(), ROOT / "CHANGELOG.md"):
         for path, heading in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", without_code(page)):
             target = page.parent / path if path else page
             assert target.exists(), page
