@@ -81,6 +81,7 @@ def test_a_pages_commands_and_python_run(hone, name):
         np.save(hone.folder / array, np.ones(shape, np.float32))
     shutil.copytree(EXAMPLES, hone.folder, dirs_exist_ok=True)
     hone("tune matmul m=8 n=8 k=8")
+    hone("tune matmul m=8 n=8 k=8 dtype=bf16 layout=nt")
     commands = [line for line in commands_of(PAGES[name]) if not NOT_RUN.search(line)]
     for command in commands:
         hone(" ".join(shlex.split(shrunk(command), comments=True)[1:]))
