@@ -12,7 +12,7 @@ namespace hone::routing {
 namespace {
 
 constexpr size_t kKeptShapes = 64;
-constexpr int64_t kHotCalls = 1000;
+constexpr int64_t kHotCalls = 1000;  // After so many, a shape gets a tune and a contest of its own.
 constexpr double kWorthAWaitUs = 500;  // About what fetching a plan takes.
 
 // In routed calls. News comes at most a sixteenth of the bucket's age late.

@@ -99,7 +99,7 @@ Status InheritedRefused(const ProblemInstance& instance, const storage::Record& 
 
 v1::Answer Refitted(v1::Answer answer, const ProblemInstance& instance,
                     const storage::Record& record, const v1::Constraints& constraints) {
-  constexpr double kClearlyFaster = 0.95;
+  constexpr double kClearlyFaster = 0.95;  // A finalist must beat the winner's estimate by this.
   if (instance.family()->MakeEstimator(instance.problem(),
                                        instance.environment())(answer.strategy()) <= 0)
     return answer;

@@ -259,6 +259,18 @@ TEST_CASE("A budget cuts the reference short only if there is an answer without 
   CHECK(model.screened.empty());
 }
 
+TEST_CASE("A default that stays for want of time says so") {
+  Model model({100, 80});
+  Tuner tuner(model.MakeSpace(), {.budget = {.time = Seconds(1), .evaluations = {}}});
+  while (const std::optional<Round> round = tuner.Ask()) {
+    std::vector<v1::Trial> trials = Value(model.Measure(*round));
+    trials.front().set_samples_us(0, 75);  // So the two overlap.
+    tuner.Tell(trials, Seconds(0.6));
+  }
+  CHECK(Winner(tuner.Best()) == 0);
+  CHECK(Value(tuner.Best()).why_won() == Containing{"no time to confirm"});
+}
+
 TEST_CASE("If the default fails unchecked its rivals still wait for the reference") {
   Model model({0, 50});
   model.reference_time = Seconds(5);

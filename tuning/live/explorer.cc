@@ -11,7 +11,7 @@ constexpr double kFirstFavour = 0.98;     // Live times are noisier than a tune'
 constexpr double kReigningFavour = 0.85;  // A busy machine slows all strategies, but not at once.
 constexpr int kFailuresToGo = 2;          // The first may be the fault of that call's data.
 constexpr double kFreeLooks = 3;  // In times of the best: enough for a first call that ran cold.
-constexpr double kLookShare = 0.001;
+constexpr double kLookShare = 0.001;  // Of the time spent so far. It pays for further second looks.
 constexpr double kShortestTurnUs = 15000;  // Asking for a turn takes a few percent of this.
 
 }  // namespace
@@ -103,7 +103,8 @@ int Explorer::Lacking(size_t strategy) const {
   return std::max(deserved - static_cast<int>(arm.samples_us.size()), 0);
 }
 
-// By its fastest call, since one busy spell can slow all the calls of a turn.
+// How many calls it gets: more, the nearer it is to the best. It is judged by its fastest call,
+// since one busy spell can slow all the calls of a turn.
 int Explorer::Deserved(const Arm& arm) const {
   const double ratio = arm.favour * arm.samples_us.front() / arms_[best_].time_us;
   if (ratio < 1.1) return kMostSamples;

@@ -17,7 +17,7 @@ constexpr int kScreenSamples = 3;       // The fewest whose median survives one 
 constexpr double kHopeless = 1.5;       // After one sample this much slower than the best, no more.
 constexpr double kGain = 0.01;          // Less than this is within the noise of screening.
 
-constexpr size_t kEntrants = 8;
+constexpr size_t kEntrants = 8;      // The best of the screening, which go on to the race.
 constexpr double kContender = 1.15;  // Clocks drift by about a tenth between rounds.
 constexpr int kFirstLap = 8;         // The fewest samples that separate strategies 2% apart.
 constexpr int kDisturbedRace = 16;   // Its verdict is provisional, and another process is paying.
@@ -416,6 +416,11 @@ void Tuner::Decide() {
 
 std::string Tuner::WhyWon(const std::string& winner, bool unconfirmed) const {
   const Trials standings = Standings();
+  const auto is_ahead = [&](const v1::Trial* rival) {
+    return MedianScore(*rival) < MedianScore(*standings.front());
+  };
+  if (unconfirmed && std::ranges::any_of(standings, is_ahead))
+    return "another seemed better, but the budget left no time to confirm that";
   std::string why = MedianJoules(*standings.front()) > 0 ? "it scores best" : "it is the fastest";
   if (standings.size() == 1) why = "it is the only candidate that passed";
   if (out_of_time_ && trials_.size() == 1 && winner == default_)
