@@ -15,6 +15,10 @@ target_link_options(_native PRIVATE
 # The build folder holds a whole package, whose Python files are links to the sources.
 set(package ${PROJECT_BINARY_DIR}/python/hone)
 set_target_properties(_native PROPERTIES HONE_OWN_GRPC ON LIBRARY_OUTPUT_DIRECTORY ${package})
+file(GLOB_RECURSE old_links ${package}/*.py) # Some may be of sources that are gone.
+if(old_links)
+  file(REMOVE ${old_links})
+endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/hone
   hone/*.py hone/*.pyi hone/py.typed)
 foreach(source IN LISTS sources)
