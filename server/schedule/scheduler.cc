@@ -14,6 +14,9 @@ constexpr double kLostShare = 0.5;
 
 constexpr Seconds kLongestTurn{2};  // Going on later costs the set-up again.
 
+// A routed program asks about its open calls at least this often, while it runs.
+constexpr std::chrono::seconds kRoutedProgramLasts(10);
+
 constexpr int kMaxDescribed = 256;
 
 Status GivingWay() { return absl::AbortedError("the tune gives way, and goes on later"); }
@@ -140,6 +143,7 @@ StatusOr<std::shared_ptr<Scheduler::Entry>> Scheduler::Join(Task task, bool any_
   const bool waiting = urgency == Urgency::kWaiting;
   const std::lock_guard lock(mutex_);
   if (closing_) return Stopping();
+  if (task.payback) LaneOf(task.devices.front()).in_use_until = Clock::now() + kRoutedProgramLasts;
   auto found = std::ranges::find_if(
       entries_, [&](const auto& entry) { return Joins(task, entry->task, any_in_bucket); });
   began = false;
@@ -172,8 +176,9 @@ void Scheduler::Serve(const std::string& device, Lane& lane, const std::stop_tok
       lock.unlock();
       const std::optional<bool> busy = monitor_.Read(device).busy;
       lock.lock();
-      lane.busy = busy;
-      if (busy == false) lane.allowance.Refill(Clock::now());
+      // A program that waits for its host leaves the card nearly idle, yet tunes slow it as much.
+      lane.busy = busy == false ? Clock::now() < lane.in_use_until : busy;
+      if (lane.busy == false) lane.allowance.Refill(Clock::now());
     }
     std::shared_ptr<Entry> entry = NextWaiting(device);
     if (!entry) entry = NextBackground(device, lane);

@@ -104,7 +104,8 @@ class Scheduler {
   };
   struct Lane {
     Allowance allowance;
-    std::optional<bool> busy = {};  // As last read.
+    std::optional<bool> busy = {};        // As last read.
+    Clock::time_point in_use_until = {};  // By a routed program, whatever the monitor says.
     Clock::time_point vacant_until = {};
     std::shared_ptr<const Entry> running = {};
     std::jthread thread = {};

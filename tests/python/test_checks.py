@@ -1,5 +1,6 @@
 """A caller's functions: no wrong one wins."""
 
+import collections
 import functools
 import signal
 import time
@@ -155,6 +156,71 @@ def test_sorted_data_and_constant_inputs_hide_nothing(winner):
     assert winner(lambda x: x + 1, lambda x: x[::-1] + 1, np.ones(9)) == "default"
     assert winner(np.multiply, lambda x, mask: +x, noise(9), np.ones(9, bool)) == "default"
     assert winner(list.sort, lambda x: None, [1, 2, 3]) == "default"
+
+
+@pytest.mark.parametrize("shape", [(1000,), (3, 1000), (300_001,)])
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+def test_padding_hides_no_skipped_tail(winner, shape, zero):
+    def without_tail(x):
+        whole = x.shape[-1] // 64 * 64
+        return np.concatenate([2 * x[..., :whole], np.zeros_like(x[..., whole:])], -1)
+
+    x = np.random.default_rng(0).uniform(1, 2, shape)
+    x[..., -100:] = zero
+    assert winner(lambda x: 2 * x, without_tail, x) == "default"
+    assert winner(lambda x: 2 * x, lambda x: x + x, x) == "rival"
+
+
+steps = 0
+
+
+class Tally:
+    calls = 0
+
+
+def counters():
+    """Functions that count by an amount, each in its own kind of variable."""
+    table, log, counter, box, total = {"n": 0}, [], collections.Counter(), Box(0), 0.0
+
+    def in_global(amount):
+        global steps
+        steps += amount
+
+    def in_closure(amount):
+        nonlocal total
+        total += amount
+
+    def in_class(amount):
+        Tally.calls += amount
+
+    def in_object(amount):
+        box.content += amount
+
+    return [
+        *(in_global, in_closure, in_class, in_object),
+        lambda amount: table.update(n=table["n"] + amount),
+        lambda amount: log.extend(amount * ["call"]),
+        lambda amount: counter.update(calls=amount),
+    ]
+
+
+@pytest.mark.parametrize("kind", range(7))
+def test_a_rival_must_update_variables_as_the_default_does(winner, kind):
+    count = counters()[kind]
+    assert winner(lambda: count(1) or 1, lambda: 1) == "default"
+    assert winner(lambda: 1, lambda: count(1) or 1) == "default"
+    assert winner(lambda: count(1) or 1, lambda: count(2) or 1) == "default"
+    assert winner(lambda: count(1) or 1, lambda: count(1) or 1) == "rival"
+
+
+def test_a_rival_may_cache_and_may_note_its_name(winner):
+    cache, ran = {}, []
+
+    def rival():
+        ran.append("rival")
+        return cache.setdefault("one", 1)
+
+    assert winner(lambda: ran.append("default") or 1, rival) == "rival"
 
 
 def test_other_values_keep_an_input_sorted(winner):

@@ -140,6 +140,20 @@ TEST_CASE("Background work rests on a busy card until that is idle", "[threads]"
   CHECK(Eventually([&] { return scheduler.Count() == 0; }));
 }
 
+TEST_CASE("A routed program's tunes keep within the allowance on a card that seems idle",
+          "[threads]") {
+  Machine machine;
+  Scheduler scheduler(machine, kOneRound, 100);
+  Scheduler::Task task = machine.Task("routed", "", 3);
+  task.payback = 1;
+  REQUIRE_OK(scheduler.Enqueue(std::move(task), false, Urgency::kBackground));
+  REQUIRE(Eventually([&] { return !machine.Diary().empty(); }));
+  REQUIRE_OK(WaitFor(scheduler, machine.Task("urgent")).get());
+  REQUIRE_OK(WaitFor(scheduler, machine.Task("again")).get());
+  CHECK(machine.Diary() == "a:routed a:urgent a:again ");
+  CHECK(scheduler.Count() == 1);
+}
+
 TEST_CASE("Background work is taken in the order of its latest payback", "[threads]") {
   Machine machine;
   Scheduler scheduler(machine, {1}, 100);

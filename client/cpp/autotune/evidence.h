@@ -8,7 +8,7 @@ struct Evidence {
   bool changes = false;  // It leaves an argument other than it was.
   bool could_change = false;
   bool idle_output = false;  // It leaves an output as it was, which may have been right already.
-  bool constant = false;     // An input has one value throughout, as in a warm-up.
+  bool constant = false;     // An input has one value throughout, as in a warm-up, or is padded.
   bool blank = false;        // All of its inputs are zeros.
 
   bool silent() const { return could_change && !returns && !changes; }

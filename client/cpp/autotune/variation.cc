@@ -21,23 +21,37 @@ void MapFloats(std::string& bytes, v1::DType dtype, const auto& map) {
   });
 }
 
+// The place after the last float that is not zero.
+int64_t EndOfValues(std::string_view bytes, v1::DType dtype) {
+  size_t end = bytes.size();
+  WithElement(dtype, [&]<typename Element>(Element element) {
+    for (; end >= sizeof element; end -= sizeof element) {
+      std::memcpy(&element, &bytes[end - sizeof element], sizeof element);
+      if (Widen(element) != 0) break;
+    }
+  });
+  return static_cast<int64_t>(end);
+}
+
 Status VaryOne(Gauges& gauges, const Argument& argument, int64_t position,
                const Evidence& evidence) {
   const Buffer& buffer = argument.buffer;
   HONE_ASSIGN_OR_RETURN(const Variety variety, VarietyOf(gauges, argument));
   const bool writable = argument.role != Argument::Role::kInput;
   const bool is_float = buffer.dtype != v1::DTYPE_UNSPECIFIED;
-  const bool scatters = is_float && variety != Variety::kMixed;
+  const bool is_padded = variety == Variety::kPadded;
+  const bool scatters = is_float && variety != Variety::kMixed && !is_padded;
   const bool scales = is_float && (evidence.idle_output || evidence.silent());
   const bool is_mask = argument.element_bytes == 1 && variety != Variety::kMixed;
   // Whole numbers that a kernel writes may be its locks, and it would wait for ever for a set one.
   const bool sets = !is_float && argument.element_bytes > 0 && !(buffer.on_gpu && writable) &&
                     (is_mask || (variety == Variety::kZeros && evidence.worthless()));
   const bool rotates = writable && evidence.silent() && argument.element_bytes > 0;
-  if (!scatters && !scales && !sets && !rotates) return OkStatus();
+  if (!scatters && !scales && !sets && !rotates && !is_padded) return OkStatus();
 
   std::string bytes(buffer.bytes, '\0');
   HONE_RETURN_IF_ERROR(gauges.Copy(bytes.data(), buffer.data, buffer.bytes));
+  if (is_padded) std::ranges::rotate(bytes, bytes.begin() + EndOfValues(bytes, buffer.dtype));
   std::mt19937_64 random(position);
   std::uniform_real_distribution<double> share(0.5, 1);
   if (scatters) {
@@ -63,7 +77,13 @@ StatusOr<Variety> VarietyOf(Gauges& gauges, const Argument& argument) {
     MapFloats(sample, argument.buffer.dtype, [](double x) { return x == 0 ? 0 : x; });
   if (sample.find_first_not_of('\0') == std::string::npos) return Variety::kZeros;
   const bool repeats = sample.size() > width && sample.starts_with(sample.substr(width));
-  return repeats ? Variety::kOneValue : Variety::kMixed;
+  if (repeats) return Variety::kOneValue;
+  // Whole numbers may be lengths or indices, which are not safe to move.
+  if (argument.buffer.dtype == v1::DTYPE_UNSPECIFIED) return Variety::kMixed;
+  std::string last(ElementBytes(argument.buffer.dtype), '\0');
+  const char* const end = static_cast<const char*>(argument.buffer.data) + argument.buffer.bytes;
+  HONE_RETURN_IF_ERROR(gauges.Copy(last.data(), end - last.size(), std::ssize(last)));
+  return EndOfValues(last, argument.buffer.dtype) == 0 ? Variety::kPadded : Variety::kMixed;
 }
 
 Status Vary(Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence) {

@@ -7,7 +7,12 @@
 
 namespace hone::internal {
 
-enum class Variety { kZeros, kOneValue, kMixed };
+enum class Variety {
+  kZeros,
+  kOneValue,
+  kPadded,  // Mixed floats that end in a zero, where a skipped tail would not show.
+  kMixed,
+};
 
 // By a sample of its elements.
 StatusOr<Variety> VarietyOf(Gauges& gauges, const Argument& argument);

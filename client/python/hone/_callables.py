@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hone._candidates import BoundCandidates, Entry, Role, Rules
+from hone._candidates import REFERENCE, BoundCandidates, Entry, Role, Rules
 from hone._copies import FUNCTION, Original, Trust
+from hone._effects import OtherUpdatesError, Update, Variables, check_alike
 from hone._frameworks import view_of
 from hone._isolation import hooks, run_isolated
 from hone._journal import Drafts, Journal
@@ -59,6 +60,7 @@ class Callables(BoundCandidates[_Strategy]):
         self._original = Original(rules.home, self._stand_ins.replaces)
         self._journal = journal
         self._refusal = ""
+        self._updates: list[Update] | None = None  # Of the first candidate that has run.
         self._functions: dict[str, Original] = {}  # By the candidates' names.
         self._copy: dict[str, Any] | None = None
         self._uncopied: list[Any] = []  # What of that copy is none.
@@ -123,10 +125,17 @@ class Callables(BoundCandidates[_Strategy]):
             if not is_first:
                 return run_isolated(call, may_append)
             is_first = False
+            variables = Variables(function, self._rules.home)
             with self._journal.first_run():
-                return run_isolated(call, may_append, self._journal.load)
+                result = run_isolated(call, may_append, self._journal.load)
+            if self._rules.check and not self._rules.agree and candidate.name != REFERENCE:
+                self._check_updates(variables.updates())
+            return result
 
         return run
+
+    def kind_of(self, error: Exception) -> str:
+        return "wrong" if isinstance(error, OtherUpdatesError) else super().kind_of(error)
 
     @contextlib.contextmanager
     def trials(self) -> Iterator[None]:
@@ -174,6 +183,11 @@ class Callables(BoundCandidates[_Strategy]):
         self._journal.undo()
         if self._copy is not None:
             self._renew()
+
+    def _check_updates(self, updates: list[Update]) -> None:
+        if self._updates is None:
+            self._updates = updates
+        check_alike(updates, self._updates)
 
     def _original_of(self, candidate: Candidate) -> Original:
         if candidate.name not in self._functions:

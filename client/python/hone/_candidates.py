@@ -139,7 +139,7 @@ class BoundCandidates(abc.ABC, Generic[S]):
         raise NotImplementedError
 
     def kind_of(self, error: Exception) -> str:
-        """One of memory, compile, ineligible and error."""
+        """One of memory, compile, ineligible, wrong and error."""
         lacks = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
         return "memory" if lacks else "error"
 

@@ -23,6 +23,7 @@ using internal::Results;
 
 Code CodeOfFailure(const std::string& kind) {
   if (kind == "memory") return Code::kResourceExhausted;
+  if (kind == "wrong") return Code::kDataLoss;
   if (kind == "compile") return Code::kUnknown;
   return kind == "ineligible" ? Code::kUnimplemented : Raised("").code();
 }
