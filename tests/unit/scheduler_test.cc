@@ -146,7 +146,7 @@ TEST_CASE("A routed program's tunes keep within the allowance on a card that see
   Scheduler scheduler(machine, kOneRound, 100);
   Scheduler::Task task = machine.Task("routed", "", 3);
   task.payback = 1;
-  REQUIRE_OK(scheduler.Enqueue(std::move(task), false, Urgency::kBackground));
+  REQUIRE_OK(scheduler.Enqueue(task, false, Urgency::kBackground));
   REQUIRE(Eventually([&] { return !machine.Diary().empty(); }));
   REQUIRE_OK(WaitFor(scheduler, machine.Task("urgent")).get());
   REQUIRE_OK(WaitFor(scheduler, machine.Task("again")).get());

@@ -25,7 +25,7 @@ void MapFloats(std::string& bytes, v1::DType dtype, const auto& map) {
 int64_t EndOfValues(std::string_view bytes, v1::DType dtype) {
   size_t end = bytes.size();
   WithElement(dtype, [&]<typename Element>(Element element) {
-    for (; end >= sizeof element; end -= sizeof element) {
+    for (; end >= sizeof(Element); end -= sizeof(Element)) {
       std::memcpy(&element, &bytes[end - sizeof element], sizeof element);
       if (Widen(element) != 0) break;
     }
