@@ -1,6 +1,7 @@
 """Programs whose PyTorch is routed through Hone."""
 
 import copy
+import functools
 import io
 import re
 import types
@@ -238,9 +239,12 @@ def test_the_report_opens_with_a_summary_and_merges_equal_calls(ht):
 
 
 @on_cpu
-def test_the_report_names_the_costliest_calls_that_are_left(ht, monkeypatch):
+def test_the_report_names_the_costliest_calls_that_are_left(ht, monkeypatch, request):
     from hone.torch._process import process
 
+    # On busy cores, PyTorch's threads would be slower than a call to the daemon.
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
     monkeypatch.setattr(process, "routes_host", True)
     ht.route()
     x = torch.randn(300, 64)
