@@ -164,6 +164,14 @@ TEST_CASE("A slow strategy with lucky samples does not unseat the default") {
   CHECK(Winner(model.Tune()) == 0);
 }
 
+TEST_CASE("A fast strategy whose screening was mostly disturbed still wins") {
+  Model model({2000, 100, 1000});
+  model.time_us = [plain = model.time_us, disturbed = 2](const v1::Strategy& strategy) mutable {
+    return plain(strategy) + (ParameterOf(strategy, "i") == 1 && disturbed-- > 0 ? 3000 : 0);
+  };
+  CHECK(Winner(model.Tune()) == 1);
+}
+
 TEST_CASE("A tie goes to the deterministic strategy and then to the smaller workspace") {
   Model model({200, 100, 100.1, 100.2, 103});
   model.drawbacks = [](int64_t i) {

@@ -297,8 +297,10 @@ std::optional<Round> Tuner::Screen(const Search::Ready& ready) {
 
 void Tuner::BeginRace() {
   Trials entrants = Joined(Shortlist(Standings(), kEntrants), {Passed(default_)});
-  std::erase_if(entrants,
-                [&](const v1::Trial* trial) { return MedianScore(*trial) > kContender * best_; });
+  // A disturbance only slows a sample, so one that beats the leader outweighs two that do not.
+  std::erase_if(entrants, [&](const v1::Trial* trial) {
+    return MedianScore(*trial) > kContender * best_ && std::ranges::min(ScoresOf(*trial)) >= best_;
+  });
   StartRace(v1::STAGE_RACE, Joined(entrants, {Passed(stored_)}));
 }
 
