@@ -195,6 +195,18 @@ TEST_CASE("A call holds a problem whole or says that it cannot") {
               "more than 2048 bytes");
 }
 
+TEST_CASE("An argument keeps every member of a struct with padding after an array") {
+  struct Padded {
+    int64_t first;
+    int32_t odd;
+    std::array<std::array<int32_t, 6>, 3> rows;
+  } value{};
+  std::memset(&value, 0xff, sizeof value);
+  const std::string bytes = ScalarArgument(value).scalar();
+  CHECK(bytes.size() == 88);
+  CHECK(bytes.starts_with(std::string(84, '\xff')));
+}
+
 TEST_CASE("A UUID finds its card whatever the ordinal") {
   v1::ListDevicesResponse machine;
   for (const char* id : {"GPU-a", "GPU-b", "cpu"}) machine.add_devices()->set_id(id);

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "base/padding.h"
 #include "base/status.h"
 #include "hone/v1/messages.pb.h"
 
@@ -19,11 +20,9 @@ v1::Argument SlotArgument(int slot);
 // Padding is zeroed where the compiler can, so that a strategy always gives the same plan.
 template <typename T>
   requires std::is_trivially_copyable_v<T>
-std::string BytesOfValue(T value) {
-#if __has_builtin(__builtin_clear_padding)
-  __builtin_clear_padding(&value);
-#endif
-  return {reinterpret_cast<const char*>(&value), sizeof value};
+std::string BytesOfValue(const T& value) {
+  const ZeroPadded<T> copy(value);
+  return {reinterpret_cast<const char*>(&copy), sizeof value};
 }
 
 template <typename T>
@@ -61,10 +60,15 @@ void AddHostCall(v1::Plan& plan, const std::string& function,
 // A plan of that step alone.
 v1::Plan HostPlan(const std::string& function, std::initializer_list<v1::Argument> arguments);
 
+template <typename... Arguments>
+void AddArguments([[maybe_unused]] v1::KernelStep& kernel, Arguments... arguments) {
+  (kernel.mutable_arguments()->Add(std::move(arguments)), ...);
+}
+
 // Appends a step: a kernel, with these arguments after any that it has.
 template <typename... Arguments>
 void AddKernel(v1::Plan& plan, v1::KernelStep kernel, Arguments... arguments) {
-  (kernel.mutable_arguments()->Add(std::move(arguments)), ...);
+  AddArguments(kernel, std::move(arguments)...);
   *plan.add_steps()->mutable_kernel() = std::move(kernel);
 }
 
