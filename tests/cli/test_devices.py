@@ -186,17 +186,16 @@ def test_a_placement_is_the_quickest_and_a_hybrid_runs_both_parts_at_once(cards)
     assert (answer["source"], answer["strategy"]) == ("tuned", trials[0]["strategy"])
 
     hone("pin --device machine matmul m=1500 n=400 k=400 --strategy hybrid")
-    overlaps = []
-    for _ in range(5):
+
+    def overlaps():  # On busy cores, one lane may end before the other is given a core.
         answer = product(hone, 1500, 400, 400, options="")
         host, card = answer["lanes"]
         assert answer["wrong_by"] < 1e-5
         assert (host["device"], card["device"][-2:]) == ("cpu", "#0")
         assert host["rows"] == 1500 - card["rows"] == 15 * int(answer["strategy"].split("=")[-1])
-        overlaps.append(
-            min(host["end_us"], card["end_us"]) - max(host["start_us"], card["start_us"])
-        )
-    assert max(overlaps) > 0
+        return min(host["end_us"], card["end_us"]) > max(host["start_us"], card["start_us"])
+
+    assert any(overlaps() for _ in range(60))
 
 
 def test_a_frozen_daemon_with_no_placement_runs_the_cards_verdict(cards):

@@ -79,6 +79,8 @@ def test_top_shows_the_devices_and_the_queue(busy):
     eventually(lambda: len(busy.json("top")["queue"]) == 2)
     waiting.kill()
     waiting.communicate()
+    # The long tune may have given way to the other.
+    eventually(lambda: [tune["state"] for tune in busy.json("top")["queue"]] == ["running"])
     views = busy("top -n 2 --interval 10ms")
     assert len(re.findall(r"running +cpu +\d+/5001 .*many=5000", views)) == 2
     assert [device["id"] for device in busy.json("top")["devices"]][-1] == "cpu"
