@@ -55,6 +55,8 @@ if(HONE_TESTS)
     USES hone_client hone_families nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
   hone_program(crowd_bench bench/crowd.cc
     USES hone_client hone_families hone_grpc hone_storage absl::synchronization nlohmann_json::nlohmann_json)
+  hone_library(hone_cost_fit bench/cost_fit.cc USES hone_families HIDES Eigen3::Eigen)
+  hone_program(fit_costs bench/fit_costs.cc USES hone_cost_fit)
   hone_program(fill_store bench/fill_store.cc USES hone_client hone_families hone_storage)
   hone_program(lookup_bench bench/lookup.cc
     USES hone_client hone_families hone_measure hone_storage nlohmann_json::nlohmann_json

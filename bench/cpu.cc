@@ -118,8 +118,9 @@ StatusOr<double> Measure(const Connection& daemon, const OpenBlas& blas, const W
     return BadInput("{}: only single f32 products that are not empty are measured", line.origin);
 
   HONE_ASSIGN_OR_RETURN(
-      const Launcher launcher,
-      Loader({.functions = BuiltinFamilies().AllHostFunctions()}).Load(answer.plan(), {}));
+      const kernels::Launcher launcher,
+      kernels::Loader({.functions = kernels::BuiltinFamilies().AllHostFunctions()})
+          .Load(answer.plan(), {}));
   const RandomFloats a(SpanBytes(problem.inputs(0)));
   const RandomFloats b(SpanBytes(problem.inputs(1)));
   const RandomFloats ours(SpanBytes(output));

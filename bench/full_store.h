@@ -38,7 +38,7 @@ inline Status Populate(const Config& config, v1::Verdict model, int count = kVer
   });
   model.set_provisional(false);
   const std::string stored = model.key().id();
-  const Registry registry = BuiltinFamilies();
+  const Registry registry = kernels::BuiltinFamilies();
   HONE_ASSIGN_OR_RETURN(storage::Database database,
                         storage::Database::Open(config.store, storage::Database::Mode::kWrite));
   return database.Transaction([&] {

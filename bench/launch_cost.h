@@ -14,7 +14,7 @@ class BareLaunch {
   Status Load(const Client& client, const v1::KernelStep& step, void* memory) {
     HONE_ASSIGN_OR_RETURN(const std::string image,
                           client.connection().GetModule(step.module().hash()));
-    HONE_ASSIGN_OR_RETURN(module_, Module::Load(image));
+    HONE_ASSIGN_OR_RETURN(module_, kernels::Module::Load(image));
     HONE_ASSIGN_OR_RETURN(function_, module_->Function(step.function()));
     HONE_CUDA(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
               static_cast<int>(step.shared_bytes()));
@@ -22,7 +22,7 @@ class BareLaunch {
       const v1::Argument& argument = step.arguments(i);
       values_[i] = const_cast<char*>(argument.scalar().data());
       if (!argument.has_tensor_map()) continue;
-      HONE_RETURN_IF_ERROR(EncodeTensorMap(argument.tensor_map(), memory, maps_[i]));
+      HONE_RETURN_IF_ERROR(kernels::EncodeTensorMap(argument.tensor_map(), memory, maps_[i]));
       values_[i] = &maps_[i];
     }
     cluster_.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
@@ -42,13 +42,13 @@ class BareLaunch {
 
   CUresult operator()(Stream stream) {
     config_.hStream = static_cast<CUstream>(stream);
-    return Cuda().cuLaunchKernelEx(&config_, function_, values_.data(), nullptr);
+    return kernels::Cuda().cuLaunchKernelEx(&config_, function_, values_.data(), nullptr);
   }
 
  private:
-  std::array<CUtensorMap, kMaxArguments> maps_{};
-  std::array<void*, kMaxArguments> values_{};
-  std::shared_ptr<Module> module_;
+  std::array<CUtensorMap, kernels::kMaxArguments> maps_{};
+  std::array<void*, kernels::kMaxArguments> values_{};
+  std::shared_ptr<kernels::Module> module_;
   CUfunction function_ = nullptr;
   CUlaunchAttribute cluster_{};
   CUlaunchConfig config_{};
@@ -63,8 +63,9 @@ inline Status WaitForCompilers(const Connection& daemon) {
 }
 
 inline Status MeasureLaunch(Client& client) {
-  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> gpus, ListGpus());
-  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Device> gpu, OpenGpu(gpus.at(0).id()));
+  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Device> gpus, kernels::ListGpus());
+  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<kernels::Device> gpu,
+                        kernels::OpenGpu(gpus.at(0).id()));
   const auto linear = [](int64_t m) {
     return Call("matmul").Input(v1::DTYPE_BF16, {m, 64}).Input(v1::DTYPE_BF16, {64, 64}, {1, 64});
   };

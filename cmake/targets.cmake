@@ -21,19 +21,17 @@ function(hone_program name)
   endif()
 endfunction()
 
-# hone_embed(target name folders-or-patterns... [FAMILY])
+# hone_embed(target name folders-or-patterns... [FAMILY folder])
 # Gives the target "embedded/<name>.h": the device code or web pages in the folders, and a checksum of all
 # their files. A family gets one checksum for the CPU and one for GPUs, of the code that it uses there.
 function(hone_embed target name)
-  cmake_parse_arguments(PARSE_ARGV 2 arg FAMILY "" "")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" FAMILY "")
   list(TRANSFORM arg_UNPARSED_ARGUMENTS PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)
   list(TRANSFORM patterns APPEND /* REGEX "^[^*]*$")
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${patterns})
   list(FILTER files INCLUDE REGEX "\\.(cc|h|cu|cuh|ptx|html|css|js)$")
-  set(family "")
   set(inputs ${files} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake ${PROJECT_SOURCE_DIR}/cmake/checksum.cmake)
   if(arg_FAMILY)
-    set(family ${name})
     file(GLOB_RECURSE usable CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cc ${PROJECT_SOURCE_DIR}/kernels/*.h
       ${PROJECT_SOURCE_DIR}/kernels/*.cu ${PROJECT_SOURCE_DIR}/kernels/*.cuh)
     list(APPEND inputs ${usable})
@@ -41,9 +39,40 @@ function(hone_embed target name)
   set(header ${PROJECT_BINARY_DIR}/generated/embedded/${name}.h)
   add_custom_command(
     OUTPUT ${header}
-    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${files}" -DFAMILY=${family} -DHEADER=${header}
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${files}" -DFAMILY=${arg_FAMILY} -DHEADER=${header}
             -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
     DEPENDS ${inputs}
     VERBATIM)
   target_sources(${target} PRIVATE ${header})
+endfunction()
+
+# hone_family_code(target folder)
+# Compiles a family's folder into the target, and embeds its device code with the shared code that it may use.
+function(hone_family_code target folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
+  target_sources(${target} PRIVATE ${sources})
+  cmake_path(GET folder FILENAME name)
+  hone_embed(${target} ${name} ${folder} kernels/device kernels/product kernels/compile FAMILY ${folder})
+  # Each family has an embedded header of its own.
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/${folder}/family.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
+# hone_list_families(target name folders...)
+# Does that for each folder, and gives the target "listed/<name>.h". Its <name>::Register calls that of each
+# folder's family.h.
+function(hone_list_families target name)
+  set(includes "")
+  set(calls "")
+  foreach(folder IN LISTS ARGN)
+    hone_family_code(${target} ${folder})
+    cmake_path(GET folder FILENAME family)
+    string(APPEND includes "#include \"${folder}/family.h\"\n")
+    string(APPEND calls "  ${family}::Register(registry);\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/listed/${name}.h CONTENT "#pragma once
+${includes}namespace hone::kernels::${name} {
+inline void Register(Registry& registry) {
+${calls}}
+}
+")
 endfunction()

@@ -34,29 +34,26 @@ foreach(part launch compile measure)
   target_link_libraries(hone_${part} PRIVATE $<TARGET_NAME_IF_EXISTS:cuda_headers>)
 endforeach()
 
-# Each folder of families/ that has a family.h is a family. cmake/checksum.cmake says what its checksums cover.
-file(GLOB family_sources CONFIGURE_DEPENDS families/*/*.cc)
-hone_library(hone_families families/builtin.cc ${family_sources} USES hone_tuning HIDES hwy::hwy TBB::tbb)
-file(GLOB family_headers CONFIGURE_DEPENDS families/*/family.h)
-foreach(header IN LISTS family_headers)
-  cmake_path(GET header PARENT_PATH folder)
-  cmake_path(GET folder FILENAME family)
-  file(GLOB sources ${folder}/*.cc ${folder}/*.h)
-  set(used kernels/families/${family})
-  foreach(source IN LISTS sources)
-    file(STRINGS ${source} includes REGEX "^#include \"kernels/families/")
-    list(TRANSFORM includes REPLACE "^#include \"(.*)/.*" "\\1")
-    list(APPEND used ${includes})
-  endforeach()
-  list(REMOVE_DUPLICATES used)
-  hone_embed(hone_families ${family} ${used} kernels/device kernels/compile FAMILY)
-endforeach()
-file(GLOB inner_loops families/*/cpu*.cc families/*/reference.cc)
+file(GLOB_RECURSE shared_sources CONFIGURE_DEPENDS common/*.cc product/*.cc)
+hone_library(hone_families families/builtin.cc ${shared_sources} USES hone_tuning HIDES hwy::hwy TBB::tbb)
+hone_family_code(hone_families kernels/families/precision)
+hone_family_code(hone_families kernels/families/source)
+
+# The operations that the daemon serves.
+hone_list_families(hone_families builtin
+  kernels/families/batchnorm
+  kernels/families/conv
+  kernels/families/knn
+  kernels/families/matmul
+  kernels/families/rows
+)
+
+file(GLOB inner_loops common/cpu.cc product/cpu/*.cc families/*/cpu*.cc families/*/reference.cc)
 set_source_files_properties(${inner_loops} PROPERTIES COMPILE_OPTIONS -O3)
 set_property(SOURCE families/knn/cpu_micro.cc APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math -ffp-contract=fast)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64) # GCC 12 crashes as it vectorises a running fmax there.
   set_property(SOURCE families/knn/reference.cc APPEND PROPERTY COMPILE_OPTIONS -fno-tree-vectorize)
 endif()
-# Highway has a file include itself, and each family has an embedded header of its own.
-file(GLOB loners families/*/family.cc families/*/cpu_micro.cc families/*/cpu_pack.cc measure/cpu_peak.cc)
+# Highway has these include themselves.
+file(GLOB loners families/*/cpu_micro.cc product/cpu/micro.cc product/cpu/pack.cc measure/cpu_peak.cc)
 set_source_files_properties(${loners} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace hone {
+namespace hone::kernels {
 
 struct InstructionSet {
   std::string_view name;
@@ -32,4 +32,4 @@ inline constexpr int64_t kPortable = -1;
 #define HONE_VERSIONS_OF(function) \
   {HWY_CHOOSE_AVX3(function), HWY_CHOOSE_AVX2(function), HWY_CHOOSE_NEON(function)}
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -2,5 +2,5 @@
 #include "server/program.h"
 
 int main(int argc, char** argv) {
-  return hone::server::DaemonMain(argc, argv, hone::BuiltinFamilies());
+  return hone::server::DaemonMain(argc, argv, hone::kernels::BuiltinFamilies());
 }

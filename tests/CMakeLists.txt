@@ -2,7 +2,11 @@ find_package(Catch2 REQUIRED)
 include(Catch)
 set(catch $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
 
-hone_program(faulty_honed faulty/honed.cc USES hone_families hone_server)
+# The operation of docs/adding-an-operation.md, which only the tests' daemon serves.
+hone_library(hone_example_families USES hone_families)
+hone_list_families(hone_example_families examples examples/cosface)
+
+hone_program(faulty_honed faulty/honed.cc USES hone_example_families hone_server)
 hone_embed(faulty_honed faulty tests/faulty kernels/device)
 target_compile_options(faulty_honed PRIVATE -fno-sanitize=all) # Its candidates misbehave on purpose.
 
@@ -23,7 +27,7 @@ if(HONE_HAS_CUDA)
   set_target_properties(mock_driver PROPERTIES UNITY_BUILD OFF)
 endif()
 hone_program(hone_tests ${sources} ${cuda_sources}
-  USES hone_client hone_compile hone_families hone_formats hone_fuzz_targets hone_measure hone_routing hone_server
+  USES hone_client hone_compile hone_cost_fit hone_example_families hone_formats hone_fuzz_targets hone_measure hone_routing hone_server
        $<TARGET_NAME_IF_EXISTS:cuda_headers> ${catch})
 add_dependencies(hone_tests faulty_honed)
 
@@ -31,7 +35,7 @@ add_dependencies(hone_tests faulty_honed)
 file(GLOB generators support/random_*.cc)
 hone_program(strategy_tests EXCLUDE_FROM_ALL ${generators} support/main.cc support/matmul.cc support/rig.cc
   unit/conv_test.cc unit/cpu_matmul_test.cc unit/knn_test.cc unit/precision_test.cc unit/rows_test.cc
-  USES hone_compile hone_families hone_formats hone_measure ${catch})
+  USES hone_compile hone_example_families hone_formats hone_measure ${catch})
 
 # Tests spend their time in the libraries, and optimising them would double the build.
 foreach(target hone_fuzz_targets hone_tests strategy_tests)

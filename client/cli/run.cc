@@ -12,10 +12,35 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool IsAttribute(const std::string& word) {
+// What a command line says after the operation.
+struct Words {
+  std::vector<std::string> attributes;
+  std::vector<std::string> inputs;  // Files, and residents as "@NAME". The named ones are last.
+};
+
+bool IsFile(const std::string& word) {
   std::error_code ignored;
-  return word.find('=') != std::string::npos && !word.ends_with(".npy") &&
-         !fs::exists(word, ignored);
+  return fs::exists(word, ignored);
+}
+
+// An input may have its role before it, as in "bias=b.npy".
+Words SortWords(std::span<const std::string> given) {
+  Words words;
+  std::vector<std::string> roles;
+  for (const std::string& word : given) {
+    const size_t equals = word.find('=');
+    const std::string value = word.substr(equals + 1);
+    if (equals == std::string::npos || IsFile(word)) {
+      words.inputs.insert(words.inputs.end() - std::ssize(roles), word);
+    } else if (value.ends_with(".npy") || value.starts_with('@')) {
+      roles.push_back(word.substr(0, equals));
+      words.inputs.push_back(value);
+    } else {
+      words.attributes.push_back(word);
+    }
+  }
+  if (!roles.empty()) words.attributes.push_back(fmt::format("roles={}", fmt::join(roles, ",")));
+  return words;
 }
 
 // So that a slip in an output's name does not cost a tune.
@@ -39,13 +64,12 @@ Status CheckOutputs(const std::vector<std::string>& paths, const Connection& dae
 }  // namespace
 
 Status Run(const Invocation& invocation, const Connection& daemon) {
-  std::vector<std::string> words = {invocation.words.front()};
+  auto [words, names] = SortWords(std::span(invocation.words).subspan(1));
+  words.insert(words.begin(), invocation.words.front());
   std::vector<Array> arrays;
   ResidentNames residents;
-  for (const std::string& word : std::span(invocation.words).subspan(1)) {
-    if (IsAttribute(word)) {
-      words.push_back(word);
-    } else if (word.starts_with('@') && !word.ends_with(".npy")) {
+  for (const std::string& word : names) {
+    if (word.starts_with('@') && !word.ends_with(".npy")) {
       residents[static_cast<int>(arrays.size())] = word.substr(1);
       arrays.emplace_back();
     } else {

@@ -8,7 +8,8 @@ namespace hone {
 namespace {
 
 // The output goes to memory of its own, since the caller's may be an input too.
-StatusOr<Rehearsal> Rehearse(const Plan& plan, Buffers inputs, Stream stream, Gauges& gauges) {
+StatusOr<Rehearsal> Rehearse(const Plan& plan, Buffers inputs, Stream stream,
+                             kernels::Gauges& gauges) {
   const int64_t bytes = SpanBytes(plan.answer().problem().outputs(0));
   const std::shared_ptr<char> output = gauges.AllocateOnGpu(bytes);
   const std::shared_ptr<char> workspace = gauges.AllocateOnGpu(plan.workspace_bytes() + 1);
@@ -69,9 +70,10 @@ StatusOr<PlanPtr> Client::Calibrate(const Call& call, Buffers inputs, Stream str
                                     const ResolveOptions& options) {
   HONE_ASSIGN_OR_RETURN(v1::Problem problem, call.ToProblem());
   HONE_ASSIGN_OR_RETURN(const PlanPtr exact, plans_.Fetch(problem, options));
-  if (exact->answer().max_error() == 0 || IsCapturing(stream)) return Resolve(call, options);
-  StreamGaugeMaker maker;
-  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Gauges> gauges, maker.Make(stream, 0));
+  if (exact->answer().max_error() == 0 || kernels::IsCapturing(stream))
+    return Resolve(call, options);
+  kernels::StreamGaugeMaker maker;
+  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<kernels::Gauges> gauges, maker.Make(stream, 0));
   std::map<v1::Precision, PlanPtr> plans;
   const auto rehearse = [&](v1::Precision precision) -> StatusOr<Rehearsal> {
     problem.mutable_numerics()->set_precision(precision);

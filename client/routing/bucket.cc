@@ -18,7 +18,9 @@ constexpr double kWorthAWaitUs = 500;  // About what fetching a plan takes.
 // In routed calls. News comes at most a sixteenth of the bucket's age late.
 int64_t PauseAfter(int64_t age) { return std::clamp<int64_t>(age / 16, 16, 16384); }
 
-bool InCapture(const LibraryCall& call) { return call.gpu >= 0 && IsCapturing(call.stream()); }
+bool InCapture(const LibraryCall& call) {
+  return call.gpu >= 0 && kernels::IsCapturing(call.stream());
+}
 
 }  // namespace
 
@@ -137,7 +139,8 @@ void Bucket::Settle(LibraryCall& call, const Moment& now) {
     if (IsDecision(standing.standing()) || standing.standing() == v1::STANDING_SKIPPED)
       return OkStatus();
     // The program's own work would disturb the tune.
-    if (call.gpu >= 0 && !InCapture(call)) HONE_RETURN_IF_ERROR(Synchronise(call.stream()));
+    if (call.gpu >= 0 && !InCapture(call))
+      HONE_RETURN_IF_ERROR(kernels::Synchronise(call.stream()));
     HONE_RETURN_IF_ERROR(services_.daemon->Tune(TopicOf(call)));
     HONE_ASSIGN_OR_RETURN(standing, peek());
     if (standing.standing() != v1::STANDING_CONTEST || InCapture(call)) return OkStatus();

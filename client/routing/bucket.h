@@ -15,7 +15,7 @@ struct Services {
   std::shared_ptr<Daemon> daemon;
   std::string library;  // Its name and version.
   TaskQueue tasks = {};
-  StreamGaugeMaker gauge_maker = {};
+  kernels::StreamGaugeMaker gauge_maker = {};
   std::atomic<int> contests = 0;  // Being held now.
 };
 

@@ -10,7 +10,8 @@
 namespace hone::routing {
 namespace {
 
-Status AddSample(v1::Trial& trial, LibraryCall& call, const Kernels& kernels, Gauges& gauges) {
+Status AddSample(v1::Trial& trial, LibraryCall& call, const Kernels& kernels,
+                 kernels::Gauges& gauges) {
   Status ran;
   Seconds on_host{};
   const auto run = [&] {
@@ -34,14 +35,14 @@ Status AddSample(v1::Trial& trial, LibraryCall& call, const Kernels& kernels, Ga
 }  // namespace
 
 Status HoldContest(v1::Offer offer, LibraryCall& call, const Kernels& kernels,
-                   const Connection& connection, StreamGaugeMaker& gauge_maker) {
+                   const Connection& connection, kernels::StreamGaugeMaker& gauge_maker) {
   // Whatever is slow the first time, or may wait for another rank, comes before the lease.
   call.RunRival();
   HONE_RETURN_IF_ERROR(kernels.Run(call));
   HONE_ASSIGN_OR_RETURN(
-      const std::unique_ptr<Gauges> gauges,
+      const std::unique_ptr<kernels::Gauges> gauges,
       call.gpu < 0
-          ? NewHostGauges()
+          ? kernels::NewHostGauges()
           : gauge_maker.Make(call.stream(), std::bind_front(&LibraryCall::Allocate, &call)));
   if (!gauges->can_flush())
     return absl::ResourceExhaustedError("there was no memory to time Hone's");

@@ -10,6 +10,6 @@ namespace hone::routing {
 // device's time and the time that the host takes to queue it, since either can set a program's
 // pace.
 Status HoldContest(v1::Offer offer, LibraryCall& call, const Kernels& kernels,
-                   const Connection& connection, StreamGaugeMaker& gauge_maker);
+                   const Connection& connection, kernels::StreamGaugeMaker& gauge_maker);
 
 }  // namespace hone::routing

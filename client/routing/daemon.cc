@@ -16,7 +16,7 @@ auto Daemon::Asking(const Topic& topic, const Ask& ask) -> decltype(ask()) {
   if (start < away_until_) return away_;
   lock.unlock();
 
-  const GpuScope scope(topic.gpu);
+  const kernels::GpuScope scope(topic.gpu);
   HONE_RETURN_IF_ERROR(scope.status());
   auto result = ask();
   if (absl::IsUnavailable(result.status()) || absl::IsDeadlineExceeded(result.status())) {
@@ -81,11 +81,11 @@ StatusOr<v1::Query> Daemon::QueryFor(const v1::Problem& problem, const Topic& to
   if (topic.exact && !query.job().empty()) query.set_job(query.job() + " exact");
   query.mutable_device()->set_kind(topic.gpu < 0 ? v1::DEVICE_KIND_CPU : v1::DEVICE_KIND_GPU);
   if (topic.gpu < 0) return query;
-  HONE_ASSIGN_OR_RETURN(*query.mutable_device()->mutable_uuid(), CurrentGpu());
+  HONE_ASSIGN_OR_RETURN(*query.mutable_device()->mutable_uuid(), kernels::CurrentGpu());
 
   const std::lock_guard lock(mutex_);
   if (!libraries_) {
-    libraries_ = LikelyLibraries();
+    libraries_ = kernels::LikelyLibraries();
     // That is what the rival calls, and it costs the host twice what Hone's own kernels do.
     libraries_->mutable_versions()->erase("cublaslt");
   }

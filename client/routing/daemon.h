@@ -42,7 +42,7 @@ class Daemon {
   auto Asking(const Topic& topic, const Ask& ask) -> decltype(ask());
 
   const Connection connection_;
-  const Loader loader_;
+  const kernels::Loader loader_;
   std::mutex mutex_;  // Guards the rest.
   std::optional<v1::Libraries> libraries_;
   Status away_;

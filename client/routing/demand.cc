@@ -7,13 +7,13 @@ constexpr Seconds kShortestWindow{1};  // Or a step's first layers would seem to
 constexpr std::chrono::seconds kWindow(4);
 constexpr int kRemembered = 8;
 
-class HostStopwatch final : public Stopwatch {
+class HostStopwatch final : public kernels::Stopwatch {
  public:
-  bool Start(Stream) override {
+  bool Start(kernels::Stream) override {
     start_ = Clock::now();
     return true;
   }
-  void Stop(Stream) override { time_us_ = 1e6 * Seconds(Clock::now() - start_).count(); }
+  void Stop(kernels::Stream) override { time_us_ = 1e6 * Seconds(Clock::now() - start_).count(); }
   std::optional<double> Take() override { return std::exchange(time_us_, std::nullopt); }
 
  private:
@@ -37,8 +37,8 @@ double Demand::CallsPerSecond() {
 
 void Demand::Time(const LibraryCall& call, absl::FunctionRef<void()> run) {
   if (!stopwatch_)
-    stopwatch_ =
-        call.gpu < 0 ? std::make_unique<HostStopwatch>() : Stopwatch::New().value_or(nullptr);
+    stopwatch_ = call.gpu < 0 ? std::make_unique<HostStopwatch>()
+                              : kernels::Stopwatch::New().value_or(nullptr);
   Quickest();
   // The first call also loads the rival's code.
   const bool timing = stopwatch_ && calls_ != 1 && stopwatch_->Start(call.stream());

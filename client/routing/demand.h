@@ -35,7 +35,7 @@ class Demand {
   Clock::time_point window_start_ = Clock::now();
   double calls_before_window_ = 0;
 
-  std::unique_ptr<Stopwatch> stopwatch_;
+  std::unique_ptr<kernels::Stopwatch> stopwatch_;
   Problems being_timed_;
   Sample quickest_;
   int samples_ = 0;

@@ -22,7 +22,7 @@ Router::Router(Connection connection, Options options)
 
 Outcome Router::Run(LibraryCall& call) {
   const Unrouted within;
-  const GpuScope scope(call.gpu);
+  const kernels::GpuScope scope(call.gpu);
   if (within.nested() || !scope.status().ok()) {
     call.RunRival();
     return Outcome::kLeftToRival;
@@ -47,10 +47,10 @@ bool Router::insists() const {
 void Router::MakeRoom() {
   // A contest holds the device's turn, which the tune that is to end may be waiting for.
   if (services_.contests > 0 || Clock::now() < room_until_.load()) return;
-  const StatusOr<GpuMemory> memory = CurrentGpuMemory();
+  const StatusOr<kernels::GpuMemory> memory = kernels::CurrentGpuMemory();
   if (!memory.ok() || 2 * memory->free_bytes > memory->total_bytes) return;
   v1::MakeRoomRequest request;
-  request.mutable_device()->set_uuid(CurrentGpu().value_or(""));
+  request.mutable_device()->set_uuid(kernels::CurrentGpu().value_or(""));
   const Status made = services_.daemon->connection().MakeRoom(request);
   room_until_ = Clock::now() + (absl::IsDeadlineExceeded(made) ? 60 : 1) * kAskForRoomEvery;
 }

@@ -1,7 +1,7 @@
 // Takes the place of nvrtc.cc in a build without the toolkit.
 #include "kernels/compile/nvrtc.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 Status NoNvrtc() {
@@ -18,4 +18,4 @@ StatusOr<Compiled> Compile(const v1::Module&, const SourceFiles&, const v1::Envi
   return NoNvrtc();
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -19,7 +19,7 @@
   X(nvrtcGetPTXSize) X(nvrtcGetSupportedArchs) X(nvrtcVersion)
 // clang-format on
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 // One copy of the library.
@@ -168,4 +168,4 @@ StatusOr<Compiled> Compile(const v1::Module& module, const SourceFiles& files,
   return RunNvrtc(program, gpu);
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

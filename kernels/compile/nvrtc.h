@@ -7,7 +7,7 @@
 #include "hone/v1/plan.pb.h"
 #include "tuning/family/family.h"
 
-namespace hone {
+namespace hone::kernels {
 
 struct Compiled {
   std::string image;  // A cubin, or PTX.
@@ -41,4 +41,4 @@ StatusOr<Compiled> RunNvrtc(const NvrtcProgram& source, const v1::Environment& g
 StatusOr<Compiled> Compile(const v1::Module& module, const SourceFiles& files,
                            const v1::Environment& gpu);
 
-}  // namespace hone
+}  // namespace hone::kernels

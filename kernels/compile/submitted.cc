@@ -15,7 +15,7 @@
 #include "kernels/compile/toolchain.h"
 #include "tuning/family/plan.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 namespace fs = std::filesystem;
@@ -248,4 +248,4 @@ StatusOr<std::string> CompileSubmitted(const SubmittedBuild& build, const fs::pa
   return image;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -5,7 +5,7 @@
 
 #include "tuning/family/family.h"
 
-namespace hone {
+namespace hone::kernels {
 
 struct SubmittedBuild {
   const v1::Module& module;
@@ -21,4 +21,4 @@ struct SubmittedBuild {
 StatusOr<std::string> CompileSubmitted(const SubmittedBuild& build,
                                        const std::filesystem::path& folder);
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -9,7 +9,7 @@
 #include "base/process.h"
 #include "base/unique_fd.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 namespace fs = std::filesystem;
@@ -103,4 +103,4 @@ std::vector<fs::path> ToolchainFolders() {
   return folders;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "hone/v1/plan.pb.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // For COMPILER_CC, COMPILER_CXX and COMPILER_NVCC: "cc", "c++" and "nvcc". Empty for the others.
 std::string ProgramName(v1::Compiler compiler);
@@ -27,4 +27,4 @@ std::vector<std::filesystem::path> CudaFolders();
 // Where the compilers keep their own programs, headers and libraries.
 std::vector<std::filesystem::path> ToolchainFolders();
 
-}  // namespace hone
+}  // namespace hone::kernels

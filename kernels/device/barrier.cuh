@@ -2,7 +2,7 @@
 
 #include "kernels/device/prelude.cuh"
 
-namespace hone {
+namespace hone::kernels {
 
 // The same place in the shared memory of any block of the cluster.
 inline SharedAddress InBlock(int rank, SharedAddress address) {
@@ -68,4 +68,4 @@ inline void PublishBarriers(bool to_cluster) {
 
 inline void AwaitClusterBarriers() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
-}  // namespace hone
+}  // namespace hone::kernels

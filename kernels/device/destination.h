@@ -9,7 +9,7 @@
 #include <cmath>
 #endif
 
-namespace hone {
+namespace hone::kernels {
 
 enum class Activation { kNone, kRelu, kGelu, kGeluTanh, kSilu };
 
@@ -89,4 +89,14 @@ struct Destination {
   }
 };
 
-}  // namespace hone
+// The usual epilogue: a Destination whose parts are known to the compiler.
+template <typename Element, Fusion kFusion>
+struct Fused : Destination {
+  static constexpr bool kKeepsSums = kFusion == Fusion{};
+
+  Accumulator<Element> operator()(Accumulator<Element> sum, i64 batch, i64 row, i64 column) const {
+    return Finish<Element>(kFusion, sum, batch, row, column);
+  }
+};
+
+}  // namespace hone::kernels

@@ -2,7 +2,7 @@
 
 #include "kernels/device/element.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // Divides numbers below 2^31 with a multiplication that the host has prepared. A GPU's own division
 // takes some hundred cycles, which a short kernel spends before its first load.
@@ -25,4 +25,4 @@ struct Divisor {
   friend constexpr u32 operator%(u32 n, const Divisor& d) { return n - n / d * d.value; }
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -6,7 +6,7 @@
 #include <bit>
 #endif
 
-namespace hone {
+namespace hone::kernels {
 
 using i64 = long long;
 using u64 = unsigned long long;
@@ -158,4 +158,4 @@ auto WithFloat(int dtype, Visit visit) {
   return dtype == 3 ? visit(float{}) : visit(double{});
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

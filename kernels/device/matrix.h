@@ -3,7 +3,7 @@
 
 #include "kernels/device/element.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // In elements. A stride of zero repeats a matrix, a row or a column.
 struct Strides {
@@ -25,4 +25,4 @@ struct Matrix {
   }
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -3,7 +3,7 @@
 
 #include "kernels/device/prelude.cuh"
 
-namespace hone {
+namespace hone::kernels {
 
 // What a register must hold for Mma. The instruction itself would cut tf32's bits off.
 template <typename Element>
@@ -26,4 +26,4 @@ __forceinline__ void Mma(Accumulator<A>* sums, const u32 (&a)[4], const u32 (&b)
         "C"(kPtxType<Accumulator<A>>), "C"(kPtxType<A>), "C"(kPtxType<B>));
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -3,7 +3,7 @@
 
 #include "kernels/device/element.h"
 
-namespace hone {
+namespace hone::kernels {
 
 template <int kValue>
 struct Constant {
@@ -86,4 +86,4 @@ u32 RoundedPair(float left, float right) {
   return pair;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

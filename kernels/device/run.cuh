@@ -2,7 +2,7 @@
 
 #include "kernels/device/prelude.cuh"
 
-namespace hone {
+namespace hone::kernels {
 
 template <int kBytes>
 auto BitsOfSize() {
@@ -85,4 +85,4 @@ struct alignas(kCount * sizeof(Element)) Run {
   Bits bits;
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -3,7 +3,7 @@
 
 #include "kernels/device/element.h"
 
-namespace hone::simple {
+namespace hone::kernels::simple {
 
 constexpr int kTile =
     64;  // A block's square of the output; each of its 16 by 16 threads has 4 by 4.
@@ -65,4 +65,4 @@ void RunMainLoop(const Operands& operands) {
   }
 }
 
-}  // namespace hone::simple
+}  // namespace hone::kernels::simple

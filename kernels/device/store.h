@@ -1,7 +1,7 @@
 // The ways in which a tensor-core kernel writes its output, for the host that plans and the kernel.
 #pragma once
 
-namespace hone {
+namespace hone::kernels {
 
 // Each warp hands its epilogue strips of this many rows.
 inline constexpr int kStripHeight = 16;
@@ -27,4 +27,4 @@ constexpr int ScratchBytes(StoreKind store, int columns, int element_bytes) {
   return kStripHeight * (store == StoreKind::kTma ? 2 * row_bytes : row_bytes + 16);
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -2,7 +2,7 @@
 
 #include "kernels/device/divisor.h"
 
-namespace hone {
+namespace hone::kernels {
 
 struct Tile {
   int row;
@@ -44,4 +44,9 @@ struct TileOrder {
   }
 };
 
-}  // namespace hone
+// The usual tile scheduler.
+struct AsPlanned {
+  constexpr Tile operator()(const TileOrder& planned, u32 index) const { return planned[index]; }
+};
+
+}  // namespace hone::kernels

@@ -3,7 +3,7 @@
 
 #include "kernels/device/barrier.cuh"
 
-namespace hone {
+namespace hone::kernels {
 
 // Where a load for the block itself goes. On sm_120 one to the cluster is a call into the driver,
 // which then holds gigabytes for the context's life. CUDA 12.6 knows only that form.
@@ -63,4 +63,4 @@ void WaitForStores() {
 // Lets the copy engine see what this thread has written to shared memory.
 inline void FenceSharedWrites() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-}  // namespace hone
+}  // namespace hone::kernels

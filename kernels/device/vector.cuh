@@ -3,7 +3,7 @@
 
 #include "kernels/device/prelude.cuh"
 
-namespace hone {
+namespace hone::kernels {
 
 template <int kBytes>
 struct alignas(kBytes < 4 ? 4 : kBytes) Vector {
@@ -106,4 +106,4 @@ class Fetch {
   int bytes_;
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -2,9 +2,9 @@
 
 #include "tuning/family/registry.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // The families that honed serves.
 Registry BuiltinFamilies();
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -20,7 +20,7 @@
 #define HONE_LT(function, ...) \
   HONE_RETURN_IF_ERROR(LtStatus(Lt()->function(__VA_ARGS__), #function))
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 constexpr int kSuggestions = 8;
@@ -238,4 +238,4 @@ StatusOr<LoadedStep> LoadCublasLt(const v1::Plan& plan, const v1::CublasLtStep& 
   return LoadedStep{run, product->workspace_bytes()};
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

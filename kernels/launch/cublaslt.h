@@ -8,7 +8,7 @@
 
 struct cublasLtContext;
 
-namespace hone {
+namespace hone::kernels {
 
 // The copy that this process uses.
 StatusOr<VendorCopy> FindCublasLt();
@@ -21,4 +21,4 @@ StatusOr<cublasLtContext*> NewCublasLtHandle();
 StatusOr<LoadedStep> LoadCublasLt(const v1::Plan& plan, const v1::CublasLtStep& step,
                                   cublasLtContext* handle);
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -19,7 +19,7 @@
 #define HONE_DNN(function, ...) \
   HONE_RETURN_IF_ERROR(DnnStatus(Dnn()->function(__VA_ARGS__), #function))
 
-namespace hone {
+namespace hone::kernels {
 
 // It is never destroyed: its context may have gone first.
 struct CudnnHandle {
@@ -377,4 +377,4 @@ StatusOr<LoadedStep> LoadCudnn(const v1::Plan& plan, const v1::CudnnStep& step,
   return LoadedStep{run, execution.workspace_bytes};
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -6,7 +6,7 @@
 #include "kernels/launch/step.h"
 #include "kernels/launch/vendor.h"
 
-namespace hone {
+namespace hone::kernels {
 
 struct CudnnHandle;
 
@@ -19,4 +19,4 @@ StatusOr<std::shared_ptr<CudnnHandle>> NewCudnnHandle();
 StatusOr<LoadedStep> LoadCudnn(const v1::Plan& plan, const v1::CudnnStep& step,
                                std::shared_ptr<CudnnHandle> handle);
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -2,7 +2,7 @@
 
 #include "kernels/launch/gpus.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 std::string Describe(const Driver& driver, CUresult result) {
@@ -72,4 +72,4 @@ StatusOr<int> AttributeOfGpu(CUdevice_attribute attribute) {
   return value;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -27,7 +27,7 @@
   X(cuPointerGetAttribute) X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle)
 // clang-format on
 
-namespace hone {
+namespace hone::kernels {
 
 struct Driver {
   HONE_DRIVER_FUNCTIONS(HONE_DECLARE_FUNCTION)
@@ -81,8 +81,9 @@ class RelaxedCapture {
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
-}  // namespace hone
+}  // namespace hone::kernels
 
 // Calls a driver function, and returns from the caller if it fails.
 #define HONE_CUDA(function, ...) \
-  HONE_RETURN_IF_ERROR(::hone::CudaStatus(::hone::Cuda().function(__VA_ARGS__), #function))
+  HONE_RETURN_IF_ERROR(          \
+      ::hone::kernels::CudaStatus(::hone::kernels::Cuda().function(__VA_ARGS__), #function))

@@ -9,7 +9,7 @@
 #include "hone/v1/problem.pb.h"
 #include "kernels/launch/step.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // Elements that lie side by side. It owns nothing.
 struct Buffer {
@@ -86,4 +86,4 @@ class StreamGaugeMaker {
   std::map<uint64_t, std::shared_ptr<Stock>> stocks_;  // By context. Guarded by mutex_.
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

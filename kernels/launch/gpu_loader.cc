@@ -8,7 +8,7 @@
 #include "kernels/launch/kernel.h"
 #include "kernels/launch/step.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 class CudaLoader final : public GpuLoader {
@@ -88,4 +88,4 @@ std::unique_ptr<GpuLoader> GpuLoader::Create(size_t kept_modules) {
   return std::make_unique<CudaLoader>(kept_modules);
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

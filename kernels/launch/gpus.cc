@@ -7,7 +7,7 @@
 #include "kernels/launch/cudnn.h"
 #include "kernels/launch/driver.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 StatusOr<std::string> ModelOf(CUdevice device) {
@@ -176,4 +176,4 @@ v1::Libraries LikelyLibraries() {
   return libraries;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

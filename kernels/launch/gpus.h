@@ -12,7 +12,7 @@
 #include "kernels/launch/step.h"
 #include "kernels/launch/vendor.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // The visible GPUs by ordinal, with the driver's version. It creates no context.
 StatusOr<std::vector<v1::Device>> ListGpus();
@@ -80,4 +80,4 @@ v1::Libraries VendorLibraries();
 // imported later would get this copy in place of its own.
 v1::Libraries LikelyLibraries();
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -7,7 +7,7 @@
 #include "kernels/device/element.h"
 #include "kernels/launch/gauges.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 template <typename Element>
@@ -80,4 +80,4 @@ Differences CompareOnHost(const Buffer& actual, const Buffer& expected,
 
 std::unique_ptr<Gauges> NewHostGauges() { return std::make_unique<HostGauges>(); }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <ctime>
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 UniqueFd OpenCounter(HostMeter::Event event) {
@@ -57,4 +57,4 @@ v1::Sample HostMeter::Since(const Reading& start) const {
   return sample;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -7,7 +7,7 @@
 #include "base/unique_fd.h"
 #include "hone/v1/live.pb.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // Samples a call on the host. CPU time is the whole process's. The cache's counters are those of
 // the thread that makes this, and of threads that it starts afterwards. Thread-safe.
@@ -36,4 +36,4 @@ class HostMeter {
   std::array<UniqueFd, 2> counters_;  // None where the hardware or the system has none.
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

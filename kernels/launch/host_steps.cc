@@ -8,7 +8,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 using Entry = std::function<void(std::span<void* const>)>;
@@ -65,4 +65,4 @@ LoadedStep LoadHostCopy(const v1::CopyStep& step) {
   }};
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -6,7 +6,7 @@
 #include "kernels/launch/step.h"
 #include "tuning/family/family.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // What a process can call. A client can call nothing.
 struct HostCode {
@@ -19,4 +19,4 @@ StatusOr<LoadedStep> LoadHostStep(const v1::HostStep& step, const HostCode& code
 
 LoadedStep LoadHostCopy(const v1::CopyStep& step);
 
-}  // namespace hone
+}  // namespace hone::kernels

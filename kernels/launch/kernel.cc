@@ -7,7 +7,7 @@
 #include "tuning/measure/trial.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 constexpr int kMaxMapRank = 5;
@@ -201,4 +201,4 @@ LoadedStep LoadGpuCopy(const v1::CopyStep& step) {
   }};
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -6,7 +6,7 @@
 #include "kernels/launch/module.h"
 #include "kernels/launch/step.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // The step keeps `module`, which holds its kernel, loaded.
 StatusOr<LoadedStep> LoadKernel(const v1::Plan& plan, const v1::KernelStep& step,
@@ -35,4 +35,4 @@ Status Queue(CUfunction kernel, unsigned blocks, unsigned threads, CUstream stre
   return OkStatus();
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -6,7 +6,7 @@
 #include "kernels/launch/gpus.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 constexpr int kMaxSlots = 128;
@@ -164,4 +164,4 @@ StatusOr<LoadedStep> Loader::LoadNested(const v1::Plan& outer, const v1::NestedS
   }};
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -5,7 +5,7 @@
 
 #include "kernels/launch/host_steps.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // A loaded plan. The same class runs plans for timing, for Execute and in clients, so what was
 // measured is what runs. It keeps its modules loaded. Thread-safe.
@@ -56,4 +56,4 @@ class Loader {
   std::unique_ptr<GpuLoader> gpu_;
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -2,7 +2,7 @@
 
 #include "tuning/family/plan.h"
 
-namespace hone {
+namespace hone::kernels {
 
 StatusOr<std::shared_ptr<Module>> Module::Load(const std::string& image) {
   CUcontext context = nullptr;
@@ -51,4 +51,4 @@ void Module::KeepForever() {
   std::call_once(kept_, [this] { self_ = shared_from_this(); });
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

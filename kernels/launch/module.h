@@ -7,7 +7,7 @@
 
 #include "kernels/launch/driver.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // Compiled code, loaded into one CUDA context. Thread-safe.
 class Module : public std::enable_shared_from_this<Module> {
@@ -46,4 +46,4 @@ class Module : public std::enable_shared_from_this<Module> {
   std::shared_ptr<Module> self_;  // Written once, under kept_.
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

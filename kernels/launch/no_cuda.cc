@@ -4,7 +4,7 @@
 #include "kernels/launch/step.h"
 #include "kernels/launch/stopwatch.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 Status NoCuda() {
@@ -46,4 +46,4 @@ std::map<std::string, StatusOr<VendorCopy>> FindVendorLibraries() { return {}; }
 v1::Libraries VendorLibraries() { return {}; }
 v1::Libraries LikelyLibraries() { return {}; }
 
-}  // namespace hone
+}  // namespace hone::kernels

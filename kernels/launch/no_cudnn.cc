@@ -1,7 +1,7 @@
 // Takes the place of cudnn.cc in a build without that library's headers.
 #include "kernels/launch/cudnn.h"
 
-namespace hone {
+namespace hone::kernels {
 
 StatusOr<VendorCopy> FindCudnn() { return Ineligible("this build has no cuDNN"); }
 StatusOr<std::shared_ptr<CudnnHandle>> NewCudnnHandle() { return FindCudnn().status(); }
@@ -10,4 +10,4 @@ StatusOr<LoadedStep> LoadCudnn(const v1::Plan&, const v1::CudnnStep&,
   return FindCudnn().status();
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "tuning/family/plan.h"
 
-namespace hone {
+namespace hone::kernels {
 
 using Stream = void*;                    // A CUstream or cudaStream_t. Host steps ignore it.
 using Buffers = std::span<void* const>;  // Addresses, by slot.
@@ -68,4 +68,4 @@ class GpuLoader {
                                     const FetchImage& fetch) = 0;
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -3,7 +3,7 @@
 #include "kernels/launch/driver.h"
 #include "kernels/launch/gpus.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 class EventStopwatch final : public Stopwatch {
@@ -61,4 +61,4 @@ StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::New() {
   return std::make_unique<EventStopwatch>(std::move(start), std::move(end));
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

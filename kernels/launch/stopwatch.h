@@ -5,7 +5,7 @@
 
 #include "kernels/launch/step.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // Times work on a stream, one interval at a time. Nothing but New allocates, nothing waits, and
 // another thread's stream capture survives it all. Not thread-safe.
@@ -23,4 +23,4 @@ class Stopwatch {
   virtual std::optional<double> Take() = 0;
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

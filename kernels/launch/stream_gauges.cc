@@ -11,7 +11,7 @@
 #include "kernels/launch/kernel.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 constexpr unsigned kThreads = 256;
@@ -174,4 +174,4 @@ StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream stream, const Al
   return gauges;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

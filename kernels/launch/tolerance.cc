@@ -7,7 +7,7 @@
 
 #include "kernels/device/element.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 std::vector<double> ValuesOf(std::string_view bytes, v1::DType dtype) {
@@ -68,4 +68,4 @@ double AbsoluteTolerance(std::string_view actual, std::string_view expected, v1:
   return relative * std::min(scale, mean_magnitude);
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -3,7 +3,7 @@
 
 #include "kernels/launch/gauges.h"
 
-namespace hone {
+namespace hone::kernels {
 
 using CopyToHost = std::function<Status(void* to, const void* from, int64_t bytes)>;
 
@@ -15,4 +15,4 @@ StatusOr<std::string> SampleOf(const Buffer& buffer, const CopyToHost& copy);
 double AbsoluteTolerance(std::string_view actual, std::string_view expected, v1::DType dtype,
                          double relative, double mean_magnitude);
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -2,7 +2,7 @@
 
 #include "kernels/launch/gpus.h"
 
-namespace hone {
+namespace hone::kernels {
 
 StatusOr<VendorCopy> OpenVendorLibrary(
     std::initializer_list<const char*> files,
@@ -28,4 +28,4 @@ std::string VendorVersionText(size_t number) {
   return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

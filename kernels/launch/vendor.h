@@ -4,7 +4,7 @@
 #include "base/shared_library.h"
 #include "tuning/problem/cuda_version.h"
 
-namespace hone {
+namespace hone::kernels {
 
 struct VendorCopy {
   std::string name;     // For messages.
@@ -21,4 +21,4 @@ StatusOr<VendorCopy> OpenVendorLibrary(
 // From the number that either library gives.
 std::string VendorVersionText(size_t number);
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -2,7 +2,7 @@
 #include "kernels/device/hopper/wgmma.cuh"
 #include "kernels/measure/peak.h"
 
-namespace hone {
+namespace hone::kernels {
 
 extern "C" __global__ void hone_peak_f32(float* sink, int steps) {
   float sums[kPeakChains] = {};
@@ -41,4 +41,4 @@ extern "C" __global__ void __launch_bounds__(kPeakThreads, 1)
 }
 #endif
 
-}  // namespace hone
+}  // namespace hone::kernels

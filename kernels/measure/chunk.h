@@ -4,7 +4,7 @@
 
 #include "kernels/device/element.h"
 
-namespace hone {
+namespace hone::kernels {
 
 struct alignas(16) Chunk {
   u64 low, high;
@@ -72,4 +72,4 @@ class Chunks {
   i64 wide_;  // So many chunks can be moved whole.
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -12,7 +12,7 @@
 #include "kernels/measure/device.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 double MicrosecondsOf(const auto& work) {
@@ -133,4 +133,4 @@ class Cpu final : public Device {
 
 std::unique_ptr<Device> OpenCpu() { return std::make_unique<Cpu>(); }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -10,7 +10,7 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace hone::HWY_NAMESPACE {
+namespace hone::kernels::HWY_NAMESPACE {
 
 double Spin() {
   namespace hn = hwy::HWY_NAMESPACE;
@@ -29,15 +29,15 @@ double Spin() {
   return 2.0 * kChains * kSteps * static_cast<double>(hn::Lanes(tag));
 }
 
-}  // namespace hone::HWY_NAMESPACE
+}  // namespace hone::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace hone {
+namespace hone::kernels {
 
 HWY_EXPORT(Spin);
 
 double SpinArithmetic() { return HWY_DYNAMIC_DISPATCH(Spin)(); }
 
-}  // namespace hone
+}  // namespace hone::kernels
 #endif

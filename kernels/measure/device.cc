@@ -1,6 +1,6 @@
 #include "kernels/measure/device.h"
 
-namespace hone {
+namespace hone::kernels {
 
 StatusOr<std::shared_ptr<char>> Device::Allocate(int64_t bytes, MemoryKind kind) {
   const auto mib = [](int64_t count) { return static_cast<double>(count) / (1 << 20); };
@@ -28,4 +28,4 @@ StatusOr<std::shared_ptr<char>> Device::Allocate(int64_t bytes, MemoryKind kind)
       address, [memory = std::move(memory), count, bytes](char*) { count(-bytes); });
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -11,7 +11,7 @@
 #include "kernels/measure/sweep.h"
 #include "tuning/family/family.h"
 
-namespace hone {
+namespace hone::kernels {
 
 inline constexpr std::string_view kCpuId = "cpu";
 
@@ -98,4 +98,4 @@ std::unique_ptr<Device> OpenCpu();
 // Creates a CUDA context, and makes it current.
 StatusOr<std::unique_ptr<Device>> OpenGpu(const std::string& uuid);
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -5,7 +5,7 @@
 #include "kernels/measure/nvml.h"
 #include "tuning/measure/trial.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 struct Reading {
@@ -55,4 +55,4 @@ StatusOr<double> JoulesPerRun(const std::string& uuid, Device& gpu, const Launch
   return watts * each.count();
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -4,7 +4,7 @@
 #include "kernels/measure/gpu_instruments.h"
 #include "kernels/measure/gpu_memory.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 CUdeviceptr Address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
@@ -65,4 +65,4 @@ StatusOr<std::unique_ptr<Device>> OpenGpu(const std::string& uuid) {
   return Gpu::New();
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

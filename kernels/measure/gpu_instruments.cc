@@ -9,7 +9,7 @@
 #include "kernels/launch/kernel.h"
 #include "kernels/measure/peak.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 class GpuInstruments final : public Instruments {
@@ -169,4 +169,4 @@ StatusOr<std::unique_ptr<Instruments>> NewGpuInstruments(Device& gpu, const std:
   return instruments;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

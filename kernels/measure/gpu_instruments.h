@@ -2,9 +2,9 @@
 
 #include "kernels/measure/device.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // `gpu`'s context must be current.
 StatusOr<std::unique_ptr<Instruments>> NewGpuInstruments(Device& gpu, const std::string& image);
 
-}  // namespace hone
+}  // namespace hone::kernels

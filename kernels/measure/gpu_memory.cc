@@ -6,7 +6,7 @@
 #include "kernels/launch/driver.h"
 #include "tuning/family/plan.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 template <typename Release>
@@ -89,4 +89,4 @@ StatusOr<std::shared_ptr<char>> BorrowGpuMemory(const std::string& loan) {
   return Owning(address, Cuda().cuIpcCloseMemHandle);
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

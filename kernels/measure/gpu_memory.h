@@ -3,7 +3,7 @@
 
 #include "kernels/measure/device.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // A card that cannot give the kind gives plain memory.
 StatusOr<std::shared_ptr<char>> AllocateOnGpu(int64_t bytes, MemoryKind kind);
@@ -17,4 +17,4 @@ StatusOr<std::string> LendGpuMemory(const char* memory);
 // Maps it, from this GPU or a peer.
 StatusOr<std::shared_ptr<char>> BorrowGpuMemory(const std::string& loan);
 
-}  // namespace hone
+}  // namespace hone::kernels

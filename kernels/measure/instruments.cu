@@ -1,7 +1,7 @@
 // The kernels with which a GPU's candidates are checked and timed.
 #include "kernels/measure/sweep.h"
 
-namespace hone {
+namespace hone::kernels {
 
 inline i64 FirstIndex() { return i64{blockIdx.x} * blockDim.x + threadIdx.x; }
 inline i64 IndexStep() { return i64{gridDim.x} * blockDim.x; }
@@ -69,4 +69,4 @@ extern "C" __global__ void hone_gate(const volatile int* open) {
   }
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

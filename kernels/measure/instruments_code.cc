@@ -2,7 +2,7 @@
 
 #include "embedded/instruments.h"
 
-namespace hone {
+namespace hone::kernels {
 
 const FamilyCode& InstrumentsCode() {
   static const FamilyCode kCode{.operation = {},
@@ -24,4 +24,4 @@ v1::Module CeilingsModule() {
   return module;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

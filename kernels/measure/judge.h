@@ -4,7 +4,7 @@
 #include "kernels/launch/launcher.h"
 #include "kernels/measure/device.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // A problem's tensors on a device, and its reference.
 struct Bench {
@@ -38,18 +38,21 @@ class Judge {
   virtual Status CheckOutputs(std::span<const Findings> findings, void* workspace) = 0;
 };
 
-// For a built-in family: inputs come from a seed and take no memory, and the reference writes f64.
-// The judge holds one slab of that. If the problem has several, it runs the reference again for
-// any outputs whose bits differ from all that have passed.
-std::unique_ptr<Judge> NewSeededJudge(const Bench& bench, worker::Check check, uint64_t seed);
+// For a built-in family: inputs come from a seed and take no memory, unless the check has samples.
+// The reference writes f64, and the judge holds one slab of that. If the problem has several, it
+// runs the reference again for any outputs whose bits differ from all that have passed.
+StatusOr<std::unique_ptr<Judge>> NewSeededJudge(const Bench& bench, worker::Check check,
+                                                uint64_t seed);
 
 // How far such a check lets an output's elements be off.
 worker::Check::Allowance AllowanceOf(const worker::Check& check, int output);
 
-// The sweep with which that judge fills an input at `data`. The gaps that its strides leave are
-// filled too: reading one gives a wrong result.
-Sweep FillingOf(const worker::Check& check, const v1::Problem& problem, int input, void* data,
-                uint64_t seed);
+// Gives tensors in the host's memory such inputs.
+Status FillOnHost(const worker::Check& check, const v1::Problem& problem,
+                  std::span<const std::span<char>> inputs);
+
+// Finds the elements at `data` that differ from those at `expected`.
+Sweep ExactMatch(const v1::Tensor& tensor, void* data, const void* expected);
 
 // For a definition, whose check has operands. Its reference may run `on_host`.
 StatusOr<std::unique_ptr<Judge>> NewSampleJudge(const Bench& bench, worker::Check check,
@@ -58,4 +61,4 @@ StatusOr<std::unique_ptr<Judge>> NewSampleJudge(const Bench& bench, worker::Chec
 // `what` is such as "output elements".
 Status ErrorOf(const Findings& findings, int64_t count, std::string_view what);
 
-}  // namespace hone
+}  // namespace hone::kernels

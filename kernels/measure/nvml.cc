@@ -4,7 +4,7 @@
 
 #include "base/shared_library.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 constexpr const char* kNvmlFile = "libnvidia-ml.so.1";
@@ -79,4 +79,4 @@ StatusOr<Nvml> Nvml::For(const std::string& uuid) {
   return nvml;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // Each function returns zero for success.
 struct Nvml {
@@ -38,4 +38,4 @@ struct Nvml {
   int (*find)(const char* uuid, void** card);
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

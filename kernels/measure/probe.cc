@@ -16,7 +16,7 @@
 #include "kernels/measure/device.h"
 #include "kernels/measure/nvml.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 // Virtual machines give one name to many chips, so the best vector instructions are part of it.
@@ -93,4 +93,4 @@ v1::ListDevicesResponse ProbeDevices() {
   return response;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

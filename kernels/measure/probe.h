@@ -2,7 +2,7 @@
 
 #include "hone/v1/messages.pb.h"
 
-namespace hone {
+namespace hone::kernels {
 
 v1::Device DescribeCpu();
 
@@ -16,4 +16,4 @@ bool HasDriver();
 // whole card, and before driver 570 no other instance.
 std::vector<std::string> HiddenGpus(const v1::ListDevicesResponse& probed);
 
-}  // namespace hone
+}  // namespace hone::kernels

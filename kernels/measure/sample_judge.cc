@@ -5,7 +5,7 @@
 #include "kernels/measure/samples.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 static_assert(v1::DTYPE_F64 == 4 && v1::DTYPE_I8 == 5 && v1::DTYPE_U8 == 9, "see NumberOf");
@@ -69,7 +69,7 @@ class SampleJudge final : public Judge {
     return OkStatus();
   }
 
-  Sweep InputSweep(int input) const override { return ExactMatch(input); }
+  Sweep InputSweep(int input) const override { return MatchOf(input); }
   std::vector<Sweep> OutputSweeps() const override { return comparisons_; }
 
   Status CheckOutputs(std::span<const Findings> findings, void*) override {
@@ -99,18 +99,13 @@ class SampleJudge final : public Judge {
     return slot >= inputs() && !check_.operands(slot).has_expected();
   }
 
-  Sweep ExactMatch(int slot) const {
-    return {.kind = Sweep::kMatch,
-            .dtype = tensors_[slot]->dtype(),
-            .data = bench_.addresses[slot],
-            .count = ElementCount(*tensors_[slot]),
-            .expected = copies_[slot].get(),
-            .element_bytes = ElementBytes(tensors_[slot]->dtype())};
+  Sweep MatchOf(int slot) const {
+    return ExactMatch(*tensors_[slot], bench_.addresses[slot], copies_[slot].get());
   }
 
   Sweep ComparisonOf(int slot) const {
     const v1::Tolerance& tolerance = check_.operands(slot).tolerance();
-    Sweep sweep = ExactMatch(slot);
+    Sweep sweep = MatchOf(slot);
     if (tolerance.summed()) return sweep;
     const bool stated = tolerance.has_relative() || tolerance.has_absolute();
     sweep.relative = stated ? tolerance.relative() : DefaultRelative(tensors_[slot]->dtype());
@@ -155,4 +150,4 @@ StatusOr<std::unique_ptr<Judge>> NewSampleJudge(const Bench& bench, worker::Chec
   return judge;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

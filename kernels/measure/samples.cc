@@ -14,7 +14,7 @@
 #include "tuning/family/blueprint.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 using Value = Expression::Value;
@@ -95,4 +95,4 @@ StatusOr<std::string> BytesOfData(const worker::Check& check, const v1::Operand&
   return bytes;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

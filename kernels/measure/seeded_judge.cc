@@ -5,7 +5,7 @@
 #include "kernels/measure/judge.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 static_assert(std::size(Sweep{}.shape) == kMaxRank);
@@ -20,6 +20,34 @@ void* RowAt(const v1::Tensor& tensor, void* data, int64_t row) {
   return static_cast<char*>(data) + row * tensor.strides(0) * ElementBytes(tensor.dtype());
 }
 
+// The gaps that strides leave are filled too: reading one gives a wrong result.
+Sweep FillingOf(const worker::Check& check, const v1::Problem& problem, int input, void* data,
+                uint64_t seed) {
+  const v1::Tensor& tensor = problem.inputs(input);
+  Sweep::Values values = check.small_integers() ? Sweep::kSmallIntegers : Sweep::kUniform;
+  if (std::ranges::count(check.scales(), input) > 0) values = Sweep::kScales;
+  return {.kind = Sweep::kFill,
+          .dtype = tensor.dtype(),
+          .data = data,
+          .count = SpanBytes(tensor) / ElementBytes(tensor.dtype()),
+          .seed = seed * (problem.inputs_size() + problem.outputs_size()) + input,
+          .values = values,
+          .scale = check.scale(),
+          .non_finite_share = input == 0 ? check.non_finite_share() : 0};
+}
+
+// Sweeps make up only the types that kernels compute in.
+Status CheckSamples(const worker::Check& check, const v1::Problem& problem) {
+  for (int input = 0; input < problem.inputs_size(); ++input) {
+    const v1::Tensor& tensor = problem.inputs(input);
+    if (check.samples().contains(input) ? std::ssize(check.samples().at(input)) != SpanBytes(tensor)
+                                        : !IsElement(tensor.dtype()))
+      return Error(Code::kFailedPrecondition, "its family has no sample that fits input {}, {}",
+                   input + 1, TensorText(tensor));
+  }
+  return OkStatus();
+}
+
 class SeededJudge final : public Judge {
  public:
   SeededJudge(const Bench& bench, worker::Check check, uint64_t seed)
@@ -29,9 +57,23 @@ class SeededJudge final : public Judge {
         rows_(RowsOf(bench.problem.outputs(0))),
         slab_rows_(RowsOf(bench.slab.outputs(0))) {}
 
+  Status UploadSamples() {
+    for (const auto& [input, bytes] : check_.samples()) {
+      HONE_ASSIGN_OR_RETURN(samples_[input], bench_.device.Allocate(std::ssize(bytes)));
+      HONE_RETURN_IF_ERROR(
+          bench_.device.Copy(samples_[input].get(), bytes.data(), std::ssize(bytes)));
+    }
+    return OkStatus();
+  }
+
   Status FillInputs() override {
-    for (int input = 0; input < inputs(); ++input)
-      HONE_RETURN_IF_ERROR(bench_.instruments.Fill(Filling(input)));
+    for (int input = 0; input < inputs(); ++input) {
+      HONE_RETURN_IF_ERROR(samples_.contains(input)
+                               ? bench_.device.QueueCopy(bench_.addresses[input],
+                                                         samples_[input].get(),
+                                                         SpanBytes(bench_.problem.inputs(input)))
+                               : bench_.instruments.Fill(Filling(input)));
+    }
     return OkStatus();
   }
 
@@ -46,6 +88,9 @@ class SeededJudge final : public Judge {
   }
 
   Sweep InputSweep(int input) const override {
+    if (samples_.contains(input))
+      return ExactMatch(bench_.problem.inputs(input), bench_.addresses[input],
+                        samples_.at(input).get());
     Sweep sweep = Filling(input);
     sweep.kind = Sweep::kFindChanged;
     return sweep;
@@ -169,14 +214,32 @@ class SeededJudge final : public Judge {
   const uint64_t seed_;
   const int64_t rows_;
   const int64_t slab_rows_;
-  std::vector<std::shared_ptr<char>> expected_;  // By output, for one slab.
-  std::set<std::vector<u64>> passed_;            // The digests of each right run's outputs.
+  std::map<int, std::shared_ptr<char>> samples_;  // By input.
+  std::vector<std::shared_ptr<char>> expected_;   // By output, for one slab.
+  std::set<std::vector<u64>> passed_;             // The digests of each right run's outputs.
 };
 
 }  // namespace
 
-std::unique_ptr<Judge> NewSeededJudge(const Bench& bench, worker::Check check, uint64_t seed) {
-  return std::make_unique<SeededJudge>(bench, std::move(check), seed);
+StatusOr<std::unique_ptr<Judge>> NewSeededJudge(const Bench& bench, worker::Check check,
+                                                uint64_t seed) {
+  HONE_RETURN_IF_ERROR(CheckSamples(check, bench.problem));
+  auto judge = std::make_unique<SeededJudge>(bench, std::move(check), seed);
+  HONE_RETURN_IF_ERROR(judge->UploadSamples());
+  return judge;
+}
+
+Status FillOnHost(const worker::Check& check, const v1::Problem& problem,
+                  std::span<const std::span<char>> inputs) {
+  HONE_RETURN_IF_ERROR(CheckSamples(check, problem));
+  for (int input = 0; input < problem.inputs_size(); ++input) {
+    if (check.samples().contains(input)) {
+      std::ranges::copy(check.samples().at(input), inputs[input].begin());
+    } else {
+      SweepPart(FillingOf(check, problem, input, inputs[input].data(), 0), 0, 1);
+    }
+  }
+  return OkStatus();
 }
 
 worker::Check::Allowance AllowanceOf(const worker::Check& check, int output) {
@@ -187,19 +250,14 @@ worker::Check::Allowance AllowanceOf(const worker::Check& check, int output) {
   return allowance;
 }
 
-Sweep FillingOf(const worker::Check& check, const v1::Problem& problem, int input, void* data,
-                uint64_t seed) {
-  const v1::Tensor& tensor = problem.inputs(input);
-  Sweep::Values values = check.small_integers() ? Sweep::kSmallIntegers : Sweep::kUniform;
-  if (std::ranges::count(check.scales(), input) > 0) values = Sweep::kScales;
-  return {.kind = Sweep::kFill,
+Sweep ExactMatch(const v1::Tensor& tensor, void* data, const void* expected) {
+  const int bytes = ElementBytes(tensor.dtype());
+  return {.kind = Sweep::kMatch,
           .dtype = tensor.dtype(),
           .data = data,
-          .count = SpanBytes(tensor) / ElementBytes(tensor.dtype()),
-          .seed = seed * (problem.inputs_size() + problem.outputs_size()) + input,
-          .values = values,
-          .scale = check.scale(),
-          .non_finite_share = input == 0 ? check.non_finite_share() : 0};
+          .count = SpanBytes(tensor) / bytes,
+          .expected = expected,
+          .element_bytes = bytes};
 }
 
 Status ErrorOf(const Findings& findings, int64_t count, std::string_view what) {
@@ -211,4 +269,4 @@ Status ErrorOf(const Findings& findings, int64_t count, std::string_view what) {
                findings.faults, count, what, std::bit_cast<double>(findings.worst));
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -4,7 +4,7 @@
 
 #include "kernels/measure/chunk.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // Every byte of an output or a guard starts as this. It is a NaN in every float.
 inline constexpr unsigned char kPoison = 0xff;
@@ -264,4 +264,4 @@ inline Findings SweepPart(const Sweep& sweep, i64 first, i64 step) {
   return findings;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

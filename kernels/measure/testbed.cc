@@ -4,7 +4,7 @@
 
 #include "tuning/problem/tensor.h"
 
-namespace hone {
+namespace hone::kernels {
 namespace {
 
 // Wide enough that a stray row of a large matrix still lands in it.
@@ -95,7 +95,7 @@ Status Testbed::GrowWorkspace(int64_t bytes) {
 Status Testbed::AddJudge(const worker::Check& check, bool on_host) {
   std::unique_ptr<Judge>& judge = judges_.emplace_back();
   if (check.operands().empty()) {
-    judge = NewSeededJudge(bench_, check, judges_.size() - 1);
+    HONE_ASSIGN_OR_RETURN(judge, NewSeededJudge(bench_, check, judges_.size() - 1));
   } else {
     HONE_ASSIGN_OR_RETURN(judge, NewSampleJudge(bench_, check, on_host));
   }
@@ -146,4 +146,4 @@ StatusOr<std::vector<Findings>> Testbed::Inspect(const Judge& judge, int64_t wor
   return findings;
 }
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -6,7 +6,7 @@
 
 #include "kernels/measure/judge.h"
 
-namespace hone {
+namespace hone::kernels {
 
 // One problem's tensors on a device, and the reference's outputs for them. Not thread-safe.
 //
@@ -63,4 +63,4 @@ class Testbed {
   bool unharmed_ = true;
 };
 
-}  // namespace hone
+}  // namespace hone::kernels

@@ -160,7 +160,7 @@ int64_t Devices::BackgroundBytes(const std::string& device) const {
 }
 
 int64_t Devices::ReserveBytes(const std::string& device) const {
-  return device == kCpuId ? 0 : memory_reserve_bytes_;
+  return device == kernels::kCpuId ? 0 : memory_reserve_bytes_;
 }
 
 }  // namespace hone::server

@@ -48,7 +48,10 @@ Status DaemonTune::Measure(const std::string& device, Flight& flight,
   const auto measure = [&]() -> StatusOr<v1::Verdict> {
     const Clock::time_point start = Clock::now();
     HONE_ASSIGN_OR_RETURN(const std::unique_ptr<DeviceMeasurer> measurer, NewMeasurer(device));
-    if (!tuner_) Begin(start);
+    if (!tuner_) {
+      LearnCeilings(device, *measurer);
+      Begin(start);
+    }
     return RunTune(*tuner_, *measurer, [&](const v1::Progress& progress) {
       parts_.store.AddTrials(instance.key().id(),
                              std::vector(progress.trials().begin(), progress.trials().end()));
@@ -79,6 +82,26 @@ StatusOr<std::unique_ptr<DeviceMeasurer>> DaemonTune::NewMeasurer(const std::str
   auto measurer = std::make_unique<WorkerMeasurer>(order_.instance, device, parts_.resources);
   HONE_RETURN_IF_ERROR(measurer->trouble());
   return measurer;
+}
+
+// The GPU's cost models go by the card's ceilings. While a daemon's first tune measures those, the
+// compilers begin on an H100's guesses, most of which will stay. A tune can do without.
+void DaemonTune::LearnCeilings(const std::string& device, Measurer& measurer) {
+  constexpr size_t kLikeliest = 4;
+  ProblemInstance& instance = order_.instance;
+  if (instance.environment().kind() != v1::DEVICE_KIND_GPU || order_.lease ||
+      instance.code().submission)
+    return;
+  const Devices& devices = parts_.resources.devices;
+  if (!devices.CeilingsOf(device)) {
+    const Space space = instance.MakeSpace(order_.finalists);
+    std::vector<v1::Strategy> likeliest(std::min(space.size(), kLikeliest));
+    for (size_t i = 0; i < likeliest.size(); ++i) likeliest[i] = space[i];
+    measurer.Prepare(likeliest);
+    CompileAhead(space);
+    SurveyDevice(device, instance.environment(), parts_.resources).IgnoreError();
+  }
+  instance.SetCeilings(devices.CeilingsOf(device).value_or(v1::Ceilings()));
 }
 
 void DaemonTune::Begin(Clock::time_point start) {

@@ -53,6 +53,7 @@ class DaemonTune {
   Status Measure(const std::string& device, Flight& flight,
                  const Scheduler::Checkpoint& checkpoint);
   StatusOr<std::unique_ptr<DeviceMeasurer>> NewMeasurer(const std::string& device) const;
+  void LearnCeilings(const std::string& device, Measurer& measurer);
   void Begin(Clock::time_point start);
   void CompileAhead(const Space& space) const;
   v1::Finished Finish(const v1::Verdict& verdict) const;

@@ -48,9 +48,10 @@ StatusOr<std::string> Definitions::Add(const std::string& serialised, const User
                  submission.host_code);
   }
   for (const v1::Compiler compiler : submission.compilers) {
-    if (ProgramName(compiler).empty()) continue;
+    if (kernels::ProgramName(compiler).empty()) continue;
     if (compiler != v1::COMPILER_NVCC) HONE_RETURN_IF_ERROR(may_compile());
-    HONE_ASSIGN_OR_RETURN(entry.versions[ProgramName(compiler)], VersionOf(code, compiler));
+    HONE_ASSIGN_OR_RETURN(entry.versions[kernels::ProgramName(compiler)],
+                          VersionOf(code, compiler));
   }
   const std::lock_guard lock(mutex_);
   entries_.Put(user.Scoped(code.checksum), entry, serialised.size() + kParsedBytes);

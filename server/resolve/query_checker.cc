@@ -72,6 +72,7 @@ StatusOr<CheckedQuery> QueryChecker::Check(const v1::Query& sent, const User& us
     return BadInput("max_workspace_bytes is negative");
   HONE_ASSIGN_OR_RETURN(const v1::Device* device, devices_.Select(selector));
   HONE_ASSIGN_OR_RETURN(ProblemInstance instance, describe(*device));
+  instance.SetCeilings(devices_.CeilingsOf(device->id()).value_or(v1::Ceilings()));
   if (instance.code().submission || instance.code().measured_by == kMeasuredByClient)
     instance.SetOwner(user.name);
   return CheckedQuery{.instance = std::move(instance),
@@ -91,6 +92,7 @@ StatusOr<CheckedQuery> QueryChecker::Part(const CheckedQuery& whole, int64_t row
   if (rows == 0 && &device == &whole.device) return whole;
   HONE_ASSIGN_OR_RETURN(ProblemInstance instance,
                         registry_.Part(whole.instance, rows, device.environment()));
+  instance.SetCeilings(devices_.CeilingsOf(device.id()).value_or(v1::Ceilings()));
   return CheckedQuery{.instance = std::move(instance),
                       .device = device,
                       .constraints = whole.constraints,

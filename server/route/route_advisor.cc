@@ -154,7 +154,7 @@ Status RouteAdvisor::OrderTunes(const v1::RouteRequest& request,
   if (!ceilings) {
     const auto survey = [&](const std::string&, Flight&, const Scheduler::Checkpoint&) {
       HONE_RETURN_IF_ERROR(resources_.devices.CheckTunable(device.id()));
-      return SurveyDevice(device, resources_);
+      return SurveyDevice(device.id(), device.environment(), resources_);
     };
     return Enqueue({.key = "survey " + device.id(),
                     .bucket = {},

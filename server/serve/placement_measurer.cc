@@ -68,9 +68,7 @@ StatusOr<std::vector<v1::Trial>> PlacementMeasurer::Measure(const Round& round) 
 }
 
 Status PlacementMeasurer::Learn() {
-  const v1::Problem& problem = query_.instance.problem();
-  for (int input = 0; input < problem.inputs_size(); ++input)
-    SweepPart(FillingOf(check_, problem, input, tensors_.tensors()[input].data(), 0), 0, 1);
+  HONE_RETURN_IF_ERROR(kernels::FillOnHost(check_, query_.instance.problem(), tensors_.tensors()));
   HONE_RETURN_IF_ERROR(RunUs(MakeStrategy(v1::STRATEGY_KIND_GPU, "gpu"), tensors_).status());
   for (const std::span<char> output : outputs())
     expected_.emplace_back(output.data(), output.size());
@@ -82,19 +80,20 @@ Status PlacementMeasurer::Verify(const v1::Strategy& placement) {
   if (verified_.contains(StrategyText(placement))) return OkStatus();
   const auto& tensors = query_.instance.problem().outputs();
   for (int i = 0; i < tensors.size(); ++i)
-    std::ranges::fill(outputs()[i], static_cast<char>(IsDense(tensors[i]) ? kPoison : 0));
+    std::ranges::fill(outputs()[i], static_cast<char>(IsDense(tensors[i]) ? kernels::kPoison : 0));
   HONE_RETURN_IF_ERROR(RunUs(placement, tensors_).status());
   for (int i = 0; i < tensors.size(); ++i) {
     const int size = ElementBytes(tensors[i].dtype());
-    const Sweep match{.kind = Sweep::kMatch,
-                      .dtype = tensors[i].dtype(),
-                      .data = outputs()[i].data(),
-                      .count = std::ssize(outputs()[i]) / size,
-                      .expected = expected_[i].data(),
-                      .element_bytes = size,
-                      .relative = 2 * AllowanceOf(check_, i).relative(),
-                      .absolute = 2 * AllowanceOf(check_, i).absolute()};
-    HONE_RETURN_IF_ERROR(ErrorOf(SweepPart(match, 0, 1), match.count, "output elements"));
+    const kernels::Sweep match{.kind = kernels::Sweep::kMatch,
+                               .dtype = tensors[i].dtype(),
+                               .data = outputs()[i].data(),
+                               .count = std::ssize(outputs()[i]) / size,
+                               .expected = expected_[i].data(),
+                               .element_bytes = size,
+                               .relative = 2 * kernels::AllowanceOf(check_, i).relative(),
+                               .absolute = 2 * kernels::AllowanceOf(check_, i).absolute()};
+    HONE_RETURN_IF_ERROR(
+        kernels::ErrorOf(kernels::SweepPart(match, 0, 1), match.count, "output elements"));
   }
   verified_.insert(StrategyText(placement));
   return OkStatus();

@@ -49,7 +49,7 @@ std::map<fs::path, uint64_t> RightsFor(const worker::Confinement& confinement, D
   std::map<fs::path, uint64_t> rights;
   for (const char* path : {"/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache", "/dev/urandom"})
     rights[path] = kRead;
-  for (const fs::path& folder : ToolchainFolders()) rights[folder] = kRead;
+  for (const fs::path& folder : kernels::ToolchainFolders()) rights[folder] = kRead;
   for (const fs::path& folder : WheelFolders()) rights[folder] = kRead;
   for (const std::string& path : confinement.readable()) rights[path] = kRead;
   const std::string libraries = EnvironmentVariables()["LD_LIBRARY_PATH"];

@@ -14,7 +14,7 @@ void MemoryPool::Limit(int64_t bytes) {
   Shrink(bytes);
 }
 
-StatusOr<std::shared_ptr<char>> MemoryPool::Allocate(int64_t bytes, MemoryKind kind) {
+StatusOr<std::shared_ptr<char>> MemoryPool::Allocate(int64_t bytes, kernels::MemoryKind kind) {
   Block block{nullptr, bytes, kind};
   const auto fitting = std::ranges::find_if(idle_, [&](const Block& idle) {
     return idle.kind == kind && idle.bytes >= bytes && idle.bytes <= bytes + bytes / 4;

@@ -11,12 +11,12 @@ namespace hone::server {
 class MemoryPool {
  public:
   // The device must outlive this, and this its allocations.
-  explicit MemoryPool(Device& device) : device_(device) {}
+  explicit MemoryPool(kernels::Device& device) : device_(device) {}
 
   // The most that lies idle. The buffers that have waited longest go first.
   void Limit(int64_t bytes);
 
-  StatusOr<std::shared_ptr<char>> Allocate(int64_t bytes, MemoryKind kind);
+  StatusOr<std::shared_ptr<char>> Allocate(int64_t bytes, kernels::MemoryKind kind);
 
   int64_t allocations() const { return allocations_; }  // That the device has made.
 
@@ -24,12 +24,12 @@ class MemoryPool {
   struct Block {
     std::shared_ptr<char> memory;
     int64_t bytes;
-    MemoryKind kind;
+    kernels::MemoryKind kind;
   };
 
   void Shrink(int64_t bytes);
 
-  Device& device_;
+  kernels::Device& device_;
   int64_t limit_bytes_ = 0;
   int64_t idle_bytes_ = 0;
   int64_t allocations_ = 0;

@@ -133,11 +133,12 @@ std::string ModuleCache::RecipeOf(const v1::Module& module, const Target& target
                   target.environment.compute_capability(), VersionOf(target.environment, "nvrtc"),
                   VersionOf(target.environment, "options"));
   if (!target.code.submission) return Hash(recipe + target.code.ChecksumOn(v1::DEVICE_KIND_GPU));
-  return Hash(fmt::format(
-      "{}{} {} {} {}\n{}\n{}\n{}\n\n{}", recipe, target.code.submission->files_checksum,
-      NameOf(module.compiler()), VersionOf(target.environment, ProgramName(module.compiler())),
-      IsForHost(module.compiler()) ? cpu_ : "", Hash(module.prologue()), Hash(module.epilogue()),
-      fmt::join(module.options(), "\n"), fmt::join(module.names(), "\n")));
+  return Hash(fmt::format("{}{} {} {} {}\n{}\n{}\n{}\n\n{}", recipe,
+                          target.code.submission->files_checksum, NameOf(module.compiler()),
+                          VersionOf(target.environment, kernels::ProgramName(module.compiler())),
+                          IsForHost(module.compiler()) ? cpu_ : "", Hash(module.prologue()),
+                          Hash(module.epilogue()), fmt::join(module.options(), "\n"),
+                          fmt::join(module.names(), "\n")));
 }
 
 // Needs mutex_.

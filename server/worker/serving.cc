@@ -28,8 +28,9 @@ std::string NameOfCopy(const worker::Run::Held& held) {
 
 double MonotonicUs() { return 1e6 * Seconds(Clock::now().time_since_epoch()).count(); }
 
-Status RunBatch(Device& stream, const Launcher& launcher, Buffers addresses, void* workspace,
-                const Batches& batches, int64_t batch) {
+Status RunBatch(kernels::Device& stream, const kernels::Launcher& launcher,
+                kernels::Buffers addresses, void* workspace, const Batches& batches,
+                int64_t batch) {
   for (size_t slot = 0; slot < batches.slots(); ++slot) {
     const std::span<char> part = batches.Of(slot, batch);
     if (!batches.IsInput(slot)) {
@@ -65,7 +66,7 @@ Status Serving::Hold(const worker::Hold& request, UniqueFd memory) {
 }
 
 Status Serving::Run(const worker::Run& request, UniqueFd memory, worker::Reply& reply) {
-  const HostMeter::Reading start = meter_.Start();
+  const kernels::HostMeter::Reading start = meter_.Start();
   const int64_t allocations = pool_.allocations();
   lane_.set_start_us(MonotonicUs());
   HONE_ASSIGN_OR_RETURN(const SharedTensors shared,
@@ -93,10 +94,11 @@ Status Serving::Run(const worker::Run& request, UniqueFd memory, worker::Reply& 
   lane_.set_allocations(static_cast<int>(pool_.allocations() - allocations));
   if (device_.stream() != nullptr &&
       (settings_.unified_memory() || settings_.compressible_memory())) {
-    for (const MemoryKind kind : std::set{KindOfGpuMemory(first.copies.back().get()),
-                                          KindOfGpuMemory(first.workspace.get())}) {
-      if (kind != MemoryKind::kPlain)
-        lane_.add_memory(kind == MemoryKind::kUnified ? "unified" : "compressible");
+    for (const kernels::MemoryKind kind :
+         std::set{kernels::KindOfGpuMemory(first.copies.back().get()),
+                  kernels::KindOfGpuMemory(first.workspace.get())}) {
+      if (kind != kernels::MemoryKind::kPlain)
+        lane_.add_memory(kind == kernels::MemoryKind::kUnified ? "unified" : "compressible");
     }
   }
   *reply.mutable_lane() = std::exchange(lane_, {});
@@ -108,13 +110,13 @@ StatusOr<std::string> Serving::Lend(const worker::Run::Held& part) {
   const Kept* kept = kept_.Find(NameOfCopy(part));
   if (kept == nullptr || device_.stream() == nullptr)
     return absl::NotFoundError("the worker has no such copy on a GPU");
-  return LendGpuMemory(kept->copy.get());
+  return kernels::LendGpuMemory(kept->copy.get());
 }
 
 Status Serving::Borrow(const worker::Borrow& request) {
   const worker::Run::Held& part = request.part();
   if (kept_.Find(NameOfCopy(part)) != nullptr) return OkStatus();
-  HONE_ASSIGN_OR_RETURN(const Memory theirs, BorrowGpuMemory(request.loan()));
+  HONE_ASSIGN_OR_RETURN(const Memory theirs, kernels::BorrowGpuMemory(request.loan()));
   HONE_ASSIGN_OR_RETURN(const Memory copy, Allocate(part.bytes(), false));
   HONE_RETURN_IF_ERROR(device_.Copy(copy.get(), theirs.get(), part.bytes()));
   kept_.Put(NameOfCopy(part), {{part.id()}, copy, nullptr});
@@ -124,9 +126,10 @@ Status Serving::Borrow(const worker::Borrow& request) {
 
 // No memory is of both kinds. If both are wanted, what stays on the card is the compressible.
 StatusOr<Serving::Memory> Serving::Allocate(int64_t bytes, bool for_tensor) {
-  MemoryKind kind = settings_.unified_memory() ? MemoryKind::kUnified : MemoryKind::kPlain;
-  if (settings_.compressible_memory() && (kind == MemoryKind::kPlain || !for_tensor))
-    kind = MemoryKind::kCompressible;
+  kernels::MemoryKind kind =
+      settings_.unified_memory() ? kernels::MemoryKind::kUnified : kernels::MemoryKind::kPlain;
+  if (settings_.compressible_memory() && (kind == kernels::MemoryKind::kPlain || !for_tensor))
+    kind = kernels::MemoryKind::kCompressible;
   StatusOr<Memory> memory = pool_.Allocate(bytes, kind);
   while (absl::IsResourceExhausted(memory.status()) && kept_.EraseOldest())
     memory = pool_.Allocate(bytes, kind);
@@ -145,7 +148,7 @@ StatusOr<Serving::Memory> Serving::AddressOf(const worker::Run::Held& held) {
   return copy;
 }
 
-StatusOr<Launcher> Serving::Load(const worker::Program& program) {
+StatusOr<kernels::Launcher> Serving::Load(const worker::Program& program) {
   return loader_.Load(program.plan(), [&](const std::string& hash) {
     lane_.set_module_loads(lane_.module_loads() + 1);
     return program.images().at(hash);
@@ -161,7 +164,7 @@ StatusOr<Serving::Setups> Serving::SetUpStreams(const worker::Run& request,
     if (absl::IsResourceExhausted(setup.status()) && !setups.empty()) break;
     HONE_ASSIGN_OR_RETURN(setups.emplace_back(), std::move(setup));
     if (siblings_.size() + 1 >= setups.size()) continue;
-    HONE_ASSIGN_OR_RETURN(std::unique_ptr<Device> sibling, device_.NewSibling());
+    HONE_ASSIGN_OR_RETURN(std::unique_ptr<kernels::Device> sibling, device_.NewSibling());
     siblings_.push_back(std::move(sibling));
   }
   return setups;
@@ -173,7 +176,7 @@ StatusOr<std::shared_ptr<Serving::Setup>> Serving::SetupFor(const worker::Run& r
   const std::string name =
       request.held().empty() ? "" : fmt::format("{} {}", stream, NameOfRun(request));
   if (const Kept* kept = kept_.Find(name)) return kept->setup;
-  HONE_ASSIGN_OR_RETURN(Launcher launcher, Load(request.program()));
+  HONE_ASSIGN_OR_RETURN(kernels::Launcher launcher, Load(request.program()));
   HONE_ASSIGN_OR_RETURN(Memory workspace, Allocate(launcher.workspace_bytes(), false));
   std::vector<Memory> copies(in_place_ ? 0 : batches.slots());
   for (size_t slot = 0; slot < copies.size(); ++slot) {
@@ -197,8 +200,8 @@ Status Serving::RunStreams(const Setups& setups, const Batches& batches,
       HONE_RETURN_IF_ERROR(device_.QueueCopy(addresses[slot], whole.data(), std::ssize(whole)));
   }
   if (setups.size() > 1) HONE_RETURN_IF_ERROR(device_.Wait());
-  const auto run = [&](int64_t stream, Context context) {
-    if (context != nullptr) HONE_RETURN_IF_ERROR(UseContext(context));
+  const auto run = [&](int64_t stream, kernels::Context context) {
+    if (context != nullptr) HONE_RETURN_IF_ERROR(kernels::UseContext(context));
     const Setup& setup = *setups[stream];
     std::vector<void*> own = addresses;
     for (size_t slot = 0; slot < own.size(); ++slot) {
@@ -213,7 +216,7 @@ Status Serving::RunStreams(const Setups& setups, const Batches& batches,
   std::vector<std::future<Status>> others;
   for (int64_t stream = 1; stream < std::ssize(setups); ++stream) {
     others.push_back(std::async(std::launch::async, run, stream,
-                                device_.stream() == nullptr ? nullptr : CurrentContext()));
+                                device_.stream() == nullptr ? nullptr : kernels::CurrentContext()));
   }
   Status status = run(0, nullptr);
   for (std::future<Status>& other : others) status.Update(other.get());

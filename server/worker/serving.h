@@ -17,7 +17,8 @@ namespace hone::server {
 class Serving {
  public:
   // The device must outlive it. `in_place`, it runs on the shared memory, and not on copies.
-  Serving(Device& device, bool in_place, HostCode host_code, const worker::Serving& settings)
+  Serving(kernels::Device& device, bool in_place, kernels::HostCode host_code,
+          const worker::Serving& settings)
       : device_(device),
         in_place_(in_place),
         settings_(settings),
@@ -39,7 +40,7 @@ class Serving {
 
   // A plan that is ready to launch on one stream.
   struct Setup {
-    Launcher launcher;
+    kernels::Launcher launcher;
     Memory workspace;
     std::vector<Memory> copies;  // By slot. Only the first stream has those that do not vary.
     bool prepared = false;       // Its launcher has only the steps that must run again.
@@ -55,20 +56,20 @@ class Serving {
 
   StatusOr<Memory> Allocate(int64_t bytes, bool for_tensor);
   StatusOr<Memory> AddressOf(const worker::Run::Held& held);
-  StatusOr<Launcher> Load(const worker::Program& program);
+  StatusOr<kernels::Launcher> Load(const worker::Program& program);
   StatusOr<Setups> SetUpStreams(const worker::Run& request, const Batches& batches);
   StatusOr<std::shared_ptr<Setup>> SetupFor(const worker::Run& request, const Batches& batches,
                                             size_t stream);
   Status RunStreams(const Setups& setups, const Batches& batches, std::vector<void*> addresses);
   Status DropPreparation(const worker::Run& request, Setup& setup);
 
-  Device& device_;
+  kernels::Device& device_;
   const bool in_place_;
   const worker::Serving settings_;
-  const HostMeter meter_;
-  const Loader loader_;
+  const kernels::HostMeter meter_;
+  const kernels::Loader loader_;
   MemoryPool pool_;
-  std::vector<std::unique_ptr<Device>> siblings_;  // The streams after the first.
+  std::vector<std::unique_ptr<kernels::Device>> siblings_;  // The streams after the first.
   std::map<uint64_t, SharedTensors> held_;
   LruCache<Kept> kept_{64};
   v1::Lane lane_;  // Counts since the last Run's reply.

@@ -56,15 +56,16 @@ class RequestHandler {
 
  private:
   Status OpenDevice(const std::string& id) {
-    on_cpu_ = HardwareOf(id) == kCpuId;
-    HONE_ASSIGN_OR_RETURN(device_, on_cpu_ ? OpenCpu() : OpenGpu(HardwareOf(id)));
+    on_cpu_ = kernels::HardwareOf(id) == kernels::kCpuId;
+    HONE_ASSIGN_OR_RETURN(device_,
+                          on_cpu_ ? kernels::OpenCpu() : kernels::OpenGpu(kernels::HardwareOf(id)));
     return OkStatus();
   }
 
   Status Serve(const worker::Request& request, UniqueFd attached, worker::Reply& reply) {
     if (!serving_)
-      serving_ = std::make_unique<Serving>(*device_, request.device() == kCpuId, host_code_,
-                                           request.serving());
+      serving_ = std::make_unique<Serving>(*device_, request.device() == kernels::kCpuId,
+                                           host_code_, request.serving());
     serving_->LimitPool(request.serving().pool_bytes());
     if (request.has_run()) return serving_->Run(request.run(), std::move(attached), reply);
     if (request.has_hold()) return serving_->Hold(request.hold(), std::move(attached));
@@ -78,32 +79,33 @@ class RequestHandler {
     return OkStatus();
   }
 
-  StatusOr<Launcher> Load(const worker::Program& program) const {
+  StatusOr<kernels::Launcher> Load(const worker::Program& program) const {
     return loader_.Load(program.plan(),
                         [&](const std::string& hash) { return program.images().at(hash); });
   }
 
   static Status ListDevices(worker::Reply& reply) {
-    *reply.mutable_devices() = ProbeDevices();
-    for (const std::string& id : HiddenGpus(reply.devices())) reply.add_hidden(id);
-    reply.set_has_driver(HasDriver());
+    *reply.mutable_devices() = kernels::ProbeDevices();
+    for (const std::string& id : kernels::HiddenGpus(reply.devices())) reply.add_hidden(id);
+    reply.set_has_driver(kernels::HasDriver());
     return OkStatus();
   }
 
   static Status Identify(const worker::Identify& request, worker::Reply& reply) {
-    HONE_ASSIGN_OR_RETURN(*reply.mutable_version(), CompilerVersion(request.compiler()));
+    HONE_ASSIGN_OR_RETURN(*reply.mutable_version(), kernels::CompilerVersion(request.compiler()));
     return OkStatus();
   }
 
   Status CompileModule(const worker::Compile& request, worker::Reply& reply) const {
     const SourceFiles files(request.files().begin(), request.files().end());
     if (!folder_.empty()) {
-      HONE_ASSIGN_OR_RETURN(
-          *reply.mutable_image(),
-          CompileSubmitted({request.module(), files, request.device()}, folder_ / "source"));
+      HONE_ASSIGN_OR_RETURN(*reply.mutable_image(),
+                            kernels::CompileSubmitted({request.module(), files, request.device()},
+                                                      folder_ / "source"));
       return OkStatus();
     }
-    HONE_ASSIGN_OR_RETURN(Compiled compiled, Compile(request.module(), files, request.device()));
+    HONE_ASSIGN_OR_RETURN(kernels::Compiled compiled,
+                          kernels::Compile(request.module(), files, request.device()));
     reply.set_image(compiled.log.empty() ? std::move(compiled.image)
                                          : WithNotes(std::move(compiled.image), {}, compiled.log));
     return OkStatus();
@@ -112,17 +114,18 @@ class RequestHandler {
   Status Open(const worker::Open& request) {
     Close();
     HONE_ASSIGN_OR_RETURN(instruments_, device_->NewInstruments(request.instruments_image()));
-    HONE_ASSIGN_OR_RETURN(const Launcher reference, Load(request.reference()));
+    HONE_ASSIGN_OR_RETURN(const kernels::Launcher reference, Load(request.reference()));
     HONE_ASSIGN_OR_RETURN(
-        testbed_, Testbed::Open(*device_, *instruments_, request.problem(), reference,
-                                {request.checks().begin(), request.checks().end()},
-                                request.reference_on_host(),
-                                request.has_slab() ? std::optional(request.slab()) : std::nullopt));
+        testbed_,
+        kernels::Testbed::Open(*device_, *instruments_, request.problem(), reference,
+                               {request.checks().begin(), request.checks().end()},
+                               request.reference_on_host(),
+                               request.has_slab() ? std::optional(request.slab()) : std::nullopt));
     return OkStatus();
   }
 
   Status Verify(const worker::Verify& request, worker::Reply& reply) {
-    StatusOr<Launcher> candidate = Load(request.program());
+    StatusOr<kernels::Launcher> candidate = Load(request.program());
     const Status status = candidate.ok() ? testbed_->Verify(*candidate) : candidate.status();
     if (status.ok()) verified_[request.name()] = *std::move(candidate);
     reply.set_unharmed(!absl::IsInternal(status) && testbed_->unharmed());
@@ -130,14 +133,14 @@ class RequestHandler {
   }
 
   Status Time(const worker::Time& request, const std::string& device, worker::Reply& reply) {
-    std::vector<const Launcher*> candidates;
+    std::vector<const kernels::Launcher*> candidates;
     for (const std::string& name : request.names()) candidates.push_back(&verified_.at(name));
-    std::vector<const Launcher*> runs = candidates;
+    std::vector<const kernels::Launcher*> runs = candidates;
     if (request.lead_in()) runs.insert(runs.begin(), candidates.back());
     HONE_ASSIGN_OR_RETURN(const std::vector<double> times, testbed_->Time(runs, request.warm()));
     reply.mutable_times_us()->Assign(times.end() - std::ssize(candidates), times.end());
     for (size_t i = 0; request.energy() && i < candidates.size(); ++i) {
-      HONE_ASSIGN_OR_RETURN(const double joules, JoulesPerRun(device, *device_, [&] {
+      HONE_ASSIGN_OR_RETURN(const double joules, kernels::JoulesPerRun(device, *device_, [&] {
                               return testbed_->Run(*candidates[i]);
                             }));
       reply.add_joules(joules);
@@ -152,7 +155,7 @@ class RequestHandler {
   }
 
   Status Survey(const worker::Survey& request, worker::Reply& reply) {
-    HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Instruments> instruments,
+    HONE_ASSIGN_OR_RETURN(const std::unique_ptr<kernels::Instruments> instruments,
                           device_->NewInstruments(request.instruments_image()));
     HONE_ASSIGN_OR_RETURN(*reply.mutable_ceilings(), instruments->Survey(request.ceilings_image()));
     return OkStatus();
@@ -166,14 +169,14 @@ class RequestHandler {
   }
 
   const std::filesystem::path folder_;
-  const HostCode host_code_;
-  Loader loader_;
+  const kernels::HostCode host_code_;
+  kernels::Loader loader_;
   bool on_cpu_ = false;
-  std::unique_ptr<Device> device_;
+  std::unique_ptr<kernels::Device> device_;
   std::unique_ptr<Serving> serving_;
-  std::unique_ptr<Instruments> instruments_;
-  std::unique_ptr<Testbed> testbed_;
-  std::map<std::string, Launcher> verified_;
+  std::unique_ptr<kernels::Instruments> instruments_;
+  std::unique_ptr<kernels::Testbed> testbed_;
+  std::map<std::string, kernels::Launcher> verified_;
 };
 
 // Ends the process and its children as soon as the daemon has gone, even in the middle of a
@@ -221,7 +224,7 @@ void RunWorker(const Registry& registry, std::string_view role) {
                       Confine(confinement, DutyOf(role)));
   }
   std::thread watcher(ExitWithDaemon, confinement.folder());
-  if (role == kCompilingRole) WakeNvrtc(true);
+  if (role == kCompilingRole) kernels::WakeNvrtc(true);
 
   RequestHandler handler(registry, confinement.folder());
   while (true) {

@@ -32,8 +32,9 @@ v1::Plan PlanOf(const v1::Module& module) {
 
 void PrepareInstruments(const v1::Environment& environment, const ComputeResources& resources) {
   if (environment.kind() != v1::DEVICE_KIND_GPU) return;
-  resources.modules.Prepare({PlanOf(InstrumentsModule()), PlanOf(CeilingsModule())},
-                            {InstrumentsCode(), environment});
+  resources.modules.Prepare(
+      {PlanOf(kernels::InstrumentsModule()), PlanOf(kernels::CeilingsModule())},
+      {kernels::InstrumentsCode(), environment});
 }
 
 StatusOr<std::string> InstrumentImage(const v1::Module& module, const v1::Environment& environment,
@@ -41,7 +42,7 @@ StatusOr<std::string> InstrumentImage(const v1::Module& module, const v1::Enviro
   if (environment.kind() != v1::DEVICE_KIND_GPU) return "";
   HONE_ASSIGN_OR_RETURN(
       const worker::Program program,
-      resources.modules.ProgramOf(PlanOf(module), {InstrumentsCode(), environment}));
+      resources.modules.ProgramOf(PlanOf(module), {kernels::InstrumentsCode(), environment}));
   return program.images().begin()->second;
 }
 
@@ -49,9 +50,9 @@ Status SurveyWith(Worker& worker, const std::string& device, const v1::Environme
                   const ComputeResources& resources) {
   worker::Request request = resources.RequestFor(device);
   HONE_ASSIGN_OR_RETURN(*request.mutable_survey()->mutable_ceilings_image(),
-                        InstrumentImage(CeilingsModule(), environment, resources));
+                        InstrumentImage(kernels::CeilingsModule(), environment, resources));
   HONE_ASSIGN_OR_RETURN(*request.mutable_survey()->mutable_instruments_image(),
-                        InstrumentImage(InstrumentsModule(), environment, resources));
+                        InstrumentImage(kernels::InstrumentsModule(), environment, resources));
   HONE_ASSIGN_OR_RETURN(const Turns::Turn turn,
                         resources.devices.turns().Take({device}, Turns::Purpose::kMeasure));
   const ProcessPauser::Hold compilers =
@@ -99,11 +100,12 @@ Reference WithoutComparison(Reference reference) {
 
 }  // namespace
 
-Status SurveyDevice(const v1::Device& device, const ComputeResources& resources) {
-  PrepareInstruments(device.environment(), resources);
-  const std::string role = MeasuringRole(device.id());
+Status SurveyDevice(const std::string& device, const v1::Environment& environment,
+                    const ComputeResources& resources) {
+  PrepareInstruments(environment, resources);
+  const std::string role = MeasuringRole(device);
   HONE_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, resources.workers.Take(role));
-  const Status status = SurveyWith(*worker, device.id(), device.environment(), resources);
+  const Status status = SurveyWith(*worker, device, environment, resources);
   if (IsFitAfter(*worker, status)) resources.workers.GiveBack(role, std::move(worker));
   return status;
 }
@@ -256,8 +258,9 @@ Status WorkerMeasurer::OpenWithReference() {
   if (reference_.slab) *open.mutable_slab() = *reference_.slab;
   HONE_ASSIGN_OR_RETURN(*open.mutable_reference(),
                         resources().modules.ProgramOf(reference.plan, target_));
-  HONE_ASSIGN_OR_RETURN(*open.mutable_instruments_image(),
-                        InstrumentImage(InstrumentsModule(), instance_.environment(), resources()));
+  HONE_ASSIGN_OR_RETURN(
+      *open.mutable_instruments_image(),
+      InstrumentImage(kernels::InstrumentsModule(), instance_.environment(), resources()));
   // A caller's samples and reference get a run's time each.
   const Seconds deadline =
       instance_.code().submission ? 2 * resources().trial_timeout : kSetUpTimeout;

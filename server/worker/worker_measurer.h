@@ -9,7 +9,8 @@ namespace hone::server {
 
 // Measures the ceilings of the CPU or a card, busy or not, and gives them to `resources.devices`.
 // It opens no problem. Its worker goes back to the pool with no memory allocated. Thread-safe.
-Status SurveyDevice(const v1::Device& device, const ComputeResources& resources);
+Status SurveyDevice(const std::string& device, const v1::Environment& environment,
+                    const ComputeResources& resources);
 
 // Measures in a disposable worker. After a candidate has crashed, hung or written where it must
 // not, the worker is replaced, and only that candidate fails. If the reference is lost, the tune

@@ -112,6 +112,26 @@ def test_the_start_pages_kernel_is_tuned_once_and_travels_in_a_bundle(node):
     assert "tuned 0, reused 1" in summary(container)
 
 
+def test_the_tutorials_code_is_the_examples_and_its_operation_runs(hone):
+    page = PAGES["adding-an-operation"]
+    code = "".join("".join(file.read_text().split()) for file in ROOT.glob("examples/cosface/*"))
+    for block in blocks(page, "cpp"):
+        for piece in block.split("…"):
+            assert "".join(piece.split()) in code
+
+    random = np.random.default_rng(1)
+    x, w, labels = random.random((5, 7), "f4"), random.random((3, 7), "f4"), np.arange(5) % 3
+    for name, array in {"x": x, "w": w, "labels": labels}.items():
+        np.save(hone.folder / name, array)
+    hone.serve(program="faulty_honed")
+    for command in commands_of(page):
+        hone(command.removeprefix("hone "))
+    hone.python(PRELUDE + blocks(page, "python")[0] + "numpy.save('executed', y)")
+    for name in ("y.npy", "executed.npy"):
+        expected = 30 * (x @ w.T - 0.2 * np.eye(3)[labels])
+        np.testing.assert_allclose(np.load(hone.folder / name), expected, rtol=1e-5)
+
+
 def test_the_query_of_the_store_runs(hone):
     hone("tune matmul m=2 n=2 k=2")
     query = shlex.split(blocks(PAGES["store"], "console")[0].splitlines()[0])[-1]

@@ -64,6 +64,22 @@ def test_alpha_and_beta_have_any_value_after_one_tune(hone):
     assert hone.json("stats")["tunes"] == 1
 
 
+def test_inputs_with_roles_may_come_in_any_order(hone):
+    shapes = {"a": (9, 20), "b": (20, 17), "c": (9, 17), "bias": (17,), "x=y": (9, 1)}
+    a, b, c, bias, column = arrays = [integers(shape) for shape in shapes.values()]
+    for name, array in zip(shapes, arrays, strict=True):
+        np.save(hone.folder / name, array)
+    hone("keep kept c.npy")
+    for words, expected in {
+        "a.npy b.npy bias=bias.npy addend=c.npy beta=2": a @ b + 2 * c + bias,
+        "addend=@kept a.npy b.npy": a @ b + c,
+        "a.npy b.npy x=y.npy addend=c.npy": a @ b + c + column,
+    }.items():
+        hone(f"run matmul {words} -o out.npy")
+        np.testing.assert_array_equal(np.load(hone.folder / "out.npy"), expected)
+    assert "no input 'z'" in hone("run matmul a.npy b.npy z=c.npy -o out.npy", status=2)
+
+
 @pytest.mark.parametrize(
     ("activation", "function"),
     [

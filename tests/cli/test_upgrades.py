@@ -177,7 +177,8 @@ def test_a_checksum_covers_what_a_family_uses_on_that_kind_of_device(tmp_path):
     def checksums():
         found = {}
         for family in ("matmul", "conv", "rows", "source"):
-            values = f"-DROOT={tmp_path}", f"-DFAMILY={family}", f"-DHEADER={tmp_path}/header"
+            values = f"-DROOT={tmp_path}", f"-DHEADER={tmp_path}/header"
+            values += (f"-DFAMILY=kernels/families/{family}",)
             subprocess.run(["cmake", *values, "-P", ROOT / "cmake" / "embed.cmake"], check=True)
             cpu, gpu = re.findall(r'"(\w{32})"', (tmp_path / "header").read_text())
             found |= {f"{family}/cpu": cpu, f"{family}/gpu": gpu}
@@ -191,8 +192,11 @@ def test_a_checksum_covers_what_a_family_uses_on_that_kind_of_device(tmp_path):
 
     assert changed_by("device/element.h", '\n// A "comment"; and  another.\n') == ""
     assert changed_by("device/hopper/wgmma.cuh") == "matmul/gpu conv/gpu"
-    assert changed_by("families/matmul/hopper_guesses.cc") == "matmul/gpu conv/gpu"
-    assert changed_by("families/matmul/cpu_micro.cc") == "matmul/cpu conv/cpu"
+    assert changed_by("product/gpu/hopper_guesses.cc") == "matmul/gpu conv/gpu"
+    assert changed_by("product/cpu/micro.cc") == "matmul/cpu conv/cpu"
+    assert changed_by("device/hopper/tiled_loader.cuh") == "matmul/gpu conv/gpu"
+    assert changed_by("families/conv/hopper_operands.cuh") == "conv/gpu"
+    assert changed_by("families/matmul/describe.cc") == "matmul/cpu matmul/gpu"
     assert changed_by("families/rows/table.h") == "rows/cpu rows/gpu"
     assert changed_by("launch/cublaslt.cc") == "matmul/gpu"
     assert changed_by("launch/cudnn.cc") == "conv/gpu"

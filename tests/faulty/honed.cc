@@ -1,4 +1,4 @@
-// The daemon with one more family, whose candidates misbehave on request:
+// The daemon with the example operation, and a family whose candidates misbehave on request:
 //
 //   twice n=64 candidates=slow,crash,quick [many=500] [file=PATH]
 //
@@ -29,6 +29,7 @@
 #include "base/numbers.h"
 #include "embedded/faulty.h"
 #include "kernels/families/builtin.h"
+#include "listed/examples.h"
 #include "server/program.h"
 #include "tests/faulty/twice.h"
 #include "tuning/family/plan.h"
@@ -231,7 +232,8 @@ class Faulty final : public Family {
 }  // namespace hone::test
 
 int main(int argc, char** argv) {
-  hone::Registry registry = hone::BuiltinFamilies();
+  hone::Registry registry = hone::kernels::BuiltinFamilies();
+  hone::kernels::examples::Register(registry);
   registry.Add(std::make_unique<hone::test::Faulty>());
   return hone::server::DaemonMain(argc, argv, registry, hone::test::CardInFile());
 }

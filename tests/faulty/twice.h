@@ -5,6 +5,8 @@
 
 namespace hone::test {
 
+using namespace kernels;
+
 enum class Conduct { kRight, kCrash, kHalfWork, kHalfOutput, kOverrun, kChangeInput };
 
 inline void Twice(Conduct conduct, float* x, float* y, i64 n, volatile float* null) {

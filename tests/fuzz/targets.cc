@@ -25,6 +25,8 @@
 namespace hone::fuzz {
 namespace {
 
+using namespace kernels;
+
 using Seeds = std::vector<std::string>;
 
 void Promise(bool kept, std::string_view promise) {

@@ -51,6 +51,35 @@ TEST_CASE("Each kind of kernel compiles for older and newer GPUs") {
     REQUIRE_OK(Compile(module, InstrumentsCode().sources, Gpu(compute_capability)));
 }
 
+TEST_CASE("The example's epilogue compiles into every main loop") {
+  const ProblemInstance instance = Value(OnHopper("cosface bf16[16,512] bf16[999,512] i64[16]"));
+  const Space space = instance.MakeSpace({}, Breadth::kWhole);
+  std::set<std::string> names;
+  for (size_t i = 0; i < space.size(); ++i) {
+    if (names.insert(space[i].name()).second)
+      CheckCompiles(Value(instance.Plan(space[i])), instance.code(), 90);
+  }
+  CHECK(names == std::set<std::string>{"gemv", "hopper", "portable", "simple"});
+  CheckCompiles(instance.MakeReference().plan, instance.code(), 90);
+}
+
+TEST_CASE("A main loop says what a part that does not fit it needs") {
+  const auto [loop, constant, value, need] =
+      GENERATE(table<std::string, std::string, std::string, std::string>(
+          {{"hopper", "EPILOGUE_PART", "AsPlanned", "the epilogue needs output, rows, columns"},
+           {"hopper", "SCHEDULER_PART", "Strides", "the scheduler needs Tile operator()"},
+           {"hopper", "B_PART", "MatrixOperand<F16,Major::kK>", "wgmma mixes only"},
+           {"hopper", "GEOMETRY", "64,64,1,false,Split(0),StoreKind(2),2,{8192,9216}",
+            "must fill it"},
+           {"portable", "GEOMETRY", "32,32,16,1,1,2,true", "holds exactly one tile"}}));
+  const ProblemInstance instance =
+      Value(OnHopper("matmul m=512 n=512 k=512 dtype=bf16 layout=nt only=" + loop));
+  v1::Plan plan = Value(instance.Plan(instance.MakeSpace()[0]));
+  v1::Module& module = *ModulesOf(plan).at(0);
+  module.mutable_constants()->at(constant) = value;
+  CHECK_ERROR(Compile(module, instance.code().sources, Gpu()), kUnknown, need);
+}
+
 TEST_CASE("Row operations and searches compile for older and newer GPUs") {
   const int compute_capability = GENERATE(75, 120);
   for (const char* problem :

@@ -43,6 +43,14 @@ TEST_CASE("Each kind of kernel is right on ragged tiles in every layout", "[gpu]
   VerifyEachKind(rig, Pitched(127, 120, 131, 136));
 }
 
+TEST_CASE("Each kind of kernel is right with the example's own epilogue", "[gpu][sanitize]") {
+  Rig rig(NeedGpu());
+  for (const char* problem :
+       {"cosface bf16[520,1096] bf16[328,1096] i64[520]", "cosface f16[9,131] f16[77,131] i64[9]",
+        "cosface f32[127,131] f32[129,131] i64[127]"})
+    VerifyEachKind(rig, Value(ParseProblem(problem)));
+}
+
 TEST_CASE("Random GPU candidates are right on random products", "[gpu]") {
   NeedGpu();
   Rig rig(v1::DEVICE_KIND_GPU);

@@ -63,3 +63,17 @@ def test_sums_of_halves_are_kept_in_f32(run):
     assert run("reduce", np.ones(5000, "f2"), fn="sum").tolist() == 5000
     assert run("reduce", np.ones((2, 0), "f2"), fn="sum").tolist() == [0, 0]
     assert run("softmax", np.ones((0, 3), "f2")).shape == (0, 3)
+
+
+def test_a_keyword_that_is_a_tensor_is_the_input_of_that_role(execute, device):
+    torch = pytest.importorskip("torch")
+    x = torch.randn(5, 8, device=device)
+    mean, variance, weight, bias = torch.rand(4, 8, device=device) + 0.5
+    torch.testing.assert_close(
+        execute("layernorm", x, bias=bias, weight=weight, eps=0.1),
+        torch.nn.functional.layer_norm(x, (8,), weight, bias, 0.1),
+    )
+    torch.testing.assert_close(
+        execute("batchnorm", x, mean, variance=variance, bias=bias, weight=weight),
+        torch.nn.functional.batch_norm(x, mean, variance, weight, bias),
+    )

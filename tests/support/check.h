@@ -13,7 +13,11 @@
 
 #include "base/status.h"
 
+namespace hone::kernels {}
+
 namespace hone::test {
+
+using namespace kernels;
 
 inline Status StatusOf(const Status& status) { return status; }
 template <typename T>

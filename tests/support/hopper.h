@@ -3,13 +3,20 @@
 
 #include "client/formats/workload.h"
 #include "kernels/families/builtin.h"
+#include "listed/examples.h"
 #include "tests/support/check.h"
 #include "tests/support/environments.h"
 
 namespace hone::test {
 
+inline Registry AllFamilies() {
+  Registry registry = BuiltinFamilies();
+  examples::Register(registry);
+  return registry;
+}
+
 inline StatusOr<ProblemInstance> OnHopper(const v1::Problem& problem) {
-  static const Registry kRegistry = BuiltinFamilies();
+  static const Registry kRegistry = AllFamilies();
   return kRegistry.Find(problem, Gpu());
 }
 

@@ -5,11 +5,10 @@
 
 #include "base/hash.h"
 #include "kernels/compile/nvrtc.h"
-#include "kernels/families/builtin.h"
 #include "kernels/launch/gpus.h"
 #include "kernels/measure/instruments_code.h"
 #include "kernels/measure/probe.h"
-#include "tests/support/check.h"
+#include "tests/support/hopper.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/text.h"
 
@@ -23,14 +22,14 @@ std::string RecipeOf(const v1::Module& module) {
 }  // namespace
 
 Rig::Rig(v1::DeviceKind kind)
-    : registry_(BuiltinFamilies()),
+    : registry_(AllFamilies()),
       described_(kind == v1::DEVICE_KIND_GPU ? Value(ListGpus()).front() : DescribeCpu()),
       loader_({.functions = registry_.AllHostFunctions()}),
       device_(kind == v1::DEVICE_KIND_GPU ? Value(OpenGpu(described_.id())) : OpenCpu()) {
   std::string image;
   if (kind == v1::DEVICE_KIND_GPU) {
-    image =
-        Value(hone::Compile(InstrumentsModule(), InstrumentsCode().sources, environment())).image;
+    image = Value(kernels::Compile(InstrumentsModule(), InstrumentsCode().sources, environment()))
+                .image;
   }
   instruments_ = Value(device_->NewInstruments(image));
 }
@@ -86,7 +85,7 @@ void Rig::Compile(std::vector<v1::Plan> plans, const FamilyCode& code) {
   while (threads.size() < std::min<size_t>(std::thread::hardware_concurrency(), jobs.size())) {
     threads.emplace_back([&] {
       for (size_t i = next++; i < jobs.size(); i = next++)
-        jobs[i].second = hone::Compile(*jobs[i].first, code.sources, environment());
+        jobs[i].second = kernels::Compile(*jobs[i].first, code.sources, environment());
     });
   }
   threads.clear();

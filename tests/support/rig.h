@@ -4,6 +4,7 @@
 
 #include "kernels/launch/launcher.h"
 #include "kernels/measure/testbed.h"
+#include "tests/support/check.h"
 #include "tuning/family/registry.h"
 
 namespace hone::test {

@@ -82,7 +82,9 @@ TEST_CASE("Impossible geometry is refused with the field's name") {
 TEST_CASE("Each kind of layer is first given the kernel that was made for it") {
   const std::string layer = "conv n=32 size=56x56 dtype=f16 ";
   CHECK(KernelsOf(layer + "c=256 k=256 filter=3") == " conv_hopper");
-  CHECK(KernelsOf(layer + "c=256 k=256 filter=1") == " matmul_hopper");
+  const ProblemInstance pointwise = Value(OnHopper(layer + "c=256 k=256 filter=1"));
+  v1::Plan plain = Value(pointwise.Plan(pointwise.MakeSpace()[1]));
+  CHECK(ModulesOf(plain).at(0)->constants().at("A_PART").starts_with("MatrixOperand"));
   for (const char* thin :
        {"c=3 k=64 filter=7 stride=2", "c=128 k=3 filter=3", "c=96 k=96 filter=7 groups=96"})
     CHECK(KernelsOf(layer + thin).ends_with(" conv_patch"));

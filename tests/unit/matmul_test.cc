@@ -56,7 +56,7 @@ TEST_CASE("A bad term is refused with its cause") {
   const v1::Tensor fp8 = MakeTensor(v1::DTYPE_F8E4M3, {4, 4});
   CHECK_ERROR(OnHopper(WithInputs("beta=1", {square, square})), kInvalidArgument, "one more input");
   CHECK_ERROR(OnHopper(WithInputs("", {square, square, square, square})), kInvalidArgument,
-              "needs beta");
+              "at most 3 inputs here, not 4: a, b, bias");
   CHECK_ERROR(OnHopper(WithInputs("", {fp8, fp8})), kInvalidArgument, "scales");
   CHECK_ERROR(OnHopper(WithInputs("", {square, square, fp8})), kInvalidArgument,
               "the bias: it is f8e4m3");

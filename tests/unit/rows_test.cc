@@ -3,7 +3,7 @@
 #include <cmath>
 #include <set>
 
-#include "kernels/families/common/attributes.h"
+#include "kernels/common/attributes.h"
 #include "tests/support/hopper.h"
 #include "tests/support/random_inputs.h"
 #include "tests/support/random_refusals.h"
@@ -43,7 +43,7 @@ TEST_CASE("A bad row operation is refused with its cause") {
         {"rmsnorm statistics=true f32[2,3] -> f32[2,3] f32[2]:[2]", "not row-major"},
         {"layernorm statistics=true f32[2,3] -> f32[2,3] f32[2]", "it gives 3 outputs"},
         {"batchnorm rows=0 cols=3 statistics=true", "an empty x has none"},
-        {"batchnorm f32[2,3] f32[3]", "a mean and a variance"},
+        {"batchnorm f32[2,3] f32[3]", "variance is missing"},
         {"batchnorm f32[3] f32[3] f32[3]", "2 dimensions"},
         {"batchnorm f16[2,3] f32[3] f16[3]", "variance: "},
         {"batchnorm channels=first f32[2,3,4] f32[4] f32[4]", "mean: "},
@@ -174,6 +174,7 @@ TEST_CASE("A type that kernels cannot read is refused by name") {
                                 "knn queries=1 n=2 dim=2 k=1", "distances queries=1 n=2 dim=2",
                                 "reduce fn=max rows=2 cols=2", "batchnorm rows=2 cols=2"})
       CHECK_ERROR(OnHopper(fmt::format("{} dtype={}", problem, dtype)), kInvalidArgument, dtype);
+    if (dtype == "i64") continue;  // A family may take indices.
     v1::Problem forgotten;
     *forgotten.add_inputs() = Value(Canonical(MakeTensor(Value(ParseDType(dtype)), {2})));
     CHECK_ERROR(CheckElementTypes(forgotten), kInvalidArgument, "no type " + dtype);

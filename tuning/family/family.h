@@ -76,7 +76,8 @@ struct Reference {
   // A built-in family's shares no code with the candidates, and writes each output as row-major
   // f64.
   v1::Plan plan;
-  // A candidate must pass each of them. It is then timed on the last one's inputs.
+  // A candidate must pass each of them. It is then timed on the last one's inputs. Those are
+  // random, unless the check has a sample of one.
   std::vector<worker::Check> checks;
 
   bool on_host = false;     // It runs on the CPU, whatever the candidates' device is.

@@ -79,7 +79,7 @@ Space ProblemInstance::MakeSpace(const std::vector<v1::Strategy>& only, Breadth 
         if (!plan.ok()) return std::nullopt;
         return Drawbacks{plan->nondeterministic(), plan->workspace_bytes()};
       },
-      SIZE_MAX, breadth);
+      SIZE_MAX, breadth, ceilings_);
   for (const v1::Strategy& strategy : only) space.Add(Guess{strategy});
   if (only.empty()) family_->Fill(problem(), environment(), space);
   return space;
@@ -95,7 +95,7 @@ std::optional<v1::Strategy> ProblemInstance::BestGuess(const Usable& usable) con
         first = strategy;
         return Drawbacks();
       },
-      1);
+      1, Breadth::kLikely, ceilings_);
   family_->Fill(problem(), environment(), one);
   return first;
 }

@@ -56,6 +56,9 @@ class ProblemInstance {
   static constexpr int64_t kSlabBytes = 256 << 20;
   Reference MakeReference(int64_t slab_bytes = kSlabBytes) const;
 
+  // What the device was measured to do. This orders the guesses, and is no part of the key.
+  void SetCeilings(v1::Ceilings ceilings) { ceilings_ = std::move(ceilings); }
+
   // Moves it to a user's namespace.
   void SetOwner(const std::string& owner);
 
@@ -68,6 +71,7 @@ class ProblemInstance {
   std::shared_ptr<const Family> family_;
   Description description_;  // Its problem has moved to the key.
   v1::Key key_;
+  v1::Ceilings ceilings_;
 };
 
 // The families that a daemon serves. Thread-safe once the last has been added.

@@ -49,8 +49,11 @@ class Space {
   // By default everything is eligible. Once it is full(), a family need add no more.
   explicit Space(
       Appraise appraise = [](const v1::Strategy&) { return Drawbacks(); }, size_t wanted = SIZE_MAX,
-      Breadth breadth = Breadth::kLikely)
-      : appraise_(std::move(appraise)), wanted_(wanted), breadth_(breadth) {}
+      Breadth breadth = Breadth::kLikely, v1::Ceilings ceilings = {})
+      : appraise_(std::move(appraise)),
+        wanted_(wanted),
+        breadth_(breadth),
+        ceilings_(std::move(ceilings)) {}
 
   // Strategies that are ineligible, or are here already, are left out.
   void Add(const Guess& guess);
@@ -64,7 +67,7 @@ class Space {
 
   // Adds a space behind this one and its reserves, to be searched only if all of them fail. The
   // result is valid until the next call.
-  Space& AddReserve() { return reserves_.emplace_back(appraise_, wanted_, breadth_); }
+  Space& AddReserve() { return reserves_.emplace_back(appraise_, wanted_, breadth_, ceilings_); }
 
   // The first reserve, with the others behind it. None if there is none.
   std::optional<Space> Reserve() const;
@@ -84,6 +87,7 @@ class Space {
   bool full() const { return size() >= wanted_; }
   bool modelled() const;  // A family has guessed the costs.
   Breadth breadth() const { return breadth_; }
+  const v1::Ceilings& ceilings() const { return ceilings_; }  // For a cost model; empty if unknown.
   bool sampled() const { return !sampled_.empty(); }
   v1::Strategy operator[](size_t index) const;
   Drawbacks DrawbacksOf(const v1::Strategy& strategy) const {
@@ -100,6 +104,7 @@ class Space {
   Appraise appraise_;
   size_t wanted_;
   Breadth breadth_;
+  v1::Ceilings ceilings_;
   std::vector<Space> reserves_;
   std::vector<Grid> sampled_;
   std::vector<std::pair<v1::StrategyKind, std::string>> names_;

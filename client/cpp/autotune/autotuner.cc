@@ -97,7 +97,9 @@ bool IsSame(const v1::Strategy& one, const v1::Strategy& other) {
   return StrategyText(one) == StrategyText(other);
 }
 
-bool IsCaptured(const Contest& contest) { return contest.stream && IsCapturing(*contest.stream); }
+bool IsCaptured(const Contest& contest) {
+  return contest.stream && kernels::IsCapturing(*contest.stream);
+}
 
 // Fails with kAborted if leases keep ending before anything new has run.
 StatusOr<Pick> TuneWithDaemon(const Connection& daemon, const v1::Offer& offer,
@@ -156,7 +158,7 @@ StatusOr<v1::Offer> OfferOf(const Contest& contest, const Config& config) {
   query.set_timing_mode(contest.rules.timing_mode);
   query.mutable_device()->set_kind(contest.stream ? v1::DEVICE_KIND_GPU : v1::DEVICE_KIND_CPU);
   if (contest.stream) {
-    HONE_ASSIGN_OR_RETURN(*query.mutable_device()->mutable_uuid(), CurrentGpu());
+    HONE_ASSIGN_OR_RETURN(*query.mutable_device()->mutable_uuid(), kernels::CurrentGpu());
   }
   offer.set_default_meanwhile(!contest.rules.wait);
 
@@ -245,10 +247,10 @@ class Autotuner::Attempt {
   StatusOr<LocalMeasurer*> Measurer() {
     if (bench_) return &bench_->measurer;
     const int64_t reserve_bytes = tuner_.config_.memory_reserve_mib << 20;
-    HONE_ASSIGN_OR_RETURN(std::unique_ptr<Gauges> gauges,
+    HONE_ASSIGN_OR_RETURN(std::unique_ptr<kernels::Gauges> gauges,
                           contest_.stream
                               ? tuner_.gauge_maker_.Make(*contest_.stream, reserve_bytes)
-                              : NewHostGauges());
+                              : kernels::NewHostGauges());
     bench_ = std::make_unique<Bench>(std::move(gauges), *this);
     return &bench_->measurer;
   }
@@ -341,13 +343,13 @@ class Autotuner::Attempt {
   }
 
   struct Bench {
-    Bench(std::unique_ptr<Gauges> its_gauges, const Attempt& of)
+    Bench(std::unique_ptr<kernels::Gauges> its_gauges, const Attempt& of)
         : gauges(std::move(its_gauges)),
           verifier(of.candidates_, *gauges, of.contest_.rules, of.offer_,
                    of.contest_.has_reference),
           measurer(of.candidates_, *gauges, of.contest_.rules, verifier) {}
 
-    std::unique_ptr<Gauges> gauges;
+    std::unique_ptr<kernels::Gauges> gauges;
     Verifier verifier;
     LocalMeasurer measurer;
   };

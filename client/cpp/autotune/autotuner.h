@@ -15,7 +15,7 @@ struct Contest {
   std::string name;
   std::map<std::string, std::string> key;
   std::string code;  // Any text that changes when the candidates do. Its hash is in the key.
-  std::optional<Stream>
+  std::optional<kernels::Stream>
       stream;  // Where they queue work, in the thread's CUDA context; none on the CPU.
   bool has_reference = false;  // Otherwise the default gives the expected outputs.
   Rules rules = {};
@@ -82,7 +82,7 @@ class Autotuner {
   const Config config_;
   const StatusOr<Connection> connection_;
   const Warn warn_;
-  StreamGaugeMaker gauge_maker_;
+  kernels::StreamGaugeMaker gauge_maker_;
   ForkSafeMutex mutex_;      // Guards the rest.
   LruCache<PickPtr> picks_;  // A key's winner by its memo, and what runs by that and the sizes.
   LruCache<Checks> checks_;  // By the memo.

@@ -36,7 +36,7 @@ struct Argument {
   };
 
   std::string name;  // For messages.
-  Buffer buffer;
+  kernels::Buffer buffer;
   Role role = Role::kOutput;
   int element_bytes = 0;  // Zero unless its elements are numbers.
 
@@ -48,7 +48,7 @@ struct Argument {
 struct Results {
   // Must be equal: shapes, and any values that have no buffer. A message quotes one line of it.
   std::string form = {};
-  std::vector<Buffer> buffers = {};
+  std::vector<kernels::Buffer> buffers = {};
   std::vector<std::string> names = {};  // Of the buffers, for messages. There may be none.
   bool returned = false;                // There is a result among them.
 };
@@ -76,7 +76,7 @@ class BoundCandidates {
   virtual StatusOr<std::vector<Argument>> Arguments(const v1::Strategy& strategy) = 0;
 
   // The same candidates, with copies of the tensors. `copy` makes one that outlives the result.
-  using Copier = std::function<StatusOr<void*>(const Buffer&)>;
+  using Copier = std::function<StatusOr<void*>(const kernels::Buffer&)>;
   virtual StatusOr<std::unique_ptr<BoundCandidates>> Duplicate(const Copier& copy) = 0;
 
   // Overwrites the memory that a run is likely to be given for its results. It may hold an earlier

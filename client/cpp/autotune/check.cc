@@ -23,7 +23,7 @@ struct PoisonedMalloc {
   PoisonedMalloc& operator=(const PoisonedMalloc&) = delete;
 };
 
-bool IsSameMemory(const Buffer& one, const Buffer& other) {
+bool IsSameMemory(const kernels::Buffer& one, const kernels::Buffer& other) {
   return one.data == other.data && one.bytes == other.bytes;
 }
 
@@ -131,7 +131,7 @@ Status Check::Save(const std::vector<Argument>& arguments) {
 
 StatusOr<Check::Kept> Check::Keep(const Results& results) const {
   Kept kept{results.form, {}};
-  for (const Buffer& buffer : results.buffers) {
+  for (const kernels::Buffer& buffer : results.buffers) {
     HONE_ASSIGN_OR_RETURN(Snapshot copy, Snapshot::Take(gauges_, buffer));
     kept.buffers.push_back(std::move(copy));
   }

@@ -13,7 +13,8 @@ namespace hone::internal {
 class Check {
  public:
   // The first two must outlive this. With no tolerance, whatever runs passes.
-  Check(BoundCandidates& candidates, Gauges& gauges, const std::optional<Tolerance>& tolerance)
+  Check(BoundCandidates& candidates, kernels::Gauges& gauges,
+        const std::optional<Tolerance>& tolerance)
       : candidates_(candidates), gauges_(gauges), tolerance_(tolerance) {}
 
   // Unless it fails, what it gives is from then on the expected.
@@ -50,7 +51,7 @@ class Check {
   Status Restore(const Writes& writes);
 
   BoundCandidates& candidates_;
-  Gauges& gauges_;
+  kernels::Gauges& gauges_;
   const std::optional<Tolerance> tolerance_;
 
   std::vector<Saved> saved_;

@@ -11,7 +11,8 @@ namespace hone::internal {
 class LocalMeasurer final : public Measurer {
  public:
   // All that these refer to must outlive it.
-  LocalMeasurer(BoundCandidates& candidates, Gauges& gauges, const Rules& rules, Verifier& verifier)
+  LocalMeasurer(BoundCandidates& candidates, kernels::Gauges& gauges, const Rules& rules,
+                Verifier& verifier)
       : candidates_(candidates), gauges_(gauges), rules_(rules), verifier_(verifier) {}
 
   void Prepare(std::span<const v1::Strategy> strategies) override;
@@ -36,7 +37,7 @@ class LocalMeasurer final : public Measurer {
   Status Agree(const std::vector<v1::Trial*>& trials) const;
 
   BoundCandidates& candidates_;
-  Gauges& gauges_;
+  kernels::Gauges& gauges_;
   const Rules& rules_;
   Verifier& verifier_;
 

@@ -8,25 +8,26 @@ namespace hone::internal {
 class Snapshot {
  public:
   // `gauges` must outlive the result.
-  static StatusOr<Snapshot> Take(Gauges& gauges, const Buffer& buffer);
+  static StatusOr<Snapshot> Take(kernels::Gauges& gauges, const kernels::Buffer& buffer);
 
-  const Buffer& buffer() const { return copy_; }
+  const kernels::Buffer& buffer() const { return copy_; }
 
-  StatusOr<bool> Equals(const Buffer& buffer) const;
-  Status Restore(const Buffer& buffer) const;  // Takes a buffer like the one that was copied.
+  StatusOr<bool> Equals(const kernels::Buffer& buffer) const;
+  Status Restore(
+      const kernels::Buffer& buffer) const;  // Takes a buffer like the one that was copied.
 
   // Fails with kDataLoss, and the size of the error, unless the buffer is close to the copy.
-  Status CheckClose(const Buffer& buffer, const Tolerance& tolerance);
+  Status CheckClose(const kernels::Buffer& buffer, const Tolerance& tolerance);
 
  private:
-  Snapshot(Gauges& gauges, std::shared_ptr<char> memory, const Buffer& copy)
+  Snapshot(kernels::Gauges& gauges, std::shared_ptr<char> memory, const kernels::Buffer& copy)
       : gauges_(&gauges), memory_(std::move(memory)), copy_(copy) {}
 
-  StatusOr<double> AbsoluteFor(const Buffer& buffer, double relative);
+  StatusOr<double> AbsoluteFor(const kernels::Buffer& buffer, double relative);
 
-  Gauges* gauges_;
+  kernels::Gauges* gauges_;
   std::shared_ptr<char> memory_;
-  Buffer copy_;
+  kernels::Buffer copy_;
   std::string sample_;  // These two are found when they are first needed.
   double mean_magnitude_ = 0;
 };

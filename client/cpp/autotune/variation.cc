@@ -12,10 +12,11 @@ namespace hone::internal {
 namespace {
 
 void MapFloats(std::string& bytes, v1::DType dtype, const auto& map) {
-  WithElement(dtype, [&]<typename Element>(Element element) {
+  kernels::WithElement(dtype, [&]<typename Element>(Element element) {
     for (size_t at = 0; at < bytes.size(); at += sizeof element) {
       std::memcpy(&element, &bytes[at], sizeof element);
-      Narrow(static_cast<Accumulator<Element>>(map(Widen(element))), element);
+      kernels::Narrow(static_cast<kernels::Accumulator<Element>>(map(kernels::Widen(element))),
+                      element);
       std::memcpy(&bytes[at], &element, sizeof element);
     }
   });
@@ -24,18 +25,18 @@ void MapFloats(std::string& bytes, v1::DType dtype, const auto& map) {
 // The place after the last float that is not zero.
 int64_t EndOfValues(std::string_view bytes, v1::DType dtype) {
   size_t end = bytes.size();
-  WithElement(dtype, [&]<typename Element>(Element element) {
+  kernels::WithElement(dtype, [&]<typename Element>(Element element) {
     for (; end >= sizeof(Element); end -= sizeof(Element)) {
       std::memcpy(&element, &bytes[end - sizeof element], sizeof element);
-      if (Widen(element) != 0) break;
+      if (kernels::Widen(element) != 0) break;
     }
   });
   return static_cast<int64_t>(end);
 }
 
-Status VaryOne(Gauges& gauges, const Argument& argument, int64_t position,
+Status VaryOne(kernels::Gauges& gauges, const Argument& argument, int64_t position,
                const Evidence& evidence) {
-  const Buffer& buffer = argument.buffer;
+  const kernels::Buffer& buffer = argument.buffer;
   HONE_ASSIGN_OR_RETURN(const Variety variety, VarietyOf(gauges, argument));
   const bool writable = argument.role != Argument::Role::kInput;
   const bool is_float = buffer.dtype != v1::DTYPE_UNSPECIFIED;
@@ -69,10 +70,11 @@ Status VaryOne(Gauges& gauges, const Argument& argument, int64_t position,
 
 }  // namespace
 
-StatusOr<Variety> VarietyOf(Gauges& gauges, const Argument& argument) {
+StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument) {
   const size_t width = std::max(argument.element_bytes, 1);
-  HONE_ASSIGN_OR_RETURN(std::string sample,
-                        SampleOf(argument.buffer, std::bind_front(&Gauges::Copy, &gauges)));
+  HONE_ASSIGN_OR_RETURN(
+      std::string sample,
+      SampleOf(argument.buffer, std::bind_front(&kernels::Gauges::Copy, &gauges)));
   if (argument.buffer.dtype != v1::DTYPE_UNSPECIFIED)  // A zero may have either sign.
     MapFloats(sample, argument.buffer.dtype, [](double x) { return x == 0 ? 0 : x; });
   if (sample.find_first_not_of('\0') == std::string::npos) return Variety::kZeros;
@@ -86,7 +88,7 @@ StatusOr<Variety> VarietyOf(Gauges& gauges, const Argument& argument) {
   return EndOfValues(last, argument.buffer.dtype) == 0 ? Variety::kPadded : Variety::kMixed;
 }
 
-Status Vary(Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence) {
+Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence) {
   int64_t position = 0;
   for (const Argument& copy : copies) {
     if (copy.is_data() && copy.buffer.bytes > 0)

@@ -15,10 +15,10 @@ enum class Variety {
 };
 
 // By a sample of its elements.
-StatusOr<Variety> VarietyOf(Gauges& gauges, const Argument& argument);
+StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument);
 
 // Changes no more than the evidence calls for, since a function may need its input sorted, positive
 // or within a range.
-Status Vary(Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence);
+Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence);
 
 }  // namespace hone::internal

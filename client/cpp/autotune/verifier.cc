@@ -22,7 +22,7 @@ std::string WhyNoReference(const v1::Trial& trial) {
 
 }  // namespace
 
-Verifier::Verifier(BoundCandidates& candidates, Gauges& gauges, const Rules& rules,
+Verifier::Verifier(BoundCandidates& candidates, kernels::Gauges& gauges, const Rules& rules,
                    const v1::Offer& offer, bool has_reference)
     : candidates_(candidates),
       gauges_(gauges),
@@ -126,7 +126,7 @@ Status Verifier::AddSecondCheck() {
 }
 
 Status Verifier::Duplicate() {
-  const auto copy = [&](const Buffer& buffer) -> StatusOr<void*> {
+  const auto copy = [&](const kernels::Buffer& buffer) -> StatusOr<void*> {
     HONE_ASSIGN_OR_RETURN(Snapshot taken, Snapshot::Take(gauges_, buffer));
     if (taken.buffer().on_gpu != buffer.on_gpu) return absl::ResourceExhaustedError("no room");
     return copies_.emplace_back(std::move(taken)).buffer().data;

@@ -22,8 +22,8 @@ struct Refusal {
 class Verifier {
  public:
   // All that these refer to must outlive it.
-  Verifier(BoundCandidates& candidates, Gauges& gauges, const Rules& rules, const v1::Offer& offer,
-           bool has_reference);
+  Verifier(BoundCandidates& candidates, kernels::Gauges& gauges, const Rules& rules,
+           const v1::Offer& offer, bool has_reference);
 
   // It comes before any Verify, and does its work once. After a failure, nothing else may be
   // called.
@@ -54,7 +54,7 @@ class Verifier {
   Status Refuse(Refusal refusal);
 
   BoundCandidates& candidates_;
-  Gauges& gauges_;
+  kernels::Gauges& gauges_;
   const Rules& rules_;
   const v1::Offer& offer_;
   const bool has_reference_;

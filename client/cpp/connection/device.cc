@@ -37,7 +37,8 @@ bool NumbersDiffer(const v1::DeviceSelector& selector) {
 }
 
 Status NameVisibleGpu(v1::DeviceSelector& selector) {
-  static const std::vector<v1::Device> kVisible = ListGpus().value_or(std::vector<v1::Device>());
+  static const std::vector<v1::Device> kVisible =
+      kernels::ListGpus().value_or(std::vector<v1::Device>());
   if (selector.index() < std::ssize(kVisible)) {
     selector.set_uuid(kVisible[selector.index()].id());
   } else if (selector.kind() != v1::DEVICE_KIND_GPU) {

@@ -24,7 +24,7 @@ const std::string& CodeOf(const v1::Entry& entry) {
 // The GPU that is meant; none for the CPU.
 StatusOr<std::optional<v1::Environment>> GpuMeantBy(const v1::DeviceSelector& selector) {
   if (selector.kind() == v1::DEVICE_KIND_CPU) return std::nullopt;
-  const std::vector<v1::Device> gpus = ListGpus().value_or(std::vector<v1::Device>());
+  const std::vector<v1::Device> gpus = kernels::ListGpus().value_or(std::vector<v1::Device>());
   for (int i = 0; i < std::ssize(gpus); ++i) {
     if (selector.uuid().empty() ? selector.index() == i : selector.uuid() == gpus[i].id())
       return gpus[i].environment();

@@ -196,10 +196,11 @@ Status OnceTuner::Execute(const std::string& operation, const Shapes& shapes, co
   lock.unlock();
 
   HONE_ASSIGN_OR_RETURN(const Key::Ticket ticket, key->Begin());
-  thread_local const HostMeter kMeter;
-  std::optional<HostMeter::Reading> start;
+  thread_local const kernels::HostMeter kMeter;
+  std::optional<kernels::HostMeter::Reading> start;
   if (ticket.call < kSamplesOfTurn)
-    start = ticket.call % kSamplesOfMetering == 0 ? kMeter.Start() : HostMeter::StartClock();
+    start =
+        ticket.call % kSamplesOfMetering == 0 ? kMeter.Start() : kernels::HostMeter::StartClock();
   bool succeeded = false;
   const absl::Cleanup also_after_a_throw = [&] {
     key->End(ticket, succeeded, start ? std::optional(kMeter.Since(*start)) : std::nullopt);

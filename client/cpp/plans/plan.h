@@ -10,6 +10,9 @@
 
 namespace hone {
 
+using kernels::Buffers;
+using kernels::Stream;
+
 namespace internal {
 class PlanCache;
 }  // namespace internal
@@ -29,11 +32,11 @@ class Plan {
   struct Origin {
     v1::Problem problem;
     ResolveOptions options;
-    Context context = CurrentContext();
-    std::optional<uint64_t> context_id = FindContextId();
+    kernels::Context context = kernels::CurrentContext();
+    std::optional<uint64_t> context_id = kernels::FindContextId();
   };
 
-  Plan(v1::Answer answer, Launcher launcher, Origin origin,
+  Plan(v1::Answer answer, kernels::Launcher launcher, Origin origin,
        std::shared_ptr<internal::LaunchSampler> sampler)
       : answer_(std::move(answer)),
         launcher_(std::move(launcher)),
@@ -57,7 +60,7 @@ class Plan {
   friend class internal::PlanCache;
 
   const v1::Answer answer_;
-  const Launcher launcher_;
+  const kernels::Launcher launcher_;
   const Origin origin_;
   const std::shared_ptr<internal::LaunchSampler> sampler_;  // May be null.
   mutable std::atomic<bool> superseded_ = false;

@@ -80,7 +80,7 @@ void PlanCache::Close() {
 }
 
 PlanPtr PlanCache::Find(const Call& call, const ResolveOptions& options) {
-  const std::optional<uint64_t> context = FindContextId();
+  const std::optional<uint64_t> context = kernels::FindContextId();
   if (!context) return nullptr;
   const Scope scope = ScopeOf(*context, options);
   Shortcut& shortcut = ShortcutFor(scope, call.bytes());
@@ -102,13 +102,13 @@ PlanPtr PlanCache::Find(const Call& call, const ResolveOptions& options) {
 
 StatusOr<PlanPtr> PlanCache::Resolve(const Call& call, const ResolveOptions& options) {
   if (PlanPtr plan = Find(call, options)) return plan;
-  HONE_ASSIGN_OR_RETURN(const uint64_t context, CurrentContextId());
+  HONE_ASSIGN_OR_RETURN(const uint64_t context, kernels::CurrentContextId());
   HONE_ASSIGN_OR_RETURN(const v1::Problem problem, call.ToProblem());
   return Keep(CacheKey(context, call, options).view(), Fetch(problem, options), options.on_miss);
 }
 
 StatusOr<PlanPtr> PlanCache::TryResolve(const Call& call, const ResolveOptions& options) {
-  HONE_ASSIGN_OR_RETURN(const uint64_t context, CurrentContextId());
+  HONE_ASSIGN_OR_RETURN(const uint64_t context, kernels::CurrentContextId());
   const CacheKey key(context, call, options);
   const std::lock_guard lock(mutex_);
   const Kept* kept = plans_.Find(key.view());
@@ -136,9 +136,10 @@ StatusOr<PlanPtr> PlanCache::Fetch(const v1::Problem& problem,
   v1::Query& query = *request.mutable_query() = connection_.QueryFor(problem);
   query.set_timing_mode(options.timing_mode);
   query.mutable_device()->set_kind(v1::DEVICE_KIND_GPU);
-  HONE_ASSIGN_OR_RETURN(*query.mutable_device()->mutable_uuid(), CurrentGpu());
+  HONE_ASSIGN_OR_RETURN(*query.mutable_device()->mutable_uuid(), kernels::CurrentGpu());
   v1::Constraints& constraints = *query.mutable_constraints();
-  *constraints.mutable_libraries() = options.vendor_libraries ? LikelyLibraries() : v1::Libraries();
+  *constraints.mutable_libraries() =
+      options.vendor_libraries ? kernels::LikelyLibraries() : v1::Libraries();
   if (options.max_workspace_bytes)
     constraints.set_max_workspace_bytes(*options.max_workspace_bytes);
 
@@ -149,7 +150,7 @@ StatusOr<PlanPtr> PlanCache::Fetch(const v1::Problem& problem,
 }
 
 Status PlanCache::Put(const Call& call, const ResolveOptions& options, PlanPtr plan) {
-  HONE_ASSIGN_OR_RETURN(const uint64_t context, CurrentContextId());
+  HONE_ASSIGN_OR_RETURN(const uint64_t context, kernels::CurrentContextId());
   const CacheKey key(context, call, options);
   const std::lock_guard lock(mutex_);
   if (const Kept* kept = plans_.Find(key.view()); kept != nullptr && kept->plan.ok())
@@ -212,8 +213,8 @@ void PlanCache::RunFetches(const std::stop_token& stop) {
     queue_.pop_front();
     if (fetch.replaces) fetch.replaces->doubted_ = false;
     lock.unlock();
-    Status entered = UseContext(fetch.origin.context);
-    if (FindContextId() != fetch.origin.context_id)
+    Status entered = kernels::UseContext(fetch.origin.context);
+    if (kernels::FindContextId() != fetch.origin.context_id)
       entered.Update(absl::FailedPreconditionError("the CUDA context has been destroyed"));
     const StatusOr<PlanPtr> fetched =
         entered.ok() ? Fetch(fetch.origin.problem, fetch.origin.options) : entered;

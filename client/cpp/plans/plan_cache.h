@@ -74,7 +74,7 @@ class PlanCache {
 
   const Connection& connection_;
   Profiler& profiler_;
-  const Loader loader_;
+  const kernels::Loader loader_;
 
   // Names the content of plans_, among all clients. Written under mutex_, and read without it.
   std::atomic<uint64_t> edition_ = NewEdition();

@@ -7,7 +7,7 @@ constexpr int kObservationsAtOnce = 256;
 
 }  // namespace
 
-Status LaunchSampler::Sample(Stream stream, absl::FunctionRef<Status()> launch) {
+Status LaunchSampler::Sample(kernels::Stream stream, absl::FunctionRef<Status()> launch) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return launch();
   if (const double earlier_us = stopwatch_->Take().value_or(0);
@@ -41,7 +41,7 @@ Profiler::~Profiler() {
 }
 
 std::shared_ptr<LaunchSampler> Profiler::NewSampler(v1::Query query, const v1::Strategy& strategy) {
-  StatusOr<std::unique_ptr<Stopwatch>> stopwatch = Stopwatch::New();
+  StatusOr<std::unique_ptr<kernels::Stopwatch>> stopwatch = kernels::Stopwatch::New();
   if (!stopwatch.ok()) return nullptr;
   v1::Observation what;
   *what.mutable_query() = std::move(query);

@@ -20,7 +20,7 @@ class LaunchSampler {
   using Switch = std::shared_ptr<const std::atomic<bool>>;
 
   // `what` has the query and the strategy.
-  LaunchSampler(v1::Observation what, std::unique_ptr<Stopwatch> stopwatch, Switch on,
+  LaunchSampler(v1::Observation what, std::unique_ptr<kernels::Stopwatch> stopwatch, Switch on,
                 int64_t sample_every)
       : what_(std::move(what)),
         on_(std::move(on)),
@@ -32,7 +32,7 @@ class LaunchSampler {
     return on_->load(std::memory_order_relaxed) &&
            (calls_.fetch_add(1, std::memory_order_relaxed) + 1) % sample_every_ == 0;
   }
-  Status Sample(Stream stream, absl::FunctionRef<Status()> launch);
+  Status Sample(kernels::Stream stream, absl::FunctionRef<Status()> launch);
 
   // Adds what is new since the last time, if anything is.
   void DrainInto(v1::ObserveRequest& report);
@@ -43,7 +43,7 @@ class LaunchSampler {
   const int64_t sample_every_;
   std::atomic<int64_t> calls_ = 0;
   std::mutex mutex_;  // Guards the rest.
-  const std::unique_ptr<Stopwatch> stopwatch_;
+  const std::unique_ptr<kernels::Stopwatch> stopwatch_;
   int64_t drained_calls_ = 0;
   std::array<float, 64> samples_us_{};
   size_t samples_ = 0;

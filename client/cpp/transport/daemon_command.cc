@@ -52,7 +52,7 @@ Variables PassedVariables(const Config& config) {
            !(for_libpq && variable.first.starts_with("PG"));
   });
   // cuDNN's best engine is often not its first, and the others mean nothing to another version.
-  if (const auto folder = SharedLibrary::FolderOf(kCudnnFile)) {
+  if (const auto folder = SharedLibrary::FolderOf(kernels::kCudnnFile)) {
     std::string& path = variables["LD_LIBRARY_PATH"];
     path = folder->string() + (path.empty() ? "" : ":" + path);
   }

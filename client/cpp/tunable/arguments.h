@@ -35,14 +35,14 @@ constexpr v1::DType DTypeOf() {
 }
 
 template <typename T, size_t kExtent>
-Buffer BufferOf(std::span<T, kExtent> span) {
+kernels::Buffer BufferOf(std::span<T, kExtent> span) {
   static_assert(std::is_trivially_copyable_v<T>, "elements are saved and compared as bytes");
   return {const_cast<std::remove_cv_t<T>*>(span.data()), static_cast<int64_t>(span.size_bytes()),
           DTypeOf<T>()};
 }
 
 template <typename T>
-Buffer BufferOf(GpuSpan<T> span) {
+kernels::Buffer BufferOf(GpuSpan<T> span) {
   return {const_cast<std::remove_cv_t<T>*>(span.data), static_cast<int64_t>(span.size * sizeof(T)),
           DTypeOf<T>(), true};
 }

@@ -20,7 +20,8 @@ struct Functions {
   std::function<bool(const v1::Strategy&)> admits;
   std::function<std::function<Result(Args&...)>(const v1::Strategy&)> copy;  // For its trials.
   std::function<Status()> check_captures;  // Fails if a copy can reach what its original does.
-  std::function<std::vector<Buffer>(Args&...)> writes;  // Empty unless the caller has said.
+  std::function<std::vector<kernels::Buffer>(Args&...)>
+      writes;  // Empty unless the caller has said.
 };
 
 template <typename Result, typename... Args>
@@ -40,7 +41,7 @@ class BoundFunctions final : public BoundCandidates {
     HONE_RETURN_IF_ERROR(*undoable_);
     std::vector<Argument> found;
     if (functions_.writes) {
-      for (const Buffer& buffer : std::apply(functions_.writes, args_))
+      for (const kernels::Buffer& buffer : std::apply(functions_.writes, args_))
         found.push_back({fmt::format("buffer {}", found.size() + 1), buffer});
     }
     ForEachArgument([&]<typename Arg, size_t kPosition>(Arg& argument) {
@@ -108,7 +109,7 @@ class BoundFunctions final : public BoundCandidates {
     }
     HONE_ASSIGN_OR_RETURN(Results results, collector_.Take());
     results.returned = kReturns && last_;
-    for (const Buffer& buffer : results.buffers) {
+    for (const kernels::Buffer& buffer : results.buffers) {
       if (results.returned && !buffer.on_gpu && result_bytes_.size() < kMostResultSizes)
         result_bytes_.insert(buffer.bytes);
     }

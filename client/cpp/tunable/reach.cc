@@ -24,7 +24,7 @@ bool ShareAnAddress(std::span<const std::byte> one, std::span<const std::byte> o
   // A GPU's memory is listed as ranges without access. So are the gigabytes that its driver has
   // only reserved, at addresses that two small numbers can spell.
   const auto is_on_gpu = [](uintptr_t word) {
-    return IsGpuMemory(std::bit_cast<const void*>(word));
+    return kernels::IsGpuMemory(std::bit_cast<const void*>(word));
   };
   std::ifstream mappings("/proc/self/maps");
   uintptr_t begin = 0;

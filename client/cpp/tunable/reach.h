@@ -9,6 +9,8 @@
 #include <memory>
 #include <span>
 
+#include "base/padding.h"
+
 namespace hone {
 
 // Marks a function that changes nothing through the references and pointers that it has captured.
@@ -35,12 +37,17 @@ bool ReachesOut(const T& value) {
   if constexpr (std::is_empty_v<T> || alignof(T) < alignof(void*)) {
     return false;
   } else {
-    const auto copy = std::make_unique<T>(value);  // It may be too large for the stack.
-#if __has_builtin(__builtin_clear_padding)
-    if constexpr (std::is_trivially_copyable_v<T>) __builtin_clear_padding(copy.get());
-#endif
-    return ShareAnAddress(std::as_bytes(std::span(std::addressof(value), 1)),
-                          std::as_bytes(std::span(copy.get(), 1)));
+    const auto shares_with = [&]<typename Copy>(std::type_identity<Copy>) {
+      const auto copy = std::make_unique<Copy>(value);  // It may be too large for the stack.
+      return ShareAnAddress(std::as_bytes(std::span(std::addressof(value), 1)),
+                            std::as_bytes(std::span(copy.get(), 1)));
+    };
+    // Padding can hold a stale address. Clearing it costs the compiler a statement for each gap.
+    if constexpr (std::is_trivially_copyable_v<T> && sizeof(T) <= 4096) {
+      return shares_with(std::type_identity<ZeroPadded<T>>());
+    } else {
+      return shares_with(std::type_identity<T>());
+    }
   }
 }
 

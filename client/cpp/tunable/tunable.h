@@ -103,7 +103,7 @@ class Tunable<R(Args...), Generator> {
   // The memory that candidates write, in place of what the spans' types say. It is needed if an
   // argument is a pointer to non-const or holds a pointer, and if candidates write through what
   // they have captured.
-  Tunable& Writes(std::function<std::vector<Buffer>(Args&...)> buffers) {
+  Tunable& Writes(std::function<std::vector<kernels::Buffer>(Args&...)> buffers) {
     writes_ = std::move(buffers);
     ++identity_;  // What was refused without it may now be tuned.
     return *this;
@@ -197,8 +197,8 @@ class Tunable<R(Args...), Generator> {
     return OkStatus();
   }
 
-  std::optional<Stream> StreamOf(Args&... args) const {
-    std::optional<Stream> stream = contest_.stream;
+  std::optional<kernels::Stream> StreamOf(Args&... args) const {
+    std::optional<kernels::Stream> stream = contest_.stream;
     [[maybe_unused]] const auto look = [&]<typename T>(const T& argument) {
       if constexpr (std::is_same_v<T, CUstream_st*>) stream = argument;
       if constexpr (internal::kIsGpuSpan<T>) stream = stream.value_or(nullptr);
@@ -210,8 +210,9 @@ class Tunable<R(Args...), Generator> {
   StatusOr<PickPtr> ChooseFor(Args&... args) const {
     HONE_RETURN_IF_ERROR(mistake_);
     HONE_ASSIGN_OR_RETURN(Autotuner* const tuner, tuner_ != nullptr ? tuner_ : Autotuner::Shared());
-    const std::optional<Stream> stream = StreamOf(args...);
-    HONE_ASSIGN_OR_RETURN(const uint64_t context, stream ? CurrentContextId() : UINT64_MAX);
+    const std::optional<kernels::Stream> stream = StreamOf(args...);
+    HONE_ASSIGN_OR_RETURN(const uint64_t context,
+                          stream ? kernels::CurrentContextId() : UINT64_MAX);
 
     internal::anchored = 0;
     const Key key = std::invoke(generator_, args...);
@@ -224,7 +225,7 @@ class Tunable<R(Args...), Generator> {
     internal::AppendKey(memo, std::array{internal::anchored});
     (internal::AppendSize(memo, args), ...);
     if (writes_) {
-      for (const Buffer& buffer : writes_(args...))
+      for (const kernels::Buffer& buffer : writes_(args...))
         internal::AppendKey(memo, std::array{buffer.bytes});
     }
     const std::string_view text(memo.data(), memo.size());
@@ -275,7 +276,7 @@ class Tunable<R(Args...), Generator> {
   bool versioned_ = false;
   Status mistake_;
   std::vector<Candidate> candidates_;
-  std::function<std::vector<Buffer>(Args&...)> writes_;
+  std::function<std::vector<kernels::Buffer>(Args&...)> writes_;
 };
 
 namespace internal {

@@ -24,7 +24,12 @@ def execute(
     Tensors on a GPU are launched on here, on their framework's current stream. Tensors on the host
     go to the daemon, which runs on `device`: by default wherever that is quickest. With
     those, any input may be a `Resident`.
+
+    A keyword whose value is a tensor is the input of that role, as in `bias=b`.
     """
+    if named := [name for name, value in attributes.items() if _is_input(value)]:
+        inputs += tuple(map(attributes.pop, named))
+        attributes["roles"] = ",".join(named)
     outputs = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
     texts = texts_of(attributes)
     session = (client or shared())._session
@@ -71,6 +76,10 @@ def send(
     for output, result in zip(outputs, results, strict=True):
         output[...] = framework_of(output).from_bytes(output, *result)
     return outputs
+
+
+def _is_input(value: object) -> bool:
+    return isinstance(value, Resident) or hasattr(value, "__dlpack__")
 
 
 def _is_packed(view: View) -> bool:

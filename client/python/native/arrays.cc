@@ -26,7 +26,7 @@ SharedBytes NewHostMemory(size_t bytes) {
 }
 
 StatusOr<SharedBytes> NewGpuMemory([[maybe_unused]] size_t bytes, int gpu) {
-  const GpuScope entered(gpu);
+  const kernels::GpuScope entered(gpu);
   HONE_RETURN_IF_ERROR(entered.status());
 #if HONE_HAS_CUDA
   CUdeviceptr address = 0;
@@ -34,9 +34,9 @@ StatusOr<SharedBytes> NewGpuMemory([[maybe_unused]] size_t bytes, int gpu) {
   return SharedBytes(std::bit_cast<void*>(address), [address, gpu](void*) {
     // Freeing waits for all of the GPU's work, and some of that may be waiting to run Python.
     const WithoutGil unlocked;
-    const GpuScope freeing(gpu);  // The library may call this on any thread.
-    const RelaxedCapture relaxed;
-    Cuda().cuMemFree(address);
+    const kernels::GpuScope freeing(gpu);  // The library may call this on any thread.
+    const kernels::RelaxedCapture relaxed;
+    kernels::Cuda().cuMemFree(address);
   });
 #else
   return BadInput("this build of Hone has no GPU support");

@@ -26,7 +26,7 @@ bool IsMoreThanItsMemory(nb::handle tensor) {
 }
 
 void AwaitStream(Stream stream) {
-  if (const Status status = Blocking([&] { return Synchronise(stream); }); !status.ok())
+  if (const Status status = Blocking([&] { return kernels::Synchronise(stream); }); !status.ok())
     Raise(status);
 }
 
@@ -114,13 +114,13 @@ nb::object LaunchOperation(Client& client, TensorClasses& classes, std::string_v
   auto* const stream = std::bit_cast<Stream>(stream_address);
   // __dlpack__ has made an unknown framework's tensors ready for the default stream. Once the call
   // returns, that framework may read or reuse their memory on any stream of its own.
-  const bool waits = !all_known && !IsCapturing(stream);
+  const bool waits = !all_known && !kernels::IsCapturing(stream);
   if (waits && stream != nullptr) AwaitStream(nullptr);
   PlanPtr plan = client.Find(call, options);
   if (!plan) plan = ValueOrRaise(Blocking([&] { return client.Resolve(call, options); }));
   if (plan->answer().max_error() > 0) {
     const Buffers data(reinterpret_cast<void* const*>(addresses.data()), inputs.size());
-    if (!IsCapturing(stream))
+    if (!kernels::IsCapturing(stream))
       plan = ValueOrRaise(Blocking([&] { return client.Calibrate(call, data, stream, options); }));
   }
 

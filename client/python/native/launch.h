@@ -16,9 +16,9 @@ Call CallOf(std::string_view operation, std::span<const View> views, size_t inpu
             const Attributes& attributes);
 
 // A GpuScope that raises if it cannot be entered.
-class OnGpu : GpuScope {
+class OnGpu : kernels::GpuScope {
  public:
-  explicit OnGpu(int ordinal) : GpuScope(ordinal) {
+  explicit OnGpu(int ordinal) : kernels::GpuScope(ordinal) {
     if (!status().ok()) Raise(status());
   }
 };

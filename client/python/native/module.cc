@@ -308,7 +308,7 @@ void Define(nb::module_& module) {
           [](const View& view) { return std::vector(view.strides.begin(), view.strides.end()); })
       .def_prop_ro("span",
                    [](const View& view) {
-                     const Buffer span = view.Span();
+                     const kernels::Buffer span = view.Span();
                      return nb::make_tuple(std::bit_cast<uintptr_t>(span.data), span.bytes);
                    })
       .def_ro("gpu", &View::gpu);

@@ -55,7 +55,7 @@ std::optional<View> ViewOfTensor(const nb::dlpack::dltensor& tensor) {
 
 }  // namespace
 
-Buffer View::Span() const {
+kernels::Buffer View::Span() const {
   int64_t lowest = 0;
   int64_t count = 1;
   for (size_t i = 0; i < shape.size(); ++i) {
@@ -63,8 +63,8 @@ Buffer View::Span() const {
     count += (shape[i] - 1) * std::abs(strides[i]);
   }
   if (std::ranges::count(shape, 0) > 0) lowest = count = 0;
-  Buffer buffer{std::bit_cast<char*>(address) + lowest * itemsize, count * itemsize,
-                TypeNamed(dtype), gpu >= 0};
+  kernels::Buffer buffer{std::bit_cast<char*>(address) + lowest * itemsize, count * itemsize,
+                         TypeNamed(dtype), gpu >= 0};
   if (!IsFloat(buffer.dtype)) buffer.dtype = v1::DTYPE_UNSPECIFIED;
   // Their variants differ only in the exponent's bias and the largest codes.
   if (dtype.starts_with("float8_e4m3")) buffer.dtype = v1::DTYPE_F8E4M3;

@@ -22,7 +22,7 @@ struct View {
   int gpu;        // Its ordinal; negative on the host.
 
   // From its lowest element to its highest.
-  Buffer Span() const;
+  kernels::Buffer Span() const;
 };
 
 // Takes an object with __dlpack__, or with Python's buffer protocol.

@@ -4,12 +4,13 @@
 #include "kernels/device/store.h"
 #include "kernels/device/tile_order.h"
 
-namespace hone::hopper {
+namespace hone::kernels::hopper {
 
 // A stage holds this many bytes of k: one row of the widest swizzle.
 inline constexpr int kSwizzleBytes = 128;
 inline constexpr int kSwizzlePeriod = 8 * kSwizzleBytes;  // Tiles start on multiples of this.
 inline constexpr int kWgmmaRows = 64;
+inline constexpr int kMostAccumulators = 192;  // Of a consumer thread's 232 registers.
 
 // How the sum over k is shared between blocks. Partial sums are added in a fixed order.
 enum class Split {
@@ -36,6 +37,14 @@ struct Schedule {
   constexpr u32 sharers() const { return cluster_m * cluster_n; }
 };
 
+// One buffer of the ring: what A's loader brings for a step of k, and then what B's does.
+struct StageLayout {
+  int a_bytes;
+  int b_bytes;
+
+  constexpr int bytes() const { return a_bytes + b_bytes; }
+};
+
 // What a kernel is compiled for.
 struct Geometry {
   int tile_m;
@@ -46,18 +55,17 @@ struct Geometry {
   Split split;
   StoreKind store;
   int output_bytes;  // Of an element.
+  StageLayout stage;
 
   constexpr int threads() const { return (1 + consumers) * 128; }
   constexpr int tile_warps() const { return ping_pong ? 4 : 4 * consumers; }
   constexpr int strips() const { return tile_m / tile_warps() / kStripHeight; }  // Of one warp.
   constexpr int warp_sum_bytes() const { return strips() * kStripHeight * tile_n * 4; }
-  constexpr int a_bytes() const { return tile_m * kSwizzleBytes; }
-  constexpr int stage_bytes() const { return (tile_m + tile_n) * kSwizzleBytes; }
   constexpr int scratch_bytes() const { return ScratchBytes(store, tile_n, output_bytes); }
 
   // Shared memory holds the stages, each warp's scratch, two barriers a stage and one a warp, and
   // the inbox for other blocks' partial sums.
-  constexpr int scratch_offset(int stages) const { return stages * stage_bytes(); }
+  constexpr int scratch_offset(int stages) const { return stages * stage.bytes(); }
   constexpr int barrier_offset(int stages) const {
     return scratch_offset(stages) + 4 * consumers * scratch_bytes();
   }
@@ -74,4 +82,4 @@ struct Geometry {
   constexpr int mailbox_bytes() const { return tile_warps() * warp_sum_bytes() + 128; }
 };
 
-}  // namespace hone::hopper
+}  // namespace hone::kernels::hopper

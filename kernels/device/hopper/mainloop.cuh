@@ -1,17 +1,57 @@
 // The persistent, warp-specialised main loop for Hopper.
 //
 // One thread of the first warpgroup keeps a ring of stages full through the copy engine. The other
-// warpgroups multiply each stage as it lands, and hand finished tiles to an epilogue. What the
-// operands are, and what becomes of the sums, is up to three parts that the kernel supplies:
-//
-//   two loaders   Element, kMajor, Prefetch() and From(); see TiledLoader
-//   an epilogue   see epilogue.cuh
+// warpgroups multiply each stage as it lands, and hand finished tiles to an epilogue. Two loaders
+// fetch the operands. parts.cuh describes the scheduler and the epilogue.
 #pragma once
 
 #include "kernels/device/hopper/partial_sums.cuh"
 #include "kernels/device/hopper/wgmma.cuh"
 
-namespace hone::hopper {
+namespace hone::kernels::hopper {
+
+// From(sharing, first, step, batch) returns a function that starts copies of kBytes into a stage,
+// for one step of k after another. `first` is the tile's first row of A, or first column of B.
+template <typename Loader>
+concept LoadsStages = requires(const Loader loader, const Sharing sharing, Barrier full) {
+  typename Loader::Element;
+  Major(Loader::kMajor);
+  int(Loader::kBytes);
+  loader.Prefetch();
+  loader.From(sharing, 0, 0, 0)(SharedAddress{}, full);
+};
+
+template <Geometry kShape, typename LoaderA, typename LoaderB>
+constexpr bool CheckParts() {
+  static_assert(LoadsStages<LoaderA> && LoadsStages<LoaderB>,
+                "a loader needs Element, kMajor, kBytes, Prefetch() and From()");
+  static_assert(LoaderA::kBytes == kShape.stage.a_bytes && LoaderB::kBytes == kShape.stage.b_bytes,
+                "a stage is full once all of its bytes have landed, so the loaders must fill it");
+  static_assert(
+      kShape.stage.a_bytes % kSwizzlePeriod == 0 && kShape.stage.b_bytes % kSwizzlePeriod == 0,
+      "each operand's tile starts on a period of the swizzle");
+  static_assert(kShape.stage.a_bytes >= kShape.tile_m * kSwizzleBytes &&
+                    kShape.stage.b_bytes >= kShape.tile_n * kSwizzleBytes,
+                "wgmma reads a swizzled line for each row of A and each column of B");
+
+  using A = typename LoaderA::Element;
+  using B = typename LoaderB::Element;
+  static_assert(kSame<A, B> || (kIsFp8<A> && kIsFp8<B>), "wgmma mixes only the two kinds of fp8");
+  static_assert(sizeof(A) <= 2 || kSame<A, Tf32>, "wgmma takes f32 only as tf32, and no f64");
+  static_assert(sizeof(A) == 2 || (LoaderA::kMajor == Major::kK && LoaderB::kMajor == Major::kK),
+                "wgmma transposes only elements of 16 bits");
+
+  static_assert(kShape.consumers == 1 || kShape.consumers == 2,
+                "setmaxnreg shares the registers between a producer and at most two consumers");
+  static_assert(!kShape.ping_pong || (kShape.consumers == 2 && kShape.split == Split::kNone),
+                "in ping-pong, two consumers take whole tiles in turn");
+  static_assert(
+      kShape.strips() > 0 && kShape.strips() * kShape.tile_warps() * kStripHeight == kShape.tile_m,
+      "each consumer has whole blocks of 64 rows");
+  static_assert(kShape.strips() * kShape.tile_n / 2 * (kIsFp8<A> ? 2 : 1) <= kMostAccumulators,
+                "a thread's sums must fit in its registers, and twice over for fp8");
+  return true;
+}
 
 // A place in the ring of stages. A stage is full once its bytes have landed, and empty once it has
 // been read in every block that shares loads with this one: any of them may write to it next.
@@ -21,8 +61,8 @@ struct Ring {
   u32 stage = 0;
   u32 lap = 0;  // Only its parity is kept.
 
-  SharedAddress a() const { return SharedMemory() + stage * kShape.stage_bytes(); }
-  SharedAddress b() const { return a() + kShape.a_bytes(); }
+  SharedAddress a() const { return SharedMemory() + stage * kShape.stage.bytes(); }
+  SharedAddress b() const { return a() + kShape.stage.a_bytes; }
   Barrier full() const { return BarrierAt(2 * stage); }
   Barrier empty() const { return BarrierAt(2 * stage + 1); }
   Barrier inbox(int warp) const { return BarrierAt(2 * stages + warp); }
@@ -65,12 +105,13 @@ __forceinline__ void InitBarriers(const Schedule& work, int warp) {
 
 // The first warp's part. All that it can work out comes before it waits for anything, because the
 // first load is what the whole kernel waits for.
-template <Geometry kShape, typename LoaderA, typename LoaderB>
-__forceinline__ void Produce(const Schedule& work, const LoaderA& a, const LoaderB& b) {
-  const Seat seat(work);
-  const Sharing a_sharing = seat.SharingOfA(work);
-  const Sharing b_sharing = seat.SharingOfB(work);
-  Pieces<kShape> pieces(work, seat);
+template <Geometry kShape, typename Scheduler, typename LoaderA, typename LoaderB>
+__forceinline__ void Produce(const Schedule& work, const Scheduler& scheduler, const LoaderA& a,
+                             const LoaderB& b) {
+  const ClusterPlace place(work);
+  const Sharing a_sharing = place.SharingOfA(work);
+  const Sharing b_sharing = place.SharingOfB(work);
+  Pieces<kShape, Scheduler> pieces(work, scheduler, place);
   const Piece& piece = pieces.current();
   asm volatile("" ::"r"(piece.tile.row), "r"(piece.tile.column), "r"(piece.begin),
                "h"(a_sharing.blocks), "h"(b_sharing.blocks));
@@ -84,7 +125,7 @@ __forceinline__ void Produce(const Schedule& work, const LoaderA& a, const Loade
 #pragma unroll 1
     for (int k = piece.begin; k < piece.end; ++k, ring.Advance()) {
       ring.empty().Wait(ring.lap ^ 1);
-      ring.full().ArriveExpecting(kShape.stage_bytes());
+      ring.full().ArriveExpecting(kShape.stage.bytes());
       load_a(ring.a(), ring.full());
       load_b(ring.b(), ring.full());
     }
@@ -104,13 +145,13 @@ class Consumer {
 
   // `warp` counts the consumers' warps from zero.
   Consumer(const Schedule& work, int warp)
-      : work_(work), seat_(work), warp_(warp), ring_{static_cast<u32>(work.stages)} {}
+      : work_(work), place_(work), warp_(warp), ring_{static_cast<u32>(work.stages)} {}
 
-  template <typename Epilogue>
-  __forceinline__ void Run(Epilogue& epilogue, char* mailboxes) {
+  template <typename Scheduler, typename Epilogue>
+  __forceinline__ void Run(const Scheduler& scheduler, Epilogue& epilogue, char* mailboxes) {
     const SharedAddress scratch =
         SharedMemory() + kShape.scratch_offset(work_.stages) + warp_ * kShape.scratch_bytes();
-    Pieces<kShape> pieces(work_, seat_);
+    Pieces<kShape, Scheduler> pieces(work_, scheduler, place_);
     const Piece& piece = pieces.current();
     do {
       if (!TakeTurn(piece)) continue;
@@ -140,7 +181,7 @@ class Consumer {
   }
 
   __forceinline__ void Release(Barrier empty) const {
-    if (Lane() < work_.sharers()) empty.ArriveAt(seat_.k * work_.sharers() + Lane());
+    if (Lane() < work_.sharers()) empty.ArriveAt(place_.k * work_.sharers() + Lane());
   }
 
   // In ping-pong, passes over the other warpgroup's piece, or waits until its multiplies are
@@ -200,16 +241,16 @@ class Consumer {
 
   __forceinline__ bool Gather(Sum* sums, const Piece& piece, char* mailboxes) const {
     if constexpr (kShape.split == Split::kCluster) {
-      return GatherInCluster<kShape>(sums, work_, seat_, warp_, ring_.inbox(warp_));
+      return GatherInCluster<kShape>(sums, work_, place_, warp_, ring_.inbox(warp_));
     } else if constexpr (kShape.split == Split::kStream) {
-      return GatherInWorkspace<kShape>(sums, work_, seat_, warp_, piece, mailboxes);
+      return GatherInWorkspace<kShape>(sums, work_, place_, warp_, piece, mailboxes);
     } else {
       return true;
     }
   }
 
   const Schedule& work_;
-  const Seat seat_;
+  const ClusterPlace place_;
   const int warp_;
   Ring<kShape> ring_;
   int turn_ = 0;
@@ -217,9 +258,12 @@ class Consumer {
 
 // The whole body of a kernel of kShape.threads() threads, with __launch_bounds__(threads, 1).
 // Split::kStream needs a mailbox for each block.
-template <Geometry kShape, typename LoaderA, typename LoaderB, typename Epilogue>
+template <Geometry kShape, typename LoaderA, typename LoaderB, typename Scheduler,
+          typename Epilogue>
 __forceinline__ void RunMainLoop(const Schedule& work, const LoaderA& a, const LoaderB& b,
-                                 Epilogue epilogue, char* mailboxes) {
+                                 const Scheduler& scheduler, Epilogue&& epilogue, char* mailboxes) {
+  static_assert(CheckParts<kShape, LoaderA, LoaderB>());
+  static_assert(WritesStrips<Epilogue>, "StripWriterOf adapts an epilogue that finishes elements");
   Consumer<kShape, LoaderA, LoaderB>::Sums::Declare();
   const int warp = Warp();
   const bool clustered = work.cluster_blocks.value > 1;
@@ -236,13 +280,13 @@ __forceinline__ void RunMainLoop(const Schedule& work, const LoaderA& a, const L
   // Three warpgroups start with 168 registers a thread; the producer gives most of its share away.
   if (warp < 4) {
     if constexpr (kShape.consumers > 1) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (warp == 0) return Produce<kShape>(work, a, b);
+    if (warp == 0) return Produce<kShape>(work, scheduler, a, b);
     AwaitStart(clustered);
   } else {
     AwaitStart(clustered);
     if constexpr (kShape.consumers > 1) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    Consumer<kShape, LoaderA, LoaderB>(work, warp - 4).Run(epilogue, mailboxes);
+    Consumer<kShape, LoaderA, LoaderB>(work, warp - 4).Run(scheduler, epilogue, mailboxes);
   }
 }
 
-}  // namespace hone::hopper
+}  // namespace hone::kernels::hopper

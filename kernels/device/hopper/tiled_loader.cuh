@@ -1,10 +1,10 @@
 #pragma once
 
-#include "kernels/device/hopper/scheduler.cuh"
+#include "kernels/device/hopper/pieces.cuh"
 #include "kernels/device/hopper/wgmma.cuh"
 #include "kernels/device/tma.cuh"
 
-namespace hone::hopper {
+namespace hone::kernels::hopper {
 
 // The main loop's loader for an operand that is a plain matrix, or a batch of them.
 //
@@ -14,13 +14,12 @@ template <typename Operand, Major kLayout, int kExtent>
 struct TiledLoader : MappedMatrix {
   using Element = Operand;
   static constexpr Major kMajor = kLayout;
+  static constexpr int kBytes = kExtent * kSwizzleBytes;
   static constexpr int kDepth = kSwizzleBytes / sizeof(Element);
   static_assert(kMajor == Major::kK || kExtent % kDepth == 0, "an MN-major tile is whole boxes");
 
   void Prefetch() const { map.Prefetch(); }
 
-  // Returns a function that loads a tile's next step of k into a stage, from `k_tile` on. `first`
-  // is the tile's first row of A, or its first column of B.
   __forceinline__ auto From(const Sharing& sharing, int first, int k_tile, int batch) const {
     return [=, this](SharedAddress to, Barrier full) mutable {
       Load(to, full, sharing, first, k_tile++, batch);
@@ -45,4 +44,15 @@ struct TiledLoader : MappedMatrix {
   }
 };
 
-}  // namespace hone::hopper
+// The usual operand.
+template <typename Element, Major kMajor>
+struct MatrixOperand {
+  int batch_step;
+
+  template <int kExtent>
+  TiledLoader<Element, kMajor, kExtent> LoaderOf(const TensorMap& map) const {
+    return {{map, batch_step}};
+  }
+};
+
+}  // namespace hone::kernels::hopper

@@ -1,26 +1,28 @@
 #pragma once
 
-#include "kernels/device/epilogue.cuh"
+#include "kernels/device/stores.cuh"
 #include "kernels/device/tma.cuh"
 
-namespace hone::hopper {
+namespace hone::kernels::hopper {
 
-// The epilogue for StoreKind::kTma.
+// StoreKind::kTma.
 //
 // Each warp stages its own rows in two boxes of shared memory by turns, and hands them to the copy
 // engine. So warps never wait for each other, and the stores finish behind the next tile.
-template <typename Element, Fusion kFusion>
-class TmaStore : Finisher<Element, kFusion> {
+template <typename Element, typename Epilogue>
+class TmaStore : public Finisher<Element, Epilogue> {
+  static_assert(sizeof(Element) == 2, "stmatrix moves only elements of 16 bits");
+
  public:
-  TmaStore(const Destination& destination, const TensorMap& map)
-      : Finisher<Element, kFusion>(destination), map_(map) {}
+  TmaStore(const Epilogue& epilogue, const TensorMap& map)
+      : Finisher<Element, Epilogue>(epilogue), map_(map) {}
 
   void Prefetch() const { map_.Prefetch(); }
-  using Finisher<Element, kFusion>::Expect;
 
   template <typename Sum, int kCount>
   __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip, SharedAddress scratch) {
     constexpr int kBox = BoxColumns(StoreKind::kTma, 2 * kCount, 2);
+    static_assert(2 * kCount % kBox == 0, "a strip is whole boxes, of 16 columns or more");
 #pragma unroll
     for (int first = 0; first < 2 * kCount; first += kBox) {
       u32 pairs[kBox / 4];
@@ -62,13 +64,13 @@ class TmaStore : Finisher<Element, kFusion> {
   int turn_ = 0;
 };
 
-template <typename Element, Fusion kFusion, StoreKind kStore, int kGrain>
-__forceinline__ auto EpilogueFor(const Destination& destination, const TensorMap& map) {
+template <typename Element, StoreKind kStore, int kGrain, typename Epilogue>
+__forceinline__ decltype(auto) StripWriterOf(const Epilogue& epilogue, const TensorMap& map) {
   if constexpr (kStore == StoreKind::kTma) {
-    return TmaStore<Element, kFusion>(destination, map);
+    return TmaStore<Element, Epilogue>(epilogue, map);
   } else {
-    return hone::EpilogueFor<Element, kFusion, kStore, kGrain>(destination);
+    return kernels::StripWriterOf<Element, kStore, kGrain>(epilogue);
   }
 }
 
-}  // namespace hone::hopper
+}  // namespace hone::kernels::hopper

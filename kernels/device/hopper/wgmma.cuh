@@ -9,7 +9,7 @@
 #include "kernels/device/hopper/geometry.h"
 #include "kernels/device/prelude.cuh"
 
-namespace hone::hopper {
+namespace hone::kernels::hopper {
 
 // Only tiles of 16-bit elements can be MN-major. One is a row of boxes, each 64 of m or n by 64 of
 // k. In either layout, 64 more of m or n lie this much further on.
@@ -136,4 +136,4 @@ class Accumulators {
   }
 };
 
-}  // namespace hone::hopper
+}  // namespace hone::kernels::hopper

@@ -5,7 +5,7 @@
 #include "kernels/device/store.h"
 #include "kernels/device/tile_order.h"
 
-namespace hone::portable {
+namespace hone::kernels::portable {
 
 // One operand's tile in shared memory, as lines that run the way they do in global memory.
 struct StageLayout {
@@ -120,4 +120,4 @@ constexpr u32 ReaderBytes(const Reading& reading, u32 stages) {
   return stages * reading.stage.bytes() + (reading.transfer == Transfer::kTma ? 1024 : 0);
 }
 
-}  // namespace hone::portable
+}  // namespace hone::kernels::portable

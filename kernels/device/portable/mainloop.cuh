@@ -1,12 +1,12 @@
 // The main loop for compute capability 8.0 and later. A block makes one tile, and all of its warps
-// both load and multiply. The kernel supplies two readers (reader.cuh) and an epilogue
-// (epilogue.cuh).
+// both load and multiply. Two readers (reader.cuh) fetch the operands. parts.cuh describes the
+// scheduler and the epilogue.
 #pragma once
 
 #include "kernels/device/portable/multiplier.cuh"
 #include "kernels/device/portable/reader.cuh"
 
-namespace hone::portable {
+namespace hone::kernels::portable {
 
 template <Geometry kShape, typename ReaderA, typename ReaderB>
 __forceinline__ auto NewMultiplier() {
@@ -17,10 +17,48 @@ __forceinline__ auto NewMultiplier() {
   }
 }
 
-// The whole body of a kernel of kShape.warps() warps. `tile` is in elements.
+template <Geometry kShape, int kExtent, typename Reader>
+constexpr bool CheckReader() {
+  static_assert(FillsStages<Reader>,
+                "a reader needs Element, kReading, kMajor, Open(), Begin(), Await() and Release()");
+  constexpr StageLayout kStage = Reader::kReading.stage;
+  constexpr u32 kLength = kStage.line_bytes / sizeof(typename Reader::Element);
+  static_assert(Reader::kMajor == Major::kK ? kStage.lines == kExtent && kLength == kShape.tile_k
+                                            : kStage.lines == kShape.tile_k && kLength == kExtent,
+                "a reader's stage holds exactly one tile of its operand");
+  static_assert(Reader::kReading.warps == kShape.warps(),
+                "a reader shares its job among all warps");
+  return true;
+}
+
+template <Geometry kShape, typename ReaderA, typename ReaderB>
+constexpr bool CheckParts() {
+  static_assert(CheckReader<kShape, kShape.tile_m, ReaderA>());
+  static_assert(CheckReader<kShape, kShape.tile_n, ReaderB>());
+  static_assert(kSame<typename ReaderA::Element, typename ReaderB::Element>,
+                "the readers stage one type, and convert to it if they must");
+  static_assert(kShape.stages >= 2, "one stage is multiplied while another fills");
+  static_assert(kShape.warp_m() % kStripHeight == 0 && kShape.warp_n() % 16 == 0,
+                "ldmatrix loads a warp's operands in squares of 16");
+  return true;
+}
+
+// The corner, in elements, of this block's tile.
+template <Geometry kShape, typename Scheduler>
+__forceinline__ Tile TileOfBlock(const TileOrder& planned, const Scheduler& scheduler) {
+  static_assert(SchedulesTiles<Scheduler>, "the scheduler needs Tile operator()(planned, index)");
+  Tile tile = scheduler(planned, blockIdx.x);
+  tile.row *= kShape.tile_m;
+  tile.column *= kShape.tile_n;
+  return tile;
+}
+
+// The whole body of a kernel of kShape.warps() warps.
 template <Geometry kShape, typename ReaderA, typename ReaderB, typename Epilogue>
 __forceinline__ void RunMainLoop(const Tile& tile, int k_tiles, ReaderA a, ReaderB b,
                                  const Epilogue& epilogue, int scratch_bytes) {
+  static_assert(CheckParts<kShape, ReaderA, ReaderB>());
+  static_assert(WritesStrips<Epilogue>, "StripWriterOf adapts an epilogue that finishes elements");
   auto multiplier = NewMultiplier<kShape, ReaderA, ReaderB>();
   using Multiplier = decltype(multiplier);
   constexpr int kSteps = kShape.tile_k / Multiplier::kStepDepth;
@@ -100,4 +138,4 @@ __forceinline__ void RunMainLoop(const Tile& tile, int k_tiles, ReaderA a, Reade
   }
 }
 
-}  // namespace hone::portable
+}  // namespace hone::kernels::portable

@@ -3,7 +3,7 @@
 #include "kernels/device/matrix.h"
 #include "kernels/device/portable/reader.cuh"
 
-namespace hone::portable {
+namespace hone::kernels::portable {
 
 // Where a ThreadReader finds the tiles of an operand that is a plain matrix.
 //
@@ -58,17 +58,23 @@ class MatrixSource {
   int k_left_;
 };
 
-// The reader of such a matrix that kHow asks for. For B, `matrix` is the transpose.
-template <typename Staged, u32 kStages, typename Stored, Major kMajor, int kGrain, Reading kHow>
-__forceinline__ auto ReaderOf(const Matrix& matrix, const TensorMap& map, int extent, int depth,
-                              int batch, int first) {
-  if constexpr (kHow.transfer == Transfer::kTma) {
-    return TmaReader<Staged, kHow, kStages, kMajor>({map, matrix.strides.batch != 0}, depth, batch,
-                                                    first);
-  } else {
-    using Source = MatrixSource<Stored, kMajor, kGrain>;
-    return ThreadReader<Staged, kHow, kStages, Source>({matrix, extent, depth, batch, first});
-  }
-}
+// The usual operand. For B, it is the transpose.
+template <typename Stored, Major kMajor, int kGrain>
+struct MatrixOperand {
+  Matrix matrix;
 
-}  // namespace hone::portable
+  template <typename Staged, u32 kStages, Reading kHow>
+  __forceinline__ auto ReaderOf(const TensorMap& map, int extent, int depth, int batch,
+                                int first) const {
+    if constexpr (kHow.transfer == Transfer::kTma) {
+      static_assert(kSame<Stored, Staged>, "TMA only copies");
+      return TmaReader<Staged, kHow, kStages, kMajor>({map, matrix.strides.batch != 0}, depth,
+                                                      batch, first);
+    } else {
+      using Source = MatrixSource<Stored, kMajor, kGrain>;
+      return ThreadReader<Staged, kHow, kStages, Source>({matrix, extent, depth, batch, first});
+    }
+  }
+};
+
+}  // namespace hone::kernels::portable

@@ -4,11 +4,11 @@
 //   Multiply(operands)
 #pragma once
 
-#include "kernels/device/epilogue.cuh"
 #include "kernels/device/mma.cuh"
 #include "kernels/device/portable/geometry.h"
+#include "kernels/device/stores.cuh"
 
-namespace hone::portable {
+namespace hone::kernels::portable {
 
 // A warp's part of one of a reader's stages. It starts at `first` of m or n.
 template <typename Reader>
@@ -150,4 +150,4 @@ class FmaMultiplier {
   }
 };
 
-}  // namespace hone::portable
+}  // namespace hone::kernels::portable

@@ -1,16 +1,22 @@
 // Readers fill an operand's stages, one whole tile at a time, and advance along k.
-//
-//   Open(memory)       takes ReaderBytes of shared memory; a block barrier must follow
-//   Begin(stage)       returns the Job that fills a stage with the next tile
-//   Await(stage, lap)  waits for what neither cp.async's groups nor a block barrier cover
-//   Release()          gives the memory up; a block barrier must follow
 #pragma once
 
 #include "kernels/device/portable/geometry.h"
 #include "kernels/device/tma.cuh"
 #include "kernels/device/vector.cuh"
 
-namespace hone::portable {
+namespace hone::kernels::portable {
+
+template <typename Reader>
+concept FillsStages = requires(Reader reader, u32 stage, u32 lap) {
+  typename Reader::Element;
+  Reading(Reader::kReading);
+  Major(Reader::kMajor);
+  reader.Open(SharedAddress{});  // Takes ReaderBytes from there. A block barrier must follow.
+  reader.Begin(stage);           // Returns the Job that fills the stage with the next tile.
+  reader.Await(stage, lap);      // Waits for what cp.async's groups and a block barrier do not.
+  reader.Release();              // Gives the memory up. A block barrier must follow.
+};
 
 // Some of an operand in global memory. Only its first `bytes` exist, which may be none or fewer.
 struct Run {
@@ -101,6 +107,8 @@ class ThreadReader {
   static constexpr int kStoredBytes = kElements * sizeof(Stored);
   static_assert(kHow.transfer == Transfer::kPlain || kSame<Stored, Element>,
                 "cp.async only copies");
+  static_assert(kHow.transfer != Transfer::kTma, "TMA has a reader of its own");
+  static_assert(kHow.vector_bytes % sizeof(Element) == 0, "a transfer moves whole elements");
 
   struct Place {
     typename Source::Cursor from;
@@ -210,6 +218,7 @@ class TmaReader {
   friend Job<TmaReader>;
 
   static constexpr StageLayout kStage = kHow.stage;
+  static_assert(kStage.swizzled, "TMA cannot pad a stage's lines");
 
   Barrier BarrierOf(u32 stage) const {
     return {memory_ + kStages * kStage.bytes() + stage * Barrier::kBytes};
@@ -233,4 +242,4 @@ class TmaReader {
   SharedAddress memory_;
 };
 
-}  // namespace hone::portable
+}  // namespace hone::kernels::portable

@@ -1,11 +1,11 @@
-#include "kernels/families/common/cpu.h"
+#include "kernels/common/cpu.h"
 
 #include <vector>
 
 #include "kernels/families/batchnorm/strategies.h"
 #include "tuning/family/plan.h"
 
-namespace hone::batchnorm {
+namespace hone::kernels::batchnorm {
 namespace {
 
 template <typename Element, typename Term>
@@ -63,4 +63,4 @@ void RunOnCpu(std::span<void* const> arguments) {
   });
 }
 
-}  // namespace hone::batchnorm
+}  // namespace hone::kernels::batchnorm

@@ -2,22 +2,23 @@
 
 #include <array>
 
-#include "kernels/families/common/attributes.h"
-#include "kernels/families/common/restriction.h"
+#include "kernels/common/attributes.h"
+#include "kernels/common/restriction.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/names.h"
 #include "tuning/problem/numerics.h"
 #include "tuning/problem/tensor.h"
 #include "tuning/problem/text.h"
 
-namespace hone::batchnorm {
+namespace hone::kernels::batchnorm {
 namespace {
 
 constexpr double kUsualEps = 1e-5;
-constexpr auto kInputs = std::to_array({"x", "mean", "variance", "weight", "bias"});
 constexpr auto kShorthand = std::to_array({"rows", "cols", "dtype", "weight", "bias"});
 constexpr auto kOrders = std::to_array<std::string_view>({"last", "first"});
 constexpr auto kNames = std::to_array<std::string_view>({"map", "sequential", "parallel"});
+
+Signature Inputs() { return {{"x", "mean", "variance"}, {"weight", "bias"}}; }
 
 Status CheckAttributes(const v1::Problem& problem) {
   std::vector<std::string_view> known = {"channels", "eps", "only", "statistics"};
@@ -47,8 +48,8 @@ int ChannelAxis(const v1::Problem& problem) {
 }
 
 Status SettleTensors(v1::Problem& problem) {
-  if (problem.inputs_size() < 3 || problem.inputs_size() > std::ssize(kInputs))
-    return BadInput("it takes x, a mean and a variance, and then a weight and a bias if wanted");
+  HONE_ASSIGN_OR_RETURN(const Roles roles, Roles::Settle(problem, Inputs()));
+  HONE_RETURN_IF_ERROR(Affine::Of(roles).status());
   const v1::Tensor& x = problem.inputs(0);
   if (!IsFloat(x.dtype()) || x.shape_size() < 2)
     return BadInput("it takes f16, bf16, f32 or f64 in 2 dimensions or more, not {}",
@@ -57,7 +58,7 @@ Status SettleTensors(v1::Problem& problem) {
   const v1::Tensor term =
       MakeTensor(wider ? v1::DTYPE_F32 : x.dtype(), {x.shape(ChannelAxis(problem))});
   for (int i = 1; i < problem.inputs_size(); ++i)
-    HONE_RETURN_IF_ERROR(Within(kInputs.at(i), CheckLike(problem.inputs(i), term)));
+    HONE_RETURN_IF_ERROR(Within(roles.OfSlot(i), CheckLike(problem.inputs(i), term)));
   std::vector outputs = {MakeTensor(x.dtype(), {x.shape().begin(), x.shape().end()})};
   if (problem.attributes().contains("statistics")) {
     if (ElementCount(x) == 0) return BadInput("statistics: an empty x has none");
@@ -74,10 +75,9 @@ std::string LabelOf(const v1::Problem& problem, const Task& task) {
   const v1::Tensor& x = problem.inputs(0);
   if (x.shape_size() != 2 || task.types.term != task.types.element || !AreAllPlain(problem))
     return ProblemText(problem);
-  return fmt::format("batchnorm rows={} cols={} dtype={}{}{}{}{}", x.shape(0), x.shape(1),
-                     NameOf(task.types.element), task.inputs > 3 ? " weight=true" : "",
-                     task.inputs > 4 ? " bias=true" : "", PairsText(problem.attributes()),
-                     NumericsText(problem.numerics()));
+  return fmt::format("batchnorm rows={} cols={} dtype={}{}{}{}", x.shape(0), x.shape(1),
+                     NameOf(task.types.element), task.affine.Text(),
+                     PairsText(problem.attributes()), NumericsText(problem.numerics()));
 }
 
 // A vector lies within one channel, or across neighbouring ones, whose terms are then vectors too.
@@ -123,11 +123,12 @@ StatusOr<Description> Describe(const v1::Problem& request) {
 }
 
 v1::Argument Task::LayerArgument() const {
-  constexpr std::array kPlaces = {offsetof(Layer, x), offsetof(Layer, mean),
-                                  offsetof(Layer, variance), offsetof(Layer, weight),
-                                  offsetof(Layer, bias)};
   v1::Argument argument = RecordArgument(layer);
-  for (int slot = 0; slot < inputs; ++slot) BindAddress(argument, kPlaces.at(slot), slot);
+  BindAddress(argument, offsetof(Layer, x), 0);
+  BindAddress(argument, offsetof(Layer, mean), 1);
+  BindAddress(argument, offsetof(Layer, variance), 2);
+  if (affine.weight) BindAddress(argument, offsetof(Layer, weight), *affine.weight);
+  if (affine.bias) BindAddress(argument, offsetof(Layer, bias), *affine.bias);
   BindAddress(argument, offsetof(Layer, y), inputs);
   if (statistics) {
     BindAddress(argument, offsetof(Layer, saved_mean), inputs + 1);
@@ -146,8 +147,9 @@ Task TaskOf(const v1::Problem& problem) {
   return {layer,
           {x.dtype(), problem.inputs(1).dtype()},
           problem.inputs_size(),
+          *Affine::Of(*Roles::Of(problem, Inputs())),
           problem.outputs_size() > 1,
           WidestVector(problem, layer)};
 }
 
-}  // namespace hone::batchnorm
+}  // namespace hone::kernels::batchnorm

@@ -1,9 +1,10 @@
 #pragma once
 
+#include "kernels/common/affine.h"
 #include "kernels/families/batchnorm/layer.h"
 #include "tuning/family/family.h"
 
-namespace hone::batchnorm {
+namespace hone::kernels::batchnorm {
 
 StatusOr<Description> Describe(const v1::Problem& request);
 
@@ -23,7 +24,8 @@ struct Types {
 struct Task {
   Layer layer;  // With no addresses yet.
   Types types;
-  int inputs;
+  int inputs;  // x, the mean and the variance come first.
+  Affine affine;
   bool statistics;    // Whether the mean and the inverse deviation follow y.
   int widest_vector;  // In bytes of x.
 
@@ -33,4 +35,4 @@ struct Task {
 // Takes a problem that Describe returned.
 Task TaskOf(const v1::Problem& problem);
 
-}  // namespace hone::batchnorm
+}  // namespace hone::kernels::batchnorm

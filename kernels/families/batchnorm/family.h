@@ -1,12 +1,10 @@
 #pragma once
 
-#include <memory>
+#include "tuning/family/registry.h"
 
-#include "tuning/family/family.h"
-
-namespace hone::batchnorm {
+namespace hone::kernels::batchnorm {
 
 // Normalises each channel by a mean and a variance that are given, as a trained layer does.
-std::unique_ptr<const Family> NewFamily();
+void Register(Registry& registry);
 
-}  // namespace hone::batchnorm
+}  // namespace hone::kernels::batchnorm

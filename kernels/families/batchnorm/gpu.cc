@@ -2,14 +2,14 @@
 #include <array>
 
 #include "base/numbers.h"
+#include "kernels/common/parameters.h"
+#include "kernels/common/steps.h"
 #include "kernels/device/divisor.h"
 #include "kernels/families/batchnorm/strategies.h"
-#include "kernels/families/common/parameters.h"
-#include "kernels/families/common/steps.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::batchnorm {
+namespace hone::kernels::batchnorm {
 namespace {
 
 struct MapChoice {
@@ -41,19 +41,19 @@ const char* MapRefusal(const MapChoice& c, const Task& task) {
 }
 
 // More items spread the cost of a thread's factors, until too few threads are left to fill the SMs.
-double EstimateUs(const MapChoice& c, const Task& task, const v1::Environment& gpu) {
+double EstimateUs(const MapChoice& c, const Task& task, const Hardware& gpu) {
   const int size = ElementBytes(task.types.element);
-  const double memory = 2 * static_cast<double>(task.layer.count * size) / kMemoryBytesPerUs;
+  const double memory = gpu.MemoryUs(2 * static_cast<double>(task.layer.count * size));
   const auto blocks_each =
       static_cast<double>(CeilDiv(CeilDiv(StepOf(c, task), c.threads), gpu.processors()));
   const double instructions = 40 + (10.0 + 4 * c.items) * c.vector / size + 10 * c.items;
-  const double on_chip = blocks_each * c.threads * instructions / 128 / kCyclesPerUs;
-  return kLaunchUs - 1 + Slowest({memory, on_chip}) + 0.15 * on_chip;
+  const double on_chip = gpu.InstructionsUs(blocks_each * c.threads * instructions);
+  return gpu.LaunchUs() - 1 + Slowest({memory, on_chip}) + 0.15 * on_chip;
 }
 
 }  // namespace
 
-Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restriction& only) {
+Guesses GpuGuesses(const Task& task, const Hardware& gpu, const Restriction& only) {
   std::vector<MapChoice> choices = Vary<MapChoice>({{}}, &MapChoice::threads, {256, 128, 512, 64});
   choices = Vary(choices, &MapChoice::items, {1, 2, 4, 8});
   Guesses guesses;
@@ -90,4 +90,4 @@ Status AddGpuStep(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
   return SetOverlap(plan, strategy, gpu);
 }
 
-}  // namespace hone::batchnorm
+}  // namespace hone::kernels::batchnorm

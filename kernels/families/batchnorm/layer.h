@@ -7,7 +7,7 @@
 #include <cmath>
 #endif
 
-namespace hone::batchnorm {
+namespace hone::kernels::batchnorm {
 
 struct Layer {
   const void* x;
@@ -41,4 +41,4 @@ void WriteExactElement(const Layer& layer, i64 index) {
   }
 }
 
-}  // namespace hone::batchnorm
+}  // namespace hone::kernels::batchnorm

@@ -7,7 +7,7 @@
 #include "kernels/device/run.cuh"
 #include "kernels/families/batchnorm/layer.h"
 
-namespace hone::batchnorm {
+namespace hone::kernels::batchnorm {
 
 using Value = Accumulator<ELEMENT>;
 using Item = Run<ELEMENT, VECTOR>;
@@ -75,4 +75,4 @@ extern "C" __global__ void __launch_bounds__(512)
   }
 }
 
-}  // namespace hone::batchnorm
+}  // namespace hone::kernels::batchnorm

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "kernels/common/steps.h"
 #include "kernels/families/batchnorm/strategies.h"
-#include "kernels/families/common/steps.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::batchnorm {
+namespace hone::kernels::batchnorm {
 
 Reference ReferenceFor(const Task& task, v1::DeviceKind kind) {
   const double output_roundoff = UnitRoundoff(task.types.element);
@@ -41,4 +41,4 @@ void RunReference(std::span<void* const> arguments) {
   });
 }
 
-}  // namespace hone::batchnorm
+}  // namespace hone::kernels::batchnorm

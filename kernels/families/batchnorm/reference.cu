@@ -1,7 +1,7 @@
 // The GPU's reference, for the types ELEMENT and TERM.
 #include "kernels/families/batchnorm/layer.h"
 
-namespace hone::batchnorm {
+namespace hone::kernels::batchnorm {
 
 extern "C" __global__ void hone_batchnorm_reference(const __grid_constant__ Layer layer) {
   const i64 threads = i64{gridDim.x} * blockDim.x;
@@ -9,4 +9,4 @@ extern "C" __global__ void hone_batchnorm_reference(const __grid_constant__ Laye
     WriteExactElement<ELEMENT, TERM>(layer, i);
 }
 
-}  // namespace hone::batchnorm
+}  // namespace hone::kernels::batchnorm

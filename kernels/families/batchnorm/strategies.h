@@ -1,13 +1,13 @@
 // The family's strategies and its reference. They take a task with at least one element.
 #pragma once
 
+#include "kernels/common/guesses.h"
 #include "kernels/families/batchnorm/describe.h"
-#include "kernels/families/common/guesses.h"
 
-namespace hone::batchnorm {
+namespace hone::kernels::batchnorm {
 
 // "map".
-Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restriction& only);
+Guesses GpuGuesses(const Task& task, const Hardware& gpu, const Restriction& only);
 Status AddGpuStep(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
                   const v1::Strategy& strategy);
 
@@ -22,4 +22,4 @@ inline constexpr const char* kReferenceFunction = "batchnorm_reference";
 Reference ReferenceFor(const Task& task, v1::DeviceKind kind);
 void RunReference(std::span<void* const> arguments);
 
-}  // namespace hone::batchnorm
+}  // namespace hone::kernels::batchnorm

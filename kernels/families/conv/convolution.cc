@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 int Convolution::element_bytes() const { return ElementBytes(x.dtype); }
 
@@ -46,12 +46,12 @@ int PointAlignment(const Buffer& buffer, const Layout& layout, int64_t channels)
   return AlignmentOf(16 | buffer.alignment | strides * ElementBytes(buffer.dtype));
 }
 
-matmul::Product OutlineOf(const Convolution& conv) {
+product::Product OutlineOf(const Convolution& conv) {
   const Window& v = conv.window;
   const int64_t taps = v.Count(&Axis::taps);
   const int64_t outputs = v.images * v.Count(&Axis::out);
   const int64_t inputs = v.images * v.Count(&Axis::in);
-  matmul::Shape s{v.groups, outputs, v.out_channels, taps * v.in_channels, {}, {}, {}};
+  product::Shape s{v.groups, outputs, v.out_channels, taps * v.in_channels, {}, {}, {}};
   if (conv.pass == Pass::kDataGradient)
     s = {v.groups, inputs, v.in_channels, taps * v.out_channels, {}, {}, {}};
   if (conv.pass == Pass::kWeightGradient) s = {v.groups, s.n, s.k, s.m, {}, {}, {}};
@@ -60,7 +60,7 @@ matmul::Product OutlineOf(const Convolution& conv) {
   s.b = {kMaxAlignment, 1, pitch};
   s.c = {s.n, s.batch * s.n, 1};
 
-  matmul::Product product;
+  product::Product product;
   product.shape = s;
   product.a = {conv.x.slot, conv.x.dtype, kMaxAlignment};
   product.b = {conv.w.slot, conv.w.dtype, kMaxAlignment};
@@ -71,12 +71,11 @@ matmul::Product OutlineOf(const Convolution& conv) {
   product.activation = conv.activation;
   product.tf32 = conv.numerics.tf32();
   product.workspace_slot = conv.workspace_slot;
-  product.window_bytes =
-      static_cast<double>(inputs) * v.groups * v.in_channels * conv.element_bytes();
+  product.a_bytes = static_cast<double>(inputs) * v.groups * v.in_channels * conv.element_bytes();
   return product;
 }
 
-std::optional<matmul::Product> WindowProduct(const Convolution& conv) {
+std::optional<product::Product> WindowProduct(const Convolution& conv) {
   const Window& v = conv.window;
   const std::optional<int64_t> tap = PointStride(v, v.w, &Axis::taps, 1);
   const std::optional<int64_t> pixel = PointStride(v, v.y, &Axis::out, v.images);
@@ -84,7 +83,7 @@ std::optional<matmul::Product> WindowProduct(const Convolution& conv) {
   const int64_t element = v.in_channels > 1 ? v.w.channel : *tap;
   if (v.Count(&Axis::taps) > 1 && *tap != v.in_channels * element) return std::nullopt;
 
-  matmul::Product product = OutlineOf(conv);
+  product::Product product = OutlineOf(conv);
   const int64_t grouped = v.groups > 1 ? v.out_channels : 0;
   product.b = conv.w;
   product.shape.b = {grouped * v.w.outer, element, v.out_channels > 1 ? v.w.outer : 0};
@@ -92,9 +91,9 @@ std::optional<matmul::Product> WindowProduct(const Convolution& conv) {
   return product;
 }
 
-std::optional<matmul::Product> PointwiseProduct(const Convolution& conv) {
+std::optional<product::Product> PointwiseProduct(const Convolution& conv) {
   const Window& v = conv.window;
-  std::optional<matmul::Product> product = WindowProduct(conv);
+  std::optional<product::Product> product = WindowProduct(conv);
   const std::optional<int64_t> pixel = PointStride(v, v.x, &Axis::in, v.images);
   const auto is_plain = [](const Axis& axis) {
     return axis.taps == 1 && axis.stride == 1 && axis.pad == 0;
@@ -102,8 +101,8 @@ std::optional<matmul::Product> PointwiseProduct(const Convolution& conv) {
   if (!product || !pixel || !std::ranges::all_of(v.axes, is_plain)) return std::nullopt;
   product->a = conv.x;
   product->shape.a = {v.groups > 1 ? v.in_channels * v.x.channel : 0, *pixel, v.x.channel};
-  product->window_bytes.reset();
+  product->a_bytes.reset();
   return product;
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

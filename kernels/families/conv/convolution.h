@@ -4,18 +4,18 @@
 #include <optional>
 
 #include "kernels/families/conv/window.h"
-#include "kernels/families/matmul/product.h"
+#include "kernels/product/product.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
-using matmul::Buffer;
+using product::Buffer;
 
 struct Convolution {
   Window window;
   int rank;  // The axes that the problem has.
   Pass pass;
   Buffer x, w, y;
-  std::optional<matmul::Term> bias;  // Its columns are y's channels.
+  std::optional<product::Term> bias;  // Its columns are y's channels.
   Activation activation = Activation::kNone;
   v1::Numerics numerics;
   int workspace_slot = 0;
@@ -39,13 +39,13 @@ int PointAlignment(const Buffer& buffer, const Layout& layout, int64_t channels)
 
 // Any pass as a batch of products, one for each group. Only the sizes, types and terms are real:
 // the strides are those that dense, aligned matrices would have.
-matmul::Product OutlineOf(const Convolution& conv);
+product::Product OutlineOf(const Convolution& conv);
 
 // The forward pass as such a product whose B and C are real too. None if the filters' elements or
 // the output's pixels have no one stride.
-std::optional<matmul::Product> WindowProduct(const Convolution& conv);
+std::optional<product::Product> WindowProduct(const Convolution& conv);
 
 // A is real as well, if each window is one pixel and they have one stride.
-std::optional<matmul::Product> PointwiseProduct(const Convolution& conv);
+std::optional<product::Product> PointwiseProduct(const Convolution& conv);
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -6,12 +6,12 @@
 #include "base/numbers.h"
 #include "kernels/families/conv/cpu_direct.h"
 #include "kernels/families/conv/strategies.h"
-#include "kernels/families/matmul/arguments.h"
+#include "kernels/product/cpu/loop.h"
 #include "tuning/family/plan.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 namespace {
 
 constexpr int64_t kMostWindowBytes = 1
@@ -19,7 +19,7 @@ constexpr int64_t kMostWindowBytes = 1
 
 // The output's pixels come in runs that have one stride. A task is some of a run, for one group.
 struct Blocked {
-  matmul::CpuCall product;  // For a task, on one thread.
+  product::CpuCall product;  // For a task, on one thread.
   i64 threads;
   i64 run;
   i64 runs;
@@ -43,9 +43,9 @@ std::pair<int64_t, int64_t> RunOf(const Window& v) {
 }
 
 // All runs of all groups as a batch, with dense copies of the windows and the filters.
-matmul::Product BlockedProduct(const Convolution& conv) {
-  matmul::Product product = OutlineOf(conv);
-  matmul::Shape& s = product.shape;
+product::Product BlockedProduct(const Convolution& conv) {
+  product::Product product = OutlineOf(conv);
+  product::Shape& s = product.shape;
   const auto [run, stride] = RunOf(conv.window);
   s = {s.batch * s.m / run,
        run,
@@ -98,7 +98,7 @@ void CopyFilters(const Window& v, const char* w, i64 size, char* to) {
 
 Guesses CpuGuesses(const Convolution& conv, const v1::Environment& cpu, const Restriction& only) {
   if (conv.pass == Pass::kForward)
-    return matmul::CpuGuesses(BlockedProduct(conv), cpu, only.whole());
+    return product::CpuGuesses({"conv", BlockedProduct(conv)}, cpu, only);
   return {{MakeStrategy(v1::STRATEGY_KIND_PARALLEL, "parallel")},
           {MakeStrategy(v1::STRATEGY_KIND_SEQUENTIAL, "sequential")}};
 }
@@ -112,18 +112,18 @@ Status AddCpuStep(v1::Plan& plan, const Convolution& conv, const v1::Environment
                  ScalarArgument(conv.x.dtype), ScalarArgument(strategy.name() == "parallel")});
     return OkStatus();
   }
-  const matmul::Product product = BlockedProduct(conv);
-  HONE_ASSIGN_OR_RETURN(const matmul::CpuCall call, matmul::CpuCallOf(product, cpu, strategy));
+  const product::Product product = BlockedProduct(conv);
+  HONE_ASSIGN_OR_RETURN(const product::CpuCall call, product::CpuCallOf(product, cpu, strategy));
   Blocked blocked{call, call.threads, product.shape.m, product.shape.batch / conv.window.groups};
   blocked.product.threads = blocked.product.shape.batch = 1;
   const int64_t fitting = kMostWindowBytes / std::max<int64_t>(call.shape.k * blocked.size(), 1);
   blocked.product.block_m =
-      std::min<int64_t>(call.block_m, RoundUp(fitting + 1, matmul::kStripRows));
+      std::min<int64_t>(call.block_m, RoundUp(fitting + 1, product::kStripRows));
   plan.set_workspace_bytes(blocked.threads * blocked.thread_bytes() +
                            conv.window.groups * blocked.filter_bytes());
   AddHostCall(plan, kBlockedFunction,
               {SlotArgument(conv.x.slot), SlotArgument(conv.w.slot), ScalarArgument(conv.window),
-               matmul::DestinationArgument(product), SlotArgument(conv.workspace_slot),
+               product::DestinationArgument(product), SlotArgument(conv.workspace_slot),
                ScalarArgument(blocked)});
   return OkStatus();
 }
@@ -146,7 +146,7 @@ void RunBlocked(std::span<void* const> arguments) {
   std::atomic<i64> next = 0;
   const auto work = [&](i64 thread) {
     char* const windows = workspace + thread * blocked.thread_bytes();
-    matmul::CpuCall call = blocked.product;
+    product::CpuCall call = blocked.product;
     std::vector<i64> padded;
     for (i64 task = next++; task < blocked.runs * blocks * v.groups; task = next++) {
       const i64 group = task % v.groups;
@@ -165,8 +165,8 @@ void RunBlocked(std::span<void* const> arguments) {
                        windows + i * call.shape.k * size))
           padded.push_back(i);
       }
-      matmul::Multiply(call, windows, filters + group * blocked.filter_bytes(), part,
-                       windows + blocked.window_bytes());
+      product::Multiply(call, windows, filters + group * blocked.filter_bytes(), part,
+                        windows + blocked.window_bytes());
       for (const i64 i : padded)
         MendPaddedPixel(direct, outputs[first + i], group, part, call.fusion, i);
     }
@@ -185,4 +185,4 @@ void RunPlain(std::span<void* const> arguments) {
                 ValueOf<bool>(arguments[6]));
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

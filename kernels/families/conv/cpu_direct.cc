@@ -8,7 +8,7 @@
 
 #include "kernels/families/conv/direct_sum.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 namespace {
 
 constexpr i64 kChannelsAtOnce = 64;
@@ -118,4 +118,4 @@ void MendPaddedPixel(const DirectCall& call, const Point& pixel, i64 group, cons
   });
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -5,7 +5,7 @@
 #include "kernels/device/destination.h"
 #include "kernels/families/conv/window.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 struct DirectCall {
   Window window;
@@ -22,4 +22,4 @@ void WriteGradient(const DirectCall& call, Pass pass, void* gradient, bool paral
 void MendPaddedPixel(const DirectCall& call, const Point& pixel, i64 group, const Destination& to,
                      const Fusion& fusion, i64 row);
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

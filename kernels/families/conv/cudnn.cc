@@ -6,7 +6,7 @@
 #include "tuning/measure/trial.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 namespace {
 
 constexpr int kEngines = 12;  // PyTorch tries ten.
@@ -96,4 +96,4 @@ Status AddCudnn(v1::Plan& plan, const Convolution& conv, const v1::Environment& 
   return OkStatus();
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -1,17 +1,16 @@
 #include "kernels/families/conv/describe.h"
 
 #include <algorithm>
-#include <array>
 
-#include "kernels/families/common/attributes.h"
+#include "kernels/common/attributes.h"
+#include "kernels/common/roles.h"
 #include "kernels/families/conv/settings.h"
-#include "kernels/families/matmul/signature.h"
 #include "tuning/problem/names.h"
 #include "tuning/problem/numerics.h"
 #include "tuning/problem/tensor.h"
 #include "tuning/problem/text.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 namespace {
 
 // x, w or y, whichever way its dimensions are ordered.
@@ -33,11 +32,22 @@ struct Extents {
   }
 };
 
-// Those of x, w and y. The output follows the inputs, and with a bias is one further on.
-std::array<int, 3> SlotsOf(Pass pass, int inputs) {
-  if (pass == Pass::kDataGradient) return {inputs, 1, 0};
-  return pass == Pass::kWeightGradient ? std::array{0, inputs, 1} : std::array{0, 1, inputs};
+Signature SignatureOf(Pass pass) {
+  if (pass == Pass::kForward) return {{"x", "w"}, {"bias"}};
+  return pass == Pass::kDataGradient ? Signature{{"dy", "w"}} : Signature{{"x", "dy"}};
 }
+
+// The slots of x, w and y, or of their gradients. The one that is no input is the output.
+struct Slots {
+  int x, w, y;
+  std::optional<int> bias;
+
+  static Slots Of(const v1::Problem& problem, Pass pass) {
+    const Roles roles = *Roles::Of(problem, SignatureOf(pass));
+    const auto slot = [&](const char* role) { return roles[role].value_or(problem.inputs_size()); };
+    return {slot("x"), slot("w"), slot("dy"), roles["bias"]};
+  }
+};
 
 int64_t Along(const Sizes& values, size_t axis) { return values[values.size() == 1 ? 0 : axis]; }
 
@@ -100,21 +110,19 @@ Status ExpandShorthand(v1::Problem& problem, const Settings& s) {
   return OkStatus();
 }
 
-Status CheckInputs(const v1::Problem& problem, const Settings& s) {
-  const bool forward = s.pass == Pass::kForward;
-  if (problem.inputs_size() < 2 || problem.inputs_size() > (forward ? 3 : 2) ||
-      problem.outputs_size() > 1)
-    return BadInput(
-        "it takes 2 inputs, then in the forward pass a bias if wanted, and gives 1 output");
-  HONE_ASSIGN_OR_RETURN(const Activation activation, matmul::ActivationOf(problem));
-  if (!forward && activation != Activation::kNone)
+Status SettleInputs(v1::Problem& problem, const Settings& s) {
+  HONE_ASSIGN_OR_RETURN(const Roles roles, Roles::Settle(problem, SignatureOf(s.pass)));
+  if (problem.outputs_size() > 1)
+    return BadInput("it gives 1 output, not {}", problem.outputs_size());
+  HONE_ASSIGN_OR_RETURN(const Activation activation, product::ActivationOf(problem));
+  if (s.pass != Pass::kForward && activation != Activation::kNone)
     return BadInput("activation: a gradient has none");
   const v1::Tensor& first = problem.inputs(0);
   if (!IsFloat(first.dtype()))
     return BadInput("it takes f16, bf16, f32 or f64, not {}", TensorText(first));
   const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);
-  for (size_t slot = 0; slot < tensors.size(); ++slot) {
-    const int rank = slot == 2 && problem.inputs_size() == 3 ? 1 : first.shape_size();
+  for (int slot = 0; slot < std::ssize(tensors); ++slot) {
+    const int rank = roles["bias"] == slot ? 1 : first.shape_size();
     if (first.shape_size() < 3 || first.shape_size() > 2 + kAxes)
       return BadInput("{} does not have images, channels and 1 to 3 axes", TensorText(first));
     if (tensors[slot]->dtype() != first.dtype() || tensors[slot]->shape_size() != rank) {
@@ -154,7 +162,7 @@ Status SettleOutput(v1::Problem& problem, const Settings& s) {
     HONE_ASSIGN_OR_RETURN(const v1::Tensor gradient, GradientOf(problem, s).Dense(dtype, s));
     *problem.add_outputs() = gradient;
   }
-  const auto [x, w, y] = SlotsOf(s.pass, problem.inputs_size());
+  const auto [x, w, y, bias] = Slots::Of(problem, s.pass);
   const auto extents = [&](int slot) { return Extents::Of(TensorsOf(problem)[slot]->shape(), s); };
   HONE_ASSIGN_OR_RETURN(const Extents output, OutputOf(extents(x), extents(w), s));
   HONE_ASSIGN_OR_RETURN(const v1::Tensor dense, output.Dense(dtype, s));
@@ -163,9 +171,9 @@ Status SettleOutput(v1::Problem& problem, const Settings& s) {
       !std::ranges::equal(given.shape(), dense.shape()))
     return BadInput("{} is mismatched: the convolution gives {}", TensorText(given),
                     TensorText(dense));
-  if (problem.inputs_size() == 3 && problem.inputs(2).shape(0) != output.channels)
-    return BadInput("bias: {} is mismatched with {} output channels", TensorText(problem.inputs(2)),
-                    output.channels);
+  if (bias && problem.inputs(*bias).shape(0) != output.channels)
+    return BadInput("bias: {} is mismatched with {} output channels",
+                    TensorText(problem.inputs(*bias)), output.channels);
 
   const auto count = [](double first, const Sizes& axes) {
     for (const int64_t size : axes) first *= static_cast<double>(std::max<int64_t>(size, 1));
@@ -183,13 +191,13 @@ Status SettleOutput(v1::Problem& problem, const Settings& s) {
 std::string LabelOf(const v1::Problem& problem, const Settings& s) {
   const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);
   if (!AreAllPlain(problem)) return ProblemText(problem);
-  const std::array slots = SlotsOf(s.pass, problem.inputs_size());
-  const Extents x = Extents::Of(tensors[slots[0]]->shape(), s);
-  const Extents w = Extents::Of(tensors[slots[1]]->shape(), s);
+  const Slots slots = Slots::Of(problem, s.pass);
+  const Extents x = Extents::Of(tensors[slots.x]->shape(), s);
+  const Extents w = Extents::Of(tensors[slots.w]->shape(), s);
   return fmt::format("conv n={} c={} size={} k={} filter={} dtype={}{}{}{}", x.outer, x.channels,
                      SizesText(x.axes), w.outer, SizesText(w.axes), NameOf(tensors[0]->dtype()),
-                     problem.inputs_size() == 3 ? " bias=true" : "",
-                     PairsText(problem.attributes()), NumericsText(problem.numerics()));
+                     slots.bias ? " bias=true" : "", PairsText(problem.attributes()),
+                     NumericsText(problem.numerics()));
 }
 
 std::string FormOf(const v1::Problem& problem, const Convolution& conv) {
@@ -220,7 +228,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
         "sizes and types come from the tensors, so leave out n, c, size, k, filter, dtype and "
         "bias");
   }
-  HONE_RETURN_IF_ERROR(CheckInputs(problem, s));
+  HONE_RETURN_IF_ERROR(SettleInputs(problem, s));
   HONE_RETURN_IF_ERROR(SettleOutput(problem, s));
   Respell(s, problem);
   if (problem.numerics().tf32() && problem.inputs(0).dtype() != v1::DTYPE_F32)
@@ -228,7 +236,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
 
   const Convolution conv = ConvolutionOf(problem);
   const Window& v = conv.window;
-  const matmul::Shape product = OutlineOf(conv).shape;
+  const product::Shape product = OutlineOf(conv).shape;
   description.label = LabelOf(problem, s);
   description.empty = ElementCount(problem.outputs(0)) == 0 || product.k == 0;
   description.form = FormOf(problem, conv);
@@ -246,7 +254,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
 Convolution ConvolutionOf(const v1::Problem& problem) {
   const Settings s = *SettingsOf(problem);
   const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);
-  const auto [x_slot, w_slot, y_slot] = SlotsOf(s.pass, problem.inputs_size());
+  const auto [x_slot, w_slot, y_slot, bias_slot] = Slots::Of(problem, s.pass);
   const int rank = tensors[0]->shape_size() - 2;
   const auto buffer = [&](int slot) {
     return Buffer{slot, tensors[slot]->dtype(), tensors[slot]->alignment()};
@@ -273,8 +281,8 @@ Convolution ConvolutionOf(const v1::Problem& problem) {
                                      narrow(w.axes[i]),       narrow(Along(s.stride, i)),
                                      narrow(Along(s.pad, i)), narrow(Along(s.dilation, i))};
   }
-  std::optional<matmul::Term> bias;
-  if (problem.inputs_size() == 3) bias = {buffer(2), {0, 0, problem.inputs(2).strides(0)}};
+  std::optional<product::Term> bias;
+  if (bias_slot) bias = {buffer(*bias_slot), {0, 0, tensors[*bias_slot]->strides(0)}};
   return {window,
           rank,
           s.pass,
@@ -282,10 +290,10 @@ Convolution ConvolutionOf(const v1::Problem& problem) {
           buffer(w_slot),
           buffer(y_slot),
           bias,
-          *matmul::ActivationOf(problem),
+          *product::ActivationOf(problem),
           problem.numerics(),
           static_cast<int>(tensors.size()),
           s.channels_first};
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

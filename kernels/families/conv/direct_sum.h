@@ -6,7 +6,7 @@
 
 #include "kernels/families/conv/window.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 // `filter` counts through all groups.
 template <typename Element>
@@ -25,4 +25,4 @@ Accumulator<Element> DirectSum(const Window& v, const Element* x, const Element*
   return sum;
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "kernels/families/conv/window.h"
-#include "kernels/families/matmul/exact_sum.h"
+#include "kernels/product/exact_sum.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 // The two tensors that are read, a bias or null, and the result in f64.
 struct ExactCall {
@@ -33,7 +33,7 @@ double PartialSum(const ExactCall& call, const Window& v, const Point& point, in
   const bool of_weights = call.pass == Pass::kWeightGradient;
   const int group = of_weights ? point.outer / v.out_channels
                                : channel / (of_data ? v.in_channels : v.out_channels);
-  matmul::ExactSum<Element> sum;
+  product::ExactSum<Element> sum;
   // NOLINTNEXTLINE(modernize-use-integer-sign-comparison): device code has no std::cmp_less.
   for (u32 term = first; term < static_cast<u32>(call.terms); term += step) {
     const Point other = call.term_points[term / call.term_channels];
@@ -78,7 +78,7 @@ void WriteExactly(const ExactCall& call, const Window& v, const Point& point, in
                          : call.pass == Pass::kDataGradient ? v.x
                                                             : v.w;
   // NOLINTEND(readability-avoid-nested-conditional-operator)
-  call.result[layout.At(point, channel)] = matmul::ExactActivation(call.activation, sum);
+  call.result[layout.At(point, channel)] = product::ExactActivation(call.activation, sum);
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

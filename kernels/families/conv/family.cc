@@ -1,15 +1,16 @@
 #include "kernels/families/conv/family.h"
 
 #include "embedded/conv.h"
-#include "kernels/families/common/builtin_family.h"
+#include "kernels/common/builtin_family.h"
 #include "kernels/families/conv/describe.h"
 #include "kernels/families/conv/reference.h"
 #include "kernels/families/conv/strategies.h"
+#include "kernels/families/precision/family.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
-std::unique_ptr<const Family> NewFamily() {
-  return NewBuiltinFamily<Convolution>(
+void Register(Registry& registry) {
+  registry.Add(precision::WithPrecisions(NewBuiltinFamily<Convolution>(
       {.operation = "conv",
        .checksum = embedded::kChecksum,
        .gpu_checksum = embedded::kGpuChecksum,
@@ -18,7 +19,7 @@ std::unique_ptr<const Family> NewFamily() {
                           {kPlainFunction, RunPlain},
                           {kReferenceFunction, RunReference}},
        .libraries = {"cudnn"}},
-      {Describe, ConvolutionOf, CpuGuesses, AddCpuStep, GpuGuesses, AddGpuSteps, ReferenceFor});
+      {Describe, ConvolutionOf, CpuGuesses, AddCpuStep, GpuGuesses, AddGpuSteps, ReferenceFor})));
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <memory>
+#include "tuning/family/registry.h"
 
-#include "tuning/family/family.h"
-
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 // The operation "conv": a convolution along one to three axes, or one of its gradients.
-std::unique_ptr<const Family> NewFamily();
+void Register(Registry& registry);
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

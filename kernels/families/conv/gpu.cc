@@ -6,12 +6,11 @@
 #include "kernels/families/conv/staging.h"
 #include "kernels/families/conv/strategies.h"
 #include "kernels/families/conv/unrolled.h"
-#include "kernels/families/matmul/arguments.h"
-#include "kernels/families/matmul/estimate.h"
+#include "kernels/product/arguments.h"
 #include "tuning/family/plan.h"
 #include "tuning/measure/trial.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 namespace {
 
 struct Kernel {
@@ -25,8 +24,7 @@ constexpr std::array kKernels = {Kernel{"hopper", HopperGuesses, AddHopper},
                                  Kernel{"portable", PortableGuesses, AddPortable}};
 
 // Those that need no copies.
-Guesses DirectGuesses(const Convolution& conv, const v1::Environment& gpu,
-                      const Restriction& only) {
+Guesses DirectGuesses(const Convolution& conv, const Hardware& gpu, const Restriction& only) {
   Guesses all;
   for (const Kernel& kernel : kKernels) {
     // The portable main loop compiles slowly, and never beats wgmma on the same operands.
@@ -39,7 +37,7 @@ Guesses DirectGuesses(const Convolution& conv, const v1::Environment& gpu,
   return all;
 }
 
-Guesses OwnGuesses(const Convolution& conv, const v1::Environment& gpu, const Restriction& only) {
+Guesses OwnGuesses(const Convolution& conv, const Hardware& gpu, const Restriction& only) {
   Guesses all = DirectGuesses(conv, gpu, only);
   const int tensors = TensorsToPack(conv);
   if (tensors == 0 || conv.pass != Pass::kForward) return all;
@@ -51,8 +49,8 @@ Guesses OwnGuesses(const Convolution& conv, const v1::Environment& gpu, const Re
   });
   for (Guess& guess : status.ok() ? packed : Guesses()) {
     (*guess.strategy.mutable_parameters())["pack"] = tensors;
-    guess.cost += kPackingUs * copies.steps_size() +
-                  3 * static_cast<double>(copies.workspace_bytes()) / kMemoryBytesPerUs;
+    guess.cost += gpu.ExtraStepUs() * copies.steps_size() +
+                  gpu.MemoryUs(3 * static_cast<double>(copies.workspace_bytes()));
     all.push_back(std::move(guess));
   }
   return all;
@@ -60,16 +58,16 @@ Guesses OwnGuesses(const Convolution& conv, const v1::Environment& gpu, const Re
 
 // The output of `Unrolled` operands need be no matrix.
 v1::Argument UnrolledDestination(const Convolution& conv) {
-  matmul::Product outline = OutlineOf(conv);
+  product::Product outline = OutlineOf(conv);
   outline.c.slot = conv.workspace_slot - 1;
-  return matmul::DestinationArgument(outline);
+  return product::DestinationArgument(outline);
 }
 
 void AddSimple(v1::Plan& plan, const Convolution& conv) {
-  const matmul::Product outline = OutlineOf(conv);
-  const matmul::Shape& s = outline.shape;
+  const product::Product outline = OutlineOf(conv);
+  const product::Shape& s = outline.shape;
   v1::KernelStep kernel = KernelNamed("conv", "simple");
-  matmul::SetTypes(outline, kernel);
+  product::SetTypes(outline, kernel);
   (*kernel.mutable_module()->mutable_constants())["PASS"] =
       fmt::format("Pass({})", static_cast<int>(conv.pass));
   kernel.mutable_grid()->set_x(
@@ -82,17 +80,12 @@ void AddSimple(v1::Plan& plan, const Convolution& conv) {
 
 }  // namespace
 
-Guesses GpuGuesses(const Convolution& conv, const v1::Environment& gpu, const Restriction& only) {
-  const std::vector<v1::Strategy> library = CudnnStrategies();
-  Guesses guesses;
-  if (const std::optional<matmul::Product> product = PointwiseProduct(conv)) {
-    guesses = matmul::GpuGuesses(*product, gpu, only);
-    std::erase_if(guesses, [](const Guess& guess) { return guess.strategy.name() == "cublaslt"; });
-    guesses = WithLibrary(std::move(guesses), library);
-  } else {
-    guesses = WithLibrary(WithSimple(Shortlist(OwnGuesses(AsForward(conv), gpu, only), gpu, only)),
-                          library);
-  }
+Guesses GpuGuesses(const Convolution& conv, const Hardware& gpu, const Restriction& only) {
+  const std::optional<product::Product> pointwise = PointwiseProduct(conv);
+  Guesses guesses = WithLibrary(
+      pointwise ? product::GpuGuesses({"conv", *pointwise}, gpu, only)
+                : WithSimple(Shortlist(OwnGuesses(AsForward(conv), gpu, only), gpu, only)),
+      CudnnStrategies());
   // The default runs unchecked. The library may refuse to fuse terms, and may put zero weights
   // between groups.
   if (conv.bias || conv.activation != Activation::kNone || conv.window.groups > 1)
@@ -108,7 +101,7 @@ Status AddGpuSteps(v1::Plan& plan, const Convolution& conv, const v1::Environmen
     return OkStatus();
   }
   if (const auto product = PointwiseProduct(conv); product && strategy.name() != "patch")
-    return matmul::AddGpuSteps(plan, *product, gpu, strategy);
+    return product::AddGpuSteps(plan, {"conv", *product}, gpu, strategy);
   const auto* const kernel = std::ranges::find(kKernels, strategy.name(), &Kernel::name);
   if (kernel == kKernels.end())
     return Ineligible("conv has no GPU strategy '{}' here", strategy.name());
@@ -121,4 +114,4 @@ Status AddGpuSteps(v1::Plan& plan, const Convolution& conv, const v1::Environmen
   return SetOverlap(plan, strategy, gpu);
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

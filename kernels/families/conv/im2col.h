@@ -2,7 +2,7 @@
 
 #include "kernels/families/conv/window.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 // How the main loops' readers find the windows, which are the rows of their A.
 struct Im2col {
@@ -27,4 +27,11 @@ struct Im2col {
   }
 };
 
-}  // namespace hone::conv
+// For threads that fetch the windows themselves.
+struct Windows {
+  const void* x;
+  Layout layout;
+  Im2col im2col;
+};
+
+}  // namespace hone::kernels::conv

@@ -1,16 +1,13 @@
-// Guesses and plans for hopper.cu and portable.cu. Their parameters and cost models are matmul's.
+// The forward pass as a job for the product engine, whose A is the windows.
 #include <algorithm>
 
 #include "base/numbers.h"
+#include "kernels/device/hopper/geometry.h"
 #include "kernels/families/conv/im2col.h"
 #include "kernels/families/conv/strategies.h"
-#include "kernels/families/matmul/arguments.h"
-#include "kernels/families/matmul/hopper_choice.h"
-#include "kernels/families/matmul/portable_choice.h"
-#include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 namespace {
 
 using hopper::kSwizzleBytes;
@@ -39,9 +36,9 @@ bool FitsMap(const Axis& axis, int rank) {
          reach < 2 * limit;
 }
 
-StatusOr<matmul::Product> HopperProduct(const Convolution& conv) {
+StatusOr<product::Product> HopperProduct(const Convolution& conv) {
   const Window& v = conv.window;
-  std::optional<matmul::Product> product = WindowProduct(conv);
+  std::optional<product::Product> product = WindowProduct(conv);
   if (!product || std::min(WindowAlignment(conv), PointAlignment(conv.w, v.w, v.in_channels)) < 16)
     return Ineligible(
         "TMA needs dense filters, and channels that adjoin and fill multiples of 16 bytes");
@@ -50,7 +47,7 @@ StatusOr<matmul::Product> HopperProduct(const Convolution& conv) {
   if (!std::ranges::all_of(v.axes, [&](const Axis& axis) { return FitsMap(axis, conv.rank); }))
     return Ineligible("its stride, padding or dilation is too large for an im2col map");
   product->a.alignment = AlignmentOf(conv.x.alignment | v.x.axes[kAxes - 1] * conv.element_bytes());
-  matmul::Shape& s = product->shape;
+  product::Shape& s = product->shape;
   s.k = v.Count(&Axis::taps) * StepsOfTap(conv) * kSwizzleBytes / conv.element_bytes();
   s.a = {s.a.batch, s.k, 1};
   s.b = {s.a.batch, 1, s.k};
@@ -89,9 +86,9 @@ v1::Argument WindowMap(const Convolution& conv, int pixels) {
   return map;
 }
 
-StatusOr<matmul::Product> PortableProduct(const Convolution& conv) {
+StatusOr<product::Product> PortableProduct(const Convolution& conv) {
   const Window& v = conv.window;
-  std::optional<matmul::Product> product = WindowProduct(conv);
+  std::optional<product::Product> product = WindowProduct(conv);
   if (!product || WindowAlignment(conv) < 4)
     return Ineligible(
         "it needs dense filters, and channels that adjoin and fill multiples of 4 bytes");
@@ -102,59 +99,65 @@ StatusOr<matmul::Product> PortableProduct(const Convolution& conv) {
   return *std::move(product);
 }
 
-void Rename(const Convolution& conv, std::string_view name, v1::KernelStep& kernel) {
-  SetKernel("conv", name, kernel);
-  (*kernel.mutable_module()->mutable_constants())["RANK"] = std::to_string(conv.rank);
+product::Part PartOf(const Convolution& conv, const char* file, const char* type,
+                     v1::Argument argument) {
+  return {file, type, std::move(argument), {{"RANK", std::to_string(conv.rank)}}};
+}
+
+// These two jobs refer to `conv`.
+StatusOr<product::Job> HopperJob(const Convolution& conv) {
+  HONE_ASSIGN_OR_RETURN(product::Product product, HopperProduct(conv));
+  const auto part = [&](const char* type) {
+    return PartOf(conv, "kernels/families/conv/hopper_operands.cuh", type,
+                  ScalarArgument(Im2colOf(conv.window, StepsOfTap(conv))));
+  };
+  const auto windows = [&conv, part](int pixels) -> product::Operand {
+    return {part("ConvolutionOperand<WindowLoader>"), WindowMap(conv, pixels)};
+  };
+  const auto filters = [&conv, part](int count) -> product::Operand {
+    const Window& v = conv.window;
+    return {part("ConvolutionOperand<FilterLoader>"),
+            MapOf(conv, conv.w,
+                  {v.in_channels, v.Count(&Axis::taps), int64_t{v.groups} * v.out_channels},
+                  {v.in_channels, v.w.outer}, {1, count})};
+  };
+  return product::Job{"conv", std::move(product), windows, filters};
+}
+
+StatusOr<product::Job> PortableJob(const Convolution& conv) {
+  HONE_ASSIGN_OR_RETURN(product::Product product, PortableProduct(conv));
+  const auto windows = [&conv](int) -> product::Operand {
+    const Window& v = conv.window;
+    v1::Argument argument = RecordArgument(Windows{nullptr, v.x, Im2colOf(v, v.in_channels)});
+    BindAddress(argument, offsetof(Windows, x), conv.x.slot, conv.x.offset);
+    return {PartOf(conv, "kernels/families/conv/portable_operand.cuh", "WindowOperand",
+                   std::move(argument))};
+  };
+  return product::Job{"conv", std::move(product), windows};
 }
 
 }  // namespace
 
-Guesses HopperGuesses(const Convolution& conv, const v1::Environment& gpu, size_t count) {
-  const StatusOr<matmul::Product> product = HopperProduct(conv);
-  return product.ok() ? matmul::HopperGuesses(*product, gpu, count) : Guesses();
+Guesses HopperGuesses(const Convolution& conv, const Hardware& gpu, size_t count) {
+  const StatusOr<product::Job> job = HopperJob(conv);
+  return job.ok() ? product::kHopperLoop.guesses(*job, gpu, count) : Guesses();
 }
 
 Status AddHopper(v1::Plan& plan, const Convolution& conv, const v1::Environment& gpu,
                  const v1::Strategy& strategy) {
-  HONE_ASSIGN_OR_RETURN(const matmul::Product product, HopperProduct(conv));
-  HONE_ASSIGN_OR_RETURN(matmul::HopperStep step,
-                        matmul::BeginHopperStep(plan, product, gpu, strategy));
-  const Window& v = conv.window;
-  Rename(conv, "hopper", step.kernel);
-  AddKernel(
-      plan, std::move(step.kernel), step.work, ScalarArgument(Im2colOf(v, StepsOfTap(conv))),
-      step.mailboxes, WindowMap(conv, step.choice.tile_m / step.choice.cluster_n),
-      MapOf(conv, conv.w, {v.in_channels, v.Count(&Axis::taps), int64_t{v.groups} * v.out_channels},
-            {v.in_channels, v.w.outer}, {1, step.choice.tile_n / step.choice.cluster_m}),
-      step.output_map, step.destination);
-  return OkStatus();
+  HONE_ASSIGN_OR_RETURN(const product::Job job, HopperJob(conv));
+  return product::kHopperLoop.add_step(plan, job, gpu, strategy);
 }
 
-Guesses PortableGuesses(const Convolution& conv, const v1::Environment& gpu, size_t count) {
-  const StatusOr<matmul::Product> product = PortableProduct(conv);
-  if (!product.ok()) return {};
-  Guesses guesses = matmul::PortableGuesses(*product, gpu, SIZE_MAX);
-  std::erase_if(guesses, [&](const Guess& guess) {
-    return matmul::PortableChoice::Of(guess.strategy).vector > product->a.alignment;
-  });
-  guesses.resize(std::min(guesses.size(), count));
-  return guesses;
+Guesses PortableGuesses(const Convolution& conv, const Hardware& gpu, size_t count) {
+  const StatusOr<product::Job> job = PortableJob(conv);
+  return job.ok() ? product::kPortableLoop.guesses(*job, gpu, count) : Guesses();
 }
 
 Status AddPortable(v1::Plan& plan, const Convolution& conv, const v1::Environment& gpu,
                    const v1::Strategy& strategy) {
-  HONE_ASSIGN_OR_RETURN(const matmul::Product product, PortableProduct(conv));
-  HONE_ASSIGN_OR_RETURN(matmul::PortableStep step, matmul::PortableStepOf(product, gpu, strategy));
-  if (step.launch.a.transfer == portable::Transfer::kTma)
-    return Ineligible("this main loop reads windows by its threads");
-  if (std::cmp_greater(step.launch.a.vector_bytes, product.a.alignment))
-    return Ineligible("a vector must be aligned, and lie within one tap");
-  Rename(conv, "portable", step.kernel);
-  AddKernel(plan, std::move(step.kernel), step.tiles, step.depth,
-            PointerArgument(conv.x.slot, conv.x.offset), ScalarArgument(conv.window.x),
-            ScalarArgument(Im2colOf(conv.window, conv.window.in_channels)), step.b,
-            step.destination, step.b_map);
-  return OkStatus();
+  HONE_ASSIGN_OR_RETURN(const product::Job job, PortableJob(conv));
+  return product::kPortableLoop.add_step(plan, job, gpu, strategy);
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -4,15 +4,15 @@
 #include <numeric>
 
 #include "base/numbers.h"
-#include "kernels/families/common/parameters.h"
+#include "kernels/common/parameters.h"
 #include "kernels/families/conv/patch_shape.h"
 #include "kernels/families/conv/strategies.h"
-#include "kernels/families/matmul/arguments.h"
-#include "kernels/families/matmul/estimate.h"
-#include "kernels/families/matmul/portable_choice.h"
+#include "kernels/product/arguments.h"
+#include "kernels/product/gpu/portable.h"
+#include "kernels/product/gpu/traffic.h"
 #include "tuning/family/plan.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 namespace {
 
 constexpr double kUnexplained = 1.12;  // Measured over estimated, on an H100.
@@ -120,7 +120,7 @@ std::optional<PatchLaunch> LaunchOf(const PatchChoice& c, const Convolution& con
   const int resident = std::min(
       {2048 / static_cast<int>(RoundUp(shape->threads() / 32, 4)) /
            static_cast<int>(RoundUp(registers, 8)),
-       (matmul::SharedBytesOf(gpu.compute_capability()) - 16384) / (shape->shared_bytes() + 1024),
+       (product::SharedBytesOf(gpu.compute_capability()) - 16384) / (shape->shared_bytes() + 1024),
        8});
   if (registers > 255 || resident < 1 ||
       std::max(blocks, channel_tiles * rounds * shape->fragments()) > INT32_MAX)
@@ -144,7 +144,7 @@ std::optional<PatchLaunch> LaunchOf(const PatchChoice& c, const Convolution& con
       .y_vectors = vectors(conv.y, v.y, v.out_channels, outputs)};
 }
 
-double EstimateUs(const PatchLaunch& launch, const Convolution& conv, const v1::Environment& gpu) {
+double EstimateUs(const PatchLaunch& launch, const Convolution& conv, const Hardware& gpu) {
   const PatchShape& s = launch.shape;
   const double warps = s.threads() / 32.0;
   const double instructions = warps * s.steps() * s.down.taps * s.rows * s.warp_columns() / 8;
@@ -171,8 +171,8 @@ double EstimateUs(const PatchLaunch& launch, const Convolution& conv, const v1::
   const double waiting =
       (2500 + 500 * launch.work.rounds + busy * std::max(4 / warps, 1.0)) / resident;
   const double on_chip =
-      kUnexplained * static_cast<double>(each) * Slowest({busy, waiting}) / kCyclesPerUs;
-  return kLaunchUs + kPackingUs + Slowest({on_chip, matmul::MemoryUs(OutlineOf(conv))});
+      gpu.CyclesUs(kUnexplained * static_cast<double>(each) * Slowest({busy, waiting}));
+  return gpu.LaunchUs() + gpu.ExtraStepUs() + Slowest({on_chip, TrafficUs(OutlineOf(conv), gpu)});
 }
 
 // The smallest slab that holds a group's channels, smaller ones if that is large, and bundles.
@@ -187,8 +187,8 @@ std::vector<PatchChoice> Slabs(const Window& v) {
 
 }  // namespace
 
-Guesses PatchGuesses(const Convolution& given, const v1::Environment& gpu, size_t count) {
-  const StatusOr<Convolution> conv = ForPatches(given, gpu);
+Guesses PatchGuesses(const Convolution& given, const Hardware& gpu, size_t count) {
+  const StatusOr<Convolution> conv = ForPatches(given, gpu.environment());
   if (!conv.ok()) return {};
   const Window& v = conv->window;
   std::vector<PatchChoice> choices =
@@ -203,7 +203,7 @@ Guesses PatchGuesses(const Convolution& given, const v1::Environment& gpu, size_
     if (c.warps_x * c.warps_y * c.warps_k < 4 ||
         (c.tile_k > channels && (c.slab == 0 || c.tile_k >= 2 * channels)))
       continue;
-    if (const auto launch = LaunchOf(c, *conv, gpu))
+    if (const auto launch = LaunchOf(c, *conv, gpu.environment()))
       priced.emplace_back(EstimateUs(*launch, *conv, gpu), c);
   }
   // Each is a module of its own, so there are fewer than of other kinds.
@@ -230,10 +230,10 @@ Status AddPatch(v1::Plan& plan, const Convolution& given, const v1::Environment&
   AddKernel(plan, std::move(first), w, weights, ScalarArgument(conv.window),
             ScalarArgument(launch->work), ScalarArgument(s));
 
-  const matmul::Product outline = OutlineOf(conv);
+  const product::Product outline = OutlineOf(conv);
   v1::KernelStep kernel = KernelNamed("conv", "patch");
   kernel.set_tensor_cores(true);
-  matmul::SetTypes(outline, kernel);
+  product::SetTypes(outline, kernel);
   auto& constants = *kernel.mutable_module()->mutable_constants();
   constants["SHAPE"] =
       fmt::format("{{{},{},{}}},{{{},{},{}}},{},{},{},{},{},{},{},{}", s.down.taps, s.down.stride,
@@ -247,8 +247,8 @@ Status AddPatch(v1::Plan& plan, const Convolution& given, const v1::Environment&
   kernel.set_shared_bytes(s.shared_bytes());
   AddKernel(plan, std::move(kernel), PointerArgument(conv.x.slot, conv.x.offset), w, weights,
             ScalarArgument(conv.window), ScalarArgument(launch->work),
-            matmul::DestinationArgument(outline));
+            product::DestinationArgument(outline));
   return OkStatus();
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -10,7 +10,7 @@
 #include "kernels/families/conv/direct_sum.h"
 #include "kernels/families/conv/patch_shape.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 constexpr PatchShape kShape = {SHAPE};
 constexpr Fusion kFusion = {FUSION};
@@ -245,4 +245,4 @@ extern "C" __global__ void __launch_bounds__(kShape.threads(), BLOCKS)
   StoreTile(static_cast<u16*>(destination.output.data), v, tile, first, channels);
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -7,7 +7,7 @@
 
 #include "kernels/families/conv/window.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 // Of a warp's part of the tile. An instruction takes so many pixels of a row in its upper half and
 // of one in its lower half, so the parts of neighbouring rows' windows are whole fragments.
@@ -76,4 +76,4 @@ struct PatchWork {
   int rounds;
 };
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -3,7 +3,7 @@
 #include "kernels/device/prelude.cuh"
 #include "kernels/families/conv/patch_shape.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 extern "C" __global__ void __launch_bounds__(128)
     hone_conv_patch_weights(const u16* w, u16* fragments, const __grid_constant__ Window v,
@@ -32,4 +32,4 @@ extern "C" __global__ void __launch_bounds__(128)
   fragments[u64{blockIdx.x} * 128 + threadIdx.x] = exists ? w[v.w.At(tap, channel)] : 0;
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

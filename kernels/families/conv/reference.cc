@@ -4,12 +4,12 @@
 
 #include "base/numbers.h"
 #include "kernels/families/conv/exact_element.h"
-#include "kernels/families/matmul/arguments.h"
-#include "kernels/families/matmul/reference.h"
+#include "kernels/product/arguments.h"
+#include "kernels/product/checks.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 namespace {
 
 // In the order of the problem's dimensions.
@@ -69,7 +69,7 @@ Reference ReferenceFor(const Convolution& given, v1::DeviceKind kind) {
   if (conv.bias) BindAddress(call, offsetof(ExactCall, bias), conv.bias->buffer.slot);
   BindAddress(call, offsetof(ExactCall, result), conv.workspace_slot - 1);
 
-  Reference reference{.plan = {}, .checks = matmul::ChecksFor(OutlineOf(conv))};
+  Reference reference{.plan = {}, .checks = product::ChecksFor(OutlineOf(conv))};
   reference.checks.front().set_non_finite_share(NonFiniteShare(conv, exact));
   if (kind == v1::DEVICE_KIND_CPU) {
     AddHostCall(reference.plan, kReferenceFunction,
@@ -98,4 +98,4 @@ void RunReference(std::span<void* const> arguments) {
   });
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -1,7 +1,7 @@
 // The GPU's reference, for inputs of the type ELEMENT. A warp makes each element.
 #include "kernels/families/conv/exact_element.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 extern "C" __global__ void __launch_bounds__(256)
     hone_conv_reference(const __grid_constant__ ExactCall call,
@@ -17,4 +17,4 @@ extern "C" __global__ void __launch_bounds__(256)
   }
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -3,7 +3,7 @@
 #include "kernels/families/conv/convolution.h"
 #include "tuning/family/family.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 inline constexpr const char* kReferenceFunction = "conv_reference";
 
@@ -12,4 +12,4 @@ Reference ReferenceFor(const Convolution& given, v1::DeviceKind kind);
 // The CPU's reference. Its arguments are an ExactCall, the Window and the v1::DType.
 void RunReference(std::span<void* const> arguments);
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -7,10 +7,10 @@
 #include <array>
 
 #include "base/numbers.h"
-#include "kernels/families/common/attributes.h"
-#include "kernels/families/common/restriction.h"
+#include "kernels/common/attributes.h"
+#include "kernels/common/restriction.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 namespace {
 
 constexpr auto kPasses = std::to_array<std::string_view>({"forward", "dgrad", "wgrad"});
@@ -96,4 +96,4 @@ void Respell(const Settings& s, v1::Problem& problem) {
 
 std::string SizesText(const Sizes& sizes) { return fmt::format("{}", fmt::join(sizes, "x")); }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -9,7 +9,7 @@
 #include "hone/v1/problem.pb.h"
 #include "kernels/families/conv/window.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 using Sizes = std::vector<int64_t>;
 
@@ -35,4 +35,4 @@ void Respell(const Settings& settings, v1::Problem& problem);
 
 std::string SizesText(const Sizes& sizes);  // Such as "3x3".
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -3,7 +3,7 @@
 #include "kernels/device/simple_loop.cuh"
 #include "kernels/families/conv/unrolled.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 extern "C" __global__ void __launch_bounds__(simple::kThreads)
     hone_conv_simple(const OUTPUT* first, const OUTPUT* second,
@@ -14,4 +14,4 @@ extern "C" __global__ void __launch_bounds__(simple::kThreads)
       Unrolled<OUTPUT>{window, indexing, PASS, {FUSION}, first, second, destination, depth});
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -4,11 +4,11 @@
 
 #include "base/numbers.h"
 #include "kernels/families/conv/transposition.h"
-#include "kernels/families/matmul/arguments.h"
+#include "kernels/product/arguments.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 namespace {
 
 // x, w or y, wherever it is.
@@ -124,4 +124,4 @@ Convolution AsForward(Convolution conv) {
   return conv;
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

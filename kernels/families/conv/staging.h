@@ -6,7 +6,7 @@
 #include "base/status.h"
 #include "kernels/families/conv/convolution.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 // The bits of a strategy's parameter `pack`. With the first two, channels are also padded to 16
 // bytes.
@@ -26,4 +26,4 @@ Status WithPacking(v1::Plan& plan, Convolution conv, int tensors,
 // Any other pass is returned as it is.
 Convolution AsForward(Convolution conv);
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

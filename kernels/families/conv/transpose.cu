@@ -2,7 +2,7 @@
 #include "kernels/device/prelude.cuh"
 #include "kernels/families/conv/transposition.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 constexpr int kSide = kTransposedSide;
 
@@ -49,4 +49,4 @@ extern "C" __global__ void __launch_bounds__(256)
   });
 }
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -3,7 +3,7 @@
 
 #include "kernels/families/conv/window.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 inline constexpr int kTransposedSide = 64;  // A block copies so many points by so many channels.
 
@@ -18,4 +18,4 @@ struct Transposition {
   Divisor channel_tiles;
 };
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -4,7 +4,7 @@
 #include "kernels/device/destination.h"
 #include "kernels/families/conv/window.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 // The means to split the products' indices.
 struct Indexing {
@@ -83,4 +83,4 @@ struct Unrolled {
   }
 };
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

@@ -3,7 +3,7 @@
 
 #include "kernels/device/divisor.h"
 
-namespace hone::conv {
+namespace hone::kernels::conv {
 
 // Depth, height and width. A convolution with fewer has leading ones of length 1.
 inline constexpr int kAxes = 3;
@@ -89,4 +89,4 @@ struct Window {
   }
 };
 
-}  // namespace hone::conv
+}  // namespace hone::kernels::conv

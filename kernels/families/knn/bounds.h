@@ -4,7 +4,7 @@
 
 #include "kernels/families/knn/search.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // Whether sums of products stay clear of f32's overflow and subnormals, for two vectors whose sums
 // of squares both pass.
@@ -94,4 +94,4 @@ struct Bar {
   }
 };
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

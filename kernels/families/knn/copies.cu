@@ -8,7 +8,7 @@
 #include "kernels/families/knn/gang.cuh"
 #include "kernels/families/knn/select.cuh"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 constexpr int kItems = 2 * kCopyStretch;
 
@@ -126,4 +126,4 @@ extern "C" __global__ void __launch_bounds__(kCopyThreads)
   CopyFinder(search).Mark();
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -1,5 +1,5 @@
 // Threads share the vectors to score a batch of queries, and then share the queries to refine them.
-#include "kernels/families/common/cpu.h"
+#include "kernels/common/cpu.h"
 
 #include <algorithm>
 #include <optional>
@@ -7,13 +7,13 @@
 #include "kernels/families/knn/cpu_copies.h"
 #include "kernels/families/knn/cpu_refiner.h"
 #include "kernels/families/knn/strategies.h"
-#include "kernels/families/matmul/cpu_kernel.h"
-#include "kernels/families/matmul/cpu_micro.h"
+#include "kernels/product/cpu/kernel.h"
+#include "kernels/product/cpu/micro.h"
 #include "tuning/family/plan.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 namespace {
 
 constexpr i64 kBlockVectors = 192;  // Whole groups, and whole strips of the product.
@@ -29,15 +29,15 @@ struct CpuSearch {
 };
 
 // Vectors by a batch of queries, whose transpose is read where it lies.
-matmul::CpuCall ProductCallOf(const CpuSearch& call, i64 queries, i64 dim) {
+product::CpuCall ProductCallOf(const CpuSearch& call, i64 queries, i64 dim) {
   const i64 set = call.team.instruction_set;
-  i64 tile_m = matmul::kPortableRows;
-  i64 tile_n = matmul::kPortableColumns;
+  i64 tile_m = product::kPortableRows;
+  i64 tile_n = product::kPortableColumns;
   if (set != kPortable) {
     const InstructionSet& instructions = kInstructionSets.at(set);
     const int vectors =
         queries * 4 > 2LL * instructions.vector_bytes ? instructions.registers / 8 : 2;
-    tile_m = matmul::TileRows(instructions.registers, vectors);
+    tile_m = product::TileRows(instructions.registers, vectors);
     tile_n = vectors * instructions.vector_bytes / 4;
   }
   const i64 columns = RoundUp(queries, tile_n);
@@ -48,6 +48,7 @@ matmul::CpuCall ProductCallOf(const CpuSearch& call, i64 queries, i64 dim) {
           .b_dtype = v1::DTYPE_F32,
           .c_dtype = v1::DTYPE_F32,
           .fusion = {},
+          .own_epilogue = false,
           .threads = 1,
           .instruction_set = set,
           .tile_m = tile_m,
@@ -137,16 +138,16 @@ class Batch {
   }
 
   void Multiply(const FloatRows& vectors, float* sums, char* scratch) const {
-    matmul::CpuCall call = product_;
+    product::CpuCall call = product_;
     call.shape.m = vectors.count;
     call.shape.a = {0, vectors.pitch, 1};
     Destination destination{};
     destination.output = {sums, call.shape.c};
     destination.rows = call.shape.m;
     destination.columns = call.shape.n;
-    matmul::Multiply(call, reinterpret_cast<const char*>(vectors.data),
-                     reinterpret_cast<const char*>(transposed_.data()), destination,
-                     scratch + -reinterpret_cast<uintptr_t>(scratch) % kMaxAlignment);
+    product::Multiply(call, reinterpret_cast<const char*>(vectors.data),
+                      reinterpret_cast<const char*>(transposed_.data()), destination,
+                      scratch + -reinterpret_cast<uintptr_t>(scratch) % kMaxAlignment);
   }
 
   const CpuSearch& call_;
@@ -155,7 +156,7 @@ class Batch {
   i64 first_;
   Widener widener_;
   FloatRows queries_;
-  matmul::CpuCall product_;
+  product::CpuCall product_;
   i64 pitch_;  // Of the table of sums.
   std::vector<float> transposed_;
   std::vector<CpuQuery> exact_;
@@ -226,4 +227,4 @@ void RunOnCpu(std::span<void* const> arguments) {
     Batch(call, search, first).Run();
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

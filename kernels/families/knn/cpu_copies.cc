@@ -6,7 +6,7 @@
 
 #include "tuning/problem/tensor.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 namespace {
 
 // Where more than so many are repeated in turn, each has few copies for the collection's size.
@@ -47,4 +47,4 @@ bool CopyFinder::AreEqual(i64 one, i64 other) const {
   return true;
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

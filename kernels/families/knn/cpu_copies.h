@@ -4,7 +4,7 @@
 
 #include "kernels/families/knn/cpu_micro.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // Finds the vectors that repeat k earlier ones bit for bit, while scoring has them in the cache. It
 // remembers a bounded number, and one that it misses is merely measured. Each thread has its own.
@@ -31,4 +31,4 @@ class CopyFinder {
   std::vector<Original> originals_;  // By hash.
 };
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -14,7 +14,7 @@
 
 #if HONE_WANTS_TARGET || HWY_TARGET == HWY_STATIC_TARGET
 HWY_BEFORE_NAMESPACE();
-namespace hone::knn::HWY_NAMESPACE {
+namespace hone::kernels::knn::HWY_NAMESPACE {
 
 // Joins term(0) to term(dim - 1) in interleaved chains, which become the lanes of two vectors.
 template <typename T>
@@ -147,12 +147,12 @@ MetricLoops Loops(Metric metric) {
           Measure<kMetric>};
 }
 
-}  // namespace hone::knn::HWY_NAMESPACE
+}  // namespace hone::kernels::knn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 #endif
 
 #if HWY_ONCE
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 MetricLoops MetricLoopsOf(Metric metric, i64 instruction_set) {
   constexpr std::array<MetricLoops (*)(Metric), kInstructionSets.size()> kVersions =
@@ -161,5 +161,5 @@ MetricLoops MetricLoopsOf(Metric metric, i64 instruction_set) {
                                       : kVersions.at(instruction_set)(metric);
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn
 #endif

@@ -3,7 +3,7 @@
 
 #include "kernels/families/knn/bounds.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 enum class Standing {
   kScored,
@@ -52,4 +52,4 @@ struct MetricLoops {
 // For an index of kInstructionSets, or kPortable.
 MetricLoops MetricLoopsOf(Metric metric, i64 instruction_set);
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

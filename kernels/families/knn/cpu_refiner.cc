@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // The best groups come first, which mostly raises the bar above all the others.
 void CpuRefiner::WriteNearest(i64 index, const CpuQuery& query, const float* scores) {
@@ -74,4 +74,4 @@ void CpuRefiner::RaiseBar(const CpuQuery& query) {
   bar_ = Bar::At(nearest_.back(), metric_, query, search_.ruler);
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -2,7 +2,7 @@
 
 #include "kernels/families/knn/cpu_widening.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // Turns queries' scores into their outputs, as refine.cu and finish.cu do. Each thread has its own.
 class CpuRefiner {
@@ -35,4 +35,4 @@ class CpuRefiner {
   Bar bar_;
 };
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

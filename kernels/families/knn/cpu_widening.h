@@ -4,7 +4,7 @@
 
 #include "kernels/families/knn/cpu_micro.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // Gives rows of a sheet as contiguous floats. They last until the next call.
 class Widener {
@@ -33,4 +33,4 @@ class Widener {
   std::vector<float> copy_;
 };
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

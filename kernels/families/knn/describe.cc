@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/families/common/attributes.h"
-#include "kernels/families/common/restriction.h"
+#include "kernels/common/attributes.h"
+#include "kernels/common/restriction.h"
+#include "kernels/common/roles.h"
 #include "kernels/families/knn/joining.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/names.h"
@@ -12,7 +13,7 @@
 #include "tuning/problem/tensor.h"
 #include "tuning/problem/text.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 namespace {
 
 constexpr auto kMetrics = std::to_array<std::string_view>(
@@ -52,9 +53,7 @@ Status ExpandSearch(v1::Problem& problem) {
 
 // One query may be a vector, and then the outputs are vectors too.
 Status SettleSearch(v1::Problem& problem) {
-  if (problem.inputs_size() != 2)
-    return BadInput("it takes 2 inputs, the queries and the vectors, not {}",
-                    problem.inputs_size());
+  HONE_RETURN_IF_ERROR(Roles::Settle(problem, {{"queries", "vectors"}}).status());
   const v1::Tensor& queries = problem.inputs(0);
   const v1::Tensor& vectors = problem.inputs(1);
   if (vectors.shape_size() != 2 ||
@@ -96,7 +95,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   const Task task = TaskOf(problem);
   const Search& s = task.search;
   const v1::DType dtype = task.vectors.dtype;
-  const auto alignment = [&](const matmul::Buffer& buffer, const Sheet& sheet) {
+  const auto alignment = [&](const product::Buffer& buffer, const Sheet& sheet) {
     return sheet.stride == 1 ? AlignmentOf(16 | buffer.alignment |
                                            (sheet.pitch | s.ruler.dim) * task.element_bytes())
                              : 0;
@@ -176,4 +175,4 @@ v1::Argument SearchArgument(const Task& task, const Places& places, int64_t firs
   return argument;
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -3,10 +3,10 @@
 #include <optional>
 
 #include "kernels/families/knn/search.h"
-#include "kernels/families/matmul/product.h"
+#include "kernels/product/product.h"
 #include "tuning/family/family.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // For the operations "knn" and "distances".
 StatusOr<Description> Describe(const v1::Problem& request);
@@ -15,7 +15,7 @@ StatusOr<Description> Describe(const v1::Problem& request);
 struct Task {
   Metric metric;
   Search search;  // With no addresses yet. For the whole matrix, k is zero.
-  matmul::Buffer queries, vectors;
+  product::Buffer queries, vectors;
   int workspace_slot;
 
   bool selects() const { return search.k > 0; }
@@ -38,4 +38,4 @@ struct Places {
 // The Search for `count` of the queries from `first` on.
 v1::Argument SearchArgument(const Task& task, const Places& places, int64_t first, int64_t count);
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -4,7 +4,7 @@
 #include "kernels/families/knn/minkowski.h"
 #include "kernels/families/knn/search.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // That of kDot is minus the product. `crew` shares the work: it has `first` and `step` for this
 // thread's dimensions, and Sum and Largest, which combine the values of all.
@@ -78,4 +78,4 @@ inline void WriteDefined(Metric m, const Search& search, i64 query, i64 place, i
       m == Metric::kDot ? -distance : distance;
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

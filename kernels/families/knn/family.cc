@@ -1,15 +1,14 @@
 #include "kernels/families/knn/family.h"
 
 #include "embedded/knn.h"
-#include "kernels/families/common/builtin_family.h"
+#include "kernels/common/builtin_family.h"
 #include "kernels/families/knn/strategies.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
-std::vector<std::unique_ptr<const Family>> NewFamilies() {
-  std::vector<std::unique_ptr<const Family>> families;
+void Register(Registry& registry) {
   for (const char* operation : {"knn", "distances"}) {
-    families.push_back(NewBuiltinFamily<Task>(
+    registry.Add(NewBuiltinFamily<Task>(
         {.operation = operation,
          .checksum = embedded::kChecksum,
          .gpu_checksum = embedded::kGpuChecksum,
@@ -17,7 +16,6 @@ std::vector<std::unique_ptr<const Family>> NewFamilies() {
          .host_functions = {{kCpuFunction, RunOnCpu}, {kReferenceFunction, RunReference}}},
         {Describe, TaskOf, CpuGuesses, AddCpuStep, GpuGuesses, AddGpuSteps, ReferenceFor}));
   }
-  return families;
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <memory>
+#include "tuning/family/registry.h"
 
-#include "tuning/family/family.h"
-
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // The operations "knn", the k nearest of some vectors to each query, and "distances", the whole
 // matrix.
-std::vector<std::unique_ptr<const Family>> NewFamilies();
+void Register(Registry& registry);
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -3,7 +3,7 @@
 #include "kernels/device/divisor.h"
 #include "kernels/families/knn/gang.cuh"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 extern "C" __global__ void __launch_bounds__(128)
     hone_knn_finish(const __grid_constant__ Search search, const Divisor stretches, int stretch) {
@@ -31,4 +31,4 @@ extern "C" __global__ void __launch_bounds__(128)
   }
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -8,7 +8,7 @@
 #include "kernels/families/knn/minkowski.h"
 #include "kernels/families/knn/scoring.cuh"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 constexpr Metric kMetric = METRIC;
 using Piece = Run<ELEMENT, WIDTH>;
@@ -146,4 +146,4 @@ class Yardstick {
   ExactQuery exact_;
 };
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

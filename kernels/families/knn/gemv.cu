@@ -8,14 +8,16 @@
 #include "kernels/families/knn/gang.cuh"
 #include "kernels/families/knn/minima.cuh"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 constexpr int kCount = 16 / sizeof(ELEMENT);
 constexpr int kBlocks = TILE_N / 8;
 using Whole = Run<ELEMENT, kCount>;
+using Scores = LeastScores<kMetric, ELEMENT, GROUP, false>;
 
 extern "C" __global__ void __launch_bounds__(128, 3)
-    hone_knn_gemv(const __grid_constant__ Search search, const Divisor query_tiles) {
+    hone_knn_gemv(const __grid_constant__ Scores scores, const Divisor query_tiles) {
+  const Search& search = scores.search;
   const u32 warp = blockIdx.x * 4 + Warp();
   const Tile strip{int(warp % query_tiles * kStripHeight), int(warp / query_tiles * TILE_N), 0};
   AwaitPreviousKernel();
@@ -74,8 +76,7 @@ extern "C" __global__ void __launch_bounds__(128, 3)
       terms[j][i] = {__shfl_sync(~0u, own.first, 4 * ColumnOfSum(i)),
                      __shfl_sync(~0u, own.second, 4 * ColumnOfSum(i))};
   }
-  LeastScores<kMetric, ELEMENT, GROUP, false>{search}.WriteWith(
-      sums, strip, [&](int i) { return terms[i / 4][i % 2]; });
+  scores.WriteWith(sums, strip, [&](int i) { return terms[i / 4][i % 2]; });
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

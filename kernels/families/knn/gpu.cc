@@ -7,19 +7,18 @@
 #include <bit>
 
 #include "base/numbers.h"
-#include "kernels/families/common/parameters.h"
-#include "kernels/families/common/steps.h"
+#include "kernels/common/parameters.h"
+#include "kernels/common/steps.h"
 #include "kernels/families/knn/copies.h"
 #include "kernels/families/knn/gpu_choice.h"
 #include "kernels/families/knn/refining.h"
 #include "kernels/families/knn/strategies.h"
-#include "kernels/families/matmul/hopper_choice.h"
-#include "kernels/families/matmul/pack.h"
-#include "kernels/families/matmul/portable_choice.h"
+#include "kernels/product/gpu/pack.h"
+#include "kernels/product/main_loops.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 namespace {
 
 constexpr auto kSearchParameters = std::to_array<Parameter<SearchChoice>>({
@@ -59,6 +58,23 @@ Status SetBlocks(v1::KernelStep& kernel, int64_t warps, int threads) {
   return OkStatus();
 }
 
+product::Product ProductOf(const Task& task) {
+  const Search& s = task.search;
+  product::Product product;
+  product.shape = {.batch = 1,
+                   .m = s.query_count,
+                   .n = s.vector_count,
+                   .k = s.ruler.dim,
+                   .a = {0, s.queries.pitch, s.queries.stride},
+                   .b = {0, s.vectors.stride, s.vectors.pitch},
+                   .c = {}};
+  product.a = task.queries;
+  product.b = task.vectors;
+  product.c = {task.workspace_slot, v1::DTYPE_F32, 4};
+  product.workspace_slot = task.workspace_slot;
+  return product;
+}
+
 class Planner {
  public:
   Planner(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
@@ -74,10 +90,10 @@ class Planner {
     HONE_RETURN_IF_ERROR(CheckChoice());
     const int64_t batch = choice_.QueriesAtOnce(task_);
     Reserve(batch);
-    for (const int factor : {matmul::kPackA, matmul::kPackB}) {
+    for (const int factor : {product::kPackA, product::kPackB}) {
       if ((choice_.pack & factor) == 0) continue;
-      HONE_ASSIGN_OR_RETURN(product_, matmul::AddPacking(plan_, product_, factor));
-      plan_.mutable_steps()->rbegin()->set_prepares(factor == matmul::kPackA ? 0 : 1);
+      HONE_ASSIGN_OR_RETURN(product_, product::AddPacking(plan_, product_, factor));
+      plan_.mutable_steps()->rbegin()->set_prepares(factor == product::kPackA ? 0 : 1);
     }
     const Metric m = task_.metric;
     if (places_.surplus) AddCopyFinding();
@@ -185,36 +201,14 @@ class Planner {
   }
 
   Status AddMainLoop(const v1::Argument& part, int64_t first, int64_t queries) {
-    matmul::Product product = product_;
-    product.shape.m = queries;
-    product.a.offset += first * product.shape.a.row * task_.element_bytes();
-    const auto adapt = [&](v1::KernelStep& kernel, int strip) {
-      SetKernel("knn", strategy_.name(), kernel);
-      Define(kernel, "METRIC", fmt::format("Metric({})", static_cast<int>(task_.metric)));
-      Define(kernel, "GROUP", choice_.span);
-      Define(kernel, "POINTED", choice_.pointed != 0);
-      return strip % choice_.span == 0 && search().vector_count > 0
-                 ? OkStatus()
-                 : Ineligible("its span must divide a warp's columns");
-    };
-    if (strategy_.name() == "hopper") {
-      HONE_ASSIGN_OR_RETURN(matmul::HopperStep step,
-                            matmul::BeginHopperStep(plan_, product, gpu_, strategy_));
-      if (step.choice.swap != 0) return Ineligible("the queries stay on the left");
-      HONE_RETURN_IF_ERROR(adapt(step.kernel, step.choice.tile_n));
-      const auto [query_map, vector_map] = step.FactorMaps();
-      AddKernel(plan_, std::move(step.kernel), step.work, step.mailboxes, query_map, vector_map,
-                part);
-      return OkStatus();
-    }
-    if (strategy_.name() != "portable")
-      return Ineligible("knn has no GPU strategy '{}'", strategy_.name());
-    HONE_ASSIGN_OR_RETURN(matmul::PortableStep step,
-                          matmul::PortableStepOf(product, gpu_, strategy_));
-    HONE_RETURN_IF_ERROR(adapt(step.kernel, step.launch.shape.warp_n()));
-    AddKernel(plan_, std::move(step.kernel), step.tiles, step.depth, step.a, step.b, step.a_map,
-              step.b_map, part);
-    return OkStatus();
+    const product::MainLoop* const loop = product::GpuLoopOf(strategy_);
+    if (loop == nullptr) return Ineligible("knn has no GPU strategy '{}'", strategy_.name());
+    if (search().vector_count == 0) return Ineligible("there are no vectors");
+    product::Job job = JobOf(task_, choice_, part);
+    job.product = product_;
+    job.product.shape.m = queries;
+    job.product.a.offset += first * product_.shape.a.row * task_.element_bytes();
+    return loop->add_step(plan_, job, gpu_, strategy_);
   }
 
   Status AddRefining(const v1::Argument& part, int64_t queries) {
@@ -246,7 +240,7 @@ class Planner {
   const v1::Environment& gpu_;
   const v1::Strategy& strategy_;
   SearchChoice choice_;
-  matmul::Product product_;
+  product::Product product_;
   Places places_;
 };
 
@@ -264,21 +258,15 @@ int64_t SearchChoice::QueriesAtOnce(const Task& task) const {
   return batch == 0 ? task.search.query_count : std::min(256 * batch, task.search.query_count);
 }
 
-matmul::Product ProductOf(const Task& task) {
-  const Search& s = task.search;
-  matmul::Product product;
-  product.shape = {1,
-                   s.query_count,
-                   s.vector_count,
-                   s.ruler.dim,
-                   {0, s.queries.pitch, s.queries.stride},
-                   {0, s.vectors.stride, s.vectors.pitch},
-                   {0, int64_t{2} * s.vector_count, 2}};
-  product.a = task.queries;
-  product.b = task.vectors;
-  product.c = {task.workspace_slot, v1::DTYPE_F32, 4};
-  product.workspace_slot = task.workspace_slot;
-  return product;
+product::Job JobOf(const Task& task, const SearchChoice& choice, v1::Argument search) {
+  const char* const file = "kernels/families/knn/minima.cuh";
+  const std::string scores =
+      fmt::format("knn::LeastScores<knn::Metric({}),ELEMENT_B,{},{}>",
+                  static_cast<int>(task.metric), choice.span, choice.pointed != 0);
+  return {.family = "knn",
+          .product = ProductOf(task),
+          .scheduler = {{file, "knn::OneMatrix"}},
+          .epilogue = {{{file, scores, std::move(search)}, choice.span}}};
 }
 
 bool SuitsGemv(const Task& task, const v1::Environment& gpu) {
@@ -305,4 +293,4 @@ Status AddGpuSteps(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
   return Planner(plan, task, gpu, strategy).AddSteps();
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -1,10 +1,11 @@
-// One way to run a search on a GPU. The scorers on matmul's main loops have those loops' parameters
-// too.
+// One way to run a search on a GPU. The scorers on the product engine's loops have those loops'
+// parameters too.
 #pragma once
 
 #include "kernels/families/knn/describe.h"
+#include "kernels/product/job.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // A strategy's parameters, as docs/knn.md describes them.
 struct SearchChoice {
@@ -26,8 +27,8 @@ struct SearchChoice {
 
 inline constexpr int kMostBatches = 256;
 
-// Of the queries by the vectors, with an output that no epilogue would store in rows.
-matmul::Product ProductOf(const Task& task);
+// The queries by the vectors. The epilogue writes the least score of each group to `search`.
+product::Job JobOf(const Task& task, const SearchChoice& choice, v1::Argument search = {});
 
 // The elements in one load of a kernel that reads vectors by itself.
 int WidthOf(const Task& task);
@@ -35,4 +36,4 @@ int WidthOf(const Task& task);
 // Whether "gemv" can score it.
 bool SuitsGemv(const Task& task, const v1::Environment& gpu);
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

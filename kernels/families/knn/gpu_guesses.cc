@@ -2,19 +2,18 @@
 #include <algorithm>
 
 #include "base/numbers.h"
-#include "kernels/families/common/parameters.h"
+#include "kernels/common/parameters.h"
 #include "kernels/families/knn/gpu_choice.h"
 #include "kernels/families/knn/strategies.h"
-#include "kernels/families/matmul/hopper_choice.h"
-#include "kernels/families/matmul/pack.h"
-#include "kernels/families/matmul/portable_choice.h"
-#include "kernels/families/matmul/strategies.h"
+#include "kernels/product/gpu/hopper.h"
+#include "kernels/product/gpu/pack.h"
+#include "kernels/product/gpu/portable.h"
+#include "kernels/product/main_loops.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 namespace {
 
-constexpr double kMostScoreBytes = 1 << 29;                // Of a batch.
-constexpr double kInstructionsPerUs = 128 * kCyclesPerUs;  // Of one SM, counted by threads.
+constexpr double kMostScoreBytes = 1 << 29;  // Of a batch.
 
 // A way to score, before the choice of its span.
 struct Scorer {
@@ -30,12 +29,12 @@ double PairsOf(const Task& task) {
   return 1.0 * task.search.query_count * task.search.vector_count;
 }
 
-double ReadingUs(const Task& task) {
-  return 1.0 * task.search.vector_count * static_cast<double>(task.search.ruler.dim) *
-         task.element_bytes() / kMemoryBytesPerUs;
+double ReadingUs(const Task& task, const Hardware& gpu) {
+  return gpu.MemoryUs(1.0 * task.search.vector_count * static_cast<double>(task.search.ruler.dim) *
+                      task.element_bytes());
 }
 
-void AddStreamScorers(const Task& task, const v1::Environment& gpu, std::vector<Scorer>& scorers) {
+void AddStreamScorers(const Task& task, const Hardware& gpu, std::vector<Scorer>& scorers) {
   const Search& s = task.search;
   const int width = WidthOf(task);
   const double each = ByProducts(task.metric) ? 1 : 2.5;
@@ -57,88 +56,91 @@ void AddStreamScorers(const Task& task, const v1::Environment& gpu, std::vector<
     const double threads =
         static_cast<double>(CeilDiv(s.query_count, c.tile_q)) * s.vector_count / c.tile_v * c.lanes;
     const double on_chip =
-        (tile > 32 ? 1.4 : 1.25) * threads * instructions / gpu.processors() / kInstructionsPerUs;
-    const double memory = ReadingUs(task) * std::pow(std::max(256 / run_bytes, 1.0), 0.05);
+        gpu.InstructionsUs((tile > 32 ? 1.4 : 1.25) * threads * instructions / gpu.processors());
+    const double memory = ReadingUs(task, gpu) * std::pow(std::max(256 / run_bytes, 1.0), 0.05);
     scorers.push_back({MakeStrategy(v1::STRATEGY_KIND_GPU, "stream"), c, Slowest({on_chip, memory}),
                        32 / c.lanes * c.tile_v, 256});
   }
 }
 
-void AddGemvScorers(const Task& task, std::vector<Scorer>& scorers) {
+void AddGemvScorers(const Task& task, const Hardware& gpu, std::vector<Scorer>& scorers) {
   const auto tiles = static_cast<double>(CeilDiv(task.search.query_count, kStripHeight));
   for (const SearchChoice& c : Vary(Vary<SearchChoice>({{}}, &SearchChoice::tile_v, {16, 32}),
                                     &SearchChoice::depth, {4, 2})) {
-    const double on_chip = ReadingUs(task) * tiles * (0.25 + 3.0 / c.tile_v);
+    const double on_chip = ReadingUs(task, gpu) * tiles * (0.25 + 3.0 / c.tile_v);
     scorers.push_back({MakeStrategy(v1::STRATEGY_KIND_GPU, "gemv"), c,
-                       Slowest({on_chip, ReadingUs(task)}), 8, c.tile_v});
+                       Slowest({on_chip, ReadingUs(task, gpu)}), 8, c.tile_v});
   }
 }
 
 // The collection is long, so neither splitting k nor filling the last wave matters.
-void AddHopperScorers(const Task& task, const matmul::Product& product, const v1::Environment& gpu,
+void AddHopperScorers(const Task& task, const product::Job& job, const Hardware& gpu,
                       const Scorer& base, std::vector<Scorer>& scorers) {
-  const StatusOr<matmul::HopperOperands> operands = matmul::HopperOperandsOf(product, gpu, false);
-  if (!operands.ok()) return;
+  if (!product::kHopperLoop.eligibility(job, gpu.environment()).ok()) return;
   const int64_t queries = task.search.query_count;
-  const auto k_bytes =
-      static_cast<double>(RoundUp(product.shape.k * task.element_bytes(), hopper::kSwizzleBytes));
-  for (matmul::HopperChoice c :
-       Vary<matmul::HopperChoice>({{0, 64, 128, 1},
-                                   {0, 64, 256, 1},
-                                   {0, 64, 256, 2, 1},
-                                   {0, 128, 128, 2, 1},
-                                   {0, 128, 256, 2},
-                                   {0, 256, 128, 2}},
-                                  &matmul::HopperChoice::cluster_m, {1, 2})) {
+  const auto k_bytes = static_cast<double>(
+      RoundUp(job.product.shape.k * task.element_bytes(), hopper::kSwizzleBytes));
+  for (product::HopperChoice c :
+       Vary<product::HopperChoice>({{0, 64, 128, 1},
+                                    {0, 64, 256, 1},
+                                    {0, 64, 256, 2, 1},
+                                    {0, 128, 128, 2, 1},
+                                    {0, 128, 256, 2},
+                                    {0, 256, 128, 2}},
+                                   &product::HopperChoice::cluster_m, {1, 2})) {
     if (c.tile_m * c.cluster_m / 2 >= RoundUp(queries, 64)) continue;
     c.group = 16;
     c.stages = std::min(
-        8, (matmul::kHopperSharedBytes - 1024) / (c.tile_m + c.tile_n) / hopper::kSwizzleBytes);
+        8, (product::kHopperSharedBytes - 1024) / (c.tile_m + c.tile_n) / hopper::kSwizzleBytes);
     const double sums = static_cast<double>(RoundUp(queries, int64_t{c.tile_m} * c.cluster_m)) *
                         task.search.vector_count / gpu.processors();
     const double traffic = 1.0 / c.tile_n + 1.0 / c.tile_m / (c.cluster_m > 1 ? 2 : 1.5);
-    const double multiplying = sums * k_bytes * Slowest({1.0 / 3400, traffic / 50}) / kCyclesPerUs;
-    const double epilogue = sums * (3 + 2 * VectorTerms(task.metric)) / kInstructionsPerUs;
-    const double pointing = sums * 12 / kInstructionsPerUs;
+    const double multiplying =
+        gpu.CyclesUs(sums * k_bytes * Slowest({gpu.wgmma() / 3400, traffic / 50}));
+    const double epilogue = gpu.InstructionsUs(sums * (3 + 2 * VectorTerms(task.metric)));
+    const double pointing = gpu.InstructionsUs(sums * 12);
     const double on_chip =
         c.ping_pong != 0 ? Slowest({multiplying, 2 * epilogue}) : multiplying + epilogue;
     scorers.push_back(
-        {c.ToStrategy(), base.choice, base.time_us + Slowest({on_chip, ReadingUs(task)}), 8,
+        {c.ToStrategy(), base.choice, base.time_us + Slowest({on_chip, ReadingUs(task, gpu)}), 8,
          c.tile_n,
          (c.ping_pong != 0 ? std::max(2 * (epilogue + pointing) - on_chip, pointing / 3)
                            : pointing)});
   }
 }
 
-void AddMainLoopScorers(const Task& task, const v1::Environment& gpu, const Restriction& only,
+void AddMainLoopScorers(const Task& task, const Hardware& gpu, const Restriction& only,
                         std::vector<Scorer>& scorers) {
-  const matmul::Product given = ProductOf(task);
-  for (const int factors : std::set{0, matmul::FactorsToPack(given)}) {
+  product::Job job = JobOf(task, {.span = 1});
+  const product::Product given = job.product;
+  for (const int factors : std::set{0, product::FactorsToPack(given)}) {
     v1::Plan packing;
-    const StatusOr<matmul::Product> product =
-        factors == 0 ? given : matmul::AddPacking(packing, given, factors);
+    const StatusOr<product::Product> product =
+        factors == 0 ? given : product::AddPacking(packing, given, factors);
     if (!product.ok()) continue;
-    const double passes = (factors & matmul::kPackB) != 0 ? 3 : 1;  // One is for the terms.
-    const Scorer base{{},
-                      {.pack = factors},
-                      passes * ReadingUs(task) + kPackingUs * (1 + packing.steps_size()),
-                      0,
-                      0};
+    job.product = *product;
+    const double passes = (factors & product::kPackB) != 0 ? 3 : 1;  // One is for the terms.
+    const Scorer base{
+        {},
+        {.pack = factors},
+        passes * ReadingUs(task, gpu) + gpu.ExtraStepUs() * (1 + packing.steps_size()),
+        0,
+        0};
     const size_t before = scorers.size();
-    if (only.Admits("hopper")) AddHopperScorers(task, *product, gpu, base, scorers);
+    if (only.Admits("hopper")) AddHopperScorers(task, job, gpu, base, scorers);
     if (scorers.size() > before || !only.Admits("portable")) continue;
     double behind = 1;
-    for (Guess& guess : matmul::PortableGuesses(*product, gpu, only.whole() ? SIZE_MAX : 12)) {
-      const auto c = matmul::PortableChoice::Of(guess.strategy);
+    for (Guess& guess : product::kPortableLoop.guesses(job, gpu, only.whole() ? SIZE_MAX : 12)) {
+      const auto c = product::PortableChoice::Of(guess.strategy);
       scorers.push_back({std::move(guess.strategy), base.choice,
                          base.time_us + guess.cost * (behind += 0.01), 8, c.tile_n / c.warps_n,
-                         PairsOf(task) * 12 / gpu.processors() / kInstructionsPerUs});
+                         gpu.InstructionsUs(PairsOf(task) * 12 / gpu.processors())});
     }
   }
 }
 
 // Writing the scores, reading them twice, and measuring the best groups.
-double RefiningUs(const Task& task, const SearchChoice& c, const v1::Environment& gpu) {
+double RefiningUs(const Task& task, const SearchChoice& c, const Hardware& gpu) {
   const Search& s = task.search;
   const double score_bytes = (c.pointed != 0 ? 7.0 : 4.0) * s.vector_count / c.span;
   const double measured = std::min(
@@ -150,7 +152,7 @@ double RefiningUs(const Task& task, const SearchChoice& c, const v1::Environment
   const double waves =
       std::ceil(s.query_count / (gpu.processors() * (c.threads == 256 ? 3.0 : 1.0)));
   return Slowest(
-      {waves * one_us, s.query_count * (3 * score_bytes + measured_bytes) / kMemoryBytesPerUs});
+      {waves * one_us, gpu.MemoryUs(s.query_count * (3 * score_bytes + measured_bytes))});
 }
 
 // The fewest whose scores fit, and twice as many.
@@ -167,7 +169,7 @@ std::set<int> Batches(const Task& task, int span) {
 }
 
 // A scorer with each way to group, batch and refine.
-Guesses VariantsOf(const Scorer& scorer, const Task& task, const v1::Environment& gpu) {
+Guesses VariantsOf(const Scorer& scorer, const Task& task, const Hardware& gpu) {
   std::vector<SearchChoice> choices = Vary({scorer.choice}, &SearchChoice::span, {1});
   if (task.selects())
     choices = Vary(Vary(choices, &SearchChoice::span, {1, 8, 16, 32, 64, 128, 256}),
@@ -181,10 +183,11 @@ Guesses VariantsOf(const Scorer& scorer, const Task& task, const v1::Environment
       c.batch = batch;
       const int64_t count = CeilDiv(task.search.query_count, c.QueriesAtOnce(task));
       const double rest =
-          task.selects() ? RefiningUs(task, c, gpu) : 12 * PairsOf(task) / kMemoryBytesPerUs;
-      variants.push_back({scorer.strategy,
-                          kLaunchUs + scorer.time_us + (c.pointed != 0 ? scorer.pointing_us : 0) +
-                              rest + static_cast<double>(count - 1) * (20 + ReadingUs(task) / 4)});
+          task.selects() ? RefiningUs(task, c, gpu) : gpu.MemoryUs(12 * PairsOf(task));
+      variants.push_back(
+          {scorer.strategy, gpu.LaunchUs() + scorer.time_us +
+                                (c.pointed != 0 ? scorer.pointing_us : 0) + rest +
+                                static_cast<double>(count - 1) * (20 + ReadingUs(task, gpu) / 4)});
       c.AddTo(variants.back().strategy);
     }
   }
@@ -193,10 +196,10 @@ Guesses VariantsOf(const Scorer& scorer, const Task& task, const v1::Environment
 
 }  // namespace
 
-Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restriction& only) {
+Guesses GpuGuesses(const Task& task, const Hardware& gpu, const Restriction& only) {
   std::vector<Scorer> scorers;
   if (only.Admits("stream")) AddStreamScorers(task, gpu, scorers);
-  if (only.Admits("gemv") && SuitsGemv(task, gpu)) AddGemvScorers(task, scorers);
+  if (only.Admits("gemv") && SuitsGemv(task, gpu.environment())) AddGemvScorers(task, gpu, scorers);
   if (ByProducts(task.metric)) AddMainLoopScorers(task, gpu, only, scorers);
   Guesses guesses;
   for (const Scorer& scorer : scorers) {
@@ -210,4 +213,4 @@ Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restricti
   return Shortlist(std::move(guesses), gpu, only);
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

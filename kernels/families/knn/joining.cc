@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "kernels/families/common/attributes.h"
+#include "kernels/common/attributes.h"
 #include "kernels/families/knn/describe.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 namespace {
 
 using Tensors = std::span<const std::span<char>>;
@@ -85,4 +85,4 @@ Joining JoiningOf(const v1::Problem& problem) {
   return joining;
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

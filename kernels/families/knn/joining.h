@@ -2,8 +2,8 @@
 
 #include "tuning/family/family.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 Joining JoiningOf(const v1::Problem& problem);
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -10,7 +10,7 @@
 #include <cmath>
 #endif
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 #ifndef __CUDACC_RTC__
 using std::fabs;
@@ -177,4 +177,4 @@ inline float ExactDistance(Metric m, double pair, double q_squares, double x_squ
   return static_cast<float>(distance);
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

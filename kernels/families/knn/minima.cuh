@@ -1,9 +1,17 @@
 #pragma once
 
-#include "kernels/device/epilogue.cuh"
+#include "kernels/device/stores.cuh"
 #include "kernels/families/knn/scoring.cuh"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
+
+// The main loops' scheduler. A search is one matrix, so no tile's address needs a batch.
+struct OneMatrix {
+  Tile operator()(const TileOrder& planned, u32 index) const {
+    const Tile tile = planned[index];
+    return {tile.row, tile.column, 0};
+  }
+};
 
 // The main loops' epilogue for a product of queries by vectors. It writes the least score of each
 // kGroup columns, for one comparison an element. kGroup is 1, or a multiple of 8 that divides a
@@ -11,7 +19,12 @@ namespace hone::knn {
 // With kPointed it also writes each group's Pointer, for six more instructions an element.
 template <Metric kMetric, typename Element, int kGroup, bool kPointed>
 struct LeastScores {
-  const Search& search;
+  static_assert(kGroup == 1 || kGroup % 8 == 0, "a group is whole blocks of the sums' 8 columns");
+
+  Search search;
+
+  int rows() const { return search.query_count; }
+  int columns() const { return search.vector_count; }
 
   void Prefetch() const {}
   void Finish() const {}
@@ -55,6 +68,7 @@ struct LeastScores {
         StoreIf(inside, search.pointers + at,
                 Pointer::Tagged(least.second, BitsOf(least.first) % kGroup, kGroup));
     };
+    static_assert(2 * kCount % kGroup == 0, "a strip is whole groups");
     if constexpr (kGroup == 1) {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) store(i / 2 % 2 * 8, ColumnOfSum(i), {score_of(i)});
@@ -125,4 +139,4 @@ struct LeastScores {
   }
 };
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

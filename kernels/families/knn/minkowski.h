@@ -3,7 +3,7 @@
 
 #include "kernels/families/knn/metric.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // Whether a sum of powers may have lost terms, or overflowed.
 inline bool NeedsScaling(double sum) { return sum < 0x1p-900 || sum == kInfinity<double>; }
@@ -23,4 +23,4 @@ double ScaledMinkowski(const Ruler& ruler, const Element* q, i64 q_stride, const
   return largest * pow(sum, 1 / ruler.p);
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -6,7 +6,7 @@
 #include "kernels/families/knn/strategies.h"
 #include "tuning/family/plan.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 namespace {
 
 constexpr int64_t kMostReferenceBytes = 512 << 20;
@@ -83,4 +83,4 @@ void RunReference(std::span<void* const> arguments) {
   });
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

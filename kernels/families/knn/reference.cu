@@ -2,7 +2,7 @@
 // all its distances, and takes out the nearest k times.
 #include "kernels/families/knn/exact_distance.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 constexpr int kThreads = 1024;
 
@@ -85,4 +85,4 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   }
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -5,7 +5,7 @@
 #include "kernels/families/knn/refining.h"
 #include "kernels/families/knn/select.cuh"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 constexpr int kBuckets = 4 * THREADS;
 constexpr int kMostListed = 2048;
@@ -181,4 +181,4 @@ extern "C" __global__ void __launch_bounds__(THREADS, THREADS <= 256 ? 3 : 1)
   Refiner(search).Refine();
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

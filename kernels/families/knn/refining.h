@@ -1,7 +1,7 @@
 // The sizes of refine.cu's buffers, for the host that plans it and the kernel.
 #pragma once
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 inline constexpr int kSharedKeys = 4096;  // The most that a block keeps in shared memory.
 
@@ -14,4 +14,4 @@ constexpr int SharedKeysFor(int kept, int threads) {
   return room > 4 * threads ? room : 4 * threads;
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -3,7 +3,7 @@
 
 #include "kernels/families/knn/bounds.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // See DefiesScoring.
 constexpr Terms kUnscored = {-kInfinity<float>, 0};
@@ -42,4 +42,4 @@ struct Profile : ScoringMoments<kMetric> {
   }
 };
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -7,7 +7,7 @@
 
 #include "kernels/families/knn/metric.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // A matrix with a row for each query or vector.
 struct Sheet {
@@ -105,4 +105,4 @@ inline void WriteNeighbour(Metric m, const Search& search, i64 query, i64 place,
   search.distances.At<float>(query, place) = m == Metric::kDot ? 0 - distance : distance;
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

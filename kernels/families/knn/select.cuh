@@ -5,7 +5,7 @@
 #include "kernels/device/prelude.cuh"
 #include "kernels/families/knn/search.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // A key that exactly `wanted` of the distinct keys key_at(0) to key_at(count - 1) do not exceed,
 // and that is one of them. By radix selection: each pass settles its next byte.
@@ -66,4 +66,4 @@ void Sort(Key* keys, int count) {
   }
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

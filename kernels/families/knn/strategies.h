@@ -1,13 +1,13 @@
 // The family's strategies and its reference. They take a task with at least one element of output.
 #pragma once
 
-#include "kernels/families/common/guesses.h"
+#include "kernels/common/guesses.h"
 #include "kernels/families/knn/describe.h"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 // "hopper", "portable", "gemv" and "stream", after the kernel that scores.
-Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restriction& only);
+Guesses GpuGuesses(const Task& task, const Hardware& gpu, const Restriction& only);
 Status AddGpuSteps(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
                    const v1::Strategy& strategy);
 
@@ -25,4 +25,4 @@ void RunReference(std::span<void* const> arguments);
 // With the constants METRIC, ELEMENT and WIDTH.
 v1::KernelStep KernelFor(const Task& task, std::string_view name);
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

@@ -7,7 +7,7 @@
 #include "kernels/device/divisor.h"
 #include "kernels/families/knn/gang.cuh"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 using Lanes = Gang<LANES>;
 constexpr int kTurn = 32 / LANES * TILE_N;
@@ -92,4 +92,4 @@ extern "C" __global__ void __launch_bounds__(128)
   }
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

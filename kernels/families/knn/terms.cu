@@ -1,7 +1,7 @@
 // What scores need to know of each vector, or of each query. LANES of a warp take two at a time.
 #include "kernels/families/knn/gang.cuh"
 
-namespace hone::knn {
+namespace hone::kernels::knn {
 
 extern "C" __global__ void __launch_bounds__(256)
     hone_knn_terms(const __grid_constant__ Search search, int of_queries) {
@@ -27,4 +27,4 @@ extern "C" __global__ void __launch_bounds__(256)
   }
 }
 
-}  // namespace hone::knn
+}  // namespace hone::kernels::knn

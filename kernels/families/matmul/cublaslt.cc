@@ -1,11 +1,17 @@
+#include "kernels/families/matmul/cublaslt.h"
+
 #include <algorithm>
 
-#include "kernels/families/matmul/strategies.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::matmul {
+namespace hone::kernels::matmul {
 namespace {
+
+using product::Lines;
+using product::Product;
+using product::Shape;
+using product::Term;
 
 constexpr int kSuggestions = 8;
 constexpr int64_t kWorkspaceBytes = 32 << 20;  // NVIDIA's advice for Hopper, and PyTorch's choice.
@@ -107,4 +113,4 @@ Status AddCublasLt(v1::Plan& plan, const Product& product, const v1::Environment
   return SetTerms(product, step);
 }
 
-}  // namespace hone::matmul
+}  // namespace hone::kernels::matmul

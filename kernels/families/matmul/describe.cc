@@ -5,20 +5,24 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/families/common/restriction.h"
-#include "kernels/families/matmul/arguments.h"
+#include "kernels/common/restriction.h"
 #include "kernels/families/matmul/shorthand.h"
 #include "kernels/families/matmul/signature.h"
+#include "kernels/families/matmul/to_product.h"
+#include "kernels/product/arguments.h"
 #include "tuning/expression/element.h"
 #include "tuning/problem/names.h"
 #include "tuning/problem/tensor.h"
 #include "tuning/problem/text.h"
 
-namespace hone::matmul {
+namespace hone::kernels::matmul {
 namespace {
 
+using product::Lines;
+using product::Product;
+
 constexpr auto kAttributes =
-    std::to_array<std::string_view>({"alpha", "beta", "activation", "out_dtype", "only"});
+    std::to_array<std::string_view>({"alpha", "beta", "activation", "out_dtype", "only", "roles"});
 constexpr auto kShorthandAttributes =
     std::to_array<std::string_view>({"m", "n", "k", "batch", "dtype", "layout", "bias", "scales"});
 constexpr auto kStrategyNames = std::to_array<std::string_view>(
@@ -43,11 +47,11 @@ Status CheckAttributes(const v1::Problem& problem) {
 Status SettleOutput(v1::Problem& problem) {
   if (problem.outputs_size() > 1)
     return BadInput("it gives 1 output, not {}", problem.outputs_size());
-  HONE_ASSIGN_OR_RETURN(const Roles roles, RolesOf(problem));
+  const Roles roles = RolesOf(problem);
   const v1::Tensor& a = problem.inputs(0);
   const v1::Tensor& b = problem.inputs(1);
   HONE_ASSIGN_OR_RETURN(const std::vector<v1::DType> types,
-                        OutputTypes(a.dtype(), b.dtype(), roles.scale_a.has_value()));
+                        OutputTypes(a.dtype(), b.dtype(), roles["scale_a"].has_value()));
   HONE_ASSIGN_OR_RETURN(const std::vector<int64_t> shape, OutputShape(a, b));
 
   v1::DType dtype = types.front();
@@ -140,10 +144,11 @@ StatusOr<Description> Describe(const v1::Problem& request) {
                                      ? ExpandShorthand(request)
                                      : StatusOr<v1::Problem>(request));
   HONE_RETURN_IF_ERROR(CheckAttributes(problem));
+  HONE_RETURN_IF_ERROR(SettleRoles(problem));
   HONE_RETURN_IF_ERROR(SettleOutput(problem));
   HONE_RETURN_IF_ERROR(CheckTerms(problem));
   HONE_RETURN_IF_ERROR(TakeScalars(description));
-  if (*ActivationOf(problem) == Activation::kNone)
+  if (*product::ActivationOf(problem) == Activation::kNone)
     problem.mutable_attributes()->erase("activation");
   if (problem.numerics().tf32() && problem.inputs(0).dtype() != v1::DTYPE_F32)
     problem.mutable_numerics()->set_tf32(false);
@@ -158,4 +163,4 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   return description;
 }
 
-}  // namespace hone::matmul
+}  // namespace hone::kernels::matmul

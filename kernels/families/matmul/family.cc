@@ -1,14 +1,16 @@
 #include "kernels/families/matmul/family.h"
 
 #include "embedded/matmul.h"
-#include "kernels/families/matmul/arguments.h"
-#include "kernels/families/matmul/cpu_kernel.h"
+#include "kernels/families/matmul/cublaslt.h"
 #include "kernels/families/matmul/describe.h"
 #include "kernels/families/matmul/reference.h"
-#include "kernels/families/matmul/strategies.h"
+#include "kernels/families/matmul/to_product.h"
+#include "kernels/families/precision/family.h"
+#include "kernels/product/cpu/kernel.h"
+#include "kernels/product/main_loops.h"
 #include "tuning/measure/trial.h"
 
-namespace hone::matmul {
+namespace hone::kernels::matmul {
 namespace {
 
 class Matmul final : public Family {
@@ -21,23 +23,28 @@ class Matmul final : public Family {
 
   void Fill(const v1::Problem& problem, const v1::Environment& environment,
             Space& space) const override {
-    const Product product = WithRowMajorOutput(ProductOf(problem));
+    const product::Job job = JobOf(problem);
     AddGuesses(space, problem, [&](const Restriction& only) {
-      if (environment.kind() == v1::DEVICE_KIND_CPU)
-        return CpuGuesses(product, environment, only.whole());
-      return IsVoid(product.shape) ? Guesses{{MakeStrategy(v1::STRATEGY_KIND_GPU, "simple")}}
-                                   : GpuGuesses(product, environment, only);
+      if (environment.kind() == v1::DEVICE_KIND_CPU) return CpuGuesses(job, environment, only);
+      if (IsVoid(job)) return Guesses{{MakeStrategy(v1::STRATEGY_KIND_GPU, "simple")}};
+      return WithLibrary(GpuGuesses(job, Hardware(environment, space.ceilings()), only),
+                         CublasLtStrategies());
     });
   }
 
   StatusOr<v1::Plan> Plan(const v1::Problem& problem, const v1::Environment& environment,
                           const v1::Strategy& strategy) const override {
-    const Product product = WithRowMajorOutput(ProductOf(problem));
-    v1::Plan plan = EmptyPlan(product);
-    if (IsVoid(product.shape)) return plan;
+    const product::Job job = JobOf(problem);
+    v1::Plan plan = EmptyPlan(job.product);
+    if (IsVoid(job)) return plan;
     if (!Restriction(problem).Admits(strategy)) return Ineligible("`only` does not admit it");
-    const auto add = environment.kind() == v1::DEVICE_KIND_CPU ? AddCpuStep : AddGpuSteps;
-    HONE_RETURN_IF_ERROR(add(plan, product, environment, strategy));
+    if (environment.kind() == v1::DEVICE_KIND_CPU) {
+      HONE_RETURN_IF_ERROR(AddCpuStep(plan, job, environment, strategy));
+    } else if (strategy.name() == "cublaslt") {
+      HONE_RETURN_IF_ERROR(AddCublasLt(plan, job.product, environment, strategy));
+    } else {
+      HONE_RETURN_IF_ERROR(AddGpuSteps(plan, job, environment, strategy));
+    }
     return plan;
   }
 
@@ -46,30 +53,36 @@ class Matmul final : public Family {
     return ReferenceFor(problem, environment.kind());
   }
 
+  // Only the Hopper loop's model is exact enough. It goes without ceilings, since estimates from
+  // before a survey and after it are compared.
   Estimator MakeEstimator(const v1::Problem& problem,
                           const v1::Environment& environment) const override {
-    return [product = WithRowMajorOutput(ProductOf(problem)),
-            environment](const v1::Strategy& strategy) {
-      return strategy.name() == "hopper" && !IsVoid(product.shape)
-                 ? HopperUs(product, environment, strategy)
+    return [job = JobOf(problem), environment](const v1::Strategy& strategy) {
+      return strategy.name() == product::kHopperLoop.name && !IsVoid(job)
+                 ? product::kHopperLoop.cost(job, Hardware(environment), strategy)
                  : 0;
     };
   }
 
  private:
-  static bool IsVoid(const Shape& s) { return s.batch == 0 || s.m == 0 || s.n == 0; }
+  static bool IsVoid(const product::Job& job) {
+    const product::Shape& s = job.product.shape;
+    return s.batch == 0 || s.m == 0 || s.n == 0;
+  }
 
-  FamilyCode code_{
-      .operation = "matmul",
-      .checksum = embedded::kChecksum,
-      .gpu_checksum = embedded::kGpuChecksum,
-      .sources = embedded::Sources(),
-      .host_functions = {{kCpuFunction, RunCpuKernel}, {kReferenceFunction, RunReference}},
-      .libraries = {"cublaslt"}};
+  FamilyCode code_{.operation = "matmul",
+                   .checksum = embedded::kChecksum,
+                   .gpu_checksum = embedded::kGpuChecksum,
+                   .sources = embedded::Sources(),
+                   .host_functions = {{"matmul_blocked", product::RunBlocked<>},
+                                      {kReferenceFunction, RunReference}},
+                   .libraries = {"cublaslt"}};
 };
 
 }  // namespace
 
-std::unique_ptr<const Family> NewFamily() { return std::make_unique<Matmul>(); }
+void Register(Registry& registry) {
+  registry.Add(precision::WithPrecisions(std::make_unique<Matmul>()));
+}
 
-}  // namespace hone::matmul
+}  // namespace hone::kernels::matmul

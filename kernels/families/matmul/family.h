@@ -1,12 +1,10 @@
 #pragma once
 
-#include <memory>
+#include "tuning/family/registry.h"
 
-#include "tuning/family/family.h"
-
-namespace hone::matmul {
+namespace hone::kernels::matmul {
 
 // The operation "matmul": NumPy's `a @ b` for f16, bf16, f32 and f64.
-std::unique_ptr<const Family> NewFamily();
+void Register(Registry& registry);
 
-}  // namespace hone::matmul
+}  // namespace hone::kernels::matmul

@@ -1,9 +1,11 @@
 // The GPU's reference, which writes f64. Constants: ELEMENT_A, ELEMENT_B and the fields of a
 // FORMULA.
-#include "kernels/families/matmul/exact_sum.h"
-#include "kernels/families/matmul/shape.h"
+#include "kernels/product/exact_sum.h"
+#include "kernels/product/shape.h"
 
-namespace hone::matmul {
+namespace hone::kernels::matmul {
+
+using namespace product;
 
 constexpr Formula kFormula = {FORMULA};
 constexpr int kSide = 32;  // A block's square of C. Each thread has 8 rows of one column.
@@ -45,4 +47,4 @@ extern "C" __global__ void __launch_bounds__(kSide* kSide / kRowsEach)
   }
 }
 
-}  // namespace hone::matmul
+}  // namespace hone::kernels::matmul

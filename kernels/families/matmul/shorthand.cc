@@ -12,8 +12,11 @@
 #include "tuning/problem/tensor.h"
 #include "tuning/problem/text.h"
 
-namespace hone::matmul {
+namespace hone::kernels::matmul {
 namespace {
+
+using product::Product;
+using product::Shape;
 
 struct Shorthand {
   int64_t m = -1;
@@ -110,7 +113,9 @@ Shorthand Likeliest(const v1::Problem& problem, const Product& product) {
                       .addend = product.addend.has_value(),
                       .bias = product.bias.has_value(),
                       .output = product.c.dtype};
-  if (product.scale_a) shorthand.scales = problem.inputs(2).shape().empty() ? "tensor" : "row";
+  if (product.scale_a)
+    shorthand.scales =
+        problem.inputs(product.scale_a->buffer.slot).shape().empty() ? "tensor" : "row";
   return shorthand;
 }
 
@@ -153,4 +158,4 @@ std::string LabelOf(const v1::Problem& problem, const Product& product) {
   return label + PairsText(problem.attributes()) + NumericsText(problem.numerics());
 }
 
-}  // namespace hone::matmul
+}  // namespace hone::kernels::matmul

@@ -3,17 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
+#include "kernels/product/product.h"
 #include "tuning/problem/names.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::matmul {
+namespace hone::kernels::matmul {
 namespace {
-
-// By Activation.
-constexpr auto kActivations =
-    std::to_array<std::string_view>({"none", "relu", "gelu", "gelu_tanh", "silu"});
 
 // The size of the i-th dimension from the end, as broadcasting sees it.
 int64_t SizeFromEnd(const v1::Tensor& tensor, int i) {
@@ -26,28 +22,40 @@ Status CheckTerm(const v1::Tensor& term, v1::DType dtype, const v1::Tensor& outp
   return Broadcast(term, output).status();
 }
 
+// Inputs with no name include scales only after factors that need or can have them, and an addend
+// only with a beta.
+Signature SignatureOf(const v1::Problem& problem) {
+  const auto type = [&](int slot) {
+    return slot < problem.inputs_size() ? problem.inputs(slot).dtype() : v1::DTYPE_UNSPECIFIED;
+  };
+  const bool scaled = IsFp8(type(0)) || (type(0) == v1::DTYPE_I8 && type(2) == v1::DTYPE_F32);
+  Signature signature{.required = {"a", "b"}};
+  for (const auto& [role, by_place] : {std::pair("scale_a", scaled),
+                                       {"scale_b", scaled},
+                                       {"addend", problem.attributes().contains("beta")},
+                                       {"bias", true}})
+    (by_place ? signature.optional : signature.by_name).emplace_back(role);
+  return signature;
+}
+
 }  // namespace
 
-StatusOr<Roles> RolesOf(const v1::Problem& problem) {
-  const int count = problem.inputs_size();
-  if (count < 2) return BadInput("it takes 2 inputs or more, not {}", count);
+Status SettleRoles(v1::Problem& problem) {
+  HONE_ASSIGN_OR_RETURN(const Roles roles, Roles::Of(problem, SignatureOf(problem)));
   const v1::DType dtype = problem.inputs(0).dtype();
-  Roles roles;
-  int next = 2;
-  if (IsFp8(dtype) ||
-      (dtype == v1::DTYPE_I8 && count > 2 && problem.inputs(2).dtype() == v1::DTYPE_F32)) {
-    roles.scale_a = next++;
-    roles.scale_b = next++;
-    if (next > count)
-      return BadInput("the f32 scales of A and B must follow {} factors", NameOf(dtype));
+  const bool scaled = roles["scale_a"] && roles["scale_b"];
+  if (!scaled && (IsFp8(dtype) || roles["scale_a"] || roles["scale_b"]))
+    return BadInput("the f32 scales of A and B must both follow {} factors", NameOf(dtype));
+  if (scaled && ElementBytes(dtype) > 1) return BadInput("scales: they are for fp8 and i8");
+  if (roles["addend"]) {
+    problem.mutable_attributes()->insert({"beta", "1"});
+  } else if (problem.attributes().contains("beta")) {
+    return BadInput("beta needs one more input, which it multiplies");
   }
-  if (problem.attributes().contains("beta")) roles.addend = next++;
-  if (next > count) return BadInput("beta needs one more input, which it multiplies");
-  if (next < count) roles.bias = next++;
-  if (next < count)
-    return BadInput("it takes at most {} inputs here, not {}; an addend needs beta", next, count);
-  return roles;
+  return Roles::Settle(problem, SignatureOf(problem)).status();
 }
+
+Roles RolesOf(const v1::Problem& problem) { return *Roles::Of(problem, SignatureOf(problem)); }
 
 StatusOr<std::vector<int64_t>> OutputShape(const v1::Tensor& a, const v1::Tensor& b) {
   const auto mismatch = [&](const std::string& why) {
@@ -102,37 +110,27 @@ StatusOr<v1::Tensor> Broadcast(const v1::Tensor& tensor, const v1::Tensor& outpu
                   TensorText(output));
 }
 
-StatusOr<Activation> ActivationOf(const v1::Problem& problem) {
-  const auto given = problem.attributes().find("activation");
-  if (given == problem.attributes().end()) return Activation::kNone;
-  const auto* const found = std::ranges::find(kActivations, given->second);
-  if (found == kActivations.end())
-    return BadInput("activation: '{}' is not one of {}", given->second,
-                    fmt::join(kActivations, ", "));
-  return static_cast<Activation>(found - kActivations.begin());
-}
-
 Status CheckTerms(const v1::Problem& problem) {
-  HONE_ASSIGN_OR_RETURN(const Roles roles, RolesOf(problem));
+  const Roles roles = RolesOf(problem);
   const v1::Tensor& output = problem.outputs(0);
   for (const auto& [name, slot, dtype] :
-       {std::tuple("the scale of A", roles.scale_a, v1::DTYPE_F32),
-        {"the scale of B", roles.scale_b, v1::DTYPE_F32},
-        {"the addend", roles.addend, output.dtype()},
-        {"the bias", roles.bias, output.dtype()}}) {
+       {std::tuple("the scale of A", roles["scale_a"], v1::DTYPE_F32),
+        {"the scale of B", roles["scale_b"], v1::DTYPE_F32},
+        {"the addend", roles["addend"], output.dtype()},
+        {"the bias", roles["bias"], output.dtype()}}) {
     if (slot) HONE_RETURN_IF_ERROR(Within(name, CheckTerm(problem.inputs(*slot), dtype, output)));
   }
   // With a square output, a vector of A's scales would pass for one of B's.
-  if (roles.scale_a && roles.scale_b && problem.inputs(0).shape_size() > 1 &&
-      problem.inputs(1).shape_size() > 1 &&
-      (SizeFromEnd(problem.inputs(*roles.scale_a), 0) != 1 ||
-       SizeFromEnd(problem.inputs(*roles.scale_b), 1) != 1)) {
+  const std::optional<int> of_a = roles["scale_a"];
+  const std::optional<int> of_b = roles["scale_b"];
+  if (of_a && of_b && problem.inputs(0).shape_size() > 1 && problem.inputs(1).shape_size() > 1 &&
+      (SizeFromEnd(problem.inputs(*of_a), 0) != 1 || SizeFromEnd(problem.inputs(*of_b), 1) != 1)) {
     return BadInput("a scale is one value, or has the shape [m,1] for A and [1,n] for B");
   }
-  HONE_ASSIGN_OR_RETURN(const Activation activation, ActivationOf(problem));
+  HONE_ASSIGN_OR_RETURN(const Activation activation, product::ActivationOf(problem));
   if (output.dtype() == v1::DTYPE_I32 && activation > Activation::kRelu)
     return BadInput("activation: an i32 output takes only relu; give scales for a float one");
   return OkStatus();
 }
 
-}  // namespace hone::matmul
+}  // namespace hone::kernels::matmul

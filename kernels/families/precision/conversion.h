@@ -3,7 +3,7 @@
 
 #include "kernels/device/element.h"
 
-namespace hone::precision {
+namespace hone::kernels::precision {
 
 inline constexpr int kConvertThreads = 256;
 inline constexpr int kConvertEach = 8;
@@ -33,4 +33,4 @@ inline i8 Quantised(float x, float largest) {
   return level == level ? static_cast<i8>(level + (level < 0 ? -0.5F : 0.5F)) : i8{0};
 }
 
-}  // namespace hone::precision
+}  // namespace hone::kernels::precision

@@ -1,7 +1,7 @@
 // Between f32 and f16.
 #include "kernels/families/precision/conversion.h"
 
-namespace hone::precision {
+namespace hone::kernels::precision {
 
 template <typename From, typename To>
 __forceinline__ void Convert(const From* from, To* to, i64 count) {
@@ -25,4 +25,4 @@ extern "C" __global__ void __launch_bounds__(kConvertThreads)
   Convert(halves, job.wide, job.count);
 }
 
-}  // namespace hone::precision
+}  // namespace hone::kernels::precision

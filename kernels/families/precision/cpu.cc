@@ -5,7 +5,7 @@
 #include "kernels/families/precision/conversion.h"
 #include "tuning/family/plan.h"
 
-namespace hone::precision {
+namespace hone::kernels::precision {
 
 void ConvertOnCpu(std::span<void* const> arguments) {
   const auto job = ValueOf<Conversion>(arguments[0]);
@@ -25,4 +25,4 @@ void ConvertOnCpu(std::span<void* const> arguments) {
   }
 }
 
-}  // namespace hone::precision
+}  // namespace hone::kernels::precision

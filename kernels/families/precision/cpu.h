@@ -2,11 +2,11 @@
 
 #include <span>
 
-namespace hone::precision {
+namespace hone::kernels::precision {
 
 inline constexpr const char* kConvertFunction = "precision.convert";
 
 // Takes a Conversion.
 void ConvertOnCpu(std::span<void* const> arguments);
 
-}  // namespace hone::precision
+}  // namespace hone::kernels::precision

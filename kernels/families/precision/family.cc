@@ -2,16 +2,15 @@
 
 #include <cmath>
 
-#include "base/hash.h"
 #include "base/numbers.h"
 #include "embedded/precision.h"
-#include "kernels/families/common/steps.h"
+#include "kernels/common/steps.h"
 #include "kernels/families/precision/cpu.h"
 #include "kernels/families/precision/lowering.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::precision {
+namespace hone::kernels::precision {
 namespace {
 
 bool IsReduced(const v1::Problem& problem) {
@@ -57,8 +56,6 @@ class Precisions final : public Family {
  public:
   explicit Precisions(std::unique_ptr<const Family> products)
       : products_(std::move(products)), code_(products_->code()) {
-    code_.checksum = Hash(code_.checksum + embedded::kChecksum);
-    code_.gpu_checksum = Hash(code_.gpu_checksum + embedded::kGpuChecksum);
     code_.sources.merge(embedded::Sources());
     code_.host_functions[kConvertFunction] = ConvertOnCpu;
     code_.reduces = true;
@@ -142,4 +139,4 @@ std::unique_ptr<const Family> WithPrecisions(std::unique_ptr<const Family> produ
   return std::make_unique<Precisions>(std::move(products));
 }
 
-}  // namespace hone::precision
+}  // namespace hone::kernels::precision

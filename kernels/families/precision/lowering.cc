@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::precision {
+namespace hone::kernels::precision {
 namespace {
 
 constexpr int64_t kLongestIntegerSum = 1 << 17;  // Of 127 squared, within an i32.
@@ -125,4 +125,4 @@ std::optional<Lowering> Lower(const Family& family, const v1::Problem& problem) 
   return std::nullopt;
 }
 
-}  // namespace hone::precision
+}  // namespace hone::kernels::precision

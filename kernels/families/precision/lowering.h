@@ -6,7 +6,7 @@
 #include "kernels/families/precision/conversion.h"
 #include "tuning/family/family.h"
 
-namespace hone::precision {
+namespace hone::kernels::precision {
 
 // From one of the caller's tensors to the workspace, or for an output the other way.
 struct Passage {
@@ -30,4 +30,4 @@ bool IsReducible(const v1::Problem& problem);
 // In the problem's precision, or the next that the family takes: after int8 mixed, and then fp16.
 std::optional<Lowering> Lower(const Family& family, const v1::Problem& problem);
 
-}  // namespace hone::precision
+}  // namespace hone::kernels::precision

@@ -1,7 +1,7 @@
 // From f32 lines that lie either way, to contiguous lines of i8 with a scale each.
 #include "kernels/families/precision/conversion.h"
 
-namespace hone::precision {
+namespace hone::kernels::precision {
 
 constexpr int kStretch = 256;  // Of each line, turned through shared memory at once.
 
@@ -53,4 +53,4 @@ extern "C" __global__ void __launch_bounds__(32 * kQuantiseLines)
   }
 }
 
-}  // namespace hone::precision
+}  // namespace hone::kernels::precision

@@ -1,4 +1,4 @@
-#include "kernels/families/common/cpu.h"
+#include "kernels/common/cpu.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include "kernels/families/rows/strategies.h"
 #include "tuning/family/plan.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 namespace {
 
 constexpr i64 kChunk = 2048;  // Its passes stay in L1.
@@ -149,4 +149,4 @@ void RunOnCpu(std::span<void* const> arguments) {
   });
 }
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

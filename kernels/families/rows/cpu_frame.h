@@ -7,7 +7,7 @@
 
 #include "kernels/families/rows/statistic.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 
 template <typename Value>
 struct Frame {
@@ -66,4 +66,4 @@ struct Frame {
   }
 };
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

@@ -14,7 +14,7 @@
 
 #if HONE_WANTS_TARGET
 HWY_BEFORE_NAMESPACE();
-namespace hone::rows::HWY_NAMESPACE {
+namespace hone::kernels::rows::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -96,12 +96,12 @@ void MapChunk(Function f, Mapping<float> mapping, std::span<const float> x, floa
 
 ChunkLoops<float> Loops() { return {GatherChunk, MapChunk}; }
 
-}  // namespace hone::rows::HWY_NAMESPACE
+}  // namespace hone::kernels::rows::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 #endif
 
 #if HWY_ONCE
-namespace hone::rows {
+namespace hone::kernels::rows {
 namespace {
 
 template <typename Value>
@@ -133,5 +133,5 @@ ChunkLoops<Value> ChunkLoopsOf(i64 instruction_set) {
 template ChunkLoops<float> ChunkLoopsOf(i64);
 template ChunkLoops<double> ChunkLoopsOf(i64);
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows
 #endif

@@ -5,7 +5,7 @@
 
 #include "kernels/families/rows/statistic.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 
 template <typename Value>
 struct ChunkLoops {
@@ -18,4 +18,4 @@ struct ChunkLoops {
 template <typename Value>
 ChunkLoops<Value> ChunkLoopsOf(i64 instruction_set);
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

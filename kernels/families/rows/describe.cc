@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "kernels/families/common/attributes.h"
-#include "kernels/families/common/restriction.h"
+#include "kernels/common/attributes.h"
+#include "kernels/common/restriction.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/names.h"
 #include "tuning/problem/numerics.h"
 #include "tuning/problem/tensor.h"
 #include "tuning/problem/text.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 namespace {
 
 static_assert(RowOrder::kMostRank == kMaxRank - 1);
@@ -38,16 +38,17 @@ std::optional<double> UsualEps(Function f) {
   return f == Function::kL2Norm ? std::optional(1e-12) : std::nullopt;
 }
 
-int MostInputs(Function f) {
-  if (f == Function::kLayerNorm) return 3;
-  return f == Function::kRmsNorm ? 2 : 1;
+Signature SignatureOf(Function f) {
+  if (f == Function::kLayerNorm) return {{"x"}, {"weight", "bias"}};
+  return f == Function::kRmsNorm ? Signature{{"x"}, {"weight"}} : Signature{{"x"}};
 }
 
 Status CheckRowAttributes(const v1::Problem& problem, Function f) {
   std::vector<std::string_view> known = {"only"};
-  if (problem.inputs().empty()) known.insert(known.end(), {"rows", "cols", "dtype"});
-  if (problem.inputs().empty() && MostInputs(f) > 1) known.emplace_back("weight");
-  if (problem.inputs().empty() && MostInputs(f) > 2) known.emplace_back("bias");
+  if (problem.inputs().empty()) {
+    known.insert(known.end(), {"rows", "cols", "dtype"});
+    std::ranges::copy(SignatureOf(f).optional, std::back_inserter(known));
+  }
   if (UsualEps(f)) known.emplace_back("eps");
   if (HasStatistics(f)) known.emplace_back("statistics");
   if (!IsMap(f)) known.emplace_back("fn");
@@ -86,8 +87,8 @@ StatusOr<std::vector<v1::Tensor>> StatisticsOf(const v1::Problem& problem, Funct
 }
 
 Status SettleTensors(v1::Problem& problem, Function f) {
-  if (problem.inputs_size() > MostInputs(f))
-    return BadInput("it takes at most {} inputs, not {}", MostInputs(f), problem.inputs_size());
+  HONE_ASSIGN_OR_RETURN(const Roles roles, Roles::Settle(problem, SignatureOf(f)));
+  HONE_RETURN_IF_ERROR(Affine::Of(roles).status());
   const v1::Tensor& x = problem.inputs(0);
   if (!IsFloat(x.dtype()) || x.shape().empty())
     return BadInput("it takes rows of f16, bf16, f32 or f64, not {}", TensorText(x));
@@ -95,8 +96,8 @@ Status SettleTensors(v1::Problem& problem, Function f) {
   if (columns == 0 && IsExtreme(f))
     return BadInput("cols: an empty row has no least or largest element");
   for (int i = 1; i < problem.inputs_size(); ++i) {
-    HONE_RETURN_IF_ERROR(Within(i == 1 ? "weight" : "bias",
-                                CheckLike(problem.inputs(i), MakeTensor(x.dtype(), {columns}))));
+    HONE_RETURN_IF_ERROR(
+        Within(roles.OfSlot(i), CheckLike(problem.inputs(i), MakeTensor(x.dtype(), {columns}))));
   }
   const std::vector<int64_t> shape(x.shape().begin(), x.shape().end() - (IsMap(f) ? 0 : 1));
   HONE_ASSIGN_OR_RETURN(std::vector<v1::Tensor> outputs, StatisticsOf(problem, f));
@@ -104,13 +105,12 @@ Status SettleTensors(v1::Problem& problem, Function f) {
   return SettleOutputs(problem, outputs);
 }
 
-std::string LabelOfRows(const v1::Problem& problem) {
+std::string LabelOfRows(const v1::Problem& problem, const Task& task) {
   const v1::Tensor& x = problem.inputs(0);
   if (x.shape_size() != 2 || !AreAllPlain(problem)) return ProblemText(problem);
-  return fmt::format("{} rows={} cols={} dtype={}{}{}{}{}", problem.operation(), x.shape(0),
-                     x.shape(1), NameOf(x.dtype()), problem.inputs_size() > 1 ? " weight=true" : "",
-                     problem.inputs_size() > 2 ? " bias=true" : "", PairsText(problem.attributes()),
-                     NumericsText(problem.numerics()));
+  return fmt::format("{} rows={} cols={} dtype={}{}{}{}", problem.operation(), x.shape(0),
+                     x.shape(1), NameOf(x.dtype()), task.affine.Text(),
+                     PairsText(problem.attributes()), NumericsText(problem.numerics()));
 }
 
 RowOrder OrderOf(const v1::Tensor& x, const v1::Tensor& y) {
@@ -145,7 +145,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   const Task task = TaskOf(problem);
   const Table& table = task.table;
   const int64_t size = ElementBytes(task.dtype);
-  description.label = LabelOfRows(problem);
+  description.label = LabelOfRows(problem, task);
   description.empty = table.rows == 0 || table.columns == 0;
   description.form = fmt::format(
       "{} {} inputs, rank {}, {},{}{}", NameOf(task.dtype), task.inputs,
@@ -167,9 +167,9 @@ StatusOr<Description> Describe(const v1::Problem& request) {
 
 v1::Argument Task::TableArgument() const {
   v1::Argument argument = RecordArgument(table);
-  constexpr std::array kInputs = {offsetof(Table, x), offsetof(Table, weight),
-                                  offsetof(Table, bias)};
-  for (int slot = 0; slot < inputs; ++slot) BindAddress(argument, kInputs.at(slot), slot);
+  BindAddress(argument, offsetof(Table, x), 0);
+  if (affine.weight) BindAddress(argument, offsetof(Table, weight), *affine.weight);
+  if (affine.bias) BindAddress(argument, offsetof(Table, bias), *affine.bias);
   BindAddress(argument, offsetof(Table, y), inputs);
   if (outputs() > 2) BindAddress(argument, offsetof(Table, mean), inputs + 1);
   if (outputs() > 1) BindAddress(argument, offsetof(Table, rstd), inputs + outputs() - 1);
@@ -180,27 +180,28 @@ Task TaskOf(const v1::Problem& problem) {
   const Function f = *FunctionOf(problem);
   const v1::Tensor& x = problem.inputs(0);
   const v1::Tensor& y = problem.outputs(0);
-  const auto line = [&](int slot) {
-    return Line{nullptr,
-                slot < problem.inputs_size() ? *problem.inputs(slot).strides().rbegin() : 0};
+  const Affine affine = *Affine::Of(*Roles::Of(problem, SignatureOf(f)));
+  const auto line = [&](std::optional<int> slot) {
+    return Line{nullptr, slot ? *problem.inputs(*slot).strides().rbegin() : 0};
   };
   int64_t rows = 1;
   for (int i = 0; i + 1 < x.shape_size(); ++i) rows *= x.shape(i);
   Task task{f,
             x.dtype(),
             {line(0),
-             line(1),
-             line(2),
+             line(affine.weight),
+             line(affine.bias),
              {nullptr, IsMap(f) ? *y.strides().rbegin() : 1},
              rows,
              *x.shape().rbegin(),
              *NumberOf(problem, "eps", UsualEps(f).value_or(0))},
             OrderOf(x, y),
             problem.inputs_size(),
+            affine,
             {}};
   for (const v1::Tensor* tensor : TensorsOf(problem))
     task.alignments.push_back(tensor->alignment());
   return task;
 }
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

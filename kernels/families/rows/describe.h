@@ -2,10 +2,11 @@
 
 #include <array>
 
+#include "kernels/common/affine.h"
 #include "kernels/families/rows/table.h"
 #include "tuning/family/family.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 
 // The maps, in the order of Function, and then the reductions' one.
 inline constexpr auto kOperations = std::to_array<std::string_view>(
@@ -19,7 +20,8 @@ struct Task {
   v1::DType dtype;
   Table table;  // With no addresses yet.
   RowOrder order;
-  int inputs;                   // x, and then any weight, and any bias.
+  int inputs;  // x comes first.
+  Affine affine;
   std::vector<int> alignments;  // By slot.
 
   int workspace_slot() const { return static_cast<int>(alignments.size()); }
@@ -30,4 +32,4 @@ struct Task {
 // Takes a problem that Describe returned.
 Task TaskOf(const v1::Problem& problem);
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

@@ -7,7 +7,7 @@
 #include <cmath>
 #endif
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 
 // Writes a row of a row-major y, and any statistics. `crew` shares the work: it has `first` and
 // `step` for the columns of this thread, and Fold(value, combine), which gives every thread the
@@ -59,4 +59,4 @@ void WriteExactRow(Function f, const Table& table, const RowOrder& order, i64 ro
   }
 }
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

@@ -1,16 +1,14 @@
 #include "kernels/families/rows/family.h"
 
 #include "embedded/rows.h"
-#include "kernels/families/common/builtin_family.h"
+#include "kernels/common/builtin_family.h"
 #include "kernels/families/rows/strategies.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 
-std::vector<std::unique_ptr<const Family>> NewFamilies() {
-  std::vector<std::unique_ptr<const Family>> families;
-  families.reserve(kOperations.size());
+void Register(Registry& registry) {
   for (const std::string_view operation : kOperations) {
-    families.push_back(NewBuiltinFamily<Task>(
+    registry.Add(NewBuiltinFamily<Task>(
         {.operation = std::string(operation),
          .checksum = embedded::kChecksum,
          .gpu_checksum = embedded::kGpuChecksum,
@@ -18,7 +16,6 @@ std::vector<std::unique_ptr<const Family>> NewFamilies() {
          .host_functions = {{kCpuFunction, RunOnCpu}, {kReferenceFunction, RunReference}}},
         {Describe, TaskOf, CpuGuesses, AddCpuStep, GpuGuesses, AddGpuSteps, ReferenceFor}));
   }
-  return families;
 }
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <memory>
+#include "tuning/family/registry.h"
 
-#include "tuning/family/family.h"
-
-namespace hone::rows {
+namespace hone::kernels::rows {
 
 // The operations along a tensor's last dimension: softmax, log_softmax, layernorm, rmsnorm, l2norm
 // and reduce.
-std::vector<std::unique_ptr<const Family>> NewFamilies();
+void Register(Registry& registry);
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

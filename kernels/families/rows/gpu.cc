@@ -6,15 +6,15 @@
 #include <bit>
 
 #include "base/numbers.h"
+#include "kernels/common/parameters.h"
+#include "kernels/common/steps.h"
 #include "kernels/device/divisor.h"
-#include "kernels/families/common/parameters.h"
-#include "kernels/families/common/steps.h"
 #include "kernels/families/rows/strategies.h"
 #include "kernels/families/rows/team.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 namespace {
 
 constexpr int kMostItems = 16;
@@ -86,7 +86,7 @@ Team TeamOf(const TeamChoice& c, const Task& task) {
   return {c.threads, c.items, vector, meeting, covers && c.split <= 1, IsRagged(task, c.vector)};
 }
 
-double EstimateUs(const TeamChoice& c, const Task& task, const v1::Environment& gpu) {
+double EstimateUs(const TeamChoice& c, const Task& task, const Hardware& gpu) {
   const Team team = TeamOf(c, task);
   const bool maps = IsMap(task.function);
   const auto row_bytes = static_cast<double>(task.table.columns * ElementBytes(task.dtype));
@@ -106,16 +106,16 @@ double EstimateUs(const TeamChoice& c, const Task& task, const v1::Environment& 
                   : resident * gpu.processors() * team.block_rows() * row_bytes / c.blocks();
   const double rereading = (passes - 1) * (under_way > 16e6 ? 1 : 0.3);
   const double scattering = std::sqrt(std::max(64.0 / c.threads / c.vector, 1.0));
-  const double memory = bytes * ((maps ? 2 : 1) + rereading) * scattering / kMemoryBytesPerUs;
+  const double memory = gpu.MemoryUs(bytes * ((maps ? 2 : 1) + rereading) * scattering);
 
   const double merging = 8 * std::log2(std::min(c.threads, 32)) * (c.threads > 32 ? 2 : 1);
   const double instructions =
       70 + merging + turns * passes * c.items * (8 + team.vector * (maps ? 8 : 3));
-  const double block_us = team.block_threads() * instructions / 128 / kCyclesPerUs;
+  const double block_us = gpu.InstructionsUs(team.block_threads() * instructions);
   const double waits =
       turns * passes * 0.8 + (c.threads > 32 ? 0.2 : 0) + (c.cluster > 1 ? 0.5 : 0);
   const double on_chip = each * Slowest({block_us, (waits + block_us) / std::max(resident, 1.0)});
-  return kLaunchUs - 1 + (c.split > 1 ? kPackingUs : 0) + Slowest({memory, on_chip}) +
+  return gpu.LaunchUs() - 1 + (c.split > 1 ? gpu.ExtraStepUs() : 0) + Slowest({memory, on_chip}) +
          0.15 * on_chip;
 }
 
@@ -150,9 +150,9 @@ std::vector<TeamChoice> Teams(const Task& task, const v1::Environment& gpu) {
 void AddTeam(v1::Plan& plan, const Task& task, const Team& team, int parts, int left_parts) {
   const int vector_bytes = team.vector * ElementBytes(task.dtype);
   bool affine_vectors = !team.ragged;
-  for (int slot = 1; slot < task.inputs; ++slot)
-    affine_vectors &= task.alignments[slot] >= vector_bytes &&
-                      (slot == 1 ? task.table.weight : task.table.bias).stride == 1;
+  for (const auto& [slot, line] :
+       {std::pair(task.affine.weight, task.table.weight), {task.affine.bias, task.table.bias}})
+    affine_vectors &= !slot || (task.alignments[*slot] >= vector_bytes && line.stride == 1);
   v1::KernelStep kernel = KernelNamed("rows", "team");
   kernel.mutable_module()->mutable_constants()->insert({
       {"ELEMENT", ElementName(task.dtype)},
@@ -160,8 +160,8 @@ void AddTeam(v1::Plan& plan, const Task& task, const Team& team, int parts, int 
       {"TEAM", fmt::format("{},{},{},Meeting({}),{},{}", team.threads, team.items, team.vector,
                            static_cast<int>(team.meeting), team.resident, team.ragged)},
       {"RANK", std::to_string(std::max(task.order.rank, 1))},
-      {"WEIGHT", fmt::to_string(task.inputs > 1)},
-      {"BIAS", fmt::to_string(task.inputs > 2)},
+      {"WEIGHT", fmt::to_string(task.affine.weight.has_value())},
+      {"BIAS", fmt::to_string(task.affine.bias.has_value())},
       {"AFFINE_VECTORS", fmt::to_string(affine_vectors)},
       {"STATISTICS", fmt::to_string(task.outputs() > 1)},
   });
@@ -175,9 +175,9 @@ void AddTeam(v1::Plan& plan, const Task& task, const Team& team, int parts, int 
 
 }  // namespace
 
-Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restriction& only) {
+Guesses GpuGuesses(const Task& task, const Hardware& gpu, const Restriction& only) {
   std::vector<std::pair<double, TeamChoice>> priced;
-  for (const TeamChoice& c : Teams(task, gpu)) {
+  for (const TeamChoice& c : Teams(task, gpu.environment())) {
     if (only.Admits(c.name())) priced.emplace_back(EstimateUs(c, task, gpu), c);
   }
   return Shortlist(
@@ -202,4 +202,4 @@ Status AddGpuSteps(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
   return SetOverlap(plan, strategy, gpu);
 }
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/numbers.h"
-#include "kernels/families/common/steps.h"
+#include "kernels/common/steps.h"
 #include "kernels/families/rows/exact_row.h"
 #include "kernels/families/rows/strategies.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 namespace {
 
 struct OneThread {
@@ -80,4 +80,4 @@ void RunReference(std::span<void* const> arguments) {
   });
 }
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

@@ -1,7 +1,7 @@
 // The GPU's reference, for rows of the type ELEMENT. A block of whole warps takes each.
 #include "kernels/families/rows/exact_row.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 
 struct Block {
   i64 first = threadIdx.x;
@@ -28,4 +28,4 @@ extern "C" __global__ void __launch_bounds__(1024)
     WriteExactRow<ELEMENT>(f, table, order, row, Block{});
 }
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

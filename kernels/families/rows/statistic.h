@@ -8,7 +8,7 @@
 #include <cmath>
 #endif
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 
 #ifdef __CUDACC_RTC__
 // __expf would spend three more instructions on subnormal results.
@@ -147,4 +147,4 @@ struct Statistic {
   }
 };
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

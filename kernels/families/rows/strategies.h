@@ -1,13 +1,13 @@
 // The family's strategies and its reference. They take a task with at least one element of output.
 #pragma once
 
-#include "kernels/families/common/guesses.h"
+#include "kernels/common/guesses.h"
 #include "kernels/families/rows/describe.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 
 // "thread", "warp", "block", "cluster" and "split": the sizes of team.cu's teams.
-Guesses GpuGuesses(const Task& task, const v1::Environment& gpu, const Restriction& only);
+Guesses GpuGuesses(const Task& task, const Hardware& gpu, const Restriction& only);
 Status AddGpuSteps(v1::Plan& plan, const Task& task, const v1::Environment& gpu,
                    const v1::Strategy& strategy);
 
@@ -22,4 +22,4 @@ inline constexpr const char* kReferenceFunction = "rows_reference";
 Reference ReferenceFor(const Task& task, v1::DeviceKind kind);
 void RunReference(std::span<void* const> arguments);
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

@@ -3,7 +3,7 @@
 
 #include "kernels/device/element.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 
 // Those up to kL2Norm map a row to a row, and the rest reduce it to one element.
 enum class Function {
@@ -72,4 +72,4 @@ struct RowOrder {
   }
 };
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

@@ -10,7 +10,7 @@
 #include "kernels/families/rows/statistic.h"
 #include "kernels/families/rows/team.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 
 constexpr Function kFunction = FUNCTION;
 constexpr Team kTeam = {TEAM};
@@ -187,4 +187,4 @@ extern "C" __global__ void __launch_bounds__(kTeam.block_threads())
   }
 }
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

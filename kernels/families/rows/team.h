@@ -3,7 +3,7 @@
 
 #include "kernels/families/rows/table.h"
 
-namespace hone::rows {
+namespace hone::kernels::rows {
 
 // How the blocks that share a row come to know all of it.
 enum class Meeting {
@@ -32,4 +32,4 @@ struct Team {
   constexpr int turn() const { return threads * items; }
 };
 
-}  // namespace hone::rows
+}  // namespace hone::kernels::rows

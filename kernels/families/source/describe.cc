@@ -11,7 +11,7 @@
 #include "tuning/problem/tensor.h"
 #include "tuning/problem/text.h"
 
-namespace hone::source {
+namespace hone::kernels::source {
 namespace {
 
 using Given = std::map<std::string, int64_t>;
@@ -216,4 +216,4 @@ bool IsEmpty(const v1::Problem& problem) {
          (!problem.inputs().empty() && std::ranges::all_of(problem.inputs(), has_none));
 }
 
-}  // namespace hone::source
+}  // namespace hone::kernels::source

@@ -4,7 +4,7 @@
 #include "tuning/family/blueprint.h"
 #include "tuning/family/family.h"
 
-namespace hone::source {
+namespace hone::kernels::source {
 
 // A size comes from an attribute, else a tensor's dimension, else a sample's, else its default.
 StatusOr<Description> Describe(const Blueprint& blueprint, const v1::Problem& request);
@@ -20,4 +20,4 @@ std::vector<worker::Check> ChecksOf(const Blueprint& blueprint, const v1::Proble
 // Whether a problem has nothing to write, or nothing to read where it might.
 bool IsEmpty(const v1::Problem& problem);
 
-}  // namespace hone::source
+}  // namespace hone::kernels::source

@@ -12,7 +12,7 @@
 #include "kernels/families/source/variants.h"
 #include "tuning/problem/text.h"
 
-namespace hone::source {
+namespace hone::kernels::source {
 namespace {
 
 using Point = Configurations::Point;
@@ -167,4 +167,4 @@ StatusOr<std::shared_ptr<const Family>> NewFamily(v1::Definition definition) {
   return std::make_shared<const Source>(std::move(blueprint));
 }
 
-}  // namespace hone::source
+}  // namespace hone::kernels::source

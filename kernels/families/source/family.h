@@ -5,9 +5,9 @@
 
 #include "tuning/family/family.h"
 
-namespace hone::source {
+namespace hone::kernels::source {
 
 // Fails with kInvalidArgument, naming what is wrong with the definition.
 StatusOr<std::shared_ptr<const Family>> NewFamily(v1::Definition definition);
 
-}  // namespace hone::source
+}  // namespace hone::kernels::source

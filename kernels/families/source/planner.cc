@@ -12,7 +12,7 @@
 #include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
-namespace hone::source {
+namespace hone::kernels::source {
 namespace {
 
 constexpr const char* kHostEntry = "hone_entry";
@@ -246,4 +246,4 @@ Status Planner::SetGeometry(const Point& point, v1::KernelStep& step) const {
   return OkStatus();
 }
 
-}  // namespace hone::source
+}  // namespace hone::kernels::source

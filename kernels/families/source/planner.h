@@ -2,7 +2,7 @@
 
 #include "tuning/family/blueprint.h"
 
-namespace hone::source {
+namespace hone::kernels::source {
 
 // Turns one kernel's configurations into plans. Thread-safe.
 class Planner {
@@ -33,4 +33,4 @@ class Planner {
   std::vector<bool> defined_;        // By parameter: the source gets it as a macro or a constant.
 };
 
-}  // namespace hone::source
+}  // namespace hone::kernels::source

@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "tuning/problem/message_hash.h"
 
-namespace hone::source {
+namespace hone::kernels::source {
 namespace {
 
 // Whether an option only shapes device code. Others can make a compiler run or load a program.
@@ -90,4 +90,4 @@ FamilyCode CodeOf(const v1::Definition& definition, std::string_view cpu_version
   return code;
 }
 
-}  // namespace hone::source
+}  // namespace hone::kernels::source

@@ -4,7 +4,7 @@
 #include "tuning/family/blueprint.h"
 #include "tuning/family/family.h"
 
-namespace hone::source {
+namespace hone::kernels::source {
 
 inline v1::DeviceKind DeviceOf(const v1::Kernel& kernel) {
   return IsForHost(CompilerOf(kernel)) ? v1::DEVICE_KIND_CPU : v1::DEVICE_KIND_GPU;
@@ -14,4 +14,4 @@ inline v1::DeviceKind DeviceOf(const v1::Kernel& kernel) {
 FamilyCode CodeOf(const v1::Definition& definition, std::string_view cpu_version,
                   std::string_view gpu_version);
 
-}  // namespace hone::source
+}  // namespace hone::kernels::source

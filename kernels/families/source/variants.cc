@@ -2,7 +2,7 @@
 
 #include "tuning/measure/trial.h"
 
-namespace hone::source {
+namespace hone::kernels::source {
 namespace {
 
 constexpr int64_t kStepsToFirst = 300'000'000;
@@ -84,4 +84,4 @@ v1::Strategy Variants::Base() const {
       kernel_.name());
 }
 
-}  // namespace hone::source
+}  // namespace hone::kernels::source

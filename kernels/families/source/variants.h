@@ -5,7 +5,7 @@
 #include "tuning/family/blueprint.h"
 #include "tuning/family/space.h"
 
-namespace hone::source {
+namespace hone::kernels::source {
 
 // One kernel's configurations for one problem, and the strategies that stand for them. A parameter
 // is one of a strategy's words unless all of its values are whole numbers. Thread-safe.
@@ -40,4 +40,4 @@ class Variants {
   std::vector<Parameter> parameters_;
 };
 
-}  // namespace hone::source
+}  // namespace hone::kernels::source
