@@ -62,6 +62,21 @@ def test_a_rival_that_writes_nothing_is_checked_on_other_values(failure, device,
     assert out.equal(2 * before)
 
 
+@pytest.mark.parametrize("dtype", [torch.float, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("shape", [(1000,), (3, 1000), (300_001,)], ids=str)
+def test_padding_hides_no_skipped_tail(failure, device, dtype, shape):
+    def without_tail(x):
+        out, whole = torch.zeros_like(x), shape[-1] // 64 * 64
+        out[..., :whole] = 2 * x[..., :whole]
+        return out
+
+    x = 1 + torch.rand(shape, device=device, dtype=dtype)
+    x[..., -100:] = 0
+    with pytest.warns(hone.HoneWarning, match="rejected as wrong"):
+        assert "on other values" in failure(double, without_tail, x)
+    assert not failure(double, lambda x: x + x, x)
+
+
 def test_an_objects_weights_are_stepped_once(tuned, client, device):
     class Model:
         def __init__(self):
