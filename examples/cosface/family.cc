@@ -21,17 +21,20 @@ constexpr double kUsualMargin = 0.35;
 
 StatusOr<Description> Describe(const v1::Problem& request) {
   v1::Problem problem = request;
+  HONE_RETURN_IF_ERROR(Roles::Settle(problem, {{"x", "w", "labels"}}).status());
   HONE_RETURN_IF_ERROR(
       CheckAttributeNames(problem, std::array<std::string_view, 3>{"scale", "margin", "only"}));
   HONE_RETURN_IF_ERROR(RespellNumber(problem, "scale", kUsualScale));
   HONE_RETURN_IF_ERROR(RespellNumber(problem, "margin", kUsualMargin));
-  HONE_RETURN_IF_ERROR(Roles::Settle(problem, {{"x", "w", "labels"}}).status());
+  HONE_RETURN_IF_ERROR(Restriction::Check(problem, product::kStrategyNames));
 
   const v1::Tensor& x = problem.inputs(kX);
   const v1::Tensor& w = problem.inputs(kW);
   if (x.shape_size() != 2 || w.shape_size() != 2 || x.dtype() > v1::DTYPE_F32)
     return BadInput("x and w must be matrices of f16, bf16 or f32");
-  const int64_t m = x.shape(0), n = w.shape(0), k = x.shape(1);
+  const int64_t m = x.shape(0);
+  const int64_t n = w.shape(0);
+  const int64_t k = x.shape(1);
   HONE_RETURN_IF_ERROR(Within("w", CheckLike(w, MakeTensor(x.dtype(), {n, k}))));
   HONE_RETURN_IF_ERROR(
       Within("labels", CheckLike(problem.inputs(kLabels), MakeTensor(v1::DTYPE_I64, {m}))));
@@ -54,8 +57,9 @@ product::Job JobOf(const v1::Problem& problem) {
   const auto buffer = [tensors = TensorsOf(problem)](int slot) {
     return product::Buffer{slot, tensors[slot]->dtype(), tensors[slot]->alignment()};
   };
-  const int64_t m = problem.inputs(kX).shape(0), k = problem.inputs(kX).shape(1);
+  const int64_t m = problem.inputs(kX).shape(0);
   const int64_t n = problem.inputs(kW).shape(0);
+  const int64_t k = problem.inputs(kX).shape(1);
   product::Product product;
   product.shape = {
       .batch = 1, .m = m, .n = n, .k = k, .a = {0, k, 1}, .b = {0, 1, k}, .c = {0, n, 1}};

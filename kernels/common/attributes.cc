@@ -30,7 +30,7 @@ StatusOr<T> Named(const std::string& name, const StatusOr<T>& value) {
 Status CheckAttributeNames(const v1::Problem& problem, std::span<const std::string_view> known) {
   for (const auto& [name, value] : problem.attributes()) {
     if (name != "roles" && std::ranges::count(known, name) == 0)
-      return BadInput("{}: unknown attribute; here it takes {}", name, fmt::join(known, ", "));
+      return BadInput("{}: unknown attribute; here it takes '{}'", name, fmt::join(known, "', '"));
   }
   return OkStatus();
 }

@@ -38,14 +38,23 @@ StatusOr<RoleList> NamedRoles(const v1::Problem& problem, const RoleList& known)
 
 StatusOr<Roles> Roles::Of(const v1::Problem& problem, const Signature& signature) {
   RoleList by_place = Chained(signature.required, signature.optional);
-  HONE_ASSIGN_OR_RETURN(const RoleList named,
-                        NamedRoles(problem, Chained(by_place, signature.by_name)));
+  const RoleList known = Chained(by_place, signature.by_name);
+  for (const auto& [name, value] : problem.attributes()) {
+    if (std::ranges::count(known, name) > 0)
+      return BadInput(
+          "{0} is an input, so it must be a tensor; in a problem's text, put that last "
+          "and add roles={0}",
+          name);
+  }
+  HONE_ASSIGN_OR_RETURN(const RoleList named, NamedRoles(problem, known));
   std::erase_if(by_place, [&](std::string_view role) { return std::ranges::count(named, role); });
   const size_t unnamed = problem.inputs_size() - named.size();
   if (unnamed > by_place.size()) {
     const RoleList most = Chained(by_place, named);
-    return BadInput("it takes at most {} inputs here, not {}: {}", most.size(),
-                    problem.inputs_size(), fmt::join(most, ", "));
+    return BadInput("it takes at most {} inputs here, not {}: {}{}{}", most.size(),
+                    problem.inputs_size(), fmt::join(most, ", "),
+                    signature.by_name.empty() ? "" : "; these must be named: ",
+                    fmt::join(signature.by_name, ", "));
   }
   by_place.resize(unnamed);
 

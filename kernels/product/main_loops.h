@@ -3,6 +3,8 @@
 // fastest if the rows of that output are contiguous.
 #pragma once
 
+#include <array>
+
 #include "kernels/common/guesses.h"
 #include "kernels/product/job.h"
 
@@ -43,6 +45,10 @@ Status AddGpuSteps(v1::Plan& plan, const Job& job, const v1::Environment& gpu,
 Guesses CpuGuesses(const Job& job, const v1::Environment& cpu, const Restriction& only);
 Status AddCpuStep(v1::Plan& plan, const Job& job, const v1::Environment& cpu,
                   const v1::Strategy& strategy);
+
+// Of all the strategies that those four functions know.
+inline constexpr auto kStrategyNames = std::to_array<std::string_view>(
+    {"hopper", "gemv", "portable", "simple", "sequential", "simd", "parallel"});
 
 // Coordinates have 32 bits in the GPU's loops, and tiles overhang.
 inline constexpr int64_t kMaxExtent = 1 << 28;

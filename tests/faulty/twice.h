@@ -5,7 +5,7 @@
 
 namespace hone::test {
 
-using namespace kernels;
+using kernels::i64;
 
 enum class Conduct { kRight, kCrash, kHalfWork, kHalfOutput, kOverrun, kChangeInput };
 

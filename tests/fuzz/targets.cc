@@ -25,8 +25,6 @@
 namespace hone::fuzz {
 namespace {
 
-using namespace kernels;
-
 using Seeds = std::vector<std::string>;
 
 void Promise(bool kept, std::string_view promise) {
@@ -43,7 +41,7 @@ StatusOr<Message> Parsed(const std::string& bytes) {
 }
 
 const Registry& Families() {
-  static const Registry kRegistry = BuiltinFamilies();
+  static const Registry kRegistry = kernels::BuiltinFamilies();
   return kRegistry;
 }
 
@@ -113,17 +111,17 @@ bool OnlyCalls(const v1::Plan& plan) {
 }
 
 Status ReadPlan(const std::string& bytes) {
-  static const Loader kLoader([] {
-    HostCode code{Families().AllHostFunctions()};
+  static const kernels::Loader kLoader([] {
+    kernels::HostCode code{Families().AllHostFunctions()};
     for (auto& entry : code.functions) entry.second = [](std::span<void* const>) {};
     return code;
   }());
   alignas(kMaxAlignment) static std::array<char, kMaxAlignment> memory;
   HONE_ASSIGN_OR_RETURN(const auto plan, Parsed<v1::Plan>(bytes));
   FeaturesUsed({}, plan);
-  HONE_ASSIGN_OR_RETURN(const Launcher launcher, kLoader.Load(plan, [](const std::string&) {
-    return BadInput("there are no modules");
-  }));
+  HONE_ASSIGN_OR_RETURN(
+      const kernels::Launcher launcher,
+      kLoader.Load(plan, [](const std::string&) { return BadInput("there are no modules"); }));
   const std::vector<void*> tensors(plan.alignments_size(), memory.data());
   return OnlyCalls(plan) ? launcher.Launch(tensors, memory.data(), {}) : OkStatus();
 }

@@ -74,6 +74,9 @@ def test_a_keyword_that_is_a_tensor_is_the_input_of_that_role(execute, device):
         torch.nn.functional.layer_norm(x, (8,), weight, bias, 0.1),
     )
     torch.testing.assert_close(
+        execute("layernorm", x, weight=None, bias=None), torch.nn.functional.layer_norm(x, (8,))
+    )
+    torch.testing.assert_close(
         execute("batchnorm", x, mean, variance=variance, bias=bias, weight=weight),
         torch.nn.functional.batch_norm(x, mean, variance, weight, bias),
     )

@@ -17,7 +17,7 @@ namespace hone::kernels {}
 
 namespace hone::test {
 
-using namespace kernels;
+using namespace kernels;  // NOLINT(google-build-using-namespace): most tests are of that layer.
 
 inline Status StatusOf(const Status& status) { return status; }
 template <typename T>

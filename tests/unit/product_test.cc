@@ -60,17 +60,26 @@ TEST_CASE("Roles that do not fit are refused by name") {
            {"matmul roles=a,b,bias f32[4,4] f32[4,4]", "names 3 inputs, and there are 2"},
            {"matmul roles=scale_a i8[4,4] i8[4,4] f32[]", "scales of A and B must both"},
            {"matmul roles=scale_a,scale_b f32[4,4] f32[4,4] f32[] f32[]", "for fp8 and i8"},
+           {"matmul bias=1 f32[4,4] f32[4,4]", "bias is an input, so it must be a tensor"},
+           {"matmul roles=bias f32[4,4] f32[4,4] f32[4] f32[4]",
+            "must be named: scale_a, scale_b, addend"},
            {"layernorm roles=bias f32[4,4] f32[4]", "bias: it needs a weight"},
            {"rmsnorm roles=bias f32[4,4] f32[4]", "its inputs are x, weight"},
            {"conv pass=wgrad roles=w f32[1,8,2] f32[1,6,4]", "its inputs are x, dy"}})
     CHECK_ERROR(OnHopper(problem), kInvalidArgument, cause);
 }
 
+TEST_CASE("Each strategy of the CPU is right with the example's own epilogue") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  for (const char* problem : {kCosFace, "cosface f16[1,131] f16[77,131] i64[1]"}) {
+    const ProblemInstance instance = rig.InstanceOf(Value(ParseProblem(problem)));
+    rig.Verify({{instance, StrategiesOf(instance)}});
+  }
+}
+
 TEST_CASE("A family's own sample shows a fault that random integers would hide") {
   Rig rig(v1::DEVICE_KIND_CPU);
   const ProblemInstance instance = rig.InstanceOf(Value(ParseProblem(kCosFace)));
-  rig.Verify({{instance, StrategiesOf(instance)}});
-
   const ProblemInstance no_margin =
       rig.InstanceOf(Value(ParseProblem(fmt::format("{} margin=0", kCosFace))));
   CHECK_ERROR(rig.Open(instance)->Verify(rig.Load(no_margin, StrategiesOf(no_margin).at(0))),

@@ -25,8 +25,10 @@ def execute(
     go to the daemon, which runs on `device`: by default wherever that is quickest. With
     those, any input may be a `Resident`.
 
-    A keyword whose value is a tensor is the input of that role, as in `bias=b`.
+    A keyword whose value is a tensor is the input of that role, as in `bias=b`. One whose
+    value is `None` is left out.
     """
+    attributes = {name: value for name, value in attributes.items() if value is not None}
     if named := [name for name, value in attributes.items() if _is_input(value)]:
         inputs += tuple(map(attributes.pop, named))
         attributes["roles"] = ",".join(named)

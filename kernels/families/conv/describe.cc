@@ -107,6 +107,7 @@ Status ExpandShorthand(v1::Problem& problem, const Settings& s) {
   HONE_ASSIGN_OR_RETURN(*problem.add_inputs(),
                         (s.pass == Pass::kWeightGradient ? y : w).Dense(dtype, s));
   if (s.bias.value_or(false)) *problem.add_inputs() = *Canonical(MakeTensor(dtype, {*s.k}));
+  problem.mutable_attributes()->erase("bias");
   return OkStatus();
 }
 

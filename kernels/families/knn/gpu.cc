@@ -9,6 +9,8 @@
 #include "base/numbers.h"
 #include "kernels/common/parameters.h"
 #include "kernels/common/steps.h"
+#include "kernels/device/divisor.h"
+#include "kernels/device/store.h"
 #include "kernels/families/knn/copies.h"
 #include "kernels/families/knn/gpu_choice.h"
 #include "kernels/families/knn/refining.h"

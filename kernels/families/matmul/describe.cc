@@ -10,6 +10,7 @@
 #include "kernels/families/matmul/signature.h"
 #include "kernels/families/matmul/to_product.h"
 #include "kernels/product/arguments.h"
+#include "kernels/product/main_loops.h"
 #include "tuning/expression/element.h"
 #include "tuning/problem/names.h"
 #include "tuning/problem/tensor.h"
@@ -25,8 +26,6 @@ constexpr auto kAttributes =
     std::to_array<std::string_view>({"alpha", "beta", "activation", "out_dtype", "only", "roles"});
 constexpr auto kShorthandAttributes =
     std::to_array<std::string_view>({"m", "n", "k", "batch", "dtype", "layout", "bias", "scales"});
-constexpr auto kStrategyNames = std::to_array<std::string_view>(
-    {"hopper", "gemv", "portable", "cublaslt", "simple", "sequential", "simd", "parallel"});
 
 // What a key has in place of alpha's or beta's value. As a request's value it means 1.
 constexpr std::string_view kAnyValue = "any";
@@ -40,7 +39,9 @@ Status CheckAttributes(const v1::Problem& problem) {
                       fmt::join(kShorthandAttributes, ", "), fmt::join(kAttributes, ", "));
     }
   }
-  return Restriction::Check(problem, kStrategyNames);
+  std::vector names(product::kStrategyNames.begin(), product::kStrategyNames.end());
+  names.emplace_back("cublaslt");
+  return Restriction::Check(problem, names);
 }
 
 // Derives the output, or checks the one that is given.
@@ -143,8 +144,8 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   HONE_ASSIGN_OR_RETURN(problem, request.inputs().empty() && request.outputs().empty()
                                      ? ExpandShorthand(request)
                                      : StatusOr<v1::Problem>(request));
-  HONE_RETURN_IF_ERROR(CheckAttributes(problem));
   HONE_RETURN_IF_ERROR(SettleRoles(problem));
+  HONE_RETURN_IF_ERROR(CheckAttributes(problem));
   HONE_RETURN_IF_ERROR(SettleOutput(problem));
   HONE_RETURN_IF_ERROR(CheckTerms(problem));
   HONE_RETURN_IF_ERROR(TakeScalars(description));

@@ -43,10 +43,10 @@ Signature SignatureOf(const v1::Problem& problem) {
 Status SettleRoles(v1::Problem& problem) {
   HONE_ASSIGN_OR_RETURN(const Roles roles, Roles::Of(problem, SignatureOf(problem)));
   const v1::DType dtype = problem.inputs(0).dtype();
-  const bool scaled = roles["scale_a"] && roles["scale_b"];
-  if (!scaled && (IsFp8(dtype) || roles["scale_a"] || roles["scale_b"]))
-    return BadInput("the f32 scales of A and B must both follow {} factors", NameOf(dtype));
+  const bool scaled = roles["scale_a"] || roles["scale_b"];
   if (scaled && ElementBytes(dtype) > 1) return BadInput("scales: they are for fp8 and i8");
+  if ((scaled || IsFp8(dtype)) && !(roles["scale_a"] && roles["scale_b"]))
+    return BadInput("the f32 scales of A and B must both follow {} factors", NameOf(dtype));
   if (roles["addend"]) {
     problem.mutable_attributes()->insert({"beta", "1"});
   } else if (problem.attributes().contains("beta")) {

@@ -1,5 +1,6 @@
 #include "kernels/families/source/variants.h"
 
+#include "kernels/families/source/submission.h"
 #include "tuning/measure/trial.h"
 
 namespace hone::kernels::source {

@@ -210,13 +210,19 @@ i64 CpuCall::workspace_bytes() const {
 
 void Multiply(const CpuCall& call, const char* a, const char* b, const Destination& destination,
               void* workspace) {
-  if (SumBytes(call.dtype) == 4) return Run<float>(a, b, destination, workspace, call);
-  Run<double>(a, b, destination, workspace, call);
+  if (SumBytes(call.dtype) == 4) {
+    Run<float>(a, b, destination, workspace, call);
+  } else {
+    Run<double>(a, b, destination, workspace, call);
+  }
 }
 
 void Multiply(const CpuCall& call, const char* a, const char* b, Finish finish, void* workspace) {
-  if (SumBytes(call.dtype) == 4) return Run<float>(a, b, finish, workspace, call);
-  Run<double>(a, b, finish, workspace, call);
+  if (SumBytes(call.dtype) == 4) {
+    Run<float>(a, b, finish, workspace, call);
+  } else {
+    Run<double>(a, b, finish, workspace, call);
+  }
 }
 
 }  // namespace hone::kernels::product

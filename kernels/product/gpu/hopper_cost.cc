@@ -1,6 +1,7 @@
 // How long a launch of the Hopper main loop takes. The constants are fitted to some thousands of
 // timings on an H100.
 #include <algorithm>
+#include <cmath>
 
 #include "base/numbers.h"
 #include "kernels/product/gpu/hopper.h"
@@ -86,7 +87,7 @@ double EstimateUs(const HopperLaunch& launch, const HopperOperands& operands, co
   const double pieces = waves + static_cast<double>(CeilDiv(work.share, work.k_tiles));
   const double on_chip = steps * step + (pieces - 1) * epilogue * exposed;
 
-  const double queued = std::min<double>(std::min(work.stages, work.k_tiles), steps);
+  const double queued = std::fmin(std::min(work.stages, work.k_tiles), steps);
   double tail = epilogue + gpu[kQueuedLineUs] * queued * (g.tile_m + g.tile_n);
   if (work.cluster_k.value > 1) tail += gpu[kGatherUs] + gpu[kGatherSumsUs] * sums;
   if (work.streamed > 0) {
