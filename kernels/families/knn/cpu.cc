@@ -25,7 +25,7 @@ struct CpuSearch {
   int dtype;
   CpuTeam team;
   i64 batch;
-  bool multiplies;  // The sums come from matmul's kernel.
+  bool multiplies;  // The sums come from the CPU's main loop.
 };
 
 // Vectors by a batch of queries, whose transpose is read where it lies.

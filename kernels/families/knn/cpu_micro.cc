@@ -65,7 +65,7 @@ void Survey(FloatRows vectors, FloatRows queries, const Ruler& ruler, VectorNote
             float* sums, i64 pitch) {
   const auto p = static_cast<float>(ruler.p);
   // The first pass over a vector would wait for memory, and the next leave it idle. With no
-  // queries, matmul's kernel has just read the vectors.
+  // queries, the main loop has just read the vectors.
   const i64 ahead = queries.count > 0 ? std::min<i64>(ruler.dim, 256) : 0;
   for (i64 v = 0; v < vectors.count; ++v) {
     const float* const x = vectors[v];
