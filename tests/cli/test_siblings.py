@@ -88,8 +88,9 @@ def test_containers_with_a_tmp_each_share_a_home(node, tmp_path):
     outside(f"tune {FIRST}")
     inside = node(HONE_CACHE_LOCATION="/mnt/hone.db")
     script = f"""
-        mount --bind {tmp_path} /mnt && mount -t tmpfs none /tmp && cd /tmp &&
-        "$0" lookup --json {FIRST} && "$0" tune --json {SECOND} && "$0" stop"""
+        mount --bind {tmp_path} /mnt && mount --bind "${{0%/*}}" /media && PATH=/media:$PATH &&
+        mount -t tmpfs none /tmp && cd /tmp &&
+        hone lookup --json {FIRST} && hone tune --json {SECOND} && hone stop"""
     lines = lines_of(inside.start("hone", prefix=(*unshare, "sh", "-c", script)))
     assert [json.loads(line)["source"] for line in lines[:2]] == ["cache", "tuned"]
     eventually(lambda: source(outside, SECOND) == "cache")
