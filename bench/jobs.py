@@ -6,6 +6,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from types import SimpleNamespace
 
 import torch
 from torch import Tensor, nn
@@ -26,10 +27,12 @@ def fla() -> Job:
 
 
 def liger() -> Job:
-    from liger_kernel.transformers import LigerDyT
+    from liger_kernel.transformers import LigerDyT, LigerMLP
 
-    layer, x = LigerDyT(4096).to(DEVICE, torch.bfloat16), noise(8192, 4096)
-    return lambda: layer(x), x
+    sizes = SimpleNamespace(hidden_size=2048, intermediate_size=5632, hidden_act="silu")
+    block = nn.Sequential(LigerDyT(2048), LigerMLP(sizes)).to(DEVICE, torch.bfloat16)
+    x = noise(4, 2048, 2048)
+    return lambda: block(x), x
 
 
 def transformer(mode: str) -> Job:

@@ -19,15 +19,15 @@ __forceinline__ float Grow(float x) {
 extern "C" __global__ void huge(float* x) { *x = Grow<14>(*x); }
 #endif
 
-inline u64 Nanoseconds() {
-  u64 now;
+inline i64 Nanoseconds() {
+  i64 now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
   return now;
 }
 
 extern "C" __global__ void candidate(Conduct conduct, float* x, float* y, i64 n, float* null,
                                      i64 microseconds) {
-  for (const u64 end = Nanoseconds() + 1000 * microseconds; Nanoseconds() < end;) {
+  for (const i64 end = Nanoseconds() + 1000 * microseconds; Nanoseconds() < end;) {
   }
   Twice(conduct, x, y, n, null);
 }
