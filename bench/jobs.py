@@ -1,10 +1,10 @@
-"""Training steps that know nothing of Hone, for `bench/exec`. A line of input starts each phase."""
+"""Training steps that know nothing of Hone, for `bench/exec`. A line of input starts some steps."""
 
 import gc
 import json
 import statistics
 import sys
-import time
+import timeit
 from collections.abc import Callable
 from types import SimpleNamespace
 
@@ -67,15 +67,12 @@ def main(name: str) -> None:
         return float(x.grad.float().norm())
 
     input("ready\n")
-    step()
-    input("stepped\n")
-    times = []
-    for _ in range(100):
-        start = time.perf_counter()
-        norm = step()
-        times.append(time.perf_counter() - start)
-    end = {"step_ms": 1e3 * statistics.median(times), "picks": picks(), "norm": norm}
-    print(json.dumps(end), flush=True)
+    norm = step()
+    print("stepped", flush=True)
+    for _ in sys.stdin:
+        times = timeit.repeat(step, number=1, repeat=20)
+        print(1e3 * statistics.median(times), flush=True)
+    print(json.dumps({"picks": picks(), "norm": norm}))
 
 
 if __name__ == "__main__":
