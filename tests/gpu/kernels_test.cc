@@ -169,7 +169,7 @@ TEST_CASE("No GPU candidate of an extensive search fails at odd sizes", "[gpu]")
   CHECK(FailuresOfTune(daemon, pitched).empty());
 }
 
-TEST_CASE("A damaged module is set aside and compiled again", "[gpu]") {
+TEST_CASE("A damaged module is set aside and compiled again", "[gpu][alone]") {
   NeedGpu();
   Daemon daemon({"tuning.level=minimal"});
   const v1::Problem problem = Pitched(64, 64, 64, 64);

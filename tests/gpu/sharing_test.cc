@@ -89,7 +89,8 @@ Call LinearCall(int64_t m) {
   return Call("matmul").Input(v1::DTYPE_BF16, {m, 64}).Input(v1::DTYPE_BF16, {64, 64}, {1, 64});
 }
 
-TEST_CASE("A prepared range is tuned once a bucket and needs no daemon afterwards", "[gpu]") {
+TEST_CASE("A prepared range is tuned once a bucket and needs no daemon afterwards",
+          "[gpu][alone]") {
   NeedGpu();
   Daemon daemon;
   const auto client = Value(Client::Connect(daemon.config()));
