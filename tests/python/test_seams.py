@@ -328,7 +328,7 @@ def test_forks_compile_the_configs_that_no_cache_has(daemon, node):
 
 
 def test_templates_are_timed_as_inductors_workers_compiled_them(hone):
-    hone.variables["TRITON_CACHE_DIR"] = str(hone.folder / "triton")
+    hone.variables |= {"TRITON_CACHE_DIR": str(hone.folder / "triton"), "TRITON_INTERPRET": "0"}
     assert hone.python(WORKERS) == ["True", "True True"]
 
 
