@@ -40,11 +40,10 @@ class Finisher {
   template <typename Sum>
   __forceinline__ Pair<Element> PairAt(const Sum* sums, const Tile& strip, int i) const {
     const auto value = [&](int j) {
-      if constexpr (requires { requires Epilogue::kKeepsSums; }) {
+      if constexpr (KeepsSums<Epilogue>) {
         return Accumulator<Element>(sums[j]);
       } else {
-        return epilogue_(sums[j], strip.batch, min(strip.row + RowOfSum(j), rows() - 1),
-                         min(strip.column + ColumnOfSum(j), columns() - 1));
+        return epilogue_(sums[j], strip.batch, RowWithin(strip, j), ColumnWithin(strip, j));
       }
     };
     if constexpr (sizeof(Element) == 2) {
@@ -54,9 +53,26 @@ class Finisher {
     }
   }
 
+  template <typename Sum, int kCount>
+  __forceinline__ void WriteFurther(const Sum (&sums)[kCount], const Tile& strip) const {
+    if constexpr (HasFurtherOutputs<Epilogue>) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        epilogue_.WriteFurther(
+            strip.row + RowOfSum(i) < rows() && strip.column + ColumnOfSum(i) < columns(), sums[i],
+            strip.batch, RowWithin(strip, i), ColumnWithin(strip, i));
+      }
+    }
+  }
+
   const Matrix& output() const { return epilogue_.output; }
 
  private:
+  int RowWithin(const Tile& strip, int i) const { return min(strip.row + RowOfSum(i), rows() - 1); }
+  int ColumnWithin(const Tile& strip, int i) const {
+    return min(strip.column + ColumnOfSum(i), columns() - 1);
+  }
+
   const Epilogue& epilogue_;
 };
 
@@ -67,6 +83,7 @@ struct DirectStore : Finisher<Element, Epilogue> {
 
   template <typename Sum, int kCount>
   __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip, SharedAddress) const {
+    this->WriteFurther(sums, strip);
     Pair<Element> pairs[kCount / 2];  // First, so that no load of a term waits for a store.
 #pragma unroll
     for (int i = 0; i < kCount; i += 2) pairs[i / 2] = this->PairAt(sums, strip, i);
@@ -102,6 +119,7 @@ class RowStore : public Finisher<Element, Epilogue> {
                              SharedAddress scratch) const {
     constexpr int kBox = BoxColumns(StoreKind::kRows, 2 * kCount, kSize);
     constexpr int kPitch = kBox * kSize + 16;
+    this->WriteFurther(sums, strip);
     const Matrix& output = this->output();
     Element* const corner = &output.At<Element>(strip.batch, strip.row, strip.column);
     Unroll<(2 * kCount + kBox - 1) / kBox>([&](auto box) {

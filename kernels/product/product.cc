@@ -1,22 +1,16 @@
 #include "kernels/product/product.h"
 
-#include <array>
+#include <algorithm>
 
 #include "base/numbers.h"
-#include "kernels/common/attributes.h"
 #include "tuning/problem/tensor.h"
 
 namespace hone::kernels::product {
 namespace {
 
-// By Activation.
-constexpr auto kActivations =
-    std::to_array<std::string_view>({"none", "relu", "gelu", "gelu_tanh", "silu"});
-
-Spread SpreadOf(const std::optional<Term>& term) {
-  if (!term) return Spread::kAbsent;
-  if (term->strides.row == 0) return term->strides.column == 0 ? Spread::kUniform : Spread::kAcross;
-  return term->strides.column == 0 ? Spread::kDown : Spread::kBoth;
+Spread SpreadOf(const Strides& strides) {
+  if (strides.row == 0) return strides.column == 0 ? Spread::kUniform : Spread::kAcross;
+  return strides.column == 0 ? Spread::kDown : Spread::kBoth;
 }
 
 std::optional<Lines> LinesOf(Buffer buffer, int64_t rows, int64_t columns, const Strides& strides,
@@ -45,18 +39,14 @@ std::optional<Lines> LinesOf(Buffer buffer, int64_t rows, int64_t columns, const
 
 }  // namespace
 
-StatusOr<Activation> ActivationOf(const v1::Problem& problem) {
-  HONE_ASSIGN_OR_RETURN(const int index, WordOf(problem, "activation", kActivations));
-  return static_cast<Activation>(index);
-}
-
 Product Transposed(Product product) {
   const Shape s = product.shape;
   product.shape = {s.batch, s.n, s.m, s.k, s.b.Transposed(), s.a.Transposed(), s.c.Transposed()};
   std::swap(product.a, product.b);
-  std::swap(product.scale_a, product.scale_b);
-  for (auto* term : {&product.scale_a, &product.scale_b, &product.addend, &product.bias}) {
-    if (*term) (*term)->strides = (*term)->strides.Transposed();
+  Fusion& fusion = product.fusion;
+  if (fusion.affine) std::swap(fusion.affine->scale_a, fusion.affine->scale_b);
+  for (std::vector<Term>* terms : {&fusion.terms, &fusion.further}) {
+    for (Term& term : *terms) term.strides = term.strides.Transposed();
   }
   return product;
 }
@@ -66,13 +56,17 @@ Product WithRowMajorOutput(const Product& product) {
   return c.column == 1 || c.row != 1 ? product : Transposed(product);
 }
 
-Fusion FusionOf(const Product& product) {
-  return {.alpha = product.has_alpha,
-          .scale_a = SpreadOf(product.scale_a),
-          .scale_b = SpreadOf(product.scale_b),
-          .addend = SpreadOf(product.addend),
-          .bias = SpreadOf(product.bias),
-          .activation = product.activation};
+Formula FormulaOf(const Product& product) {
+  const auto& [program, affine, terms, scales, further] = product.fusion;
+  Formula formula{};
+  formula.size = static_cast<int>(program.steps.size());
+  formula.term_count = static_cast<int>(terms.size());
+  std::ranges::copy(program.steps, formula.steps);
+  for (size_t i = 0; i < terms.size(); ++i)
+    formula.terms[i] = {terms[i].buffer.dtype, SpreadOf(terms[i].strides)};
+  for (int& i = formula.output_count; i < std::ssize(program.results); ++i)
+    formula.outputs[i] = {(i == 0 ? product.c : further[i - 1].buffer).dtype, program.results[i]};
+  return formula;
 }
 
 std::optional<Lines> LinesOfA(const Product& product) {

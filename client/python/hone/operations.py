@@ -1,6 +1,6 @@
 """The built-in operations by name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from hone._native import Session
@@ -30,7 +30,17 @@ class Numerics(TypedDict, total=False):
     tensor_cores: bool
 
 
-class Terms(Numerics, total=False):
+class Epilogue(TypedDict, total=False):
+    """Pointwise work in the same kernel, such as "relu(acc + bias) * gate".
+
+    `inputs` has the tensors that it names. With several outputs, the result and `out` are tuples.
+    """
+
+    epilogue: str
+    inputs: Mapping[str, Any]
+
+
+class Terms(Numerics, Epilogue, total=False):
     """The parts of `activation(alpha * scales[0] * scales[1] * (a @ b) + beta * addend + bias)`."""
 
     alpha: float
@@ -44,7 +54,7 @@ class Terms(Numerics, total=False):
 
 def matmul(a: T, b: T | Resident, *, out: T | None = None, **terms: "Unpack[Terms]") -> T:
     """`a @ b`, with any of the `Terms` in the same kernel. `execute` has more options."""
-    outputs = () if out is None else (out,)
+    outputs = () if out is None else out if isinstance(out, tuple) else (out,)
     session = shared()._session
     if not terms:
         resident = isinstance(a, Resident) or isinstance(b, Resident)
@@ -59,9 +69,10 @@ def _fused(
     session: Session, factors: tuple[Any, Any], outputs: tuple[Any, ...], terms: Terms
 ) -> Any:
     given: dict[str, Any] = {name: value for name, value in terms.items() if value is not None}
+    named = _take_named(given, "addend", "bias")
     if "addend" in given:
         given.setdefault("beta", 1)
-    elif "beta" in given:
+    elif "beta" in given and "epilogue" not in given:
         raise InvalidArgumentError("matmul: beta needs an addend")
     if "out_dtype" in given:
         dtype = given["out_dtype"]
@@ -70,6 +81,7 @@ def _fused(
         *factors,
         *given.pop("scales", ()),
         *(given.pop(n) for n in ("addend", "bias") if n in given),
+        *named,
     )
     if Resident in map(type, inputs):
         return execute("matmul", *inputs, out=outputs, **given)
@@ -78,10 +90,21 @@ def _fused(
     scalars = {name: texts[name] for name in ("alpha", "beta") if name in texts}
     shared_texts = texts | dict.fromkeys(scalars, "any")
     results = session.launch_with("matmul", inputs, outputs, shared_texts, scalars, "wait")
-    return (results or send(session, "matmul", inputs, outputs, texts, "wait", ""))[0]
+    results = results or send(session, "matmul", inputs, outputs, texts, "wait", "")
+    return results[0] if len(results) == 1 else tuple(results)
 
 
-class ConvOptions(Numerics, total=False):
+def _take_named(options: dict[str, Any], *keywords: str) -> list[Any]:
+    """Replaces an epilogue's tensors by their roles. These keywords may give some of them."""
+    named = dict(options.pop("inputs", None) or {})
+    if options.get("epilogue") is not None:
+        named |= {n: tensor for n in keywords if (tensor := options.pop(n, None)) is not None}
+    if named:
+        options["roles"] = ",".join(named)
+    return [*named.values()]
+
+
+class ConvOptions(Numerics, Epilogue, total=False):
     """A number stands for all axes."""
 
     stride: int | Sequence[int]
@@ -104,7 +127,9 @@ def conv(
 
     With `channels="first"` the dimensions are in PyTorch's order. Any strides will do.
     """
-    return _one("conv", x, weight, bias, out=out, **options)
+    given: dict[str, Any] = {"bias": bias, **options}
+    named = _take_named(given, "bias")
+    return _one("conv", x, weight, given.pop("bias", None), *named, out=out, **given)
 
 
 def _one(operation: str, *inputs: T | Resident | None, out: T | None, **options: Any) -> T:

@@ -23,6 +23,7 @@ class TmaStore : public Finisher<Element, Epilogue> {
   __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip, SharedAddress scratch) {
     constexpr int kBox = BoxColumns(StoreKind::kTma, 2 * kCount, 2);
     static_assert(2 * kCount % kBox == 0, "a strip is whole boxes, of 16 columns or more");
+    this->WriteFurther(sums, strip);
 #pragma unroll
     for (int first = 0; first < 2 * kCount; first += kBox) {
       u32 pairs[kBox / 4];

@@ -105,15 +105,16 @@ void WriteGradient(const DirectCall& call, Pass pass, void* gradient, bool paral
   });
 }
 
-void MendPaddedPixel(const DirectCall& call, const Point& pixel, i64 group, const Destination& to,
-                     const Fusion& fusion, i64 row) {
+void MendPaddedPixel(const DirectCall& call, const Point& pixel, i64 group,
+                     const product::SumRow& row) {
   WithFloat(call.dtype, [&]<typename Element>(Element) {
-    for (i64 filter = 0; filter < to.columns; ++filter) {
-      if (!std::isnan(Widen(to.output.At<Element>(0, row, filter)))) continue;
-      const auto sum = DirectSum(call.window, static_cast<const Element*>(call.first),
-                                 static_cast<const Element*>(call.second), pixel,
-                                 static_cast<int>(group * call.window.out_channels + filter));
-      to.Write<Element>(fusion, sum, 0, row, filter);
+    auto filter = static_cast<int>(group * call.window.out_channels + row.column);
+    for (auto& sum : std::get<std::span<Accumulator<Element>>>(row.sums)) {
+      if (std::isnan(sum)) {
+        sum = DirectSum(call.window, static_cast<const Element*>(call.first),
+                        static_cast<const Element*>(call.second), pixel, filter);
+      }
+      ++filter;
     }
   });
 }

@@ -1,0 +1,126 @@
+// What becomes of a product's sums: a few typed steps, which the host interprets and for which a
+// kernel is compiled.
+#pragma once
+
+#include "kernels/device/element.h"
+
+#ifndef __CUDACC_RTC__
+#include <cmath>
+#endif
+
+namespace hone::kernels {
+
+inline constexpr int kMostSteps = 64;
+inline constexpr int kMostTerms = 8;
+inline constexpr int kMostOutputs = 3;
+
+// A comparison gives 1 or 0. Only those and kWhere can lose a NaN.
+// clang-format off
+enum class Op : u16 {
+  kSum, kTerm, kAlpha, kBeta, kConstant,
+  kRelu, kGelu, kGeluTanh, kSilu, kSigmoid, kTanh, kErf, kExp, kLog, kSqrt, kRsqrt,
+  kNegate, kAbs, kRoundToF16, kRoundToBf16, kRoundToF32,
+  kAdd, kSubtract, kMultiply, kDivide, kMin, kMax, kLess, kAtMost, kEqual, kUnequal,
+  kWhere,
+};
+// clang-format on
+
+constexpr int OperandsOf(Op op) {
+  return int{op >= Op::kRelu} + int{op >= Op::kAdd} + int{op >= Op::kWhere};
+}
+constexpr bool IsCurve(Op op) { return op >= Op::kGelu && op <= Op::kRsqrt; }
+constexpr bool IsComparison(Op op) { return op >= Op::kLess && op <= Op::kUnequal; }
+
+// The operands are earlier steps, and zero if there are fewer.
+struct Step {
+  Op op = Op::kSum;
+  u16 a = 0, b = 0, c = 0;
+  u64 detail = 0;  // A term's number, or the bits of a constant in f64.
+
+  constexpr double constant() const { return __builtin_bit_cast(double, detail); }
+};
+
+// How a term varies over the output. A kernel that knows this loads each value once.
+enum class Spread { kUniform, kDown, kAcross, kBoth };
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): device code has no std::array.
+struct Formula {
+  struct Term {
+    int dtype;
+    Spread spread;
+  };
+  struct Output {
+    int dtype;
+    int step;
+  };
+
+  int size;
+  int output_count;
+  int term_count;
+  Output outputs[kMostOutputs];
+  Term terms[kMostTerms];
+  Step steps[kMostSteps];
+
+  constexpr bool keeps_sums() const { return steps[outputs[0].step].op == Op::kSum; }
+};
+// NOLINTEND(modernize-avoid-c-arrays)
+
+// x / (1 + exp(-y))
+template <typename Value>
+Value TimesSigmoid(Value x, Value y) {
+#ifdef __CUDACC_RTC__
+  if constexpr (kSame<Value, float>) return __fdividef(x, 1 + __expf(-y));
+#endif
+  return static_cast<Value>(x / (1 + exp(-y)));
+}
+
+template <typename Element, typename Value>
+Value RoundedTo(Value x) {
+  Element element{};
+  Narrow(static_cast<float>(x), element);
+  return static_cast<Value>(Widen(element));
+}
+
+// NOLINTBEGIN(performance-type-promotion-in-math-fn): device code has no std::erf.
+template <Op kOp, typename Value>
+Value Curve(Value x) {
+  constexpr auto kRootOfHalf = Value(0.7071067811865475244);
+  constexpr auto kTwiceRootOfTwoOverPi = Value(1.5957691216057307118);
+  if constexpr (kOp == Op::kGelu) return x / 2 * Value(1 + erf(x * kRootOfHalf));
+  if constexpr (kOp == Op::kGeluTanh)
+    return TimesSigmoid(x, kTwiceRootOfTwoOverPi * x * (1 + Value(0.044715) * x * x));
+  if constexpr (kOp == Op::kSilu) return TimesSigmoid(x, x);
+  if constexpr (kOp == Op::kSigmoid) return TimesSigmoid(Value(1), x);
+  if constexpr (kOp == Op::kTanh) return Value(tanh(x));
+  if constexpr (kOp == Op::kErf) return Value(erf(x));
+  if constexpr (kOp == Op::kExp) return Value(exp(x));
+  if constexpr (kOp == Op::kLog) return Value(log(x));
+  if constexpr (kOp == Op::kSqrt) return Value(sqrt(x));
+  if constexpr (kOp == Op::kRsqrt) return 1 / Value(sqrt(x));
+}
+// NOLINTEND(performance-type-promotion-in-math-fn)
+
+// For a step that has operands.
+template <Op kOp, typename Value>
+Value Apply(Value a, [[maybe_unused]] Value b, [[maybe_unused]] Value c) {
+  if constexpr (IsCurve(kOp)) return Curve<kOp>(a);
+  if constexpr (kOp == Op::kRelu) return a < 0 ? 0 : a;
+  if constexpr (kOp == Op::kNegate) return -a;
+  if constexpr (kOp == Op::kAbs) return a <= 0 ? 0 - a : a;
+  if constexpr (kOp == Op::kRoundToF16) return RoundedTo<F16>(a);
+  if constexpr (kOp == Op::kRoundToBf16) return RoundedTo<Bf16>(a);
+  if constexpr (kOp == Op::kRoundToF32) return RoundedTo<float>(a);
+  if constexpr (kOp == Op::kAdd) return a + b;
+  if constexpr (kOp == Op::kSubtract) return a - b;
+  if constexpr (kOp == Op::kMultiply) return a * b;
+  if constexpr (kOp == Op::kDivide) return a / b;
+  if constexpr (kOp == Op::kMin) return a < b || a != a ? a : b;
+  if constexpr (kOp == Op::kMax) return a > b || a != a ? a : b;
+  if constexpr (kOp == Op::kLess) return a < b ? 1 : 0;
+  if constexpr (kOp == Op::kAtMost) return a <= b ? 1 : 0;
+  if constexpr (kOp == Op::kEqual) return a == b ? 1 : 0;
+  if constexpr (kOp == Op::kUnequal) return a != b ? 1 : 0;
+  if constexpr (kOp == Op::kWhere) return a != 0 ? b : c;
+}
+
+}  // namespace hone::kernels
