@@ -148,26 +148,24 @@ void RunBlocked(std::span<void* const> arguments) {
   const auto work = [&](i64 thread) {
     char* const windows = workspace + thread * blocked.thread_bytes();
     product::CpuCall call = blocked.product;
-    std::vector<bool> padded(block);
-    Destination pixel = whole;
-    pixel.output.strides.row = 0;
+    std::vector<i64> padded;
     for (i64 task = next++; task < blocked.runs * blocks * v.groups; task = next++) {
       const i64 group = task % v.groups;
       const i64 within = task / v.groups % blocks * block;
       const i64 first = task / v.groups / blocks * blocked.run + within;
       call.shape.m = std::min(block, blocked.run - within);
+      padded.clear();
       for (i64 i = 0; i < call.shape.m; ++i) {
-        padded[i] =
-            CopyWindow(v, outputs[first + i], x + group * v.in_channels * v.x.channel * size, size,
-                       windows + i * call.shape.k * size);
+        if (CopyWindow(v, outputs[first + i], x + group * v.in_channels * v.x.channel * size, size,
+                       windows + i * call.shape.k * size))
+          padded.push_back(i);
       }
       char* const y = static_cast<char*>(whole.output.data) +
                       v.y.At(outputs[first], group * v.out_channels) * size;
-      const auto finish = [&](const product::SumRow& row) {
-        if (padded[row.row]) MendPaddedPixel(direct, outputs[first + row.row], group, row);
-        if (call.sums_in_c) return;
-        pixel.output.data = y + row.row * call.shape.c.row * size;
-        product::WriteRow(formula, pixel, {row.sums, group, first + row.row, row.column});
+      const Destination part = product::StartingAt(formula, whole, group, first, y);
+      const auto finish = [&](const product::SumBlock& sums) {  // It has all of the task's rows.
+        for (const i64 i : padded) MendPaddedPixel(direct, outputs[first + i], group, sums, i);
+        if (!call.sums_in_c) WriteBlock(formula, part, sums);
       };
       product::Multiply(call, windows, filters + group * blocked.filter_bytes(), y, finish,
                         windows + blocked.window_bytes());

@@ -106,15 +106,14 @@ void WriteGradient(const DirectCall& call, Pass pass, void* gradient, bool paral
 }
 
 void MendPaddedPixel(const DirectCall& call, const Point& pixel, i64 group,
-                     const product::SumRow& row) {
+                     const product::SumBlock& block, i64 row) {
   WithFloat(call.dtype, [&]<typename Element>(Element) {
-    auto filter = static_cast<int>(group * call.window.out_channels + row.column);
-    for (auto& sum : std::get<std::span<Accumulator<Element>>>(row.sums)) {
-      if (std::isnan(sum)) {
-        sum = DirectSum(call.window, static_cast<const Element*>(call.first),
-                        static_cast<const Element*>(call.second), pixel, filter);
-      }
-      ++filter;
+    const auto& sums = std::get<product::View<Accumulator<Element>>>(block.sums);
+    for (i64 j = 0; j < sums.columns; ++j) {
+      if (!std::isnan(sums(row, j))) continue;
+      sums(row, j) = DirectSum(call.window, static_cast<const Element*>(call.first),
+                               static_cast<const Element*>(call.second), pixel,
+                               static_cast<int>(group * call.window.out_channels + block.left + j));
     }
   });
 }

@@ -17,9 +17,9 @@ struct DirectCall {
 // Writes the gradient of x or of w.
 void WriteGradient(const DirectCall& call, Pass pass, void* gradient, bool parallel);
 
-// For the forward pass, after a product of windows whose padding was zeros. `row` is of the output
-// `pixel` in one group. Makes anew those of its sums that are NaN.
+// For the forward pass, after a product of windows whose padding was zeros. `row` of the block is
+// the output `pixel` of one group. Makes anew those of its sums that are NaN.
 void MendPaddedPixel(const DirectCall& call, const Point& pixel, i64 group,
-                     const product::SumRow& row);
+                     const product::SumBlock& block, i64 row);
 
 }  // namespace hone::kernels::conv

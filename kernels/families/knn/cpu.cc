@@ -142,7 +142,7 @@ class Batch {
     call.shape.a = {0, vectors.pitch, 1};
     product::Multiply(
         call, reinterpret_cast<const char*>(vectors.data),
-        reinterpret_cast<const char*>(transposed_.data()), sums, [](const product::SumRow&) {},
+        reinterpret_cast<const char*>(transposed_.data()), sums, [](const product::SumBlock&) {},
         scratch + -reinterpret_cast<uintptr_t>(scratch) % kMaxAlignment);
   }
 

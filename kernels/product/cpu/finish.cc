@@ -9,37 +9,47 @@
 namespace hone::kernels::product {
 namespace {
 
-// Each step runs over so many columns at once, so that choosing it costs little.
+// Each step runs over so many neighbours at once, so that choosing it costs little.
 constexpr i64 kRun = 64;
+constexpr i64 kLeastWidth = 8;  // In a narrower block, runs go down the columns.
 constexpr size_t kOps = static_cast<size_t>(Op::kWhere) + 1;
 
 template <typename Value>
-class RowWriter {
+class BlockWriter {
  public:
-  RowWriter(const Formula& formula, const Destination& to, const SumRow& row)
-      : formula_(formula), to_(to), row_(row) {}
+  BlockWriter(const Formula& formula, const Destination& to, const SumBlock& block)
+      : formula_(formula), to_(to), block_(block) {}
 
   template <typename Sum>
-  void Write(std::span<Sum> sums) {
-    for (i64 first = 0; first < std::ssize(sums); first += kRun) {
-      column_ = row_.column + first;
-      count_ = std::min(kRun, std::ssize(sums) - first);
-      // An integer wraps as a GPU's does.
-      using Whole = std::conditional_t<std::is_integral_v<Value>, i64, Sum>;
-      for (i64 j = 0; j < count_; ++j)
-        values_[0][j] = static_cast<Value>(static_cast<Whole>(sums[first + j]));
-      for (int i = 1; i < formula_.size; ++i) Take(formula_.steps[i], values_[i]);
-      for (int i = 0; i < formula_.output_count; ++i)
-        Store(formula_.outputs[i], to_.OutputAt(i, formula_.term_count));
+  void Write(const View<Sum>& sums) {
+    down_ = sums.columns < std::min(sums.rows, kLeastWidth);
+    for (i64 i = 0; i < sums.rows; i += down_ ? kRun : 1) {
+      for (i64 j = 0; j < sums.columns; j += down_ ? 1 : kRun) {
+        row_ = block_.top + i;
+        column_ = block_.left + j;
+        count_ = std::min(kRun, down_ ? sums.rows - i : sums.columns - j);
+        WriteRun(&sums(i, j), down_ ? sums.row_stride : 1);
+      }
     }
   }
 
  private:
   using Run = std::array<Value, kRun>;
 
+  template <typename Sum>
+  void WriteRun(const Sum* sums, i64 stride) {
+    // An integer wraps as a GPU's does.
+    using Whole = std::conditional_t<std::is_integral_v<Value>, i64, Sum>;
+    for (i64 j = 0, count = count_; j < count; ++j)
+      values_[0][j] = static_cast<Value>(static_cast<Whole>(sums[j * stride]));
+    for (int i = 1; i < formula_.size; ++i) Take(formula_.steps[i], values_[i]);
+    for (int i = 0; i < formula_.output_count; ++i)
+      Store(formula_.outputs[i], to_.OutputAt(i, formula_.term_count));
+  }
+
   void Take(const Step& step, Run& values) {
     static constexpr auto kByOp = []<size_t... kOp>(std::index_sequence<kOp...>) {
-      return std::array{&RowWriter::Take<static_cast<Op>(kOp)>...};
+      return std::array{&BlockWriter::Take<static_cast<Op>(kOp)>...};
     }(std::make_index_sequence<kOps>());
     (this->*kByOp[static_cast<size_t>(step.op)])(step, values);
   }
@@ -70,8 +80,8 @@ class RowWriter {
   void WithRun(int dtype, const Matrix& matrix, const auto& visit) const {
     WithElement(dtype, [&]<typename Element>(Element) {
       if constexpr (sizeof(Element) > 1 && kSame<Accumulator<Element>, Value>) {
-        Element* const first = &matrix.At<Element>(row_.batch, row_.row, column_);
-        const i64 stride = matrix.strides.column;
+        Element* const first = &matrix.At<Element>(block_.batch, row_, column_);
+        const i64 stride = down_ ? matrix.strides.row : matrix.strides.column;
         for (i64 j = 0, count = count_; j < count; ++j) visit(j, first[j * stride]);
       }
     });
@@ -79,7 +89,9 @@ class RowWriter {
 
   const Formula& formula_;
   const Destination& to_;
-  const SumRow& row_;
+  const SumBlock& block_;
+  bool down_ = false;
+  i64 row_ = 0;  // Where the run begins.
   i64 column_ = 0;
   i64 count_ = 0;
   std::array<Run, kMostSteps> values_;  // By step.
@@ -87,15 +99,27 @@ class RowWriter {
 
 }  // namespace
 
-void WriteRow(const Formula& formula, const Destination& to, const SumRow& row) {
-  if (const auto* const floats = std::get_if<std::span<float>>(&row.sums))
-    return RowWriter<float>(formula, to, row).Write(*floats);
-  const auto doubles = std::get<std::span<double>>(row.sums);
+void WriteBlock(const Formula& formula, const Destination& to, const SumBlock& block) {
+  if (const auto* const floats = std::get_if<View<float>>(&block.sums))
+    return BlockWriter<float>(formula, to, block).Write(*floats);
+  const auto& doubles = std::get<View<double>>(block.sums);
   switch (formula.outputs[0].dtype) {
-    case v1::DTYPE_F64: return RowWriter<double>(formula, to, row).Write(doubles);
-    case v1::DTYPE_I32: return RowWriter<int>(formula, to, row).Write(doubles);
-    default: return RowWriter<float>(formula, to, row).Write(doubles);
+    case v1::DTYPE_F64: return BlockWriter<double>(formula, to, block).Write(doubles);
+    case v1::DTYPE_I32: return BlockWriter<int>(formula, to, block).Write(doubles);
+    default: return BlockWriter<float>(formula, to, block).Write(doubles);
   }
+}
+
+Destination StartingAt(const Formula& formula, Destination to, i64 batch, i64 row, void* output) {
+  to.output.data = output;
+  for (int i = 0; i < formula.term_count + formula.output_count - 1; ++i) {
+    const int further = i - formula.term_count;
+    WithElement(further < 0 ? formula.terms[i].dtype : formula.outputs[further + 1].dtype,
+                [&]<typename Element>(Element) {
+                  to.more[i].data = &to.more[i].At<Element>(batch, row, 0);
+                });
+  }
+  return to;
 }
 
 }  // namespace hone::kernels::product

@@ -51,8 +51,7 @@ class BlockMultiplier {
       sums.row_stride = s.c.row;
     }
     Accumulate(a, b, sums);
-    for (i64 i = 0; i < sums.rows; ++i)
-      finish({std::span(&sums(i, 0), sums.columns), batch, top + i, left});
+    finish({sums, batch, top, left});
   }
 
  private:

@@ -36,8 +36,8 @@ struct CpuCall {
   i64 workspace_bytes() const;
 };
 
-// Hands each row of each block to `finish`, on any thread. `c` is used only if the sums are there.
-using Finish = absl::FunctionRef<void(const SumRow& row)>;
+// Hands each block to `finish`, on any thread. `c` is used only if the sums are there.
+using Finish = absl::FunctionRef<void(const SumBlock& block)>;
 void Multiply(const CpuCall& call, const char* a, const char* b, void* c, Finish finish,
               void* workspace);
 
@@ -48,20 +48,21 @@ void RunBlocked(std::span<void* const> arguments) {
   const auto epilogue = ValueOf<Epilogue>(arguments[2]);
   const auto call = ValueOf<CpuCall>(arguments[4]);
   const auto formula = ValueOf<Formula>(arguments[5]);
-  const auto finish = [&](const SumRow& row) {
+  const auto finish = [&](const SumBlock& block) {
     if constexpr (kSame<Epilogue, Destination>) {
-      if (!call.sums_in_c) WriteRow(formula, epilogue, row);
+      if (!call.sums_in_c) WriteBlock(formula, epilogue, block);
     } else {
       WithFloat(call.c_dtype, [&]<typename Element>(Element) {
         const auto write = [&](auto sums) {
           using Value = Accumulator<Element>;
-          for (i64 column = row.column; const auto sum : sums) {
-            Narrow(Value(epilogue(Value(sum), row.batch, row.row, column)),
-                   epilogue.output.template At<Element>(row.batch, row.row, column));
-            ++column;
+          for (i64 i = block.top; i < block.top + sums.rows; ++i) {
+            for (i64 j = block.left; j < block.left + sums.columns; ++j) {
+              Narrow(Value(epilogue(Value(sums(i - block.top, j - block.left)), block.batch, i, j)),
+                     epilogue.output.template At<Element>(block.batch, i, j));
+            }
           }
         };
-        std::visit(write, row.sums);
+        std::visit(write, block.sums);
       });
     }
   };
