@@ -40,8 +40,13 @@ struct Step {
   constexpr double constant() const { return __builtin_bit_cast(double, detail); }
 };
 
-// How a term varies over the output. A kernel that knows this loads each value once.
-enum class Spread { kUniform, kDown, kAcross, kBoth };
+// How a matrix varies over the output. A kernel that knows this loads each value once.
+struct Spread {
+  bool down;
+  bool across;
+  bool jumps;
+};
+inline constexpr Spread kAnySpread = {true, true, true};
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): device code has no std::array.
 struct Formula {
@@ -52,6 +57,7 @@ struct Formula {
   struct Output {
     int dtype;
     int step;
+    Spread spread;
   };
 
   int size;

@@ -33,10 +33,11 @@ struct Fused : DestinationWith<kFormula.term_count + kFormula.output_count - 1> 
   __forceinline__ void WriteFurther(bool wanted, Value sum, i64 batch, i64 row, i64 column) const {
     Unroll<kFurtherOutputs>([&](auto number) {
       constexpr int kOutput = decltype(number){} + 1;
-      ElementOf<kFormula.outputs[kOutput].dtype> element;
+      constexpr Formula::Output kKind = kFormula.outputs[kOutput];
+      ElementOf<kKind.dtype> element;
       Narrow(Result<kOutput>(sum, batch, row, column), element);
-      auto& place =
-          OutputAt(kOutput, kFormula.term_count).At<decltype(element)>(batch, row, column);
+      auto& place = At<decltype(element)>(kFormula.term_count + kOutput - 1, kKind.spread, batch,
+                                          row, column);
       if constexpr (sizeof element <= 4) {
         StoreIf(wanted, &place, element);
       } else if (wanted) {
@@ -57,7 +58,8 @@ struct Fused : DestinationWith<kFormula.term_count + kFormula.output_count - 1> 
       if constexpr (kStep.op == Op::kSum) {
         value = sum;
       } else if constexpr (kStep.op == Op::kTerm) {
-        value = Load<kStep.detail>(batch, row, column);
+        constexpr Formula::Term kTerm = kFormula.terms[kStep.detail];
+        value = Widen(At<ElementOf<kTerm.dtype>>(kStep.detail, kTerm.spread, batch, row, column));
       } else if constexpr (kStep.op == Op::kAlpha || kStep.op == Op::kBeta) {
         value = Value(kStep.op == Op::kAlpha ? alpha : beta);
       } else if constexpr (kStep.op == Op::kConstant) {
@@ -67,15 +69,6 @@ struct Fused : DestinationWith<kFormula.term_count + kFormula.output_count - 1> 
       }
     });
     return values[kLast];
-  }
-
-  template <int kNumber>
-  __forceinline__ Value Load(i64 batch, i64 row, i64 column) const {
-    constexpr Formula::Term kTerm = kFormula.terms[kNumber];
-    constexpr bool kDown = kTerm.spread == Spread::kDown || kTerm.spread == Spread::kBoth;
-    constexpr bool kAcross = kTerm.spread == Spread::kAcross || kTerm.spread == Spread::kBoth;
-    return Value(Widen(
-        more[kNumber].At<ElementOf<kTerm.dtype>>(batch, kDown ? row : 0, kAcross ? column : 0)));
   }
 };
 

@@ -35,11 +35,14 @@ std::string FormulaText(const Product& product) {
   const Formula f = FormulaOf(product);
   std::string text = fmt::format("{},{},{},{{", f.size, f.output_count, f.term_count);
   const auto end = std::back_inserter(text);
+  const auto fields = [](const Spread& s) {
+    return fmt::format("{{{:d},{:d},{:d}}}", s.down, s.across, s.jumps);
+  };
   for (const Formula::Output& output : std::span(f.outputs, f.output_count))
-    fmt::format_to(end, "{{{},{}}},", output.dtype, output.step);
+    fmt::format_to(end, "{{{},{},{}}},", output.dtype, output.step, fields(output.spread));
   text += "},{";
   for (const Formula::Term& term : std::span(f.terms, f.term_count))
-    fmt::format_to(end, "{{{},Spread({})}},", term.dtype, static_cast<int>(term.spread));
+    fmt::format_to(end, "{{{},{}}},", term.dtype, fields(term.spread));
   text += "},{";
   for (const Step& s : product.fusion.program.steps)
     fmt::format_to(end, "{{Op({}),{},{},{},{}u}},", static_cast<int>(s.op), s.a, s.b, s.c,
@@ -61,12 +64,14 @@ v1::Argument DestinationArgument(const Product& product) {
   to.output.strides = product.shape.c;
   to.rows = product.shape.m;
   to.columns = product.shape.n;
-  for (size_t i = 0; i < more.size(); ++i) to.more[i].strides = more[i].strides;
+  to.run = Divisor::Of(product.fusion.run);
+  for (size_t i = 0; i < more.size(); ++i) to.more[i] = {{nullptr, more[i].strides}, more[i].jump};
 
   v1::Argument argument = RecordArgument(to);
   BindAddress(argument, offsetof(Destination, output), product.c.slot, product.c.offset);
   for (size_t i = 0; i < more.size(); ++i)
-    BindAddress(argument, offsetof(Destination, more) + i * sizeof(Matrix), more[i].buffer.slot);
+    BindAddress(argument, offsetof(Destination, more) + i * sizeof(JumpingMatrix),
+                more[i].buffer.slot);
   if (program.Has(Op::kAlpha))
     BindScalar(argument, offsetof(Destination, alpha), product.alpha_slot());
   if (program.Has(Op::kBeta))
@@ -78,7 +83,7 @@ v1::Argument FusedArgument(const Product& product) {
   const size_t matrices = product.fusion.terms.size() + product.fusion.further.size();
   v1::Argument argument = DestinationArgument(product);
   argument.mutable_record()->mutable_bytes()->resize(
-      offsetof(Destination, more) + std::max<size_t>(matrices, 1) * sizeof(Matrix));
+      offsetof(Destination, more) + std::max<size_t>(matrices, 1) * sizeof(JumpingMatrix));
   return argument;
 }
 

@@ -125,7 +125,8 @@ inline void WriteExactly(const Formula& formula, const Destination& to, const Bo
       values[i] = Rounded({sum, bounding.sum_error}, working, 1);
     } else if (step.op == Op::kTerm) {
       values[i] = WithElement(formula.terms[step.detail].dtype, [&]<typename Element>(Element) {
-        return Bounded{double(Widen(to.more[step.detail].At<Element>(batch, row, column)))};
+        return Bounded{double(
+            Widen(to.At<Element>(static_cast<int>(step.detail), kAnySpread, batch, row, column)))};
       });
     } else if (step.op == Op::kAlpha || step.op == Op::kBeta) {
       values[i] = {step.op == Op::kAlpha ? to.alpha : to.beta};
@@ -138,8 +139,9 @@ inline void WriteExactly(const Formula& formula, const Destination& to, const Bo
     }
   }
   for (int i = 0; i < formula.output_count; ++i) {
-    const auto& [dtype, step] = formula.outputs[i];
-    double* const element = static_cast<double*>(to.OutputAt(i, formula.term_count).data) + offset;
+    const auto& [dtype, step, spread] = formula.outputs[i];
+    const Matrix& output = i == 0 ? to.output : to.more[formula.term_count + i - 1].matrix;
+    double* const element = static_cast<double*>(output.data) + offset;
     *element = values[step].value;
     if (bounding.offset != 0) element[bounding.offset] = Rounded(values[step], dtype, 1.01).error;
   }

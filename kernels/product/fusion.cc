@@ -62,18 +62,23 @@ std::optional<Affine> Recognised(const Fusion& fusion, v1::DType of_output, Affi
 
 }  // namespace
 
+bool Fusion::jumps() const {
+  const auto has_jump = [](const Term& term) { return term.jump != 0; };
+  return std::ranges::any_of(terms, has_jump) || std::ranges::any_of(further, has_jump);
+}
+
 Status SettleEpilogue(v1::Problem& problem, std::span<const std::string_view> taken) {
   const auto text = problem.mutable_attributes()->find("epilogue");
   if (text == problem.mutable_attributes()->end()) return OkStatus();
   const StatusOr<Notation> notation = Notation::Parse(text->second);
   if (!notation.ok()) return Within("epilogue", notation.status());
-  for (const char* name : {"activation", "alpha", "beta"}) {
+  for (const char* name : {"activation", "alpha", "beta", "bias"}) {
     if (problem.attributes().contains(name))
       return BadInput("{}: with an epilogue, write it there instead", name);
   }
   for (const std::string& name : notation->inputs) {
     if (std::ranges::count(taken, name) > 0)
-      return BadInput("epilogue: it cannot read {}; the product is acc", name);
+      return BadInput("epilogue: the name {} is kept for the factors, so choose another", name);
   }
   std::erase_if(text->second, absl::ascii_isspace);
   return OkStatus();
@@ -91,9 +96,12 @@ Status SettleFurtherOutputs(v1::Problem& problem, const Roles& roles) {
   const int count = static_cast<int>(notation.casts.size());
   for (const std::string& name : notation.inputs) {
     const std::optional<int> slot = roles[name];
-    if (!slot) return BadInput("epilogue: it reads {}, and no input is that", name);
+    if (!slot) return BadInput("epilogue: its input {} is not given", name);
     HONE_RETURN_IF_ERROR(Within(name, CheckType(problem.inputs(*slot).dtype(), first.dtype())));
   }
+  if (const auto cast = notation.casts[0]; cast && cast != first.dtype())
+    return BadInput("epilogue: the first output is {} here, and cannot be {}",
+                    NameOf(first.dtype()), NameOf(*cast));
   if (problem.outputs_size() != 1 && problem.outputs_size() != count)
     return BadInput("it gives {} output{}, not {}", count, count == 1 ? "" : "s",
                     problem.outputs_size());

@@ -24,6 +24,7 @@ struct Buffer {
 struct Term {
   Buffer buffer;
   Strides strides;
+  int64_t jump = 0;  // As in JumpingMatrix.
 };
 
 struct Fusion {
@@ -32,6 +33,9 @@ struct Fusion {
   std::vector<Term> terms = {};
   std::vector<int> scales = {};    // The terms that are those of 8-bit factors.
   std::vector<Term> further = {};  // The outputs after the first.
+  int64_t run = 1;                 // The rows between jumps.
+
+  bool jumps() const;
 };
 
 // For Describe. It checks the attribute `epilogue` and leaves out its spaces. `taken` are the

@@ -20,6 +20,9 @@ using expression::Operator;
 constexpr size_t kMostWrittenSteps = kMostSteps - 4;
 constexpr size_t kMostInputs = kMostTerms - 2;
 
+constexpr std::string_view kNoLogic =
+    "it has no strings and no logic; to choose, use where(c, x, y)";
+
 struct Function {
   std::string_view name;
   Op op;
@@ -98,6 +101,7 @@ class Translator {
     }
     if (program().steps.size() > kMostWrittenSteps)
       return BadInput("it has more than {} different values", kMostWrittenSteps);
+    if (!UsesSum(program())) return BadInput("no output uses acc, which is the product");
     return std::move(notation_);
   }
 
@@ -109,10 +113,12 @@ class Translator {
       return program().AddConstant(node.constant.number());
     if (node.kind == Node::Kind::kName) return Named(node.name);
     if (node.kind == Node::Kind::kCall) return Call(node);
-    if (node.kind == Node::Kind::kChain ||
-        (node.kind == Node::Kind::kComparisons && node.children.size() == 2))
+    if (node.kind == Node::Kind::kList) return BadInput("write several outputs without brackets");
+    if (node.kind == Node::Kind::kComparisons && node.children.size() > 2)
+      return BadInput("write x < y < z as (x < y) * (y < z)");
+    if (node.kind == Node::Kind::kChain || node.kind == Node::Kind::kComparisons)
       return Chain(node);
-    return BadInput("it can hold numbers, names, signs and calls; to choose, use where(c, x, y)");
+    return BadInput("{}", kNoLogic);
   }
 
   StatusOr<int> Named(const std::string& name) {
@@ -171,6 +177,7 @@ class Translator {
 StatusOr<Notation> Notation::Parse(std::string_view text) {
   constexpr size_t kMostBytes = 2048;
   if (text.size() > kMostBytes) return BadInput("it is longer than {} bytes", kMostBytes);
+  if (text.find_first_of("?&|") != std::string_view::npos) return BadInput("{}", kNoLogic);
   const std::vector<std::string> statements = absl::StrSplit(std::string(text), ';');
   Translator translator;
   for (const std::string& statement : std::span(statements).first(statements.size() - 1))

@@ -8,9 +8,8 @@
 namespace hone::kernels::product {
 namespace {
 
-Spread SpreadOf(const Strides& strides) {
-  if (strides.row == 0) return strides.column == 0 ? Spread::kUniform : Spread::kAcross;
-  return strides.column == 0 ? Spread::kDown : Spread::kBoth;
+Spread SpreadOf(const Term& term) {
+  return {term.strides.row != 0, term.strides.column != 0, term.jump != 0};
 }
 
 std::optional<Lines> LinesOf(Buffer buffer, int64_t rows, int64_t columns, const Strides& strides,
@@ -57,15 +56,18 @@ Product WithRowMajorOutput(const Product& product) {
 }
 
 Formula FormulaOf(const Product& product) {
-  const auto& [program, affine, terms, scales, further] = product.fusion;
+  const auto& [program, affine, terms, scales, further, run] = product.fusion;
   Formula formula{};
   formula.size = static_cast<int>(program.steps.size());
   formula.term_count = static_cast<int>(terms.size());
   std::ranges::copy(program.steps, formula.steps);
   for (size_t i = 0; i < terms.size(); ++i)
-    formula.terms[i] = {terms[i].buffer.dtype, SpreadOf(terms[i].strides)};
-  for (int& i = formula.output_count; i < std::ssize(program.results); ++i)
-    formula.outputs[i] = {(i == 0 ? product.c : further[i - 1].buffer).dtype, program.results[i]};
+    formula.terms[i] = {terms[i].buffer.dtype, SpreadOf(terms[i])};
+  formula.output_count = static_cast<int>(program.results.size());
+  formula.outputs[0] = {product.c.dtype, program.results[0], {}};
+  for (size_t i = 0; i < further.size(); ++i)
+    formula.outputs[i + 1] = {further[i].buffer.dtype, program.results[i + 1],
+                              SpreadOf(further[i])};
   return formula;
 }
 

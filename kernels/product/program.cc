@@ -61,11 +61,15 @@ Program Affine::ToProgram() const {
   return p;
 }
 
-bool KeepsNans(const Program& program) {
+bool UsesSum(const Program& program) {
   std::vector<bool> needed(program.steps.size());
-  needed[program.results[0]] = true;
+  for (const int result : program.results) needed[result] = true;
   MarkOperands(program, needed);
-  return needed[0] && std::ranges::none_of(program.steps, IsComparison, &Step::op);
+  return needed[0];
+}
+
+bool KeepsNans(const Program& program) {
+  return UsesSum(program) && std::ranges::none_of(program.steps, IsComparison, &Step::op);
 }
 
 std::vector<int> TermsThatShouldBePositive(const Program& program) {

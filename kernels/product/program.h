@@ -35,7 +35,9 @@ struct Affine {
   Program ToProgram() const;
 };
 
-// Whether a NaN in the sum always reaches the first output.
+bool UsesSum(const Program& program);
+
+// Whether a NaN in the sum always reaches an output.
 bool KeepsNans(const Program& program);
 
 // The terms on which a root, a logarithm or a divisor depends.

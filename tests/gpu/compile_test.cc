@@ -63,7 +63,8 @@ TEST_CASE("The example's epilogue and a written one compile into every main loop
       CheckCompiles(Value(instance.Plan(space[i])), instance.code(), 90);
   }
   CHECK(names == std::set<std::string>{"gemv", "hopper", "portable", "simple"});
-  CheckCompiles(instance.MakeReference().plan, instance.code(), 90);
+  v1::Plan reference = instance.MakeReference().plan;
+  REQUIRE_OK(Compile(*ModulesOf(reference).at(0), instance.code().sources, Gpu()));
 }
 
 TEST_CASE("A main loop says what a part that does not fit it needs") {

@@ -3,6 +3,7 @@
 import functools
 import random
 
+import numpy
 import pytest
 
 import hone
@@ -43,12 +44,17 @@ def test_random_expressions_agree_with_pytorch(execute, device):
     torch.manual_seed(0)
     for turn in range(60):
         texts = [random_expression(dice, 4) for _ in range(dice.randint(1, 2))]
+        texts[0] = f"acc - ({texts[0]})"
         dtype = dice.choice([torch.float16, torch.bfloat16, torch.float32])
         if turn % 2:
             x, w = quarters(device, 2, 6, 7, 8), quarters(device, 16, 3, 3, 8)
             first = (tensor.movedim(-1, 1).double() for tensor in (x, w))
             acc = functional.conv2d(*first, padding=1).movedim(1, -1)
-            operation, options, shapes = "conv", {"pad": 1}, [(), (16,), acc.shape]
+            operation, options, shapes = (
+                "conv",
+                {"pad": 1},
+                [(), (16,), (2, 1, 1, 16), (6, 7, 1), acc.shape],
+            )
         else:
             x, w = quarters(device, 2, 37, 24), quarters(device, 24, 70)
             acc = x.double() @ w.double()
@@ -99,13 +105,22 @@ def test_the_named_operations_take_an_epilogue(hone, request, device):
         torch.set_default_device("{device}")
         a, b, bias, skip = torch.ones(4, 3), torch.ones(3, 2), torch.arange(2.0), torch.ones(4, 2)
         outputs = skip, torch.empty(4, 2)
-        text = "h = acc + bias; h * out, h + out"
-        found = hone.matmul(a, b, epilogue=text, bias=bias, inputs={{"out": skip}}, out=outputs)
+        text = "h = acc + bias; h * skip, h + skip"
+        found = hone.matmul(a, b, epilogue=text, bias=bias, skip=skip, out=outputs)
         print(found[0] is skip, *(output[0].tolist() for output in outputs))
 
-        x, w = torch.ones(1, 3, 4), torch.ones(2, 3, 1)
-        text, inputs = "acc * s - bias", {{"s": a[0, 0]}}
-        y = hone.conv(x, w, bias, channels="first", epilogue=text, inputs=inputs)
-        print(y[0, :, 0].tolist())
+        x, w, ramp = torch.ones(2, 3, 2), torch.ones(2, 3, 1), torch.arange(8.0).view(2, 2, 2)
+        y, z = hone.conv(x, w, bias, channels="first", epilogue="acc - bias, acc * r", r=ramp)
+        print(y[1, :, 0].tolist(), torch.equal(z, 3 * ramp))
     """
-    assert hone.python(script) == ["True [3.0, 4.0] [4.0, 5.0]", "[3.0, 2.0]"]
+    assert hone.python(script) == ["True [3.0, 4.0] [4.0, 5.0]", "[3.0, 2.0] True"]
+
+
+def test_outputs_that_cannot_be_given_are_named(client):
+    x = numpy.ones((2, 2), numpy.float32)
+    multiply = functools.partial(hone.execute, "matmul", x, x, client=client)
+    with pytest.raises(hone.InvalidArgumentError, match="twice"):
+        multiply(epilogue="acc, -acc", out=[x.copy()] * 2)
+    if "bfloat16" not in numpy.sctypeDict:  # JAX adds it.
+        with pytest.raises(hone.InvalidArgumentError, match="bfloat16, which NumPy lacks"):
+            multiply(epilogue="acc, bf16(acc)")

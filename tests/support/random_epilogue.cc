@@ -51,7 +51,8 @@ void Fuse(Dice& dice, v1::Problem& problem) {
     std::vector<int64_t> shape = whole;
     const bool by_pixel = dice.OneIn(2);
     for (int64_t& size : shape) {
-      if (is_conv && &size != &shape.back() ? !by_pixel : dice.OneIn(3)) size = 1;
+      if (is_conv && &size != &shape.front() && &size != &shape.back() ? !by_pixel : dice.OneIn(3))
+        size = 1;
     }
     *problem.add_inputs() = MakeTensor(random_type(), shape);
   }

@@ -67,7 +67,7 @@ TEST_CASE("Spaces in an epilogue leave its key as it is") {
 TEST_CASE("Libraries and patches are candidates for the epilogues that they can do") {
   const std::string product = "matmul m=512 n=512 k=512 dtype=bf16";
   CHECK(KindsOf(Value(FusingOnHopper(product, "relu(bias+acc)"))).contains("cublaslt"));
-  for (const char* epilogue : {"relu(acc)+bias", "relu(acc+bias),acc", "acc+acc", "bias"})
+  for (const char* epilogue : {"relu(acc)+bias", "relu(acc+bias),acc", "acc+acc", "2*acc"})
     CHECK(!KindsOf(Value(FusingOnHopper(product, epilogue))).contains("cublaslt"));
 
   const std::string layer = "conv n=8 c=64 size=14x14 k=64 filter=3 groups=64 dtype=f16";
@@ -95,8 +95,12 @@ TEST_CASE("An epilogue that does not fit is refused with its cause") {
       {product, "acc, acc, acc, acc", "more than 3 outputs"},
       {product, "p+q+r+s+t+u+v", "more than 6 inputs"},
       {product, endless, "more than 60 different values"},
-      {product, "acc + a", "it cannot read a; the product is acc"},
-      {product, "acc + skip", "it reads skip, and no input is that"},
+      {product, "acc + a", "the name a is kept for the factors"},
+      {product, "acc + skip", "its input skip is not given"},
+      {product + " f32[5]", "relu(ac)", "no output uses acc"},
+      {product, "acc > 0 ? 1 : 0", "use where(c, x, y)"},
+      {product, "0 < acc < 1", "write x < y < z as"},
+      {"matmul m=4 n=4 k=4 bias=true", "acc + bias", "bias: with an epilogue"},
       {product, "f16(acc)", "the first output of a product of f32 cannot be f16"},
       {product + " f32[5]", "acc", "at most 2 inputs"},
       {product + " f32[4]", "acc + skip", "skip: f32[4] does not broadcast"},
@@ -105,9 +109,9 @@ TEST_CASE("An epilogue that does not fit is refused with its cause") {
       {product + " -> f32[4,5] f32[4,5]", "acc", "it gives 1 output, not 2"},
       {product + " activation=relu", "acc", "activation: with an epilogue, write it there"},
       {"matmul i8[4,6] i8[6,5]", "acc", "need scales"},
-      {layer + " f32[2,4,5]", "acc + skip", "skip: f32[2,4,5] must be channels-last"},
+      {"conv f32[2,5,5,3] f32[4,1,1,3] f32[5,4]", "acc + skip", "skip: one stride must walk"},
       {layer + " f32[5]", "acc + skip", "does not broadcast"},
-      {layer, "f16(acc)", "output 1"},
+      {layer, "f16(acc)", "the first output is f32 here, and cannot be f16"},
       {layer + " pass=wgrad", "acc", "a gradient has none"},
   };
   for (const auto& [problem, epilogue, cause] : mistakes) {

@@ -1,12 +1,12 @@
 """The built-in operations by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from hone._native import Session
 from hone.client import Precision, shared, texts_of
 from hone.errors import InvalidArgumentError
-from hone.execution import execute, send
+from hone.execution import execute, outputs_of, send, take_named_inputs
 from hone.resident import Resident
 
 if TYPE_CHECKING:
@@ -30,17 +30,7 @@ class Numerics(TypedDict, total=False):
     tensor_cores: bool
 
 
-class Epilogue(TypedDict, total=False):
-    """Pointwise work in the same kernel, such as "relu(acc + bias) * gate".
-
-    `inputs` has the tensors that it names. With several outputs, the result and `out` are tuples.
-    """
-
-    epilogue: str
-    inputs: Mapping[str, Any]
-
-
-class Terms(Numerics, Epilogue, total=False):
+class Terms(Numerics, total=False):
     """The parts of `activation(alpha * scales[0] * scales[1] * (a @ b) + beta * addend + bias)`."""
 
     alpha: float
@@ -49,12 +39,13 @@ class Terms(Numerics, Epilogue, total=False):
     addend: Any
     bias: Any
     activation: Activation
+    epilogue: str  # Further keywords give its inputs. Several outputs come as a tuple.
     out_dtype: object
 
 
 def matmul(a: T, b: T | Resident, *, out: T | None = None, **terms: "Unpack[Terms]") -> T:
     """`a @ b`, with any of the `Terms` in the same kernel. `execute` has more options."""
-    outputs = () if out is None else out if isinstance(out, tuple) else (out,)
+    outputs = () if out is None else outputs_of(out)
     session = shared()._session
     if not terms:
         resident = isinstance(a, Resident) or isinstance(b, Resident)
@@ -69,7 +60,8 @@ def _fused(
     session: Session, factors: tuple[Any, Any], outputs: tuple[Any, ...], terms: Terms
 ) -> Any:
     given: dict[str, Any] = {name: value for name, value in terms.items() if value is not None}
-    named = _take_named(given, "addend", "bias")
+    scales = given.pop("scales", ())
+    named = take_named_inputs(given) if "epilogue" in given else ()
     if "addend" in given:
         given.setdefault("beta", 1)
     elif "beta" in given and "epilogue" not in given:
@@ -79,7 +71,7 @@ def _fused(
         given["out_dtype"] = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
     inputs = (
         *factors,
-        *given.pop("scales", ()),
+        *scales,
         *(given.pop(n) for n in ("addend", "bias") if n in given),
         *named,
     )
@@ -94,17 +86,7 @@ def _fused(
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _take_named(options: dict[str, Any], *keywords: str) -> list[Any]:
-    """Replaces an epilogue's tensors by their roles. These keywords may give some of them."""
-    named = dict(options.pop("inputs", None) or {})
-    if options.get("epilogue") is not None:
-        named |= {n: tensor for n in keywords if (tensor := options.pop(n, None)) is not None}
-    if named:
-        options["roles"] = ",".join(named)
-    return [*named.values()]
-
-
-class ConvOptions(Numerics, Epilogue, total=False):
+class ConvOptions(Numerics, total=False):
     """A number stands for all axes."""
 
     stride: int | Sequence[int]
@@ -112,6 +94,7 @@ class ConvOptions(Numerics, Epilogue, total=False):
     dilation: int | Sequence[int]
     groups: int
     activation: Activation
+    epilogue: str  # Further keywords give its inputs. Several outputs come as a tuple.
     channels: Literal["last", "first"]
 
 
@@ -127,9 +110,9 @@ def conv(
 
     With `channels="first"` the dimensions are in PyTorch's order. Any strides will do.
     """
-    given: dict[str, Any] = {"bias": bias, **options}
-    named = _take_named(given, "bias")
-    return _one("conv", x, weight, given.pop("bias", None), *named, out=out, **given)
+    if options.get("epilogue") is not None:  # Its inputs go by their names.
+        return _one("conv", x, weight, out=out, bias=bias, **options)
+    return _one("conv", x, weight, bias, out=out, **options)
 
 
 def _one(operation: str, *inputs: T | Resident | None, out: T | None, **options: Any) -> T:

@@ -148,6 +148,7 @@ void RunBlocked(std::span<void* const> arguments) {
   const auto work = [&](i64 thread) {
     char* const windows = workspace + thread * blocked.thread_bytes();
     product::CpuCall call = blocked.product;
+    Destination part = whole;
     std::vector<i64> padded;
     for (i64 task = next++; task < blocked.runs * blocks * v.groups; task = next++) {
       const i64 group = task % v.groups;
@@ -162,10 +163,11 @@ void RunBlocked(std::span<void* const> arguments) {
       }
       char* const y = static_cast<char*>(whole.output.data) +
                       v.y.At(outputs[first], group * v.out_channels) * size;
-      const Destination part = product::StartingAt(formula, whole, group, first, y);
+      part.output.data = y;
       const auto finish = [&](const product::SumBlock& sums) {  // It has all of the task's rows.
         for (const i64 i : padded) MendPaddedPixel(direct, outputs[first + i], group, sums, i);
-        if (!call.sums_in_c) WriteBlock(formula, part, sums);
+        if (!call.sums_in_c)
+          product::WriteBlock(formula, part, {sums.sums, group, 0, sums.left}, first);
       };
       product::Multiply(call, windows, filters + group * blocked.filter_bytes(), y, finish,
                         windows + blocked.window_bytes());

@@ -77,7 +77,8 @@ Status AddCudnn(v1::Plan& plan, const Convolution& conv, const v1::Environment& 
   if (channels_adjoin.size() > 1) return Ineligible("cuDNN needs all three tensors in one layout");
 
   const std::optional<product::Affine>& affine = conv.fusion.affine;
-  if (!affine) return Ineligible("cuDNN is given only a bias and an activation");
+  if (!affine || conv.fusion.jumps())
+    return Ineligible("cuDNN is given only a bias and an activation");
   if (affine->bias) {
     const product::Term& bias = conv.fusion.terms[*affine->bias];
     if (bias.strides.row != 0 || (bias.strides.column != 1 && filters > 1))

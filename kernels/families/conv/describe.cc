@@ -203,7 +203,8 @@ Status SettleOutput(v1::Problem& problem, const Settings& s) {
 }
 
 // A term or a further output as a matrix of y's pixels by its channels. A vector has channels.
-StatusOr<Strides> MatrixOf(v1::Tensor tensor, const v1::Tensor& y, const Settings& s) {
+StatusOr<product::Term> MatrixOf(v1::Tensor tensor, int slot, const v1::Tensor& y,
+                                 const Settings& s) {
   const bool is_vector = tensor.shape_size() == 1;
   while (is_vector && s.channels_first && tensor.shape_size() < y.shape_size() - 1) {
     tensor.add_shape(1);
@@ -219,11 +220,15 @@ StatusOr<Strides> MatrixOf(v1::Tensor tensor, const v1::Tensor& y, const Setting
     window.axes[i].out = exists ? static_cast<int>(sizes.axes[i]) : 1;
     layout.axes[i] = exists ? strides.axes[i] : 0;
   }
-  const std::optional<int64_t> pixel = PointStride(window, layout, &Axis::out, sizes.outer);
-  if (!pixel)
-    return BadInput("{} must be channels-last in memory, or alike for all pixels",
-                    TensorText(tensor));
-  return Strides{0, *pixel, strides.channels};
+  const Buffer buffer{slot, tensor.dtype(), tensor.alignment()};
+  if (const auto pixel = PointStride(window, layout, &Axis::out, sizes.outer))
+    return product::Term{buffer, {0, *pixel, strides.channels}};
+  if (const auto pixel = PointStride(window, layout, &Axis::out, 1))
+    return product::Term{
+        buffer, {0, *pixel, strides.channels}, strides.outer - window.Count(&Axis::out) * *pixel};
+  return BadInput(
+      "one stride must walk all pixels of an image, so make {} contiguous in the output's shape",
+      TensorText(tensor));
 }
 
 // As FusionOf takes them.
@@ -234,12 +239,12 @@ StatusOr<std::vector<product::Term>> TermsOf(const v1::Problem& problem, const S
   for (int slot = product::kFirstTermSlot; slot < std::ssize(tensors); ++slot) {
     const int output = slot - problem.inputs_size();
     if (output == 0) continue;
-    const StatusOr<Strides> strides = MatrixOf(*tensors[slot], problem.outputs(0), s);
-    if (!strides.ok())
+    const StatusOr<product::Term> term = MatrixOf(*tensors[slot], slot, problem.outputs(0), s);
+    if (!term.ok())
       return Within(
           output < 0 ? std::string(roles.OfSlot(slot)) : fmt::format("output {}", output + 1),
-          strides.status());
-    terms.push_back({{slot, tensors[slot]->dtype(), tensors[slot]->alignment()}, *strides});
+          term.status());
+    terms.push_back(*term);
   }
   return terms;
 }
@@ -349,13 +354,15 @@ Convolution ConvolutionOf(const v1::Problem& problem) {
                                      narrow(w.axes[i]),       narrow(Along(s.stride, i)),
                                      narrow(Along(s.pad, i)), narrow(Along(s.dilation, i))};
   }
+  product::Fusion fusion = product::FusionOf(problem, roles, *TermsOf(problem, s, roles));
+  if (fusion.jumps()) fusion.run = std::max<int64_t>(window.Count(&Axis::out), 1);
   return {window,
           rank,
           s.pass,
           buffer(x_slot),
           buffer(w_slot),
           buffer(y_slot),
-          product::FusionOf(problem, roles, *TermsOf(problem, s, roles)),
+          std::move(fusion),
           problem.numerics(),
           static_cast<int>(tensors.size()),
           s.channels_first};

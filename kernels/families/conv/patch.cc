@@ -51,7 +51,7 @@ StatusOr<Convolution> ForPatches(Convolution conv, const v1::Environment& gpu) {
   if (conv.pass != Pass::kForward || conv.element_bytes() != 2)
     return Ineligible("it does the forward pass in f16 and bf16");
   const product::Fusion& fusion = conv.fusion;
-  if (!fusion.further.empty() || !KeepsNans(fusion.program) ||
+  if (!fusion.further.empty() || fusion.jumps() || !KeepsNans(fusion.program) ||
       std::ranges::any_of(fusion.terms, [](const auto& term) { return term.strides.row != 0; }))
     return Ineligible("its epilogue has one output, no comparison, and terms only for channels");
   Window& v = conv.window;

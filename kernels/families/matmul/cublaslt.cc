@@ -84,7 +84,7 @@ Status SetTerms(const Product& product, const Terms& terms, v1::CublasLtStep& st
       (terms.activation && !step.relu() && !step.gelu()))
     return Ineligible("cuBLASLt does not fuse this");
   if (!terms.bias) return OkStatus();
-  const auto& [buffer, strides] = *terms.bias;
+  const auto& [buffer, strides, jump] = *terms.bias;
   if (strides.batch != 0 || strides.row != 0 || strides.column != 1 || buffer.alignment < 16)
     return Ineligible("cuBLASLt needs a bias that is one aligned row");
   step.set_bias_slot(buffer.slot);

@@ -17,12 +17,12 @@ constexpr size_t kOps = static_cast<size_t>(Op::kWhere) + 1;
 template <typename Value>
 class BlockWriter {
  public:
-  BlockWriter(const Formula& formula, const Destination& to, const SumBlock& block)
-      : formula_(formula), to_(to), block_(block) {}
+  BlockWriter(const Formula& formula, const Destination& to, const SumBlock& block, i64 first_row)
+      : formula_(formula), to_(to), block_(block), first_row_(first_row) {}
 
   template <typename Sum>
   void Write(const View<Sum>& sums) {
-    down_ = sums.columns < std::min(sums.rows, kLeastWidth);
+    down_ = sums.columns < std::min(sums.rows, kLeastWidth) && to_.run.value == 1;
     for (i64 i = 0; i < sums.rows; i += down_ ? kRun : 1) {
       for (i64 j = 0; j < sums.columns; j += down_ ? 1 : kRun) {
         row_ = block_.top + i;
@@ -35,6 +35,7 @@ class BlockWriter {
 
  private:
   using Run = std::array<Value, kRun>;
+  static constexpr int kOutput = -1;
 
   template <typename Sum>
   void WriteRun(const Sum* sums, i64 stride) {
@@ -43,8 +44,11 @@ class BlockWriter {
     for (i64 j = 0, count = count_; j < count; ++j)
       values_[0][j] = static_cast<Value>(static_cast<Whole>(sums[j * stride]));
     for (int i = 1; i < formula_.size; ++i) Take(formula_.steps[i], values_[i]);
-    for (int i = 0; i < formula_.output_count; ++i)
-      Store(formula_.outputs[i], to_.OutputAt(i, formula_.term_count));
+    for (int i = 0; i < formula_.output_count; ++i) {
+      const Run& values = values_[formula_.outputs[i].step];
+      WithRun(formula_.outputs[i].dtype, i == 0 ? kOutput : formula_.term_count + i - 1,
+              [&](i64 j, auto& element) { Narrow(values[j], element); });
+    }
   }
 
   void Take(const Step& step, Run& values) {
@@ -57,7 +61,7 @@ class BlockWriter {
   template <Op kOp>
   void Take(const Step& step, Run& values) {
     if constexpr (kOp == Op::kTerm) {
-      WithRun(formula_.terms[step.detail].dtype, to_.more[step.detail],
+      WithRun(formula_.terms[step.detail].dtype, static_cast<int>(step.detail),
               [&](i64 j, const auto& element) { values[j] = Widen(element); });
     } else if constexpr (kOp == Op::kAlpha || kOp == Op::kBeta) {
       values.fill(static_cast<Value>(kOp == Op::kAlpha ? to_.alpha : to_.beta));
@@ -71,16 +75,15 @@ class BlockWriter {
     }
   }
 
-  void Store(const Formula::Output& output, const Matrix& matrix) const {
-    const Run& values = values_[output.step];
-    WithRun(output.dtype, matrix, [&](i64 j, auto& element) { Narrow(values[j], element); });
-  }
-
-  // Visits the matrix's elements of this run.
-  void WithRun(int dtype, const Matrix& matrix, const auto& visit) const {
+  // Visits this run's elements of the output, or of one of the other matrices.
+  void WithRun(int dtype, int number, const auto& visit) const {
+    const Matrix& matrix = number == kOutput ? to_.output : to_.more[number].matrix;
     WithElement(dtype, [&]<typename Element>(Element) {
       if constexpr (sizeof(Element) > 1 && kSame<Accumulator<Element>, Value>) {
-        Element* const first = &matrix.At<Element>(block_.batch, row_, column_);
+        Element* const first =
+            number == kOutput
+                ? &matrix.At<Element>(block_.batch, row_, column_)
+                : &to_.At<Element>(number, kAnySpread, block_.batch, first_row_ + row_, column_);
         const i64 stride = down_ ? matrix.strides.row : matrix.strides.column;
         for (i64 j = 0, count = count_; j < count; ++j) visit(j, first[j * stride]);
       }
@@ -90,6 +93,7 @@ class BlockWriter {
   const Formula& formula_;
   const Destination& to_;
   const SumBlock& block_;
+  i64 first_row_;
   bool down_ = false;
   i64 row_ = 0;  // Where the run begins.
   i64 column_ = 0;
@@ -99,27 +103,16 @@ class BlockWriter {
 
 }  // namespace
 
-void WriteBlock(const Formula& formula, const Destination& to, const SumBlock& block) {
+void WriteBlock(const Formula& formula, const Destination& to, const SumBlock& block,
+                i64 first_row) {
   if (const auto* const floats = std::get_if<View<float>>(&block.sums))
-    return BlockWriter<float>(formula, to, block).Write(*floats);
+    return BlockWriter<float>(formula, to, block, first_row).Write(*floats);
   const auto& doubles = std::get<View<double>>(block.sums);
   switch (formula.outputs[0].dtype) {
-    case v1::DTYPE_F64: return BlockWriter<double>(formula, to, block).Write(doubles);
-    case v1::DTYPE_I32: return BlockWriter<int>(formula, to, block).Write(doubles);
-    default: return BlockWriter<float>(formula, to, block).Write(doubles);
+    case v1::DTYPE_F64: return BlockWriter<double>(formula, to, block, first_row).Write(doubles);
+    case v1::DTYPE_I32: return BlockWriter<int>(formula, to, block, first_row).Write(doubles);
+    default: return BlockWriter<float>(formula, to, block, first_row).Write(doubles);
   }
-}
-
-Destination StartingAt(const Formula& formula, Destination to, i64 batch, i64 row, void* output) {
-  to.output.data = output;
-  for (int i = 0; i < formula.term_count + formula.output_count - 1; ++i) {
-    const int further = i - formula.term_count;
-    WithElement(further < 0 ? formula.terms[i].dtype : formula.outputs[further + 1].dtype,
-                [&]<typename Element>(Element) {
-                  to.more[i].data = &to.more[i].At<Element>(batch, row, 0);
-                });
-  }
-  return to;
 }
 
 }  // namespace hone::kernels::product

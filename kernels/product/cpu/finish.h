@@ -16,9 +16,8 @@ struct SumBlock {
   i64 left;
 };
 
-void WriteBlock(const Formula& formula, const Destination& to, const SumBlock& block);
-
-// The same but for `output`, with its other matrices beginning at that row of that batch.
-Destination StartingAt(const Formula& formula, Destination to, i64 batch, i64 row, void* output);
+// For `to.more`, the product's rows are counted from `first_row`.
+void WriteBlock(const Formula& formula, const Destination& to, const SumBlock& block,
+                i64 first_row = 0);
 
 }  // namespace hone::kernels::product
