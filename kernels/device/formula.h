@@ -106,26 +106,41 @@ Value Curve(Value x) {
 }
 // NOLINTEND(performance-type-promotion-in-math-fn)
 
-// For a step that has operands.
 template <Op kOp, typename Value>
-Value Apply(Value a, [[maybe_unused]] Value b, [[maybe_unused]] Value c) {
-  if constexpr (IsCurve(kOp)) return Curve<kOp>(a);
-  if constexpr (kOp == Op::kRelu) return a < 0 ? 0 : a;
-  if constexpr (kOp == Op::kNegate) return -a;
-  if constexpr (kOp == Op::kAbs) return a <= 0 ? 0 - a : a;
-  if constexpr (kOp == Op::kRoundToF16) return RoundedTo<F16>(a);
-  if constexpr (kOp == Op::kRoundToBf16) return RoundedTo<Bf16>(a);
-  if constexpr (kOp == Op::kRoundToF32) return RoundedTo<float>(a);
+Value Unary(Value x) {
+  if constexpr (IsCurve(kOp)) return Curve<kOp>(x);
+  if constexpr (kOp == Op::kRelu) return x < 0 ? 0 : x;
+  if constexpr (kOp == Op::kNegate) return -x;
+  if constexpr (kOp == Op::kAbs) return x <= 0 ? 0 - x : x;
+  if constexpr (kOp == Op::kRoundToF16) return RoundedTo<F16>(x);
+  if constexpr (kOp == Op::kRoundToBf16) return RoundedTo<Bf16>(x);
+  if constexpr (kOp == Op::kRoundToF32) return RoundedTo<float>(x);
+}
+
+template <typename Value>
+bool IsNan(Value x) {
+  return x != x;  // NOLINT(misc-redundant-expression): device code has no std::isnan.
+}
+
+template <Op kOp, typename Value>
+Value Binary(Value a, Value b) {
   if constexpr (kOp == Op::kAdd) return a + b;
   if constexpr (kOp == Op::kSubtract) return a - b;
   if constexpr (kOp == Op::kMultiply) return a * b;
   if constexpr (kOp == Op::kDivide) return a / b;
-  if constexpr (kOp == Op::kMin) return a < b || a != a ? a : b;
-  if constexpr (kOp == Op::kMax) return a > b || a != a ? a : b;
-  if constexpr (kOp == Op::kLess) return a < b ? 1 : 0;
-  if constexpr (kOp == Op::kAtMost) return a <= b ? 1 : 0;
-  if constexpr (kOp == Op::kEqual) return a == b ? 1 : 0;
-  if constexpr (kOp == Op::kUnequal) return a != b ? 1 : 0;
+  if constexpr (kOp == Op::kMin) return a < b || IsNan(a) ? a : b;
+  if constexpr (kOp == Op::kMax) return a > b || IsNan(a) ? a : b;
+  if constexpr (kOp == Op::kLess) return static_cast<Value>(a < b);
+  if constexpr (kOp == Op::kAtMost) return static_cast<Value>(a <= b);
+  if constexpr (kOp == Op::kEqual) return static_cast<Value>(a == b);
+  if constexpr (kOp == Op::kUnequal) return static_cast<Value>(a != b);
+}
+
+// For a step that has operands.
+template <Op kOp, typename Value>
+Value Apply(Value a, [[maybe_unused]] Value b, [[maybe_unused]] Value c) {
+  if constexpr (OperandsOf(kOp) == 1) return Unary<kOp>(a);
+  if constexpr (OperandsOf(kOp) == 2) return Binary<kOp>(a, b);
   if constexpr (kOp == Op::kWhere) return a != 0 ? b : c;
 }
 

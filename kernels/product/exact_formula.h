@@ -20,9 +20,9 @@ struct Bounding {
 
 // NOLINTBEGIN(modernize-use-std-numbers): device code has none.
 inline double Exactly(Op op, double a, double b, double c) {
-  const double unordered = a != a ? a : b;
+  const double unordered = IsNan(a) ? a : b;
   switch (op) {
-    case Op::kRelu: return a == a ? fmax(a, 0.0) : a;
+    case Op::kRelu: return IsNan(a) ? a : fmax(a, 0.0);
     case Op::kGelu: return a * erfc(-a / sqrt(2.0)) / 2;
     case Op::kGeluTanh:
       return a * (1 + tanh(sqrt(2 / acos(-1.0)) * (a + 0.044715 * a * a * a))) / 2;
@@ -40,12 +40,12 @@ inline double Exactly(Op op, double a, double b, double c) {
     case Op::kSubtract: return a - b;
     case Op::kMultiply: return a * b;
     case Op::kDivide: return a / b;
-    case Op::kMin: return unordered == unordered ? fmin(a, b) : unordered;
-    case Op::kMax: return unordered == unordered ? fmax(a, b) : unordered;
-    case Op::kLess: return double(a < b);
-    case Op::kAtMost: return double(a <= b);
-    case Op::kEqual: return double(a == b);
-    case Op::kUnequal: return double(a != b);
+    case Op::kMin: return IsNan(unordered) ? unordered : fmin(a, b);
+    case Op::kMax: return IsNan(unordered) ? unordered : fmax(a, b);
+    case Op::kLess: return static_cast<double>(a < b);
+    case Op::kAtMost: return static_cast<double>(a <= b);
+    case Op::kEqual: return static_cast<double>(a == b);
+    case Op::kUnequal: return static_cast<double>(a != b);
     case Op::kWhere: return a == 0 ? c : b;
     default: return a;  // A rounding only widens the bound.
   }
@@ -53,8 +53,8 @@ inline double Exactly(Op op, double a, double b, double c) {
 // NOLINTEND(modernize-use-std-numbers)
 
 inline double DistanceBetween(double x, double y) {
-  if (x == y || (x != x && y != y)) return 0;
-  return x - y == x - y ? fabs(x - y) : kInfinity<double>;
+  if (x == y || (IsNan(x) && IsNan(y))) return 0;
+  return IsNan(x - y) ? kInfinity<double> : fabs(x - y);
 }
 
 // After so many roundings to a v1::DType, which is one of the four floats.
@@ -80,7 +80,8 @@ inline double Inherited(Op op, double value, Bounded a, Bounded b, Bounded c) {
       (op == Op::kDivide && b.error > 0 && fabs(b.value) <= b.error))
     return IsComparison(op) ? 1 : kInfinity<double>;
   if (IsComparison(op))
-    return double(a.error + b.error > 0 && fabs(a.value - b.value) <= a.error + b.error);
+    return static_cast<double>(a.error + b.error > 0 &&
+                               fabs(a.value - b.value) <= a.error + b.error);
   if (op == Op::kWhere) return DistanceBetween(b.value, c.value) + fmax(b.error, c.error);
   double error = 0;
   for (int corner = 0; corner < 1 << OperandsOf(op); ++corner) {
@@ -105,6 +106,18 @@ inline Bounded WithBound(Op op, Bounded a, Bounded b, Bounded c, int working) {
   return rounds ? Rounded(x, working, IsCurve(op) ? 16 : 4) : x;
 }
 
+// A term, a scalar or a constant.
+inline double Given(const Step& step, const Formula& formula, const Destination& to, i64 batch,
+                    i64 row, i64 column) {
+  if (step.op == Op::kAlpha) return to.alpha;
+  if (step.op == Op::kBeta) return to.beta;
+  if (step.op == Op::kConstant)
+    return formula.outputs[0].dtype == 4 ? step.constant() : static_cast<float>(step.constant());
+  return WithElement(formula.terms[step.detail].dtype, [&]<typename Element>(Element) -> double {
+    return Widen(to.At<Element>(static_cast<int>(step.detail), kAnySpread, batch, row, column));
+  });
+}
+
 // `to` has the terms. Its outputs are f64, and have this element at `offset`.
 inline void WriteExactly(const Formula& formula, const Destination& to, const Bounding& bounding,
                          double sum, i64 batch, i64 row, i64 column, i64 offset) {
@@ -115,23 +128,13 @@ inline void WriteExactly(const Formula& formula, const Destination& to, const Bo
 #endif
   for (int i = 0; i < formula.size; ++i) {
     const Step& step = formula.steps[i];
-    const auto operand = [&](int place, int number) {
-      return place < OperandsOf(step.op) ? values[number] : Bounded{};
-    };
-    const Bounded a = operand(0, step.a);
-    const Bounded b = operand(1, step.b);
-    const Bounded c = operand(2, step.c);
+    const Bounded a = OperandsOf(step.op) > 0 ? values[step.a] : Bounded{};
+    const Bounded b = OperandsOf(step.op) > 1 ? values[step.b] : Bounded{};
+    const Bounded c = OperandsOf(step.op) > 2 ? values[step.c] : Bounded{};
     if (step.op == Op::kSum) {
       values[i] = Rounded({sum, bounding.sum_error}, working, 1);
-    } else if (step.op == Op::kTerm) {
-      values[i] = WithElement(formula.terms[step.detail].dtype, [&]<typename Element>(Element) {
-        return Bounded{double(
-            Widen(to.At<Element>(static_cast<int>(step.detail), kAnySpread, batch, row, column)))};
-      });
-    } else if (step.op == Op::kAlpha || step.op == Op::kBeta) {
-      values[i] = {step.op == Op::kAlpha ? to.alpha : to.beta};
-    } else if (step.op == Op::kConstant) {
-      values[i] = {working == 4 ? step.constant() : static_cast<float>(step.constant())};
+    } else if (OperandsOf(step.op) == 0) {
+      values[i] = {Given(step, formula, to, batch, row, column)};
     } else if (bounding.offset == 0) {
       values[i] = {Exactly(step.op, a.value, b.value, c.value)};
     } else {

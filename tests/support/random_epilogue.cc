@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "kernels/product/fusion.h"
+#include "kernels/product/notation.h"
 #include "tests/support/random_conv.h"
 #include "tests/support/random_matmul.h"
 #include "tuning/problem/tensor.h"
@@ -47,7 +47,7 @@ void Fuse(Dice& dice, v1::Problem& problem) {
     *problem.add_outputs() = MakeTensor(random_type(), whole);
   }
   const bool is_conv = problem.operation() == "conv";
-  for (size_t i = kernels::product::NotationOf(problem)->inputs.size(); i > 0; --i) {
+  for (size_t i = kernels::product::Notation::Parse(text).value().inputs.size(); i > 0; --i) {
     std::vector<int64_t> shape = whole;
     const bool by_pixel = dice.OneIn(2);
     for (int64_t& size : shape) {

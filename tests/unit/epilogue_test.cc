@@ -14,8 +14,8 @@ v1::Problem Fusing(const std::string& problem, const std::string& epilogue) {
 }
 
 StatusOr<ProblemInstance> FusingOnHopper(const std::string& problem, const std::string& epilogue) {
-  static const Registry registry = BuiltinFamilies();
-  return registry.Find(Fusing(problem, epilogue), Gpu());
+  static const Registry kRegistry = BuiltinFamilies();
+  return kRegistry.Find(Fusing(problem, epilogue), Gpu());
 }
 
 std::set<std::string> KindsOf(const ProblemInstance& instance) {

@@ -132,7 +132,7 @@ Status SettleInputs(v1::Problem& problem, const Settings& s) {
     return BadInput("it takes f16, bf16, f32 or f64, not {}", TensorText(first));
   const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);
   const bool has_epilogue = problem.attributes().contains("epilogue");
-  for (int slot = 0; slot < std::min<int>(std::ssize(tensors), problem.inputs_size() + 1); ++slot) {
+  for (int slot = 0; slot < problem.inputs_size() + std::min(problem.outputs_size(), 1); ++slot) {
     const bool is_term = slot >= product::kFirstTermSlot && slot < problem.inputs_size();
     if (is_term && has_epilogue) continue;
     const int rank = is_term ? 1 : first.shape_size();
