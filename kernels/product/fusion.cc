@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "kernels/common/attributes.h"
 #include "tuning/problem/names.h"
@@ -50,8 +51,9 @@ std::optional<Affine> Recognised(const Fusion& fusion, v1::DType of_output, Affi
     at = steps[at].a;
   }
   if (steps[at].op == Op::kAdd) {
-    const auto [rest, added] = steps[at].a == sum ? std::pair(steps[at].a, steps[at].b)
-                                                  : std::pair(steps[at].b, steps[at].a);
+    const auto [rest, added] = std::cmp_equal(steps[at].a, sum)
+                                   ? std::pair(steps[at].a, steps[at].b)
+                                   : std::pair(steps[at].b, steps[at].a);
     if (steps[added].op != Op::kTerm || fusion.terms[steps[added].detail].buffer.dtype != of_output)
       return std::nullopt;
     affine.bias = steps[added].detail;

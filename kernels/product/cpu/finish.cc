@@ -4,8 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "hone/v1/problem.pb.h"
-
 namespace hone::kernels::product {
 namespace {
 
@@ -105,14 +103,16 @@ class BlockWriter {
 
 void WriteBlock(const Formula& formula, const Destination& to, const SumBlock& block,
                 i64 first_row) {
-  if (const auto* const floats = std::get_if<View<float>>(&block.sums))
-    return BlockWriter<float>(formula, to, block, first_row).Write(*floats);
-  const auto& doubles = std::get<View<double>>(block.sums);
-  switch (formula.outputs[0].dtype) {
-    case v1::DTYPE_F64: return BlockWriter<double>(formula, to, block, first_row).Write(doubles);
-    case v1::DTYPE_I32: return BlockWriter<int>(formula, to, block, first_row).Write(doubles);
-    default: return BlockWriter<float>(formula, to, block, first_row).Write(doubles);
+  const auto write = [&]<typename Value>(Value, const auto& sums) {
+    BlockWriter<Value>(formula, to, block, first_row).Write(sums);
+  };
+  if (const auto* const floats = std::get_if<View<float>>(&block.sums)) {
+    write(float{}, *floats);
+    return;
   }
+  WithElement(formula.outputs[0].dtype, [&]<typename Element>(Element) {
+    write(Accumulator<Element>{}, std::get<View<double>>(block.sums));
+  });
 }
 
 }  // namespace hone::kernels::product
