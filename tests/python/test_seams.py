@@ -83,7 +83,7 @@ COMPILES = """
 
 # A library's tuner for a named GPU. Its timer compiles and does not launch.
 WAVE = """
-    import hashlib, os, signal, sys, torch, triton, triton.language as tl
+    import hashlib, os, signal, sys, warnings, torch, triton, triton.language as tl
     from triton.backends.compiler import GPUTarget
 
     class Driver:
@@ -91,6 +91,7 @@ WAVE = """
         def get_current_stream(self, device): return 0
         def get_current_target(self): return GPUTarget("cuda", 90, 32)
 
+    warnings.simplefilter("ignore")
     triton.runtime.driver.set_active(Driver())
     triton.knobs.compilation.disable_line_info = True  # It has this file's path.
     os.sched_getaffinity = lambda process: range(3)
@@ -117,7 +118,12 @@ WAVE = """
             binaries.append(hashlib.md5(kernel.asm["cubin"]).hexdigest())
             return [config.kwargs["block"]] * 3
 
-    binaries, configs = [], [triton.Config({"block": 2**power}) for power in range(4, 7)]
+    def launch_another(arguments):
+        kernel = fill.warmup(arguments["y"], 2, block=8, grid=(1,))
+        getattr(kernel, "result", bool)()  # As a launch does.
+
+    binaries, hook = [], launch_another if "hook" in sys.argv else None
+    configs = [triton.Config({"block": 2**power}, pre_hook=hook) for power in range(4, 7)]
     print("start", end=" ")
     tuner = Tuner(fill, fill.arg_names, configs, ["n"], None, None)
     tuner.run(torch.ones(64), int(sys.argv[1]), grid=(1,), warmup=True)
@@ -321,8 +327,11 @@ def test_forks_compile_the_configs_that_no_cache_has(daemon, node):
     assert (first.compiled, other_key.compiled, other_key.reused) == (3, 0, 3)
     assert len(first.errors.splitlines()) == len(other_key.errors.splitlines()) == 1
 
-    bereft = Job(node(), WAVE, "2", "32").end()
-    assert (bereft.compiled, bereft.errors.splitlines()[:-1]) == (3, ["made 32 here"])
+    bereft = Job(node(), WAVE, "2", "32", "hook").end()
+    assert (bereft.compiled, bereft.errors.splitlines()[:-1]) == (
+        4,
+        ["made 8 here", "made 32 here"],
+    )
     assert first.output == other_key.output == bereft.output
     assert len({*first.output.split()}) == len(first.output.split()) == 4
 

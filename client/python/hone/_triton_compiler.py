@@ -37,43 +37,52 @@ def _compile_all(warm_up: Callable[[], object], cores: int) -> None:
     except (AttributeError, TypeError, RuntimeError):
         return  # Triton before 3.6, or the caller's own pool: each compiles as it runs.
     warm_up()
-    for promise, ended in zip(orders.promises, _run(orders.jobs, cores), strict=True):
-        if error := ended.exception():
-            promise.set_exception(error)
-        else:
-            promise.set_result(ended.result())
+    _run([order for order in orders if not order.done()], cores)
     mode.__exit__(None, None, None)
 
 
-class _Orders:
+class _Order(Future[object]):
+    def __init__(self, job: _Job) -> None:
+        super().__init__()
+        self.job = job
+
+    def run(self) -> None:
+        try:
+            self.set_result(self.job())
+        except Exception as error:
+            self.set_exception(error)
+
+    def result(self, timeout: float | None = None) -> object:
+        """A config's hook may launch a kernel, which cannot wait for the others."""
+        if not self.done():
+            self.run()
+        return super().result(timeout)
+
+
+class _Orders(list[_Order]):
     """An executor that only takes note, since a fork must find all jobs there already."""
 
-    def __init__(self) -> None:
-        self.jobs: list[_Job] = []
-        self.promises: list[Future[object]] = []
-
-    def submit(self, job: _Job) -> Future[object]:
-        self.jobs.append(job)
-        self.promises.append(Future())
-        return self.promises[-1]
+    def submit(self, job: _Job) -> _Order:
+        self.append(_Order(job))
+        return self[-1]
 
 
-def _run(jobs: Sequence[_Job], cores: int) -> list[Future[object]]:
-    count, cache, forks = min(cores, len(jobs)), triton.knobs.cache, None
+def _run(orders: Sequence[_Order], cores: int) -> None:
+    count, cache, forks = min(cores, len(orders)), triton.knobs.cache, None
 
-    def run(number: int) -> object:
+    def run(number: int) -> None:
         _fork.set(lambda: forks and forks.call(number))
-        return jobs[number]()
+        orders[number].run()
 
     with contextlib.ExitStack() as stack:
         if count > 1:
-            makers = [functools.partial(_files_of, job) for job in jobs]
+            makers = [functools.partial(_files_of, order.job) for order in orders]
             with contextlib.suppress(OSError):
                 forks = stack.enter_context(forks_for(makers, count, COMPILE_PATIENCE_S))
         stack.enter_context(cache.scope())
         cache.manager_class = _filled_by_forks(cache.manager_class or FileCache)
         pool = stack.enter_context(ThreadPoolExecutor(cores))
-        return [pool.submit(run, number) for number in range(len(jobs))]
+        list(pool.map(run, range(len(orders))))
 
 
 def _filled_by_forks(manager: Any) -> type:
