@@ -28,7 +28,7 @@ struct Operand {
 
 // A v1::Problem, in a form that is quick to build.
 struct Problem {
-  static constexpr int kMostOperands = 11;  // As many as a product with an epilogue has.
+  static constexpr int kMostOperands = 15;  // As many as a product with an epilogue has.
 
   std::string_view operation;
   std::string attributes;  // " name=value" for each, the numerics too.

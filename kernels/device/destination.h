@@ -29,9 +29,10 @@ struct DestinationWith {
   template <typename Element>
   Element& At(int number, Spread spread, i64 batch, i64 row, i64 column) const {
     const auto& [matrix, jump] = more[number];
-    return (&matrix.template At<Element>(
-        batch, spread.down ? row : 0,
-        spread.across ? column : 0))[spread.jumps ? static_cast<u32>(row) / run * jump : 0];
+    const i64 step = spread.in_pairs ? 1 : matrix.strides.column;
+    Element* const start = &matrix.template At<Element>(batch, spread.down ? row : 0, 0);
+    return start[(spread.jumps ? static_cast<u32>(row) / run * jump : 0) +
+                 (spread.across ? column * step : 0)];
   }
 };
 

@@ -11,7 +11,7 @@
 namespace hone::kernels {
 
 inline constexpr int kMostSteps = 64;
-inline constexpr int kMostTerms = 8;
+inline constexpr int kMostTerms = 12;
 inline constexpr int kMostOutputs = 3;
 
 // A comparison gives 1 or 0. Only those and kWhere can lose a NaN.
@@ -45,8 +45,9 @@ struct Spread {
   bool down;
   bool across;
   bool jumps;
+  bool in_pairs;  // Each row is contiguous, and is whole aligned pairs of elements.
 };
-inline constexpr Spread kAnySpread = {true, true, true};
+inline constexpr Spread kAnySpread = {true, true, true, false};
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): device code has no std::array.
 struct Formula {
@@ -66,19 +67,52 @@ struct Formula {
   Output outputs[kMostOutputs];
   Term terms[kMostTerms];
   Step steps[kMostSteps];
-
-  constexpr bool keeps_sums() const { return steps[outputs[0].step].op == Op::kSum; }
 };
 // NOLINTEND(modernize-avoid-c-arrays)
 
-// x / (1 + exp(-y))
-template <typename Value>
-Value TimesSigmoid(Value x, Value y) {
+// On a GPU each of these is one instruction, good to two roundings. Subnormals count as zero there.
 #ifdef __CUDACC_RTC__
-  if constexpr (kSame<Value, float>) return __fdividef(x, 1 + __expf(-y));
-#endif
-  return static_cast<Value>(x / (1 + exp(-y)));
+inline float TwoTo(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
 }
+inline float OneOver(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+inline float OneOverRoot(float x) { return rsqrtf(x); }
+#else
+inline float TwoTo(float x) { return exp2f(x); }
+inline float OneOver(float x) { return 1 / x; }
+inline float OneOverRoot(float x) { return 1 / sqrtf(x); }
+#endif
+inline double TwoTo(double x) { return exp2(x); }
+inline double OneOver(double x) { return 1 / x; }
+inline double OneOverRoot(double x) { return 1 / sqrt(x); }
+
+// NOLINTBEGIN(modernize-use-std-numbers): device code has none.
+template <typename Value>
+Value Sigmoid(Value x, double scale = 1) {
+  return OneOver(1 + TwoTo(x * Value(-1.4426950408889634074 * scale)));
+}
+
+// The standard normal distribution's, in a third of the instructions that erff takes. The
+// polynomial is a minimax fit to the logarithm of the tail, which it leaves within 4e-8.
+inline float ChanceBelow(float x) {
+  const float t = fabsf(x);
+  float power = -2.8347406e-06F;
+  power = power * t + 3.93756454e-05F;
+  power = power * t - 0.000186170597F;
+  power = power * t - 0.000136959527F;
+  power = power * t + 0.00706345029F;
+  power = power * t - 0.0524961986F;
+  power = power * t - 0.45920819F;
+  power = power * t - 1.15110517F;
+  const float tail = TwoTo(power * t - 1);
+  return x > 0 ? 1 - tail : tail;
+}
+inline double ChanceBelow(double x) { return (1 + erf(x * 0.7071067811865475244)) / 2; }
+// NOLINTEND(modernize-use-std-numbers)
 
 template <typename Element, typename Value>
 Value RoundedTo(Value x) {
@@ -90,25 +124,24 @@ Value RoundedTo(Value x) {
 // NOLINTBEGIN(performance-type-promotion-in-math-fn): device code has no std::erf.
 template <Op kOp, typename Value>
 Value Curve(Value x) {
-  constexpr auto kRootOfHalf = Value(0.7071067811865475244);
-  constexpr auto kTwiceRootOfTwoOverPi = Value(1.5957691216057307118);
-  if constexpr (kOp == Op::kGelu) return x / 2 * Value(1 + erf(x * kRootOfHalf));
+  constexpr double kTwiceRootOfTwoOverPi = 1.5957691216057307118;
+  if constexpr (kOp == Op::kGelu) return x * ChanceBelow(x);
   if constexpr (kOp == Op::kGeluTanh)
-    return TimesSigmoid(x, kTwiceRootOfTwoOverPi * x * (1 + Value(0.044715) * x * x));
-  if constexpr (kOp == Op::kSilu) return TimesSigmoid(x, x);
-  if constexpr (kOp == Op::kSigmoid) return TimesSigmoid(Value(1), x);
+    return x * Sigmoid(x * (1 + Value(0.044715) * x * x), kTwiceRootOfTwoOverPi);
+  if constexpr (kOp == Op::kSilu) return x * Sigmoid(x);
+  if constexpr (kOp == Op::kSigmoid) return Sigmoid(x);
   if constexpr (kOp == Op::kTanh) return Value(tanh(x));
   if constexpr (kOp == Op::kErf) return Value(erf(x));
   if constexpr (kOp == Op::kExp) return Value(exp(x));
   if constexpr (kOp == Op::kLog) return Value(log(x));
   if constexpr (kOp == Op::kSqrt) return Value(sqrt(x));
-  if constexpr (kOp == Op::kRsqrt) return 1 / Value(sqrt(x));
+  if constexpr (kOp == Op::kRsqrt) return OneOverRoot(x);
 }
 // NOLINTEND(performance-type-promotion-in-math-fn)
 
 template <Op kOp, typename Value>
 Value Unary(Value x) {
-  if constexpr (IsCurve(kOp)) return Curve<kOp>(x);
+  if constexpr (IsCurve(kOp)) return Value(Curve<kOp>(decltype(x * 1.0F)(x)));  // Not of an int.
   if constexpr (kOp == Op::kRelu) return x < 0 ? 0 : x;
   if constexpr (kOp == Op::kNegate) return -x;
   if constexpr (kOp == Op::kAbs) return x <= 0 ? 0 - x : x;

@@ -36,7 +36,7 @@ std::string FormulaText(const Product& product) {
   std::string text = fmt::format("{},{},{},{{", f.size, f.output_count, f.term_count);
   const auto end = std::back_inserter(text);
   const auto fields = [](const Spread& s) {
-    return fmt::format("{{{:d},{:d},{:d}}}", s.down, s.across, s.jumps);
+    return fmt::format("{{{:d},{:d},{:d},{:d}}}", s.down, s.across, s.jumps, s.in_pairs);
   };
   for (const Formula::Output& output : std::span(f.outputs, f.output_count))
     fmt::format_to(end, "{{{},{},{}}},", output.dtype, output.step, fields(output.spread));

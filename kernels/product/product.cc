@@ -8,8 +8,15 @@
 namespace hone::kernels::product {
 namespace {
 
-Spread SpreadOf(const Term& term) {
-  return {term.strides.row != 0, term.strides.column != 0, term.jump != 0};
+Spread SpreadOf(const Term& term, int64_t columns) {
+  const auto& [buffer, strides, jump] = term;
+  const int size = ElementBytes(buffer.dtype);
+  const int grain =
+      AlignmentOf(buffer.alignment | (columns | strides.row | strides.batch | jump) * size);
+  return {.down = strides.row != 0,
+          .across = strides.column != 0,
+          .jumps = jump != 0,
+          .in_pairs = strides.column == 1 && size <= 4 && grain >= 2 * size};
 }
 
 std::optional<Lines> LinesOf(Buffer buffer, int64_t rows, int64_t columns, const Strides& strides,
@@ -62,12 +69,12 @@ Formula FormulaOf(const Product& product) {
   formula.term_count = static_cast<int>(terms.size());
   std::ranges::copy(program.steps, formula.steps);
   for (size_t i = 0; i < terms.size(); ++i)
-    formula.terms[i] = {terms[i].buffer.dtype, SpreadOf(terms[i])};
+    formula.terms[i] = {terms[i].buffer.dtype, SpreadOf(terms[i], product.shape.n)};
   formula.output_count = static_cast<int>(program.results.size());
   formula.outputs[0] = {product.c.dtype, program.results[0], {}};
   for (size_t i = 0; i < further.size(); ++i)
     formula.outputs[i + 1] = {further[i].buffer.dtype, program.results[i + 1],
-                              SpreadOf(further[i])};
+                              SpreadOf(further[i], product.shape.n)};
   return formula;
 }
 

@@ -72,6 +72,15 @@ def test_random_expressions_agree_with_pytorch(execute, device):
             torch.testing.assert_close(output, wanted, msg=lambda why, t=text: f"{t}: {why}")
 
 
+def test_gelu_is_as_exact_as_f32_allows_at_any_size(execute, device):
+    sizes = torch.cat([torch.linspace(0, 12, 20001), torch.logspace(-30, 38, 999)])
+    x = torch.cat([sizes, -sizes, torch.tensor([torch.inf, torch.nan])]).to(device)
+    found = execute("matmul", x[:, None], x.new_ones(1, 1), epilogue="gelu(acc)")[:, 0]
+    error = found - x.double() * torch.special.ndtr(x.double())
+    assert (error.abs() <= 2**-22 * x.abs())[:-2].all()
+    assert (found[0], found[-2], found[-1].isnan()) == (0, torch.inf, True)
+
+
 def test_roundings_set_types_and_take_effect(execute, device):
     x = torch.tensor([[1 + 2**-10]], device=device)
     one = torch.ones_like(x)

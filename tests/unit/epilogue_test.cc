@@ -93,7 +93,7 @@ TEST_CASE("An epilogue that does not fit is refused with its cause") {
       {product, "acc ** 2", "the signs are"},
       {product, "acc if acc > 0 else 0", "use where(c, x, y)"},
       {product, "acc, acc, acc, acc", "more than 3 outputs"},
-      {product, "p+q+r+s+t+u+v", "more than 6 inputs"},
+      {product, "l+m+n+o+p+q+r+s+t+u+v", "more than 10 inputs"},
       {product, endless, "more than 60 different values"},
       {product, "acc + a", "the name a is kept for the factors"},
       {product, "acc + skip", "its input skip is not given"},

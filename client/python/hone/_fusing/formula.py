@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from hone._fusing import UnfusableError
 
-_MOST_STEPS, _MOST_INPUTS, _MOST_OUTPUTS = 60, 6, 3
+_MOST_STEPS, _MOST_INPUTS, _MOST_OUTPUTS = 60, 10, 3
 _COMMUTATIVE = {"+", "*", "==", "!=", "min", "max"}
 
 Step = int  # Its number. Equal steps have one.
