@@ -84,7 +84,7 @@ def llama_prompt(tiny: bool) -> Model:
     return Model(module, lambda m: m(tokens, use_cache=False, logits_to_keep=1).logits)
 
 
-class _FullCache(nn.Module):
+class _FullCache(nn.Module):  # type: ignore[misc]
     """Each step writes its last place again, so that attention needs no mask."""
 
     def __init__(self, layers: int, shape: tuple[int, ...]) -> None:

@@ -80,10 +80,11 @@ def test_a_convolution_takes_its_batch_norm_and_residual(routed, device):
 
     layout = torch.channels_last
     model = Residual().to(device, memory_format=layout).eval()
-    x = torch.randn(2, 8, 5, 6, device=device).to(memory_format=layout)
-    with torch.no_grad(), routed.mode(always=True):
-        got, expected = torch.compile(model)(x), model(x)
-    torch.testing.assert_close(got, expected, check_stride=True)
+    compiled = torch.compile(model, dynamic=True)
+    for shape in (2, 8, 5, 6), (3, 8, 7, 4):
+        x = torch.randn(shape, device=device).to(memory_format=layout)
+        with torch.no_grad(), routed.mode(always=True):
+            torch.testing.assert_close(compiled(x), model(x), check_stride=True)
     assert {each.count("t") - each.count("rsqrt") for each in epilogues(routed)} == {4, 5}
 
 
@@ -208,7 +209,9 @@ def test_inductors_caches_hit_and_tell_routed_graphs_from_others(hone):
             hits = torch._dynamo.utils.counters["inductor"]["fxgraph_cache_hit"]
             print(hits, fused_calls() - before)
     """
-    unseen = random.SystemRandom().random()  # In an empty cache, Inductor first probes its compiler.
+    unseen = (
+        random.SystemRandom().random()
+    )  # In an empty cache, Inductor first probes its compiler.
     assert hone.python(script, unseen) == ["0 1", "0 0"]
     assert hone.python(script, unseen) == ["1 1", "2 0"]
 
@@ -233,7 +236,9 @@ def test_strides_along_the_product_give_the_elements_that_the_loops_read():
     for _ in range(200):
         shape, ranges = split(), split()
         strides, anchor = dense(shape), dense(ranges)
-        other = [step * chance.choice([0, 1, 1, 2]) for step in chance.choice([anchor, dense(ranges)])]
+        other = [
+            step * chance.choice([0, 1, 1, 2]) for step in chance.choice([anchor, dense(ranges)])
+        ]
         loops = {sympy.Dummy(): sympy.Integer(size) for size in ranges}
         index = [sum(map(sympy.Mul, steps, loops)) for steps in (anchor, other)]
         walk = Walk(loops, index[0], sympy.sympify(shape), sympy.sympify(strides))

@@ -91,7 +91,7 @@ class Formula:
             *left, right = (text(operand, True) for operand in self._operands(step))
             return ("({}{}{})" if nested else "{}{}{}").format("".join(left), operator, right)
 
-        statements = []
+        statements: list[str] = []
         for step in sorted(uses):
             if uses[step] > 1 and self._operands(step):
                 statements.append(f"v{len(statements) + 1}={text(step)}")

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from hone import _torch_internals as internals
 from hone._fusing import UnfusableError
 from hone._fusing.strides import Strides
@@ -89,10 +91,10 @@ def _region(scheduler: Any, product: Node, pointwise: Node) -> Region:
     trace = Trace(call, bias)
     for nest in pointwise.get_nodes():
         trace.follow(nest)
-    # An operation's first output has its factors' type, if any has.
-    buffers = sorted(
-        _lasting(product, pointwise), key=lambda b: b.get_dtype() != call.get_dtype()
-    )
+    allowed = {call.get_dtype()} if geometry else {call.get_dtype(), torch.float32}  # To be first.
+    buffers = sorted(_lasting(product, pointwise), key=lambda b: b.get_dtype() not in allowed)
+    if not buffers or buffers[0].get_dtype() not in allowed:
+        raise UnfusableError("no output has a type that the operation gives")
     stored = [trace.stored[buffer.get_name()] for buffer in buffers]
     epilogue, inputs = trace.formula.written([each.step for each in stored])
     outputs = [(buffer, each.strides) for buffer, each in zip(buffers, stored, strict=True)]
@@ -111,4 +113,6 @@ def find_regions(scheduler: Any, nodes: Sequence[Node]) -> Iterator[Region]:
             yield _region(scheduler, nodes[last], node)
             taken.add(last)
         except UnfusableError as error:
-            _log.debug("%s is not fused into %s: %s", node.get_name(), nodes[last].get_name(), error)
+            _log.debug(
+                "%s is not fused into %s: %s", node.get_name(), nodes[last].get_name(), error
+            )

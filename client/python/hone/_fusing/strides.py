@@ -76,6 +76,6 @@ class Walk:
             if changes and _are_equal(changes[0][0], self._strides[dimension]):
                 _, ratio = changes.pop(0)
             strides[dimension] = sympy.cancel(ratio * self._strides[dimension])
-        if changes:
+        if changes or not all(stride.is_integer for stride in strides):
             raise UnfusableError("a tensor has no strides along the product's dimensions")
         return offset, tuple(strides)

@@ -113,7 +113,9 @@ class Trace:
                 raise UnfusableError("an output depends on other elements of the product")
             return _Value(stored.step)
         code = V.graph.wrapper_code
-        sizes = [n if step != 0 else 1 for n, step in zip(self._product.get_size(), strides, strict=True)]
+        sizes = [
+            n if step != 0 else 1 for n, step in zip(self._product.get_size(), strides, strict=True)
+        ]
         view = (
             V.graph.scheduler.mutation_real_name.get(name, name),
             *map(code.codegen_python_shape_tuple, (sizes, strides)),
@@ -145,7 +147,11 @@ class Trace:
         return _Value(self.formula.constant(float(value)), dtype is torch.bool)
 
     def _to_dtype(
-        self, value: _Value, dtype: torch.dtype, src_dtype: Any = None, use_compute_types: bool = True
+        self,
+        value: _Value,
+        dtype: torch.dtype,
+        src_dtype: Any = None,
+        use_compute_types: bool = True,
     ) -> _Value:
         """As in Inductor's GPU kernels, values stay f32 unless the graph insists."""
         if dtype not in FLOATS:

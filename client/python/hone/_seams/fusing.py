@@ -1,9 +1,9 @@
 """Has Inductor write, for a product and its epilogue, one call that the router decides.
 
-    def unfused():
-        ...  # Inductor's own code for the two.
-        return buf1,
-    buf1, = fused_buf0(unfused, inputs, layouts)
+def unfused():
+    ...  # Inductor's own code for the two.
+    return buf1,
+buf1, = fused_buf0(unfused, inputs, layouts)
 """
 
 import contextlib
@@ -39,8 +39,12 @@ def install() -> None:
 @functools.cache
 def _checksum() -> str:
     """Of all that decides what is written, or is called by it."""
-    files = [*sorted(Path(_fusing.__file__).parent.glob("*.py")), __file__, _fused.__file__]
-    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()
+    files = [
+        *sorted(Path(_fusing.__file__).parent.glob("*.py")),
+        Path(__file__),
+        Path(_fused.__file__),
+    ]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _describe_with_hone(details: Any, *arguments: Any, **options: Any) -> None:

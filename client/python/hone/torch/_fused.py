@@ -46,7 +46,9 @@ class Fused:
     def _describe(self, outputs: Outputs, *arguments: Any) -> Problem:
         count = len(arguments) - 3 * len(outputs) - 1
         inputs, (shape, *layouts) = arguments[:count], arguments[count:]
-        views = [y.as_strided(shape, strides) for y, strides in zip(outputs, layouts[::3], strict=True)]
+        views = [
+            y.as_strided(shape, strides) for y, strides in zip(outputs, layouts[::3], strict=True)
+        ]
         if self._geometry:
             return conv_problem(inputs, views, self._geometry, {"epilogue": self._epilogue})
         return Problem("matmul", inputs, views, {"epilogue": self._epilogue})
