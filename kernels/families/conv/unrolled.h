@@ -65,7 +65,7 @@ struct Unrolled {
     i64 offset = Weight(group, row, column / indexing.in_channels, column % indexing.in_channels);
     if (pass == Pass::kForward) offset = v.y.At(indexing.outputs[row], group * n + column);
     if (pass == Pass::kDataGradient) offset = v.x.At(indexing.inputs[row], group * n + column);
-    epilogue.WriteFurther(true, sum, group, row, column);
+    epilogue.WriteFurther(sum, group, row, column);
     Narrow(epilogue(sum, group, row, column), static_cast<Element*>(epilogue.output.data)[offset]);
   }
 

@@ -71,7 +71,8 @@ class Calls:
             known = self._known[key] = self._meet(output, tensors, options, switches)
             if not (process.wait or process.always or process.recorders):
                 return output
-        return router().run(known.native, tensors[: self.inputs], own, known.new_output)
+        new_output: Callable[[], Output] = known.new_output
+        return router().run(known.native, tensors[: self.inputs], own, new_output)
 
     def _switches(self, first: Tensor) -> _Switches:
         backend = (
