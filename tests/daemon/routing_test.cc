@@ -10,6 +10,9 @@ namespace {
 
 constexpr std::chrono::milliseconds kSlowRival(20);  // Far slower than a call to the daemon.
 
+// For tests that count tunes. On busy cores a winner's live time drifts, and it is tuned again.
+constexpr const char* kNoRetunes = "live.profiling=false";
+
 // A program that routes its library's calls.
 class Program {
  public:
@@ -51,7 +54,7 @@ class Program {
 };
 
 TEST_CASE("A routed call changes to Hone's kernel unasked and a second process times nothing") {
-  const Daemon daemon;
+  const Daemon daemon({kNoRetunes});
   Program first(daemon);
   CHECK(!first.Call(30));
   CHECK(first->Rows().at(0).queued);
@@ -89,7 +92,7 @@ TEST_CASE("A rival that is faster keeps its calls and that is stored too") {
 }
 
 TEST_CASE("New shapes of a known bucket are neither tuned nor timed") {
-  const Daemon daemon;
+  const Daemon daemon({kNoRetunes});
   Program program(daemon);
   REQUIRE(program.Waiting(200));
   const int64_t trials = daemon.Stats().trials();
@@ -103,7 +106,7 @@ TEST_CASE("New shapes of a known bucket are neither tuned nor timed") {
 }
 
 TEST_CASE("A shape that is called often on another's verdict is tuned and contested itself") {
-  const Daemon daemon;
+  const Daemon daemon({kNoRetunes});
   Program program(daemon);
   REQUIRE(program.Waiting(30));
   for (int call = 0; call < 1000; ++call) REQUIRE(program.Call(20, {}));
@@ -114,7 +117,7 @@ TEST_CASE("A shape that is called often on another's verdict is tuned and contes
 }
 
 TEST_CASE("The ranks of a job change to Hone's kernels at the same call") {
-  const Daemon daemon;
+  const Daemon daemon({kNoRetunes});
   constexpr int kCalls = 400;
   const auto steps = [](Program& rank, int count) {
     std::string kernels;
