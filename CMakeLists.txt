@@ -53,6 +53,8 @@ if(HONE_TESTS)
   hone_program(autotune_example examples/autotune.cc USES hone::client)
   hone_program(cpu_bench bench/cpu.cc
     USES hone_client hone_families nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  hone_program(proxy_bench EXCLUDE_FROM_ALL bench/proxy.cc
+    USES hone_client hone_families hone_measure nlohmann_json::nlohmann_json)
   hone_program(crowd_bench bench/crowd.cc
     USES hone_client hone_families hone_grpc hone_storage absl::synchronization nlohmann_json::nlohmann_json)
   hone_library(hone_cost_fit bench/cost_fit.cc USES hone_families HIDES Eigen3::Eigen)

@@ -27,6 +27,7 @@ v1::Verdict HeadOf(const v1::Verdict& whole) {
   if (whole.has_pin()) *head.mutable_pin() = whole.pin();
   head.set_label(whole.label());
   head.set_form(whole.form());
+  head.set_proxy(whole.proxy());
   head.set_revision(whole.revision());
   head.set_level(whole.level());
   head.set_default_time_us(whole.default_time_us());

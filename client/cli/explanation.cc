@@ -87,6 +87,7 @@ std::string TimeLine(const v1::Verdict& verdict) {
                                  TimeText(winner.spread_us()), NameOf(verdict.key().timing_mode()));
   if (const auto margin = MarginOf(verdict))
     line += fmt::format("; the runner-up takes {:+.1f}%", *margin);
+  if (!verdict.proxy().empty()) line += "; scaled up from " + verdict.proxy();
   return line;
 }
 
@@ -193,6 +194,7 @@ Json ExplanationJson(const v1::ExplainResponse& explained) {
          {"tune_s", verdict.tune_seconds()},
          {"requested_by", verdict.requested_by()}});
     object.update(MarksJson(verdict));
+    if (!verdict.proxy().empty()) object["proxy"] = verdict.proxy();
   } else {
     object["why_missed"] = explained.why_missed();
   }

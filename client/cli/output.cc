@@ -84,6 +84,7 @@ void PrintAnswer(const v1::Answer& answer, bool json) {
     object.update(MarksJson(answer));
     if (answer.joules() > 0) object["joules"] = answer.joules();
     if (!answer.measured_on().empty()) object["measured_on"] = answer.measured_on();
+    if (!answer.proxy().empty()) object["proxy"] = answer.proxy();
     object.update(GuessJson(answer));
     if (answer.has_error()) object["error"] = answer.error();
     for (const v1::Lane& lane : answer.lanes()) object["lanes"].push_back(LaneJson(lane));
@@ -100,6 +101,7 @@ void PrintAnswer(const v1::Answer& answer, bool json) {
                MarksText(answer), Harmless(StrategyText(answer.strategy())));
     if (!answer.measured_on().empty() && answer.measured_on() != answer.label())
       fmt::print("  measured on {}\n", Harmless(answer.measured_on()));
+    if (!answer.proxy().empty()) fmt::print("  scaled up from {}\n", Harmless(answer.proxy()));
   }
   if (!answer.skipped_reason().empty())
     fmt::print(stderr, "hone: not tuned: {}\n", HarmlessLines(answer.skipped_reason()));

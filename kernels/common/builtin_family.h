@@ -21,6 +21,7 @@ struct FamilyParts {
   Guesses (*gpu_guesses)(const Task&, const Hardware&, const Restriction&);
   Status (*add_gpu_steps)(v1::Plan&, const Task&, const v1::Environment&, const v1::Strategy&);
   Reference (*reference)(const Task&, v1::DeviceKind);
+  Scaling (*scaling)(const v1::Problem&) = nullptr;
 };
 
 template <typename Task>
@@ -64,6 +65,10 @@ class BuiltinFamily final : public Family {
   Reference MakeReference(const v1::Problem& problem,
                           const v1::Environment& device) const override {
     return parts_.reference(parts_.task_of(problem), device.kind());
+  }
+
+  Scaling ScalingOf(const v1::Problem& problem, const v1::Environment&) const override {
+    return parts_.scaling != nullptr ? parts_.scaling(problem) : Scaling();
   }
 
  private:

@@ -1,4 +1,5 @@
 #include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/parallel_reduce.h>
 #include <oneapi/tbb/task_arena.h>
 #include <unistd.h>
 
@@ -26,16 +27,49 @@ void OnEveryThread(const auto& work) {
       0, tbb::this_task_arena::max_concurrency(), [&](int) { work(); }, tbb::static_partitioner());
 }
 
+// How much of a sweep's count SweepPart takes at each of its steps.
+int64_t StrideOf(const Sweep& sweep) {
+  switch (sweep.kind) {
+    case Sweep::kFill:
+    case Sweep::kFindChanged:
+      return int64_t{sizeof(Chunk)} / ElementBytes(static_cast<v1::DType>(sweep.dtype));
+    case Sweep::kFindWritten:
+    case Sweep::kDigest: return sizeof(Chunk);
+    default: return 1;
+  }
+}
+
+// Threads take runs of steps, where a GPU's take turns.
+Findings SweepOnAllThreads(const Sweep& sweep) {
+  constexpr size_t kLongestRun = 1 << 16;
+  using Steps = tbb::blocked_range<int64_t>;
+  const int64_t stride = StrideOf(sweep);
+  const auto add = [](Findings sum, const Findings& more) {
+    sum.Merge(more);
+    sum.magnitudes += more.magnitudes;
+    sum.digest_low += more.digest_low;
+    sum.digest_high += more.digest_high;
+    return sum;
+  };
+  const auto run = [&](const Steps& steps, const Findings& earlier) {
+    Sweep part = sweep;
+    part.count = std::min<int64_t>(sweep.count, steps.end() * stride);
+    return add(earlier, SweepPart(part, steps.begin(), 1));
+  };
+  return tbb::parallel_deterministic_reduce(Steps(0, CeilDiv(sweep.count, stride), kLongestRun),
+                                            Findings{}, run, add);
+}
+
 class CpuInstruments final : public Instruments {
  public:
   Status Fill(const Sweep& sweep) override {
-    SweepPart(sweep, 0, 1);
+    SweepOnAllThreads(sweep);
     return OkStatus();
   }
 
   StatusOr<std::vector<Findings>> Run(std::span<const Sweep> sweeps) override {
     std::vector<Findings> findings;
-    for (const Sweep& sweep : sweeps) findings.push_back(SweepPart(sweep, 0, 1));
+    for (const Sweep& sweep : sweeps) findings.push_back(SweepOnAllThreads(sweep));
     return findings;
   }
 

@@ -8,6 +8,7 @@
 #include "server/worker/worker_measurer.h"
 #include "tuning/family/plan.h"
 #include "tuning/measure/loop.h"
+#include "tuning/measure/proxy_measurer.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/names.h"
 #include "tuning/problem/text.h"
@@ -47,12 +48,13 @@ Status DaemonTune::Measure(const std::string& device, Flight& flight,
   Status paused;
   const auto measure = [&]() -> StatusOr<v1::Verdict> {
     const Clock::time_point start = Clock::now();
+    if (!tuner_) Settle();
     HONE_ASSIGN_OR_RETURN(const std::unique_ptr<DeviceMeasurer> measurer, NewMeasurer(device));
     if (!tuner_) {
       LearnCeilings(device, *measurer);
       Begin(start);
     }
-    return RunTune(*tuner_, *measurer, [&](const v1::Progress& progress) {
+    const auto report = [&](const v1::Progress& progress) {
       parts_.store.AddTrials(instance.key().id(),
                              std::vector(progress.trials().begin(), progress.trials().end()));
       parts_.counters.trials += progress.trials_size();
@@ -60,7 +62,10 @@ Status DaemonTune::Measure(const std::string& device, Flight& flight,
       flight.Publish(progress);
       return paused = checkpoint(measurer->device_time(),
                                  std::ranges::any_of(progress.trials(), &v1::Trial::disturbed));
-    });
+    };
+    if (!proxy_) return RunTune(*tuner_, *measurer, report);
+    ProxyMeasurer scaled(*proxy_, *measurer);
+    return RunTune(*tuner_, scaled, report);
   };
 
   StatusOr<v1::Verdict> verdict = measure();
@@ -79,7 +84,8 @@ StatusOr<std::unique_ptr<DeviceMeasurer>> DaemonTune::NewMeasurer(const std::str
                                             *order_.lease);
   if (order_.new_measurer) return order_.new_measurer();
   HONE_RETURN_IF_ERROR(parts_.resources.devices.CheckTunable(device));
-  auto measurer = std::make_unique<WorkerMeasurer>(order_.instance, device, parts_.resources);
+  auto measurer = std::make_unique<WorkerMeasurer>(proxy_ ? proxy_->instance() : order_.instance,
+                                                   device, parts_.resources);
   HONE_RETURN_IF_ERROR(measurer->trouble());
   return measurer;
 }
@@ -104,14 +110,22 @@ void DaemonTune::LearnCeilings(const std::string& device, Measurer& measurer) {
   instance.SetCeilings(devices.CeilingsOf(device).value_or(v1::Ceilings()));
 }
 
+// Decides on the level, and on the size at which to measure.
+void DaemonTune::Settle() {
+  TuneOptions& options = order_.options;
+  const storage::VerdictPtr stored = parts_.store.Latest(order_.instance.key().id());
+  earlier_ = stored ? stored->Head() : v1::Verdict();
+  if (stored) options.stored_winner = earlier_.ranking(0).strategy();
+  if (!order_.force && !earlier_.incomplete())
+    options.level = std::max(options.level, earlier_.level());
+  const bool thorough = options.level > v1::LEVEL_BALANCED;
+  proxy_ = thorough || order_.lease ? std::nullopt : Proxy::Of(order_.instance);
+}
+
 void DaemonTune::Begin(Clock::time_point start) {
   const ProblemInstance& instance = order_.instance;
   TuneOptions& options = order_.options;
-  const storage::VerdictPtr stored = parts_.store.Latest(instance.key().id());
-  const v1::Verdict& earlier = earlier_ = stored ? stored->Head() : v1::Verdict();
-  if (stored) options.stored_winner = earlier.ranking(0).strategy();
-  if (!order_.force && !earlier.incomplete())
-    options.level = std::max(options.level, earlier.level());
+  const v1::Verdict& earlier = earlier_;
   if ((earlier.provisional() && !order_.force) || !order_.finalists.empty())
     ++parts_.counters.retunes;
   std::ranges::copy(parts_.catalog.Hints(instance), std::back_inserter(options.hints));
@@ -131,7 +145,8 @@ void DaemonTune::Begin(Clock::time_point start) {
   std::vector<v1::Trial> trials;
   if (!order_.force) trials = parts_.store.Trials(instance.key().id());
   std::erase_if(trials, [&](const v1::Trial& trial) {
-    return LackedMemory(trial) || trial.disturbed() || (order_.lease && trial.has_failure());
+    return LackedMemory(trial) || trial.disturbed() || (order_.lease && trial.has_failure()) ||
+           (!proxy_ && !trial.proxy().empty());
   });
   tuner_->Tell(trials, Clock::now() - start);
 }

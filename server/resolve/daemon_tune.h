@@ -7,6 +7,7 @@
 #include "server/stats/counters.h"
 #include "server/verdicts/catalog.h"
 #include "server/worker/device_measurer.h"
+#include "tuning/family/proxy.h"
 #include "tuning/search/tuner.h"
 
 namespace hone::server {
@@ -54,6 +55,7 @@ class DaemonTune {
                  const Scheduler::Checkpoint& checkpoint);
   StatusOr<std::unique_ptr<DeviceMeasurer>> NewMeasurer(const std::string& device) const;
   void LearnCeilings(const std::string& device, Measurer& measurer);
+  void Settle();
   void Begin(Clock::time_point start);
   void CompileAhead(const Space& space) const;
   v1::Finished Finish(const v1::Verdict& verdict) const;
@@ -63,6 +65,7 @@ class DaemonTune {
   Parts parts_;
   Fleet::Claim claim_;
   v1::Verdict earlier_;  // The head of the one that was stored when it began.
+  std::optional<Proxy> proxy_;
   std::unique_ptr<Tuner> tuner_;
 };
 

@@ -117,6 +117,30 @@ TEST_CASE("Execute gives the product of strided tensors that span many chunks") 
   CHECK(matmul.CountWrong(executed.outputs.at(0)) == 0);
 }
 
+TEST_CASE("Small inputs give the right product, whether that is small or spans many chunks") {
+  const Daemon daemon({"tuning.level=minimal"});
+  const int64_t side = GENERATE(8, 700);
+  const Matmul matmul(MakeTensor(v1::DTYPE_F32, {side, 2}), MakeTensor(v1::DTYPE_F32, {2, side}),
+                      MakeTensor(v1::DTYPE_F32, {side, side}));
+  v1::ResolveRequest request;
+  *request.mutable_query() = daemon->QueryFor(matmul.problem());
+  CHECK(matmul.CountWrong(Value(daemon->Execute(request, matmul.inputs())).outputs.at(0)) == 0);
+}
+
+TEST_CASE("The gaps of an output hold nothing of an earlier call") {
+  const Daemon daemon({"tuning.level=minimal"});
+  const auto output = [&](int64_t stride) {
+    const v1::Tensor factor = MakeTensor(v1::DTYPE_F32, {8, 8});
+    const Matmul matmul(factor, factor, MakeTensor(v1::DTYPE_F32, {8, 8}, {stride, 1}));
+    v1::ResolveRequest request;
+    *request.mutable_query() = daemon->QueryFor(matmul.problem());
+    return Value(daemon->Execute(request, matmul.inputs())).outputs.at(0);
+  };
+  const std::string zeros(32, '\0');
+  CHECK(output(8).substr(32, 32) != zeros);
+  CHECK(output(16).substr(32, 32) == zeros);
+}
+
 TEST_CASE("Execute refuses data of the wrong size and stores nothing") {
   const Daemon daemon({"server.max_execute_mib=1"});
   v1::ResolveRequest request;
@@ -137,7 +161,7 @@ TEST_CASE("Execute refuses data of the wrong size and stores nothing") {
 }
 
 TEST_CASE("A problem that cannot fit in memory is refused and the daemon carries on") {
-  const Daemon daemon;
+  const Daemon daemon({"tuning.level=extensive"});  // It has no proxy.
   CHECK_ERROR(daemon.Tune("matmul m=4000000 n=4000000 k=4000000"), kResourceExhausted,
               "are not free");
   REQUIRE_OK(daemon.Tune("matmul m=4 n=4 k=4"));

@@ -36,6 +36,22 @@ TEST_CASE("A budget gives an incomplete verdict and a later tune goes on from it
   CHECK(std::ssize(screened) == screenings);
 }
 
+TEST_CASE("A problem that is too large for the CPU's memory limit is tuned on its proxy") {
+  Daemon daemon({"tuning.level=minimal", "tuning.memory_limit_mib=65536"});
+  const std::string problem = "reduce fn=sum rows=1073741824 cols=1000";
+  const std::string proxy = Value(daemon.Tune(problem)).proxy();
+  CHECK(proxy == Containing{" cols=1000 "});
+  daemon.Restart();
+  CHECK(Value(daemon.Resolve(problem, v1::ON_MISS_FAIL)).proxy() == proxy);
+  for (const v1::ExplainResponse explained = daemon.Explain(problem);
+       const v1::Trial& trial : explained.trials())
+    CHECK(trial.proxy() == proxy);
+
+  v1::TuneRequest thorough = RequestOf(problem);
+  thorough.mutable_query()->set_level(v1::LEVEL_EXTENSIVE);
+  CHECK(absl::IsResourceExhausted(daemon->Tune(thorough).status()));
+}
+
 TEST_CASE("A tune that its daemon's death cuts short resumes from its stored trials") {
   Daemon daemon;
   const std::string problem = "twice n=8 candidates=t30000 many=40";

@@ -65,6 +65,11 @@ def test_sums_of_halves_are_kept_in_f32(run):
     assert run("softmax", np.ones((0, 3), "f2")).shape == (0, 3)
 
 
+def test_a_long_row_is_summed_as_exactly_as_a_short_one(run):
+    total = run("reduce", np.full(1 << 25, 0.1, "f4"), fn="sum")
+    np.testing.assert_allclose(total, 0.1 * (1 << 25), 1e-5)
+
+
 def test_a_keyword_that_is_a_tensor_is_the_input_of_that_role(execute, device):
     torch = pytest.importorskip("torch")
     x = torch.randn(5, 8, device=device)

@@ -71,6 +71,20 @@ struct Description {
   std::map<std::string, std::string> scalars = {};
 };
 
+// How a problem's time on the CPU grows with its sizes. This lets a Proxy stand in for a large one.
+struct Scaling {
+  // By slot, a letter for each of a tensor's last dimensions, as in {"mk", "kn", "mn"}. Dimensions
+  // with one letter have one size, or else are broadcast.
+  std::vector<std::string> axes = {};
+
+  // The letters that the work is proportional to. Each has the least size at which strategies still
+  // behave as they do at larger ones.
+  std::map<char, int64_t> least = {};
+
+  // A strategy's expected time, in any unit. Without it, time follows the count of operations.
+  std::function<double(const v1::Strategy&)> estimate = {};
+};
+
 // How to tell a right output from a wrong one.
 struct Reference {
   // A built-in family's shares no code with the candidates, and writes each output as row-major
@@ -158,6 +172,9 @@ class Family {
   virtual Estimator MakeEstimator(const v1::Problem&, const v1::Environment&) const {
     return [](const v1::Strategy&) { return 0.0; };
   }
+
+  // A family that gives none is always tuned at full size.
+  virtual Scaling ScalingOf(const v1::Problem&, const v1::Environment& /*cpu*/) const { return {}; }
 };
 
 }  // namespace hone

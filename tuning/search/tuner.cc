@@ -28,10 +28,13 @@ using Trials = std::vector<const v1::Trial*>;
 
 std::string TextOf(const v1::Trial* trial) { return StrategyText(trial->strategy()); }
 
+// What one more sample of each would take.
 Seconds PassTime(const Trials& trials) {
   double pass_us = 0;
-  for (const v1::Trial* trial : trials)
-    pass_us += MedianUs(*trial) + (MedianJoules(*trial) > 0 ? kEnergyWindow.count() * 1e6 : 0);
+  for (const v1::Trial* trial : trials) {
+    pass_us += MedianUs(*trial) / (trial->proxy().empty() ? 1 : trial->growth()) +
+               (MedianJoules(*trial) > 0 ? kEnergyWindow.count() * 1e6 : 0);
+  }
   return Seconds(pass_us / 1e6);
 }
 
@@ -193,6 +196,7 @@ StatusOr<v1::Verdict> Tuner::Best() const {
   }
   if (const v1::Trial* trial = Passed(default_)) verdict.set_default_time_us(MedianUs(*trial));
   *verdict.mutable_default_strategy() = default_strategy_;
+  verdict.set_proxy(standings.front()->proxy());
   verdict.set_level(level_);
   verdict.set_incomplete(incomplete_);
   verdict.set_provisional(disturbed_);

@@ -67,6 +67,7 @@ void Cite(const v1::Verdict& verdict, const v1::Ranked& chosen, v1::Answer& answ
   answer.set_joules(chosen.joules());
   answer.set_default_time_us(verdict.default_time_us());
   answer.set_tune_seconds(verdict.tune_seconds());
+  answer.set_proxy(verdict.proxy());
   answer.set_revision(verdict.revision());
   answer.set_incomplete(verdict.incomplete());
   answer.set_provisional(verdict.provisional());

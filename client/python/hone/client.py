@@ -42,6 +42,7 @@ class Answer:
     key: str
     revision: int  # Zero if there is no verdict.
     measured_on: str  # Empty unless the times are another key's.
+    proxy: str  # Empty unless the times are scaled up from a smaller problem's.
     incomplete: bool
     provisional: bool
     constrained: bool

@@ -89,6 +89,7 @@ nb::dict FieldsOf(const v1::Answer& answer) {
   fields["key"] = answer.key();
   fields["revision"] = answer.revision();
   fields["measured_on"] = answer.measured_on();
+  fields["proxy"] = answer.proxy();
   fields["incomplete"] = answer.incomplete();
   fields["provisional"] = answer.provisional();
   fields["constrained"] = answer.constrained();

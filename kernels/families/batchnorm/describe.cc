@@ -122,6 +122,13 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   return description;
 }
 
+Scaling ScalingOf(const v1::Problem& problem) {
+  Scaling scaling{.axes = std::vector<std::string>(problem.inputs_size() + 1), .least = {{'n', 2}}};
+  scaling.axes.front() = scaling.axes.back() =
+      'n' + std::string(problem.inputs(0).shape_size() - 1, '.');
+  return scaling;
+}
+
 v1::Argument Task::LayerArgument() const {
   v1::Argument argument = RecordArgument(layer);
   BindAddress(argument, offsetof(Layer, x), 0);

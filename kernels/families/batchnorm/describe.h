@@ -8,6 +8,9 @@ namespace hone::kernels::batchnorm {
 
 StatusOr<Description> Describe(const v1::Problem& request);
 
+// Takes a problem that Describe returned.
+Scaling ScalingOf(const v1::Problem& problem);
+
 struct Types {
   v1::DType element;
   v1::DType term;  // Of the mean and the inputs after it.

@@ -13,7 +13,7 @@ void Register(Registry& registry) {
        .gpu_checksum = embedded::kGpuChecksum,
        .sources = embedded::Sources(),
        .host_functions = {{kCpuFunction, RunOnCpu}, {kReferenceFunction, RunReference}}},
-      {Describe, TaskOf, CpuGuesses, AddCpuStep, GpuGuesses, AddGpuStep, ReferenceFor}));
+      {Describe, TaskOf, CpuGuesses, AddCpuStep, GpuGuesses, AddGpuStep, ReferenceFor, ScalingOf}));
 }
 
 }  // namespace hone::kernels::batchnorm

@@ -252,6 +252,14 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   return description;
 }
 
+Scaling ScalingOf(const v1::Problem& problem) {
+  const Slots slots = Slots::Of(problem, SettingsOf(problem)->pass);
+  Scaling scaling{.axes = std::vector<std::string>(TensorsOf(problem).size()), .least = {{'n', 2}}};
+  scaling.axes[slots.x] = scaling.axes[slots.y] =
+      'n' + std::string(problem.inputs(0).shape_size() - 1, '.');
+  return scaling;
+}
+
 Convolution ConvolutionOf(const v1::Problem& problem) {
   const Settings s = *SettingsOf(problem);
   const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);

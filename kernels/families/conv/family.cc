@@ -10,16 +10,17 @@
 namespace hone::kernels::conv {
 
 void Register(Registry& registry) {
-  registry.Add(precision::WithPrecisions(NewBuiltinFamily<Convolution>(
-      {.operation = "conv",
-       .checksum = embedded::kChecksum,
-       .gpu_checksum = embedded::kGpuChecksum,
-       .sources = embedded::Sources(),
-       .host_functions = {{kBlockedFunction, RunBlocked},
-                          {kPlainFunction, RunPlain},
-                          {kReferenceFunction, RunReference}},
-       .libraries = {"cudnn"}},
-      {Describe, ConvolutionOf, CpuGuesses, AddCpuStep, GpuGuesses, AddGpuSteps, ReferenceFor})));
+  registry.Add(precision::WithPrecisions(
+      NewBuiltinFamily<Convolution>({.operation = "conv",
+                                     .checksum = embedded::kChecksum,
+                                     .gpu_checksum = embedded::kGpuChecksum,
+                                     .sources = embedded::Sources(),
+                                     .host_functions = {{kBlockedFunction, RunBlocked},
+                                                        {kPlainFunction, RunPlain},
+                                                        {kReferenceFunction, RunReference}},
+                                     .libraries = {"cudnn"}},
+                                    {Describe, ConvolutionOf, CpuGuesses, AddCpuStep, GpuGuesses,
+                                     AddGpuSteps, ReferenceFor, ScalingOf})));
 }
 
 }  // namespace hone::kernels::conv

@@ -121,6 +121,16 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   return description;
 }
 
+// The queries fill the largest batch. The vectors still far outnumber those that are refined, whose
+// count does not grow with theirs.
+Scaling ScalingOf(const v1::Problem& problem) {
+  const Task task = TaskOf(problem);
+  Scaling scaling{.axes = {"q.", "v."},
+                  .least = {{'q', 512}, {'v', int64_t{4096} * std::max(task.search.k, 8)}}};
+  scaling.axes.resize(TensorsOf(problem).size(), task.selects() ? "q." : "qv");
+  return scaling;
+}
+
 int Task::element_bytes() const { return ElementBytes(vectors.dtype); }
 
 Task TaskOf(const v1::Problem& problem) {

@@ -11,6 +11,9 @@ namespace hone::kernels::knn {
 // For the operations "knn" and "distances".
 StatusOr<Description> Describe(const v1::Problem& request);
 
+// Takes a problem that Describe returned.
+Scaling ScalingOf(const v1::Problem& problem);
+
 // A problem in the terms that its strategies think in.
 struct Task {
   Metric metric;

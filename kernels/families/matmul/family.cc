@@ -4,6 +4,7 @@
 #include "kernels/families/matmul/cublaslt.h"
 #include "kernels/families/matmul/describe.h"
 #include "kernels/families/matmul/reference.h"
+#include "kernels/families/matmul/scaling.h"
 #include "kernels/families/matmul/to_product.h"
 #include "kernels/families/precision/family.h"
 #include "kernels/product/cpu/kernel.h"
@@ -62,6 +63,10 @@ class Matmul final : public Family {
                  ? product::kHopperLoop.cost(job, Hardware(environment), strategy)
                  : 0;
     };
+  }
+
+  Scaling ScalingOf(const v1::Problem& problem, const v1::Environment& cpu) const override {
+    return matmul::ScalingOf(problem, cpu);
   }
 
  private:

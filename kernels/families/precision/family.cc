@@ -125,6 +125,13 @@ class Precisions final : public Family {
                                     environment);
   }
 
+  Scaling ScalingOf(const v1::Problem& problem, const v1::Environment& cpu) const override {
+    Scaling scaling = products_->ScalingOf(problem, cpu);
+    if (IsReduced(problem))
+      scaling.estimate = products_->ScalingOf(LoweringOf(problem).problem, cpu).estimate;
+    return scaling;
+  }
+
  private:
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): Describe has found that there is one.
   Lowering LoweringOf(const v1::Problem& problem) const { return *Lower(*products_, problem); }

@@ -29,10 +29,7 @@ class Stretch {
         end_(end) {}
 
   Statistic<Value> Gather(Function f, const Frame<Value>& frame) {
-    auto gathered = Statistic<Value>::OfNothing(f);
-    for (i64 first = begin_; first < end_; first += kChunk)
-      gathered.Merge(f, loops_.gather(f, ChunkAt(first, frame), first));
-    return gathered;
+    return Gather(f, frame, begin_, CeilDiv(end_ - begin_, kChunk));
   }
 
   void Map(Function f, const Frame<Value>& frame, const Mapping<Value>& mapping) {
@@ -47,6 +44,16 @@ class Stretch {
 
  private:
   i64 CountAt(i64 first) const { return std::min(kChunk, end_ - first); }
+
+  // By halves, so that the rounding error grows only with the logarithm of a row's length.
+  Statistic<Value> Gather(Function f, const Frame<Value>& frame, i64 first, i64 chunks) {
+    if (chunks == 0) return Statistic<Value>::OfNothing(f);
+    if (chunks == 1) return loops_.gather(f, ChunkAt(first, frame), first);
+    const i64 half = chunks / 2;
+    Statistic<Value> gathered = Gather(f, frame, first, half);
+    gathered.Merge(f, Gather(f, frame, first + half * kChunk, chunks - half));
+    return gathered;
+  }
 
   void ForEach(const Line& line, i64 first, const auto& visit) {
     if (line.data == nullptr) return;

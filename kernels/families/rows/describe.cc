@@ -165,6 +165,18 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   return description;
 }
 
+// Threads share the rows evenly only if those are many, and a row's own costs fade only if it is
+// long.
+Scaling ScalingOf(const v1::Problem& problem) {
+  const std::string outer = "abcdef";
+  Scaling scaling{.least = {{'r', 256}, {'w', 1 << 16}}};
+  for (const char axis : outer) scaling.least[axis] = 2;
+  scaling.axes.resize(problem.inputs_size(), outer + "rw");
+  scaling.axes.push_back(outer + (IsMap(*FunctionOf(problem)) ? "rw" : "r"));
+  scaling.axes.resize(TensorsOf(problem).size(), outer + "r");
+  return scaling;
+}
+
 v1::Argument Task::TableArgument() const {
   v1::Argument argument = RecordArgument(table);
   BindAddress(argument, offsetof(Table, x), 0);

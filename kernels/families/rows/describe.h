@@ -14,6 +14,9 @@ inline constexpr auto kOperations = std::to_array<std::string_view>(
 
 StatusOr<Description> Describe(const v1::Problem& request);
 
+// Takes a problem that Describe returned.
+Scaling ScalingOf(const v1::Problem& problem);
+
 // A problem in the terms that its strategies think in.
 struct Task {
   Function function;

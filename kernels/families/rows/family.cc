@@ -14,7 +14,8 @@ void Register(Registry& registry) {
          .gpu_checksum = embedded::kGpuChecksum,
          .sources = embedded::Sources(),
          .host_functions = {{kCpuFunction, RunOnCpu}, {kReferenceFunction, RunReference}}},
-        {Describe, TaskOf, CpuGuesses, AddCpuStep, GpuGuesses, AddGpuSteps, ReferenceFor}));
+        {Describe, TaskOf, CpuGuesses, AddCpuStep, GpuGuesses, AddGpuSteps, ReferenceFor,
+         ScalingOf}));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "base/numbers.h"
 #include "kernels/product/cpu/micro.h"
@@ -33,19 +34,12 @@ double ReadCycles(const CpuCall& call, i64 rows, i64 columns, const Strides& str
   return bytes / 4 + 48 * static_cast<double>(strides.column == 1 ? rows : columns);
 }
 
-}  // namespace
-
-i64 LanesOf(i64 instruction_set, int dtype) {
-  return kInstructionSets.at(instruction_set).vector_bytes / SumBytes(dtype);
-}
-
-double CyclesOf(const CpuCall& call, i64 cache_bytes) {
+// One block of C through one block of k.
+double BlockCycles(const CpuCall& call, i64 rows, i64 columns, i64 cache_bytes) {
   const Shape& s = call.shape;
   const auto cache = static_cast<double>(cache_bytes > 0 ? cache_bytes : kCommonCache);
   const auto sum_bytes = static_cast<double>(SumBytes(call.dtype));
   const bool far = Times(s.m + s.n, s.k) * sum_bytes > cache;
-  const i64 rows = std::min(call.block_m, s.m);
-  const i64 columns = std::min(call.block_n, s.n);
 
   const i64 across = CeilDiv(columns, call.tile_n);
   double multiplying = Times(across, rows / call.tile_m) * TileCycles(call, call.tile_m) +
@@ -63,10 +57,44 @@ double CyclesOf(const CpuCall& call, i64 cache_bytes) {
   } else {
     reading_b *= 1 + 0.25 * std::max(std::log2(2 * fullness), 0.0);
   }
-  const double block = multiplying + reading_b + ReadCycles(call, rows, call.block_k, s.a, far);
+  return multiplying + reading_b + ReadCycles(call, rows, call.block_k, s.a, far);
+}
+
+}  // namespace
+
+i64 LanesOf(i64 instruction_set, int dtype) {
+  return kInstructionSets.at(instruction_set).vector_bytes / SumBytes(dtype);
+}
+
+double CyclesOf(const CpuCall& call, i64 cache_bytes) {
+  const Shape& s = call.shape;
+  const double block =
+      BlockCycles(call, std::min(call.block_m, s.m), std::min(call.block_n, s.n), cache_bytes);
   return Times(CeilDiv(call.tasks(), call.threads), CeilDiv(std::max<i64>(s.k, 1), call.block_k)) *
              block +
          (call.threads > 1 ? kWakeCycles : 0);
+}
+
+// Each task goes to the thread that is free first. Many tasks even out.
+double ScheduledCycles(const CpuCall& call, i64 cache_bytes) {
+  const Shape& s = call.shape;
+  const i64 rows = std::min(call.block_m, s.m);
+  const i64 columns = std::min(call.block_n, s.n);
+  const double steps = static_cast<double>(s.k) / static_cast<double>(call.block_k);
+  if (call.tasks() > 64 * call.threads) {
+    const double tasks_each = Times(s.batch * s.m, s.n) / Times(rows * columns, call.threads);
+    return tasks_each * steps * BlockCycles(call, rows, columns, cache_bytes);
+  }
+  std::vector<double> busy(call.threads);
+  for (i64 product = 0; product < s.batch; ++product) {
+    for (i64 top = 0; top < s.m; top += rows) {
+      for (i64 left = 0; left < s.n; left += columns) {
+        *std::ranges::min_element(busy) += BlockCycles(call, std::min(rows, s.m - top),
+                                                       std::min(columns, s.n - left), cache_bytes);
+      }
+    }
+  }
+  return steps * std::ranges::max(busy);
 }
 
 }  // namespace hone::kernels::product
