@@ -20,8 +20,8 @@ hone_library(hone_server
   verdicts/catalog.cc verdicts/inherited_verdicts.cc verdicts/pin_file.cc verdicts/verdict_admin.cc
   web/metrics.cc web/web.cc
   worker/batches.cc worker/channel.cc worker/confinement.cc worker/device_measurer.cc worker/memory_pool.cc
-  worker/module_cache.cc worker/pool.cc worker/process_pauser.cc worker/serving.cc worker/shared_tensors.cc
-  worker/worker_main.cc worker/worker_measurer.cc
+  worker/module_cache.cc worker/pool.cc worker/process_pauser.cc worker/reused_blocks.cc worker/serving.cc
+  worker/shared_tensors.cc worker/worker_main.cc worker/worker_measurer.cc
   USES hone_config hone_storage
   HIDES hone_compile hone_grpc hone_measure absl::synchronization CLI11::CLI11 nlohmann_json::nlohmann_json
     $<TARGET_NAME_IF_EXISTS:PkgConfig::httplib> PkgConfig::seccomp prometheus-cpp::core spdlog::spdlog

@@ -40,6 +40,22 @@ StatusOr<bool> ReadInputs(const std::function<bool(Request&)>& read,
   return false;
 }
 
+// Gives the inputs that came with the header as if each were a chunk.
+std::function<bool(v1::ExecuteRequest&)> ChunksOf(v1::ExecuteRequest& header) {
+  return [&header, next = 0](v1::ExecuteRequest& request) mutable {
+    if (next == header.inputs_size()) return false;
+    request.mutable_chunk()->set_data(std::move(*header.mutable_inputs(next)));
+    request.mutable_chunk()->set_tensor(next++);
+    return true;
+  };
+}
+
+bool FitInAChunk(std::span<const std::span<char>> outputs) {
+  size_t bytes = 0;
+  for (const std::span<char> output : outputs) bytes += output.size();
+  return bytes <= kChunkBytes;
+}
+
 bool WriteOutputs(const ExecuteStream& stream, std::span<const std::span<char>> outputs) {
   v1::ExecuteResponse response;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -90,7 +106,8 @@ Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& calle
   v1::Query& sent = *first.mutable_header()->mutable_query();
   HONE_RETURN_IF_ERROR(ChoosePlacing(sent, residents));
   HONE_ASSIGN_OR_RETURN(const CheckedQuery query, core.checker().CheckToExecute(sent, caller.user));
-  HONE_ASSIGN_OR_RETURN(const SharedTensors shared, core.executor().NewTensors(query, residents));
+  HONE_ASSIGN_OR_RETURN(const SharedTensors shared,
+                        core.executor().NewTensors(query, residents, first.wants_shared_memory()));
   const std::span tensors(shared.tensors());
   const size_t inputs = query.instance.problem().inputs_size();
   v1::ExecuteResponse response;
@@ -98,7 +115,9 @@ Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& calle
     *response.mutable_memory() = caller.user.own ? shared.Address() : v1::SharedMemory();
     stream.write(response);
   }
-  HONE_ASSIGN_OR_RETURN(const bool in_place, ReadInputs(stream.read, tensors.first(inputs)));
+  const bool whole = !first.inputs().empty();
+  HONE_ASSIGN_OR_RETURN(const bool in_place,
+                        ReadInputs(whole ? ChunksOf(first) : stream.read, tensors.first(inputs)));
   if (in_place && response.memory().path().empty())
     return BadInput("this call has no shared memory; send its inputs in chunks");
 
@@ -110,8 +129,13 @@ Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& calle
   *problem.mutable_inputs() = query.instance.problem().inputs();
   *problem.mutable_outputs() = query.instance.problem().outputs();
   ++core.counters().executions;
-  if (stream.write(response) && (in_place || WriteOutputs(stream, tensors.subspan(inputs))))
+  const std::span outputs = tensors.subspan(inputs);
+  if (whole && FitInAChunk(outputs)) {
+    for (const std::span<char> output : outputs) response.add_outputs(output.data(), output.size());
+    stream.write_last(response);
     return OkStatus();
+  }
+  if (stream.write(response) && (in_place || WriteOutputs(stream, outputs))) return OkStatus();
   return absl::CancelledError("the caller has left");
 }
 

@@ -10,6 +10,7 @@ namespace hone::server {
 struct ExecuteStream {
   std::function<bool(v1::ExecuteRequest&)> read;
   std::function<bool(const v1::ExecuteResponse&)> write;
+  std::function<void(const v1::ExecuteResponse&)> write_last;  // It goes out with the status.
 };
 
 // Nothing is tuned or stored until all of the input has arrived and is of the right size.

@@ -258,7 +258,9 @@ class Service final : public v1::HoneService::Service {
       return ServeExecute(
           core_,
           {.read = [&](v1::ExecuteRequest& request) { return stream->Read(&request); },
-           .write = [&](const v1::ExecuteResponse& response) { return stream->Write(response); }},
+           .write = [&](const v1::ExecuteResponse& response) { return stream->Write(response); },
+           .write_last =
+               [&](const v1::ExecuteResponse& response) { stream->WriteLast(response, {}); }},
           caller);
     });
   }

@@ -12,9 +12,12 @@ constexpr int64_t kPieceUnits = kMaxAlignment;  // Any multiple of this keeps ea
 }  // namespace
 
 StatusOr<SharedTensors> Executor::NewTensors(const CheckedQuery& query,
-                                             const ResidentInputs& residents) const {
-  return SharedTensors::Create(WithoutResidents(query.instance.problem(), residents),
-                               config_.max_execute_mib << 20);
+                                             const ResidentInputs& residents, bool for_caller) {
+  const v1::Problem problem = WithoutResidents(query.instance.problem(), residents);
+  if (!for_caller && !query.instance.code().submission) {
+    if (std::optional<SharedTensors> tensors = blocks_.Take(problem)) return *std::move(tensors);
+  }
+  return SharedTensors::Create(problem, config_.max_execute_mib << 20);
 }
 
 StatusOr<v1::Answer> Executor::Execute(const Execution& execution, const Caller& caller,

@@ -4,6 +4,7 @@
 #include "server/serve/calibrator.h"
 #include "server/serve/lane_planner.h"
 #include "server/serve/lane_runner.h"
+#include "server/worker/reused_blocks.h"
 
 namespace hone::server {
 
@@ -31,8 +32,9 @@ class Executor {
         counters_(counters) {}
 
   // Allocates the shared memory for a query's outputs, and for its inputs that are not resident.
-  StatusOr<SharedTensors> NewTensors(const CheckedQuery& query,
-                                     const ResidentInputs& residents) const;
+  // Its address may go to the caller only if it is `for_caller`.
+  StatusOr<SharedTensors> NewTensors(const CheckedQuery& query, const ResidentInputs& residents,
+                                     bool for_caller = false);
 
   // Runs the execution, and returns the answer that it ran. It fails as Resolver::Resolve does, or
   // with kResourceExhausted if the device has too little memory.
@@ -58,6 +60,7 @@ class Executor {
   CallObserver& observer_;
   Counters& counters_;
   Calibrator calibrator_;
+  ReusedBlocks blocks_;
 };
 
 }  // namespace hone::server

@@ -107,7 +107,7 @@ int64_t LanePlanner::BatchOf(const v1::Problem& problem, const v1::Device& card,
   return CeilDiv(rows, CeilDiv(rows, most));
 }
 
-// The CPU is not tuned for a placement, since that can take minutes.
+// The CPU is not tuned for a placement, since that takes much longer than the GPU's tune.
 StatusOr<v1::Answer> LanePlanner::OnCpu(const CheckedQuery& query, const v1::Strategy& placement) {
   StatusOr<v1::Answer> answer = finder_.Peek(query);
   if (answer.ok() && Fulfils(answer->strategy(), placement)) return answer;

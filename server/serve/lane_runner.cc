@@ -100,6 +100,8 @@ StatusOr<worker::Reply> LaneRunner::RunLane(const Execution& execution, const La
   const FamilyCode& code = lane.query.instance.code();
   worker::Request request = RequestFor(device, code);
   *request.mutable_run() = lane.run;
+  if (const std::optional<int> number = execution.tensors.number())
+    request.mutable_run()->set_reused_memory(*number);
   return resources_.workers.Call(trial ? MeasuringRole(device) : ServingRole(code, device), request,
                                  config_.trial_timeout + kStartAndCopies, execution.tensors.fd());
 }

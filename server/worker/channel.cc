@@ -8,15 +8,15 @@
 namespace hone::server {
 namespace {
 
-// The length, with room for one descriptor.
+// The length, with room for one descriptor. A sender adds the message's bytes as the second part.
 struct Header {
   uint32_t length = 0;
-  iovec part{.iov_base = &length, .iov_len = sizeof length};
+  std::array<iovec, 2> parts{{{.iov_base = &length, .iov_len = sizeof length}, {}}};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr message{.msg_name = nullptr,
                  .msg_namelen = 0,
-                 .msg_iov = &part,
-                 .msg_iovlen = 1,
+                 .msg_iov = parts.data(),
+                 .msg_iovlen = parts.size(),
                  .msg_control = control.data(),
                  .msg_controllen = control.size(),
                  .msg_flags = 0};
@@ -27,9 +27,10 @@ Status Gone() { return absl::AbortedError("the other process has gone"); }
 }  // namespace
 
 Status Send(int socket, const google::protobuf::MessageLite& message, int attached) {
-  const std::string bytes = message.SerializeAsString();
+  std::string bytes = message.SerializeAsString();
   Header header;
   header.length = bytes.size();
+  header.parts[1] = {.iov_base = bytes.data(), .iov_len = bytes.size()};
   if (attached >= 0) {
     cmsghdr& rights = *CMSG_FIRSTHDR(&header.message);
     rights.cmsg_len = CMSG_LEN(sizeof attached);
@@ -39,8 +40,9 @@ Status Send(int socket, const google::protobuf::MessageLite& message, int attach
   } else {
     header.message.msg_controllen = 0;
   }
-  if (TEMP_FAILURE_RETRY(sendmsg(socket, &header.message, MSG_NOSIGNAL)) < 0) return Gone();
-  for (std::string_view rest = bytes; !rest.empty();) {
+  const ssize_t begun = TEMP_FAILURE_RETRY(sendmsg(socket, &header.message, MSG_NOSIGNAL));
+  if (begun < ssize_t{sizeof header.length}) return Gone();
+  for (auto rest = std::string_view(bytes).substr(begun - sizeof header.length); !rest.empty();) {
     const ssize_t sent = TEMP_FAILURE_RETRY(send(socket, rest.data(), rest.size(), MSG_NOSIGNAL));
     if (sent < 0) return Gone();
     rest.remove_prefix(sent);

@@ -69,8 +69,11 @@ Status Serving::Run(const worker::Run& request, UniqueFd memory, worker::Reply& 
   const kernels::HostMeter::Reading start = meter_.Start();
   const int64_t allocations = pool_.allocations();
   lane_.set_start_us(MonotonicUs());
-  HONE_ASSIGN_OR_RETURN(const SharedTensors shared,
-                        SharedTensors::Map(request.problem(), std::move(memory)));
+  HONE_ASSIGN_OR_RETURN(
+      const SharedTensors shared,
+      request.has_reused_memory()
+          ? blocks_.Map(request.problem(), request.reused_memory(), std::move(memory))
+          : SharedTensors::Map(request.problem(), std::move(memory)));
   const Batches batches(request, shared.tensors());
   std::map<size_t, Memory> residents;
   for (const worker::Run::Held& held : request.held()) {

@@ -7,7 +7,7 @@
 #include "kernels/launch/launcher.h"
 #include "server/worker/batches.h"
 #include "server/worker/memory_pool.h"
-#include "server/worker/shared_tensors.h"
+#include "server/worker/reused_blocks.h"
 
 namespace hone::server {
 
@@ -70,6 +70,7 @@ class Serving {
   const kernels::Loader loader_;
   MemoryPool pool_;
   std::vector<std::unique_ptr<kernels::Device>> siblings_;  // The streams after the first.
+  ReusedBlocks blocks_;
   std::map<uint64_t, SharedTensors> held_;
   LruCache<Kept> kept_{64};
   v1::Lane lane_;  // Counts since the last Run's reply.

@@ -19,7 +19,8 @@ using internal::PendingCall;
 using internal::Steps;
 using internal::Stub;
 
-constexpr size_t kWorthSharing = 256 << 10;  // Less takes no longer than the extra round trip.
+// Less goes with the header, which takes no longer than the round trip that shared memory adds.
+constexpr size_t kWorthSharing = 256 << 10;
 
 // A write fails only when the call has ended, and its status then says why.
 template <typename Request>
@@ -83,30 +84,41 @@ bool ReadShared(const v1::SharedMemory& memory, const UniqueFd& file, Executed& 
   return executed.shared = true;
 }
 
-grpc::Status ExecuteOnce(Stub& stub, Steps& steps, const v1::ExecuteRequest& header,
-                         std::span<const std::string_view> inputs, Executed& executed) {
-  Duplex stream(steps, stub, &Stub::AsyncExecute);
-  v1::ExecuteResponse offered;
-  const bool open =
-      stream.Write(header) && (!header.wants_shared_memory() || stream.Read(&offered));
-  const UniqueFd shared = FillShared(offered.memory(), inputs);
-  if (shared) {
-    v1::ExecuteRequest filled;
-    filled.set_shared(true);
-    stream.Write(filled);
-  } else if (open) {
-    WriteChunks<v1::ExecuteRequest>(stream, inputs);
-  }
-  stream.WritesDone();
-  for (v1::ExecuteResponse response; stream.Read(&response);) {
+using ExecuteCall = Duplex<v1::ExecuteRequest, v1::ExecuteResponse>;
+
+grpc::Status ReadOutputs(ExecuteCall& call, Executed& executed) {
+  for (v1::ExecuteResponse response; call.Read(&response);) {
     if (response.has_answer()) {
-      executed = {response.answer(),
-                  std::vector<std::string>(response.answer().problem().outputs_size())};
+      executed.answer = std::move(*response.mutable_answer());
+      executed.outputs.assign(response.outputs().begin(), response.outputs().end());
+      if (!executed.outputs.empty()) break;
+      executed.outputs.resize(executed.answer.problem().outputs_size());
     } else if (const size_t output = response.chunk().tensor(); output < executed.outputs.size()) {
       executed.outputs[output] += response.chunk().data();
     }
   }
-  const grpc::Status status = stream.Finish();
+  return call.Finish();
+}
+
+grpc::Status ExecuteOnce(Stub& stub, Steps& steps, const v1::ExecuteRequest& header,
+                         std::span<const std::string_view> inputs, Executed& executed) {
+  ExecuteCall call(steps, stub, &Stub::AsyncExecute);
+  if (!header.inputs().empty()) {
+    call.WriteLast(header);
+    return ReadOutputs(call, executed);
+  }
+  v1::ExecuteResponse offered;
+  const bool open = call.Write(header) && (!header.wants_shared_memory() || call.Read(&offered));
+  const UniqueFd shared = FillShared(offered.memory(), inputs);
+  if (shared) {
+    v1::ExecuteRequest filled;
+    filled.set_shared(true);
+    call.Write(filled);
+  } else if (open) {
+    WriteChunks<v1::ExecuteRequest>(call, inputs);
+  }
+  call.WritesDone();
+  const grpc::Status status = ReadOutputs(call, executed);
   if (!status.ok() || !shared || ReadShared(offered.memory(), shared, executed)) return status;
   return {grpc::StatusCode::INTERNAL, "cannot read the outputs from shared memory"};
 }
@@ -126,6 +138,8 @@ StatusOr<Executed> Connection::Execute(const v1::ResolveRequest& request,
   header.set_wants_shared_memory(bytes >= kWorthSharing && UnixSocketPath(address()) &&
                                  request.query().definition().empty() &&
                                  AreWhole(request.query().problem(), inputs, residents));
+  for (size_t i = 0; bytes < kWorthSharing && i < inputs.size(); ++i)
+    header.add_inputs(inputs[i].data(), inputs[i].size());
   Executed executed;
   const auto rpc = [&](Stub& stub, Steps& steps) {
     return ExecuteOnce(stub, steps, header, inputs, executed);

@@ -55,17 +55,23 @@ class Duplex {
  public:
   using Call = std::unique_ptr<grpc::ClientAsyncReaderWriter<Request, Response>>;
 
-  // `method` is a stub's AsyncX. `steps` must outlive this.
+  // `method` is a stub's AsyncX. `steps` must outlive this. The call begins with its first write.
   template <typename Stub>
   Duplex(Steps& steps, Stub& stub,
          Call (Stub::*method)(grpc::ClientContext*, grpc::CompletionQueue*, void*))
-      : steps_(steps), call_((stub.*method)(steps.context(), steps.queue(), this)) {
-    steps_.Await();  // If this fails, so does each further step.
+      : steps_(steps) {
+    steps.context()->set_initial_metadata_corked(true);
+    call_ = (stub.*method)(steps.context(), steps.queue(), this);
   }
 
   bool Write(const Request& request) {
     call_->Write(request, this);
     return steps_.Await();
+  }
+
+  void WriteLast(const Request& request) {
+    call_->WriteLast(request, {}, this);
+    steps_.Await();
   }
 
   void WritesDone() {
@@ -84,7 +90,7 @@ class Duplex {
 
  private:
   Steps& steps_;
-  const Call call_;
+  Call call_;
 };
 
 }  // namespace hone::internal

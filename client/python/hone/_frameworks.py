@@ -109,8 +109,13 @@ def _view_of_array(array: Any, address: int, gpu: int) -> View:
     size = array.itemsize
     if size == 0 or any(stride % size for stride in array.strides):  # A field of a record.
         return View(address, array.dtype.str, 1, (*array.shape, size), (*array.strides, 1), gpu)
-    dtype = array.dtype.name if array.dtype.isnative else array.dtype.str
-    return View(address, dtype, size, array.shape, [s // size for s in array.strides], gpu)
+    strides = [stride // size for stride in array.strides]
+    return View(address, _name_of(array.dtype), size, array.shape, strides, gpu)
+
+
+@functools.lru_cache(maxsize=64)  # NumPy spells it out anew each time, in Python.
+def _name_of(dtype: Any) -> str:
+    return str(dtype.name if dtype.isnative else dtype.str)
 
 
 class _NumPy(Framework):

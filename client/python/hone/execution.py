@@ -64,8 +64,10 @@ def send(
     """Runs an operation in the daemon, on host tensors."""
     names = {i: tensor.name for i, tensor in enumerate(inputs) if isinstance(tensor, Resident)}
     sent = [tensor for i, tensor in enumerate(inputs) if i not in names]
-    packed = [t if _is_packed(view_of(t)) else framework_of(t).dense(t) for t in sent]
-    views = [*map(view_of, packed)]
+    views = [*map(view_of, sent)]
+    copies = {i: framework_of(t).dense(t) for i, t in enumerate(sent) if not _is_packed(views[i])}
+    for i, copy in copies.items():
+        views[i] = view_of(copy)
     room = [(view.dtype, view.shape) for view in map(view_of, outputs)]
     results = session.execute(operation, views, room, names, attributes, device, on_miss)
     if not outputs:

@@ -46,12 +46,11 @@ def matmul(a: T, b: T | Resident, *, out: T | None = None, **terms: "Unpack[Term
     """`a @ b`, with any of the `Terms` in the same kernel. `execute` has more options."""
     outputs = () if out is None else (out,)
     session = shared()._session
-    if not terms:
-        resident = isinstance(a, Resident) or isinstance(b, Resident)
-        launched = None if resident else session.launch("matmul", (a, b), outputs)
-        product: T = launched[0] if launched else execute("matmul", a, b, out=out)
+    if terms or isinstance(a, Resident) or isinstance(b, Resident):
+        product: T = _fused(session, (a, b), outputs, terms)
     else:
-        product = _fused(session, (a, b), outputs, terms)
+        launched = session.launch("matmul", (a, b), outputs)
+        product = (launched or send(session, "matmul", (a, b), outputs, {}, "wait", ""))[0]
     return product
 
 
@@ -71,7 +70,7 @@ def _fused(
         *given.pop("scales", ()),
         *(given.pop(n) for n in ("addend", "bias") if n in given),
     )
-    if Resident in map(type, inputs):
+    if any(isinstance(tensor, Resident) for tensor in inputs):
         return execute("matmul", *inputs, out=outputs, **given)
     texts = texts_of(given)
     # One plan serves all values of these.
