@@ -8,7 +8,7 @@
 namespace hone {
 namespace {
 
-// For each thread. The operations take about 10 ms, which dwarfs the waking of threads. Half of the
+// For each thread. With half the operations, large blocks are misjudged by a tenth. Half of the
 // bytes still outgrow a core's share of L3.
 constexpr double kMostOperations = 1 << 29;
 constexpr double kMostBytes = 64 << 20;
