@@ -48,6 +48,7 @@ def test_a_prediction_says_where_it_is_from(client):
     [
         (integers(9, 7), integers(7, 5)),
         (integers(7, 9, dtype=np.float64).T, integers(7, 10, dtype=np.float64)[::-1, ::2]),
+        (integers(1, 7)[::-1], integers(7, 1)[:, ::-1]),
         (integers(3, 9, 7, dtype=np.float16), integers(7, 5, dtype=np.float16)),
         (np.broadcast_to(integers(7), (9, 7)), integers(7, 1)),
         (integers(0, 7), integers(7, 5)),

@@ -50,12 +50,14 @@ std::vector<int64_t> RowMajorStrides(const v1::Tensor& tensor) {
 }
 
 Status CheckSizes(const v1::Tensor& tensor) {
+  const bool empty = std::ranges::count(tensor.shape(), 0) > 0;
   double count = 1;
   double span = 1;
   for (int i = 0; i < tensor.shape_size(); ++i) {
     const int64_t stride = tensor.strides().empty() ? 0 : tensor.strides(i);
     if (tensor.shape(i) < 0) return BadInput("the size {} is negative", tensor.shape(i));
-    if (stride < 0) return BadInput("the stride {} is negative; copy the tensor first", stride);
+    if (stride < 0 && tensor.shape(i) > 1 && !empty)
+      return BadInput("the stride {} is negative; copy the tensor first", stride);
     const auto size = static_cast<double>(std::max<int64_t>(tensor.shape(i), 1));
     count *= size;
     span += (size - 1) * static_cast<double>(stride);
