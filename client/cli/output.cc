@@ -31,6 +31,43 @@ Json LaneJson(const v1::Lane& lane) {
           {"memory", std::vector(lane.memory().begin(), lane.memory().end())}};
 }
 
+Json AnswerJson(const v1::Answer& answer) {
+  Json object = {{"problem", answer.label()},
+                 {"source", NameOf(answer.source())},
+                 {"strategy", StrategyText(answer.strategy())},
+                 {"time_us", answer.time_us() > 0 ? TimeJson(answer.time_us()) : Json(0)},
+                 {"default_time_us", TimeJson(answer.default_time_us())},
+                 {"kind", NameOf(answer.strategy().kind())},
+                 {"device", answer.device()},
+                 {"workspace_bytes", answer.plan().workspace_bytes()},
+                 {"key", answer.key()},
+                 {"revision", answer.revision()},
+                 {"saved", answer.saved()}};
+  object.update(MarksJson(answer));
+  if (answer.joules() > 0) object["joules"] = answer.joules();
+  if (!answer.measured_on().empty()) object["measured_on"] = answer.measured_on();
+  if (!answer.proxy().empty()) object["proxy"] = answer.proxy();
+  object.update(GuessJson(answer));
+  if (answer.has_error()) object["error"] = answer.error();
+  for (const v1::Lane& lane : answer.lanes()) object["lanes"].push_back(LaneJson(lane));
+  return object;
+}
+
+void PrintAnswerText(const v1::Answer& answer) {
+  std::string outcome = answer.time_us() > 0 ? TimeText(answer.time_us()) : "not measured";
+  if (answer.estimated_us() > 0) outcome = "about " + TimeText(answer.estimated_us());
+  if (answer.joules() > 0) outcome += ", " + EnergyText(answer.joules());
+  if (answer.default_time_us() > 0) {
+    outcome += fmt::format(", {} the default's speed",
+                           GainText(answer.default_time_us(), answer.time_us()));
+  }
+  fmt::print("{}: {} ({}{})\n  {}\n", Harmless(answer.label()), outcome, NameOf(answer.source()),
+             MarksText(answer), Harmless(StrategyText(answer.strategy())));
+  if (!answer.measured_on().empty() && answer.measured_on() != answer.label())
+    fmt::print("  measured on {}\n", Harmless(answer.measured_on()));
+  if (!answer.proxy().empty()) fmt::print("  scaled up from {}\n", Harmless(answer.proxy()));
+}
+
 }  // namespace
 
 void PrintJson(const Json& object) {
@@ -70,38 +107,9 @@ Json TimeJson(double microseconds) {
 
 void PrintAnswer(const v1::Answer& answer, bool json) {
   if (json) {
-    Json object = {{"problem", answer.label()},
-                   {"source", NameOf(answer.source())},
-                   {"strategy", StrategyText(answer.strategy())},
-                   {"time_us", answer.time_us() > 0 ? TimeJson(answer.time_us()) : Json(0)},
-                   {"default_time_us", TimeJson(answer.default_time_us())},
-                   {"kind", NameOf(answer.strategy().kind())},
-                   {"device", answer.device()},
-                   {"workspace_bytes", answer.plan().workspace_bytes()},
-                   {"key", answer.key()},
-                   {"revision", answer.revision()},
-                   {"saved", answer.saved()}};
-    object.update(MarksJson(answer));
-    if (answer.joules() > 0) object["joules"] = answer.joules();
-    if (!answer.measured_on().empty()) object["measured_on"] = answer.measured_on();
-    if (!answer.proxy().empty()) object["proxy"] = answer.proxy();
-    object.update(GuessJson(answer));
-    if (answer.has_error()) object["error"] = answer.error();
-    for (const v1::Lane& lane : answer.lanes()) object["lanes"].push_back(LaneJson(lane));
-    PrintJson(object);
+    PrintJson(AnswerJson(answer));
   } else {
-    std::string outcome = answer.time_us() > 0 ? TimeText(answer.time_us()) : "not measured";
-    if (answer.estimated_us() > 0) outcome = "about " + TimeText(answer.estimated_us());
-    if (answer.joules() > 0) outcome += ", " + EnergyText(answer.joules());
-    if (answer.default_time_us() > 0) {
-      outcome += fmt::format(", {} the default's speed",
-                             GainText(answer.default_time_us(), answer.time_us()));
-    }
-    fmt::print("{}: {} ({}{})\n  {}\n", Harmless(answer.label()), outcome, NameOf(answer.source()),
-               MarksText(answer), Harmless(StrategyText(answer.strategy())));
-    if (!answer.measured_on().empty() && answer.measured_on() != answer.label())
-      fmt::print("  measured on {}\n", Harmless(answer.measured_on()));
-    if (!answer.proxy().empty()) fmt::print("  scaled up from {}\n", Harmless(answer.proxy()));
+    PrintAnswerText(answer);
   }
   if (!answer.skipped_reason().empty())
     fmt::print(stderr, "hone: not tuned: {}\n", HarmlessLines(answer.skipped_reason()));

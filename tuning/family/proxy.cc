@@ -63,7 +63,7 @@ std::optional<v1::Problem> Halved(v1::Problem problem, const Scaling& scaling) {
     int64_t size = 0;
     ForAxis(problem, scaling, axis,
             [&](const v1::Tensor& tensor, int dimension) { size = tensor.shape(dimension); });
-    const int64_t grain = std::min<int64_t>(std::bit_floor<uint64_t>(least), kGrain);
+    const int64_t grain = std::min(static_cast<int64_t>(std::bit_floor<uint64_t>(least)), kGrain);
     const double room = static_cast<double>(size) / static_cast<double>(least);
     if (room >= 2 && room > best.room) best = {room, axis, size - size / 2 / grain * grain};
   }

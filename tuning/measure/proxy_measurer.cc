@@ -8,6 +8,7 @@ namespace hone {
 
 StatusOr<std::vector<v1::Trial>> ProxyMeasurer::Measure(const Round& round) {
   std::vector<double> growths;
+  growths.reserve(round.strategies.size());
   for (const v1::Strategy& strategy : round.strategies)
     growths.push_back(proxy_.GrowthOf(strategy));
   Round scaled = round;
