@@ -125,18 +125,17 @@ void DaemonTune::Settle() {
 void DaemonTune::Begin(Clock::time_point start) {
   const ProblemInstance& instance = order_.instance;
   TuneOptions& options = order_.options;
-  const v1::Verdict& earlier = earlier_;
-  if ((earlier.provisional() && !order_.force) || !order_.finalists.empty())
+  if ((earlier_.provisional() && !order_.force) || !order_.finalists.empty())
     ++parts_.counters.retunes;
   std::ranges::copy(parts_.catalog.Hints(instance), std::back_inserter(options.hints));
-  options.seed = std::hash<std::string>()(instance.key().id()) + earlier.revision();
+  options.seed = std::hash<std::string>()(instance.key().id()) + earlier_.revision();
   options.trusts_default = instance.environment().kind() == v1::DEVICE_KIND_CPU && !order_.lease &&
                            !instance.code().submission;
   Space space = instance.MakeSpace(
       order_.finalists, options.level == v1::LEVEL_FULL ? Breadth::kWhole : Breadth::kLikely);
   // The cost model may rule out what has won a full search.
-  if (earlier.level() == v1::LEVEL_FULL && space.modelled())
-    space.Add(Guess{earlier.ranking(0).strategy()});
+  if (earlier_.level() == v1::LEVEL_FULL && space.modelled())
+    space.Add(Guess{earlier_.ranking(0).strategy()});
   CompileAhead(space);
   tuner_ = std::make_unique<Tuner>(std::move(space), options);
 
