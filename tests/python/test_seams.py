@@ -1,5 +1,6 @@
 """Unedited Triton and Inductor programs under `hone exec`. No test here needs a GPU."""
 
+import importlib.metadata
 import importlib.util
 import re
 import sys
@@ -12,6 +13,14 @@ pytestmark = pytest.mark.skipif(
     not all(map(importlib.util.find_spec, ("torch", "triton"))),
     reason="it needs PyTorch and Triton",
 )
+
+
+def has_triton(*release):
+    found = importlib.util.find_spec("triton") and importlib.metadata.version("triton")
+    return found and tuple(map(int, found.split(".")[:2])) >= release
+
+
+needs_waves = pytest.mark.skipif(not has_triton(3, 6), reason="Triton compiles one at a time")
 
 # A library's kernels, in the interpreter. Each adds once, whatever the config.
 LIBRARY = """
@@ -70,6 +79,82 @@ COMPILES = """
             print(hashlib.md5(kernel.asm["cubin"]).hexdigest())
         except triton.CompilationError as error:
             kept = error  # As a future would.
+"""
+
+# A library's tuner for a named GPU. Its timer compiles and does not launch.
+WAVE = """
+    import hashlib, os, signal, sys, warnings, torch, triton, triton.language as tl
+    from triton.backends.compiler import GPUTarget
+
+    class Driver:
+        def get_current_device(self): return -1
+        def get_current_stream(self, device): return 0
+        def get_current_target(self): return GPUTarget("cuda", 90, 32)
+
+    warnings.simplefilter("ignore")
+    triton.runtime.driver.set_active(Driver())
+    triton.knobs.compilation.disable_line_info = True  # It has this file's path.
+    os.sched_getaffinity = lambda process: range(3)
+    signal.signal(signal.SIGUSR1, lambda *_: os.write(2, b"a handler ran\\n"))
+    parent, make_ir = os.getpid(), triton.compiler.ASTSource.make_ir
+
+    def noting(source, *args):
+        (block,) = source.constants.values()
+        if os.getpid() == parent:
+            os.write(2, f"made {block} here\\n".encode())
+        else:
+            os.kill(os.getpid(), signal.SIGKILL if str(block) in sys.argv else signal.SIGUSR1)
+        return make_ir(source, *args)
+
+    triton.compiler.ASTSource.make_ir = noting
+
+    @triton.jit
+    def fill(y, n, block: tl.constexpr):
+        tl.store(y + tl.arange(0, block), n)
+
+    class Tuner(triton.runtime.Autotuner):
+        def _bench(self, *args, config, **meta):
+            kernel = self.fn.run(*args, **meta, **config.all_kwargs())
+            binaries.append(hashlib.md5(kernel.asm["cubin"]).hexdigest())
+            return [config.kwargs["block"]] * 3
+
+    def launch_another(arguments):
+        kernel = fill.warmup(arguments["y"], 2, block=8, grid=(1,))
+        getattr(kernel, "result", bool)()  # As a launch does.
+
+    binaries, hook = [], launch_another if "hook" in sys.argv else None
+    configs = [triton.Config({"block": 2**power}, pre_hook=hook) for power in range(4, 7)]
+    print("start", end=" ")
+    tuner = Tuner(fill, fill.arg_names, configs, ["n"], None, None)
+    tuner.run(torch.ones(64), int(sys.argv[1]), grid=(1,), warmup=True)
+    print(*sorted(binaries))
+"""
+
+# Compiles a kernel as one of Inductor's workers would, and as the process that times it does.
+WORKERS = """
+    import os, subprocess, sys, triton, triton.language as tl
+    from torch._inductor.runtime import compile_tasks
+    from triton.backends.compiler import GPUTarget
+
+    @triton.jit
+    def fill(y):
+        tl.store(y, 1.0)
+
+    def key():
+        source = triton.compiler.ASTSource(fill, {"y": "*fp32"})
+        return triton.compile(source, GPUTarget("cuda", 90, 32)).hash
+
+    if sys.argv[1:]:
+        getattr(compile_tasks, "_set_triton_ptxas_path", bool)()
+        sys.exit(print(key(), end=""))
+
+    from hone._seams.inductor import as_in_workers
+
+    own, before = key(), dict(os.environ)
+    with as_in_workers():
+        theirs = subprocess.check_output([sys.executable, __file__, "worker"], env=before)
+        print(key() == theirs.decode())
+    print(key() == own, os.environ == before)
 """
 
 TRAINS = """
@@ -234,6 +319,26 @@ def test_each_binary_is_compiled_once_for_its_target(daemon):
     assert len({job.output for job in jobs}) == 1
     assert (sum(job.compiled for job in jobs), sum(job.reused for job in jobs)) == (2, 4)
     assert Job(daemon, COMPILES, "80").end().compiled == 2
+
+
+@needs_waves
+def test_forks_compile_the_configs_that_no_cache_has(daemon, node):
+    first, other_key = (Job(daemon, WAVE, n).end() for n in "23")
+    assert (first.compiled, other_key.compiled, other_key.reused) == (3, 0, 3)
+    assert len(first.errors.splitlines()) == len(other_key.errors.splitlines()) == 1
+
+    bereft = Job(node(), WAVE, "2", "32", "hook").end()
+    assert (bereft.compiled, bereft.errors.splitlines()[:-1]) == (
+        4,
+        ["made 8 here", "made 32 here"],
+    )
+    assert first.output == other_key.output == bereft.output
+    assert len({*first.output.split()}) == len(first.output.split()) == 4
+
+
+def test_templates_are_timed_as_inductors_workers_compiled_them(hone):
+    hone.variables |= {"TRITON_CACHE_DIR": str(hone.folder / "triton"), "TRITON_INTERPRET": "0"}
+    assert hone.python(WORKERS) == ["True", "True True"]
 
 
 def test_a_second_node_and_a_bundle_compile_nothing(node, tmp_path):

@@ -60,7 +60,9 @@ def _inductor(path: str, parameters: str = "") -> Seam:
 
 # Inductor's seams. hone/_boot/_hone_imports.py names the modules whose import opens them.
 INDUCTOR_KEY = _inductor("codecache:torch_key")
+TRITON_KEY = _inductor("runtime.triton_compat:triton_key")
 
+ON_COMPILE_START = Seam(_TORCH, "torch._dynamo:on_compile_start", "callback")
 COMPILE_GRAPH = _inductor("compile_fx:_compile_fx_inner")
 GRAPH_CONFIG = _inductor("config:")
 TRACE_CONFIG = Seam(_TORCH, "torch._functorch.config:")

@@ -1,7 +1,6 @@
 """A Triton tuner's configs as candidates, whoever's the tuner is."""
 
 import contextlib
-import contextvars
 import copy
 import functools
 import inspect
@@ -9,7 +8,6 @@ import math
 import os
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import triton
@@ -18,6 +16,7 @@ from hone._candidates import BoundCandidates, Entry, Outcome, Role, Rules, new_i
 from hone._code import code_of
 from hone._frameworks import is_buffer
 from hone._stand_ins import records_gradients
+from hone._triton_compiler import compile_all
 from hone._triton_internals import COMPILE_ERRORS, compilers_variables
 from hone._triton_ir import read_only_arguments, writes_through_addresses
 from hone.errors import InvalidArgumentError, UntunableError
@@ -175,17 +174,10 @@ class Configs(BoundCandidates[Config]):
             line = [c for c in dict.fromkeys([*wanted, *self._listed]) if c not in self._prepared]
             wave = line[: math.ceil(lacking / cores) * cores]
             self._prepared.update(wave)
-            # A context of its own, so that an interruption leaves Triton's mode as it was.
-            contextvars.copy_context().run(self._compile_all, wave, cores)
+            self._compile_all(wave, cores)
 
     def _compile_all(self, configs: list[Config], cores: int) -> None:
-        with ThreadPoolExecutor(cores) as pool, contextlib.ExitStack() as stack:
-            try:
-                stack.enter_context(triton.AsyncCompileMode(pool, ignore_errors=True))
-            except (AttributeError, TypeError, RuntimeError):
-                return  # Triton before 3.6, or the caller's own pool: each compiles as it runs.
-            for config in configs:
-                self._compiled(config)
+        compile_all(lambda: [*map(self._compiled, configs)], cores)
 
     def _compiled(self, config: Config) -> Any:
         """None if it fails, which its run then reports."""

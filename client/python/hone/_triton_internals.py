@@ -11,6 +11,7 @@ from hone._libraries import Library, Seam
 _TRITON = Library("Triton", triton, oldest=(3, 4))
 
 compilers_variables = _TRITON.find("triton._C.libtriton:get_cache_invalidating_env_vars")
+FileCache = _TRITON.find("triton.runtime.cache:FileCacheManager")
 COMPILE_ERRORS = (
     _TRITON.find("triton.compiler.errors:CompilationError"),
     _TRITON.find("triton.runtime.errors:PTXASError"),
@@ -22,6 +23,7 @@ CHECK_DISK_CACHE = Seam(
     _TRITON, "triton.runtime:Autotuner.check_disk_cache", "self tuning_key configs bench_fn"
 )
 FILE_CACHE = Seam(_TRITON, "triton.runtime.cache:FileCacheManager", "key override dump")
+_PTXAS_VERSION = Seam(_TRITON, "triton.backends.nvidia.compiler:get_ptxas_version")
 _TIMER = Seam(_TRITON, "triton.testing:do_bench", "fn warmup rep")
 
 
@@ -39,3 +41,16 @@ def timer_defaults(warm_up_ms: int, timing_ms: int) -> Iterator[None]:
         yield
     finally:
         timer.__defaults__ = usual
+
+
+@contextlib.contextmanager
+def assembler(ptxas: str) -> Iterator[None]:
+    """Triton's keys hold the version of its ptxas, which it asks for only once."""
+    forget_version = _PTXAS_VERSION.get().cache_clear
+    try:
+        with triton.knobs.nvidia.scope():
+            triton.knobs.nvidia.ptxas = ptxas
+            forget_version()
+            yield
+    finally:
+        forget_version()

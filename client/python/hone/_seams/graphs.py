@@ -1,12 +1,16 @@
 """Inductor's caches of compiled graphs, through the back end that it has for a remote cache."""
 
+import contextlib
 import functools
 import sys
+import threading
+from collections.abc import Callable
 
 import torch
 
 from hone import _torch_internals as internals
 from hone._seams.artifacts import Artifact, making
+from hone._seams.daemon import session
 
 _GRAPH_PATIENCE_S = 1200  # With max-autotune, one graph can take minutes.
 
@@ -29,6 +33,19 @@ def install() -> None:
     if _autograd_config.enable_remote_autograd_cache is None:
         internals.TRACE_BACKEND.put(traces)
         _autograd_config.enable_remote_autograd_cache = True
+    internals.ON_COMPILE_START.get()(lambda _: _prepare_look_ups())
+
+
+@functools.cache
+def _prepare_look_ups() -> None:
+    """The first one needs a daemon and a hash of Triton's files. Both come while Dynamo traces."""
+
+    def quietly(prepare: Callable[[], object]) -> None:
+        with contextlib.suppress(Exception):  # The look-up meets it again.
+            prepare()
+
+    for prepare in session, internals.TRITON_KEY.get():
+        threading.Thread(target=quietly, args=[prepare], name="hone-prepare").start()
 
 
 @functools.lru_cache(64)

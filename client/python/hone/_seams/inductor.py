@@ -1,8 +1,10 @@
 """What the seams for Inductor's two kinds of choices have in common."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import torch
 
@@ -37,8 +39,18 @@ def version() -> str:
     return f"{torch_key().hex()} {torch.version.cuda}"
 
 
+def as_in_workers() -> contextlib.AbstractContextManager[None]:
+    """Inductor's workers prefer PyTorch's ptxas. Within this, Triton's cache has what they made."""
+    ptxas = os.environ.get("TRITON_PTXAS_PATH") or str(Path(torch.__file__).parent / "bin/ptxas")
+    if not Path(ptxas).exists():
+        return contextlib.nullcontext()
+    from hone._triton_internals import assembler
+
+    return assembler(ptxas)
+
+
 def compile_ahead(compilers: Iterable[Callable[[], object]]) -> None:
-    """On all cores. Inductor meets any failure again, when it compiles that kernel itself."""
+    """In threads. Inductor meets any failure again, when it compiles that kernel itself."""
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for compiler in compilers:
             pool.submit(compiler)

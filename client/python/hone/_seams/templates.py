@@ -78,9 +78,9 @@ def _times_of(
     def time(number: int) -> float:
         if benchmark and not times:
             sound = [choice for choice in choices if not _has_failed(choice)]
-            # PyTorch's workers have another ptxas, so what they compiled is of no use here.
-            inductor.compile_ahead(each.precompile for each in sound if hasattr(each, "precompile"))
-            found = benchmark(sound)
+            with inductor.as_in_workers():
+                inductor.compile_ahead(c.precompile for c in sound if hasattr(c, "precompile"))
+                found = benchmark(sound)
             times.extend(found.get(choice, math.inf) for choice in choices)
             table.store(json.dumps(times).encode())
         return times[number]

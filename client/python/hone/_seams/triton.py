@@ -15,6 +15,7 @@ from hone._seams import picks
 from hone._seams.artifacts import Artifact, making
 from hone._seams.daemon import session, sparing
 from hone._seams.ledger import say_other_vendor
+from hone._triton_compiler import COMPILE_PATIENCE_S
 from hone._triton_configs import Config, Configs, TunedKernel
 from hone._triton_internals import (
     BENCH,
@@ -25,7 +26,6 @@ from hone._triton_internals import (
 )
 from hone.errors import UntunableError
 
-_COMPILE_PATIENCE_S = 300
 _bench = BENCH.get()
 _check_disk_cache = CHECK_DISK_CACHE.get()
 _FileCache = FILE_CACHE.get()
@@ -63,7 +63,7 @@ class SharedCache(_FileCache):  # type: ignore[misc, valid-type]
         group: dict[str, str] | None = super().get_group(filename)
         if group and filename in group:
             artifact.offer(functools.partial(_packed, group))
-        elif packed := artifact.fetch(_COMPILE_PATIENCE_S):
+        elif packed := artifact.fetch(COMPILE_PATIENCE_S):
             with sparing(), zipfile.ZipFile(io.BytesIO(packed)) as archive:
                 group = {n: self.put(archive.read(n), Path(n).name) for n in archive.namelist()}
                 super().put_group(filename, group)
