@@ -112,7 +112,7 @@ TEST_CASE("A GPU finds the nearest where scores in f32 cannot tell", "[gpu]") {
   for (const char* metric : kHardMetrics) CheckHardSearches(rig, metric);
 }
 
-TEST_CASE("A GPU's searches are right for huge, tiny and non-finite values", "[gpu]") {
+TEST_CASE("A GPU's searches are right for extreme and non-finite values", "[gpu]") {
   Rig rig(NeedGpu());
   CheckExtremeDistances(rig);
   CheckNonFiniteNeighbours(rig);

@@ -6,6 +6,7 @@ import os
 import queue
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, Pipe
 from typing import Generic, NoReturn, TypeVar
@@ -49,7 +50,10 @@ def forks_for(
     # Neither the program's signal handlers nor its finalizers may run in a fork.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
-        if (first := os.fork()) == 0:
+        with warnings.catch_warnings():  # Of a deadlock, which the patience covers.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            first = os.fork()
+        if first == 0:
             _serve(functions, theirs, ours)
         os.setpgid(first, first)
     finally:
