@@ -67,10 +67,12 @@ StatusOr<v1::RouteResponse> RouteAdvisor::Route(const v1::RouteRequest& request,
   const v1::Offer offer = ContestOf(request.contest(), problems);
   HONE_ASSIGN_OR_RETURN(const CheckedQuery contest, checker_.Check(offer, caller.user));
 
-  if (const Seconds gained(request.gained_seconds());
-      gained > Seconds() && caller.user.role >= Role::kTune) {
-    statistics_.Add(problems.front().instance, {.gained_seconds = gained.count()});
-    scheduler_.Earn(contest.device.id(), kReinvested * gained);
+  if (caller.user.role >= Role::kTune) {
+    scheduler_.NoteUse(contest.device.id());
+    if (const Seconds gained(request.gained_seconds()); gained > Seconds()) {
+      statistics_.Add(problems.front().instance, {.gained_seconds = gained.count()});
+      scheduler_.Earn(contest.device.id(), kReinvested * gained);
+    }
   }
 
   v1::RouteResponse response = Advise(request, contest, problems, caller);

@@ -14,8 +14,8 @@ constexpr double kLostShare = 0.5;
 
 constexpr Seconds kLongestTurn{2};  // Going on later costs the set-up again.
 
-// A routed program asks about its open calls at least this often, while it runs.
-constexpr std::chrono::seconds kRoutedProgramLasts(10);
+// A routed program asks about its calls at least this often, while it runs.
+constexpr std::chrono::seconds kUseLasts(10);
 
 constexpr int kMaxDescribed = 256;
 
@@ -65,6 +65,11 @@ void Scheduler::Withdraw(const Task& task, bool any_in_bucket) {
     return Joins(task, entry->task, any_in_bucket) && entry->task.payback && !entry->running &&
            entry->waiters == 0;
   });
+}
+
+void Scheduler::NoteUse(const std::string& device) {
+  const std::lock_guard lock(mutex_);
+  if (!closing_) LaneOf(device).in_use_until = Clock::now() + kUseLasts;
 }
 
 void Scheduler::Earn(const std::string& device, Seconds time) {
@@ -143,7 +148,6 @@ StatusOr<std::shared_ptr<Scheduler::Entry>> Scheduler::Join(Task task, bool any_
   const bool waiting = urgency == Urgency::kWaiting;
   const std::lock_guard lock(mutex_);
   if (closing_) return Stopping();
-  if (task.payback) LaneOf(task.devices.front()).in_use_until = Clock::now() + kRoutedProgramLasts;
   auto found = std::ranges::find_if(
       entries_, [&](const auto& entry) { return Joins(task, entry->task, any_in_bucket); });
   began = false;
@@ -172,14 +176,7 @@ void Scheduler::Serve(const std::string& device, Lane& lane, const std::stop_tok
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [&] { return !entries_.empty(); }) && !stop.stop_requested()) {
     const int64_t seen = changes_;
-    if (!NextWaiting(device)) {
-      lock.unlock();
-      const std::optional<bool> busy = monitor_.Read(device).busy;
-      lock.lock();
-      // A program that waits for its host leaves the card nearly idle, yet tunes slow it as much.
-      lane.busy = busy == false ? Clock::now() < lane.in_use_until : busy;
-      if (lane.busy == false) lane.allowance.Refill(Clock::now());
-    }
+    if (!NextWaiting(device)) LookAt(device, lane, lock);
     std::shared_ptr<Entry> entry = NextWaiting(device);
     if (!entry) entry = NextBackground(device, lane);
     if (entry) {
@@ -188,6 +185,16 @@ void Scheduler::Serve(const std::string& device, Lane& lane, const std::stop_tok
       changed_.wait_for(lock, stop, kLookEvery, [&] { return changes_ != seen; });
     }
   }
+}
+
+void Scheduler::LookAt(const std::string& device, Lane& lane, std::unique_lock<std::mutex>& lock) {
+  // A reading would tell nothing new, and the program's own calls to the driver may wait for it.
+  if (lane.busy == true && Clock::now() < lane.in_use_until) return;
+  lock.unlock();
+  const std::optional<bool> busy = monitor_.Read(device).busy;
+  lock.lock();
+  lane.busy = busy == false ? Clock::now() < lane.in_use_until : busy;
+  if (lane.busy == false) lane.allowance.Refill(Clock::now());
 }
 
 std::shared_ptr<Scheduler::Entry> Scheduler::NextWaiting(const std::string& device) const {

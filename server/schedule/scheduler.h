@@ -73,6 +73,10 @@ class Scheduler {
   // Drops the tune that the task would join, if it is only queued, and only for its payback.
   void Withdraw(const Task& task, bool any_in_bucket);
 
+  // The device counts as busy for the next few seconds. A program that waits for its host leaves
+  // the card nearly idle, yet tunes slow it as much.
+  void NoteUse(const std::string& device);
+
   // Adds to the device's allowance.
   void Earn(const std::string& device, Seconds time);
 
@@ -105,7 +109,7 @@ class Scheduler {
   struct Lane {
     Allowance allowance;
     std::optional<bool> busy = {};        // As last read.
-    Clock::time_point in_use_until = {};  // By a routed program, whatever the monitor says.
+    Clock::time_point in_use_until = {};  // By a program, whatever the monitor says.
     Clock::time_point vacant_until = {};
     std::shared_ptr<const Entry> running = {};
     std::jthread thread = {};
@@ -116,6 +120,7 @@ class Scheduler {
   Lane& LaneOf(const std::string& device);
   Status CheckRoom(const User& user, bool waiting) const;
   void Serve(const std::string& device, Lane& lane, const std::stop_token& stop);
+  void LookAt(const std::string& device, Lane& lane, std::unique_lock<std::mutex>& lock);
   std::shared_ptr<Entry> NextWaiting(const std::string& device) const;
   std::shared_ptr<Entry> NextBackground(const std::string& device, const Lane& lane) const;
   void Run(const std::shared_ptr<Entry>& entry, const std::string& device, Lane& lane,

@@ -22,6 +22,7 @@ constexpr Allowance::Terms kOneRound{.share = 1e-6, .most = Seconds(1e-4)};
 class Machine final : public Monitor {
  public:
   DeviceState Read(const std::string& device) const override {
+    ++readings;
     return {.busy = device == "a" && a_busy, .free_bytes = {}};
   }
 
@@ -49,6 +50,7 @@ class Machine final : public Monitor {
 
   std::atomic<bool> a_busy = false;
   std::atomic<bool> held = false;
+  mutable std::atomic<int> readings = 0;
 
  private:
   void Note(const std::string& entry) {
@@ -144,14 +146,26 @@ TEST_CASE("A routed program's tunes keep within the allowance on a card that see
           "[threads]") {
   Machine machine;
   Scheduler scheduler(machine, kOneRound, 100);
-  Scheduler::Task task = machine.Task("routed", "", 3);
-  task.payback = 1;
-  REQUIRE_OK(scheduler.Enqueue(task, false, Urgency::kBackground));
+  scheduler.NoteUse("a");
+  REQUIRE_OK(scheduler.Enqueue(machine.Task("routed", "", 3), false, Urgency::kBackground));
   REQUIRE(Eventually([&] { return !machine.Diary().empty(); }));
   REQUIRE_OK(WaitFor(scheduler, machine.Task("urgent")).get());
   REQUIRE_OK(WaitFor(scheduler, machine.Task("again")).get());
   CHECK(machine.Diary() == "a:routed a:urgent a:again ");
   CHECK(scheduler.Count() == 1);
+}
+
+TEST_CASE("A card that a program uses is read once and gets no work that can wait", "[threads]") {
+  Machine machine;
+  Scheduler scheduler(machine, {1}, 100);
+  scheduler.NoteUse("a");
+  REQUIRE_OK(scheduler.Enqueue(machine.Task("retune"), false, Urgency::kWhenIdle));
+  for (const char* key : {"1", "2", "3"}) {
+    REQUIRE_OK(scheduler.Enqueue(machine.Task(key), false, Urgency::kBackground));
+    REQUIRE(Eventually([&] { return scheduler.Count() == 1; }));
+  }
+  CHECK(machine.Diary() == "a:1 a:2 a:3 ");
+  CHECK(machine.readings == 1);
 }
 
 TEST_CASE("Background work is taken in the order of its latest payback", "[threads]") {
