@@ -188,8 +188,7 @@ void Scheduler::Serve(const std::string& device, Lane& lane, const std::stop_tok
 }
 
 void Scheduler::LookAt(const std::string& device, Lane& lane, std::unique_lock<std::mutex>& lock) {
-  // A reading would tell nothing new, and the program's own calls to the driver may wait for it.
-  if (lane.busy == true && Clock::now() < lane.in_use_until) return;
+  if (lane.busy == true && Clock::now() < lane.in_use_until) return;  // It would stay so.
   lock.unlock();
   const std::optional<bool> busy = monitor_.Read(device).busy;
   lock.lock();
