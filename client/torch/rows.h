@@ -74,6 +74,8 @@ inline void BatchNorm(AtenCall& call, const Tensor& x, const MaybeTensor& weight
   call.Attribute("eps", eps);
   const Layout layout = Layout::Of(x);
   Layout view = layout.Moved(1, -1);
+  if (x.is_cpu() && !x.is_contiguous(x.suggest_memory_format()))
+    call.Refuse("on the host, its output has another layout than its input");
   if (view.IsRowMajor()) {
     view = view.Matrix();
   } else if (layout.IsRowMajor()) {

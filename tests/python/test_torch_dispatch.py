@@ -32,6 +32,7 @@ REFUSALS = (
     "its input is a scalar",
     "it takes its statistics from the batch",
     "eps: ",
+    "on the host, its output has another layout",
 )
 
 
@@ -129,6 +130,7 @@ def test_layouts_that_the_samples_lack(ht, device):
         lambda x, w, v: torch.native_layer_norm(x.permute(0, 2, 3, 1), (8,), v, v, 1e-5),
         lambda x, w, v: [functional.rms_norm(x.mT[:, -1:], (9,))],
         lambda x, w, v: [functional.batch_norm(x.to(memory_format=last), v, v.abs(), v, v)],
+        lambda x, w, v: [functional.batch_norm(x.view(-1, 4, 8).mT, v, v.abs(), v, v)],
         lambda x, w, v: [x.mT.softmax(1)],
         lambda x, w, v: [torch.mm(x[0, 0], x[1, 1].T, out=x.new_empty(9, 9).T)],
         lambda x, w, v: [torch.bmm(x[0], x[1].mT, out=x.new_empty(8, 9, 9))],
