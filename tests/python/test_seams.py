@@ -6,7 +6,7 @@ import re
 import sys
 
 import pytest
-from conftest import eventually
+from conftest import ROOT, eventually
 
 # Importing Triton would settle whether this process interprets kernels.
 pytestmark = pytest.mark.skipif(
@@ -312,6 +312,12 @@ def test_without_hone_the_library_tunes_and_hone_says_so_once(hone, prelude, var
     job = Job(hone, script + "    kernel[grid](y, x, parts, n=511)\n", "own", **variables).end()
     assert job.output == "64 [2.0] 512.0\n"
     assert (job.errors.count(cause), job.errors.count("timed"), job.tuned) == (1, 6, 0)
+
+
+def test_the_summary_counts_kernels_with_hones_own_decorator(daemon):
+    script = (ROOT / "examples/triton_scale.py").read_text()
+    jobs = [Job(daemon, script, TRITON_INTERPRET="1").end() for _ in range(2)]
+    assert [(job.tuned, job.reused) for job in jobs] == [(1, 0), (0, 1)]
 
 
 def test_each_binary_is_compiled_once_for_its_target(daemon):

@@ -12,6 +12,7 @@ import triton
 
 from hone._candidates import Agree, Outcome, Rules
 from hone._picks import Picks, without_numbers
+from hone._seams import ledger, picks
 from hone._triton_configs import Config, Configs, TunedKernel
 from hone.client import Client, Level
 from hone.errors import InvalidArgumentError
@@ -113,6 +114,8 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         configs = pruner.prune_configs(kwargs)
         outcome = Configs(self._kernel, configs, args, kwargs).pick(sizes)
         config = outcome.winner
+        if outcome.source != "default" and ledger.is_kept():
+            picks.note(outcome, (id(self), key))
         is_new = key not in self.cache
         if is_new or outcome.source != "default":
             self.cache[key] = self._winners[key] = config

@@ -18,6 +18,10 @@ _VARIABLE = "_HONE_LEDGER"
 _mentioned: set[str] = set()
 
 
+def is_kept() -> bool:
+    return _VARIABLE in os.environ
+
+
 @functools.cache
 def folder() -> Path:
     """That of `hone exec`. Without one, as on another node, this process keeps its own."""
