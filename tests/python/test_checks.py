@@ -223,6 +223,47 @@ def test_a_rival_may_cache_and_may_note_its_name(winner):
     assert winner(lambda: ran.append("default") or 1, rival) == "rival"
 
 
+ZEROS, ONES = np.zeros(100, "f4"), np.ones(100, "f4")
+WARM_UPS = {
+    "sign": (lambda x: np.maximum(x, 0), lambda x: x.copy(), ZEROS),
+    "magnitude": (lambda x: np.abs(x).sum(), lambda x: x.sum(), ONES),
+    "masked": (lambda x: 2 * x, lambda x: 3 * x, np.ma.array(ZEROS, mask=noise(100) > 0)),
+    "unmasked": (lambda x: 2 * x, lambda x: 3 * x, np.ma.array(ZEROS)),
+    "indices": (lambda x, i: x[i], lambda x, i: x[0 * i], noise(100), ZEROS.astype(int)),
+    "mask": (lambda x, m: x * m, lambda x, m: x * (m | 1), noise(100), ONES.astype(int)),
+    "absorbed": (lambda x, m: 2 * x + m, lambda x, m: 3 * x + m, noise(100), ZEROS - 1e9),
+    "nan": (lambda x: 2 * x, lambda x: 3 * x, ZEROS + np.nan),
+    "positive": (lambda x: np.sqrt(x).sum(), lambda x: 2 * np.sqrt(x).sum(), ZEROS),
+    "one row": (lambda x, i: x[i], lambda x, i: -x[i], noise(1), ZEROS.astype(int)),
+}
+
+
+@pytest.mark.parametrize("kind", WARM_UPS)
+def test_a_warm_up_on_one_value_tells_right_from_wrong(winner, kind):
+    right, wrong, *args = WARM_UPS[kind]
+    assert winner(right, wrong, *args) == "default"
+    assert winner(right, right, *args) == "rival"
+
+
+def test_a_list_of_zeros_is_not_tuned_on(autotune):
+    twice = autotune(candidates={"rival": lambda x: [3 * v for v in x]})(
+        lambda x: [2 * v for v in x]
+    )
+    with pytest.warns(hone.HoneWarning, match="all zeros"):
+        twice([0.0] * 9)
+    assert twice([1.0] * 9) == [2.0] * 9
+
+
+def test_trials_leave_a_masked_array_as_it_was(autotune):
+    def step(x):
+        x += 1
+        x[int(x.data[0])] = np.ma.masked
+
+    x = np.ma.array(np.zeros(9), mask=False)
+    autotune(candidates={"rival": lambda x: step(x)})(step)(x)
+    assert x.tolist() == [1, None, *[1] * 7]
+
+
 def test_other_values_keep_an_input_sorted(winner):
     def scan(out, table):
         out[:] = (table < table[-1] / 3).sum()

@@ -15,6 +15,8 @@ namespace {
 
 using enum Argument::Role;
 
+constexpr int64_t kBytesOfSettings = 64;  // So few zeros are no warm-up.
+
 // Meanwhile, glibc fills what it hands out with 0xff. Allocators' own caches go round that.
 struct PoisonedMalloc {
   PoisonedMalloc() { mallopt(M_PERTURB, 0x100); }  // NOLINT(concurrency-mt-unsafe): it locks.
@@ -74,7 +76,21 @@ StatusOr<v1::Trial> Check::Learn(const v1::Strategy& reference) {
   // Restoring a container may have moved its elements.
   HONE_ASSIGN_OR_RETURN(const std::vector<Argument> restored, candidates_.Arguments(reference));
   HONE_RETURN_IF_ERROR(WeighArguments(restored));
+  if (restored.empty() && evidence_.returns) HONE_RETURN_IF_ERROR(WeighNumbers(before));
   return trial;
+}
+
+StatusOr<bool> Check::ExpectsNans() const {
+  std::vector<kernels::Buffer> buffers;
+  for (const Snapshot& result : expected_.buffers) buffers.push_back(result.buffer());
+  for (const Saved& saved : saved_) {
+    if (saved.expected) buffers.push_back(saved.expected->buffer());
+  }
+  for (const kernels::Buffer& buffer : buffers) {
+    HONE_ASSIGN_OR_RETURN(const bool has_nans, HasNans(gauges_, buffer));
+    if (has_nans) return true;
+  }
+  return false;
 }
 
 StatusOr<v1::Trial> Check::Judge(const v1::Strategy& strategy) {
@@ -184,6 +200,18 @@ Status Check::WeighArguments(const std::vector<Argument>& arguments) {
   evidence_.constant = std::ranges::any_of(inputs.empty() ? written : inputs, is_flat);
   const auto is_zeros = [](Variety variety) { return variety == Variety::kZeros; };
   evidence_.blank = !inputs.empty() && std::ranges::all_of(inputs, is_zeros);
+  return OkStatus();
+}
+
+// A call without tensors may have its data in lists, which cannot be given other values.
+Status Check::WeighNumbers(const Kept& before) {
+  int64_t bytes = 0;
+  for (const Snapshot& numbers : before.buffers) {
+    HONE_ASSIGN_OR_RETURN(const Variety variety, VarietyOf(gauges_, {"", numbers.buffer()}));
+    if (variety != Variety::kZeros) return OkStatus();
+    bytes += numbers.buffer().bytes;
+  }
+  evidence_.constant = evidence_.blank = bytes > kBytesOfSettings;
   return OkStatus();
 }
 

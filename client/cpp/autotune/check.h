@@ -22,6 +22,7 @@ class Check {
   StatusOr<v1::Trial> Judge(const v1::Strategy& strategy);
 
   const Evidence& evidence() const { return evidence_; }
+  StatusOr<bool> ExpectsNans() const;
 
   // After another run of a strategy that has been here: undoes what its first one wrote.
   Status Undo(const v1::Strategy& strategy);
@@ -46,6 +47,7 @@ class Check {
   Status Adopt(const Results& results, const Writes& writes);
   Status WeighResults(const Kept& before, const Results& after);
   Status WeighArguments(const std::vector<Argument>& arguments);
+  Status WeighNumbers(const Kept& before);
   Status Compare(const Results& results, const Writes& writes);
   StatusOr<Writes> Changed() const;
   Status Restore(const Writes& writes);

@@ -1,6 +1,7 @@
 #include "client/cpp/autotune/variation.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <random>
 
@@ -34,33 +35,44 @@ int64_t EndOfValues(std::string_view bytes, v1::DType dtype) {
   return static_cast<int64_t>(end);
 }
 
+bool StartsWithBit(std::string_view bytes, size_t element_bytes) {
+  return (bytes[0] == 0 || bytes[0] == 1) && bytes.find_first_not_of('\0', 1) >= element_bytes;
+}
+
 Status VaryOne(kernels::Gauges& gauges, const Argument& argument, int64_t position,
-               const Evidence& evidence) {
+               const Evidence& evidence, Range range) {
   const kernels::Buffer& buffer = argument.buffer;
   HONE_ASSIGN_OR_RETURN(const Variety variety, VarietyOf(gauges, argument));
   const bool writable = argument.role != Argument::Role::kInput;
   const bool is_float = buffer.dtype != v1::DTYPE_UNSPECIFIED;
   const bool is_padded = variety == Variety::kPadded;
-  const bool scatters = is_float && variety != Variety::kMixed && !is_padded;
+  const bool is_flat = variety != Variety::kMixed && !is_padded;
+  const bool widens = is_flat && range == Range::kWide;
+  const bool scatters = is_float && is_flat;
   const bool scales = is_float && (evidence.idle_output || evidence.silent());
   const bool is_mask = argument.element_bytes == 1 && variety != Variety::kMixed;
   // Whole numbers that a kernel writes may be its locks, and it would wait for ever for a set one.
   const bool sets = !is_float && argument.element_bytes > 0 && !(buffer.on_gpu && writable) &&
                     (is_mask || (variety == Variety::kZeros && evidence.worthless()));
   const bool rotates = writable && evidence.silent() && argument.element_bytes > 0;
-  if (!scatters && !scales && !sets && !rotates && !is_padded) return OkStatus();
+  if (!scatters && !scales && !sets && !widens && !rotates && !is_padded) return OkStatus();
 
   std::string bytes(buffer.bytes, '\0');
   HONE_RETURN_IF_ERROR(gauges.Copy(bytes.data(), buffer.data, buffer.bytes));
   if (is_padded) std::ranges::rotate(bytes, bytes.begin() + EndOfValues(bytes, buffer.dtype));
   std::mt19937_64 random(position);
   std::uniform_real_distribution<double> share(0.5, 1);
-  if (scatters) {
+  if (scatters && widens) {  // Most are positive, so that sums do not cancel.
+    MapFloats(bytes, buffer.dtype,
+              [&](double) { return random() % 3 == 0 ? -share(random) : share(random); });
+  } else if (scatters) {
     MapFloats(bytes, buffer.dtype, [&](double x) { return (x == 0 ? 1 : x) * share(random); });
   } else if (scales) {
     MapFloats(bytes, buffer.dtype, [factor = share(random)](double x) { return x * factor; });
   }
-  for (size_t at = 0; sets && at < bytes.size(); at += argument.element_bytes)
+  const bool mixes = sets || (widens && !is_float && argument.element_bytes > 0 &&
+                              StartsWithBit(bytes, argument.element_bytes));
+  for (size_t at = 0; mixes && at < bytes.size(); at += argument.element_bytes)
     bytes[at] = static_cast<char>(at == 0 ? 1 : random() % 2);
   // Each by another distance, or an output would still fit its input.
   if (rotates)
@@ -88,11 +100,20 @@ StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument) {
   return EndOfValues(last, argument.buffer.dtype) == 0 ? Variety::kPadded : Variety::kMixed;
 }
 
-Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence) {
+StatusOr<bool> HasNans(kernels::Gauges& gauges, const kernels::Buffer& buffer) {
+  if (buffer.dtype == v1::DTYPE_UNSPECIFIED) return false;
+  HONE_ASSIGN_OR_RETURN(std::string sample,
+                        SampleOf(buffer, std::bind_front(&kernels::Gauges::Copy, &gauges)));
+  MapFloats(sample, buffer.dtype, [](double x) { return std::isnan(x) ? 1 : 0; });
+  return EndOfValues(sample, buffer.dtype) > 0;
+}
+
+Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence,
+            Range range) {
   int64_t position = 0;
   for (const Argument& copy : copies) {
     if (copy.is_data() && copy.buffer.bytes > 0)
-      HONE_RETURN_IF_ERROR(VaryOne(gauges, copy, ++position, evidence));
+      HONE_RETURN_IF_ERROR(VaryOne(gauges, copy, ++position, evidence, range));
   }
   return OkStatus();
 }

@@ -17,8 +17,17 @@ enum class Variety {
 // By a sample of its elements.
 StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument);
 
-// Changes no more than the evidence calls for, since a function may need its input sorted, positive
-// or within a range.
-Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence);
+// Whether a sample of its elements has a NaN.
+StatusOr<bool> HasNans(kernels::Gauges& gauges, const kernels::Buffer& buffer);
+
+// What an argument of one value throughout is given.
+enum class Range {
+  kNarrow,  // Floats keep their sign and about their size. Zeros become positive.
+  kWide,    // Floats of either sign, and a mix of zeros and ones for a mask or for indices.
+};
+
+// Changes no more than the evidence calls for, since a function may need its input sorted.
+Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence,
+            Range range);
 
 }  // namespace hone::internal

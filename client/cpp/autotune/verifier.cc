@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "client/cpp/autotune/variation.h"
 #include "tuning/family/offer.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
@@ -108,15 +107,25 @@ StatusOr<v1::Trial> Verifier::Learn(const v1::Strategy& strategy) {
   return trial;
 }
 
-// There is none if memory is short, or if the reference does not take the other values.
+// Wide values show more mistakes, but a function may need its input positive, or within a range.
 Status Verifier::AddSecondCheck() {
-  Status status = Duplicate();
+  HONE_ASSIGN_OR_RETURN(const bool is_safe, candidates_.FailsSafely());
+  if (is_safe && !rules_.agree) HONE_RETURN_IF_ERROR(TrySecondCheck(Range::kWide));
+  return second_ ? OkStatus() : TrySecondCheck(Range::kNarrow);
+}
+
+// There is none if memory is short, or if the reference does not take the other values.
+Status Verifier::TrySecondCheck(Range range) {
+  Status status = Duplicate(range);
   HONE_ASSIGN_OR_RETURN(bool failed, OnAnyRank(!status.ok()));
   if (!failed) {
     const StatusOr<v1::Trial> trial =
         second_.emplace(*twin_, gauges_, rules_.tolerance).Learn(default_);
     status = trial.status();
     HONE_ASSIGN_OR_RETURN(failed, OnAnyRank(!trial.ok() || trial->has_failure()));
+  }
+  if (!failed && range == Range::kWide) {
+    HONE_ASSIGN_OR_RETURN(failed, second_->ExpectsNans());
   }
   if (!failed) return OkStatus();
   second_.reset();
@@ -125,7 +134,7 @@ Status Verifier::AddSecondCheck() {
   return absl::IsInternal(status) || absl::IsCancelled(status) ? status : OkStatus();
 }
 
-Status Verifier::Duplicate() {
+Status Verifier::Duplicate(Range range) {
   const auto copy = [&](const kernels::Buffer& buffer) -> StatusOr<void*> {
     HONE_ASSIGN_OR_RETURN(Snapshot taken, Snapshot::Take(gauges_, buffer));
     if (taken.buffer().on_gpu != buffer.on_gpu) return absl::ResourceExhaustedError("no room");
@@ -141,7 +150,7 @@ Status Verifier::Duplicate() {
     });
   });
   HONE_RETURN_IF_ERROR(gauges_.Wait());
-  return Vary(gauges_, copies, first_.evidence());
+  return Vary(gauges_, copies, first_.evidence(), range);
 }
 
 StatusOr<bool> Verifier::OnAnyRank(bool holds) const {

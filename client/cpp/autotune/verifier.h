@@ -1,6 +1,7 @@
 #pragma once
 
 #include "client/cpp/autotune/check.h"
+#include "client/cpp/autotune/variation.h"
 #include "hone/v1/lease.pb.h"
 
 namespace hone::internal {
@@ -50,7 +51,8 @@ class Verifier {
   Status FindReference();
   StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
   Status AddSecondCheck();
-  Status Duplicate();
+  Status TrySecondCheck(Range range);
+  Status Duplicate(Range range);
   Status Refuse(Refusal refusal);
 
   BoundCandidates& candidates_;

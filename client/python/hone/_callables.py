@@ -142,6 +142,9 @@ class Callables(BoundCandidates[_Strategy]):
         with hooks.held(), contextlib.closing(self._journal):
             yield
 
+    def fails_safely(self) -> bool:
+        return self.place()[0] < 0
+
     def memory_of(self, tensor: Any) -> Any:
         return self._stand_ins.memory_of(tensor)
 

@@ -116,6 +116,10 @@ class BoundCandidates(abc.ABC, Generic[S]):
         """The tensors that it might write, and that are no arguments."""
         return ()
 
+    def fails_safely(self) -> bool:
+        """Whether a value out of its range only makes a run raise."""
+        return False
+
     def memory_of(self, tensor: Any) -> Any:
         """The tensor that trials use for one of the call's."""
         return tensor

@@ -88,6 +88,15 @@ def recipe_of(value: object) -> tuple[Any, ...] | str | None:
         return None
 
 
+def _recipe_of_masked(array: Any) -> tuple[Any, ...]:
+    """Unlike pickle's, it shows the data and the mask as tensors."""
+    return _masked, (type(array), array.data, array.mask, array.fill_value, array.hardmask)
+
+
+def _masked(kind: type, data: object, mask: object, fill_value: object, is_hard: bool) -> object:
+    return kind(data, mask, fill_value=fill_value, hard_mask=is_hard, shrink=False)
+
+
 def _shared(index: int) -> Any:
     """Only its name is pickled, as is `_twin`'s. An _Unpickler has what they stand for."""
 
@@ -223,6 +232,8 @@ class Original:
     def _reduce_object(self, value: object) -> Any:
         frees = has_finaliser(value)
         is_spent = is_outlet(value) or (frees and self._name == FUNCTION)
+        if type(value).__name__ == "MaskedArray" and is_a(value, "numpy.ma", "MaskedArray"):
+            return _recipe_of_masked(value)
         wanted = self._name != FUNCTION or is_holder(value, self._home)
         recipe = recipe_of(value) if wanted and not is_spent and not frees else None
         if isinstance(recipe, tuple):
