@@ -23,6 +23,7 @@ ProgressBar::ProgressBar() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
 void ProgressBar::Begin(const Position& position) {
   position_ = position;
   began_ = Clock::now();
+  done_at_first_.reset();
   best_us_ = 0;
   if (on_terminal_) fmt::print(stderr, "[{:{}}]{}", "", kWidth, Outlook(0));
 }
@@ -32,9 +33,13 @@ void ProgressBar::Show(const v1::Progress& progress) {
     if (!trial.has_failure() && (best_us_ == 0 || MedianUs(trial) < best_us_))
       best_us_ = MedianUs(trial);
   }
+  const double done = progress.tried() / std::max<double>(progress.planned(), 1);
+  if (!done_at_first_) {
+    done_at_first_ = done;
+    first_ = Clock::now();
+  }
   if (!on_terminal_ && Clock::now() - last_line_ < kLineEvery) return;
   last_line_ = Clock::now();
-  const double done = progress.tried() / std::max<double>(progress.planned(), 1);
   fmt::print(stderr, "{}[{:{}}] {}/{} {}{}{}{}", on_terminal_ ? kWipeLine : "",
              std::string(std::lround(kWidth * done), '#'), kWidth, progress.tried(),
              progress.planned(), NameOf(progress.stage()),
@@ -54,8 +59,9 @@ std::string ProgressBar::Outlook(double done) const {
   std::string text = position_.count > 1
                          ? fmt::format("; problem {} of {}", position_.index + 1, position_.count)
                          : "";
-  if (tuned_ + done == 0) return text;
-  const Seconds each = (tuning_ + (Clock::now() - began_)) / (tuned_ + done);
+  const double timed = tuned_ + done - done_at_first_.value_or(0);
+  if (timed <= 0) return text;
+  const Seconds each = (tuning_ + (done_at_first_ ? Clock::now() - first_ : Seconds())) / timed;
   const auto left = static_cast<int64_t>(
       std::ceil(each.count() * (static_cast<double>(position_.untuned_after) + 1 - done)));
   return text + (left < 120 ? fmt::format("; about {} s left", left)

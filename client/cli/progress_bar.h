@@ -19,10 +19,13 @@ class ProgressBar {
 
   bool on_terminal_;
   Position position_;
-  Clock::time_point began_;  // This problem.
+  // Of this problem's first report. The time before it may have been spent in a queue.
+  std::optional<double> done_at_first_;
+  Clock::time_point first_;
   Clock::time_point last_line_ = Clock::now();
   double best_us_ = 0;
-  int tuned_ = 0;  // Earlier problems that needed measuring, and their time.
+  Clock::time_point began_;  // This problem.
+  int tuned_ = 0;            // Earlier problems that needed measuring, and their time.
   Seconds tuning_{};
 };
 

@@ -31,7 +31,7 @@ def test_a_workload_shows_its_place_and_the_time_left(hone):
     (hone.folder / "w.txt").write_text(f"{PROBLEM}\nmatmul m=8 n=8 k=8\n")
     ours, theirs = pty.openpty()
     hone.start("hone", "tune", "w.txt", stderr=theirs).communicate()
-    assert re.search(rb"problem 1 of 2; about \d+ s left", os.read(ours, 4096))
+    assert re.search(rb"problem 2 of 2; about \d+ s left", os.read(ours, 4096))
 
 
 def test_names_count_in_any_letter_case_and_a_job_may_have_any_name(hone):
