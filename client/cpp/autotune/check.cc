@@ -82,6 +82,7 @@ StatusOr<v1::Trial> Check::Learn(const v1::Strategy& reference) {
 
 StatusOr<bool> Check::ExpectsNans() const {
   std::vector<kernels::Buffer> buffers;
+  buffers.reserve(expected_.buffers.size() + saved_.size());
   for (const Snapshot& result : expected_.buffers) buffers.push_back(result.buffer());
   for (const Saved& saved : saved_) {
     if (saved.expected) buffers.push_back(saved.expected->buffer());

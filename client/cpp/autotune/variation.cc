@@ -35,45 +35,59 @@ int64_t EndOfValues(std::string_view bytes, v1::DType dtype) {
   return static_cast<int64_t>(end);
 }
 
+void MixBits(std::string& bytes, size_t element_bytes, std::mt19937_64& random) {
+  for (size_t at = 0; at < bytes.size(); at += element_bytes)
+    bytes[at] = static_cast<char>(at == 0 ? 1 : random() % 2);
+}
+
 bool StartsWithBit(std::string_view bytes, size_t element_bytes) {
   return (bytes[0] == 0 || bytes[0] == 1) && bytes.find_first_not_of('\0', 1) >= element_bytes;
 }
 
+Status WidenIfFlat(kernels::Gauges& gauges, const Argument& argument, int64_t position) {
+  HONE_ASSIGN_OR_RETURN(const Variety variety, VarietyOf(gauges, argument));
+  if (variety != Variety::kZeros && variety != Variety::kOneValue) return OkStatus();
+  const kernels::Buffer& buffer = argument.buffer;
+  std::string bytes(buffer.bytes, '\0');
+  HONE_RETURN_IF_ERROR(gauges.Copy(bytes.data(), buffer.data, buffer.bytes));
+  std::mt19937_64 random(position);
+  std::uniform_real_distribution<double> share(0.5, 1);
+  if (buffer.dtype != v1::DTYPE_UNSPECIFIED) {  // Most are positive, so that sums do not cancel.
+    MapFloats(bytes, buffer.dtype,
+              [&](double) { return random() % 3 == 0 ? -share(random) : share(random); });
+  } else if (argument.element_bytes > 0 && StartsWithBit(bytes, argument.element_bytes)) {
+    MixBits(bytes, argument.element_bytes, random);
+  }
+  return gauges.Copy(buffer.data, bytes.data(), buffer.bytes);
+}
+
 Status VaryOne(kernels::Gauges& gauges, const Argument& argument, int64_t position,
-               const Evidence& evidence, Range range) {
+               const Evidence& evidence) {
   const kernels::Buffer& buffer = argument.buffer;
   HONE_ASSIGN_OR_RETURN(const Variety variety, VarietyOf(gauges, argument));
   const bool writable = argument.role != Argument::Role::kInput;
   const bool is_float = buffer.dtype != v1::DTYPE_UNSPECIFIED;
   const bool is_padded = variety == Variety::kPadded;
-  const bool is_flat = variety != Variety::kMixed && !is_padded;
-  const bool widens = is_flat && range == Range::kWide;
-  const bool scatters = is_float && is_flat;
+  const bool scatters = is_float && variety != Variety::kMixed && !is_padded;
   const bool scales = is_float && (evidence.idle_output || evidence.silent());
   const bool is_mask = argument.element_bytes == 1 && variety != Variety::kMixed;
   // Whole numbers that a kernel writes may be its locks, and it would wait for ever for a set one.
   const bool sets = !is_float && argument.element_bytes > 0 && !(buffer.on_gpu && writable) &&
                     (is_mask || (variety == Variety::kZeros && evidence.worthless()));
   const bool rotates = writable && evidence.silent() && argument.element_bytes > 0;
-  if (!scatters && !scales && !sets && !widens && !rotates && !is_padded) return OkStatus();
+  if (!scatters && !scales && !sets && !rotates && !is_padded) return OkStatus();
 
   std::string bytes(buffer.bytes, '\0');
   HONE_RETURN_IF_ERROR(gauges.Copy(bytes.data(), buffer.data, buffer.bytes));
   if (is_padded) std::ranges::rotate(bytes, bytes.begin() + EndOfValues(bytes, buffer.dtype));
   std::mt19937_64 random(position);
   std::uniform_real_distribution<double> share(0.5, 1);
-  if (scatters && widens) {  // Most are positive, so that sums do not cancel.
-    MapFloats(bytes, buffer.dtype,
-              [&](double) { return random() % 3 == 0 ? -share(random) : share(random); });
-  } else if (scatters) {
+  if (scatters) {
     MapFloats(bytes, buffer.dtype, [&](double x) { return (x == 0 ? 1 : x) * share(random); });
   } else if (scales) {
     MapFloats(bytes, buffer.dtype, [factor = share(random)](double x) { return x * factor; });
   }
-  const bool mixes = sets || (widens && !is_float && argument.element_bytes > 0 &&
-                              StartsWithBit(bytes, argument.element_bytes));
-  for (size_t at = 0; mixes && at < bytes.size(); at += argument.element_bytes)
-    bytes[at] = static_cast<char>(at == 0 ? 1 : random() % 2);
+  if (sets) MixBits(bytes, argument.element_bytes, random);
   // Each by another distance, or an output would still fit its input.
   if (rotates)
     std::ranges::rotate(bytes, bytes.begin() + (position * argument.element_bytes % buffer.bytes));
@@ -112,8 +126,10 @@ Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evi
             Range range) {
   int64_t position = 0;
   for (const Argument& copy : copies) {
-    if (copy.is_data() && copy.buffer.bytes > 0)
-      HONE_RETURN_IF_ERROR(VaryOne(gauges, copy, ++position, evidence, range));
+    if (!copy.is_data() || copy.buffer.bytes == 0) continue;
+    ++position;
+    if (range == Range::kWide) HONE_RETURN_IF_ERROR(WidenIfFlat(gauges, copy, position));
+    HONE_RETURN_IF_ERROR(VaryOne(gauges, copy, position, evidence));
   }
   return OkStatus();
 }
