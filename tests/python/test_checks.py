@@ -234,6 +234,7 @@ WARM_UPS = {
     "absorbed": (lambda x, m: 2 * x + m, lambda x, m: 3 * x + m, noise(100), ZEROS - 1e9),
     "nan": (lambda x: 2 * x, lambda x: 3 * x, ZEROS + np.nan),
     "positive": (lambda x: np.sqrt(x).sum(), lambda x: 2 * np.sqrt(x).sum(), ZEROS),
+    "least": (lambda x: 2 * x.min().clip(0), lambda x: 3 * x.min().clip(0), ZEROS),
     "one row": (lambda x, i: x[i], lambda x, i: -x[i], noise(1), ZEROS.astype(int)),
 }
 
@@ -250,8 +251,8 @@ def test_a_list_of_zeros_is_not_tuned_on(autotune):
         lambda x: [2 * v for v in x]
     )
     with pytest.warns(hone.HoneWarning, match="all zeros"):
-        twice([0.0] * 9)
-    assert twice([1.0] * 9) == [2.0] * 9
+        twice([0.0])
+    assert twice([1.0]) == [2.0]
 
 
 def test_trials_leave_a_masked_array_as_it_was(autotune):

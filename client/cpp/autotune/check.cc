@@ -15,8 +15,6 @@ namespace {
 
 using enum Argument::Role;
 
-constexpr int64_t kBytesOfSettings = 64;  // So few zeros are no warm-up.
-
 // Meanwhile, glibc fills what it hands out with 0xff. Allocators' own caches go round that.
 struct PoisonedMalloc {
   PoisonedMalloc() { mallopt(M_PERTURB, 0x100); }  // NOLINT(concurrency-mt-unsafe): it locks.
@@ -206,13 +204,11 @@ Status Check::WeighArguments(const std::vector<Argument>& arguments) {
 
 // A call without tensors may have its data in lists, which cannot be given other values.
 Status Check::WeighNumbers(const Kept& before) {
-  int64_t bytes = 0;
   for (const Snapshot& numbers : before.buffers) {
     HONE_ASSIGN_OR_RETURN(const Variety variety, VarietyOf(gauges_, {"", numbers.buffer()}));
     if (variety != Variety::kZeros) return OkStatus();
-    bytes += numbers.buffer().bytes;
   }
-  evidence_.constant = evidence_.blank = bytes > kBytesOfSettings;
+  evidence_.constant = evidence_.blank = !before.buffers.empty();
   return OkStatus();
 }
 

@@ -37,11 +37,13 @@ Status Verifier::MeetReference() {
   HONE_RETURN_IF_ERROR(FindReference());
   HONE_ASSIGN_OR_RETURN(const bool weak, OnAnyRank(first_.evidence().weak()));
   if (!weak) return OkStatus();
-  HONE_RETURN_IF_ERROR(AddSecondCheck());
   const Evidence& evidence = first_.evidence();
-  HONE_ASSIGN_OR_RETURN(
-      const bool worthless,
-      OnAnyRank(evidence.worthless() && (!second_ || second_->evidence().worthless())));
+  HONE_RETURN_IF_ERROR(AddTwin(Range::kNarrow));
+  HONE_ASSIGN_OR_RETURN(const bool is_safe, candidates_.FailsSafely());
+  if (evidence.constant && is_safe && !rules_.agree) HONE_RETURN_IF_ERROR(AddTwin(Range::kWide));
+  const auto is_worthless = [](const Twin& twin) { return twin.check->evidence().worthless(); };
+  HONE_ASSIGN_OR_RETURN(const bool worthless, OnAnyRank(evidence.worthless() &&
+                                                        std::ranges::all_of(twins_, is_worthless)));
   if (!worthless) return OkStatus();
   return Refuse({fmt::format("{}, so a wrong candidate would pass; a call on other data is tuned, "
                              "and so is one with the check turned off",
@@ -55,8 +57,8 @@ StatusOr<v1::Trial> Verifier::Verify(const v1::Strategy& strategy) {
   if (trials_.contains(text)) return trials_.at(text);
   StatusOr<v1::Trial> trial = first_.Judge(strategy);
   // Even after a failure, since all ranks must make the same runs.
-  if (trial.ok() && second_) {
-    StatusOr<v1::Trial> other = second_->Judge(strategy);
+  for (auto twin = twins_.begin(); trial.ok() && twin != twins_.end(); ++twin) {
+    StatusOr<v1::Trial> other = twin->check->Judge(strategy);
     if (other.ok() && other->has_failure())
       other->mutable_failure()->mutable_cause()->insert(0, "on other values, ");
     if (!other.ok() || !trial->has_failure()) trial = std::move(other);
@@ -107,42 +109,34 @@ StatusOr<v1::Trial> Verifier::Learn(const v1::Strategy& strategy) {
   return trial;
 }
 
-// Wide values show more mistakes, but a function may need its input positive, or within a range.
-Status Verifier::AddSecondCheck() {
-  HONE_ASSIGN_OR_RETURN(const bool is_safe, candidates_.FailsSafely());
-  if (is_safe && !rules_.agree) HONE_RETURN_IF_ERROR(TrySecondCheck(Range::kWide));
-  return second_ ? OkStatus() : TrySecondCheck(Range::kNarrow);
-}
-
-// There is none if memory is short, or if the reference does not take the other values.
-Status Verifier::TrySecondCheck(Range range) {
-  Status status = Duplicate(range);
+// None is added if memory is short, or if the reference does not take the other values. Where wide
+// ones give it NaNs, they are outside its domain, and a right candidate may differ.
+Status Verifier::AddTwin(Range range) {
+  Twin& twin = twins_.emplace_back();
+  Status status = Duplicate(twin, range);
   HONE_ASSIGN_OR_RETURN(bool failed, OnAnyRank(!status.ok()));
   if (!failed) {
-    const StatusOr<v1::Trial> trial =
-        second_.emplace(*twin_, gauges_, rules_.tolerance).Learn(default_);
+    twin.check = std::make_unique<Check>(*twin.candidates, gauges_, rules_.tolerance);
+    const StatusOr<v1::Trial> trial = twin.check->Learn(default_);
     status = trial.status();
     HONE_ASSIGN_OR_RETURN(failed, OnAnyRank(!trial.ok() || trial->has_failure()));
   }
   if (!failed && range == Range::kWide) {
-    HONE_ASSIGN_OR_RETURN(failed, second_->ExpectsNans());
+    HONE_ASSIGN_OR_RETURN(failed, twin.check->ExpectsNans());
   }
-  if (!failed) return OkStatus();
-  second_.reset();
-  twin_.reset();
-  copies_.clear();
+  if (failed) twins_.pop_back();
   return absl::IsInternal(status) || absl::IsCancelled(status) ? status : OkStatus();
 }
 
-Status Verifier::Duplicate(Range range) {
+Status Verifier::Duplicate(Twin& twin, Range range) {
   const auto copy = [&](const kernels::Buffer& buffer) -> StatusOr<void*> {
     HONE_ASSIGN_OR_RETURN(Snapshot taken, Snapshot::Take(gauges_, buffer));
     if (taken.buffer().on_gpu != buffer.on_gpu) return absl::ResourceExhaustedError("no room");
-    return copies_.emplace_back(std::move(taken)).buffer().data;
+    return twin.memory.emplace_back(std::move(taken)).buffer().data;
   };
-  HONE_ASSIGN_OR_RETURN(twin_, candidates_.Duplicate(copy));
+  HONE_ASSIGN_OR_RETURN(twin.candidates, candidates_.Duplicate(copy));
   HONE_ASSIGN_OR_RETURN(const std::vector<Argument> originals, candidates_.Arguments(default_));
-  HONE_ASSIGN_OR_RETURN(std::vector<Argument> copies, twin_->Arguments(default_));
+  HONE_ASSIGN_OR_RETURN(std::vector<Argument> copies, twin.candidates->Arguments(default_));
   // A library's copy of a tensor may share its memory.
   std::erase_if(copies, [&](const Argument& each) {
     return std::ranges::any_of(originals, [&](const Argument& original) {

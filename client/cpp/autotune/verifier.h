@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include "client/cpp/autotune/check.h"
 #include "client/cpp/autotune/variation.h"
 #include "hone/v1/lease.pb.h"
@@ -16,7 +18,7 @@ struct Refusal {
 // Tells a caller's right candidates from its wrong ones, and leaves the arguments as they were.
 //
 // The reference is the caller's, or else the first candidate that can be run. Where the call's own
-// values could hide a mistake, each candidate is also checked on a copy with others.
+// values could hide a mistake, each candidate is also checked on copies with others.
 //
 // What it cannot check or undo fails with kFailedPrecondition, and leaves a refusal. kInternal
 // means that a candidate has made the device unusable.
@@ -48,11 +50,17 @@ class Verifier {
   StatusOr<bool> OnAnyRank(bool holds) const;
 
  private:
+  // A copy of the call, with other values.
+  struct Twin {
+    std::vector<Snapshot> memory;  // Of its arguments, unless `candidates` has its own.
+    std::unique_ptr<BoundCandidates> candidates;
+    std::unique_ptr<Check> check;
+  };
+
   Status FindReference();
   StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
-  Status AddSecondCheck();
-  Status TrySecondCheck(Range range);
-  Status Duplicate(Range range);
+  Status AddTwin(Range range);
+  Status Duplicate(Twin& twin, Range range);
   Status Refuse(Refusal refusal);
 
   BoundCandidates& candidates_;
@@ -64,9 +72,7 @@ class Verifier {
   v1::Strategy default_;
   bool met_ = false;
   Check first_;
-  std::vector<Snapshot> copies_;  // The memory of the twin's arguments, unless it has its own.
-  std::unique_ptr<BoundCandidates> twin_;
-  std::optional<Check> second_;
+  std::list<Twin> twins_;
   std::map<std::string, v1::Trial> trials_;  // By the strategy's text.
   std::optional<Refusal> refusal_;
 };
