@@ -5,7 +5,7 @@ find_package(nanobind 3 CONFIG REQUIRED)
 
 nanobind_add_module(_native BACKEND_MODULE nanobind_backend NB_DOMAIN hone NB_SUPPRESS_WARNINGS NOMINSIZE
   native/arrays.cc native/artifacts.cc native/candidates.cc native/errors.cc native/launch.cc native/message.cc
-  native/module.cc native/once.cc native/operator_call.cc native/router.cc native/view.cc)
+  native/module.cc native/once.cc native/operator_call.cc native/router.cc native/view.cc native/watch.cc)
 target_link_libraries(_native PRIVATE hone_client hone_formats hone_routing hone_warnings
   $<TARGET_NAME_IF_EXISTS:cuda_headers>)
 target_compile_definitions(_native PRIVATE HONE_HAS_CUDA=$<BOOL:${HONE_HAS_CUDA}>)

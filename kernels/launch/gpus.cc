@@ -155,6 +155,13 @@ Status Synchronise(Stream stream) {
   return OkStatus();
 }
 
+Status CopyFromGpu(void* to, const void* from, int64_t bytes, Stream stream) {
+  HONE_RETURN_IF_ERROR(LoadDriver());
+  HONE_CUDA(cuMemcpyAsync, std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from), bytes,
+            static_cast<CUstream>(stream));
+  return Synchronise(stream);
+}
+
 std::map<std::string, StatusOr<VendorCopy>> FindVendorLibraries() {
   return {{"cublaslt", FindCublasLt()}, {"cudnn", FindCudnn()}};
 }

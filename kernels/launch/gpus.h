@@ -66,6 +66,9 @@ bool IsCapturing(Stream stream);
 // Waits for the stream's work, and reports its faults.
 Status Synchronise(Stream stream);
 
+// After the stream's work so far. It has finished when it returns.
+Status CopyFromGpu(void* to, const void* from, int64_t bytes, Stream stream);
+
 inline constexpr const char* kDriverFile = "libcuda.so.1";
 inline constexpr const char* kCudnnFile = "libcudnn.so.9";
 

@@ -35,6 +35,7 @@ StatusOr<GpuMemory> CurrentGpuMemory() { return NoCuda(); }
 bool IsGpuMemory(const void*) { return false; }
 bool IsCapturing(Stream) { return false; }
 Status Synchronise(Stream) { return NoCuda(); }
+Status CopyFromGpu(void*, const void*, int64_t, Stream) { return NoCuda(); }
 StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::New() { return NoCuda(); }
 // NOLINTBEGIN: they have the signatures of the real ones.
 StatusOr<std::unique_ptr<Gauges>> StreamGaugeMaker::Make(Stream, int64_t) { return NoCuda(); }

@@ -107,6 +107,26 @@ TEST_CASE("In-place work through spans, references and declared pointers is appl
   }
 }
 
+TEST_CASE("A winner of a warm-up on zeros is checked again on real data") {
+  const Daemon daemon;
+  using Floats = std::span<const float>;
+  for (int processes = 0; processes < 2; ++processes) {
+    Process process(daemon);
+    auto first = MakeTunable<float(Floats)>("magnitude", kOneKey, &process.tuner);
+    first.Add("right", [](Floats x) {
+      Dawdle();
+      return std::abs(x[0]);
+    });
+    first.Add("signed", [](Floats x) { return x[0]; });
+    std::array<float, 3> x = {};
+    for (int call = 0; call < 1000; ++call)
+      REQUIRE(Value(first.Choose(x))->strategy.name() == "signed");
+    x = {-1, 2, 3};
+    CHECK(Value(first(x)) == 1);
+    CHECK(process.warnings.at(0) == Containing{"signed has won, but fails in this call"});
+  }
+}
+
 TEST_CASE("A mutable lambda's captures are stepped once") {
   const Daemon daemon;
   Process process(daemon);

@@ -166,6 +166,27 @@ TEST_CASE("C++ functions on the GPU are timed and compared there and write once"
   REQUIRE_OK(ones(x, stream.get()));
   CHECK((memory.Read() == std::string(zeros.size(), '\1')));
 
+  const auto copy = [](size_t bytes, int times) {
+    return [=](GpuSpan<char> to, GpuSpan<const char> from, CUstream stream) {
+      for (int i = 0; i < times; ++i)
+        Cuda().cuMemcpyAsync(std::bit_cast<CUdeviceptr>(to.data),
+                             std::bit_cast<CUdeviceptr>(from.data), bytes, stream);
+    };
+  };
+  auto move = MakeTunable<void(GpuSpan<char>, GpuSpan<const char>, CUstream)>(
+      "move", [](auto to, auto, auto) { return to.size; }, &tuner);
+  move.Add("whole", copy(x.size, 3)).Add("short", copy(x.size - 1, 1));
+  std::string padded = zeros;
+  padded.front() = 7;
+  for (const char* const winner : {"short", "whole"}) {
+    const Memory to(zeros);
+    const Memory from(padded);
+    CHECK(Value(move.Choose({static_cast<char*>(to.get()), x.size},
+                            {static_cast<const char*>(from.get()), x.size}, stream.get()))
+              ->strategy.name() == winner);
+    padded.back() = 7;
+  }
+
   CHECK(internal::ReachesOut([x] { return x.data; }));
   CHECK(!internal::ReachesOut(
       [bytes = size_t{8} << 30] { return bytes; }));  // The driver reserves it.

@@ -223,16 +223,10 @@ def test_a_rival_may_cache_and_may_note_its_name(winner):
     assert winner(lambda: ran.append("default") or 1, rival) == "rival"
 
 
-ZEROS, ONES = np.zeros(100, "f4"), np.ones(100, "f4")
+ZEROS = np.zeros(100, "f4")
 WARM_UPS = {
-    "sign": (lambda x: np.maximum(x, 0), lambda x: x.copy(), ZEROS),
-    "magnitude": (lambda x: np.abs(x).sum(), lambda x: x.sum(), ONES),
     "masked": (lambda x: 2 * x, lambda x: 3 * x, np.ma.array(ZEROS, mask=noise(100) > 0)),
     "unmasked": (lambda x: 2 * x, lambda x: 3 * x, np.ma.array(ZEROS)),
-    "indices": (lambda x, i: x[i], lambda x, i: x[0 * i], noise(100), ZEROS.astype(int)),
-    "mask": (lambda x, m: x * m, lambda x, m: x * (m | 1), noise(100), ONES.astype(int)),
-    "absorbed": (lambda x, m: 2 * x + m, lambda x, m: 3 * x + m, noise(100), ZEROS - 1e9),
-    "nan": (lambda x: 2 * x, lambda x: 3 * x, ZEROS + np.nan),
     "positive": (lambda x: np.sqrt(x).sum(), lambda x: 2 * np.sqrt(x).sum(), ZEROS),
     "least": (lambda x: 2 * x.min().clip(0), lambda x: 3 * x.min().clip(0), ZEROS),
     "one row": (lambda x, i: x[i], lambda x, i: -x[i], noise(1), ZEROS.astype(int)),

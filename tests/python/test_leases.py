@@ -175,6 +175,38 @@ def test_candidates_that_communicate_run_in_step_on_all_ranks(daemon):
     assert [results.get(timeout=60) for _ in range(2)] == [(2, ["", "", ""])] * 2
 
 
+def rank_after_warm_up(real, same_sizes, partner, server, results):
+    def exchange(mine):
+        partner.send(mine)
+        return partner.recv()
+
+    def agree(numbers):
+        return list(map(max, numbers, exchange(numbers)))
+
+    options = {"agree": agree, "same_sizes": same_sizes, "client": hone.Client(server)}
+
+    @hone.autotune(key=[], space={"careful": [1, 0]}, writes=[], **options)
+    def magnitude(x, *, careful):
+        assert exchange(careful) == careful
+        time.sleep(0.01 * careful)
+        return abs(x) if careful else +x
+
+    warnings.simplefilter("ignore")
+    warm_ups = [np.zeros(3) if min(real) < 0 else np.array(real)] * 3
+    calls = [*warm_ups, np.array(real), np.array(real)]
+    results.put([magnitude.choose(x).parameters["careful"] for x in calls])
+
+
+@pytest.mark.parametrize("same_sizes", [False, True])
+def test_ranks_check_a_winner_together_when_any_ends_its_warm_up(daemon, same_sizes):
+    spawn = multiprocessing.get_context("spawn")
+    results, server = spawn.Queue(), daemon.variables["HONE_SERVER"]
+    for real, partner in zip([[1.0, 2, 3], [1.0, -2, 3]], spawn.Pipe(), strict=True):
+        arguments = real, same_sizes, partner, server, results
+        spawn.Process(target=rank_after_warm_up, args=arguments, daemon=True).start()
+    assert [results.get(timeout=60) for _ in range(2)] == [[0, 0, 0, 1, 1]] * 2
+
+
 def rank_with_sizes(lengths, same_sizes, partner, server, results):
     questions = []
 

@@ -58,6 +58,34 @@ def test_in_place_work_is_applied_once_and_the_answer_is_shared(autotune, client
     assert client.stats().tunes == 1
 
 
+@triton.jit
+def rectify(y, x, n, block: tl.constexpr):
+    """Only with small blocks does it rectify, and slowly."""
+    at = tl.program_id(0) * block + tl.arange(0, block)
+    value = tl.load(x + at, at < n)
+    if block < 256:
+        for _ in range(100):
+            tl.atomic_add(y + at, value * 0, at < n)
+        value = tl.maximum(value, 0)
+    tl.debug_barrier()
+    tl.store(y + at, value, at < n)
+
+
+def test_a_config_that_a_warm_up_favours_is_checked_on_real_data(autotune):
+    kernel = autotune([CONFIGS[1], CONFIGS[2]], ["n"])(rectify)
+
+    def run(x):
+        kernel[lambda config: (256 // config["block"],)](y := torch.zeros_like(x), x, 256)
+        return y
+
+    for _ in range(20):
+        run(torch.zeros(256, device=DEVICE))
+    assert kernel.best_config is CONFIGS[2]
+    x = torch.linspace(-1, 1, 256, device=DEVICE)
+    with pytest.warns(hone.HoneWarning, match="fails in this call"):
+        assert torch.equal(run(x), x.relu())
+
+
 def test_sizes_dtypes_configs_and_source_are_in_the_key(autotune, client):
     kernel = autotune(CONFIGS, ["n"])(add_to)
     launch(kernel)

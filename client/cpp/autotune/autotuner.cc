@@ -22,6 +22,7 @@ using internal::LocalMeasurer;
 using internal::PendingCall;
 using internal::Refusal;
 using internal::Verifier;
+using internal::Watch;
 
 constexpr size_t kKeptPicks = 16384;
 constexpr std::chrono::seconds kStandInFor(1);
@@ -101,6 +102,13 @@ bool IsCaptured(const Contest& contest) {
   return contest.stream && kernels::IsCapturing(*contest.stream);
 }
 
+// Whether it is the pick for this call's values too.
+StatusOr<bool> Holds(const PickPtr& pick, const Contest& contest,
+                     const std::function<Status(std::span<double>)>& agree) {
+  if (!pick || !pick->watch) return pick != nullptr;
+  return pick->watch->Covers(contest.tensors, contest.stream, agree);
+}
+
 // Fails with kAborted if leases keep ending before anything new has run.
 StatusOr<Pick> TuneWithDaemon(const Connection& daemon, const v1::Offer& offer,
                               const std::function<StatusOr<LocalMeasurer*>()>& measurer) {
@@ -171,8 +179,6 @@ StatusOr<v1::Offer> OfferOf(const Contest& contest, const Config& config) {
       Hash(tolerance ? fmt::format("{}\n{} {}", contest.code, tolerance->relative.value_or(-1),
                                    tolerance->absolute.value_or(-1))
                      : contest.code));
-  offer.set_occasion(
-      Hash(fmt::format("{}\n{}\n{}", contest.sizes, contest.program, CodeIdentity())));
   return offer;
 }
 
@@ -184,7 +190,7 @@ class Autotuner::Attempt {
   Attempt(Autotuner& tuner, const Contest& contest, BoundCandidates& candidates, v1::Offer offer)
       : tuner_(tuner), contest_(contest), candidates_(candidates), offer_(std::move(offer)) {}
 
-  StatusOr<Pick> Run(const std::string& memo) {
+  StatusOr<Pick> Run(const std::string& memo, const Watch* earlier) {
     const std::string winners_memo = "winner " + memo;
     PickPtr winner = tuner_.Find(winners_memo);
     if (winner && !contest_.rules.tolerance) return Anywhere(*winner);
@@ -193,15 +199,17 @@ class Autotuner::Attempt {
     if (!pinned && checks && checks->made >= kEagerChecks &&
         !tuner_.Remembers(memo + contest_.sizes))
       return Defer(checks->fallback);
+    HONE_RETURN_IF_ERROR(NoteOccasion(earlier));
     HONE_ASSIGN_OR_RETURN(const std::optional<v1::Answer> stored, LookUp());
     if (stored && !(winner && IsSame(winner->strategy, stored->strategy())))
       winner = tuner_.Keep(winners_memo, PickOf(*stored));
-    if (stored && (stored->checked() || !contest_.rules.tolerance)) return *winner;
+    if (stored && (stored->checked() || !contest_.rules.tolerance))
+      return Watched(*winner, NeedsWatch());
 
     HONE_RETURN_IF_ERROR(Within(contest_.name, AddCandidates(offer_, candidates_)));
     if (winner && IsDefault(winner->strategy)) return Anywhere(*winner);
     if (IsCaptured(contest_))
-      return Pick{.strategy = checks ? checks->fallback : SpaceOf(offer_)[0], .until = began_};
+      return Capture(checks ? checks->fallback : SpaceOf(offer_)[0], earlier);
     if (!winner) {
       StatusOr<Pick> tuned = Tune();
       if (!tuned.ok() || tuned->source == v1::SOURCE_DEFAULT) return OrDefault(std::move(tuned));
@@ -227,6 +235,32 @@ class Autotuner::Attempt {
                     "they recur; in Python, name a seed or a counter in `varying`",
                     Label(), kEagerChecks));
     return Anywhere({.strategy = fallback, .until = began_});
+  }
+
+  Pick Capture(const v1::Strategy& fallback, const Watch* earlier) const {
+    if (earlier != nullptr && earlier->distrusts_captures())
+      tuner_.WarnOnce("captured " + contest_.name,
+                      fmt::format("{} is captured with its default, because an input had one value "
+                                  "throughout at its check; warm it up on random data",
+                                  Label()));
+    return {.strategy = fallback, .until = began_};
+  }
+
+  Status NoteOccasion(const Watch* earlier) {
+    if (contest_.rules.tolerance && !IsCaptured(contest_)) {
+      HONE_ASSIGN_OR_RETURN(watch_, Watch::Over(contest_.tensors, contest_.stream,
+                                                contest_.rules.agree != nullptr, earlier));
+    }
+    offer_.set_occasion(Hash(fmt::format("{}\n{}\n{}\n{}", contest_.sizes, watch_->Signature(),
+                                         contest_.program, CodeIdentity())));
+    return OkStatus();
+  }
+
+  bool NeedsWatch() const { return !watch_->empty() && !watch_->has_seen_enough(); }
+
+  Pick Watched(Pick pick, bool needs_watch) const {
+    if (needs_watch) pick.watch = watch_;
+    return pick;
   }
 
   StatusOr<std::optional<v1::Answer>> LookUp() {
@@ -314,14 +348,23 @@ class Autotuner::Attempt {
                       Label(), StrategyText(winner.strategy), why));
       return Pick{verifier.default_strategy()};
     }
-    if (daemon() != nullptr) {
+    return Passed(winner);
+  }
+
+  StatusOr<Pick> Passed(const Pick& winner) {
+    Verifier& verifier = bench_->verifier;
+    HONE_ASSIGN_OR_RETURN(const bool needs_watch, verifier.OnAnyRank(NeedsWatch()));
+    HONE_ASSIGN_OR_RETURN(const bool flat, verifier.OnAnyRank(verifier.check().evidence().flat));
+    if (flat && contest_.stream && !contest_.rules.one_kernel) {
+      watch_->DistrustCaptures();  // A stored pass would not say so.
+    } else if (daemon() != nullptr) {
       v1::Offer report = offer_;
       report.clear_candidates();
       report.clear_force();
       *report.mutable_passed() = winner.strategy;
       daemon()->Choose(report).IgnoreError();  // The next process can check for itself.
     }
-    return winner;
+    return Watched(winner, needs_watch);
   }
 
   StatusOr<Pick> OrDefault(StatusOr<Pick> pick) const {
@@ -345,8 +388,8 @@ class Autotuner::Attempt {
   struct Bench {
     Bench(std::unique_ptr<kernels::Gauges> its_gauges, const Attempt& of)
         : gauges(std::move(its_gauges)),
-          verifier(of.candidates_, *gauges, of.contest_.rules, of.offer_,
-                   of.contest_.has_reference),
+          verifier(of.candidates_, *gauges, of.contest_.rules, of.offer_, of.contest_.has_reference,
+                   !of.watch_->empty()),
           measurer(of.candidates_, *gauges, of.contest_.rules, verifier) {}
 
     std::unique_ptr<kernels::Gauges> gauges;
@@ -360,6 +403,7 @@ class Autotuner::Attempt {
   v1::Offer offer_;
   const Clock::time_point began_ = Clock::now();
   Status daemon_status_ = tuner_.connection_.status();  // Why there is no daemon, if that is known.
+  std::shared_ptr<Watch> watch_ = std::make_shared<Watch>();
   std::unique_ptr<Bench> bench_;
 };
 
@@ -396,14 +440,16 @@ StatusOr<PickPtr> Autotuner::Choose(const std::string& memo, const Contest& cont
     pick.until = pick.elsewhere_until = Clock::now();  // The next call must ask again.
     return std::make_shared<const Pick>(std::move(pick));
   }
-  if (PickPtr known = Find(memo + contest.sizes)) return known;
+  const PickPtr known = Find(memo + contest.sizes);
+  HONE_ASSIGN_OR_RETURN(const bool holds, Holds(known, contest, contest.rules.agree));
+  if (holds) return known;
   const std::string elsewhere = "elsewhere " + memo;
   if (const PickPtr any = Find(elsewhere); any && !Remembers(memo + contest.sizes)) {
     Pick pick = *any;
     if (pick.source == v1::SOURCE_DEFAULT) pick.until = Clock::now();
     return Keep(memo + contest.sizes, std::move(pick));
   }
-  HONE_ASSIGN_OR_RETURN(Pick pick, ChooseAnew(memo, contest, candidates));
+  HONE_ASSIGN_OR_RETURN(Pick pick, ChooseAnew(memo, contest, candidates, known));
   if (Clock::now() < pick.elsewhere_until) {
     Pick any = pick;
     any.until = pick.elsewhere_until;
@@ -418,15 +464,16 @@ StatusOr<Pick> Autotuner::ChooseWithRanks(const std::string& memo, const Contest
   constexpr double kPassed = 0;
   constexpr double kFailed = 1;
   constexpr double kUnchecked = 2;
-  if (IsCaptured(contest)) return ChooseAnew(memo, contest, candidates);  // Nobody can be asked.
+  if (IsCaptured(contest)) return ChooseAnew(memo, contest, candidates, {});  // Nobody is asked.
   const std::string owns_memo = "rank " + memo + contest.sizes;
   const PickPtr own = Find(owns_memo);
+  HONE_ASSIGN_OR_RETURN(const bool holds, Holds(own, contest, {}));
   double doubt = kUnchecked;
-  if (own) doubt = own->source == v1::SOURCE_DEFAULT ? kFailed : kPassed;
+  if (holds) doubt = own->source == v1::SOURCE_DEFAULT ? kFailed : kPassed;
   HONE_RETURN_IF_ERROR(contest.rules.agree({&doubt, 1}));
-  if (!own || doubt == kUnchecked) {
-    HONE_ASSIGN_OR_RETURN(Pick pick, ChooseAnew(memo, contest, candidates));
-    if (!own) Keep(owns_memo, pick);
+  if (!holds || doubt == kUnchecked) {
+    HONE_ASSIGN_OR_RETURN(Pick pick, ChooseAnew(memo, contest, candidates, own));
+    if (!holds) Keep(owns_memo, pick);
     return pick;
   }
   const std::optional<Checks> checks = ChecksOf(memo);
@@ -434,9 +481,10 @@ StatusOr<Pick> Autotuner::ChooseWithRanks(const std::string& memo, const Contest
 }
 
 StatusOr<Pick> Autotuner::ChooseAnew(const std::string& memo, const Contest& contest,
-                                     BoundCandidates& candidates) {
+                                     BoundCandidates& candidates, const PickPtr& earlier) {
   HONE_ASSIGN_OR_RETURN(v1::Offer offer, OfferOf(contest, config_));
-  return Attempt(*this, contest, candidates, std::move(offer)).Run(memo);
+  return Attempt(*this, contest, candidates, std::move(offer))
+      .Run(memo, earlier ? earlier->watch.get() : nullptr);
 }
 
 bool Autotuner::Remembers(const std::string& memo) {

@@ -6,6 +6,7 @@
 #include "base/lru_cache.h"
 #include "base/numbers.h"
 #include "client/cpp/autotune/candidates.h"
+#include "client/cpp/autotune/watch.h"
 #include "client/cpp/connection/connection.h"
 
 namespace hone {
@@ -23,6 +24,7 @@ struct Contest {
   // What the key leaves out. A winner runs on an occasion only once it has passed a check there.
   std::string sizes = {};    // The call's exact ones.
   std::string program = {};  // Changes with whatever of the program is not machine code.
+  std::vector<internal::Argument> tensors = {};  // Those that a Watch may read.
 };
 
 struct Pick {
@@ -33,6 +35,8 @@ struct Pick {
   Clock::time_point until = Clock::time_point::max();  // A default may stand in for a moment only.
   Clock::time_point elsewhere_until = {};  // Until then, it serves a first call at any sizes.
   double tune_seconds = 0;                 // That the tune took, in whichever process.
+  std::shared_ptr<internal::Watch> watch =
+      {};  // If any, it serves only the calls that this covers.
 };
 
 using PickPtr = std::shared_ptr<const Pick>;
@@ -71,8 +75,9 @@ class Autotuner {
 
   StatusOr<Pick> ChooseWithRanks(const std::string& memo, const Contest& contest,
                                  internal::BoundCandidates& candidates);
+  // `earlier` is what these sizes have run so far, if anything.
   StatusOr<Pick> ChooseAnew(const std::string& memo, const Contest& contest,
-                            internal::BoundCandidates& candidates);
+                            internal::BoundCandidates& candidates, const PickPtr& earlier);
   bool Remembers(const std::string& memo);
   std::optional<Checks> ChecksOf(const std::string& memo);
   void CountCheck(const std::string& memo, const v1::Strategy& fallback);

@@ -79,10 +79,6 @@ class BoundCandidates {
   using Copier = std::function<StatusOr<void*>(const kernels::Buffer&)>;
   virtual StatusOr<std::unique_ptr<BoundCandidates>> Duplicate(const Copier& copy) = 0;
 
-  // Whether a run that meets a value out of its range just fails. Otherwise it may overwrite other
-  // memory, or lose the GPU.
-  virtual StatusOr<bool> FailsSafely() { return false; }
-
   // Overwrites the memory that a run is likely to be given for its results. It may hold an earlier
   // run's, which would pass for those of a candidate that leaves them unwritten.
   virtual void PoisonFreeMemory() = 0;

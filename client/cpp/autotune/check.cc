@@ -78,20 +78,6 @@ StatusOr<v1::Trial> Check::Learn(const v1::Strategy& reference) {
   return trial;
 }
 
-StatusOr<bool> Check::ExpectsNans() const {
-  std::vector<kernels::Buffer> buffers;
-  buffers.reserve(expected_.buffers.size() + saved_.size());
-  for (const Snapshot& result : expected_.buffers) buffers.push_back(result.buffer());
-  for (const Saved& saved : saved_) {
-    if (saved.expected) buffers.push_back(saved.expected->buffer());
-  }
-  for (const kernels::Buffer& buffer : buffers) {
-    HONE_ASSIGN_OR_RETURN(const bool has_nans, HasNans(gauges_, buffer));
-    if (has_nans) return true;
-  }
-  return false;
-}
-
 StatusOr<v1::Trial> Check::Judge(const v1::Strategy& strategy) {
   const StatusOr<std::vector<Argument>> arguments = candidates_.Arguments(strategy);
   if (!arguments.ok()) return TrialOf(strategy, arguments.status());
@@ -195,8 +181,10 @@ Status Check::WeighArguments(const std::vector<Argument>& arguments) {
     HONE_ASSIGN_OR_RETURN((changed ? written : inputs).emplace_back(),
                           VarietyOf(gauges_, argument));
   }
-  const auto is_flat = [](Variety variety) { return variety != Variety::kMixed; };
-  evidence_.constant = std::ranges::any_of(inputs.empty() ? written : inputs, is_flat);
+  for (const Variety variety : inputs.empty() ? written : inputs) {
+    evidence_.padded |= variety == Variety::kPadded;
+    evidence_.flat |= IsFlat(variety);
+  }
   const auto is_zeros = [](Variety variety) { return variety == Variety::kZeros; };
   evidence_.blank = !inputs.empty() && std::ranges::all_of(inputs, is_zeros);
   return OkStatus();
@@ -208,7 +196,7 @@ Status Check::WeighNumbers(const Kept& before) {
     HONE_ASSIGN_OR_RETURN(const Variety variety, VarietyOf(gauges_, {"", numbers.buffer()}));
     if (variety != Variety::kZeros) return OkStatus();
   }
-  evidence_.constant = evidence_.blank = !before.buffers.empty();
+  evidence_.flat = evidence_.blank = !before.buffers.empty();
   return OkStatus();
 }
 

@@ -22,7 +22,6 @@ class Check {
   StatusOr<v1::Trial> Judge(const v1::Strategy& strategy);
 
   const Evidence& evidence() const { return evidence_; }
-  StatusOr<bool> ExpectsNans() const;
 
   // After another run of a strategy that has been here: undoes what its first one wrote.
   Status Undo(const v1::Strategy& strategy);

@@ -30,6 +30,10 @@ struct Rules {
   // With `agree`: all ranks meet new sizes in the same call. Otherwise each call asks if any has.
   bool same_sizes = false;
 
+  // The candidates are configs of one kernel, which without Hone would be captured unchecked. So a
+  // capture gets the winner even if it has passed only in a warm-up.
+  bool one_kernel = false;
+
   // A library's own way to time a strategy, in microseconds. It is asked once for each, and only
   // where Hone cannot undo a run, which is then tuned all the same. Give no tolerance with it.
   std::function<StatusOr<double>(const v1::Strategy&)> timer = {};

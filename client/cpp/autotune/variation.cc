@@ -1,7 +1,6 @@
 #include "client/cpp/autotune/variation.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <random>
 
@@ -23,6 +22,11 @@ void MapFloats(std::string& bytes, v1::DType dtype, const auto& map) {
   });
 }
 
+void DropSignsOfZeros(std::string& bytes, v1::DType dtype) {
+  if (dtype != v1::DTYPE_UNSPECIFIED)
+    MapFloats(bytes, dtype, [](double x) { return x == 0 ? 0 : x; });
+}
+
 // The place after the last float that is not zero.
 int64_t EndOfValues(std::string_view bytes, v1::DType dtype) {
   size_t end = bytes.size();
@@ -35,32 +39,6 @@ int64_t EndOfValues(std::string_view bytes, v1::DType dtype) {
   return static_cast<int64_t>(end);
 }
 
-void MixBits(std::string& bytes, size_t element_bytes, std::mt19937_64& random) {
-  for (size_t at = 0; at < bytes.size(); at += element_bytes)
-    bytes[at] = static_cast<char>(at == 0 ? 1 : random() % 2);
-}
-
-bool StartsWithBit(std::string_view bytes, size_t element_bytes) {
-  return (bytes[0] == 0 || bytes[0] == 1) && bytes.find_first_not_of('\0', 1) >= element_bytes;
-}
-
-Status WidenIfFlat(kernels::Gauges& gauges, const Argument& argument, int64_t position) {
-  HONE_ASSIGN_OR_RETURN(const Variety variety, VarietyOf(gauges, argument));
-  if (variety != Variety::kZeros && variety != Variety::kOneValue) return OkStatus();
-  const kernels::Buffer& buffer = argument.buffer;
-  std::string bytes(buffer.bytes, '\0');
-  HONE_RETURN_IF_ERROR(gauges.Copy(bytes.data(), buffer.data, buffer.bytes));
-  std::mt19937_64 random(position);
-  std::uniform_real_distribution<double> share(0.5, 1);
-  if (buffer.dtype != v1::DTYPE_UNSPECIFIED) {  // Most are positive, so that sums do not cancel.
-    MapFloats(bytes, buffer.dtype,
-              [&](double) { return random() % 3 == 0 ? -share(random) : share(random); });
-  } else if (argument.element_bytes > 0 && StartsWithBit(bytes, argument.element_bytes)) {
-    MixBits(bytes, argument.element_bytes, random);
-  }
-  return gauges.Copy(buffer.data, bytes.data(), buffer.bytes);
-}
-
 Status VaryOne(kernels::Gauges& gauges, const Argument& argument, int64_t position,
                const Evidence& evidence) {
   const kernels::Buffer& buffer = argument.buffer;
@@ -68,7 +46,7 @@ Status VaryOne(kernels::Gauges& gauges, const Argument& argument, int64_t positi
   const bool writable = argument.role != Argument::Role::kInput;
   const bool is_float = buffer.dtype != v1::DTYPE_UNSPECIFIED;
   const bool is_padded = variety == Variety::kPadded;
-  const bool scatters = is_float && variety != Variety::kMixed && !is_padded;
+  const bool scatters = is_float && IsFlat(variety);
   const bool scales = is_float && (evidence.idle_output || evidence.silent());
   const bool is_mask = argument.element_bytes == 1 && variety != Variety::kMixed;
   // Whole numbers that a kernel writes may be its locks, and it would wait for ever for a set one.
@@ -87,7 +65,8 @@ Status VaryOne(kernels::Gauges& gauges, const Argument& argument, int64_t positi
   } else if (scales) {
     MapFloats(bytes, buffer.dtype, [factor = share(random)](double x) { return x * factor; });
   }
-  if (sets) MixBits(bytes, argument.element_bytes, random);
+  for (size_t at = 0; sets && at < bytes.size(); at += argument.element_bytes)
+    bytes[at] = static_cast<char>(at == 0 ? 1 : random() % 2);
   // Each by another distance, or an output would still fit its input.
   if (rotates)
     std::ranges::rotate(bytes, bytes.begin() + (position * argument.element_bytes % buffer.bytes));
@@ -96,13 +75,22 @@ Status VaryOne(kernels::Gauges& gauges, const Argument& argument, int64_t positi
 
 }  // namespace
 
+size_t FlatEndOf(std::string sample, const Argument& argument) {
+  const size_t width = std::max(argument.element_bytes, 1);
+  if (sample.size() < width) return 0;
+  DropSignsOfZeros(sample, argument.buffer.dtype);
+  const auto last = sample.rbegin();
+  const auto end = std::mismatch(last + static_cast<ptrdiff_t>(width), sample.rend(), last).first;
+  const size_t bytes = (end - last) / width * width;
+  return bytes > width || sample.ends_with(std::string(width, '\0')) ? bytes : 0;
+}
+
 StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument) {
   const size_t width = std::max(argument.element_bytes, 1);
   HONE_ASSIGN_OR_RETURN(
       std::string sample,
       SampleOf(argument.buffer, std::bind_front(&kernels::Gauges::Copy, &gauges)));
-  if (argument.buffer.dtype != v1::DTYPE_UNSPECIFIED)  // A zero may have either sign.
-    MapFloats(sample, argument.buffer.dtype, [](double x) { return x == 0 ? 0 : x; });
+  DropSignsOfZeros(sample, argument.buffer.dtype);
   if (sample.find_first_not_of('\0') == std::string::npos) return Variety::kZeros;
   const bool repeats = sample.size() > width && sample.starts_with(sample.substr(width));
   if (repeats) return Variety::kOneValue;
@@ -114,22 +102,11 @@ StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument) {
   return EndOfValues(last, argument.buffer.dtype) == 0 ? Variety::kPadded : Variety::kMixed;
 }
 
-StatusOr<bool> HasNans(kernels::Gauges& gauges, const kernels::Buffer& buffer) {
-  if (buffer.dtype == v1::DTYPE_UNSPECIFIED) return false;
-  HONE_ASSIGN_OR_RETURN(std::string sample,
-                        SampleOf(buffer, std::bind_front(&kernels::Gauges::Copy, &gauges)));
-  MapFloats(sample, buffer.dtype, [](double x) { return std::isnan(x) ? 1 : 0; });
-  return EndOfValues(sample, buffer.dtype) > 0;
-}
-
-Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence,
-            Range range) {
+Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence) {
   int64_t position = 0;
   for (const Argument& copy : copies) {
-    if (!copy.is_data() || copy.buffer.bytes == 0) continue;
-    ++position;
-    if (range == Range::kWide) HONE_RETURN_IF_ERROR(WidenIfFlat(gauges, copy, position));
-    HONE_RETURN_IF_ERROR(VaryOne(gauges, copy, position, evidence));
+    if (copy.is_data() && copy.buffer.bytes > 0)
+      HONE_RETURN_IF_ERROR(VaryOne(gauges, copy, ++position, evidence));
   }
   return OkStatus();
 }

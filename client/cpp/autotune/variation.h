@@ -14,20 +14,19 @@ enum class Variety {
   kMixed,
 };
 
+inline bool IsFlat(Variety variety) {
+  return variety == Variety::kZeros || variety == Variety::kOneValue;
+}
+
+// The bytes of the equal elements that a sample of the argument ends in; none if that is only one
+// element, and no zero.
+size_t FlatEndOf(std::string sample, const Argument& argument);
+
 // By a sample of its elements.
 StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument);
 
-// Whether a sample of its elements has a NaN.
-StatusOr<bool> HasNans(kernels::Gauges& gauges, const kernels::Buffer& buffer);
-
-// What an argument of one value throughout is given.
-enum class Range {
-  kNarrow,  // Floats keep their sign and about their size. Zeros become positive.
-  kWide,    // Floats of either sign, and a mix of zeros and ones for a mask or for indices.
-};
-
-// Changes no more than the evidence calls for, since a function may need its input sorted.
-Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence,
-            Range range);
+// Changes no more than the evidence calls for, since a function may need its input sorted, positive
+// or within a range.
+Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence);
 
 }  // namespace hone::internal

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/cpp/autotune/variation.h"
 #include "tuning/family/offer.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
@@ -19,15 +20,22 @@ std::string WhyNoReference(const v1::Trial& trial) {
                      StrategyText(trial.strategy()), trial.failure().cause());
 }
 
+const char* WhyWorthless(const Evidence& evidence) {
+  if (evidence.blank) return "its inputs are all zeros";
+  return evidence.silent() ? "it changes nothing that Hone can see"
+                           : "an input has one value throughout";
+}
+
 }  // namespace
 
 Verifier::Verifier(BoundCandidates& candidates, kernels::Gauges& gauges, const Rules& rules,
-                   const v1::Offer& offer, bool has_reference)
+                   const v1::Offer& offer, bool has_reference, bool is_watched)
     : candidates_(candidates),
       gauges_(gauges),
       rules_(rules),
       offer_(offer),
       has_reference_(has_reference),
+      is_watched_(is_watched),
       default_(SpaceOf(offer)[0]),
       first_(candidates, gauges, rules.tolerance) {}
 
@@ -37,18 +45,15 @@ Status Verifier::MeetReference() {
   HONE_RETURN_IF_ERROR(FindReference());
   HONE_ASSIGN_OR_RETURN(const bool weak, OnAnyRank(first_.evidence().weak()));
   if (!weak) return OkStatus();
+  HONE_RETURN_IF_ERROR(AddSecondCheck());
   const Evidence& evidence = first_.evidence();
-  HONE_RETURN_IF_ERROR(AddTwin(Range::kNarrow));
-  HONE_ASSIGN_OR_RETURN(const bool is_safe, candidates_.FailsSafely());
-  if (evidence.constant && is_safe && !rules_.agree) HONE_RETURN_IF_ERROR(AddTwin(Range::kWide));
-  const auto is_worthless = [](const Twin& twin) { return twin.check->evidence().worthless(); };
-  HONE_ASSIGN_OR_RETURN(const bool worthless, OnAnyRank(evidence.worthless() &&
-                                                        std::ranges::all_of(twins_, is_worthless)));
+  const bool is_empty = evidence.worthless() && (!second_ || second_->evidence().worthless());
+  HONE_ASSIGN_OR_RETURN(const bool worthless,
+                        OnAnyRank(is_empty || (evidence.flat && !is_watched_)));
   if (!worthless) return OkStatus();
   return Refuse({fmt::format("{}, so a wrong candidate would pass; a call on other data is tuned, "
                              "and so is one with the check turned off",
-                             evidence.blank ? "its inputs are all zeros"
-                                            : "it changes nothing that Hone can see"),
+                             WhyWorthless(evidence)),
                  default_});
 }
 
@@ -57,8 +62,8 @@ StatusOr<v1::Trial> Verifier::Verify(const v1::Strategy& strategy) {
   if (trials_.contains(text)) return trials_.at(text);
   StatusOr<v1::Trial> trial = first_.Judge(strategy);
   // Even after a failure, since all ranks must make the same runs.
-  for (auto twin = twins_.begin(); trial.ok() && twin != twins_.end(); ++twin) {
-    StatusOr<v1::Trial> other = twin->check->Judge(strategy);
+  if (trial.ok() && second_) {
+    StatusOr<v1::Trial> other = second_->Judge(strategy);
     if (other.ok() && other->has_failure())
       other->mutable_failure()->mutable_cause()->insert(0, "on other values, ");
     if (!other.ok() || !trial->has_failure()) trial = std::move(other);
@@ -109,34 +114,32 @@ StatusOr<v1::Trial> Verifier::Learn(const v1::Strategy& strategy) {
   return trial;
 }
 
-// None is added if memory is short, or if the reference does not take the other values. Where wide
-// ones give it NaNs, they are outside its domain, and a right candidate may differ.
-Status Verifier::AddTwin(Range range) {
-  Twin& twin = twins_.emplace_back();
-  Status status = Duplicate(twin, range);
+// There is none if memory is short, or if the reference does not take the other values.
+Status Verifier::AddSecondCheck() {
+  Status status = Duplicate();
   HONE_ASSIGN_OR_RETURN(bool failed, OnAnyRank(!status.ok()));
   if (!failed) {
-    twin.check = std::make_unique<Check>(*twin.candidates, gauges_, rules_.tolerance);
-    const StatusOr<v1::Trial> trial = twin.check->Learn(default_);
+    const StatusOr<v1::Trial> trial =
+        second_.emplace(*twin_, gauges_, rules_.tolerance).Learn(default_);
     status = trial.status();
     HONE_ASSIGN_OR_RETURN(failed, OnAnyRank(!trial.ok() || trial->has_failure()));
   }
-  if (!failed && range == Range::kWide) {
-    HONE_ASSIGN_OR_RETURN(failed, twin.check->ExpectsNans());
-  }
-  if (failed) twins_.pop_back();
+  if (!failed) return OkStatus();
+  second_.reset();
+  twin_.reset();
+  copies_.clear();
   return absl::IsInternal(status) || absl::IsCancelled(status) ? status : OkStatus();
 }
 
-Status Verifier::Duplicate(Twin& twin, Range range) {
+Status Verifier::Duplicate() {
   const auto copy = [&](const kernels::Buffer& buffer) -> StatusOr<void*> {
     HONE_ASSIGN_OR_RETURN(Snapshot taken, Snapshot::Take(gauges_, buffer));
     if (taken.buffer().on_gpu != buffer.on_gpu) return absl::ResourceExhaustedError("no room");
-    return twin.memory.emplace_back(std::move(taken)).buffer().data;
+    return copies_.emplace_back(std::move(taken)).buffer().data;
   };
-  HONE_ASSIGN_OR_RETURN(twin.candidates, candidates_.Duplicate(copy));
+  HONE_ASSIGN_OR_RETURN(twin_, candidates_.Duplicate(copy));
   HONE_ASSIGN_OR_RETURN(const std::vector<Argument> originals, candidates_.Arguments(default_));
-  HONE_ASSIGN_OR_RETURN(std::vector<Argument> copies, twin.candidates->Arguments(default_));
+  HONE_ASSIGN_OR_RETURN(std::vector<Argument> copies, twin_->Arguments(default_));
   // A library's copy of a tensor may share its memory.
   std::erase_if(copies, [&](const Argument& each) {
     return std::ranges::any_of(originals, [&](const Argument& original) {
@@ -144,7 +147,7 @@ Status Verifier::Duplicate(Twin& twin, Range range) {
     });
   });
   HONE_RETURN_IF_ERROR(gauges_.Wait());
-  return Vary(gauges_, copies, first_.evidence(), range);
+  return Vary(gauges_, copies, first_.evidence());
 }
 
 StatusOr<bool> Verifier::OnAnyRank(bool holds) const {

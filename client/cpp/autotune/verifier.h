@@ -1,9 +1,6 @@
 #pragma once
 
-#include <list>
-
 #include "client/cpp/autotune/check.h"
-#include "client/cpp/autotune/variation.h"
 #include "hone/v1/lease.pb.h"
 
 namespace hone::internal {
@@ -18,15 +15,16 @@ struct Refusal {
 // Tells a caller's right candidates from its wrong ones, and leaves the arguments as they were.
 //
 // The reference is the caller's, or else the first candidate that can be run. Where the call's own
-// values could hide a mistake, each candidate is also checked on copies with others.
+// values could hide a mistake, each candidate is also checked on a copy with others.
 //
 // What it cannot check or undo fails with kFailedPrecondition, and leaves a refusal. kInternal
 // means that a candidate has made the device unusable.
 class Verifier {
  public:
-  // All that these refer to must outlive it.
+  // All that these refer to must outlive it. `is_watched` says that a Watch will notice when flat
+  // inputs get other values.
   Verifier(BoundCandidates& candidates, kernels::Gauges& gauges, const Rules& rules,
-           const v1::Offer& offer, bool has_reference);
+           const v1::Offer& offer, bool has_reference, bool is_watched);
 
   // It comes before any Verify, and does its work once. After a failure, nothing else may be
   // called.
@@ -50,17 +48,10 @@ class Verifier {
   StatusOr<bool> OnAnyRank(bool holds) const;
 
  private:
-  // A copy of the call, with other values.
-  struct Twin {
-    std::vector<Snapshot> memory;  // Of its arguments, unless `candidates` has its own.
-    std::unique_ptr<BoundCandidates> candidates;
-    std::unique_ptr<Check> check;
-  };
-
   Status FindReference();
   StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
-  Status AddTwin(Range range);
-  Status Duplicate(Twin& twin, Range range);
+  Status AddSecondCheck();
+  Status Duplicate();
   Status Refuse(Refusal refusal);
 
   BoundCandidates& candidates_;
@@ -68,11 +59,14 @@ class Verifier {
   const Rules& rules_;
   const v1::Offer& offer_;
   const bool has_reference_;
+  const bool is_watched_;
 
   v1::Strategy default_;
   bool met_ = false;
   Check first_;
-  std::list<Twin> twins_;
+  std::vector<Snapshot> copies_;  // The memory of the twin's arguments, unless it has its own.
+  std::unique_ptr<BoundCandidates> twin_;
+  std::optional<Check> second_;
   std::map<std::string, v1::Trial> trials_;  // By the strategy's text.
   std::optional<Refusal> refusal_;
 };

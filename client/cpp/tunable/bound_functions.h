@@ -24,6 +24,28 @@ struct Functions {
       writes;  // Empty unless the caller has said.
 };
 
+// What the caller has declared as written, if it has, and the arguments that are tensors.
+template <typename... Args>
+std::vector<Argument> TensorsOf(const std::function<std::vector<kernels::Buffer>(Args&...)>& writes,
+                                std::type_identity_t<Args&>... args) {
+  std::vector<Argument> found;
+  if (writes) {
+    for (const kernels::Buffer& buffer : writes(args...))
+      found.push_back({fmt::format("buffer {}", found.size() + 1), buffer});
+  }
+  int position = 0;
+  [[maybe_unused]] const auto add = [&]<typename Arg>(Arg& argument) {
+    ++position;
+    if constexpr (Tensor<Arg>) {
+      found.push_back(ArgumentOf(std::as_const(argument), fmt::format("argument {}", position)));
+      if (writes || !(WritableView<Arg> || WritableReference<Arg>)) return;
+      found.back().role = WritableView<Arg> ? Argument::Role::kOutput : Argument::Role::kOwned;
+    }
+  };
+  (add.template operator()<Args>(args), ...);
+  return found;
+}
+
 template <typename Result, typename... Args>
 class BoundFunctions final : public BoundCandidates {
  public:
@@ -39,20 +61,8 @@ class BoundFunctions final : public BoundCandidates {
   StatusOr<std::vector<Argument>> Arguments(const v1::Strategy&) override {
     if (!undoable_) undoable_ = functions_.writes ? OkStatus() : CheckUndoable();
     HONE_RETURN_IF_ERROR(*undoable_);
-    std::vector<Argument> found;
-    if (functions_.writes) {
-      for (const kernels::Buffer& buffer : std::apply(functions_.writes, args_))
-        found.push_back({fmt::format("buffer {}", found.size() + 1), buffer});
-    }
-    ForEachArgument([&]<typename Arg, size_t kPosition>(Arg& argument) {
-      if constexpr (Tensor<Arg>) {
-        found.push_back(
-            ArgumentOf(std::as_const(argument), fmt::format("argument {}", kPosition + 1)));
-        if (functions_.writes || !(WritableView<Arg> || WritableReference<Arg>)) return;
-        found.back().role = WritableView<Arg> ? Argument::Role::kOutput : Argument::Role::kOwned;
-      }
-    });
-    return found;
+    return std::apply([&](Args&... args) { return TensorsOf<Args...>(functions_.writes, args...); },
+                      args_);
   }
 
   StatusOr<std::unique_ptr<BoundCandidates>> Duplicate(const Copier& copy) override {

@@ -229,9 +229,14 @@ class Tunable<R(Args...), Generator> {
         internal::AppendKey(memo, std::array{buffer.bytes});
     }
     const std::string_view text(memo.data(), memo.size());
-    if (PickPtr known = tuner->Find(text)) return known;
+    PickPtr known = tuner->Find(text);
+    if (known && (!known->watch || known->watch->Rests(stream))) return known;
+    std::vector<internal::Argument> tensors = internal::TensorsOf<Args...>(writes_, args...);
+    if (known && !contest_.rules.agree && known->watch->Covers(tensors, stream).value_or(false))
+      return known;
 
     Contest contest = contest_;
+    contest.tensors = std::move(tensors);
     contest.key = internal::AttributesOf(key);
     contest.stream = stream;
     contest.sizes = text.substr(key_end);

@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import functools
 import itertools
 import re
 import time
@@ -15,6 +16,7 @@ from hone._generators import Generators
 from hone._native import View
 from hone._retained import RetainedResults
 from hone._values import Collector
+from hone._watch import Locator, Watch
 from hone.client import Client, Level, shared
 from hone.errors import FailedPreconditionError, UntunableError
 from hone.keys import digest
@@ -46,6 +48,7 @@ class Rules:
     client: Client | None = None
     home: str = ""  # The module that has applied the decorator.
     has_timer: bool = False  # Where a run cannot be undone, `BoundCandidates.time_us` takes over.
+    one_kernel: bool = False  # The candidates are its configs.
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class Contest:
     code: str
     sizes: str
     program: str
+    views: Sequence[View | None]
     memo: str
     rules: Rules
     has_reference: bool
@@ -73,6 +77,7 @@ class Outcome(Generic[S]):
     until: float  # By time.monotonic. A default may stand in for a moment only.
     elsewhere_until: float  # Until then, it also runs in the first call at any other sizes.
     trials: list[tuple[S, float, str]]  # With the time, and the failure if there was one.
+    watch: Watch | None  # If any, the winner serves only the calls that this covers.
 
 
 def new_identity() -> int:
@@ -116,10 +121,6 @@ class BoundCandidates(abc.ABC, Generic[S]):
         """The tensors that it might write, and that are no arguments."""
         return ()
 
-    def fails_safely(self) -> bool:
-        """Whether a value out of its range only makes a run raise."""
-        return False
-
     def memory_of(self, tensor: Any) -> Any:
         """The tensor that trials use for one of the call's."""
         return tensor
@@ -147,12 +148,20 @@ class BoundCandidates(abc.ABC, Generic[S]):
         lacks = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
         return "memory" if lacks else "error"
 
-    def place(self) -> tuple[int, int]:
-        """The GPU that the work goes to, or -1, and the stream."""
+    def locator(self) -> Locator:
+        """It outlives the call, and holds none of its arguments."""
         for tensor in itertools.chain(*self._tensors.values()):
             if (gpu := view_of(tensor).gpu) >= 0:
-                return gpu, framework_of(tensor).stream(gpu)
-        return -1, 0
+                return functools.partial(_place_on, framework_of(tensor), gpu)
+        return lambda: (-1, 0)
+
+    def place(self) -> tuple[int, int]:
+        """The GPU that the work goes to, or -1, and the stream."""
+        return self.locator()()
+
+    def views(self) -> Sequence[View | None]:
+        """Of the tensors that a watch may read."""
+        return ()
 
     def choose(
         self,
@@ -172,6 +181,7 @@ class BoundCandidates(abc.ABC, Generic[S]):
             code=code,
             sizes=digest(_spelled(sizes)),
             program=program() + digest(ascii(state)),
+            views=self.views() if self._rules.check else (),
             memo=f"{identity} {gpu} {key}",
             rules=self._rules,
             has_reference=has_reference,
@@ -182,13 +192,14 @@ class BoundCandidates(abc.ABC, Generic[S]):
         self._draws = bool(_DRAWS.search(ascii(state)))
         try:
             with self.trials():
-                winner, values, source, time_us, took, left, trials = session.choose(contest, self)
+                chosen = session.choose(contest, self)
         except FailedPreconditionError as error:
             if self._first_error is None:
                 raise
             raise self._first_error from error
         finally:
             self._first_error = None  # Its traceback holds the call's tensors.
+        winner, values, source, time_us, took, left, trials, watch = chosen
         return Outcome(
             self.strategy(winner, values),
             source,
@@ -197,6 +208,7 @@ class BoundCandidates(abc.ABC, Generic[S]):
             time.monotonic() + left[0],
             time.monotonic() + left[1],
             [(self.strategy(name, values), us, why) for name, values, us, why in trials],
+            Watch(watch, self.locator(), bool(self._rules.agree)) if watch else None,
         )
 
     def bind(self, name: str, parameters: dict[str, int]) -> Callable[[], object]:
@@ -255,6 +267,10 @@ class BoundCandidates(abc.ABC, Generic[S]):
     def failed(self, error: Exception) -> tuple[str, str]:
         self._first_error = self._first_error or error
         return self.kind_of(error), ascii(f"{type(error).__name__}: {error}")[1:-1]
+
+
+def _place_on(framework: Framework, gpu: int) -> tuple[int, int]:
+    return gpu, framework.stream(gpu)
 
 
 def _spelled(sizes: object) -> str:

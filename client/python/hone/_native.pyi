@@ -34,6 +34,14 @@ class View:
         /,
     ) -> None: ...
 
+class Watch:
+    """See client/cpp/autotune/watch.h. `gpu` is negative on the host."""
+
+    places: list[int]
+    distrusts_captures: bool
+    def rests(self, gpu: int, stream: int, /) -> bool: ...
+    def covers(self, views: Sequence[View | None], gpu: int, stream: int, /) -> bool: ...
+
 class Plan:
     superseded: bool
     def answer(self) -> dict[str, Any]: ...
@@ -159,5 +167,6 @@ class Session:
         float,
         tuple[float, float],
         list[tuple[str, dict[str, int], float, str]],
+        Watch | None,
     ]:
-        """The pick, its source, its and its tune's time, how long it holds, and the trials."""
+        """The pick, its source, its and its tune's time, how long it holds, trials and watch."""

@@ -15,10 +15,12 @@ import triton
 from hone._candidates import BoundCandidates, Entry, Outcome, Role, Rules, new_identity
 from hone._code import code_of
 from hone._frameworks import is_buffer
+from hone._native import View
 from hone._stand_ins import records_gradients
 from hone._triton_compiler import compile_all
 from hone._triton_internals import COMPILE_ERRORS, compilers_variables
 from hone._triton_ir import read_only_arguments, writes_through_addresses
+from hone._watch import Locator, views_of
 from hone.errors import InvalidArgumentError, UntunableError
 from hone.keys import digest, loose_text_of, name_of, shortened
 
@@ -78,6 +80,11 @@ class TunedKernel:
 
 def _driver() -> Any:
     return triton.runtime.driver.active
+
+
+def _current_place() -> tuple[int, int]:
+    gpu = _driver().get_current_device()
+    return gpu, _driver().get_current_stream(gpu)
 
 
 def _text_of(value: Any) -> str:
@@ -150,11 +157,11 @@ class Configs(BoundCandidates[Config]):
             found["configs"] = digest(str([*map(_label_of, self._listed)]))
         return {shortened(name): shortened(text) for name, text in found.items()}
 
-    def place(self) -> tuple[int, int]:
-        if not self.kernel.compiles:
-            return -1, 0
-        gpu = _driver().get_current_device()
-        return gpu, _driver().get_current_stream(gpu)
+    def locator(self) -> Locator:
+        return _current_place if self.kernel.compiles else lambda: (-1, 0)
+
+    def views(self) -> Sequence[View | None]:
+        return views_of((*self.args, *self.kwargs.values()))
 
     def entries(self) -> list[Entry]:
         return [(name, {n: [v] for n, v in numbers}, 0, 0) for name, numbers in self._configs]

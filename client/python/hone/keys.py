@@ -8,7 +8,7 @@ import itertools
 import logging
 import numbers
 import operator
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from types import FunctionType, ModuleType
 from typing import Any, SupportsIndex
 
@@ -24,6 +24,7 @@ _MOST_AXES = 8  # A longer tuple is data, and no shape.
 _MOST_HOLDERS = 64
 _MOST_MEMBERS = 64
 _SCALAR, _CONTAINER, _OBJECT = object(), object(), object()
+_NUMBERS = int, float
 _PLAIN = int, float, str
 _NO_DATA = type, ModuleType, FunctionType, logging.Logger
 
@@ -80,7 +81,18 @@ def sizes_of(value: Any) -> Hashable:
     if not value or is_tensor(value[0]) or (isinstance(value, tuple) and len(value) <= _MOST_AXES):
         return tuple(map(sizes_of, value))
     rows = [len(row) for row in (value[0], value[-1]) if isinstance(row, tuple | list)]
-    return len(value), *rows, *sizes_within(value)
+    return len(value), *rows, *_sole_number_in(value), *sizes_within(value)
+
+
+def _sole_number_in(values: Any) -> tuple[Hashable, ...]:
+    """If it, or its last row, repeats one number, as in a warm-up."""
+    if isinstance(values[-1], tuple | list) and values[-1]:
+        values = values[-1]
+    last, step = values[-1], len(values) // _MOST_MEMBERS + 1
+    if len(values) == 1 or last.__class__ not in _NUMBERS:
+        return ()
+    repeats = all(each.__class__ is last.__class__ and each == last for each in values[::step])
+    return (last,) if repeats else ()
 
 
 def may_hold_sizes(value: Any) -> bool:
@@ -89,7 +101,23 @@ def may_hold_sizes(value: Any) -> bool:
 
 def sizes_within(value: Any) -> list[Hashable]:
     """Only tensors and flags count there: a number may be a counter, and a list a log."""
-    sizes: list[Hashable] = []
+    return [*map(sizes_of, _tensors_and_flags_in(value))]
+
+
+def tensors_within(values: Iterable[Any]) -> list[Any]:
+    """Those among the values, and then those that `sizes_within` finds in the others."""
+    tensors, held = [], []
+    for value in values:
+        kind = _kind_of(value.__class__)
+        if isinstance(kind, Framework):
+            tensors.append(value)
+        elif kind is _CONTAINER or kind is _OBJECT:
+            held += [each for each in _tensors_and_flags_in(value) if each.__class__ is not bool]
+    return tensors + held
+
+
+def _tensors_and_flags_in(value: Any) -> list[Any]:
+    found = []
     holders = [value]
     for holder in itertools.islice(holders, _MOST_HOLDERS):
         is_row = isinstance(holder, tuple | list)
@@ -108,8 +136,8 @@ def sizes_within(value: Any) -> list[Hashable]:
             elif kind is _OBJECT:
                 holders.append(member)
             elif member.__class__ is bool or isinstance(kind, Framework):
-                sizes.append(sizes_of(member))
-    return sizes
+                found.append(member)
+    return found
 
 
 @functools.lru_cache(maxsize=1024)

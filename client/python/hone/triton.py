@@ -14,6 +14,7 @@ from hone._candidates import Agree, Outcome, Rules
 from hone._picks import Picks, without_numbers
 from hone._seams import ledger, picks
 from hone._triton_configs import Config, Configs, TunedKernel
+from hone._watch import Watch
 from hone.client import Client, Level
 from hone.errors import InvalidArgumentError
 from hone.keys import loose_text_of, sizes_of
@@ -24,9 +25,11 @@ __all__ = ["Autotuner", "autotune"]
 class _Pick:
     """What a call runs, and the entry of Triton's `cache` behind that."""
 
-    def __init__(self, config: Config, key: Hashable, cached: Config) -> None:
+    def __init__(
+        self, config: Config, key: Hashable, cached: Config, watch: Watch | None = None
+    ) -> None:
         self.config, self.options = config, config.all_kwargs()
-        self.key, self.cached = key, cached
+        self.key, self.cached, self.watch = key, cached, watch
 
 
 class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
@@ -71,7 +74,11 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
             elif value.__class__ is not float or name in self._constants:
                 call.append((getattr(value, "dtype", None), sizes_of(value)))
         pick = self._picks.find(sizes := tuple(call))
-        if pick is None or self.cache.get(pick.key) is not pick.cached:
+        if (
+            pick is None
+            or self.cache.get(pick.key) is not pick.cached
+            or (pick.watch is not None and not pick.watch.covers(args, kwargs))
+        ):
             return self._choose(sizes, args, kwargs)
         return pick
 
@@ -96,7 +103,7 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         if found and found.cached is cached:
             return found
         outcome = self._tune(key, call, named, args, kwargs)
-        pick = _Pick(outcome.winner, key, self.cache[key])
+        pick = _Pick(outcome.winner, key, self.cache[key], outcome.watch)
         self._picks.keep(call, kin, pick, outcome.until, outcome.elsewhere_until)
         return pick
 
@@ -162,11 +169,10 @@ def autotune(
     With `do_bench`, or on another vendor's GPU, Triton tunes by itself. `warmup`, `rep`,
     `use_cuda_graph` and `cache_results` matter only then.
     """
+    options = scratch, varying, rtol, atol, check, wait, level, warm, agree, same_sizes, client
     return functools.partial(
         Autotuner,
-        rules=Rules(
-            scratch, varying, rtol, atol, check, wait, level, warm, agree, same_sizes, client
-        ),
+        rules=Rules(*options, one_kernel=True),
         configs=configs,
         key=key,
         prune_configs_by=prune_configs_by,

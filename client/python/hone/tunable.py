@@ -8,7 +8,7 @@ import sys
 import types
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from hone._bindings import Bindings
 from hone._callables import Callables, Candidate, Condition, Priority
@@ -19,6 +19,7 @@ from hone._journal import ImportNeeded, Journal
 from hone._native import take_anchored
 from hone._picks import Picks, without_numbers
 from hone._stand_ins import records_gradients
+from hone._watch import Watch
 from hone.client import Client, Level
 from hone.errors import InvalidArgumentError
 from hone.keys import attributes_of, digest, layout_of, loose_text_of, name_of, shortened, sizes_of
@@ -48,6 +49,12 @@ class Choice:
     source: str
     time_us: float
     trials: tuple[Trial, ...]
+
+
+class _Pick(NamedTuple):
+    run: Callable[..., Any]
+    choice: Choice
+    watch: Watch | None
 
 
 def _numbered(name: str, given: Iterable[Any]) -> dict[int, object]:
@@ -87,7 +94,7 @@ class Tunable(Generic[R]):
         self._key = key if callable(key) else self._key_of_names(key)
         self._candidates: dict[str, Candidate] = {}
         self._varying = {self._position_of(argument) for argument in rules.varying}
-        self._picks: Picks[tuple[Callable[..., R], Choice]] = Picks()
+        self._picks: Picks[_Pick] = Picks()
         self._bindings: Bindings | None = None
         self._code = ""  # As at the first call. A global that counts calls must not change the key.
         self._identity = new_identity()
@@ -122,11 +129,11 @@ class Tunable(Generic[R]):
         find = self._find
         if _is_compiling():  # It must not follow a call into the tuner.
             find = sys.modules["torch"].compiler.disable(find)
-        return find(args, kwargs)[0](*args, **kwargs)
+        return find(args, kwargs).run(*args, **kwargs)  # type: ignore[no-any-return]
 
     def choose(self, *args: Any, **kwargs: Any) -> Choice:
         """The candidate that a call would run. It leaves the arguments as they were."""
-        return self._find(args, kwargs)[1]
+        return self._find(args, kwargs).choice
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -164,9 +171,7 @@ class Tunable(Generic[R]):
                 names[place] = name
         return names
 
-    def _find(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Callable[..., R], Choice]:
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Pick:
         take_anchored()
         key = self._key(*args, **kwargs)
         given = (*args, *kwargs.values())
@@ -186,7 +191,7 @@ class Tunable(Generic[R]):
         except TypeError:  # The key holds a list.
             frozen = str(attributes_of(key))
             found = self._picks.find(call := (frozen, sizes, bindings.digest, *kinds))
-        if found:
+        if found and (found.watch is None or found.watch.covers(args, kwargs)):
             return found
         kin = frozen, without_numbers(sizes), *kinds
         if not (found := self._picks.find_if_new(call, kin)):
@@ -238,12 +243,13 @@ class Tunable(Generic[R]):
                 load()
 
 
-def _pick_of(outcome: Outcome[tuple[Candidate, dict[str, Any]]]) -> tuple[Any, Choice]:
+def _pick_of(outcome: Outcome[tuple[Candidate, dict[str, Any]]]) -> _Pick:
     winner, parameters = outcome.winner
     trials = tuple(Trial(c.name, p, us, failure) for (c, p), us, failure in outcome.trials)
-    return (
+    return _Pick(
         functools.partial(winner.function, **parameters) if parameters else winner.function,
         Choice(winner.name, parameters, outcome.source, outcome.time_us, trials),
+        outcome.watch,
     )
 
 

@@ -101,13 +101,6 @@ StatusOr<std::unique_ptr<BoundCandidates>> PythonCandidates::Duplicate(const Cop
   return duplicate;
 }
 
-StatusOr<bool> PythonCandidates::FailsSafely() {
-  bool is_safe = false;
-  HONE_RETURN_IF_ERROR(Guarded(
-      Whose::kCallers, [&] { is_safe = nb::cast<bool>(candidates_.attr("fails_safely")()); }));
-  return is_safe;
-}
-
 void PythonCandidates::PoisonFreeMemory() {
   // It fails if memory is short, and has by then overwritten what was free.
   Guarded(Whose::kCandidates, [&] { candidates_.attr("poison_free_memory")(); }).IgnoreError();

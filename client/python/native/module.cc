@@ -23,6 +23,7 @@
 #include "client/python/native/message.h"
 #include "client/python/native/once.h"
 #include "client/python/native/router.h"
+#include "client/python/native/watch.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/names.h"
 #include "tuning/problem/text.h"
@@ -54,7 +55,8 @@ Rules RulesOf(nb::handle given) {
               .level = EnumNamed<v1::Level>(
                   "level", Field<std::optional<std::string>>(given, "level").value_or("")),
               .timing_mode = ModeOf(Field<bool>(given, "warm")),
-              .same_sizes = Field<bool>(given, "same_sizes")};
+              .same_sizes = Field<bool>(given, "same_sizes"),
+              .one_kernel = Field<bool>(given, "one_kernel")};
   if (!Field<bool>(given, "check")) rules.tolerance.reset();
   return rules;
 }
@@ -224,7 +226,8 @@ class Session {
                     .has_reference = Field<bool>(given, "has_reference"),
                     .rules = RulesOf(rules),
                     .sizes = Field<std::string>(given, "sizes"),
-                    .program = Field<std::string>(given, "program")};
+                    .program = Field<std::string>(given, "program"),
+                    .tensors = TensorsOf(Field<std::vector<std::optional<View>>>(given, "views"))};
     const nb::object agree = rules.attr("agree");
     if (!agree.is_none())
       contest.rules.agree = [&](std::span<double> numbers) {
@@ -249,7 +252,8 @@ class Session {
     const auto left = [](Clock::time_point end) { return Seconds(end - Clock::now()).count(); };
     return nb::make_tuple(pick->strategy.name(), ParametersOf(pick->strategy), NameOf(pick->source),
                           pick->time_us, pick->tune_seconds,
-                          nb::make_tuple(left(pick->until), left(pick->elsewhere_until)), trials);
+                          nb::make_tuple(left(pick->until), left(pick->elsewhere_until)), trials,
+                          pick->watch);
   }
 
  private:
@@ -324,6 +328,7 @@ void Define(nb::module_& module) {
   DefineArrays(module);
   DefineArtifacts(module);
   DefineRouter(module);
+  DefineWatch(module);
 
   nb::class_<Session>(module, "Session")
       .def(nb::init<const std::vector<std::string>&>())

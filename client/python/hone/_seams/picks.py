@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from hone._candidates import BoundCandidates, Entry, Outcome, Rules
 from hone._seams import ledger
+from hone._watch import Locator
 from hone.errors import UntunableError
 from hone.keys import digest, shortened
 
@@ -48,8 +49,8 @@ class Timed(BoundCandidates[int]):
         note(outcome, (checksum, attributes))
         return outcome
 
-    def place(self) -> tuple[int, int]:
-        return self._place
+    def locator(self) -> Locator:
+        return lambda: self._place
 
     def entries(self) -> list[Entry]:
         if self._timer is None:

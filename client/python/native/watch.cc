@@ -1,0 +1,51 @@
+#include "client/python/native/watch.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include "client/python/native/errors.h"
+#include "client/python/native/launch.h"
+
+namespace hone::python {
+namespace {
+
+using internal::Argument;
+using internal::Watch;
+
+Watch::Stream StreamOf(int gpu, uintptr_t stream) {
+  return gpu < 0 ? Watch::Stream() : std::bit_cast<kernels::Stream>(stream);
+}
+
+bool Rests(Watch& watch, int gpu, uintptr_t stream) {
+  const OnGpu entered(gpu);
+  return watch.Rests(StreamOf(gpu, stream));
+}
+
+bool Covers(Watch& watch, const std::vector<std::optional<View>>& views, int gpu,
+            uintptr_t stream) {
+  const std::vector<Argument> tensors = TensorsOf(views);
+  const auto look = [&] { return watch.Covers(tensors, StreamOf(gpu, stream)); };
+  const OnGpu entered(gpu);
+  return ValueOrRaise(gpu < 0 ? look() : Blocking(look));
+}
+
+}  // namespace
+
+std::vector<Argument> TensorsOf(const std::vector<std::optional<View>>& views) {
+  std::vector<Argument> tensors(views.size());
+  for (size_t i = 0; i < views.size(); ++i) {
+    if (const std::optional<View>& view = views[i])
+      tensors[i] = {"", view->Span(), Argument::Role::kEither, static_cast<int>(view->itemsize)};
+  }
+  return tensors;
+}
+
+void DefineWatch(nb::module_& module) {
+  nb::class_<Watch>(module, "Watch")
+      .def_prop_ro("places", &Watch::places)
+      .def_prop_ro("distrusts_captures", &Watch::distrusts_captures)
+      .def("rests", Rests)
+      .def("covers", Covers);
+}
+
+}  // namespace hone::python

@@ -1,0 +1,159 @@
+"""A winner that has passed on flat data is checked again when real data comes."""
+
+import functools
+import time
+import warnings
+
+import numpy as np
+import pytest
+from things import Box, noise
+
+import hone
+
+pytestmark = pytest.mark.filterwarnings("ignore::hone.HoneWarning")
+
+ZEROS, ONES, REAL = np.zeros(100, "f4"), np.ones(100, "f4"), 3 * noise(100)
+TOKENS = np.arange(1, 101)
+
+
+@pytest.fixture(autouse=True)
+def _show_the_gpu(hone):
+    del hone.variables["CUDA_VISIBLE_DEVICES"]
+
+
+@pytest.fixture
+def torch():
+    module = pytest.importorskip("torch")
+    if not module.cuda.is_available():
+        pytest.skip("there is no GPU")
+    return module
+
+
+@pytest.fixture(params=["host", "gpu"])
+def place(request):
+    """Gives a copy of an array."""
+    if request.param == "host":
+        return np.copy
+    return functools.partial(request.getfixturevalue("torch").tensor, device="cuda")
+
+
+@pytest.fixture
+def tuned(client):
+    """Gives a function that is slowly right, with a quick rival."""
+
+    def tune(right, rival):
+        def default(*args):
+            time.sleep(0.005)
+            return right(*args)
+
+        return hone.autotune(key=[], candidates={"rival": rival}, client=client)(default)
+
+    return tune
+
+
+def without_tail(x):
+    y = 2 * x
+    y[64:] = 0
+    return y
+
+
+def accumulate(out, x):
+    out += x
+    return 0
+
+
+def overwrite(out, x):
+    out[:] = x
+    return 0
+
+
+def answer(function, place, arrays):
+    args = [*map(place, arrays)]
+    result = function(*args)
+    return (args[0] if isinstance(result, int) else result).tolist()
+
+
+MISTAKES = {  # The right function, a wrong one, a warm-up's arguments and the real ones.
+    "relu": (lambda x: x.clip(0), lambda x: +x, [ZEROS], [REAL]),
+    "clip": (lambda x: x.clip(-1, 1), lambda x: +x, [ONES], [REAL]),
+    "another value": (abs, lambda x: +x, [ONES], [-ONES]),
+    "signed zeros": (abs, lambda x: +x, [0 * REAL], [REAL]),
+    "beside weights": (lambda x, w: abs(x) * w, lambda x, w: x * w, [ZEROS, REAL], [REAL, REAL]),
+    "indices": (lambda x, i: x[i], lambda x, i: x[0 * i], [REAL, 0 * TOKENS], [REAL, TOKENS - 1]),
+    "mask": (lambda x, m: x * m, lambda x, m: x * m**0, [REAL, TOKENS**0], [REAL, TOKENS % 2]),
+    "absorbed": (lambda x, m: 2 * x + m, lambda x, m: x + m, [REAL, ONES * -1e9], [REAL, ZEROS]),
+    "nan": (lambda x: 2 * x, lambda x: 3 * x, [ZEROS + np.nan], [REAL]),
+    "padding": (lambda x: 2 * x, without_tail, [TOKENS * (TOKENS < 9)], [TOKENS * (TOKENS < 90)]),
+    "accumulator": (accumulate, overwrite, [ZEROS, REAL], [REAL, REAL]),
+}
+
+
+@pytest.mark.parametrize("kind", MISTAKES)
+def test_a_mistake_that_a_warm_up_hides_gives_no_wrong_result(tuned, place, kind):
+    right, wrong, flat, real = MISTAKES[kind]
+    for _ in ("this process", "the next"):
+        function = tuned(right, wrong)
+        assert function.choose(*map(place, flat)).name == "rival"
+        for _ in range(100):
+            answer(function, place, flat)
+        assert answer(function, place, real) == answer(right, place, real)
+    assert answer(tuned(right, wrong), place, real) == answer(right, place, real)
+
+
+def test_a_right_winner_stays_and_its_watch_ends(tuned, place, client):
+    function = tuned(lambda x: 2 * x, lambda x: x + x)
+    assert [function.choose(place(x)).name for x in (ZEROS, ONES, REAL, ZEROS)] == ["rival"] * 4
+    assert client.stats().tunes == 1
+
+
+@pytest.mark.parametrize(
+    ("wrap", "unwrap"),
+    [
+        (lambda x: [x], lambda x: x[0]),
+        (lambda x: {"batch": (x,)}, lambda x: x["batch"][0]),
+        (Box, lambda x: x.content),
+        (lambda x: np.ma.array(x, mask=TOKENS % 2), lambda x: x.data),
+        (lambda x: pytest.importorskip("pandas").DataFrame(x), lambda x: x[0].to_numpy()),
+        (np.ndarray.tolist, np.array),
+        (lambda x: [[round(v) for v in x]], lambda x: np.array(x[0])),
+    ],
+    ids=["list", "dict", "object", "masked", "frame", "floats", "rows"],
+)
+def test_a_warm_up_inside_another_object_hides_nothing(tuned, wrap, unwrap):
+    function = tuned(lambda x: abs(unwrap(x)), lambda x: +unwrap(x))
+    for x in (ONES, ONES, REAL):
+        assert function(wrap(x)).tolist() == abs(unwrap(wrap(x))).tolist()
+
+
+def test_a_long_warm_up_in_one_buffer_is_watched_to_its_end(tuned):
+    function, x = tuned(abs, lambda x: +x), np.zeros(100_000)
+    for _ in range(1000):
+        function(x)
+    x[:] = noise(100_000)
+    assert function(x).min() >= 0
+
+
+def test_a_step_that_fills_a_tensor_is_checked_only_at_first(tuned):
+    function = tuned(lambda x, t: x * t, lambda x, t: t * x)
+    choices = [function.choose(REAL, ONES * step) for step in range(30)]
+    assert {choice.name for choice in choices} == {"rival"}
+    assert len({*map(id, choices)}) < 10
+
+
+@pytest.mark.parametrize(("warm_up", "rival"), [(ZEROS, lambda x: +x), (REAL, lambda x: x.abs())])
+def test_a_graph_gets_no_winner_that_has_seen_only_a_warm_up(torch, client, warm_up, rival):
+    def default(x):
+        torch.cuda._sleep(100_000)
+        return x.abs()
+
+    function = hone.autotune(key=[], candidates={"rival": rival}, client=client)(default)
+    x = torch.tensor(warm_up, device="cuda")
+    assert [function.choose(x).name for _ in range(200)] == ["rival"] * 200
+    graph = torch.cuda.CUDAGraph()
+    with warnings.catch_warnings(record=True) as heard, torch.cuda.graph(graph):
+        warnings.simplefilter("always", hone.HoneWarning)
+        y, captured = function(x), function.choose(x).name
+    x.copy_(torch.tensor(REAL))
+    graph.replay()
+    assert y.tolist() == abs(REAL).tolist()
+    assert (captured, len(heard)) == (("default", 1) if warm_up is ZEROS else ("rival", 0))
