@@ -74,10 +74,10 @@ def answer(function, place, arrays):
 
 
 MISTAKES = {  # The right function, a wrong one, a warm-up's arguments and the real ones.
-    "relu": (lambda x: x.clip(0), lambda x: +x, [ZEROS], [REAL]),
-    "clip": (lambda x: x.clip(-1, 1), lambda x: +x, [ONES], [REAL]),
-    "another value": (abs, lambda x: +x, [ONES], [-ONES]),
-    "signed zeros": (abs, lambda x: +x, [0 * REAL], [REAL]),
+    "relu": (lambda x: x.clip(0), lambda x: 1 * x, [ZEROS], [REAL]),
+    "clip": (lambda x: x.clip(-1, 1), lambda x: 1 * x, [ONES], [REAL]),
+    "another value": (abs, lambda x: 1 * x, [ONES], [-ONES]),
+    "signed zeros": (abs, lambda x: 1 * x, [0 * REAL], [REAL]),
     "beside weights": (lambda x, w: abs(x) * w, lambda x, w: x * w, [ZEROS, REAL], [REAL, REAL]),
     "indices": (lambda x, i: x[i], lambda x, i: x[0 * i], [REAL, 0 * TOKENS], [REAL, TOKENS - 1]),
     "mask": (lambda x, m: x * m, lambda x, m: x * m**0, [REAL, TOKENS**0], [REAL, TOKENS % 2]),
@@ -126,7 +126,7 @@ def test_a_warm_up_inside_another_object_hides_nothing(tuned, wrap, unwrap):
 
 
 def test_a_long_warm_up_in_one_buffer_is_watched_to_its_end(tuned):
-    function, x = tuned(abs, lambda x: +x), np.zeros(100_000)
+    function, x = tuned(abs, lambda x: 1 * x), np.zeros(100_000)
     for _ in range(1000):
         function(x)
     x[:] = noise(100_000)
@@ -140,7 +140,9 @@ def test_a_step_that_fills_a_tensor_is_checked_only_at_first(tuned):
     assert len({*map(id, choices)}) < 10
 
 
-@pytest.mark.parametrize(("warm_up", "rival"), [(ZEROS, lambda x: +x), (REAL, lambda x: x.abs())])
+@pytest.mark.parametrize(
+    ("warm_up", "rival"), [(ZEROS, lambda x: 1 * x), (REAL, lambda x: x.abs())]
+)
 def test_a_graph_gets_no_winner_that_has_seen_only_a_warm_up(torch, client, warm_up, rival):
     def default(x):
         torch.cuda._sleep(100_000)
