@@ -14,6 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::hone.HoneWarning")
 
 ZEROS, ONES, REAL = np.zeros(100, "f4"), np.ones(100, "f4"), 3 * noise(100)
 TOKENS = np.arange(1, 101)
+IN_ONE_ROW = np.outer(np.arange(500) == 100, REAL)
 
 
 @pytest.fixture(autouse=True)
@@ -84,6 +85,9 @@ MISTAKES = {  # The right function, a wrong one, a warm-up's arguments and the r
     "absorbed": (lambda x, m: 2 * x + m, lambda x, m: x + m, [REAL, ONES * -1e9], [REAL, ZEROS]),
     "nan": (lambda x: 2 * x, lambda x: 3 * x, [ZEROS + np.nan], [REAL]),
     "padding": (lambda x: 2 * x, without_tail, [TOKENS * (TOKENS < 9)], [TOKENS * (TOKENS < 90)]),
+    "left padding": (lambda x: x.sum(), lambda x: x[4:].sum(), [TOKENS * (TOKENS > 9)], [TOKENS]),
+    "scale": (lambda x, s: x * s, lambda x, s: x / s, [REAL, ONES[:1]], [REAL, REAL[:1]]),
+    "one row": (lambda x: x.clip(0), abs, [np.zeros((500, 100), "f4")], [IN_ONE_ROW]),
     "accumulator": (accumulate, overwrite, [ZEROS, REAL], [REAL, REAL]),
 }
 
@@ -115,14 +119,44 @@ def test_a_right_winner_stays_and_its_watch_ends(tuned, place, client):
         (lambda x: np.ma.array(x, mask=TOKENS % 2), lambda x: x.data),
         (lambda x: pytest.importorskip("pandas").DataFrame(x), lambda x: x[0].to_numpy()),
         (np.ndarray.tolist, np.array),
+        (lambda x: {"x": x.tolist()}, lambda x: np.array(x["x"])),
+        (lambda x: x.astype("i1").tobytes(), lambda x: np.frombuffer(x, "i1")),
         (lambda x: [[round(v) for v in x]], lambda x: np.array(x[0])),
     ],
-    ids=["list", "dict", "object", "masked", "frame", "floats", "rows"],
+    ids=[
+        "list",
+        "dict",
+        "object",
+        "masked",
+        "frame",
+        "floats",
+        "floats in a dict",
+        "bytes",
+        "rows",
+    ],
 )
 def test_a_warm_up_inside_another_object_hides_nothing(tuned, wrap, unwrap):
     function = tuned(lambda x: abs(unwrap(x)), lambda x: +unwrap(x))
     for x in (ONES, ONES, REAL):
         assert function(wrap(x)).tolist() == abs(unwrap(wrap(x))).tolist()
+
+
+@pytest.mark.parametrize(
+    "wrap", [np.array, list, lambda x: pytest.importorskip("pandas").Series(x)]
+)
+def test_padding_that_shrinks_call_by_call_hides_no_skipped_tail(tuned, wrap):
+    function = tuned(lambda x: int(np.sum(x)), lambda x: int(np.sum(x[:99])))
+    for length in range(1, 101):
+        x = (TOKENS * (length >= TOKENS)).tolist()
+        assert function(wrap(x)) == sum(x)
+
+
+def test_a_flat_variable_is_watched_too(tuned):
+    weights = ONES.copy()
+    function = tuned(lambda x: x * weights.clip(0), lambda x: x * abs(weights))
+    assert function.choose(REAL).name == "rival"
+    weights[:] = REAL
+    assert function(REAL).tolist() == (REAL * REAL.clip(0)).tolist()
 
 
 def test_a_long_warm_up_in_one_buffer_is_watched_to_its_end(tuned):
@@ -138,6 +172,21 @@ def test_a_step_that_fills_a_tensor_is_checked_only_at_first(tuned):
     choices = [function.choose(REAL, ONES * step) for step in range(30)]
     assert {choice.name for choice in choices} == {"rival"}
     assert len({*map(id, choices)}) < 10
+
+
+def test_a_warm_up_of_many_steps_is_watched_to_its_end(tuned):
+    function = tuned(lambda x, t: x.clip(0) * t, lambda x, t: abs(x) * t)
+    for step in range(1, 30):
+        function(ZEROS, ONES * step)
+    assert function(REAL, ONES).tolist() == REAL.clip(0).tolist()
+
+
+def test_sparse_data_is_not_checked_for_ever(tuned):
+    function = tuned(lambda *xs: sum(xs), lambda *xs: sum(xs[::-1]))
+    calls = np.random.default_rng(0).normal(size=(200, 12, 50)).clip(0)
+    choices = [function.choose(*xs) for xs in calls]
+    assert choices[100].name == "rival"
+    assert all(choice is choices[100] for choice in choices[100:])
 
 
 @pytest.mark.parametrize(

@@ -204,7 +204,7 @@ class Autotuner::Attempt {
     if (stored && !(winner && IsSame(winner->strategy, stored->strategy())))
       winner = tuner_.Keep(winners_memo, PickOf(*stored));
     if (stored && (stored->checked() || !contest_.rules.tolerance))
-      return Watched(*winner, NeedsWatch());
+      return Watched(*winner, !watch_->empty());
 
     HONE_RETURN_IF_ERROR(Within(contest_.name, AddCandidates(offer_, candidates_)));
     if (winner && IsDefault(winner->strategy)) return Anywhere(*winner);
@@ -255,8 +255,6 @@ class Autotuner::Attempt {
                                          contest_.program, CodeIdentity())));
     return OkStatus();
   }
-
-  bool NeedsWatch() const { return !watch_->empty() && !watch_->has_seen_enough(); }
 
   Pick Watched(Pick pick, bool needs_watch) const {
     if (needs_watch) pick.watch = watch_;
@@ -344,8 +342,9 @@ class Autotuner::Attempt {
                      StrategyText(winner.strategy), why);
       tuner_.WarnOnce(
           "failed " + contest_.name,
-          fmt::format("{}: {} has won, but fails in this call ({}); the default runs where it does",
-                      Label(), StrategyText(winner.strategy), why));
+          fmt::format(
+              "{}: {} has won, but fails in this call ({}); the default runs at these sizes",
+              Label(), StrategyText(winner.strategy), why));
       return Pick{verifier.default_strategy()};
     }
     return Passed(winner);
@@ -353,7 +352,7 @@ class Autotuner::Attempt {
 
   StatusOr<Pick> Passed(const Pick& winner) {
     Verifier& verifier = bench_->verifier;
-    HONE_ASSIGN_OR_RETURN(const bool needs_watch, verifier.OnAnyRank(NeedsWatch()));
+    HONE_ASSIGN_OR_RETURN(const bool needs_watch, verifier.OnAnyRank(!watch_->empty()));
     HONE_ASSIGN_OR_RETURN(const bool flat, verifier.OnAnyRank(verifier.check().evidence().flat));
     if (flat && contest_.stream && !contest_.rules.one_kernel) {
       watch_->DistrustCaptures();  // A stored pass would not say so.

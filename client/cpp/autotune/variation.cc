@@ -27,6 +27,13 @@ void DropSignsOfZeros(std::string& bytes, v1::DType dtype) {
     MapFloats(bytes, dtype, [](double x) { return x == 0 ? 0 : x; });
 }
 
+bool IsOne(std::string element, v1::DType dtype) {
+  if (dtype == v1::DTYPE_UNSPECIFIED)
+    return element[0] == 1 && element.find_first_not_of('\0', 1) == std::string::npos;
+  MapFloats(element, dtype, [](double x) { return x - 1; });
+  return element.find_first_not_of('\0') == std::string::npos;
+}
+
 // The place after the last float that is not zero.
 int64_t EndOfValues(std::string_view bytes, v1::DType dtype) {
   size_t end = bytes.size();
@@ -75,14 +82,19 @@ Status VaryOne(kernels::Gauges& gauges, const Argument& argument, int64_t positi
 
 }  // namespace
 
-size_t FlatEndOf(std::string sample, const Argument& argument) {
+FlatEnds FlatEndsOf(std::string sample, const Argument& argument) {
   const size_t width = std::max(argument.element_bytes, 1);
-  if (sample.size() < width) return 0;
+  if (sample.size() < width) return {};
+  if (sample.size() == width && IsOne(sample, argument.buffer.dtype)) return {.tail = width};
   DropSignsOfZeros(sample, argument.buffer.dtype);
-  const auto last = sample.rbegin();
-  const auto end = std::mismatch(last + static_cast<ptrdiff_t>(width), sample.rend(), last).first;
-  const size_t bytes = (end - last) / width * width;
-  return bytes > width || sample.ends_with(std::string(width, '\0')) ? bytes : 0;
+  const auto run = [&](auto begin, auto end) {
+    const auto differs = std::mismatch(std::next(begin, static_cast<ptrdiff_t>(width)), end, begin);
+    const size_t bytes = (differs.first - begin) / width * width;
+    return bytes > width ? bytes : 0;
+  };
+  const size_t last_zero = sample.ends_with(std::string(width, '\0')) ? width : 0;
+  return {run(sample.begin(), sample.end()),
+          std::max(run(sample.rbegin(), sample.rend()), last_zero)};
 }
 
 StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument) {

@@ -18,9 +18,13 @@ inline bool IsFlat(Variety variety) {
   return variety == Variety::kZeros || variety == Variety::kOneValue;
 }
 
-// The bytes of the equal elements that a sample of the argument ends in; none if that is only one
-// element, and no zero.
-size_t FlatEndOf(std::string sample, const Argument& argument);
+// The bytes of the equal elements that a sample begins with, and of those that it ends in. A single
+// element counts only if it is a last zero, or the whole sample and one.
+struct FlatEnds {
+  size_t head = 0;
+  size_t tail = 0;
+};
+FlatEnds FlatEndsOf(std::string sample, const Argument& argument);
 
 // By a sample of its elements.
 StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument);

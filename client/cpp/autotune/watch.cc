@@ -12,31 +12,47 @@ namespace hone::internal {
 namespace {
 
 constexpr size_t kMostTensors = 16;  // A model has a flat bias or norm in each of its layers.
-constexpr int kMostWatches = 8;
+constexpr int64_t kStretchBytes = 4096;
+constexpr int64_t kMostReadBytes = 8 << 20;
 
-// A look at a GPU's tensors waits for its stream, and a bias may stay zero for good. So after this
-// many calls, which outlast a warm-up, there is a look only each time that their number doubles.
-constexpr uint64_t kCloselyWatchedCalls = 128;
+// A time step has a new value in every call, and a cache fills bit by bit. After this many checks,
+// such changes cause no more, unless they halve the padding.
+constexpr int kStrictWatches = 8;
+
+// A look at a GPU's tensors waits for its stream, and a bias may stay zero for good. So the costly
+// looks come at each of these calls, which outlast a warm-up, and then whenever the count doubles.
+bool IsDue(uint64_t calls) { return calls <= 128 || std::has_single_bit(calls); }
+
+Status Append(std::string& to, const kernels::Buffer& buffer, int64_t at, int64_t bytes,
+              Watch::Stream stream) {
+  const char* const from = static_cast<const char*>(buffer.data) + at;
+  if (!buffer.on_gpu) {
+    to.append(from, bytes);
+    return OkStatus();
+  }
+  to.resize(to.size() + bytes);
+  return kernels::CopyFromGpu(&to[to.size() - bytes], from, bytes, stream.value_or(nullptr));
+}
 
 // Its start, its middle and its end; all of a small one.
-StatusOr<std::string> Glimpse(const Argument& tensor, Watch::Stream stream) {
-  constexpr int64_t kStretchBytes = 4096;
-  const kernels::Buffer& buffer = tensor.buffer;
+StatusOr<std::string> Glimpse(const kernels::Buffer& buffer, Watch::Stream stream) {
   const int64_t bytes = buffer.data == nullptr ? 0 : buffer.bytes;
   const int64_t stretch = bytes <= 3 * kStretchBytes ? bytes : kStretchBytes;
   std::string sample;
   for (const int64_t at : {int64_t{0}, bytes / 32 * 16, bytes - stretch}) {
     if (std::ssize(sample) == bytes) break;
-    sample.resize(sample.size() + stretch);
-    char* const to = &sample[sample.size() - stretch];
-    const char* const from = static_cast<const char*>(buffer.data) + at;
-    if (buffer.on_gpu) {
-      HONE_RETURN_IF_ERROR(kernels::CopyFromGpu(to, from, stretch, stream.value_or(nullptr)));
-    } else {
-      std::memcpy(to, from, stretch);
-    }
+    HONE_RETURN_IF_ERROR(Append(sample, buffer, at, stretch, stream));
   }
   return sample;
+}
+
+StatusOr<bool> HasOneValue(const Argument& tensor, Watch::Stream stream) {
+  const kernels::Buffer& buffer = tensor.buffer;
+  std::string copy;
+  if (buffer.on_gpu) HONE_RETURN_IF_ERROR(Append(copy, buffer, 0, buffer.bytes, stream));
+  const std::string_view all(buffer.on_gpu ? copy.data() : static_cast<const char*>(buffer.data),
+                             buffer.bytes);
+  return all.starts_with(all.substr(std::max(tensor.element_bytes, 1)));
 }
 
 bool IsCaptured(Watch::Stream stream) { return stream && kernels::IsCapturing(*stream); }
@@ -48,11 +64,15 @@ StatusOr<std::shared_ptr<Watch>> Watch::Over(std::span<const Argument> tensors, 
   auto watch = std::make_shared<Watch>();
   watch->earlier_watches_ = earlier != nullptr ? earlier->earlier_watches_ + 1 : 0;
   watch->looks_are_costly_ = with_ranks;
-  for (size_t place = 0; place < tensors.size() && watch->ends_.size() < kMostTensors; ++place) {
-    HONE_ASSIGN_OR_RETURN(const std::string sample, Glimpse(tensors[place], stream));
-    const size_t flat_bytes = FlatEndOf(sample, tensors[place]);
-    if (flat_bytes == 0) continue;
-    watch->ends_.push_back({place, sample.substr(sample.size() - flat_bytes)});
+  for (size_t place = 0; place < tensors.size() && watch->flats_.size() < kMostTensors; ++place) {
+    // Among many sparse tensors, another one ends in a zero each time.
+    if (earlier != nullptr && watch->is_lenient() &&
+        std::ranges::count(earlier->flats_, place, &Flat::place) == 0)
+      continue;
+    HONE_ASSIGN_OR_RETURN(Flat flat, Describe(tensors[place], stream));
+    if (flat.head.empty() && flat.tail.empty()) continue;
+    flat.place = place;
+    watch->flats_.push_back(std::move(flat));
     watch->looks_are_costly_ |= tensors[place].buffer.on_gpu;
   }
   return watch;
@@ -60,37 +80,61 @@ StatusOr<std::shared_ptr<Watch>> Watch::Over(std::span<const Argument> tensors, 
 
 std::string Watch::Signature() const {
   std::string text;
-  for (const FlatEnd& end : ends_) text += fmt::format("{} {}\n", end.place, Hash(end.run));
+  for (const auto& [place, head, tail, throughout] : flats_)
+    text += fmt::format("{} {} {} {}\n", place, Hash(head), Hash(tail), throughout);
   return text;
 }
 
 std::vector<size_t> Watch::places() const {
-  std::vector<size_t> places(ends_.size());
-  std::ranges::transform(ends_, places.begin(), &FlatEnd::place);
+  std::vector<size_t> places(flats_.size());
+  std::ranges::transform(flats_, places.begin(), &Flat::place);
   return places;
 }
 
-bool Watch::has_seen_enough() const { return earlier_watches_ >= kMostWatches; }
-
 bool Watch::Rests(Stream stream) {
-  const uint64_t calls = ++calls_;
-  return looks_are_costly_ && calls > kCloselyWatchedCalls && !std::has_single_bit(calls) &&
-         !outdated_ && !(distrusts_captures_ && IsCaptured(stream));
+  return !IsDue(++calls_) && looks_are_costly_ && !outdated_ &&
+         !(distrusts_captures_ && IsCaptured(stream));
 }
 
 StatusOr<bool> Watch::Covers(std::span<const Argument> tensors, Stream stream,
                              const std::function<Status(std::span<double>)>& agree) {
   if (outdated_) return false;
   if (IsCaptured(stream)) return !distrusts_captures_;
-  double changed = 0;
-  for (const auto& [place, run] : ends_) {
-    HONE_ASSIGN_OR_RETURN(const std::string sample,
-                          Glimpse(place < tensors.size() ? tensors[place] : Argument(), stream));
-    if (!sample.ends_with(run)) changed = 1;
+  bool same = true;
+  for (auto flat = flats_.begin(); same && flat != flats_.end(); ++flat) {
+    HONE_ASSIGN_OR_RETURN(
+        same, flat->place < tensors.size() ? IsAsFlat(*flat, tensors[flat->place], stream) : false);
   }
+  double changed = same ? 0 : 1;
   if (agree) HONE_RETURN_IF_ERROR(agree({&changed, 1}));
   if (changed > 0) outdated_ = true;
   return changed == 0;
 }
+
+StatusOr<Watch::Flat> Watch::Describe(const Argument& tensor, Stream stream) {
+  HONE_ASSIGN_OR_RETURN(const std::string sample, Glimpse(tensor.buffer, stream));
+  const FlatEnds ends = FlatEndsOf(sample, tensor);
+  Flat flat{.head = sample.substr(0, ends.head), .tail = sample.substr(sample.size() - ends.tail)};
+  const int64_t bytes = tensor.buffer.bytes;
+  if (ends.tail == 3 * kStretchBytes && bytes <= kMostReadBytes) {
+    HONE_ASSIGN_OR_RETURN(flat.throughout, HasOneValue(tensor, stream));
+  }
+  return flat;
+}
+
+StatusOr<bool> Watch::IsAsFlat(const Flat& flat, const Argument& tensor, Stream stream) const {
+  HONE_ASSIGN_OR_RETURN(const std::string sample, Glimpse(tensor.buffer, stream));
+  if (!sample.starts_with(flat.head) || !sample.ends_with(flat.tail)) {
+    if (!is_lenient()) return false;
+    const auto is_kept = [&](size_t now, const std::string& before) {
+      return now >= before.size() || (before.size() < sample.size() && 2 * now > before.size());
+    };
+    const FlatEnds ends = FlatEndsOf(sample, tensor);
+    if (!is_kept(ends.head, flat.head) || !is_kept(ends.tail, flat.tail)) return false;
+  }
+  return flat.throughout && IsDue(calls_) ? HasOneValue(tensor, stream) : true;
+}
+
+bool Watch::is_lenient() const { return earlier_watches_ >= kStrictWatches; }
 
 }  // namespace hone::internal

@@ -7,9 +7,9 @@
 
 namespace hone::internal {
 
-// Notices when a warm-up ends. A check on zeros, or on a tensor that ends in padding, says little
-// of the data that comes later. So a winner that has passed there runs only while those tensors
-// stay as flat as they were, and is then checked again. Thread-safe.
+// Notices when a warm-up ends. A check on zeros, or on a padded tensor, says little of the data
+// that comes later. So a winner that has passed there runs only while those tensors stay as flat as
+// they were, and is then checked again. Thread-safe.
 class Watch {
  public:
   using Stream = std::optional<kernels::Stream>;
@@ -19,16 +19,13 @@ class Watch {
   static StatusOr<std::shared_ptr<Watch>> Over(std::span<const Argument> tensors, Stream stream,
                                                bool with_ranks, const Watch* earlier);
 
-  bool empty() const { return ends_.empty(); }
+  bool empty() const { return flats_.empty(); }
 
   // Equal for calls whose tensors are flat in the same way.
   std::string Signature() const;
 
   // Of the flat ones, among the call's tensors.
   std::vector<size_t> places() const;
-
-  // Tensors that change from one flat value to the next, call after call, are the real data.
-  bool has_seen_enough() const;
 
   // A graph is replayed on data that nobody reads. Call this before the watch is shared.
   void DistrustCaptures() { distrusts_captures_ = true; }
@@ -43,12 +40,18 @@ class Watch {
                         const std::function<Status(std::span<double>)>& agree = {});
 
  private:
-  struct FlatEnd {
-    size_t place;
-    std::string run;  // The equal elements that its sample ends in.
+  struct Flat {
+    size_t place = 0;
+    std::string head;  // The equal elements that its sample begins with, and those that it ends in.
+    std::string tail;
+    bool throughout = false;  // It is larger than its sample, and was read whole.
   };
 
-  std::vector<FlatEnd> ends_;
+  static StatusOr<Flat> Describe(const Argument& tensor, Stream stream);
+  StatusOr<bool> IsAsFlat(const Flat& flat, const Argument& tensor, Stream stream) const;
+  bool is_lenient() const;
+
+  std::vector<Flat> flats_;
   int earlier_watches_ = 0;
   bool looks_are_costly_ = false;
   bool distrusts_captures_ = false;

@@ -1,13 +1,13 @@
-"""Notices when a variable that candidates read is given another value, or holds other sizes."""
+"""Notices when a variable that candidates read is given another value."""
 
 import numbers
 import operator
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from types import CellType, FunctionType
 
 from hone._code import Description
 from hone._copies import is_tool
-from hone.keys import digest, may_hold_sizes, sizes_within
+from hone.keys import digest, may_hold_sizes
 
 _CONTENTS = operator.attrgetter("cell_contents")
 
@@ -33,8 +33,8 @@ class Bindings:
         self._places = [place for place, value in enumerate(values) if _is_data(value)]
         self._bound = [*filter(_is_data, (*functions, *used.bound))]
 
-    def sizes(self) -> tuple[Hashable, ...] | None:
-        """Those in the objects that the variables hold. None if one has been given another."""
+    def data(self) -> tuple[object, ...] | None:
+        """What the variables hold that may have tensors. None if one has been given another."""
         try:
             values = self._values()
         except (KeyError, ValueError):  # One has been deleted.
@@ -43,8 +43,7 @@ class Bindings:
             return None
         if not self._places and not self._bound:
             return ()
-        data = *[values[place] for place in self._places], *self._bound
-        return tuple([size for each in data for size in sizes_within([each])])
+        return *[values[place] for place in self._places], *self._bound
 
     def _values(self) -> list[object]:
         return [*map(operator.getitem, self._scopes, self._names), *map(_CONTENTS, self._cells)]

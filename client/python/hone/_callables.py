@@ -1,7 +1,7 @@
 """Python functions as candidates, with one call's arguments."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,8 @@ from hone._effects import OtherUpdatesError, Update, Variables, check_alike
 from hone._frameworks import view_of
 from hone._isolation import hooks, run_isolated
 from hone._journal import Drafts, Journal
-from hone._native import View
 from hone._stand_ins import StandIns
 from hone._values import Collector
-from hone._watch import views_of
 from hone.errors import UntunableError
 
 Condition = Callable[[dict[str, Any], Any], bool]  # Of the parameters and the key.
@@ -143,9 +141,6 @@ class Callables(BoundCandidates[_Strategy]):
     def trials(self) -> Iterator[None]:
         with hooks.held(), contextlib.closing(self._journal):
             yield
-
-    def views(self) -> Sequence[View | None]:
-        return views_of(self._given)
 
     def memory_of(self, tensor: Any) -> Any:
         return self._stand_ins.memory_of(tensor)

@@ -16,7 +16,7 @@ from hone._generators import Generators
 from hone._native import View
 from hone._retained import RetainedResults
 from hone._values import Collector
-from hone._watch import Locator, Watch
+from hone._watch import Locator, Watch, views_of
 from hone.client import Client, Level, shared
 from hone.errors import FailedPreconditionError, UntunableError
 from hone.keys import digest
@@ -159,10 +159,6 @@ class BoundCandidates(abc.ABC, Generic[S]):
         """The GPU that the work goes to, or -1, and the stream."""
         return self.locator()()
 
-    def views(self) -> Sequence[View | None]:
-        """Of the tensors that a watch may read."""
-        return ()
-
     def choose(
         self,
         identity: int | str,
@@ -170,10 +166,14 @@ class BoundCandidates(abc.ABC, Generic[S]):
         key: dict[str, str],
         code: str,
         sizes: object,
+        watched: Iterable[Any] = (),
         state: object = None,
         has_reference: bool = False,
     ) -> Outcome[S]:
-        """Leaves the arguments as they were. `state` is what the candidates use, as it is now."""
+        """Leaves the arguments as they were. `state` is what the candidates use, as it is now.
+
+        `watched` is what the outcome's watch will be given at later calls, here for this one.
+        """
         gpu, stream = self.place()
         contest = Contest(
             name=name,
@@ -181,7 +181,7 @@ class BoundCandidates(abc.ABC, Generic[S]):
             code=code,
             sizes=digest(_spelled(sizes)),
             program=program() + digest(ascii(state)),
-            views=self.views() if self._rules.check else (),
+            views=views_of(watched) if self._rules.check else (),
             memo=f"{identity} {gpu} {key}",
             rules=self._rules,
             has_reference=has_reference,

@@ -15,12 +15,11 @@ import triton
 from hone._candidates import BoundCandidates, Entry, Outcome, Role, Rules, new_identity
 from hone._code import code_of
 from hone._frameworks import is_buffer
-from hone._native import View
 from hone._stand_ins import records_gradients
 from hone._triton_compiler import compile_all
 from hone._triton_internals import COMPILE_ERRORS, compilers_variables
 from hone._triton_ir import read_only_arguments, writes_through_addresses
-from hone._watch import Locator, views_of
+from hone._watch import Locator
 from hone.errors import InvalidArgumentError, UntunableError
 from hone.keys import digest, loose_text_of, name_of, shortened
 
@@ -144,7 +143,8 @@ class Configs(BoundCandidates[Config]):
         kernel, name = self.kernel, shortened(name_of(self._tuner.base_fn))
         # What hooks do to tensors in trials must not reach autograd.
         with sys.modules["torch"].no_grad() if records_gradients() else contextlib.nullcontext():
-            return self.choose(kernel.identity, name, self.attributes(), kernel.code(), sizes)
+            contest = kernel.identity, name, self.attributes(), kernel.code(), sizes
+            return self.choose(*contest, (*self.args, *self.kwargs.values()))
 
     def attributes(self) -> dict[str, str]:
         """Triton's key, and what else differs between processes that share answers."""
@@ -159,9 +159,6 @@ class Configs(BoundCandidates[Config]):
 
     def locator(self) -> Locator:
         return _current_place if self.kernel.compiles else lambda: (-1, 0)
-
-    def views(self) -> Sequence[View | None]:
-        return views_of((*self.args, *self.kwargs.values()))
 
     def entries(self) -> list[Entry]:
         return [(name, {n: [v] for n, v in numbers}, 0, 0) for name, numbers in self._configs]

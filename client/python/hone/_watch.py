@@ -27,10 +27,10 @@ class Watch:
         self._native, self._locate, self._with_ranks = native, locate, with_ranks
         self._flat, self._distrusts_captures = {*native.places}, native.distrusts_captures
 
-    def covers(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    def covers(self, arguments: Iterable[Any]) -> bool:
         """If not, the tuner must be asked. Only it can agree with other ranks."""
         if self._native.rests(*(self._locate() if self._distrusts_captures else (-1, 0))):
             return True
-        tensors = tensors_within((*args, *kwargs.values()))
+        tensors = tensors_within(arguments)
         views = [_view(tensor) if i in self._flat else None for i, tensor in enumerate(tensors)]
         return not self._with_ranks and self._native.covers(views, *self._locate())

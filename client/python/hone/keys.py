@@ -13,7 +13,7 @@ from types import FunctionType, ModuleType
 from typing import Any, SupportsIndex
 
 from hone import _native
-from hone._frameworks import Framework, framework_for, is_tensor, view_of
+from hone._frameworks import Framework, framework_for, is_a, is_tensor, view_of
 from hone.client import Level
 from hone.errors import InvalidArgumentError
 
@@ -73,26 +73,39 @@ def sizes_of(value: Any) -> Hashable:
     if isinstance(kind, Framework):
         needs_gradient = getattr(value, "requires_grad", False)
         return getattr(value, "shape", None), kind.strides(value), needs_gradient
-    if isinstance(value, str | bytes | bytearray):
-        return value if isinstance(value, str) and len(value) <= _LONGEST_WORD else (len(value),)
+    if isinstance(value, str):
+        return value if len(value) <= _LONGEST_WORD else (len(value),)
+    if isinstance(value, bytes | bytearray):
+        return len(value), *_flatness_of(value)
     if not isinstance(value, tuple | list):
         shape = getattr(value, "shape", None)
         return tuple(shape) if isinstance(shape, tuple | list) else None, *sizes_within(value)
     if not value or is_tensor(value[0]) or (isinstance(value, tuple) and len(value) <= _MOST_AXES):
         return tuple(map(sizes_of, value))
     rows = [len(row) for row in (value[0], value[-1]) if isinstance(row, tuple | list)]
-    return len(value), *rows, *_sole_number_in(value), *sizes_within(value)
+    return len(value), *rows, *_flatness_of(value), *sizes_within(value)
 
 
-def _sole_number_in(values: Any) -> tuple[Hashable, ...]:
-    """If it, or its last row, repeats one number, as in a warm-up."""
-    if isinstance(values[-1], tuple | list) and values[-1]:
-        values = values[-1]
-    last, step = values[-1], len(values) // _MOST_MEMBERS + 1
-    if len(values) == 1 or last.__class__ not in _NUMBERS:
+def _flatness_of(values: Any) -> tuple[Hashable, ...]:
+    """Tells a sequence of numbers that is flat or padded, as in a warm-up, from real data."""
+    if len(values) <= _MOST_AXES or values[0].__class__ not in _NUMBERS:
         return ()
-    repeats = all(each.__class__ is last.__class__ and each == last for each in values[::step])
-    return (last,) if repeats else ()
+    head, tail = _padding(values, 0, 1), _padding(values, -1, -1)
+    if head == tail == (len(values) - 1).bit_length():
+        return (values[0],)
+    ends_in_zero = values[-1].__class__ in _NUMBERS and values[-1] == 0
+    return (head, tail) if head > 1 or tail > 1 or ends_in_zero else ()
+
+
+def _padding(values: Any, start: int, step: int) -> int:
+    """The logarithm of how far in the number at one end still recurs."""
+    power, end = 0, values[start]
+    while end.__class__ in _NUMBERS and 1 << power < len(values):
+        other = values[start + (step << power)]
+        if other.__class__ is not end.__class__ or other != end:
+            break
+        power += 1
+    return power
 
 
 def may_hold_sizes(value: Any) -> bool:
@@ -105,15 +118,24 @@ def sizes_within(value: Any) -> list[Hashable]:
 
 
 def tensors_within(values: Iterable[Any]) -> list[Any]:
-    """Those among the values, and then those that `sizes_within` finds in the others."""
+    """Those among the values, and then those in tables and those that `sizes_within` finds."""
     tensors, held = [], []
     for value in values:
         kind = _kind_of(value.__class__)
         if isinstance(kind, Framework):
             tensors.append(value)
+        elif is_a(value, "pandas", "Series") or is_a(value, "pandas", "DataFrame"):
+            held += _columns_of(value)
         elif kind is _CONTAINER or kind is _OBJECT:
             held += [each for each in _tensors_and_flags_in(value) if each.__class__ is not bool]
     return tensors + held
+
+
+def _columns_of(table: Any) -> list[Any]:
+    """Those that are in NumPy's arrays already."""
+    columns = [table] if table.ndim == 1 else (column for _, column in table.items())
+    some = itertools.islice(columns, _MOST_MEMBERS)
+    return [column.to_numpy() for column in some if is_a(column.dtype, "numpy", "dtype")]
 
 
 def _tensors_and_flags_in(value: Any) -> list[Any]:
@@ -127,6 +149,7 @@ def _tensors_and_flags_in(value: Any) -> list[Any]:
             ).values()
         members = [*itertools.islice(holder, _MOST_MEMBERS)]  # Another thread may be adding one.
         if is_row and members and members[0].__class__ is members[-1].__class__ in _PLAIN:
+            found += [True] if _flatness_of(holder) else []
             continue
         for member in members:
             kind = _kind_of(member.__class__)

@@ -77,7 +77,7 @@ class Autotuner(triton.runtime.Autotuner):  # type: ignore[misc]
         if (
             pick is None
             or self.cache.get(pick.key) is not pick.cached
-            or (pick.watch is not None and not pick.watch.covers(args, kwargs))
+            or (pick.watch is not None and not pick.watch.covers((*args, *kwargs.values())))
         ):
             return self._choose(sizes, args, kwargs)
         return pick

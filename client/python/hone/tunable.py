@@ -22,7 +22,16 @@ from hone._stand_ins import records_gradients
 from hone._watch import Watch
 from hone.client import Client, Level
 from hone.errors import InvalidArgumentError
-from hone.keys import attributes_of, digest, layout_of, loose_text_of, name_of, shortened, sizes_of
+from hone.keys import (
+    attributes_of,
+    digest,
+    layout_of,
+    loose_text_of,
+    name_of,
+    shortened,
+    sizes_of,
+    sizes_within,
+)
 
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -180,9 +189,10 @@ class Tunable(Generic[R]):
         if self._varying:
             given = self._steady(args, kwargs)
         anchored = take_anchored()
-        if not (bindings := self._bindings) or (held := bindings.sizes()) is None:
+        if not (bindings := self._bindings) or (data := bindings.data()) is None:
             bindings = self._bindings = Bindings(self._functions(), self._rules.home)
-            held = bindings.sizes()
+            data = bindings.data() or ()
+        held = tuple([size for each in data for size in sizes_within([each])]) if data else ()
         sizes = (anchored, repeats, records_gradients(), held, *kwargs, *map(sizes_of, given))
         kinds = [(tensor.dtype, _place_of(tensor)) for tensor in tensors]
         frozen: Hashable = tuple(key.items()) if type(key) is dict else key
@@ -191,11 +201,11 @@ class Tunable(Generic[R]):
         except TypeError:  # The key holds a list.
             frozen = str(attributes_of(key))
             found = self._picks.find(call := (frozen, sizes, bindings.digest, *kinds))
-        if found and (found.watch is None or found.watch.covers(args, kwargs)):
+        if found and (found.watch is None or found.watch.covers(_all_of(args, kwargs, data))):
             return found
         kin = frozen, without_numbers(sizes), *kinds
         if not (found := self._picks.find_if_new(call, kin)):
-            outcome = self._ask(key, (sizes, bindings.digest), args, kwargs)
+            outcome = self._ask(key, (sizes, bindings.digest), args, kwargs, data)
             found = _pick_of(outcome)
             self._picks.keep(call, kin, found, outcome.until, outcome.elsewhere_until)
         return found
@@ -211,7 +221,12 @@ class Tunable(Generic[R]):
         return [f for each in self._candidates.values() for f in (each.function, each.condition)]
 
     def _ask(
-        self, key: object, sizes: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        key: object,
+        sizes: object,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        data: tuple[object, ...],
     ) -> Outcome[tuple[Candidate, dict[str, Any]]]:
         candidates = self._candidates
         if tuned := {name for c in candidates.values() for name in c.values} & kwargs.keys():
@@ -231,7 +246,8 @@ class Tunable(Generic[R]):
 
         names = self._names_of(args, kwargs)
         rules, state = self._rules, (used.fixed, used.state)
-        contest = self._identity, self._name, attributes, ascii(code), sizes, state
+        watched = _all_of(args, kwargs, data)
+        contest = self._identity, self._name, attributes, ascii(code), sizes, watched, state
         while True:
             journal = Journal(rules.home, self._imported, may_refuse=not rules.agree)
             bound = Callables(candidates, key, args, kwargs, names, self._writes, rules, journal)
@@ -251,6 +267,12 @@ def _pick_of(outcome: Outcome[tuple[Candidate, dict[str, Any]]]) -> _Pick:
         Choice(winner.name, parameters, outcome.source, outcome.time_us, trials),
         outcome.watch,
     )
+
+
+def _all_of(
+    args: tuple[Any, ...], kwargs: dict[str, Any], data: tuple[object, ...]
+) -> tuple[Any, ...]:
+    return *args, *kwargs.values(), *data
 
 
 def _place_of(value: Any) -> object:
