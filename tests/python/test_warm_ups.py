@@ -87,6 +87,7 @@ MISTAKES = {  # The right function, a wrong one, a warm-up's arguments and the r
     "padding": (lambda x: 2 * x, without_tail, [TOKENS * (TOKENS < 9)], [TOKENS * (TOKENS < 90)]),
     "left padding": (lambda x: x.sum(), lambda x: x[4:].sum(), [TOKENS * (TOKENS > 9)], [TOKENS]),
     "scale": (lambda x, s: x * s, lambda x, s: x / s, [REAL, ONES[:1]], [REAL, REAL[:1]]),
+    "tiles": (lambda x: 2 * x, lambda x: x + x[0], [np.stack([REAL] * 3)], [noise(3, 100)]),
     "one row": (lambda x: x.clip(0), abs, [np.zeros((500, 100), "f4")], [IN_ONE_ROW]),
     "accumulator": (accumulate, overwrite, [ZEROS, REAL], [REAL, REAL]),
 }

@@ -39,6 +39,7 @@ struct Argument {
   kernels::Buffer buffer;
   Role role = Role::kOutput;
   int element_bytes = 0;  // Zero unless its elements are numbers.
+  int64_t row_bytes = 0;  // The step along its first axis, if it is known to have several.
 
   bool is_saved() const { return role != Role::kInput && role != Role::kOwned; }
   bool is_data() const { return role != Role::kAmbient && role != Role::kScratch; }

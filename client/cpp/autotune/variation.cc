@@ -87,7 +87,7 @@ FlatEnds FlatEndsOf(std::string sample, const Argument& argument) {
   if (sample.size() < width) return {};
   if (sample.size() == width && IsOne(sample, argument.buffer.dtype)) return {.tail = width};
   DropSignsOfZeros(sample, argument.buffer.dtype);
-  const auto run = [&](auto begin, auto end) {
+  const auto run = [&](const auto& begin, const auto& end) {
     const auto differs = std::mismatch(std::next(begin, static_cast<ptrdiff_t>(width)), end, begin);
     const size_t bytes = (differs.first - begin) / width * width;
     return bytes > width ? bytes : 0;

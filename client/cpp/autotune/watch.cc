@@ -55,6 +55,16 @@ StatusOr<bool> HasOneValue(const Argument& tensor, Watch::Stream stream) {
   return all.starts_with(all.substr(std::max(tensor.element_bytes, 1)));
 }
 
+StatusOr<bool> IsTiled(const Argument& tensor, Watch::Stream stream) {
+  const int64_t bytes =
+      std::min({tensor.row_bytes, tensor.buffer.bytes - tensor.row_bytes, kStretchBytes});
+  if (bytes <= 0) return false;
+  std::string rows;
+  for (const int64_t at : {int64_t{0}, tensor.row_bytes})
+    HONE_RETURN_IF_ERROR(Append(rows, tensor.buffer, at, bytes, stream));
+  return rows.starts_with(rows.substr(bytes));
+}
+
 bool IsCaptured(Watch::Stream stream) { return stream && kernels::IsCapturing(*stream); }
 
 }  // namespace
@@ -70,7 +80,7 @@ StatusOr<std::shared_ptr<Watch>> Watch::Over(std::span<const Argument> tensors, 
         std::ranges::count(earlier->flats_, place, &Flat::place) == 0)
       continue;
     HONE_ASSIGN_OR_RETURN(Flat flat, Describe(tensors[place], stream));
-    if (flat.head.empty() && flat.tail.empty()) continue;
+    if (flat.head.empty() && flat.tail.empty() && !flat.tiled) continue;
     flat.place = place;
     watch->flats_.push_back(std::move(flat));
     watch->looks_are_costly_ |= tensors[place].buffer.on_gpu;
@@ -80,8 +90,8 @@ StatusOr<std::shared_ptr<Watch>> Watch::Over(std::span<const Argument> tensors, 
 
 std::string Watch::Signature() const {
   std::string text;
-  for (const auto& [place, head, tail, throughout] : flats_)
-    text += fmt::format("{} {} {} {}\n", place, Hash(head), Hash(tail), throughout);
+  for (const auto& [place, head, tail, throughout, tiled] : flats_)
+    text += fmt::format("{} {} {} {} {}\n", place, Hash(head), Hash(tail), throughout, tiled);
   return text;
 }
 
@@ -118,6 +128,8 @@ StatusOr<Watch::Flat> Watch::Describe(const Argument& tensor, Stream stream) {
   const int64_t bytes = tensor.buffer.bytes;
   if (ends.tail == 3 * kStretchBytes && bytes <= kMostReadBytes) {
     HONE_ASSIGN_OR_RETURN(flat.throughout, HasOneValue(tensor, stream));
+  } else if (ends.tail < sample.size()) {
+    HONE_ASSIGN_OR_RETURN(flat.tiled, IsTiled(tensor, stream));
   }
   return flat;
 }
@@ -132,6 +144,7 @@ StatusOr<bool> Watch::IsAsFlat(const Flat& flat, const Argument& tensor, Stream 
     const FlatEnds ends = FlatEndsOf(sample, tensor);
     if (!is_kept(ends.head, flat.head) || !is_kept(ends.tail, flat.tail)) return false;
   }
+  if (flat.tiled) return IsTiled(tensor, stream);
   return flat.throughout && IsDue(calls_) ? HasOneValue(tensor, stream) : true;
 }
 

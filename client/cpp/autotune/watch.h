@@ -45,6 +45,7 @@ class Watch {
     std::string head;  // The equal elements that its sample begins with, and those that it ends in.
     std::string tail;
     bool throughout = false;  // It is larger than its sample, and was read whole.
+    bool tiled = false;       // Its second row begins as its first does.
   };
 
   static StatusOr<Flat> Describe(const Argument& tensor, Stream stream);

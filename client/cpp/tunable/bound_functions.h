@@ -26,7 +26,7 @@ struct Functions {
 
 // What the caller has declared as written, if it has, and the arguments that are tensors.
 template <typename... Args>
-std::vector<Argument> TensorsOf(const std::function<std::vector<kernels::Buffer>(Args&...)>& writes,
+std::vector<Argument> TensorsIn(const std::function<std::vector<kernels::Buffer>(Args&...)>& writes,
                                 std::type_identity_t<Args&>... args) {
   std::vector<Argument> found;
   if (writes) {
@@ -61,7 +61,7 @@ class BoundFunctions final : public BoundCandidates {
   StatusOr<std::vector<Argument>> Arguments(const v1::Strategy&) override {
     if (!undoable_) undoable_ = functions_.writes ? OkStatus() : CheckUndoable();
     HONE_RETURN_IF_ERROR(*undoable_);
-    return std::apply([&](Args&... args) { return TensorsOf<Args...>(functions_.writes, args...); },
+    return std::apply([&](Args&... args) { return TensorsIn<Args...>(functions_.writes, args...); },
                       args_);
   }
 

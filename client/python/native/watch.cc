@@ -23,7 +23,7 @@ bool Rests(Watch& watch, int gpu, uintptr_t stream) {
 
 bool Covers(Watch& watch, const std::vector<std::optional<View>>& views, int gpu,
             uintptr_t stream) {
-  const std::vector<Argument> tensors = TensorsOf(views);
+  const std::vector<Argument> tensors = ArgumentsOf(views);
   const auto look = [&] { return watch.Covers(tensors, StreamOf(gpu, stream)); };
   const OnGpu entered(gpu);
   return ValueOrRaise(gpu < 0 ? look() : Blocking(look));
@@ -31,11 +31,14 @@ bool Covers(Watch& watch, const std::vector<std::optional<View>>& views, int gpu
 
 }  // namespace
 
-std::vector<Argument> TensorsOf(const std::vector<std::optional<View>>& views) {
+std::vector<Argument> ArgumentsOf(const std::vector<std::optional<View>>& views) {
   std::vector<Argument> tensors(views.size());
   for (size_t i = 0; i < views.size(); ++i) {
-    if (const std::optional<View>& view = views[i])
-      tensors[i] = {"", view->Span(), Argument::Role::kEither, static_cast<int>(view->itemsize)};
+    const std::optional<View>& view = views[i];
+    if (!view) continue;
+    tensors[i] = {"", view->Span(), Argument::Role::kEither, static_cast<int>(view->itemsize)};
+    if (view->shape.size() > 1 && view->shape[0] > 1)
+      tensors[i].row_bytes = std::abs(view->strides[0]) * view->itemsize;
   }
   return tensors;
 }

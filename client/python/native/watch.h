@@ -8,7 +8,7 @@
 namespace hone::python {
 
 // A tensor that has no view is empty.
-std::vector<internal::Argument> TensorsOf(const std::vector<std::optional<View>>& views);
+std::vector<internal::Argument> ArgumentsOf(const std::vector<std::optional<View>>& views);
 
 void DefineWatch(nanobind::module_& module);
 
