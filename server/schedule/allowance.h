@@ -28,9 +28,6 @@ class Allowance {
 
   bool MayBegin(Clock::time_point now) const { return Left(now) > Seconds(); }
 
-  // Whether more would now be lost.
-  bool IsFull(Clock::time_point now) const { return Left(now) >= terms_.most; }
-
   // A tune may run into debt, because stopping it costs its whole set-up again.
   bool MayGoOn(Clock::time_point now) const { return Left(now) > -terms_.most / 2; }
 

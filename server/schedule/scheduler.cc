@@ -25,13 +25,6 @@ bool GoesOnLater(const Status& status) {
   return status == GivingWay() || status == Scheduler::Elsewhere();
 }
 
-// Such a tune takes only what the allowance cannot hold, so a job that has little to gain does not
-// pay for a brisk start.
-bool RepaysLate(const Scheduler::Task& task) {
-  constexpr Seconds kSoon(60);
-  return task.payback && *task.payback * kSoon.count() < 1;
-}
-
 bool Joins(const Scheduler::Task& task, const Scheduler::Task& queued, bool any_in_bucket) {
   return queued.key == task.key ||
          (any_in_bucket && !task.bucket.empty() && queued.bucket == task.bucket);
@@ -231,7 +224,6 @@ std::shared_ptr<Scheduler::Entry> Scheduler::NextBackground(const std::string& d
     if (lane.busy == true &&
         (entry->wanted == Urgency::kWhenIdle || std::ranges::any_of(devices, is_idle)))
       continue;
-    if (RepaysLate(entry->task) && !lane.allowance.IsFull(Clock::now())) continue;
     if (!next || claim(*entry) > claim(*next)) next = entry;
   }
   return next;

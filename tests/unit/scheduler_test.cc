@@ -185,26 +185,6 @@ TEST_CASE("Background work is taken in the order of its latest payback", "[threa
   CHECK(machine.Diary() == "a:high a:grown a:low ");
 }
 
-TEST_CASE("A tune that repays late begins only when the allowance is full", "[threads]") {
-  Machine machine;
-  machine.a_busy = true;
-  Scheduler scheduler(machine, {.share = 1e-9, .most = Seconds(1000)}, 100);
-  const auto order = [&](const char* key, double payback) {
-    Scheduler::Task task = machine.Task(key, "", 3);
-    task.payback = payback;
-    return scheduler.Enqueue(task, false, Urgency::kBackground);
-  };
-  REQUIRE_OK(order("soon", 1));
-  REQUIRE(Eventually([&] { return scheduler.Count() == 0; }));
-  REQUIRE_OK(order("late", 0.01));
-  REQUIRE_OK(order("next", 1));
-  REQUIRE(Eventually([&] { return scheduler.Count() == 1; }));
-  REQUIRE_OK(WaitFor(scheduler, machine.Task("urgent")).get());
-  CHECK(machine.Diary() == "a:soon a:next a:urgent ");
-  scheduler.Earn("a", Seconds(1000));
-  CHECK(Eventually([&] { return scheduler.Count() == 0; }));
-}
-
 TEST_CASE("What a job gains lets background work go on", "[threads]") {
   Machine machine;
   machine.a_busy = true;
