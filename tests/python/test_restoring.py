@@ -22,6 +22,8 @@ import pytest
 from things import Box, Slotted, noise
 
 import hone
+from hone._generators import Generators
+from hone._threads import OtherThreads
 
 
 @pytest.fixture
@@ -465,6 +467,15 @@ def test_other_threads_keep_their_writes_and_their_random_numbers(tuned):
         done.set()
         loader.join()
     assert rows.sum(1).tolist() == [4096, len(set(drawn))]
+
+
+def test_a_draw_that_trials_made_before_is_undone_beside_a_busy_thread(monkeypatch):
+    generators, before = Generators(-1), random.getstate()
+    for others_ran in (False, True):
+        monkeypatch.setattr(OtherThreads, "have_run", lambda _, ran=others_ran: ran)
+        random.random()
+        generators.rewind()
+    assert (random.getstate(), generators.have_strayed) == (before, False)
 
 
 @pytest.mark.parametrize("library", ["random", "numpy", "torch"])

@@ -71,6 +71,18 @@ def rectify(y, x, n, block: tl.constexpr):
     tl.store(y + at, value, at < n)
 
 
+@triton.jit
+def copy_over(y, x, n, block: tl.constexpr):
+    """With small blocks it is slow."""
+    at = tl.program_id(0) * block + tl.arange(0, block)
+    value = tl.load(x + at, at < n)
+    if block < 256:
+        for _ in range(100):
+            tl.atomic_add(y + at, value * 0, at < n)
+    tl.debug_barrier()
+    tl.store(y + at, value, at < n)
+
+
 def test_a_config_that_a_warm_up_favours_is_checked_on_real_data(autotune):
     kernel = autotune([CONFIGS[1], CONFIGS[2]], ["n"])(rectify)
 
@@ -84,6 +96,27 @@ def test_a_config_that_a_warm_up_favours_is_checked_on_real_data(autotune):
     x = torch.linspace(-1, 1, 256, device=DEVICE)
     with pytest.warns(hone.HoneWarning, match="fails in this call"):
         assert torch.equal(run(x), x.relu())
+
+
+@needs_gpu
+@pytest.mark.filterwarnings("ignore::hone.HoneWarning")
+@pytest.mark.parametrize("is_right", [True, False])
+def test_a_graph_gets_a_config_from_a_warm_up_only_if_it_bears_any_values(autotune, is_right):
+    kernel = autotune([CONFIGS[1], CONFIGS[2]], ["n"])(copy_over if is_right else rectify)
+    x = torch.zeros(256, device=DEVICE)
+
+    def run():
+        kernel[lambda config: (256 // config["block"],)](y := torch.zeros_like(x), x, 256)
+        return y
+
+    run()
+    assert kernel.best_config is CONFIGS[2]
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = run()
+    assert kernel.best_config is CONFIGS[2 if is_right else 1]
+    x.copy_(torch.linspace(-1, 1, 256))
+    graph.replay()
+    assert torch.equal(y, x if is_right else x.relu())
 
 
 def test_sizes_dtypes_configs_and_source_are_in_the_key(autotune, client):
@@ -281,6 +314,37 @@ def test_only_arguments_that_a_store_can_reach_count_as_written(daemon):
             print(writes_through_addresses(ttir))
     """
     assert daemon.python(script) == ["index read" if IR_HAS_NAMES else "", "False", "True"]
+
+
+def test_a_kernel_takes_any_floats_unless_they_can_steer_it(hone):
+    hone.variables["TRITON_INTERPRET"] = "0"
+    script = """
+        import triton, triton.language as tl
+        from triton.backends.compiler import GPUTarget
+        from hone._triton_ir import takes_any_floats
+
+        @triton.jit
+        def kernel(floats, mask, USE: tl.constexpr):
+            at = tl.arange(0, 16)
+            x = tl.load(floats + at, tl.load(mask + at))
+            if USE == "index":
+                at = x.to(tl.int32)
+            if USE == "bits":
+                at = x.to(tl.int32, bitcast=True)
+            if USE == "pointer":
+                at = tl.load(floats.to(tl.pointer_type(tl.int32)) + at)
+            if USE == "loop":
+                while tl.sum(x) < 100:
+                    x += x
+            tl.store(floats + at, tl.exp(tl.where(x > 0, x, tl.max(x))))
+
+        for use in ("sums", "index", "bits", "pointer", "loop"):
+            types = {"floats": "*fp32", "mask": "*i1", "USE": "constexpr"}
+            source = triton.compiler.ASTSource(kernel, types, {"USE": use})
+            if takes_any_floats(triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ttir"]):
+                print(use)
+    """
+    assert hone.python(script) == ["sums"]
 
 
 def test_configs_are_compiled_and_read_before_any_launch(hone):

@@ -99,7 +99,7 @@ def test_a_mistake_that_a_warm_up_hides_gives_no_wrong_result(tuned, place, kind
     for _ in ("this process", "the next"):
         function = tuned(right, wrong)
         assert function.choose(*map(place, flat)).name == "rival"
-        for _ in range(100):
+        for _ in range(200):
             answer(function, place, flat)
         assert answer(function, place, real) == answer(right, place, real)
     assert answer(tuned(right, wrong), place, real) == answer(right, place, real)
@@ -160,12 +160,42 @@ def test_a_flat_variable_is_watched_too(tuned):
     assert function(REAL).tolist() == (REAL * REAL.clip(0)).tolist()
 
 
-def test_a_long_warm_up_in_one_buffer_is_watched_to_its_end(tuned):
-    function, x = tuned(abs, lambda x: 1 * x), np.zeros(100_000)
-    for _ in range(1000):
+@pytest.mark.parametrize(("size", "calls"), [(100_000, 1000), (5_000_000, 3)])
+def test_one_real_element_ends_a_warm_up_of_any_length(tuned, place, size, calls):
+    function, x = tuned(abs, lambda x: 1 * x), place(np.zeros(size, "f4"))
+    for _ in range(calls):
         function(x)
-    x[:] = noise(100_000)
-    assert function(x).min() >= 0
+    x[size * 9 // 10] = -1
+    assert function(x).min() == 0
+
+
+def test_the_last_of_many_flat_tensors_is_watched(tuned):
+    function = tuned(lambda *xs: abs(xs[-1]), lambda *xs: 1 * xs[-1])
+    flats = [ZEROS.copy() for _ in range(30)]
+    assert function.choose(*flats).name == "rival"
+    assert function(*flats[:-1], REAL).min() >= 0
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_the_default_runs_while_looks_cost_more_than_the_winner_saves(client, flat):
+    def default(x, bias):
+        time.sleep(0.002)
+        return x + bias[0]
+
+    candidates = {"rival": lambda x, bias: bias[0] + x}
+    function = hone.autotune(key=[], candidates=candidates, flat=flat, client=client)(default)
+    bias = np.zeros(20_000_000, "f4")
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always", hone.HoneWarning)
+        names = [function.choose(REAL, bias).name for _ in range(50)]
+    assert (names[0], names[-1]) == ("rival", "rival" if flat else "default")
+    assert ["set `flat`" in str(each.message) for each in heard] == ([] if flat else [True])
+
+    bias[:] = noise(len(bias))
+    deadline = time.monotonic() + 30
+    while function.choose(REAL, bias).name != "rival":
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def test_a_step_that_fills_a_tensor_is_checked_only_at_first(tuned):
@@ -191,14 +221,15 @@ def test_sparse_data_is_not_checked_for_ever(tuned):
 
 
 @pytest.mark.parametrize(
-    ("warm_up", "rival"), [(ZEROS, lambda x: 1 * x), (REAL, lambda x: x.abs())]
+    ("warm_up", "rival", "flat"),
+    [(ZEROS, lambda x: 1 * x, False), (REAL, abs, False), (ONES, lambda x: x.abs(), True)],
 )
-def test_a_graph_gets_no_winner_that_has_seen_only_a_warm_up(torch, client, warm_up, rival):
+def test_a_graph_gets_no_winner_that_has_seen_only_a_warm_up(torch, client, warm_up, rival, flat):
     def default(x):
         torch.cuda._sleep(100_000)
         return x.abs()
 
-    function = hone.autotune(key=[], candidates={"rival": rival}, client=client)(default)
+    function = hone.autotune(key=[], candidates={"rival": rival}, flat=flat, client=client)(default)
     x = torch.tensor(warm_up, device="cuda")
     assert [function.choose(x).name for _ in range(200)] == ["rival"] * 200
     graph = torch.cuda.CUDAGraph()

@@ -10,6 +10,14 @@
 #include "client/cpp/connection/connection.h"
 
 namespace hone {
+namespace internal {
+
+// Where the default runs for now, Hone asks again after this long, or this many times as long as
+// the asking takes.
+inline constexpr std::chrono::seconds kStandInFor(1);
+inline constexpr int kRestPerEffort = 50;
+
+}  // namespace internal
 
 // One key of a caller's function.
 struct Contest {
@@ -35,6 +43,7 @@ struct Pick {
   Clock::time_point until = Clock::time_point::max();  // A default may stand in for a moment only.
   Clock::time_point elsewhere_until = {};  // Until then, it serves a first call at any sizes.
   double tune_seconds = 0;                 // That the tune took, in whichever process.
+  double default_time_us = 0;              // Zero if it was not timed.
   std::shared_ptr<internal::Watch> watch =
       {};  // If any, it serves only the calls that this covers.
 };
@@ -78,6 +87,7 @@ class Autotuner {
   // `earlier` is what these sizes have run so far, if anything.
   StatusOr<Pick> ChooseAnew(const std::string& memo, const Contest& contest,
                             internal::BoundCandidates& candidates, const PickPtr& earlier);
+  PickPtr StandInFor(const PickPtr& winner, const std::string& memo, const Contest& contest);
   bool Remembers(const std::string& memo);
   std::optional<Checks> ChecksOf(const std::string& memo);
   void CountCheck(const std::string& memo, const v1::Strategy& fallback);

@@ -80,6 +80,9 @@ class BoundCandidates {
   using Copier = std::function<StatusOr<void*>(const kernels::Buffer&)>;
   virtual StatusOr<std::unique_ptr<BoundCandidates>> Duplicate(const Copier& copy) = 0;
 
+  // Whether it is known that no values in its float tensors could make a run fault or hang.
+  virtual bool TakesAnyFloats(const v1::Strategy& /*strategy*/) { return false; }
+
   // Overwrites the memory that a run is likely to be given for its results. It may hold an earlier
   // run's, which would pass for those of a candidate that leaves them unwritten.
   virtual void PoisonFreeMemory() = 0;

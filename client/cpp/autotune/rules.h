@@ -30,9 +30,8 @@ struct Rules {
   // With `agree`: all ranks meet new sizes in the same call. Otherwise each call asks if any has.
   bool same_sizes = false;
 
-  // The candidates are configs of one kernel, which without Hone would be captured unchecked. So a
-  // capture gets the winner even if it has passed only in a warm-up.
-  bool one_kernel = false;
+  // A tensor with one value throughout, such as a bias of zeros, is real data and no warm-up's.
+  bool flat = false;
 
   // A library's own way to time a strategy, in microseconds. It is asked once for each, and only
   // where Hone cannot undo a run, which is then tuned all the same. Give no tolerance with it.

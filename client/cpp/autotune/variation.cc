@@ -97,6 +97,10 @@ FlatEnds FlatEndsOf(std::string sample, const Argument& argument) {
           std::max(run(sample.rbegin(), sample.rend()), last_zero)};
 }
 
+bool IsUniform(std::string_view sample, const Argument& argument) {
+  return !sample.empty() && FlatEndsOf(std::string(sample), argument).tail == sample.size();
+}
+
 StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument) {
   const size_t width = std::max(argument.element_bytes, 1);
   HONE_ASSIGN_OR_RETURN(
@@ -120,6 +124,19 @@ Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evi
     if (copy.is_data() && copy.buffer.bytes > 0)
       HONE_RETURN_IF_ERROR(VaryOne(gauges, copy, ++position, evidence));
   }
+  return OkStatus();
+}
+
+Status Scatter(kernels::Gauges& gauges, const kernels::Buffer& floats, uint64_t seed) {
+  constexpr int64_t kPeriod = 65521;  // A prime, so that no two rows are alike.
+  std::string first(std::min(floats.bytes, kPeriod * ElementBytes(floats.dtype)), '\0');
+  std::mt19937_64 random(seed);
+  std::normal_distribution<double> normal(0, 2);
+  MapFloats(first, floats.dtype, [&](double) { return normal(random); });
+  char* const data = static_cast<char*>(floats.data);
+  HONE_RETURN_IF_ERROR(gauges.Copy(data, first.data(), std::ssize(first)));
+  for (int64_t done = std::ssize(first); done < floats.bytes; done *= 2)
+    HONE_RETURN_IF_ERROR(gauges.Copy(data + done, data, std::min(done, floats.bytes - done)));
   return OkStatus();
 }
 

@@ -26,11 +26,17 @@ struct FlatEnds {
 };
 FlatEnds FlatEndsOf(std::string sample, const Argument& argument);
 
+// Whether the sample is flat from end to end. Zeros of both signs are one value.
+bool IsUniform(std::string_view sample, const Argument& argument);
+
 // By a sample of its elements.
 StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument);
 
 // Changes no more than the evidence calls for, since a function may need its input sorted, positive
 // or within a range.
 Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence);
+
+// Fills floats with values of both signs and of several magnitudes.
+Status Scatter(kernels::Gauges& gauges, const kernels::Buffer& floats, uint64_t seed);
 
 }  // namespace hone::internal

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/cpp/autotune/variation.h"
+#include "kernels/launch/tolerance.h"
 #include "tuning/family/offer.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
@@ -18,6 +19,10 @@ bool CannotBeRun(const v1::Trial& trial) {
 std::string WhyNoReference(const v1::Trial& trial) {
   return fmt::format("{} has failed ({}), so nothing shows what is right",
                      StrategyText(trial.strategy()), trial.failure().cause());
+}
+
+Status IfFatal(const Status& status) {
+  return absl::IsInternal(status) || absl::IsCancelled(status) ? status : OkStatus();
 }
 
 const char* WhyWorthless(const Evidence& evidence) {
@@ -45,8 +50,9 @@ Status Verifier::MeetReference() {
   HONE_RETURN_IF_ERROR(FindReference());
   HONE_ASSIGN_OR_RETURN(const bool weak, OnAnyRank(first_.evidence().weak()));
   if (!weak) return OkStatus();
-  HONE_RETURN_IF_ERROR(AddSecondCheck());
   const Evidence& evidence = first_.evidence();
+  HONE_RETURN_IF_ERROR(SetSecondCheck(
+      [&](const std::vector<Argument>& copies) { return Vary(gauges_, copies, evidence); }));
   const bool is_empty = evidence.worthless() && (!second_ || second_->evidence().worthless());
   HONE_ASSIGN_OR_RETURN(const bool worthless,
                         OnAnyRank(is_empty || (evidence.flat && !is_watched_)));
@@ -74,6 +80,44 @@ StatusOr<v1::Trial> Verifier::Verify(const v1::Strategy& strategy) {
 
 bool Verifier::Knows(const v1::Strategy& strategy) const {
   return trials_.contains(StrategyText(strategy));
+}
+
+StatusOr<bool> Verifier::PassesOnAnyValues(const v1::Strategy& strategy) {
+  HONE_ASSIGN_OR_RETURN(const bool is_safe, BearsAnyValues(strategy));
+  HONE_ASSIGN_OR_RETURN(const bool may_fault, OnAnyRank(!is_safe));
+  if (may_fault) return false;
+
+  HONE_RETURN_IF_ERROR(SetSecondCheck([&](std::vector<Argument> copies) {
+    HONE_ASSIGN_OR_RETURN(copies, UniformAmong(std::move(copies)));
+    for (size_t i = 0; i < copies.size(); ++i)
+      HONE_RETURN_IF_ERROR(Scatter(gauges_, copies[i].buffer, i));
+    return OkStatus();
+  }));
+  if (!second_) return false;
+  const StatusOr<v1::Trial> trial = second_->Judge(strategy);
+  HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!trial.ok() || trial->has_failure()));
+  HONE_RETURN_IF_ERROR(IfFatal(trial.status()));
+  return !failed;
+}
+
+// Whole numbers get none, since they may be lengths, indices or locks.
+StatusOr<bool> Verifier::BearsAnyValues(const v1::Strategy& strategy) {
+  if (!candidates_.TakesAnyFloats(default_) || !candidates_.TakesAnyFloats(strategy)) return false;
+  HONE_ASSIGN_OR_RETURN(std::vector<Argument> arguments, candidates_.Arguments(strategy));
+  HONE_ASSIGN_OR_RETURN(arguments, UniformAmong(std::move(arguments)));
+  return std::ranges::all_of(
+      arguments, [](const Argument& each) { return each.buffer.dtype != v1::DTYPE_UNSPECIFIED; });
+}
+
+StatusOr<std::vector<Argument>> Verifier::UniformAmong(std::vector<Argument> arguments) {
+  std::vector<Argument> found;
+  for (Argument& argument : arguments) {
+    HONE_ASSIGN_OR_RETURN(
+        const std::string sample,
+        SampleOf(argument.buffer, std::bind_front(&kernels::Gauges::Copy, &gauges_)));
+    if (argument.is_data() && IsUniform(sample, argument)) found.push_back(std::move(argument));
+  }
+  return found;
 }
 
 // A rival cannot stand in for a default that has failed: nothing would show that it is right. The
@@ -115,8 +159,10 @@ StatusOr<v1::Trial> Verifier::Learn(const v1::Strategy& strategy) {
 }
 
 // There is none if memory is short, or if the reference does not take the other values.
-Status Verifier::AddSecondCheck() {
-  Status status = Duplicate();
+Status Verifier::SetSecondCheck(const std::function<Status(std::vector<Argument>)>& vary) {
+  DropSecondCheck();
+  StatusOr<std::vector<Argument>> copies = Duplicate();
+  Status status = copies.ok() ? vary(*std::move(copies)) : copies.status();
   HONE_ASSIGN_OR_RETURN(bool failed, OnAnyRank(!status.ok()));
   if (!failed) {
     const StatusOr<v1::Trial> trial =
@@ -124,14 +170,17 @@ Status Verifier::AddSecondCheck() {
     status = trial.status();
     HONE_ASSIGN_OR_RETURN(failed, OnAnyRank(!trial.ok() || trial->has_failure()));
   }
-  if (!failed) return OkStatus();
+  if (failed) DropSecondCheck();
+  return IfFatal(status);
+}
+
+void Verifier::DropSecondCheck() {
   second_.reset();
   twin_.reset();
   copies_.clear();
-  return absl::IsInternal(status) || absl::IsCancelled(status) ? status : OkStatus();
 }
 
-Status Verifier::Duplicate() {
+StatusOr<std::vector<Argument>> Verifier::Duplicate() {
   const auto copy = [&](const kernels::Buffer& buffer) -> StatusOr<void*> {
     HONE_ASSIGN_OR_RETURN(Snapshot taken, Snapshot::Take(gauges_, buffer));
     if (taken.buffer().on_gpu != buffer.on_gpu) return absl::ResourceExhaustedError("no room");
@@ -147,7 +196,7 @@ Status Verifier::Duplicate() {
     });
   });
   HONE_RETURN_IF_ERROR(gauges_.Wait());
-  return Vary(gauges_, copies, first_.evidence());
+  return copies;
 }
 
 StatusOr<bool> Verifier::OnAnyRank(bool holds) const {

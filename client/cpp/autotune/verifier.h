@@ -34,6 +34,10 @@ class Verifier {
   StatusOr<v1::Trial> Verify(const v1::Strategy& strategy);
   bool Knows(const v1::Strategy& strategy) const;
 
+  // Whether it also passes with random data in place of each tensor that has one value throughout.
+  // False where such data might make a run fault. No Verify may follow.
+  StatusOr<bool> PassesOnAnyValues(const v1::Strategy& strategy);
+
   // The call's own arguments.
   Check& check() { return first_; }
 
@@ -50,8 +54,11 @@ class Verifier {
  private:
   Status FindReference();
   StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
-  Status AddSecondCheck();
-  Status Duplicate();
+  StatusOr<bool> BearsAnyValues(const v1::Strategy& strategy);
+  StatusOr<std::vector<Argument>> UniformAmong(std::vector<Argument> arguments);
+  Status SetSecondCheck(const std::function<Status(std::vector<Argument> copies)>& vary);
+  void DropSecondCheck();
+  StatusOr<std::vector<Argument>> Duplicate();
   Status Refuse(Refusal refusal);
 
   BoundCandidates& candidates_;

@@ -13,14 +13,18 @@ namespace {
 
 constexpr size_t kMostTensors = 16;  // A model has a flat bias or norm in each of its layers.
 constexpr int64_t kStretchBytes = 4096;
-constexpr int64_t kMostReadBytes = 8 << 20;
+constexpr int64_t kReadAtOnce = 8 << 20;
+
+constexpr int64_t kGpuLookUs = 50;  // With the wait for the stream.
+constexpr int64_t kBytesPerUs = 8000;
+constexpr double kMostLostUs = 20'000;
 
 // A time step has a new value in every call, and a cache fills bit by bit. After this many checks,
 // such changes cause no more, unless they halve the padding.
 constexpr int kStrictWatches = 8;
 
-// A look at a GPU's tensors waits for its stream, and a bias may stay zero for good. So the costly
-// looks come at each of these calls, which outlast a warm-up, and then whenever the count doubles.
+// A look at a GPU's tensors waits for its stream, and a mask stays padded for good. So a relaxed
+// watch takes costly looks at each of these calls, and then whenever the count doubles.
 bool IsDue(uint64_t calls) { return calls <= 128 || std::has_single_bit(calls); }
 
 Status Append(std::string& to, const kernels::Buffer& buffer, int64_t at, int64_t bytes,
@@ -48,11 +52,17 @@ StatusOr<std::string> Glimpse(const kernels::Buffer& buffer, Watch::Stream strea
 
 StatusOr<bool> HasOneValue(const Argument& tensor, Watch::Stream stream) {
   const kernels::Buffer& buffer = tensor.buffer;
+  const int64_t width = std::max(tensor.element_bytes, 1);
   std::string copy;
-  if (buffer.on_gpu) HONE_RETURN_IF_ERROR(Append(copy, buffer, 0, buffer.bytes, stream));
-  const std::string_view all(buffer.on_gpu ? copy.data() : static_cast<const char*>(buffer.data),
-                             buffer.bytes);
-  return all.starts_with(all.substr(std::max(tensor.element_bytes, 1)));
+  for (int64_t at = 0; at + width < buffer.bytes; at += kReadAtOnce) {
+    const int64_t bytes = std::min(kReadAtOnce + width, buffer.bytes - at);
+    copy.clear();
+    if (buffer.on_gpu) HONE_RETURN_IF_ERROR(Append(copy, buffer, at, bytes, stream));
+    const std::string_view chunk(
+        buffer.on_gpu ? copy.data() : static_cast<const char*>(buffer.data) + at, bytes);
+    if (!chunk.starts_with(chunk.substr(width)) && !IsUniform(chunk, tensor)) return false;
+  }
+  return true;
 }
 
 StatusOr<bool> IsTiled(const Argument& tensor, Watch::Stream stream) {
@@ -65,9 +75,9 @@ StatusOr<bool> IsTiled(const Argument& tensor, Watch::Stream stream) {
   return rows.starts_with(rows.substr(bytes));
 }
 
-bool IsCaptured(Watch::Stream stream) { return stream && kernels::IsCapturing(*stream); }
-
 }  // namespace
+
+bool IsCaptured(Watch::Stream stream) { return stream && kernels::IsCapturing(*stream); }
 
 StatusOr<std::shared_ptr<Watch>> Watch::Over(std::span<const Argument> tensors, Stream stream,
                                              bool with_ranks, const Watch* earlier) {
@@ -79,9 +89,8 @@ StatusOr<std::shared_ptr<Watch>> Watch::Over(std::span<const Argument> tensors, 
     if (earlier != nullptr && watch->is_lenient() &&
         std::ranges::count(earlier->flats_, place, &Flat::place) == 0)
       continue;
-    HONE_ASSIGN_OR_RETURN(Flat flat, Describe(tensors[place], stream));
+    HONE_ASSIGN_OR_RETURN(Flat flat, Describe(tensors, place, stream));
     if (flat.head.empty() && flat.tail.empty() && !flat.tiled) continue;
-    flat.place = place;
     watch->flats_.push_back(std::move(flat));
     watch->looks_are_costly_ |= tensors[place].buffer.on_gpu;
   }
@@ -90,8 +99,8 @@ StatusOr<std::shared_ptr<Watch>> Watch::Over(std::span<const Argument> tensors, 
 
 std::string Watch::Signature() const {
   std::string text;
-  for (const auto& [place, head, tail, throughout, tiled] : flats_)
-    text += fmt::format("{} {} {} {} {}\n", place, Hash(head), Hash(tail), throughout, tiled);
+  for (const Flat& flat : flats_)
+    text += fmt::format("{} {} {} {}\n", flat.place, Hash(flat.head), Hash(flat.tail), flat.tiled);
   return text;
 }
 
@@ -101,15 +110,46 @@ std::vector<size_t> Watch::places() const {
   return places;
 }
 
-bool Watch::Rests(Stream stream) {
-  return !IsDue(++calls_) && looks_are_costly_ && !outdated_ &&
-         !(distrusts_captures_ && IsCaptured(stream));
+bool Watch::has_blind_spots() const {
+  return flats_.size() == kMostTensors || std::ranges::any_of(flats_, [&](const Flat& flat) {
+           return flat.looks_uniform && (looks_are_costly_ || flat.is_sampled);
+         });
 }
 
-StatusOr<bool> Watch::Covers(std::span<const Argument> tensors, Stream stream,
-                             const std::function<Status(std::span<double>)>& agree) {
+StatusOr<bool> Watch::AddUniform(std::span<const Argument> tensors, Stream stream) {
+  bool found = false;
+  for (size_t place = 0; place < tensors.size(); ++place) {
+    HONE_ASSIGN_OR_RETURN(Flat flat, Describe(tensors, place, stream));
+    HONE_ASSIGN_OR_RETURN(const bool uniform,
+                          flat.looks_uniform ? HasOneValue(tensors[place], stream) : false);
+    if (!uniform) continue;
+    if (flat.is_sampled) flat.whole_bytes = tensors[place].buffer.bytes;
+    std::erase_if(flats_, [&](const Flat& other) { return other.place == place; });
+    flats_.push_back(std::move(flat));
+    found = true;
+  }
+  return found;
+}
+
+std::chrono::microseconds Watch::cost() const {
+  int64_t us = 0;
+  for (const Flat& flat : flats_)
+    us += (flat.on_gpu ? kGpuLookUs : 1) + (flat.whole_bytes / kBytesPerUs);
+  return std::chrono::microseconds(us);
+}
+
+bool Watch::is_tired() const {
+  return gain_us_ &&
+         static_cast<double>(calls_) * (static_cast<double>(cost().count()) - *gain_us_) >
+             kMostLostUs;
+}
+
+bool Watch::Rests() { return !IsDue(++calls_) && looks_are_costly_ && !is_strict() && !outdated_; }
+
+StatusOr<bool> Watch::AreUnchanged(std::span<const Argument> tensors, Stream stream,
+                                   const std::function<Status(std::span<double>)>& agree) {
   if (outdated_) return false;
-  if (IsCaptured(stream)) return !distrusts_captures_;
+  if (IsCaptured(stream)) return !is_strict();
   bool same = true;
   for (auto flat = flats_.begin(); same && flat != flats_.end(); ++flat) {
     HONE_ASSIGN_OR_RETURN(
@@ -121,14 +161,18 @@ StatusOr<bool> Watch::Covers(std::span<const Argument> tensors, Stream stream,
   return changed == 0;
 }
 
-StatusOr<Watch::Flat> Watch::Describe(const Argument& tensor, Stream stream) {
+StatusOr<Watch::Flat> Watch::Describe(std::span<const Argument> tensors, size_t place,
+                                      Stream stream) {
+  const Argument& tensor = tensors[place];
   HONE_ASSIGN_OR_RETURN(const std::string sample, Glimpse(tensor.buffer, stream));
   const FlatEnds ends = FlatEndsOf(sample, tensor);
-  Flat flat{.head = sample.substr(0, ends.head), .tail = sample.substr(sample.size() - ends.tail)};
-  const int64_t bytes = tensor.buffer.bytes;
-  if (ends.tail == 3 * kStretchBytes && bytes <= kMostReadBytes) {
-    HONE_ASSIGN_OR_RETURN(flat.throughout, HasOneValue(tensor, stream));
-  } else if (ends.tail < sample.size()) {
+  Flat flat{.place = place,
+            .head = sample.substr(0, ends.head),
+            .tail = sample.substr(sample.size() - ends.tail),
+            .on_gpu = tensor.buffer.on_gpu,
+            .looks_uniform = IsUniform(sample, tensor),
+            .is_sampled = std::ssize(sample) < tensor.buffer.bytes};
+  if (ends.tail < sample.size()) {
     HONE_ASSIGN_OR_RETURN(flat.tiled, IsTiled(tensor, stream));
   }
   return flat;
@@ -145,7 +189,7 @@ StatusOr<bool> Watch::IsAsFlat(const Flat& flat, const Argument& tensor, Stream 
     if (!is_kept(ends.head, flat.head) || !is_kept(ends.tail, flat.tail)) return false;
   }
   if (flat.tiled) return IsTiled(tensor, stream);
-  return flat.throughout && IsDue(calls_) ? HasOneValue(tensor, stream) : true;
+  return flat.whole_bytes > 0 ? HasOneValue(tensor, stream) : true;
 }
 
 bool Watch::is_lenient() const { return earlier_watches_ >= kStrictWatches; }

@@ -48,7 +48,7 @@ class Rules:
     client: Client | None = None
     home: str = ""  # The module that has applied the decorator.
     has_timer: bool = False  # Where a run cannot be undone, `BoundCandidates.time_us` takes over.
-    one_kernel: bool = False  # The candidates are its configs.
+    flat: bool = False
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,10 @@ class BoundCandidates(abc.ABC, Generic[S]):
 
     def prepare(self, strategies: list[tuple[str, dict[str, int]]], needed: int) -> None:
         """Compiles the first `needed` strategies, and as many more as it can at the same time."""
+
+    def takes_any_floats(self, name: str, parameters: dict[str, int]) -> bool:
+        """Whether it is known that no values in its float tensors could make it fault or hang."""
+        return False
 
     def time_us(self, name: str, parameters: dict[str, int]) -> float:
         """By their library's own timer, if the rules have one. Infinite if it fails."""

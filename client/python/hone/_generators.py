@@ -11,21 +11,23 @@ from hone._threads import OtherThreads
 
 class Generators:
     """One that has moved while another thread ran stays where it is, or that thread might draw the
-    same numbers again. Later runs then get other numbers than earlier ones."""
+    same numbers again. But if an undisturbed trial has left it just there, only trials drew."""
 
     def __init__(self, gpu: int) -> None:
         self.have_strayed = False
         self._threads = OtherThreads()
         self._generators = [*_generators(gpu)]
         self._states = self._read()
+        self._reached: set[bytes] = set()  # By trials alone.
 
     def rewind(self) -> None:
         for (get, put), state in zip(self._generators, self._states, strict=True):
-            if _bytes_of(get()) == _bytes_of(state):
+            if (now := _bytes_of(get())) == _bytes_of(state):
                 continue
-            if self._threads.have_run():
+            if now not in self._reached and self._threads.have_run():
                 self.have_strayed = True
             else:
+                self._reached.add(now)
                 put(state)
         self._threads.mark()
         self._states = self._read()

@@ -38,8 +38,7 @@ class Watch:
     """See client/cpp/autotune/watch.h. `gpu` is negative on the host."""
 
     places: list[int]
-    distrusts_captures: bool
-    def rests(self, gpu: int, stream: int, /) -> bool: ...
+    def rests(self) -> bool: ...
     def covers(self, views: Sequence[View | None], gpu: int, stream: int, /) -> bool: ...
 
 class Plan:

@@ -18,7 +18,7 @@ from hone._frameworks import is_buffer
 from hone._stand_ins import records_gradients
 from hone._triton_compiler import compile_all
 from hone._triton_internals import COMPILE_ERRORS, compilers_variables
-from hone._triton_ir import read_only_arguments, writes_through_addresses
+from hone._triton_ir import read_only_arguments, takes_any_floats, writes_through_addresses
 from hone._watch import Locator
 from hone.errors import InvalidArgumentError, UntunableError
 from hone.keys import digest, loose_text_of, name_of, shortened
@@ -192,12 +192,19 @@ class Configs(BoundCandidates[Config]):
             return self._tuner.fn.run(*self.args, **options)
         return None
 
-    def roles(self, strategy: Config) -> Mapping[str, Role]:
-        tuner = self._tuner
-        ttir = ""
+    def _ttir(self, config: Config) -> str:
+        """Empty if it does not compile, and in the interpreter."""
         with contextlib.suppress(Exception):  # From Triton 3.7, a failed future raises here.
-            ttir = self._compiled(strategy).asm["ttir"]
-        # The interpreter has no IR.
+            return str(self._compiled(config).asm["ttir"])
+        return ""
+
+    def takes_any_floats(self, name: str, parameters: dict[str, int]) -> bool:
+        return self.kernel.compiles and takes_any_floats(
+            self._ttir(self.strategy(name, parameters))
+        )
+
+    def roles(self, strategy: Config) -> Mapping[str, Role]:
+        tuner, ttir = self._tuner, self._ttir(strategy)
         strays = (
             writes_through_addresses(ttir)
             if self.kernel.compiles

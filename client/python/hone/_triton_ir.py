@@ -1,4 +1,4 @@
-"""Tells from Triton's IR what a kernel may write."""
+"""Tells from Triton's IR what a kernel may write, and what data it can bear."""
 
 import re
 from collections import defaultdict
@@ -12,6 +12,10 @@ _OFFSETS = {"tt.addptr", "tt.advance", "tt.make_tensor_ptr", "tt.make_tensor_des
 _STORES = ("tt.store", "tt.atomic_", "tt.descriptor_")
 _OPAQUE = ("tt.call", "tt.elementwise_inline_asm", "tt.extern_elementwise")
 _HARMLESS = ("tt.func", "tt.assert", "tt.print", "llvm.intr.assume", "tt.reduce.", "tt.scan.")
+_STEERED_BY_FLOATS = re.compile(
+    r"arith\.fpto[su]i|scf\.while|tt\.assert|inline_asm"
+    r"|tt\.(bitcast|extern_elementwise).* : .*f\d.* -> \S*i\d"
+)
 _CARRIED = "carried"  # Stands for all values that pass through loops and branches.
 
 
@@ -28,6 +32,11 @@ def read_only_arguments(ttir: str) -> set[str]:
 def writes_through_addresses(ttir: str) -> bool:
     """Whether a written address may have been a number."""
     return not _written(ttir).isdisjoint(re.findall(f"({_VALUE.pattern}) = tt.int_to_ptr", ttir))
+
+
+def takes_any_floats(ttir: str) -> bool:
+    """Whether no float can become an index, prolong a loop or fail an assertion."""
+    return bool(ttir) and not _STEERED_BY_FLOATS.search(ttir)
 
 
 def _written(ttir: str) -> set[str]:

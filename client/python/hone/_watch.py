@@ -25,11 +25,11 @@ def _view(tensor: Any) -> _native.View | None:
 class Watch:
     def __init__(self, native: _native.Watch, locate: Locator, with_ranks: bool) -> None:
         self._native, self._locate, self._with_ranks = native, locate, with_ranks
-        self._flat, self._distrusts_captures = {*native.places}, native.distrusts_captures
+        self._flat = {*native.places}
 
     def covers(self, arguments: Iterable[Any]) -> bool:
         """If not, the tuner must be asked. Only it can agree with other ranks."""
-        if self._native.rests(*(self._locate() if self._distrusts_captures else (-1, 0))):
+        if self._native.rests():
             return True
         tensors = tensors_within(arguments)
         views = [_view(tensor) if i in self._flat else None for i, tensor in enumerate(tensors)]

@@ -154,6 +154,7 @@ def autotune(
     *,
     scratch: Collection[str] = (),
     varying: Collection[str] = (),
+    flat: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
     check: bool = True,
@@ -172,7 +173,7 @@ def autotune(
     options = scratch, varying, rtol, atol, check, wait, level, warm, agree, same_sizes, client
     return functools.partial(
         Autotuner,
-        rules=Rules(*options, one_kernel=True),
+        rules=Rules(*options, flat=flat),
         configs=configs,
         key=key,
         prune_configs_by=prune_configs_by,

@@ -298,6 +298,7 @@ def autotune(
     writes: Collection[str] | None = None,
     scratch: Collection[str] = (),
     varying: Collection[str] = (),
+    flat: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
     check: bool = True,
@@ -326,6 +327,8 @@ def autotune(
         scratch: Arguments that are restored, but that candidates need not agree on.
         varying: Arguments, such as a seed, that no candidate's being right depends on. A winner is
             not checked again when they change.
+        flat: Tensors with one value throughout, such as a bias of zeros, are real data. Otherwise
+            Hone takes them for a warm-up's, and watches for other values.
         rtol, atol: How far outputs may be from the reference's; by default it follows the dtype.
         check: If false, outputs are not compared.
         wait: If false, the default runs while another process tunes.
@@ -336,9 +339,8 @@ def autotune(
         client: By default the process's own.
     """
     home = sys._getframe(1).f_globals.get("__name__", "")
-    rules = Rules(
-        scratch, varying, rtol, atol, check, wait, level, warm, agree, same_sizes, client, home
-    )
+    options = scratch, varying, rtol, atol, check, wait, level, warm, agree, same_sizes, client
+    rules = Rules(*options, home, flat=flat)
 
     def decorate(function: Callable[..., R]) -> Tunable[R]:
         label = shortened(name or name_of(function))

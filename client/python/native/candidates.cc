@@ -101,6 +101,15 @@ StatusOr<std::unique_ptr<BoundCandidates>> PythonCandidates::Duplicate(const Cop
   return duplicate;
 }
 
+bool PythonCandidates::TakesAnyFloats(const v1::Strategy& strategy) {
+  bool takes = false;
+  Guarded(Whose::kCallers, [&] {
+    takes = nb::cast<bool>(
+        candidates_.attr("takes_any_floats")(strategy.name(), ParametersOf(strategy)));
+  }).IgnoreError();  // Reraise reports it.
+  return takes;
+}
+
 void PythonCandidates::PoisonFreeMemory() {
   // It fails if memory is short, and has by then overwritten what was free.
   Guarded(Whose::kCandidates, [&] { candidates_.attr("poison_free_memory")(); }).IgnoreError();

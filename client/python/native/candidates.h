@@ -23,6 +23,7 @@ class PythonCandidates final : public internal::BoundCandidates {
   Status Prepare(std::span<const v1::Strategy> strategies, size_t needed) override;
   StatusOr<std::vector<internal::Argument>> Arguments(const v1::Strategy& strategy) override;
   StatusOr<std::unique_ptr<internal::BoundCandidates>> Duplicate(const Copier& copy) override;
+  bool TakesAnyFloats(const v1::Strategy& strategy) override;
   void PoisonFreeMemory() override;
   Status Run(const v1::Strategy& strategy) override;
   void Sample(const std::function<void()>& take) override;

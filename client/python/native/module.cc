@@ -56,7 +56,7 @@ Rules RulesOf(nb::handle given) {
                   "level", Field<std::optional<std::string>>(given, "level").value_or("")),
               .timing_mode = ModeOf(Field<bool>(given, "warm")),
               .same_sizes = Field<bool>(given, "same_sizes"),
-              .one_kernel = Field<bool>(given, "one_kernel")};
+              .flat = Field<bool>(given, "flat")};
   if (!Field<bool>(given, "check")) rules.tolerance.reset();
   return rules;
 }

@@ -16,11 +16,6 @@ Watch::Stream StreamOf(int gpu, uintptr_t stream) {
   return gpu < 0 ? Watch::Stream() : std::bit_cast<kernels::Stream>(stream);
 }
 
-bool Rests(Watch& watch, int gpu, uintptr_t stream) {
-  const OnGpu entered(gpu);
-  return watch.Rests(StreamOf(gpu, stream));
-}
-
 bool Covers(Watch& watch, const std::vector<std::optional<View>>& views, int gpu,
             uintptr_t stream) {
   const std::vector<Argument> tensors = ArgumentsOf(views);
@@ -46,8 +41,7 @@ std::vector<Argument> ArgumentsOf(const std::vector<std::optional<View>>& views)
 void DefineWatch(nb::module_& module) {
   nb::class_<Watch>(module, "Watch")
       .def_prop_ro("places", &Watch::places)
-      .def_prop_ro("distrusts_captures", &Watch::distrusts_captures)
-      .def("rests", Rests)
+      .def("rests", &Watch::Rests)
       .def("covers", Covers);
 }
 
