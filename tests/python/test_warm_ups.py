@@ -169,9 +169,27 @@ def test_one_real_element_ends_a_warm_up_of_any_length(tuned, place, size, calls
     assert function(x).min() == 0
 
 
+def test_a_flat_tensor_deep_in_a_large_object_is_watched(tuned):
+    layers = [Box({"weights": REAL.copy()}) for _ in range(300)]
+    last = layers[-1].content
+    last["weights"] = ZEROS
+    function = tuned(
+        lambda x: x * abs(layers[-1].content["weights"]),
+        lambda x: x * layers[-1].content["weights"],
+    )
+    assert function.choose(REAL).name == "rival"
+    last["weights"] = REAL
+    assert function(REAL).tolist() == (REAL * abs(REAL)).tolist()
+
+
+def test_a_candidate_that_is_quick_only_on_zeros_does_not_win_a_warm_up(tuned):
+    function = tuned(lambda x: 2 * x, lambda x: time.sleep(0.02 * x.any()) or x + x)
+    assert function.choose(ZEROS).name == "default"
+
+
 def test_the_last_of_many_flat_tensors_is_watched(tuned):
     function = tuned(lambda *xs: abs(xs[-1]), lambda *xs: 1 * xs[-1])
-    flats = [ZEROS.copy() for _ in range(30)]
+    flats = [ZEROS.copy() for _ in range(100)]
     assert function.choose(*flats).name == "rival"
     assert function(*flats[:-1], REAL).min() >= 0
 

@@ -224,11 +224,13 @@ class Autotuner::Attempt {
     };
     const auto wrong = std::ranges::find_if(trials, is_wrong);
     if (wrong == trials.end()) return;
-    tuner_.warn_(
-        fmt::format("{}: {} of {} candidates were rejected as wrong, such as {} ({}); if they "
-                    "may differ, set the tolerance",
-                    Label(), std::ranges::count_if(trials, is_wrong), trials.size(),
-                    StrategyText(wrong->strategy()), wrong->failure().cause()));
+    const char* const remedy =
+        bench_->verifier.has_flat_input()
+            ? "if they are right on real data, `hone forget` this key and warm up on such data"
+            : "if they may differ, set the tolerance";
+    tuner_.warn_(fmt::format("{}: {} of {} candidates were rejected as wrong, such as {} ({}); {}",
+                             Label(), std::ranges::count_if(trials, is_wrong), trials.size(),
+                             StrategyText(wrong->strategy()), wrong->failure().cause(), remedy));
   }
 
   // After a tune in this process, that runs nothing.

@@ -21,6 +21,7 @@ class Check {
   StatusOr<v1::Trial> Learn(const v1::Strategy& reference);
   StatusOr<v1::Trial> Judge(const v1::Strategy& strategy);
 
+  BoundCandidates& candidates() { return candidates_; }
   const Evidence& evidence() const { return evidence_; }
 
   // After another run of a strategy that has been here: undoes what its first one wrote.

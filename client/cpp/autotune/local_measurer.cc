@@ -71,7 +71,7 @@ StatusOr<std::vector<v1::Trial>> LocalMeasurer::CheckAndTime(const Round& round,
   const Status timed = Time(all, round, clear);
   if (absl::IsInternal(timed)) return timed;
   // A candidate need not write the same each time.
-  HONE_RETURN_IF_ERROR(verifier_.check().UndoAll());
+  HONE_RETURN_IF_ERROR(verifier_.timed().UndoAll());
   HONE_RETURN_IF_ERROR(timed);
 
   for (v1::Trial& trial : trials) {
@@ -115,19 +115,20 @@ Status LocalMeasurer::Time(std::vector<v1::Trial*> trials, const Round& round,
 
 Status LocalMeasurer::Sample(v1::Trial& trial) {
   const bool warm = rules_.timing_mode == v1::TIMING_MODE_WARM;
+  Check& timed = verifier_.timed();
   Status outcome;
   if (warm) {
-    outcome = candidates_.Run(trial.strategy());
-    HONE_RETURN_IF_ERROR(verifier_.check().Undo(trial.strategy()));
+    outcome = timed.candidates().Run(trial.strategy());
+    HONE_RETURN_IF_ERROR(timed.Undo(trial.strategy()));
   }
   const auto run = [&] {
-    if (outcome.ok()) outcome = candidates_.Run(trial.strategy());
+    if (outcome.ok()) outcome = timed.candidates().Run(trial.strategy());
   };
   StatusOr<double> time_us;
   candidates_.Sample([&] { time_us = gauges_.TimeUs(run, !warm); });
   if (!time_us.ok()) return Unusable(trial.strategy(), time_us.status());
   trial.add_samples_us(std::max(*time_us, kShortestUs));
-  HONE_RETURN_IF_ERROR(verifier_.check().Undo(trial.strategy()));
+  HONE_RETURN_IF_ERROR(timed.Undo(trial.strategy()));
   return verifier_.RefuseIfImpossible(Blame(trial, outcome));
 }
 

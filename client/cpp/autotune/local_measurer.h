@@ -6,7 +6,7 @@
 
 namespace hone::internal {
 
-// Measures a caller's candidates in its own process, on its own arguments, and leaves the arguments
+// Measures a caller's candidates in its own process, and leaves the arguments
 // as they were. It fails as the verifier does.
 class LocalMeasurer final : public Measurer {
  public:

@@ -38,8 +38,10 @@ class Verifier {
   // False where such data might make a run fault. No Verify may follow.
   StatusOr<bool> PassesOnAnyValues(const v1::Strategy& strategy);
 
-  // The call's own arguments.
-  Check& check() { return first_; }
+  // The arguments to time candidates on: the call's own, unless they are a warm-up's. A candidate
+  // that skips zeros would win there.
+  Check& timed() { return has_flat_input() && second_ && !rules_.flat ? *second_ : first_; }
+  bool has_flat_input() const { return first_.evidence().flat; }
 
   // What runs where no winner may: the reference, once it has been met.
   const v1::Strategy& default_strategy() const { return default_; }

@@ -15,6 +15,7 @@ constexpr size_t kMostTensors = 16;  // A model has a flat bias or norm in each 
 constexpr int64_t kStretchBytes = 4096;
 constexpr int64_t kReadAtOnce = 8 << 20;
 
+constexpr int64_t kHostLookUs = 3;
 constexpr int64_t kGpuLookUs = 50;  // With the wait for the stream.
 constexpr int64_t kBytesPerUs = 8000;
 constexpr double kMostLostUs = 20'000;
@@ -134,7 +135,7 @@ StatusOr<bool> Watch::AddUniform(std::span<const Argument> tensors, Stream strea
 std::chrono::microseconds Watch::cost() const {
   int64_t us = 0;
   for (const Flat& flat : flats_)
-    us += (flat.on_gpu ? kGpuLookUs : 1) + (flat.whole_bytes / kBytesPerUs);
+    us += (flat.on_gpu ? kGpuLookUs : kHostLookUs) + (flat.whole_bytes / kBytesPerUs);
   return std::chrono::microseconds(us);
 }
 

@@ -16,7 +16,7 @@ from hone._generators import Generators
 from hone._native import View
 from hone._retained import RetainedResults
 from hone._values import Collector
-from hone._watch import Locator, Watch, views_of
+from hone._watch import Locator, Watch, views_within
 from hone.client import Client, Level, shared
 from hone.errors import FailedPreconditionError, UntunableError
 from hone.keys import digest
@@ -170,7 +170,7 @@ class BoundCandidates(abc.ABC, Generic[S]):
         key: dict[str, str],
         code: str,
         sizes: object,
-        watched: Iterable[Any] = (),
+        watched: Sequence[Any] = (),
         state: object = None,
         has_reference: bool = False,
     ) -> Outcome[S]:
@@ -179,13 +179,14 @@ class BoundCandidates(abc.ABC, Generic[S]):
         `watched` is what the outcome's watch will be given at later calls, here for this one.
         """
         gpu, stream = self.place()
+        views = views_within(watched) if self._rules.check else {}
         contest = Contest(
             name=name,
             key=key,
             code=code,
             sizes=digest(_spelled(sizes)),
             program=program() + digest(ascii(state)),
-            views=views_of(watched) if self._rules.check else (),
+            views=[*views.values()],
             memo=f"{identity} {gpu} {key}",
             rules=self._rules,
             has_reference=has_reference,
@@ -212,7 +213,7 @@ class BoundCandidates(abc.ABC, Generic[S]):
             time.monotonic() + left[0],
             time.monotonic() + left[1],
             [(self.strategy(name, values), us, why) for name, values, us, why in trials],
-            Watch(watch, self.locator(), bool(self._rules.agree)) if watch else None,
+            Watch(watch, [*views], self.locator(), bool(self._rules.agree)) if watch else None,
         )
 
     def bind(self, name: str, parameters: dict[str, int]) -> Callable[[], object]:

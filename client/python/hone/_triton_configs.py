@@ -36,7 +36,8 @@ class TunedKernel:
         while not inspect.isfunction(self.jit.fn):
             self.jit = self.jit.fn
         self.compiles = isinstance(self.jit, triton.JITFunction)  # Otherwise it is interpreted.
-        self.constants = [p.name for p in getattr(self.jit, "params", ()) if p.is_constexpr]
+        parameters = inspect.signature(self.jit.fn).parameters.values()
+        self.constants = [p.name for p in parameters if "constexpr" in str(p.annotation)]
 
     def named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         return dict(zip(self.tuner.arg_names, args, strict=False), **kwargs)

@@ -8,12 +8,12 @@ import itertools
 import logging
 import numbers
 import operator
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from types import FunctionType, ModuleType
 from typing import Any, SupportsIndex
 
 from hone import _native
-from hone._frameworks import Framework, framework_for, is_a, is_tensor, view_of
+from hone._frameworks import Framework, framework_for, is_tensor, view_of
 from hone.client import Level
 from hone.errors import InvalidArgumentError
 
@@ -114,31 +114,6 @@ def may_hold_sizes(value: Any) -> bool:
 
 def sizes_within(value: Any) -> list[Hashable]:
     """Only tensors and flags count there: a number may be a counter, and a list a log."""
-    return [*map(sizes_of, _tensors_and_flags_in(value))]
-
-
-def tensors_within(values: Iterable[Any]) -> list[Any]:
-    """Those among the values, and then those in tables and those that `sizes_within` finds."""
-    tensors, held = [], []
-    for value in values:
-        kind = _kind_of(value.__class__)
-        if isinstance(kind, Framework):
-            tensors.append(value)
-        elif is_a(value, "pandas", "Series") or is_a(value, "pandas", "DataFrame"):
-            held += _columns_of(value)
-        elif kind is _CONTAINER or kind is _OBJECT:
-            held += [each for each in _tensors_and_flags_in(value) if each.__class__ is not bool]
-    return tensors + held
-
-
-def _columns_of(table: Any) -> list[Any]:
-    """Those that are in NumPy's arrays already."""
-    columns = [table] if table.ndim == 1 else (column for _, column in table.items())
-    some = itertools.islice(columns, _MOST_MEMBERS)
-    return [column.to_numpy() for column in some if is_a(column.dtype, "numpy", "dtype")]
-
-
-def _tensors_and_flags_in(value: Any) -> list[Any]:
     found = []
     holders = [value]
     for holder in itertools.islice(holders, _MOST_HOLDERS):
@@ -160,7 +135,7 @@ def _tensors_and_flags_in(value: Any) -> list[Any]:
                 holders.append(member)
             elif member.__class__ is bool or isinstance(kind, Framework):
                 found.append(member)
-    return found
+    return [*map(sizes_of, found)]
 
 
 @functools.lru_cache(maxsize=1024)
