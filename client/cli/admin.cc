@@ -97,7 +97,8 @@ Status Forget(const Invocation& invocation, const Connection& daemon) {
   if (const std::string fleet = daemon.GetStats().value_or(v1::GetStatsResponse()).fleet();
       !fleet.empty())
     fmt::print(stderr,
-               "hone: what was shared comes back from {}; `hone tune --force` replaces it\n",
+               "hone: what was shared comes back from {}; `hone pin` overrides it, and `hone tune "
+               "--force` replaces a built-in operation's\n",
                Harmless(fleet));
   return OkStatus();
 }

@@ -294,6 +294,21 @@ def test_a_librarys_own_timer_decides_and_that_is_shared(daemon, way):
     assert "fresh samples" not in daemon("explain add")
 
 
+def test_another_timer_gets_a_pick_of_its_own(daemon):
+    assert Job(daemon, LIBRARY).end().output == "512 [2.0] 512.0\n"
+    assert Job(daemon, LIBRARY, "own").end().output == "64 [2.0] 512.0\n"
+
+
+def test_a_timer_that_talks_to_other_ranks_runs_on_all_of_them(daemon):
+    meeting = f"'file://{daemon.folder}/meeting', rank=int(sys.argv[2]), world_size=2"
+    script = LIBRARY.replace(
+        "calls = []", f"calls = []; torch.distributed.init_process_group('gloo', {meeting})"
+    ).replace("        call()\n", "        call(), torch.distributed.barrier()\n")
+    ranks = [Job(daemon, script, "own", rank, GLOO_SOCKET_IFNAME="lo") for rank in "01"]
+    for rank in ranks:
+        assert (rank.end().output, rank.errors.count("timed")) == ("64 [2.0] 512.0\n", 3)
+
+
 @pytest.mark.parametrize(
     ("prelude", "variables", "cause"),
     [

@@ -153,8 +153,10 @@ StatusOr<ProblemInstance> Registry::Find(v1::Problem request, const v1::Environm
                                          v1::TimingMode mode, v1::Objective objective) const {
   const auto found = families_.find(request.operation());
   if (found == families_.end()) {
-    return BadInput("unknown operation '{}'; the operations are: {}", request.operation(),
-                    fmt::join(std::views::keys(families_), ", "));
+    return BadInput(
+        "unknown operation '{}'; the operations are: {}; `hone list` has the names and keys of "
+        "programs' own kernels",
+        request.operation(), fmt::join(std::views::keys(families_), ", "));
   }
   const bool places = environment.kind() == v1::DEVICE_KIND_MACHINE;
   return ProblemInstance::Of(places ? NewPlacementFamily(found->second) : found->second,

@@ -27,8 +27,8 @@ _PTXAS_VERSION = Seam(_TRITON, "triton.backends.nvidia.compiler:get_ptxas_versio
 _TIMER = Seam(_TRITON, "triton.testing:do_bench", "fn warmup rep")
 
 
-def was_given_a_timer(tuner: Any) -> bool:
-    return tuner._do_bench is not None
+def given_timer(tuner: Any) -> object:
+    return tuner._do_bench
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import functools
 import io
 import math
+import re
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,18 +12,19 @@ from typing import Any
 import triton
 
 from hone._candidates import Rules
+from hone._code import code_of
 from hone._seams import picks
 from hone._seams.artifacts import Artifact, making
 from hone._seams.daemon import session, sparing
-from hone._seams.ledger import say_other_vendor
+from hone._seams.ledger import say_once, say_other_vendor
 from hone._triton_compiler import COMPILE_PATIENCE_S
 from hone._triton_configs import Config, Configs, TunedKernel
 from hone._triton_internals import (
     BENCH,
     CHECK_DISK_CACHE,
     FILE_CACHE,
+    given_timer,
     timer_defaults,
-    was_given_a_timer,
 )
 from hone.errors import UntunableError
 
@@ -32,6 +34,7 @@ _FileCache = FILE_CACHE.get()
 
 # Nobody can say which of a library's outputs rightly depend on the config, so none is compared.
 _RULES = Rules(check=False, has_timer=True)
+_COMMUNICATES = re.compile(r"distributed|mpi4py|barrier|all_?(reduce|gather)|broadcast_object")
 
 
 def install() -> None:
@@ -137,16 +140,31 @@ def _is_shared(tuner: Any) -> bool:
     if not TunedKernel(tuner, _RULES).runs_on_cuda():
         say_other_vendor()
         return False
+    if _COMMUNICATES.search(_timers_code(tuner)):  # One rank would wait for those that wait for it.
+        say_once("ranks", "a kernel's timer talks to other ranks, so its library tunes it itself")
+        return False
     return session() is not None
+
+
+def _timers_code(tuner: Any) -> str:
+    timers = getattr(type(tuner), BENCH.name), given_timer(tuner)
+    homes = {tuner.base_fn.__module__, type(tuner).__module__} - {_bench.__module__}
+    return "\n".join(code_of(timers, home) for home in sorted(homes))
+
+
+class _LibrarysKernel(TunedKernel):
+    def code(self) -> str:
+        """A timer may rule configs out."""
+        return super().code() + _timers_code(self.tuner)
 
 
 class _LibrarysConfigs(Configs):
     def __init__(
         self, tuner: Any, bench: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
-        super().__init__(TunedKernel(tuner, _RULES), tuner.prune_configs(kwargs), args, kwargs)
+        super().__init__(_LibrarysKernel(tuner, _RULES), tuner.prune_configs(kwargs), args, kwargs)
         self._bench = functools.partial(bench, tuner, *args, **kwargs)
-        self._has_own_timer = bench is not _bench or was_given_a_timer(tuner)
+        self._has_own_timer = bench is not _bench or given_timer(tuner) is not None
 
     def times_ms(self) -> dict[Config, float]:
         """The winner's is the least. Those that this process has not timed are infinite."""
