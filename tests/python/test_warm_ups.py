@@ -14,6 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::hone.HoneWarning")
 
 ZEROS, ONES, REAL = np.zeros(100, "f4"), np.ones(100, "f4"), 3 * noise(100)
 TOKENS = np.arange(1, 101)
+PADDED = REAL * (TOKENS < 50)
 IN_ONE_ROW = np.outer(np.arange(500) == 100, REAL)
 
 
@@ -240,7 +241,12 @@ def test_sparse_data_is_not_checked_for_ever(tuned):
 
 @pytest.mark.parametrize(
     ("warm_up", "rival", "flat"),
-    [(ZEROS, lambda x: 1 * x, False), (REAL, abs, False), (ONES, lambda x: x.abs(), True)],
+    [
+        (ZEROS, lambda x: 1 * x, False),
+        (PADDED, abs, False),
+        (REAL, abs, False),
+        (ONES, lambda x: x.abs(), True),
+    ],
 )
 def test_a_graph_gets_no_winner_that_has_seen_only_a_warm_up(torch, client, warm_up, rival, flat):
     def default(x):
@@ -257,4 +263,4 @@ def test_a_graph_gets_no_winner_that_has_seen_only_a_warm_up(torch, client, warm
     x.copy_(torch.tensor(REAL))
     graph.replay()
     assert y.tolist() == abs(REAL).tolist()
-    assert (captured, len(heard)) == (("default", 1) if warm_up is ZEROS else ("rival", 0))
+    assert (captured, len(heard)) == (("rival", 0) if flat or warm_up is REAL else ("default", 1))

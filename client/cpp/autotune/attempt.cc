@@ -24,6 +24,8 @@ using internal::Refusal;
 using internal::Verifier;
 using internal::Watch;
 
+constexpr std::chrono::microseconds kCheapLook(20);
+
 // A check costs more than the default, and is wasted on sizes that never come again. So beyond this
 // many for a key, it waits for the second call. A server's warm-up has fewer sizes.
 constexpr int kEagerChecks = 128;
@@ -110,8 +112,7 @@ class Autotuner::Attempt {
     HONE_ASSIGN_OR_RETURN(const std::optional<v1::Answer> stored, LookUp());
     if (stored && !(winner && IsSame(winner->strategy, stored->strategy())))
       winner = tuner_.Keep(winners_memo, PickOf(*stored));
-    if (stored && (stored->checked() || !contest_.rules.tolerance))
-      return Watched(*winner, !watch_->empty());
+    if (stored && (stored->checked() || !contest_.rules.tolerance)) return Trusted(*winner);
 
     HONE_RETURN_IF_ERROR(Within(contest_.name, internal::AddCandidates(offer_, candidates_)));
     if (winner && IsDefault(winner->strategy)) return Anywhere(*winner);
@@ -145,27 +146,28 @@ class Autotuner::Attempt {
   }
 
   Pick Capture(const v1::Strategy& fallback, const Watch* earlier) const {
-    if (earlier != nullptr && earlier->is_strict())
-      tuner_.WarnOnce("captured " + contest_.name,
-                      fmt::format("{} is captured with its default, because a tensor had one value "
-                                  "throughout at its check; warm it up on random data, or set "
-                                  "`flat` if that is its real data",
-                                  Label()));
+    if (earlier != nullptr)
+      tuner_.WarnOnce(
+          "captured " + contest_.name,
+          fmt::format(
+              "{} is captured with its default, because a tensor was padded or had one value at "
+              "its check; warm it up on random data, or set `flat` if that is its real data",
+              Label()));
     return {.strategy = fallback, .until = began_};
   }
 
   Status NoteOccasion(const Watch* earlier) {
-    if (contest_.rules.tolerance && !IsCaptured(contest_.stream)) {
-      HONE_ASSIGN_OR_RETURN(watch_, Watch::Over(contest_.tensors, contest_.stream,
-                                                contest_.rules.agree != nullptr, earlier));
+    if (contest_.rules.tolerance && !contest_.rules.flat && !IsCaptured(contest_.stream)) {
+      HONE_ASSIGN_OR_RETURN(watch_, Watch::Over(contest_.tensors, contest_.stream, earlier));
     }
     offer_.set_occasion(Hash(fmt::format("{}\n{} {}\n{}\n{}", contest_.sizes, contest_.rules.flat,
                                          watch_->Signature(), contest_.program, CodeIdentity())));
     return OkStatus();
   }
 
-  Pick Watched(Pick pick, bool needs_watch) const {
-    if (needs_watch) pick.watch = watch_;
+  StatusOr<Pick> Watched(Pick pick, double gain_us) const {
+    HONE_RETURN_IF_ERROR(watch_->Begin(contest_.tensors, contest_.stream, gain_us));
+    pick.watch = watch_;
     return pick;
   }
 
@@ -261,29 +263,30 @@ class Autotuner::Attempt {
   }
 
   StatusOr<Pick> Passed(const Pick& winner) {
-    HONE_ASSIGN_OR_RETURN(const bool needs_watch, bench_->verifier.OnAnyRank(!watch_->empty()));
-    HONE_ASSIGN_OR_RETURN(const bool in_doubt, IsInDoubt(winner.strategy));
-    if (in_doubt) {
-      watch_->MakeStrict(GainUs(winner));  // A stored pass would not say so.
-    } else if (daemon() != nullptr) {
+    Verifier& verifier = bench_->verifier;
+    HONE_ASSIGN_OR_RETURN(const bool is_costly, verifier.OnAnyRank(IsCostlyToWatch()));
+    if (is_costly) {
+      std::set<void*> flat;
+      for (const size_t place : watch_->places()) flat.insert(contest_.tensors[place].buffer.data);
+      HONE_ASSIGN_OR_RETURN(const bool cleared, verifier.PassesOnAnyValues(winner.strategy, flat));
+      if (!cleared) return Watched(winner, GainUs(winner));  // A stored pass would not say so.
+    }
+    if (daemon() != nullptr) {
       v1::Offer report = offer_;
       report.clear_candidates();
       report.clear_force();
       *report.mutable_passed() = winner.strategy;
       daemon()->Choose(report).IgnoreError();  // The next process can check for itself.
     }
-    return Watched(winner, needs_watch);
+    return Trusted(winner);
   }
 
-  // Whether a tensor's one value may hide a mistake, and a relaxed watch may miss its change.
-  StatusOr<bool> IsInDoubt(const v1::Strategy& winner) {
-    Verifier& verifier = bench_->verifier;
-    HONE_ASSIGN_OR_RETURN(const bool may_miss, verifier.OnAnyRank(watch_->has_blind_spots()));
-    if (!may_miss || contest_.rules.flat) return false;
-    HONE_ASSIGN_OR_RETURN(const bool cleared, verifier.PassesOnAnyValues(winner));
-    if (cleared) return false;
-    HONE_ASSIGN_OR_RETURN(const bool found, watch_->AddUniform(contest_.tensors, contest_.stream));
-    return verifier.OnAnyRank(found);
+  bool IsCostlyToWatch() const {
+    return !watch_->empty() && (contest_.rules.agree || watch_->cost() > kCheapLook);
+  }
+
+  StatusOr<Pick> Trusted(const Pick& winner) const {
+    return watch_->empty() || IsCostlyToWatch() ? winner : Watched(winner, INFINITY);
   }
 
   // Infinite where the default may not take the winner's place, or was not timed.
@@ -315,7 +318,7 @@ class Autotuner::Attempt {
     Bench(std::unique_ptr<kernels::Gauges> its_gauges, const Attempt& of)
         : gauges(std::move(its_gauges)),
           verifier(of.candidates_, *gauges, of.contest_.rules, of.offer_, of.contest_.has_reference,
-                   !of.watch_->empty()),
+                   of.contest_.rules.flat || !of.watch_->empty()),
           measurer(of.candidates_, *gauges, of.contest_.rules, verifier) {}
 
     std::unique_ptr<kernels::Gauges> gauges;

@@ -13,7 +13,7 @@ constexpr const char* kSetAside =
 StatusOr<bool> Holds(const PickPtr& pick, const Contest& contest,
                      const std::function<Status(std::span<double>)>& agree) {
   if (!pick || !pick->watch) return pick != nullptr;
-  return pick->watch->AreUnchanged(contest.tensors, contest.stream, agree);
+  return pick->watch->Look(contest.tensors, contest.stream, agree);
 }
 
 }  // namespace
@@ -98,11 +98,10 @@ PickPtr Autotuner::StandInFor(const PickPtr& winner, const std::string& memo,
                               const Contest& contest) {
   const std::optional<Checks> checks = ChecksOf(memo);
   if (!checks) return winner;
-  WarnOnce(
-      "tired " + contest.name,
-      contest.name +
-          " runs its default while a tensor has one value throughout, because watching for "
-          "other values costs more than the winner saves; set `flat` if that is its real data");
+  WarnOnce("tired " + contest.name,
+           contest.name +
+               " runs its default while a tensor is padded or has one value, because watching for "
+               "other data costs more than the winner saves; set `flat` if that is its real data");
   const Clock::duration rest = std::max<Clock::duration>(
       internal::kStandInFor, internal::kRestPerEffort * winner->watch->cost());
   Keep(kSetAside + memo + contest.sizes, *winner);

@@ -30,7 +30,8 @@ struct Rules {
   // With `agree`: all ranks meet new sizes in the same call. Otherwise each call asks if any has.
   bool same_sizes = false;
 
-  // A tensor with one value throughout, such as a bias of zeros, is real data and no warm-up's.
+  // Tensors that are padded or have one value, such as a mask or a bias of zeros, are real data and
+  // no warm-up's. Nothing watches them.
   bool flat = false;
 
   // A library's own way to time a strategy, in microseconds. It is asked once for each, and only

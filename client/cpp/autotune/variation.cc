@@ -97,10 +97,6 @@ FlatEnds FlatEndsOf(std::string sample, const Argument& argument) {
           std::max(run(sample.rbegin(), sample.rend()), last_zero)};
 }
 
-bool IsUniform(std::string_view sample, const Argument& argument) {
-  return !sample.empty() && FlatEndsOf(std::string(sample), argument).tail == sample.size();
-}
-
 StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument) {
   const size_t width = std::max(argument.element_bytes, 1);
   HONE_ASSIGN_OR_RETURN(

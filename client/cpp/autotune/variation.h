@@ -26,9 +26,6 @@ struct FlatEnds {
 };
 FlatEnds FlatEndsOf(std::string sample, const Argument& argument);
 
-// Whether the sample is flat from end to end. Zeros of both signs are one value.
-bool IsUniform(std::string_view sample, const Argument& argument);
-
 // By a sample of its elements.
 StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument);
 

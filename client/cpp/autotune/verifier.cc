@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "client/cpp/autotune/variation.h"
-#include "kernels/launch/tolerance.h"
 #include "tuning/family/offer.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
@@ -20,6 +19,8 @@ std::string WhyNoReference(const v1::Trial& trial) {
   return fmt::format("{} has failed ({}), so nothing shows what is right",
                      StrategyText(trial.strategy()), trial.failure().cause());
 }
+
+bool IsFloats(const Argument& argument) { return argument.buffer.dtype != v1::DTYPE_UNSPECIFIED; }
 
 Status IfFatal(const Status& status) {
   return absl::IsInternal(status) || absl::IsCancelled(status) ? status : OkStatus();
@@ -82,15 +83,18 @@ bool Verifier::Knows(const v1::Strategy& strategy) const {
   return trials_.contains(StrategyText(strategy));
 }
 
-StatusOr<bool> Verifier::PassesOnAnyValues(const v1::Strategy& strategy) {
-  HONE_ASSIGN_OR_RETURN(const bool is_safe, BearsAnyValues(strategy));
-  HONE_ASSIGN_OR_RETURN(const bool may_fault, OnAnyRank(!is_safe));
+StatusOr<bool> Verifier::PassesOnAnyValues(const v1::Strategy& strategy,
+                                           const std::set<void*>& tensors) {
+  const StatusOr<std::set<std::string>> names = NamesToScatter(strategy, tensors);
+  HONE_ASSIGN_OR_RETURN(const bool may_fault, OnAnyRank(!names.ok()));
+  HONE_RETURN_IF_ERROR(IfFatal(names.status()));
   if (may_fault) return false;
 
-  HONE_RETURN_IF_ERROR(SetSecondCheck([&](std::vector<Argument> copies) {
-    HONE_ASSIGN_OR_RETURN(copies, UniformAmong(std::move(copies)));
-    for (size_t i = 0; i < copies.size(); ++i)
-      HONE_RETURN_IF_ERROR(Scatter(gauges_, copies[i].buffer, i));
+  HONE_RETURN_IF_ERROR(SetSecondCheck([&](const std::vector<Argument>& copies) {
+    for (size_t i = 0; i < copies.size(); ++i) {
+      if (names->contains(copies[i].name) && IsFloats(copies[i]))
+        HONE_RETURN_IF_ERROR(Scatter(gauges_, copies[i].buffer, i));
+    }
     return OkStatus();
   }));
   if (!second_) return false;
@@ -100,24 +104,19 @@ StatusOr<bool> Verifier::PassesOnAnyValues(const v1::Strategy& strategy) {
   return !failed;
 }
 
-// Whole numbers get none, since they may be lengths, indices or locks.
-StatusOr<bool> Verifier::BearsAnyValues(const v1::Strategy& strategy) {
-  if (!candidates_.TakesAnyFloats(default_) || !candidates_.TakesAnyFloats(strategy)) return false;
-  HONE_ASSIGN_OR_RETURN(std::vector<Argument> arguments, candidates_.Arguments(strategy));
-  HONE_ASSIGN_OR_RETURN(arguments, UniformAmong(std::move(arguments)));
-  return std::ranges::all_of(
-      arguments, [](const Argument& each) { return each.buffer.dtype != v1::DTYPE_UNSPECIFIED; });
-}
-
-StatusOr<std::vector<Argument>> Verifier::UniformAmong(std::vector<Argument> arguments) {
-  std::vector<Argument> found;
-  for (Argument& argument : arguments) {
-    HONE_ASSIGN_OR_RETURN(
-        const std::string sample,
-        SampleOf(argument.buffer, std::bind_front(&kernels::Gauges::Copy, &gauges_)));
-    if (argument.is_data() && IsUniform(sample, argument)) found.push_back(std::move(argument));
+StatusOr<std::set<std::string>> Verifier::NamesToScatter(const v1::Strategy& strategy,
+                                                         const std::set<void*>& tensors) {
+  if (!candidates_.TakesAnyFloats(default_) || !candidates_.TakesAnyFloats(strategy))
+    return absl::UnimplementedError("floats may steer it");
+  HONE_ASSIGN_OR_RETURN(const std::vector<Argument> arguments, candidates_.Arguments(strategy));
+  std::set<std::string> names;
+  for (const Argument& argument : arguments) {
+    if (!argument.is_data() || !tensors.contains(argument.buffer.data)) continue;
+    if (!IsFloats(argument))
+      return absl::UnimplementedError("it may hold lengths, indices or locks");
+    names.insert(argument.name);
   }
-  return found;
+  return names;
 }
 
 // A rival cannot stand in for a default that has failed: nothing would show that it is right. The

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "client/cpp/autotune/check.h"
 #include "hone/v1/lease.pb.h"
 
@@ -22,7 +24,7 @@ struct Refusal {
 class Verifier {
  public:
   // All that these refer to must outlive it. `is_watched` says that a Watch will notice when flat
-  // inputs get other values.
+  // inputs get other values, or that they never will.
   Verifier(BoundCandidates& candidates, kernels::Gauges& gauges, const Rules& rules,
            const v1::Offer& offer, bool has_reference, bool is_watched);
 
@@ -34,9 +36,9 @@ class Verifier {
   StatusOr<v1::Trial> Verify(const v1::Strategy& strategy);
   bool Knows(const v1::Strategy& strategy) const;
 
-  // Whether it also passes with random data in place of each tensor that has one value throughout.
-  // False where such data might make a run fault. No Verify may follow.
-  StatusOr<bool> PassesOnAnyValues(const v1::Strategy& strategy);
+  // Whether it also passes with random data in place of the tensors at these addresses. False where
+  // such data might make a run fault. No Verify may follow.
+  StatusOr<bool> PassesOnAnyValues(const v1::Strategy& strategy, const std::set<void*>& tensors);
 
   // The arguments to time candidates on: the call's own, unless they are a warm-up's. A candidate
   // that skips zeros would win there.
@@ -56,8 +58,8 @@ class Verifier {
  private:
   Status FindReference();
   StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
-  StatusOr<bool> BearsAnyValues(const v1::Strategy& strategy);
-  StatusOr<std::vector<Argument>> UniformAmong(std::vector<Argument> arguments);
+  StatusOr<std::set<std::string>> NamesToScatter(const v1::Strategy& strategy,
+                                                 const std::set<void*>& tensors);
   Status SetSecondCheck(const std::function<Status(std::vector<Argument> copies)>& vary);
   void DropSecondCheck();
   StatusOr<std::vector<Argument>> Duplicate();

@@ -1,7 +1,6 @@
 #include "client/cpp/autotune/watch.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "base/hash.h"
@@ -11,7 +10,6 @@
 namespace hone::internal {
 namespace {
 
-constexpr size_t kMostTensors = 16;  // A model has a flat bias or norm in each of its layers.
 constexpr int64_t kStretchBytes = 4096;
 constexpr int64_t kReadAtOnce = 8 << 20;
 
@@ -24,9 +22,8 @@ constexpr double kMostLostUs = 20'000;
 // such changes cause no more, unless they halve the padding.
 constexpr int kStrictWatches = 8;
 
-// A look at a GPU's tensors waits for its stream, and a mask stays padded for good. So a relaxed
-// watch takes costly looks at each of these calls, and then whenever the count doubles.
-bool IsDue(uint64_t calls) { return calls <= 128 || std::has_single_bit(calls); }
+// Real data has short runs by chance. On a GPU, they are not worth a wait at every call.
+constexpr size_t kShortestGpuPadding = 8;
 
 Status Append(std::string& to, const kernels::Buffer& buffer, int64_t at, int64_t bytes,
               Watch::Stream stream) {
@@ -61,7 +58,9 @@ StatusOr<bool> HasOneValue(const Argument& tensor, Watch::Stream stream) {
     if (buffer.on_gpu) HONE_RETURN_IF_ERROR(Append(copy, buffer, at, bytes, stream));
     const std::string_view chunk(
         buffer.on_gpu ? copy.data() : static_cast<const char*>(buffer.data) + at, bytes);
-    if (!chunk.starts_with(chunk.substr(width)) && !IsUniform(chunk, tensor)) return false;
+    if (chunk.starts_with(chunk.substr(width))) continue;
+    // Zeros of both signs are one value.
+    if (FlatEndsOf(std::string(chunk), tensor).tail < chunk.size()) return false;
   }
   return true;
 }
@@ -81,19 +80,18 @@ StatusOr<bool> IsTiled(const Argument& tensor, Watch::Stream stream) {
 bool IsCaptured(Watch::Stream stream) { return stream && kernels::IsCapturing(*stream); }
 
 StatusOr<std::shared_ptr<Watch>> Watch::Over(std::span<const Argument> tensors, Stream stream,
-                                             bool with_ranks, const Watch* earlier) {
+                                             const Watch* earlier) {
   auto watch = std::make_shared<Watch>();
   watch->earlier_watches_ = earlier != nullptr ? earlier->earlier_watches_ + 1 : 0;
-  watch->looks_are_costly_ = with_ranks;
-  for (size_t place = 0; place < tensors.size() && watch->flats_.size() < kMostTensors; ++place) {
+  for (size_t place = 0; place < tensors.size(); ++place) {
     // Among many sparse tensors, another one ends in a zero each time.
     if (earlier != nullptr && watch->is_lenient() &&
         std::ranges::count(earlier->flats_, place, &Flat::place) == 0)
       continue;
-    HONE_ASSIGN_OR_RETURN(Flat flat, Describe(tensors, place, stream));
+    HONE_ASSIGN_OR_RETURN(Flat flat, Describe(tensors[place], stream));
     if (flat.head.empty() && flat.tail.empty() && !flat.tiled) continue;
+    flat.place = place;
     watch->flats_.push_back(std::move(flat));
-    watch->looks_are_costly_ |= tensors[place].buffer.on_gpu;
   }
   return watch;
 }
@@ -111,27 +109,6 @@ std::vector<size_t> Watch::places() const {
   return places;
 }
 
-bool Watch::has_blind_spots() const {
-  return flats_.size() == kMostTensors || std::ranges::any_of(flats_, [&](const Flat& flat) {
-           return flat.looks_uniform && (looks_are_costly_ || flat.is_sampled);
-         });
-}
-
-StatusOr<bool> Watch::AddUniform(std::span<const Argument> tensors, Stream stream) {
-  bool found = false;
-  for (size_t place = 0; place < tensors.size(); ++place) {
-    HONE_ASSIGN_OR_RETURN(Flat flat, Describe(tensors, place, stream));
-    HONE_ASSIGN_OR_RETURN(const bool uniform,
-                          flat.looks_uniform ? HasOneValue(tensors[place], stream) : false);
-    if (!uniform) continue;
-    if (flat.is_sampled) flat.whole_bytes = tensors[place].buffer.bytes;
-    std::erase_if(flats_, [&](const Flat& other) { return other.place == place; });
-    flats_.push_back(std::move(flat));
-    found = true;
-  }
-  return found;
-}
-
 std::chrono::microseconds Watch::cost() const {
   int64_t us = 0;
   for (const Flat& flat : flats_)
@@ -139,18 +116,22 @@ std::chrono::microseconds Watch::cost() const {
   return std::chrono::microseconds(us);
 }
 
-bool Watch::is_tired() const {
-  return gain_us_ &&
-         static_cast<double>(calls_) * (static_cast<double>(cost().count()) - *gain_us_) >
-             kMostLostUs;
+Status Watch::Begin(std::span<const Argument> tensors, Stream stream, double gain_us) {
+  for (Flat& flat : flats_) {
+    HONE_ASSIGN_OR_RETURN(const bool whole,
+                          flat.whole_bytes > 0 ? HasOneValue(tensors[flat.place], stream) : false);
+    if (!whole) flat.whole_bytes = 0;
+  }
+  loss_us_ = std::max(static_cast<double>(cost().count()) - gain_us, 0.0);
+  return OkStatus();
 }
 
-bool Watch::Rests() { return !IsDue(++calls_) && looks_are_costly_ && !is_strict() && !outdated_; }
+bool Watch::is_tired() const { return static_cast<double>(looks_) * loss_us_ > kMostLostUs; }
 
-StatusOr<bool> Watch::AreUnchanged(std::span<const Argument> tensors, Stream stream,
-                                   const std::function<Status(std::span<double>)>& agree) {
-  if (outdated_) return false;
-  if (IsCaptured(stream)) return !is_strict();
+StatusOr<bool> Watch::Look(std::span<const Argument> tensors, Stream stream,
+                           const std::function<Status(std::span<double>)>& agree) {
+  if (outdated_ || IsCaptured(stream)) return false;
+  ++looks_;
   bool same = true;
   for (auto flat = flats_.begin(); same && flat != flats_.end(); ++flat) {
     HONE_ASSIGN_OR_RETURN(
@@ -162,19 +143,19 @@ StatusOr<bool> Watch::AreUnchanged(std::span<const Argument> tensors, Stream str
   return changed == 0;
 }
 
-StatusOr<Watch::Flat> Watch::Describe(std::span<const Argument> tensors, size_t place,
-                                      Stream stream) {
-  const Argument& tensor = tensors[place];
-  HONE_ASSIGN_OR_RETURN(const std::string sample, Glimpse(tensor.buffer, stream));
+StatusOr<Watch::Flat> Watch::Describe(const Argument& tensor, Stream stream) {
+  const kernels::Buffer& buffer = tensor.buffer;
+  HONE_ASSIGN_OR_RETURN(const std::string sample, Glimpse(buffer, stream));
   const FlatEnds ends = FlatEndsOf(sample, tensor);
-  Flat flat{.place = place,
-            .head = sample.substr(0, ends.head),
-            .tail = sample.substr(sample.size() - ends.tail),
-            .on_gpu = tensor.buffer.on_gpu,
-            .looks_uniform = IsUniform(sample, tensor),
-            .is_sampled = std::ssize(sample) < tensor.buffer.bytes};
+  const size_t shortest =
+      buffer.on_gpu ? std::min(kShortestGpuPadding * tensor.element_bytes, sample.size()) : 0;
+  Flat flat{.head = ends.head < shortest ? "" : sample.substr(0, ends.head),
+            .tail = ends.tail < shortest ? "" : sample.substr(sample.size() - ends.tail),
+            .on_gpu = buffer.on_gpu};
   if (ends.tail < sample.size()) {
     HONE_ASSIGN_OR_RETURN(flat.tiled, IsTiled(tensor, stream));
+  } else if (std::ssize(sample) < buffer.bytes) {
+    flat.whole_bytes = buffer.bytes;  // Until Begin knows better.
   }
   return flat;
 }

@@ -230,7 +230,7 @@ class Tunable<R(Args...), Generator> {
     }
     const std::string_view text(memo.data(), memo.size());
     PickPtr known = tuner->Find(text);
-    if (known && (!known->watch || known->watch->Rests())) return known;
+    if (known && !known->watch) return known;
     std::vector<internal::Argument> tensors = internal::TensorsIn<Args...>(writes_, args...);
     if (known && !contest_.rules.agree && known->watch->Covers(tensors, stream).value_or(false))
       return known;

@@ -179,7 +179,7 @@ class BoundCandidates(abc.ABC, Generic[S]):
         `watched` is what the outcome's watch will be given at later calls, here for this one.
         """
         gpu, stream = self.place()
-        views = views_within(watched) if self._rules.check else {}
+        views = views_within(watched) if self._rules.check and not self._rules.flat else {}
         contest = Contest(
             name=name,
             key=key,

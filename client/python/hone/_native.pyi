@@ -38,7 +38,6 @@ class Watch:
     """See client/cpp/autotune/watch.h. `gpu` is negative on the host."""
 
     places: list[int]
-    def rests(self) -> bool: ...
     def covers(self, views: Sequence[View | None], gpu: int, stream: int, /) -> bool: ...
 
 class Plan:

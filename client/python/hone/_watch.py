@@ -77,9 +77,9 @@ class Watch:
 
     def covers(self, values: Sequence[Any]) -> bool:
         """If not, the tuner must be asked. Only it can agree with other ranks."""
-        if self._native.rests():
-            return True
+        if self._with_ranks:
+            return False
         views: list[_native.View | None] = [None] * self._count
         for place, path in self._flat.items():
             views[place] = _view_at(path, values)
-        return not self._with_ranks and self._native.covers(views, *self._locate())
+        return self._native.covers(views, *self._locate())

@@ -39,10 +39,7 @@ std::vector<Argument> ArgumentsOf(const std::vector<std::optional<View>>& views)
 }
 
 void DefineWatch(nb::module_& module) {
-  nb::class_<Watch>(module, "Watch")
-      .def_prop_ro("places", &Watch::places)
-      .def("rests", &Watch::Rests)
-      .def("covers", Covers);
+  nb::class_<Watch>(module, "Watch").def_prop_ro("places", &Watch::places).def("covers", Covers);
 }
 
 }  // namespace hone::python
