@@ -64,17 +64,51 @@ void ForEachObject(std::function<void(const Object&)> visit) {
       &visit);
 }
 
+bool Holds(const Object& object, const void* address) {
+  return std::ranges::any_of(SegmentsOf(object), [&](const Segment& segment) {
+    return segment.p_type == PT_LOAD &&
+           std::bit_cast<uintptr_t>(address) - object.dlpi_addr - segment.p_vaddr < segment.p_memsz;
+  });
+}
+
+std::vector<ByteRange> Without(const std::vector<ByteRange>& ranges, ByteRange hole) {
+  std::vector<ByteRange> rest;
+  for (const ByteRange range : ranges) {
+    const std::byte* const end = range.data() + range.size();
+    const auto within = [&](const std::byte* at) {
+      return std::clamp(at, range.data(), end, std::less());
+    };
+    if (const std::byte* const cut = within(hole.data()); cut != range.data())
+      rest.emplace_back(range.data(), cut);
+    if (const std::byte* const cut = within(hole.data() + hole.size()); cut != end)
+      rest.emplace_back(cut, end);
+  }
+  return rest;
+}
+
+// The loader writes a library function's address there at its first call.
+ByteRange JumpTableOf(const Object& object) {
+  constexpr size_t kReservedSlots = 3;
+  uintptr_t address = 0;
+  size_t slots = 0;
+  for (const Segment& segment : SegmentsOf(object)) {
+    if (segment.p_type != PT_DYNAMIC) continue;
+    for (const auto* entry = std::bit_cast<const ElfW(Dyn)*>(object.dlpi_addr + segment.p_vaddr);
+         entry->d_tag != DT_NULL; ++entry) {
+      if (entry->d_tag == DT_PLTGOT) address = entry->d_un.d_ptr;
+      if (entry->d_tag == DT_PLTRELSZ)
+        slots = kReservedSlots + (entry->d_un.d_val / sizeof(ElfW(Rela)));
+    }
+  }
+  return {std::bit_cast<const std::byte*>(address), slots * sizeof(void*)};
+}
+
 }  // namespace
 
 std::string CodeIdentity(const void* address) {
   std::string identity;
   ForEachObject([&](const Object& object) {
-    const auto holds = [&](const Segment& segment) {
-      return segment.p_type == PT_LOAD &&
-             std::bit_cast<uintptr_t>(address) - object.dlpi_addr - segment.p_vaddr <
-                 segment.p_memsz;
-    };
-    if (std::ranges::any_of(SegmentsOf(object), holds)) identity = IdentityOf(object);
+    if (Holds(object, address)) identity = IdentityOf(object);
   });
   return identity;
 }
@@ -85,6 +119,23 @@ std::string CodeIdentity() {
   Hasher hasher;
   for (const std::string& identity : identities) hasher.Add(identity);
   return hasher.Finish();
+}
+
+std::vector<ByteRange> VariablesOf(const void* address, std::vector<ByteRange> but) {
+  std::vector<ByteRange> ranges;
+  ForEachObject([&](const Object& object) {
+    if (!Holds(object, address)) return;
+    but.push_back(JumpTableOf(object));
+    for (const Segment& segment : SegmentsOf(object)) {
+      if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
+        ranges.emplace_back(std::bit_cast<const std::byte*>(object.dlpi_addr + segment.p_vaddr),
+                            segment.p_memsz);
+      if (segment.p_type == PT_TLS && object.dlpi_tls_data != nullptr)
+        ranges.emplace_back(static_cast<const std::byte*>(object.dlpi_tls_data), segment.p_memsz);
+    }
+  });
+  for (const ByteRange hole : but) ranges = Without(ranges, hole);
+  return ranges;
 }
 
 }  // namespace hone

@@ -12,6 +12,7 @@ hone_library(hone_client
   cpp/transport/channel.cc cpp/transport/credentials.cc cpp/transport/daemon_command.cc cpp/transport/fork.cc
   cpp/transport/pending_call.cc cpp/transport/start_daemon.cc cpp/transport/waiting.cc
   cpp/tunable/reach.cc
+  cpp/tunable/statics.cc
   USES hone_config hone_formats hone_launch
   HIDES hone_grpc ${CMAKE_DL_LIBS})
 

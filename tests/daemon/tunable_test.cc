@@ -1,6 +1,8 @@
 // C++ functions as candidates. tests/python has the leases' faults, which need many processes.
 #include "client/cpp/tunable/tunable.h"
 
+#include <fstream>
+#include <random>
 #include <thread>
 
 #include "tests/support/daemon.h"
@@ -161,6 +163,87 @@ TEST_CASE("What a function reaches through its captures is stepped once") {
   step.Writes([&] { return std::vector{BufferOf(std::span(&named, 1))}; });
   CHECK(Value(step()) == 2);
   CHECK(daemon.Stats().verdicts() == 1);
+}
+
+TEST_CASE("A default that changes a global, a generator or a file runs once for each call") {
+  const Daemon daemon;
+  Process process(daemon);
+  const auto three_calls = [&](const char* name, int (*function)()) {
+    auto step = MakeTunable<int(std::span<int>)>(name, kOneKey, &process.tuner);
+    const auto both = [function, calls = 0](std::span<int> x) mutable {
+      x[0] += ++calls;
+      return function();
+    };
+    step.Add("first", both).Add("second", both);
+    std::array<int, 1> x = {10};
+    const std::array<int, 3> results = {Value(step(x)), Value(step(x)), Value(step(x))};
+    CHECK(x[0] == 16);
+    CHECK(process.warnings.back() == Containing{name});
+    CHECK(process.warnings.back() == Containing{"wrap it in hone::Pure"});
+    return results;
+  };
+  const auto check = [&](const char* name, int (*function)(), void (*reset)()) {
+    reset();
+    const std::array<int, 3> expected = {function(), function(), function()};
+    reset();
+    CHECK(three_calls(name, function) == expected);
+  };
+  // NOLINTBEGIN(cert-*, concurrency-mt-unsafe, misc-predictable-rand, bugprone-random-*)
+  static std::vector<int> rows;
+  static thread_local std::mt19937 engine;
+  static std::filesystem::path path;
+  path = daemon.folder() / "rows";
+  check("rows", [] { return rows.emplace_back(std::ssize(rows)); }, [] { rows.clear(); });
+  check("engine", [] { return static_cast<int>(engine() / 2); }, [] { engine.seed(1); });
+  check("rand", [] { return std::rand(); }, [] { std::srand(1); });
+  // NOLINTEND(cert-*, concurrency-mt-unsafe, misc-predictable-rand, bugprone-random-*)
+  const auto append = [] {
+    std::ofstream(path, std::ios::app) << "row\n";
+    return static_cast<int>(std::filesystem::file_size(path));
+  };
+  check("file", append, [] { std::filesystem::remove(path); });
+  CHECK(daemon.Stats().verdicts() == 0);
+}
+
+TEST_CASE("A default that changes a global and throws does both once") {
+  const Daemon daemon;
+  Process process(daemon);
+  static int calls = 0;
+  auto fail = MakeTunable<void()>("fail", kOneKey, &process.tuner);
+  fail.Add("count", {{"way", {0, 1}}},
+           [](Parameters) { throw std::out_of_range(fmt::to_string(++calls)); });
+  CHECK_THROWS_AS(fail(), std::out_of_range);
+  CHECK(calls == 1);
+}
+
+TEST_CASE("A static that is set once, is an argument or is declared prevents no tune") {
+  const Daemon daemon;
+  Process process(daemon);
+  const auto lazy = []<typename Tag>(Tag) {
+    return [](Parameters) {
+      static const std::string kText = typeid(Tag).name();
+      return kText;
+    };
+  };
+  auto called = MakeTunable<std::string()>("called", kOneKey, &process.tuner);
+  called.Add("lazy", {{"way", {0, 1}}}, lazy(1));
+  CHECK(Value(called()) == Value(called()));
+  CHECK(daemon.Stats().verdicts() == 1);
+  auto chosen = MakeTunable<std::string()>("chosen", kOneKey, &process.tuner);
+  CHECK(Value(chosen.Add("lazy", {{"way", {0, 1}}}, lazy(1.0)).Choose())->trials.size() == 2);
+
+  static std::array<int, 2> numbers = {1, 2};
+  static int total = 0;
+  auto add = MakeTunable<void(std::span<int>, int&)>("add", kOneKey, &process.tuner);
+  add.Add("first", {{"way", {0, 1}}},
+          [](Parameters, std::span<int> x, int& sum) { sum += ++x[0]; });
+  REQUIRE_OK(add(numbers, total));
+  CHECK(total == 2);
+  auto counted = MakeTunable<int()>("counted", kOneKey, &process.tuner);
+  REQUIRE_OK(
+      counted.Add("pure", {{"way", {0, 1}}}, Pure([](Parameters) { return ++total > 0; }))());
+  CHECK(daemon.Stats().verdicts() == 4);
+  CHECK(process.warnings.empty());
 }
 
 TEST_CASE("A function is tuned if it owns its captures, or they are constant, or it is Pure") {

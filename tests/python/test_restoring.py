@@ -22,8 +22,6 @@ import pytest
 from things import Box, Slotted, noise
 
 import hone
-from hone._generators import Generators
-from hone._threads import OtherThreads
 
 
 @pytest.fixture
@@ -196,16 +194,23 @@ COUNTERS = {
 }
 
 
-@pytest.fixture(params=["alone", "beside an idle thread"])
-def _company(request):
+@contextlib.contextmanager
+def thread_beside(work=lambda: None, every_s=0.0005):
     done = threading.Event()
-    if request.param != "alone":
-        threading.Thread(target=done.wait).start()
-    yield
-    done.set()
+
+    def loop():
+        while not done.wait(every_s):
+            work()
+
+    thread = threading.Thread(target=loop)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
-@pytest.mark.usefixtures("_company")
 @pytest.mark.parametrize("kind", COUNTERS)
 def test_what_trials_cannot_have_a_copy_of_is_stepped_once(tuned, client, kind):
     step, count = COUNTERS[kind]()
@@ -213,6 +218,17 @@ def test_what_trials_cannot_have_a_copy_of_is_stepped_once(tuned, client, kind):
     assert (tunable(), count()) == (1, 1)
     tunable()
     assert (count(), client.stats().verdicts) == (2, 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*while other threads run")
+@pytest.mark.parametrize("every_s", [None, 0.0005], ids=["idle", "busy"])
+@pytest.mark.parametrize("kind", COUNTERS)
+def test_it_is_stepped_once_beside_another_thread(tuned, client, kind, every_s):
+    step, count = COUNTERS[kind]()
+    with thread_beside(every_s=every_s):
+        assert (tuned(lambda *, way: time.sleep(0.003) or step())(), count()) == (1, 1)
+    is_private = kind in ("context", "thread", "new cache", "new lru_cache")
+    assert client.stats().verdicts == is_private
 
 
 def test_a_module_that_a_candidate_imports_is_loaded_and_stepped_once(tuned, tmp_path, monkeypatch):
@@ -319,50 +335,23 @@ def test_what_another_thread_writes_to_a_class_stays(tuned):
     class Inbox:
         rows = []  # noqa: RUF012
 
-    sent, done = itertools.count(), threading.Event()
-
-    def send():
-        while not done.wait(0.0005):
-            Inbox.rows.append(next(sent))
-
-    sender = threading.Thread(target=send)
-    sender.start()
-    try:
-        with pytest.warns(hone.HoneWarning, match="while other threads run"):
-            tuned(lambda *, way: time.sleep(0.05) or Inbox.rows[:0])()
-    finally:
-        done.set()
-        sender.join()
+    sent = itertools.count()
+    refusal = pytest.warns(hone.HoneWarning, match="while other threads run")
+    with thread_beside(lambda: Inbox.rows.append(next(sent))), refusal:
+        tuned(lambda *, way: time.sleep(0.05) or Inbox.rows[:0])()
     assert Inbox.rows == [*range(next(sent))]
 
 
-def test_another_threads_write_stays_in_a_variable_that_trials_write_too(tuned):
+def test_no_trial_writes_a_variable_that_another_thread_keeps_writing(tuned):
     class Inbox:
         rows = []  # noqa: RUF012
 
-    runs = logging.Filter()  # Trials share it, and nothing undoes what they do to it.
-    runs.count, asked, answered = 0, threading.Lock(), threading.Lock()
-    asked.acquire()
-    answered.acquire()
-
-    def send():
-        asked.acquire()
-        Inbox.rows.append("sent")
-        answered.release()
-
-    @tuned
-    def step(*, way):
-        Inbox.rows.append("step")
-        runs.count += 1
-        if runs.count == 3:
-            asked.release()
-            answered.acquire()
-        return 1
-
-    threading.Thread(target=send, daemon=True).start()
-    with pytest.warns(hone.HoneWarning, match="while other threads run"):
-        step()
-    assert Inbox.rows.count("sent") == 1
+    sent = itertools.count()
+    refusal = pytest.warns(hone.HoneWarning, match="while other threads run")
+    with thread_beside(lambda: Inbox.rows.append(next(sent))), refusal:
+        tuned(lambda *, way: Inbox.rows.append("step") or 1)()
+    Inbox.rows.remove("step")
+    assert Inbox.rows == [*range(next(sent))]
 
 
 def test_a_warning_and_a_pools_output_appear_once(tuned, capsys):
@@ -447,35 +436,63 @@ def test_the_callers_word_lets_such_a_call_be_tuned(autotune, client):
 
 
 def test_other_threads_keep_their_writes_and_their_random_numbers(tuned):
-    rows, drawn, done = np.zeros((2, 4096)), [], threading.Event()
+    rows, drawn = np.zeros((2, 4096)), []
 
     def load():
-        while not done.wait(0.0005):
-            rows[1, len(drawn) % 4096] += 1
-            drawn.append(np.random.rand())
+        rows[1, len(drawn) % 4096] += 1
+        drawn.append(np.random.rand())
 
     @tuned
     def fill(table, *, way):
         time.sleep(0.002)
         table[0] += 1
 
-    loader = threading.Thread(target=load)
-    loader.start()
-    try:
+    with thread_beside(load):
         fill(rows)
-    finally:
-        done.set()
-        loader.join()
     assert rows.sum(1).tolist() == [4096, len(set(drawn))]
 
 
-def test_a_draw_that_trials_made_before_is_undone_beside_a_busy_thread(monkeypatch):
-    generators, before = Generators(-1), random.getstate()
-    for others_ran in (False, True):
-        monkeypatch.setattr(OtherThreads, "have_run", lambda _, ran=others_ran: ran)
-        random.random()
-        generators.rewind()
-    assert (random.getstate(), generators.have_strayed) == (before, False)
+@pytest.mark.parametrize("options", [{}, {"check": False}, {"writes": []}, {"agree": list}])
+@pytest.mark.parametrize("library", ["random", "numpy", "torch"])
+def test_a_seeded_program_gets_its_numbers_beside_a_busy_thread(autotune, library, options):
+    module = pytest.importorskip(library)
+    seed, draw = {
+        "random": lambda: (module.seed, lambda: module.gauss(0, 1)),
+        "numpy": lambda: (module.random.seed, lambda: module.random.normal()),
+        "torch": lambda: (module.manual_seed, lambda: module.empty(()).normal_().item()),
+    }[library]()
+
+    @autotune(space={"way": [0, 1]}, **options)
+    def noisy(*, way):
+        return time.sleep(0.003) or draw()
+
+    seed(7)
+    expected = draw(), draw()
+    seed(7)
+    with thread_beside():
+        assert (noisy(), draw()) == expected
+    assert [trial.failure for trial in noisy.choose().trials] == ["", ""]
+
+
+def test_a_single_draw_of_another_thread_during_a_trial_stays(tuned):
+    gate, drawn = logging.Filter(), []  # Trials share it, and nothing undoes what they do to it.
+    gate.thread = threading.Thread(target=lambda: gate.lock.acquire() and drawn.append(draw()))
+    gate.lock, draw = threading.Lock(), np.random.normal
+    gate.lock.acquire()
+
+    @tuned
+    def step(*, way):
+        if gate.thread.is_alive():
+            gate.lock.release()
+            gate.thread.join()
+        return 1
+
+    np.random.seed(7)
+    expected = [draw(), draw()]
+    np.random.seed(7)
+    gate.thread.start()
+    step()
+    assert [*drawn, draw()] == expected
 
 
 @pytest.mark.parametrize("library", ["random", "numpy", "torch"])
@@ -487,11 +504,7 @@ def test_no_generator_is_rewound_under_another_thread(tuned, client, library, dr
         "numpy": lambda: module.random.rand(),
         "torch": lambda: module.rand((), dtype=module.float64).item(),
     }[library]
-    drawn, done = [], threading.Event()
-
-    def load():
-        while not done.wait(0.0005):
-            drawn.append(draw())
+    drawn = []
 
     def quiet(*, way):
         return time.sleep(0.01) or 1
@@ -499,15 +512,10 @@ def test_no_generator_is_rewound_under_another_thread(tuned, client, library, dr
     def noisy(*, way):
         return time.sleep(0.01) or draw()
 
-    loader = threading.Thread(target=load)
-    loader.start()
     refusal = pytest.warns(hone.HoneWarning, match="global random generator while other threads")
-    try:
-        with refusal if draws else contextlib.nullcontext():
-            tuned(noisy if draws else quiet)()
-    finally:
-        done.set()
-        loader.join()
+    loader = thread_beside(lambda: drawn.append(draw()))
+    with loader, refusal if draws else contextlib.nullcontext():
+        tuned(noisy if draws else quiet)()
     assert (len(set(drawn)), client.stats().verdicts) == (len(drawn), 0 if draws else 1)
 
 

@@ -120,11 +120,14 @@ class Autotuner::Attempt {
       return Capture(checks ? checks->fallback : SpaceOf(offer_)[0], earlier);
     if (!winner) {
       StatusOr<Pick> tuned = Tune();
-      if (!tuned.ok() || tuned->source == v1::SOURCE_DEFAULT) return OrDefault(std::move(tuned));
+      if (!tuned.ok() || tuned->source == v1::SOURCE_DEFAULT)
+        return OrDefault(std::move(tuned), memo);
       winner = tuner_.Keep(winners_memo, *std::move(tuned));
     }
     StatusOr<Pick> checked = IfItPasses(*winner, memo);
-    return winner->source == v1::SOURCE_PINNED ? checked : OrDefault(std::move(checked));
+    return winner->source == v1::SOURCE_PINNED && !HasMadeCall()
+               ? checked
+               : OrDefault(std::move(checked), memo);
   }
 
  private:
@@ -296,10 +299,17 @@ class Autotuner::Attempt {
     return stays ? INFINITY : winner.default_time_us - winner.time_us;
   }
 
-  StatusOr<Pick> OrDefault(StatusOr<Pick> pick) const {
+  bool HasMadeCall() const {
+    return bench_ && bench_->verifier.refusal() && bench_->verifier.refusal()->has_made_call;
+  }
+
+  StatusOr<Pick> OrDefault(StatusOr<Pick> pick, const std::string& memo) const {
     if (pick.ok() || !bench_) return pick;
     const std::optional<Refusal>& refusal = bench_->verifier.refusal();
     if (!refusal || contest_.rules.timer) return pick;  // The timer has taken over from there.
+    // A first call may only have initialised something, so the next tries again.
+    if (HasMadeCall() && !tuner_.Remembers("called " + memo))
+      return *tuner_.Keep("called " + memo, {.strategy = refusal->instead, .until = began_});
     tuner_.WarnOnce("refused " + contest_.name,
                     fmt::format("{} is not tuned, and {} runs: {}", Label(),
                                 StrategyText(refusal->instead), refusal->reason));

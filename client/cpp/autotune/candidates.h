@@ -90,6 +90,15 @@ class BoundCandidates {
   // Runs it, or queues it on the stream.
   virtual Status Run(const v1::Strategy& strategy) = 0;
 
+  // Whether a run might have effects that Reset cannot undo, but that Rehearse would notice.
+  virtual bool NeedsRehearsal(const v1::Strategy& /*strategy*/) { return false; }
+
+  // Runs it, whether or not that succeeds, and says if it has had such effects.
+  virtual bool Rehearse(const v1::Strategy& /*strategy*/) { return false; }
+
+  // Makes the rehearsal the caller's call, in place of a Reset. False if it makes no call.
+  virtual bool KeepRehearsal() { return false; }
+
   // Takes a sample, with whatever a run needs at hand, such as an interpreter's lock.
   virtual void Sample(const std::function<void()>& take) { take(); }
 
@@ -98,6 +107,10 @@ class BoundCandidates {
 
   // Drops the last run's results, and undoes what it did outside its tensors.
   virtual void Reset() = 0;
+
+  // After Reset: whether to check the last strategy again, because it takes further runs to tell
+  // its effects from those of other threads.
+  virtual bool NeedsAnotherRun() { return false; }
 
   // After Reset: how many of the last results something still holds, so that a later call could
   // change them. A count up to `allowed` may be too high.

@@ -46,8 +46,11 @@ Verifier::Verifier(BoundCandidates& candidates, kernels::Gauges& gauges, const R
       first_(candidates, gauges, rules.tolerance) {}
 
 Status Verifier::MeetReference() {
-  if (!rules_.tolerance || std::exchange(met_, true)) return OkStatus();
+  if (refusal_) return absl::FailedPreconditionError(refusal_->reason);
+  if (std::exchange(met_, true)) return OkStatus();
   HONE_RETURN_IF_ERROR(gauges_.Wait());  // The arguments may still be on their way.
+  if (candidates_.NeedsRehearsal(default_)) HONE_RETURN_IF_ERROR(Rehearse());
+  if (!rules_.tolerance) return OkStatus();
   HONE_RETURN_IF_ERROR(FindReference());
   HONE_ASSIGN_OR_RETURN(const bool weak, OnAnyRank(first_.evidence().weak()));
   if (!weak) return OkStatus();
@@ -67,10 +70,10 @@ Status Verifier::MeetReference() {
 StatusOr<v1::Trial> Verifier::Verify(const v1::Strategy& strategy) {
   const std::string text = StrategyText(strategy);
   if (trials_.contains(text)) return trials_.at(text);
-  StatusOr<v1::Trial> trial = first_.Judge(strategy);
+  StatusOr<v1::Trial> trial = UntilSettled(first_, &Check::Judge, strategy);
   // Even after a failure, since all ranks must make the same runs.
   if (trial.ok() && second_) {
-    StatusOr<v1::Trial> other = second_->Judge(strategy);
+    StatusOr<v1::Trial> other = UntilSettled(*second_, &Check::Judge, strategy);
     if (other.ok() && other->has_failure())
       other->mutable_failure()->mutable_cause()->insert(0, "on other values, ");
     if (!other.ok() || !trial->has_failure()) trial = std::move(other);
@@ -98,7 +101,7 @@ StatusOr<bool> Verifier::PassesOnAnyValues(const v1::Strategy& strategy,
     return OkStatus();
   }));
   if (!second_) return false;
-  const StatusOr<v1::Trial> trial = second_->Judge(strategy);
+  const StatusOr<v1::Trial> trial = UntilSettled(*second_, &Check::Judge, strategy);
   HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!trial.ok() || trial->has_failure()));
   HONE_RETURN_IF_ERROR(IfFatal(trial.status()));
   return !failed;
@@ -117,6 +120,25 @@ StatusOr<std::set<std::string>> Verifier::NamesToScatter(const v1::Strategy& str
     names.insert(argument.name);
   }
   return names;
+}
+
+// What cannot be undone must happen once, so such a run becomes the call. Where the caller makes
+// none, a second run shows whether the first has only initialised something.
+Status Verifier::Rehearse() {
+  Refusal refusal{
+      "it writes to a file, or a global or static variable changes while it runs, which cannot be "
+      "undone; wrap it in hone::Pure if trials may repeat that",
+      default_};
+  for (int run = 0; run < 2; ++run) {
+    const StatusOr<bool> lasts_here = first_.Rehearse(default_);
+    HONE_RETURN_IF_ERROR(RefuseIfImpossible(lasts_here.status()));
+    HONE_ASSIGN_OR_RETURN(const bool lasts, OnAnyRank(*lasts_here));
+    refusal.has_made_call = lasts && candidates_.KeepRehearsal();
+    if (refusal.has_made_call) break;
+    HONE_RETURN_IF_ERROR(first_.UndoAll());
+    if (!lasts) return OkStatus();
+  }
+  return Refuse(std::move(refusal));
 }
 
 // A rival cannot stand in for a default that has failed: nothing would show that it is right. The
@@ -149,12 +171,27 @@ Status Verifier::FindReference() {
 }
 
 StatusOr<v1::Trial> Verifier::Learn(const v1::Strategy& strategy) {
-  StatusOr<v1::Trial> trial = first_.Learn(strategy);
+  StatusOr<v1::Trial> trial = UntilSettled(first_, &Check::Learn, strategy);
   HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!trial.ok() || trial->has_failure()));
   HONE_RETURN_IF_ERROR(RefuseIfImpossible(trial.status()));
   if (failed && !trial->has_failure())
     return Refuse({"its reference has failed on another rank", default_});
   return trial;
+}
+
+// All ranks repeat a run, or none does.
+StatusOr<v1::Trial> Verifier::UntilSettled(Check& check,
+                                           StatusOr<v1::Trial> (Check::*run)(const v1::Strategy&),
+                                           const v1::Strategy& strategy) const {
+  for (;;) {
+    StatusOr<v1::Trial> trial = (check.*run)(strategy);
+    const bool is_unsettled = check.candidates().NeedsAnotherRun();
+    HONE_ASSIGN_OR_RETURN(const bool has_ended, OnAnyRank(!trial.ok()));
+    if (has_ended)
+      return trial.ok() ? absl::FailedPreconditionError("another rank cannot tune it") : trial;
+    HONE_ASSIGN_OR_RETURN(const bool again, OnAnyRank(is_unsettled));
+    if (!again) return trial;
+  }
 }
 
 // There is none if memory is short, or if the reference does not take the other values.
@@ -165,7 +202,7 @@ Status Verifier::SetSecondCheck(const std::function<Status(std::vector<Argument>
   HONE_ASSIGN_OR_RETURN(bool failed, OnAnyRank(!status.ok()));
   if (!failed) {
     const StatusOr<v1::Trial> trial =
-        second_.emplace(*twin_, gauges_, rules_.tolerance).Learn(default_);
+        UntilSettled(second_.emplace(*twin_, gauges_, rules_.tolerance), &Check::Learn, default_);
     status = trial.status();
     HONE_ASSIGN_OR_RETURN(failed, OnAnyRank(!trial.ok() || trial->has_failure()));
   }

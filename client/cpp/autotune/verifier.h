@@ -11,7 +11,8 @@ namespace hone::internal {
 struct Refusal {
   std::string reason;
   v1::Strategy instead;
-  bool lasts = false;  // Other values in the arguments would not help.
+  bool lasts = false;          // Other values in the arguments would not help.
+  bool has_made_call = false;  // The default's rehearsal has become the caller's call.
 };
 
 // Tells a caller's right candidates from its wrong ones, and leaves the arguments as they were.
@@ -56,8 +57,12 @@ class Verifier {
   StatusOr<bool> OnAnyRank(bool holds) const;
 
  private:
+  Status Rehearse();
   Status FindReference();
   StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
+  StatusOr<v1::Trial> UntilSettled(Check& check,
+                                   StatusOr<v1::Trial> (Check::*run)(const v1::Strategy&),
+                                   const v1::Strategy& strategy) const;
   StatusOr<std::set<std::string>> NamesToScatter(const v1::Strategy& strategy,
                                                  const std::set<void*>& tensors);
   Status SetSecondCheck(const std::function<Status(std::vector<Argument> copies)>& vary);

@@ -3,11 +3,13 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <exception>
 #include <set>
 #include <tuple>
 
 #include "client/cpp/tunable/arguments.h"
 #include "client/cpp/tunable/collector.h"
+#include "client/cpp/tunable/statics.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
 
@@ -16,12 +18,21 @@ namespace hone::internal {
 // What a BoundFunctions needs of its Tunable. `Result` is a Status or a StatusOr.
 template <typename Result, typename... Args>
 struct Functions {
+  // Of a strategy's function, for its trials.
+  struct Copy {
+    std::function<Result(Args&...)> run;
+    std::function<void()> keep;  // Makes its runs the original's.
+  };
+
   std::vector<Entry> entries;
   std::function<bool(const v1::Strategy&)> admits;
-  std::function<std::function<Result(Args&...)>(const v1::Strategy&)> copy;  // For its trials.
+  std::function<bool(const v1::Strategy&)> is_pure;
+  std::function<Copy(const v1::Strategy&)> copy;
   std::function<Status()> check_captures;  // Fails if a copy can reach what its original does.
   std::function<std::vector<kernels::Buffer>(Args&...)>
-      writes;  // Empty unless the caller has said.
+      writes;        // Empty unless the caller has said.
+  const void* home;  // An address in the program or library that holds them.
+  bool is_called;    // The caller wants the call made, and not only the pick.
 };
 
 // What the caller has declared as written, if it has, and the arguments that are tensors.
@@ -94,12 +105,11 @@ class BoundFunctions final : public BoundCandidates {
   }
 
   Status Run(const v1::Strategy& strategy) override {
-    if (!backups_)
-      std::apply([&](Args&... args) { backups_.emplace(Backup<Args>(args)...); }, args_);
+    BackUp();
     try {
-      std::function<Result(Args & ...)>& function = copies_[StrategyText(strategy)];
-      if (!function) function = functions_.copy(strategy);
-      last_.emplace(std::apply(function, args_));
+      Copy& function = copies_[StrategyText(strategy)];
+      if (!function.run) function = functions_.copy(strategy);
+      last_.emplace(std::apply(function.run, args_));
     } catch (const std::exception& error) {
       return Raised(error.what());
     } catch (...) {
@@ -107,6 +117,34 @@ class BoundFunctions final : public BoundCandidates {
     }
     const Status status = StatusOf(last_.value());  // NOLINT: it was just set.
     return status.ok() || absl::IsResourceExhausted(status) ? status : Raised(status.ToString());
+  }
+
+  bool NeedsRehearsal(const v1::Strategy& strategy) override {
+    return !functions_.writes && !functions_.is_pure(strategy);
+  }
+
+  bool Rehearse(const v1::Strategy& strategy) override {
+    BackUp();
+    rehearsed_ = functions_.copy(strategy);
+    const Statics statics(functions_.home, RestoredMemory());
+    try {
+      last_.emplace(std::apply(rehearsed_.run, args_));
+    } catch (...) {
+      thrown_ = std::current_exception();
+    }
+    return statics.HaveChanged();
+  }
+
+  bool KeepRehearsal() override {
+    if (functions_.is_called) rehearsed_.keep();
+    return has_made_call_ = functions_.is_called;
+  }
+
+  // What the caller's call has returned, if a rehearsal has become that. It throws what that threw.
+  std::optional<Result> TakeCall() {
+    if (!has_made_call_) return std::nullopt;
+    if (!last_) std::rethrow_exception(thrown_);
+    return std::move(last_);
   }
 
   StatusOr<Results> LastResults() override {
@@ -134,6 +172,8 @@ class BoundFunctions final : public BoundCandidates {
   }
 
  private:
+  using Copy = typename Functions<Result, Args...>::Copy;
+
   static constexpr size_t kMostResultSizes = 16;
 
   static Status StatusOf(const Result& result) {
@@ -154,6 +194,24 @@ class BoundFunctions final : public BoundCandidates {
         "Writes");
   }
 
+  void BackUp() {
+    if (!backups_)
+      std::apply([&](Args&... args) { backups_.emplace(Backup<Args>(args)...); }, args_);
+  }
+
+  // An argument may be a global itself.
+  std::vector<ByteRange> RestoredMemory() {
+    std::vector<ByteRange> memory;
+    ForEachArgument([&]<typename Arg, size_t>(Arg& argument) {
+      if constexpr (CopyableReference<Arg>) {
+        memory.push_back(std::as_bytes(std::span(std::addressof(argument), 1)));
+      } else if constexpr (WritableView<Arg> && !kIsGpuSpan<std::remove_cvref_t<Arg>>) {
+        memory.push_back(std::as_bytes(argument));
+      }
+    });
+    return memory;
+  }
+
   template <typename Visit>
   void ForEachArgument(const Visit& visit) {
     [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
@@ -164,10 +222,13 @@ class BoundFunctions final : public BoundCandidates {
   const Functions<Result, Args...>& functions_;
   std::shared_ptr<void> owned_;  // A duplicate's arguments.
   std::tuple<Args&...> args_;
-  std::optional<std::tuple<Backup<Args>...>> backups_;             // Only once something is to run.
-  std::map<std::string, std::function<Result(Args&...)>> copies_;  // By the strategy's text.
+  std::optional<std::tuple<Backup<Args>...>> backups_;  // Only once something is to run.
+  std::map<std::string, Copy> copies_;                  // By the strategy's text.
   std::optional<Status> undoable_;
   std::optional<Result> last_;
+  Copy rehearsed_;
+  std::exception_ptr thrown_;  // By the rehearsal.
+  bool has_made_call_ = false;
   Collector collector_;
   std::set<size_t> result_bytes_;
 };

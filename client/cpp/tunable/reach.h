@@ -13,7 +13,8 @@
 
 namespace hone {
 
-// Marks a function that changes nothing through the references and pointers that it has captured.
+// Marks a function that trials may repeat: it changes no global that matters, and nothing through
+// the references and pointers that it has captured.
 template <typename Function>
 struct Pure {
   explicit Pure(Function function) : function(std::move(function)) {}
@@ -56,30 +57,62 @@ bool ReachesOut(const Pure<Function>&) {
   return false;
 }
 
+template <typename Function>
+inline constexpr bool kIsPure = false;
+template <typename Function>
+inline constexpr bool kIsPure<Pure<Function>> = true;
+
 // It hides what it holds.
 template <typename Signature>
 bool ReachesOut(const std::function<Signature>& function) {
   return function.template target<Signature*>() == nullptr;
 }
 
-// A std::function that can still apply ReachesOut to what it was made from.
+// A std::function that still knows the type that it was made from.
 template <typename Signature>
-class Callable {
+class Callable;
+
+template <typename R, typename... Args>
+class Callable<R(Args...)> {
+  using Signature = R(Args...);
+
  public:
   template <std::convertible_to<std::function<Signature>> Function>
     requires(!std::is_same_v<Function, Callable>)
   Callable(Function function)  // NOLINT: it converts as std::function does.
-      : function_(std::move(function)), reaches_out_([](const std::function<Signature>& held) {
-          const auto* const original = held.template target<Function>();
-          return original != nullptr ? ReachesOut(*original) : ReachesOut(held);
-        }) {}
+      : function_(std::move(function)),
+        is_pure_(kIsPure<Function>),
+        reaches_out_(&ReachesOutAs<Function>),
+        catch_up_(&CatchUpAs<Function>) {}
 
   const std::function<Signature>& function() const { return function_; }
+  bool is_pure() const { return is_pure_; }
   bool reaches_out() const { return reaches_out_(function_); }
 
+  // Takes over what calls have done to a copy's captures, as if it had been called itself.
+  void CatchUpWith(const Callable& copy) const { catch_up_(function_, copy.function_); }
+
  private:
-  std::function<Signature> function_;
+  template <typename Function>
+  static bool ReachesOutAs(const std::function<Signature>& held) {
+    const auto* const original = held.template target<Function>();
+    return original != nullptr ? ReachesOut(*original) : ReachesOut(held);
+  }
+
+  // Only a mutable one is touched, since other threads may be calling the rest.
+  template <typename Function>
+  static void CatchUpAs(std::function<Signature>& held, const std::function<Signature>& copy) {
+    if constexpr (!std::is_invocable_v<const Function&, Args...>) {
+      auto* const original = held.template target<Function>();
+      std::destroy_at(original);  // A lambda cannot be assigned.
+      std::construct_at(original, *copy.template target<Function>());
+    }
+  }
+
+  mutable std::function<Signature> function_;
+  bool is_pure_;
   bool (*reaches_out_)(const std::function<Signature>&);
+  void (*catch_up_)(std::function<Signature>&, const std::function<Signature>&);
 };
 
 }  // namespace internal

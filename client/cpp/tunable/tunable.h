@@ -52,8 +52,8 @@ class Tunable;
 // and GpuSpan<T> are saved and restored. They and the result are compared with the first
 // candidate's. Trials run on copies of the functions, with what those have captured by value. What
 // cannot be restored or compared is not tuned, such as a function that has captured a reference or
-// a pointer and is not marked as Pure. A candidate fails by throwing, or by returning an error.
-// Calls are thread-safe, and setting up is not.
+// a pointer, or a default that changes a global, unless it is marked as Pure. A candidate fails by
+// throwing, or by returning an error. Calls are thread-safe, and setting up is not.
 template <typename R, typename... Args, typename Generator>
   requires KeyGenerator<Generator, Args...>
 class Tunable<R(Args...), Generator> {
@@ -127,18 +127,22 @@ class Tunable<R(Args...), Generator> {
   }
 
   // The candidate for these arguments, which it leaves as they were.
-  StatusOr<PickPtr> Choose(Args... args) const { return ChooseFor(args...); }
+  StatusOr<PickPtr> Choose(Args... args) const { return ChooseFor(nullptr, args...); }
 
   Result operator()(Args... args) const {
-    HONE_ASSIGN_OR_RETURN(const PickPtr pick, ChooseFor(args...));
-    return Invoke(Find(pick->strategy.name())->function, pick->strategy,
-                  std::forward<Args>(args)...);
+    std::optional<Result> made;
+    const StatusOr<PickPtr> pick = ChooseFor(&made, args...);
+    if (made) return *std::move(made);
+    HONE_RETURN_IF_ERROR(pick.status());
+    const v1::Strategy& strategy = (*pick)->strategy;
+    return Invoke(Find(strategy.name())->function, strategy, std::forward<Args>(args)...);
   }
 
  private:
   using Plain = internal::Callable<R(Args...)>;
   using Parametric = internal::Callable<R(Parameters, Args...)>;
   using Function = std::variant<Plain, Parametric>;
+  using Functions = internal::Functions<Result, Args...>;
 
   struct Candidate {
     internal::Entry entry;
@@ -207,7 +211,8 @@ class Tunable<R(Args...), Generator> {
     return stream;
   }
 
-  StatusOr<PickPtr> ChooseFor(Args&... args) const {
+  // Given `made`, it may have to make the call, and then puts the result there.
+  StatusOr<PickPtr> ChooseFor(std::optional<Result>* made, Args&... args) const {
     HONE_RETURN_IF_ERROR(mistake_);
     HONE_ASSIGN_OR_RETURN(Autotuner* const tuner, tuner_ != nullptr ? tuner_ : Autotuner::Shared());
     const std::optional<kernels::Stream> stream = StreamOf(args...);
@@ -240,15 +245,17 @@ class Tunable<R(Args...), Generator> {
     contest.key = internal::AttributesOf(key);
     contest.stream = stream;
     contest.sizes = text.substr(key_end);
-    const internal::Functions<Result, Args...> functions = FunctionsFor(key);
+    const Functions functions = FunctionsFor(key, made != nullptr);
     for (const internal::Entry& entry : functions.entries)
       contest.code += fmt::format("{} {}\n", entry.group_priority, entry.priority);
-    if (!versioned_) contest.code += CodeIdentity(&typeid(Tunable));
+    if (!versioned_) contest.code += CodeIdentity(functions.home);
     internal::BoundFunctions<Result, Args...> bound(functions, args...);
-    return tuner->Choose(std::string(text.substr(0, key_end)), contest, bound);
+    StatusOr<PickPtr> pick = tuner->Choose(std::string(text.substr(0, key_end)), contest, bound);
+    if (std::optional<Result> result = bound.TakeCall()) made->emplace(*std::move(result));
+    return pick;
   }
 
-  internal::Functions<Result, Args...> FunctionsFor(const Key& key) const {
+  Functions FunctionsFor(const Key& key, bool is_called) const {
     std::vector<internal::Entry> entries;
     for (const Candidate& candidate : candidates_) {
       internal::Entry& entry = entries.emplace_back(candidate.entry);
@@ -266,12 +273,28 @@ class Tunable<R(Args...), Generator> {
       return candidate != nullptr && std::ranges::all_of(candidate->entry.values, has_value) &&
              (!candidate->condition || candidate->condition(Parameters(strategy), key));
     };
-    const auto copy = [this](const v1::Strategy& strategy) {
-      return [function = Find(strategy.name())->function, strategy](Args&... args) {
-        return Invoke(function, strategy, args...);
-      };
+    const auto is_pure = [this](const v1::Strategy& strategy) {
+      return std::visit([](const auto& function) { return function.is_pure(); },
+                        Find(strategy.name())->function);
     };
-    return {std::move(entries), admits, copy, [this] { return CheckCaptures(); }, writes_};
+    return {.entries = std::move(entries),
+            .admits = admits,
+            .is_pure = is_pure,
+            .copy = std::bind_front(&Tunable::CopyFor, this),
+            .check_captures = std::bind_front(&Tunable::CheckCaptures, this),
+            .writes = writes_,
+            .home = &typeid(Tunable),
+            .is_called = is_called};
+  }
+
+  typename Functions::Copy CopyFor(const v1::Strategy& strategy) const {
+    const Function& original = Find(strategy.name())->function;
+    const auto copy = std::make_shared<const Function>(original);
+    const auto catch_up = [copy]<typename Held>(const Held& held) {
+      held.CatchUpWith(std::get<Held>(*copy));
+    };
+    return {.run = [copy, strategy](Args&... args) { return Invoke(*copy, strategy, args...); },
+            .keep = [catch_up, &original] { std::visit(catch_up, original); }};
   }
 
   mutable Generator generator_;

@@ -62,6 +62,7 @@ class Callables(BoundCandidates[_Strategy]):
         self._refusal = ""
         self._updates: list[Update] | None = None  # Of the first candidate that has run.
         self._functions: dict[str, Original] = {}  # By the candidates' names.
+        self._known: set[object] = set()  # The strategies whose writes the journal has found.
         self._copy: dict[str, Any] | None = None
         self._uncopied: list[Any] = []  # What of that copy is none.
         self._args: list[Any] = []
@@ -112,7 +113,7 @@ class Callables(BoundCandidates[_Strategy]):
         if self._copy is None:
             self._renew()
         drafts: Drafts = {}
-        is_first = self._writes is None
+        identity = candidate.name, *map(id, values.values())
         may_append = self._writes is not None or bool(self._rules.agree)
 
         def call() -> object:
@@ -120,14 +121,15 @@ class Callables(BoundCandidates[_Strategy]):
                 return function(*self._args, **self._kwargs, **values)
 
         def run() -> object:
-            nonlocal is_first
             self._journal.resume(drafts)
-            if not is_first:
+            if self._writes is not None or identity in self._known:
                 return run_isolated(call, may_append)
-            is_first = False
             variables = Variables(function, self._rules.home)
             with self._journal.first_run():
                 result = run_isolated(call, may_append, self._journal.load)
+            if self._journal.inquiry.is_open:
+                return result
+            self._known.add(identity)
             if self._rules.check and not self._rules.agree and candidate.name != REFERENCE:
                 self._check_updates(variables.updates())
             return result
@@ -183,6 +185,9 @@ class Callables(BoundCandidates[_Strategy]):
         self._journal.undo()
         if self._copy is not None:
             self._renew()
+
+    def needs_another_run(self) -> bool:
+        return super().needs_another_run() | self._journal.inquiry.take_request()
 
     def _check_updates(self, updates: list[Update]) -> None:
         if self._updates is None:

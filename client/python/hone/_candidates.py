@@ -218,7 +218,7 @@ class BoundCandidates(abc.ABC, Generic[S]):
 
     def bind(self, name: str, parameters: dict[str, int]) -> Callable[[], object]:
         self._generators = self._generators or Generators(self.place()[0])
-        if self._draws and self._generators.have_strayed and not self._rules.agree:
+        if self._draws and self._generators.strayed and not self._rules.agree:
             raise UntunableError(
                 "it draws from a global random generator while other threads run, which cannot be "
                 "undone; pass it a generator of its own"
@@ -265,6 +265,9 @@ class BoundCandidates(abc.ABC, Generic[S]):
         self._collector.release()
         if self._generators:
             self._generators.rewind()
+
+    def needs_another_run(self) -> bool:
+        return bool(self._generators and self._generators.inquiry.take_request())
 
     def kept_results(self, allowed: int) -> int:
         return self._retained.count(allowed)

@@ -1,52 +1,66 @@
 """Puts the process's own random generators back after each trial."""
 
+import functools
 import pickle
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from hone._threads import OtherThreads
+from hone._pages import Page
+from hone._threads import Inquiry, OtherThreads
 
 
 class Generators:
-    """One that has moved while another thread ran stays where it is, or that thread might draw the
-    same numbers again. But if an undisturbed trial has left it just there, only trials drew."""
+    """One that another thread has moved stays where it is, or that thread would draw the same
+    numbers again. If a trial leaves one where an earlier trial did, only trials have moved it."""
 
     def __init__(self, gpu: int) -> None:
-        self.have_strayed = False
+        self.inquiry = Inquiry()
+        self.strayed: set[Page] = set()  # Other threads draw from these.
         self._threads = OtherThreads()
-        self._generators = [*_generators(gpu)]
-        self._states = self._read()
+        self._pages = [*_pages_of(gpu)]
         self._reached: set[bytes] = set()  # By trials alone.
+        self._drawn: set[Page] = set()  # By the candidate, as an inquiry has just shown.
 
     def rewind(self) -> None:
-        for (get, put), state in zip(self._generators, self._states, strict=True):
-            if (now := _bytes_of(get())) == _bytes_of(state):
-                continue
-            if now not in self._reached and self._threads.have_run():
-                self.have_strayed = True
-            else:
-                self._reached.add(now)
-                put(state)
+        moved = {page: page.read() for page in self._pages if page.has_changed()}
+        doubtful = {page for page, state in moved.items() if state not in self._reached}
+        doubtful = doubtful - self._drawn if self._threads.have_run() else set()
+        for page in moved.keys() - doubtful:
+            self._reached.add(moved[page])
+            page.write(page.original)
+
+        drawn = self.inquiry.decide(doubtful - self.strayed)
+        if drawn is None:
+            return
+        self._drawn = drawn
+        self.strayed |= doubtful - drawn
         self._threads.mark()
-        self._states = self._read()
+        for page in doubtful:
+            if page in drawn:
+                page.write(page.original)
+            else:
+                page.original = page.read()
 
-    def _read(self) -> list[object]:
-        return [get() for get, _ in self._generators]
 
-
-def _generators(gpu: int) -> Iterator[tuple[Any, Any]]:
-    """How to get each one's state, and how to set it."""
-    yield random.getstate, random.setstate
+def _pages_of(gpu: int) -> Iterator[Page]:
+    yield _pickled(random.getstate, random.setstate)
     if numpy := sys.modules.get("numpy"):
-        yield lambda: numpy.random.get_state(legacy=False), numpy.random.set_state
+        get = functools.partial(numpy.random.get_state, legacy=False)
+        yield _pickled(get, numpy.random.set_state)
     if torch := sys.modules.get("torch"):
-        yield torch.default_generator.get_state, torch.default_generator.set_state
+        yield _of_torch(torch, torch.default_generator)
         if gpu >= 0 and torch.cuda.is_initialized():
-            generator = torch.cuda.default_generators[gpu]
-            yield generator.get_state, generator.set_state
+            yield _of_torch(torch, torch.cuda.default_generators[gpu])
 
 
-def _bytes_of(state: Any) -> bytes:
-    return bytes(state.tolist()) if hasattr(state, "tolist") else pickle.dumps(state)
+def _pickled(get: Callable[[], Any], put: Callable[[Any], object]) -> Page:
+    return Page(lambda: pickle.dumps(get()), lambda state: put(pickle.loads(state)))
+
+
+def _of_torch(torch: Any, generator: Any) -> Page:
+    return Page(
+        lambda: bytes(generator.get_state().tolist()),
+        lambda state: generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8)),
+    )

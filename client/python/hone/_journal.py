@@ -8,7 +8,8 @@ import contextlib
 import functools
 import gc
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator
+import time
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from types import FunctionType, ModuleType
 from typing import Any
@@ -19,10 +20,11 @@ from hone._copies import has_finaliser, is_holder, is_outlet, is_tool, refuse_if
 from hone._frameworks import framework_of, is_buffer, view_of
 from hone._isolation import Import
 from hone._pages import Page
-from hone._threads import OtherThreads
+from hone._threads import SHORTEST_PAUSE_S, Inquiry, OtherThreads, are_threads_about
 from hone.errors import UntunableError
 
 Drafts = dict[Page, object]  # What one strategy's runs have left.
+_SHARED = "a shared variable, while other threads run,"
 
 
 class ImportNeeded(BaseException):
@@ -35,11 +37,16 @@ class ImportNeeded(BaseException):
 
 class Journal:
     """Each strategy sees the variables as its own runs have left them, so that it keeps what it
-    caches there. Between runs they are as the program left them."""
+    caches there. Between runs they are as the program left them.
+
+    To undo a run could also undo another thread's write. So in a process with other threads, the
+    first run that writes such a variable is the last.
+    """
 
     def __init__(self, home: str, imported: set[Hashable], may_refuse: bool) -> None:
         """`imported` has the statements that ImportNeeded has been raised for."""
         self.gpu_tensors: list[Any] = []  # The C++ client restores these.
+        self.inquiry = Inquiry()
         self._home, self._imported, self._may_refuse = home, imported, may_refuse
         self._seen: dict[int, object] = {}
         self._names: set[str] = set()  # The attributes that the code uses.
@@ -83,24 +90,23 @@ class Journal:
     @contextlib.contextmanager
     def first_run(self) -> Iterator[None]:
         """Finds what a strategy writes."""
-        self._audit()
+        if not self.inquiry.is_open:
+            self._look_for_other_writers()
         try:
             yield
         finally:
-            self._is_in_doubt |= not self._audit()
-            self._refuse_if_in_doubt()
+            if (ours := self.inquiry.decide(self._doubtful())) is not None:
+                self._is_in_doubt |= not self._audit(ours)
+                self._refuse_if_threads_share()
 
     def resume(self, drafts: Drafts) -> None:
         """Before a run. `drafts` is the strategy's own, and starts empty."""
-        self._yield_to_threads()
-        self._refuse_if_in_doubt()
         self._drafts = drafts
         for page, content in drafts.items():
             page.write(content)
 
     def undo(self) -> None:
         drafts, self._drafts = self._drafts, None
-        self._yield_to_threads()
         # Pages may overlap, and one that an import has added may have been read too late.
         for page in filter(Page.has_changed, reversed(self._written)):
             if drafts is not None and not isinstance(page.original, bytes):
@@ -112,34 +118,40 @@ class Journal:
         self.undo()
         self._caches.close()
 
-    def _audit(self) -> bool:
+    def _doubtful(self) -> set[Page]:
+        """The pages that have changed, perhaps through another thread."""
+        changed = {page for page in self._watched if not page.is_private and page.has_changed()}
+        return changed if self._threads.have_run() else set()
+
+    def _audit(self, ours: Collection[Page] = ()) -> bool:
         """False if a change may be another thread's. It must then stay."""
-        changed = [page for page in (*self._written, *self._watched) if page.has_changed()]
-        have_run = self._threads.have_run()
+        changed = {page for page in self._watched if page.has_changed()}
+        doubtful = self._doubtful().difference(ours)
         self._threads.mark()
-        doubtful = {page for page in changed if have_run and not page.is_private}
         for page in doubtful:
             page.original = page.read()
-        self._is_in_doubt |= not doubtful.isdisjoint(self._written)
-        ours = {*changed} - doubtful
-        self._written += (page for page in self._watched if page in ours)
-        self._watched = [page for page in self._watched if page not in ours]
+        changed -= doubtful
+        self._written += (page for page in self._watched if page in changed)
+        self._watched = [page for page in self._watched if page not in changed]
         return not doubtful
 
-    def _yield_to_threads(self) -> None:
-        if self._written and self._threads.have_run():
-            self._audit()
+    def _look_for_other_writers(self) -> None:
+        if self._watched and self._threads.have_run():
+            time.sleep(SHORTEST_PAUSE_S)
+        if not self._audit():
+            self._refuse(_SHARED)
 
-    def _refuse_if_in_doubt(self) -> None:
-        if self._is_in_doubt:
-            self._refuse("a shared variable, while other threads run,")
+    def _refuse_if_threads_share(self) -> None:
+        """Ranks hear of a refusal after a run, so they may all refuse here."""
+        is_shared = are_threads_about() and not all(page.is_private for page in self._written)
+        if is_shared or self._is_in_doubt:
+            self.undo()
+            self._written.clear()
+            raise _refusal(_SHARED)
 
     def _refuse(self, what: str) -> None:
         if self._may_refuse:
-            raise UntunableError(
-                f"what trials do to {what} cannot be undone; if they leave it alone, list what "
-                "they do write in `writes`"
-            )
+            raise _refusal(what)
 
     def _note_names(self, function: FunctionType) -> None:
         names = names_in(function.__code__)
@@ -253,6 +265,13 @@ class Journal:
             self.gpu_tensors.append(tensor)
         else:
             self._watched.append(_pages.of_tensor(tensor))
+
+
+def _refusal(what: str) -> UntunableError:
+    return UntunableError(
+        f"what trials do to {what} cannot be undone; if they leave it alone, list what they do "
+        "write in `writes`"
+    )
 
 
 def _wrapped_by(value: object) -> object:

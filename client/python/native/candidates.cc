@@ -151,6 +151,14 @@ void PythonCandidates::Reset() {
   }
 }
 
+bool PythonCandidates::NeedsAnotherRun() {
+  bool needs = false;
+  Guarded(Whose::kCallers, [&] {
+    needs = nb::cast<bool>(candidates_.attr("needs_another_run")());
+  }).IgnoreError();  // Reraise reports it.
+  return needs;
+}
+
 StatusOr<int> PythonCandidates::KeptResults(int allowed) {
   int kept = 0;
   HONE_RETURN_IF_ERROR(Guarded(

@@ -29,6 +29,7 @@ class PythonCandidates final : public internal::BoundCandidates {
   void Sample(const std::function<void()>& take) override;
   StatusOr<internal::Results> LastResults() override;
   void Reset() override;
+  bool NeedsAnotherRun() override;
   StatusOr<int> KeptResults(int allowed) override;
 
   Status Agree(nanobind::handle agree, std::span<double> numbers);
