@@ -71,21 +71,6 @@ bool Holds(const Object& object, const void* address) {
   });
 }
 
-std::vector<ByteRange> Without(const std::vector<ByteRange>& ranges, ByteRange hole) {
-  std::vector<ByteRange> rest;
-  for (const ByteRange range : ranges) {
-    const std::byte* const end = range.data() + range.size();
-    const auto within = [&](const std::byte* at) {
-      return std::clamp(at, range.data(), end, std::less());
-    };
-    if (const std::byte* const cut = within(hole.data()); cut != range.data())
-      rest.emplace_back(range.data(), cut);
-    if (const std::byte* const cut = within(hole.data() + hole.size()); cut != end)
-      rest.emplace_back(cut, end);
-  }
-  return rest;
-}
-
 // The loader writes a library function's address there at its first call.
 ByteRange JumpTableOf(const Object& object) {
   constexpr size_t kReservedSlots = 3;
@@ -121,11 +106,12 @@ std::string CodeIdentity() {
   return hasher.Finish();
 }
 
-std::vector<ByteRange> VariablesOf(const void* address, std::vector<ByteRange> but) {
+std::vector<ByteRange> VariablesOf(const void* address) {
   std::vector<ByteRange> ranges;
+  ByteRange jump_table;
   ForEachObject([&](const Object& object) {
     if (!Holds(object, address)) return;
-    but.push_back(JumpTableOf(object));
+    jump_table = JumpTableOf(object);
     for (const Segment& segment : SegmentsOf(object)) {
       if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
         ranges.emplace_back(std::bit_cast<const std::byte*>(object.dlpi_addr + segment.p_vaddr),
@@ -134,7 +120,22 @@ std::vector<ByteRange> VariablesOf(const void* address, std::vector<ByteRange> b
         ranges.emplace_back(static_cast<const std::byte*>(object.dlpi_tls_data), segment.p_memsz);
     }
   });
-  for (const ByteRange hole : but) ranges = Without(ranges, hole);
+  return Without(ranges, {jump_table});
+}
+
+std::vector<ByteRange> Without(std::vector<ByteRange> ranges, const std::vector<ByteRange>& holes) {
+  for (const ByteRange hole : holes) {
+    for (const ByteRange range : std::exchange(ranges, {})) {
+      const std::byte* const end = range.data() + range.size();
+      const auto within = [&](const std::byte* at) {
+        return std::clamp(at, range.data(), end, std::less());
+      };
+      if (const std::byte* const cut = within(hole.data()); cut != range.data())
+        ranges.emplace_back(range.data(), cut);
+      if (const std::byte* const cut = within(hole.data() + hole.size()); cut != end)
+        ranges.emplace_back(cut, end);
+    }
+  }
   return ranges;
 }
 

@@ -1,6 +1,7 @@
 // The program and the libraries that this process has loaded.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,9 +14,13 @@ std::string CodeIdentity(const void* address);
 // Of the program and all libraries that it has loaded.
 std::string CodeIdentity();
 
+inline constexpr uintptr_t kAddressesEnd = uintptr_t{1} << 48;
+
 using ByteRange = std::span<const std::byte>;
 
-// The global, static and this thread's own variables of the one that holds `address`, but for some.
-std::vector<ByteRange> VariablesOf(const void* address, std::vector<ByteRange> but);
+// The global, static and this thread's own variables of the one that holds `address`.
+std::vector<ByteRange> VariablesOf(const void* address);
+
+std::vector<ByteRange> Without(std::vector<ByteRange> ranges, const std::vector<ByteRange>& holes);
 
 }  // namespace hone

@@ -196,12 +196,19 @@ TEST_CASE("A default that changes a global, a generator or a file runs once for 
   check("rows", [] { return rows.emplace_back(std::ssize(rows)); }, [] { rows.clear(); });
   check("engine", [] { return static_cast<int>(engine() / 2); }, [] { engine.seed(1); });
   check("rand", [] { return std::rand(); }, [] { std::srand(1); });
+  check("drand48", [] { return static_cast<int>(lrand48()); }, [] { srand48(1); });
+  check("element", [] { return ++rows[9]; }, [] { rows.assign(10, 0); });
   // NOLINTEND(cert-*, concurrency-mt-unsafe, misc-predictable-rand, bugprone-random-*)
   const auto append = [] {
     std::ofstream(path, std::ios::app) << "row\n";
     return static_cast<int>(std::filesystem::file_size(path));
   };
   check("file", append, [] { std::filesystem::remove(path); });
+  static FILE* const kLog = std::tmpfile();
+  const auto log = [] {
+    return std::fputs("row", kLog) < 0 ? 0 : static_cast<int>(std::ftell(kLog));
+  };
+  check("buffer", log, [] { REQUIRE(std::fseek(kLog, 0, SEEK_SET) == 0); });
   CHECK(daemon.Stats().verdicts() == 0);
 }
 
@@ -232,7 +239,7 @@ TEST_CASE("A static that is set once, is an argument or is declared prevents no 
   auto chosen = MakeTunable<std::string()>("chosen", kOneKey, &process.tuner);
   CHECK(Value(chosen.Add("lazy", {{"way", {0, 1}}}, lazy(1.0)).Choose())->trials.size() == 2);
 
-  static std::array<int, 2> numbers = {1, 2};
+  static std::vector<int> numbers = {1, 2};
   static int total = 0;
   auto add = MakeTunable<void(std::span<int>, int&)>("add", kOneKey, &process.tuner);
   add.Add("first", {{"way", {0, 1}}},

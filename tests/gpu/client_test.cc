@@ -187,6 +187,16 @@ TEST_CASE("C++ functions on the GPU are timed and compared there and write once"
     padded.back() = 7;
   }
 
+  static unsigned char steps = 0;
+  auto step = MakeTunable<void(GpuSpan<char>, CUstream)>("step", [](auto...) { return 0; }, &tuner);
+  step.Add("count", {{"way", {0, 1}}}, [](Parameters, GpuSpan<char> to, CUstream on) {
+    Cuda().cuMemsetD8Async(std::bit_cast<CUdeviceptr>(to.data), ++steps, to.size, on);
+  });
+  for (const char expected : {'\1', '\2'}) {
+    REQUIRE_OK(step(x, stream.get()));
+    CHECK((memory.Read() == std::string(zeros.size(), expected)));
+  }
+
   CHECK(internal::ReachesOut([x] { return x.data; }));
   CHECK(!internal::ReachesOut(
       [bytes = size_t{8} << 30] { return bytes; }));  // The driver reserves it.

@@ -1,8 +1,10 @@
 """The checks of a caller's functions, on PyTorch's tensors on each device."""
 
 import functools
+import time
 
 import pytest
+from things import thread_beside
 
 import hone
 
@@ -96,6 +98,7 @@ def test_an_objects_weights_are_stepped_once(tuned, client, device):
 @pytest.mark.parametrize("is_own", [False, True], ids=["default", "own"])
 def test_a_random_generator_advances_once(tuned, client, device, is_own):
     def noisy(x, generator, *, way=0):
+        time.sleep(0.002)
         return x + torch.rand(x.shape, device=x.device, generator=generator)
 
     def draws(function):
@@ -103,5 +106,6 @@ def test_a_random_generator_advances_once(tuned, client, device, is_own):
         generator = torch.Generator(device).manual_seed(1) if is_own else None
         return [function(torch.arange(9.0, device=device), generator).tolist() for _ in range(2)]
 
-    assert draws(tuned(noisy)) == draws(noisy)
+    with thread_beside():
+        assert draws(tuned(noisy)) == draws(noisy)
     assert client.stats().verdicts == 1

@@ -19,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from things import Box, Slotted, noise
+from things import Box, Slotted, noise, thread_beside
 
 import hone
 
@@ -192,23 +192,6 @@ COUNTERS = {
     "new lru_cache": lambda: count_in_a_singleton(functools.lru_cache, False),
     "lru_cache": lambda: count_in_a_singleton(functools.lru_cache, True),
 }
-
-
-@contextlib.contextmanager
-def thread_beside(work=lambda: None, every_s=0.0005):
-    done = threading.Event()
-
-    def loop():
-        while not done.wait(every_s):
-            work()
-
-    thread = threading.Thread(target=loop)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 @pytest.mark.parametrize("kind", COUNTERS)

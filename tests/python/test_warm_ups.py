@@ -170,6 +170,12 @@ def test_one_real_element_ends_a_warm_up_of_any_length(tuned, place, size, calls
     assert function(x).min() == 0
 
 
+def test_real_data_between_a_tensors_ends_gets_no_pass_that_zeros_got(tuned, place):
+    relu = tuned(lambda x: x.clip(0), lambda x: x + 0)
+    zeros, real = np.zeros((64, 64), "f4"), -np.outer(np.arange(64) == 30, np.ones(64)).astype("f4")
+    assert [relu(place(x)).min() for x in (zeros, real, real)] == [0, 0, 0]
+
+
 def test_a_flat_tensor_deep_in_a_large_object_is_watched(tuned):
     layers = [Box({"weights": REAL.copy()}) for _ in range(300)]
     last = layers[-1].content

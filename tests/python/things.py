@@ -1,5 +1,8 @@
 """Arguments and results for the tests of callers' functions."""
 
+import contextlib
+import threading
+
 import numpy as np
 
 
@@ -15,3 +18,20 @@ class Box:
 class Slotted:
     __slots__ = ("content",)
     __init__ = Box.__init__
+
+
+@contextlib.contextmanager
+def thread_beside(work=lambda: None, every_s=0.0005):
+    done = threading.Event()
+
+    def loop():
+        while not done.wait(every_s):
+            work()
+
+    thread = threading.Thread(target=loop)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

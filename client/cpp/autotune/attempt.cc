@@ -168,8 +168,8 @@ class Autotuner::Attempt {
     return OkStatus();
   }
 
-  StatusOr<Pick> Watched(Pick pick, double gain_us) const {
-    HONE_RETURN_IF_ERROR(watch_->Begin(contest_.tensors, contest_.stream, gain_us));
+  Pick Watched(Pick pick, double gain_us) const {
+    watch_->Begin(gain_us);
     pick.watch = watch_;
     return pick;
   }
@@ -288,7 +288,7 @@ class Autotuner::Attempt {
     return !watch_->empty() && (contest_.rules.agree || watch_->cost() > kCheapLook);
   }
 
-  StatusOr<Pick> Trusted(const Pick& winner) const {
+  Pick Trusted(const Pick& winner) const {
     return watch_->empty() || IsCostlyToWatch() ? winner : Watched(winner, INFINITY);
   }
 

@@ -20,6 +20,14 @@ std::string WhyNoReference(const v1::Trial& trial) {
                      StrategyText(trial.strategy()), trial.failure().cause());
 }
 
+std::string WhyItLasts(std::string_view effect) {
+  return fmt::format(
+      "{} while it runs, which cannot be undone; pass what it changes as an argument, or wrap it "
+      "in "
+      "hone::Pure if that is another thread's doing or does no harm in each trial",
+      effect.empty() ? "something changes on another rank" : effect);
+}
+
 bool IsFloats(const Argument& argument) { return argument.buffer.dtype != v1::DTYPE_UNSPECIFIED; }
 
 Status IfFatal(const Status& status) {
@@ -125,20 +133,17 @@ StatusOr<std::set<std::string>> Verifier::NamesToScatter(const v1::Strategy& str
 // What cannot be undone must happen once, so such a run becomes the call. Where the caller makes
 // none, a second run shows whether the first has only initialised something.
 Status Verifier::Rehearse() {
-  Refusal refusal{
-      "it writes to a file, or a global or static variable changes while it runs, which cannot be "
-      "undone; wrap it in hone::Pure if trials may repeat that",
-      default_};
-  for (int run = 0; run < 2; ++run) {
-    const StatusOr<bool> lasts_here = first_.Rehearse(default_);
-    HONE_RETURN_IF_ERROR(RefuseIfImpossible(lasts_here.status()));
-    HONE_ASSIGN_OR_RETURN(const bool lasts, OnAnyRank(*lasts_here));
-    refusal.has_made_call = lasts && candidates_.KeepRehearsal();
-    if (refusal.has_made_call) break;
-    HONE_RETURN_IF_ERROR(first_.UndoAll());
+  for (bool is_second = false;; is_second = true) {
+    const StatusOr<std::string_view> effect = first_.Rehearse(default_);
+    HONE_RETURN_IF_ERROR(RefuseIfImpossible(effect.status()));
+    HONE_ASSIGN_OR_RETURN(const bool lasts, OnAnyRank(!effect->empty()));
+    const bool has_made_call = lasts && candidates_.KeepRehearsal();
+    if (!has_made_call) HONE_RETURN_IF_ERROR(first_.UndoAll());
     if (!lasts) return OkStatus();
+    if (has_made_call || is_second)
+      return Refuse(
+          {.reason = WhyItLasts(*effect), .instead = default_, .has_made_call = has_made_call});
   }
-  return Refuse(std::move(refusal));
 }
 
 // A rival cannot stand in for a default that has failed: nothing would show that it is right. The

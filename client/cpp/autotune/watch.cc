@@ -99,7 +99,8 @@ StatusOr<std::shared_ptr<Watch>> Watch::Over(std::span<const Argument> tensors, 
 std::string Watch::Signature() const {
   std::string text;
   for (const Flat& flat : flats_)
-    text += fmt::format("{} {} {} {}\n", flat.place, Hash(flat.head), Hash(flat.tail), flat.tiled);
+    text += fmt::format("{} {} {} {} {}\n", flat.place, Hash(flat.head), Hash(flat.tail),
+                        flat.tiled, flat.whole_bytes);
   return text;
 }
 
@@ -116,14 +117,8 @@ std::chrono::microseconds Watch::cost() const {
   return std::chrono::microseconds(us);
 }
 
-Status Watch::Begin(std::span<const Argument> tensors, Stream stream, double gain_us) {
-  for (Flat& flat : flats_) {
-    HONE_ASSIGN_OR_RETURN(const bool whole,
-                          flat.whole_bytes > 0 ? HasOneValue(tensors[flat.place], stream) : false);
-    if (!whole) flat.whole_bytes = 0;
-  }
+void Watch::Begin(double gain_us) {
   loss_us_ = std::max(static_cast<double>(cost().count()) - gain_us, 0.0);
-  return OkStatus();
 }
 
 bool Watch::is_tired() const { return static_cast<double>(looks_) * loss_us_ > kMostLostUs; }
@@ -155,7 +150,8 @@ StatusOr<Watch::Flat> Watch::Describe(const Argument& tensor, Stream stream) {
   if (ends.tail < sample.size()) {
     HONE_ASSIGN_OR_RETURN(flat.tiled, IsTiled(tensor, stream));
   } else if (std::ssize(sample) < buffer.bytes) {
-    flat.whole_bytes = buffer.bytes;  // Until Begin knows better.
+    HONE_ASSIGN_OR_RETURN(const bool has_one_value, HasOneValue(tensor, stream));
+    if (has_one_value) flat.whole_bytes = buffer.bytes;
   }
   return flat;
 }

@@ -31,8 +31,8 @@ class Watch {
   // Of one look, roughly.
   std::chrono::microseconds cost() const;
 
-  // Takes the same tensors as Over, and what the winner saves in a call.
-  Status Begin(std::span<const Argument> tensors, Stream stream, double gain_us);
+  // Takes what the winner saves in a call.
+  void Begin(double gain_us);
 
   // Its looks have kept costing more than that, so the default had better run.
   bool is_tired() const;

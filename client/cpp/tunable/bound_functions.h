@@ -123,16 +123,16 @@ class BoundFunctions final : public BoundCandidates {
     return !functions_.writes && !functions_.is_pure(strategy);
   }
 
-  bool Rehearse(const v1::Strategy& strategy) override {
+  std::string_view Rehearse(const v1::Strategy& strategy) override {
     BackUp();
     rehearsed_ = functions_.copy(strategy);
-    const Statics statics(functions_.home, RestoredMemory());
+    Statics statics(functions_.home, RestoredMemory());
     try {
       last_.emplace(std::apply(rehearsed_.run, args_));
     } catch (...) {
       thrown_ = std::current_exception();
     }
-    return statics.HaveChanged();
+    return statics.Change();
   }
 
   bool KeepRehearsal() override {

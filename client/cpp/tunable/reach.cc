@@ -8,12 +8,12 @@
 #include <set>
 #include <string>
 
+#include "base/loaded_code.h"
 #include "kernels/launch/gpus.h"
 
 namespace hone::internal {
 
 bool ShareAnAddress(std::span<const std::byte> one, std::span<const std::byte> other) {
-  constexpr uintptr_t kAddressesEnd = uintptr_t{1} << 48;
   std::set<uintptr_t> shared;
   for (size_t at = 0; at + sizeof(uintptr_t) <= one.size(); at += sizeof(uintptr_t)) {
     uintptr_t word = 0;

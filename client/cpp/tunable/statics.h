@@ -1,35 +1,41 @@
 // Notices what a C++ function does beyond its arguments and its captures.
 #pragma once
 
+#include <fstream>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/loaded_code.h"
 
 namespace hone::internal {
 
-// The variables of one program or library, the state of `rand`, and how much this thread has
-// written to files. It cannot tell which thread has changed a variable.
+// The variables of one program or library with the elements of its vectors, the C library's random
+// generators, and how much has been written to files. It cannot tell which thread changes them.
 class Statics {
  public:
   // `home` is any address in that program or library. Changes in `ignored` do not count.
   Statics(const void* home, std::vector<ByteRange> ignored);
 
-  // Since it was made. Only the thread that made it may ask.
-  bool HaveChanged() const { return Read() != before_; }
+  // In words, what has changed since it was made, if anything has. Only that thread may ask.
+  std::string_view Change();
 
  private:
   struct Reading {
-    std::vector<size_t> hashes;  // Of `ranges_`.
+    size_t variables = 0;  // These two are hashes.
+    size_t generators = 0;
     std::string written;
-    size_t buffered = 0;  // By standard output.
-
-    bool operator==(const Reading&) const = default;
   };
 
-  Reading Read() const;
+  Reading Read();
+  size_t HashOf(const std::vector<ByteRange>& ranges, std::vector<ByteRange>* vectors = nullptr);
+  bool IsBlockOf(const std::byte* address, size_t bytes);
+  bool Copy(void* to, const void* from, size_t bytes);
 
-  std::vector<ByteRange> ranges_;
+  // Through this, it is no fault to read what another thread has freed, or a sanitizer guards.
+  std::ifstream memory_;
+  const std::vector<ByteRange> ignored_;
+  const std::vector<ByteRange> variables_;
   Reading before_;
 };
 

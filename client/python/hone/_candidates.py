@@ -217,13 +217,18 @@ class BoundCandidates(abc.ABC, Generic[S]):
         )
 
     def bind(self, name: str, parameters: dict[str, int]) -> Callable[[], object]:
-        self._generators = self._generators or Generators(self.place()[0])
-        if self._draws and self._generators.strayed and not self._rules.agree:
-            raise UntunableError(
-                "it draws from a global random generator while other threads run, which cannot be "
-                "undone; pass it a generator of its own"
-            )
-        return self.runner(self.strategy(name, parameters))
+        self._generators = self._generators or Generators(self.place()[0], self._draws)
+        runner = self.runner(self.strategy(name, parameters))
+
+        def run() -> object:
+            if self._shares_a_generator():
+                raise UntunableError(
+                    "it draws from a global random generator while other threads do, which cannot "
+                    "be undone; pass it a generator of its own"
+                )
+            return runner()
+
+        return run
 
     def arguments(self, name: str, parameters: dict[str, int]) -> list[tuple[str, View, Role]]:
         strategy = self.strategy(name, parameters)
@@ -244,7 +249,7 @@ class BoundCandidates(abc.ABC, Generic[S]):
         memo: dict[int, Any] = {}
         tensors = itertools.chain(*self._tensors.values())
         twin = self.with_tensors({id(t): framework_of(t).clone(t, memo) for t in tensors})
-        twin._draws, twin._generators = self._draws, self._generators
+        twin._generators = self._generators
         return twin
 
     def poison_free_memory(self) -> None:
@@ -267,10 +272,16 @@ class BoundCandidates(abc.ABC, Generic[S]):
             self._generators.rewind()
 
     def needs_another_run(self) -> bool:
-        return bool(self._generators and self._generators.inquiry.take_request())
+        """If the last has shared a generator, its result says nothing, and the next refuses."""
+        is_asked = bool(self._generators and self._generators.inquiry.take_request())
+        return is_asked or self._shares_a_generator()
 
     def kept_results(self, allowed: int) -> int:
         return self._retained.count(allowed)
+
+    def _shares_a_generator(self) -> bool:
+        """With another thread. One rank cannot refuse alone."""
+        return bool(self._generators and self._generators.is_contested and not self._rules.agree)
 
     def failed(self, error: Exception) -> tuple[str, str]:
         self._first_error = self._first_error or error

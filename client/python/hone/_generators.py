@@ -15,11 +15,14 @@ class Generators:
     """One that another thread has moved stays where it is, or that thread would draw the same
     numbers again. If a trial leaves one where an earlier trial did, only trials have moved it."""
 
-    def __init__(self, gpu: int) -> None:
+    def __init__(self, gpu: int, may_draw: bool) -> None:
+        """`may_draw` says that the candidates' code names a way to draw random numbers."""
         self.inquiry = Inquiry()
-        self.strayed: set[Page] = set()  # Other threads draw from these.
+        self.is_contested = False  # Both they and another thread draw from one.
         self._threads = OtherThreads()
         self._pages = [*_pages_of(gpu)]
+        self._ours = {*self._pages} if may_draw else set()
+        self._theirs: set[Page] = set()
         self._reached: set[bytes] = set()  # By trials alone.
         self._drawn: set[Page] = set()  # By the candidate, as an inquiry has just shown.
 
@@ -28,14 +31,16 @@ class Generators:
         doubtful = {page for page, state in moved.items() if state not in self._reached}
         doubtful = doubtful - self._drawn if self._threads.have_run() else set()
         for page in moved.keys() - doubtful:
+            self._ours.add(page)
             self._reached.add(moved[page])
             page.write(page.original)
 
-        drawn = self.inquiry.decide(doubtful - self.strayed)
+        drawn = self.inquiry.decide(doubtful - self._theirs)
         if drawn is None:
             return
         self._drawn = drawn
-        self.strayed |= doubtful - drawn
+        self._theirs |= doubtful - drawn
+        self.is_contested = not self._ours.isdisjoint(self._theirs)
         self._threads.mark()
         for page in doubtful:
             if page in drawn:

@@ -24,7 +24,7 @@ from hone._threads import SHORTEST_PAUSE_S, Inquiry, OtherThreads, are_threads_a
 from hone.errors import UntunableError
 
 Drafts = dict[Page, object]  # What one strategy's runs have left.
-_SHARED = "a shared variable, while other threads run,"
+_SHARED = "a class's or a module's variable, while other threads run,"
 
 
 class ImportNeeded(BaseException):
@@ -269,8 +269,8 @@ class Journal:
 
 def _refusal(what: str) -> UntunableError:
     return UntunableError(
-        f"what trials do to {what} cannot be undone; if they leave it alone, list what they do "
-        "write in `writes`"
+        f"what trials do to {what} cannot be undone; pass it as an argument, or give `writes` if "
+        "they only read it or cache in it"
     )
 
 
