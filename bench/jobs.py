@@ -37,7 +37,7 @@ def liger() -> Job:
 
 def transformer(mode: str) -> Job:
     width = 512 if DEVICE == "cuda" else 16
-    layer = nn.TransformerEncoderLayer(width, 8, 4 * width, dropout=0, batch_first=True)
+    layer = nn.TransformerEncoderLayer(width, 8, width, dropout=0, batch_first=True)
     model, x = torch.compile(layer.to(DEVICE, torch.bfloat16), mode=mode), noise(16, width, width)
     return lambda: model(x), x
 

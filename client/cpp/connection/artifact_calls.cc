@@ -47,8 +47,9 @@ StatusOr<Obtained> Connection::Obtain(const v1::ObtainRequest& request) const {
     const std::shared_ptr<ObtainCall> call(new ObtainCall{channel_->NewContext(), {}}, End);
     grpc::Status status;
     bool claimed = false;
-    if (!channel_->Await(*call->context,
-                         [&] { status = call->Read(stub, request, obtained, claimed); }))
+    if (!channel_->Await(
+            *call->context, [&] { status = call->Read(stub, request, obtained, claimed); },
+            request.patience_seconds() > 0 ? "another process to compile" : ""))
       return grpc::Status::CANCELLED;
     if (claimed) obtained.claim = call;
     return status;

@@ -57,7 +57,7 @@ StatusOr<v1::Answer> Connection::Choose(const v1::Offer& offer, const Assigned& 
   Status ours;
   const Status theirs = channel_->Converse([&](Stub& stub, grpc::ClientContext& context) {
     ours = OkStatus();
-    const AwaitStep await = std::bind_front(&Channel::Await, channel_.get(), std::ref(context));
+    const AwaitStep await = [&](const auto& step) { return channel_->Await(context, step); };
     std::unique_ptr<ChooseCall> call;
     for (bool open = true; open;) {
       const auto read = [&] {

@@ -157,14 +157,15 @@ std::unique_ptr<grpc::ClientContext> Channel::NewContext() const {
   return context;
 }
 
-bool Channel::Await(grpc::ClientContext& context, const std::function<void()>& step) {
+bool Channel::Await(grpc::ClientContext& context, const std::function<void()>& step,
+                    const std::string& what) {
   if (Interruptible::Current() == nullptr) {
     step();
     return true;
   }
   const std::future<void> done = std::async(std::launch::async, step);
   const Status waited =
-      WaitFor([this] { return Awaited(); },
+      WaitFor([&] { return what.empty() ? Awaited() : what; },
               [&](auto slice) { return done.wait_for(slice) == std::future_status::ready; });
   if (!waited.ok()) context.TryCancel();
   return waited.ok();

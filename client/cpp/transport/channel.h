@@ -51,7 +51,9 @@ class Channel {
   std::unique_ptr<grpc::ClientContext> NewContext() const;
 
   // Does `step`. If the thread is interrupted meanwhile, it cancels the call and returns false.
-  bool Await(grpc::ClientContext& context, const std::function<void()>& step);
+  // `what` completes "waiting for", if that is not the daemon itself.
+  bool Await(grpc::ClientContext& context, const std::function<void()>& step,
+             const std::string& what = "");
 
   // For one that nobody has asked for. It makes one attempt, and starts no daemon.
   Status QuietCall(const Rpc& rpc);

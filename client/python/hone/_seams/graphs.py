@@ -4,6 +4,7 @@ import contextlib
 import functools
 import sys
 import threading
+import time
 from collections.abc import Callable
 
 import torch
@@ -13,6 +14,8 @@ from hone._seams.artifacts import Artifact, making
 from hone._seams.daemon import session
 
 _GRAPH_PATIENCE_S = 1200  # With max-autotune, one graph can take minutes.
+_LONG_WAIT_S = 0.5  # For another process's compile, and not for a mere transfer.
+_HEAD_START_S = 0.1
 
 # Entries are pickles, and may hold C++ for one kind of vector instructions.
 _PLATFORM = f"{sys.version_info[:2]} {torch.backends.cpu.get_cpu_capability()}"
@@ -20,6 +23,7 @@ _PLATFORM = f"{sys.version_info[:2]} {torch.backends.cpu.get_cpu_capability()}"
 _compile = internals.COMPILE_GRAPH.get()
 _config = internals.GRAPH_CONFIG.get()
 _autograd_config = internals.TRACE_CONFIG.get()
+_has_waited = False  # For the last graph.
 
 
 def install() -> None:
@@ -38,14 +42,20 @@ def install() -> None:
 
 @functools.cache
 def _prepare_look_ups() -> None:
-    """The first one needs a daemon and a hash of Triton's files. Both come while Dynamo traces."""
+    """The first needs a daemon, a hash of Triton's files and its driver, which takes a C compiler.
+    They all come while Dynamo traces."""
 
     def quietly(prepare: Callable[[], object]) -> None:
         with contextlib.suppress(Exception):  # The look-up meets it again.
             prepare()
 
-    for prepare in session, internals.TRITON_KEY.get():
+    for prepare in session, internals.TRITON_KEY.get(), _load_tritons_driver:
         threading.Thread(target=quietly, args=[prepare], name="hone-prepare").start()
+
+
+def _load_tritons_driver() -> object:
+    drivers = sys.modules["triton"].runtime.driver
+    return drivers.default.utils if torch.cuda.is_initialized() else None
 
 
 @functools.lru_cache(64)
@@ -55,7 +65,15 @@ def _graph(key: str) -> Artifact:
 
 
 def _get_graph(key: str) -> bytes | None:
-    return _graph(key).fetch(_GRAPH_PATIENCE_S) if _config.fx_graph_cache else None
+    """A process's first compile is its slowest, so the maker of the last graph gets the next."""
+    global _has_waited
+    if not _config.fx_graph_cache:
+        return None
+    time.sleep(_HEAD_START_S if _has_waited else 0)
+    asked = time.monotonic()
+    found = _graph(key).fetch(_GRAPH_PATIENCE_S)
+    _has_waited = found is not None and time.monotonic() - asked > _LONG_WAIT_S
+    return found
 
 
 def _put_graph(key: str, data: bytes) -> None:
