@@ -421,3 +421,16 @@ def test_tritons_timer_is_brief_within_a_librarys_own(daemon):
     spy = "print(*triton.testing.do_bench.__defaults__[:2], file=sys.stderr)"
     script = LIBRARY.replace('print("timed", file=sys.stderr)', spy) + f"    {spy}\n"
     assert Job(daemon, script, "own").end().errors.splitlines()[:4] == [*3 * ["5 20"], "25 100"]
+
+
+def test_tritons_files_are_hashed_once_and_the_interpreter_is_left_as_it_was(hone):
+    script = """
+        import sys, torch._inductor.runtime.triton_compat as compat
+        from hone._seams.preparation import prepare
+
+        own, interval = compat.triton_key, sys.getswitchinterval()
+        prepare()
+        print(compat.triton_key() == own(), own.cache_info().misses)
+        print(sys.getswitchinterval() == interval)
+    """
+    assert hone.python(script) == ["True 1", "True"]

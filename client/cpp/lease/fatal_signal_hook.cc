@@ -1,6 +1,7 @@
 #include "client/cpp/lease/fatal_signal_hook.h"
 
 #include <poll.h>
+#include <semaphore.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -42,7 +43,10 @@ class SignalThread {
   }
 
  private:
-  SignalThread() { std::thread(&SignalThread::Await, this).detach(); }
+  SignalThread() {
+    sem_init(&has_caught_, 0, 0);
+    std::thread(&SignalThread::Await, this).detach();
+  }
 
   // A handler is used once, so a second signal ends the process at once.
   static void Replace(void (*from)(int), void (*to)(int)) {
@@ -61,7 +65,7 @@ class SignalThread {
     SignalThread& thread = Get();
     if (getpid() == thread.process_) {  // A forked child has no such thread.
       thread.caught_ = signal;
-      thread.caught_.notify_one();
+      sem_post(&thread.has_caught_);
       if (!IsFault(signal)) return;
       for (int ms = 0; ms < kPatienceMs && !thread.has_called_; ++ms) poll(nullptr, 0, 1);
     }
@@ -69,7 +73,7 @@ class SignalThread {
   }
 
   void Await() {
-    caught_.wait(0);
+    while (sem_wait(&has_caught_) != 0) continue;
     const std::lock_guard lock(mutex_);
     const bool faulted = IsFault(caught_);
     for (const auto& callback : callbacks_)
@@ -79,6 +83,7 @@ class SignalThread {
   }
 
   const pid_t process_ = getpid();
+  sem_t has_caught_{};  // Waiting on an atomic writes to a global, which a rehearsal would notice.
   std::atomic<int> caught_ = 0;
   std::atomic<bool> has_called_ = false;
   std::mutex mutex_;

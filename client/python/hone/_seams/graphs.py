@@ -1,17 +1,14 @@
 """Inductor's caches of compiled graphs, through the back end that it has for a remote cache."""
 
-import contextlib
 import functools
 import sys
-import threading
 import time
-from collections.abc import Callable
 
 import torch
 
 from hone import _torch_internals as internals
 from hone._seams.artifacts import Artifact, making
-from hone._seams.daemon import session
+from hone._seams.preparation import prepare
 
 _GRAPH_PATIENCE_S = 1200  # With max-autotune, one graph can take minutes.
 _LONG_WAIT_S = 0.5  # For another process's compile, and not for a mere transfer.
@@ -37,25 +34,7 @@ def install() -> None:
     if _autograd_config.enable_remote_autograd_cache is None:
         internals.TRACE_BACKEND.put(traces)
         _autograd_config.enable_remote_autograd_cache = True
-    internals.ON_COMPILE_START.get()(lambda _: _prepare_look_ups())
-
-
-@functools.cache
-def _prepare_look_ups() -> None:
-    """The first needs a daemon, a hash of Triton's files and its driver, which takes a C compiler.
-    They all come while Dynamo traces."""
-
-    def quietly(prepare: Callable[[], object]) -> None:
-        with contextlib.suppress(Exception):  # The look-up meets it again.
-            prepare()
-
-    for prepare in session, internals.TRITON_KEY.get(), _load_tritons_driver:
-        threading.Thread(target=quietly, args=[prepare], name="hone-prepare").start()
-
-
-def _load_tritons_driver() -> object:
-    drivers = sys.modules["triton"].runtime.driver
-    return drivers.default.utils if torch.cuda.is_initialized() else None
+    internals.ON_COMPILE_START.get()(lambda _: prepare())
 
 
 @functools.lru_cache(64)
