@@ -20,7 +20,7 @@ void _IO_list_unlock();     // NOLINT
 namespace hone::internal {
 namespace {
 
-constexpr size_t kReadAtOnce = 1 << 20;
+constexpr size_t kHashedAtOnce = 1 << 20;
 
 // As libstdc++ and libc++ lay one out.
 struct Vector {
@@ -42,7 +42,7 @@ std::array<ByteRange, 2> FindGenerators() noexcept {
   std::copy_n(replaced, seed.size(), seed.begin());
   seed48(seed.data());  // NOLINT(concurrency-mt-unsafe)
   const auto* const of_drand48 =
-      std::bit_cast<const std::byte*>(replaced) - offsetof(drand48_data, __old_x);
+      reinterpret_cast<const std::byte*>(replaced) - offsetof(drand48_data, __old_x);
   return {std::as_bytes(std::span(of_rand, kRandBytes)), {of_drand48, sizeof(drand48_data)}};
 }
 
@@ -90,8 +90,8 @@ size_t Statics::HashOf(const std::vector<ByteRange>& ranges, std::vector<ByteRan
   size_t hash = 0;
   std::string chunk;
   for (const ByteRange range : ranges) {
-    for (size_t at = 0; at < range.size(); at += kReadAtOnce) {
-      chunk.resize(std::min(kReadAtOnce + sizeof(Vector), range.size() - at));
+    for (size_t at = 0; at < range.size(); at += kHashedAtOnce) {
+      chunk.resize(std::min(kHashedAtOnce + sizeof(Vector), range.size() - at));
       if (!Copy(chunk.data(), &range[at], chunk.size())) continue;
       hash = std::rotl(hash, 1) ^ Hash64(chunk);
       for (size_t word = -std::bit_cast<uintptr_t>(&range[at]) % alignof(Vector);
