@@ -94,10 +94,10 @@ class Journal:
             self._look_for_other_writers()
         try:
             yield
-        finally:
-            if (ours := self.inquiry.decide(self._doubtful())) is not None:
-                self._is_in_doubt |= not self._audit(ours)
-                self._refuse_if_threads_share()
+        except Exception:  # No refusal may take the place of Ctrl-C.
+            self._settle()
+            raise
+        self._settle()
 
     def resume(self, drafts: Drafts) -> None:
         """Before a run. `drafts` is the strategy's own, and starts empty."""
@@ -141,8 +141,11 @@ class Journal:
         if not self._audit():
             self._refuse(_SHARED)
 
-    def _refuse_if_threads_share(self) -> None:
-        """Ranks hear of a refusal after a run, so they may all refuse here."""
+    def _settle(self) -> None:
+        """After a first run. Ranks hear of a refusal there, so even they may refuse."""
+        if (ours := self.inquiry.decide(self._doubtful())) is None:
+            return
+        self._is_in_doubt |= not self._audit(ours)
         is_shared = are_threads_about() and not all(page.is_private for page in self._written)
         if is_shared or self._is_in_doubt:
             self.undo()
