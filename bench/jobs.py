@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-Job = tuple[Callable[[], Tensor], Tensor]  # A forward pass, and its input.
+Job = tuple[Callable[[Tensor], Tensor], Tensor]  # A forward pass, and its input.
 
 
 def noise(*shape: int) -> Tensor:
@@ -23,7 +23,7 @@ def fla() -> Job:
     from fla.ops.retention import chunk_retention
 
     q, k, v = (noise(4, 2048, 8, 64) for _ in range(3))
-    return lambda: chunk_retention(q, k, v)[0], q
+    return lambda x: chunk_retention(x, k, v)[0], q
 
 
 def liger() -> Job:
@@ -31,15 +31,13 @@ def liger() -> Job:
 
     sizes = SimpleNamespace(hidden_size=2048, intermediate_size=5632, hidden_act="silu")
     block = nn.Sequential(LigerDyT(2048), LigerMLP(sizes)).to(DEVICE, torch.bfloat16)
-    x = noise(4, 2048, 2048)
-    return lambda: block(x), x
+    return block, noise(4, 2048, 2048)
 
 
 def transformer(mode: str) -> Job:
     width = 512 if DEVICE == "cuda" else 16
     layer = nn.TransformerEncoderLayer(width, 8, width, dropout=0, batch_first=True)
-    model, x = torch.compile(layer.to(DEVICE, torch.bfloat16), mode=mode), noise(16, width, width)
-    return lambda: model(x), x
+    return torch.compile(layer.to(DEVICE, torch.bfloat16), mode=mode), noise(16, width, width)
 
 
 def picks() -> str:
@@ -63,7 +61,9 @@ def main(name: str) -> None:
 
     def step() -> float:
         x.grad = None
-        forward().float().tanh().sum().backward()
+        if isinstance(forward, nn.Module):
+            forward.zero_grad()  # The last gradients may be a CUDA graph's memory.
+        forward(x).float().tanh().sum().backward()
         return float(x.grad.float().norm())
 
     input("ready\n")
