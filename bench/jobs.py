@@ -40,16 +40,23 @@ def transformer(mode: str) -> Job:
     return torch.compile(layer.to(DEVICE, torch.bfloat16), mode=mode), noise(16, width, width)
 
 
-def picks() -> str:
-    """Those of Triton's tuners, and of Inductor's kernels."""
+def picks() -> list[str]:
+    """Those of Triton's tuners, and of the kernels in Inductor's graphs.
+
+    A process that has made a graph also holds the templates that it has timed, under other names.
+    """
     found = set()
     for each in gc.get_objects():
         kinds = [kind.__name__ for kind in type(each).__mro__]
         if "Autotuner" in kinds:
             found |= {f"{each.base_fn.__name__} {config}" for config in each.cache.values()}
-        elif "CachingAutotuner" in kinds and len(each.launchers) == 1:
+        elif (
+            "CachingAutotuner" in kinds
+            and "_fused" in each.fn.__name__
+            and len(each.launchers) == 1
+        ):
             found.add(f"{each.fn.__name__} {each.launchers[0].config}")
-    return str(sorted(found))
+    return sorted(found)
 
 
 def main(name: str) -> None:
