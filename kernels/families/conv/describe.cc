@@ -326,9 +326,9 @@ StatusOr<Description> Describe(const v1::Problem& request) {
 
 Scaling ScalingOf(const v1::Problem& problem) {
   const Slots slots = Slots::Of(problem, SettingsOf(problem)->pass);
-  Scaling scaling{.axes = std::vector<std::string>(TensorsOf(problem).size()), .least = {{'n', 2}}};
-  scaling.axes[slots.x] = scaling.axes[slots.y] =
-      'n' + std::string(problem.inputs(0).shape_size() - 1, '.');
+  const std::string images = 'n' + std::string(problem.inputs(0).shape_size() - 1, '.');
+  Scaling scaling{.axes = std::vector(TensorsOf(problem).size(), images), .least = {{'n', 2}}};
+  scaling.axes[slots.w].clear();
   return scaling;
 }
 
