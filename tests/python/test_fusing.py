@@ -63,6 +63,23 @@ def test_both_passes_are_fused_with_no_further_line(routed, device, dynamic):
     assert any("erf" in each for each in found), found  # GELU's gradient.
 
 
+@pytest.mark.parametrize("gated", [False, True])
+def test_a_gradients_factor_that_does_not_read_the_product_is_fused_too(routed, device, gated):
+    def block(x, up, down):
+        return (functional.silu(x) * up if gated else functional.silu(x)) @ down
+
+    def gradients(function):
+        return torch.autograd.grad(function(x, up, down).sin().sum(), [x, up][: 1 + gated])
+
+    x, up = (torch.randn(5, 20, device=device, requires_grad=True) for _ in range(2))
+    down = torch.randn(20, 4, device=device)
+    with routed.mode(always=True):
+        got = gradients(torch.compile(block, fullgraph=True))
+    assert any("sigmoid" in each for each in epilogues(routed))
+    routed.unroute()
+    torch.testing.assert_close(got, gradients(block), atol=1e-4, rtol=1e-4)
+
+
 def test_a_convolution_takes_its_batch_norm_and_residual(routed, device):
     class Residual(nn.Module):
         def __init__(self):

@@ -45,9 +45,8 @@ def _is_product(node: Node) -> bool:
     return bool(node.is_extern()) and getattr(node.node, "python_kernel_name", "") in _PRODUCTS
 
 
-def _is_pointwise(node: Node) -> bool:
-    is_loops = type(node) in (_LoopNest, _FusedNests)
-    return is_loops and not node.is_reduction() and not node.is_template()
+def _is_loops(node: Node) -> bool:
+    return type(node) in (_LoopNest, _FusedNests) and not node.is_template()
 
 
 def _geometry(options: dict[str, Any]) -> tuple[Any, ...]:
@@ -81,6 +80,8 @@ def _lasting(product: Node, pointwise: Node) -> Iterator[Any]:
 def _region(scheduler: Any, product: Node, pointwise: Node) -> Region:
     call = product.node
     geometry = _geometry(call.kwargs)
+    if pointwise.is_reduction():
+        raise UnfusableError("it also reduces")
     if call.get_dtype() not in FLOATS or call.constant_args:
         raise UnfusableError("the product is not of f16, bf16 or f32")
     if internals.queue_of(scheduler, product) != internals.queue_of(scheduler, pointwise):
@@ -89,8 +90,7 @@ def _region(scheduler: Any, product: Node, pointwise: Node) -> Region:
     a, b, bias = (given[place] for place in _PRODUCTS[call.python_kernel_name])
 
     trace = Trace(call, bias)
-    for nest in pointwise.get_nodes():
-        trace.follow(nest)
+    trace.follow(pointwise.get_nodes())
     allowed = {call.get_dtype()} if geometry else {call.get_dtype(), torch.float32}  # To be first.
     buffers = sorted(_lasting(product, pointwise), key=lambda b: b.get_dtype() not in allowed)
     if not buffers or buffers[0].get_dtype() not in allowed:
@@ -105,7 +105,7 @@ def find_regions(scheduler: Any, nodes: Sequence[Node]) -> Iterator[Region]:
     """A kernel can move up to the last node that it depends on, so that must be the product."""
     places = {name: place for place, node in enumerate(nodes) for name in node.get_buffer_names()}
     taken = set()
-    for node in filter(_is_pointwise, nodes):
+    for node in filter(_is_loops, nodes):
         last = max((places.get(needed.name, -1) for needed in node.unmet_dependencies), default=-1)
         if last < 0 or last in taken or not _is_product(nodes[last]):
             continue
@@ -113,6 +113,6 @@ def find_regions(scheduler: Any, nodes: Sequence[Node]) -> Iterator[Region]:
             yield _region(scheduler, nodes[last], node)
             taken.add(last)
         except UnfusableError as error:
-            _log.debug(
-                "%s is not fused into %s: %s", node.get_name(), nodes[last].get_name(), error
-            )
+            product = nodes[last].node
+            what = product.python_kernel_name.rpartition(".")[2], product.get_size()
+            _log.debug("the kernel after %s of shape %s is not fused: %s", *what, error)

@@ -1,7 +1,7 @@
 """Reads the body of one of Inductor's pointwise kernels as an epilogue."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -52,6 +52,10 @@ class _Recorder:
         return record
 
 
+def _loops(*sizes: sympy.Expr) -> dict[sympy.Symbol, sympy.Expr]:
+    return {sympy.Dummy(integer=True, nonnegative=True): size for size in sizes}
+
+
 class _Value(NamedTuple):
     step: Step
     is_bool: bool = False  # Inductor's arithmetic on those is logic.
@@ -74,23 +78,29 @@ class Trace:
             step = self.formula.apply("+", step, self.formula.input(bias))
         self.stored = {product.get_name(): Stored(step, tuple(product.get_stride()))}
 
-    def follow(self, node: Any) -> None:
-        """Adds one of the kernel's loop nests, which must read the product or an earlier nest."""
-        sizes, _ = node.get_ranges()
-        loops = {sympy.Dummy(integer=True, nonnegative=True): size for size in sizes}
-        recorder = _Recorder()
-        with V.set_ops_handler(recorder):
-            internals.run_body(node, list(loops))
-        loads = [call.arguments for call in recorder.calls if call.name == "load"]
-        name, anchor = next((load for load in loads if load[0] in self.stored), (None, None))
-        if name is None:
-            raise UnfusableError("a part of the kernel does not depend on the product")
-        walk = Walk(loops, anchor, self._product.get_size(), self.stored[name].strides)
+    def follow(self, nests: Iterable[Any]) -> None:
+        """Adds a kernel's loop nests. One that does not read the product, as a gradient's factor
+        may not, visits it as its like nests do."""
+        loops_of = functools.cache(_loops)
+        bodies = []
+        for nest in nests:
+            loops, recorder = loops_of(*nest.get_ranges()[0]), _Recorder()
+            with V.set_ops_handler(recorder):
+                internals.run_body(nest, list(loops))
+            bodies.append((loops, recorder.calls))
+        for loops, calls in bodies:
+            alike = (call for other, its in bodies if other is loops for call in its)
+            walk = self._walk_of(loops, [*calls, *alike])
+            values: dict[_Call, _Value] = {}
+            for call in calls:
+                arguments = [values[a] if isinstance(a, _Call) else a for a in call.arguments]
+                values[call] = self._method(call.name, walk)(*arguments, **call.options)
 
-        values: dict[_Call, _Value] = {}
-        for call in recorder.calls:
-            arguments = [values[a] if isinstance(a, _Call) else a for a in call.arguments]
-            values[call] = self._method(call.name, walk)(*arguments, **call.options)
+    def _walk_of(self, loops: dict[sympy.Symbol, sympy.Expr], calls: list[_Call]) -> Walk:
+        for name, index in (call.arguments for call in calls if call.name == "load"):
+            if name in self.stored:
+                return Walk(loops, index, self._product.get_size(), self.stored[name].strides)
+        raise UnfusableError("a part of the kernel does not depend on the product")
 
     def _method(self, name: str, walk: Walk) -> Callable[..., _Value]:
         if name in _ARITHMETIC:
@@ -134,8 +144,10 @@ class Trace:
 
     def _place(self, walk: Walk, name: str, index: sympy.Expr) -> tuple[sympy.Expr, Strides]:
         buffer = V.graph.get_buffer(name)
-        if buffer.get_dtype() not in FLOATS or buffer.get_device() != self._product.get_device():
-            raise UnfusableError("the tensors are not all floats on one device")
+        if buffer.get_dtype() not in FLOATS:
+            raise UnfusableError(f"it reads or writes a tensor of {buffer.get_dtype()}")
+        if buffer.get_device() != self._product.get_device():
+            raise UnfusableError("the tensors are not all on one device")
         offset, strides = walk.place(index)
         if not all(V.graph.sizevars.statically_known_geq(step, 0) for step in strides):
             raise UnfusableError("a tensor may be read backwards")
