@@ -1,13 +1,11 @@
 """A caller's functions: their trials leave no trace."""
 
 import contextlib
-import contextvars
 import functools
 import importlib
 import io
 import itertools
 import logging
-import os
 import random
 import socket
 import sys
@@ -19,7 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from things import Box, Slotted, noise, thread_beside
+from counters import COUNTERS
+from things import Box, noise
 
 import hone
 
@@ -93,107 +92,6 @@ def test_a_helper_modules_variables_and_a_default_argument_are_stepped_once(tune
     assert (helper.count, helper.rows, seen) == (1, [1], [1])
 
 
-def count_in_a_class():
-    class Base:
-        calls = 0
-
-    class Counter(Base):
-        def step(self):
-            Base.calls += 1
-            return self.calls
-
-    return lambda: Counter().step(), lambda: Base.calls
-
-
-def count_in_a_classes_objects():
-    class Counter:
-        rows, total, box = {"log": []}, np.zeros(2), Slotted(0)
-        generator = np.random.default_rng(0)
-
-    def step():
-        Counter.rows["log"].append(Counter.generator.random())
-        Counter.total += 1
-        Counter.box.content += 1
-        return len(Counter.rows["log"])
-
-    def count():
-        calls = Counter.box.content
-        assert Counter.rows["log"] == np.random.default_rng(0).random(calls).tolist()
-        assert Counter.total.tolist() == [calls] * 2
-        return calls
-
-    return step, count
-
-
-def count_through_a_method():
-    rows = []
-
-    class Log:
-        @staticmethod
-        def note():
-            rows.append(1)
-            return len(rows)
-
-    return lambda: Log.note(), lambda: len(rows)
-
-
-def count_in_a_thread():
-    local = threading.local()
-
-    def step():
-        local.calls = getattr(local, "calls", 0) + 1
-        return local.calls
-
-    return step, lambda: local.calls
-
-
-def count_in_a_singleton(cache, exists):
-    rows = cache(lambda: [])
-    if exists:
-        rows()
-    return lambda: rows().append(1) or 1, lambda: len(rows())
-
-
-def count_in_a_context():
-    calls = contextvars.ContextVar("calls", default=0)
-    return lambda: calls.set(calls.get() + 1) and calls.get(), lambda: calls.get()
-
-
-def count_in_the_environment():
-    def step():
-        os.environ["CALLS"] = str(int(os.environ.get("CALLS", "0")) + 1)
-        return int(os.environ["CALLS"])
-
-    os.environ.pop("CALLS", None)
-    return step, lambda: int(os.environ["CALLS"])
-
-
-def count_in_a_cache_that_has_entries():
-    rows = functools.lru_cache(lambda name: {"calls": 0})
-    rows("old")
-
-    def step():
-        rows("old")["calls"] += 1
-        return rows("old")["calls"]
-
-    return step, lambda: rows("old")["calls"]
-
-
-COUNTERS = {
-    "context": count_in_a_context,
-    "environment": count_in_the_environment,
-    "cached dict": count_in_a_cache_that_has_entries,
-    "class": count_in_a_class,
-    "objects": count_in_a_classes_objects,
-    "method": count_through_a_method,
-    "thread": count_in_a_thread,
-    "new cache": lambda: count_in_a_singleton(functools.cache, False),
-    "cache": lambda: count_in_a_singleton(functools.cache, True),
-    "new lru_cache": lambda: count_in_a_singleton(functools.lru_cache, False),
-    "lru_cache": lambda: count_in_a_singleton(functools.lru_cache, True),
-}
-
-
 @pytest.mark.parametrize("kind", COUNTERS)
 def test_what_trials_cannot_have_a_copy_of_is_stepped_once(tuned, client, kind):
     step, count = COUNTERS[kind]()
@@ -201,17 +99,6 @@ def test_what_trials_cannot_have_a_copy_of_is_stepped_once(tuned, client, kind):
     assert (tunable(), count()) == (1, 1)
     tunable()
     assert (count(), client.stats().verdicts) == (2, 1)
-
-
-@pytest.mark.filterwarnings("ignore:.*while other threads run")
-@pytest.mark.parametrize("every_s", [None, 0.0005], ids=["idle", "busy"])
-@pytest.mark.parametrize("kind", COUNTERS)
-def test_it_is_stepped_once_beside_another_thread(tuned, client, kind, every_s):
-    step, count = COUNTERS[kind]()
-    with thread_beside(every_s=every_s):
-        assert (tuned(lambda *, way: time.sleep(0.003) or step())(), count()) == (1, 1)
-    is_private = kind in ("context", "thread", "new cache", "new lru_cache")
-    assert client.stats().verdicts == is_private
 
 
 def test_a_module_that_a_candidate_imports_is_loaded_and_stepped_once(tuned, tmp_path, monkeypatch):
@@ -314,29 +201,6 @@ def test_a_shared_iterator_is_advanced_once(tuned):
         assert tuned(lambda *, way: next(Node.numbers))() == 0
 
 
-def test_what_another_thread_writes_to_a_class_stays(tuned):
-    class Inbox:
-        rows = []  # noqa: RUF012
-
-    sent = itertools.count()
-    refusal = pytest.warns(hone.HoneWarning, match="while other threads run")
-    with thread_beside(lambda: Inbox.rows.append(next(sent))), refusal:
-        tuned(lambda *, way: time.sleep(0.05) or Inbox.rows[:0])()
-    assert Inbox.rows == [*range(next(sent))]
-
-
-def test_no_trial_writes_a_variable_that_another_thread_keeps_writing(tuned):
-    class Inbox:
-        rows = []  # noqa: RUF012
-
-    sent = itertools.count()
-    refusal = pytest.warns(hone.HoneWarning, match="while other threads run")
-    with thread_beside(lambda: Inbox.rows.append(next(sent))), refusal:
-        tuned(lambda *, way: Inbox.rows.append("step") or 1)()
-    Inbox.rows.remove("step")
-    assert Inbox.rows == [*range(next(sent))]
-
-
 def test_a_warning_and_a_pools_output_appear_once(tuned, capsys):
     @tuned
     def step(*, way):
@@ -416,90 +280,6 @@ def test_the_callers_word_lets_such_a_call_be_tuned(autotune, client):
             handle = unused if "scratch" in options else memoryview(b"")
             autotune(space={"way": [0, 1]}, **options)(lambda handle, way: 1)(handle)
     assert client.stats().verdicts == 2
-
-
-def test_other_threads_keep_their_writes_and_their_random_numbers(tuned):
-    rows, drawn = np.zeros((2, 4096)), []
-
-    def load():
-        rows[1, len(drawn) % 4096] += 1
-        drawn.append(np.random.rand())
-
-    @tuned
-    def fill(table, *, way):
-        time.sleep(0.002)
-        table[0] += 1
-
-    with thread_beside(load):
-        fill(rows)
-    assert rows.sum(1).tolist() == [4096, len(set(drawn))]
-
-
-@pytest.mark.parametrize("options", [{}, {"check": False}, {"writes": []}, {"agree": list}])
-@pytest.mark.parametrize("library", ["random", "numpy", "torch"])
-def test_a_seeded_program_gets_its_numbers_beside_a_busy_thread(autotune, library, options):
-    module = pytest.importorskip(library)
-    seed, draw = {
-        "random": lambda: (module.seed, lambda: module.gauss(0, 1)),
-        "numpy": lambda: (module.random.seed, lambda: module.random.normal()),
-        "torch": lambda: (module.manual_seed, lambda: module.empty(()).normal_().item()),
-    }[library]()
-
-    @autotune(space={"way": [0, 1]}, **options)
-    def noisy(*, way):
-        return time.sleep(0.003) or draw()
-
-    seed(7)
-    expected = draw(), draw()
-    seed(7)
-    with thread_beside():
-        assert (noisy(), draw()) == expected
-    assert [trial.failure for trial in noisy.choose().trials] == ["", ""]
-
-
-def test_a_single_draw_of_another_thread_during_a_trial_stays(tuned):
-    gate, drawn = logging.Filter(), []  # Trials share it, and nothing undoes what they do to it.
-    gate.thread = threading.Thread(target=lambda: gate.lock.acquire() and drawn.append(draw()))
-    gate.lock, draw = threading.Lock(), np.random.normal
-    gate.lock.acquire()
-
-    @tuned
-    def step(*, way):
-        if gate.thread.is_alive():
-            gate.lock.release()
-            gate.thread.join()
-        return 1
-
-    np.random.seed(7)
-    expected = [draw(), draw()]
-    np.random.seed(7)
-    gate.thread.start()
-    step()
-    assert [*drawn, draw()] == expected
-
-
-@pytest.mark.parametrize("library", ["random", "numpy", "torch"])
-@pytest.mark.parametrize("draws", [False, True], ids=["alone", "with the candidates"])
-def test_no_generator_is_rewound_under_another_thread(tuned, client, library, draws):
-    module = pytest.importorskip(library)
-    draw = {
-        "random": lambda: module.random(),
-        "numpy": lambda: module.random.rand(),
-        "torch": lambda: module.rand((), dtype=module.float64).item(),
-    }[library]
-    drawn = []
-
-    def quiet(*, way):
-        return time.sleep(0.01) or 1
-
-    def noisy(*, way):
-        return time.sleep(0.01) or draw()
-
-    refusal = pytest.warns(hone.HoneWarning, match="global random generator while other threads")
-    loader = thread_beside(lambda: drawn.append(draw()))
-    with loader, refusal if draws else contextlib.nullcontext():
-        tuned(noisy if draws else quiet)()
-    assert (len(set(drawn)), client.stats().verdicts) == (len(drawn), 0 if draws else 1)
 
 
 def test_a_training_step_is_tuned_and_taken_once(tuned, client):
