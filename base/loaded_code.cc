@@ -106,12 +106,12 @@ std::string CodeIdentity() {
   return hasher.Finish();
 }
 
-std::vector<ByteRange> VariablesOf(const void* address) {
+std::vector<ByteRange> VariablesOf(bool (*is_wanted)(std::string_view path)) {
   std::vector<ByteRange> ranges;
-  ByteRange jump_table;
+  std::vector<ByteRange> jump_tables;
   ForEachObject([&](const Object& object) {
-    if (!Holds(object, address)) return;
-    jump_table = JumpTableOf(object);
+    if (!is_wanted(object.dlpi_name)) return;
+    jump_tables.push_back(JumpTableOf(object));
     for (const Segment& segment : SegmentsOf(object)) {
       if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
         ranges.emplace_back(std::bit_cast<const std::byte*>(object.dlpi_addr + segment.p_vaddr),
@@ -120,7 +120,7 @@ std::vector<ByteRange> VariablesOf(const void* address) {
         ranges.emplace_back(static_cast<const std::byte*>(object.dlpi_tls_data), segment.p_memsz);
     }
   });
-  return Without(ranges, {jump_table});
+  return Without(ranges, jump_tables);
 }
 
 std::vector<ByteRange> Without(std::vector<ByteRange> ranges, const std::vector<ByteRange>& holes) {

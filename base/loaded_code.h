@@ -18,8 +18,9 @@ inline constexpr uintptr_t kAddressesEnd = uintptr_t{1} << 48;
 
 using ByteRange = std::span<const std::byte>;
 
-// The global, static and this thread's own variables of the one that holds `address`.
-std::vector<ByteRange> VariablesOf(const void* address);
+// The global, static and this thread's own variables of those whose paths are wanted. The program's
+// path is empty.
+std::vector<ByteRange> VariablesOf(bool (*is_wanted)(std::string_view path));
 
 std::vector<ByteRange> Without(std::vector<ByteRange> ranges, const std::vector<ByteRange>& holes);
 

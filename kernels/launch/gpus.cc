@@ -133,11 +133,21 @@ StatusOr<GpuMemory> CurrentGpuMemory() {
   return memory;
 }
 
-bool IsGpuMemory(const void* address) {
+bool IsDriverLoaded() { return SharedLibrary::FolderOf(kDriverFile) && LoadDriver().ok(); }
+
+std::optional<std::span<const std::byte>> GpuAllocationAt(const void* address) {
+  const auto ask = [&](CUpointer_attribute attribute, void* answer) {
+    return Cuda().cuPointerGetAttribute(answer, attribute, std::bit_cast<CUdeviceptr>(address)) ==
+           CUDA_SUCCESS;
+  };
   unsigned type = 0;
-  return SharedLibrary::FolderOf(kDriverFile) && LoadDriver().ok() &&
-         Cuda().cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                                      reinterpret_cast<CUdeviceptr>(address)) == CUDA_SUCCESS;
+  const std::byte* start = nullptr;
+  size_t size = 0;
+  if (IsDriverLoaded() && ask(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, &type) &&
+      ask(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, static_cast<void*>(&start)) &&
+      ask(CU_POINTER_ATTRIBUTE_RANGE_SIZE, &size))
+    return std::span(start, size);
+  return std::nullopt;
 }
 
 // Asking about the legacy stream while another is captured is an error, and so would using it be.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -58,8 +59,11 @@ struct GpuMemory {
 };
 StatusOr<GpuMemory> CurrentGpuMemory();
 
-// Whether CUDA has allocated memory there. It loads no driver that the process has not.
-bool IsGpuMemory(const void* address);
+// Whether the process has loaded the driver. Asking does not load it.
+bool IsDriverLoaded();
+
+// What CUDA has allocated there, on a GPU or on the host. It loads no driver either.
+std::optional<std::span<const std::byte>> GpuAllocationAt(const void* address);
 
 bool IsCapturing(Stream stream);
 

@@ -32,7 +32,8 @@ Status UseContext(Context) { return UseGpu(""); }
 Status UseGpu(const std::string&) { return NoCuda(); }
 StatusOr<Context> EnterGpu(int) { return NoCuda(); }
 StatusOr<GpuMemory> CurrentGpuMemory() { return NoCuda(); }
-bool IsGpuMemory(const void*) { return false; }
+bool IsDriverLoaded() { return false; }
+std::optional<std::span<const std::byte>> GpuAllocationAt(const void*) { return std::nullopt; }
 bool IsCapturing(Stream) { return false; }
 Status Synchronise(Stream) { return NoCuda(); }
 Status CopyFromGpu(void*, const void*, int64_t, Stream) { return NoCuda(); }

@@ -1,7 +1,11 @@
 // C++ functions as candidates. tests/python has the leases' faults, which need many processes.
 #include "client/cpp/tunable/tunable.h"
 
+#include <fcntl.h>
+
+#include <deque>
 #include <fstream>
+#include <future>
 #include <random>
 #include <thread>
 
@@ -198,18 +202,89 @@ TEST_CASE("A default that changes a global, a generator or a file runs once for 
   check("rand", [] { return std::rand(); }, [] { std::srand(1); });
   check("drand48", [] { return static_cast<int>(lrand48()); }, [] { srand48(1); });
   check("element", [] { return ++rows[9]; }, [] { rows.assign(10, 0); });
+  static std::map<int, int> tree;
+  check("tree", [] { return ++tree[7]; }, [] { tree = {{1, 1}, {2, 2}, {3, 3}, {7, 0}}; });
+  static std::unordered_map<std::string, std::deque<int>> table;
+  check("table", [] { return ++table["a"][0]; }, [] { table = {{"a", {0}}, {"b", {}}}; });
+  static const auto kOwned = std::make_unique<std::mt19937>();
+  check("owned", [] { return static_cast<int>((*kOwned)() / 2); }, [] { kOwned->seed(1); });
+  static const auto kLarge = std::make_shared<std::vector<int>>(16 << 20);
+  check("large", [] { return ++kLarge->back(); }, [] { kLarge->back() = 0; });
+  int local = 0;
+  static int* pointed = nullptr;
+  pointed = &local;
+  check("local", [] { return ++*pointed; }, [] { *pointed = 0; });
+  pointed = nullptr;
   // NOLINTEND(cert-*, concurrency-mt-unsafe, misc-predictable-rand, bugprone-random-*)
   const auto append = [] {
     std::ofstream(path, std::ios::app) << "row\n";
     return static_cast<int>(std::filesystem::file_size(path));
   };
   check("file", append, [] { std::filesystem::remove(path); });
+  static int (*const kAppend)() = append;
+  const auto in_a_thread = [] { return std::async(std::launch::async, kAppend).get(); };
+  check("thread", in_a_thread, [] { std::filesystem::remove(path); });
+  static const UniqueFd kInput(open("/proc/self/exe", O_RDONLY));
+  const auto consume = [] {
+    char byte = 0;
+    return read(kInput.get(), &byte, 1) == 1 ? int{byte} : -1;
+  };
+  check("input", consume, [] { REQUIRE(lseek(kInput.get(), 0, SEEK_SET) == 0); });
   static FILE* const kLog = std::tmpfile();
   const auto log = [] {
     return std::fputs("row", kLog) < 0 ? 0 : static_cast<int>(std::ftell(kLog));
   };
   check("buffer", log, [] { REQUIRE(std::fseek(kLog, 0, SEEK_SET) == 0); });
   CHECK(daemon.Stats().verdicts() == 0);
+}
+
+TEST_CASE("What a capture or an argument reaches through a container is stepped once") {
+  const Daemon daemon;
+  Process process(daemon);
+  struct Net {
+    std::vector<int*> weights;
+  };
+  const auto weight = std::make_unique<int>();
+  const Net net{{weight.get()}};
+  auto captured = MakeTunable<int()>("captured", kOneKey, &process.tuner);
+  captured.Add("step", {{"way", {0, 1}}}, [net](Parameters) { return ++*net.weights[0]; });
+  CHECK(Value(captured()) == 1);
+  auto passed = MakeTunable<int(const Net&)>("passed", kOneKey, &process.tuner);
+  passed.Add("step", {{"way", {0, 1}}}, [](Parameters, const Net& x) { return ++*x.weights[0]; });
+  CHECK(Value(passed(net)) == 2);
+  CHECK(daemon.Stats().verdicts() == 0);
+}
+
+TEST_CASE("A rival may set a static up, and loses if it keeps changing one") {
+  const Daemon daemon;
+  Process process(daemon);
+  auto one = MakeTunable<int()>("one", kOneKey, &process.tuner);
+  one.Add("default", [] { return usleep(1000) + 1; });
+  one.Add("table", [] {
+    static const std::vector<int> kTable = {1};
+    return usleep(100) + kTable[0];
+  });
+  one.Add("counter", [] {
+    static int calls = 0;
+    return static_cast<int>(++calls > 0);
+  });
+  CHECK(Value(one.Choose())->strategy.name() == "table");
+  CHECK(process.warnings.at(0) == Containing{"such as counter (a global"});
+}
+
+TEST_CASE("A program whose globals are too large to watch is tuned once it says Pure") {
+  const Daemon daemon;
+  Process process(daemon);
+  static std::vector<char> data;
+  data.resize(size_t{300} << 20);
+  const auto first = [](Parameters) { return data[0] + 1; };
+  auto plain = MakeTunable<int()>("plain", kOneKey, &process.tuner);
+  CHECK(Value(plain.Add("first", {{"way", {0, 1}}}, first)()) == 1);
+  CHECK(process.warnings.at(0) == Containing{"cannot watch"});
+  auto pure = MakeTunable<int()>("pure", kOneKey, &process.tuner);
+  CHECK(Value(pure.Add("first", {{"way", {0, 1}}}, Pure(first))()) == 1);
+  CHECK(daemon.Stats().verdicts() == 1);
+  data = std::vector<char>();
 }
 
 TEST_CASE("A default that changes a global and throws does both once") {

@@ -197,6 +197,16 @@ TEST_CASE("C++ functions on the GPU are timed and compared there and write once"
     CHECK((memory.Read() == std::string(zeros.size(), expected)));
   }
 
+  static CUdeviceptr digits = 0;
+  const Memory shifted("abcd");
+  digits = std::bit_cast<CUdeviceptr>(shifted.get());
+  auto shift = MakeTunable<void(CUstream)>("shift", [](auto) { return 0; }, &tuner);
+  shift.Add("copy", {{"way", {0, 1}}}, [](Parameters, CUstream on) {
+    for (int i = 0; i < 3; ++i) Cuda().cuMemcpyAsync(digits + i, digits + i + 1, 1, on);
+  });
+  REQUIRE_OK(shift(stream.get()));
+  CHECK(shifted.Read() == "bcdd");
+
   CHECK(internal::ReachesOut([x] { return x.data; }));
   CHECK(!internal::ReachesOut(
       [bytes = size_t{8} << 30] { return bytes; }));  // The driver reserves it.

@@ -109,7 +109,9 @@ TEST_CASE("Random GPU candidates are right on random searches", "[gpu]") {
 
 TEST_CASE("A GPU finds the nearest where scores in f32 cannot tell", "[gpu]") {
   Rig rig(NeedGpu());
-  for (const char* metric : kHardMetrics) CheckHardSearches(rig, metric);
+  for (const char* metric : kHardMetrics) {
+    DYNAMIC_SECTION(metric) { CheckHardSearches(rig, metric); }
+  }
 }
 
 TEST_CASE("A GPU's searches are right for extreme and non-finite values", "[gpu]") {

@@ -1,13 +1,20 @@
 """A caller's functions: their trials leave no trace."""
 
 import contextlib
+import dataclasses
+import email.message
 import functools
+import hashlib
 import importlib
 import io
 import itertools
 import logging
+import os
 import random
 import socket
+import sqlite3
+import struct
+import subprocess
 import sys
 import threading
 import time
@@ -272,6 +279,89 @@ def test_what_writes_to_a_file_runs_once(tuned, client, tmp_path, way):
         with pytest.warns(hone.HoneWarning, match="is not tuned"):
             tuned(save)(argument)
     assert (path.read_text(), client.stats().verdicts) == ("row\n", 0)
+
+
+@pytest.mark.parametrize("way", ["rewrite", "replace", "update", "thread", "program", "shell"])
+def test_what_changes_a_file_in_another_way_runs_once(tuned, client, tmp_path, way):
+    path, draft = tmp_path / "rows", tmp_path / "draft"
+    path.write_text("")
+
+    def update():
+        with path.open("r+") as file:
+            file.write(file.read()[:0] + "row\n")
+
+    def in_a_thread():
+        thread = threading.Thread(target=update)
+        thread.start()
+        thread.join()
+
+    add_row = {
+        "rewrite": lambda: path.write_text(path.read_text() + "row\n"),
+        "replace": lambda: (draft.write_text(path.read_text() + "row\n"), draft.replace(path)),
+        "update": update,
+        "thread": in_a_thread,
+        "program": lambda: subprocess.run(f"echo row >> {path}", shell=True, check=True).returncode,
+        "shell": lambda: os.system(f"echo row >> {path}"),
+    }[way]
+    with pytest.warns(hone.HoneWarning, match="each trial would"):
+        tuned(lambda *, way: add_row())()
+    assert (path.read_text(), client.stats().verdicts) == ("row\n", 0)
+
+
+def test_what_writes_a_file_afresh_is_tuned(tuned, client, tmp_path):
+    path = tmp_path / "result"
+    tuned(lambda text, *, way: (path.write_text(text), path.read_text()))("row")
+    assert (path.read_text(), client.stats().verdicts) == ("row", 1)
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_what_opens_a_database_adds_one_row(tuned, tmp_path, is_named):
+    def insert(connection):
+        with contextlib.closing(connection), connection:
+            connection.execute("create table if not exists rows (x)")
+            return connection.execute("insert into rows values (1)").lastrowid
+
+    path, connect = tmp_path / "db", sqlite3.connect
+    if is_named:
+        add_row = tuned(lambda *, way: insert(connect(path)))
+    else:
+        add_row = tuned(lambda *, way: insert(sqlite3.connect(path)))
+    with pytest.warns(hone.HoneWarning, match="is not tuned"):
+        assert add_row() == 1
+
+
+def test_a_server_hears_of_a_call_once(tuned, tmp_path):
+    address = str(tmp_path / "server")
+
+    @tuned
+    def report(*, way):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line:
+            return line.sendto(b"row", address)
+
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:
+        server.bind(address)
+        with pytest.warns(hone.HoneWarning, match="reach a server"):
+            report()
+        assert server.recv(9) == b"row"
+        with pytest.raises(BlockingIOError):
+            server.recv(9, socket.MSG_DONTWAIT)
+
+
+def test_any_librarys_object_in_a_closure_is_changed_once(tuned, client):
+    message, layout, missing = email.message.Message(), struct.Struct("i"), dataclasses.MISSING
+
+    @tuned
+    def stamp(*, way):
+        message["Received"] = "here"
+        return layout.size, missing is dataclasses.MISSING
+
+    assert stamp() == (4, True)
+    assert (len(message), client.stats().verdicts) == (1, 1)
+
+    digest = hashlib.sha256()
+    with pytest.warns(hone.HoneWarning, match="the HASH in its closure"):
+        tuned(lambda *, way: digest.update(b"row"))()
+    assert digest.digest() == hashlib.sha256(b"row").digest()
 
 
 def test_the_callers_word_lets_such_a_call_be_tuned(autotune, client):

@@ -136,7 +136,7 @@ void CheckHardSearches(Rig& rig, const std::string& metric) {
     std::vector<Candidates> cases;
     cases.reserve(collections.size());
     for (const Collection& collection : collections)
-      cases.push_back(EachKind(rig.InstanceOf(collection.ProblemOf(search))));
+      cases.push_back(EveryStrategy(rig.InstanceOf(collection.ProblemOf(search))));
     rig.Compile(cases);
     for (const Collection& collection : collections) {
       Specimen specimen(rig, collection.ProblemOf(search),

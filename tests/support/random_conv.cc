@@ -117,7 +117,7 @@ void CheckSpreadInConvolutions(Rig& rig) {
   Dice dice(0);
   std::vector<Candidates> cases;
   const auto add = [&](const v1::Problem& problem) {
-    cases.push_back(EachKind(rig.InstanceOf(problem)));
+    cases.push_back(EveryStrategy(rig.InstanceOf(problem)));
   };
   for (const char* layer : {"conv c=16 size=12x12 k=16 filter=7 pad=3 groups=16 dtype=f16",
                             "conv c=3 size=20x20 k=16 filter=7 stride=2 pad=3 dtype=bf16",

@@ -37,9 +37,17 @@ std::string KindOf(const v1::Strategy& strategy) {
   return kind;
 }
 
+Candidates FirstOfEach(Candidates candidates, std::string (*name_of)(const v1::Strategy&)) {
+  std::set<std::string> names;
+  std::erase_if(candidates.strategies, [&](const v1::Strategy& strategy) {
+    return !names.insert(name_of(strategy)).second;
+  });
+  return candidates;
+}
+
 }  // namespace
 
-Candidates EachKind(const ProblemInstance& instance) {
+Candidates EveryStrategy(const ProblemInstance& instance) {
   Candidates candidates{instance, OfferedStrategies(instance)};
   if (instance.environment().kind() == v1::DEVICE_KIND_CPU) return candidates;
   v1::Problem problem = instance.problem();
@@ -51,11 +59,11 @@ Candidates EachKind(const ProblemInstance& instance) {
     const Space space = restricted.ok() ? restricted->MakeSpace() : Space();
     for (size_t i = 0; i < space.size(); ++i) candidates.strategies.push_back(space[i]);
   }
-  std::set<std::string> kinds;
-  std::erase_if(candidates.strategies, [&](const v1::Strategy& strategy) {
-    return !kinds.insert(KindOf(strategy)).second;
-  });
-  return candidates;
+  return FirstOfEach(std::move(candidates), StrategyText);
+}
+
+Candidates EachKind(const ProblemInstance& instance) {
+  return FirstOfEach(EveryStrategy(instance), KindOf);
 }
 
 Elements RandomElements(Dice& dice, int64_t count) {
@@ -73,7 +81,7 @@ Specimen::Specimen(Rig& rig, const v1::Problem& problem, const std::vector<Eleme
 }
 
 std::vector<v1::Strategy> Specimen::Strategies() const {
-  const Candidates candidates = EachKind(instance_);
+  const Candidates candidates = EveryStrategy(instance_);
   rig_.Compile({candidates});
   return candidates.strategies;
 }

@@ -11,8 +11,10 @@ using Elements = std::vector<double>;
 // From -1 to 1.
 Elements RandomElements(Dice& dice, int64_t count);
 
-// On the CPU, the whole space. On a GPU, the best guess of each kind of kernel that can serve the
-// problem: the others of a kind differ only in sizes that no code branches on.
+// The problem's space, and the strategies that it gains with any value of `only`.
+Candidates EveryStrategy(const ProblemInstance& instance);
+
+// Of those, the best guess of each kind of GPU kernel. The others of a kind differ only in sizes.
 Candidates EachKind(const ProblemInstance& instance);
 
 // A problem's tensors on the rig's device. The gaps between an input's elements hold NaNs.
@@ -23,7 +25,7 @@ class Specimen {
 
   const ProblemInstance& instance() const { return instance_; }
 
-  // Those of EachKind.
+  // Those of EveryStrategy.
   std::vector<v1::Strategy> Strategies() const;
 
   std::vector<Elements> OutputsOf(const v1::Strategy& strategy);

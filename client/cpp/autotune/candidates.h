@@ -93,8 +93,9 @@ class BoundCandidates {
   // Whether a run might have effects that Reset cannot undo, but that Rehearse would notice.
   virtual bool NeedsRehearsal(const v1::Strategy& /*strategy*/) { return false; }
 
-  // Runs it, whether or not that succeeds, and names such an effect if it has had one.
-  virtual std::string_view Rehearse(const v1::Strategy& /*strategy*/) { return ""; }
+  // Runs it, whether or not that succeeds, and names such an effect if it has had one. It fails,
+  // and runs nothing, if it could miss one.
+  virtual StatusOr<std::string_view> Rehearse(const v1::Strategy& /*strategy*/) { return ""; }
 
   // Makes the rehearsal the caller's call, in place of a Reset. False if it makes no call.
   virtual bool KeepRehearsal() { return false; }

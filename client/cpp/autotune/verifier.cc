@@ -23,9 +23,8 @@ std::string WhyNoReference(const v1::Trial& trial) {
 std::string WhyItLasts(std::string_view effect) {
   return fmt::format(
       "{} while it runs, which cannot be undone; pass what it changes as an argument, or wrap it "
-      "in "
-      "hone::Pure if that is another thread's doing or does no harm in each trial",
-      effect.empty() ? "something changes on another rank" : effect);
+      "in hone::Pure if that is another thread's doing or does no harm in each trial",
+      effect);
 }
 
 bool IsFloats(const Argument& argument) { return argument.buffer.dtype != v1::DTYPE_UNSPECIFIED; }
@@ -57,7 +56,7 @@ Status Verifier::MeetReference() {
   if (refusal_) return absl::FailedPreconditionError(refusal_->reason);
   if (std::exchange(met_, true)) return OkStatus();
   HONE_RETURN_IF_ERROR(gauges_.Wait());  // The arguments may still be on their way.
-  if (candidates_.NeedsRehearsal(default_)) HONE_RETURN_IF_ERROR(Rehearse());
+  HONE_RETURN_IF_ERROR(RehearseDefault());
   if (!rules_.tolerance) return OkStatus();
   HONE_RETURN_IF_ERROR(FindReference());
   HONE_ASSIGN_OR_RETURN(const bool weak, OnAnyRank(first_.evidence().weak()));
@@ -78,6 +77,8 @@ Status Verifier::MeetReference() {
 StatusOr<v1::Trial> Verifier::Verify(const v1::Strategy& strategy) {
   const std::string text = StrategyText(strategy);
   if (trials_.contains(text)) return trials_.at(text);
+  HONE_ASSIGN_OR_RETURN(const std::optional<v1::Trial> lost, RehearseOther(strategy));
+  if (lost) return trials_[text] = *lost;
   StatusOr<v1::Trial> trial = UntilSettled(first_, &Check::Judge, strategy);
   // Even after a failure, since all ranks must make the same runs.
   if (trial.ok() && second_) {
@@ -132,18 +133,45 @@ StatusOr<std::set<std::string>> Verifier::NamesToScatter(const v1::Strategy& str
 
 // What cannot be undone must happen once, so such a run becomes the call. Where the caller makes
 // none, a second run shows whether the first has only initialised something.
-Status Verifier::Rehearse() {
-  for (bool is_second = false;; is_second = true) {
-    const StatusOr<std::string_view> effect = first_.Rehearse(default_);
-    HONE_RETURN_IF_ERROR(RefuseIfImpossible(effect.status()));
-    HONE_ASSIGN_OR_RETURN(const bool lasts, OnAnyRank(!effect->empty()));
-    const bool has_made_call = lasts && candidates_.KeepRehearsal();
-    if (!has_made_call) HONE_RETURN_IF_ERROR(first_.UndoAll());
-    if (!lasts) return OkStatus();
-    if (has_made_call || is_second)
-      return Refuse(
-          {.reason = WhyItLasts(*effect), .instead = default_, .has_made_call = has_made_call});
+Status Verifier::RehearseDefault() {
+  if (!candidates_.NeedsRehearsal(default_)) return OkStatus();
+  rehearsed_.insert(StrategyText(default_));
+  for (const bool is_second : {false, true}) {
+    HONE_ASSIGN_OR_RETURN(const std::string_view effect, Rehearse(default_));
+    if (!effect.empty() && candidates_.KeepRehearsal())
+      return Refuse({.reason = WhyItLasts(effect), .instead = default_, .has_made_call = true});
+    HONE_RETURN_IF_ERROR(first_.UndoAll());
+    if (effect.empty()) break;
+    if (is_second)
+      return Refuse({.reason = WhyItLasts(effect), .instead = default_, .lasts = true});
   }
+  return OkStatus();
+}
+
+// It may set something up, such as a table. If it has an effect again, this is its failed trial.
+StatusOr<std::optional<v1::Trial>> Verifier::RehearseOther(const v1::Strategy& strategy) {
+  if (!candidates_.NeedsRehearsal(strategy) || !rehearsed_.insert(StrategyText(strategy)).second)
+    return std::nullopt;
+  std::string_view effect;
+  for (int run = 0; run < 2; ++run) {
+    HONE_ASSIGN_OR_RETURN(effect, Rehearse(strategy));
+    HONE_RETURN_IF_ERROR(first_.UndoAll());
+    if (effect.empty()) return std::nullopt;
+  }
+  v1::Trial trial;
+  *trial.mutable_strategy() = strategy;
+  HONE_RETURN_IF_ERROR(Blame(trial, absl::DataLossError(WhyItLasts(effect))));
+  return trial;
+}
+
+// Names an effect that the run has had on any rank.
+StatusOr<std::string_view> Verifier::Rehearse(const v1::Strategy& strategy) {
+  const StatusOr<std::string_view> effect = first_.Rehearse(strategy);
+  HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!effect.ok()));
+  HONE_RETURN_IF_ERROR(RefuseIfImpossible(effect.status()));
+  if (failed) return Refuse({"another rank cannot tune it", default_});
+  HONE_ASSIGN_OR_RETURN(const bool lasts, OnAnyRank(!effect->empty()));
+  return lasts && effect->empty() ? "something changes on another rank" : *effect;
 }
 
 // A rival cannot stand in for a default that has failed: nothing would show that it is right. The
@@ -176,6 +204,8 @@ Status Verifier::FindReference() {
 }
 
 StatusOr<v1::Trial> Verifier::Learn(const v1::Strategy& strategy) {
+  HONE_ASSIGN_OR_RETURN(const std::optional<v1::Trial> lost, RehearseOther(strategy));
+  if (lost) return Refuse({.reason = WhyNoReference(*lost), .instead = default_, .lasts = true});
   StatusOr<v1::Trial> trial = UntilSettled(first_, &Check::Learn, strategy);
   HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!trial.ok() || trial->has_failure()));
   HONE_RETURN_IF_ERROR(RefuseIfImpossible(trial.status()));

@@ -57,7 +57,9 @@ class Verifier {
   StatusOr<bool> OnAnyRank(bool holds) const;
 
  private:
-  Status Rehearse();
+  Status RehearseDefault();
+  StatusOr<std::optional<v1::Trial>> RehearseOther(const v1::Strategy& strategy);
+  StatusOr<std::string_view> Rehearse(const v1::Strategy& strategy);
   Status FindReference();
   StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
   StatusOr<v1::Trial> UntilSettled(Check& check,
@@ -79,6 +81,7 @@ class Verifier {
 
   v1::Strategy default_;
   bool met_ = false;
+  std::set<std::string> rehearsed_;  // The strategies' texts.
   Check first_;
   std::vector<Snapshot> copies_;  // The memory of the twin's arguments, unless it has its own.
   std::unique_ptr<BoundCandidates> twin_;

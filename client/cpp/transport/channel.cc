@@ -17,6 +17,8 @@
 namespace hone::internal {
 namespace {
 
+constexpr int kFrameBytes = 1 << 20;
+
 // While a call is open, pings ask for a sign of life. With no thread in a call, gRPC reads its
 // sockets only every 5 s, so the patience must be well above that.
 constexpr int kPingEveryMs = 5'000;
@@ -299,6 +301,9 @@ StatusOr<std::shared_ptr<Channel::Link>> Channel::NewLink() const {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingPatienceMs);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);  // No limit.
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectingMs);
+  // gRPC's estimate of the bandwidth would draw from the program's rand().
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kFrameBytes);
   HONE_ASSIGN_OR_RETURN(const std::string address, AddressOf(config_));
   HONE_ASSIGN_OR_RETURN(const ClientCredentials credentials, CredentialsFor(config_, address));
   const auto channel = grpc::CreateCustomChannel(address, credentials.channel, arguments);

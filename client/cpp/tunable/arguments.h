@@ -154,16 +154,28 @@ Argument ArgumentOf(const T& tensor, std::string name) {
   }
 }
 
+// Whether its type shows that it holds nothing but numbers.
+template <typename T>
+constexpr bool HoldsOnlyNumbers() {
+  if constexpr (std::ranges::range<const T>) {
+    using Element = std::ranges::range_value_t<const T>;
+    if constexpr (!std::is_same_v<Element, T>) return HoldsOnlyNumbers<Element>();
+  }
+  return alignof(T) < alignof(void*) || std::is_arithmetic_v<T> || std::is_enum_v<T>;
+}
+
 template <typename Arg>
 struct Backup {
   explicit Backup(Arg&) {}
   void Restore(Arg&) const {}
+  const auto& Unchanged(const std::remove_reference_t<Arg>& value) const { return value; }
 };
 
 template <CopyableReference Arg>
 struct Backup<Arg> {
   explicit Backup(std::remove_reference_t<Arg> value) : copy(std::move(value)) {}
   void Restore(Arg value) const { value = copy; }
+  const auto& Unchanged(Arg) const { return copy; }
 
   std::remove_reference_t<Arg> copy;
 };

@@ -9,7 +9,7 @@
 
 #include "client/cpp/tunable/arguments.h"
 #include "client/cpp/tunable/collector.h"
-#include "client/cpp/tunable/statics.h"
+#include "client/cpp/tunable/side_effects.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
 
@@ -22,6 +22,7 @@ struct Functions {
   struct Copy {
     std::function<Result(Args&...)> run;
     std::function<void()> keep;  // Makes its runs the original's.
+    ByteRange original;
   };
 
   std::vector<Entry> entries;
@@ -30,9 +31,9 @@ struct Functions {
   std::function<Copy(const v1::Strategy&)> copy;
   std::function<Status()> check_captures;  // Fails if a copy can reach what its original does.
   std::function<std::vector<kernels::Buffer>(Args&...)>
-      writes;        // Empty unless the caller has said.
-  const void* home;  // An address in the program or library that holds them.
-  bool is_called;    // The caller wants the call made, and not only the pick.
+      writes;  // Empty unless the caller has said.
+  Surroundings surroundings;
+  bool is_called;  // The caller wants the call made, and not only the pick.
 };
 
 // What the caller has declared as written, if it has, and the arguments that are tensors.
@@ -123,16 +124,17 @@ class BoundFunctions final : public BoundCandidates {
     return !functions_.writes && !functions_.is_pure(strategy);
   }
 
-  std::string_view Rehearse(const v1::Strategy& strategy) override {
+  StatusOr<std::string_view> Rehearse(const v1::Strategy& strategy) override {
     BackUp();
     rehearsed_ = functions_.copy(strategy);
-    Statics statics(functions_.home, RestoredMemory());
+    SideEffects effects(SurroundingsOfRehearsal());
+    HONE_RETURN_IF_ERROR(effects.status());
     try {
       last_.emplace(std::apply(rehearsed_.run, args_));
     } catch (...) {
       thrown_ = std::current_exception();
     }
-    return statics.Change();
+    return effects.Change();
   }
 
   bool KeepRehearsal() override {
@@ -199,17 +201,22 @@ class BoundFunctions final : public BoundCandidates {
       std::apply([&](Args&... args) { backups_.emplace(Backup<Args>(args)...); }, args_);
   }
 
-  // An argument may be a global itself.
-  std::vector<ByteRange> RestoredMemory() {
-    std::vector<ByteRange> memory;
-    ForEachArgument([&]<typename Arg, size_t>(Arg& argument) {
-      if constexpr (CopyableReference<Arg>) {
-        memory.push_back(std::as_bytes(std::span(std::addressof(argument), 1)));
-      } else if constexpr (WritableView<Arg> && !kIsGpuSpan<std::remove_cvref_t<Arg>>) {
-        memory.push_back(std::as_bytes(argument));
+  // What a run may change is left out, since it may be a global's. The original of its function and
+  // of its arguments are watched, since a copy may share something with them.
+  Surroundings SurroundingsOfRehearsal() {
+    Surroundings around = functions_.surroundings;
+    around.roots.push_back(rehearsed_.original);
+    ForEachArgument([&]<typename Arg, size_t kPosition>(Arg& argument) {
+      using Plain = std::remove_cvref_t<Arg>;
+      if constexpr (CopyableReference<Arg>) around.ignored.push_back(BytesOfObject(argument));
+      if constexpr (Tensor<Arg>) {
+        const kernels::Buffer elements = ArgumentOf(std::as_const(argument), "").buffer;
+        around.ignored.push_back(BytesAt(AddressOf(elements.data), elements.bytes));
+      } else if constexpr (std::is_class_v<Plain> && !HoldsOnlyNumbers<Plain>()) {
+        around.roots.push_back(BytesOfObject(std::get<kPosition>(*backups_).Unchanged(argument)));
       }
     });
-    return memory;
+    return around;
   }
 
   template <typename Visit>

@@ -52,7 +52,7 @@ class Tunable;
 // and GpuSpan<T> are saved and restored. They and the result are compared with the first
 // candidate's. Trials run on copies of the functions, with what those have captured by value. What
 // cannot be restored or compared is not tuned, such as a function that has captured a reference or
-// a pointer, or a default that changes a global, unless it is marked as Pure. A candidate fails by
+// a pointer, or that changes a global, unless it is marked as Pure. A candidate fails by
 // throwing, or by returning an error. Calls are thread-safe, and setting up is not.
 template <typename R, typename... Args, typename Generator>
   requires KeyGenerator<Generator, Args...>
@@ -211,8 +211,9 @@ class Tunable<R(Args...), Generator> {
     return stream;
   }
 
-  // Given `made`, it may have to make the call, and then puts the result there.
-  StatusOr<PickPtr> ChooseFor(std::optional<Result>* made, Args&... args) const {
+  // Given `made`, it may have to make the call, and then puts the result there. Its own frame
+  // tells the caller's locals from Hone's.
+  [[gnu::noinline]] StatusOr<PickPtr> ChooseFor(std::optional<Result>* made, Args&... args) const {
     HONE_RETURN_IF_ERROR(mistake_);
     HONE_ASSIGN_OR_RETURN(Autotuner* const tuner, tuner_ != nullptr ? tuner_ : Autotuner::Shared());
     const std::optional<kernels::Stream> stream = StreamOf(args...);
@@ -245,17 +246,21 @@ class Tunable<R(Args...), Generator> {
     contest.key = internal::AttributesOf(key);
     contest.stream = stream;
     contest.sizes = text.substr(key_end);
-    const Functions functions = FunctionsFor(key, made != nullptr);
+    const Functions functions = FunctionsFor(key, made != nullptr,
+                                             {.roots = {},
+                                              .ignored = {internal::BytesOfObject(*tuner)},
+                                              .callers_frames = __builtin_frame_address(0),
+                                              .stream = stream.value_or(nullptr)});
     for (const internal::Entry& entry : functions.entries)
       contest.code += fmt::format("{} {}\n", entry.group_priority, entry.priority);
-    if (!versioned_) contest.code += CodeIdentity(functions.home);
+    if (!versioned_) contest.code += CodeIdentity(&typeid(Tunable));
     internal::BoundFunctions<Result, Args...> bound(functions, args...);
     StatusOr<PickPtr> pick = tuner->Choose(std::string(text.substr(0, key_end)), contest, bound);
     if (std::optional<Result> result = bound.TakeCall()) made->emplace(*std::move(result));
     return pick;
   }
 
-  Functions FunctionsFor(const Key& key, bool is_called) const {
+  Functions FunctionsFor(const Key& key, bool is_called, internal::Surroundings around) const {
     std::vector<internal::Entry> entries;
     for (const Candidate& candidate : candidates_) {
       internal::Entry& entry = entries.emplace_back(candidate.entry);
@@ -283,7 +288,7 @@ class Tunable<R(Args...), Generator> {
             .copy = std::bind_front(&Tunable::CopyFor, this),
             .check_captures = std::bind_front(&Tunable::CheckCaptures, this),
             .writes = writes_,
-            .home = &typeid(Tunable),
+            .surroundings = std::move(around),
             .is_called = is_called};
   }
 
@@ -294,7 +299,8 @@ class Tunable<R(Args...), Generator> {
       held.CatchUpWith(std::get<Held>(*copy));
     };
     return {.run = [copy, strategy](Args&... args) { return Invoke(*copy, strategy, args...); },
-            .keep = [catch_up, &original] { std::visit(catch_up, original); }};
+            .keep = [catch_up, &original] { std::visit(catch_up, original); },
+            .original = internal::BytesOfObject(original)};
   }
 
   mutable Generator generator_;

@@ -114,7 +114,7 @@ class Callables(BoundCandidates[_Strategy]):
             self._renew()
         drafts: Drafts = {}
         identity = candidate.name, *map(id, values.values())
-        may_append = self._writes is not None or bool(self._rules.agree)
+        home, may_repeat = self._rules.home, self._writes is not None or bool(self._rules.agree)
 
         def call() -> object:
             with self._stand_ins.scope():
@@ -123,10 +123,10 @@ class Callables(BoundCandidates[_Strategy]):
         def run() -> object:
             self._journal.resume(drafts)
             if self._writes is not None or identity in self._known:
-                return run_isolated(call, may_append)
-            variables = Variables(function, self._rules.home)
+                return run_isolated(call, home, may_repeat)
+            variables = Variables(function, home)
             with self._journal.first_run():
-                result = run_isolated(call, may_append, self._journal.load)
+                result = run_isolated(call, home, may_repeat, self._journal.load)
             if self._journal.inquiry.is_open:
                 return result
             self._known.add(identity)

@@ -9,7 +9,7 @@ import pickle
 import re
 import threading
 from collections.abc import Callable, Iterator
-from types import CellType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any, Literal
 
 from hone._code import enclosed_by, globals_of, is_own, is_own_function, names_in
@@ -20,7 +20,7 @@ from hone.errors import UntunableError
 # writes to, or let trials have it.
 Trust = Literal["none", "unwritten", "scratch"]
 
-# The name to add a candidate by. Libraries' objects that it uses are not copied, but for _HOLDERS.
+# The name to add a candidate by.
 FUNCTION = "its closure and globals"
 
 
@@ -29,7 +29,7 @@ def _modules(*names: str) -> re.Pattern[str]:
 
 
 # By the modules of their classes: objects that only help work to get done; those through which it
-# reaches the world; and libraries' objects that a function may keep its state in.
+# reaches the world; libraries' objects that are known to hold state; and those known to hold none.
 _TOOLS = _modules(
     *("_thread", "threading", "concurrent.futures", "multiprocessing.pool", "logging", "weakref"),
     *("hone", "triton", "torch.cuda", "torch._C._distributed_c10d", "cupy.cuda"),
@@ -44,6 +44,7 @@ _HOLDERS = _modules(
     *("_io", "argparse", "array", "builtins", "collections", "functools", "itertools", "types"),
     *("random", "numpy", "pandas", "scipy.sparse", "torch._C", "torch.nn", "torch.optim"),
 )
+_INERT = re.compile("(_contextvars|_?ctypes|_struct|os|torch)$")
 
 
 def _is_of(value: object, modules: re.Pattern[str]) -> bool:
@@ -57,7 +58,8 @@ def is_tool(value: object) -> bool:
 
 
 def is_outlet(value: object) -> bool:
-    return _is_of(value, _OUTLETS) or isinstance(value, _SIGNALS)
+    connects = isinstance(value, BuiltinFunctionType) and value.__module__ == "_sqlite3"
+    return connects or _is_of(value, _OUTLETS) or isinstance(value, _SIGNALS)
 
 
 def has_finaliser(value: object) -> bool:
@@ -66,7 +68,14 @@ def has_finaliser(value: object) -> bool:
 
 
 def is_holder(value: object, home: str) -> bool:
-    """Whether a function may keep its state in it."""
+    """Whether a function may keep its state in it. What a library makes callable is its code."""
+    if _is_known_holder(value, home):
+        return True
+    is_sentinel = type(value).__base__ is object and getattr(value, "__dict__", None) == {}
+    return not (callable(value) or is_sentinel or _INERT.match(type(value).__module__))
+
+
+def _is_known_holder(value: object, home: str) -> bool:
     module = type(value).__module__
     return bool(is_own(module, home) or _HOLDERS.match(module) or is_a(value, "torch.nn", "Module"))
 
@@ -239,6 +248,7 @@ class Original:
         if isinstance(recipe, tuple):
             return recipe
         is_spent |= isinstance(value, Iterator)
+        is_spent |= self._name == FUNCTION and wanted and not _is_known_holder(value, self._home)
         if recipe is None and self._trust != "scratch" and (is_spent or self._trust == "none"):
             raise UntunableError(self._complaint(type(value).__name__, is_spent))
         return self._share(value)

@@ -1,4 +1,5 @@
-"""Drops a trial's log lines, and sees what it imports and opens. Other threads go on as ever."""
+"""Drops a trial's log lines, sees what it imports, and stops it before it changes anything outside
+the process. Other threads go on as ever."""
 
 import builtins
 import contextlib
@@ -9,8 +10,11 @@ import io
 import logging
 import os
 import pathlib
+import socket
+import subprocess
 import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Collection, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +22,7 @@ from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any
 
+from hone._code import is_own
 from hone.errors import HoneWarning, UntunableError
 
 
@@ -35,8 +40,10 @@ Importer = Callable[[Import], ModuleType]
 
 @dataclass
 class _Trial:
-    may_append: bool
+    home: str
+    may_repeat: bool  # The caller has said that what it does outside the process does no harm.
     importer: Importer | None
+    files_read: set[str] = field(default_factory=set)
     stops: list[BaseException] = field(default_factory=list)  # The candidate might catch them.
 
 
@@ -48,10 +55,10 @@ _running = _Running()
 
 
 def run_isolated(
-    run: Callable[[], object], may_append: bool, importer: Importer | None = None
+    run: Callable[[], object], home: str, may_repeat: bool, importer: Importer | None = None
 ) -> object:
     """It takes effect while `hooks` are held."""
-    trial = _Trial(may_append, importer)
+    trial = _Trial(home, may_repeat, importer)
     try:
         return contextvars.copy_context().run(_within, trial, run)
     finally:
@@ -96,15 +103,66 @@ def _warner(show: Any) -> Callable[..., Any]:
     return hook
 
 
+def _stop(what: str) -> None:
+    if (trial := _running.trial) and not trial.may_repeat:
+        why = f"each trial would {what}; if they may, say so by giving `writes`"
+        trial.stops.append(UntunableError(why))
+        raise trial.stops[-1]
+
+
+def _is_callers_doing(trial: _Trial) -> bool:
+    """Rather than a library's, which may run a compiler or keep a cache."""
+    for frame, _ in traceback.walk_stack(None):
+        module = str(frame.f_globals.get("__name__"))
+        if module != __name__ and module.partition(".")[0] not in sys.stdlib_module_names:
+            return is_own(module, trial.home)
+    return False
+
+
 def _opener(open_: Any) -> Callable[..., Any]:
+    """To write a file afresh does no harm, unless that depends on what was in it."""
+
     def hook(*args: Any, **kwargs: Any) -> Any:
-        mode = args[1] if len(args) > 1 else kwargs.get("mode", kwargs.get("flags", ""))
-        appends = mode & os.O_APPEND if isinstance(mode, int) else "a" in str(mode)
-        if appends and (trial := _running.trial) and not trial.may_append:
-            why = f"each trial would append to {args[0] if args else 'a file'}"
-            trial.stops.append(UntunableError(f"{why}; if they may, say so by giving `writes`"))
-            raise trial.stops[-1]
-        return open_(*args, **kwargs)
+        file = args[0] if args else kwargs.get("file", kwargs.get("path"))
+        if not (trial := _running.trial) or isinstance(file, int | None):
+            return open_(*args, **kwargs)
+        mode = args[1] if len(args) > 1 else kwargs.get("mode", kwargs.get("flags", "r"))
+        if isinstance(mode, int):
+            mode = "a" if mode & os.O_APPEND else "w" if mode & (os.O_WRONLY | os.O_RDWR) else "r"
+        path, letters = os.path.abspath(file), {*mode} - {"b", "t"}
+        if letters != {"r"} and ("w" not in letters or path in trial.files_read):
+            _stop(f"add to or change {file}")
+        opened = open_(*args, **kwargs)
+        if letters == {"r"}:
+            trial.files_read.add(path)
+        return opened
+
+    return hook
+
+
+def _renamer(rename: Any) -> Callable[..., Any]:
+    def hook(src: Any, dst: Any, **kwargs: Any) -> Any:
+        trial = _running.trial
+        if trial and os.path.abspath(dst) in trial.files_read and _is_callers_doing(trial):
+            _stop(f"change {dst}")
+        return rename(src, dst, **kwargs)
+
+    return hook
+
+
+def _sender(send: Any) -> Callable[..., Any]:
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        _stop("reach a server or a database")
+        return send(*args, **kwargs)
+
+    return hook
+
+
+def _launcher(launch: Any) -> Callable[..., Any]:
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        if (trial := _running.trial) and _is_callers_doing(trial):
+            _stop("run a program")
+        return launch(*args, **kwargs)
 
     return hook
 
@@ -114,6 +172,22 @@ def _submitter(submit: Any) -> Callable[..., Any]:
         if trial := _running.trial:
             args = _within, replace(trial, importer=None), *args
         return submit(pool, *args, **kwargs)
+
+    return hook
+
+
+def _starter(start: Any) -> Callable[..., Any]:
+    """A thread that the caller's code starts is the trial's. A pool's may serve others later."""
+
+    def run_in(trial: _Trial, run: Callable[[], object]) -> None:
+        with contextlib.suppress(UntunableError):  # The trial's own thread raises it.
+            _within(replace(trial, importer=None), run)
+
+    def hook(thread: Any) -> None:
+        trial = _running.trial
+        if trial and is_own(sys._getframe(1).f_globals.get("__name__"), trial.home):
+            thread.run = functools.partial(run_in, trial, thread.run)
+        start(thread)
 
     return hook
 
@@ -180,6 +254,7 @@ class _Hooks:
                     warnings._filters_mutated()  # type: ignore[attr-defined]
 
     def _place(self) -> None:
+        loaded = sys.modules.get  # Python may be built without some modules.
         for owner, name, wrap in (
             (sys, "stdout", _Stream),
             (sys, "stderr", _Stream),
@@ -188,9 +263,16 @@ class _Hooks:
             (builtins, "__import__", _importer),
             (importlib, "import_module", _module_importer),
             (ThreadPoolExecutor, "submit", _submitter),
+            (threading.Thread, "start", _starter),
             *((owner, "open", _opener) for owner in (builtins, io, os, pathlib.Path)),
+            *((os, name, _renamer) for name in ("rename", "replace")),
+            *((socket.socket, name, _sender) for name in ("connect", "send", "sendall", "sendto")),
+            (getattr(loaded("ssl"), "SSLSocket", None), "send", _sender),
+            *((loaded(name), "connect", _sender) for name in ("sqlite3", "sqlite3.dbapi2")),
+            (subprocess.Popen, "__init__", _launcher),
+            (os, "system", _launcher),
         ):
-            if (old := getattr(owner, name)) is not None:
+            if (old := getattr(owner, name, None)) is not None:
                 setattr(owner, name, new := wrap(old))
                 self._placed.append((owner, name, old, new))
 
