@@ -11,8 +11,29 @@
 
 #include "base/hash.h"
 
+// What nvcc makes of `<<<...>>>`, if the program has CUDA's runtime.
+extern "C" {
+using LaunchSizes = std::array<unsigned, 3>;
+// NOLINTBEGIN
+[[gnu::weak]] unsigned __cudaPushCallConfiguration(LaunchSizes grid, LaunchSizes block,
+                                                   size_t shared_bytes, void* stream);
+[[gnu::weak]] int __cudaPopCallConfiguration(LaunchSizes* grid, LaunchSizes* block,
+                                             size_t* shared_bytes, void* stream);
+// NOLINTEND
+}
+
 namespace hone::internal {
 namespace {
+
+// Linked statically, CUDA's runtime keeps the last launch's sizes among the program's variables.
+void OverwriteLastLaunch() {
+  if (__cudaPushCallConfiguration == nullptr || __cudaPopCallConfiguration == nullptr) return;
+  LaunchSizes sizes{};
+  size_t shared_bytes = 0;
+  void* stream = nullptr;
+  if (__cudaPushCallConfiguration(sizes, sizes, shared_bytes, stream) == 0)
+    __cudaPopCallConfiguration(&sizes, &sizes, &shared_bytes, static_cast<void*>(&stream));
+}
 
 // The C library tells where it keeps their states only when it is given others. So this asks at the
 // program's start, before any thread draws.
@@ -67,20 +88,22 @@ std::optional<int64_t> BytesWrittenBy(const std::filesystem::path& task) {
 
 SideEffects::SideEffects(Surroundings surroundings) : footprint_(std::move(surroundings)) {
   if (!status().ok()) return;
+  OverwriteLastLaunch();
+  footprint_.Read();  // A GPU's driver may write to a pipe for this, so it is outside of the rest.
   generators_ = HashOf(kGenerators);
   offsets_ = HashOfOffsets();
   std::error_code error;
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", error))
     written_by_threads_[thread] = BytesWrittenBy(thread).value_or(0);
   written_ = BytesWrittenBy("/proc/self").value_or(0);
-  footprint_.Read();
 }
 
 std::string_view SideEffects::Change() {
-  if (footprint_.HasChanged()) return "a global, or something that it can reach, changes";
   if (HasWritten() || HashOfOffsets() != offsets_)
     return "something is printed, written to a file, or read from an open one";
-  return HashOf(kGenerators) != generators_ ? "rand or drand48 advances" : "";
+  if (HashOf(kGenerators) != generators_) return "rand or drand48 advances";
+  OverwriteLastLaunch();
+  return footprint_.HasChanged() ? "a global, or something that it can reach, changes" : "";
 }
 
 // This thread, or a thread or a process that it has started. In this order of readings, the older
