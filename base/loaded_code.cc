@@ -1,8 +1,12 @@
 #include "base/loaded_code.h"
 
 #include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <functional>
 #include <map>
 #include <set>
@@ -71,21 +75,72 @@ bool Holds(const Object& object, const void* address) {
   });
 }
 
-// The loader writes a library function's address there at its first call.
-ByteRange JumpTableOf(const Object& object) {
-  constexpr size_t kReservedSlots = 3;
-  uintptr_t address = 0;
-  size_t slots = 0;
-  for (const Segment& segment : SegmentsOf(object)) {
-    if (segment.p_type != PT_DYNAMIC) continue;
-    for (const auto* entry = std::bit_cast<const ElfW(Dyn)*>(object.dlpi_addr + segment.p_vaddr);
-         entry->d_tag != DT_NULL; ++entry) {
-      if (entry->d_tag == DT_PLTGOT) address = entry->d_un.d_ptr;
-      if (entry->d_tag == DT_PLTRELSZ)
-        slots = kReservedSlots + (entry->d_un.d_val / sizeof(ElfW(Rela)));
+// Rather than a variable, which the program may have changed since.
+bool FillsSlot(const ElfW(Rela) & relocation) {
+  constexpr std::array<uint64_t, 4> kTypes = {R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT,
+                                              R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT};
+  return std::ranges::count(kTypes, ELF64_R_TYPE(relocation.r_info)) > 0;
+}
+
+// The tables that the loader links it with. An address or a size that it lacks is zero.
+class Linkage {
+ public:
+  explicit Linkage(const Object& object) : base_(object.dlpi_addr) {
+    for (const Segment& segment : SegmentsOf(object)) {
+      if (segment.p_type != PT_DYNAMIC) continue;
+      for (const auto* entry = std::bit_cast<const ElfW(Dyn)*>(base_ + segment.p_vaddr);
+           entry->d_tag != DT_NULL; ++entry) {
+        if (entry->d_tag < DT_NUM) values_.at(entry->d_tag) = entry->d_un.d_val;
+      }
     }
   }
-  return {std::bit_cast<const std::byte*>(address), slots * sizeof(void*)};
+
+  // The loader writes a library function's address there at its first call.
+  ByteRange JumpTable() const {
+    constexpr size_t kReservedSlots = 3;
+    const size_t slots = Relocations(DT_JMPREL, DT_PLTRELSZ).size();
+    return {At<std::byte>(DT_PLTGOT), slots == 0 ? 0 : (kReservedSlots + slots) * sizeof(void*)};
+  }
+
+  // Gives each imported function's name, and the slot that holds its address.
+  void ForEachImport(const std::function<void(std::string_view, void**)>& visit) const {
+    for (const auto table :
+         {Relocations(DT_JMPREL, DT_PLTRELSZ), Relocations(DT_RELA, DT_RELASZ)}) {
+      for (const ElfW(Rela) & relocation : table) {
+        const ElfW(Sym)& symbol = At<ElfW(Sym)>(DT_SYMTAB)[ELF64_R_SYM(relocation.r_info)];
+        if (symbol.st_shndx == SHN_UNDEF && FillsSlot(relocation))
+          visit(At<char>(DT_STRTAB) + symbol.st_name,
+                std::bit_cast<void**>(base_ + relocation.r_offset));
+      }
+    }
+  }
+
+ private:
+  template <typename T>
+  const T* At(int tag) const {
+    return std::bit_cast<const T*>(values_.at(tag));
+  }
+
+  std::span<const ElfW(Rela)> Relocations(int start, int size) const {
+    return {At<ElfW(Rela)>(start), values_.at(size) / sizeof(ElfW(Rela))};
+  }
+
+  uintptr_t base_;
+  std::array<uintptr_t, DT_NUM> values_{};
+};
+
+// Once it has linked an object, the loader makes the whole pages of one segment read-only.
+void Store(const Object& object, void** slot, void* value) {
+  const uintptr_t page_bytes = getpagesize();
+  const uintptr_t page = std::bit_cast<uintptr_t>(slot) & -page_bytes;
+  const bool is_sealed = std::ranges::any_of(SegmentsOf(object), [&](const Segment& segment) {
+    const uintptr_t start = object.dlpi_addr + segment.p_vaddr;
+    return segment.p_type == PT_GNU_RELRO && (start & -page_bytes) <= page &&
+           page + page_bytes <= start + segment.p_memsz;
+  });
+  if (mprotect(std::bit_cast<void*>(page), page_bytes, PROT_READ | PROT_WRITE) != 0) return;
+  std::atomic_ref(*slot).store(value);
+  if (is_sealed) mprotect(std::bit_cast<void*>(page), page_bytes, PROT_READ);
 }
 
 }  // namespace
@@ -111,7 +166,7 @@ std::vector<ByteRange> VariablesOf(bool (*is_wanted)(std::string_view path)) {
   std::vector<ByteRange> jump_tables;
   ForEachObject([&](const Object& object) {
     if (!is_wanted(object.dlpi_name)) return;
-    jump_tables.push_back(JumpTableOf(object));
+    jump_tables.push_back(Linkage(object).JumpTable());
     for (const Segment& segment : SegmentsOf(object)) {
       if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
         ranges.emplace_back(std::bit_cast<const std::byte*>(object.dlpi_addr + segment.p_vaddr),
@@ -121,6 +176,17 @@ std::vector<ByteRange> VariablesOf(bool (*is_wanted)(std::string_view path)) {
     }
   });
   return Without(ranges, jump_tables);
+}
+
+void RedirectImports(bool (*is_wanted)(std::string_view path),
+                     const std::map<std::string_view, void*>& functions) {
+  ForEachObject([&](const Object& object) {
+    if (!is_wanted(object.dlpi_name)) return;
+    Linkage(object).ForEachImport([&](std::string_view name, void** slot) {
+      if (const auto found = functions.find(name); found != functions.end())
+        Store(object, slot, found->second);
+    });
+  });
 }
 
 std::vector<ByteRange> Without(std::vector<ByteRange> ranges, const std::vector<ByteRange>& holes) {

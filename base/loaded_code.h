@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,6 +22,10 @@ using ByteRange = std::span<const std::byte>;
 // The global, static and this thread's own variables of those whose paths are wanted. The program's
 // path is empty.
 std::vector<ByteRange> VariablesOf(bool (*is_wanted)(std::string_view path));
+
+// From now on, those call these addresses for the functions that they import under these names.
+void RedirectImports(bool (*is_wanted)(std::string_view path),
+                     const std::map<std::string_view, void*>& functions);
 
 std::vector<ByteRange> Without(std::vector<ByteRange> ranges, const std::vector<ByteRange>& holes);
 

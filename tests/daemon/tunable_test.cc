@@ -2,6 +2,8 @@
 #include "client/cpp/tunable/tunable.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include <deque>
 #include <fstream>
@@ -210,6 +212,16 @@ TEST_CASE("A default that changes a global, a generator or a file runs once for 
   check("owned", [] { return static_cast<int>((*kOwned)() / 2); }, [] { kOwned->seed(1); });
   static const auto kLarge = std::make_shared<std::vector<int>>(16 << 20);
   check("large", [] { return ++kLarge->back(); }, [] { kLarge->back() = 0; });
+  static std::unique_ptr<std::vector<int>> alone[3];  // Zeros follow the pointer.
+  check(
+      "alone", [] { return ++alone[0]->at(1); },
+      [] { alone[0] = std::make_unique<std::vector<int>>(2); });
+  using Metrics = std::map<std::string, std::shared_ptr<int>>;
+  static auto* const kDeep = new std::unique_ptr<std::shared_ptr<std::unique_ptr<Metrics>>>(
+      new std::shared_ptr(std::make_shared<std::unique_ptr<Metrics>>(new Metrics)));
+  check(
+      "deep", [] { return ++*(****kDeep)["hits"]; },
+      [] { (****kDeep)["hits"] = std::make_shared<int>(); });
   int local = 0;
   static int* pointed = nullptr;
   pointed = &local;
@@ -230,6 +242,24 @@ TEST_CASE("A default that changes a global, a generator or a file runs once for 
     return read(kInput.get(), &byte, 1) == 1 ? int{byte} : -1;
   };
   check("input", consume, [] { REQUIRE(lseek(kInput.get(), 0, SEEK_SET) == 0); });
+  const auto take = [] {
+    int number = 0;
+    while (number < 9 && !std::filesystem::remove(path / std::to_string(number))) ++number;
+    return number;
+  };
+  check("spool", take, [] {
+    std::filesystem::remove_all(path);
+    for (const char* name : {"0", "1", "2", "3"}) std::filesystem::create_directories(path / name);
+  });
+  static std::array<int, 2> line;
+  REQUIRE(socketpair(AF_UNIX, SOCK_DGRAM, 0, line.data()) == 0);
+  const auto report = [] {
+    int waiting = 0;
+    return send(line[0], "", 1, 0) == 1 && ioctl(line[0], TIOCOUTQ, &waiting) == 0 ? waiting : -1;
+  };
+  check("server", report, [] {
+    for (char byte = 0; recv(line[1], &byte, 1, MSG_DONTWAIT) > 0;) continue;
+  });
   static FILE* const kLog = std::tmpfile();
   const auto log = [] {
     return std::fputs("row", kLog) < 0 ? 0 : static_cast<int>(std::ftell(kLog));

@@ -11,14 +11,17 @@ import itertools
 import logging
 import os
 import random
+import shelve
 import socket
 import sqlite3
 import struct
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import types
+import uuid
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -308,10 +311,53 @@ def test_what_changes_a_file_in_another_way_runs_once(tuned, client, tmp_path, w
     assert (path.read_text(), client.stats().verdicts) == ("row\n", 0)
 
 
-def test_what_writes_a_file_afresh_is_tuned(tuned, client, tmp_path):
-    path = tmp_path / "result"
-    tuned(lambda text, *, way: (path.write_text(text), path.read_text()))("row")
-    assert (path.read_text(), client.stats().verdicts) == ("row", 1)
+@pytest.mark.parametrize("way", ["remove", "named", "numpy", "torch", "folder", "shelf"])
+def test_what_makes_or_removes_a_file_does_so_once(tuned, tmp_path, way):
+    spool, remove = tmp_path / "spool", os.remove
+    spool.mkdir()
+    for name in "abc":
+        (spool / name).touch()
+
+    def count():
+        with shelve.open(str(tmp_path / "shelf")) as shelf:
+            shelf["calls"] = shelf.get("calls", 0) + 1
+            (spool / str(shelf["calls"])).touch()
+
+    torch = pytest.importorskip("torch")
+    change, files = {
+        "remove": (lambda: min(spool.iterdir()).unlink(), 2),
+        "named": (lambda: remove(min(spool.iterdir())), 2),
+        "numpy": (lambda: np.save(spool / uuid.uuid4().hex, 1), 4),
+        "torch": (lambda: torch.save(1, spool / uuid.uuid4().hex), 4),
+        "folder": (lambda: (spool / uuid.uuid4().hex).mkdir(), 4),
+        "shelf": (count, 4),
+    }[way]
+    with pytest.warns(hone.HoneWarning, match="is not tuned"):
+        tuned(lambda *, way: (change(), 1))()
+    assert len([*spool.iterdir()]) == files
+
+
+def test_what_reads_files_and_has_temporary_ones_is_tuned(tuned, client, tmp_path):
+    path = tmp_path / "settings"
+    path.write_text("row")
+
+    @tuned
+    def load(*, way):
+        path.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryFile("w+") as spare:
+            return spare.write(path.read_text())
+
+    assert (load(), client.stats().verdicts) == (3, 1)
+
+
+def test_a_generator_inside_a_librarys_callable_is_stepped_once(tuned):
+    def seeded():
+        distribution = pytest.importorskip("scipy.stats").norm()
+        distribution.random_state = np.random.default_rng(1)
+        return distribution
+
+    normal = seeded()
+    assert tuned(lambda *, way: normal.rvs())() == seeded().rvs()
 
 
 @pytest.mark.parametrize("is_named", [False, True])

@@ -142,9 +142,10 @@ class Autotuner::Attempt {
   Pick Defer(const v1::Strategy& fallback) const {
     tuner_.WarnOnce(
         "deferred " + contest_.name,
-        fmt::format("{} has been checked at {} sizes and values, so new ones run the default until "
-                    "they recur; in Python, name a seed or a counter in `varying`",
-                    Label(), kEagerChecks));
+        fmt::format(
+            "{} has been checked at {} sizes and values, so new ones run the default until "
+            "they recur; name a seed or a counter in `varying`, or in C++ wrap it in a struct",
+            Label(), kEagerChecks));
     return Anywhere({.strategy = fallback, .until = began_});
   }
 

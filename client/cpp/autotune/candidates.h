@@ -95,7 +95,7 @@ class BoundCandidates {
 
   // Runs it, whether or not that succeeds, and names such an effect if it has had one. It fails,
   // and runs nothing, if it could miss one.
-  virtual StatusOr<std::string_view> Rehearse(const v1::Strategy& /*strategy*/) { return ""; }
+  virtual StatusOr<std::string> Rehearse(const v1::Strategy& /*strategy*/) { return ""; }
 
   // Makes the rehearsal the caller's call, in place of a Reset. False if it makes no call.
   virtual bool KeepRehearsal() { return false; }

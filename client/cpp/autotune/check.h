@@ -22,7 +22,7 @@ class Check {
   StatusOr<v1::Trial> Judge(const v1::Strategy& strategy);
 
   // See BoundCandidates::Rehearse. Unless the run is kept, UndoAll must follow.
-  StatusOr<std::string_view> Rehearse(const v1::Strategy& strategy);
+  StatusOr<std::string> Rehearse(const v1::Strategy& strategy);
 
   BoundCandidates& candidates() { return candidates_; }
   const Evidence& evidence() const { return evidence_; }

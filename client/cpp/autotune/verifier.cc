@@ -22,8 +22,8 @@ std::string WhyNoReference(const v1::Trial& trial) {
 
 std::string WhyItLasts(std::string_view effect) {
   return fmt::format(
-      "{} while it runs, which cannot be undone; pass what it changes as an argument, or wrap it "
-      "in hone::Pure if that is another thread's doing or does no harm in each trial",
+      "{} while it runs, which cannot be undone; wrap it in hone::Pure if that is another thread's "
+      "doing or does no harm in each trial",
       effect);
 }
 
@@ -137,7 +137,7 @@ Status Verifier::RehearseDefault() {
   if (!candidates_.NeedsRehearsal(default_)) return OkStatus();
   rehearsed_.insert(StrategyText(default_));
   for (const bool is_second : {false, true}) {
-    HONE_ASSIGN_OR_RETURN(const std::string_view effect, Rehearse(default_));
+    HONE_ASSIGN_OR_RETURN(const std::string effect, Rehearse(default_));
     if (!effect.empty() && candidates_.KeepRehearsal())
       return Refuse({.reason = WhyItLasts(effect), .instead = default_, .has_made_call = true});
     HONE_RETURN_IF_ERROR(first_.UndoAll());
@@ -152,7 +152,7 @@ Status Verifier::RehearseDefault() {
 StatusOr<std::optional<v1::Trial>> Verifier::RehearseOther(const v1::Strategy& strategy) {
   if (!candidates_.NeedsRehearsal(strategy) || !rehearsed_.insert(StrategyText(strategy)).second)
     return std::nullopt;
-  std::string_view effect;
+  std::string effect;
   for (int run = 0; run < 2; ++run) {
     HONE_ASSIGN_OR_RETURN(effect, Rehearse(strategy));
     HONE_RETURN_IF_ERROR(first_.UndoAll());
@@ -165,8 +165,8 @@ StatusOr<std::optional<v1::Trial>> Verifier::RehearseOther(const v1::Strategy& s
 }
 
 // Names an effect that the run has had on any rank.
-StatusOr<std::string_view> Verifier::Rehearse(const v1::Strategy& strategy) {
-  const StatusOr<std::string_view> effect = first_.Rehearse(strategy);
+StatusOr<std::string> Verifier::Rehearse(const v1::Strategy& strategy) {
+  const StatusOr<std::string> effect = first_.Rehearse(strategy);
   HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!effect.ok()));
   HONE_RETURN_IF_ERROR(RefuseIfImpossible(effect.status()));
   if (failed) return Refuse({"another rank cannot tune it", default_});

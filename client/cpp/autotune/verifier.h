@@ -59,7 +59,7 @@ class Verifier {
  private:
   Status RehearseDefault();
   StatusOr<std::optional<v1::Trial>> RehearseOther(const v1::Strategy& strategy);
-  StatusOr<std::string_view> Rehearse(const v1::Strategy& strategy);
+  StatusOr<std::string> Rehearse(const v1::Strategy& strategy);
   Status FindReference();
   StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
   StatusOr<v1::Trial> UntilSettled(Check& check,

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <fstream>
 #include <memory>
 #include <sstream>
@@ -27,41 +28,57 @@ constexpr uintptr_t kHasOwnPages = 2;
 
 }  // namespace
 
-AddressSpace::AddressSpace() : memory_(open("/proc/self/mem", O_RDONLY | O_CLOEXEC)) {
-  auto sample = std::make_unique<std::array<uintptr_t, 2>>();
-  asm volatile("" : : "r"(sample.get()) : "memory");  // Or the compiler would drop it.
-
+Mappings::Mappings() {
   std::ifstream lines("/proc/self/maps");
   for (std::string line; std::getline(lines, line);) {
-    Mapping& mapping = mappings_.emplace_back();
+    Mapping& mapping = all_.emplace_back();
     char dash = 0;
     std::string other;
     std::istringstream fields(line);
     fields >> std::hex >> mapping.begin >> dash >> mapping.end >> mapping.rights;
     std::getline(fields >> other >> other >> other >> std::ws, mapping.file);
   }
+}
 
+const Mapping* Mappings::At(uintptr_t address) const {
+  const auto found = std::ranges::upper_bound(all_, address, {}, &Mapping::end);
+  return found != all_.end() && found->begin <= address ? &*found : nullptr;
+}
+
+AddressSpace::AddressSpace(std::pmr::monotonic_buffer_resource& memory)
+    : memory_(open("/proc/self/mem", O_RDONLY | O_CLOEXEC)),
+      page_addresses_(kKeptPages, &memory),
+      pages_(std::pmr::polymorphic_allocator<Page>(&memory).allocate(kKeptPages)) {
+  auto sample = std::make_unique<std::array<uintptr_t, 2>>();
+  asm volatile("" : : "r"(sample.get()) : "memory");  // Or the compiler would drop it.
   const uintptr_t start = AddressOf(sample.get());
+  if (mappings_.At(start + kPageBytes) == nullptr) mappings_ = Mappings();  // The heap has grown.
   knows_blocks_ = BlockAt(start).has_value();
   // A freed block that a thread keeps at hand differs only by a random number in its second word.
   sample.reset();
-  sample = std::make_unique<std::array<uintptr_t, 2>>();
-  const uintptr_t second = AddressOf(&sample->back());
-  sample.reset();
-  if (const std::optional<uintptr_t> mark = WordAt(second); mark != 0) mark_of_freed_ = mark;
+  Forget();
+  if (const std::optional<uintptr_t> mark = WordAt(start + kWord); mark != 0) mark_of_freed_ = mark;
 }
 
-const AddressSpace::Mapping* AddressSpace::MappingAt(uintptr_t address) const {
-  const auto found = std::ranges::upper_bound(mappings_, address, {}, &Mapping::end);
-  return found != mappings_.end() && found->begin <= address ? &*found : nullptr;
+bool AddressSpace::Copy(void* to, ByteRange from) {
+  const uintptr_t offset = AddressOf(from.data()) % kPageBytes;
+  const uintptr_t page = AddressOf(from.data()) - offset;
+  if (offset + from.size() > kPageBytes) return ReadAfresh(to, page + offset, from.size());
+  const size_t place = page / kPageBytes % kKeptPages;
+  if (page_addresses_[place] != page)
+    page_addresses_[place] = ReadAfresh(&pages_[place], page, kPageBytes) ? page : 0;
+  if (page_addresses_[place] == 0) return false;
+  std::memcpy(to, &pages_[place][offset], from.size());
+  return true;
 }
 
-bool AddressSpace::Copy(void* to, ByteRange from) const {
-  return pread(memory_.get(), to, from.size(), std::bit_cast<off_t>(from.data())) ==
-         std::ssize(from);
+void AddressSpace::Forget() { std::ranges::fill(page_addresses_, 0); }
+
+bool AddressSpace::ReadAfresh(void* to, uintptr_t from, size_t bytes) const {
+  return pread(memory_.get(), to, bytes, static_cast<off_t>(from)) == static_cast<ssize_t>(bytes);
 }
 
-std::optional<ByteRange> AddressSpace::BlockAt(uintptr_t address) const {
+std::optional<ByteRange> AddressSpace::BlockAt(uintptr_t address) {
   constexpr uintptr_t kFarthest = 64;  // Past an array's count, a base class or an alignment.
   for (uintptr_t back = address % kChunkUnit; back <= kFarthest; back += kChunkUnit) {
     if (const std::optional<size_t> size = SizeOfBlock(address - back); size > back)
@@ -70,7 +87,7 @@ std::optional<ByteRange> AddressSpace::BlockAt(uintptr_t address) const {
   return std::nullopt;
 }
 
-std::optional<size_t> AddressSpace::SizeOfBlock(uintptr_t start) const {
+std::optional<size_t> AddressSpace::SizeOfBlock(uintptr_t start) {
   if (__sanitizer_get_ownership != nullptr) {
     const auto* const block = std::bit_cast<const void*>(start);
     if (__sanitizer_get_ownership(block) == 0) return std::nullopt;
@@ -88,13 +105,29 @@ std::optional<size_t> AddressSpace::SizeOfBlock(uintptr_t start) const {
     const bool fills_pages = ((chunk - offset) | (chunk + size)) % getpagesize() == 0;
     return fills_pages ? std::optional(size - kChunkUnit) : std::nullopt;
   }
-  const uintptr_t next = WordAt(chunk + size + kWord).value_or(0);
-  const bool is_used = (next & (kWord | kHasOwnPages | kFollowsUsedChunk)) == kFollowsUsedChunk &&
-                       next > kChunkUnit && next < kAddressesEnd && second != mark_of_freed_;
-  return is_used ? std::optional(size - kWord) : std::nullopt;
+  const bool is_used = (WordAt(chunk + size + kWord).value_or(0) & kFollowsUsedChunk) != 0 &&
+                       second != mark_of_freed_;
+  return is_used && BeginsChunks(chunk + size, *mapping) ? std::optional(size - kWord)
+                                                         : std::nullopt;
 }
 
-std::optional<uintptr_t> AddressSpace::WordAt(uintptr_t address) const {
+// Any data may look like one chunk, but hardly like several in a row.
+bool AddressSpace::BeginsChunks(uintptr_t chunk, const Mapping& heap) {
+  constexpr int kInARow = 4;
+  constexpr uintptr_t kMostGrowth = 1 << 20;  // Since the mappings were read.
+  for (int i = 0; i < kInARow && chunk < heap.end; ++i) {
+    const uintptr_t header = WordAt(chunk + kWord).value_or(0);
+    const uintptr_t size = header & ~kFlags;
+    if (header == 0) return i > 0 && chunk % kPageBytes == 0;  // The heap has shrunk to there.
+    if (size == 0 || (header & (kWord | kHasOwnPages)) != 0 ||
+        size > heap.end + kMostGrowth - chunk)
+      return false;
+    chunk += size;
+  }
+  return true;
+}
+
+std::optional<uintptr_t> AddressSpace::WordAt(uintptr_t address) {
   uintptr_t word = 0;
   return Copy(&word, BytesAt(address, kWord)) ? std::optional(word) : std::nullopt;
 }

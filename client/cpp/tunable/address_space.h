@@ -1,8 +1,10 @@
 // This process's memory, as one who has no types for it sees it.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,35 +14,55 @@
 
 namespace hone::internal {
 
-// Its mappings are those of when it was made.
+struct Mapping {
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+  std::string rights;  // Such as "rw-p". A GPU's memory is listed without any.
+  std::string file;
+};
+
+// Those of when it was made.
+class Mappings {
+ public:
+  Mappings();
+  const Mapping* At(uintptr_t address) const;
+
+ private:
+  std::vector<Mapping> all_;  // In the order of their addresses.
+};
+
 class AddressSpace {
  public:
-  struct Mapping {
-    uintptr_t begin = 0;
-    uintptr_t end = 0;
-    std::string rights;  // Such as "rw-p". A GPU's memory is listed without any.
-    std::string file;
-  };
+  // It keeps the pages that it has read in `memory`, which must outlive it.
+  explicit AddressSpace(std::pmr::monotonic_buffer_resource& memory);
 
-  AddressSpace();
+  const Mapping* MappingAt(uintptr_t address) const { return mappings_.At(address); }
 
-  const Mapping* MappingAt(uintptr_t address) const;
-
-  // It is no fault to read what another thread has freed, or what a sanitizer guards.
-  bool Copy(void* to, ByteRange from) const;
+  // It is no fault to read what another thread has freed, or what a sanitizer guards. A small
+  // range may be as it was at any time since Forget.
+  bool Copy(void* to, ByteRange from);
+  void Forget();
 
   // What malloc seems to have given out, if that begins at the address or shortly before it.
-  std::optional<ByteRange> BlockAt(uintptr_t address) const;
+  std::optional<ByteRange> BlockAt(uintptr_t address);
 
   // False if the program has an allocator whose blocks BlockAt does not find.
   bool knows_blocks() const { return knows_blocks_; }
 
  private:
-  std::optional<size_t> SizeOfBlock(uintptr_t start) const;
-  std::optional<uintptr_t> WordAt(uintptr_t address) const;
+  static constexpr size_t kPageBytes = 4096;
+  static constexpr size_t kKeptPages = 8192;
+  using Page = std::array<std::byte, kPageBytes>;
+
+  std::optional<size_t> SizeOfBlock(uintptr_t start);
+  bool BeginsChunks(uintptr_t chunk, const Mapping& heap);
+  std::optional<uintptr_t> WordAt(uintptr_t address);
+  bool ReadAfresh(void* to, uintptr_t from, size_t bytes) const;
 
   const UniqueFd memory_;
-  std::vector<Mapping> mappings_;  // In the order of their addresses.
+  Mappings mappings_;
+  std::pmr::vector<uintptr_t> page_addresses_;  // A page has one place, by its address.
+  Page* const pages_;
   std::optional<uintptr_t> mark_of_freed_;
   bool knows_blocks_ = false;
 };

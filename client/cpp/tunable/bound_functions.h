@@ -124,7 +124,7 @@ class BoundFunctions final : public BoundCandidates {
     return !functions_.writes && !functions_.is_pure(strategy);
   }
 
-  StatusOr<std::string_view> Rehearse(const v1::Strategy& strategy) override {
+  StatusOr<std::string> Rehearse(const v1::Strategy& strategy) override {
     BackUp();
     rehearsed_ = functions_.copy(strategy);
     SideEffects effects(SurroundingsOfRehearsal());

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/hash.h"
+#include "client/cpp/tunable/runtimes.h"
 #include "kernels/launch/gpus.h"
 
 namespace hone::internal {
@@ -14,43 +15,45 @@ namespace {
 
 constexpr size_t kPointerBytes = sizeof(uintptr_t);
 constexpr size_t kReadAtOnce = 1 << 20;
-constexpr size_t kOwnBytes = size_t{64} << 20;  // malloc maps fresh pages for so many.
+constexpr size_t kOwnBytes = size_t{128} << 20;  // malloc maps fresh pages for so many.
 
-constexpr size_t kHeaderWords = 3;  // Of a vector or a string: its start, extent and capacity.
+constexpr size_t kVectorWords = 3;  // Its elements' start and end, and the end of its capacity.
+constexpr size_t kStringWords = 4;  // Its characters' start, their count, and its capacity or them.
+constexpr size_t kShortString = 16;
 constexpr size_t kMallocSlack = 16;
 constexpr size_t kMemberWords = 64;  // Further into a block, there is rather a buffer.
-constexpr int kMostGuesses = 2;
+constexpr int kMostGuesses = 3;
 constexpr std::chrono::milliseconds kBeyondHeartbeat(300);
 
 // Reading this much takes about a tenth of a second, and each candidate costs three readings.
 constexpr size_t kMostWatched = size_t{256} << 20;
-constexpr size_t kBytesPerProbe = 1 << 10;  // A system call takes as long as reading these.
+constexpr size_t kBytesPerProbe = 256;  // Following a pointer takes as long as reading these.
 
 // Two small numbers can spell an address below this. The GPU's driver keeps only its own there.
 constexpr uintptr_t kGpuAddressesBegin = uintptr_t{1} << 40;
 
-// How the files' names begin. The language's objects are the program's, and a runtime's are not.
-constexpr auto kLanguage = std::to_array<std::string_view>(
-    {"ld-", "libc.", "libm.", "libstdc++", "libc++", "libgcc_s", "libasan", "libtsan"});
-constexpr auto kRuntimes = std::to_array<std::string_view>(
-    {"libcuda",     "libcublas", "libcudnn", "libcufft", "libcusolver", "libcusparse",
-     "libnv",       "libgomp",   "libomp",   "libiomp",  "libtbb",      "libopenblas",
-     "libmkl",      "libblis",   "libgrpc",  "libgpr",   "libabsl",     "libupb",
-     "libprotobuf", "libcares",  "libssl",   "libcrypto"});
+struct Container {
+  size_t header_words;
+  size_t used_bytes;
+};
 
-bool IsAmong(std::span<const std::string_view> libraries, std::string_view path) {
-  const std::string_view file = path.substr(path.rfind('/') + 1);
-  return std::ranges::any_of(libraries, [&](auto start) { return file.starts_with(start); });
+// If the words are those of a vector or a string that owns the block.
+std::optional<Container> ContainerOf(std::span<const uintptr_t> words, ByteRange block) {
+  if (words.size() < kVectorWords || words[0] != AddressOf(block.data())) return std::nullopt;
+  const bool is_string = words[1] < words[0];  // It has counts in place of addresses.
+  const size_t used = words[1] - (is_string ? 0 : words[0]);
+  const size_t capacity = words[2] - (is_string ? 0 : words[0]);
+  const size_t slack = std::max(2 * kMallocSlack, block.size() / 16);  // Pages, if it is large.
+  if (used > capacity || capacity < (is_string ? kShortString : 1) ||
+      block.size() - capacity > slack)
+    return std::nullopt;
+  return Container{std::min(words.size(), is_string ? kStringWords : kVectorWords), used};
 }
 
-// How much of the block is in use, if the words are those of a vector or a string that owns it.
-std::optional<size_t> UsedBytes(std::span<const uintptr_t> words, ByteRange block) {
-  if (words.size() < kHeaderWords || words[0] != AddressOf(block.data())) return std::nullopt;
-  const uintptr_t origin = words[1] >= words[0] ? words[0] : 0;  // A string has counts.
-  const size_t used = words[1] - origin;
-  const size_t capacity = words[2] - origin;
-  const size_t slack = std::max(2 * kMallocSlack, block.size() / 16);  // Pages, if it is large.
-  return used <= capacity && block.size() - capacity <= slack ? std::optional(used) : std::nullopt;
+// It holds its characters itself, and after them whatever was there before.
+bool IsShortString(std::span<const uintptr_t> words, uintptr_t address) {
+  return words.size() >= kStringWords && words[0] == address + (2 * kPointerBytes) &&
+         words[1] < kShortString;
 }
 
 Status CannotWatch(std::string_view what) {
@@ -64,26 +67,33 @@ Status CannotWatch(std::string_view what) {
 
 Footprint::Footprint(Surroundings surroundings)
     : memory_(kOwnBytes),
-      buffer_((kReadAtOnce / kPointerBytes) + kHeaderWords, &memory_),
+      buffer_((kReadAtOnce / kPointerBytes) + kStringWords, &memory_),
+      space_(memory_),
       surroundings_(std::move(surroundings)),
       gpu_context_(AddressOf(kernels::IsDriverLoaded() ? kernels::CurrentContext() : nullptr)) {
   if (!space_.knows_blocks()) status_ = CannotWatch("the heap of this program's allocator");
   surroundings_.ignored.push_back(BytesAt(AddressOf(buffer_.data()), kOwnBytes));
   for (const ByteRange root : surroundings_.roots) Add({root, Kind::kVariables});
-  const auto is_programs = [](std::string_view path) {
-    return !IsAmong(kLanguage, path) && !IsAmong(kRuntimes, path);
-  };
+  const auto is_programs = [](std::string_view path) { return OwnerOf(path) == Owner::kProgram; };
   for (const ByteRange variables : VariablesOf(is_programs)) Add({variables, Kind::kVariables});
   for (; !unscanned_.empty() && status_.ok(); unscanned_.pop_front()) Scan(unscanned_.front());
 }
 
-void Footprint::Read() {
-  for (Place& place : places_ | std::views::values) place.hash = HashOf(place);
+auto Footprint::PlacesOn(Side side) {
+  return places_ | std::views::values | std::views::filter([side](const Place& place) {
+           return (place.kind == Kind::kOnGpu) == (side == Side::kGpu);
+         });
 }
 
-bool Footprint::HasChanged() {
+void Footprint::Read(Side side) {
+  space_.Forget();
+  for (Place& place : PlacesOn(side)) place.hash = HashOf(place);
+}
+
+bool Footprint::HasChanged(Side side) {
+  space_.Forget();
   std::pmr::vector<const Place*> guessed(&memory_);
-  for (Place& place : places_ | std::views::values) {
+  for (Place& place : PlacesOn(side)) {
     const size_t before = std::exchange(place.hash, HashOf(place));
     if (place.hash == before) continue;
     if (place.guesses == 0) return true;
@@ -91,6 +101,7 @@ bool Footprint::HasChanged() {
   }
   // A wrong guess may have led into the connection to the daemon, which changes with no run too.
   if (!guessed.empty()) std::this_thread::sleep_for(kBeyondHeartbeat);
+  space_.Forget();
   return std::ranges::any_of(guessed, [&](const Place* one) { return HashOf(*one) == one->hash; });
 }
 
@@ -126,9 +137,12 @@ void Footprint::Scan(const Place& place) {
     const std::span words(buffer_.data(), std::min(buffer_.size(), rest.size() / kPointerBytes));
     if (!space_.Copy(words.data(), rest.first(words.size_bytes()))) return;
     size_t done = 0;
-    while (done < std::min(words.size(), kReadAtOnce / kPointerBytes))
-      done += Follow(place, words.subspan(done),
-                     place.kind != Kind::kBlock || index + done < kMemberWords);
+    while (done < std::min(words.size(), kReadAtOnce / kPointerBytes)) {
+      const bool may_guess = place.kind != Kind::kBlock || index + done < kMemberWords;
+      done += IsShortString(words.subspan(done), AddressOf(&rest[done * kPointerBytes]))
+                  ? kStringWords
+                  : Follow(place, words.subspan(done), may_guess);
+    }
     rest = rest.subspan(done * kPointerBytes);
     index += done;
   }
@@ -137,7 +151,7 @@ void Footprint::Scan(const Place& place) {
 // Adds what the first word points to, and returns how many of the words that has explained.
 size_t Footprint::Follow(const Place& from, std::span<const uintptr_t> words, bool may_guess) {
   const uintptr_t address = words.front();
-  const AddressSpace::Mapping* const mapping =
+  const Mapping* const mapping =
       address != 0 && address < kAddressesEnd ? space_.MappingAt(address) : nullptr;
   if (mapping == nullptr) return 1;
   const int guesses = from.guesses + (from.kind == Kind::kVariables ? 0 : 1);
@@ -152,19 +166,19 @@ size_t Footprint::Follow(const Place& from, std::span<const uintptr_t> words, bo
   Spend(kBytesPerProbe);
   const std::optional<ByteRange> block = space_.BlockAt(address);
   if (!block || (address != AddressOf(block->data()) && from.kind == Kind::kBlock)) return 1;
-  if (const std::optional<size_t> used = UsedBytes(words, *block)) {
-    Add({block->first(*used), Kind::kElements, from.guesses});
-    return kHeaderWords;
+  if (const std::optional<Container> container = ContainerOf(words, *block)) {
+    Add({block->first(container->used_bytes), Kind::kElements, from.guesses});
+    return container->header_words;
   }
   const bool is_link = from.kind == Kind::kBlock &&
                        std::abs(std::ssize(*block) - std::ssize(from.range)) <= int{kMallocSlack};
-  if ((is_link || may_guess) && !IsRuntimes(*block))
-    Add({*block, Kind::kBlock, is_link ? from.guesses : guesses});
+  const std::optional<Owner> owner = OwnerOfObject(*block);
+  if (owner != Owner::kRuntime && (is_link || owner || may_guess))
+    Add({*block, Kind::kBlock, is_link || owner ? from.guesses : guesses});
   return 1;
 }
 
-std::optional<Footprint::Place> Footprint::OutsideHeap(uintptr_t address,
-                                                       const AddressSpace::Mapping& mapping) {
+std::optional<Footprint::Place> Footprint::OutsideHeap(uintptr_t address, const Mapping& mapping) {
   // A local's size is unknown, so those of the outer frames come with it.
   if (mapping.file == "[stack]" && address >= AddressOf(surroundings_.callers_frames))
     return Place{BytesAt(address, mapping.end - address)};
@@ -180,14 +194,16 @@ std::optional<Footprint::Place> Footprint::OutsideHeap(uintptr_t address,
 
 // An object with virtual functions begins with an address in its library, and a GPU's streams and
 // other handles name their context.
-bool Footprint::IsRuntimes(ByteRange block) const {
+std::optional<Owner> Footprint::OwnerOfObject(ByteRange block) {
   std::array<uintptr_t, 128> words{};
-  if (AddressOf(block.data()) == gpu_context_ ||
-      !space_.Copy(words.data(), block.first(std::min(block.size(), sizeof words))))
-    return true;
-  const AddressSpace::Mapping* const code = space_.MappingAt(words.front());
-  return (code != nullptr && IsAmong(kRuntimes, code->file)) ||
-         (gpu_context_ != 0 && std::ranges::count(words, gpu_context_) > 0);
+  if (!space_.Copy(words.data(), block.first(std::min(block.size(), sizeof words))))
+    return std::nullopt;
+  if (gpu_context_ != 0 &&
+      (AddressOf(block.data()) == gpu_context_ || std::ranges::count(words, gpu_context_) > 0))
+    return Owner::kRuntime;
+  const Mapping* const table = space_.MappingAt(words.front());
+  if (table == nullptr || table->rights != "r--p") return std::nullopt;
+  return OwnerOf(table->file);
 }
 
 void Footprint::Spend(size_t bytes) {

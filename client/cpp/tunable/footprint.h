@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "client/cpp/tunable/address_space.h"
+#include "client/cpp/tunable/runtimes.h"
 #include "kernels/launch/step.h"
 
 namespace hone::internal {
@@ -24,8 +25,9 @@ struct Surroundings {
 //
 // It has no types, so it takes for a pointer what looks like one. The heap's uninitialised bytes
 // are full of stale pointers, which would soon lead into a runtime. So from there it follows freely
-// only what a block's size confirms: a vector, a string, or a link between nodes of one size. Any
-// other pointer is a guess, and a path may have few of those.
+// only what the target confirms: a vector's or a string's elements, a node of the same size, or an
+// object with virtual functions, as a shared_ptr has. Any other pointer is a guess, and a path may
+// have few of those.
 class Footprint {
  public:
   explicit Footprint(Surroundings surroundings);
@@ -34,8 +36,9 @@ class Footprint {
   const Status& status() const { return status_; }
 
   // These cover the places that it has found. A run that adds one changes the pointer to it.
-  void Read();
-  bool HasChanged();
+  enum class Side { kHost, kGpu };
+  void Read(Side side);
+  bool HasChanged(Side side);
 
  private:
   enum class Kind { kVariables, kElements, kBlock, kOnGpu };
@@ -47,12 +50,13 @@ class Footprint {
     size_t hash = 0;
   };
 
+  auto PlacesOn(Side side);
   size_t HashOf(const Place& place);
   void Add(const Place& place);
   void Scan(const Place& place);
   size_t Follow(const Place& from, std::span<const uintptr_t> words, bool may_guess);
-  std::optional<Place> OutsideHeap(uintptr_t address, const AddressSpace::Mapping& mapping);
-  bool IsRuntimes(ByteRange block) const;
+  std::optional<Place> OutsideHeap(uintptr_t address, const Mapping& mapping);
+  std::optional<Owner> OwnerOfObject(ByteRange block);
   void Spend(size_t bytes);
 
   // Its own data lies apart from the heap, where no stale pointer leads.
@@ -61,7 +65,7 @@ class Footprint {
   std::pmr::map<std::pair<const void*, size_t>, Place> places_{&memory_};
   std::pmr::deque<Place> unscanned_{&memory_};
 
-  const AddressSpace space_;
+  AddressSpace space_;
   Surroundings surroundings_;
   const uintptr_t gpu_context_;
   size_t spent_ = 0;

@@ -86,24 +86,30 @@ std::optional<int64_t> BytesWrittenBy(const std::filesystem::path& task) {
 
 }  // namespace
 
+// The readings nest, since each disturbs those outside of it: the GPU's driver writes to a pipe,
+// and reading a file uses the heap.
 SideEffects::SideEffects(Surroundings surroundings) : footprint_(std::move(surroundings)) {
   if (!status().ok()) return;
-  OverwriteLastLaunch();
-  footprint_.Read();  // A GPU's driver may write to a pipe for this, so it is outside of the rest.
+  footprint_.Read(Footprint::Side::kGpu);
   generators_ = HashOf(kGenerators);
   offsets_ = HashOfOffsets();
   std::error_code error;
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", error))
     written_by_threads_[thread] = BytesWrittenBy(thread).value_or(0);
   written_ = BytesWrittenBy("/proc/self").value_or(0);
+  OverwriteLastLaunch();
+  footprint_.Read(Footprint::Side::kHost);
 }
 
-std::string_view SideEffects::Change() {
+std::string SideEffects::Change() {
+  if (!spy_.Called().empty()) return fmt::format("{}() is called", spy_.Called());
+  OverwriteLastLaunch();
+  if (footprint_.HasChanged(Footprint::Side::kHost))
+    return "a global, or something that it can reach, changes";
   if (HasWritten() || HashOfOffsets() != offsets_)
     return "something is printed, written to a file, or read from an open one";
   if (HashOf(kGenerators) != generators_) return "rand or drand48 advances";
-  OverwriteLastLaunch();
-  return footprint_.HasChanged() ? "a global, or something that it can reach, changes" : "";
+  return footprint_.HasChanged(Footprint::Side::kGpu) ? "a global's memory on the GPU changes" : "";
 }
 
 // This thread, or a thread or a process that it has started. In this order of readings, the older

@@ -3,14 +3,15 @@
 
 #include <filesystem>
 #include <map>
-#include <string_view>
+#include <string>
 
+#include "client/cpp/tunable/call_spy.h"
 #include "client/cpp/tunable/footprint.h"
 
 namespace hone::internal {
 
-// It watches the program's memory, the C library's random generators, and files. It cannot tell
-// which thread changes the memory.
+// It watches the program's memory, the C library's random generators, files and sockets. It mostly
+// cannot tell which thread changes them.
 class SideEffects {
  public:
   explicit SideEffects(Surroundings surroundings);
@@ -19,11 +20,12 @@ class SideEffects {
   const Status& status() const { return footprint_.status(); }
 
   // In words, what has changed since it was made, if anything has. Only that thread may ask.
-  std::string_view Change();
+  std::string Change();
 
  private:
   bool HasWritten() const;
 
+  const CallSpy spy_;
   Footprint footprint_;
   size_t generators_ = 0;  // These two are hashes.
   size_t offsets_ = 0;

@@ -44,6 +44,20 @@ _HOLDERS = _modules(
     *("_io", "argparse", "array", "builtins", "collections", "functools", "itertools", "types"),
     *("random", "numpy", "pandas", "scipy.sparse", "torch._C", "torch.nn", "torch.optim"),
 )
+COMPILERS = _modules(
+    *(
+        "triton",
+        "torch._dynamo",
+        "torch._inductor",
+        "torch._functorch",
+        "torch.utils.cpp_extension",
+    ),
+    *("cupy", "numba", "jax", "tilelang", "cutlass", "cuda", "importlib", "tempfile"),
+)
+FILE_CHANGERS = (  # In os.
+    *("remove", "unlink", "rmdir", "rename", "replace", "link", "symlink", "truncate"),
+    *("read", "write", "pwrite"),
+)
 _INERT = re.compile("(_contextvars|_?ctypes|_struct|os|torch)$")
 
 
@@ -58,8 +72,10 @@ def is_tool(value: object) -> bool:
 
 
 def is_outlet(value: object) -> bool:
-    connects = isinstance(value, BuiltinFunctionType) and value.__module__ == "_sqlite3"
-    return connects or _is_of(value, _OUTLETS) or isinstance(value, _SIGNALS)
+    if isinstance(value, BuiltinFunctionType):  # By this name, it would pass a trial's hooks.
+        is_systems = value.__module__ == "posix" and value.__name__ in (*FILE_CHANGERS, "system")
+        return is_systems or value.__module__ == "_sqlite3"
+    return _is_of(value, _OUTLETS) or isinstance(value, _SIGNALS)
 
 
 def has_finaliser(value: object) -> bool:
@@ -68,11 +84,15 @@ def has_finaliser(value: object) -> bool:
 
 
 def is_holder(value: object, home: str) -> bool:
-    """Whether a function may keep its state in it. What a library makes callable is its code."""
+    """Whether a function may keep its state in it. A compiler's callable is only code."""
     if _is_known_holder(value, home):
         return True
     is_sentinel = type(value).__base__ is object and getattr(value, "__dict__", None) == {}
-    return not (callable(value) or is_sentinel or _INERT.match(type(value).__module__))
+    module = type(value).__module__
+    is_code = callable(value) and (
+        module.startswith("torch.") or COMPILERS.match(module) or hasattr(value, "__wrapped__")
+    )
+    return not (is_code or is_sentinel or _INERT.match(module))
 
 
 def _is_known_holder(value: object, home: str) -> bool:
@@ -248,7 +268,8 @@ class Original:
         if isinstance(recipe, tuple):
             return recipe
         is_spent |= isinstance(value, Iterator)
-        is_spent |= self._name == FUNCTION and wanted and not _is_known_holder(value, self._home)
+        if self._name == FUNCTION and wanted and not callable(value):
+            is_spent |= not _is_known_holder(value, self._home)
         if recipe is None and self._trust != "scratch" and (is_spent or self._trust == "none"):
             raise UntunableError(self._complaint(type(value).__name__, is_spent))
         return self._share(value)

@@ -23,7 +23,10 @@ from types import ModuleType
 from typing import Any
 
 from hone._code import is_own
+from hone._copies import COMPILERS, FILE_CHANGERS
 from hone.errors import HoneWarning, UntunableError
+
+_FIRST_PARAMETERS = "obj", "f", "file", "path", "src", "mode", "flags"  # Of what a _stopper wraps.
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,6 @@ class _Trial:
     home: str
     may_repeat: bool  # The caller has said that what it does outside the process does no harm.
     importer: Importer | None
-    files_read: set[str] = field(default_factory=set)
     stops: list[BaseException] = field(default_factory=list)  # The candidate might catch them.
 
 
@@ -103,68 +105,61 @@ def _warner(show: Any) -> Callable[..., Any]:
     return hook
 
 
-def _stop(what: str) -> None:
-    if (trial := _running.trial) and not trial.may_repeat:
-        why = f"each trial would {what}; if they may, say so by giving `writes`"
-        trial.stops.append(UntunableError(why))
-        raise trial.stops[-1]
-
-
-def _is_callers_doing(trial: _Trial) -> bool:
-    """Rather than a library's, which may run a compiler or keep a cache."""
+def _modules_running() -> Iterator[str]:
+    """From the innermost frame outwards, as far as the trial's start."""
     for frame, _ in traceback.walk_stack(None):
-        module = str(frame.f_globals.get("__name__"))
-        if module != __name__ and module.partition(".")[0] not in sys.stdlib_module_names:
-            return is_own(module, trial.home)
-    return False
+        if frame.f_code is _within.__code__:
+            return
+        yield str(frame.f_globals.get("__name__"))
 
 
-def _opener(open_: Any) -> Callable[..., Any]:
-    """To write a file afresh does no harm, unless that depends on what was in it."""
-
-    def hook(*args: Any, **kwargs: Any) -> Any:
-        file = args[0] if args else kwargs.get("file", kwargs.get("path"))
-        if not (trial := _running.trial) or isinstance(file, int | None):
-            return open_(*args, **kwargs)
-        mode = args[1] if len(args) > 1 else kwargs.get("mode", kwargs.get("flags", "r"))
-        if isinstance(mode, int):
-            mode = "a" if mode & os.O_APPEND else "w" if mode & (os.O_WRONLY | os.O_RDWR) else "r"
-        path, letters = os.path.abspath(file), {*mode} - {"b", "t"}
-        if letters != {"r"} and ("w" not in letters or path in trial.files_read):
-            _stop(f"add to or change {file}")
-        opened = open_(*args, **kwargs)
-        if letters == {"r"}:
-            trial.files_read.add(path)
-        return opened
-
-    return hook
+def _changes_file(file: object, *_: object) -> bool:
+    """A compiler's caches and temporary files are its own."""
+    return file not in (1, 2, os.devnull) and not any(map(COMPILERS.match, _modules_running()))
 
 
-def _renamer(rename: Any) -> Callable[..., Any]:
-    def hook(src: Any, dst: Any, **kwargs: Any) -> Any:
-        trial = _running.trial
-        if trial and os.path.abspath(dst) in trial.files_read and _is_callers_doing(trial):
-            _stop(f"change {dst}")
-        return rename(src, dst, **kwargs)
-
-    return hook
+def _writes_on_opening(file: object, mode: str | int = "r", *_: object) -> bool:
+    reads = mode & os.O_ACCMODE == os.O_RDONLY if isinstance(mode, int) else not {*mode} & {*"wax+"}
+    return not reads and _changes_file(file)
 
 
-def _sender(send: Any) -> Callable[..., Any]:
-    def hook(*args: Any, **kwargs: Any) -> Any:
-        _stop("reach a server or a database")
-        return send(*args, **kwargs)
-
-    return hook
+def _makes_folder(path: str, *_: object) -> bool:
+    return not pathlib.Path(os.fsdecode(path)).exists() and _changes_file(path)
 
 
-def _launcher(launch: Any) -> Callable[..., Any]:
-    def hook(*args: Any, **kwargs: Any) -> Any:
-        if (trial := _running.trial) and _is_callers_doing(trial):
-            _stop("run a program")
-        return launch(*args, **kwargs)
+def _saves_by_name(_: object, file: object = None, *__: object) -> bool:
+    return isinstance(file, str | os.PathLike) and _changes_file(file)
 
-    return hook
+
+def _is_callers_doing(*_: object) -> bool:
+    """Rather than a library's, which may ask a program about the machine."""
+    skipped = {"hone", *sys.stdlib_module_names}
+    modules = (name for name in _modules_running() if name.partition(".")[0] not in skipped)
+    return is_own(next(modules, "hone"), _running.trial.home if _running.trial else "")
+
+
+def _stopper(what: str, applies: Callable[..., bool]) -> Callable[[Any], Callable[..., Any]]:
+    """`applies` takes the first arguments of the call."""
+
+    def wrap(function: Any) -> Callable[..., Any]:
+        def hook(*args: Any, **kwargs: Any) -> Any:
+            trial = _running.trial
+            named = (kwargs[name] for name in _FIRST_PARAMETERS if name in kwargs)
+            if trial and not trial.may_repeat and applies(*args, *named):
+                why = f"each trial would {what}; if they may, say so by giving `writes`"
+                trial.stops.append(UntunableError(why))
+                raise trial.stops[-1]
+            return function(*args, **kwargs)
+
+        return hook
+
+    return wrap
+
+
+_opener = _stopper("write to a file", _writes_on_opening)
+_changer = _stopper("change a file", _changes_file)
+_sender = _stopper("reach a server or a database", lambda *_: True)
+_launcher = _stopper("run a program", _is_callers_doing)
 
 
 def _submitter(submit: Any) -> Callable[..., Any]:
@@ -265,7 +260,10 @@ class _Hooks:
             (ThreadPoolExecutor, "submit", _submitter),
             (threading.Thread, "start", _starter),
             *((owner, "open", _opener) for owner in (builtins, io, os, pathlib.Path)),
-            *((os, name, _renamer) for name in ("rename", "replace")),
+            *((os, name, _changer) for name in FILE_CHANGERS),
+            (os, "mkdir", _stopper("make a folder", _makes_folder)),
+            (loaded("torch"), "save", _stopper("write to a file", _saves_by_name)),
+            (loaded("dbm"), "open", _sender),
             *((socket.socket, name, _sender) for name in ("connect", "send", "sendall", "sendto")),
             (getattr(loaded("ssl"), "SSLSocket", None), "send", _sender),
             *((loaded(name), "connect", _sender) for name in ("sqlite3", "sqlite3.dbapi2")),
