@@ -97,6 +97,9 @@ class BoundCandidates {
   // and runs nothing, if it could miss one.
   virtual StatusOr<std::string> Rehearse(const v1::Strategy& /*strategy*/) { return ""; }
 
+  // Whether such effects also happen while nothing runs, through other threads.
+  virtual bool HasEffectsAtRest() { return false; }
+
   // Makes the rehearsal the caller's call, in place of a Reset. False if it makes no call.
   virtual bool KeepRehearsal() { return false; }
 

@@ -148,7 +148,8 @@ Status Verifier::RehearseDefault() {
   return OkStatus();
 }
 
-// It may set something up, such as a table. If it has an effect again, this is its failed trial.
+// It may set something up, such as a table. If it has an effect again, this is its failed trial,
+// unless another thread may be to blame.
 StatusOr<std::optional<v1::Trial>> Verifier::RehearseOther(const v1::Strategy& strategy) {
   if (!candidates_.NeedsRehearsal(strategy) || !rehearsed_.insert(StrategyText(strategy)).second)
     return std::nullopt;
@@ -158,6 +159,8 @@ StatusOr<std::optional<v1::Trial>> Verifier::RehearseOther(const v1::Strategy& s
     HONE_RETURN_IF_ERROR(first_.UndoAll());
     if (effect.empty()) return std::nullopt;
   }
+  HONE_ASSIGN_OR_RETURN(const bool is_in_doubt, OnAnyRank(candidates_.HasEffectsAtRest()));
+  if (is_in_doubt) return Refuse({WhyItLasts(effect), default_, true});
   v1::Trial trial;
   *trial.mutable_strategy() = strategy;
   HONE_RETURN_IF_ERROR(Blame(trial, absl::DataLossError(WhyItLasts(effect))));

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <exception>
 #include <set>
+#include <thread>
 #include <tuple>
 
 #include "client/cpp/tunable/arguments.h"
@@ -135,6 +136,12 @@ class BoundFunctions final : public BoundCandidates {
       thrown_ = std::current_exception();
     }
     return effects.Change();
+  }
+
+  bool HasEffectsAtRest() override {
+    SideEffects effects(SurroundingsOfRehearsal());
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    return !effects.status().ok() || !effects.Change().empty();
   }
 
   bool KeepRehearsal() override {

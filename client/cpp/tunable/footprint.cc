@@ -44,9 +44,9 @@ std::optional<Container> ContainerOf(std::span<const uintptr_t> words, ByteRange
   const size_t used = words[1] - (is_string ? 0 : words[0]);
   const size_t capacity = words[2] - (is_string ? 0 : words[0]);
   const size_t slack = std::max(2 * kMallocSlack, block.size() / 16);  // Pages, if it is large.
-  if (used > capacity || capacity < (is_string ? kShortString : 1) ||
-      block.size() - capacity > slack)
-    return std::nullopt;
+  if (capacity == 0 || used > capacity || block.size() - capacity > slack) return std::nullopt;
+  // A lone pointer is often followed by a zero and malloc's small numbers.
+  if (is_string && (used == 0 || capacity < kShortString)) return std::nullopt;
   return Container{std::min(words.size(), is_string ? kStringWords : kVectorWords), used};
 }
 

@@ -1,6 +1,7 @@
 """Drops a trial's log lines, sees what it imports, and stops it before it changes anything outside
 the process. Other threads go on as ever."""
 
+import atexit
 import builtins
 import contextlib
 import contextvars
@@ -269,6 +270,7 @@ class _Hooks:
             *((loaded(name), "connect", _sender) for name in ("sqlite3", "sqlite3.dbapi2")),
             (subprocess.Popen, "__init__", _launcher),
             (os, "system", _launcher),
+            (atexit, "register", _stopper("add an exit handler", _is_callers_doing)),
         ):
             if (old := getattr(owner, name, None)) is not None:
                 setattr(owner, name, new := wrap(old))
