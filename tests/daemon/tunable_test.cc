@@ -212,7 +212,7 @@ TEST_CASE("A default that changes a global, a generator or a file runs once for 
   check("owned", [] { return static_cast<int>((*kOwned)() / 2); }, [] { kOwned->seed(1); });
   static const auto kLarge = std::make_shared<std::vector<int>>(16 << 20);
   check("large", [] { return ++kLarge->back(); }, [] { kLarge->back() = 0; });
-  static std::unique_ptr<std::vector<int>> alone[3];  // Zeros follow the pointer.
+  static std::array<std::unique_ptr<std::vector<int>>, 3> alone;  // Zeros follow the pointer.
   check(
       "alone", [] { return ++alone[0]->at(1); },
       [] { alone[0] = std::make_unique<std::vector<int>>(2); });

@@ -77,7 +77,7 @@ Word CountCall(Word a, Word b, Word c, Word d, Word e, Word f) {
   constexpr Spied kCalled = kSpied[kIndex];
   Spies& spies = Spies::Get();
   const Word result =
-      std::bit_cast<AnyFunction>(spies.originals.at(kCalled.name))(a, b, c, d, e, f);
+      reinterpret_cast<AnyFunction>(spies.originals.at(kCalled.name))(a, b, c, d, e, f);
   if (kCalled.has_effect({a, b, c, d, e, f}, result)) {
     spies.last = kCalled.name;
     ++spies.calls;
@@ -87,7 +87,7 @@ Word CountCall(Word a, Word b, Word c, Word d, Word e, Word f) {
 
 template <size_t... kIndex>
 std::map<std::string_view, void*> Counters(std::index_sequence<kIndex...>) {
-  return {{kSpied[kIndex].name, std::bit_cast<void*>(&CountCall<kIndex>)}...};
+  return {{kSpied[kIndex].name, reinterpret_cast<void*>(&CountCall<kIndex>)}...};
 }
 
 // The C++ library makes such calls on the program's behalf.

@@ -14,7 +14,7 @@ namespace hone::internal {
 namespace {
 
 constexpr size_t kPointerBytes = sizeof(uintptr_t);
-constexpr size_t kReadAtOnce = 1 << 20;
+constexpr size_t kBufferBytes = 1 << 20;
 constexpr size_t kOwnBytes = size_t{128} << 20;  // malloc maps fresh pages for so many.
 
 constexpr size_t kVectorWords = 3;  // Its elements' start and end, and the end of its capacity.
@@ -67,7 +67,7 @@ Status CannotWatch(std::string_view what) {
 
 Footprint::Footprint(Surroundings surroundings)
     : memory_(kOwnBytes),
-      buffer_((kReadAtOnce / kPointerBytes) + kStringWords, &memory_),
+      buffer_((kBufferBytes / kPointerBytes) + kStringWords, &memory_),
       space_(memory_),
       surroundings_(std::move(surroundings)),
       gpu_context_(AddressOf(kernels::IsDriverLoaded() ? kernels::CurrentContext() : nullptr)) {
@@ -108,8 +108,8 @@ bool Footprint::HasChanged(Side side) {
 size_t Footprint::HashOf(const Place& place) {
   size_t hash = 0;
   char* const copy = reinterpret_cast<char*>(buffer_.data());
-  for (size_t at = 0; at < place.range.size(); at += kReadAtOnce) {
-    const ByteRange part = place.range.subspan(at, std::min(kReadAtOnce, place.range.size() - at));
+  for (size_t at = 0; at < place.range.size(); at += kBufferBytes) {
+    const ByteRange part = place.range.subspan(at, std::min(kBufferBytes, place.range.size() - at));
     const bool is_there =
         place.kind == Kind::kOnGpu
             ? kernels::CopyFromGpu(copy, part.data(), std::ssize(part), surroundings_.stream).ok()
@@ -137,7 +137,7 @@ void Footprint::Scan(const Place& place) {
     const std::span words(buffer_.data(), std::min(buffer_.size(), rest.size() / kPointerBytes));
     if (!space_.Copy(words.data(), rest.first(words.size_bytes()))) return;
     size_t done = 0;
-    while (done < std::min(words.size(), kReadAtOnce / kPointerBytes)) {
+    while (done < std::min(words.size(), kBufferBytes / kPointerBytes)) {
       const bool may_guess = place.kind != Kind::kBlock || index + done < kMemberWords;
       done += IsShortString(words.subspan(done), AddressOf(&rest[done * kPointerBytes]))
                   ? kStringWords
@@ -207,7 +207,8 @@ std::optional<Owner> Footprint::OwnerOfObject(ByteRange block) {
 }
 
 void Footprint::Spend(size_t bytes) {
-  if ((spent_ += bytes) > kMostWatched && status_.ok())
+  spent_ += bytes;
+  if (spent_ > kMostWatched && status_.ok())
     status_ = CannotWatch("all that this program's globals hold");
 }
 

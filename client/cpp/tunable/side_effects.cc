@@ -54,17 +54,18 @@ std::array<ByteRange, 2> FindGenerators() noexcept {
 
 const std::array<ByteRange, 2> kGenerators = FindGenerators();
 
-size_t HashOf(std::span<const ByteRange> ranges) {
+size_t HashOfGenerators() {
   std::string bytes;
-  for (const ByteRange range : ranges)
+  for (const ByteRange range : kGenerators)
     bytes.append(reinterpret_cast<const char*>(range.data()), range.size());
   return Hash64(bytes);
 }
 
 // Of how far each open file, and each standard stream's buffer, has been read or written.
 size_t HashOfOffsets() {
-  std::string offsets = std::to_string(
-      HashOf(std::array{BytesOfObject(*stdin), BytesOfObject(*stdout), BytesOfObject(*stderr)}));
+  std::string offsets;
+  for (const FILE* const stream : {stdin, stdout, stderr})
+    offsets.append(reinterpret_cast<const char*>(stream), sizeof(FILE));
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
     const int fd = std::stoi(entry.path().filename());
@@ -91,7 +92,7 @@ std::optional<int64_t> BytesWrittenBy(const std::filesystem::path& task) {
 SideEffects::SideEffects(Surroundings surroundings) : footprint_(std::move(surroundings)) {
   if (!status().ok()) return;
   footprint_.Read(Footprint::Side::kGpu);
-  generators_ = HashOf(kGenerators);
+  generators_ = HashOfGenerators();
   offsets_ = HashOfOffsets();
   std::error_code error;
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", error))
@@ -108,7 +109,7 @@ std::string SideEffects::Change() {
     return "a global, or something that it can reach, changes";
   if (HasWritten() || HashOfOffsets() != offsets_)
     return "something is printed, written to a file, or read from an open one";
-  if (HashOf(kGenerators) != generators_) return "rand or drand48 advances";
+  if (HashOfGenerators() != generators_) return "rand or drand48 advances";
   return footprint_.HasChanged(Footprint::Side::kGpu) ? "a global's memory on the GPU changes" : "";
 }
 

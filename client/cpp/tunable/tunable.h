@@ -260,7 +260,8 @@ class Tunable<R(Args...), Generator> {
     return pick;
   }
 
-  Functions FunctionsFor(const Key& key, bool is_called, internal::Surroundings around) const {
+  Functions FunctionsFor(const Key& key, bool is_called,
+                         const internal::Surroundings& around) const {
     std::vector<internal::Entry> entries;
     for (const Candidate& candidate : candidates_) {
       internal::Entry& entry = entries.emplace_back(candidate.entry);
@@ -288,7 +289,7 @@ class Tunable<R(Args...), Generator> {
             .copy = std::bind_front(&Tunable::CopyFor, this),
             .check_captures = std::bind_front(&Tunable::CheckCaptures, this),
             .writes = writes_,
-            .surroundings = std::move(around),
+            .surroundings = around,
             .is_called = is_called};
   }
 
