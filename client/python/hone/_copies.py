@@ -53,6 +53,7 @@ COMPILERS = _modules(
         "torch.utils.cpp_extension",
     ),
     *("cupy", "numba", "jax", "tilelang", "cutlass", "cuda", "importlib", "tempfile"),
+    *("hone._forks", "hone._seams", "hone._triton_compiler", "hone.torch"),
 )
 FILE_CHANGERS = (  # In os.
     *("remove", "unlink", "rmdir", "rename", "replace", "link", "symlink", "truncate"),

@@ -106,17 +106,23 @@ def _warner(show: Any) -> Callable[..., Any]:
     return hook
 
 
-def _modules_running() -> Iterator[str]:
-    """From the innermost frame outwards, as far as the trial's start."""
+def _callers() -> Iterator[str]:
+    """The modules that are running in this trial, from the innermost to the caller's own."""
     for frame, _ in traceback.walk_stack(None):
         if frame.f_code is _within.__code__:
             return
-        yield str(frame.f_globals.get("__name__"))
+        yield (module := str(frame.f_globals.get("__name__")))
+        if _is_own(module):
+            return
+
+
+def _is_own(module: str) -> bool:
+    return _running.trial is not None and is_own(module, _running.trial.home)
 
 
 def _changes_file(file: object, *_: object) -> bool:
     """A compiler's caches and temporary files are its own."""
-    return file not in (1, 2, os.devnull) and not any(map(COMPILERS.match, _modules_running()))
+    return file not in (1, 2, os.devnull) and not any(map(COMPILERS.match, _callers()))
 
 
 def _writes_on_opening(file: object, mode: str | int = "r", *_: object) -> bool:
@@ -135,8 +141,7 @@ def _saves_by_name(_: object, file: object = None, *__: object) -> bool:
 def _is_callers_doing(*_: object) -> bool:
     """Rather than a library's, which may ask a program about the machine."""
     skipped = {"hone", *sys.stdlib_module_names}
-    modules = (name for name in _modules_running() if name.partition(".")[0] not in skipped)
-    return is_own(next(modules, "hone"), _running.trial.home if _running.trial else "")
+    return _is_own(next((m for m in _callers() if m.partition(".")[0] not in skipped), "hone"))
 
 
 def _stopper(what: str, applies: Callable[..., bool]) -> Callable[[Any], Callable[..., Any]]:
@@ -181,7 +186,7 @@ def _starter(start: Any) -> Callable[..., Any]:
 
     def hook(thread: Any) -> None:
         trial = _running.trial
-        if trial and is_own(sys._getframe(1).f_globals.get("__name__"), trial.home):
+        if trial and _is_own(sys._getframe(1).f_globals.get("__name__", "")):
             thread.run = functools.partial(run_in, trial, thread.run)
         start(thread)
 
