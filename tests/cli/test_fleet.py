@@ -289,8 +289,10 @@ def test_the_ranks_of_a_job_get_one_verdict_on_all_nodes(member, tier):
     first.variables["HONE_JOB"] = "train"
     assert first.json(f"lookup {RACE}")["time_us"] == held
 
-    second(f"tune {RACE} --force")
-    latest = second.json(f"lookup {RACE}")["time_us"]
+    for _ in range(5):  # Two tunes can measure the very same time.
+        second(f"tune {RACE} --force")
+        if (latest := second.json(f"lookup {RACE}")["time_us"]) != held:
+            break
     assert latest != held
     for job, time_us in (("train", held), ("another", latest)):
         second.variables["HONE_JOB"] = job
