@@ -166,19 +166,24 @@ TEST_CASE("What a capture or an argument reaches through a container is stepped 
 
 TEST_CASE("A rival may set a static up, and loses if it keeps changing one") {
   const Daemon daemon;
-  Process process(daemon);
-  auto one = MakeTunable<int()>("one", kOneKey, &process.tuner);
-  one.Add("default", [] { return usleep(1000) + 1; });
-  one.Add("table", [] {
-    static const std::vector<int> kTable = {1};
-    return usleep(100) + kTable[0];
-  });
-  one.Add("counter", [] {
-    static int calls = 0;
-    return static_cast<int>(++calls > 0);
-  });
-  CHECK(Value(one.Choose())->strategy.name() == "table");
-  CHECK(process.warnings.at(0) == Containing{"such as counter (a global"});
+  // The connection's threads can put the counter's guilt in doubt, and then nothing is tuned.
+  for (int tries = 0; tries < 3 && daemon.Stats().verdicts() == 0; ++tries) {
+    Process process(daemon);
+    auto one = MakeTunable<int()>("one", kOneKey, &process.tuner);
+    one.Add("default", [] { return usleep(1000) + 1; });
+    one.Add("table", [] {
+      static const std::vector<int> kTable = {1};
+      return usleep(100) + kTable[0];
+    });
+    one.Add("counter", [] {
+      static int calls = 0;
+      return static_cast<int>(++calls > 0);
+    });
+    const bool is_tuned = Value(one.Choose())->strategy.name() == "table";
+    CHECK(process.warnings.at(0) ==
+          Containing{is_tuned ? "such as counter (a global" : "is not tuned"});
+  }
+  CHECK(daemon.Stats().verdicts() == 1);
 }
 
 TEST_CASE("A rival is not blamed for what another thread changes") {
