@@ -434,3 +434,24 @@ def test_tritons_files_are_hashed_once_and_the_interpreter_is_left_as_it_was(hon
         print(sys.getswitchinterval() == interval)
     """
     assert hone.python(script) == ["True 1", "True"]
+
+
+def test_a_graph_is_stored_without_the_kernels_that_it_does_not_run(hone):
+    script = """
+        from pathlib import Path
+        from types import SimpleNamespace as Thing
+        from torch._inductor.triton_bundler import TritonBundleEntry, TritonBundler
+        from hone._seams import graphs
+
+        names = "triton_mm", "triton_mm_fused"
+        for name in names:
+            Path(name).mkdir()
+            Path(name, f"{name}.cubin").touch()
+        TritonBundler._entries = [TritonBundleEntry(name, 0, ".") for name in names]
+        TritonBundler._static_autotuners = [Thing(kernel_name=name) for name in names]
+        graphs._generate = lambda: Thing(source_code="def triton_mm_fused(x): ...")
+        graphs._generate_without_losers()
+        print(*(entry.kernel_hash for entry in TritonBundler._entries))
+        print(*(tuner.kernel_name for tuner in TritonBundler._static_autotuners))
+    """
+    assert hone.python(script) == ["triton_mm_fused", "triton_mm_fused"]

@@ -64,6 +64,8 @@ TRITON_KEY = _inductor("runtime.triton_compat:triton_key")
 
 ON_COMPILE_START = Seam(_TORCH, "torch._dynamo:on_compile_start", "callback")
 COMPILE_GRAPH = _inductor("compile_fx:_compile_fx_inner")
+GENERATE_GRAPH = _inductor("compile_fx:fx_codegen_and_compile", "gm example_inputs")
+BUNDLER = _inductor("triton_bundler:TritonBundler")
 GRAPH_CONFIG = _inductor("config:")
 TRACE_CONFIG = Seam(_TORCH, "torch._functorch.config:")
 GRAPH_BACKEND = _inductor("remote_cache:RemoteFxGraphCache.backend_override_cls")

@@ -3,11 +3,14 @@
 import functools
 import sys
 import time
+from pathlib import Path
+from typing import Any
 
 import torch
 
 from hone import _torch_internals as internals
 from hone._seams.artifacts import Artifact, making
+from hone._seams.daemon import sparing
 from hone._seams.preparation import prepare
 
 _GRAPH_PATIENCE_S = 1200  # With max-autotune, one graph can take minutes.
@@ -18,6 +21,8 @@ _HEAD_START_S = 0.1
 _PLATFORM = f"{sys.version_info[:2]} {torch.backends.cpu.get_cpu_capability()}"
 
 _compile = internals.COMPILE_GRAPH.get()
+_generate = internals.GENERATE_GRAPH.get()
+_bundler = internals.BUNDLER.get()
 _config = internals.GRAPH_CONFIG.get()
 _autograd_config = internals.TRACE_CONFIG.get()
 _has_waited = False  # For the last graph.
@@ -30,11 +35,32 @@ def install() -> None:
         return
     internals.GRAPH_BACKEND.put(graphs)
     internals.COMPILE_GRAPH.put(making()(_compile))
+    internals.GENERATE_GRAPH.put(_generate_without_losers)
     _config.fx_graph_remote_cache = True
     if _autograd_config.enable_remote_autograd_cache is None:
         internals.TRACE_BACKEND.put(traces)
         _autograd_config.enable_remote_autograd_cache = True
     internals.ON_COMPILE_START.get()(lambda _: prepare())
+
+
+def _generate_without_losers(*args: Any, **kwargs: Any) -> Any:
+    """Inductor would store with a graph every kernel that it has timed, for each node to unpack."""
+    graph = _generate(*args, **kwargs)
+
+    def is_used(name: str) -> bool:
+        return f"def {name}(" in graph.source_code
+
+    def holds_used(entry: Any) -> bool:
+        return any(
+            is_used(file.stem) for file in Path(entry.directory, entry.kernel_hash).glob("*")
+        )
+
+    with sparing():
+        if _bundler._entries:
+            _bundler._entries[:] = filter(holds_used, _bundler._entries)
+            tuners = _bundler._static_autotuners
+            tuners[:] = (tuner for tuner in tuners if is_used(tuner.kernel_name))
+    return graph
 
 
 @functools.lru_cache(64)
