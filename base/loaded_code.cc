@@ -1,6 +1,7 @@
 #include "base/loaded_code.h"
 
 #include <link.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -73,6 +74,16 @@ bool Holds(const Object& object, const void* address) {
     return segment.p_type == PT_LOAD &&
            std::bit_cast<uintptr_t>(address) - object.dlpi_addr - segment.p_vaddr < segment.p_memsz;
   });
+}
+
+void AppendData(const Object& object, std::vector<ByteRange>& ranges) {
+  for (const Segment& segment : SegmentsOf(object)) {
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
+      ranges.emplace_back(std::bit_cast<const std::byte*>(object.dlpi_addr + segment.p_vaddr),
+                          segment.p_memsz);
+    if (segment.p_type == PT_TLS && object.dlpi_tls_data != nullptr)
+      ranges.emplace_back(static_cast<const std::byte*>(object.dlpi_tls_data), segment.p_memsz);
+  }
 }
 
 // Rather than a variable, which the program may have changed since.
@@ -167,15 +178,25 @@ std::vector<ByteRange> VariablesOf(bool (*is_wanted)(std::string_view path)) {
   ForEachObject([&](const Object& object) {
     if (!is_wanted(object.dlpi_name)) return;
     jump_tables.push_back(Linkage(object).JumpTable());
-    for (const Segment& segment : SegmentsOf(object)) {
-      if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
-        ranges.emplace_back(std::bit_cast<const std::byte*>(object.dlpi_addr + segment.p_vaddr),
-                            segment.p_memsz);
-      if (segment.p_type == PT_TLS && object.dlpi_tls_data != nullptr)
-        ranges.emplace_back(static_cast<const std::byte*>(object.dlpi_tls_data), segment.p_memsz);
-    }
+    AppendData(object, ranges);
   });
   return Without(ranges, jump_tables);
+}
+
+std::vector<ByteRange> DataOfLoadedCode() {
+  std::vector<ByteRange> ranges;
+  const auto add_page = [&ranges, bytes = static_cast<uintptr_t>(getpagesize())](auto record) {
+    const uintptr_t page = std::bit_cast<uintptr_t>(record) & -bytes;
+    ranges.emplace_back(std::bit_cast<const std::byte*>(page), bytes);
+  };
+  ForEachObject([&](const Object& object) {
+    for (const link_map* record = _r_debug.r_map; record != nullptr; record = record->l_next) {
+      if (record->l_addr == object.dlpi_addr) add_page(record);
+    }
+    AppendData(object, ranges);
+  });
+  add_page(pthread_self());
+  return ranges;
 }
 
 void RedirectImports(bool (*is_wanted)(std::string_view path),

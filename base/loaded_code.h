@@ -23,6 +23,10 @@ using ByteRange = std::span<const std::byte>;
 // path is empty.
 std::vector<ByteRange> VariablesOf(bool (*is_wanted)(std::string_view path));
 
+// All of their variables and tables, and the pages with the loader's records of them and this
+// thread.
+std::vector<ByteRange> DataOfLoadedCode();
+
 // From now on, those call these addresses for the functions that they import under these names.
 void RedirectImports(bool (*is_wanted)(std::string_view path),
                      const std::map<std::string_view, void*>& functions);

@@ -1,6 +1,7 @@
 // What a C++ function does beyond its arguments happens once for each call.
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <deque>
@@ -147,6 +148,66 @@ TEST_CASE("A default that changes a global, a generator or a file runs once for 
   CHECK(daemon.Stats().verdicts() == 0);
 }
 
+// Neighbours differ in size, so nothing confirms the pointers between them.
+template <size_t kDepth>
+struct Chain {
+  int& count() { return next->count(); }
+  std::array<int64_t, 1 + (kDepth % 2 * 6)> others{};
+  std::unique_ptr<Chain<kDepth - 1>> next = std::make_unique<Chain<kDepth - 1>>();
+};
+
+template <>
+struct Chain<0> {
+  int& count() { return value; }
+  int value = 0;
+};
+
+TEST_CASE("A counter is stepped once wherever a global leads to it") {
+  const Daemon daemon;
+  Process process(daemon);
+  const auto stepped_once = [&](const char* name, int (*step)()) {
+    auto tunable = MakeTunable<int()>(name, kOneKey, &process.tuner);
+    tunable.Add("first", step).Add("second", step);
+    CAPTURE(name);
+    for (const int expected : {1, 2}) CHECK(Value(tunable()) == expected);
+  };
+  static const auto kChain = std::make_unique<Chain<12>>();
+  stepped_once("chain", [] { return ++kChain->count(); });
+
+  static const auto kLong = std::make_unique<std::pair<std::mt19937, Chain<1>>>();
+  stepped_once("far member", [] { return ++kLong->second.count(); });
+
+  std::vector<int> numbers(5000);
+  static const auto kCursor = std::make_unique<int*>(&numbers[3000]);
+  stepped_once("middle", [] { return ++**kCursor; });
+
+  constexpr size_t kBytes = 1 << 20;
+  void* const pages =
+      mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  *kCursor = static_cast<int*>(pages);
+  stepped_once("mapping", [] { return ++(*kCursor)[50'000]; });
+  munmap(pages, kBytes);
+
+  std::promise<void> done;
+  std::promise<int*> lent;
+  const std::jthread lender([&] {
+    int local = 0;
+    lent.set_value(&local);
+    done.get_future().wait();
+  });
+  *kCursor = lent.get_future().get();
+  stepped_once("another thread's local", [] { return ++**kCursor; });
+  *kCursor = nullptr;
+  done.set_value();
+
+  static pthread_key_t key = 0;
+  const auto keyed = std::make_unique<int>();
+  REQUIRE(pthread_key_create(&key, nullptr) == 0);
+  REQUIRE(pthread_setspecific(key, keyed.get()) == 0);
+  stepped_once("keyed", [] { return ++*static_cast<int*>(pthread_getspecific(key)); });
+  pthread_key_delete(key);
+}
+
 TEST_CASE("What a capture or an argument reaches through a container is stepped once") {
   const Daemon daemon;
   Process process(daemon);
@@ -166,23 +227,19 @@ TEST_CASE("What a capture or an argument reaches through a container is stepped 
 
 TEST_CASE("A rival may set a static up, and loses if it keeps changing one") {
   const Daemon daemon;
-  // The connection's threads can put the counter's guilt in doubt, and then nothing is tuned.
-  for (int tries = 0; tries < 3 && daemon.Stats().verdicts() == 0; ++tries) {
-    Process process(daemon);
-    auto one = MakeTunable<int()>("one", kOneKey, &process.tuner);
-    one.Add("default", [] { return usleep(1000) + 1; });
-    one.Add("table", [] {
-      static const std::vector<int> kTable = {1};
-      return usleep(100) + kTable[0];
-    });
-    one.Add("counter", [] {
-      static int calls = 0;
-      return static_cast<int>(++calls > 0);
-    });
-    const bool is_tuned = Value(one.Choose())->strategy.name() == "table";
-    CHECK(process.warnings.at(0) ==
-          Containing{is_tuned ? "such as counter (a global" : "is not tuned"});
-  }
+  Process process(daemon);
+  auto one = MakeTunable<int()>("one", kOneKey, &process.tuner);
+  one.Add("default", [] { return usleep(1000) + 1; });
+  one.Add("table", [] {
+    static const std::vector<int> kTable = {1};
+    return usleep(100) + kTable[0];
+  });
+  one.Add("counter", [] {
+    static int calls = 0;
+    return static_cast<int>(++calls > 0);
+  });
+  CHECK(Value(one.Choose())->strategy.name() == "table");
+  CHECK(process.warnings.at(0) == Containing{"such as counter (a global"});
   CHECK(daemon.Stats().verdicts() == 1);
 }
 

@@ -146,12 +146,14 @@ TEST_CASE("A client names its card by UUID and never runs another version's algo
 TEST_CASE("C++ functions on the GPU are timed and compared there and write once", "[gpu]") {
   NeedGpu();
   const Daemon daemon;
-  Autotuner tuner(daemon.config(), Connection::Open(daemon.config()), [](const std::string&) {});
+  std::string warned;
+  Autotuner tuner(daemon.config(), Connection::Open(daemon.config()),
+                  [&](const std::string& warning) { warned = warning; });
   const auto fill = [](size_t skipped, int times) {
-    return [=](GpuSpan<char> x, CUstream stream) {
+    return Pure([=](GpuSpan<char> x, CUstream stream) {
       for (int i = 0; i < times; ++i)
         Cuda().cuMemsetD8Async(std::bit_cast<CUdeviceptr>(x.data), 1, x.size - skipped, stream);
-    };
+    });
   };
   auto ones = MakeTunable<void(GpuSpan<char>, CUstream)>(
       "ones", [](auto x, auto) { return x.size; }, &tuner);
@@ -167,11 +169,11 @@ TEST_CASE("C++ functions on the GPU are timed and compared there and write once"
   CHECK((memory.Read() == std::string(zeros.size(), '\1')));
 
   const auto copy = [](size_t bytes, int times) {
-    return [=](GpuSpan<char> to, GpuSpan<const char> from, CUstream stream) {
+    return Pure([=](GpuSpan<char> to, GpuSpan<const char> from, CUstream stream) {
       for (int i = 0; i < times; ++i)
         Cuda().cuMemcpyAsync(std::bit_cast<CUdeviceptr>(to.data),
                              std::bit_cast<CUdeviceptr>(from.data), bytes, stream);
-    };
+    });
   };
   auto move = MakeTunable<void(GpuSpan<char>, GpuSpan<const char>, CUstream)>(
       "move", [](auto to, auto, auto) { return to.size; }, &tuner);
@@ -206,6 +208,7 @@ TEST_CASE("C++ functions on the GPU are timed and compared there and write once"
   });
   REQUIRE_OK(shift(stream.get()));
   CHECK(shifted.Read() == "bcdd");
+  CHECK(warned == Containing{"cannot watch a program that uses CUDA"});
 
   CHECK(internal::ReachesOut([x] { return x.data; }));
   CHECK(!internal::ReachesOut(

@@ -3,6 +3,7 @@
 import collections
 import functools
 import signal
+import sys
 import time
 import warnings
 
@@ -100,18 +101,19 @@ WRAPPERS = {
     "object": Box,
     "slots": Slotted,
     "masked": lambda x: np.ma.masked_less(x, 0),
-    "sparse": lambda x: pytest.importorskip("scipy.sparse").csr_matrix(x),
-    "frame": lambda x: pytest.importorskip("pandas").DataFrame(x),
-    "e4m3": lambda x: (torch := pytest.importorskip("torch")).tensor(x).to(torch.float8_e4m3fn),
-    "e5m2": lambda x: (torch := pytest.importorskip("torch")).tensor(x).to(torch.float8_e5m2),
+    "sparse": lambda x: sys.modules["scipy.sparse"].csr_matrix(x),
+    "frame": lambda x: sys.modules["pandas"].DataFrame(x),
+    "e4m3": lambda x: (torch := sys.modules["torch"]).tensor(x).to(torch.float8_e4m3fn),
+    "e5m2": lambda x: (torch := sys.modules["torch"]).tensor(x).to(torch.float8_e5m2),
 }
+LIBRARIES = {"sparse": "scipy.sparse", "frame": "pandas", "e4m3": "torch", "e5m2": "torch"}
 
 
 @pytest.mark.parametrize("kind", WRAPPERS)
 @pytest.mark.parametrize(("factor", "expected"), [(1 + 1e-4, "rival"), (2, "default")])
 def test_any_result_is_compared(winner, kind, factor, expected):
     wrap, x = WRAPPERS[kind], noise(50, 50)
-    wrap(x)
+    pytest.importorskip(LIBRARIES.get(kind, "numpy"))
     assert winner(wrap, lambda x: wrap(x * np.float32(factor)), x) == expected
 
 

@@ -1,5 +1,10 @@
 #include "client/cpp/lease/held_lease.h"
 
+#include <pthread.h>
+
+#include <algorithm>
+
+#include "client/cpp/lease/quiet.h"
 #include "client/cpp/transport/waiting.h"
 
 namespace hone::internal {
@@ -41,11 +46,17 @@ bool HeldLease::Send(const v1::ChooseRequest& request, bool last) {
   return sent;
 }
 
-void HeldLease::Beat(Seconds every, const std::stop_token& stop) {
+// The daemon waits for eight of the beats that it asks for.
+void HeldLease::Beat(Seconds asked, const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "hone-heartbeat");
+  const Seconds every = std::clamp(asked, Seconds(1e-3), Seconds(0.25));
   v1::ChooseRequest request;
   request.mutable_heartbeat();
-  while (SleepFor(every, stop) && Send(request, false)) {
+  for (Clock::time_point last = Clock::now(); SleepFor(every, stop);) {
     if (PendingCall::AnyStuckSince(running_since_)) Release();
+    if (Quiet::IsWanted() && Clock::now() - last < 4 * asked) continue;
+    if (!Send(request, false)) return;
+    last = Clock::now();
   }
 }
 

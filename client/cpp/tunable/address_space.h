@@ -5,7 +5,6 @@
 #include <bit>
 #include <memory>
 #include <memory_resource>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +12,8 @@
 #include "base/unique_fd.h"
 
 namespace hone::internal {
+
+inline constexpr uintptr_t kWord = sizeof(uintptr_t);
 
 struct Mapping {
   uintptr_t begin = 0;
@@ -33,6 +34,8 @@ class Mappings {
 
 class AddressSpace {
  public:
+  static constexpr size_t kPageBytes = 4096;
+
   // It keeps the pages that it has read in `memory`, which must outlive it.
   explicit AddressSpace(std::pmr::monotonic_buffer_resource& memory);
 
@@ -41,33 +44,25 @@ class AddressSpace {
   // It is no fault to read what another thread has freed, or what a sanitizer guards. A small
   // range may be as it was at any time since Forget.
   bool Copy(void* to, ByteRange from);
+  uintptr_t WordAt(uintptr_t address);  // Zero if it cannot be read.
   void Forget();
 
-  // What malloc seems to have given out, if that begins at the address or shortly before it.
-  std::optional<ByteRange> BlockAt(uintptr_t address);
-
-  // False if the program has an allocator whose blocks BlockAt does not find.
-  bool knows_blocks() const { return knows_blocks_; }
-
  private:
-  static constexpr size_t kPageBytes = 4096;
   static constexpr size_t kKeptPages = 8192;
   using Page = std::array<std::byte, kPageBytes>;
 
-  std::optional<size_t> SizeOfBlock(uintptr_t start);
-  bool BeginsChunks(uintptr_t chunk, const Mapping& heap);
-  std::optional<uintptr_t> WordAt(uintptr_t address);
   bool ReadAfresh(void* to, uintptr_t from, size_t bytes) const;
 
   const UniqueFd memory_;
-  Mappings mappings_;
+  const Mappings mappings_;
   std::pmr::vector<uintptr_t> page_addresses_;  // A page has one place, by its address.
   Page* const pages_;
-  std::optional<uintptr_t> mark_of_freed_;
-  bool knows_blocks_ = false;
 };
 
 inline uintptr_t AddressOf(const void* pointer) { return std::bit_cast<uintptr_t>(pointer); }
+
+inline uintptr_t BeginOf(ByteRange range) { return AddressOf(range.data()); }
+inline uintptr_t EndOf(ByteRange range) { return BeginOf(range) + range.size(); }
 
 inline ByteRange BytesAt(uintptr_t address, size_t count) {
   return {std::bit_cast<const std::byte*>(address), count};

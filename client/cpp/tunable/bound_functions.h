@@ -23,6 +23,7 @@ struct Functions {
   struct Copy {
     std::function<Result(Args&...)> run;
     std::function<void()> keep;  // Makes its runs the original's.
+    ByteRange own;
     ByteRange original;
   };
 
@@ -139,9 +140,12 @@ class BoundFunctions final : public BoundCandidates {
   }
 
   bool HasEffectsAtRest() override {
+    const Threads threads;
+    const int64_t before = threads.TimeOf(Owner::kProgram);
     SideEffects effects(SurroundingsOfRehearsal());
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
-    return !effects.status().ok() || !effects.Change().empty();
+    if (!effects.status().ok()) return true;
+    return !effects.Change().empty() && threads.TimeOf(Owner::kProgram) != before;
   }
 
   bool KeepRehearsal() override {
@@ -213,9 +217,13 @@ class BoundFunctions final : public BoundCandidates {
   Surroundings SurroundingsOfRehearsal() {
     Surroundings around = functions_.surroundings;
     around.roots.push_back(rehearsed_.original);
+    around.owners.push_back(rehearsed_.own);
     ForEachArgument([&]<typename Arg, size_t kPosition>(Arg& argument) {
       using Plain = std::remove_cvref_t<Arg>;
-      if constexpr (CopyableReference<Arg>) around.ignored.push_back(BytesOfObject(argument));
+      if constexpr (CopyableReference<Arg>) {
+        around.ignored.push_back(BytesOfObject(argument));
+        around.owners.push_back(BytesOfObject(argument));
+      }
       if constexpr (Tensor<Arg>) {
         const kernels::Buffer elements = ArgumentOf(std::as_const(argument), "").buffer;
         around.ignored.push_back(BytesAt(AddressOf(elements.data), elements.bytes));

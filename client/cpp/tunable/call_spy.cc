@@ -29,6 +29,8 @@ bool MayCreate(const Words& arguments, Word result) {
   return (arguments[kPosition] & O_CREAT) != 0 && Succeeds(arguments, result);
 }
 
+bool FindsValue(const Words&, Word result) { return result != 0; }
+
 bool OpensToWrite(const Words& arguments, Word result) {
   return result != 0 && *std::bit_cast<const char*>(arguments[1]) != 'r';
 }
@@ -52,7 +54,8 @@ constexpr auto kSpied = std::to_array<Spied>({
     {"renameat"}, {"link"}, {"symlink"}, {"truncate"}, {"ftruncate"},
     {"read", Drains}, {"__read_chk", Drains}, {"recv"}, {"__recv_chk"}, {"recvfrom"}, {"recvmsg"},
     {"connect"}, {"send"}, {"sendto"}, {"sendmsg"}, {"system"}, {"fork"}, {"kill"},
-    {"setenv"}, {"putenv"}, {"unsetenv"}});
+    {"setenv"}, {"putenv"}, {"unsetenv"},
+    {"pthread_getspecific", FindsValue}, {"pthread_setspecific"}, {"tss_get", FindsValue}, {"tss_set"}});
 // clang-format on
 
 struct Spies {

@@ -1,4 +1,4 @@
-// Notices calls to the C library whose effects leave no trace in the process.
+// Notices calls to the C library whose effects leave no trace in the program's variables.
 #pragma once
 
 #include <cstdint>

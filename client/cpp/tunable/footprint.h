@@ -1,14 +1,8 @@
 // The memory that a C++ function could change without being given it.
 #pragma once
 
-#include <deque>
-#include <map>
-#include <memory_resource>
-
 #include "base/status.h"
-#include "client/cpp/tunable/address_space.h"
-#include "client/cpp/tunable/runtimes.h"
-#include "kernels/launch/step.h"
+#include "client/cpp/tunable/reachable.h"
 
 namespace hone::internal {
 
@@ -16,60 +10,37 @@ namespace hone::internal {
 struct Surroundings {
   std::vector<ByteRange> roots;
   std::vector<ByteRange> ignored;
+  std::vector<ByteRange> owners;         // A run may change these, and what they alone own.
   const void* callers_frames = nullptr;  // Below this, the stack is Hone's.
-  kernels::Stream stream = nullptr;      // Reads of a GPU's memory wait for it.
 };
 
-// The variables of the program and its libraries, and what those point to, on the host and on the
-// GPU. It leaves out runtimes, such as CUDA, OpenMP and gRPC, whose state changes with every use.
+// Says that a function must be declared, since Hone cannot watch `what`.
+Status CannotWatch(std::string_view what);
+
+// The variables of the program and its libraries, and all that those point to. It leaves out the
+// variables of runtimes, such as OpenMP and gRPC, whose state changes with every use.
 //
-// It has no types, so it takes for a pointer what looks like one. The heap's uninitialised bytes
-// are full of stale pointers, which would soon lead into a runtime. So from there it follows freely
-// only what the target confirms: a vector's or a string's elements, a node of the same size, or an
-// object with virtual functions, as a shared_ptr has. Any other pointer is a guess, and a path may
-// have few of those.
+// A stale pointer may make it see a change that is none of the program's. It errs only that way.
 class Footprint {
  public:
   explicit Footprint(Surroundings surroundings);
 
   // kFailedPrecondition if it had to give up.
-  const Status& status() const { return status_; }
+  Status status() const;
 
   // These cover the places that it has found. A run that adds one changes the pointer to it.
-  enum class Side { kHost, kGpu };
-  void Read(Side side);
-  bool HasChanged(Side side);
+  void Read();
+  bool HasChanged();
 
  private:
-  enum class Kind { kVariables, kElements, kBlock, kOnGpu };
-
-  struct Place {
-    ByteRange range;
-    Kind kind = Kind::kBlock;
-    int guesses = 0;
-    size_t hash = 0;
-  };
-
-  auto PlacesOn(Side side);
   size_t HashOf(const Place& place);
-  void Add(const Place& place);
-  void Scan(const Place& place);
-  size_t Follow(const Place& from, std::span<const uintptr_t> words, bool may_guess);
-  std::optional<Place> OutsideHeap(uintptr_t address, const Mapping& mapping);
-  std::optional<Owner> OwnerOfObject(ByteRange block);
-  void Spend(size_t bytes);
+  bool AreChangedByRuntimes(std::pmr::vector<Place>& places);
 
-  // Its own data lies apart from the heap, where no stale pointer leads.
-  std::pmr::monotonic_buffer_resource memory_;
-  std::pmr::vector<uintptr_t> buffer_;
-  std::pmr::map<std::pair<const void*, size_t>, Place> places_{&memory_};
-  std::pmr::deque<Place> unscanned_{&memory_};
-
-  AddressSpace space_;
-  Surroundings surroundings_;
-  const uintptr_t gpu_context_;
-  size_t spent_ = 0;
-  Status status_;
+  const Surroundings around_;  // What the survey has found in use must stay so.
+  Survey survey_;
+  Reachable reachable_;
+  Reachable owned_;
+  int64_t runtimes_time_ = 0;  // When it was read.
 };
 
 }  // namespace hone::internal

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <initializer_list>
 #include <string_view>
 
@@ -24,8 +25,16 @@ inline Owner OwnerOf(std::string_view path) {
       is_among({"libcuda", "libcublas", "libcudnn", "libcufft", "libcuso", "libcusp", "libnv"}) ||
       is_among({"libgomp", "libomp", "libiomp", "libtbb", "libopenblas", "libmkl", "libblis"}) ||
       is_among({"libgrpc", "libgpr", "libabsl", "libupb", "libprotobuf", "libcares", "libssl",
-                "libcrypto"});
+                "libcrypto", "libaddress_sorting"});
   return is_runtime ? Owner::kRuntime : Owner::kProgram;
+}
+
+// By its name, of which the kernel keeps 15 characters.
+inline Owner OwnerOfThread(std::string_view name) {
+  constexpr std::array kRuntimes = {"hone-",        "grpc",          "default-execut", "resolver-",
+                                    "event_engine", "timer_manager", "lifeguard"};
+  const auto starts = [&](const char* start) { return name.starts_with(start); };
+  return std::ranges::any_of(kRuntimes, starts) ? Owner::kRuntime : Owner::kProgram;
 }
 
 }  // namespace hone::internal

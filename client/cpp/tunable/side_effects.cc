@@ -10,30 +10,10 @@
 #include <fstream>
 
 #include "base/hash.h"
-
-// What nvcc makes of `<<<...>>>`, if the program has CUDA's runtime.
-extern "C" {
-using LaunchSizes = std::array<unsigned, 3>;
-// NOLINTBEGIN
-[[gnu::weak]] unsigned __cudaPushCallConfiguration(LaunchSizes grid, LaunchSizes block,
-                                                   size_t shared_bytes, void* stream);
-[[gnu::weak]] int __cudaPopCallConfiguration(LaunchSizes* grid, LaunchSizes* block,
-                                             size_t* shared_bytes, void* stream);
-// NOLINTEND
-}
+#include "kernels/launch/gpus.h"
 
 namespace hone::internal {
 namespace {
-
-// Linked statically, CUDA's runtime keeps the last launch's sizes among the program's variables.
-void OverwriteLastLaunch() {
-  if (__cudaPushCallConfiguration == nullptr || __cudaPopCallConfiguration == nullptr) return;
-  LaunchSizes sizes{};
-  size_t shared_bytes = 0;
-  void* stream = nullptr;
-  if (__cudaPushCallConfiguration(sizes, sizes, shared_bytes, stream) == 0)
-    __cudaPopCallConfiguration(&sizes, &sizes, &shared_bytes, static_cast<void*>(&stream));
-}
 
 // The C library tells where it keeps their states only when it is given others. So this asks at the
 // program's start, before any thread draws.
@@ -87,30 +67,29 @@ std::optional<int64_t> BytesWrittenBy(const std::filesystem::path& task) {
 
 }  // namespace
 
-// The readings nest, since each disturbs those outside of it: the GPU's driver writes to a pipe,
-// and reading a file uses the heap.
-SideEffects::SideEffects(Surroundings surroundings) : footprint_(std::move(surroundings)) {
-  if (!status().ok()) return;
-  footprint_.Read(Footprint::Side::kGpu);
+// Nothing shows a kernel's variables, and the driver's state in the heap changes with every launch.
+// The footprint is read last and compared first, since reading a file uses the heap.
+SideEffects::SideEffects(Surroundings surroundings) {
+  Threads().AwaitRest();
+  status_ = kernels::IsDriverLoaded() ? CannotWatch("a program that uses CUDA")
+                                      : footprint_.emplace(std::move(surroundings)).status();
+  if (!status_.ok()) return;
   generators_ = HashOfGenerators();
   offsets_ = HashOfOffsets();
   std::error_code error;
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", error))
     written_by_threads_[thread] = BytesWrittenBy(thread).value_or(0);
   written_ = BytesWrittenBy("/proc/self").value_or(0);
-  OverwriteLastLaunch();
-  footprint_.Read(Footprint::Side::kHost);
+  footprint_->Read();
 }
 
 std::string SideEffects::Change() {
   if (!spy_.Called().empty()) return fmt::format("{}() is called", spy_.Called());
-  OverwriteLastLaunch();
-  if (footprint_.HasChanged(Footprint::Side::kHost))
-    return "a global, or something that it can reach, changes";
+  if (footprint_->HasChanged()) return "a global, or something that it can reach, changes";
   if (HasWritten() || HashOfOffsets() != offsets_)
     return "something is printed, written to a file, or read from an open one";
   if (HashOfGenerators() != generators_) return "rand or drand48 advances";
-  return footprint_.HasChanged(Footprint::Side::kGpu) ? "a global's memory on the GPU changes" : "";
+  return kernels::IsDriverLoaded() ? "CUDA is started" : "";
 }
 
 // This thread, or a thread or a process that it has started. In this order of readings, the older

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "client/cpp/lease/quiet.h"
 #include "client/cpp/tunable/call_spy.h"
 #include "client/cpp/tunable/footprint.h"
 
@@ -17,7 +18,7 @@ class SideEffects {
   explicit SideEffects(Surroundings surroundings);
 
   // kFailedPrecondition if it could miss an effect.
-  const Status& status() const { return footprint_.status(); }
+  const Status& status() const { return status_; }
 
   // In words, what has changed since it was made, if anything has. Only that thread may ask.
   std::string Change();
@@ -25,8 +26,10 @@ class SideEffects {
  private:
   bool HasWritten() const;
 
+  const Quiet quiet_;
   const CallSpy spy_;
-  Footprint footprint_;
+  std::optional<Footprint> footprint_;
+  Status status_;
   size_t generators_ = 0;  // These two are hashes.
   size_t offsets_ = 0;
   int64_t written_ = 0;  // Bytes, by the whole process.

@@ -249,8 +249,8 @@ class Tunable<R(Args...), Generator> {
     const Functions functions = FunctionsFor(key, made != nullptr,
                                              {.roots = {},
                                               .ignored = {internal::BytesOfObject(*tuner)},
-                                              .callers_frames = __builtin_frame_address(0),
-                                              .stream = stream.value_or(nullptr)});
+                                              .owners = {},
+                                              .callers_frames = __builtin_frame_address(0)});
     for (const internal::Entry& entry : functions.entries)
       contest.code += fmt::format("{} {}\n", entry.group_priority, entry.priority);
     if (!versioned_) contest.code += CodeIdentity(&typeid(Tunable));
@@ -301,6 +301,7 @@ class Tunable<R(Args...), Generator> {
     };
     return {.run = [copy, strategy](Args&... args) { return Invoke(*copy, strategy, args...); },
             .keep = [catch_up, &original] { std::visit(catch_up, original); },
+            .own = internal::BytesOfObject(*copy),
             .original = internal::BytesOfObject(original)};
   }
 

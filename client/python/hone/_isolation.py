@@ -5,6 +5,7 @@ import atexit
 import builtins
 import contextlib
 import contextvars
+import ctypes
 import functools
 import importlib
 import io
@@ -275,6 +276,7 @@ class _Hooks:
             *((loaded(name), "connect", _sender) for name in ("sqlite3", "sqlite3.dbapi2")),
             (subprocess.Popen, "__init__", _launcher),
             (os, "system", _launcher),
+            (ctypes.CDLL, "__init__", _stopper("call native code", _is_callers_doing)),
             (atexit, "register", _stopper("add an exit handler", _is_callers_doing)),
         ):
             if (old := getattr(owner, name, None)) is not None:

@@ -15,10 +15,11 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from hone import _pages
-from hone._code import is_own, is_own_function, names_in
+from hone._code import enclosed_by, globals_of, is_own, is_own_function, names_in
 from hone._copies import has_finaliser, is_holder, is_outlet, is_tool, refuse_if_it_hides_names
 from hone._frameworks import framework_of, is_buffer, view_of
 from hone._isolation import Import
+from hone._opaque import OpaqueCode
 from hone._pages import Page
 from hone._threads import SHORTEST_PAUSE_S, Inquiry, OtherThreads, are_threads_about
 from hone.errors import UntunableError
@@ -50,6 +51,7 @@ class Journal:
         self._home, self._imported, self._may_refuse = home, imported, may_refuse
         self._seen: dict[int, object] = {}
         self._names: set[str] = set()  # The attributes that the code uses.
+        self._opaque = OpaqueCode(home)
         self._namespaces: list[tuple[Any, set[str]]] = []  # With the names that were followed.
         self._watched: list[Page] = []
         self._written: list[Page] = []  # By trials.
@@ -62,6 +64,7 @@ class Journal:
         """Takes what a copy has in common with its original. May raise UntunableError."""
         roots = []
         for value in shared:
+            self._note_code(value)
             if is_own_function(value, self._home):
                 self._note_names(value)
             elif isinstance(value, type | threading.local | ContextVar) or _wrapped_by(value):
@@ -156,7 +159,13 @@ class Journal:
         if self._may_refuse:
             raise _refusal(what)
 
+    def _note_code(self, value: object) -> None:
+        if not isinstance(value, type):  # An object's class counts only if a function names it.
+            self._opaque.consider(value)
+
     def _note_names(self, function: FunctionType) -> None:
+        for value in (*globals_of(function).values(), *enclosed_by(function).values()):
+            self._opaque.consider(value)
         names = names_in(function.__code__)
         texts = (each for each in names.constants if isinstance(each, str))  # For getattr.
         if "environ" in {*names.attributes, *names.globals} - self._names:
@@ -171,11 +180,17 @@ class Journal:
             if isinstance(value, int | float | str | bytes | None) or id(value) in self._seen:
                 continue
             self._seen[id(value)] = value
+            self._note_code(value)
             count = len(self._watched)
             is_private |= isinstance(value, threading.local)
             pending += ((part, is_private) for part in self._open(value))
             for page in self._watched[count:]:
                 page.is_private |= is_private
+        if self._may_refuse and (state := self._opaque.state(self._names)):
+            raise UntunableError(
+                f"what trials do to {state} cannot be undone; if they change nothing there, list "
+                "what they do write in `writes`, which may be empty"
+            )
 
     def _newly_named(self) -> Iterator[Any]:
         """The members of classes and modules that the code has turned out to use."""

@@ -1,0 +1,69 @@
+"""Finds code that may keep variables where Hone can neither see nor restore them."""
+
+import ctypes
+import sys
+from collections.abc import Collection
+from importlib.machinery import EXTENSION_SUFFIXES
+from types import BuiltinFunctionType, FunctionType, ModuleType
+
+from hone._code import is_own
+from hone._frameworks import is_a
+
+# Their functions compute results from arguments, and what they cache changes none.
+_COMPUTING = frozenset(
+    (
+        *sys.stdlib_module_names,
+        *("hone", "numpy", "scipy", "pandas", "sklearn", "ml_dtypes", "einops", "opt_einsum"),
+        *("torch", "torchvision", "torchaudio", "torchao", "transformers", "timm", "peft"),
+        *("triton", "tilelang", "cutlass", "jax", "jaxlib", "cupy", "cupyx", "numba"),
+        *("flash_attn", "flashinfer", "xformers", "liger_kernel", "fla", "deep_gemm"),
+    )
+)
+_WITH_OWN_GENERATORS = frozenset(("cupy", "cupyx", "numba"))
+
+
+class OpaqueCode:
+    """Among the values that a call uses."""
+
+    def __init__(self, home: str) -> None:
+        self._home = home
+        self._found = ""
+        self._packages: set[str] = set()
+
+    def consider(self, value: object) -> None:
+        self._found = self._found or self._describe(value)
+
+    def state(self, attributes: Collection[str]) -> str:
+        """In words, what it may keep, if anything. `attributes` are those that the call uses."""
+        if self._found:
+            return f"the variables inside {self._found}"
+        drawing = sorted(self._packages & _WITH_OWN_GENERATORS) if "random" in attributes else []
+        return f"the random generator of {drawing[0]}" if drawing else ""
+
+    def _describe(self, value: object) -> str:
+        if isinstance(value, ctypes.CDLL | ctypes._CFuncPtr):
+            return "a library that ctypes has loaded"
+        if is_a(value, "torch.jit", "ScriptModule") or is_a(value, "torch._C", "ScriptModule"):
+            return "a TorchScript module"
+        if not (module := _module_of(value)):
+            return ""
+        self._packages.add(package := module.partition(".")[0])
+        is_seen = is_own(module, self._home) and not _is_native(value, module)
+        return "" if is_seen or package in _COMPUTING else module
+
+
+def _module_of(code: object) -> str:
+    """Empty for data."""
+    if isinstance(code, ModuleType):
+        return code.__name__
+    if isinstance(code, FunctionType):  # A wrapper's __module__ is that of what it wraps.
+        return str(code.__globals__.get("__name__", ""))
+    if not callable(code):
+        return ""
+    return str(getattr(code, "__module__", None) or type(code).__module__)
+
+
+def _is_native(code: object, module: str) -> bool:
+    loaded = code if isinstance(code, ModuleType) else sys.modules.get(module)
+    file = str(getattr(loaded, "__file__", ""))
+    return isinstance(code, BuiltinFunctionType) or file.endswith(tuple(EXTENSION_SUFFIXES))

@@ -1,0 +1,126 @@
+"""A function that calls code whose variables Hone cannot restore runs once for each call."""
+
+import ctypes
+import importlib
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+import hone
+
+COUNTER = """
+#include <Python.h>
+static long calls;
+long bump(void) { return ++calls; }
+static PyObject* Step(PyObject* self, PyObject* none) { return PyLong_FromLong(bump()); }
+static PyMethodDef methods[] = {{"step", Step, METH_NOARGS}, {NULL}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "tally", NULL, -1, methods};
+PyObject* PyInit_tally(void) { return PyModule_Create(&module); }
+"""
+LIBRARY = """
+calls = 0
+def step():
+    global calls
+    calls += 1
+    return calls
+class Ticket:
+    def __init__(self):
+        self.number = step()
+"""
+
+
+@pytest.fixture
+def tuned(client):
+    return hone.autotune(key=[], client=client, space={"way": [0, 1]})
+
+
+@pytest.fixture
+def native(tmp_path):
+    path, headers = tmp_path / "tally.so", sysconfig.get_path("include")
+    command = ["cc", "-shared", "-fPIC", f"-I{headers}", "-o", path, "-xc", "-"]
+    subprocess.run(command, input=COUNTER, text=True, check=True)
+    return path
+
+
+@pytest.fixture(params=["extension", "installed"])
+def tally(request, tmp_path, monkeypatch):
+    if request.param == "extension":
+        folder = request.getfixturevalue("native").parent
+    else:
+        (folder := tmp_path / "site-packages").mkdir()
+        (folder / "tally.py").write_text(LIBRARY)
+    monkeypatch.syspath_prepend(folder)
+    yield importlib.import_module("tally")
+    del sys.modules["tally"]
+
+
+def counts_once(tuned, step, cause):
+    tunable = tuned(lambda *, way: step())
+    with pytest.warns(hone.HoneWarning, match=f"{cause}.*`writes`"):
+        assert [tunable(), tunable()] == [1, 2]
+
+
+@pytest.mark.parametrize("way", ["module", "function", "member", "class's member", "import"])
+def test_a_counter_in_a_module_that_hone_cannot_copy_is_stepped_once(tuned, tally, way):
+    function, members = tally.step, {"step": tally.step}
+
+    class Kernels:
+        library = tally
+
+    def importing():
+        import tally
+
+        return tally.step()
+
+    steps = {
+        "module": lambda: tally.step(),
+        "function": lambda: function(),
+        "member": lambda: members["step"](),
+        "class's member": lambda: Kernels.library.step(),
+        "import": importing,
+    }
+    counts_once(tuned, steps[way], "the variables inside tally")
+
+
+@pytest.mark.parametrize("tally", ["installed"], indirect=True)
+def test_a_librarys_object_is_copied_but_making_one_counts_once(tuned, client, tally):
+    kind = tally.Ticket
+    counts_once(tuned, lambda: kind().number, "the variables inside tally")
+    ticket = kind()
+    assert tuned(lambda x, *, way: x.number)(ticket) == 3
+    assert client.stats().verdicts == 1
+
+
+@pytest.mark.parametrize("way", ["library", "function", "loading"])
+def test_a_counter_behind_ctypes_is_stepped_once(tuned, native, way):
+    library, path = ctypes.CDLL(native), str(native)
+    function = library.bump
+    steps = {
+        "library": lambda: library.bump(),
+        "function": lambda: function(),
+        "loading": lambda: ctypes.CDLL(path).bump(),
+    }
+    counts_once(tuned, steps[way], "(ctypes|native code)")
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_modules_attribute_is_stepped_once(tuned):
+    torch = pytest.importorskip("torch")
+
+    class Counter(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.calls = 0
+
+        def forward(self) -> int:
+            self.calls += 1
+            return self.calls
+
+    counts_once(tuned, torch.jit.script(Counter()), "TorchScript")
+
+
+def test_the_callers_word_lets_such_code_be_tuned(client, tally):
+    tuned = hone.autotune(key=[], client=client, space={"way": [0, 1]}, writes=[])
+    assert tuned(lambda *, way: tally.step() > 0).choose().source == "tuned"
