@@ -150,14 +150,14 @@ TEST_CASE("A default that changes a global, a generator or a file runs once for 
 
 // Neighbours differ in size, so nothing confirms the pointers between them.
 template <size_t kDepth>
-struct Chain {
+struct Nesting {
   int& count() { return next->count(); }
   std::array<int64_t, 1 + (kDepth % 2 * 6)> others{};
-  std::unique_ptr<Chain<kDepth - 1>> next = std::make_unique<Chain<kDepth - 1>>();
+  std::unique_ptr<Nesting<kDepth - 1>> next = std::make_unique<Nesting<kDepth - 1>>();
 };
 
 template <>
-struct Chain<0> {
+struct Nesting<0> {
   int& count() { return value; }
   int value = 0;
 };
@@ -171,10 +171,10 @@ TEST_CASE("A counter is stepped once wherever a global leads to it") {
     CAPTURE(name);
     for (const int expected : {1, 2}) CHECK(Value(tunable()) == expected);
   };
-  static const auto kChain = std::make_unique<Chain<12>>();
+  static const auto kChain = std::make_unique<Nesting<12>>();
   stepped_once("chain", [] { return ++kChain->count(); });
 
-  static const auto kLong = std::make_unique<std::pair<std::mt19937, Chain<1>>>();
+  static const auto kLong = std::make_unique<std::pair<std::mt19937, Nesting<1>>>();
   stepped_once("far member", [] { return ++kLong->second.count(); });
 
   std::vector<int> numbers(5000);

@@ -126,10 +126,13 @@ void Heap::ReadMappedBlocks(const Mapping& mapping, Blocks& blocks) {
     const uintptr_t size = space_.WordAt(page + kWord) - kHasOwnPages;
     const bool is_block =
         size != 0 && size % kPage == 0 && size <= mapping.end - page && space_.WordAt(page) == 0;
-    const bool is_abseils = IsAbseils(page);
-    if (is_block) blocks.push_back(BytesAt(page + kHeader, size - kHeader));
-    if (is_abseils) blocks.push_back(BytesAt(page, kAbseilsRegion));
-    page += is_block ? size : is_abseils ? kAbseilsRegion : kPage;
+    if (is_block) {
+      page = EndOf(blocks.emplace_back(BytesAt(page + kHeader, size - kHeader)));
+    } else if (IsAbseils(page)) {
+      page = EndOf(blocks.emplace_back(BytesAt(page, kAbseilsRegion)));
+    } else {
+      page += kPage;
+    }
     bytes_read_ += kPage;
   }
 }

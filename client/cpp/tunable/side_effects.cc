@@ -73,7 +73,7 @@ SideEffects::SideEffects(Surroundings surroundings) {
   Threads().AwaitRest();
   status_ = kernels::IsDriverLoaded() ? CannotWatch("a program that uses CUDA")
                                       : footprint_.emplace(std::move(surroundings)).status();
-  if (!status_.ok()) return;
+  if (!footprint_ || !status_.ok()) return;
   generators_ = HashOfGenerators();
   offsets_ = HashOfOffsets();
   std::error_code error;
@@ -85,7 +85,8 @@ SideEffects::SideEffects(Surroundings surroundings) {
 
 std::string SideEffects::Change() {
   if (!spy_.Called().empty()) return fmt::format("{}() is called", spy_.Called());
-  if (footprint_->HasChanged()) return "a global, or something that it can reach, changes";
+  if (!footprint_ || footprint_->HasChanged())
+    return "a global, or something that it can reach, changes";
   if (HasWritten() || HashOfOffsets() != offsets_)
     return "something is printed, written to a file, or read from an open one";
   if (HashOfGenerators() != generators_) return "rand or drand48 advances";

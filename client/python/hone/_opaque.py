@@ -41,7 +41,7 @@ class OpaqueCode:
         return f"the random generator of {drawing[0]}" if drawing else ""
 
     def _describe(self, value: object) -> str:
-        if isinstance(value, ctypes.CDLL | ctypes._CFuncPtr):
+        if isinstance(value, ctypes.CDLL | ctypes._CFuncPtr):  # type: ignore[attr-defined]
             return "a library that ctypes has loaded"
         if is_a(value, "torch.jit", "ScriptModule") or is_a(value, "torch._C", "ScriptModule"):
             return "a TorchScript module"
