@@ -81,6 +81,11 @@ void AppendData(const Object& object, std::vector<ByteRange>& ranges) {
     if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
       ranges.emplace_back(std::bit_cast<const std::byte*>(object.dlpi_addr + segment.p_vaddr),
                           segment.p_memsz);
+  }
+}
+
+void AppendThreadsData(const Object& object, std::vector<ByteRange>& ranges) {
+  for (const Segment& segment : SegmentsOf(object)) {
     if (segment.p_type == PT_TLS && object.dlpi_tls_data != nullptr)
       ranges.emplace_back(static_cast<const std::byte*>(object.dlpi_tls_data), segment.p_memsz);
   }
@@ -183,6 +188,14 @@ std::vector<ByteRange> VariablesOf(bool (*is_wanted)(std::string_view path)) {
   return Without(ranges, jump_tables);
 }
 
+std::vector<ByteRange> ThreadsVariablesOf(bool (*is_wanted)(std::string_view path)) {
+  std::vector<ByteRange> ranges;
+  ForEachObject([&](const Object& object) {
+    if (is_wanted(object.dlpi_name)) AppendThreadsData(object, ranges);
+  });
+  return ranges;
+}
+
 std::vector<ByteRange> DataOfLoadedCode() {
   std::vector<ByteRange> ranges;
   const auto add_page = [&ranges, bytes = static_cast<uintptr_t>(getpagesize())](auto record) {
@@ -194,6 +207,7 @@ std::vector<ByteRange> DataOfLoadedCode() {
       if (record->l_addr == object.dlpi_addr) add_page(record);
     }
     AppendData(object, ranges);
+    AppendThreadsData(object, ranges);
   });
   add_page(pthread_self());
   return ranges;

@@ -19,9 +19,11 @@ inline constexpr uintptr_t kAddressesEnd = uintptr_t{1} << 48;
 
 using ByteRange = std::span<const std::byte>;
 
-// The global, static and this thread's own variables of those whose paths are wanted. The program's
-// path is empty.
+// The global and static variables of those whose paths are wanted. The program's path is empty.
 std::vector<ByteRange> VariablesOf(bool (*is_wanted)(std::string_view path));
+
+// Their thread_local ones, of this thread.
+std::vector<ByteRange> ThreadsVariablesOf(bool (*is_wanted)(std::string_view path));
 
 // All of their variables and tables, and the pages with the loader's records of them and this
 // thread.

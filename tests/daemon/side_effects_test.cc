@@ -7,7 +7,9 @@
 #include <deque>
 #include <fstream>
 #include <future>
+#include <latch>
 #include <random>
+#include <semaphore>
 #include <thread>
 
 #include "tests/support/tuning_process.h"
@@ -186,6 +188,11 @@ TEST_CASE("A counter is stepped once wherever a global leads to it") {
       mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   *kCursor = static_cast<int*>(pages);
   stepped_once("mapping", [] { return ++(*kCursor)[50'000]; });
+  *kCursor += kBytes / sizeof(int);
+  stepped_once("mapping's end", [] { return ++(*kCursor)[-9]; });
+  REQUIRE(mprotect(pages, getpagesize(), PROT_NONE) == 0);
+  *kCursor = static_cast<int*>(pages);
+  stepped_once("past a guard", [] { return ++(*kCursor)[60'000]; });
   munmap(pages, kBytes);
 
   std::promise<void> done;
@@ -206,6 +213,26 @@ TEST_CASE("A counter is stepped once wherever a global leads to it") {
   REQUIRE(pthread_setspecific(key, keyed.get()) == 0);
   stepped_once("keyed", [] { return ++*static_cast<int*>(pthread_getspecific(key)); });
   pthread_key_delete(key);
+}
+
+TEST_CASE("A thread that a function leaves behind is started once for each call") {
+  const Daemon daemon;
+  Process process(daemon);
+  static std::latch go(1);
+  static std::counting_semaphore<> ended(0);
+  auto start = MakeTunable<int()>("start", kOneKey, &process.tuner);
+  start.Add("detached", {{"way", {0, 1}}}, [](Parameters) {
+    std::thread([] {
+      go.wait();
+      ended.release();
+    }).detach();
+    return 1;
+  });
+  CHECK(Value(start()) == 1);
+  CHECK(daemon.Stats().verdicts() == 0);
+  go.count_down();
+  ended.acquire();
+  CHECK(!ended.try_acquire());
 }
 
 TEST_CASE("What a capture or an argument reaches through a container is stepped once") {

@@ -2,8 +2,8 @@
 
 import collections
 import functools
+import importlib
 import signal
-import sys
 import time
 import warnings
 
@@ -97,14 +97,20 @@ def test_honest_rounding_near_zero_passes(winner, right, rival):
     assert winner(right, rival, noise(64, 64)) == "rival"
 
 
+def narrowed(x, dtype):
+    import torch
+
+    return torch.tensor(x).to(getattr(torch, dtype))
+
+
 WRAPPERS = {
     "object": Box,
     "slots": Slotted,
     "masked": lambda x: np.ma.masked_less(x, 0),
-    "sparse": lambda x: sys.modules["scipy.sparse"].csr_matrix(x),
-    "frame": lambda x: sys.modules["pandas"].DataFrame(x),
-    "e4m3": lambda x: (torch := sys.modules["torch"]).tensor(x).to(torch.float8_e4m3fn),
-    "e5m2": lambda x: (torch := sys.modules["torch"]).tensor(x).to(torch.float8_e5m2),
+    "sparse": lambda x: importlib.import_module("scipy.sparse").csr_matrix(x),
+    "frame": lambda x: importlib.import_module("pandas").DataFrame(x),
+    "e4m3": lambda x: narrowed(x, "float8_e4m3fn"),
+    "e5m2": lambda x: narrowed(x, "float8_e5m2"),
 }
 LIBRARIES = {"sparse": "scipy.sparse", "frame": "pandas", "e4m3": "torch", "e5m2": "torch"}
 

@@ -5,6 +5,8 @@ import importlib
 import subprocess
 import sys
 import sysconfig
+import types
+import weakref
 
 import pytest
 
@@ -124,3 +126,58 @@ def test_a_scripted_modules_attribute_is_stepped_once(tuned):
 def test_the_callers_word_lets_such_code_be_tuned(client, tally):
     tuned = hone.autotune(key=[], client=client, space={"way": [0, 1]}, writes=[])
     assert tuned(lambda *, way: tally.step() > 0).choose().source == "tuned"
+
+
+@pytest.mark.parametrize("way", ["pointer", "proxy", "subclass", "modules"])
+def test_a_counter_that_no_name_leads_to_is_stepped_once(tuned, monkeypatch, way):
+    class Base: ...
+
+    class Counter(Base):
+        value = 0
+
+    def step(counter):
+        counter.value += 1
+        return counter.value
+
+    pointer, counter = ctypes.pointer(ctypes.c_int()), Counter()
+    proxy = weakref.proxy(counter)
+    monkeypatch.setitem(sys.modules, "counter", counter)
+    steps = {
+        "pointer": lambda: step(pointer.contents),
+        "proxy": lambda: step(proxy),
+        "subclass": lambda: step(Base.__subclasses__()[0]),
+        "modules": lambda: step(sys.modules["counter"]),
+    }
+    counts_once(tuned, steps[way], "cannot be undone")
+
+
+def test_what_weak_references_lead_to_is_stepped_once_and_tuned(tuned, client):
+    class Counter:
+        calls = 0
+
+    one, other = Counter(), Counter()
+    reference, registry = weakref.ref(one), weakref.WeakValueDictionary(first=other)
+
+    @tuned
+    def step(*, way):
+        reference().calls += 1
+        registry["first"].calls += 1
+
+    step()
+    assert (one.calls, other.calls, client.stats().verdicts) == (1, 1, 1)
+
+
+def test_a_long_linked_list_is_stepped_once(tuned):
+    head = last = types.SimpleNamespace(calls=0, next=None)
+    for _ in range(2000):
+        head = types.SimpleNamespace(next=head)
+
+    def step():
+        node = head
+        while node.next:
+            node = node.next
+        node.calls += 1
+
+    with pytest.warns(hone.HoneWarning, match="cannot be copied"):
+        tuned(lambda *, way: step())()
+    assert last.calls == 1

@@ -233,7 +233,7 @@ class Autotuner::Attempt {
     const char* const remedy =
         bench_->verifier.has_flat_input()
             ? "if they are right on real data, `hone forget` this key and warm up on such data"
-            : "if they may differ, set the tolerance";
+            : "if their results may differ, set the tolerance";
     tuner_.warn_(fmt::format("{}: {} of {} candidates were rejected as wrong, such as {} ({}); {}",
                              Label(), std::ranges::count_if(trials, is_wrong), trials.size(),
                              StrategyText(wrong->strategy()), wrong->failure().cause(), remedy));

@@ -27,6 +27,7 @@ class Mappings {
  public:
   Mappings();
   const Mapping* At(uintptr_t address) const;
+  const std::vector<Mapping>& all() const { return all_; }
 
  private:
   std::vector<Mapping> all_;  // In the order of their addresses.
@@ -39,6 +40,7 @@ class AddressSpace {
   // It keeps the pages that it has read in `memory`, which must outlive it.
   explicit AddressSpace(std::pmr::monotonic_buffer_resource& memory);
 
+  const std::vector<Mapping>& mappings() const { return mappings_.all(); }
   const Mapping* MappingAt(uintptr_t address) const { return mappings_.At(address); }
 
   // It is no fault to read what another thread has freed, or what a sanitizer guards. A small

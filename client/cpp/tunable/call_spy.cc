@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -31,6 +32,13 @@ bool MayCreate(const Words& arguments, Word result) {
 
 bool FindsValue(const Words&, Word result) { return result != 0; }
 
+bool Continues(const Words& arguments, Word) { return arguments[0] == 0; }
+
+bool MapsToWrite(const Words& arguments, Word) {
+  return (arguments[2] & PROT_WRITE) != 0 &&
+         (arguments[3] & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED;
+}
+
 bool OpensToWrite(const Words& arguments, Word result) {
   return result != 0 && *std::bit_cast<const char*>(arguments[1]) != 'r';
 }
@@ -55,7 +63,9 @@ constexpr auto kSpied = std::to_array<Spied>({
     {"read", Drains}, {"__read_chk", Drains}, {"recv"}, {"__recv_chk"}, {"recvfrom"}, {"recvmsg"},
     {"connect"}, {"send"}, {"sendto"}, {"sendmsg"}, {"system"}, {"fork"}, {"kill"},
     {"setenv"}, {"putenv"}, {"unsetenv"},
-    {"pthread_getspecific", FindsValue}, {"pthread_setspecific"}, {"tss_get", FindsValue}, {"tss_set"}});
+    {"pthread_getspecific", FindsValue}, {"pthread_setspecific"},
+    {"tss_get", FindsValue}, {"tss_set"},
+    {"mmap", MapsToWrite}, {"mmap64", MapsToWrite}, {"strtok", Continues}});
 // clang-format on
 
 struct Spies {

@@ -1,5 +1,7 @@
 #include "client/cpp/tunable/footprint.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <bit>
 #include <thread>
@@ -9,10 +11,26 @@
 namespace hone::internal {
 namespace {
 
-Reachable::Search SearchOfProgram(const Surroundings& around) {
-  std::vector<ByteRange> roots =
-      VariablesOf([](std::string_view path) { return OwnerOf(path) == Owner::kProgram; });
+bool IsProgram(std::string_view path) { return OwnerOf(path) == Owner::kProgram; }
+
+// Each thread has its variables at the same distance from its record.
+void AppendThreadsVariables(Survey& survey, std::vector<ByteRange>& roots) {
+  const std::vector<ByteRange> ours = ThreadsVariablesOf(IsProgram);
+  roots.insert(roots.end(), ours.begin(), ours.end());
+  for (const Mapping& stack : survey.space.mappings()) {
+    const std::optional<uintptr_t> record = Threads::RecordIn(stack, survey.space);
+    if (!record || survey.threads.OwnerOfStack(stack, survey.space) != Owner::kProgram) continue;
+    for (const ByteRange range : ours) {
+      const uintptr_t theirs = BeginOf(range) - pthread_self() + *record;
+      if (stack.begin <= theirs && theirs < *record) roots.push_back(BytesAt(theirs, range.size()));
+    }
+  }
+}
+
+Reachable::Search SearchOfProgram(const Surroundings& around, Survey& survey) {
+  std::vector<ByteRange> roots = VariablesOf(IsProgram);
   roots.insert(roots.end(), around.roots.begin(), around.roots.end());
+  AppendThreadsVariables(survey, roots);
   return {std::move(roots), around.ignored, around.callers_frames};
 }
 
@@ -27,7 +45,7 @@ Status CannotWatch(std::string_view what) {
 
 Footprint::Footprint(Surroundings surroundings)
     : around_(std::move(surroundings)),
-      reachable_(survey_, SearchOfProgram(around_)),
+      reachable_(survey_, SearchOfProgram(around_, survey_)),
       owned_(survey_, {around_.owners, {}, around_.callers_frames, false}) {}
 
 Status Footprint::status() const {
@@ -57,14 +75,14 @@ bool Footprint::HasChanged() {
 // A stale pointer may have led to gRPC's timers. What changes again while all of the program's
 // threads rest is a runtime's.
 bool Footprint::AreChangedByRuntimes(std::pmr::vector<Place>& places) {
-  constexpr std::chrono::milliseconds kPause(25);
-  constexpr int kMostPauses = 50;  // gRPC looks at its timers once a second.
+  constexpr std::chrono::milliseconds kRest(25);
+  constexpr int kMostRests = 50;  // gRPC looks at its timers once a second.
   if (survey_.threads.TimeOf(Owner::kRuntime) == runtimes_time_) return false;
-  for (int pause = 0; pause < kMostPauses && !places.empty(); ++pause) {
+  for (int pause = 0; pause < kMostRests && !places.empty(); ++pause) {
     const int64_t programs_time = survey_.threads.TimeOf(Owner::kProgram);
     survey_.space.Forget();
     for (Place& place : places) place.hash = HashOf(place);
-    std::this_thread::sleep_for(kPause);
+    std::this_thread::sleep_for(kRest);
     survey_.space.Forget();
     const auto stirred = std::ranges::partition(
         places, [&](const Place& place) { return HashOf(place) == place.hash; });

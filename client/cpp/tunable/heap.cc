@@ -51,20 +51,20 @@ Heap::Heap(AddressSpace& space, std::pmr::memory_resource& memory)
   is_legible_ = (space_.WordAt(start - kWord) & ~kFlags) == usable + kWord;
   if (const uintptr_t mark = space_.WordAt(start + kWord); mark != 0) mark_of_freed_ = mark;
   if (const Mapping* const ours = space_.MappingAt(start); ours != nullptr && is_legible_)
-    ExtentAt(start, *ours);
+    BlockAt(start, *ours);
 }
 
-Heap::Extent Heap::ExtentAt(uintptr_t address, const Mapping& mapping) {
-  if (const std::optional<ByteRange> block = SanitizersBlockAt(address)) return {*block, true};
+std::optional<ByteRange> Heap::BlockAt(uintptr_t address, const Mapping& mapping) {
+  if (const std::optional<ByteRange> block = SanitizersBlockAt(address)) return block;
   const std::optional<ByteRange> arena = ArenaAt(address, mapping);
   const auto [known, is_new] = regions_.try_emplace(arena ? BeginOf(*arena) : mapping.begin);
   Blocks& blocks = known->second;
   if (is_new && arena) ReadArena(*arena, blocks);
   if (is_new && !arena && mapping.file.empty()) ReadMappedBlocks(mapping, blocks);
   const auto next = std::ranges::upper_bound(blocks, address, {}, EndOf);
-  const uintptr_t next_begin = next != blocks.end() ? BeginOf(*next) : mapping.end;
-  if (next_begin <= address) return {!arena && IsAbseils(next_begin) ? ByteRange() : *next, true};
-  return {BytesAt(address, arena ? 0 : next_begin - address)};
+  if (next == blocks.end() || address < BeginOf(*next))
+    return arena ? std::optional(ByteRange()) : std::nullopt;
+  return !arena && IsAbseils(BeginOf(*next)) ? ByteRange() : *next;
 }
 
 std::optional<ByteRange> Heap::ArenaAt(uintptr_t address, const Mapping& mapping) {

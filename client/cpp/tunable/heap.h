@@ -16,11 +16,9 @@ class Heap {
   // Both must outlive it.
   Heap(AddressSpace& space, std::pmr::memory_resource& memory);
 
-  struct Extent {
-    ByteRange range;        // Empty where it is free, or Abseil's.
-    bool is_block = false;  // Otherwise it is not malloc's, and runs from the address on.
-  };
-  Extent ExtentAt(uintptr_t address, const Mapping& mapping);
+  // The block that holds the address. It is empty where the memory is free or Abseil's, and there
+  // is none where the memory is not an allocator's.
+  std::optional<ByteRange> BlockAt(uintptr_t address, const Mapping& mapping);
 
   // False if the program has another allocator, or if a region was too large or made no sense.
   bool is_legible() const { return is_legible_ && bytes_read_ < kMostRead; }

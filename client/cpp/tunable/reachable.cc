@@ -7,6 +7,7 @@ namespace {
 
 using Kind = Place::Kind;
 
+constexpr uintptr_t kPageBytes = AddressSpace::kPageBytes;
 constexpr size_t kVectorWords = 3;  // Its elements' start and end, and the end of its capacity.
 constexpr size_t kStringWords = 4;  // Its characters' start, their count, and its capacity or them.
 constexpr size_t kShortString = 16;
@@ -89,20 +90,23 @@ void Reachable::Scan(const Place& place) {
 
 // Adds what the first word points to, and returns how many of the words that has explained.
 size_t Reachable::Follow(const Place& from, std::span<const uintptr_t> words) {
-  const uintptr_t address = words.front();
-  const Mapping* const mapping =
-      address != 0 && address < kAddressesEnd ? survey_.space.MappingAt(address) : nullptr;
-  if (mapping == nullptr || !mapping->rights.starts_with("rw")) return 1;
-  spent_ += kBytesPerProbe;
+  const uintptr_t address = words.front() % kAddressesEnd;  // The bits above may hold a tag.
   const bool is_in_variable = from.kind == Kind::kVariables;
-  const auto [block, is_block] = OwnerOfStack(*mapping)
-                                     ? Heap::Extent{BytesAt(address, mapping->end - address)}
-                                     : survey_.heap.ExtentAt(address, *mapping);
-  if (block.empty()) return 1;
-  if (!is_block) {
-    AddPages(block, *mapping, is_in_variable);
+  if (address % kPageBytes == 0 && address != 0)  // It may point to a mapping's end.
+    AddBarePages(address - 1, is_in_variable);
+  const Mapping* const mapping = address != 0 ? survey_.space.MappingAt(address) : nullptr;
+  if (mapping == nullptr) return 1;
+  spent_ += kBytesPerProbe;
+  if (const std::optional<Owner> owner = OwnerOfStack(*mapping)) {
+    if (owner == Owner::kProgram) AddFrames(address, *mapping, is_in_variable);
     return 1;
   }
+  const std::optional<ByteRange> found =
+      mapping->rights.starts_with("rw") ? survey_.heap.BlockAt(address, *mapping) : std::nullopt;
+  if (!found) AddBarePages(address, is_in_variable);
+  if (!found || found->empty()) return 1;
+
+  const ByteRange block = *found;
   if (const std::optional<Container> container = ContainerOf(words, block)) {
     Add({block.first(container->used_bytes), Kind::kElements, from.is_confirmed});
     return container->header_words;
@@ -116,25 +120,45 @@ size_t Reachable::Follow(const Place& from, std::span<const uintptr_t> words) {
   return 1;
 }
 
-// Of a stack or a mapping. The size of what is there is unknown, so all that follows comes with it.
-void Reachable::AddPages(ByteRange range, const Mapping& mapping, bool is_confirmed) {
+// A local's size is unknown, so those of the outer frames come with it.
+void Reachable::AddFrames(uintptr_t address, const Mapping& stack, bool is_confirmed) {
   const uintptr_t frames = AddressOf(search_.callers_frames);
-  const auto holds_it = [&](ByteRange data) {
-    return BeginOf(range) - BeginOf(data) < data.size();
-  };
-  const bool is_thread = survey_.space.WordAt(BeginOf(range)) == BeginOf(range) &&
-                         survey_.space.WordAt(BeginOf(range) + (2 * kWord)) == BeginOf(range);
-  if (is_thread || (BeginOf(range) < frames && survey_.space.MappingAt(frames) == &mapping) ||
-      OwnerOfStack(mapping) == Owner::kRuntime || std::ranges::any_of(survey_.libraries, holds_it))
-    return;
-  // By pages, which the next pointer finds known, with all that follows them.
-  for (uintptr_t at = BeginOf(range); at < EndOf(range) && is_complete();) {
-    const uintptr_t end = std::min((at | (AddressSpace::kPageBytes - 1)) + 1, EndOf(range));
-    if (!paged_.insert(at).second) return;
-    for (const ByteRange part : Without({BytesAt(at, end - at)}, survey_.libraries))
+  if (address < frames && survey_.space.MappingAt(frames) == &stack) return;
+  const uintptr_t end = Threads::RecordIn(stack, survey_.space).value_or(stack.end);
+  for (uintptr_t at = address; at < end && paged_.insert(at).second;) {
+    const uintptr_t next = std::min((at & -kPageBytes) + kPageBytes, end);
+    for (const ByteRange part : Without({BytesAt(at, next - at)}, survey_.libraries))
       Add({part, Kind::kBlock, is_confirmed});
-    at = end;
+    at = next;
   }
+}
+
+// Nothing records where the program's own mapping ends, so all bare pages around it come with it.
+void Reachable::AddBarePages(uintptr_t address, bool is_confirmed) {
+  const Mapping* const first = survey_.space.MappingAt(address);
+  if (first == nullptr || paged_.contains(address & -kPageBytes)) return;
+  for (const uintptr_t step : {kPageBytes, -kPageBytes}) {
+    for (uintptr_t page = address & -kPageBytes; is_complete(); page += step) {
+      const Mapping* const mapping = survey_.space.MappingAt(page);
+      if (mapping == nullptr || mapping->file != first->file || !IsBare(page, *mapping)) break;
+      paged_.insert(page);
+      if (mapping->rights.starts_with("rw")) {
+        Add({BytesAt(page, kPageBytes), Kind::kBlock, is_confirmed});
+      } else {
+        page = step == kPageBytes ? mapping->end - kPageBytes : mapping->begin;
+      }
+    }
+  }
+}
+
+// A reserved mapping counts, since an arena may grow into it.
+bool Reachable::IsBare(uintptr_t page, const Mapping& mapping) {
+  if (!mapping.rights.starts_with("rw")) return mapping.file.empty() && mapping.rights == "---p";
+  const auto has_some = [page](ByteRange data) {
+    return BeginOf(data) < page + kPageBytes && page < EndOf(data);
+  };
+  return !OwnerOfStack(mapping) && std::ranges::none_of(survey_.libraries, has_some) &&
+         !survey_.heap.BlockAt(page + kPageBytes - 1, mapping);
 }
 
 std::optional<Owner> Reachable::OwnerOfStack(const Mapping& mapping) {

@@ -67,7 +67,9 @@ class Reachable {
   void Add(const Place& place);
   void Scan(const Place& place);
   size_t Follow(const Place& from, std::span<const uintptr_t> words);
-  void AddPages(ByteRange range, const Mapping& mapping, bool is_confirmed);
+  void AddFrames(uintptr_t address, const Mapping& stack, bool is_confirmed);
+  void AddBarePages(uintptr_t address, bool is_confirmed);
+  bool IsBare(uintptr_t page, const Mapping& mapping);
   std::optional<Owner> OwnerOfStack(const Mapping& mapping);
   std::optional<Owner> OwnerOfObject(ByteRange block);
 

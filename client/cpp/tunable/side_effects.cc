@@ -70,10 +70,11 @@ std::optional<int64_t> BytesWrittenBy(const std::filesystem::path& task) {
 // Nothing shows a kernel's variables, and the driver's state in the heap changes with every launch.
 // The footprint is read last and compared first, since reading a file uses the heap.
 SideEffects::SideEffects(Surroundings surroundings) {
-  Threads().AwaitRest();
+  threads_.AwaitRest();
   status_ = kernels::IsDriverLoaded() ? CannotWatch("a program that uses CUDA")
                                       : footprint_.emplace(std::move(surroundings)).status();
   if (!footprint_ || !status_.ok()) return;
+  code_ = CodeIdentity();
   generators_ = HashOfGenerators();
   offsets_ = HashOfOffsets();
   std::error_code error;
@@ -90,7 +91,8 @@ std::string SideEffects::Change() {
   if (HasWritten() || HashOfOffsets() != offsets_)
     return "something is printed, written to a file, or read from an open one";
   if (HashOfGenerators() != generators_) return "rand or drand48 advances";
-  return kernels::IsDriverLoaded() ? "CUDA is started" : "";
+  if (threads_.HaveGrown()) return "a thread is left running";
+  return CodeIdentity() != code_ ? "a library is loaded" : "";
 }
 
 // This thread, or a thread or a process that it has started. In this order of readings, the older

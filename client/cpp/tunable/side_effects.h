@@ -28,8 +28,10 @@ class SideEffects {
 
   const Quiet quiet_;
   const CallSpy spy_;
+  const Threads threads_;
   std::optional<Footprint> footprint_;
   Status status_;
+  std::string code_;
   size_t generators_ = 0;  // These two are hashes.
   size_t offsets_ = 0;
   int64_t written_ = 0;  // Bytes, by the whole process.

@@ -10,6 +10,9 @@
 namespace hone::internal {
 namespace {
 
+constexpr std::chrono::milliseconds kPause(1);
+constexpr int kMostPauses = 20;
+
 // As pthread_getcpuclockid makes it.
 clockid_t ClockOf(pid_t thread) {
   constexpr unsigned kThreadsRunTime = 6;
@@ -38,29 +41,45 @@ int64_t Threads::TimeOf(Owner owner) const {
   return sum;
 }
 
+bool Threads::HaveGrown() const {
+  const auto is_new = [&](const auto& thread) {
+    return thread.second == Owner::kProgram && !owners_.contains(thread.first);
+  };
+  for (int pause = 0; pause < kMostPauses; ++pause) {
+    if (std::ranges::none_of(Threads().owners_, is_new)) return false;
+    std::this_thread::sleep_for(kPause);
+  }
+  return true;
+}
+
 void Threads::AwaitRest() const {
-  constexpr int kMostPauses = 20;
   for (int pause = 0; pause < kMostPauses; ++pause) {
     const int64_t before = TimeOf(Owner::kRuntime);
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    std::this_thread::sleep_for(kPause);
     if (TimeOf(Owner::kRuntime) == before) return;
   }
 }
 
-// glibc puts a guard below a thread's stack. In the last page it puts the thread's record, which
-// begins with its own address, and holds its ID until it ends.
+// glibc puts a guard below a thread's stack, and in its last page a record that names itself.
+std::optional<uintptr_t> Threads::RecordIn(const Mapping& mapping, AddressSpace& space) {
+  const Mapping* const below = space.MappingAt(mapping.begin - 1);
+  if (below == nullptr || below->rights != "---p" || mapping.rights != "rw-p") return std::nullopt;
+  for (uintptr_t at = mapping.end - AddressSpace::kPageBytes; at < mapping.end; at += kWord) {
+    if (space.WordAt(at) == at && space.WordAt(at + (2 * kWord)) == at) return at;
+  }
+  return std::nullopt;
+}
+
+// A thread's record holds its ID until it ends.
 std::optional<Owner> Threads::OwnerOfStack(const Mapping& mapping, AddressSpace& space) const {
   if (mapping.file == "[stack]") return Owner::kProgram;
-  const Mapping* const below = space.MappingAt(mapping.begin - 1);
-  if (below == nullptr || below->rights != "---p" || !mapping.file.empty()) return std::nullopt;
-  std::optional<Owner> owner;
-  for (uintptr_t at = mapping.end - AddressSpace::kPageBytes; at < mapping.end; at += kWord) {
-    const uintptr_t word = space.WordAt(at);
-    if (word == at) owner = Owner::kRuntime;
-    const auto thread = owners_.find(static_cast<pid_t>(word));
-    if (owner && thread != owners_.end()) return thread->second;
+  const std::optional<uintptr_t> record = RecordIn(mapping, space);
+  if (!record) return std::nullopt;
+  for (uintptr_t at = *record; at < mapping.end; at += kWord) {
+    const auto thread = owners_.find(static_cast<pid_t>(space.WordAt(at)));
+    if (thread != owners_.end()) return thread->second;
   }
-  return owner;
+  return Owner::kRuntime;
 }
 
 }  // namespace hone::internal

@@ -18,8 +18,14 @@ class Threads {
   // Of that owner's threads but this one, in nanoseconds. It changes whenever one of them runs.
   int64_t TimeOf(Owner owner) const;
 
+  // Whether the program has one that it had not then. Those that are just ending do not count.
+  bool HaveGrown() const;
+
   // Gives the runtimes' threads a moment to finish what they are doing.
   void AwaitRest() const;
+
+  // What pthread_self gives the thread whose stack this is. The main thread's lies elsewhere.
+  static std::optional<uintptr_t> RecordIn(const Mapping& mapping, AddressSpace& space);
 
   // Whose stack it is, if it is one. That of a thread which has ended is the runtime's.
   std::optional<Owner> OwnerOfStack(const Mapping& mapping, AddressSpace& space) const;

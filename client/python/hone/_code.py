@@ -20,6 +20,7 @@ from hone._frameworks import is_tensor
 from hone.keys import digest, loose_text_of, name_of
 
 _MOST_ITEMS = 1024  # Of one container. More are data, and no setting.
+_MOST_DEPTH = 50  # Of objects within objects. Deeper ones are data too.
 
 Variable = tuple[Mapping[str, Any] | CellType, str]  # Where it is, and its name.
 
@@ -97,6 +98,7 @@ class Description:
         self._members: list[Variable] = []  # Of classes and modules.
         self._names: list[Names] = []
         self._home = home
+        self._depth = 0
         for function in functions:
             self._add(function, self.fixed)
 
@@ -124,9 +126,11 @@ class Description:
             self._add_all(value, text)
         elif isinstance(value, frozenset):
             text.append(loose_text_of(value))
-        elif id(value) not in self._seen:
+        elif id(value) not in self._seen and self._depth < _MOST_DEPTH:
             self._seen[id(value)] = value
+            self._depth += 1
             self._add_object(value, text)
+            self._depth -= 1
 
     def _add_all(self, values: Iterable[object], text: list[str]) -> None:
         for value in itertools.islice(values, _MOST_ITEMS):

@@ -9,6 +9,7 @@ import functools
 import gc
 import threading
 import time
+import weakref
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from types import FunctionType, ModuleType
@@ -25,6 +26,7 @@ from hone._threads import SHORTEST_PAUSE_S, Inquiry, OtherThreads, are_threads_a
 from hone.errors import UntunableError
 
 Drafts = dict[Page, object]  # What one strategy's runs have left.
+_Weak = weakref.ref | weakref.WeakValueDictionary | weakref.WeakKeyDictionary | weakref.WeakSet
 _SHARED = "a class's or a module's variable, while other threads run,"
 
 
@@ -64,10 +66,12 @@ class Journal:
         """Takes what a copy has in common with its original. May raise UntunableError."""
         roots = []
         for value in shared:
-            self._note_code(value)
+            self._opaque.consider(value)
             if is_own_function(value, self._home):
                 self._note_names(value)
-            elif isinstance(value, type | threading.local | ContextVar) or _wrapped_by(value):
+            elif isinstance(value, type | threading.local | ContextVar | _Weak) or _wrapped_by(
+                value
+            ):
                 roots.append(value)
         self._follow(roots)
 
@@ -159,13 +163,9 @@ class Journal:
         if self._may_refuse:
             raise _refusal(what)
 
-    def _note_code(self, value: object) -> None:
-        if not isinstance(value, type):  # An object's class counts only if a function names it.
-            self._opaque.consider(value)
-
     def _note_names(self, function: FunctionType) -> None:
         for value in (*globals_of(function).values(), *enclosed_by(function).values()):
-            self._opaque.consider(value)
+            self._opaque.consider(value, is_named=True)
         names = names_in(function.__code__)
         texts = (each for each in names.constants if isinstance(each, str))  # For getattr.
         if "environ" in {*names.attributes, *names.globals} - self._names:
@@ -180,7 +180,7 @@ class Journal:
             if isinstance(value, int | float | str | bytes | None) or id(value) in self._seen:
                 continue
             self._seen[id(value)] = value
-            self._note_code(value)
+            self._opaque.consider(value)
             count = len(self._watched)
             is_private |= isinstance(value, threading.local)
             pending += ((part, is_private) for part in self._open(value))
@@ -227,6 +227,8 @@ class Journal:
             return type(value), vars(value)
         if isinstance(value, ContextVar):
             return [value.get(None)]
+        if isinstance(value, _Weak):
+            return [value() if isinstance(value, weakref.ref) else value.data]
         if isinstance(value, FunctionType) or is_tool(value):
             return ()
         return self._open_object(value)

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import weakref
 from collections.abc import Collection
 from importlib.machinery import EXTENSION_SUFFIXES
 from types import BuiltinFunctionType, FunctionType, ModuleType
@@ -19,7 +20,17 @@ _COMPUTING = frozenset(
         *("flash_attn", "flashinfer", "xformers", "liger_kernel", "fla", "deep_gemm"),
     )
 )
-_WITH_OWN_GENERATORS = frozenset(("cupy", "cupyx", "numba"))
+# But these of their attributes lead to variables.
+_STATEFUL = {
+    "builtins": ("__subclasses__",),
+    "ctypes": ("cast", "cdll", "from_address", "memmove", "memset"),
+    "cupy": ("random",),
+    "logging": ("addFilter", "addHandler"),
+    "numba": ("random",),
+    "os": ("chdir",),
+    "pandas": ("boxplot", "hist", "plot"),
+    "sys": ("meta_path", "modules", "path"),
+}
 
 
 class OpaqueCode:
@@ -28,28 +39,34 @@ class OpaqueCode:
     def __init__(self, home: str) -> None:
         self._home = home
         self._found = ""
-        self._packages: set[str] = set()
+        self._packages = {"builtins"}
 
-    def consider(self, value: object) -> None:
-        self._found = self._found or self._describe(value)
+    def consider(self, value: object, is_named: bool = False) -> None:
+        """A class counts as code only if a function names it. Its objects are copied."""
+        kind = value if issubclass(type(value), type) else type(value)
+        self._packages.add(str(kind.__module__).partition(".")[0])
+        if is_named or kind is not value:
+            self._found = self._found or self._describe(value)
 
     def state(self, attributes: Collection[str]) -> str:
         """In words, what it may keep, if anything. `attributes` are those that the call uses."""
         if self._found:
-            return f"the variables inside {self._found}"
-        drawing = sorted(self._packages & _WITH_OWN_GENERATORS) if "random" in attributes else []
-        return f"the random generator of {drawing[0]}" if drawing else ""
+            return self._found
+        ways = (name for package in sorted(self._packages) for name in _STATEFUL.get(package, ()))
+        return next((f"the state behind .{name}" for name in ways if name in attributes), "")
 
     def _describe(self, value: object) -> str:
+        if type(value) in weakref.ProxyTypes or isinstance(value, ctypes._Pointer):
+            return "the target of a pointer or a proxy"
         if isinstance(value, ctypes.CDLL | ctypes._CFuncPtr):  # type: ignore[attr-defined]
-            return "a library that ctypes has loaded"
+            return "the variables of a library that ctypes has loaded"
         if is_a(value, "torch.jit", "ScriptModule") or is_a(value, "torch._C", "ScriptModule"):
-            return "a TorchScript module"
+            return "the attributes of a TorchScript module"
         if not (module := _module_of(value)):
             return ""
         self._packages.add(package := module.partition(".")[0])
         is_seen = is_own(module, self._home) and not _is_native(value, module)
-        return "" if is_seen or package in _COMPUTING else module
+        return "" if is_seen or package in _COMPUTING else f"the variables inside {module}"
 
 
 def _module_of(code: object) -> str:
