@@ -26,7 +26,7 @@ from hone._threads import SHORTEST_PAUSE_S, Inquiry, OtherThreads, are_threads_a
 from hone.errors import UntunableError
 
 Drafts = dict[Page, object]  # What one strategy's runs have left.
-_Weak = weakref.ref | weakref.WeakValueDictionary | weakref.WeakKeyDictionary | weakref.WeakSet
+_WEAK = weakref.ref, weakref.WeakValueDictionary, weakref.WeakKeyDictionary, weakref.WeakSet
 _SHARED = "a class's or a module's variable, while other threads run,"
 
 
@@ -69,7 +69,7 @@ class Journal:
             self._opaque.consider(value)
             if is_own_function(value, self._home):
                 self._note_names(value)
-            elif isinstance(value, type | threading.local | ContextVar | _Weak) or _wrapped_by(
+            elif isinstance(value, (type, threading.local, ContextVar, *_WEAK)) or _wrapped_by(
                 value
             ):
                 roots.append(value)
@@ -227,8 +227,8 @@ class Journal:
             return type(value), vars(value)
         if isinstance(value, ContextVar):
             return [value.get(None)]
-        if isinstance(value, _Weak):
-            return [value() if isinstance(value, weakref.ref) else value.data]
+        if isinstance(value, _WEAK):
+            return [value() if isinstance(value, weakref.ref) else vars(value)["data"]]
         if isinstance(value, FunctionType) or is_tool(value):
             return ()
         return self._open_object(value)
