@@ -210,6 +210,7 @@ std::vector<ByteRange> DataOfLoadedCode() {
     AppendThreadsData(object, ranges);
   });
   add_page(pthread_self());
+  add_page(pthread_self() + getpagesize());  // At its end, the kernel notes the thread's core.
   return ranges;
 }
 
