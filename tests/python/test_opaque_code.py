@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib
+import os
 import subprocess
 import sys
 import sysconfig
@@ -181,3 +182,7 @@ def test_a_long_linked_list_is_stepped_once(tuned):
     with pytest.warns(hone.HoneWarning, match="cannot be copied"):
         tuned(lambda *, way: step())()
     assert last.calls == 1
+
+
+def test_reading_the_command_line_and_joining_paths_is_tuned(tuned):
+    assert tuned(lambda *, way: os.path.normpath(sys.argv[0])).choose().source == "tuned"

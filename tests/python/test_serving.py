@@ -124,9 +124,12 @@ def test_after_many_sizes_a_new_one_is_checked_when_it_comes_again(autotune):
 
 def test_a_check_is_stored_until_the_program_changes(daemon):
     script = """
-        import sys, time, hone
+        import importlib, sys, time, hone
 
-        @hone.autotune(key=[], candidates={"quick": lambda: sys.modules["helper"].one()})
+        def quick():
+            return importlib.import_module("helper").one()
+
+        @hone.autotune(key=[], candidates=[quick])
         def slow():
             print("default")
             return time.sleep(0.003) or 1

@@ -31,6 +31,7 @@ class Names:
 
     globals: tuple[str, ...]
     attributes: tuple[str, ...]
+    dotted: tuple[str, ...]  # Attributes with the name before them, as in sys.path.
     assigned: tuple[str, ...]  # Attributes.
     imports: tuple[str, ...]
     constants: tuple[object, ...]
@@ -44,9 +45,15 @@ def names_in(code: CodeType) -> Names:
     def named(*operations: str) -> tuple[str, ...]:
         return tuple(sorted({step.argval for step in steps if step.opname in operations}))
 
+    dotted = {
+        f"{before.argval}.{step.argval}"
+        for before, step in itertools.pairwise(steps)
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(before.argval, str)
+    }
     return Names(
         globals=named("LOAD_GLOBAL", "LOAD_NAME"),
         attributes=named("LOAD_ATTR", "LOAD_METHOD"),
+        dotted=tuple(sorted(dotted)),
         assigned=named("STORE_ATTR"),
         imports=named("IMPORT_NAME"),
         constants=tuple(c for e in _nested(code) for c in e.co_consts if type(c) is not CodeType),

@@ -171,7 +171,7 @@ class Journal:
         if "environ" in {*names.attributes, *names.globals} - self._names:
             self._names.add("environ")
             self._watched.append(_pages.of_environment())
-        self._names.update(names.attributes, names.assigned, texts)
+        self._names.update(names.attributes, names.dotted, names.assigned, texts)
 
     def _follow(self, roots: Iterable[Any]) -> None:
         pending = [(root, False) for root in roots]

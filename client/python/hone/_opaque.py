@@ -29,7 +29,7 @@ _STATEFUL = {
     "numba": ("random",),
     "os": ("chdir",),
     "pandas": ("boxplot", "hist", "plot"),
-    "sys": ("meta_path", "modules", "path"),
+    "sys": ("sys.meta_path", "sys.modules", "sys.path"),
 }
 
 
@@ -53,7 +53,7 @@ class OpaqueCode:
         if self._found:
             return self._found
         ways = (name for package in sorted(self._packages) for name in _STATEFUL.get(package, ()))
-        return next((f"the state behind .{name}" for name in ways if name in attributes), "")
+        return next((f"the state behind `{name}`" for name in ways if name in attributes), "")
 
     def _describe(self, value: object) -> str:
         if type(value) in weakref.ProxyTypes or isinstance(value, ctypes._Pointer):
