@@ -17,6 +17,9 @@
 #include "base/fork_safe_mutex.h"
 #include "base/hash.h"
 
+// Takes a module's number, and an offset among its thread_local variables.
+extern "C" void* __tls_get_addr(const void* place);  // NOLINT
+
 namespace hone {
 namespace {
 
@@ -84,10 +87,12 @@ void AppendData(const Object& object, std::vector<ByteRange>& ranges) {
   }
 }
 
+// A library that was opened late has none of its thread's variables until something asks for them.
 void AppendThreadsData(const Object& object, std::vector<ByteRange>& ranges) {
+  const std::array<size_t, 2> start = {object.dlpi_tls_modid, 0};
   for (const Segment& segment : SegmentsOf(object)) {
-    if (segment.p_type == PT_TLS && object.dlpi_tls_data != nullptr)
-      ranges.emplace_back(static_cast<const std::byte*>(object.dlpi_tls_data), segment.p_memsz);
+    if (segment.p_type == PT_TLS)
+      ranges.emplace_back(static_cast<const std::byte*>(__tls_get_addr(&start)), segment.p_memsz);
   }
 }
 

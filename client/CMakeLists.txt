@@ -11,11 +11,11 @@ hone_library(hone_client
   cpp/plans/fetch.cc cpp/plans/plan_cache.cc cpp/plans/profiler.cc
   cpp/transport/channel.cc cpp/transport/credentials.cc cpp/transport/daemon_command.cc cpp/transport/fork.cc
   cpp/transport/pending_call.cc cpp/transport/start_daemon.cc cpp/transport/waiting.cc
-  cpp/tunable/address_space.cc cpp/tunable/call_spy.cc cpp/tunable/footprint.cc
-  cpp/tunable/heap.cc cpp/tunable/reach.cc cpp/tunable/reachable.cc
+  cpp/tunable/address_space.cc cpp/tunable/call_filter.cc cpp/tunable/call_spy.cc cpp/tunable/footprint.cc
+  cpp/tunable/heap.cc cpp/tunable/reach.cc cpp/tunable/reachable.cc cpp/tunable/sandbox.cc
   cpp/tunable/side_effects.cc cpp/tunable/threads.cc
   USES hone_config hone_formats hone_launch
-  HIDES hone_grpc ${CMAKE_DL_LIBS})
+  HIDES hone_grpc PkgConfig::seccomp ${CMAKE_DL_LIBS})
 
 hone_library(hone_routing
   routing/bucket.cc routing/contest.cc routing/daemon.cc routing/demand.cc routing/kernels.cc routing/keys.cc

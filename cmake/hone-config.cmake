@@ -6,6 +6,7 @@ foreach(hone_dependency absl fmt tomlplusplus)
   find_dependency(${hone_dependency} CONFIG)
 endforeach()
 pkg_check_modules(grpc REQUIRED QUIET IMPORTED_TARGET grpc++)
+pkg_check_modules(seccomp REQUIRED QUIET IMPORTED_TARGET libseccomp)
 pkg_check_modules(xxhash REQUIRED QUIET IMPORTED_TARGET libxxhash)
 
 include(${CMAKE_CURRENT_LIST_DIR}/hone-targets.cmake)

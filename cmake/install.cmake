@@ -26,6 +26,6 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # For linking hone::client, and for a fleet.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libabsl-dev, libfmt-dev, libgrpc++-dev, libprotobuf-dev, libssl-dev, \
-libtomlplusplus-dev, libxxhash-dev, pkg-config, zlib1g-dev, libpq5")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libabsl-dev, libfmt-dev, libgrpc++-dev, libprotobuf-dev, libseccomp-dev, \
+libssl-dev, libtomlplusplus-dev, libxxhash-dev, pkg-config, zlib1g-dev, libpq5")
 include(CPack)

@@ -40,5 +40,5 @@ target_include_directories(hone_public SYSTEM INTERFACE
 target_link_libraries(hone_public
   PUBLIC absl::flat_hash_map absl::inlined_vector absl::status absl::statusor absl::strings fmt::fmt
     protobuf::libprotobuf Threads::Threads
-  PRIVATE absl::time OpenSSL::Crypto PkgConfig::grpc PkgConfig::xxhash tomlplusplus::tomlplusplus
-    ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PRIVATE absl::time OpenSSL::Crypto PkgConfig::grpc PkgConfig::seccomp PkgConfig::xxhash
+    tomlplusplus::tomlplusplus ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -252,41 +252,6 @@ TEST_CASE("What a capture or an argument reaches through a container is stepped 
   CHECK(daemon.Stats().verdicts() == 0);
 }
 
-TEST_CASE("A rival may set a static up, and loses if it keeps changing one") {
-  const Daemon daemon;
-  Process process(daemon);
-  auto one = MakeTunable<int()>("one", kOneKey, &process.tuner);
-  one.Add("default", [] { return usleep(1000) + 1; });
-  one.Add("table", [] {
-    static const std::vector<int> kTable = {1};
-    return usleep(100) + kTable[0];
-  });
-  one.Add("counter", [] {
-    static int calls = 0;
-    return static_cast<int>(++calls > 0);
-  });
-  CHECK(Value(one.Choose())->strategy.name() == "table");
-  CHECK(process.warnings.at(0) == Containing{"such as counter (a global"});
-  CHECK(daemon.Stats().verdicts() == 1);
-}
-
-TEST_CASE("A rival is not blamed for what another thread changes") {
-  const Daemon daemon;
-  Process process(daemon);
-  static std::atomic<int> ticks = 0;
-  const std::jthread clock([](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); ++ticks) usleep(100);
-  });
-  auto one = MakeTunable<int()>("one", kOneKey, &process.tuner);
-  const auto await_tick = [] {
-    for (const int before = ticks; ticks == before;) std::this_thread::yield();
-    return 1;
-  };
-  CHECK(Value(one.Add("default", Pure(await_tick)).Add("rival", await_tick)()) == 1);
-  CHECK(process.warnings.at(0) == Containing{"is not tuned"});
-  CHECK(daemon.Stats().verdicts() == 0);
-}
-
 TEST_CASE("A program whose globals are too large to watch is tuned once it says Pure") {
   const Daemon daemon;
   Process process(daemon);

@@ -125,7 +125,7 @@ class Autotuner::Attempt {
       winner = tuner_.Keep(winners_memo, *std::move(tuned));
     }
     StatusOr<Pick> checked = IfItPasses(*winner, memo);
-    return winner->source == v1::SOURCE_PINNED && !HasMadeCall()
+    return winner->source == v1::SOURCE_PINNED && !AwaitsSetUp()
                ? checked
                : OrDefault(std::move(checked), memo);
   }
@@ -300,16 +300,16 @@ class Autotuner::Attempt {
     return stays ? INFINITY : winner.default_time_us - winner.time_us;
   }
 
-  bool HasMadeCall() const {
-    return bench_ && bench_->verifier.refusal() && bench_->verifier.refusal()->has_made_call;
+  bool AwaitsSetUp() const {
+    return bench_ && bench_->verifier.refusal() && bench_->verifier.refusal()->awaits_set_up;
   }
 
   StatusOr<Pick> OrDefault(StatusOr<Pick> pick, const std::string& memo) const {
     if (pick.ok() || !bench_) return pick;
     const std::optional<Refusal>& refusal = bench_->verifier.refusal();
     if (!refusal || contest_.rules.timer) return pick;  // The timer has taken over from there.
-    // A first call may only have initialised something, so the next tries again.
-    if (HasMadeCall() && !tuner_.Remembers("called " + memo))
+    // This call sets it up, and the next tries again.
+    if (AwaitsSetUp() && !tuner_.Remembers("called " + memo))
       return *tuner_.Keep("called " + memo, {.strategy = refusal->instead, .until = began_});
     tuner_.WarnOnce("refused " + contest_.name,
                     fmt::format("{} is not tuned, and {} runs: {}", Label(),

@@ -94,12 +94,10 @@ StatusOr<v1::Trial> Check::Judge(const v1::Strategy& strategy) {
                                      "buffer or an argument, and the reference's is new"));
 }
 
-StatusOr<std::string> Check::Rehearse(const v1::Strategy& strategy) {
+StatusOr<Effect> Check::Rehearse(const v1::Strategy& strategy) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Argument> arguments, candidates_.Arguments(strategy));
   HONE_RETURN_IF_ERROR(Save(arguments));
-  StatusOr<std::string> effect = candidates_.Rehearse(strategy);
-  if (const Status waited = gauges_.Wait(); !waited.ok()) return Unusable(strategy, waited);
-  return effect;
+  return candidates_.Rehearse(strategy, [this] { return UndoAll(); });
 }
 
 Status Check::Undo(const v1::Strategy& strategy) {

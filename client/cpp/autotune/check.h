@@ -21,8 +21,8 @@ class Check {
   StatusOr<v1::Trial> Learn(const v1::Strategy& reference);
   StatusOr<v1::Trial> Judge(const v1::Strategy& strategy);
 
-  // See BoundCandidates::Rehearse. Unless the run is kept, UndoAll must follow.
-  StatusOr<std::string> Rehearse(const v1::Strategy& strategy);
+  // See BoundCandidates::Rehearse.
+  StatusOr<Effect> Rehearse(const v1::Strategy& strategy);
 
   BoundCandidates& candidates() { return candidates_; }
   const Evidence& evidence() const { return evidence_; }

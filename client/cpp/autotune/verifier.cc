@@ -20,11 +20,10 @@ std::string WhyNoReference(const v1::Trial& trial) {
                      StrategyText(trial.strategy()), trial.failure().cause());
 }
 
-std::string WhyItLasts(std::string_view effect) {
+std::string WhyItLasts(const Effect& effect) {
   return fmt::format(
-      "{} while it runs, which cannot be undone; wrap it in hone::Pure if that is another thread's "
-      "doing or does no harm in each trial",
-      effect);
+      "{}, which cannot be undone; wrap it in hone::Pure if that does no harm in each trial",
+      effect.what);
 }
 
 bool IsFloats(const Argument& argument) { return argument.buffer.dtype != v1::DTYPE_UNSPECIFIED; }
@@ -131,50 +130,36 @@ StatusOr<std::set<std::string>> Verifier::NamesToScatter(const v1::Strategy& str
   return names;
 }
 
-// What cannot be undone must happen once, so such a run becomes the call. Where the caller makes
-// none, a second run shows whether the first has only initialised something.
+// What looks like a set-up may be the call's own work, such as taking a queue's only item. So the
+// call does it, and no trial.
 Status Verifier::RehearseDefault() {
-  if (!candidates_.NeedsRehearsal(default_)) return OkStatus();
-  rehearsed_.insert(StrategyText(default_));
-  for (const bool is_second : {false, true}) {
-    HONE_ASSIGN_OR_RETURN(const std::string effect, Rehearse(default_));
-    if (!effect.empty() && candidates_.KeepRehearsal())
-      return Refuse({.reason = WhyItLasts(effect), .instead = default_, .has_made_call = true});
-    HONE_RETURN_IF_ERROR(first_.UndoAll());
-    if (effect.empty()) break;
-    if (is_second)
-      return Refuse({.reason = WhyItLasts(effect), .instead = default_, .lasts = true});
-  }
-  return OkStatus();
+  HONE_ASSIGN_OR_RETURN(const Effect effect, Rehearse(default_));
+  if (effect.what.empty() || (effect.is_set_up && !candidates_.IsCalled())) return OkStatus();
+  return Refuse({WhyItLasts(effect), default_, !effect.is_set_up, effect.is_set_up});
 }
 
-// It may set something up, such as a table. If it has an effect again, this is its failed trial,
-// unless another thread may be to blame.
+// It may set something up. If it has any other effect, this is its failed trial.
 StatusOr<std::optional<v1::Trial>> Verifier::RehearseOther(const v1::Strategy& strategy) {
-  if (!candidates_.NeedsRehearsal(strategy) || !rehearsed_.insert(StrategyText(strategy)).second)
-    return std::nullopt;
-  std::string effect;
-  for (int run = 0; run < 2; ++run) {
-    HONE_ASSIGN_OR_RETURN(effect, Rehearse(strategy));
-    HONE_RETURN_IF_ERROR(first_.UndoAll());
-    if (effect.empty()) return std::nullopt;
-  }
-  HONE_ASSIGN_OR_RETURN(const bool is_in_doubt, OnAnyRank(candidates_.HasEffectsAtRest()));
-  if (is_in_doubt) return Refuse({WhyItLasts(effect), default_, true});
+  HONE_ASSIGN_OR_RETURN(const Effect effect, Rehearse(strategy));
+  if (effect.what.empty() || effect.is_set_up) return std::nullopt;
   v1::Trial trial;
   *trial.mutable_strategy() = strategy;
   HONE_RETURN_IF_ERROR(Blame(trial, absl::DataLossError(WhyItLasts(effect))));
   return trial;
 }
 
-// Names an effect that the run has had on any rank.
-StatusOr<std::string> Verifier::Rehearse(const v1::Strategy& strategy) {
-  const StatusOr<std::string> effect = first_.Rehearse(strategy);
-  HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!effect.ok()));
-  HONE_RETURN_IF_ERROR(RefuseIfImpossible(effect.status()));
+// The worst effect that it has on any rank. A strategy is rehearsed once.
+StatusOr<Effect> Verifier::Rehearse(const v1::Strategy& strategy) {
+  if (!candidates_.NeedsRehearsal(strategy) || !rehearsed_.insert(StrategyText(strategy)).second)
+    return Effect{};
+  const StatusOr<Effect> own = first_.Rehearse(strategy);
+  HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!own.ok()));
+  HONE_RETURN_IF_ERROR(RefuseIfImpossible(own.status()));
   if (failed) return Refuse({"another rank cannot tune it", default_});
-  HONE_ASSIGN_OR_RETURN(const bool lasts, OnAnyRank(!effect->empty()));
-  return lasts && effect->empty() ? "something changes on another rank" : *effect;
+  HONE_ASSIGN_OR_RETURN(const bool has_any, OnAnyRank(!own->what.empty()));
+  if (!has_any) return Effect{};
+  HONE_ASSIGN_OR_RETURN(const bool recurs, OnAnyRank(!own->what.empty() && !own->is_set_up));
+  return Effect{own->what.empty() ? "it has an effect on another rank" : own->what, !recurs};
 }
 
 // A rival cannot stand in for a default that has failed: nothing would show that it is right. The

@@ -12,7 +12,7 @@ struct Refusal {
   std::string reason;
   v1::Strategy instead;
   bool lasts = false;          // Other values in the arguments would not help.
-  bool has_made_call = false;  // The default's rehearsal has become the caller's call.
+  bool awaits_set_up = false;  // The default has yet to set something up, which the call will do.
 };
 
 // Tells a caller's right candidates from its wrong ones, and leaves the arguments as they were.
@@ -59,7 +59,7 @@ class Verifier {
  private:
   Status RehearseDefault();
   StatusOr<std::optional<v1::Trial>> RehearseOther(const v1::Strategy& strategy);
-  StatusOr<std::string> Rehearse(const v1::Strategy& strategy);
+  StatusOr<Effect> Rehearse(const v1::Strategy& strategy);
   Status FindReference();
   StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
   StatusOr<v1::Trial> UntilSettled(Check& check,

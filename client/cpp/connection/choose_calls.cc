@@ -1,4 +1,6 @@
 // A connection's calls of lease.proto.
+#include <algorithm>
+
 #include "client/cpp/connection/connection.h"
 #include "client/cpp/connection/offline_bundle.h"
 #include "client/cpp/lease/held_lease.h"
@@ -21,7 +23,7 @@ using internal::Stub;
 
 Status Carry(ChooseCall& call, const AwaitStep& await, const v1::Assignment& assignment,
              const Connection::Assigned& measure) {
-  HeldLease lease(call, await, Seconds(assignment.heartbeat_seconds()));
+  HeldLease lease(call, await, Seconds(std::clamp(assignment.heartbeat_seconds(), 1e-3, 0.25)));
   StatusOr<v1::Report> report = measure(assignment, std::bind_front(&HeldLease::Clear, &lease));
   if (report.ok()) {
     lease.Report(*std::move(report));

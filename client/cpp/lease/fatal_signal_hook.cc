@@ -83,7 +83,7 @@ class SignalThread {
   }
 
   const pid_t process_ = getpid();
-  sem_t has_caught_{};  // Waiting on an atomic writes to a global, which a rehearsal would notice.
+  sem_t has_caught_{};
   std::atomic<int> caught_ = 0;
   std::atomic<bool> has_called_ = false;
   std::mutex mutex_;

@@ -2,9 +2,6 @@
 
 #include <pthread.h>
 
-#include <algorithm>
-
-#include "client/cpp/lease/quiet.h"
 #include "client/cpp/transport/waiting.h"
 
 namespace hone::internal {
@@ -46,17 +43,12 @@ bool HeldLease::Send(const v1::ChooseRequest& request, bool last) {
   return sent;
 }
 
-// The daemon waits for eight of the beats that it asks for.
-void HeldLease::Beat(Seconds asked, const std::stop_token& stop) {
+void HeldLease::Beat(Seconds every, const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "hone-heartbeat");
-  const Seconds every = std::clamp(asked, Seconds(1e-3), Seconds(0.25));
   v1::ChooseRequest request;
   request.mutable_heartbeat();
-  for (Clock::time_point last = Clock::now(); SleepFor(every, stop);) {
+  while (SleepFor(every, stop) && Send(request, false)) {
     if (PendingCall::AnyStuckSince(running_since_)) Release();
-    if (Quiet::IsWanted() && Clock::now() - last < 4 * asked) continue;
-    if (!Send(request, false)) return;
-    last = Clock::now();
   }
 }
 

@@ -35,7 +35,7 @@ class HeldLease {
 
  private:
   bool Send(const v1::ChooseRequest& request, bool last);
-  void Beat(Seconds asked, const std::stop_token& stop);
+  void Beat(Seconds every, const std::stop_token& stop);
 
   ChooseCall& call_;
   const AwaitStep& await_;

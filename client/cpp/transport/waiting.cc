@@ -58,13 +58,9 @@ Status PollFor(const std::string& what, const std::function<bool()>& happened, S
 
 bool SleepFor(Seconds time, const std::stop_token& stop) {
   std::mutex mutex;
-  std::condition_variable stopped;  // A condition_variable_any would stir the heap: see Quiet.
-  const std::stop_callback wake(stop, [&] {
-    const std::lock_guard lock(mutex);
-    stopped.notify_one();
-  });
   std::unique_lock lock(mutex);
-  return !stopped.wait_for(lock, time, [&] { return stop.stop_requested(); });
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+  return !stop.stop_requested();
 }
 
 }  // namespace internal

@@ -5,7 +5,6 @@
 #include <cstring>
 #include <exception>
 #include <set>
-#include <thread>
 #include <tuple>
 
 #include "client/cpp/tunable/arguments.h"
@@ -22,7 +21,6 @@ struct Functions {
   // Of a strategy's function, for its trials.
   struct Copy {
     std::function<Result(Args&...)> run;
-    std::function<void()> keep;  // Makes its runs the original's.
     ByteRange own;
     ByteRange original;
   };
@@ -35,7 +33,7 @@ struct Functions {
   std::function<std::vector<kernels::Buffer>(Args&...)>
       writes;  // Empty unless the caller has said.
   Surroundings surroundings;
-  bool is_called;  // The caller wants the call made, and not only the pick.
+  bool is_called;  // The caller will run the pick at once.
 };
 
 // What the caller has declared as written, if it has, and the arguments that are tensors.
@@ -126,39 +124,20 @@ class BoundFunctions final : public BoundCandidates {
     return !functions_.writes && !functions_.is_pure(strategy);
   }
 
-  StatusOr<std::string> Rehearse(const v1::Strategy& strategy) override {
+  StatusOr<Effect> Rehearse(const v1::Strategy& strategy,
+                            const std::function<Status()>& undo) override {
     BackUp();
-    rehearsed_ = functions_.copy(strategy);
-    SideEffects effects(SurroundingsOfRehearsal());
-    HONE_RETURN_IF_ERROR(effects.status());
-    try {
-      last_.emplace(std::apply(rehearsed_.run, args_));
-    } catch (...) {
-      thrown_ = std::current_exception();
-    }
-    return effects.Change();
+    const Copy function = functions_.copy(strategy);
+    const auto run = [&] {
+      try {
+        std::ignore = std::apply(function.run, args_);
+      } catch (...) {  // NOLINT(bugprone-empty-catch): its trial will tell of that.
+      }
+    };
+    return EffectOf(run, undo, [&] { return SurroundingsOf(function); });
   }
 
-  bool HasEffectsAtRest() override {
-    const Threads threads;
-    const int64_t before = threads.TimeOf(Owner::kProgram);
-    SideEffects effects(SurroundingsOfRehearsal());
-    std::this_thread::sleep_for(std::chrono::milliseconds(200));
-    if (!effects.status().ok()) return true;
-    return !effects.Change().empty() && threads.TimeOf(Owner::kProgram) != before;
-  }
-
-  bool KeepRehearsal() override {
-    if (functions_.is_called) rehearsed_.keep();
-    return has_made_call_ = functions_.is_called;
-  }
-
-  // What the caller's call has returned, if a rehearsal has become that. It throws what that threw.
-  std::optional<Result> TakeCall() {
-    if (!has_made_call_) return std::nullopt;
-    if (!last_) std::rethrow_exception(thrown_);
-    return std::move(last_);
-  }
+  bool IsCalled() override { return functions_.is_called; }
 
   StatusOr<Results> LastResults() override {
     ForEachArgument([&]<typename Arg, size_t>(Arg& argument) {
@@ -214,10 +193,10 @@ class BoundFunctions final : public BoundCandidates {
 
   // What a run may change is left out, since it may be a global's. The original of its function and
   // of its arguments are watched, since a copy may share something with them.
-  Surroundings SurroundingsOfRehearsal() {
+  Surroundings SurroundingsOf(const Copy& function) {
     Surroundings around = functions_.surroundings;
-    around.roots.push_back(rehearsed_.original);
-    around.owners.push_back(rehearsed_.own);
+    around.roots.push_back(function.original);
+    around.owners.push_back(function.own);
     ForEachArgument([&]<typename Arg, size_t kPosition>(Arg& argument) {
       using Plain = std::remove_cvref_t<Arg>;
       if constexpr (CopyableReference<Arg>) {
@@ -248,9 +227,6 @@ class BoundFunctions final : public BoundCandidates {
   std::map<std::string, Copy> copies_;                  // By the strategy's text.
   std::optional<Status> undoable_;
   std::optional<Result> last_;
-  Copy rehearsed_;
-  std::exception_ptr thrown_;  // By the rehearsal.
-  bool has_made_call_ = false;
   Collector collector_;
   std::set<size_t> result_bytes_;
 };

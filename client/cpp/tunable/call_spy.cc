@@ -2,16 +2,13 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <map>
-#include <mutex>
 
-#include "base/fork_safe_mutex.h"
 #include "base/loaded_code.h"
 #include "client/cpp/tunable/runtimes.h"
 
@@ -20,87 +17,75 @@ namespace {
 
 // All of these take integers and pointers, so one signature passes on any of their calls.
 using Word = intptr_t;
-using Words = std::array<Word, 6>;
-using AnyFunction = Word (*)(Word, Word, Word, Word, Word, Word);
+using AnyFunction = Word (*)(Word, Word, Word, Word);
 
-bool Succeeds(const Words&, Word result) { return static_cast<int>(result) >= 0; }
-
-template <size_t kPosition>
-bool MayCreate(const Words& arguments, Word result) {
-  return (arguments[kPosition] & O_CREAT) != 0 && Succeeds(arguments, result);
-}
-
-bool FindsValue(const Words&, Word result) { return result != 0; }
-
-bool Continues(const Words& arguments, Word) { return arguments[0] == 0; }
-
-bool MapsToWrite(const Words& arguments, Word) {
-  return (arguments[2] & PROT_WRITE) != 0 &&
-         (arguments[3] & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED;
-}
-
-bool OpensToWrite(const Words& arguments, Word result) {
-  return result != 0 && *std::bit_cast<const char*>(arguments[1]) != 'r';
-}
-
-bool Drains(const Words& arguments, Word result) {
-  struct stat file{};
-  return result > 0 && fstat(static_cast<int>(arguments[0]), &file) == 0 &&
-         (S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode));
-}
+enum class Kind {
+  kChangesState,
+  kFindsState,      // If it returns something.
+  kContinuesState,  // If its first argument is null.
+  kStartsThread,
+  kOpensFirst,  // These two say which argument is the path.
+  kOpensSecond,
+};
 
 struct Spied {
   const char* name;
-  bool (*has_effect)(const Words& arguments, Word result) = Succeeds;
+  Kind kind = Kind::kChangesState;
 };
 
 // clang-format off
 constexpr auto kSpied = std::to_array<Spied>({
-    {"open", MayCreate<1>}, {"open64", MayCreate<1>}, {"openat", MayCreate<2>},
-    {"openat64", MayCreate<2>}, {"fopen", OpensToWrite}, {"fopen64", OpensToWrite}, {"creat"},
-    {"remove"}, {"unlink"}, {"unlinkat"}, {"mkdir"}, {"mkdirat"}, {"rmdir"}, {"rename"},
-    {"renameat"}, {"link"}, {"symlink"}, {"truncate"}, {"ftruncate"},
-    {"read", Drains}, {"__read_chk", Drains}, {"recv"}, {"__recv_chk"}, {"recvfrom"}, {"recvmsg"},
-    {"connect"}, {"send"}, {"sendto"}, {"sendmsg"}, {"system"}, {"fork"}, {"kill"},
-    {"setenv"}, {"putenv"}, {"unsetenv"},
-    {"pthread_getspecific", FindsValue}, {"pthread_setspecific"},
-    {"tss_get", FindsValue}, {"tss_set"},
-    {"mmap", MapsToWrite}, {"mmap64", MapsToWrite}, {"strtok", Continues}});
+    {"setenv"}, {"putenv"}, {"unsetenv"}, {"pthread_setspecific"}, {"tss_set"},
+    {"pthread_getspecific", Kind::kFindsState}, {"tss_get", Kind::kFindsState},
+    {"strtok", Kind::kContinuesState}, {"pthread_create", Kind::kStartsThread},
+    {"open", Kind::kOpensFirst}, {"open64", Kind::kOpensFirst}, {"__open_2", Kind::kOpensFirst},
+    {"fopen", Kind::kOpensFirst}, {"fopen64", Kind::kOpensFirst},
+    {"openat", Kind::kOpensSecond}, {"openat64", Kind::kOpensSecond}});
 // clang-format on
 
 struct Spies {
   static Spies& Get() {
-    static auto* const kSpies = new Spies;
-    return *kSpies;
+    static Spies spies;
+    return spies;
   }
 
-  Spies() {
-    for (const Spied& spied : kSpied) originals[spied.name] = dlsym(RTLD_NEXT, spied.name);
-  }
-
-  std::map<std::string_view, void*> originals;
-  std::atomic<uint64_t> calls = 0;
-  std::atomic<const char*> last = "";
-  ForkSafeMutex mutex;
-  int count = 0;  // Guarded by mutex.
+  std::array<void*, kSpied.size()> originals{};
+  std::atomic<const char*> keeps_state = "";
+  std::atomic<bool> starts_thread = false;
 };
 
+// What is read from a pipe or a terminal is gone, also for the parent. Linux's memory devices, such
+// as /dev/urandom, have no end.
+bool IsDrainedByReading(int folder, const char* path) {
+  constexpr unsigned kMemoryDevices = 1;
+  struct stat file{};
+  return fstatat(folder, path, &file, 0) == 0 &&
+         (S_ISFIFO(file.st_mode) ||
+          (S_ISCHR(file.st_mode) && major(file.st_rdev) != kMemoryDevices));
+}
+
 template <size_t kIndex>
-Word CountCall(Word a, Word b, Word c, Word d, Word e, Word f) {
-  constexpr Spied kCalled = kSpied[kIndex];
+Word NoteCall(Word a, Word b, Word c, Word d) {
+  constexpr Kind kKind = kSpied[kIndex].kind;
   Spies& spies = Spies::Get();
-  const Word result =
-      reinterpret_cast<AnyFunction>(spies.originals.at(kCalled.name))(a, b, c, d, e, f);
-  if (kCalled.has_effect({a, b, c, d, e, f}, result)) {
-    spies.last = kCalled.name;
-    ++spies.calls;
+  bool keeps_state = kKind == Kind::kChangesState || (kKind == Kind::kContinuesState && a == 0);
+  if constexpr (kKind == Kind::kOpensFirst || kKind == Kind::kOpensSecond) {
+    Word& path = kKind == Kind::kOpensFirst ? a : b;
+    keeps_state = IsDrainedByReading(kKind == Kind::kOpensFirst ? AT_FDCWD : static_cast<int>(a),
+                                     std::bit_cast<const char*>(path));
+    if (keeps_state) path = std::bit_cast<Word>(+"");  // So that the call fails.
   }
+  const Word result = reinterpret_cast<AnyFunction>(spies.originals[kIndex])(a, b, c, d);
+  if (keeps_state || (kKind == Kind::kFindsState && result != 0))
+    spies.keeps_state = kSpied[kIndex].name;
+  if (kKind == Kind::kStartsThread) spies.starts_thread = true;
   return result;
 }
 
 template <size_t... kIndex>
-std::map<std::string_view, void*> Counters(std::index_sequence<kIndex...>) {
-  return {{kSpied[kIndex].name, reinterpret_cast<void*>(&CountCall<kIndex>)}...};
+std::map<std::string_view, void*> Notetakers(std::index_sequence<kIndex...>) {
+  Spies::Get().originals = {dlsym(RTLD_NEXT, kSpied[kIndex].name)...};
+  return {{kSpied[kIndex].name, reinterpret_cast<void*>(&NoteCall<kIndex>)}...};
 }
 
 // The C++ library makes such calls on the program's behalf.
@@ -108,22 +93,12 @@ bool IsSpiedOn(std::string_view path) { return OwnerOf(path) <= Owner::kStandard
 
 }  // namespace
 
-CallSpy::CallSpy() {
-  Spies& spies = Spies::Get();
-  const std::lock_guard lock(spies.mutex);
-  if (spies.count++ == 0)
-    RedirectImports(IsSpiedOn, Counters(std::make_index_sequence<kSpied.size()>()));
-  calls_before_ = spies.calls;
+void SpyOnCalls() {
+  RedirectImports(IsSpiedOn, Notetakers(std::make_index_sequence<kSpied.size()>()));
 }
 
-CallSpy::~CallSpy() {
-  Spies& spies = Spies::Get();
-  const std::lock_guard lock(spies.mutex);
-  if (--spies.count == 0) RedirectImports(IsSpiedOn, spies.originals);
-}
-
-std::string_view CallSpy::Called() const {
-  return Spies::Get().calls != calls_before_ ? Spies::Get().last.load() : "";
+SpiedCalls TakeSpiedCalls() {
+  return {Spies::Get().keeps_state.exchange(""), Spies::Get().starts_thread.exchange(false)};
 }
 
 }  // namespace hone::internal

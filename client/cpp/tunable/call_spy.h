@@ -1,25 +1,19 @@
 // Notices calls to the C library whose effects leave no trace in the program's variables.
 #pragma once
 
-#include <cstdint>
 #include <string_view>
 
 namespace hone::internal {
 
-// While one lives, the program and its libraries reach those functions through a counter. It cannot
-// tell which thread calls them.
-class CallSpy {
- public:
-  CallSpy();
-  ~CallSpy();
-  CallSpy(const CallSpy&) = delete;
-  CallSpy& operator=(const CallSpy&) = delete;
+// For good, the program and its libraries reach those functions through a spy. So this is for a
+// fork alone. They can then open no pipe and no terminal.
+void SpyOnCalls();
 
-  // The last such function that has been called since it was made, if any has.
-  std::string_view Called() const;
-
- private:
-  uint64_t calls_before_ = 0;
+// What they have called since this was last asked.
+struct SpiedCalls {
+  std::string_view keeps_state;  // The last such function.
+  bool starts_thread = false;    // OpenMP's and other runtimes' threads do not count.
 };
+SpiedCalls TakeSpiedCalls();
 
 }  // namespace hone::internal

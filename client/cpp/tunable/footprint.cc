@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <thread>
 
 #include "base/hash.h"
 
@@ -43,8 +42,9 @@ Status CannotWatch(std::string_view what) {
                what);
 }
 
-Footprint::Footprint(Surroundings surroundings)
+Footprint::Footprint(Surroundings surroundings, const Threads& threads)
     : around_(std::move(surroundings)),
+      survey_{threads},
       reachable_(survey_, SearchOfProgram(around_, survey_)),
       owned_(survey_, {around_.owners, {}, around_.callers_frames, false}) {}
 
@@ -55,41 +55,15 @@ Status Footprint::status() const {
 }
 
 void Footprint::Read() {
-  runtimes_time_ = survey_.threads.TimeOf(Owner::kRuntime);
   survey_.space.Forget();
   for (Place& place : reachable_.places()) place.hash = HashOf(place);
 }
 
 bool Footprint::HasChanged() {
   survey_.space.Forget();
-  std::pmr::vector<Place> changed(&survey_.own);
-  for (Place& place : reachable_.places()) {
-    if (const size_t before = std::exchange(place.hash, HashOf(place)); place.hash == before)
-      continue;
-    if (place.is_confirmed) return true;
-    if (!owned_.HasPlaceIn(place.range)) changed.push_back(place);
-  }
-  return !changed.empty() && !AreChangedByRuntimes(changed);
-}
-
-// A stale pointer may have led to gRPC's timers. What changes again while all of the program's
-// threads rest is a runtime's.
-bool Footprint::AreChangedByRuntimes(std::pmr::vector<Place>& places) {
-  constexpr std::chrono::milliseconds kRest(25);
-  constexpr int kMostRests = 50;  // gRPC looks at its timers once a second.
-  if (survey_.threads.TimeOf(Owner::kRuntime) == runtimes_time_) return false;
-  for (int pause = 0; pause < kMostRests && !places.empty(); ++pause) {
-    const int64_t programs_time = survey_.threads.TimeOf(Owner::kProgram);
-    survey_.space.Forget();
-    for (Place& place : places) place.hash = HashOf(place);
-    std::this_thread::sleep_for(kRest);
-    survey_.space.Forget();
-    const auto stirred = std::ranges::partition(
-        places, [&](const Place& place) { return HashOf(place) == place.hash; });
-    if (survey_.threads.TimeOf(Owner::kProgram) == programs_time)
-      places.erase(stirred.begin(), stirred.end());
-  }
-  return places.empty();
+  return std::ranges::any_of(reachable_.places(), [&](const Place& place) {
+    return HashOf(place) != place.hash && (place.is_confirmed || !owned_.HasPlaceIn(place.range));
+  });
 }
 
 size_t Footprint::HashOf(const Place& place) {

@@ -23,7 +23,8 @@ Status CannotWatch(std::string_view what);
 // A stale pointer may make it see a change that is none of the program's. It errs only that way.
 class Footprint {
  public:
-  explicit Footprint(Surroundings surroundings);
+  // `threads` must outlive it. No other thread may change that memory meanwhile.
+  Footprint(Surroundings surroundings, const Threads& threads);
 
   // kFailedPrecondition if it had to give up.
   Status status() const;
@@ -34,13 +35,11 @@ class Footprint {
 
  private:
   size_t HashOf(const Place& place);
-  bool AreChangedByRuntimes(std::pmr::vector<Place>& places);
 
   const Surroundings around_;  // What the survey has found in use must stay so.
   Survey survey_;
   Reachable reachable_;
   Reachable owned_;
-  int64_t runtimes_time_ = 0;  // When it was read.
 };
 
 }  // namespace hone::internal

@@ -82,15 +82,11 @@ class Callable<R(Args...)> {
   Callable(Function function)  // NOLINT: it converts as std::function does.
       : function_(std::move(function)),
         is_pure_(kIsPure<Function>),
-        reaches_out_(&ReachesOutAs<Function>),
-        catch_up_(&CatchUpAs<Function>) {}
+        reaches_out_(&ReachesOutAs<Function>) {}
 
   const std::function<Signature>& function() const { return function_; }
   bool is_pure() const { return is_pure_; }
   bool reaches_out() const { return reaches_out_(function_); }
-
-  // Takes over what calls have done to a copy's captures, as if it had been called itself.
-  void CatchUpWith(const Callable& copy) const { catch_up_(function_, copy.function_); }
 
  private:
   template <typename Function>
@@ -99,20 +95,9 @@ class Callable<R(Args...)> {
     return original != nullptr ? ReachesOut(*original) : ReachesOut(held);
   }
 
-  // Only a mutable one is touched, since other threads may be calling the rest.
-  template <typename Function>
-  static void CatchUpAs(std::function<Signature>& held, const std::function<Signature>& copy) {
-    if constexpr (!std::is_invocable_v<const Function&, Args...>) {
-      auto* const original = held.template target<Function>();
-      std::destroy_at(original);  // A lambda cannot be assigned.
-      std::construct_at(original, *copy.template target<Function>());
-    }
-  }
-
-  mutable std::function<Signature> function_;
+  std::function<Signature> function_;
   bool is_pure_;
   bool (*reaches_out_)(const std::function<Signature>&);
-  void (*catch_up_)(std::function<Signature>&, const std::function<Signature>&);
 };
 
 }  // namespace internal

@@ -20,7 +20,7 @@ struct Survey {
   // There are none if the memory is gone.
   std::span<const uintptr_t> Read(ByteRange range);
 
-  const Threads threads;
+  const Threads& threads;
   const std::vector<ByteRange> libraries = DataOfLoadedCode();
   std::pmr::monotonic_buffer_resource own{kOwnBytes};  // Apart from the heap, which is watched.
   std::pmr::vector<uintptr_t> buffer{kBufferBytes / kWord, &own};

@@ -1,15 +1,13 @@
 #include "client/cpp/tunable/side_effects.h"
 
-#include <fmt/format.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
+#include <iostream>
 
 #include "base/hash.h"
+#include "client/cpp/tunable/call_spy.h"
+#include "client/cpp/tunable/sandbox.h"
 #include "kernels/launch/gpus.h"
 
 namespace hone::internal {
@@ -34,77 +32,60 @@ std::array<ByteRange, 2> FindGenerators() noexcept {
 
 const std::array<ByteRange, 2> kGenerators = FindGenerators();
 
-size_t HashOfGenerators() {
+size_t HashOfRanges(std::initializer_list<ByteRange> ranges) {
   std::string bytes;
-  for (const ByteRange range : kGenerators)
+  for (const ByteRange range : ranges)
     bytes.append(reinterpret_cast<const char*>(range.data()), range.size());
   return Hash64(bytes);
 }
 
-// Of how far each open file, and each standard stream's buffer, has been read or written.
-size_t HashOfOffsets() {
-  std::string offsets;
-  for (const FILE* const stream : {stdin, stdout, stderr})
-    offsets.append(reinterpret_cast<const char*>(stream), sizeof(FILE));
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
-    const int fd = std::stoi(entry.path().filename());
-    if (entry.is_regular_file(error) && lseek(fd, 0, SEEK_CUR) > 0)
-      offsets += fmt::format("{} {}\n", fd, lseek(fd, 0, SEEK_CUR));
-  }
-  return Hash64(offsets);
+size_t HashOfGenerators() { return HashOfRanges({kGenerators[0], kGenerators[1]}); }
+
+// What stays in their buffers makes no system call.
+size_t HashOfStandardStreams() {
+  return HashOfRanges({BytesOfObject(*stdin), BytesOfObject(*stdout), BytesOfObject(*stderr),
+                       BytesOfObject(*std::cin.rdbuf()), BytesOfObject(*std::cout.rdbuf()),
+                       BytesOfObject(*std::clog.rdbuf())});
 }
 
-// Empty if the thread has ended.
-std::optional<int64_t> BytesWrittenBy(const std::filesystem::path& task) {
-  std::ifstream counters(task / "io");
-  int64_t bytes = 0;
-  for (std::string name; counters >> name >> bytes;) {
-    if (name == "wchar:") return bytes;
-  }
-  return std::nullopt;
+// In words; empty if it has none. The footprint is read last and compared first, since the other
+// readings use the heap.
+StatusOr<std::string> EffectOfOneRun(const std::function<void()>& run, Surroundings surroundings,
+                                     const Threads& threads) {
+  SpyOnCalls();
+  Footprint footprint(std::move(surroundings), threads);
+  HONE_RETURN_IF_ERROR(footprint.status());
+  const std::string code = CodeIdentity();
+  const size_t generators = HashOfGenerators();
+  const size_t streams = HashOfStandardStreams();
+  TakeSpiedCalls();
+  footprint.Read();
+  run();
+  const SpiedCalls calls = TakeSpiedCalls();
+  if (!calls.keeps_state.empty()) return fmt::format("it calls {}()", calls.keeps_state);
+  if (footprint.HasChanged()) return "it changes a global, or something that one leads to";
+  if (HashOfStandardStreams() != streams) return "it prints, or reads the standard input";
+  if (HashOfGenerators() != generators) return "it advances rand or drand48";
+  if (calls.starts_thread && threads.StayGrown()) return "it leaves a thread running";
+  return CodeIdentity() != code ? "it loads a library" : "";
 }
 
 }  // namespace
 
-// Nothing shows a kernel's variables, and the driver's state in the heap changes with every launch.
-// The footprint is read last and compared first, since reading a file uses the heap.
-SideEffects::SideEffects(Surroundings surroundings) {
-  threads_.AwaitRest();
-  status_ = kernels::IsDriverLoaded() ? CannotWatch("a program that uses CUDA")
-                                      : footprint_.emplace(std::move(surroundings)).status();
-  if (!footprint_ || !status_.ok()) return;
-  code_ = CodeIdentity();
-  generators_ = HashOfGenerators();
-  offsets_ = HashOfOffsets();
-  std::error_code error;
-  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", error))
-    written_by_threads_[thread] = BytesWrittenBy(thread).value_or(0);
-  written_ = BytesWrittenBy("/proc/self").value_or(0);
-  footprint_->Read();
-}
-
-std::string SideEffects::Change() {
-  if (!spy_.Called().empty()) return fmt::format("{}() is called", spy_.Called());
-  if (!footprint_ || footprint_->HasChanged())
-    return "a global, or something that it can reach, changes";
-  if (HasWritten() || HashOfOffsets() != offsets_)
-    return "something is printed, written to a file, or read from an open one";
-  if (HashOfGenerators() != generators_) return "rand or drand48 advances";
-  if (threads_.HaveGrown()) return "a thread is left running";
-  return CodeIdentity() != code_ ? "a library is loaded" : "";
-}
-
-// This thread, or a thread or a process that it has started. In this order of readings, the older
-// threads' counts cover all that they have added to the process's.
-bool SideEffects::HasWritten() const {
-  int64_t unexplained = BytesWrittenBy("/proc/self").value_or(0) - written_;
-  for (const auto& [thread, before] : written_by_threads_) {
-    const int64_t bytes = BytesWrittenBy(thread).value_or(before) - before;
-    if (bytes > 0 && thread.filename() == std::to_string(gettid())) return true;
-    unexplained -= bytes;
-  }
-  return unexplained > 0;
+// The variables of a thread that the first run has started, such as OpenMP's, are watched only in
+// the second.
+StatusOr<Effect> EffectOf(const std::function<void()>& run, const std::function<Status()>& undo,
+                          const std::function<Surroundings()>& surroundings) {
+  // CUDA does not work in a fork, and nothing shows a kernel's variables.
+  if (kernels::IsDriverLoaded()) return CannotWatch("a program that uses CUDA");
+  return InSandbox(surroundings().ignored, [&](Threads& threads) -> StatusOr<Effect> {
+    threads.AddNewOnes();
+    HONE_ASSIGN_OR_RETURN(std::string first, EffectOfOneRun(run, surroundings(), threads));
+    if (!threads.AddNewOnes() && first.empty()) return Effect{};
+    HONE_RETURN_IF_ERROR(undo());
+    HONE_ASSIGN_OR_RETURN(std::string second, EffectOfOneRun(run, surroundings(), threads));
+    return second.empty() ? Effect{first, !first.empty()} : Effect{second};
+  });
 }
 
 }  // namespace hone::internal

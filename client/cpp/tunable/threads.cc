@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <thread>
@@ -13,50 +12,50 @@ namespace {
 constexpr std::chrono::milliseconds kPause(1);
 constexpr int kMostPauses = 20;
 
-// As pthread_getcpuclockid makes it.
-clockid_t ClockOf(pid_t thread) {
-  constexpr unsigned kThreadsRunTime = 6;
-  return static_cast<clockid_t>((~static_cast<unsigned>(thread) << 3) | kThreadsRunTime);
-}
-
-}  // namespace
-
-Threads::Threads() {
+std::map<pid_t, Owner> RunningThreads() {
+  std::map<pid_t, Owner> owners;
   std::error_code error;
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", error)) {
     std::string name;
     std::getline(std::ifstream(thread.path() / "comm"), name);
-    owners_[std::stoi(thread.path().filename())] = OwnerOfThread(name);
+    owners[std::stoi(thread.path().filename())] = OwnerOfThread(name);
   }
-  owners_[getpid()] = owners_[gettid()] = Owner::kProgram;
+  owners[getpid()] = owners[gettid()] = Owner::kProgram;
+  return owners;
 }
 
-int64_t Threads::TimeOf(Owner owner) const {
-  int64_t sum = 0;
-  for (const auto& [thread, its_owner] : owners_) {
-    timespec time{};
-    if (its_owner == owner && thread != gettid() && clock_gettime(ClockOf(thread), &time) == 0)
-      sum += (time.tv_sec * std::nano::den) + time.tv_nsec;
+}  // namespace
+
+Threads::Threads() : owners_(RunningThreads()) {
+  std::pmr::monotonic_buffer_resource memory;
+  AddressSpace space(memory);
+  for (const Mapping& mapping : space.mappings()) {
+    const std::optional<uintptr_t> place = PlaceOfId(mapping, space);
+    const auto id = static_cast<pid_t>(place ? space.WordAt(*place) : 0);
+    if (place && id != gettid()) others_ids_[*place] = id;
   }
-  return sum;
 }
 
-bool Threads::HaveGrown() const {
-  const auto is_new = [&](const auto& thread) {
-    return thread.second == Owner::kProgram && !owners_.contains(thread.first);
-  };
+bool Threads::AddNewOnes() {
+  const size_t before = owners_.size();
+  owners_.merge(RunningThreads());
+  return owners_.size() > before;
+}
+
+bool Threads::StayGrown() const {
   for (int pause = 0; pause < kMostPauses; ++pause) {
-    if (std::ranges::none_of(Threads().owners_, is_new)) return false;
+    if (!Threads(*this).AddNewOnes()) return false;
     std::this_thread::sleep_for(kPause);
   }
   return true;
 }
 
-void Threads::AwaitRest() const {
-  for (int pause = 0; pause < kMostPauses; ++pause) {
-    const int64_t before = TimeOf(Owner::kRuntime);
-    std::this_thread::sleep_for(kPause);
-    if (TimeOf(Owner::kRuntime) == before) return;
+// It takes a stack for free once the ID in its record is cleared.
+void Threads::KeepStacks() const {
+  const Mappings mappings;
+  for (const auto& [place, id] : others_ids_) {
+    const Mapping* const stack = mappings.At(place);
+    if (stack != nullptr && stack->rights == "rw-p") *std::bit_cast<pid_t*>(place) = id;
   }
 }
 
@@ -70,16 +69,20 @@ std::optional<uintptr_t> Threads::RecordIn(const Mapping& mapping, AddressSpace&
   return std::nullopt;
 }
 
-// A thread's record holds its ID until it ends.
 std::optional<Owner> Threads::OwnerOfStack(const Mapping& mapping, AddressSpace& space) const {
   if (mapping.file == "[stack]") return Owner::kProgram;
-  const std::optional<uintptr_t> record = RecordIn(mapping, space);
-  if (!record) return std::nullopt;
-  for (uintptr_t at = *record; at < mapping.end; at += kWord) {
-    const auto thread = owners_.find(static_cast<pid_t>(space.WordAt(at)));
-    if (thread != owners_.end()) return thread->second;
+  if (const std::optional<uintptr_t> place = PlaceOfId(mapping, space))
+    return owners_.at(static_cast<pid_t>(space.WordAt(*place)));
+  return RecordIn(mapping, space) ? std::optional(Owner::kRuntime) : std::nullopt;
+}
+
+// A thread's record holds its ID until it ends.
+std::optional<uintptr_t> Threads::PlaceOfId(const Mapping& mapping, AddressSpace& space) const {
+  for (uintptr_t at = RecordIn(mapping, space).value_or(mapping.end); at < mapping.end;
+       at += kWord) {
+    if (owners_.contains(static_cast<pid_t>(space.WordAt(at)))) return at;
   }
-  return Owner::kRuntime;
+  return std::nullopt;
 }
 
 }  // namespace hone::internal

@@ -1,4 +1,4 @@
-// The process's other threads, told apart by whose they are.
+// The process's threads, told apart by whose they are.
 #pragma once
 
 #include <sys/types.h>
@@ -10,19 +10,20 @@
 
 namespace hone::internal {
 
-// Those of when it was made. Nothing else here allocates.
+// Those of when it was made. A fork that inherits it still knows them, though they do not run
+// there.
 class Threads {
  public:
   Threads();
 
-  // Of that owner's threads but this one, in nanoseconds. It changes whenever one of them runs.
-  int64_t TimeOf(Owner owner) const;
+  // Returns whether there were any.
+  bool AddNewOnes();
 
-  // Whether the program has one that it had not then. Those that are just ending do not count.
-  bool HaveGrown() const;
+  // Whether there are new ones. Those that are just ending do not count.
+  bool StayGrown() const;
 
-  // Gives the runtimes' threads a moment to finish what they are doing.
-  void AwaitRest() const;
+  // In a fork, glibc would reuse or unmap the stacks of the threads that are gone.
+  void KeepStacks() const;
 
   // What pthread_self gives the thread whose stack this is. The main thread's lies elsewhere.
   static std::optional<uintptr_t> RecordIn(const Mapping& mapping, AddressSpace& space);
@@ -31,7 +32,10 @@ class Threads {
   std::optional<Owner> OwnerOfStack(const Mapping& mapping, AddressSpace& space) const;
 
  private:
+  std::optional<uintptr_t> PlaceOfId(const Mapping& mapping, AddressSpace& space) const;
+
   std::map<pid_t, Owner> owners_;
+  std::map<uintptr_t, pid_t> others_ids_;  // By where their records hold them.
 };
 
 }  // namespace hone::internal

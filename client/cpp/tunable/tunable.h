@@ -127,12 +127,10 @@ class Tunable<R(Args...), Generator> {
   }
 
   // The candidate for these arguments, which it leaves as they were.
-  StatusOr<PickPtr> Choose(Args... args) const { return ChooseFor(nullptr, args...); }
+  StatusOr<PickPtr> Choose(Args... args) const { return ChooseFor(false, args...); }
 
   Result operator()(Args... args) const {
-    std::optional<Result> made;
-    const StatusOr<PickPtr> pick = ChooseFor(&made, args...);
-    if (made) return *std::move(made);
+    const StatusOr<PickPtr> pick = ChooseFor(true, args...);
     HONE_RETURN_IF_ERROR(pick.status());
     const v1::Strategy& strategy = (*pick)->strategy;
     return Invoke(Find(strategy.name())->function, strategy, std::forward<Args>(args)...);
@@ -211,9 +209,8 @@ class Tunable<R(Args...), Generator> {
     return stream;
   }
 
-  // Given `made`, it may have to make the call, and then puts the result there. Its own frame
-  // tells the caller's locals from Hone's.
-  [[gnu::noinline]] StatusOr<PickPtr> ChooseFor(std::optional<Result>* made, Args&... args) const {
+  // Its own frame tells the caller's locals from Hone's.
+  [[gnu::noinline]] StatusOr<PickPtr> ChooseFor(bool is_called, Args&... args) const {
     HONE_RETURN_IF_ERROR(mistake_);
     HONE_ASSIGN_OR_RETURN(Autotuner* const tuner, tuner_ != nullptr ? tuner_ : Autotuner::Shared());
     const std::optional<kernels::Stream> stream = StreamOf(args...);
@@ -246,7 +243,7 @@ class Tunable<R(Args...), Generator> {
     contest.key = internal::AttributesOf(key);
     contest.stream = stream;
     contest.sizes = text.substr(key_end);
-    const Functions functions = FunctionsFor(key, made != nullptr,
+    const Functions functions = FunctionsFor(key, is_called,
                                              {.roots = {},
                                               .ignored = {internal::BytesOfObject(*tuner)},
                                               .owners = {},
@@ -255,9 +252,7 @@ class Tunable<R(Args...), Generator> {
       contest.code += fmt::format("{} {}\n", entry.group_priority, entry.priority);
     if (!versioned_) contest.code += CodeIdentity(&typeid(Tunable));
     internal::BoundFunctions<Result, Args...> bound(functions, args...);
-    StatusOr<PickPtr> pick = tuner->Choose(std::string(text.substr(0, key_end)), contest, bound);
-    if (std::optional<Result> result = bound.TakeCall()) made->emplace(*std::move(result));
-    return pick;
+    return tuner->Choose(std::string(text.substr(0, key_end)), contest, bound);
   }
 
   Functions FunctionsFor(const Key& key, bool is_called,
@@ -296,11 +291,7 @@ class Tunable<R(Args...), Generator> {
   typename Functions::Copy CopyFor(const v1::Strategy& strategy) const {
     const Function& original = Find(strategy.name())->function;
     const auto copy = std::make_shared<const Function>(original);
-    const auto catch_up = [copy]<typename Held>(const Held& held) {
-      held.CatchUpWith(std::get<Held>(*copy));
-    };
     return {.run = [copy, strategy](Args&... args) { return Invoke(*copy, strategy, args...); },
-            .keep = [catch_up, &original] { std::visit(catch_up, original); },
             .own = internal::BytesOfObject(*copy),
             .original = internal::BytesOfObject(original)};
   }

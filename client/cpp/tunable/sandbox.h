@@ -1,0 +1,19 @@
+// Runs code in a fork of this process, where nothing that it does can last.
+#pragma once
+
+#include <functional>
+
+#include "client/cpp/autotune/candidates.h"
+#include "client/cpp/tunable/threads.h"
+
+namespace hone::internal {
+
+// Returns the effect that `body` has found, or the one that ended it. The fork ends before any
+// system call that reaches beyond it, and before a write to shared memory that is not `writable`.
+//
+// The fork has only this thread. `body` is told of the others, whose stacks are still there. It
+// fails with kResourceExhausted if it waits for one of them, or if no fork can be made.
+StatusOr<Effect> InSandbox(const std::vector<ByteRange>& writable,
+                           const std::function<StatusOr<Effect>(Threads& threads)>& body);
+
+}  // namespace hone::internal
