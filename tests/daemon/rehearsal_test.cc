@@ -158,7 +158,7 @@ TEST_CASE("OpenMP is tuned while its team stands, unless the team's variables ch
   kParallel([](void*) {}, nullptr, 2, 0);
   auto team = MakeTunable<int()>("team", kOneKey, &process.tuner);
   CHECK(Value(team.Add("count", {{"way", {0, 1}}}, count_team)()) == 2);
-  CHECK(process.warnings.empty());
+  CHECK(process.warnings == std::vector<std::string>());
   CHECK(daemon.Stats().verdicts() == 1);
 
   static thread_local int steps = 0;

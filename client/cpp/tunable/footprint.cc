@@ -13,23 +13,29 @@ namespace {
 bool IsProgram(std::string_view path) { return OwnerOf(path) == Owner::kProgram; }
 
 // Each thread has its variables at the same distance from its record.
-void AppendThreadsVariables(Survey& survey, std::vector<ByteRange>& roots) {
+std::vector<ByteRange> OtherThreadsVariables(Survey& survey) {
   const std::vector<ByteRange> ours = ThreadsVariablesOf(IsProgram);
-  roots.insert(roots.end(), ours.begin(), ours.end());
+  std::vector<ByteRange> roots;
   for (const Mapping& stack : survey.space.mappings()) {
     const std::optional<uintptr_t> record = Threads::RecordIn(stack, survey.space);
-    if (!record || survey.threads.OwnerOfStack(stack, survey.space) != Owner::kProgram) continue;
+    if (!record || record == pthread_self() ||
+        survey.threads.OwnerOfStack(stack, survey.space) != Owner::kProgram)
+      continue;
     for (const ByteRange range : ours) {
       const uintptr_t theirs = BeginOf(range) - pthread_self() + *record;
       if (stack.begin <= theirs && theirs < *record) roots.push_back(BytesAt(theirs, range.size()));
     }
   }
+  return roots;
 }
 
-Reachable::Search SearchOfProgram(const Surroundings& around, Survey& survey) {
-  std::vector<ByteRange> roots = VariablesOf(IsProgram);
-  roots.insert(roots.end(), around.roots.begin(), around.roots.end());
-  AppendThreadsVariables(survey, roots);
+Reachable::Search SearchOfProgram(const Surroundings& around, Survey& survey,
+                                  Footprint::Roots which) {
+  std::vector<ByteRange> roots = OtherThreadsVariables(survey);
+  if (which == Footprint::Roots::kAll) {
+    for (const auto& more : {VariablesOf(IsProgram), ThreadsVariablesOf(IsProgram), around.roots})
+      roots.insert(roots.end(), more.begin(), more.end());
+  }
   return {std::move(roots), around.ignored, around.callers_frames};
 }
 
@@ -42,10 +48,10 @@ Status CannotWatch(std::string_view what) {
                what);
 }
 
-Footprint::Footprint(Surroundings surroundings, const Threads& threads)
+Footprint::Footprint(Surroundings surroundings, const Threads& threads, Roots roots)
     : around_(std::move(surroundings)),
       survey_{threads},
-      reachable_(survey_, SearchOfProgram(around_, survey_)),
+      reachable_(survey_, SearchOfProgram(around_, survey_, roots)),
       owned_(survey_, {around_.owners, {}, around_.callers_frames, false}) {}
 
 Status Footprint::status() const {

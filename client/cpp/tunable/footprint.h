@@ -23,8 +23,10 @@ Status CannotWatch(std::string_view what);
 // A stale pointer may make it see a change that is none of the program's. It errs only that way.
 class Footprint {
  public:
+  enum class Roots { kAll, kOtherThreadsVariables };
+
   // `threads` must outlive it. No other thread may change that memory meanwhile.
-  Footprint(Surroundings surroundings, const Threads& threads);
+  Footprint(Surroundings surroundings, const Threads& threads, Roots roots);
 
   // kFailedPrecondition if it had to give up.
   Status status() const;

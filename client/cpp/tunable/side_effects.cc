@@ -51,9 +51,9 @@ size_t HashOfStandardStreams() {
 // In words; empty if it has none. The footprint is read last and compared first, since the other
 // readings use the heap.
 StatusOr<std::string> EffectOfOneRun(const std::function<void()>& run, Surroundings surroundings,
-                                     const Threads& threads) {
+                                     const Threads& threads, Footprint::Roots roots) {
   SpyOnCalls();
-  Footprint footprint(std::move(surroundings), threads);
+  Footprint footprint(std::move(surroundings), threads, roots);
   HONE_RETURN_IF_ERROR(footprint.status());
   const std::string code = CodeIdentity();
   const size_t generators = HashOfGenerators();
@@ -72,18 +72,22 @@ StatusOr<std::string> EffectOfOneRun(const std::function<void()>& run, Surroundi
 
 }  // namespace
 
-// The variables of a thread that the first run has started, such as OpenMP's, are watched only in
-// the second.
+// The variables of a thread that the first run has started, such as OpenMP's, can be watched only
+// in the second.
 StatusOr<Effect> EffectOf(const std::function<void()>& run, const std::function<Status()>& undo,
                           const std::function<Surroundings()>& surroundings) {
   // CUDA does not work in a fork, and nothing shows a kernel's variables.
   if (kernels::IsDriverLoaded()) return CannotWatch("a program that uses CUDA");
   return InSandbox(surroundings().ignored, [&](Threads& threads) -> StatusOr<Effect> {
     threads.AddNewOnes();
-    HONE_ASSIGN_OR_RETURN(std::string first, EffectOfOneRun(run, surroundings(), threads));
+    using enum Footprint::Roots;
+    HONE_ASSIGN_OR_RETURN(const std::string first,
+                          EffectOfOneRun(run, surroundings(), threads, kAll));
     if (!threads.AddNewOnes() && first.empty()) return Effect{};
     HONE_RETURN_IF_ERROR(undo());
-    HONE_ASSIGN_OR_RETURN(std::string second, EffectOfOneRun(run, surroundings(), threads));
+    HONE_ASSIGN_OR_RETURN(const std::string second,
+                          EffectOfOneRun(run, surroundings(), threads,
+                                         first.empty() ? kOtherThreadsVariables : kAll));
     return second.empty() ? Effect{first, !first.empty()} : Effect{second};
   });
 }
