@@ -17,7 +17,8 @@ hone_library(hone_server
   serve/calibrator.cc serve/executor.cc serve/lane_planner.cc serve/lane_runner.cc serve/merger.cc
   serve/placement_measurer.cc serve/residents.cc
   stats/statistics.cc
-  verdicts/catalog.cc verdicts/inherited_verdicts.cc verdicts/pin_file.cc verdicts/verdict_admin.cc
+  verdicts/catalog.cc verdicts/inherited_verdicts.cc verdicts/neighbourhood.cc verdicts/pin_file.cc
+  verdicts/verdict_admin.cc
   web/metrics.cc web/web.cc
   worker/batches.cc worker/channel.cc worker/confinement.cc worker/device_measurer.cc worker/memory_pool.cc
   worker/module_cache.cc worker/pool.cc worker/process_pauser.cc worker/reused_blocks.cc worker/serving.cc

@@ -23,7 +23,8 @@ StatusOr<std::unique_ptr<storage::Store>> OpenStoreOrStandIn(const Config& confi
       .owner = fmt::format("honed, process {}, at {}{}", getpid(), address, mark),
       .warn = [log](const std::string& message) { log.Warn(message); },
       .max_bytes = config.max_cache_mib << 20,
-      .original = config.network_store};
+      .original = config.network_store,
+      .holds_all = config.frozen};  // InheritedVerdicts then follows them all.
   for (int number = 1;; ++number) {
     StatusOr<std::unique_ptr<storage::Store>> store = storage::Store::Open(options);
     if (!may_stand_in || !absl::IsAlreadyExists(store.status()) ||

@@ -1,5 +1,6 @@
 #include "storage/database.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_replace.h>
 #include <sqlite3.h>
 
@@ -39,7 +40,8 @@ std::string_view Row::Bytes(int column) const {
   return {data, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
 }
 
-void Database::Close::operator()(sqlite3* connection) const { sqlite3_close(connection); }
+void Database::Close::operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
+void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
 StatusOr<Database> Database::Open(const std::string& path, Mode mode) {
   const std::string uri =
@@ -58,10 +60,15 @@ StatusOr<Database> Database::Open(const std::string& path, Mode mode) {
 
 Status Database::Run(std::string_view sql, std::initializer_list<SqlValue> parameters,
                      const std::function<void(const Row&)>& on_row) {
-  sqlite3_stmt* statement = nullptr;
-  HONE_RETURN_IF_ERROR(Check(sqlite3_prepare_v2(
-      connection_.get(), sql.data(), static_cast<int>(sql.size()), &statement, nullptr)));
-  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
+  auto known = prepared_.find(sql);
+  if (known == prepared_.end()) {
+    sqlite3_stmt* fresh = nullptr;
+    HONE_RETURN_IF_ERROR(Check(sqlite3_prepare_v2(connection_.get(), sql.data(),
+                                                  static_cast<int>(sql.size()), &fresh, nullptr)));
+    known = prepared_.emplace(sql, fresh).first;
+  }
+  sqlite3_stmt* const statement = known->second.get();
+  const absl::Cleanup reset = [statement] { sqlite3_reset(statement); };
   int index = 0;
   for (const SqlValue& parameter : parameters) {
     HONE_RETURN_IF_ERROR(Check(std::visit(Binder{statement, ++index}, parameter)));

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -43,7 +44,8 @@ class Database {
 
   static StatusOr<Database> Open(const std::string& path, Mode mode);
 
-  // Runs one statement, and calls `on_row` for each row of its result.
+  // Runs one statement, and calls `on_row` for each row of its result. That may run others.
+  // Statements stay prepared, so values belong in the parameters.
   Status Run(std::string_view sql, std::initializer_list<SqlValue> parameters = {},
              const std::function<void(const Row&)>& on_row = {});
 
@@ -63,11 +65,13 @@ class Database {
  private:
   struct Close {
     void operator()(sqlite3* connection) const;
+    void operator()(sqlite3_stmt* statement) const;
   };
 
   Status Check(int result) const;
 
   std::unique_ptr<sqlite3, Close> connection_;
+  std::map<std::string, std::unique_ptr<sqlite3_stmt, Close>, std::less<>> prepared_;  // By text.
 };
 
 }  // namespace hone::storage

@@ -10,7 +10,6 @@
 #include "tuning/problem/text.h"
 
 namespace hone::storage {
-namespace {
 
 v1::Verdict HeadOf(const v1::Verdict& whole) {
   v1::Verdict head;
@@ -41,8 +40,6 @@ v1::Verdict HeadOf(const v1::Verdict& whole) {
   return head;
 }
 
-}  // namespace
-
 int64_t UnixMilliseconds() {
   return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
 }
@@ -63,6 +60,7 @@ Record::Record(const v1::Verdict& verdict, std::string_view whole, int64_t used)
       head_size_(static_cast<int>(bytes_.size())),
       whole_size_(static_cast<int>(whole.size())),
       revision_(verdict.revision()),
+      form_(FormOf(verdict)),
       setting_(SettingOf(verdict.key())),
       used_(used),
       pinned_(verdict.has_pin()) {
@@ -101,5 +99,10 @@ v1::Verdict Record::Whole() const {
 
 // Users write parts of the text, so it first goes through a hash that they cannot steer.
 uint64_t Record::SettingOf(const v1::Key& key) { return Hash64(Hash(SettingText(key))); }
+
+// A family's later version may count other sizes.
+uint64_t Record::FormOf(const std::string& owner, const std::string& form, size_t sizes) {
+  return Hash64(Hash(fmt::format("{}\n{} {}", owner, form, sizes)));
+}
 
 }  // namespace hone::storage

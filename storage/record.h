@@ -14,6 +14,10 @@ int64_t UnixMilliseconds();
 // Its bytes, with each map in order: strategies then repeat each other, and compress well.
 std::string Serialised(const v1::Verdict& verdict);
 
+// All that a look-up needs. It lacks the runners-up, the default, the improvements and the
+// explanations; its key has only the id, the operation, the model, the measurer and the owner.
+v1::Verdict HeadOf(const v1::Verdict& whole);
+
 // A verdict as memory holds it: in a sixth of the room that the parsed message takes. Thread-safe.
 class Record {
  public:
@@ -23,12 +27,10 @@ class Record {
   const std::string& id() const { return id_; }  // Its key's.
   int64_t revision() const { return revision_; }
   bool pinned() const { return pinned_; }
+  uint64_t form() const { return form_; }        // See FormOf.
   uint64_t setting() const { return setting_; }  // See SettingOf.
 
-  // All that a look-up needs, and quick. It lacks the runners-up, the default, the improvements and
-  // the explanations; its key has only the id, the operation, the model, the measurer and the
-  // owner.
-  v1::Verdict Head() const;
+  v1::Verdict Head() const;  // See HeadOf. It is quick.
   v1::Verdict Whole() const;
 
   // Compresses bytes that have much in common with the head, and restores them.
@@ -42,12 +44,19 @@ class Record {
   // Equal for keys that differ only in their problems.
   static uint64_t SettingOf(const v1::Key& key);
 
+  // Equal for an owner's problems that differ only in their sizes.
+  static uint64_t FormOf(const std::string& owner, const std::string& form, size_t sizes);
+  static uint64_t FormOf(const v1::Verdict& verdict) {
+    return FormOf(verdict.key().owner(), verdict.form(), verdict.sizes_size());
+  }
+
  private:
   std::string id_;
   std::string bytes_;  // The head, and then the whole, packed.
   int head_size_;
   int whole_size_;
   int64_t revision_;
+  uint64_t form_;
   uint64_t setting_;
   mutable std::atomic<int64_t> used_;
   bool pinned_;

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "storage/heads.h"
+
 namespace hone::storage {
 namespace {
 
@@ -47,10 +49,32 @@ CREATE TABLE quarantine (
   moved TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP);
 )sql";
 
+// See heads.h. Counting a million rows would take as long as the rest of a daemon's start.
+constexpr const char* kHeads = R"sql(
+CREATE TABLE heads (
+  key TEXT PRIMARY KEY,
+  revision INTEGER NOT NULL,
+  form INTEGER NOT NULL,
+  setting INTEGER NOT NULL,
+  sizes BLOB NOT NULL,
+  pinned INTEGER NOT NULL,
+  used INTEGER NOT NULL,
+  record BLOB NOT NULL,
+  checksum TEXT NOT NULL);
+CREATE INDEX heads_by_form ON heads (form, setting, sizes, key);
+CREATE INDEX heads_by_use ON heads (pinned, used);
+CREATE TRIGGER verdict_removed AFTER DELETE ON verdicts
+  BEGIN DELETE FROM heads WHERE key = old.key AND revision = old.revision; END;
+CREATE TABLE tally (keys INTEGER NOT NULL);
+INSERT INTO tally VALUES (0);
+CREATE TRIGGER head_added AFTER INSERT ON heads BEGIN UPDATE tally SET keys = keys + 1; END;
+CREATE TRIGGER head_removed AFTER DELETE ON heads BEGIN UPDATE tally SET keys = keys - 1; END;
+)sql";
+
 }  // namespace
 
 std::span<const char* const> Migrations() {
-  static constexpr std::array kMigrations = {kFirstSchema};
+  static constexpr std::array kMigrations = {kFirstSchema, kHeads};
   return kMigrations;
 }
 
@@ -80,6 +104,7 @@ Status Migrate(Database& database, std::span<const char* const> migrations) {
   return database.Transaction([&] {
     for (const char* script : migrations.subspan(version))
       HONE_RETURN_IF_ERROR(database.Script(script));
+    HONE_RETURN_IF_ERROR(RenewAllHeads(database));
     return database.Script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
                                        kApplicationId, migrations.size()));
   });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "base/hash.h"
 #include "storage/upkeep.h"
@@ -16,6 +17,7 @@ constexpr size_t kMaxQueued = 4096;
 
 constexpr std::chrono::milliseconds kRetryEvery(500);
 constexpr int64_t kSaveUsesEveryMs = 600'000;
+constexpr int kPreloadedAtOnce = 1024;  // They take some 50 ms, for which a write may wait.
 
 }  // namespace
 
@@ -25,12 +27,13 @@ StatusOr<std::unique_ptr<Store>> Store::Open(StoreOptions options) {
 }
 
 Store::Store(StoreOptions options, StoreFile file)
-    : options_(std::move(options)), file_(std::move(file)), recipes_(std::move(file_.recipes)) {
-  verdicts_.reserve(file_.verdicts.size());
-  for (const VerdictPtr& verdict : std::exchange(file_.verdicts, {}))
-    verdicts_[verdict->id()].verdict = verdict;
+    : options_(std::move(options)),
+      file_(std::move(file)),
+      verdicts_(std::exchange(file_.readers, {}), std::exchange(file_.verdicts, {}), file_.count,
+                std::bind_front(&Store::NoteRead, this)),
+      recipes_(std::move(file_.recipes)) {
   Database& stored = file_.read_only ? *file_.read_only : file_.database;
-  Report(file_.damages, stored);
+  Report(file_.damages, !file_.read_only);
   bytes_ = BytesUsed(stored).value_or(0);
   if (file_.awaited) WriteQueued();  // It notes the problem.
   writer_ = std::jthread([this](const std::stop_token& stop) { WriteLoop(stop); });
@@ -43,32 +46,14 @@ Store::~Store() {
 }
 
 std::optional<StoredVerdict> Store::FindVerdict(const std::string& key) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = verdicts_.find(key);
-  return found == verdicts_.end() ? std::nullopt : std::optional(found->second);
-}
-
-VerdictPtr Store::Latest(const std::string& key) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = verdicts_.find(key);
-  return found == verdicts_.end() ? nullptr : found->second.verdict;
-}
-
-std::vector<StoredVerdict> Store::Verdicts() const {
-  const std::lock_guard lock(mutex_);
-  const auto all = std::views::values(verdicts_);
-  return {all.begin(), all.end()};
-}
-
-int64_t Store::VerdictCount() const {
-  const std::lock_guard lock(mutex_);
-  return std::ssize(verdicts_);
+  StoredVerdict stored = verdicts_.Find(key);
+  return stored.verdict ? std::optional(std::move(stored)) : std::nullopt;
 }
 
 Store::Subscription Store::Listen(Listener listener) {
   const std::lock_guard lock(mutex_);
-  for (const StoredVerdict& stored : std::views::values(verdicts_))
-    listener(nullptr, stored.verdict);
+  for (const VerdictPtr& verdict : verdicts_.Held([](const Record&) { return true; }))
+    listener(nullptr, verdict);
   const auto place = listeners_.insert(listeners_.end(), std::move(listener));
   return {this, [this, place](void*) {
             const std::lock_guard leaving(mutex_);
@@ -99,12 +84,10 @@ int64_t Store::ForgottenRevision(const std::string& key) {
 }
 
 bool Store::Apply(const VerdictPtr& expected, Change change) {
+  if (Latest(change.key) != expected) return false;
   const std::lock_guard lock(mutex_);
-  const auto found = verdicts_.find(change.key);
-  if ((found == verdicts_.end() ? nullptr : found->second.verdict) != expected) return false;
-  if (expected) verdicts_.erase(found);
+  if (!verdicts_.Swap(change.key, expected, change.verdict)) return false;
   if (expected && !change.verdict) forgotten_.Put(change.key, expected->revision());
-  if (change.verdict) verdicts_[change.verdict->id()] = {change.verdict, "it is being written"};
   for (const Listener& listener : listeners_) listener(expected, change.verdict);
   queued_.changes.push_back(std::move(change));
   ++requests_;
@@ -139,7 +122,7 @@ v1::Finished Store::PlansOf(const std::string& key) {
   for (Database* database : Databases()) {
     Damages damages;
     finished = ReadPlans(*database, key, damages).value_or(finished);
-    Report(damages, *database);
+    Report(damages, database == &file_.database);
   }
   const std::lock_guard lock(mutex_);
   for (const Change& change : queued_.changes) {
@@ -154,7 +137,7 @@ std::vector<v1::Trial> Store::Trials(const std::string& key) {
   for (Database* database : Databases()) {
     Damages damages;
     const StatusOr<std::vector<v1::Trial>> trials = ReadTrials(*database, key, damages);
-    Report(damages, *database);
+    Report(damages, database == &file_.database);
     if (!trials.ok()) {
       options_.warn(fmt::format("cannot read trials from {}: {}", path().string(),
                                 MessageOf(trials.status())));
@@ -196,7 +179,7 @@ StatusOr<std::string> Store::ModuleImage(const std::string& hash) {
   for (Database* database : Databases()) {
     Damages damages;
     StatusOr<std::string> image = ReadModule(*database, hash, damages);
-    Report(damages, *database);
+    Report(damages, database == &file_.database);
     if (image.ok()) return image;
   }
   const std::lock_guard lock(mutex_);
@@ -219,8 +202,15 @@ Status Store::Backup(const Sink& sink) {
   return CopyDatabase(path(), sink);
 }
 
-void Store::Report(const Damages& damages, const Database& source) {
-  const bool movable = &source == &file_.database;
+void Store::NoteRead(const Status& status, const Damages& damages) {
+  if (!damages.empty()) Report(damages, true);
+  if (status.ok()) return;
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(unreadable_, status) != status && !absl::IsDataLoss(status))
+    options_.warn(fmt::format("cannot read {}: {}", path().string(), MessageOf(status)));
+}
+
+void Store::Report(const Damages& damages, bool movable) {
   const std::lock_guard lock(mutex_);
   for (const Damage& damage : damages) {
     const auto same = [&](const Damage& other) {
@@ -240,9 +230,12 @@ void Store::Report(const Damages& damages, const Database& source) {
 void Store::WriteLoop(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, stop, kRetryEvery, [&] { return attempted_ < requests_; });
+    const bool is_asked =
+        changed_.wait_for(lock, stop, kRetryEvery, [&] { return attempted_ < requests_; });
     lock.unlock();
     WriteQueued();
+    if (!is_asked && !stop.stop_requested()) Preload();
+    SaveUses(verdicts_.Trim(options_.most_held), uses_saved_at_);
     if (UnixMilliseconds() > uses_saved_at_ + kSaveUsesEveryMs) SaveUses();
     KeepWithinCap().IgnoreError();  // What hinders it also hinders writing, which is reported.
   }
@@ -252,12 +245,11 @@ void Store::WriteLoop(const std::stop_token& stop) {
 // prevail over what has been measured for their keys meanwhile.
 Status Store::Reopen() {
   HONE_RETURN_IF_ERROR(ReopenStoreFile(options_, file_));
-  Report(file_.damages, file_.database);
+  Report(file_.damages, true);
   const std::lock_guard lock(mutex_);
   recipes_.merge(file_.recipes);
   for (const VerdictPtr& saved : std::exchange(file_.verdicts, {})) {
-    const auto found = verdicts_.find(saved->id());
-    const VerdictPtr held = found == verdicts_.end() ? nullptr : found->second.verdict;
+    const VerdictPtr held = Latest(saved->id());  // An awaited file has no readers.
     const auto is_its = [&](const Change& change) { return change.key == saved->id(); };
     if (const auto first = std::ranges::find_if(queued_.changes, is_its);
         first != queued_.changes.end()
@@ -265,23 +257,49 @@ Status Store::Reopen() {
             : held && held->revision() == saved->revision())
       continue;
     std::erase_if(queued_.changes, is_its);
-    if (held) verdicts_.erase(found);
-    verdicts_[saved->id()].verdict = saved;
+    verdicts_.Swap(saved->id(), held, saved);
+    verdicts_.NoteWrite(saved->id(), saved, "");
     for (const Listener& listener : listeners_) listener(held, saved);
   }
   return OkStatus();
 }
 
+// A new file gets the verdicts that are in memory, which are the pins and the recent ones.
+Status Store::StartOverIfDamaged() {
+  std::unique_lock lock(mutex_);
+  if (!absl::IsDataLoss(unreadable_) || file_.database.moved()) return OkStatus();
+  const Status damage = unreadable_;
+  lock.unlock();
+  verdicts_.CloseReaders();
+  lock.lock();
+  unreadable_ = OkStatus();
+  queued_.damages.clear();
+  recipes_.clear();
+  const std::vector<VerdictPtr> held = verdicts_.Held([](const Record&) { return true; });
+  for (const VerdictPtr& verdict : held) {
+    verdicts_.Swap(verdict->id(), verdict, verdict);
+    queued_.changes.push_back({verdict->id(), verdict});
+  }
+  verdicts_.set_count(std::ssize(held));
+  lock.unlock();
+  return GiveUpStoreFile(options_, damage, file_);
+}
+
 void Store::WriteQueued() {
   const std::lock_guard file_lock(file_mutex_);
-  const Status opened = file_.awaited ? Reopen() : OkStatus();
+  Status opened = StartOverIfDamaged();
+  if (file_.awaited) opened.Update(Reopen());
   std::unique_lock lock(mutex_);
   const int64_t request = requests_;
   const Batch batch = queued_;
   lock.unlock();
   const Status status = opened.ok() ? batch.WriteTo(file_.database) : opened;
   if (batch.size() > 0 && !file_.read_only) bytes_ = BytesUsed(file_.database).value_or(0);
+  // A key that has turned out to be damaged was counted too.
+  const bool recounts = status.ok() && batch.size() > 0 && file_.problem.empty();
+  const int64_t count = recounts ? CountKeys(file_.database).value_or(-1) : -1;
   lock.lock();
+  if (absl::IsDataLoss(status) && opened.ok()) unreadable_ = status;
 
   const std::string problem = status.ok() ? ""
                                           : fmt::format("cannot write the store {}: {}",
@@ -289,26 +307,45 @@ void Store::WriteQueued() {
   if (!problem.empty() && problem != write_problem_)
     options_.warn(problem + "; results are kept until it can be written");
   write_problem_ = problem;
-  for (const Change& change : batch.changes) {
-    const auto latest = verdicts_.find(change.key);
-    if (latest != verdicts_.end() && latest->second.verdict == change.verdict)
-      latest->second.unsaved_reason = status.ok() ? file_.problem : problem;
-  }
   if (status.ok()) queued_.RemoveFirst(batch);
+  // A key that is forgotten twice looks the same after each time.
+  std::set<std::string_view> changed_again;
+  for (size_t i = status.ok() ? 0 : batch.changes.size(); i < queued_.changes.size(); ++i)
+    changed_again.insert(queued_.changes[i].key);
+  for (const Change& change : batch.changes) {
+    if (!changed_again.contains(change.key))
+      verdicts_.NoteWrite(change.key, change.verdict, status.ok() ? file_.problem : problem);
+  }
+  if (count >= 0 && changed_again.empty()) verdicts_.set_count(count);
   attempted_ = request;
   changed_.notify_all();
 }
 
-// Only the order of eviction depends on them, so a failure is let pass.
+// A little at a time, while there is nothing to write.
+void Store::Preload() {
+  if (!to_preload_) {
+    const std::lock_guard file_lock(file_mutex_);
+    to_preload_ = KeysUsedLast(file_.database, static_cast<int64_t>(options_.most_held / 4))
+                      .value_or(std::vector<std::string>());
+    std::ranges::reverse(*to_preload_);
+  }
+  for (int i = 0; i < kPreloadedAtOnce && !to_preload_->empty(); ++i, to_preload_->pop_back())
+    Latest(to_preload_->back());
+}
+
 void Store::SaveUses() {
   const int64_t since = std::exchange(uses_saved_at_, UnixMilliseconds());
-  std::vector<StoredVerdict> used = Verdicts();
-  std::erase_if(used, [&](const StoredVerdict& stored) { return stored.verdict->used() < since; });
-  if (used.empty()) return;
+  SaveUses(verdicts_.Held([](const Record&) { return true; }), since);
+}
+
+// Only the order of eviction depends on them, so a failure is let pass.
+void Store::SaveUses(std::vector<VerdictPtr> verdicts, int64_t since) {
+  std::erase_if(verdicts, [&](const VerdictPtr& verdict) { return verdict->used() < since; });
+  if (verdicts.empty()) return;
   const std::lock_guard file_lock(file_mutex_);
   std::ignore = file_.database.Transaction([&] {
-    for (const StoredVerdict& stored : used)
-      HONE_RETURN_IF_ERROR(WriteUse(file_.database, *stored.verdict));
+    for (const VerdictPtr& verdict : verdicts)
+      HONE_RETURN_IF_ERROR(WriteUse(file_.database, *verdict));
     return OkStatus();
   });
 }
@@ -317,21 +354,23 @@ void Store::SaveUses() {
 Status Store::KeepWithinCap() {
   while (bytes_ > options_.max_bytes && bytes_ != irreducible_bytes_ && Problem().empty()) {
     const int64_t before = bytes_;
-    std::vector<std::pair<int64_t, VerdictPtr>> by_use;
-    for (const StoredVerdict& stored : Verdicts()) {
-      if (!stored.verdict->pinned()) by_use.emplace_back(stored.verdict->used(), stored.verdict);
+    SaveUses();
+    std::unique_lock file_lock(file_mutex_);
+    const int64_t tenth = (VerdictCount() - std::ssize(Pins()) + 8) / 10;
+    HONE_ASSIGN_OR_RETURN(const std::vector<std::string> oldest,
+                          KeysUsedFirst(file_.database, std::max<int64_t>(tenth, 0)));
+    file_lock.unlock();
+    for (const std::string& key : oldest) {
+      const VerdictPtr verdict = Latest(key);
+      evicted_ += !(verdict && verdict->pinned()) && Forget(key, verdict) ? 1 : 0;
     }
-    std::ranges::sort(by_use);
-    by_use.resize((by_use.size() + 8) / 10);
-    for (const VerdictPtr& verdict : std::views::values(by_use))
-      evicted_ += Forget(verdict->id(), verdict) ? 1 : 0;
     WriteQueued();
 
-    const std::lock_guard file_lock(file_mutex_);
+    file_lock.lock();
     HONE_ASSIGN_OR_RETURN(const auto recipes, DropOldestRemakeable(file_.database));
     HONE_RETURN_IF_ERROR(Shrink(file_.database));
     HONE_ASSIGN_OR_RETURN(bytes_, BytesUsed(file_.database));
-    if (by_use.empty() && bytes_ >= before) irreducible_bytes_ = bytes_;
+    if (oldest.empty() && bytes_ >= before) irreducible_bytes_ = bytes_;
     const std::lock_guard lock(mutex_);
     for (const std::string& recipe : recipes) recipes_.erase(recipe);
   }
@@ -341,34 +380,6 @@ Status Store::KeepWithinCap() {
 std::vector<Database*> Store::Databases() {
   if (file_.read_only) return {&*file_.read_only, &file_.database};
   return {&file_.database};
-}
-
-Status Store::Batch::WriteTo(Database& database) const {
-  if (database.moved())
-    return absl::FailedPreconditionError("it was removed or replaced, so stop the daemon");
-  if (size() == 0) return OkStatus();
-  return database.Transaction([&] {
-    for (const Damage& damage : damages) HONE_RETURN_IF_ERROR(SetAside(database, damage));
-    for (const auto& [recipe, image] : modules)
-      HONE_RETURN_IF_ERROR(WriteModule(database, recipe, image));
-    for (const auto& [key, trial] : trials) HONE_RETURN_IF_ERROR(WriteTrial(database, key, trial));
-    for (const auto& [key, verdict, finished] : changes) {
-      HONE_RETURN_IF_ERROR(verdict ? WriteVerdict(database, verdict->Whole(), verdict->used())
-                                   : DeleteKey(database, key));
-      if (finished) HONE_RETURN_IF_ERROR(WritePlans(database, key, *finished));
-    }
-    return OkStatus();
-  });
-}
-
-void Store::Batch::RemoveFirst(const Batch& written) {
-  const auto remove = [](auto& ours, const auto& theirs) {
-    ours.erase(ours.begin(), ours.begin() + std::ssize(theirs));
-  };
-  remove(damages, written.damages);
-  remove(modules, written.modules);
-  remove(trials, written.trials);
-  remove(changes, written.changes);
 }
 
 }  // namespace hone::storage

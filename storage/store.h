@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <condition_variable>
 #include <list>
 #include <memory>
@@ -10,21 +8,18 @@
 #include <thread>
 
 #include "base/lru_cache.h"
+#include "storage/batch.h"
 #include "storage/store_file.h"
 #include "tuning/verdict/bundle.h"
 
 namespace hone::storage {
 
-struct StoredVerdict {
-  VerdictPtr verdict;
-  std::string unsaved_reason;  // Empty once it is on disk.
-};
-
 // A Store keeps verdicts, trials and compiled modules in one SQLite file. It holds the file's lock
 // while it lives, so a file has one Store among all processes.
 //
-// Verdicts and recipes are all in memory, so a look-up never waits for the disk. A verdict is
-// immutable and shared: one that a caller holds stays valid after it is replaced or evicted.
+// Recipes, pins and recent verdicts are in memory. Reading another verdict waits for the disk, but
+// never for a write. A verdict is immutable and shared: one that a caller holds stays valid after
+// it is replaced or evicted.
 //
 // A change is visible at once, and the store's own thread writes it later. So no change returns an
 // error. What cannot be written stays queued, is served meanwhile, and is tried again. Call Flush
@@ -45,13 +40,22 @@ class Store {
   Store(StoreOptions options, StoreFile file);
   ~Store();  // Makes a last attempt to write what is queued.
 
-  // Each key's latest verdict.
+  // Each key's latest verdict. Latest gives null if there is none.
   std::optional<StoredVerdict> FindVerdict(const std::string& key) const;
-  VerdictPtr Latest(const std::string& key) const;  // Null if there is none.
-  std::vector<StoredVerdict> Verdicts() const;
-  int64_t VerdictCount() const;
+  VerdictPtr Latest(const std::string& key) const { return verdicts_.Find(key).verdict; }
+  std::vector<VerdictPtr> Pins() const { return verdicts_.Held(&Record::pinned); }
+  int64_t VerdictCount() const { return verdicts_.count(); }
 
-  // The listener first hears of each stored verdict, and then of changes while the result lives.
+  // As in VerdictCache. They are for going through many, and displace no recent verdict.
+  StoredVerdict Peek(const std::string& key) const { return verdicts_.Peek(key); }
+  void ForEachHead(const std::function<void(const v1::Verdict& head)>& visit) const {
+    verdicts_.ForEachHead(visit);
+  }
+  void ForEachMember(uint64_t form, const std::function<void(const Member&)>& visit) const {
+    verdicts_.ForEachMember(form, visit);
+  }
+
+  // The listener first hears of each verdict in memory, and then of changes while the result lives.
   using Subscription = std::shared_ptr<void>;
   Subscription Listen(Listener listener);
 
@@ -93,28 +97,18 @@ class Store {
   const std::filesystem::path& path() const { return options_.path; }
 
  private:
-  struct Change {
-    std::string key;
-    VerdictPtr verdict;  // Null to forget the key.
-    std::shared_ptr<const v1::Finished> finished = {};
-  };
-  struct Batch {
-    Damages damages;
-    std::vector<std::pair<std::string, std::string>> modules;  // Recipe and image.
-    std::vector<std::pair<std::string, v1::Trial>> trials;     // By key.
-    std::vector<Change> changes;
-
-    size_t size() const { return damages.size() + modules.size() + trials.size() + changes.size(); }
-    Status WriteTo(Database& database) const;
-    void RemoveFirst(const Batch& written);
-  };
+  using Change = Batch::Change;
 
   int64_t ForgottenRevision(const std::string& key);
   bool Apply(const VerdictPtr& expected, Change change);
-  void Report(const Damages& damages, const Database& source);
+  void Report(const Damages& damages, bool movable);
+  void NoteRead(const Status& status, const Damages& damages);
   void WriteLoop(const std::stop_token& stop);
   Status Reopen();
+  Status StartOverIfDamaged();
   void WriteQueued();
+  void Preload();
+  void SaveUses(std::vector<VerdictPtr> verdicts, int64_t since);
   void SaveUses();
   Status KeepWithinCap();
   std::vector<Database*> Databases();  // The one that is written comes last.
@@ -122,16 +116,20 @@ class Store {
   const StoreOptions options_;
   std::atomic<int64_t> bytes_ = 0;
   std::atomic<int64_t> evicted_ = 0;
-  int64_t uses_saved_at_ = UnixMilliseconds();  // These two are the writer's own.
+  int64_t uses_saved_at_ = UnixMilliseconds();  // These three are the writer's own.
   int64_t irreducible_bytes_ = 0;  // The size at which eviction last found nothing to take.
+  std::optional<std::vector<std::string>> to_preload_;
 
   // Taken before mutex_, and held while queued things move into the database.
   std::mutex file_mutex_;
   StoreFile file_;  // Its databases are guarded by file_mutex_.
 
+  // It changes under mutex_, and reads without. Its readers close first, so that the writer's
+  // closing empties the log.
+  mutable VerdictCache verdicts_;
+
   mutable std::mutex mutex_;  // Guards the rest.
   std::condition_variable_any changed_;
-  absl::flat_hash_map<std::string_view, StoredVerdict> verdicts_;  // Keys point into the records.
   std::map<std::string, std::string> recipes_;
   // Their revisions go on, or a client that holds the old verdict would take the new one for it.
   LruCache<int64_t> forgotten_{16384};
@@ -140,6 +138,7 @@ class Store {
   int64_t requests_ = 0;   // Rises with each thing that is queued.
   int64_t attempted_ = 0;  // The last request that a finished attempt has covered.
   std::string write_problem_;
+  Status unreadable_;  // The last failure to read a verdict, or to write a damaged file.
 
   std::jthread writer_;
 };

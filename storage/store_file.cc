@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "base/private_files.h"
 #include "storage/schema.h"
+#include "storage/upkeep.h"
 
 namespace hone::storage {
 namespace {
@@ -16,6 +17,9 @@ namespace fs = std::filesystem;
 
 // How long opening waits for a lock that another program holds.
 constexpr Seconds kPatience{10};
+
+// Checking so much takes about 10 ms.
+constexpr int64_t kCheckedBytes = 16 << 20;
 
 constexpr std::string_view kSqliteMagic = "SQLite format 3";
 constexpr size_t kApplicationIdAt = 68;
@@ -40,18 +44,47 @@ bool IsWritablePlace(const fs::path& path) {
          (access(path.c_str(), W_OK) == 0 || errno == ENOENT);
 }
 
-Status Load(Database& database, StoreFile& file) {
+// A larger file shows its damage as it is read.
+Status CheckIfSmall(Database& database) {
+  HONE_ASSIGN_OR_RETURN(const int64_t bytes, BytesUsed(database));
+  if (bytes > kCheckedBytes) return OkStatus();
   HONE_ASSIGN_OR_RETURN(const std::string check, database.Value("PRAGMA quick_check(1)"));
-  if (check != "ok") return absl::DataLossError(check);
+  return check == "ok" ? OkStatus() : absl::DataLossError(check);
+}
+
+StatusOr<std::vector<VerdictPtr>> ReadPins(Database& database, Damages& damages) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<std::string> keys, PinnedKeys(database));
+  std::vector<VerdictPtr> pins;
+  for (const std::string& key : keys) {
+    HONE_ASSIGN_OR_RETURN(VerdictPtr pin, ReadVerdict(database, key, damages));
+    if (pin) pins.push_back(std::move(pin));
+  }
+  return pins;
+}
+
+Status Load(Database& database, bool holds_all, StoreFile& file) {
+  HONE_RETURN_IF_ERROR(CheckIfSmall(database));
   Damages damages;
-  HONE_ASSIGN_OR_RETURN(auto verdicts, ReadVerdicts(database, damages));
+  HONE_ASSIGN_OR_RETURN(auto verdicts,
+                        holds_all ? ReadVerdicts(database, damages) : ReadPins(database, damages));
+  HONE_ASSIGN_OR_RETURN(const int64_t count,
+                        holds_all ? std::ssize(verdicts) : CountKeys(database));
   HONE_ASSIGN_OR_RETURN(file.recipes, ReadRecipes(database, damages));
   file.verdicts = std::move(verdicts);
+  file.count = count;
   file.damages = std::move(damages);
   return OkStatus();
 }
 
-Status OpenForWriting(const fs::path& path, StoreFile& file) {
+// Its first read opens the log, which it may not find later.
+StatusOr<Database> OpenReader(const fs::path& path) {
+  HONE_ASSIGN_OR_RETURN(Database reader, Database::Open(path, Database::Mode::kRead));
+  HONE_RETURN_IF_ERROR(CountKeys(reader).status());
+  return reader;
+}
+
+Status OpenForWriting(const StoreOptions& options, StoreFile& file) {
+  const fs::path& path = options.path;
   HONE_RETURN_IF_ERROR(CreatePrivateFile(path));  // SQLite gives its other files the same mode.
   HONE_ASSIGN_OR_RETURN(Database database, Database::Open(path, Database::Mode::kWrite));
   if (database.read_only()) return absl::FailedPreconditionError("it is read-only");
@@ -59,7 +92,12 @@ Status OpenForWriting(const fs::path& path, StoreFile& file) {
   HONE_RETURN_IF_ERROR(database.Script(
       "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"));
   HONE_RETURN_IF_ERROR(Migrate(database));
-  HONE_RETURN_IF_ERROR(Load(database, file));
+  HONE_RETURN_IF_ERROR(Load(database, options.holds_all, file));
+  if (!options.holds_all) {
+    HONE_ASSIGN_OR_RETURN(Database of_keys, OpenReader(path));
+    HONE_ASSIGN_OR_RETURN(Database of_all, OpenReader(path));
+    file.readers = {std::move(of_keys), std::move(of_all)};
+  }
   file.database = std::move(database);
   return OkStatus();
 }
@@ -85,7 +123,8 @@ Status CopyStore(const fs::path& original, const fs::path& path) {
                                                  : SystemError("cannot rename {}", copy);
 }
 
-StatusOr<fs::path> MoveAside(const fs::path& path) {
+Status MoveAside(const StoreOptions& options, const Status& damage) {
+  const fs::path& path = options.path;
   std::string aside;
   for (int64_t stamp = time(nullptr); aside.empty() || access(aside.c_str(), F_OK) == 0; ++stamp) {
     aside = fmt::format("{}.damaged-{}", path.string(), stamp);
@@ -96,7 +135,9 @@ StatusOr<fs::path> MoveAside(const fs::path& path) {
       return SystemError("it is damaged, and cannot be moved to {}", aside);
     }
   }
-  return aside;
+  options.warn(fmt::format("the store {} is damaged ({}); it is now {}, and a new store is begun",
+                           path.string(), MessageOf(damage), aside));
+  return OkStatus();
 }
 
 Status OpenOnDisk(const StoreOptions& options, StoreFile& file) {
@@ -115,14 +156,12 @@ Status OpenOnDisk(const StoreOptions& options, StoreFile& file) {
       options.warn(fmt::format("{} begins without the verdicts of {}: {}", path.string(),
                                options.original.string(), MessageOf(copied)));
   }
-  const Status status = OpenForWriting(path, file);
+  const Status status = OpenForWriting(options, file);
   if (!absl::IsDataLoss(status) && !absl::IsInvalidArgument(status)) return status;
 
   if (!IsMarked(path, kApplicationIdAt, "Hone")) return NotAStore();
-  HONE_ASSIGN_OR_RETURN(const fs::path aside, MoveAside(path));
-  options.warn(fmt::format("the store {} is damaged ({}); it is now {}, and a new store is begun",
-                           path.string(), MessageOf(status), aside.string()));
-  return OpenForWriting(path, file);
+  HONE_RETURN_IF_ERROR(MoveAside(options, status));
+  return OpenForWriting(options, file);
 }
 
 Status OpenPatiently(const StoreOptions& options, StoreFile& file) {
@@ -133,6 +172,11 @@ Status OpenPatiently(const StoreOptions& options, StoreFile& file) {
     status = OpenOnDisk(options, file);
   }
   return status;
+}
+
+Status UseStandIn(StoreFile& file) {
+  HONE_ASSIGN_OR_RETURN(file.database, Database::Open(":memory:", Database::Mode::kWrite));
+  return Migrate(file.database);
 }
 
 }  // namespace
@@ -151,7 +195,7 @@ StatusOr<StoreFile> OpenStoreFile(const StoreOptions& options) {
     }
     if (!absl::IsOutOfRange(status)) {
       file.read_only = OpenForReading(options.path);
-      if (file.read_only && !Load(*file.read_only, file).ok()) file.read_only.reset();
+      if (file.read_only && !Load(*file.read_only, true, file).ok()) file.read_only.reset();
       file.awaited = IsWritablePlace(options.path);
     }
     if (!file.awaited) {
@@ -162,17 +206,23 @@ StatusOr<StoreFile> OpenStoreFile(const StoreOptions& options) {
                                               : "Nothing will be saved"));
     }
   }
-  HONE_ASSIGN_OR_RETURN(file.database, Database::Open(":memory:", Database::Mode::kWrite));
-  HONE_RETURN_IF_ERROR(Migrate(file.database));
+  HONE_RETURN_IF_ERROR(UseStandIn(file));
   return file;
 }
 
-Status ReopenStoreFile(const StoreOptions& options, StoreFile& file) {
+Status ReopenStoreFile(StoreOptions options, StoreFile& file) {
+  options.holds_all = true;
   file.read_only.reset();  // Closing it later would drop the writer's locks on the same file.
   const Status status = OpenOnDisk(options, file);
   file.awaited = !status.ok();
   if (file.awaited) file.read_only = OpenForReading(options.path);
   return status;
+}
+
+Status GiveUpStoreFile(const StoreOptions& options, const Status& damage, StoreFile& file) {
+  HONE_RETURN_IF_ERROR(UseStandIn(file));
+  file.awaited = true;
+  return MoveAside(options, damage);
 }
 
 }  // namespace hone::storage

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "base/file_lock.h"
-#include "storage/tables.h"
+#include "storage/verdict_cache.h"
 
 namespace hone::storage {
 
@@ -15,6 +15,8 @@ struct StoreOptions {
   std::function<void(const std::string&)> warn;  // Hears of damage and of failed writes.
   int64_t max_bytes = INT64_MAX;
   std::filesystem::path original = {};  // A new store begins as a copy of this one, if it exists.
+  size_t most_held = 65536;             // Verdicts in memory, of about 1 KB each.
+  bool holds_all = false;               // Whatever their number. They are all read at the start.
 };
 
 // A store as it was found.
@@ -25,7 +27,9 @@ struct StoreFile {
   bool awaited = false;               // It is one only until ReopenStoreFile succeeds.
   std::optional<Database> read_only;  // Beside a stand-in: the file, if it can at least be read.
 
-  std::vector<VerdictPtr> verdicts;  // Each key's latest.
+  std::optional<Readers> readers;    // Unless all verdicts are to be held.
+  std::vector<VerdictPtr> verdicts;  // The pins; or without readers, each key's latest.
+  int64_t count = 0;                 // Of all keys.
   std::map<std::string, std::string> recipes;
   Damages damages;
 };
@@ -35,6 +39,10 @@ struct StoreFile {
 StatusOr<StoreFile> OpenStoreFile(const StoreOptions& options);
 
 // Tries again to open an awaited file, as on a disk that was full, and reads all that it holds.
-Status ReopenStoreFile(const StoreOptions& options, StoreFile& file);
+Status ReopenStoreFile(StoreOptions options, StoreFile& file);
+
+// Renames a file that has turned out to be damaged, and leaves a new one awaited. It must have no
+// readers any more.
+Status GiveUpStoreFile(const StoreOptions& options, const Status& damage, StoreFile& file);
 
 }  // namespace hone::storage

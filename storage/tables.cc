@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/hash.h"
+#include "storage/heads.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/names.h"
 #include "tuning/problem/text.h"
@@ -15,27 +16,41 @@ struct TableNames {
   std::string_view table;
   std::string_view content;
 };
-constexpr std::array<TableNames, 5> kTables = {{{"verdicts", "record"},
+constexpr std::array<TableNames, 6> kTables = {{{"verdicts", "record"},
+                                                {"heads", "record"},
                                                 {"trials", "record"},
                                                 {"plans", "record"},
                                                 {"modules", "image"},
                                                 {"recipes", "hash"}}};
 
-// The name is part of the checksum, so that a sound record cannot pass for another row's.
+SqlValue If(bool present, const SqlValue& value) { return present ? value : nullptr; }
+
+constexpr std::string_view kSelectVerdicts =
+    "SELECT key, record, checksum, rowid, revision, strategy, time_us, used FROM verdicts";
+
+void VisitIfSound(const Row& row, Damages& damages, const VisitRevision& visit) {
+  google::protobuf::Arena arena;
+  auto& verdict = *google::protobuf::Arena::CreateMessage<v1::Verdict>(&arena);
+  if (Parse(row, verdict) && !verdict.ranking().empty() && row.Integer(4) == verdict.revision() &&
+      row.Bytes(5) == StrategyText(verdict.ranking(0).strategy()) &&
+      row.Real(6) == verdict.ranking(0).time_us()) {
+    visit(verdict, row.Bytes(1), row.Integer(7));
+  } else {
+    damages.push_back({Damage::Table::kVerdicts, row.Integer(3), std::string(row.Bytes(0))});
+  }
+}
+
+}  // namespace
+
 std::string Checksum(std::string_view name, std::string_view content) {
   return Hash(fmt::format("{}\n{}", name, content));
 }
 
-SqlValue If(bool present, const SqlValue& value) { return present ? value : nullptr; }
-
-// Takes a row that starts with the name, the record and the checksum.
 bool Parse(const Row& row, google::protobuf::Message& message) {
   const std::string_view record = row.Bytes(1);
   return Checksum(row.Bytes(0), record) == row.Bytes(2) &&
          message.ParseFromArray(record.data(), static_cast<int>(record.size()));
 }
-
-}  // namespace
 
 std::string_view Damage::table_name() const { return kTables[static_cast<int>(table)].table; }
 
@@ -46,12 +61,18 @@ Status SetAside(Database& database, const Damage& damage) {
           "INSERT INTO quarantine (origin, name, content) SELECT ?, ?, {} FROM {} WHERE rowid = ?",
           content, table),
       {table, damage.name, damage.rowid}));
-  return database.Run(fmt::format("DELETE FROM {} WHERE rowid = ?", table), {damage.rowid});
+  HONE_RETURN_IF_ERROR(
+      database.Run(fmt::format("DELETE FROM {} WHERE rowid = ?", table), {damage.rowid}));
+  return damage.table <= Damage::Table::kHeads ? RenewHead(database, damage.name) : OkStatus();
 }
 
 Status WriteVerdict(Database& database, const v1::Verdict& verdict, int64_t used) {
   const std::string record = Serialised(verdict);
   const v1::Key& key = verdict.key();
+  // There are such only if the key could not be read when it was tuned.
+  HONE_RETURN_IF_ERROR(database.Run("DELETE FROM verdicts WHERE key = ? AND revision >= ?",
+                                    {key.id(), verdict.revision()}));
+  HONE_RETURN_IF_ERROR(WriteHead(database, verdict, used));
   return database.Run(
       "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, datetime(?, 'unixepoch'), ?, ?, "
       "?, ?, ?, ?)",
@@ -64,29 +85,41 @@ Status WriteVerdict(Database& database, const v1::Verdict& verdict, int64_t used
 }
 
 Status WriteUse(Database& database, const Record& verdict) {
-  return database.Run("UPDATE verdicts SET used = ? WHERE key = ? AND revision = ?",
-                      {verdict.used(), verdict.id(), verdict.revision()});
+  for (const char* table : {"verdicts", "heads"}) {
+    HONE_RETURN_IF_ERROR(
+        database.Run(fmt::format("UPDATE {} SET used = ? WHERE key = ? AND revision = ?", table),
+                     {verdict.used(), verdict.id(), verdict.revision()}));
+  }
+  return OkStatus();
+}
+
+Status ForEachRevision(Database& database, Damages& damages, const VisitRevision& visit) {
+  return database.Run(kSelectVerdicts, {},
+                      [&](const Row& row) { VisitIfSound(row, damages, visit); });
+}
+
+StatusOr<VerdictPtr> ReadVerdict(Database& database, const std::string& key, Damages& damages) {
+  VerdictPtr latest;
+  const auto keep = [&](const v1::Verdict& verdict, std::string_view record, int64_t used) {
+    latest = std::make_shared<Record>(verdict, record, used);
+  };
+  HONE_RETURN_IF_ERROR(
+      database.Run(fmt::format("{} WHERE key = ? ORDER BY revision DESC", kSelectVerdicts), {key},
+                   [&](const Row& row) {
+                     if (!latest) VisitIfSound(row, damages, keep);
+                   }));
+  return latest;
 }
 
 StatusOr<std::vector<VerdictPtr>> ReadVerdicts(Database& database, Damages& damages) {
   std::unordered_map<std::string, size_t> places;
   std::vector<VerdictPtr> latest;
-  HONE_RETURN_IF_ERROR(database.Run(
-      "SELECT key, record, checksum, rowid, revision, strategy, time_us, used FROM verdicts", {},
-      [&](const Row& row) {
-        google::protobuf::Arena arena;
-        auto& verdict = *google::protobuf::Arena::CreateMessage<v1::Verdict>(&arena);
-        if (!Parse(row, verdict) || verdict.ranking().empty() ||
-            row.Integer(4) != verdict.revision() ||
-            row.Bytes(5) != StrategyText(verdict.ranking(0).strategy()) ||
-            row.Real(6) != verdict.ranking(0).time_us()) {
-          damages.push_back({Damage::Table::kVerdicts, row.Integer(3), std::string(row.Bytes(0))});
-          return;
-        }
+  HONE_RETURN_IF_ERROR(ForEachRevision(
+      database, damages, [&](const v1::Verdict& verdict, std::string_view record, int64_t used) {
         const auto [place, first] = places.try_emplace(verdict.key().id(), latest.size());
         VerdictPtr& kept = first ? latest.emplace_back() : latest[place->second];
         if (first || kept->revision() < verdict.revision())
-          kept = std::make_shared<Record>(verdict, row.Bytes(1), row.Integer(7));
+          kept = std::make_shared<Record>(verdict, record, used);
       }));
   return latest;
 }
@@ -111,7 +144,7 @@ StatusOr<v1::Finished> ReadPlans(Database& database, const std::string& key, Dam
 }
 
 Status DeleteKey(Database& database, const std::string& key) {
-  for (const char* table : {"verdicts", "trials", "plans"})
+  for (const char* table : {"verdicts", "heads", "trials", "plans"})
     HONE_RETURN_IF_ERROR(database.Run(fmt::format("DELETE FROM {} WHERE key = ?", table), {key}));
   return OkStatus();
 }

@@ -14,7 +14,7 @@ namespace hone::storage {
 
 // A row that failed its check. Readers add these to a list, and return the sound rows.
 struct Damage {
-  enum class Table { kVerdicts, kTrials, kPlans, kModules, kRecipes };
+  enum class Table { kVerdicts, kHeads, kTrials, kPlans, kModules, kRecipes };
 
   Table table;
   int64_t rowid;
@@ -24,6 +24,12 @@ struct Damage {
 };
 using Damages = std::vector<Damage>;
 
+// The name is part of it, so that a sound record cannot pass for another row's.
+std::string Checksum(std::string_view name, std::string_view content);
+
+// Takes a row that starts with the name, the record and the checksum.
+bool Parse(const Row& row, google::protobuf::Message& message);
+
 // Moves the row's content to the table `quarantine`.
 Status SetAside(Database& database, const Damage& damage);
 
@@ -31,7 +37,13 @@ Status SetAside(Database& database, const Damage& damage);
 Status WriteVerdict(Database& database, const v1::Verdict& verdict, int64_t used);
 Status WriteUse(Database& database, const Record& verdict);
 
-// Each key's latest sound revision.
+// `record` is the verdict, serialised.
+using VisitRevision =
+    std::function<void(const v1::Verdict& verdict, std::string_view record, int64_t used)>;
+Status ForEachRevision(Database& database, Damages& damages, const VisitRevision& visit);
+
+// The key's latest sound revision, or null; and that of each key.
+StatusOr<VerdictPtr> ReadVerdict(Database& database, const std::string& key, Damages& damages);
 StatusOr<std::vector<VerdictPtr>> ReadVerdicts(Database& database, Damages& damages);
 
 // They replace the key's earlier ones. Reading gives kNotFound if it has none.

@@ -192,17 +192,19 @@ Status Fleet::Connect() {
 Status Fleet::Reconcile(storage::Tier& fresh) {
   HONE_ASSIGN_OR_RETURN(const std::vector<storage::VerdictRef> refs, fresh.Changes());
   std::map<std::string_view, std::string_view> offered;
-  for (const storage::VerdictRef& ref : refs) {
-    offered[ref.key] = ref.precedence;
-    Consider(ref);
-  }
-  for (const storage::StoredVerdict& stored : store_.Verdicts()) {
-    const std::string& key = stored.verdict->id();
-    const v1::Verdict head = stored.verdict->Head();
+  for (const storage::VerdictRef& ref : refs) offered[ref.key] = ref.precedence;
+  store_.ForEachHead([&](const v1::Verdict& head) {
+    const std::string& key = head.key().id();
     const std::string own = Precedence(head);
+    const auto found = offered.find(key);
+    const std::string_view theirs = found != offered.end() ? found->second : "";
     // A measurement that has lost goes into the tier's history.
-    if (!IsMarked(head) && (head.origin().received() ? own > offered[key] : own != offered[key]))
+    if (!IsMarked(head) && (head.origin().received() ? own > theirs : own != theirs))
       backlog_[key].publish = true;
+    if (own == theirs && !IsMarked(head)) offered.erase(key);
+  });
+  for (const storage::VerdictRef& ref : refs) {
+    if (offered.contains(ref.key)) Consider(ref);
   }
   return OkStatus();
 }

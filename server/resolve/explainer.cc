@@ -51,23 +51,24 @@ StatusOr<v1::ExplainResponse> Explainer::Explain(const v1::Query& sent, const Us
 // Of the user's client-measured verdicts that have the problem's name and attributes: a pinned one,
 // else the latest.
 storage::VerdictPtr Explainer::FindChoice(const v1::Problem& problem, const User& user) const {
-  storage::VerdictPtr latest;
+  std::string latest;
   std::pair<bool, int64_t> best(false, -1);
-  for (const storage::StoredVerdict& stored : store_.Verdicts()) {
-    const v1::Verdict head = stored.verdict->Head();
+  store_.ForEachHead([&](const v1::Verdict& head) {
     const std::pair<bool, int64_t> rank(head.has_pin(), head.created_unix_seconds());
     if (head.key().measured_by() != kMeasuredByClient || head.key().owner() != user.name ||
         head.key().problem().operation() != problem.operation() || rank <= best)
-      continue;
-    const auto attributes = stored.verdict->Whole().key().problem().attributes();
+      return;
+    const storage::VerdictPtr verdict = store_.Peek(head.key().id()).verdict;
+    if (!verdict) return;
+    const auto attributes = verdict->Whole().key().problem().attributes();
     const auto has = [&](const auto& wanted) {
       return attributes.contains(wanted.first) && attributes.at(wanted.first) == wanted.second;
     };
-    if (!std::ranges::all_of(problem.attributes(), has)) continue;
-    latest = stored.verdict;
+    if (!std::ranges::all_of(problem.attributes(), has)) return;
+    latest = verdict->id();
     best = rank;
-  }
-  return latest;
+  });
+  return latest.empty() ? nullptr : store_.Latest(latest);
 }
 
 }  // namespace hone::server

@@ -301,8 +301,9 @@ class Service final : public v1::HoneService::Service {
                             grpc::ServerWriter<v1::ListVerdictsResponse>* writer) override {
     return Handle(context, kLook, [&](const Caller& caller) {
       core_.GatherVerdicts();
-      for (const storage::StoredVerdict& stored :
-           core_.admin().List(caller.user, request->operation())) {
+      for (const std::string& key : core_.admin().List(caller.user, request->operation())) {
+        const storage::StoredVerdict stored = core_.store().Peek(key);
+        if (!stored.verdict) continue;
         v1::ListVerdictsResponse response;
         *response.mutable_verdict() = stored.verdict->Whole();
         response.set_saved(stored.unsaved_reason.empty());

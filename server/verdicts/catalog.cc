@@ -1,7 +1,6 @@
 #include "server/verdicts/catalog.h"
 
 #include <algorithm>
-#include <cmath>
 #include <mutex>
 
 #include "base/hash.h"
@@ -15,6 +14,7 @@ constexpr size_t kNeighbours = 3;
 constexpr int kHintsEach = 2;
 constexpr size_t kPredictedFrom = 6;  // Of a prediction.
 constexpr size_t kSettings = 32;      // Under which one problem may have been tuned.
+constexpr size_t kEmptyBytes = 4096;  // What a neighbourhood counts for, beside its verdicts.
 
 template <typename Sizes>
 std::string BucketId(const std::string& form, const Sizes& sizes, uint64_t setting,
@@ -25,17 +25,6 @@ std::string BucketId(const std::string& form, const Sizes& sizes, uint64_t setti
     fmt::format_to(std::back_inserter(text), " {}", Anchor(size, level));
   return Hash(text);
 }
-
-// A family's later version may count other sizes.
-std::string FormId(const std::string& owner, const std::string& form, size_t sizes) {
-  return fmt::format("{}\n{} {}", owner, form, sizes);
-}
-
-std::string FormId(const ProblemInstance& instance) {
-  return FormId(instance.key().owner(), instance.form(), instance.sizes().size());
-}
-
-float LogOf(int64_t size) { return std::log2(static_cast<float>(std::max<int64_t>(size, 1))); }
 
 std::vector<v1::Verdict> Wholes(const std::vector<storage::VerdictPtr>& records) {
   std::vector<v1::Verdict> wholes(records.size());
@@ -51,42 +40,33 @@ std::string BucketOf(const ProblemInstance& instance, v1::Level level) {
 }
 
 Catalog::Catalog(storage::Store& store)
-    : subscription_(store.Listen(std::bind_front(&Catalog::Follow, this))) {}
+    : store_(store), subscription_(store.Listen(std::bind_front(&Catalog::Follow, this))) {}
 
+// A key's revisions have the same sizes.
 void Catalog::Follow(const storage::VerdictPtr& before, const storage::VerdictPtr& after) {
-  const auto change = [&](const storage::VerdictPtr& out, const storage::VerdictPtr& in) {
-    const storage::Record& record = in ? *in : *out;
-    const v1::Verdict head = record.Head();
-    const auto put = [&](auto& groups, const std::string& id) {
-      const auto group = groups.try_emplace(id).first;
-      group->second.Put(out, in, head);
-      if (group->second.verdicts.empty()) groups.erase(group);
-    };
-    put(forms_, FormId(head.key().owner(), head.form(), head.sizes_size()));
-    if (head.sizes().empty()) return;
-    for (const v1::Level level : {v1::LEVEL_MINIMAL, v1::LEVEL_BALANCED, v1::LEVEL_EXTENSIVE})
-      put(buckets_, BucketId(head.form(), head.sizes(), record.setting(), level));
-  };
+  if ((before == nullptr) == (after == nullptr)) return;
+  const storage::Record& verdict = after ? *after : *before;
   const std::lock_guard lock(mutex_);
-  if (before) change(before, nullptr);
-  if (after) change(nullptr, after);
+  if (const auto* const form = forms_.Find(std::to_string(verdict.form())))
+    (*form)->Hear(verdict, after != nullptr);
 }
 
-// The last takes the place of one that is removed.
-void Catalog::Group::Put(const storage::VerdictPtr& out, const storage::VerdictPtr& in,
-                         const v1::Verdict& head) {
-  if (in) {
-    verdicts.push_back(in);
-    for (const int64_t size : head.sizes()) log_sizes.push_back(LogOf(size));
-    return;
-  }
-  const auto place = std::ranges::find(verdicts, out);
-  const auto last = log_sizes.end() - head.sizes_size();
-  std::move(last, log_sizes.end(),
-            log_sizes.begin() + (place - verdicts.begin()) * head.sizes_size());
-  log_sizes.erase(last, log_sizes.end());
-  *place = verdicts.back();
-  verdicts.pop_back();
+std::vector<storage::VerdictPtr> Catalog::Nearest(const ProblemInstance& instance,
+                                                  Neighbourhood::Search search) const {
+  const size_t rank = instance.sizes().size();
+  const uint64_t form = storage::Record::FormOf(instance.key().owner(), instance.form(), rank);
+  const std::string name = std::to_string(form);
+  std::unique_lock lock(mutex_);
+  if (forms_.Find(name) == nullptr)
+    forms_.Put(name, std::make_shared<Neighbourhood>(store_, form, rank), kEmptyBytes);
+  const std::shared_ptr<Neighbourhood> neighbourhood = *forms_.Find(name);
+  lock.unlock();
+  std::vector<storage::VerdictPtr> nearest = neighbourhood->Nearest(search);
+  lock.lock();
+  // One that has been dropped meanwhile has missed its news.
+  if (const auto* const kept = forms_.Find(name); kept != nullptr && *kept == neighbourhood)
+    forms_.Put(name, neighbourhood, kEmptyBytes + neighbourhood->bytes());
+  return nearest;
 }
 
 std::vector<storage::VerdictPtr> Catalog::InBucket(const ProblemInstance& instance,
@@ -97,19 +77,19 @@ std::vector<storage::VerdictPtr> Catalog::InBucket(const ProblemInstance& instan
 std::vector<storage::VerdictPtr> Catalog::InBucket(const ProblemInstance& instance, v1::Level level,
                                                    uint64_t setting) const {
   const std::string bucket = BucketId(instance.form(), instance.sizes(), setting, level);
-  const std::shared_lock lock(mutex_);
-  const auto group = buckets_.find(bucket);
-  return group == buckets_.end() ? std::vector<storage::VerdictPtr>()
-                                 : group->second.Nearest(instance, kNeighbours);
+  if (bucket.empty()) return {};
+  std::vector<storage::VerdictPtr> nearest =
+      Nearest(instance, {instance.sizes(), kNeighbours, setting, level});
+  // Logarithms cannot tell the sizes apart at a large bucket's edge.
+  std::erase_if(nearest, [&](const storage::VerdictPtr& verdict) {
+    return BucketId(instance.form(), verdict->Head().sizes(), setting, level) != bucket;
+  });
+  return nearest;
 }
 
 std::vector<storage::VerdictPtr> Catalog::Stale(const ProblemInstance& instance,
                                                 v1::Level level) const {
-  std::shared_lock lock(mutex_);
-  const auto group = forms_.find(FormId(instance));
-  if (group == forms_.end()) return {};
-  std::vector<storage::VerdictPtr> nearest = group->second.Nearest(instance, kSettings);
-  lock.unlock();
+  std::vector<storage::VerdictPtr> nearest = Nearest(instance, {instance.sizes(), kSettings});
   const std::string bucket = BucketOf(instance, level);
   std::erase_if(nearest, [&](const storage::VerdictPtr& verdict) {
     const v1::Verdict whole = verdict->Whole();
@@ -122,10 +102,7 @@ std::vector<storage::VerdictPtr> Catalog::Stale(const ProblemInstance& instance,
 }
 
 std::vector<v1::Strategy> Catalog::Hints(const ProblemInstance& instance) const {
-  const std::shared_lock lock(mutex_);
-  const auto group = forms_.find(FormId(instance));
-  if (group == forms_.end()) return {};
-  std::vector<v1::Verdict> nearest = Wholes(group->second.Nearest(instance, 4 * kNeighbours));
+  std::vector<v1::Verdict> nearest = Wholes(Nearest(instance, {instance.sizes(), 4 * kNeighbours}));
   std::erase_if(nearest, [&](const v1::Verdict& verdict) {
     return verdict.key().environment().kind() != instance.environment().kind();
   });
@@ -142,14 +119,8 @@ std::vector<v1::Strategy> Catalog::Hints(const ProblemInstance& instance) const 
 
 std::vector<Prediction> Catalog::Predictions(const ProblemInstance& instance) const {
   const uint64_t setting = storage::Record::SettingOf(instance.key());
-  std::shared_lock lock(mutex_);
-  const auto group = forms_.find(FormId(instance));
-  if (group == forms_.end()) return {};
-  std::vector<storage::VerdictPtr> nearest = group->second.Nearest(instance, 8 * kPredictedFrom);
-  lock.unlock();
-  std::erase_if(nearest,
-                [&](const storage::VerdictPtr& verdict) { return verdict->setting() != setting; });
-  nearest.resize(std::min(nearest.size(), kPredictedFrom));
+  const std::vector<storage::VerdictPtr> nearest =
+      Nearest(instance, {instance.sizes(), kPredictedFrom, setting});
   std::vector<VerdictSummaryPtr> summaries;
   const std::lock_guard digesting(summaries_mutex_);
   for (const storage::VerdictPtr& verdict : nearest) {
@@ -164,11 +135,9 @@ std::vector<Prediction> Catalog::Predictions(const ProblemInstance& instance) co
 
 std::string Catalog::WhyMissed(const ProblemInstance& instance, v1::Level level) const {
   const std::vector<storage::VerdictPtr> bucket = InBucket(instance, level);
-  const std::shared_lock lock(mutex_);
-  const auto group = forms_.find(FormId(instance));
-  if (group == forms_.end()) return "nothing of this type and layout has been tuned";
+  const std::vector<v1::Verdict> nearest = Wholes(Nearest(instance, {instance.sizes(), kSettings}));
+  if (nearest.empty()) return "nothing of this type and layout has been tuned";
 
-  const std::vector<v1::Verdict> nearest = Wholes(group->second.Nearest(instance, kSettings));
   std::string changes;
   for (const v1::Verdict& verdict : nearest) {
     if (ProblemText(verdict.key().problem()) != ProblemText(instance.problem())) continue;
@@ -183,29 +152,6 @@ std::string Catalog::WhyMissed(const ProblemInstance& instance, v1::Level level)
   changes = Changes(nearest.front().key(), instance.key());
   return fmt::format("nothing in its bucket has been tuned; the nearest is {}{}",
                      nearest.front().label(), changes.empty() ? "" : " (" + changes + ")");
-}
-
-std::vector<storage::VerdictPtr> Catalog::Group::Nearest(const ProblemInstance& instance,
-                                                         size_t count) const {
-  std::vector<float> wanted;
-  for (const int64_t size : instance.sizes()) wanted.push_back(LogOf(size));
-  std::vector<std::pair<float, size_t>> distances(verdicts.size());
-  for (size_t i = 0; i < verdicts.size(); ++i) {
-    distances[i].second = i;
-    for (size_t j = 0; j < wanted.size(); ++j)
-      distances[i].first += std::abs(log_sizes[i * wanted.size() + j] - wanted[j]);
-  }
-  // The key breaks ties, so that the answer does not depend on the order of arrival.
-  const auto end =
-      distances.begin() + static_cast<std::ptrdiff_t>(std::min(count, distances.size()));
-  std::ranges::partial_sort(distances, end, [&](const auto& a, const auto& b) {
-    return a.first != b.first ? a.first < b.first
-                              : verdicts[a.second]->id() < verdicts[b.second]->id();
-  });
-  std::vector<storage::VerdictPtr> nearest;
-  for (auto entry = distances.begin(); entry != end; ++entry)
-    nearest.push_back(verdicts[entry->second]);
-  return nearest;
 }
 
 }  // namespace hone::server

@@ -2,11 +2,9 @@
 
 #include <memory>
 #include <mutex>
-#include <shared_mutex>
-#include <unordered_map>
 
 #include "base/lru_cache.h"
-#include "storage/store.h"
+#include "server/verdicts/neighbourhood.h"
 #include "tuning/search/prediction.h"
 
 namespace hone::server {
@@ -40,21 +38,15 @@ class Catalog {
   std::string WhyMissed(const ProblemInstance& instance, v1::Level level) const;
 
  private:
-  // Sizes are kept beside each other, so that a scan stays in the cache.
-  struct Group {
-    std::vector<storage::VerdictPtr> verdicts;
-    std::vector<float> log_sizes;
+  static constexpr size_t kMaxBytes = 64 << 20;  // Of the neighbourhoods: a million verdicts.
 
-    void Put(const storage::VerdictPtr& out, const storage::VerdictPtr& in,
-             const v1::Verdict& head);
-    std::vector<storage::VerdictPtr> Nearest(const ProblemInstance& instance, size_t count) const;
-  };
-
+  std::vector<storage::VerdictPtr> Nearest(const ProblemInstance& instance,
+                                           Neighbourhood::Search search) const;
   void Follow(const storage::VerdictPtr& before, const storage::VerdictPtr& after);
 
-  mutable std::shared_mutex mutex_;  // Guards the groups.
-  std::unordered_map<std::string, Group> forms_;
-  std::unordered_map<std::string, Group> buckets_;
+  const storage::Store& store_;
+  mutable std::mutex mutex_;
+  mutable LruCache<std::shared_ptr<Neighbourhood>> forms_{kMaxBytes};  // Guarded by mutex_.
   mutable std::mutex summaries_mutex_;
   mutable LruCache<std::pair<storage::VerdictPtr, VerdictSummaryPtr>> summaries_{1024};
   const storage::Store::Subscription subscription_;

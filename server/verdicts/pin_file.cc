@@ -103,9 +103,7 @@ Status PinFile::Write(const std::map<std::string, storage::VerdictPtr>& before) 
 
 std::map<std::string, storage::VerdictPtr> PinFile::Pins() const {
   std::map<std::string, storage::VerdictPtr> pins;
-  for (const storage::StoredVerdict& stored : store_.Verdicts()) {
-    if (stored.verdict->pinned()) pins[stored.verdict->id()] = stored.verdict;
-  }
+  for (const storage::VerdictPtr& pin : store_.Pins()) pins[pin->id()] = pin;
   return pins;
 }
 

@@ -25,21 +25,20 @@ VerdictAdmin::VerdictAdmin(const Config& config, storage::Store& store,
       artifact_cache_(artifact_cache),
       pins_(config, store, std::bind_front(&VerdictAdmin::Take, this)) {}
 
-std::vector<storage::StoredVerdict> VerdictAdmin::List(const User& user,
-                                                       const std::string& operation) const {
-  using Order = std::pair<int64_t, std::string>;
-  std::vector<std::pair<Order, storage::StoredVerdict>> seen;
-  for (storage::StoredVerdict& stored : store_.Verdicts()) {
-    const v1::Verdict head = stored.verdict->Head();
+std::vector<std::string> VerdictAdmin::List(const User& user, const std::string& operation,
+                                            const Filter& is_wanted) const {
+  std::vector<std::tuple<int64_t, std::string, std::string>> seen;
+  store_.ForEachHead([&](const v1::Verdict& head) {
     if (user.Sees(head.key().owner()) &&
-        (operation.empty() || operation == head.key().problem().operation()))
-      seen.emplace_back(Order(head.created_unix_seconds(), head.label()), std::move(stored));
-  }
-  std::ranges::sort(seen, {}, [](const auto& entry) -> const Order& { return entry.first; });
-  std::vector<storage::StoredVerdict> listed;
-  listed.reserve(seen.size());
-  for (auto& entry : seen) listed.push_back(std::move(entry.second));
-  return listed;
+        (operation.empty() || operation == head.key().problem().operation()) &&
+        (!is_wanted || is_wanted(head)))
+      seen.emplace_back(head.created_unix_seconds(), head.label(), head.key().id());
+  });
+  std::ranges::sort(seen);
+  std::vector<std::string> keys;
+  keys.reserve(seen.size());
+  for (auto& [created, label, key] : seen) keys.push_back(std::move(key));
+  return keys;
 }
 
 template <typename Response>
@@ -92,14 +91,12 @@ StatusOr<v1::ForgetResponse> VerdictAdmin::Forget(const std::string& key) {
 }
 
 Status VerdictAdmin::Export(const v1::ExportRequest& request, const User& user, const Sink& sink) {
-  std::vector<storage::StoredVerdict> chosen = List(user, request.operation());
-  if (!request.keys().empty()) {
-    std::set<std::string> wanted(request.keys().begin(), request.keys().end());
-    std::erase_if(chosen, [&](const storage::StoredVerdict& one) {
-      return !wanted.erase(one.verdict->id());
-    });
-    if (!wanted.empty()) return NoVerdict(*wanted.begin());
-  }
+  std::set<std::string> missing(request.keys().begin(), request.keys().end());
+  const std::vector<std::string> chosen =
+      List(user, request.operation(), [&](const v1::Verdict& head) {
+        return request.keys().empty() || missing.erase(head.key().id()) > 0;
+      });
+  if (!missing.empty()) return NoVerdict(*missing.begin());
   std::vector<v1::Artifact> artifacts;
   if (request.keys().empty() && request.operation().empty())
     artifacts = artifact_cache_.local().List();
@@ -144,7 +141,7 @@ StatusOr<v1::ImportResponse> VerdictAdmin::Import(std::string_view bundle) {
 }
 
 bool VerdictAdmin::Wants(const std::string& key, const std::string& precedence) const {
-  const storage::VerdictPtr latest = store_.Latest(key);
+  const storage::VerdictPtr latest = store_.Peek(key).verdict;
   return !latest || (!config_.frozen && Supersedes(precedence, latest->Head()));
 }
 
@@ -168,11 +165,13 @@ bool VerdictAdmin::IsInUse(const storage::VerdictPtr& verdict) const {
   return adopted == adopted_.end() || adopted->second != verdict->used();
 }
 
-Status VerdictAdmin::WriteBundle(const std::vector<storage::StoredVerdict>& verdicts,
+Status VerdictAdmin::WriteBundle(const std::vector<std::string>& keys,
                                  const std::vector<v1::Artifact>& artifacts, const Sink& sink) {
   BundleWriter writer(sink);
-  for (const storage::StoredVerdict& stored : verdicts)
-    HONE_RETURN_IF_ERROR(writer.Add(store_.ParcelOf(*stored.verdict)));
+  for (const std::string& key : keys) {
+    if (const storage::VerdictPtr verdict = store_.Peek(key).verdict)
+      HONE_RETURN_IF_ERROR(writer.Add(store_.ParcelOf(*verdict)));
+  }
   for (const v1::Artifact& artifact : artifacts) {
     const Content content =
         std::bind_front(&LocalArtifacts::Read, &artifact_cache_.local(), artifact);

@@ -18,8 +18,10 @@ class VerdictAdmin {
   // Takes in what other daemons of the store have pinned. Call it at the start, and now and then.
   Status FollowPins() { return pins_.Follow(); }
 
-  // Those that the user can see, oldest first. An empty operation means all.
-  std::vector<storage::StoredVerdict> List(const User& user, const std::string& operation) const;
+  // The keys of those that the user can see, oldest first. An empty operation means all.
+  using Filter = std::function<bool(const v1::Verdict& head)>;
+  std::vector<std::string> List(const User& user, const std::string& operation,
+                                const Filter& is_wanted = {}) const;
 
   // As service.proto describes them.
   StatusOr<v1::PinResponse> Pin(const std::string& key, const std::string& strategy,
@@ -43,7 +45,7 @@ class VerdictAdmin {
   StatusOr<Response> Revise(const std::string& key, const Edit& edit);
   bool Take(const storage::VerdictPtr& expected, Parcel parcel);
   bool IsInUse(const storage::VerdictPtr& verdict) const;
-  Status WriteBundle(const std::vector<storage::StoredVerdict>& verdicts,
+  Status WriteBundle(const std::vector<std::string>& keys,
                      const std::vector<v1::Artifact>& artifacts, const Sink& sink);
 
   const Config& config_;

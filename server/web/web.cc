@@ -87,19 +87,20 @@ bool HasToken(const Request& request, const std::string& token) {
 std::string SearchJson(Core& core, const std::string& query) {
   const std::vector<std::string> words =
       absl::StrSplit(absl::AsciiStrToLower(query), ' ', absl::SkipEmpty());
-  const std::vector<storage::StoredVerdict> all = core.admin().List(Onlooker(), "");
+  const std::vector<std::string> keys =
+      core.admin().List(Onlooker(), "", [&](const v1::Verdict& head) {
+        const std::string text = absl::AsciiStrToLower(
+            fmt::format("{} {} {}", head.label(), head.key().environment().model(),
+                        head.ranking(0).strategy().name()));
+        return std::ranges::all_of(
+            words, [&](const std::string& word) { return absl::StrContains(text, word); });
+      });
   std::vector<std::string> shown;
-  size_t matches = 0;
-  for (const storage::StoredVerdict& stored : std::views::reverse(all)) {
-    const v1::Verdict head = stored.verdict->Head();
-    const std::string text = absl::AsciiStrToLower(fmt::format("{} {} {}", head.label(),
-                                                               head.key().environment().model(),
-                                                               head.ranking(0).strategy().name()));
-    const auto has = [&](const std::string& word) { return absl::StrContains(text, word); };
-    if (std::ranges::all_of(words, has) && ++matches <= kShownVerdicts)
-      shown.push_back(JsonOf(head));
+  for (const std::string& key : keys | std::views::reverse | std::views::take(kShownVerdicts)) {
+    if (const storage::VerdictPtr verdict = core.store().Peek(key).verdict)
+      shown.push_back(JsonOf(verdict->Head()));
   }
-  return fmt::format(R"({{"matches":{},"verdicts":[{}]}})", matches, fmt::join(shown, ","));
+  return fmt::format(R"({{"matches":{},"verdicts":[{}]}})", keys.size(), fmt::join(shown, ","));
 }
 
 std::optional<std::string> VerdictJson(Core& core, const std::string& key) {

@@ -1,8 +1,10 @@
 #include "storage/store.h"
 
 #include <array>
+#include <fstream>
 #include <random>
 
+#include "base/files.h"
 #include "base/hash.h"
 #include "storage/schema.h"
 #include "tests/support/scratch.h"
@@ -14,9 +16,11 @@ namespace {
 std::unique_ptr<storage::Store> Open(const Scratch& folder, std::string* warnings = nullptr) {
   return Value(storage::Store::Open({.path = folder / "hone.db",
                                      .owner = "a test",
-                                     .warn = [warnings](const std::string& warning) {
-                                       if (warnings != nullptr) *warnings += warning;
-                                     }}));
+                                     .warn =
+                                         [warnings](const std::string& warning) {
+                                           if (warnings != nullptr) *warnings += warning;
+                                         },
+                                     .most_held = 2}));
 }
 
 storage::Database OpenDirectly(const Scratch& folder) {
@@ -51,7 +55,7 @@ TEST_CASE("A store agrees with a map through random writes and restarts", "[thre
       trials.erase(key);
     } else if (action < 5) {
       CHECK(store->Replace(store->Latest(key), VerdictOf(key, step)));
-      CHECK(store->Flush().empty());
+      if (action == 2) CHECK(store->Flush().empty());
       verdicts[key] = {1 + std::max(verdicts[key].first, forgotten[key]), step};
     } else {
       v1::Trial trial;
@@ -65,13 +69,90 @@ TEST_CASE("A store agrees with a map through random writes and restarts", "[thre
     for (const v1::Trial& trial : store->Trials(key))
       found[trial.strategy().name()] = MedianUs(trial);
     REQUIRE(found == trials[key]);
-    REQUIRE(store->Verdicts().size() == verdicts.size());
-    for (const storage::StoredVerdict& stored : store->Verdicts()) {
-      const auto [revision, time_us] = verdicts.at(stored.verdict->id());
-      REQUIRE(stored.verdict->revision() == revision);
-      REQUIRE(stored.verdict->Whole().ranking(0).time_us() == time_us);
-    }
+    decltype(verdicts) listed;
+    store->ForEachHead([&](const v1::Verdict& head) {
+      REQUIRE(
+          listed.try_emplace(head.key().id(), head.revision(), head.ranking(0).time_us()).second);
+    });
+    REQUIRE(listed == verdicts);
+    REQUIRE(store->VerdictCount() == std::ssize(verdicts));
+    int64_t members = 0;
+    store->ForEachMember(storage::Record::FormOf({}), [&](const storage::Member&) { ++members; });
+    REQUIRE(members == std::ssize(verdicts));
+    for (const auto& [each, latest] : verdicts)
+      REQUIRE(store->Latest(each)->Whole().ranking(0).time_us() == latest.second);
   }
+}
+
+TEST_CASE("Only recent verdicts, pins and those in use stay in memory", "[threads]") {
+  const Scratch folder;
+  const std::unique_ptr<storage::Store> store = Open(folder);
+  v1::Verdict pin = VerdictOf("pin", 1);
+  pin.mutable_pin();
+  store->Replace(nullptr, pin);
+  const storage::VerdictPtr in_use = store->Replace(nullptr, VerdictOf("in use", 2));
+  const std::weak_ptr old = store->Replace(nullptr, VerdictOf("old", 3));
+  while (!old.expired()) CHECK(store->Flush().empty());
+
+  CHECK(store->Latest("in use") == in_use);
+  CHECK(store->Pins().size() == 1);
+  CHECK(store->Latest("old")->Head().ranking(0).time_us() == 3);
+  const std::weak_ptr again = store->Latest("old");
+  while (!again.expired()) CHECK(store->Flush().empty());
+  CHECK_FALSE(store->Replace(nullptr, VerdictOf("old", 4)));
+}
+
+TEST_CASE("A damaged head is made anew, and a damaged revision gives way", "[threads]") {
+  const Scratch folder;
+  for (const double time_us : {1, 2}) {
+    const std::unique_ptr<storage::Store> store = Open(folder);
+    for (const char* key : {"a", "b"}) store->Replace(store->Latest(key), VerdictOf(key, time_us));
+  }
+  REQUIRE_OK(OpenDirectly(folder).Script(
+      "UPDATE heads SET record = 'x' WHERE key = 'a';"
+      "UPDATE verdicts SET record = 'x' WHERE key = 'b' AND revision = 2"));
+  for (const bool is_first : {true, false}) {
+    std::string warnings;
+    std::unique_ptr<storage::Store> store = Open(folder, &warnings);
+    CHECK(store->Latest("b")->revision() == 1);
+    store->Flush();
+    std::map<std::string, int64_t> revisions;
+    store->ForEachHead([&](const auto& head) { revisions[head.key().id()] = head.revision(); });
+    CHECK(revisions == decltype(revisions){{"a", 2}, {"b", 1}});
+    CHECK(store->VerdictCount() == 2);
+    store.reset();
+    CHECK(warnings.empty() == !is_first);
+  }
+}
+
+TEST_CASE("A large file that shows damage is set aside, and what is held is kept", "[threads]") {
+  const Scratch folder;
+  {
+    const std::unique_ptr<storage::Store> store = Open(folder);
+    v1::Verdict verdict = VerdictOf("lost", 1);
+    verdict.set_requested_by(std::string(100'000, 'L'));
+    store->Replace(nullptr, verdict);
+    store->Replace(nullptr, VerdictOf("kept", 2));
+    store->AddModule("recipe", std::string(20 << 20, 'm'));
+  }
+  // The first four bytes of a long row's page say which is the next.
+  std::string bytes = Value(ReadFile(folder / "hone.db"));
+  for (size_t page = 0; page < bytes.size(); page += 4096) {
+    if (bytes.compare(page + 4, 4092, std::string(4092, 'L')) == 0) bytes[page] = 0x7f;
+  }
+  std::ofstream(folder / "hone.db") << bytes;
+
+  std::string warnings;
+  std::unique_ptr<storage::Store> store = Open(folder, &warnings);
+  const storage::VerdictPtr kept = store->Latest("kept");
+  CHECK(store->Latest("lost") == nullptr);
+  CHECK(store->Replace(nullptr, VerdictOf("new", 3)));
+  CHECK(store->Flush().empty());
+  store.reset();
+  CHECK(warnings == Containing{"a new store is begun"});
+  store = Open(folder);
+  CHECK(store->VerdictCount() == 2);
+  CHECK(store->Latest("kept")->Head().ranking(0).time_us() == 2);
 }
 
 TEST_CASE("A damaged module moves to the quarantine and its recipe is forgotten", "[threads]") {

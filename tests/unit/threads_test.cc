@@ -50,8 +50,10 @@ ProblemInstance Square(size_t side) {
 
 TEST_CASE("No update of a store is lost while its catalog predicts", "[threads]") {
   const Scratch folder;
-  const storage::StoreOptions options{
-      .path = folder / "hone.db", .owner = "a test", .warn = [](const std::string&) {}};
+  const storage::StoreOptions options{.path = folder / "hone.db",
+                                      .owner = "a test",
+                                      .warn = [](const std::string&) {},
+                                      .most_held = 1};
   const std::array instances = {Square(512), Square(576), Square(1024)};
   const v1::Strategy strategy = StrategiesOf(instances[0]).front();
   {
@@ -79,8 +81,9 @@ TEST_CASE("No update of a store is lost while its catalog predicts", "[threads]"
           }) == 0);
   }
   double total = 0;
-  for (const storage::StoredVerdict& stored : Value(storage::Store::Open(options))->Verdicts())
-    total += stored.verdict->Whole().ranking(0).time_us();
+  Value(storage::Store::Open(options))->ForEachHead([&](const v1::Verdict& head) {
+    total += head.ranking(0).time_us();
+  });
   CHECK(total == kRacers * kSteps);
 }
 
