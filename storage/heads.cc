@@ -1,11 +1,30 @@
 #include "storage/heads.h"
 
+#include <endian.h>
+
+#include <algorithm>
 #include <bit>
 
 namespace hone::storage {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "sizes are stored as they lie in memory");
+constexpr int kSizeBytes = 8;
+
+// The highest byte comes first, so that an index orders them by their first size.
+std::string Encoded(const auto& sizes) {
+  std::string bytes;
+  for (const uint64_t size : sizes) {
+    const uint64_t word = htobe64(size);
+    bytes.append(reinterpret_cast<const char*>(&word), kSizeBytes);
+  }
+  return bytes;
+}
+
+void Decode(std::string_view bytes, std::vector<int64_t>& sizes) {
+  sizes.resize(bytes.size() / kSizeBytes);
+  bytes.copy(reinterpret_cast<char*>(sizes.data()), sizes.size() * kSizeBytes);
+  for (int64_t& size : sizes) size = static_cast<int64_t>(be64toh(size));
+}
 
 StatusOr<std::vector<std::string>> Keys(Database& database, std::string_view sql,
                                         std::initializer_list<SqlValue> parameters = {}) {
@@ -17,11 +36,16 @@ StatusOr<std::vector<std::string>> Keys(Database& database, std::string_view sql
 
 }  // namespace
 
+bool Region::Holds(uint64_t its_setting, std::span<const int64_t> sizes) const {
+  return !setting ||
+         (its_setting == setting && std::ranges::equal(least, sizes, std::less_equal()) &&
+          std::ranges::equal(sizes, most, std::less_equal()));
+}
+
 Status WriteHead(Database& database, const v1::Verdict& verdict, int64_t used) {
   const std::string& key = verdict.key().id();
   const std::string record = Serialised(HeadOf(verdict));
-  const std::string sizes(reinterpret_cast<const char*>(verdict.sizes().data()),
-                          verdict.sizes_size() * sizeof(int64_t));
+  const std::string sizes = Encoded(verdict.sizes());
   HONE_RETURN_IF_ERROR(
       database.Run("DELETE FROM heads WHERE key = ? AND revision <= ?", {key, verdict.revision()}));
   return database.Run("INSERT OR IGNORE INTO heads VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -59,17 +83,21 @@ Status ReadHeads(Database& database, Damages& damages,
   });
 }
 
-Status ReadMembers(Database& database, uint64_t form,
+Status ReadMembers(Database& database, const Region& region,
                    const std::function<void(const Member&)>& visit) {
   std::vector<int64_t> sizes;
-  return database.Run("SELECT key, setting, sizes FROM heads WHERE form = ?",
-                      {std::bit_cast<int64_t>(form)}, [&](const Row& row) {
-                        const std::string_view bytes = row.Bytes(2);
-                        sizes.resize(bytes.size() / sizeof(int64_t));
-                        bytes.copy(reinterpret_cast<char*>(sizes.data()),
-                                   sizes.size() * sizeof(int64_t));
-                        visit({row.Bytes(0), std::bit_cast<uint64_t>(row.Integer(1)), sizes});
-                      });
+  const auto on_row = [&](const Row& row) {
+    const auto setting = std::bit_cast<uint64_t>(row.Integer(1));
+    Decode(row.Bytes(2), sizes);
+    if (region.Holds(setting, sizes)) visit({row.Bytes(0), setting, sizes});
+  };
+  const auto form = std::bit_cast<int64_t>(region.form);
+  const std::string select = "SELECT key, setting, sizes FROM heads WHERE form = ?";
+  if (!region.setting) return database.Run(select, {form}, on_row);
+  return database.Run(select + " AND setting = ? AND sizes BETWEEN ? AND ?",
+                      {form, std::bit_cast<int64_t>(*region.setting), Blob{Encoded(region.least)},
+                       Blob{Encoded(region.most)}},
+                      on_row);
 }
 
 StatusOr<std::vector<std::string>> PinnedKeys(Database& database) {

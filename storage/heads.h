@@ -2,13 +2,24 @@
 // count its verdicts without reading them, and is rebuilt from them where it is damaged.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "storage/tables.h"
 
 namespace hone::storage {
 
-// A verdict among those of its Record::form. The views last as long as the call that gives it.
+// The verdicts of one Record::form, or those of them that have a setting and lie between two sizes.
+struct Region {
+  uint64_t form;
+  std::optional<uint64_t> setting = {};
+  std::vector<int64_t> least = {};
+  std::vector<int64_t> most = {};
+
+  bool Holds(uint64_t its_setting, std::span<const int64_t> sizes) const;
+};
+
+// A verdict in a region. The views last as long as the call that gives it.
 struct Member {
   std::string_view key;
   uint64_t setting;
@@ -26,7 +37,7 @@ Status ReadHeads(Database& database, Damages& damages,
                  const std::function<void(const v1::Verdict& head)>& visit);
 
 // These are not checked, so they only point to the verdicts.
-Status ReadMembers(Database& database, uint64_t form,
+Status ReadMembers(Database& database, const Region& region,
                    const std::function<void(const Member&)>& visit);
 StatusOr<std::vector<std::string>> PinnedKeys(Database& database);
 StatusOr<std::vector<std::string>> KeysUsedLast(Database& database, int64_t count);

@@ -51,8 +51,8 @@ class Store {
   void ForEachHead(const std::function<void(const v1::Verdict& head)>& visit) const {
     verdicts_.ForEachHead(visit);
   }
-  void ForEachMember(uint64_t form, const std::function<void(const Member&)>& visit) const {
-    verdicts_.ForEachMember(form, visit);
+  void ForEachMember(const Region& region, const std::function<void(const Member&)>& visit) const {
+    verdicts_.ForEachMember(region, visit);
   }
 
   // The listener first hears of each verdict in memory, and then of changes while the result lives.

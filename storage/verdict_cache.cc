@@ -65,18 +65,20 @@ void VerdictCache::ForEachHead(const std::function<void(const v1::Verdict& head)
   }
 }
 
-void VerdictCache::ForEachMember(uint64_t form, const std::function<void(const Member&)>& visit) {
+void VerdictCache::ForEachMember(const Region& region,
+                                 const std::function<void(const Member&)>& visit) {
   const std::lock_guard reading(of_keys_mutex_);
-  const Unfiled unfiled = UnfiledOnes(form);
+  const Unfiled unfiled = UnfiledOnes(region.form);
   for (const auto& [key, verdict] : unfiled) {
     if (!verdict) continue;
     const v1::Verdict head = verdict->Head();
-    visit({key, verdict->setting(), std::span(head.sizes().data(), head.sizes_size())});
+    const std::span sizes(head.sizes().data(), head.sizes_size());
+    if (region.Holds(verdict->setting(), sizes)) visit({key, verdict->setting(), sizes});
   }
   const auto unless_changed = [&](const Member& member) {
     if (unfiled.empty() || !unfiled.contains(std::string(member.key))) visit(member);
   };
-  if (readers_) complain_(ReadMembers(readers_->of_keys, form, unless_changed), {});
+  if (readers_) complain_(ReadMembers(readers_->of_keys, region, unless_changed), {});
 }
 
 std::vector<VerdictPtr> VerdictCache::Held(

@@ -40,7 +40,7 @@ class VerdictCache {
 
   // In no order. A change during the call may be missed.
   void ForEachHead(const std::function<void(const v1::Verdict& head)>& visit);
-  void ForEachMember(uint64_t form, const std::function<void(const Member&)>& visit);
+  void ForEachMember(const Region& region, const std::function<void(const Member&)>& visit);
 
   // Those in memory that are wanted. `is_wanted` must be quick.
   std::vector<VerdictPtr> Held(const std::function<bool(const Record&)>& is_wanted) const;

@@ -1,5 +1,7 @@
 #include "server/verdicts/catalog.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <mutex>
 
@@ -14,7 +16,7 @@ constexpr size_t kNeighbours = 3;
 constexpr int kHintsEach = 2;
 constexpr size_t kPredictedFrom = 6;  // Of a prediction.
 constexpr size_t kSettings = 32;      // Under which one problem may have been tuned.
-constexpr size_t kEmptyBytes = 4096;  // What a neighbourhood counts for, beside its verdicts.
+constexpr size_t kEmptyBytes = 1024;  // What a neighbourhood counts for, beside its verdicts.
 
 template <typename Sizes>
 std::string BucketId(const std::string& form, const Sizes& sizes, uint64_t setting,
@@ -24,6 +26,26 @@ std::string BucketId(const std::string& form, const Sizes& sizes, uint64_t setti
   for (const int64_t size : sizes)
     fmt::format_to(std::back_inserter(text), " {}", Anchor(size, level));
   return Hash(text);
+}
+
+template <typename Sizes>
+storage::Region RegionOfBucket(uint64_t form, const Sizes& sizes, uint64_t setting,
+                               v1::Level level) {
+  storage::Region region{form, setting};
+  for (const int64_t size : sizes) {
+    region.least.push_back(LeastOfAnchor(size, level));
+    region.most.push_back(Anchor(size, level));
+  }
+  return region;
+}
+
+std::string NameOf(const storage::Region& region) {
+  return fmt::format("{} {} {} to {}", region.form, region.setting.value_or(0),
+                     fmt::join(region.least, " "), fmt::join(region.most, " "));
+}
+
+uint64_t FormOf(const ProblemInstance& instance) {
+  return storage::Record::FormOf(instance.key().owner(), instance.form(), instance.sizes().size());
 }
 
 std::vector<v1::Verdict> Wholes(const std::vector<storage::VerdictPtr>& records) {
@@ -46,26 +68,34 @@ Catalog::Catalog(storage::Store& store)
 void Catalog::Follow(const storage::VerdictPtr& before, const storage::VerdictPtr& after) {
   if ((before == nullptr) == (after == nullptr)) return;
   const storage::Record& verdict = after ? *after : *before;
+  const v1::Verdict head = verdict.Head();
+  std::vector<storage::Region> regions = {{verdict.form()}};
+  for (const v1::Level level : {v1::LEVEL_MINIMAL, v1::LEVEL_BALANCED, v1::LEVEL_EXTENSIVE})
+    regions.push_back(RegionOfBucket(verdict.form(), head.sizes(), verdict.setting(), level));
   const std::lock_guard lock(mutex_);
-  if (const auto* const form = forms_.Find(std::to_string(verdict.form())))
-    (*form)->Hear(verdict, after != nullptr);
+  for (const storage::Region& region : regions) {
+    if (const auto* const known = regions_.Find(NameOf(region)))
+      (*known)->Hear(verdict, after != nullptr);
+  }
 }
 
-std::vector<storage::VerdictPtr> Catalog::Nearest(const ProblemInstance& instance,
-                                                  Neighbourhood::Search search) const {
-  const size_t rank = instance.sizes().size();
-  const uint64_t form = storage::Record::FormOf(instance.key().owner(), instance.form(), rank);
-  const std::string name = std::to_string(form);
+std::vector<storage::VerdictPtr> Catalog::Nearest(const ProblemInstance& instance, size_t count,
+                                                  std::optional<uint64_t> setting,
+                                                  std::optional<storage::Region> region) const {
+  if (!region) region = {FormOf(instance)};
+  const std::string name = NameOf(*region);
   std::unique_lock lock(mutex_);
-  if (forms_.Find(name) == nullptr)
-    forms_.Put(name, std::make_shared<Neighbourhood>(store_, form, rank), kEmptyBytes);
-  const std::shared_ptr<Neighbourhood> neighbourhood = *forms_.Find(name);
+  if (regions_.Find(name) == nullptr)
+    regions_.Put(name, std::make_shared<Neighbourhood>(store_, *region, instance.sizes().size()),
+                 kEmptyBytes);
+  const std::shared_ptr<Neighbourhood> neighbourhood = *regions_.Find(name);
   lock.unlock();
-  std::vector<storage::VerdictPtr> nearest = neighbourhood->Nearest(search);
+  std::vector<storage::VerdictPtr> nearest =
+      neighbourhood->Nearest(instance.sizes(), count, setting);
   lock.lock();
   // One that has been dropped meanwhile has missed its news.
-  if (const auto* const kept = forms_.Find(name); kept != nullptr && *kept == neighbourhood)
-    forms_.Put(name, neighbourhood, kEmptyBytes + neighbourhood->bytes());
+  if (const auto* const kept = regions_.Find(name); kept != nullptr && *kept == neighbourhood)
+    regions_.Put(name, neighbourhood, kEmptyBytes + neighbourhood->bytes());
   return nearest;
 }
 
@@ -76,20 +106,14 @@ std::vector<storage::VerdictPtr> Catalog::InBucket(const ProblemInstance& instan
 
 std::vector<storage::VerdictPtr> Catalog::InBucket(const ProblemInstance& instance, v1::Level level,
                                                    uint64_t setting) const {
-  const std::string bucket = BucketId(instance.form(), instance.sizes(), setting, level);
-  if (bucket.empty()) return {};
-  std::vector<storage::VerdictPtr> nearest =
-      Nearest(instance, {instance.sizes(), kNeighbours, setting, level});
-  // Logarithms cannot tell the sizes apart at a large bucket's edge.
-  std::erase_if(nearest, [&](const storage::VerdictPtr& verdict) {
-    return BucketId(instance.form(), verdict->Head().sizes(), setting, level) != bucket;
-  });
-  return nearest;
+  if (instance.sizes().empty() || level == v1::LEVEL_FULL) return {};
+  return Nearest(instance, kNeighbours, setting,
+                 RegionOfBucket(FormOf(instance), instance.sizes(), setting, level));
 }
 
 std::vector<storage::VerdictPtr> Catalog::Stale(const ProblemInstance& instance,
                                                 v1::Level level) const {
-  std::vector<storage::VerdictPtr> nearest = Nearest(instance, {instance.sizes(), kSettings});
+  std::vector<storage::VerdictPtr> nearest = Nearest(instance, kSettings);
   const std::string bucket = BucketOf(instance, level);
   std::erase_if(nearest, [&](const storage::VerdictPtr& verdict) {
     const v1::Verdict whole = verdict->Whole();
@@ -102,7 +126,7 @@ std::vector<storage::VerdictPtr> Catalog::Stale(const ProblemInstance& instance,
 }
 
 std::vector<v1::Strategy> Catalog::Hints(const ProblemInstance& instance) const {
-  std::vector<v1::Verdict> nearest = Wholes(Nearest(instance, {instance.sizes(), 4 * kNeighbours}));
+  std::vector<v1::Verdict> nearest = Wholes(Nearest(instance, 4 * kNeighbours));
   std::erase_if(nearest, [&](const v1::Verdict& verdict) {
     return verdict.key().environment().kind() != instance.environment().kind();
   });
@@ -119,8 +143,7 @@ std::vector<v1::Strategy> Catalog::Hints(const ProblemInstance& instance) const 
 
 std::vector<Prediction> Catalog::Predictions(const ProblemInstance& instance) const {
   const uint64_t setting = storage::Record::SettingOf(instance.key());
-  const std::vector<storage::VerdictPtr> nearest =
-      Nearest(instance, {instance.sizes(), kPredictedFrom, setting});
+  const std::vector<storage::VerdictPtr> nearest = Nearest(instance, kPredictedFrom, setting);
   std::vector<VerdictSummaryPtr> summaries;
   const std::lock_guard digesting(summaries_mutex_);
   for (const storage::VerdictPtr& verdict : nearest) {
@@ -135,7 +158,7 @@ std::vector<Prediction> Catalog::Predictions(const ProblemInstance& instance) co
 
 std::string Catalog::WhyMissed(const ProblemInstance& instance, v1::Level level) const {
   const std::vector<storage::VerdictPtr> bucket = InBucket(instance, level);
-  const std::vector<v1::Verdict> nearest = Wholes(Nearest(instance, {instance.sizes(), kSettings}));
+  const std::vector<v1::Verdict> nearest = Wholes(Nearest(instance, kSettings));
   if (nearest.empty()) return "nothing of this type and layout has been tuned";
 
   std::string changes;

@@ -40,13 +40,15 @@ class Catalog {
  private:
   static constexpr size_t kMaxBytes = 64 << 20;  // Of the neighbourhoods: a million verdicts.
 
-  std::vector<storage::VerdictPtr> Nearest(const ProblemInstance& instance,
-                                           Neighbourhood::Search search) const;
+  // Among those of its form, or of the region if it is given one.
+  std::vector<storage::VerdictPtr> Nearest(const ProblemInstance& instance, size_t count,
+                                           std::optional<uint64_t> setting = {},
+                                           std::optional<storage::Region> region = {}) const;
   void Follow(const storage::VerdictPtr& before, const storage::VerdictPtr& after);
 
   const storage::Store& store_;
   mutable std::mutex mutex_;
-  mutable LruCache<std::shared_ptr<Neighbourhood>> forms_{kMaxBytes};  // Guarded by mutex_.
+  mutable LruCache<std::shared_ptr<Neighbourhood>> regions_{kMaxBytes};  // Guarded by mutex_.
   mutable std::mutex summaries_mutex_;
   mutable LruCache<std::pair<storage::VerdictPtr, VerdictSummaryPtr>> summaries_{1024};
   const storage::Store::Subscription subscription_;

@@ -77,7 +77,7 @@ TEST_CASE("A store agrees with a map through random writes and restarts", "[thre
     REQUIRE(listed == verdicts);
     REQUIRE(store->VerdictCount() == std::ssize(verdicts));
     int64_t members = 0;
-    store->ForEachMember(storage::Record::FormOf({}), [&](const storage::Member&) { ++members; });
+    store->ForEachMember({storage::Record::FormOf({})}, [&](const storage::Member&) { ++members; });
     REQUIRE(members == std::ssize(verdicts));
     for (const auto& [each, latest] : verdicts)
       REQUIRE(store->Latest(each)->Whole().ranking(0).time_us() == latest.second);

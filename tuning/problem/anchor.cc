@@ -23,19 +23,23 @@ constexpr std::array<int64_t, 110> Powers(unsigned halves) {
   return powers;
 }
 
-int64_t Next(const std::array<int64_t, 110>& powers, int64_t size) {
-  return *std::ranges::lower_bound(powers, size);
+// The first power that is no less than the size.
+const int64_t* Next(int64_t size, v1::Level level) {
+  static constexpr std::array kMinimal = Powers(5);
+  static constexpr std::array kBalanced = Powers(4);
+  static constexpr std::array kExtensive = Powers(3);
+  if (level == v1::LEVEL_MINIMAL) return &*std::ranges::lower_bound(kMinimal, size);
+  return &*std::ranges::lower_bound(level == v1::LEVEL_EXTENSIVE ? kExtensive : kBalanced, size);
 }
 
 }  // namespace
 
 int64_t Anchor(int64_t size, v1::Level level) {
-  static constexpr std::array kMinimal = Powers(5);
-  static constexpr std::array kBalanced = Powers(4);
-  static constexpr std::array kExtensive = Powers(3);
-  if (size <= 0 || level == v1::LEVEL_FULL) return size;
-  if (level == v1::LEVEL_MINIMAL) return Next(kMinimal, size);
-  return Next(level == v1::LEVEL_EXTENSIVE ? kExtensive : kBalanced, size);
+  return size <= 0 || level == v1::LEVEL_FULL ? size : *Next(size, level);
+}
+
+int64_t LeastOfAnchor(int64_t size, v1::Level level) {
+  return size <= 1 || level == v1::LEVEL_FULL ? size : *std::prev(Next(size, level)) + 1;
 }
 
 }  // namespace hone

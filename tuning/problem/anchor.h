@@ -11,4 +11,7 @@ namespace hone {
 // itself.
 int64_t Anchor(int64_t size, v1::Level level = v1::LEVEL_BALANCED);
 
+// The least size that has the same anchor.
+int64_t LeastOfAnchor(int64_t size, v1::Level level);
+
 }  // namespace hone
