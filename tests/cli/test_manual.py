@@ -48,7 +48,7 @@ CPP = """
 void QuickSort(std::span<int>), RadixSort(std::span<int>);
 void MergeSort(hone::Parameters, std::span<int>);
 absl::Status Use(void* a, void* b, void* c, void* workspace, hone::Stream stream, int64_t n,
-                 int64_t k, std::span<int> numbers, size_t (*key)(std::span<int>)) {
+                 int64_t k, std::span<int> numbers, size_t (*make_key)(std::span<int>)) {
   %s
   return absl::OkStatus();
 }

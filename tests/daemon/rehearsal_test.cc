@@ -5,8 +5,11 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <cfenv>
+#include <csignal>
 #include <fstream>
 #include <future>
+#include <numeric>
 #include <semaphore>
 #include <thread>
 
@@ -40,7 +43,22 @@ TEST_CASE("Neither a rival that loses for an effect nor Choose leaves that effec
 
   static int calls = 0;
   leaves_none("global", [] { return int{++calls > 0}; }, "changes a global");
+  leaves_none("flag", [] { return calls = 1; }, "changes a global");
+  const auto beside_set_up = [] {
+    static const std::string kText = "1";
+    return calls = std::stoi(kText);
+  };
+  leaves_none("flag and static", beside_set_up, "changes a global");
+  const auto later = [] {
+    std::thread([] { calls += usleep(5000) + 1; }).detach();
+    return 1;
+  };
+  leaves_none("later", later, "");
   CHECK(calls == 0);
+
+  leaves_none("rounding", [] { return std::fesetround(FE_UPWARD) + 1; }, "changes a setting");
+  CHECK(std::fegetround() == FE_TONEAREST);
+  leaves_none("handler", [] { return int{signal(SIGUSR2, SIG_IGN) != SIG_ERR}; }, "rt_sigaction");
 
   static int* const kShared = NewSharedNumbers();
   leaves_none("shared", [] { return int{++*kShared > 0}; }, "writes to shared memory");
@@ -63,7 +81,27 @@ TEST_CASE("Neither a rival that loses for an effect nor Choose leaves that effec
   CHECK(read(queue.get(), taken.data(), taken.size()) == 3);
 
   leaves_none("crash", [] { return raise(SIGSEGV) + 1; }, "");
-  CHECK(daemon.Stats().verdicts() == 7);
+  CHECK(daemon.Stats().verdicts() == 12);
+}
+
+TEST_CASE("An effect on the values that replace a warm-up's zeros does not happen") {
+  const Daemon daemon;
+  Process process(daemon);
+  static int nonzeros = 0;
+  const auto sum = [](std::span<const float> x) { return std::reduce(x.begin(), x.end()); };
+  const auto count = [=](std::span<const float> x) {
+    nonzeros += std::ranges::count_if(x, std::identity());
+    return sum(x);
+  };
+  const std::vector<float> zeros(64);
+  using Sum = float(std::span<const float>);
+  auto rival = MakeTunable<Sum>("rival", kOneKey, &process.tuner);
+  CHECK(Value(rival.Add("sum", sum).Add("count", count)(zeros)) == 0);
+  CHECK(process.warnings.at(0) == Containing{"on other values, it changes a global"});
+  auto first = MakeTunable<Sum>("first", kOneKey, &process.tuner);
+  CHECK(Value(first.Add("count", count).Add("sum", sum)(zeros)) == 0);
+  CHECK(process.warnings.back() == Containing{"is not tuned, and count runs: on other values"});
+  CHECK(nonzeros == 0);
 }
 
 TEST_CASE("A rival may set a static up, and read a file") {
@@ -86,6 +124,23 @@ TEST_CASE("A default that finds one item of work returns it") {
   auto take = MakeTunable<int()>("take", kOneKey, &process.tuner);
   take.Add("first", {{"way", {0, 1}}}, [](Parameters) { return std::exchange(item, 0); });
   CHECK(Value(take()) == 7);
+}
+
+TEST_CASE("The program notices no rehearsal") {
+  const Daemon daemon;
+  Process process(daemon);
+  static std::atomic<int> notices = 0;
+  pthread_atfork([] { ++notices; }, nullptr, nullptr);
+  const auto handler = signal(SIGCHLD, [](int) { ++notices; });
+  auto one = MakeTunable<int()>("one", kOneKey, &process.tuner);
+  one.Add("first", {{"way", {0, 1}}}, [](Parameters) { return 1; });
+  errno = 0;
+  const StatusOr<int> result = one();
+  CHECK(errno == 0);
+  CHECK(signal(SIGCHLD, handler) != SIG_ERR);
+  CHECK(notices == 0);
+  CHECK(Value(result) == 1);
+  CHECK(daemon.Stats().verdicts() == 1);
 }
 
 TEST_CASE("An argument in shared memory is tuned, and changes once") {

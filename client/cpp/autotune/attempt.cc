@@ -29,6 +29,7 @@ constexpr std::chrono::microseconds kCheapLook(20);
 // A check costs more than the default, and is wasted on sizes that never come again. So beyond this
 // many for a key, it waits for the second call. A server's warm-up has fewer sizes.
 constexpr int kEagerChecks = 128;
+constexpr Seconds kEagerRehearsing{1};  // Of the default, at those checks.
 
 // A candidate that waits for the daemon ends the lease each time that it does so.
 constexpr int kFruitlessLeases = 3;
@@ -105,9 +106,10 @@ class Autotuner::Attempt {
     if (winner && !contest_.rules.tolerance) return Anywhere(*winner);
     const std::optional<Checks> checks = tuner_.ChecksOf(memo);
     const bool pinned = winner && winner->source == v1::SOURCE_PINNED;
-    if (!pinned && checks && checks->made >= kEagerChecks &&
+    if (!pinned && checks &&
+        (checks->made >= kEagerChecks || checks->rehearsing > kEagerRehearsing) &&
         !tuner_.Remembers(memo + contest_.sizes))
-      return Defer(checks->fallback);
+      return Defer(*checks);
     HONE_RETURN_IF_ERROR(NoteOccasion(earlier));
     HONE_ASSIGN_OR_RETURN(const std::optional<v1::Answer> stored, LookUp());
     if (stored && !(winner && IsSame(winner->strategy, stored->strategy())))
@@ -120,14 +122,11 @@ class Autotuner::Attempt {
       return Capture(checks ? checks->fallback : SpaceOf(offer_)[0], earlier);
     if (!winner) {
       StatusOr<Pick> tuned = Tune();
-      if (!tuned.ok() || tuned->source == v1::SOURCE_DEFAULT)
-        return OrDefault(std::move(tuned), memo);
+      if (!tuned.ok() || tuned->source == v1::SOURCE_DEFAULT) return OrDefault(std::move(tuned));
       winner = tuner_.Keep(winners_memo, *std::move(tuned));
     }
     StatusOr<Pick> checked = IfItPasses(*winner, memo);
-    return winner->source == v1::SOURCE_PINNED && !AwaitsSetUp()
-               ? checked
-               : OrDefault(std::move(checked), memo);
+    return winner->source == v1::SOURCE_PINNED ? checked : OrDefault(std::move(checked));
   }
 
  private:
@@ -139,14 +138,14 @@ class Autotuner::Attempt {
     return !contest_.has_reference && IsSame(strategy, SpaceOf(offer_)[0]);
   }
 
-  Pick Defer(const v1::Strategy& fallback) const {
+  Pick Defer(const Checks& checks) const {
     tuner_.WarnOnce(
         "deferred " + contest_.name,
         fmt::format(
             "{} has been checked at {} sizes and values, so new ones run the default until "
             "they recur; name a seed or a counter in `varying`, or in C++ wrap it in a struct",
-            Label(), kEagerChecks));
-    return Anywhere({.strategy = fallback, .until = began_});
+            Label(), checks.made));
+    return Anywhere({.strategy = checks.fallback, .until = began_});
   }
 
   Pick Capture(const v1::Strategy& fallback, const Watch* earlier) const {
@@ -231,10 +230,11 @@ class Autotuner::Attempt {
     const auto wrong = std::ranges::find_if(trials, is_wrong);
     if (wrong == trials.end()) return;
     const char* const remedy =
-        bench_->verifier.has_flat_input()
-            ? "if they are right on real data, `hone forget` this key and warm up on such data"
-            : "if their results may differ, set the tolerance";
-    tuner_.warn_(fmt::format("{}: {} of {} candidates were rejected as wrong, such as {} ({}); {}",
+        bench_->verifier.HasEffect(wrong->strategy()) ? ""
+        : bench_->verifier.has_flat_input()
+            ? "; if they are right on real data, `hone forget` this key and warm up on such data"
+            : "; if their results may differ, set the tolerance";
+    tuner_.warn_(fmt::format("{}: {} of {} candidates were rejected as wrong, such as {} ({}){}",
                              Label(), std::ranges::count_if(trials, is_wrong), trials.size(),
                              StrategyText(wrong->strategy()), wrong->failure().cause(), remedy));
   }
@@ -245,7 +245,9 @@ class Autotuner::Attempt {
     HONE_RETURN_IF_ERROR(Measurer().status());
     Verifier& verifier = bench_->verifier;
     HONE_RETURN_IF_ERROR(verifier.MeetReference());
-    tuner_.CountCheck(memo, verifier.default_strategy());
+    // Ranks must all defer at the same size, and their clocks differ.
+    tuner_.CountCheck(memo, verifier.default_strategy(),
+                      contest_.rules.agree ? Seconds() : verifier.rehearsing());
     const StatusOr<v1::Trial> trial = verifier.Verify(winner.strategy);
     HONE_ASSIGN_OR_RETURN(const bool failed,
                           verifier.OnAnyRank(!trial.ok() || trial->has_failure()));
@@ -300,17 +302,10 @@ class Autotuner::Attempt {
     return stays ? INFINITY : winner.default_time_us - winner.time_us;
   }
 
-  bool AwaitsSetUp() const {
-    return bench_ && bench_->verifier.refusal() && bench_->verifier.refusal()->awaits_set_up;
-  }
-
-  StatusOr<Pick> OrDefault(StatusOr<Pick> pick, const std::string& memo) const {
+  StatusOr<Pick> OrDefault(StatusOr<Pick> pick) const {
     if (pick.ok() || !bench_) return pick;
     const std::optional<Refusal>& refusal = bench_->verifier.refusal();
     if (!refusal || contest_.rules.timer) return pick;  // The timer has taken over from there.
-    // This call sets it up, and the next tries again.
-    if (AwaitsSetUp() && !tuner_.Remembers("called " + memo))
-      return *tuner_.Keep("called " + memo, {.strategy = refusal->instead, .until = began_});
     tuner_.WarnOnce("refused " + contest_.name,
                     fmt::format("{} is not tuned, and {} runs: {}", Label(),
                                 StrategyText(refusal->instead), refusal->reason));

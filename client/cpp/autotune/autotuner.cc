@@ -119,10 +119,11 @@ std::optional<Autotuner::Checks> Autotuner::ChecksOf(const std::string& memo) {
   return checks != nullptr ? std::optional(*checks) : std::nullopt;
 }
 
-void Autotuner::CountCheck(const std::string& memo, const v1::Strategy& fallback) {
-  const int made = ChecksOf(memo).value_or(Checks()).made;
+void Autotuner::CountCheck(const std::string& memo, const v1::Strategy& fallback,
+                           Seconds rehearsing) {
+  const Checks before = ChecksOf(memo).value_or(Checks());
   const std::lock_guard lock(mutex_);
-  checks_.Put(memo, {made + 1, fallback});
+  checks_.Put(memo, {before.made + 1, fallback, before.rehearsing + rehearsing});
 }
 
 PickPtr Autotuner::Keep(std::string memo, Pick pick) {

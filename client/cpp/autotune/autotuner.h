@@ -80,6 +80,7 @@ class Autotuner {
   struct Checks {
     int made = 0;
     v1::Strategy fallback;  // The reference of the last.
+    Seconds rehearsing{};
   };
 
   StatusOr<Pick> ChooseWithRanks(const std::string& memo, const Contest& contest,
@@ -90,7 +91,7 @@ class Autotuner {
   PickPtr StandInFor(const PickPtr& winner, const std::string& memo, const Contest& contest);
   bool Remembers(const std::string& memo);
   std::optional<Checks> ChecksOf(const std::string& memo);
-  void CountCheck(const std::string& memo, const v1::Strategy& fallback);
+  void CountCheck(const std::string& memo, const v1::Strategy& fallback, Seconds rehearsing);
   PickPtr Keep(std::string memo, Pick pick);
   void WarnOnce(const std::string& topic, const std::string& message);
 

@@ -54,12 +54,6 @@ struct Results {
   bool returned = false;                // There is a result among them.
 };
 
-// What a run does that cannot be undone.
-struct Effect {
-  std::string what = {};   // In words. Empty if it does no such thing.
-  bool is_set_up = false;  // Only its first run does that, as when it fills a static table.
-};
-
 // The candidates, bound to one call's arguments. Used on the calling thread only.
 //
 // A failure that BlamesCandidate is that candidate's. Any other ends the tune. kFailedPrecondition
@@ -99,15 +93,12 @@ class BoundCandidates {
   // Whether a run might have effects that Reset cannot undo, but that Rehearse would notice.
   virtual bool NeedsRehearsal(const v1::Strategy& /*strategy*/) { return false; }
 
-  // Runs it where no such effect can last, whether or not that succeeds. `undo` restores the
+  // Runs it where no such effect can last, and names one that it has had. `undo` restores the
   // arguments there. It fails if it could miss an effect.
-  virtual StatusOr<Effect> Rehearse(const v1::Strategy& /*strategy*/,
-                                    const std::function<Status()>& /*undo*/) {
-    return Effect{};
+  virtual StatusOr<std::string> Rehearse(const v1::Strategy& /*strategy*/,
+                                         const std::function<Status()>& /*undo*/) {
+    return "";
   }
-
-  // Whether the caller will run the pick at once, and not only look at it.
-  virtual bool IsCalled() { return true; }
 
   // Takes a sample, with whatever a run needs at hand, such as an interpreter's lock.
   virtual void Sample(const std::function<void()>& take) { take(); }

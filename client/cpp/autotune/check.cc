@@ -94,10 +94,14 @@ StatusOr<v1::Trial> Check::Judge(const v1::Strategy& strategy) {
                                      "buffer or an argument, and the reference's is new"));
 }
 
-StatusOr<Effect> Check::Rehearse(const v1::Strategy& strategy) {
+StatusOr<std::string> Check::Rehearse(const v1::Strategy& strategy) {
+  const std::string text = StrategyText(strategy);
+  if (effects_.contains(text)) return effects_.at(text);
   HONE_ASSIGN_OR_RETURN(const std::vector<Argument> arguments, candidates_.Arguments(strategy));
   HONE_RETURN_IF_ERROR(Save(arguments));
-  return candidates_.Rehearse(strategy, [this] { return UndoAll(); });
+  HONE_ASSIGN_OR_RETURN(std::string effect,
+                        candidates_.Rehearse(strategy, [this] { return UndoAll(); }));
+  return effects_[text] = std::move(effect);
 }
 
 Status Check::Undo(const v1::Strategy& strategy) {

@@ -21,8 +21,8 @@ class Check {
   StatusOr<v1::Trial> Learn(const v1::Strategy& reference);
   StatusOr<v1::Trial> Judge(const v1::Strategy& strategy);
 
-  // See BoundCandidates::Rehearse.
-  StatusOr<Effect> Rehearse(const v1::Strategy& strategy);
+  // See BoundCandidates::Rehearse. A strategy is rehearsed once.
+  StatusOr<std::string> Rehearse(const v1::Strategy& strategy);
 
   BoundCandidates& candidates() { return candidates_; }
   const Evidence& evidence() const { return evidence_; }
@@ -63,7 +63,8 @@ class Check {
   Kept expected_;
   int kept_results_ = 0;  // By the reference, such as an argument that it returns.
   Evidence evidence_;
-  std::map<std::string, Writes> writes_;  // By the strategy's text.
+  std::map<std::string, Writes> writes_;  // These two by the strategy's text.
+  std::map<std::string, std::string> effects_;
 };
 
 // Records the failure if it is the candidate's, and otherwise returns it.

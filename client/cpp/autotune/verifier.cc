@@ -10,6 +10,8 @@
 namespace hone::internal {
 namespace {
 
+constexpr const char* kOnOtherValues = "on other values, ";
+
 bool CannotBeRun(const v1::Trial& trial) {
   return trial.failure().kind() == v1::FAILURE_KIND_COMPILE ||
          trial.failure().kind() == v1::FAILURE_KIND_INELIGIBLE;
@@ -18,12 +20,6 @@ bool CannotBeRun(const v1::Trial& trial) {
 std::string WhyNoReference(const v1::Trial& trial) {
   return fmt::format("{} has failed ({}), so nothing shows what is right",
                      StrategyText(trial.strategy()), trial.failure().cause());
-}
-
-std::string WhyItLasts(const Effect& effect) {
-  return fmt::format(
-      "{}, which cannot be undone; wrap it in hone::Pure if that does no harm in each trial",
-      effect.what);
 }
 
 bool IsFloats(const Argument& argument) { return argument.buffer.dtype != v1::DTYPE_UNSPECIFIED; }
@@ -55,7 +51,8 @@ Status Verifier::MeetReference() {
   if (refusal_) return absl::FailedPreconditionError(refusal_->reason);
   if (std::exchange(met_, true)) return OkStatus();
   HONE_RETURN_IF_ERROR(gauges_.Wait());  // The arguments may still be on their way.
-  HONE_RETURN_IF_ERROR(RehearseDefault());
+  HONE_ASSIGN_OR_RETURN(const std::string effect, Rehearse(first_, default_));
+  if (!effect.empty()) return Refuse({effect, default_, true});
   if (!rules_.tolerance) return OkStatus();
   HONE_RETURN_IF_ERROR(FindReference());
   HONE_ASSIGN_OR_RETURN(const bool weak, OnAnyRank(first_.evidence().weak()));
@@ -83,7 +80,7 @@ StatusOr<v1::Trial> Verifier::Verify(const v1::Strategy& strategy) {
   if (trial.ok() && second_) {
     StatusOr<v1::Trial> other = UntilSettled(*second_, &Check::Judge, strategy);
     if (other.ok() && other->has_failure())
-      other->mutable_failure()->mutable_cause()->insert(0, "on other values, ");
+      other->mutable_failure()->mutable_cause()->insert(0, kOnOtherValues);
     if (!other.ok() || !trial->has_failure()) trial = std::move(other);
   }
   HONE_RETURN_IF_ERROR(RefuseIfImpossible(trial.status()));
@@ -130,36 +127,36 @@ StatusOr<std::set<std::string>> Verifier::NamesToScatter(const v1::Strategy& str
   return names;
 }
 
-// What looks like a set-up may be the call's own work, such as taking a queue's only item. So the
-// call does it, and no trial.
-Status Verifier::RehearseDefault() {
-  HONE_ASSIGN_OR_RETURN(const Effect effect, Rehearse(default_));
-  if (effect.what.empty() || (effect.is_set_up && !candidates_.IsCalled())) return OkStatus();
-  return Refuse({WhyItLasts(effect), default_, !effect.is_set_up, effect.is_set_up});
-}
-
-// It may set something up. If it has any other effect, this is its failed trial.
+// If it has an effect, this is its failed trial.
 StatusOr<std::optional<v1::Trial>> Verifier::RehearseOther(const v1::Strategy& strategy) {
-  HONE_ASSIGN_OR_RETURN(const Effect effect, Rehearse(strategy));
-  if (effect.what.empty() || effect.is_set_up) return std::nullopt;
+  HONE_ASSIGN_OR_RETURN(std::string effect, Rehearse(first_, strategy));
+  if (effect.empty() && second_) {
+    HONE_ASSIGN_OR_RETURN(effect, Rehearse(*second_, strategy));
+  }
+  if (effect.empty()) return std::nullopt;
+  with_effects_.insert(StrategyText(strategy));
   v1::Trial trial;
   *trial.mutable_strategy() = strategy;
-  HONE_RETURN_IF_ERROR(Blame(trial, absl::DataLossError(WhyItLasts(effect))));
+  HONE_RETURN_IF_ERROR(Blame(trial, absl::DataLossError(effect)));
   return trial;
 }
 
-// The worst effect that it has on any rank. A strategy is rehearsed once.
-StatusOr<Effect> Verifier::Rehearse(const v1::Strategy& strategy) {
-  if (!candidates_.NeedsRehearsal(strategy) || !rehearsed_.insert(StrategyText(strategy)).second)
-    return Effect{};
-  const StatusOr<Effect> own = first_.Rehearse(strategy);
+// Names an effect that it has on any rank, with that check's values.
+StatusOr<std::string> Verifier::Rehearse(Check& check, const v1::Strategy& strategy) {
+  if (!candidates_.NeedsRehearsal(strategy)) return "";
+  const Clock::time_point began = Clock::now();
+  const StatusOr<std::string> own = check.Rehearse(strategy);
+  rehearsing_ += Clock::now() - began;
   HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!own.ok()));
-  HONE_RETURN_IF_ERROR(RefuseIfImpossible(own.status()));
+  HONE_RETURN_IF_ERROR(RefuseIfImpossible(Within(StrategyText(strategy), own.status())));
   if (failed) return Refuse({"another rank cannot tune it", default_});
-  HONE_ASSIGN_OR_RETURN(const bool has_any, OnAnyRank(!own->what.empty()));
-  if (!has_any) return Effect{};
-  HONE_ASSIGN_OR_RETURN(const bool recurs, OnAnyRank(!own->what.empty() && !own->is_set_up));
-  return Effect{own->what.empty() ? "it has an effect on another rank" : own->what, !recurs};
+  HONE_ASSIGN_OR_RETURN(const bool has_any, OnAnyRank(!own->empty()));
+  if (own->empty()) return has_any ? "it has an effect on another rank" : "";
+  return &check == &first_ ? *own : kOnOtherValues + *own;
+}
+
+bool Verifier::HasEffect(const v1::Strategy& strategy) const {
+  return with_effects_.contains(StrategyText(strategy));
 }
 
 // A rival cannot stand in for a default that has failed: nothing would show that it is right. The
@@ -224,8 +221,10 @@ Status Verifier::SetSecondCheck(const std::function<Status(std::vector<Argument>
   Status status = copies.ok() ? vary(*std::move(copies)) : copies.status();
   HONE_ASSIGN_OR_RETURN(bool failed, OnAnyRank(!status.ok()));
   if (!failed) {
-    const StatusOr<v1::Trial> trial =
-        UntilSettled(second_.emplace(*twin_, gauges_, rules_.tolerance), &Check::Learn, default_);
+    Check& second = second_.emplace(*twin_, gauges_, rules_.tolerance);
+    HONE_ASSIGN_OR_RETURN(const std::string effect, Rehearse(second, default_));
+    if (!effect.empty()) return Refuse({effect, default_, true});
+    const StatusOr<v1::Trial> trial = UntilSettled(second, &Check::Learn, default_);
     status = trial.status();
     HONE_ASSIGN_OR_RETURN(failed, OnAnyRank(!trial.ok() || trial->has_failure()));
   }

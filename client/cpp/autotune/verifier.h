@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/numbers.h"
 #include "client/cpp/autotune/check.h"
 #include "hone/v1/lease.pb.h"
 
@@ -11,8 +12,7 @@ namespace hone::internal {
 struct Refusal {
   std::string reason;
   v1::Strategy instead;
-  bool lasts = false;          // Other values in the arguments would not help.
-  bool awaits_set_up = false;  // The default has yet to set something up, which the call will do.
+  bool lasts = false;  // Other values in the arguments would not help.
 };
 
 // Tells a caller's right candidates from its wrong ones, and leaves the arguments as they were.
@@ -37,6 +37,10 @@ class Verifier {
   StatusOr<v1::Trial> Verify(const v1::Strategy& strategy);
   bool Knows(const v1::Strategy& strategy) const;
 
+  // What its rehearsals have shown, and how long all of them have taken.
+  bool HasEffect(const v1::Strategy& strategy) const;
+  Seconds rehearsing() const { return rehearsing_; }
+
   // Whether it also passes with random data in place of the tensors at these addresses. False where
   // such data might make a run fault. No Verify may follow.
   StatusOr<bool> PassesOnAnyValues(const v1::Strategy& strategy, const std::set<void*>& tensors);
@@ -57,9 +61,8 @@ class Verifier {
   StatusOr<bool> OnAnyRank(bool holds) const;
 
  private:
-  Status RehearseDefault();
   StatusOr<std::optional<v1::Trial>> RehearseOther(const v1::Strategy& strategy);
-  StatusOr<Effect> Rehearse(const v1::Strategy& strategy);
+  StatusOr<std::string> Rehearse(Check& check, const v1::Strategy& strategy);
   Status FindReference();
   StatusOr<v1::Trial> Learn(const v1::Strategy& strategy);
   StatusOr<v1::Trial> UntilSettled(Check& check,
@@ -81,7 +84,8 @@ class Verifier {
 
   v1::Strategy default_;
   bool met_ = false;
-  std::set<std::string> rehearsed_;  // The strategies' texts.
+  std::set<std::string> with_effects_;  // The strategies' texts.
+  Seconds rehearsing_{};
   Check first_;
   std::vector<Snapshot> copies_;  // The memory of the twin's arguments, unless it has its own.
   std::unique_ptr<BoundCandidates> twin_;

@@ -33,7 +33,6 @@ struct Functions {
   std::function<std::vector<kernels::Buffer>(Args&...)>
       writes;  // Empty unless the caller has said.
   Surroundings surroundings;
-  bool is_called;  // The caller will run the pick at once.
 };
 
 // What the caller has declared as written, if it has, and the arguments that are tensors.
@@ -124,8 +123,8 @@ class BoundFunctions final : public BoundCandidates {
     return !functions_.writes && !functions_.is_pure(strategy);
   }
 
-  StatusOr<Effect> Rehearse(const v1::Strategy& strategy,
-                            const std::function<Status()>& undo) override {
+  StatusOr<std::string> Rehearse(const v1::Strategy& strategy,
+                                 const std::function<Status()>& undo) override {
     BackUp();
     const Copy function = functions_.copy(strategy);
     const auto run = [&] {
@@ -136,8 +135,6 @@ class BoundFunctions final : public BoundCandidates {
     };
     return EffectOf(run, undo, [&] { return SurroundingsOf(function); });
   }
-
-  bool IsCalled() override { return functions_.is_called; }
 
   StatusOr<Results> LastResults() override {
     ForEachArgument([&]<typename Arg, size_t>(Arg& argument) {

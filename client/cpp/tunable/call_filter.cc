@@ -5,8 +5,10 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 #include <memory>
 
@@ -61,8 +63,14 @@ Status TrapOutwardCalls() {
   allow("mmap", {Lacks(2, PROT_WRITE)});
   allow("mmap", {Lacks(3, MAP_SHARED)});
   allow("prlimit64", {{2, SCMP_CMP_EQ, 0, 0}});
+  allow("rt_sigaction", {{1, SCMP_CMP_EQ, 0, 0}});
   // A thread's start needs these. glibc falls back on `clone`, whose flags a filter can read.
-  allow("prctl rt_sigaction sched_setaffinity");
+  for (const uint64_t glibcs_signal : {__SIGRTMIN, __SIGRTMIN + 1})
+    allow("rt_sigaction", {{0, SCMP_CMP_EQ, glibcs_signal, 0}});
+  allow("prctl", {{0, SCMP_CMP_EQ, PR_SET_NAME, 0}});
+  const scmp_arg_cmp names_a_thread = {0, SCMP_CMP_NE, 0, 0};
+  seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(0), SCMP_SYS(sched_setaffinity), 1,
+                         &names_a_thread);
   allow("clone", {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD}});
   seccomp_rule_add(filter.get(), SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
   if (seccomp_load(filter.get()) == 0) return OkStatus();

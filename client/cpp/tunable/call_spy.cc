@@ -23,7 +23,10 @@ enum class Kind {
   kChangesState,
   kFindsState,      // If it returns something.
   kContinuesState,  // If its first argument is null.
+  kSetsLocale,      // If its second argument is not.
   kStartsThread,
+  kBeginsSetUp,  // If it returns something.
+  kEndsSetUp,
   kOpensFirst,  // These two say which argument is the path.
   kOpensSecond,
 };
@@ -35,23 +38,27 @@ struct Spied {
 
 // clang-format off
 constexpr auto kSpied = std::to_array<Spied>({
-    {"setenv"}, {"putenv"}, {"unsetenv"}, {"pthread_setspecific"}, {"tss_set"},
+    {"setenv"}, {"putenv"}, {"unsetenv"}, {"pthread_setspecific"}, {"tss_set"}, {"mallopt"},
+    {"omp_set_num_threads"}, {"omp_set_dynamic"}, {"omp_set_nested"}, {"omp_set_schedule"},
+    {"omp_set_max_active_levels"}, {"openblas_set_num_threads"}, {"MKL_Set_Num_Threads"},
     {"pthread_getspecific", Kind::kFindsState}, {"tss_get", Kind::kFindsState},
-    {"strtok", Kind::kContinuesState}, {"pthread_create", Kind::kStartsThread},
+    {"strtok", Kind::kContinuesState}, {"setlocale", Kind::kSetsLocale},
+    {"pthread_create", Kind::kStartsThread}, {"__cxa_guard_acquire", Kind::kBeginsSetUp},
+    {"__cxa_guard_release", Kind::kEndsSetUp}, {"__cxa_guard_abort", Kind::kEndsSetUp},
     {"open", Kind::kOpensFirst}, {"open64", Kind::kOpensFirst}, {"__open_2", Kind::kOpensFirst},
     {"fopen", Kind::kOpensFirst}, {"fopen64", Kind::kOpensFirst},
     {"openat", Kind::kOpensSecond}, {"openat64", Kind::kOpensSecond}});
 // clang-format on
 
+// It needs no initialisation, which would be spied on.
 struct Spies {
   static Spies& Get() {
-    static Spies spies;
+    static constinit Spies spies;
     return spies;
   }
 
   std::array<void*, kSpied.size()> originals{};
-  std::atomic<const char*> keeps_state = "";
-  std::atomic<bool> starts_thread = false;
+  std::atomic<CallListener*> listener = nullptr;
 };
 
 // What is read from a pipe or a terminal is gone, also for the parent. Linux's memory devices, such
@@ -64,21 +71,30 @@ bool IsDrainedByReading(int folder, const char* path) {
           (S_ISCHR(file.st_mode) && major(file.st_rdev) != kMemoryDevices));
 }
 
+// A function that lies beyond dlsym's sight has its effect noted, and is not called.
 template <size_t kIndex>
 Word NoteCall(Word a, Word b, Word c, Word d) {
+  using enum Kind;
   constexpr Kind kKind = kSpied[kIndex].kind;
-  Spies& spies = Spies::Get();
-  bool keeps_state = kKind == Kind::kChangesState || (kKind == Kind::kContinuesState && a == 0);
-  if constexpr (kKind == Kind::kOpensFirst || kKind == Kind::kOpensSecond) {
-    Word& path = kKind == Kind::kOpensFirst ? a : b;
-    keeps_state = IsDrainedByReading(kKind == Kind::kOpensFirst ? AT_FDCWD : static_cast<int>(a),
-                                     std::bit_cast<const char*>(path));
-    if (keeps_state) path = std::bit_cast<Word>(+"");  // So that the call fails.
+  const auto original = reinterpret_cast<AnyFunction>(Spies::Get().originals[kIndex]);
+  CallListener* const listener = Spies::Get().listener;
+  if (listener == nullptr) return original(a, b, c, d);
+
+  bool is_hidden = kKind == kChangesState || (kKind == kContinuesState && a == 0) ||
+                   (kKind == kSetsLocale && b != 0);
+  if constexpr (kKind == kOpensFirst || kKind == kOpensSecond) {
+    Word& path = kKind == kOpensFirst ? a : b;
+    is_hidden = IsDrainedByReading(kKind == kOpensFirst ? AT_FDCWD : static_cast<int>(a),
+                                   std::bit_cast<const char*>(path));
+    if (is_hidden) path = std::bit_cast<Word>(+"");  // So that the call fails.
   }
-  const Word result = reinterpret_cast<AnyFunction>(spies.originals[kIndex])(a, b, c, d);
-  if (keeps_state || (kKind == Kind::kFindsState && result != 0))
-    spies.keeps_state = kSpied[kIndex].name;
-  if (kKind == Kind::kStartsThread) spies.starts_thread = true;
+  if (kKind == kStartsThread) listener->OnNewThread();
+  if (kKind == kBeginsSetUp) listener->OnSetUpBegin();
+  const Word result = original != nullptr ? original(a, b, c, d) : 0;
+  if (kKind == kEndsSetUp || (kKind == kBeginsSetUp && static_cast<int>(result) == 0))
+    listener->OnSetUpEnd();
+  if (is_hidden || (kKind == kFindsState && result != 0))
+    listener->OnHiddenState(kSpied[kIndex].name);
   return result;
 }
 
@@ -93,12 +109,10 @@ bool IsSpiedOn(std::string_view path) { return OwnerOf(path) <= Owner::kStandard
 
 }  // namespace
 
-void SpyOnCalls() {
-  RedirectImports(IsSpiedOn, Notetakers(std::make_index_sequence<kSpied.size()>()));
-}
-
-SpiedCalls TakeSpiedCalls() {
-  return {Spies::Get().keeps_state.exchange(""), Spies::Get().starts_thread.exchange(false)};
+void SpyOnCalls(CallListener* listener) {
+  if (listener != nullptr)
+    RedirectImports(IsSpiedOn, Notetakers(std::make_index_sequence<kSpied.size()>()));
+  Spies::Get().listener = listener;
 }
 
 }  // namespace hone::internal

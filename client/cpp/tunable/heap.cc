@@ -41,7 +41,6 @@ std::optional<ByteRange> SanitizersBlockAt(uintptr_t address) {
 Heap::Heap(AddressSpace& space, std::pmr::memory_resource& memory)
     : space_(space), regions_(&memory) {
   if (__asan_locate_address != nullptr) return;
-  malloc_trim(0);  // Or small freed blocks would seem to be in use.
   // A freed block that a thread keeps at hand differs only by a random number in its second word.
   auto sample = std::make_unique<std::array<uintptr_t, 2>>();
   asm volatile("" : : "r"(sample.get()) : "memory");  // Or the compiler would drop it.

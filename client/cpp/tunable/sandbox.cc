@@ -1,6 +1,8 @@
 #include "client/cpp/tunable/sandbox.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <dlfcn.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -9,6 +11,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -18,8 +21,9 @@
 namespace hone::internal {
 namespace {
 
-constexpr Seconds kLongestRehearsal{60};
+constexpr Seconds kLongestRehearsal{20};
 constexpr Seconds kLongestBlocked{0.25};
+constexpr Seconds kRetryFor{0.5};
 
 // What the fork tells its parent, in memory that they share.
 struct Ending {
@@ -28,22 +32,20 @@ struct Ending {
   Cause cause = Cause::kCrash;
   int system_call = 0;
   Code code = Code::kOk;
-  bool is_set_up = false;
   std::array<char, 1024> text{};  // The effect, or else the error's message.
 
-  void Note(const StatusOr<Effect>& effect) {
-    (effect.ok() ? effect->what : MessageOf(effect.status())).copy(text.data(), text.size() - 1);
+  void Note(const StatusOr<std::string>& effect) {
+    (effect.ok() ? *effect : MessageOf(effect.status())).copy(text.data(), text.size() - 1);
     code = effect.status().code();
-    is_set_up = effect.ok() && effect->is_set_up;
     cause = Cause::kReturn;
   }
 
-  StatusOr<Effect> Read() const {
-    if (cause == Cause::kCrash) return Effect{"it crashes, exits or writes to shared memory"};
+  StatusOr<std::string> Read() const {
+    if (cause == Cause::kCrash) return "in a fork, it crashes, exits or writes to shared memory";
     if (cause == Cause::kSystemCall)
-      return Effect{fmt::format("it makes the system call {}", NameOfCall(system_call))};
+      return LastingEffect("makes the system call " + NameOfCall(system_call));
     if (code != Code::kOk) return Status(code, text.data());
-    return Effect{text.data(), is_set_up};
+    return text.data();
   }
 };
 
@@ -94,38 +96,54 @@ Status DetachSharedMemory(const std::vector<ByteRange>& writable, const Ending& 
   return OkStatus();
 }
 
-// GCC's OpenMP would wait for the team that this thread had. A new thread's variables are zeros.
-void ForgetOpenMpTeam() {
+// The runtimes would wait for workers that the fork lacks. GCC's OpenMP starts new ones if this
+// thread's variables are zeros, as a new thread's are. TBB does without by itself.
+void ForgetWorkers() {
   const auto is_openmp = [](std::string_view path) {
     return path.find("/libgomp") != std::string_view::npos;
   };
   for (const ByteRange range : ThreadsVariablesOf(is_openmp))
     std::memset(std::bit_cast<void*>(BeginOf(range)), 0, range.size());
+  const bool has_llvms_openmp = dlsym(RTLD_DEFAULT, "kmp_set_blocktime") != nullptr;
+  for (const char* name : {"openblas_set_num_threads", "MKL_Set_Num_Threads",
+                           has_llvms_openmp ? "omp_set_num_threads" : ""}) {
+    if (void* const set = dlsym(RTLD_DEFAULT, name)) reinterpret_cast<void (*)(int)>(set)(1);
+  }
 }
 
-// Its processor time, if its first thread waits for a lock or a condition.
-std::optional<int64_t> TimeIfBlocked(pid_t child) {
+// What a fork's first thread is doing.
+struct Wait {
+  bool is_endless = false;      // It waits with no limit, and no thread is there to wake it.
+  std::optional<int64_t> time;  // The fork's processor time, if it waits for a lock or a condition.
+};
+
+Wait WaitOf(pid_t child) {
   int call = -1;
-  std::ifstream(fmt::format("/proc/{}/syscall", child)) >> call;
+  std::string limit;  // The call's fourth argument.
+  std::ifstream(fmt::format("/proc/{}/syscall", child)) >> call >> limit >> limit >> limit >> limit;
   clockid_t clock = 0;
   timespec time{};
   if (call != SYS_futex || clock_getcpuclockid(child, &clock) != 0 ||
       clock_gettime(clock, &time) != 0)
-    return std::nullopt;
-  return (time.tv_sec * std::nano::den) + time.tv_nsec;
+    return {};
+  std::error_code error;
+  const std::filesystem::directory_iterator threads(fmt::format("/proc/{}/task", child), error);
+  return {limit == "0x0" && std::distance(threads, {}) == 1,
+          (time.tv_sec * std::nano::den) + time.tv_nsec};
 }
 
 // False if it had to be killed.
 bool AwaitEnd(pid_t child) {
   const Clock::time_point began = Clock::now();
   Clock::time_point stirred = began;
-  for (std::optional<int64_t> time; waitpid(child, nullptr, WNOHANG) == 0;) {
-    const std::optional<int64_t> before = std::exchange(time, TimeIfBlocked(child));
+  for (Wait wait; waitpid(child, nullptr, WNOHANG | __WCLONE) == 0;) {
+    const Wait before = std::exchange(wait, WaitOf(child));
     const Clock::time_point now = Clock::now();
-    if (!time || time != before) stirred = now;
-    if (now - stirred > kLongestBlocked || now - began > kLongestRehearsal) {
+    if (!wait.time || wait.time != before.time) stirred = now;
+    if ((wait.is_endless && stirred != now) || now - stirred > kLongestBlocked ||
+        now - began > kLongestRehearsal) {
       kill(child, SIGKILL);
-      waitpid(child, nullptr, 0);
+      TEMP_FAILURE_RETRY(waitpid(child, nullptr, __WCLONE));
       return false;
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -135,34 +153,51 @@ bool AwaitEnd(pid_t child) {
 
 }  // namespace
 
-StatusOr<Effect> InSandbox(const std::vector<ByteRange>& writable,
-                           const std::function<StatusOr<Effect>(Threads& threads)>& body) {
+std::string LastingEffect(std::string_view deed) {
+  return fmt::format(
+      "it {}, which cannot be undone; wrap it in hone::Pure if that does no harm in each trial",
+      deed);
+}
+
+// Unlike fork(), a bare clone sends no SIGCHLD, is hidden from wait(), and runs no handlers, of
+// which OpenBLAS's hangs a busy parent. It may find any lock taken, so a fork that blocks is made
+// again.
+StatusOr<std::string> InSandbox(
+    const std::vector<ByteRange>& writable,
+    const std::function<StatusOr<std::string>(Threads& threads)>& body) {
   void* const shared =
       mmap(nullptr, sizeof(Ending), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (shared == MAP_FAILED) return absl::ResourceExhaustedError("there is no memory to rehearse");
   const absl::Cleanup unmap = [&] { munmap(shared, sizeof(Ending)); };
   Ending& ending = *new (shared) Ending;
 
-  Threads threads;
-  const auto run = [&]() noexcept -> StatusOr<Effect> {
+  const auto run = [&](Threads& threads) noexcept -> StatusOr<std::string> {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    mallopt(M_MXFAST, 0);  // NOLINT(concurrency-mt-unsafe): for the same reason as the trim below.
     EndAtFaults(ending);
-    threads.KeepStacks();
-    ForgetOpenMpTeam();
+    ForgetWorkers();
     HONE_RETURN_IF_ERROR(DetachSharedMemory(writable, ending));
     HONE_RETURN_IF_ERROR(TrapOutwardCalls());
     return body(threads);
   };
-  const pid_t child = fork();
-  if (child == 0) {
-    ending.Note(run());
-    _exit(0);
+  const Clock::time_point began = Clock::now();
+  while (Clock::now() - began < kRetryFor) {
+    Threads threads;
+    malloc_trim(0);  // Or small freed blocks would seem to be in use.
+    const auto child =
+        static_cast<pid_t>(syscall(SYS_clone, 0, nullptr, nullptr, nullptr, nullptr));
+    if (child == 0) {
+      ending.Note(run(threads));
+      _exit(0);
+    }
+    if (child < 0) return absl::ResourceExhaustedError("the process cannot fork to rehearse");
+    if (AwaitEnd(child)) return ending.Read();
   }
-  if (child < 0) return absl::ResourceExhaustedError("the process cannot fork to rehearse");
-  if (AwaitEnd(child)) return ending.Read();
-  return absl::ResourceExhaustedError(
-      "a candidate waits for another thread, or takes a minute, so Hone cannot rehearse it; wrap "
-      "it in hone::Pure if it changes nothing but its arguments");
+  return Error(
+      Code::kResourceExhausted,
+      "it waits for another thread, or takes over {:g} s, so Hone cannot rehearse it; wrap "
+      "it in hone::Pure if it changes nothing but its arguments",
+      kLongestRehearsal.count());
 }
 
 }  // namespace hone::internal

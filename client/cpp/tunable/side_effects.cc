@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <cfenv>
+#include <csignal>
 #include <cstdlib>
 #include <iostream>
+#include <mutex>
 
 #include "base/hash.h"
 #include "client/cpp/tunable/call_spy.h"
@@ -48,47 +52,113 @@ size_t HashOfStandardStreams() {
                        BytesOfObject(*std::clog.rdbuf())});
 }
 
-// In words; empty if it has none. The footprint is read last and compared first, since the other
-// readings use the heap.
-StatusOr<std::string> EffectOfOneRun(const std::function<void()>& run, Surroundings surroundings,
-                                     const Threads& threads, Footprint::Roots roots) {
-  SpyOnCalls();
-  Footprint footprint(std::move(surroundings), threads, roots);
-  HONE_RETURN_IF_ERROR(footprint.status());
-  const std::string code = CodeIdentity();
-  const size_t generators = HashOfGenerators();
-  const size_t streams = HashOfStandardStreams();
-  TakeSpiedCalls();
-  footprint.Read();
-  run();
-  const SpiedCalls calls = TakeSpiedCalls();
-  if (!calls.keeps_state.empty()) return fmt::format("it calls {}()", calls.keeps_state);
-  if (footprint.HasChanged()) return "it changes a global, or something that one leads to";
-  if (HashOfStandardStreams() != streams) return "it prints, or reads the standard input";
-  if (HashOfGenerators() != generators) return "it advances rand or drand48";
-  if (calls.starts_thread && threads.StayGrown()) return "it leaves a thread running";
-  return CodeIdentity() != code ? "it loads a library" : "";
+// Of rounding and denormals, the blocked signals, and the streams' formats.
+size_t HashOfSettings() {
+  femode_t arithmetic{};
+  fegetmode(&arithmetic);
+  sigset_t blocked{};
+  pthread_sigmask(SIG_SETMASK, nullptr, &blocked);
+  return HashOfRanges({BytesOfObject(arithmetic), BytesOfObject(blocked), BytesOfObject(std::cin),
+                       BytesOfObject(std::cout), BytesOfObject(std::cerr)});
 }
+
+// Watches one run. It looks away while a function's static is initialised, since that happens once
+// however often the function runs.
+class EffectWatch final : public CallListener {
+ public:
+  EffectWatch(Surroundings surroundings, const Threads& threads, Footprint::Roots roots)
+      : threads_(threads), footprint_(std::move(surroundings), threads, roots) {}
+
+  // In words; empty if it has none.
+  StatusOr<std::string> EffectOf(const std::function<void()>& run) {
+    HONE_RETURN_IF_ERROR(footprint_.status());
+    const size_t settings = HashOfSettings();
+    SpyOnCalls(this);
+    Unwatched([&] { Read(); });
+    run();
+    if (starts_thread_ && threads_.StayGrown()) Note("leaves a thread running");
+    Unwatched([&] { Compare(); });
+    SpyOnCalls(nullptr);
+    if (HashOfSettings() != settings) Note("changes a setting, such as rounding or a format");
+    return effect_;
+  }
+
+  bool has_set_up() const { return has_set_up_; }
+
+  void OnHiddenState(std::string_view function) override {
+    Note(fmt::format("calls {}()", function));
+  }
+  void OnNewThread() override { starts_thread_ = true; }
+  void OnSetUpBegin() override {
+    const std::lock_guard lock(mutex_);
+    if (depth_++ > 0) return;
+    has_set_up_ = true;
+    Compare();
+  }
+  void OnSetUpEnd() override {
+    const std::lock_guard lock(mutex_);
+    if (depth_ == 1) Read();
+    --depth_;
+  }
+
+ private:
+  // Hone's own code has statics too.
+  void Unwatched(const auto& step) {
+    const std::lock_guard lock(mutex_);
+    ++depth_;
+    step();
+    --depth_;
+  }
+
+  void Read() {
+    code_ = CodeIdentity();
+    generators_ = HashOfGenerators();
+    streams_ = HashOfStandardStreams();
+    footprint_.Read();
+  }
+
+  void Compare() {
+    if (footprint_.HasChanged()) Note("changes a global, or something that one leads to");
+    if (HashOfStandardStreams() != streams_) Note("prints, or reads the standard input");
+    if (HashOfGenerators() != generators_) Note("advances rand or drand48");
+    if (CodeIdentity() != code_) Note("loads a library");
+  }
+
+  void Note(std::string_view deed) {
+    const std::lock_guard lock(mutex_);
+    if (effect_.empty()) effect_ = LastingEffect(deed);
+  }
+
+  const Threads& threads_;
+  std::atomic<bool> starts_thread_ = false;
+  std::recursive_mutex mutex_;  // Guards the rest.
+  Footprint footprint_;
+  std::string code_;
+  size_t generators_ = 0;  // These two are hashes.
+  size_t streams_ = 0;
+  int depth_ = 0;  // Of the set-ups under way.
+  bool has_set_up_ = false;
+  std::string effect_;
+};
 
 }  // namespace
 
-// The variables of a thread that the first run has started, such as OpenMP's, can be watched only
-// in the second.
-StatusOr<Effect> EffectOf(const std::function<void()>& run, const std::function<Status()>& undo,
-                          const std::function<Surroundings()>& surroundings) {
+// What the first run has set up, and the variables of threads that it has started, such as
+// OpenMP's, can be watched only in a second.
+StatusOr<std::string> EffectOf(const std::function<void()>& run,
+                               const std::function<Status()>& undo,
+                               const std::function<Surroundings()>& surroundings) {
   // CUDA does not work in a fork, and nothing shows a kernel's variables.
   if (kernels::IsDriverLoaded()) return CannotWatch("a program that uses CUDA");
-  return InSandbox(surroundings().ignored, [&](Threads& threads) -> StatusOr<Effect> {
-    threads.AddNewOnes();
+  return InSandbox(surroundings().ignored, [&](Threads& threads) -> StatusOr<std::string> {
     using enum Footprint::Roots;
-    HONE_ASSIGN_OR_RETURN(const std::string first,
-                          EffectOfOneRun(run, surroundings(), threads, kAll));
-    if (!threads.AddNewOnes() && first.empty()) return Effect{};
+    threads.AddNewOnes();
+    EffectWatch first(surroundings(), threads, kAll);
+    HONE_ASSIGN_OR_RETURN(std::string effect, first.EffectOf(run));
+    if (!effect.empty() || !(threads.AddNewOnes() || first.has_set_up())) return effect;
     HONE_RETURN_IF_ERROR(undo());
-    HONE_ASSIGN_OR_RETURN(const std::string second,
-                          EffectOfOneRun(run, surroundings(), threads,
-                                         first.empty() ? kOtherThreadsVariables : kAll));
-    return second.empty() ? Effect{first, !first.empty()} : Effect{second};
+    return EffectWatch(surroundings(), threads, first.has_set_up() ? kAll : kOtherThreadsVariables)
+        .EffectOf(run);
   });
 }
 

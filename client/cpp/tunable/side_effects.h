@@ -4,16 +4,16 @@
 
 #include <functional>
 
-#include "client/cpp/autotune/candidates.h"
 #include "client/cpp/tunable/footprint.h"
 
 namespace hone::internal {
 
-// Makes the run in a sandbox, and watches the program's memory and the C library's state. If that
-// shows an effect, a second run tells whether it comes again. `undo` restores the arguments.
+// Makes the run in a sandbox, and watches the program's memory and the C library's state. Returns
+// its effect in words, or nothing if it has none. `undo` restores the arguments for a second run.
 //
 // kFailedPrecondition if it could miss an effect.
-StatusOr<Effect> EffectOf(const std::function<void()>& run, const std::function<Status()>& undo,
-                          const std::function<Surroundings()>& surroundings);
+StatusOr<std::string> EffectOf(const std::function<void()>& run,
+                               const std::function<Status()>& undo,
+                               const std::function<Surroundings()>& surroundings);
 
 }  // namespace hone::internal

@@ -26,15 +26,7 @@ std::map<pid_t, Owner> RunningThreads() {
 
 }  // namespace
 
-Threads::Threads() : owners_(RunningThreads()) {
-  std::pmr::monotonic_buffer_resource memory;
-  AddressSpace space(memory);
-  for (const Mapping& mapping : space.mappings()) {
-    const std::optional<uintptr_t> place = PlaceOfId(mapping, space);
-    const auto id = static_cast<pid_t>(place ? space.WordAt(*place) : 0);
-    if (place && id != gettid()) others_ids_[*place] = id;
-  }
-}
+Threads::Threads() : owners_(RunningThreads()) {}
 
 bool Threads::AddNewOnes() {
   const size_t before = owners_.size();
@@ -50,15 +42,6 @@ bool Threads::StayGrown() const {
   return true;
 }
 
-// It takes a stack for free once the ID in its record is cleared.
-void Threads::KeepStacks() const {
-  const Mappings mappings;
-  for (const auto& [place, id] : others_ids_) {
-    const Mapping* const stack = mappings.At(place);
-    if (stack != nullptr && stack->rights == "rw-p") *std::bit_cast<pid_t*>(place) = id;
-  }
-}
-
 // glibc puts a guard below a thread's stack, and in its last page a record that names itself.
 std::optional<uintptr_t> Threads::RecordIn(const Mapping& mapping, AddressSpace& space) {
   const Mapping* const below = space.MappingAt(mapping.begin - 1);
@@ -69,20 +52,16 @@ std::optional<uintptr_t> Threads::RecordIn(const Mapping& mapping, AddressSpace&
   return std::nullopt;
 }
 
+// A thread's record holds its ID until it ends.
 std::optional<Owner> Threads::OwnerOfStack(const Mapping& mapping, AddressSpace& space) const {
   if (mapping.file == "[stack]") return Owner::kProgram;
-  if (const std::optional<uintptr_t> place = PlaceOfId(mapping, space))
-    return owners_.at(static_cast<pid_t>(space.WordAt(*place)));
-  return RecordIn(mapping, space) ? std::optional(Owner::kRuntime) : std::nullopt;
-}
-
-// A thread's record holds its ID until it ends.
-std::optional<uintptr_t> Threads::PlaceOfId(const Mapping& mapping, AddressSpace& space) const {
-  for (uintptr_t at = RecordIn(mapping, space).value_or(mapping.end); at < mapping.end;
-       at += kWord) {
-    if (owners_.contains(static_cast<pid_t>(space.WordAt(at)))) return at;
+  const std::optional<uintptr_t> record = RecordIn(mapping, space);
+  if (!record) return std::nullopt;
+  for (uintptr_t at = *record; at < mapping.end; at += kWord) {
+    const auto thread = owners_.find(static_cast<pid_t>(space.WordAt(at)));
+    if (thread != owners_.end()) return thread->second;
   }
-  return std::nullopt;
+  return Owner::kRuntime;
 }
 
 }  // namespace hone::internal

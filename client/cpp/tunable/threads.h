@@ -22,9 +22,6 @@ class Threads {
   // Whether there are new ones. Those that are just ending do not count.
   bool StayGrown() const;
 
-  // In a fork, glibc would reuse or unmap the stacks of the threads that are gone.
-  void KeepStacks() const;
-
   // What pthread_self gives the thread whose stack this is. The main thread's lies elsewhere.
   static std::optional<uintptr_t> RecordIn(const Mapping& mapping, AddressSpace& space);
 
@@ -32,10 +29,7 @@ class Threads {
   std::optional<Owner> OwnerOfStack(const Mapping& mapping, AddressSpace& space) const;
 
  private:
-  std::optional<uintptr_t> PlaceOfId(const Mapping& mapping, AddressSpace& space) const;
-
   std::map<pid_t, Owner> owners_;
-  std::map<uintptr_t, pid_t> others_ids_;  // By where their records hold them.
 };
 
 }  // namespace hone::internal

@@ -127,10 +127,10 @@ class Tunable<R(Args...), Generator> {
   }
 
   // The candidate for these arguments, which it leaves as they were.
-  StatusOr<PickPtr> Choose(Args... args) const { return ChooseFor(false, args...); }
+  StatusOr<PickPtr> Choose(Args... args) const { return ChooseFor(args...); }
 
   Result operator()(Args... args) const {
-    const StatusOr<PickPtr> pick = ChooseFor(true, args...);
+    const StatusOr<PickPtr> pick = ChooseFor(args...);
     HONE_RETURN_IF_ERROR(pick.status());
     const v1::Strategy& strategy = (*pick)->strategy;
     return Invoke(Find(strategy.name())->function, strategy, std::forward<Args>(args)...);
@@ -210,7 +210,7 @@ class Tunable<R(Args...), Generator> {
   }
 
   // Its own frame tells the caller's locals from Hone's.
-  [[gnu::noinline]] StatusOr<PickPtr> ChooseFor(bool is_called, Args&... args) const {
+  [[gnu::noinline]] StatusOr<PickPtr> ChooseFor(Args&... args) const {
     HONE_RETURN_IF_ERROR(mistake_);
     HONE_ASSIGN_OR_RETURN(Autotuner* const tuner, tuner_ != nullptr ? tuner_ : Autotuner::Shared());
     const std::optional<kernels::Stream> stream = StreamOf(args...);
@@ -243,20 +243,21 @@ class Tunable<R(Args...), Generator> {
     contest.key = internal::AttributesOf(key);
     contest.stream = stream;
     contest.sizes = text.substr(key_end);
-    const Functions functions = FunctionsFor(key, is_called,
-                                             {.roots = {},
-                                              .ignored = {internal::BytesOfObject(*tuner)},
-                                              .owners = {},
-                                              .callers_frames = __builtin_frame_address(0)});
+    const Functions functions = FunctionsFor(key, {.roots = {},
+                                                   .ignored = {internal::BytesOfObject(*tuner)},
+                                                   .owners = {},
+                                                   .callers_frames = __builtin_frame_address(0)});
     for (const internal::Entry& entry : functions.entries)
       contest.code += fmt::format("{} {}\n", entry.group_priority, entry.priority);
     if (!versioned_) contest.code += CodeIdentity(&typeid(Tunable));
     internal::BoundFunctions<Result, Args...> bound(functions, args...);
-    return tuner->Choose(std::string(text.substr(0, key_end)), contest, bound);
+    const int callers_error = errno;
+    StatusOr<PickPtr> pick = tuner->Choose(std::string(text.substr(0, key_end)), contest, bound);
+    errno = callers_error;
+    return pick;
   }
 
-  Functions FunctionsFor(const Key& key, bool is_called,
-                         const internal::Surroundings& around) const {
+  Functions FunctionsFor(const Key& key, const internal::Surroundings& around) const {
     std::vector<internal::Entry> entries;
     for (const Candidate& candidate : candidates_) {
       internal::Entry& entry = entries.emplace_back(candidate.entry);
@@ -284,8 +285,7 @@ class Tunable<R(Args...), Generator> {
             .copy = std::bind_front(&Tunable::CopyFor, this),
             .check_captures = std::bind_front(&Tunable::CheckCaptures, this),
             .writes = writes_,
-            .surroundings = around,
-            .is_called = is_called};
+            .surroundings = around};
   }
 
   typename Functions::Copy CopyFor(const v1::Strategy& strategy) const {
