@@ -157,7 +157,7 @@ StatusOr<std::unique_ptr<Core>> Core::Start(const Config& config, const Registry
                                       std::move(devices), probed, stopping));
   HONE_RETURN_IF_ERROR(core->KeepUpWithSiblings());
   core->sibling_watch_ = std::jthread(std::bind_front(&Core::WatchSiblings, core.get()));
-  malloc_trim(0);  // Reading a large store leaves much behind.
+  malloc_trim(0);  // Migrating a large store, or reading all of one, leaves much behind.
   return core;
 }
 

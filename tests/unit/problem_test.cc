@@ -147,6 +147,16 @@ TEST_CASE("cuDNN serves no other sizes of a grouped layer and nothing far slower
   CHECK_ERROR(borrowed(4, 1000), kFailedPrecondition, "chosen for other sizes");
 }
 
+TEST_CASE("The sizes of one anchor begin at the least") {
+  for (const v1::Level level :
+       {v1::LEVEL_MINIMAL, v1::LEVEL_BALANCED, v1::LEVEL_EXTENSIVE, v1::LEVEL_FULL}) {
+    for (int64_t size = 0, least = 0; size <= 200; ++size) {
+      if (Anchor(size, level) != Anchor(least, level)) least = size;
+      CHECK(LeastOfAnchor(size, level) == least);
+    }
+  }
+}
+
 TEST_CASE("A size anchors to the next power of the level's base") {
   const auto anchors = [](v1::Level level) {
     std::set<int64_t> all;
