@@ -2,6 +2,7 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -92,6 +93,32 @@ StatusOr<pid_t> Spawn(const Command& command) {
                    NullTerminated(command.arguments).data(), NullTerminated(assignments).data());
   if (errno != 0) return SystemError("cannot start {}", command.program.string());
   return pid;
+}
+
+// Its parent is a bare clone, whose own end sends no signal. That stands in for this thread, which
+// Linux holds meanwhile.
+Status RunUnseen(const Command& command) {
+  Status status;
+  auto run = [&] {
+    const StatusOr<pid_t> child = Spawn(command);
+    if (child.ok()) Reap(*child);
+    status = child.status();
+  };
+  const auto stand_in = [](void* work) -> int {
+    (*static_cast<decltype(&run)>(work))();
+    _exit(0);
+  };
+  std::vector<std::max_align_t> stack(8192);
+  sigset_t all;
+  sigset_t blocked;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &blocked);
+  const absl::Cleanup unblock = [&] { pthread_sigmask(SIG_SETMASK, &blocked, nullptr); };
+  const pid_t pid =
+      clone(stand_in, stack.data() + stack.size(), CLONE_VM | CLONE_FILES | CLONE_VFORK, &run);
+  if (pid < 0) return SystemError("cannot start {}", command.program.string());
+  waitpid(pid, nullptr, __WCLONE);
+  return status;
 }
 
 int Reap(pid_t pid) {

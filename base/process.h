@@ -32,6 +32,10 @@ struct Command {
 // Safe beside other threads. The caller reaps it.
 StatusOr<pid_t> Spawn(const Command& command);
 
+// Runs it to its end, as no child of ours: we get no SIGCHLD, and wait() does not see it.
+// Meanwhile, this thread takes no signals.
+Status RunUnseen(const Command& command);
+
 // Waits for a child to end, and returns waitpid's status.
 int Reap(pid_t pid);
 

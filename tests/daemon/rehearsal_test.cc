@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include <cfenv>
+#include <cmath>
 #include <csignal>
 #include <fstream>
 #include <future>
@@ -13,6 +14,7 @@
 #include <semaphore>
 #include <thread>
 
+#include "base/process.h"
 #include "tests/support/tuning_process.h"
 
 namespace hone::test {
@@ -54,7 +56,13 @@ TEST_CASE("Neither a rival that loses for an effect nor Choose leaves that effec
     return 1;
   };
   leaves_none("later", later, "");
+  leaves_none("same value", [] { return (calls = 0) + 1; }, "assigns to a global");
   CHECK(calls == 0);
+  const auto seeded = [] {
+    static const int kSalt = rand();  // NOLINT
+    return int{kSalt >= 0};
+  };
+  leaves_none("seeded", seeded, "advances rand");
 
   leaves_none("rounding", [] { return std::fesetround(FE_UPWARD) + 1; }, "changes a setting");
   CHECK(std::fegetround() == FE_TONEAREST);
@@ -80,8 +88,8 @@ TEST_CASE("Neither a rival that loses for an effect nor Choose leaves that effec
   leaves_none("named", [] { return int{std::ifstream(path).get() > 0}; }, "calls fopen");
   CHECK(read(queue.get(), taken.data(), taken.size()) == 3);
 
-  leaves_none("crash", [] { return raise(SIGSEGV) + 1; }, "");
-  CHECK(daemon.Stats().verdicts() == 12);
+  leaves_none("crash", [] { return raise(SIGSEGV) + 1; }, "it crashes");
+  CHECK(daemon.Stats().verdicts() == 14);
 }
 
 TEST_CASE("An effect on the values that replace a warm-up's zeros does not happen") {
@@ -90,7 +98,7 @@ TEST_CASE("An effect on the values that replace a warm-up's zeros does not happe
   static int nonzeros = 0;
   const auto sum = [](std::span<const float> x) { return std::reduce(x.begin(), x.end()); };
   const auto count = [=](std::span<const float> x) {
-    nonzeros += std::ranges::count_if(x, std::identity());
+    if (x[0] != 0) ++nonzeros;
     return sum(x);
   };
   const std::vector<float> zeros(64);
@@ -111,7 +119,9 @@ TEST_CASE("A rival may set a static up, and read a file") {
   one.Add("default", [] { return usleep(5000) + 1; });
   one.Add("table", [] {
     static const std::vector<int> kTable = {1};
-    return kTable[0] * int{std::ifstream("/proc/self/exe").get() > 0};
+    static volatile double negative = -1;  // Its logarithm raises a flag, which is no setting.
+    return kTable[0] * int{std::isnan(std::log(negative))} *
+           int{std::ifstream("/proc/self/exe").get() > 0};
   });
   CHECK(Value(one.Choose())->strategy.name() == "table");
   CHECK(process.warnings.empty());
@@ -126,7 +136,7 @@ TEST_CASE("A default that finds one item of work returns it") {
   CHECK(Value(take()) == 7);
 }
 
-TEST_CASE("The program notices no rehearsal") {
+TEST_CASE("The program notices neither a rehearsal nor a daemon's launcher") {
   const Daemon daemon;
   Process process(daemon);
   static std::atomic<int> notices = 0;
@@ -134,6 +144,7 @@ TEST_CASE("The program notices no rehearsal") {
   const auto handler = signal(SIGCHLD, [](int) { ++notices; });
   auto one = MakeTunable<int()>("one", kOneKey, &process.tuner);
   one.Add("first", {{"way", {0, 1}}}, [](Parameters) { return 1; });
+  REQUIRE_OK(RunUnseen({.program = "true", .arguments = {"true"}, .descriptors = {}}));
   errno = 0;
   const StatusOr<int> result = one();
   CHECK(errno == 0);

@@ -141,10 +141,12 @@ class Autotuner::Attempt {
   Pick Defer(const Checks& checks) const {
     tuner_.WarnOnce(
         "deferred " + contest_.name,
-        fmt::format(
-            "{} has been checked at {} sizes and values, so new ones run the default until "
-            "they recur; name a seed or a counter in `varying`, or in C++ wrap it in a struct",
-            Label(), checks.made));
+        fmt::format("{} has been checked at {} sizes and values, so new ones run the default until "
+                    "they recur; {}",
+                    Label(), checks.made,
+                    checks.made < kEagerChecks
+                        ? "hone::Pure would spare the rehearsals"
+                        : "name a seed or a counter in `varying`, or in C++ wrap it in a struct"));
     return Anywhere({.strategy = checks.fallback, .until = began_});
   }
 

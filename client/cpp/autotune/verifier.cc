@@ -148,7 +148,9 @@ StatusOr<std::string> Verifier::Rehearse(Check& check, const v1::Strategy& strat
   const StatusOr<std::string> own = check.Rehearse(strategy);
   rehearsing_ += Clock::now() - began;
   HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!own.ok()));
-  HONE_RETURN_IF_ERROR(RefuseIfImpossible(Within(StrategyText(strategy), own.status())));
+  const bool is_its_own = absl::IsResourceExhausted(own.status());
+  HONE_RETURN_IF_ERROR(
+      RefuseIfImpossible(is_its_own ? Within(StrategyText(strategy), own.status()) : own.status()));
   if (failed) return Refuse({"another rank cannot tune it", default_});
   HONE_ASSIGN_OR_RETURN(const bool has_any, OnAnyRank(!own->empty()));
   if (own->empty()) return has_any ? "it has an effect on another rank" : "";

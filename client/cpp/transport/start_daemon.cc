@@ -2,9 +2,10 @@
 
 #include <absl/strings/ascii.h>
 #include <fcntl.h>
-#include <sys/wait.h>
 
 #include <array>
+#include <future>
+#include <thread>
 
 #include "base/file_lock.h"
 #include "base/files.h"
@@ -52,15 +53,18 @@ Status Start(const Config& config) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("cannot make a pipe");
   const UniqueFd complaints(ends[0]);
-  UniqueFd theirs(ends[1]);
   Command command = DaemonCommand(config, address);
-  command.descriptors = {-1, -1, theirs.get()};
-  HONE_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
-  theirs = {};
-  const auto returned = [&] { return waitpid(pid, nullptr, WNOHANG) != 0; };
-  HONE_RETURN_IF_ERROR(PollFor("honed to start", returned, kStartPatience));
+  command.descriptors = {-1, -1, ends[1]};
+  std::packaged_task launch([command, theirs = UniqueFd(ends[1])] { return RunUnseen(command); });
+  std::future<Status> launched = launch.get_future();
+  std::thread(std::move(launch)).detach();
+  const auto returned = [&](auto slice) {
+    return launched.wait_for(slice) == std::future_status::ready;
+  };
+  HONE_RETURN_IF_ERROR(WaitFor([] { return "honed to start"; }, returned, kStartPatience));
+  HONE_RETURN_IF_ERROR(launched.get());
   if (IsListening(socket)) return OkStatus();
-  // All that it has said is there by now, and a child that we have forked may keep the pipe open.
+  // All that it has said is there by now, but the pipe is still open.
   fcntl(complaints.get(), F_SETFL, O_NONBLOCK);
   std::string complaint(1 << 16, 0);
   complaint.resize(

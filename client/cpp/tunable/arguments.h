@@ -2,7 +2,9 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <memory>
+#include <utility>
 
 #include "client/cpp/autotune/candidates.h"
 #include "client/cpp/tunable/key.h"
@@ -164,20 +166,41 @@ constexpr bool HoldsOnlyNumbers() {
   return alignof(T) < alignof(void*) || std::is_arithmetic_v<T> || std::is_enum_v<T>;
 }
 
+// What trials get for an argument. Reset undoes a run.
 template <typename Arg>
-struct Backup {
-  explicit Backup(Arg&) {}
-  void Restore(Arg&) const {}
-  const auto& Unchanged(const std::remove_reference_t<Arg>& value) const { return value; }
+struct TrialArgument {
+  explicit TrialArgument(Arg& argument) : value(argument) {}
+  void Reset() {}
+  const auto& unchanged() const { return value; }
+
+  Arg& value;
 };
 
-template <CopyableReference Arg>
-struct Backup<Arg> {
-  explicit Backup(std::remove_reference_t<Arg> value) : copy(std::move(value)) {}
-  void Restore(Arg value) const { value = copy; }
-  const auto& Unchanged(Arg) const { return copy; }
+// Assigning to a container could free what the caller points to, so trials get a copy.
+template <typename Arg>
+concept CopiedForTrials =
+    CopyableReference<Arg> && !std::is_trivially_copyable_v<std::remove_reference_t<Arg>>;
 
-  std::remove_reference_t<Arg> copy;
+template <CopiedForTrials Arg>
+struct TrialArgument<Arg> {
+  explicit TrialArgument(Arg argument) : value(argument), original(argument) {}
+  void Reset() { value = std::as_const(original); }
+  const auto& unchanged() const { return original; }
+
+  std::remove_reference_t<Arg> value;
+  Arg original;
+};
+
+// It stays where it is, which may be in memory that a GPU can reach.
+template <CopyableReference Arg>
+  requires(!CopiedForTrials<Arg>)
+struct TrialArgument<Arg> {
+  explicit TrialArgument(Arg argument) : value(argument), backup(argument) {}
+  void Reset() { value = backup; }
+  const auto& unchanged() const { return backup; }
+
+  Arg value;
+  std::remove_reference_t<Arg> backup;
 };
 
 // What stands for an argument in a duplicate of a call. Detach gives it memory of its own.
@@ -211,6 +234,34 @@ void AppendSize(fmt::memory_buffer& text, const T& argument) {
     }
   } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
     AppendKey(text, std::array{argument});
+  }
+}
+
+// A tensor's elements, what a pointer points to first, or else the argument itself.
+template <typename T>
+kernels::Buffer ExtentOf(const T& argument) {
+  if constexpr (kIsView<T>) {
+    return BufferOf(argument);
+  } else if constexpr (std::is_pointer_v<T>) {
+    return {std::bit_cast<void*>(argument), argument != nullptr ? 1 : 0};
+  } else {
+    if constexpr (kOwnsNumbers<T>) {
+      if (!argument.empty()) return BufferOf(std::span(argument));
+    }
+    return {std::bit_cast<void*>(std::addressof(argument)), sizeof argument};
+  }
+}
+
+// Calls `visit` with the positions of each two arguments that share memory, and their distance.
+template <typename... Args>
+void ForEachOverlap(const auto& visit, const Args&... args) {
+  const std::array<kernels::Buffer, sizeof...(Args)> extents = {ExtentOf(args)...};
+  for (int64_t i = 0; i < std::ssize(extents); ++i) {
+    for (int64_t j = 0; j < i; ++j) {
+      const int64_t distance =
+          std::bit_cast<int64_t>(extents[i].data) - std::bit_cast<int64_t>(extents[j].data);
+      if (-extents[i].bytes < distance && distance < extents[j].bytes) visit(j, i, distance);
+    }
   }
 }
 

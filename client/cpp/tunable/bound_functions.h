@@ -18,17 +18,19 @@ namespace hone::internal {
 // What a BoundFunctions needs of its Tunable. `Result` is a Status or a StatusOr.
 template <typename Result, typename... Args>
 struct Functions {
-  // Of a strategy's function, for its trials.
-  struct Copy {
-    std::function<Result(Args&...)> run;
-    ByteRange own;
-    ByteRange original;
+  using Run = std::function<Result(Args&...)>;
+
+  // A strategy's function, and the object that holds its captures.
+  struct Original {
+    Run run;
+    ByteRange captures;
   };
 
   std::vector<Entry> entries;
   std::function<bool(const v1::Strategy&)> admits;
   std::function<bool(const v1::Strategy&)> is_pure;
-  std::function<Copy(const v1::Strategy&)> copy;
+  std::function<Original(const v1::Strategy&)> original;
+  std::function<Run(const v1::Strategy&)> copy;  // For its trials.
   std::function<Status()> check_captures;  // Fails if a copy can reach what its original does.
   std::function<std::vector<kernels::Buffer>(Args&...)>
       writes;  // Empty unless the caller has said.
@@ -70,7 +72,7 @@ class BoundFunctions final : public BoundCandidates {
   }
 
   StatusOr<std::vector<Argument>> Arguments(const v1::Strategy&) override {
-    if (!undoable_) undoable_ = functions_.writes ? OkStatus() : CheckUndoable();
+    if (!undoable_) undoable_ = CheckUndoable();
     HONE_RETURN_IF_ERROR(*undoable_);
     return std::apply([&](Args&... args) { return TensorsIn<Args...>(functions_.writes, args...); },
                       args_);
@@ -105,11 +107,10 @@ class BoundFunctions final : public BoundCandidates {
   }
 
   Status Run(const v1::Strategy& strategy) override {
-    BackUp();
     try {
-      Copy& function = copies_[StrategyText(strategy)];
-      if (!function.run) function = functions_.copy(strategy);
-      last_.emplace(std::apply(function.run, args_));
+      Function& function = copies_[StrategyText(strategy)];
+      if (!function) function = functions_.copy(strategy);
+      last_.emplace(Call(function));
     } catch (const std::exception& error) {
       return Raised(error.what());
     } catch (...) {
@@ -125,20 +126,19 @@ class BoundFunctions final : public BoundCandidates {
 
   StatusOr<std::string> Rehearse(const v1::Strategy& strategy,
                                  const std::function<Status()>& undo) override {
-    BackUp();
-    const Copy function = functions_.copy(strategy);
+    const auto function = functions_.original(strategy);
     const auto run = [&] {
       try {
-        std::ignore = std::apply(function.run, args_);
+        std::ignore = Call(function.run);
       } catch (...) {  // NOLINT(bugprone-empty-catch): its trial will tell of that.
       }
     };
-    return EffectOf(run, undo, [&] { return SurroundingsOf(function); });
+    return EffectOf(run, undo, [&] { return SurroundingsOf(function.captures); });
   }
 
   StatusOr<Results> LastResults() override {
-    ForEachArgument([&]<typename Arg, size_t>(Arg& argument) {
-      if constexpr (CopyableReference<Arg>) collector_.Add(argument);
+    ForEachArgument([&]<typename Arg>(TrialArgument<Arg>& argument) {
+      if constexpr (CopyableReference<Arg>) collector_.Add(argument.value);
     });
     constexpr bool kReturns = !std::is_same_v<Result, Status>;
     if constexpr (kReturns) {
@@ -155,13 +155,11 @@ class BoundFunctions final : public BoundCandidates {
 
   void Reset() override {
     last_.reset();
-    ForEachArgument([&]<typename Arg, size_t kPosition>(Arg& argument) {
-      if (backups_) std::get<kPosition>(*backups_).Restore(argument);
-    });
+    if (given_) ForEachArgument([](auto& argument) { argument.Reset(); });
   }
 
  private:
-  using Copy = typename Functions<Result, Args...>::Copy;
+  using Function = typename Functions<Result, Args...>::Run;
 
   static constexpr size_t kMostResultSizes = 16;
 
@@ -173,55 +171,66 @@ class BoundFunctions final : public BoundCandidates {
     }
   }
 
-  Status CheckUndoable() {
-    bool opaque = false;
-    ForEachArgument(
-        [&]<typename Arg, size_t>(Arg& argument) { opaque = opaque || IsOpaque<Arg>(argument); });
-    if (!opaque) return functions_.check_captures();
-    return absl::FailedPreconditionError(
-        "an argument's type does not say how to undo a run; declare what candidates write with "
-        "Writes");
+  Status CheckUndoable() const {
+    return std::apply(
+        [&](Args&... args) {
+          constexpr std::array<bool, sizeof...(Args)> kIsCopied = {CopiedForTrials<Args>...};
+          bool parts_them = false;
+          ForEachOverlap([&](int i, int j, int64_t) { parts_them |= kIsCopied[i] || kIsCopied[j]; },
+                         args...);
+          if (parts_them)
+            return absl::FailedPreconditionError(
+                "trials get a copy of a container, but another argument shares its memory; pass "
+                "spans to work in place");
+          if (functions_.writes) return OkStatus();
+          if (!(IsOpaque<Args>(args) || ...)) return functions_.check_captures();
+          return absl::FailedPreconditionError(
+              "an argument's type does not say how to undo a run; declare what candidates write "
+              "with Writes");
+        },
+        args_);
   }
 
-  void BackUp() {
-    if (!backups_)
-      std::apply([&](Args&... args) { backups_.emplace(Backup<Args>(args)...); }, args_);
+  std::tuple<TrialArgument<Args>...>& Given() {
+    if (!given_) std::apply([&](Args&... args) { given_.emplace(args...); }, args_);
+    return *given_;
   }
 
-  // What a run may change is left out, since it may be a global's. The original of its function and
-  // of its arguments are watched, since a copy may share something with them.
-  Surroundings SurroundingsOf(const Copy& function) {
+  Result Call(const Function& function) {
+    return std::apply([&](auto&... given) { return function(given.value...); }, Given());
+  }
+
+  void ForEachArgument(const auto& visit) {
+    std::apply([&](auto&... given) { (visit(given), ...); }, Given());
+  }
+
+  // What a run may change is left out, since it may be a global's. What lies around a tensor is
+  // watched, and so is what an object shares with its copy.
+  Surroundings SurroundingsOf(ByteRange captures) {
     Surroundings around = functions_.surroundings;
-    around.roots.push_back(function.original);
-    around.owners.push_back(function.own);
-    ForEachArgument([&]<typename Arg, size_t kPosition>(Arg& argument) {
+    around.roots.push_back(captures);
+    ForEachArgument([&]<typename Arg>(TrialArgument<Arg>& argument) {
       using Plain = std::remove_cvref_t<Arg>;
       if constexpr (CopyableReference<Arg>) {
-        around.ignored.push_back(BytesOfObject(argument));
-        around.owners.push_back(BytesOfObject(argument));
+        around.ignored.push_back(BytesOfObject(argument.value));
+        around.owners.push_back(BytesOfObject(argument.value));
       }
       if constexpr (Tensor<Arg>) {
-        const kernels::Buffer elements = ArgumentOf(std::as_const(argument), "").buffer;
+        const kernels::Buffer elements = ArgumentOf(std::as_const(argument.value), "").buffer;
         around.ignored.push_back(BytesAt(AddressOf(elements.data), elements.bytes));
-      } else if constexpr (std::is_class_v<Plain> && !HoldsOnlyNumbers<Plain>()) {
-        around.roots.push_back(BytesOfObject(std::get<kPosition>(*backups_).Unchanged(argument)));
       }
+      if constexpr (WritableView<Arg> ||
+                    (!Tensor<Arg> && std::is_class_v<Plain> && !HoldsOnlyNumbers<Plain>()))
+        around.roots.push_back(BytesOfObject(argument.unchanged()));
     });
     return around;
-  }
-
-  template <typename Visit>
-  void ForEachArgument(const Visit& visit) {
-    [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-      (visit.template operator()<Args, kIndex>(std::get<kIndex>(args_)), ...);
-    }(std::index_sequence_for<Args...>());
   }
 
   const Functions<Result, Args...>& functions_;
   std::shared_ptr<void> owned_;  // A duplicate's arguments.
   std::tuple<Args&...> args_;
-  std::optional<std::tuple<Backup<Args>...>> backups_;  // Only once something is to run.
-  std::map<std::string, Copy> copies_;                  // By the strategy's text.
+  std::optional<std::tuple<TrialArgument<Args>...>> given_;  // Only once something is to run.
+  std::map<std::string, Function> copies_;                   // By the strategy's text.
   std::optional<Status> undoable_;
   std::optional<Result> last_;
   Collector collector_;

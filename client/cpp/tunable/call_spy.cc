@@ -7,6 +7,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstdlib>
 #include <map>
 
 #include "base/loaded_code.h"
@@ -27,6 +28,7 @@ enum class Kind {
   kStartsThread,
   kBeginsSetUp,  // If it returns something.
   kEndsSetUp,
+  kCrashes,     // After it has printed, which would pass for its effect.
   kOpensFirst,  // These two say which argument is the path.
   kOpensSecond,
 };
@@ -47,7 +49,8 @@ constexpr auto kSpied = std::to_array<Spied>({
     {"__cxa_guard_release", Kind::kEndsSetUp}, {"__cxa_guard_abort", Kind::kEndsSetUp},
     {"open", Kind::kOpensFirst}, {"open64", Kind::kOpensFirst}, {"__open_2", Kind::kOpensFirst},
     {"fopen", Kind::kOpensFirst}, {"fopen64", Kind::kOpensFirst},
-    {"openat", Kind::kOpensSecond}, {"openat64", Kind::kOpensSecond}});
+    {"openat", Kind::kOpensSecond}, {"openat64", Kind::kOpensSecond},
+    {"__assert_fail", Kind::kCrashes}});
 // clang-format on
 
 // It needs no initialisation, which would be spied on.
@@ -88,6 +91,7 @@ Word NoteCall(Word a, Word b, Word c, Word d) {
                                    std::bit_cast<const char*>(path));
     if (is_hidden) path = std::bit_cast<Word>(+"");  // So that the call fails.
   }
+  if (kKind == kCrashes) std::abort();
   if (kKind == kStartsThread) listener->OnNewThread();
   if (kKind == kBeginsSetUp) listener->OnSetUpBegin();
   const Word result = original != nullptr ? original(a, b, c, d) : 0;

@@ -10,8 +10,6 @@
 namespace hone::internal {
 namespace {
 
-bool IsProgram(std::string_view path) { return OwnerOf(path) == Owner::kProgram; }
-
 // Each thread has its variables at the same distance from its record.
 std::vector<ByteRange> OtherThreadsVariables(Survey& survey) {
   const std::vector<ByteRange> ours = ThreadsVariablesOf(IsProgram);

@@ -42,11 +42,15 @@ Heap::Heap(AddressSpace& space, std::pmr::memory_resource& memory)
     : space_(space), regions_(&memory) {
   if (__asan_locate_address != nullptr) return;
   // A freed block that a thread keeps at hand differs only by a random number in its second word.
-  auto sample = std::make_unique<std::array<uintptr_t, 2>>();
-  asm volatile("" : : "r"(sample.get()) : "memory");  // Or the compiler would drop it.
-  const uintptr_t start = AddressOf(sample.get());
-  const size_t usable = malloc_usable_size(sample.get());
-  sample.reset();
+  // The first may find no room there, but the second has just made some.
+  uintptr_t start = 0;
+  size_t usable = 0;
+  for (int i = 0; i < 2; ++i) {
+    const auto sample = std::make_unique<std::array<uintptr_t, 2>>();
+    asm volatile("" : : "r"(sample.get()) : "memory");  // Or the compiler would drop it.
+    start = AddressOf(sample.get());
+    usable = malloc_usable_size(sample.get());
+  }
   is_legible_ = (space_.WordAt(start - kWord) & ~kFlags) == usable + kWord;
   if (const uintptr_t mark = space_.WordAt(start + kWord); mark != 0) mark_of_freed_ = mark;
   if (const Mapping* const ours = space_.MappingAt(start); ours != nullptr && is_legible_)

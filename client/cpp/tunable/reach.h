@@ -13,18 +13,18 @@
 
 namespace hone {
 
-// Marks a function that trials may repeat: it changes no global that matters, and nothing through
-// the references and pointers that it has captured.
+// Marks a function that trials may repeat: it changes no global or capture that matters, and
+// nothing through the references and pointers that it has captured.
 template <typename Function>
 struct Pure {
   explicit Pure(Function function) : function(std::move(function)) {}
 
   template <typename... Args>
-  auto operator()(Args&&... args) const -> std::invoke_result_t<const Function&, Args...> {
+  auto operator()(Args&&... args) const -> std::invoke_result_t<Function&, Args...> {
     return std::invoke(function, std::forward<Args>(args)...);
   }
 
-  Function function;
+  mutable Function function;  // As in std::function.
 };
 
 namespace internal {

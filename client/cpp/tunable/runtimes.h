@@ -23,11 +23,14 @@ inline Owner OwnerOf(std::string_view path) {
   const bool is_runtime =
       is_among({"ld-", "libc.", "libm.", "libgcc_s", "libasan", "libtsan", "libubsan"}) ||
       is_among({"libcuda", "libcublas", "libcudnn", "libcufft", "libcuso", "libcusp", "libnv"}) ||
-      is_among({"libgomp", "libomp", "libiomp", "libtbb", "libopenblas", "libmkl", "libblis"}) ||
+      is_among({"libgomp", "libomp", "libiomp", "libtbb", "libhwloc", "libudev"}) ||
+      is_among({"libopenblas", "libmkl", "libblis"}) ||
       is_among({"libgrpc", "libgpr", "libabsl", "libupb", "libprotobuf", "libcares", "libssl",
                 "libcrypto", "libaddress_sorting"});
   return is_runtime ? Owner::kRuntime : Owner::kProgram;
 }
+
+inline bool IsProgram(std::string_view path) { return OwnerOf(path) == Owner::kProgram; }
 
 // By its name, of which the kernel keeps 15 characters.
 inline Owner OwnerOfThread(std::string_view name) {

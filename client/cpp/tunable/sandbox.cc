@@ -17,6 +17,7 @@
 
 #include "base/numbers.h"
 #include "client/cpp/tunable/call_filter.h"
+#include "client/cpp/tunable/write_guard.h"
 
 namespace hone::internal {
 namespace {
@@ -56,7 +57,9 @@ void EndAtFaults(Ending& ending) {
   struct sigaction action{};
   action.sa_flags = SA_SIGINFO;
   action.sa_sigaction = [](int signal, siginfo_t* info, void*) {
-    if (signal == SIGSYS) *noted = {Ending::Cause::kSystemCall, info->si_syscall};
+    if (signal == SIGSEGV && WriteGuard::Lets(info->si_addr)) return;
+    if (signal == SIGSYS && info->si_syscall != SYS_tgkill)  // As abort() makes.
+      *noted = {Ending::Cause::kSystemCall, info->si_syscall};
     _exit(0);
   };
   sigset_t blocked;

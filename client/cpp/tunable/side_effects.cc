@@ -8,10 +8,12 @@
 #include <cstdlib>
 #include <iostream>
 #include <mutex>
+#include <optional>
 
 #include "base/hash.h"
 #include "client/cpp/tunable/call_spy.h"
 #include "client/cpp/tunable/sandbox.h"
+#include "client/cpp/tunable/write_guard.h"
 #include "kernels/launch/gpus.h"
 
 namespace hone::internal {
@@ -54,6 +56,7 @@ size_t HashOfStandardStreams() {
 
 // Of rounding and denormals, the blocked signals, and the streams' formats.
 size_t HashOfSettings() {
+  std::feclearexcept(FE_ALL_EXCEPT);  // On x86, the flags would come with the mode.
   femode_t arithmetic{};
   fegetmode(&arithmetic);
   sigset_t blocked{};
@@ -62,16 +65,20 @@ size_t HashOfSettings() {
                        BytesOfObject(std::cout), BytesOfObject(std::cerr)});
 }
 
-// Watches one run. It looks away while a function's static is initialised, since that happens once
-// however often the function runs.
+// Watches one run. It looks away from memory while a function's static is initialised, since that
+// happens once however often the function runs.
 class EffectWatch final : public CallListener {
  public:
   EffectWatch(Surroundings surroundings, const Threads& threads, Footprint::Roots roots)
-      : threads_(threads), footprint_(std::move(surroundings), threads, roots) {}
+      : threads_(threads),
+        guard_(Without(VariablesOf(IsProgram), surroundings.ignored)),
+        footprint_(std::move(surroundings), threads, roots) {}
 
   // In words; empty if it has none.
   StatusOr<std::string> EffectOf(const std::function<void()>& run) {
     HONE_RETURN_IF_ERROR(footprint_.status());
+    const size_t streams = HashOfStandardStreams();
+    const size_t generators = HashOfGenerators();
     const size_t settings = HashOfSettings();
     SpyOnCalls(this);
     Unwatched([&] { Read(); });
@@ -79,11 +86,14 @@ class EffectWatch final : public CallListener {
     if (starts_thread_ && threads_.StayGrown()) Note("leaves a thread running");
     Unwatched([&] { Compare(); });
     SpyOnCalls(nullptr);
+    if (HashOfStandardStreams() != streams) Note("prints, or reads the standard input");
+    if (HashOfGenerators() != generators) Note("advances rand or drand48");
     if (HashOfSettings() != settings) Note("changes a setting, such as rounding or a format");
     return effect_;
   }
 
   bool has_set_up() const { return has_set_up_; }
+  bool may_have_missed() const { return has_set_up_ || guard_.may_have_missed(); }
 
   void OnHiddenState(std::string_view function) override {
     Note(fmt::format("calls {}()", function));
@@ -111,17 +121,16 @@ class EffectWatch final : public CallListener {
   }
 
   void Read() {
-    code_ = CodeIdentity();
-    generators_ = HashOfGenerators();
-    streams_ = HashOfStandardStreams();
+    libraries_ = VariablesOf(IsProgram).size();
     footprint_.Read();
+    guard_.Raise();
   }
 
   void Compare() {
-    if (footprint_.HasChanged()) Note("changes a global, or something that one leads to");
-    if (HashOfStandardStreams() != streams_) Note("prints, or reads the standard input");
-    if (HashOfGenerators() != generators_) Note("advances rand or drand48");
-    if (CodeIdentity() != code_) Note("loads a library");
+    guard_.Lower();
+    if (footprint_.HasChanged()) Note("changes a global or a capture");
+    if (guard_.has_caught()) Note("assigns to a global, or locks one");
+    if (VariablesOf(IsProgram).size() != libraries_) Note("loads a library");
   }
 
   void Note(std::string_view deed) {
@@ -132,11 +141,10 @@ class EffectWatch final : public CallListener {
   const Threads& threads_;
   std::atomic<bool> starts_thread_ = false;
   std::recursive_mutex mutex_;  // Guards the rest.
+  WriteGuard guard_;
   Footprint footprint_;
-  std::string code_;
-  size_t generators_ = 0;  // These two are hashes.
-  size_t streams_ = 0;
-  int depth_ = 0;  // Of the set-ups under way.
+  size_t libraries_ = 0;  // A count that rises with each of the program's.
+  int depth_ = 0;         // Of the set-ups under way.
   bool has_set_up_ = false;
   std::string effect_;
 };
@@ -153,12 +161,14 @@ StatusOr<std::string> EffectOf(const std::function<void()>& run,
   return InSandbox(surroundings().ignored, [&](Threads& threads) -> StatusOr<std::string> {
     using enum Footprint::Roots;
     threads.AddNewOnes();
-    EffectWatch first(surroundings(), threads, kAll);
-    HONE_ASSIGN_OR_RETURN(std::string effect, first.EffectOf(run));
-    if (!effect.empty() || !(threads.AddNewOnes() || first.has_set_up())) return effect;
+    std::optional<EffectWatch> watch;  // One at a time, or the second would watch the first.
+    watch.emplace(surroundings(), threads, kAll);
+    HONE_ASSIGN_OR_RETURN(std::string effect, watch->EffectOf(run));
+    if (!effect.empty() || !(threads.AddNewOnes() || watch->may_have_missed())) return effect;
+    const Footprint::Roots roots = watch->has_set_up() ? kAll : kOtherThreadsVariables;
+    watch.reset();
     HONE_RETURN_IF_ERROR(undo());
-    return EffectWatch(surroundings(), threads, first.has_set_up() ? kAll : kOtherThreadsVariables)
-        .EffectOf(run);
+    return watch.emplace(surroundings(), threads, roots).EffectOf(run);
   });
 }
 

@@ -49,11 +49,11 @@ template <typename Signature, typename Generator>
 class Tunable;
 
 // In-place work is applied once: while candidates are measured, non-const references, std::span<T>
-// and GpuSpan<T> are saved and restored. They and the result are compared with the first
-// candidate's. Trials run on copies of the functions, with what those have captured by value. What
-// cannot be restored or compared is not tuned, such as a function that has captured a reference or
-// a pointer, or that changes a global, unless it is marked as Pure. A candidate fails by
-// throwing, or by returning an error. Calls are thread-safe, and setting up is not.
+// and GpuSpan<T> are copied or restored. They and the result are compared with the first
+// candidate's. What cannot be restored or compared is not tuned, such as a function that has
+// captured a reference or a pointer, or that changes a global or a capture, unless it is marked as
+// Pure. A candidate fails by throwing, or by returning an error. Calls are thread-safe, and setting
+// up is not.
 template <typename R, typename... Args, typename Generator>
   requires KeyGenerator<Generator, Args...>
 class Tunable<R(Args...), Generator> {
@@ -227,6 +227,8 @@ class Tunable<R(Args...), Generator> {
     const size_t key_end = memo.size();
     internal::AppendKey(memo, std::array{internal::anchored});
     (internal::AppendSize(memo, args), ...);
+    internal::ForEachOverlap(
+        [&](auto... where) { internal::AppendKey(memo, std::array{where...}); }, args...);
     if (writes_) {
       for (const kernels::Buffer& buffer : writes_(args...))
         internal::AppendKey(memo, std::array{buffer.bytes});
@@ -282,18 +284,23 @@ class Tunable<R(Args...), Generator> {
     return {.entries = std::move(entries),
             .admits = admits,
             .is_pure = is_pure,
+            .original = std::bind_front(&Tunable::OriginalFor, this),
             .copy = std::bind_front(&Tunable::CopyFor, this),
             .check_captures = std::bind_front(&Tunable::CheckCaptures, this),
             .writes = writes_,
             .surroundings = around};
   }
 
-  typename Functions::Copy CopyFor(const v1::Strategy& strategy) const {
-    const Function& original = Find(strategy.name())->function;
-    const auto copy = std::make_shared<const Function>(original);
-    return {.run = [copy, strategy](Args&... args) { return Invoke(*copy, strategy, args...); },
-            .own = internal::BytesOfObject(*copy),
-            .original = internal::BytesOfObject(original)};
+  typename Functions::Original OriginalFor(const v1::Strategy& strategy) const {
+    const Function& function = Find(strategy.name())->function;
+    return {[&function, strategy](Args&... args) { return Invoke(function, strategy, args...); },
+            internal::BytesOfObject(function)};
+  }
+
+  typename Functions::Run CopyFor(const v1::Strategy& strategy) const {
+    return [copy = Find(strategy.name())->function, strategy](Args&... args) {
+      return Invoke(copy, strategy, args...);
+    };
   }
 
   mutable Generator generator_;
