@@ -185,7 +185,7 @@ TEST_CASE("What other threads do prevents no tune") {
   read.Add("in a thread",
            [] { return std::async(std::launch::async, [] { return *lent; }).get(); });
   CHECK(Value(read()) == 5);
-  CHECK(process.warnings.empty());
+  CHECK(process.warnings == std::vector<std::string>());
   CHECK(daemon.Stats().verdicts() == 1);
   lent = nullptr;
 }

@@ -11,30 +11,35 @@ namespace hone::internal {
 namespace {
 
 // Each thread has its variables at the same distance from its record.
-std::vector<ByteRange> OtherThreadsVariables(Survey& survey) {
+void AddOtherThreads(Survey& survey, Reachable::Search& search) {
   const std::vector<ByteRange> ours = ThreadsVariablesOf(IsProgram);
-  std::vector<ByteRange> roots;
   for (const Mapping& stack : survey.space.mappings()) {
     const std::optional<uintptr_t> record = Threads::RecordIn(stack, survey.space);
-    if (!record || record == pthread_self() ||
-        survey.threads.OwnerOfStack(stack, survey.space) != Owner::kProgram)
+    if (!record || record == pthread_self()) continue;
+    if (survey.threads.OwnerOfStack(stack, survey.space) != Owner::kProgram) {
+      // The record names the loader's table for the thread, which the stack's next thread resets.
+      const uintptr_t table = survey.space.WordAt(*record + kWord);
+      if (const Mapping* const mapping = survey.space.MappingAt(table))
+        search.ignored.push_back(survey.heap.BlockAt(table, *mapping).value_or(ByteRange()));
       continue;
+    }
     for (const ByteRange range : ours) {
       const uintptr_t theirs = BeginOf(range) - pthread_self() + *record;
-      if (stack.begin <= theirs && theirs < *record) roots.push_back(BytesAt(theirs, range.size()));
+      if (stack.begin <= theirs && theirs < *record)
+        search.roots.push_back(BytesAt(theirs, range.size()));
     }
   }
-  return roots;
 }
 
 Reachable::Search SearchOfProgram(const Surroundings& around, Survey& survey,
                                   Footprint::Roots which) {
-  std::vector<ByteRange> roots = OtherThreadsVariables(survey);
+  Reachable::Search search{{}, around.ignored, around.callers_frames};
+  AddOtherThreads(survey, search);
   if (which == Footprint::Roots::kAll) {
     for (const auto& more : {VariablesOf(IsProgram), ThreadsVariablesOf(IsProgram), around.roots})
-      roots.insert(roots.end(), more.begin(), more.end());
+      search.roots.insert(search.roots.end(), more.begin(), more.end());
   }
-  return {std::move(roots), around.ignored, around.callers_frames};
+  return search;
 }
 
 }  // namespace

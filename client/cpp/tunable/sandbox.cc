@@ -112,6 +112,8 @@ void ForgetWorkers() {
                            has_llvms_openmp ? "omp_set_num_threads" : ""}) {
     if (void* const set = dlsym(RTLD_DEFAULT, name)) reinterpret_cast<void (*)(int)>(set)(1);
   }
+  // Or the loader would free its message in the middle of the watch.
+  while (dlerror() != nullptr) continue;  // NOLINT(concurrency-mt-unsafe): the fork has one thread.
 }
 
 // What a fork's first thread is doing.
