@@ -39,6 +39,24 @@ int64_t StrideOf(const Sweep& sweep) {
   }
 }
 
+// Whether a comparison would find nothing from `first` on, and change nothing. Nearly all are so,
+// and a loop with no branches shows it five times as quickly. It is false where it cannot tell.
+bool IsPlainlyClose(const Sweep& sweep, int64_t first) {
+  if (sweep.kind != Sweep::kCompare || sweep.poisons || sweep.rank != 1 || sweep.strides[0] != 1 ||
+      !IsElement(sweep.dtype))
+    return false;
+  return WithElement(sweep.dtype, [&]<typename Element>(Element) {
+    const auto* const actual = static_cast<const Element*>(sweep.data);
+    const auto* const expected = static_cast<const double*>(sweep.expected);
+    bool close = true;
+    for (int64_t i = first; i < sweep.count; ++i) {
+      const double difference = std::abs(static_cast<double>(Widen(actual[i])) - expected[i]);
+      close &= difference - sweep.relative * std::abs(expected[i]) <= sweep.absolute;
+    }
+    return close;
+  });
+}
+
 // Threads take runs of steps, where a GPU's take turns.
 Findings SweepOnAllThreads(const Sweep& sweep) {
   constexpr size_t kLongestRun = 1 << 16;
@@ -54,6 +72,7 @@ Findings SweepOnAllThreads(const Sweep& sweep) {
   const auto run = [&](const Steps& steps, const Findings& earlier) {
     Sweep part = sweep;
     part.count = std::min<int64_t>(sweep.count, steps.end() * stride);
+    if (IsPlainlyClose(part, steps.begin())) return earlier;
     return add(earlier, SweepPart(part, steps.begin(), 1));
   };
   return tbb::parallel_deterministic_reduce(Steps(0, CeilDiv(sweep.count, stride), kLongestRun),
