@@ -21,9 +21,11 @@ StatusOr<UniqueFd> OpenLockFile(const std::filesystem::path& path) {
     // Reading is enough for flock, and all that another user's file allows.
     if (fd = UniqueFd(open(path.c_str(), kFlags | O_RDONLY)); !fd) return refused;
   }
-  if (struct stat file{}; fstat(fd.get(), &file) != 0 || !S_ISREG(file.st_mode))
+  struct stat file{};
+  if (fstat(fd.get(), &file) != 0 || !S_ISREG(file.st_mode))
     return Error(Code::kFailedPrecondition, "the lock file {} is no regular file", path.string());
-  fchmod(fd.get(), 0644);  // Whatever the umask, other users' daemons must be able to open it.
+  // Whatever the umask, other users' daemons must be able to open it.
+  if ((file.st_mode & ALLPERMS) != 0644) fchmod(fd.get(), 0644);
   return fd;
 }
 
@@ -38,7 +40,8 @@ StatusOr<FileLock> FileLock::Try(const std::filesystem::path& path, std::string_
     return absl::AlreadyExistsError(holder.empty() ? "another process" : holder);
   }
   // The name is a courtesy: the lock holds even where it cannot be written.
-  if (ftruncate(fd.get(), 0) == 0) std::ignore = write(fd.get(), owner.data(), owner.size());
+  if (lseek(fd.get(), 0, SEEK_END) == 0 || ftruncate(fd.get(), 0) == 0)
+    std::ignore = pwrite(fd.get(), owner.data(), owner.size(), 0);
   return FileLock(std::move(fd));
 }
 

@@ -98,10 +98,9 @@ Status ChoosePlacing(v1::Query& sent, const ResidentInputs& residents) {
 
 }  // namespace
 
-Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& caller) {
-  v1::ExecuteRequest first;
-  if (!stream.read(first) || !first.has_header())
-    return BadInput("Execute's first message must be its header");
+Status ServeExecute(Core& core, v1::ExecuteRequest& first, const ExecuteStream& stream,
+                    const Caller& caller) {
+  if (!first.has_header()) return BadInput("Execute's first message must be its header");
   HONE_ASSIGN_OR_RETURN(const ResidentInputs residents, ResidentsOf(core, first, caller.user));
   v1::Query& sent = *first.mutable_header()->mutable_query();
   HONE_RETURN_IF_ERROR(ChoosePlacing(sent, residents));
@@ -130,12 +129,11 @@ Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& calle
   *problem.mutable_outputs() = query.instance.problem().outputs();
   ++core.counters().executions;
   const std::span outputs = tensors.subspan(inputs);
-  if (whole && FitInAChunk(outputs)) {
-    for (const std::span<char> output : outputs) response.add_outputs(output.data(), output.size());
-    stream.write_last(response);
+  const bool with_answer = whole && FitInAChunk(outputs);
+  for (size_t i = 0; with_answer && i < outputs.size(); ++i)
+    response.add_outputs(outputs[i].data(), outputs[i].size());
+  if (stream.write(response) && (with_answer || in_place || WriteOutputs(stream, outputs)))
     return OkStatus();
-  }
-  if (stream.write(response) && (in_place || WriteOutputs(stream, outputs))) return OkStatus();
   return absl::CancelledError("the caller has left");
 }
 

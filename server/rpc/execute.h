@@ -10,11 +10,11 @@ namespace hone::server {
 struct ExecuteStream {
   std::function<bool(v1::ExecuteRequest&)> read;
   std::function<bool(const v1::ExecuteResponse&)> write;
-  std::function<void(const v1::ExecuteResponse&)> write_last;  // It goes out with the status.
 };
 
 // Nothing is tuned or stored until all of the input has arrived and is of the right size.
-Status ServeExecute(Core& core, const ExecuteStream& stream, const Caller& caller);
+Status ServeExecute(Core& core, v1::ExecuteRequest& first, const ExecuteStream& stream,
+                    const Caller& caller);
 
 Status ServeKeep(Core& core, const std::function<bool(v1::KeepRequest&)>& read, const User& user);
 

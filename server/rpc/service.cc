@@ -95,6 +95,14 @@ Sink SinkOf(grpc::ServerWriter<Response>& writer) {
   };
 }
 
+auto ReaderOf(auto& stream) {
+  return [&stream](auto& message) { return stream.Read(&message); };
+}
+
+auto WriterOf(auto& stream) {
+  return [&stream](const auto& message) { return stream.Write(message); };
+}
+
 template <typename Response>
 Status Reply(Response* response, StatusOr<Response> result) {
   HONE_ASSIGN_OR_RETURN(*response, std::move(result));
@@ -255,21 +263,31 @@ class Service final : public v1::HoneService::Service {
       ServerContext* context,
       grpc::ServerReaderWriter<v1::ExecuteResponse, v1::ExecuteRequest>* stream) override {
     return Handle(context, Role::kTune, [&](const Caller& caller) {
-      return ServeExecute(
-          core_,
-          {.read = [&](v1::ExecuteRequest& request) { return stream->Read(&request); },
-           .write = [&](const v1::ExecuteResponse& response) { return stream->Write(response); },
-           .write_last =
-               [&](const v1::ExecuteResponse& response) { stream->WriteLast(response, {}); }},
-          caller);
+      v1::ExecuteRequest header;
+      stream->Read(&header);
+      return ServeExecute(core_, header, {ReaderOf(*stream), WriterOf(*stream)}, caller);
     });
+  }
+
+  // Each request is admitted anew, and the wait for it is no activity.
+  grpc::Status ExecuteEach(
+      ServerContext* context,
+      grpc::ServerReaderWriter<v1::ExecuteResponse, v1::ExecuteRequest>* stream) override {
+    const ExecuteStream without_chunks{[](v1::ExecuteRequest&) { return false; },
+                                       WriterOf(*stream)};
+    grpc::Status status = Admit(context, Role::kTune, [](const Caller&) { return OkStatus(); });
+    for (v1::ExecuteRequest request; status.ok() && stream->Read(&request);) {
+      status = Handle(context, Role::kTune, [&](const Caller& caller) {
+        return ServeExecute(core_, request, without_chunks, caller);
+      });
+    }
+    return status;
   }
 
   grpc::Status Keep(ServerContext* context, grpc::ServerReader<v1::KeepRequest>* reader,
                     v1::KeepResponse*) override {
     return Handle(context, Role::kTune, [&](const Caller& caller) {
-      return ServeKeep(
-          core_, [&](v1::KeepRequest& request) { return reader->Read(&request); }, caller.user);
+      return ServeKeep(core_, ReaderOf(*reader), caller.user);
     });
   }
 

@@ -228,6 +228,9 @@ void RunWorker(const Registry& registry, std::string_view role) {
 
   RequestHandler handler(registry, confinement.folder());
   while (true) {
+    // Waiting in a read, it would also be woken when the daemon takes its reply.
+    pollfd channel{.fd = kWorkerChannel, .events = POLLIN, .revents = 0};
+    TEMP_FAILURE_RETRY(poll(&channel, 1, -1));
     worker::Request request;
     StatusOr<UniqueFd> attached = Receive(kWorkerChannel, request);
     if (!attached.ok()) break;

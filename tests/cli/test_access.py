@@ -18,7 +18,7 @@ ROLES = ["none", "read", "tune", "submit", "admin"]
 NEEDS = {
     "read": "Resolve Choose GetModule ListResidents Explain ListVerdicts Export GetActivity "
     "GetStats ListDevices JoinJob Ping Explore ListProfiles Watch Route Obtain",
-    "tune": "Tune Execute Keep Drop Observe MakeRoom Deposit",
+    "tune": "Tune Execute ExecuteEach Keep Drop Observe MakeRoom Deposit",
     "submit": "Define",
     "admin": "Pin Unpin Forget Import Backup Stop",
 }

@@ -127,6 +127,33 @@ TEST_CASE("Small inputs give the right product, whether that is small or spans m
   CHECK(matmul.CountWrong(Value(daemon->Execute(request, matmul.inputs())).outputs.at(0)) == 0);
 }
 
+TEST_CASE("Small products go on after a refusal, beside others and after the daemon's restart") {
+  Daemon daemon({"tuning.level=minimal"});
+  const Connection client = Value(Connection::Open(daemon.config()));
+  const auto count_wrong = [&](int64_t side, size_t inputs = 2) -> StatusOr<int64_t> {
+    const v1::Tensor square = MakeTensor(v1::DTYPE_F32, {side, side});
+    const Matmul matmul(square, square, square);
+    v1::ResolveRequest request;
+    *request.mutable_query() = client.QueryFor(matmul.problem());
+    const std::array all = matmul.inputs();
+    HONE_ASSIGN_OR_RETURN(const Executed executed,
+                          client.Execute(request, std::span(all).first(inputs)));
+    return matmul.CountWrong(executed.outputs.at(0));
+  };
+  CHECK(Value(count_wrong(8)) == 0);
+  CHECK_ERROR(count_wrong(8, 1), kInvalidArgument, "input 2 is truncated");
+
+  std::vector<std::future<StatusOr<int64_t>>> callers(64);
+  for (int64_t i = 0; auto& caller : callers) caller = std::async(count_wrong, 5 + (i++ % 4), 2);
+  for (auto& caller : callers) CHECK(Value(caller.get()) == 0);
+
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    daemon.Stop(signal);
+    daemon.Start();
+    CHECK(Value(count_wrong(8)) == 0);
+  }
+}
+
 TEST_CASE("The gaps of an output hold nothing of an earlier call") {
   const Daemon daemon({"tuning.level=minimal"});
   const auto output = [&](int64_t stride) {

@@ -13,7 +13,7 @@
 namespace hone {
 namespace {
 
-using internal::Duplex;
+using internal::ExecuteCall;
 using internal::kChunkBytes;
 using internal::PendingCall;
 using internal::Steps;
@@ -84,29 +84,26 @@ bool ReadShared(const v1::SharedMemory& memory, const UniqueFd& file, Executed& 
   return executed.shared = true;
 }
 
-using ExecuteCall = Duplex<v1::ExecuteRequest, v1::ExecuteResponse>;
-
-grpc::Status ReadOutputs(ExecuteCall& call, Executed& executed) {
-  for (v1::ExecuteResponse response; call.Read(&response);) {
-    if (response.has_answer()) {
-      executed.answer = std::move(*response.mutable_answer());
-      executed.outputs.assign(response.outputs().begin(), response.outputs().end());
-      if (!executed.outputs.empty()) break;
-      executed.outputs.resize(executed.answer.problem().outputs_size());
-    } else if (const size_t output = response.chunk().tensor(); output < executed.outputs.size()) {
-      executed.outputs[output] += response.chunk().data();
+// False if the call ends before they have all come.
+bool ReadOutputs(ExecuteCall& call, Executed& executed, bool are_shared) {
+  v1::ExecuteResponse response;
+  if (!call.Read(&response)) return false;
+  executed.answer.Swap(response.mutable_answer());
+  const auto& tensors = executed.answer.problem().outputs();
+  executed.outputs.assign(response.outputs().begin(), response.outputs().end());
+  executed.outputs.resize(tensors.size());
+  for (int i = 0; i < tensors.size() && !are_shared; ++i) {
+    for (std::string& output = executed.outputs[i]; std::ssize(output) < SpanBytes(tensors[i]);) {
+      if (!call.Read(&response)) return false;
+      output += response.chunk().data();
     }
   }
-  return call.Finish();
+  return true;
 }
 
-grpc::Status ExecuteOnce(Stub& stub, Steps& steps, const v1::ExecuteRequest& header,
-                         std::span<const std::string_view> inputs, Executed& executed) {
+grpc::Status ExecuteInParts(Stub& stub, Steps& steps, const v1::ExecuteRequest& header,
+                            std::span<const std::string_view> inputs, Executed& executed) {
   ExecuteCall call(steps, stub, &Stub::AsyncExecute);
-  if (!header.inputs().empty()) {
-    call.WriteLast(header);
-    return ReadOutputs(call, executed);
-  }
   v1::ExecuteResponse offered;
   const bool open = call.Write(header) && (!header.wants_shared_memory() || call.Read(&offered));
   const UniqueFd shared = FillShared(offered.memory(), inputs);
@@ -118,7 +115,8 @@ grpc::Status ExecuteOnce(Stub& stub, Steps& steps, const v1::ExecuteRequest& hea
     WriteChunks<v1::ExecuteRequest>(call, inputs);
   }
   call.WritesDone();
-  const grpc::Status status = ReadOutputs(call, executed);
+  ReadOutputs(call, executed, static_cast<bool>(shared));
+  const grpc::Status status = call.Finish();
   if (!status.ok() || !shared || ReadShared(offered.memory(), shared, executed)) return status;
   return {grpc::StatusCode::INTERNAL, "cannot read the outputs from shared memory"};
 }
@@ -141,12 +139,16 @@ StatusOr<Executed> Connection::Execute(const v1::ResolveRequest& request,
   for (size_t i = 0; bytes < kWorthSharing && i < inputs.size(); ++i)
     header.add_inputs(inputs[i].data(), inputs[i].size());
   Executed executed;
-  const auto rpc = [&](Stub& stub, Steps& steps) {
-    return ExecuteOnce(stub, steps, header, inputs, executed);
+  const auto at_once = [&](ExecuteCall& call) {
+    return call.Write(header) && ReadOutputs(call, executed, false);
+  };
+  const auto in_parts = [&](Stub& stub, Steps& steps) {
+    return ExecuteInParts(stub, steps, header, inputs, executed);
   };
   const PendingCall pending;
-  HONE_RETURN_IF_ERROR(
-      channel_->Asking(request.query(), [&] { return channel_->CallInSteps(rpc); }));
+  HONE_RETURN_IF_ERROR(channel_->Asking(request.query(), [&] {
+    return header.inputs().empty() ? channel_->CallInSteps(in_parts) : channel_->Exchange(at_once);
+  }));
   return executed;
 }
 

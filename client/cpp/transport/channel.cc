@@ -18,6 +18,7 @@ namespace hone::internal {
 namespace {
 
 constexpr int kFrameBytes = 1 << 20;
+constexpr size_t kMostIdleCalls = 4;  // Each holds a thread of the daemon's.
 
 // While a call is open, pings ask for a sign of life. With no thread in a call, gRPC reads its
 // sockets only every 5 s, so the patience must be well above that.
@@ -40,6 +41,18 @@ Status Silent(const std::string& address) {
 
 }  // namespace
 
+struct Channel::OpenCall {
+  OpenCall(Stub& stub, std::function<std::string()> awaited)
+      : steps(context, std::move(awaited)), call(steps, stub, &Stub::AsyncExecuteEach) {}
+  ~OpenCall() { context.TryCancel(); }
+  OpenCall(const OpenCall&) = delete;
+  OpenCall& operator=(const OpenCall&) = delete;
+
+  grpc::ClientContext context;
+  Steps steps;
+  ExecuteCall call;
+};
+
 // One connection. Once it is lost another takes its place, and joins the job anew.
 struct Channel::Link {
   std::shared_ptr<grpc::Channel> channel;
@@ -50,6 +63,7 @@ struct Channel::Link {
   Clock::time_point greeting_due = Clock::now() + kGreetingPatience;
   std::atomic<bool> opened = false;
   std::atomic<bool> terms_accepted = false;
+  std::vector<std::unique_ptr<OpenCall>> idle_calls = {};  // Guarded by the channel's mutex.
 
   void Sign(grpc::ClientContext& context, bool with_terms = true) const {
     if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
@@ -57,17 +71,26 @@ struct Channel::Link {
   }
 
   Status Call(const Rpc& rpc, Stating stating = Stating::kAlways) {
-    // gRPC connects again by itself, and another user may have taken a removed folder's name.
-    if (channel->GetState(false) != GRPC_CHANNEL_READY) {
-      terms_accepted = false;
-      if (!folder.empty() && !IsPrivateFolder(folder))
-        return Error(Code::kUnavailable, "{} was removed", folder.string());
-    }
+    HONE_RETURN_IF_ERROR(CheckPlace());
     grpc::ClientContext context;
     Sign(context, stating == Stating::kAlways || !terms_accepted);
     const grpc::Status result = rpc(*stub, context);
     if (stating == Stating::kOnce && result.ok()) terms_accepted = true;
+    return StatusOf(result);
+  }
+
+  // gRPC connects again by itself, and another user may have taken a removed folder's name.
+  Status CheckPlace() {
+    if (channel->GetState(false) == GRPC_CHANNEL_READY) return OkStatus();
+    terms_accepted = false;
+    if (folder.empty() || IsPrivateFolder(folder)) return OkStatus();
+    return Error(Code::kUnavailable, "{} was removed", folder.string());
+  }
+
+  Status StatusOf(const grpc::Status& result) const {
     if (WasDropped(result)) return absl::UnavailableError("it left before it took the call");
+    if (result.error_code() == grpc::UNIMPLEMENTED && result.error_message().empty())
+      return absl::UnimplementedError("the daemon is older than this client; restart it");
     return {static_cast<Code>(result.error_code()), result.error_message()};
   }
 
@@ -136,12 +159,40 @@ Status Channel::CallInSteps(const std::function<grpc::Status(Stub&, Steps&)>& rp
 }
 
 Status Channel::Converse(const Rpc& rpc, Stating stating) {
+  return OnLink([&](Link& link) { return link.Call(rpc, stating); });
+}
+
+// A network's proxies may end an idle call, so there each exchange has its own.
+Status Channel::Exchange(const std::function<bool(ExecuteCall&)>& exchange) {
+  return OnLink([&](Link& link) {
+    std::unique_ptr<OpenCall> open;
+    if (const std::lock_guard lock(mutex_); !link.idle_calls.empty()) {
+      open = std::move(link.idle_calls.back());
+      link.idle_calls.pop_back();
+    }
+    if (!open) {
+      HONE_RETURN_IF_ERROR(link.CheckPlace());
+      open = std::make_unique<OpenCall>(*link.stub, [this] { return Awaited(); });
+      link.Sign(open->context);
+    }
+    if (!exchange(open->call)) {
+      const Status status = link.StatusOf(open->call.Finish());
+      return status.ok() ? absl::UnavailableError("it ended the call") : status;
+    }
+    const std::lock_guard lock(mutex_);
+    if (UnixSocketPath(address_) && link.idle_calls.size() < kMostIdleCalls)
+      link.idle_calls.push_back(std::move(open));
+    return OkStatus();
+  });
+}
+
+Status Channel::OnLink(const std::function<Status(Link&)>& call) {
   HONE_RETURN_IF_ERROR(Refusal());
   Status status;
   for (int attempt = 0; attempt < (starts_daemon_ ? 3 : 2); ++attempt) {
     if (attempt == 2) usleep(200'000);  // A killed daemon's socket outlasts its calls a little.
     HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Link> link, Connect());
-    status = link->Call(rpc, stating);
+    status = call(*link);
     if (!absl::IsUnavailable(status)) return status;
     Disconnect(link);
     if (status == Stopping()) return status;  // Starting another would undo somebody's wish.

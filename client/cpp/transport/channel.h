@@ -10,6 +10,7 @@
 namespace hone::internal {
 
 using Stub = v1::HoneService::Stub;
+using ExecuteCall = Duplex<v1::ExecuteRequest, v1::ExecuteResponse>;
 
 inline constexpr size_t kChunkBytes = 1 << 20;
 
@@ -46,6 +47,10 @@ class Channel {
   // For one that is made often. `rpc` runs on this thread, and waits through the steps.
   Status CallInSteps(const std::function<grpc::Status(Stub&, Steps&)>& rpc,
                      Stating stating = Stating::kAlways);
+
+  // Lends `exchange` a call of ExecuteEach. If it returns true, it has had its whole answer, and
+  // the call may stay open for another: beginning and ending one takes as long as a small product.
+  Status Exchange(const std::function<bool(ExecuteCall&)>& exchange);
 
   // For a call that is begun within Converse and outlives it.
   std::unique_ptr<grpc::ClientContext> NewContext() const;
@@ -89,6 +94,7 @@ class Channel {
  private:
   class Membership;
   struct Link;
+  struct OpenCall;
   struct Defined {
     std::string id;
     std::shared_ptr<const std::string> serialised;
@@ -98,6 +104,7 @@ class Channel {
 
   bool has_bundle() const { return !config_.bundle.empty(); }
   Status Refusal() const;
+  Status OnLink(const std::function<Status(Link&)>& call);
   StatusOr<std::shared_ptr<Link>> NewLink() const;
   StatusOr<std::shared_ptr<Link>> Connect();
   Status Open(Link& link);

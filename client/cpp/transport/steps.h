@@ -69,11 +69,6 @@ class Duplex {
     return steps_.Await();
   }
 
-  void WriteLast(const Request& request) {
-    call_->WriteLast(request, {}, this);
-    steps_.Await();
-  }
-
   void WritesDone() {
     call_->WritesDone(this);
     steps_.Await();
