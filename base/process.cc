@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -100,6 +101,7 @@ StatusOr<pid_t> Spawn(const Command& command) {
 Status RunUnseen(const Command& command) {
   Status status;
   auto run = [&] {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // Or it would keep a finished program's files open.
     const StatusOr<pid_t> child = Spawn(command);
     if (child.ok()) Reap(*child);
     status = child.status();

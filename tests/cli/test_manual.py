@@ -145,7 +145,7 @@ def test_the_cpp_examples_compile():
     folders = [f"-I{BUILD / folder}" for folder in ("include", "generated")]
     command = ["c++", "-std=c++20", "-fsyntax-only", *folders, "-xc++", "-"]
     compiled = subprocess.run(command, input=CPP % body, text=True, check=False)
-    assert (compiled.returncode, len(found)) == (0, 2)
+    assert (compiled.returncode, len(found)) == (0, 3)
 
 
 def test_every_link_leads_to_a_file_and_its_heading():
