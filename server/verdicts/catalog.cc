@@ -39,7 +39,7 @@ storage::Region RegionOfBucket(uint64_t form, const Sizes& sizes, uint64_t setti
   return region;
 }
 
-std::string NameOf(const storage::Region& region) {
+std::string RegionId(const storage::Region& region) {
   return fmt::format("{} {} {} to {}", region.form, region.setting.value_or(0),
                      fmt::join(region.least, " "), fmt::join(region.most, " "));
 }
@@ -74,7 +74,7 @@ void Catalog::Follow(const storage::VerdictPtr& before, const storage::VerdictPt
     regions.push_back(RegionOfBucket(verdict.form(), head.sizes(), verdict.setting(), level));
   const std::lock_guard lock(mutex_);
   for (const storage::Region& region : regions) {
-    if (const auto* const known = regions_.Find(NameOf(region)))
+    if (const auto* const known = regions_.Find(RegionId(region)))
       (*known)->Hear(verdict, after != nullptr);
   }
 }
@@ -83,7 +83,7 @@ std::vector<storage::VerdictPtr> Catalog::Nearest(const ProblemInstance& instanc
                                                   std::optional<uint64_t> setting,
                                                   std::optional<storage::Region> region) const {
   if (!region) region = {FormOf(instance)};
-  const std::string name = NameOf(*region);
+  const std::string name = RegionId(*region);
   std::unique_lock lock(mutex_);
   if (regions_.Find(name) == nullptr)
     regions_.Put(name, std::make_shared<Neighbourhood>(store_, *region, instance.sizes().size()),

@@ -185,7 +185,8 @@ TEST_CASE("What other threads do prevents no tune") {
   read.Add("in a thread",
            [] { return std::async(std::launch::async, [] { return *lent; }).get(); });
   CHECK(Value(read()) == 5);
-  CHECK(process.warnings == std::vector<std::string>());
+  CAPTURE(process.warnings);
+  CHECK(process.warnings.empty());
   CHECK(daemon.Stats().verdicts() == 1);
   lent = nullptr;
 }
@@ -224,7 +225,8 @@ TEST_CASE("OpenMP is tuned while its team stands, unless the team's variables ch
   kParallel([](void*) {}, nullptr, 2, 0);
   auto team = MakeTunable<int()>("team", kOneKey, &process.tuner);
   CHECK(Value(team.Add("count", {{"way", {0, 1}}}, count_team)()) == 2);
-  CHECK(process.warnings == std::vector<std::string>());
+  CAPTURE(process.warnings);
+  CHECK(process.warnings.empty());
   CHECK(daemon.Stats().verdicts() == 1);
 
   static thread_local int steps = 0;

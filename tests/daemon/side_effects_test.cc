@@ -354,7 +354,8 @@ TEST_CASE("A static that is set once, is an argument or is declared prevents no 
   REQUIRE_OK(
       counted.Add("pure", {{"way", {0, 1}}}, Pure([](Parameters) { return ++total > 0; }))());
   CHECK(daemon.Stats().verdicts() == 4);
-  CHECK(process.warnings == std::vector<std::string>());
+  CAPTURE(process.warnings);
+  CHECK(process.warnings.empty());
 }
 
 TEST_CASE("A function is tuned if it owns its captures, or they are constant, or it is Pure") {

@@ -231,11 +231,10 @@ class Autotuner::Attempt {
     };
     const auto wrong = std::ranges::find_if(trials, is_wrong);
     if (wrong == trials.end()) return;
-    const char* const remedy =
-        bench_->verifier.HasEffect(wrong->strategy()) ? ""
-        : bench_->verifier.has_flat_input()
-            ? "; if they are right on real data, `hone forget` this key and warm up on such data"
-            : "; if their results may differ, set the tolerance";
+    const char* remedy = "; if their results may differ, set the tolerance";
+    if (bench_->verifier.has_flat_input())
+      remedy = "; if they are right on real data, `hone forget` this key and warm up on such data";
+    if (bench_->verifier.HasEffect(wrong->strategy())) remedy = "";
     tuner_.warn_(fmt::format("{}: {} of {} candidates were rejected as wrong, such as {} ({}){}",
                              Label(), std::ranges::count_if(trials, is_wrong), trials.size(),
                              StrategyText(wrong->strategy()), wrong->failure().cause(), remedy));

@@ -243,12 +243,13 @@ kernels::Buffer ExtentOf(const T& argument) {
   if constexpr (kIsView<T>) {
     return BufferOf(argument);
   } else if constexpr (std::is_pointer_v<T>) {
-    return {std::bit_cast<void*>(argument), argument != nullptr ? 1 : 0};
+    return {std::bit_cast<void*>(reinterpret_cast<uintptr_t>(argument)),
+            argument != nullptr ? 1 : 0};
   } else {
     if constexpr (kOwnsNumbers<T>) {
       if (!argument.empty()) return BufferOf(std::span(argument));
     }
-    return {std::bit_cast<void*>(std::addressof(argument)), sizeof argument};
+    return {ExtentOf(std::addressof(argument)).data, sizeof argument};
   }
 }
 

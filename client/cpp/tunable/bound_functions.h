@@ -192,8 +192,8 @@ class BoundFunctions final : public BoundCandidates {
   }
 
   std::tuple<TrialArgument<Args>...>& Given() {
-    if (!given_) std::apply([&](Args&... args) { given_.emplace(args...); }, args_);
-    return *given_;
+    if (given_) return *given_;
+    return std::apply([&](Args&... args) -> auto& { return given_.emplace(args...); }, args_);
   }
 
   Result Call(const Function& function) {

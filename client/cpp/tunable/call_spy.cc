@@ -20,7 +20,7 @@ namespace {
 using Word = intptr_t;
 using AnyFunction = Word (*)(Word, Word, Word, Word);
 
-enum class Kind {
+enum class Purpose {
   kChangesState,
   kFindsState,      // If it returns something.
   kContinuesState,  // If its first argument is null.
@@ -35,7 +35,7 @@ enum class Kind {
 
 struct Spied {
   const char* name;
-  Kind kind = Kind::kChangesState;
+  Purpose purpose = Purpose::kChangesState;
 };
 
 // clang-format off
@@ -43,14 +43,14 @@ constexpr auto kSpied = std::to_array<Spied>({
     {"setenv"}, {"putenv"}, {"unsetenv"}, {"pthread_setspecific"}, {"tss_set"}, {"mallopt"},
     {"omp_set_num_threads"}, {"omp_set_dynamic"}, {"omp_set_nested"}, {"omp_set_schedule"},
     {"omp_set_max_active_levels"}, {"openblas_set_num_threads"}, {"MKL_Set_Num_Threads"},
-    {"pthread_getspecific", Kind::kFindsState}, {"tss_get", Kind::kFindsState},
-    {"strtok", Kind::kContinuesState}, {"setlocale", Kind::kSetsLocale},
-    {"pthread_create", Kind::kStartsThread}, {"__cxa_guard_acquire", Kind::kBeginsSetUp},
-    {"__cxa_guard_release", Kind::kEndsSetUp}, {"__cxa_guard_abort", Kind::kEndsSetUp},
-    {"open", Kind::kOpensFirst}, {"open64", Kind::kOpensFirst}, {"__open_2", Kind::kOpensFirst},
-    {"fopen", Kind::kOpensFirst}, {"fopen64", Kind::kOpensFirst},
-    {"openat", Kind::kOpensSecond}, {"openat64", Kind::kOpensSecond},
-    {"__assert_fail", Kind::kCrashes}});
+    {"pthread_getspecific", Purpose::kFindsState}, {"tss_get", Purpose::kFindsState},
+    {"strtok", Purpose::kContinuesState}, {"setlocale", Purpose::kSetsLocale},
+    {"pthread_create", Purpose::kStartsThread}, {"__cxa_guard_acquire", Purpose::kBeginsSetUp},
+    {"__cxa_guard_release", Purpose::kEndsSetUp}, {"__cxa_guard_abort", Purpose::kEndsSetUp},
+    {"open", Purpose::kOpensFirst}, {"open64", Purpose::kOpensFirst}, {"__open_2", Purpose::kOpensFirst},
+    {"fopen", Purpose::kOpensFirst}, {"fopen64", Purpose::kOpensFirst},
+    {"openat", Purpose::kOpensSecond}, {"openat64", Purpose::kOpensSecond},
+    {"__assert_fail", Purpose::kCrashes}});
 // clang-format on
 
 // It needs no initialisation, which would be spied on.
@@ -77,27 +77,27 @@ bool IsDrainedByReading(int folder, const char* path) {
 // A function that lies beyond dlsym's sight has its effect noted, and is not called.
 template <size_t kIndex>
 Word NoteCall(Word a, Word b, Word c, Word d) {
-  using enum Kind;
-  constexpr Kind kKind = kSpied[kIndex].kind;
+  using enum Purpose;
+  constexpr Purpose kPurpose = kSpied[kIndex].purpose;
   const auto original = reinterpret_cast<AnyFunction>(Spies::Get().originals[kIndex]);
   CallListener* const listener = Spies::Get().listener;
   if (listener == nullptr) return original(a, b, c, d);
 
-  bool is_hidden = kKind == kChangesState || (kKind == kContinuesState && a == 0) ||
-                   (kKind == kSetsLocale && b != 0);
-  if constexpr (kKind == kOpensFirst || kKind == kOpensSecond) {
-    Word& path = kKind == kOpensFirst ? a : b;
-    is_hidden = IsDrainedByReading(kKind == kOpensFirst ? AT_FDCWD : static_cast<int>(a),
+  bool is_hidden = kPurpose == kChangesState || (kPurpose == kContinuesState && a == 0) ||
+                   (kPurpose == kSetsLocale && b != 0);
+  if constexpr (kPurpose == kOpensFirst || kPurpose == kOpensSecond) {
+    Word& path = kPurpose == kOpensFirst ? a : b;
+    is_hidden = IsDrainedByReading(kPurpose == kOpensFirst ? AT_FDCWD : static_cast<int>(a),
                                    std::bit_cast<const char*>(path));
     if (is_hidden) path = std::bit_cast<Word>(+"");  // So that the call fails.
   }
-  if (kKind == kCrashes) std::abort();
-  if (kKind == kStartsThread) listener->OnNewThread();
-  if (kKind == kBeginsSetUp) listener->OnSetUpBegin();
+  if (kPurpose == kCrashes) std::abort();
+  if (kPurpose == kStartsThread) listener->OnNewThread();
+  if (kPurpose == kBeginsSetUp) listener->OnSetUpBegin();
   const Word result = original != nullptr ? original(a, b, c, d) : 0;
-  if (kKind == kEndsSetUp || (kKind == kBeginsSetUp && static_cast<int>(result) == 0))
+  if (kPurpose == kEndsSetUp || (kPurpose == kBeginsSetUp && static_cast<int>(result) == 0))
     listener->OnSetUpEnd();
-  if (is_hidden || (kKind == kFindsState && result != 0))
+  if (is_hidden || (kPurpose == kFindsState && result != 0))
     listener->OnHiddenState(kSpied[kIndex].name);
   return result;
 }

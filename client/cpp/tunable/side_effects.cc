@@ -49,7 +49,8 @@ size_t HashOfGenerators() { return HashOfRanges({kGenerators[0], kGenerators[1]}
 
 // What stays in their buffers makes no system call.
 size_t HashOfStandardStreams() {
-  return HashOfRanges({BytesOfObject(*stdin), BytesOfObject(*stdout), BytesOfObject(*stderr),
+  const auto bytes_of = [](FILE* file) { return BytesAt(AddressOf(file), sizeof(FILE)); };
+  return HashOfRanges({bytes_of(stdin), bytes_of(stdout), bytes_of(stderr),
                        BytesOfObject(*std::cin.rdbuf()), BytesOfObject(*std::cout.rdbuf()),
                        BytesOfObject(*std::clog.rdbuf())});
 }
