@@ -33,49 +33,6 @@ TEST_CASE("A mutable lambda's captures are stepped once") {
   CHECK(daemon.Stats().verdicts() == 1);
 }
 
-TEST_CASE("Trials leave what points into a container valid") {
-  const Daemon daemon;
-  Process process(daemon);
-  using Sums = std::map<int, int>;
-  auto tidy = MakeTunable<void(Sums&, std::vector<int>&)>("tidy", kOneKey, &process.tuner);
-  tidy.Add("in place", [](Sums& sums, std::vector<int>& x) { sums.erase(x[0]++); });
-  tidy.Add("anew", [](Sums& sums, std::vector<int>& x) {
-    sums.erase(x[0] + usleep(2000));
-    x = std::vector{x[0] + 1};
-  });
-  Sums sums = {{1, 10}, {2, 20}, {3, 30}};
-  std::vector x = {2};
-  const std::array places = {&sums[1], &sums[3], x.data()};
-  REQUIRE_OK(tidy(sums, x));
-  CHECK(sums == Sums{{1, 10}, {3, 30}});
-  CHECK(places == std::array{&sums[1], &sums[3], x.data()});
-  CHECK(daemon.Stats().verdicts() == 1);
-}
-
-TEST_CASE("A winner is checked again when its arguments overlap") {
-  const Daemon daemon;
-  Process process(daemon);
-  const auto through_copy = [](std::span<const int> x, auto&& y) {
-    usleep(2000);
-    std::ranges::reverse_copy(std::vector(x.begin(), x.end()), y.begin());
-  };
-  const auto directly = [](std::span<const int> x, auto&& y) {
-    for (size_t i = 0; i < x.size(); ++i) y[i] = x[x.size() - 1 - i];
-  };
-  const auto check = [&]<typename Output>(const char* name, const char* warning) {
-    auto reverse = MakeTunable<void(std::span<const int>, Output)>(name, kOneKey, &process.tuner);
-    reverse.Add("copying", through_copy).Add("directly", directly);
-    std::vector x = {1, 2, 3, 4};
-    std::vector y = {5, 6, 7, 8};
-    CHECK(Value(reverse.Choose(x, y))->strategy.name() == "directly");
-    REQUIRE_OK(reverse(x, x));
-    CHECK(x == std::vector{4, 3, 2, 1});
-    CHECK(process.warnings.back() == Containing{warning});
-  };
-  check.operator()<std::span<int>>("spans", "has won, but fails in this call");
-  check.operator()<std::vector<int>&>("vector", "another argument shares its memory");
-}
-
 TEST_CASE("What a function reaches through its captures is stepped once") {
   const Daemon daemon;
   Process process(daemon);

@@ -3,7 +3,9 @@
 
 #include <array>
 #include <bit>
+#include <cstring>
 #include <memory>
+#include <typeinfo>
 #include <utility>
 
 #include "client/cpp/autotune/candidates.h"
@@ -71,9 +73,20 @@ template <typename Arg>
 concept WritableReference = std::is_lvalue_reference_v<Arg> &&
                             !std::is_const_v<std::remove_reference_t<Arg>> && !WritableView<Arg>;
 
+// A container claims that it can be copied, whatever its elements.
+template <typename T>
+constexpr bool CanCopy() {
+  if constexpr (std::ranges::range<T> && !std::ranges::view<T>) {
+    using Element = std::ranges::range_value_t<T>;
+    if constexpr (!std::is_same_v<Element, T>)
+      return std::copy_constructible<T> && CanCopy<Element>();
+  }
+  return std::copy_constructible<T>;
+}
+
 // Saved by copying and assigning.
-template <typename Arg>
-concept CopyableReference = WritableReference<Arg> && std::copyable<std::remove_reference_t<Arg>>;
+template <typename Arg, typename Plain = std::remove_reference_t<Arg>>
+concept CopyableReference = WritableReference<Arg> && std::copyable<Plain> && CanCopy<Plain>();
 
 template <typename Arg, typename Pointee = std::remove_pointer_t<std::remove_cvref_t<Arg>>>
 concept WritablePointer =
@@ -101,6 +114,9 @@ concept SurelyCopyable =
 template <typename Arg>
 bool IsOpaque(const std::remove_reference_t<Arg>& argument) {
   using Plain = std::remove_cvref_t<Arg>;
+  if constexpr (WritableReference<Arg> && std::is_polymorphic_v<Plain>) {
+    if (typeid(argument) != typeid(Plain)) return true;  // A copy would have only a part of it.
+  }
   if constexpr (WritablePointer<Arg> || (WritableReference<Arg> && !CopyableReference<Arg>)) {
     return true;
   } else if constexpr (requires { typename Handle<Plain>::type; }) {
@@ -183,12 +199,43 @@ concept CopiedForTrials =
 
 template <CopiedForTrials Arg>
 struct TrialArgument<Arg> {
-  explicit TrialArgument(Arg argument) : value(argument), original(argument) {}
-  void Reset() { value = std::as_const(original); }
-  const auto& unchanged() const { return original; }
+  using Plain = std::remove_reference_t<Arg>;
 
-  std::remove_reference_t<Arg> value;
-  Arg original;
+  explicit TrialArgument(Arg argument) : value(argument), original(std::addressof(argument)) {
+    if constexpr (kHasCapacity) value.reserve(argument.capacity());
+  }
+
+  void Reset() {
+    if constexpr (kHasCapacity) {
+      if (value.capacity() != original->capacity()) {
+        value = Plain();
+        value.reserve(original->capacity());
+      }
+    }
+    value = std::as_const(*original);
+  }
+
+  const auto& unchanged() const { return *original; }
+
+  // For a fork alone. A function that also reaches the original by another name would not see its
+  // own changes there. From now on it finds addresses that lead nowhere, and crashes.
+  void SpoilOriginal() {
+    constexpr uint64_t kNowhere = 0xdead'0000'0000'0000;
+    auto* const bytes = reinterpret_cast<std::byte*>(original);
+    spared = std::make_unique<Plain>(std::as_const(*original));
+    if constexpr (kHasCapacity) spared->reserve(original->capacity());
+    original = spared.get();
+    for (size_t at = 0; at + sizeof kNowhere <= sizeof(Plain); at += sizeof kNowhere) {
+      const uint64_t word = kNowhere + (at << 37);
+      std::memcpy(bytes + at, &word, sizeof word);
+    }
+  }
+
+  static constexpr bool kHasCapacity = requires(Plain plain) { Plain().reserve(plain.capacity()); };
+
+  Plain value;
+  Plain* original;
+  std::unique_ptr<Plain> spared;
 };
 
 // It stays where it is, which may be in memory that a GPU can reach.
@@ -218,52 +265,6 @@ Status Detach(T& twin, const BoundCandidates::Copier& copy) {
     }
   }
   return OkStatus();
-}
-
-// What a winner's being right may depend on, apart from the key.
-template <typename T>
-void AppendSize(fmt::memory_buffer& text, const T& argument) {
-  if constexpr (kIsGpuSpan<T>) {
-    AppendKey(text, std::array{argument.size});
-  } else if constexpr (std::ranges::sized_range<const T>) {
-    AppendKey(text, std::array{std::ranges::size(argument)});
-    // Rows, or tensors in containers. A range of very many is known by its first ones.
-    if constexpr (std::ranges::range<std::ranges::range_value_t<const T>> ||
-                  kIsGpuSpan<std::ranges::range_value_t<const T>>) {
-      for (const auto& part : argument | std::views::take(64)) AppendSize(text, part);
-    }
-  } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
-    AppendKey(text, std::array{argument});
-  }
-}
-
-// A tensor's elements, what a pointer points to first, or else the argument itself.
-template <typename T>
-kernels::Buffer ExtentOf(const T& argument) {
-  if constexpr (kIsView<T>) {
-    return BufferOf(argument);
-  } else if constexpr (std::is_pointer_v<T>) {
-    return {std::bit_cast<void*>(reinterpret_cast<uintptr_t>(argument)),
-            argument != nullptr ? 1 : 0};
-  } else {
-    if constexpr (kOwnsNumbers<T>) {
-      if (!argument.empty()) return BufferOf(std::span(argument));
-    }
-    return {ExtentOf(std::addressof(argument)).data, sizeof argument};
-  }
-}
-
-// Calls `visit` with the positions of each two arguments that share memory, and their distance.
-template <typename... Args>
-void ForEachOverlap(const auto& visit, const Args&... args) {
-  const std::array<kernels::Buffer, sizeof...(Args)> extents = {ExtentOf(args)...};
-  for (int64_t i = 0; i < std::ssize(extents); ++i) {
-    for (int64_t j = 0; j < i; ++j) {
-      const int64_t distance =
-          std::bit_cast<int64_t>(extents[i].data) - std::bit_cast<int64_t>(extents[j].data);
-      if (-extents[i].bytes < distance && distance < extents[j].bytes) visit(j, i, distance);
-    }
-  }
 }
 
 }  // namespace internal

@@ -7,8 +7,8 @@
 #include <set>
 #include <tuple>
 
-#include "client/cpp/tunable/arguments.h"
 #include "client/cpp/tunable/collector.h"
+#include "client/cpp/tunable/extents.h"
 #include "client/cpp/tunable/side_effects.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
@@ -133,7 +133,12 @@ class BoundFunctions final : public BoundCandidates {
       } catch (...) {  // NOLINT(bugprone-empty-catch): its trial will tell of that.
       }
     };
-    return EffectOf(run, undo, [&] { return SurroundingsOf(function.captures); });
+    const auto prepare = [&] {
+      ForEachArgument([]<typename Arg>(TrialArgument<Arg>& argument) {
+        if constexpr (CopiedForTrials<Arg>) argument.SpoilOriginal();
+      });
+    };
+    return EffectOf({prepare, run, undo, [&] { return SurroundingsOf(function.captures); }});
   }
 
   StatusOr<Results> LastResults() override {
@@ -146,6 +151,9 @@ class BoundFunctions final : public BoundCandidates {
     }
     HONE_ASSIGN_OR_RETURN(Results results, collector_.Take());
     results.returned = kReturns && last_;
+    if constexpr (kReturns) {
+      if (last_) results.form += PlaceOf(**last_);
+    }
     for (const kernels::Buffer& buffer : results.buffers) {
       if (results.returned && !buffer.on_gpu && result_bytes_.size() < kMostResultSizes)
         result_bytes_.insert(buffer.bytes);
@@ -171,13 +179,29 @@ class BoundFunctions final : public BoundCandidates {
     }
   }
 
+  // The caller may write through a returned view, so it matters where in the arguments that lies.
+  template <typename T>
+  std::string PlaceOf(const T& result) {
+    std::string place;
+    const auto note = [&](Overlap at) {
+      if (at.other == 0)
+        place += fmt::format("at byte {} of argument {}.{} ", at.distance, at.holder, at.row);
+    };
+    if constexpr (WritableView<T>) {
+      std::apply([&](auto&... given) { ForEachOverlap<T, Args...>(note, result, given.value...); },
+                 Given());
+    }
+    return place;
+  }
+
   Status CheckUndoable() const {
     return std::apply(
         [&](Args&... args) {
           constexpr std::array<bool, sizeof...(Args)> kIsCopied = {CopiedForTrials<Args>...};
           bool parts_them = false;
-          ForEachOverlap([&](int i, int j, int64_t) { parts_them |= kIsCopied[i] || kIsCopied[j]; },
-                         args...);
+          ForEachOverlap<Args...>(
+              [&](Overlap at) { parts_them |= kIsCopied[at.holder] || kIsCopied[at.other]; },
+              args...);
           if (parts_them)
             return absl::FailedPreconditionError(
                 "trials get a copy of a container, but another argument shares its memory; pass "

@@ -42,7 +42,9 @@ struct Ending {
   }
 
   StatusOr<std::string> Read() const {
-    if (cause == Cause::kCrash) return "in a fork, it crashes, exits or writes to shared memory";
+    if (cause == Cause::kCrash)
+      return "in a fork, it crashes, exits, writes to shared memory or reaches an argument by "
+             "another name";
     if (cause == Cause::kSystemCall)
       return LastingEffect("makes the system call " + NameOfCall(system_call));
     if (code != Code::kOk) return Status(code, text.data());

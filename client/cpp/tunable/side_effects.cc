@@ -154,14 +154,14 @@ class EffectWatch final : public CallListener {
 
 // What the first run has set up, and the variables of threads that it has started, such as
 // OpenMP's, can be watched only in a second.
-StatusOr<std::string> EffectOf(const std::function<void()>& run,
-                               const std::function<Status()>& undo,
-                               const std::function<Surroundings()>& surroundings) {
+StatusOr<std::string> EffectOf(const Rehearsal& rehearsal) {
+  const auto& [prepare, run, undo, surroundings] = rehearsal;
   // CUDA does not work in a fork, and nothing shows a kernel's variables.
   if (kernels::IsDriverLoaded()) return CannotWatch("a program that uses CUDA");
   return InSandbox(surroundings().ignored, [&](Threads& threads) -> StatusOr<std::string> {
     using enum Footprint::Roots;
     threads.AddNewOnes();
+    prepare();
     std::optional<EffectWatch> watch;  // One at a time, or the second would watch the first.
     watch.emplace(surroundings(), threads, kAll);
     HONE_ASSIGN_OR_RETURN(std::string effect, watch->EffectOf(run));

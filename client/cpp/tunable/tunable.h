@@ -227,8 +227,10 @@ class Tunable<R(Args...), Generator> {
     const size_t key_end = memo.size();
     internal::AppendKey(memo, std::array{internal::anchored});
     (internal::AppendSize(memo, args), ...);
-    internal::ForEachOverlap(
-        [&](auto... where) { internal::AppendKey(memo, std::array{where...}); }, args...);
+    const auto append = [&](internal::Overlap at) {
+      internal::AppendKey(memo, std::array{at.holder, at.row, at.other, at.distance});
+    };
+    internal::ForEachOverlap<Args...>(append, args...);
     if (writes_) {
       for (const kernels::Buffer& buffer : writes_(args...))
         internal::AppendKey(memo, std::array{buffer.bytes});

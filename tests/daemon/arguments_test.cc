@@ -1,0 +1,192 @@
+// Trials see a C++ function's arguments as the real call does.
+#include <numeric>
+
+#include "tests/support/tuning_process.h"
+
+namespace hone::test {
+namespace {
+
+using Numbers = std::vector<int>;
+
+// A rival with nothing to do beats it.
+auto Slowed(auto function) {
+  return [function]<typename... Given>(Given&&... given) {
+    usleep(2000);
+    return function(std::forward<Given>(given)...);
+  };
+}
+
+TEST_CASE("Trials leave what points into a container valid") {
+  const Daemon daemon;
+  Process process(daemon);
+  using Sums = std::map<int, int>;
+  auto tidy = MakeTunable<void(Sums&, std::vector<int>&)>("tidy", kOneKey, &process.tuner);
+  tidy.Add("in place", [](Sums& sums, std::vector<int>& x) { sums.erase(x[0]++); });
+  tidy.Add("anew", [](Sums& sums, std::vector<int>& x) {
+    sums.erase(x[0] + usleep(2000));
+    x = std::vector{x[0] + 1};
+  });
+  Sums sums = {{1, 10}, {2, 20}, {3, 30}};
+  std::vector x = {2};
+  const std::array places = {&sums[1], &sums[3], x.data()};
+  REQUIRE_OK(tidy(sums, x));
+  CHECK(sums == Sums{{1, 10}, {3, 30}});
+  CHECK(places == std::array{&sums[1], &sums[3], x.data()});
+  CHECK(daemon.Stats().verdicts() == 1);
+}
+
+TEST_CASE("A winner is checked again when its arguments overlap") {
+  const Daemon daemon;
+  Process process(daemon);
+  const auto through_copy = [](std::span<const int> x, auto&& y) {
+    usleep(2000);
+    std::ranges::reverse_copy(std::vector(x.begin(), x.end()), y.begin());
+  };
+  const auto directly = [](std::span<const int> x, auto&& y) {
+    for (size_t i = 0; i < x.size(); ++i) y[i] = x[x.size() - 1 - i];
+  };
+  const auto check = [&]<typename Output>(const char* name, const char* warning) {
+    auto reverse = MakeTunable<void(std::span<const int>, Output)>(name, kOneKey, &process.tuner);
+    reverse.Add("copying", through_copy).Add("directly", directly);
+    std::vector x = {1, 2, 3, 4};
+    std::vector y = {5, 6, 7, 8};
+    CHECK(Value(reverse.Choose(x, y))->strategy.name() == "directly");
+    REQUIRE_OK(reverse(x, x));
+    CHECK(x == std::vector{4, 3, 2, 1});
+    CHECK(process.warnings.back() == Containing{warning});
+  };
+  check.operator()<std::span<int>>("spans", "has won, but fails in this call");
+  check.operator()<std::vector<int>&>("vector", "another argument shares its memory");
+}
+
+TEST_CASE("An argument that lies inside another is seen there") {
+  const Daemon daemon;
+  Process process(daemon);
+  const auto check = [&]<typename Table>(const char* name, Table table, auto first_of) {
+    const auto subtract = [first_of](Table& from, const Numbers& amounts) {
+      for (int& value : first_of(from)) value -= amounts[0];
+    };
+    const auto hoisted = [subtract](Table& from, const Numbers& amounts) {
+      subtract(from, Numbers(amounts));
+    };
+    auto reduce = MakeTunable<void(Table&, const Numbers&)>(name, kOneKey, &process.tuner);
+    reduce.Add("plain", Slowed(subtract)).Add("hoisted", hoisted);
+    first_of(table) = {3, 5};
+    CHECK(Value(reduce.Choose(table, {3, 5}))->strategy.name() == "hoisted");
+    REQUIRE_OK(reduce(table, first_of(table)));
+    CHECK(first_of(table) == Numbers{0, 5});
+  };
+  struct Image {
+    int64_t width;
+    Numbers pixels;
+    bool operator==(const Image&) const = default;
+  };
+  check("rows", std::vector<Numbers>(3), [](auto& rows) -> auto& { return rows[1]; });
+  check("map", std::map<int, Numbers>(), [](auto& rows) -> auto& { return rows[1]; });
+  check("struct", Image{}, [](auto& image) -> auto& { return image.pixels; });
+}
+
+TEST_CASE("A container that a function also names as a global is not tuned on a copy") {
+  const Daemon daemon;
+  Process process(daemon);
+  static Numbers sums;
+  sums = {1, 2, 3, 4};
+  auto scan = MakeTunable<void(Numbers&)>("scan", kOneKey, &process.tuner);
+  scan.Add("forwards", Slowed([](Numbers& x) {
+             for (size_t i = 1; i < x.size(); ++i) x[i] += sums[i - 1];
+           }));
+  scan.Add("backwards", [](Numbers& x) {
+    for (size_t i = x.size() - 1; i > 0; --i) x[i] += sums[i - 1];
+  });
+  REQUIRE_OK(scan(sums));
+  CHECK(sums == Numbers{1, 3, 6, 10});
+  CHECK(process.warnings.at(0) == Containing{"by another name"});
+
+  auto sort = MakeTunable<void(Numbers&)>("sort", kOneKey, &process.tuner);
+  const auto falling = [](Numbers& x) { std::ranges::sort(x, std::greater()); };
+  sort.Add("slow", Slowed(falling)).Add("quick", falling);
+  CHECK(Value(sort.Choose(sums))->strategy.name() == "quick");
+}
+
+TEST_CASE("A row's length is a size at any depth and place") {
+  const Daemon daemon;
+  Process process(daemon);
+  const auto check = [&]<typename Table>(const char* name, Table table, auto last_of) {
+    const auto sum = [last_of](Table given) {
+      return std::reduce(last_of(given).begin(), last_of(given).end());
+    };
+    const auto of_pairs = [sum, last_of](Table given) {
+      last_of(given).resize(last_of(given).size() / 2 * 2);
+      return sum(std::move(given));
+    };
+    auto total = MakeTunable<int(Table)>(name, kOneKey, &process.tuner);
+    total.Add("all", Slowed(sum)).Add("pairs", of_pairs);
+    last_of(table) = {1, 2, 4, 8};
+    CHECK(Value(total.Choose(table))->strategy.name() == "pairs");
+    last_of(table).push_back(16);
+    CHECK(Value(total(table)) == 31);
+  };
+  struct Sound {
+    int64_t rate;
+    Numbers samples;
+  };
+  check("rows", std::vector<Numbers>(100), [](auto& rows) -> auto& { return rows.back(); });
+  check("map", std::map<std::string, Numbers>(), [](auto& rows) -> auto& { return rows["z"]; });
+  check("struct", Sound{}, [](auto& sound) -> auto& { return sound.samples; });
+}
+
+TEST_CASE("A trial's copy has the argument's capacity") {
+  const Daemon daemon;
+  Process process(daemon);
+  auto push = MakeTunable<void(Numbers&)>("push", kOneKey, &process.tuner);
+  const auto overwrite = [](Numbers& x) { x[0] = 7; };
+  push.Add("while there is room", Slowed([overwrite](Numbers& x) {
+             x.size() < x.capacity() ? x.push_back(7) : overwrite(x);
+           }));
+  push.Add("as if full", overwrite);
+  Numbers ring = {1, 2, 3};
+  ring.reserve(9);
+  REQUIRE_OK(push(ring));
+  CHECK(ring == Numbers{1, 2, 3, 7});
+}
+
+TEST_CASE("A returned span must lie where the default's does") {
+  const Daemon daemon;
+  Process process(daemon);
+  using Span = std::span<int>;
+  auto head = MakeTunable<Span(Span)>("head", kOneKey, &process.tuner);
+  head.Add("slow", Slowed([](Span x) { return x.first(2); }));
+  head.Add("tail", [](Span x) { return x.last(2); });
+  Numbers numbers = {1, 2, 7, 1, 2};
+  CHECK(Value(head(numbers)).data() == numbers.data());
+  CHECK(process.warnings.at(0) == Containing{"at byte 12 of argument 1"});
+}
+
+TEST_CASE("An argument that a copy cannot stand for is not tuned") {
+  const Daemon daemon;
+  Process process(daemon);
+  using Owners = std::vector<std::unique_ptr<int>>;
+  auto step = MakeTunable<void(Owners&)>("step", kOneKey, &process.tuner);
+  step.Add("way", {{"way", {0, 1}}}, [](Parameters, Owners& owners) { ++*owners[0]; });
+  Owners owners;
+  owners.push_back(std::make_unique<int>(0));
+  REQUIRE_OK(step(owners));
+  CHECK(*owners[0] == 1);
+
+  struct Shape {  // NOLINT(*-special-member-functions)
+    virtual ~Shape() = default;
+    virtual int Sides() { return 0; }
+    bool operator==(const Shape&) const = default;
+  };
+  struct Square : Shape {
+    int Sides() override { return 4; }
+  } square;
+  auto sides = MakeTunable<int(Shape&)>("sides", kOneKey, &process.tuner);
+  sides.Add("ask", Slowed([](Shape& shape) { return shape.Sides(); }));
+  sides.Add("none", [](Shape&) { return 0; });
+  CHECK(Value(sides(square)) == 4);
+  CHECK(daemon.Stats().verdicts() == 0);
+}
+
+}  // namespace
+}  // namespace hone::test
