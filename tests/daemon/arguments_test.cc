@@ -150,6 +150,23 @@ TEST_CASE("A trial's copy has the argument's capacity") {
   CHECK(ring == Numbers{1, 2, 3, 7});
 }
 
+TEST_CASE("A rival may move a vector's elements only if the default does") {
+  const Daemon daemon;
+  Process process(daemon);
+  const auto in_place = [](Numbers& x) { std::ranges::reverse(x); };
+  const auto anew = [](Numbers& x) { x = Numbers(x.rbegin(), x.rend()); };
+  const auto winner = [&](const char* name, auto first, auto rival) {
+    auto reverse = MakeTunable<void(Numbers&)>(name, kOneKey, &process.tuner);
+    reverse.Add("default", Slowed(first)).Add("rival", rival);
+    Numbers x = {1, 2, 3};
+    return Value(reverse.Choose(x))->strategy.name();
+  };
+  CHECK(winner("staying", anew, in_place) == "rival");
+  CHECK(winner("both moving", anew, anew) == "rival");
+  CHECK(winner("moving", in_place, anew) == "default");
+  CHECK(process.warnings.at(0) == Containing{"moves the elements of argument 1"});
+}
+
 TEST_CASE("A returned span must lie where the default's does") {
   const Daemon daemon;
   Process process(daemon);

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -52,6 +53,7 @@ struct Results {
   std::vector<kernels::Buffer> buffers = {};
   std::vector<std::string> names = {};  // Of the buffers, for messages. There may be none.
   bool returned = false;                // There is a result among them.
+  std::set<int> moved = {};  // The positions of the arguments whose elements now lie elsewhere.
 };
 
 // The candidates, bound to one call's arguments. Used on the calling thread only.

@@ -141,7 +141,7 @@ Status Check::Save(const std::vector<Argument>& arguments) {
 }
 
 StatusOr<Check::Kept> Check::Keep(const Results& results) const {
-  Kept kept{results.form, {}};
+  Kept kept{results.form, {}, results.moved};
   for (const kernels::Buffer& buffer : results.buffers) {
     HONE_ASSIGN_OR_RETURN(Snapshot copy, Snapshot::Take(gauges_, buffer));
     kept.buffers.push_back(std::move(copy));
@@ -225,6 +225,13 @@ Status Check::Compare(const Results& results, const Writes& writes) {
   for (size_t i = 0; i < results.buffers.size(); ++i)
     HONE_RETURN_IF_ERROR(Within(results.names.empty() ? "its result" : results.names[i],
                                 expected_.buffers[i].CheckClose(results.buffers[i], tolerance)));
+  for (const int position : results.moved) {
+    if (!expected_.moved.contains(position))
+      return Error(Code::kDataLoss,
+                   "it moves the elements of argument {}, so a pointer to one would dangle; copy "
+                   "them back, since the reference leaves them in place",
+                   position);
+  }
   return OkStatus();
 }
 

@@ -40,6 +40,7 @@ class Check {
   struct Kept {
     std::string form;
     std::vector<Snapshot> buffers;
+    std::set<int> moved;
   };
   using Writes = std::vector<size_t>;  // Indices into saved_.
   using Consider = std::function<Status(const Results&, const Writes&)>;

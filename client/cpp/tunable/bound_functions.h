@@ -10,6 +10,7 @@
 #include "client/cpp/tunable/collector.h"
 #include "client/cpp/tunable/extents.h"
 #include "client/cpp/tunable/side_effects.h"
+#include "client/cpp/tunable/trial_argument.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/text.h"
 
@@ -142,8 +143,14 @@ class BoundFunctions final : public BoundCandidates {
   }
 
   StatusOr<Results> LastResults() override {
+    std::set<int> moved;
+    int position = 0;
     ForEachArgument([&]<typename Arg>(TrialArgument<Arg>& argument) {
+      ++position;
       if constexpr (CopyableReference<Arg>) collector_.Add(argument.value);
+      if constexpr (CopiedForTrials<Arg>) {
+        if (argument.has_moved()) moved.insert(position);
+      }
     });
     constexpr bool kReturns = !std::is_same_v<Result, Status>;
     if constexpr (kReturns) {
@@ -151,6 +158,7 @@ class BoundFunctions final : public BoundCandidates {
     }
     HONE_ASSIGN_OR_RETURN(Results results, collector_.Take());
     results.returned = kReturns && last_;
+    results.moved = std::move(moved);
     if constexpr (kReturns) {
       if (last_) results.form += PlaceOf(**last_);
     }

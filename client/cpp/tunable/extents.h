@@ -21,9 +21,6 @@ Row RowAt(const T* elements, size_t length) {
 }
 
 template <typename T>
-concept SideBySide = std::ranges::contiguous_range<const T> && std::ranges::sized_range<const T>;
-
-template <typename T>
 constexpr bool MayHaveRows() {
   if constexpr (TupleLike<T>) {
     return []<size_t... kIndex>(std::index_sequence<kIndex...>) {
