@@ -25,8 +25,14 @@ def test_the_status_is_the_commands_and_the_summary_comes_last(hone):
 
 @pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_reaches_the_command_and_ends_both_alike(hone, sent):
-    process = start(hone, "import os, time; print(os.getpid(), flush=True); time.sleep(60)")
-    process.stdout.readline()
+    script = """
+        import signal, time
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup it starts ignored.
+        print("ready", flush=True)
+        time.sleep(60)
+    """
+    process = start(hone, script)
+    assert process.stdout.readline() == "ready\n"
     process.send_signal(sent)
     assert process.communicate(timeout=30)[0] == ""  # The command has closed its end too.
     assert process.returncode == -sent
