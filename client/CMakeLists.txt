@@ -13,8 +13,7 @@ hone_library(hone_client
   cpp/transport/pending_call.cc cpp/transport/start_daemon.cc cpp/transport/waiting.cc
   cpp/tunable/address_space.cc cpp/tunable/call_filter.cc cpp/tunable/call_spy.cc cpp/tunable/footprint.cc
   cpp/tunable/heap.cc cpp/tunable/reach.cc cpp/tunable/reachable.cc cpp/tunable/sandbox.cc
-  cpp/tunable/write_guard.cc
-  cpp/tunable/side_effects.cc cpp/tunable/threads.cc
+  cpp/tunable/extents.cc cpp/tunable/side_effects.cc cpp/tunable/threads.cc cpp/tunable/write_guard.cc
   USES hone_config hone_formats hone_launch
   HIDES hone_grpc PkgConfig::seccomp ${CMAKE_DL_LIBS})
 

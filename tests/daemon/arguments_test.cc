@@ -135,6 +135,51 @@ TEST_CASE("A row's length is a size at any depth and place") {
   check("struct", Sound{}, [](auto& sound) -> auto& { return sound.samples; });
 }
 
+TEST_CASE("A number is a size inside a struct, a tuple or a short range") {
+  const Daemon daemon;
+  Process process(daemon);
+  const auto check = [&](const char* name, auto make, auto size_of) {
+    using Shape = decltype(make(0));
+    auto size = MakeTunable<int(const Shape&)>(name, kOneKey, &process.tuner);
+    size.Add("exact", Slowed(size_of));
+    size.Add("tiled", [size_of](const Shape& shape) { return size_of(shape) / 100 * 100; });
+    CHECK(Value(size.Choose(make(32000)))->strategy.name() == "tiled");
+    CHECK(Value(size(make(32016))) == 32016);
+  };
+  struct Plain {
+    int m, n;  // Together they look much like an address.
+    double scale;
+  };
+  struct Matrix {
+    int rows;
+    Numbers values;
+  };
+  check("plain", [](int n) { return Plain{4096, n, 1}; }, [](Plain x) { return x.n; });
+  check("owner", [](int n) { return Matrix{n, {1, 2}}; }, [](auto& x) { return x.rows; });
+  check("tuple", [](int n) { return std::pair(1.0, n); }, [](auto x) { return x.second; });
+  check("shape", [](int n) { return Numbers{2, n}; }, [](auto& x) { return x[1]; });
+  check("word", [](int n) { return std::to_string(n); }, [](auto& x) { return std::stoi(x); });
+}
+
+TEST_CASE("An address is no size, nor is what is declared to vary") {
+  const Daemon daemon;
+  Process process(daemon);
+  struct Matrix {
+    int64_t rows;
+    Numbers values;
+  };
+  int default_runs = 0;
+  auto rows = MakeTunable<int64_t(const Matrix&, int)>("rows", kOneKey, &process.tuner);
+  rows.Add("slow",
+           Pure([&](const Matrix& x, int) { return ++default_runs, usleep(2000), x.rows; }));
+  rows.Add("quick", Pure([](const Matrix& x, int) { return x.rows; })).Varying<1>();
+  const std::vector<Matrix> matrices(20, {2, Numbers(1000, 1)});
+  REQUIRE_OK(rows(matrices[0], 0));
+  default_runs = 0;
+  for (int step = 0; const Matrix& matrix : matrices) CHECK(Value(rows(matrix, ++step)) == 2);
+  CHECK(default_runs == 0);
+}
+
 TEST_CASE("A trial's copy has the argument's capacity") {
   const Daemon daemon;
   Process process(daemon);

@@ -1,13 +1,20 @@
 """A caller's functions: a winner runs only where it has passed."""
 
+import dataclasses
 import functools
 import time
+import warnings
 
 import numpy as np
 import pytest
 from things import Box, noise
 
 import hone
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    content: object
 
 
 @pytest.fixture
@@ -42,6 +49,18 @@ def test_a_winner_runs_only_at_sizes_where_it_has_passed(autotune, client, kind)
         (lambda n: [{"x": [noise(n)]}], lambda x: len(x[0]["x"][0])),
         (lambda n: Box({"x": Box((1, noise(n)))}), lambda x: len(x.content["x"].content[1])),
         (lambda n: (2, n), max),
+        (lambda n: [2, n], max),
+        (lambda n: {"n": n}, lambda x: x["n"]),
+        (lambda n: {"n": str(n)}, lambda x: int(x["n"])),
+        (lambda n: Box({"shape": [2, n]}), lambda x: x.content["shape"][1]),
+        (lambda n: Box([*range(1, n + 1)]), lambda x: len(x.content)),
+        (lambda n: dict.fromkeys(range(n), 1), len),
+        (lambda n: {*range(n)}, len),
+        (lambda n: Slotted(n), lambda x: x.content),
+        (lambda n: Slotted(noise(n)), lambda x: len(x.content)),
+        (range, len),
+        (lambda n: [[0]] * 200 + [[0] * n], lambda x: len(x[-1])),
+        (lambda n: [noise(n if i == 100 else 4) for i in range(200)], lambda x: len(x[100])),
         (int, int),
         (np.int64, int),
         (float, int),
@@ -84,12 +103,18 @@ def test_a_winner_is_checked_again_when_a_variable_is_rebound(autotune, change):
 
 
 @pytest.mark.parametrize("way", ["closure", "method", "partial", "default"])
-@pytest.mark.parametrize("change", [{"doubles": True}, {"rows": np.ones(12)}], ids=["flag", "size"])
+@pytest.mark.parametrize(
+    "change",
+    [{"doubles": True}, {"more": 4}, {"rows": np.ones(12)}],
+    ids=["flag", "number", "size"],
+)
 def test_a_winner_is_checked_again_when_an_object_that_it_uses_changes(autotune, way, change):
     def total(box):
-        return time.sleep(0.003) or box.content["rows"].sum() * (1 + box.content["doubles"])
+        doubles, more, rows = box.content.values()
+        return time.sleep(0.003) or rows.sum() * (1 + doubles) + more
 
-    box = type("Summed", (Box,), {"total": total})({"doubles": False, "rows": np.ones(8)})
+    content = {"doubles": False, "more": 0, "rows": np.ones(8)}
+    box = type("Summed", (Box,), {"total": total})(content)
     default = {
         "closure": lambda: total(box),
         "method": box.total,
@@ -113,6 +138,32 @@ def test_a_counter_soon_runs_the_default_unless_it_is_declared(autotune):
         assert [plain(step) for step in range(300)] == [*range(300)]
     assert [plain.choose(299).name for _ in range(2)][-1] == "quick"
     assert {declared.choose(step).name for step in range(300)} == {"quick"}
+
+
+@pytest.mark.parametrize("varying", [[], ["step", "log"]])
+def test_so_do_a_counter_and_a_log_that_the_candidates_reach(autotune, varying):
+    state, log = {"step": 0, "width": 2}, []
+
+    def slow(state):
+        return time.sleep(0.001) or state["width"] * (log is not None)
+
+    width = autotune(candidates={"two": lambda state: 2}, varying=varying)(slow)
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        for state["step"] in range(200):
+            log.append(width.choose(state).name)
+    assert (log[0], log[-1], len(warned)) == (("two", "two", 0) if varying else ("two", "slow", 1))
+    state["width"] = 3
+    with warnings.catch_warnings(record=True):
+        warnings.simplefilter("always")
+        assert [width(state) for _ in range(3)] == [3] * 3
+
+
+def test_the_numbers_in_long_containers_are_data(autotune):
+    count = autotune(candidates=[len])(lambda x: time.sleep(0.001) or len(x))
+    for n in range(200):
+        assert count.choose([(n, i) for i in range(20)]).name == "len"
+        assert count.choose(dict.fromkeys(range(100), n)).name == "len"
 
 
 def test_after_many_sizes_a_new_one_is_checked_when_it_comes_again(autotune):

@@ -146,7 +146,7 @@ class Autotuner::Attempt {
                     Label(), checks.made,
                     checks.made < kEagerChecks
                         ? "hone::Pure would spare the rehearsals"
-                        : "name a seed or a counter in `varying`, or in C++ wrap it in a struct"));
+                        : "name a seed or a counter in `varying`, or in C++ in `Varying`"));
     return Anywhere({.strategy = checks.fallback, .until = began_});
   }
 

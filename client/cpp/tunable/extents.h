@@ -15,6 +15,10 @@ struct Row {
   size_t bytes = 0;
 };
 
+inline void Mix(uint64_t& digest, uint64_t number) {
+  digest = std::rotl(digest * 0x9e3779b97f4a7c15, 29) + number + 1;
+}
+
 template <typename T>
 Row RowAt(const T* elements, size_t length) {
   return {length, reinterpret_cast<uintptr_t>(elements), length * sizeof(T)};
@@ -76,16 +80,50 @@ void ForEachRow(const T& value, const auto& visit) {
   }
 }
 
-// A number's value, or a digest of the lengths of an argument's rows.
-template <typename T>
-void AppendSize(fmt::memory_buffer& text, const T& argument) {
+// Of an object's words. An address counts only by its alignment.
+uint64_t DigestOfNumbers(std::span<const std::byte> object);
+
+// Of what may be a size or a mode: numbers, a struct's members, and a short shape or word.
+template <bool kIsWritten, typename T>
+uint64_t DigestOfNumbers(const T& value) {
+  constexpr size_t kLongestShape = 64;  // In bytes. What is longer is data.
+  constexpr size_t kLargestStruct = 4096;
+  const auto of_bytes = [](const auto& object) {
+    return DigestOfNumbers(std::as_bytes(std::span(std::addressof(object), 1)));
+  };
+  if constexpr (kIsGpuSpan<T> || std::is_pointer_v<T> || std::is_function_v<T>) {
+    return 0;
+  } else if constexpr (std::ranges::range<const T>) {
+    if constexpr (SideBySide<T> && !kIsWritten) {
+      if constexpr (std::is_integral_v<std::ranges::range_value_t<const T>>) {
+        const auto bytes = std::as_bytes(std::span(value));
+        if (bytes.size() <= kLongestShape) return DigestOfNumbers(bytes);
+      }
+    }
+    return 0;
+  } else if constexpr (TupleLike<T>) {
+    uint64_t digest = 0;
+    const auto add = [&](const auto& part) { Mix(digest, DigestOfNumbers<kIsWritten>(part)); };
+    std::apply([&](const auto&... parts) { (add(parts), ...); }, value);
+    return digest;
+  } else if constexpr (std::is_empty_v<T> || sizeof(T) > kLargestStruct) {
+    return 0;
+  } else if constexpr (std::is_trivially_copyable_v<T> && std::copy_constructible<T>) {
+    return of_bytes(ZeroPadded<T>(value));
+  } else {
+    return of_bytes(value);  // Stale padding costs a needless check at worst.
+  }
+}
+
+// A number's value, or a digest of an argument's numbers and of the lengths of its rows.
+template <typename Arg>
+void AppendSize(fmt::memory_buffer& text, const std::remove_reference_t<Arg>& argument) {
+  using T = std::remove_cvref_t<Arg>;
   if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
     AppendKey(text, std::array{argument});
-  } else if constexpr (MayHaveRows<T>()) {
-    constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
-    uint64_t digest = 0;
-    ForEachRow<false>(argument,
-                      [&](Row row) { digest = std::rotl(digest * kOdd, 29) + row.length + 1; });
+  } else {
+    uint64_t digest = DigestOfNumbers < WritableReference<Arg> || WritableView < Arg >> (argument);
+    ForEachRow<false>(argument, [&](Row row) { Mix(digest, row.length); });
     AppendKey(text, std::array{digest});
   }
 }

@@ -109,6 +109,15 @@ class Tunable<R(Args...), Generator> {
     return *this;
   }
 
+  // The positions of arguments, such as a seed, that no candidate's being right depends on. A
+  // winner is not checked again when they change.
+  template <size_t... kPositions>
+    requires((kPositions < sizeof...(Args)) && ...)
+  Tunable& Varying() {
+    ((varying_[kPositions] = true), ...);
+    return *this;
+  }
+
   Tunable& Follow(Rules rules) {
     const Tolerance bounds = rules.tolerance.value_or(Tolerance{-2, -2});
     identity_ = std::hash<std::string>()(
@@ -226,7 +235,8 @@ class Tunable<R(Args...), Generator> {
     internal::AppendKey(memo, key);
     const size_t key_end = memo.size();
     internal::AppendKey(memo, std::array{internal::anchored});
-    (internal::AppendSize(memo, args), ...);
+    [[maybe_unused]] size_t position = 0;
+    ((varying_[position++] ? void() : internal::AppendSize<Args>(memo, args)), ...);
     const auto append = [&](internal::Overlap at) {
       internal::AppendKey(memo, std::array{at.holder, at.row, at.other, at.distance});
     };
@@ -310,6 +320,7 @@ class Tunable<R(Args...), Generator> {
   Contest contest_;
   uint64_t identity_ = 0;
   bool versioned_ = false;
+  std::array<bool, sizeof...(Args)> varying_{};
   Status mistake_;
   std::vector<Candidate> candidates_;
   std::function<std::vector<kernels::Buffer>(Args&...)> writes_;

@@ -7,7 +7,8 @@ from types import CellType, FunctionType
 
 from hone._code import Description
 from hone._copies import is_tool
-from hone.keys import digest, may_hold_sizes
+from hone._sizes import may_hold_sizes
+from hone.keys import digest
 
 _CONTENTS = operator.attrgetter("cell_contents")
 
@@ -16,12 +17,13 @@ class Bindings:
     """The globals, closures and class attributes behind some functions, as they are now.
 
     Those that the functions assign to themselves are their state and no setting, and do not count.
+    Nor do those that are named in `varying`.
     """
 
-    def __init__(self, functions: Collection[object], home: str) -> None:
+    def __init__(self, functions: Collection[object], home: str, varying: Collection[str]) -> None:
         used = Description(functions, home)
         self.digest = digest(ascii((used.fixed, used.state)))
-        read = {(id(at), name): at for at, name in used.settings()}
+        read = {(id(at), name): at for at, name in used.settings() if name not in varying}
         self._cells = [at for at in read.values() if isinstance(at, CellType)]
         self._scopes = [at for at in read.values() if not isinstance(at, CellType)]
         self._names = [name for (_, name), at in read.items() if not isinstance(at, CellType)]

@@ -7,8 +7,8 @@ from typing import Any
 from hone import _native
 from hone._copies import is_tool
 from hone._frameworks import is_a, is_tensor, view_of
+from hone._sizes import attributes_in, may_hold_sizes
 from hone.errors import InvalidArgumentError
-from hone.keys import may_hold_sizes
 
 Locator = Callable[[], tuple[int, int]]  # Gives a GPU, or -1, and the stream that is current there.
 Path = tuple[Any, ...]  # From a call's values to a tensor: the place or name at each step.
@@ -48,7 +48,7 @@ def _members_of(holder: Any) -> Any:
     if is_a(holder, "pandas", "Series") or is_a(holder, "pandas", "DataFrame"):
         columns = [holder] if holder.ndim == 1 else (column for _, column in holder.items())
         return [column.to_numpy() for column in columns if is_a(column.dtype, "numpy", "dtype")]
-    return getattr(holder, "__dict__", {})
+    return attributes_in(holder)
 
 
 def _view_at(path: Path, value: Any) -> _native.View | None:

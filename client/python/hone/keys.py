@@ -5,28 +5,16 @@ import enum
 import functools
 import hashlib
 import itertools
-import logging
-import numbers
 import operator
-from collections.abc import Hashable, Mapping
-from types import FunctionType, ModuleType
+from collections.abc import Mapping
 from typing import Any, SupportsIndex
 
 from hone import _native
-from hone._frameworks import Framework, framework_for, is_tensor, view_of
+from hone._frameworks import is_tensor, view_of
 from hone.client import Level
 from hone.errors import InvalidArgumentError
 
 _MAX_TEXT = 200
-_LONGEST_WORD = 32  # A longer string is data, and no mode.
-_MOST_AXES = 8  # A longer tuple is data, and no shape.
-# Every call searches its arguments for tensors, so there must be an end to it.
-_MOST_HOLDERS = 64
-_MOST_MEMBERS = 64
-_SCALAR, _CONTAINER, _OBJECT = object(), object(), object()
-_NUMBERS = int, float
-_PLAIN = int, float, str
-_NO_DATA = type, ModuleType, FunctionType, logging.Logger
 
 
 def anchor(size: SupportsIndex, level: Level = "balanced") -> int:
@@ -63,89 +51,6 @@ def loose_text_of(value: object) -> str:
         return text_of(value)
     except InvalidArgumentError:
         return name_of(type(value))
-
-
-def sizes_of(value: Any) -> Hashable:
-    """What of an argument a candidate's being right may depend on, whatever the key says."""
-    kind = _kind_of(value.__class__)
-    if kind is _SCALAR:
-        return value  # type: ignore[no-any-return]
-    if isinstance(kind, Framework):
-        needs_gradient = getattr(value, "requires_grad", False)
-        return getattr(value, "shape", None), kind.strides(value), needs_gradient
-    if isinstance(value, str):
-        return value if len(value) <= _LONGEST_WORD else (len(value),)
-    if isinstance(value, bytes | bytearray):
-        return len(value), *_flatness_of(value)
-    if not isinstance(value, tuple | list):
-        shape = getattr(value, "shape", None)
-        return tuple(shape) if isinstance(shape, tuple | list) else None, *sizes_within(value)
-    if not value or is_tensor(value[0]) or (isinstance(value, tuple) and len(value) <= _MOST_AXES):
-        return tuple(map(sizes_of, value))
-    rows = [len(row) for row in (value[0], value[-1]) if isinstance(row, tuple | list)]
-    return len(value), *rows, *_flatness_of(value), *sizes_within(value)
-
-
-def _flatness_of(values: Any) -> tuple[Hashable, ...]:
-    """Tells a sequence of numbers that is flat or padded, as in a warm-up, from real data."""
-    if len(values) <= _MOST_AXES or values[0].__class__ not in _NUMBERS:
-        return ()
-    head, tail = _padding(values, 0, 1), _padding(values, -1, -1)
-    if head == tail == (len(values) - 1).bit_length():
-        return (values[0],)
-    ends_in_zero = values[-1].__class__ in _NUMBERS and values[-1] == 0
-    return (head, tail) if head > 1 or tail > 1 or ends_in_zero else ()
-
-
-def _padding(values: Any, start: int, step: int) -> int:
-    """The logarithm of how far in the number at one end still recurs."""
-    power, end = 0, values[start]
-    while end.__class__ in _NUMBERS and 1 << power < len(values):
-        other = values[start + (step << power)]
-        if other.__class__ is not end.__class__ or other != end:
-            break
-        power += 1
-    return power
-
-
-def may_hold_sizes(value: Any) -> bool:
-    return _kind_of(value.__class__) not in (_SCALAR, None)
-
-
-def sizes_within(value: Any) -> list[Hashable]:
-    """Only tensors and flags count there: a number may be a counter, and a list a log."""
-    found = []
-    holders = [value]
-    for holder in itertools.islice(holders, _MOST_HOLDERS):
-        is_row = isinstance(holder, tuple | list)
-        if not is_row:
-            holder = (
-                holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
-            ).values()
-        members = [*itertools.islice(holder, _MOST_MEMBERS)]  # Another thread may be adding one.
-        if is_row and members and members[0].__class__ is members[-1].__class__ in _PLAIN:
-            found += [True] if _flatness_of(holder) else []
-            continue
-        for member in members:
-            kind = _kind_of(member.__class__)
-            if kind is _CONTAINER:
-                if member:
-                    holders.append(member)
-            elif kind is _OBJECT:
-                holders.append(member)
-            elif member.__class__ is bool or isinstance(kind, Framework):
-                found.append(member)
-    return [*map(sizes_of, found)]
-
-
-@functools.lru_cache(maxsize=1024)
-def _kind_of(kind: Any) -> object:
-    if issubclass(kind, numbers.Number | enum.Enum | None):
-        return _SCALAR
-    if issubclass(kind, tuple | list | dict):
-        return _CONTAINER
-    has_members = kind.__dictoffset__ and not issubclass(kind, _NO_DATA)
-    return framework_for(kind) or (_OBJECT if has_members else None)
 
 
 def layout_of(tensor: object) -> str:

@@ -13,11 +13,12 @@ import triton
 from hone._candidates import Agree, Outcome, Rules
 from hone._picks import Picks, without_numbers
 from hone._seams import ledger, picks
+from hone._sizes import sizes_of
 from hone._triton_configs import Config, Configs, TunedKernel
 from hone._watch import Watch
 from hone.client import Client, Level
 from hone.errors import InvalidArgumentError
-from hone.keys import loose_text_of, sizes_of
+from hone.keys import loose_text_of
 
 __all__ = ["Autotuner", "autotune"]
 

@@ -18,6 +18,7 @@ from hone._frameworks import is_buffer, is_tensor
 from hone._journal import ImportNeeded, Journal
 from hone._native import take_anchored
 from hone._picks import Picks, without_numbers
+from hone._sizes import sizes_of
 from hone._stand_ins import records_gradients
 from hone._watch import Watch
 from hone.client import Client, Level
@@ -29,8 +30,6 @@ from hone.keys import (
     loose_text_of,
     name_of,
     shortened,
-    sizes_of,
-    sizes_within,
 )
 
 R = TypeVar("R")
@@ -92,8 +91,8 @@ class Tunable(Generic[R]):
             self._signature = inspect.signature(function)
         except ValueError:  # Some built-in functions have none.
             self._signature = inspect.signature(lambda *args, **kwargs: None)
-        lists = () if callable(key) else key, writes or (), rules.scratch, rules.varying
-        if any(isinstance(names, str) for names in lists):
+        lists = () if callable(key) else key, writes or (), rules.scratch
+        if any(isinstance(names, str) for names in (*lists, rules.varying)):
             raise InvalidArgumentError(
                 f"{name}: key, writes, scratch and varying take lists of names"
             )
@@ -102,7 +101,10 @@ class Tunable(Generic[R]):
                 raise InvalidArgumentError(f"{name} has no argument named {argument!r}")
         self._key = key if callable(key) else self._key_of_names(key)
         self._candidates: dict[str, Candidate] = {}
-        self._varying = {self._position_of(argument) for argument in rules.varying}
+        self._varying = frozenset(rules.varying)
+        self._varying_places = {
+            *map(self._position_of, self._varying & {*self._signature.parameters})
+        }
         self._picks: Picks[_Pick] = Picks()
         self._bindings: Bindings | None = None
         self._code = ""  # As at the first call. A global that counts calls must not change the key.
@@ -186,14 +188,14 @@ class Tunable(Generic[R]):
         given = (*args, *kwargs.values())
         tensors = [value for value in given if hasattr(value, "dtype")]
         repeats = len(tensors) - len({*map(id, tensors)})
-        if self._varying:
+        if varying := self._varying:
             given = self._steady(args, kwargs)
         anchored = take_anchored()
         if not (bindings := self._bindings) or (data := bindings.data()) is None:
-            bindings = self._bindings = Bindings(self._functions(), self._rules.home)
+            bindings = self._bindings = Bindings(self._functions(), self._rules.home, varying)
             data = bindings.data() or ()
-        held = tuple([size for each in data for size in sizes_within([each])]) if data else ()
-        sizes = (anchored, repeats, records_gradients(), held, *kwargs, *map(sizes_of, given))
+        measured = [sizes_of(value, varying) for value in (*given, *data)]
+        sizes = (anchored, repeats, records_gradients(), *kwargs, *measured)
         kinds = [(tensor.dtype, _place_of(tensor)) for tensor in tensors]
         frozen: Hashable = tuple(key.items()) if type(key) is dict else key
         try:
@@ -203,7 +205,7 @@ class Tunable(Generic[R]):
             found = self._picks.find(call := (frozen, sizes, bindings.digest, *kinds))
         if found and (found.watch is None or found.watch.covers(_all_of(args, kwargs, data))):
             return found
-        kin = frozen, without_numbers(sizes), *kinds
+        kin = frozen, without_numbers(map(sizes_of, tensors)), *kinds
         if not (found := self._picks.find_if_new(call, kin)):
             outcome = self._ask(key, (sizes, bindings.digest), args, kwargs, data)
             found = _pick_of(outcome)
@@ -213,8 +215,8 @@ class Tunable(Generic[R]):
     def _steady(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """The arguments that are not named in `varying`."""
         return (
-            *[value for place, value in enumerate(args) if place not in self._varying],
-            *[value for name, value in kwargs.items() if name not in self._rules.varying],
+            *[value for place, value in enumerate(args) if place not in self._varying_places],
+            *[value for name, value in kwargs.items() if name not in self._varying],
         )
 
     def _functions(self) -> list[object]:
@@ -325,8 +327,8 @@ def autotune(
         writes: All that candidates write, as names of arguments. By default every tensor that they
             can reach is copied once, to find out.
         scratch: Arguments that are restored, but that candidates need not agree on.
-        varying: Arguments, such as a seed, that no candidate's being right depends on. A winner is
-            not checked again when they change.
+        varying: Names of arguments, variables, attributes or dict keys, such as a seed, that no
+            candidate's being right depends on. A winner is not checked again when they change.
         flat: Tensors that are padded or have one value, such as a mask or a bias of zeros, are real
             data. Otherwise Hone takes them for a warm-up's, and watches for other data.
         rtol, atol: How far outputs may be from the reference's; by default it follows the dtype.
