@@ -212,6 +212,22 @@ TEST_CASE("A rival may move a vector's elements only if the default does") {
   CHECK(process.warnings.at(0) == Containing{"moves the elements of argument 1"});
 }
 
+TEST_CASE("A trial may use its copy's spare room, though a stale pointer leads there") {
+  const Daemon daemon;
+  Process process(daemon);
+  auto push = MakeTunable<void(Numbers&)>("push", kOneKey, &process.tuner);
+  const auto append = [](Numbers& x) { x.push_back(7); };
+  push.Add("slow", Slowed(append)).Add("quick", append);
+  Numbers x(10'000);
+  std::iota(x.begin(), x.end(), 1);
+  x.resize(x.size() / 2);
+  // It leaves holes of the size that the copy needs.
+  static const auto stale = std::make_unique<std::array<const int*, 16>>();
+  std::vector<Numbers> blocks(2 * stale->size(), Numbers(x.capacity()));
+  for (size_t i = 0; i < stale->size(); ++i) stale->at(i) = std::exchange(blocks[2 * i], {}).data();
+  CHECK(Value(push.Choose(x))->strategy.name() == "quick");
+}
+
 TEST_CASE("A returned span must lie where the default's does") {
   const Daemon daemon;
   Process process(daemon);

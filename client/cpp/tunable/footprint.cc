@@ -71,7 +71,7 @@ void Footprint::Read() {
 bool Footprint::HasChanged() {
   survey_.space.Forget();
   return std::ranges::any_of(reachable_.places(), [&](const Place& place) {
-    return HashOf(place) != place.hash && (place.is_confirmed || !owned_.HasPlaceIn(place.range));
+    return HashOf(place) != place.hash && (place.is_confirmed || !owned_.HasPlaceIn(place.whole));
   });
 }
 

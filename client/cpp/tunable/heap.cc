@@ -21,6 +21,9 @@ constexpr uintptr_t kFlags = 7;
 constexpr uintptr_t kFollowsUsedChunk = 1;
 constexpr uintptr_t kHasOwnPages = 2;
 
+// The size of the first block, in which malloc lists the freed ones that it keeps at hand.
+constexpr size_t kThreadsCache = 648;
+
 // Other threads than the first get regions of this size and alignment.
 constexpr uintptr_t kThreadsRegion = uintptr_t{64} << 20;
 constexpr uintptr_t kPage = AddressSpace::kPageBytes;
@@ -63,6 +66,8 @@ std::optional<ByteRange> Heap::BlockAt(uintptr_t address, const Mapping& mapping
   const auto [known, is_new] = regions_.try_emplace(arena ? BeginOf(*arena) : mapping.begin);
   Blocks& blocks = known->second;
   if (is_new && arena) ReadArena(*arena, blocks);
+  if (is_new && mapping.file == "[heap]" && !blocks.empty() && blocks[0].size() == kThreadsCache)
+    blocks.erase(blocks.begin());
   if (is_new && !arena && mapping.file.empty()) ReadMappedBlocks(mapping, blocks);
   const auto next = std::ranges::upper_bound(blocks, address, {}, EndOf);
   if (next == blocks.end() || address < BeginOf(*next))

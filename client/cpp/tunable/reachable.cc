@@ -64,7 +64,7 @@ bool Reachable::HasPlaceIn(ByteRange range) const {
 void Reachable::Add(const Place& place) {
   if (place.range.empty() || !(place.is_confirmed || search_.takes_guesses)) return;
   for (const ByteRange range : Without({place.range}, search_.ignored)) {
-    const Place part{range, place.kind, place.is_confirmed};
+    const Place part{range, place.kind, place.is_confirmed, place.range};
     const auto [known, is_new] = places_.try_emplace({range.data(), range.size()}, part);
     if (!is_new && (known->second.is_confirmed || !part.is_confirmed)) continue;
     known->second = part;

@@ -34,6 +34,7 @@ struct Place {
   ByteRange range;
   Kind kind = Kind::kVariables;
   bool is_confirmed = true;  // Every pointer of a path to it is.
+  ByteRange whole = range;   // Before what is ignored was cut out.
   size_t hash = 0;
 };
 
