@@ -174,6 +174,14 @@ std::string CodeIdentity(const void* address) {
   return identity;
 }
 
+uintptr_t BaseOfCodeAt(const void* address) {
+  uintptr_t base = 0;
+  ForEachObject([&](const Object& object) {
+    if (Holds(object, address)) base = object.dlpi_addr;
+  });
+  return base;
+}
+
 std::string CodeIdentity() {
   std::set<std::string> identities;  // Libraries may be loaded in any order.
   ForEachObject([&](const Object& object) { identities.insert(IdentityOf(object)); });

@@ -15,6 +15,9 @@ std::string CodeIdentity(const void* address);
 // Of the program and all libraries that it has loaded.
 std::string CodeIdentity();
 
+// Where the program or library that holds `address` was loaded, or zero.
+uintptr_t BaseOfCodeAt(const void* address);
+
 inline constexpr uintptr_t kAddressesEnd = uintptr_t{1} << 48;
 
 using ByteRange = std::span<const std::byte>;

@@ -156,6 +156,14 @@ TEST_CASE("A number is a size inside a struct, a tuple or a short range") {
   };
   check("plain", [](int n) { return Plain{4096, n, 1}; }, [](Plain x) { return x.n; });
   check("owner", [](int n) { return Matrix{n, {1, 2}}; }, [](auto& x) { return x.rows; });
+  check("member", [](int n) { return Matrix{0, {1, n}}; }, [](auto& x) { return x.values[1]; });
+  using Options = std::map<std::string, int>;
+  check("map", [](int n) { return Options{{"n", n}}; }, [](auto& x) { return x.at("n"); });
+  using Getter = int (*)();
+  const auto getter = [](int n) -> Getter {
+    return n == 32000 ? [] { return 32000; } : +[] { return 32016; };
+  };
+  check("function", getter, [](Getter get) { return get(); });
   check("tuple", [](int n) { return std::pair(1.0, n); }, [](auto x) { return x.second; });
   check("shape", [](int n) { return Numbers{2, n}; }, [](auto& x) { return x[1]; });
   check("word", [](int n) { return std::to_string(n); }, [](auto& x) { return std::stoi(x); });

@@ -1,5 +1,6 @@
 """A caller's functions: a winner runs only where it has passed."""
 
+import collections
 import dataclasses
 import functools
 import time
@@ -74,6 +75,73 @@ def test_sizes_count_inside_containers_and_as_plain_values(autotune, wrap, size)
     assert measure.choose(wrap(1000)).name == "tiled"
     with pytest.warns(hone.HoneWarning, match="fails in this call"):
         assert measure(wrap(1016)) == 1016
+
+
+def scaling_by(factor):
+    return lambda x: x * factor
+
+
+def nested(value, depth):
+    return Box([nested(value, depth - 1), Box(0)]) if depth else value
+
+
+Options = collections.namedtuple("Options", "a b c d e f g h i j")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "read"),
+    [
+        (Box(1), Slotted(1), lambda x: type(x).__name__),
+        (Box(np.sin), Box(np.cos), lambda x: x.content(1)),
+        (lambda x: x + 1, lambda x: x + 2, lambda x: x(1)),
+        (scaling_by(2), scaling_by(3), lambda x: x(1)),
+        (functools.partial(pow, 2), functools.partial(pow, 3), lambda x: x(2)),
+        (np.dtype("f4"), np.dtype("f8"), lambda x: x.itemsize),
+        (np.float32, np.float64, lambda x: np.dtype(x).itemsize),
+        ({"scale": 2}, {"shift": 2}, lambda x: "scale" in x),
+        (slice(2), slice(3), lambda x: x.stop),
+        (b"N", b"T", lambda x: x[0]),
+        (Options(*range(10)), Options(*range(1, 11)), lambda x: x.j),
+        ([{"n": 1}] * 12, [{"n": 1}] * 11 + [{"n": 2}], lambda x: x[-1]["n"]),
+        (nested(1, 50), nested(2, 50), lambda x: [x := x.content[0] for _ in range(50)][-1]),
+    ],
+)
+def test_classes_functions_and_modes_count_as_sizes_do(autotune, first, second, read):
+    known = read(first)
+    tunable = autotune(candidates={"fixed": lambda x: known})(
+        lambda x: time.sleep(0.003) or read(x)
+    )
+    assert tunable.choose(first).name == "fixed"
+    with pytest.warns(hone.HoneWarning, match="fails in this call"):
+        assert tunable(second) == read(second)
+
+
+def test_the_default_runs_where_looking_at_the_arguments_costs_more_than_is_saved(autotune):
+    layers = [Box([Box(i) for i in range(100)]) for _ in range(100)]
+    first = autotune(candidates={"quick": lambda layers: 0}, writes=[], flat=True)(
+        lambda layers: sum(range(2000)) * 0
+    )
+    with pytest.warns(hone.HoneWarning, match="runs its default, because quick saves"):
+        assert first.choose(layers).name != "quick"
+    layers.append(Watched())
+    assert (first(layers), Watched.looks) == (0, 0)
+
+
+class Watched:
+    looks = 0
+
+    def __getattribute__(self, name):
+        Watched.looks += 1
+        return object.__getattribute__(self, name)
+
+
+def test_slow_checks_are_soon_deferred(autotune):
+    def slow(step):
+        return time.sleep(0.06 if step else 0.001) or step
+
+    echo = autotune(candidates={"quick": lambda step: step})(slow)
+    with pytest.warns(hone.HoneWarning, match="checked at 1[01] sizes.*varying"):
+        assert [echo(step) for step in range(13)] == [*range(13)]
 
 
 @pytest.mark.parametrize(
@@ -163,7 +231,7 @@ def test_the_numbers_in_long_containers_are_data(autotune):
     count = autotune(candidates=[len])(lambda x: time.sleep(0.001) or len(x))
     for n in range(200):
         assert count.choose([(n, i) for i in range(20)]).name == "len"
-        assert count.choose(dict.fromkeys(range(100), n)).name == "len"
+        assert count.choose(dict.fromkeys(range(300), n)).name == "len"
 
 
 def test_after_many_sizes_a_new_one_is_checked_when_it_comes_again(autotune):

@@ -29,7 +29,8 @@ constexpr std::chrono::microseconds kCheapLook(20);
 // A check costs more than the default, and is wasted on sizes that never come again. So beyond this
 // many for a key, it waits for the second call. A server's warm-up has fewer sizes.
 constexpr int kEagerChecks = 128;
-constexpr Seconds kEagerRehearsing{1};  // Of the default, at those checks.
+constexpr int kEagerSlowChecks = 10;
+constexpr std::chrono::milliseconds kSlowCheck(50);  // Beyond ten runs of the default.
 
 // A candidate that waits for the daemon ends the lease each time that it does so.
 constexpr int kFruitlessLeases = 3;
@@ -106,15 +107,15 @@ class Autotuner::Attempt {
     if (winner && !contest_.rules.tolerance) return Anywhere(*winner);
     const std::optional<Checks> checks = tuner_.ChecksOf(memo);
     const bool pinned = winner && winner->source == v1::SOURCE_PINNED;
-    if (!pinned && checks &&
-        (checks->made >= kEagerChecks || checks->rehearsing > kEagerRehearsing) &&
+    if (!pinned && checks && (checks->made >= kEagerChecks || checks->slow >= kEagerSlowChecks) &&
         !tuner_.Remembers(memo + contest_.sizes))
       return Defer(*checks);
     HONE_RETURN_IF_ERROR(NoteOccasion(earlier));
     HONE_ASSIGN_OR_RETURN(const std::optional<v1::Answer> stored, LookUp());
     if (stored && !(winner && IsSame(winner->strategy, stored->strategy())))
       winner = tuner_.Keep(winners_memo, PickOf(*stored));
-    if (stored && (stored->checked() || !contest_.rules.tolerance)) return Trusted(*winner);
+    if (stored && (!contest_.rules.tolerance || (stored->checked() && Pays(*winner))))
+      return Trusted(*winner);
 
     HONE_RETURN_IF_ERROR(Within(contest_.name, internal::AddCandidates(offer_, candidates_)));
     if (winner && IsDefault(winner->strategy)) return Anywhere(*winner);
@@ -125,6 +126,7 @@ class Autotuner::Attempt {
       if (!tuned.ok() || tuned->source == v1::SOURCE_DEFAULT) return OrDefault(std::move(tuned));
       winner = tuner_.Keep(winners_memo, *std::move(tuned));
     }
+    if (contest_.rules.tolerance && !Pays(*winner)) return Forgo(*winner);
     StatusOr<Pick> checked = IfItPasses(*winner, memo);
     return winner->source == v1::SOURCE_PINNED ? checked : OrDefault(std::move(checked));
   }
@@ -141,13 +143,28 @@ class Autotuner::Attempt {
   Pick Defer(const Checks& checks) const {
     tuner_.WarnOnce(
         "deferred " + contest_.name,
-        fmt::format("{} has been checked at {} sizes and values, so new ones run the default until "
-                    "they recur; {}",
-                    Label(), checks.made,
-                    checks.made < kEagerChecks
-                        ? "hone::Pure would spare the rehearsals"
-                        : "name a seed or a counter in `varying`, or in C++ in `Varying`"));
+        fmt::format(
+            "{} has been checked at {} sizes and values, so new ones run the default until "
+            "they recur; name a seed or a counter in `varying`, or in C++ in `Varying`{}",
+            Label(), checks.made,
+            checks.made < kEagerChecks ? "; `writes` or hone::Pure makes checks quicker" : ""));
     return Anywhere({.strategy = checks.fallback, .until = began_});
+  }
+
+  // Whether the winner saves more than it costs to tell where it has passed.
+  bool Pays(const Pick& winner) const {
+    return contest_.look_us <= std::max<double>(kCheapLook.count(), GainUs(winner));
+  }
+
+  Pick Forgo(const Pick& winner) const {
+    if (IsDefault(winner.strategy)) return Anywhere(winner);
+    tuner_.WarnOnce(
+        "forgone " + contest_.name,
+        fmt::format(
+            "{} runs its default, because {} saves {:.0f} us, and looking through the objects "
+            "that a call reaches takes {:.0f} us; pass only what the candidates need",
+            Label(), StrategyText(winner.strategy), GainUs(winner), contest_.look_us));
+    return Anywhere({.strategy = SpaceOf(offer_)[0]});
   }
 
   Pick Capture(const v1::Strategy& fallback, const Watch* earlier) const {
@@ -246,10 +263,11 @@ class Autotuner::Attempt {
     HONE_RETURN_IF_ERROR(Measurer().status());
     Verifier& verifier = bench_->verifier;
     HONE_RETURN_IF_ERROR(verifier.MeetReference());
-    // Ranks must all defer at the same size, and their clocks differ.
-    tuner_.CountCheck(memo, verifier.default_strategy(),
-                      contest_.rules.agree ? Seconds() : verifier.rehearsing());
     const StatusOr<v1::Trial> trial = verifier.Verify(winner.strategy);
+    // Ranks must all defer at the same size, and their clocks differ.
+    const Seconds slow = kSlowCheck + Seconds(10e-6 * winner.default_time_us);
+    tuner_.CountCheck(memo, verifier.default_strategy(),
+                      !contest_.rules.agree && Clock::now() - began_ > slow);
     HONE_ASSIGN_OR_RETURN(const bool failed,
                           verifier.OnAnyRank(!trial.ok() || trial->has_failure()));
     HONE_RETURN_IF_ERROR(trial.status());

@@ -119,11 +119,10 @@ std::optional<Autotuner::Checks> Autotuner::ChecksOf(const std::string& memo) {
   return checks != nullptr ? std::optional(*checks) : std::nullopt;
 }
 
-void Autotuner::CountCheck(const std::string& memo, const v1::Strategy& fallback,
-                           Seconds rehearsing) {
+void Autotuner::CountCheck(const std::string& memo, const v1::Strategy& fallback, bool is_slow) {
   const Checks before = ChecksOf(memo).value_or(Checks());
   const std::lock_guard lock(mutex_);
-  checks_.Put(memo, {before.made + 1, fallback, before.rehearsing + rehearsing});
+  checks_.Put(memo, {before.made + 1, fallback, before.slow + int{is_slow}});
 }
 
 PickPtr Autotuner::Keep(std::string memo, Pick pick) {

@@ -33,6 +33,7 @@ struct Contest {
   std::string sizes = {};    // The call's exact ones.
   std::string program = {};  // Changes with whatever of the program is not machine code.
   std::vector<internal::Argument> tensors = {};  // Those that a Watch may read.
+  double look_us = 0;                            // What finding the sizes takes at each call.
 };
 
 struct Pick {
@@ -80,7 +81,7 @@ class Autotuner {
   struct Checks {
     int made = 0;
     v1::Strategy fallback;  // The reference of the last.
-    Seconds rehearsing{};
+    int slow = 0;
   };
 
   StatusOr<Pick> ChooseWithRanks(const std::string& memo, const Contest& contest,
@@ -91,7 +92,7 @@ class Autotuner {
   PickPtr StandInFor(const PickPtr& winner, const std::string& memo, const Contest& contest);
   bool Remembers(const std::string& memo);
   std::optional<Checks> ChecksOf(const std::string& memo);
-  void CountCheck(const std::string& memo, const v1::Strategy& fallback, Seconds rehearsing);
+  void CountCheck(const std::string& memo, const v1::Strategy& fallback, bool is_slow);
   PickPtr Keep(std::string memo, Pick pick);
   void WarnOnce(const std::string& topic, const std::string& message);
 

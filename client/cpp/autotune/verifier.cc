@@ -144,9 +144,7 @@ StatusOr<std::optional<v1::Trial>> Verifier::RehearseOther(const v1::Strategy& s
 // Names an effect that it has on any rank, with that check's values.
 StatusOr<std::string> Verifier::Rehearse(Check& check, const v1::Strategy& strategy) {
   if (!candidates_.NeedsRehearsal(strategy)) return "";
-  const Clock::time_point began = Clock::now();
   const StatusOr<std::string> own = check.Rehearse(strategy);
-  rehearsing_ += Clock::now() - began;
   HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!own.ok()));
   const bool is_its_own = absl::IsResourceExhausted(own.status());
   HONE_RETURN_IF_ERROR(

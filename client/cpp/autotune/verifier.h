@@ -37,9 +37,8 @@ class Verifier {
   StatusOr<v1::Trial> Verify(const v1::Strategy& strategy);
   bool Knows(const v1::Strategy& strategy) const;
 
-  // What its rehearsals have shown, and how long all of them have taken.
+  // What its rehearsals have shown.
   bool HasEffect(const v1::Strategy& strategy) const;
-  Seconds rehearsing() const { return rehearsing_; }
 
   // Whether it also passes with random data in place of the tensors at these addresses. False where
   // such data might make a run fault. No Verify may follow.
@@ -85,7 +84,6 @@ class Verifier {
   v1::Strategy default_;
   bool met_ = false;
   std::set<std::string> with_effects_;  // The strategies' texts.
-  Seconds rehearsing_{};
   Check first_;
   std::vector<Snapshot> copies_;  // The memory of the twin's arguments, unless it has its own.
   std::unique_ptr<BoundCandidates> twin_;

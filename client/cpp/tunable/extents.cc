@@ -1,20 +1,26 @@
 #include "client/cpp/tunable/extents.h"
 
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
+#include "base/loaded_code.h"
+
 namespace hone::internal {
 namespace {
 
-// Two ints can spell any address, so this asks the kernel, and remembers what it has said.
-bool IsAddress(uint64_t word) {
+// A number stays. An address in the program or a library, such as a function's, becomes its offset
+// there, and any other its alignment.
+uint64_t WithoutAddress(uint64_t word) {
   // A GPU's driver reserves gigabytes below the first, where pairs of small numbers would fall.
-  if (word < uint64_t{1} << 40 || word >= uint64_t{1} << 48) return false;
+  if (word < uint64_t{1} << 40 || word >= kAddressesEnd) return word;
+  // Two ints can spell any address, so this asks the kernel, and remembers what it has said.
   struct Page {
     uint64_t number;
+    uint64_t first_of_code;
     bool is_mapped;
   };
   static const int kPageBits = std::countr_zero(static_cast<uint64_t>(getpagesize()));
@@ -23,22 +29,35 @@ bool IsAddress(uint64_t word) {
   Page& page = recent[number % recent.size()];
   if (page.number != number) {
     const int callers_error = errno;
-    page = {number, msync(std::bit_cast<void*>(number << kPageBits), 1, MS_ASYNC) == 0};
+    page = {number, BaseOfCodeAt(std::bit_cast<void*>(word)) >> kPageBits,
+            msync(std::bit_cast<void*>(number << kPageBits), 1, MS_ASYNC) == 0};
     errno = callers_error;
   }
-  return page.is_mapped;
+  if (page.is_mapped && page.first_of_code == 0) return word % alignof(std::max_align_t);
+  return word - (page.first_of_code << kPageBits);
 }
 
 }  // namespace
 
-uint64_t DigestOfNumbers(std::span<const std::byte> object) {
+uint64_t DigestOfBytes(std::span<const std::byte> object) {
   uint64_t digest = 0;
   for (size_t at = 0; at < object.size(); at += sizeof(uint64_t)) {
     uint64_t word = 0;
     std::memcpy(&word, &object[at], std::min(sizeof word, object.size() - at));
-    Mix(digest, IsAddress(word) ? word % alignof(std::max_align_t) : word);
+    Mix(digest, WithoutAddress(word));
   }
   return digest;
+}
+
+uint64_t DigestIfShort(Row guessed) {
+  if (guessed.bytes == 0 || guessed.bytes > kLongestShape) return 0;
+  std::array<std::byte, kLongestShape> copy{};
+  const iovec to{copy.data(), guessed.bytes};
+  const iovec from{std::bit_cast<void*>(guessed.address), guessed.bytes};
+  const int callers_error = errno;
+  std::ignore = process_vm_readv(getpid(), &to, 1, &from, 1, 0);  // A wrong guess leaves zeros.
+  errno = callers_error;
+  return DigestOfBytes(copy);
 }
 
 }  // namespace hone::internal

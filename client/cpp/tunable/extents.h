@@ -80,39 +80,62 @@ void ForEachRow(const T& value, const auto& visit) {
   }
 }
 
-// Of an object's words. An address counts only by its alignment.
-uint64_t DigestOfNumbers(std::span<const std::byte> object);
+inline constexpr size_t kLongestShape = 64;  // In bytes. What is longer is data.
+inline constexpr size_t kLargestStruct = 4096;
 
-// Of what may be a size or a mode: numbers, a struct's members, and a short shape or word.
+// The same in every process, since it does not depend on where things lie.
+uint64_t DigestOfBytes(std::span<const std::byte> object);
+
+// Of the elements of what looks like a vector.
+uint64_t DigestIfShort(Row guessed);
+
+template <bool kIsWritten, typename T>
+uint64_t DigestOfNumbers(const T& value);
+
+// Floats are data, and so is whatever is long or written.
+template <bool kIsWritten, typename T>
+uint64_t DigestOfElements(const T& range) {
+  using Element = std::ranges::range_value_t<const T>;
+  constexpr size_t kMost = sizeof(Element) == 1 ? kLongestShape : 16;
+  uint64_t digest = 0;
+  if constexpr (!kIsWritten && std::ranges::sized_range<const T> &&
+                DTypeOf<Element>() == v1::DTYPE_UNSPECIFIED && !std::is_same_v<Element, T>) {
+    if (static_cast<size_t>(std::ranges::size(range)) > kMost) return 0;
+    for (const Element& element : range) Mix(digest, DigestOfNumbers<false>(element));
+  }
+  return digest;
+}
+
+// Of what may be a size or a mode: numbers, functions, a struct's members, and short ranges.
 template <bool kIsWritten, typename T>
 uint64_t DigestOfNumbers(const T& value) {
-  constexpr size_t kLongestShape = 64;  // In bytes. What is longer is data.
-  constexpr size_t kLargestStruct = 4096;
+  constexpr bool kPointsToData = std::is_pointer_v<T> && !std::is_same_v<T, const char*> &&
+                                 !std::is_function_v<std::remove_pointer_t<T>>;
   const auto of_bytes = [](const auto& object) {
-    return DigestOfNumbers(std::as_bytes(std::span(std::addressof(object), 1)));
+    const auto* const bytes = reinterpret_cast<const std::byte*>(std::addressof(object));
+    return DigestOfBytes({bytes, std::min(sizeof object, kLargestStruct)});
   };
-  if constexpr (kIsGpuSpan<T> || std::is_pointer_v<T> || std::is_function_v<T>) {
-    return 0;
+  uint64_t digest = 0;
+  if constexpr (std::is_integral_v<T>) {
+    digest = static_cast<uint64_t>(+value);
+  } else if constexpr (std::is_function_v<T>) {
+    digest = of_bytes(&value);
   } else if constexpr (std::ranges::range<const T>) {
-    if constexpr (SideBySide<T> && !kIsWritten) {
-      if constexpr (std::is_integral_v<std::ranges::range_value_t<const T>>) {
-        const auto bytes = std::as_bytes(std::span(value));
-        if (bytes.size() <= kLongestShape) return DigestOfNumbers(bytes);
-      }
-    }
-    return 0;
+    digest = DigestOfElements<kIsWritten>(value);
   } else if constexpr (TupleLike<T>) {
-    uint64_t digest = 0;
     const auto add = [&](const auto& part) { Mix(digest, DigestOfNumbers<kIsWritten>(part)); };
     std::apply([&](const auto&... parts) { (add(parts), ...); }, value);
-    return digest;
-  } else if constexpr (std::is_empty_v<T> || sizeof(T) > kLargestStruct) {
-    return 0;
-  } else if constexpr (std::is_trivially_copyable_v<T> && std::copy_constructible<T>) {
-    return of_bytes(ZeroPadded<T>(value));
+  } else if constexpr (std::is_empty_v<T> || kIsGpuSpan<T> || kPointsToData) {
+    digest = 0;
+  } else if constexpr (std::is_trivially_copyable_v<T> && std::copy_constructible<T> &&
+                       sizeof(T) <= kLargestStruct) {
+    digest = of_bytes(ZeroPadded<T>(value));
   } else {
-    return of_bytes(value);  // Stale padding costs a needless check at worst.
+    digest = of_bytes(value);  // Stale padding costs a needless check at worst.
+    if constexpr (MayHaveRows<T>())
+      ForEachVectorIn(value, [&](Row row) { Mix(digest, DigestIfShort(row)); });
   }
+  return digest;
 }
 
 // A number's value, or a digest of an argument's numbers and of the lengths of its rows.

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from types import CellType, FunctionType
 
 from hone._code import Description
-from hone._copies import is_tool
 from hone._sizes import may_hold_sizes
 from hone.keys import digest
 
@@ -32,8 +31,8 @@ class Bindings:
         # So that no other gets the id. Data is not held, since the program may want it freed.
         small = numbers.Number, str, bytes, FunctionType
         self._held = [value for value in values if isinstance(value, small)]
-        self._places = [place for place, value in enumerate(values) if _is_data(value)]
-        self._bound = [*filter(_is_data, (*functions, *used.bound))]
+        self._places = [place for place, value in enumerate(values) if may_hold_sizes(value)]
+        self._bound = [*filter(may_hold_sizes, (*functions, *used.bound))]
 
     def data(self) -> tuple[object, ...] | None:
         """What the variables hold that may have tensors. None if one has been given another."""
@@ -49,7 +48,3 @@ class Bindings:
 
     def _values(self) -> list[object]:
         return [*map(operator.getitem, self._scopes, self._names), *map(_CONTENTS, self._cells)]
-
-
-def _is_data(value: object) -> bool:
-    return may_hold_sizes(value) and not is_tool(value)

@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any, Generic, Literal, TypeVar
 
 from hone._code import program
@@ -59,6 +60,7 @@ class Contest:
     key: dict[str, str]
     code: str
     sizes: str
+    look_us: float  # What finding the sizes takes at each call.
     program: str
     views: Sequence[View | None]
     memo: str
@@ -66,6 +68,9 @@ class Contest:
     has_reference: bool
     gpu: int
     stream: int
+
+
+_AGES = 1e9  # In seconds. The tuner's clock ends after some centuries.
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,10 @@ class Outcome(Generic[S]):
     elsewhere_until: float  # Until then, it also runs in the first call at any other sizes.
     trials: list[tuple[S, float, str]]  # With the time, and the failure if there was one.
     watch: Watch | None  # If any, the winner serves only the calls that this covers.
+
+    @property
+    def serves_all_sizes(self) -> bool:
+        return min(self.until, self.elsewhere_until) > time.monotonic() + _AGES
 
 
 def new_identity() -> int:
@@ -173,6 +182,7 @@ class BoundCandidates(abc.ABC, Generic[S]):
         watched: Sequence[Any] = (),
         state: object = None,
         has_reference: bool = False,
+        look_us: float = 0,
     ) -> Outcome[S]:
         """Leaves the arguments as they were. `state` is what the candidates use, as it is now.
 
@@ -185,6 +195,7 @@ class BoundCandidates(abc.ABC, Generic[S]):
             key=key,
             code=code,
             sizes=digest(_spelled(sizes)),
+            look_us=look_us,
             program=program() + digest(ascii(state)),
             views=[*views.values()],
             memo=f"{identity} {gpu} {key}",
@@ -295,4 +306,6 @@ def _place_on(framework: Framework, gpu: int) -> tuple[int, int]:
 def _spelled(sizes: object) -> str:
     if isinstance(sizes, tuple):
         return f"({','.join(map(_spelled, sizes))})"
+    if isinstance(sizes, CodeType):
+        return _spelled((sizes.co_name, sizes.co_code, sizes.co_names, sizes.co_consts))
     return hex(sizes) if isinstance(sizes, int) else ascii(sizes)  # Decimals have a limit.

@@ -62,21 +62,25 @@ FILE_CHANGERS = (  # In os.
 _INERT = re.compile("(_contextvars|_?ctypes|_struct|os|torch)$")
 
 
-def _is_of(value: object, modules: re.Pattern[str]) -> bool:
-    return any(modules.match(kind.__module__) for kind in type(value).__mro__)
+def _is_of(kind: type, modules: re.Pattern[str]) -> bool:
+    return any(modules.match(base.__module__) for base in kind.__mro__)
 
 
 def is_tool(value: object) -> bool:
     """Whether it holds none of a call's data."""
-    is_plain = type(value) is object or isinstance(value, type | ModuleType)
-    return is_plain or (_is_of(value, _TOOLS) and not isinstance(value, _SIGNALS))
+    return is_tool_class(type(value))
+
+
+def is_tool_class(kind: type) -> bool:
+    is_plain = kind is object or issubclass(kind, type | ModuleType)
+    return is_plain or (_is_of(kind, _TOOLS) and not issubclass(kind, _SIGNALS))
 
 
 def is_outlet(value: object) -> bool:
     if isinstance(value, BuiltinFunctionType):  # By this name, it would pass a trial's hooks.
         is_systems = value.__module__ == "posix" and value.__name__ in (*FILE_CHANGERS, "system")
         return is_systems or value.__module__ == "_sqlite3"
-    return _is_of(value, _OUTLETS) or isinstance(value, _SIGNALS)
+    return _is_of(type(value), _OUTLETS) or isinstance(value, _SIGNALS)
 
 
 def has_finaliser(value: object) -> bool:

@@ -1,26 +1,32 @@
 """What of a call's values a candidate's being right may depend on, whatever the key says."""
 
+import contextlib
+import dataclasses
 import enum
 import functools
 import itertools
-import logging
 import numbers
+import threading
 from collections import deque
-from collections.abc import Collection, Hashable
-from types import FunctionType, MemberDescriptorType, ModuleType
+from collections.abc import Collection, Hashable, Sequence
+from contextvars import ContextVar
+from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, MethodType
 from typing import Any
 
+from hone._code import enclosed_by
+from hone._copies import is_tool_class
 from hone._frameworks import Framework, framework_for, is_tensor
 
-_LONGEST_WORD = 32  # A longer string is data, and no mode.
-_LONGEST_SHAPE = 8  # A longer tuple or list is data.
-# Every call searches its values, so there must be an end to it.
-_MOST_HOLDERS = 64
-_MOST_MEMBERS = 64  # A larger dict is data, and no record.
-_SCALAR, _TEXT, _BAG, _ROW, _DICT, _OBJECT = (object() for _ in range(6))
+# What is longer than these is data, whose values do not count.
+_LONGEST_WORD = 64
+_LONGEST_SHAPE = 8
+_LONGEST_RECORD = 256
+_SAMPLED = 16  # Of the members of data.
+
+_SCALAR, _TEXT, _OPAQUE, _ROW, _DICT, _OBJECT, _CALLABLE = (object() for _ in range(7))
+_HOLDERS = {_ROW, _DICT, _OBJECT, _CALLABLE}
 _NUMBERS = int, float
 _PLAIN = int, float, str
-_NO_DATA = type, ModuleType, FunctionType, logging.Logger
 
 
 def sizes_of(value: Any, varying: Collection[str] = ()) -> Hashable:
@@ -32,79 +38,118 @@ def sizes_of(value: Any, varying: Collection[str] = ()) -> Hashable:
         needs_gradient = getattr(value, "requires_grad", False)
         return getattr(value, "shape", None), kind.strides(value), needs_gradient
     if kind is _TEXT:
-        return value if len(value) <= _LONGEST_WORD else (len(value),)
-    if kind is _BAG:
-        return len(value), *(_flatness_of(value) if isinstance(value, bytes | bytearray) else ())
+        return repr(value) if len(value) <= _LONGEST_WORD else (len(value), *_flatness_of(value))
+    if kind is _OPAQUE:
+        return _outline_of(value)
     shape = getattr(value, "shape", None)
-    return tuple(shape) if isinstance(shape, tuple | list) else None, *sizes_within(value, varying)
-
-
-def sizes_within(value: Any, varying: Collection[str]) -> list[Hashable]:
-    """Lengths, flags and tensors' sizes at any depth, and the numbers and words outside of data."""
-    found: list[Hashable] = []
-    holders = [(value, _kind_of(value.__class__), False)]
-    for holder, kind, is_data in itertools.islice(holders, _MOST_HOLDERS):
-        if kind is _ROW:
-            found.append(len(holder))
-            if len(holder) > _LONGEST_SHAPE:
-                is_data = True
-                if holder[0].__class__ is holder[-1].__class__ in _PLAIN:
-                    found += _flatness_of(holder)
-                    continue
-            members = holder
-            if len(holder) > _MOST_MEMBERS and not is_tensor(holder[0]):
-                members = holder[-1], *holder[: _MOST_MEMBERS - 1]
-        else:
-            if kind is _DICT:
-                found.append(len(holder))
-                is_data = is_data or len(holder) > _MOST_MEMBERS
-            named = holder if kind is _DICT else attributes_in(holder)
-            # In one step, since another thread may be adding one.
-            members = [
-                *itertools.islice(named.items() if varying else named.values(), _MOST_MEMBERS)
-            ]
-            if varying:
-                members = [member for name, member in members if name not in varying]
-        for member in members:
-            its_kind = _kind_of(member.__class__)
-            if its_kind is _DICT or its_kind is _ROW:
-                if member:
-                    holders.append((member, its_kind, is_data))
-            elif its_kind is _SCALAR:
-                if not is_data or member.__class__ is bool:
-                    found.append(member)
-            elif its_kind is _OBJECT:
-                holders.append((member, its_kind, is_data))
-            elif its_kind is not None and not (is_data and its_kind is _TEXT):
-                found.append(sizes_of(member))
-    return found
+    return tuple(shape) if isinstance(shape, tuple | list) else None, *_within(value, varying)
 
 
 def may_hold_sizes(value: Any) -> bool:
-    return _kind_of(value.__class__) not in (_SCALAR, _TEXT, None)
+    return _kind_of(value.__class__) not in (_SCALAR, _TEXT, _OPAQUE, _CALLABLE)
 
 
 def attributes_in(holder: Any) -> dict[str, Any]:
+    if isinstance(holder, ContextVar):
+        return {holder.name: holder.get(None)}
     own: dict[str, Any] = getattr(holder, "__dict__", {})
     slots = _slots_of(holder.__class__)
     return {**own, **{name: getattr(holder, name, None) for name in slots}} if slots else own
 
 
+def _within(value: Any, varying: Collection[str]) -> list[Hashable]:
+    """Classes, lengths, flags and tensors' sizes at any depth, and all values outside of data."""
+    found: list[Hashable] = []
+    holders = [(value, _kind_of(value.__class__), False)]
+    places = {id(value): 0}
+    members: Sequence[Any]
+    for holder, kind, is_data in holders:
+        found.append(holder.__class__)
+        if kind is _OBJECT:
+            members = _values_in(attributes_in(holder), varying)
+        elif kind is _CALLABLE:
+            members = _parts_of(holder)
+        elif kind is _DICT:
+            found.append(len(holder))
+            is_data = is_data or len(holder) > _LONGEST_RECORD
+            if is_data:
+                members = [*itertools.islice(holder.values(), _SAMPLED)]
+            else:
+                members = [*holder, *_values_in(holder, varying)]
+        else:
+            members = holder if isinstance(holder, tuple | list) else [*holder]
+            found.append(len(members))
+            if len(members) > _LONGEST_SHAPE and not _is_record(members):
+                is_data = True
+                found += _flatness_of(members)
+                members = _sample_of(members)
+        for member in members:
+            its_kind = _kind_of(member.__class__)
+            if its_kind is _SCALAR:
+                if not is_data or member.__class__ is bool:
+                    found.append(member)
+            elif (its_kind is _DICT or its_kind is _ROW) and not member:
+                found.append(())
+            elif its_kind in _HOLDERS:
+                found.append(place := places.setdefault(id(member), len(holders)))
+                if place == len(holders):
+                    holders.append((member, its_kind, is_data))
+            elif not (is_data and its_kind is _TEXT):
+                found.append(sizes_of(member))
+    return found
+
+
+def _values_in(named: Any, varying: Collection[str]) -> list[Any]:
+    """Copies them in one step, since another thread may be adding one."""
+    if not varying:
+        return [*named.values()]
+    return [value for name, value in [*named.items()] if name not in varying]
+
+
+def _parts_of(function: Any) -> list[Any]:
+    if isinstance(function, MethodType):
+        return [function.__func__, function.__self__]
+    if isinstance(function, functools.partial):
+        return [function.func, function.args, function.keywords]
+    return [function.__code__, function.__defaults__, *enclosed_by(function).values()]
+
+
+def _is_record(row: Any) -> bool:
+    """A named tuple, or a list of some objects such as a network's layers."""
+    holds_objects = _kind_of(row[0].__class__) in (_DICT, _OBJECT, _CALLABLE)
+    return hasattr(row, "_fields") or (holds_objects and len(row) <= _LONGEST_RECORD)
+
+
+def _sample_of(row: Any) -> Any:
+    if row[0].__class__ is row[-1].__class__ in _PLAIN:
+        return ()
+    return row if is_tensor(row[0]) else (*row[:_SAMPLED], row[-1])
+
+
+def _outline_of(value: Any) -> Hashable:
+    """Of what shows no members, such as a dtype, a slice, a class or a library's function."""
+    with contextlib.suppress(Exception):
+        has_items = hasattr(value.__class__, "__len__") and len(value)
+        return len(value) if has_items else repr(value).partition(" at 0x")[0]
+    return value.__class__  # type: ignore[no-any-return]
+
+
 @functools.lru_cache(maxsize=1024)
 def _kind_of(kind: Any) -> object:
-    """None if it holds nothing that counts."""
-    if issubclass(kind, numbers.Number | enum.Enum | range | None):
+    if issubclass(kind, numbers.Number | enum.Enum | range | CodeType | None):
         return _SCALAR
-    if issubclass(kind, tuple | list):
+    if issubclass(kind, tuple | list | set | frozenset | deque):
         return _ROW
-    if issubclass(kind, dict):
+    if issubclass(kind, dict | MappingProxyType):
         return _DICT
-    if issubclass(kind, str):
+    if issubclass(kind, str | bytes | bytearray):
         return _TEXT
-    if issubclass(kind, bytes | bytearray | set | frozenset | deque):
-        return _BAG
-    has_members = (kind.__dictoffset__ or _slots_of(kind)) and not issubclass(kind, _NO_DATA)
-    return framework_for(kind) or (_OBJECT if has_members else None)
+    if issubclass(kind, FunctionType | MethodType | functools.partial):
+        return _CALLABLE
+    if issubclass(kind, threading.local | ContextVar) or dataclasses.is_dataclass(kind):
+        return framework_for(kind) or _OBJECT
+    has_members = (kind.__dictoffset__ or _slots_of(kind)) and not is_tool_class(kind)
+    return framework_for(kind) or (_OBJECT if has_members else _OPAQUE)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -5,6 +5,7 @@ import functools
 import inspect
 import itertools
 import sys
+import timeit
 import types
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 Space = Mapping[str, Iterable[object]]
+
+_CHEAP_LOOK_US = 20  # As in client/cpp/autotune/attempt.cc.
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ class Tunable(Generic[R]):
             *map(self._position_of, self._varying & {*self._signature.parameters})
         }
         self._picks: Picks[_Pick] = Picks()
+        self._unseen: Picks[_Pick] | None = None  # By kin: what runs without a look at the values.
         self._bindings: Bindings | None = None
         self._code = ""  # As at the first call. A global that counts calls must not change the key.
         self._identity = new_identity()
@@ -130,7 +134,7 @@ class Tunable(Generic[R]):
                 raise InvalidArgumentError(f"{self._name}: two candidates are named {label!r}")
             values = {each: _numbered(each, given) for each, given in (space or {}).items()}
             self._candidates[label] = Candidate(label, function, values, condition, group, priority)
-            self._picks, self._bindings = Picks(), None
+            self._picks, self._unseen, self._bindings = Picks(), None, None
             self._identity, self._code = new_identity(), ""
             return function
 
@@ -191,25 +195,33 @@ class Tunable(Generic[R]):
         if varying := self._varying:
             given = self._steady(args, kwargs)
         anchored = take_anchored()
+        kinds = [(tensor.dtype, _place_of(tensor)) for tensor in tensors]
+        frozen: Hashable = tuple(key.items()) if type(key) is dict else key
+        try:
+            hash(frozen)
+        except TypeError:  # The key holds a list.
+            frozen = str(attributes_of(key))
+        if self._unseen and (found := self._unseen.find(_kin_of(frozen, tensors, kinds))):
+            return found
         if not (bindings := self._bindings) or (data := bindings.data()) is None:
             bindings = self._bindings = Bindings(self._functions(), self._rules.home, varying)
             data = bindings.data() or ()
         measured = [sizes_of(value, varying) for value in (*given, *data)]
         sizes = (anchored, repeats, records_gradients(), *kwargs, *measured)
-        kinds = [(tensor.dtype, _place_of(tensor)) for tensor in tensors]
-        frozen: Hashable = tuple(key.items()) if type(key) is dict else key
-        try:
-            found = self._picks.find(call := (frozen, sizes, bindings.digest, *kinds))
-        except TypeError:  # The key holds a list.
-            frozen = str(attributes_of(key))
-            found = self._picks.find(call := (frozen, sizes, bindings.digest, *kinds))
+        found = self._picks.find(call := (frozen, sizes, bindings.digest, *kinds))
         if found and (found.watch is None or found.watch.covers(_all_of(args, kwargs, data))):
             return found
-        kin = frozen, without_numbers(map(sizes_of, tensors)), *kinds
-        if not (found := self._picks.find_if_new(call, kin)):
-            outcome = self._ask(key, (sizes, bindings.digest), args, kwargs, data)
-            found = _pick_of(outcome)
-            self._picks.keep(call, kin, found, outcome.until, outcome.elsewhere_until)
+        kin = _kin_of(frozen, tensors, kinds)
+        if found := self._picks.find_if_new(call, kin):
+            return found
+        # Ranks must all ask in the same calls, and their clocks differ.
+        look_us = 0 if self._rules.agree else _look_us((*given, *data), varying)
+        outcome = self._ask(key, (sizes, bindings.digest), look_us, args, kwargs, data)
+        found = _pick_of(outcome)
+        self._picks.keep(call, kin, found, outcome.until, outcome.elsewhere_until)
+        if look_us > _CHEAP_LOOK_US and outcome.serves_all_sizes:
+            self._unseen = self._unseen or Picks()
+            self._unseen.keep(kin, None, found, outcome.until, 0)
         return found
 
     def _steady(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -226,6 +238,7 @@ class Tunable(Generic[R]):
         self,
         key: object,
         sizes: object,
+        look_us: float,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         data: tuple[object, ...],
@@ -254,11 +267,22 @@ class Tunable(Generic[R]):
             journal = Journal(rules.home, self._imported, may_refuse=not rules.agree)
             bound = Callables(candidates, key, args, kwargs, names, self._writes, rules, journal)
             try:
-                return bound.choose(*contest, REFERENCE in candidates)
+                return bound.choose(*contest, REFERENCE in candidates, look_us)
             except ImportNeeded as needed:
                 load = needed.load
             with contextlib.suppress(Exception):  # The candidate meets it again.
                 load()
+
+
+def _kin_of(key: Hashable, tensors: Iterable[Any], kinds: Iterable[Hashable]) -> Hashable:
+    return key, without_numbers(map(sizes_of, tensors)), *kinds
+
+
+def _look_us(values: Sequence[Any], varying: Collection[str]) -> float:
+    def look() -> object:
+        return [sizes_of(value, varying) for value in values if not is_tensor(value)]
+
+    return min(timeit.repeat(look, number=1, repeat=3)) * 1e6
 
 
 def _pick_of(outcome: Outcome[tuple[Candidate, dict[str, Any]]]) -> _Pick:

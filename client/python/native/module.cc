@@ -219,16 +219,16 @@ class Session {
   nb::tuple Choose(nb::handle given, nb::object python_candidates) {
     PythonCandidates candidates(std::move(python_candidates));
     const nb::object rules = given.attr("rules");
-    Contest contest{
-        .name = Field<std::string>(given, "name"),
-        .key = Field<Attributes>(given, "key"),
-        .code = Field<std::string>(given, "code"),
-        .stream = std::nullopt,
-        .has_reference = Field<bool>(given, "has_reference"),
-        .rules = RulesOf(rules),
-        .sizes = Field<std::string>(given, "sizes"),
-        .program = Field<std::string>(given, "program"),
-        .tensors = ArgumentsOf(Field<std::vector<std::optional<View>>>(given, "views"))};
+    Contest contest{.name = Field<std::string>(given, "name"),
+                    .key = Field<Attributes>(given, "key"),
+                    .code = Field<std::string>(given, "code"),
+                    .stream = std::nullopt,
+                    .has_reference = Field<bool>(given, "has_reference"),
+                    .rules = RulesOf(rules),
+                    .sizes = Field<std::string>(given, "sizes"),
+                    .program = Field<std::string>(given, "program"),
+                    .tensors = ArgumentsOf(Field<std::vector<std::optional<View>>>(given, "views")),
+                    .look_us = Field<double>(given, "look_us")};
     const nb::object agree = rules.attr("agree");
     if (!agree.is_none())
       contest.rules.agree = [&](std::span<double> numbers) {
