@@ -230,7 +230,7 @@ TEST_CASE("A trial may use its copy's spare room, though a stale pointer leads t
   std::iota(x.begin(), x.end(), 1);
   x.resize(x.size() / 2);
   // It leaves holes of the size that the copy needs.
-  static const auto stale = std::make_unique<std::array<const int*, 16>>();
+  static auto stale = std::make_unique<std::array<const int*, 16>>();
   std::vector<Numbers> blocks(2 * stale->size(), Numbers(x.capacity()));
   for (size_t i = 0; i < stale->size(); ++i) stale->at(i) = std::exchange(blocks[2 * i], {}).data();
   CHECK(Value(push.Choose(x))->strategy.name() == "quick");
