@@ -26,7 +26,9 @@ constexpr const char* kInwardCalls =
     "set_robust_list sigaltstack stat statfs statx sysinfo time times uname";
 
 // An open file's position is shared with the parent, so these need a file that was opened since.
-constexpr const char* kCallsOnOwnFiles = "close fadvise64 fcntl getdents64 ioctl lseek read readv";
+// Of those, only a pipe can be written. Sanitizers probe memory through one.
+constexpr const char* kCallsOnOwnFiles =
+    "close fadvise64 fcntl getdents64 ioctl lseek read readv write";
 
 // Fills the gaps between the open descriptors, so that new ones have this number or a higher one.
 int FirstNewDescriptor() {
@@ -57,6 +59,7 @@ Status TrapOutwardCalls() {
   };
   constexpr uint64_t kMayWrite = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
   allow(kInwardCalls);
+  allow("pipe pipe2");
   allow(kCallsOnOwnFiles, {{0, SCMP_CMP_GE, static_cast<uint64_t>(FirstNewDescriptor()), 0}});
   allow("open", {Lacks(1, kMayWrite)});
   allow("openat", {Lacks(2, kMayWrite)});
