@@ -116,23 +116,23 @@ def test_classes_functions_and_modes_count_as_sizes_do(autotune, first, second, 
         assert tunable(second) == read(second)
 
 
-def test_the_default_runs_where_looking_at_the_arguments_costs_more_than_is_saved(autotune):
-    layers = [Box([Box(i) for i in range(100)]) for _ in range(100)]
-    first = autotune(candidates={"quick": lambda layers: 0}, writes=[], flat=True)(
-        lambda layers: sum(range(2000)) * 0
-    )
-    with pytest.warns(hone.HoneWarning, match="runs its default, because quick saves"):
-        assert first.choose(layers).name != "quick"
-    layers.append(Watched())
-    assert (first(layers), Watched.looks) == (0, 0)
-
-
-class Watched:
+class SlowToMeasure:
+    __slots__ = ()
     looks = 0
 
-    def __getattribute__(self, name):
-        Watched.looks += 1
-        return object.__getattribute__(self, name)
+    def __len__(self):
+        SlowToMeasure.looks += 1
+        return time.sleep(0.1) or 1
+
+
+def test_the_default_runs_where_looking_at_the_arguments_costs_more_than_is_saved(autotune):
+    first = autotune(candidates={"quick": lambda x: 0}, writes=[], flat=True)(
+        lambda x: time.sleep(0.003) or 0
+    )
+    with pytest.warns(hone.HoneWarning, match="runs its default, because quick saves"):
+        assert first.choose(SlowToMeasure()).name != "quick"
+    looks = SlowToMeasure.looks
+    assert (first(SlowToMeasure()), SlowToMeasure.looks) == (0, looks)
 
 
 def test_slow_checks_are_soon_deferred(autotune):
