@@ -167,6 +167,25 @@ TEST_CASE("A number is a size inside a struct, a tuple or a short range") {
   check("tuple", [](int n) { return std::pair(1.0, n); }, [](auto x) { return x.second; });
   check("shape", [](int n) { return Numbers{2, n}; }, [](auto& x) { return x[1]; });
   check("word", [](int n) { return std::to_string(n); }, [](auto& x) { return std::stoi(x); });
+  struct Recipe {
+    std::string steps;
+  };
+  const auto recipe = [](int n) { return Recipe{std::to_string(n) + " rows, in a long text"}; };
+  check("text", recipe, [](auto& x) { return std::stoi(x.steps); });
+  const auto shared = [](int n) { return std::make_shared<const Matrix>(0, Numbers{1, n}); };
+  check("shared", shared, [](auto& x) { return x->values[1]; });
+}
+
+TEST_CASE("What a candidate has captured is a size") {
+  const Daemon daemon;
+  Process process(daemon);
+  const auto tunable_for = [&](int n) {
+    auto size = MakeTunable<int()>("captured", kOneKey, &process.tuner);
+    size.Add("exact", Slowed([n] { return n; })).Add("tiled", [n] { return n / 100 * 100; });
+    return size;
+  };
+  CHECK(Value(tunable_for(32000).Choose())->strategy.name() == "tiled");
+  CHECK(Value(tunable_for(32016)()) == 32016);
 }
 
 TEST_CASE("An address is no size, nor is what is declared to vary") {

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import os
 import time
 import warnings
 
@@ -101,6 +102,8 @@ Options = collections.namedtuple("Options", "a b c d e f g h i j")
         ({"scale": 2}, {"shift": 2}, lambda x: "scale" in x),
         (slice(2), slice(3), lambda x: x.stop),
         (b"N", b"T", lambda x: x[0]),
+        (np.array([3, 8]), np.array([8, 3]), lambda x: int(x[0])),
+        (Box(np.array([True])), Box(np.array([False])), lambda x: bool(x.content[0])),
         (Options(*range(10)), Options(*range(1, 11)), lambda x: x.j),
         ([{"n": 1}] * 12, [{"n": 1}] * 11 + [{"n": 2}], lambda x: x[-1]["n"]),
         (nested(1, 50), nested(2, 50), lambda x: [x := x.content[0] for _ in range(50)][-1]),
@@ -168,6 +171,40 @@ def test_a_winner_is_checked_again_when_a_variable_is_rebound(autotune, change):
     exec(change, program)
     with pytest.warns(hone.HoneWarning, match="fails in this call"):
         assert power(5) == 125
+
+
+@pytest.mark.parametrize("way", ["object", "heir", "class"])
+def test_so_is_one_that_reads_a_class_attribute_through_an_argument(autotune, way):
+    class Settings:
+        power = 2
+
+    heir = type("Heir", (Settings,), {})
+    given = {"object": Settings(), "heir": heir(), "class": Settings}[way]
+    power = autotune(candidates={"two": lambda x: 2})(lambda x: time.sleep(0.003) or x.power)
+    assert power.choose(given).name == "two"
+    Settings.power = 3
+    with pytest.warns(hone.HoneWarning, match="fails in this call"):
+        assert power(given) == 3
+
+
+@pytest.mark.parametrize("read", [lambda: os.environ.get("POWER", "2"), lambda: os.getenv("POWER")])
+def test_so_is_one_that_reads_the_environment(autotune, monkeypatch, read):
+    monkeypatch.setenv("POWER", "2")
+    power = autotune(candidates={"two": lambda: "2"})(lambda: time.sleep(0.003) or read())
+    assert power.choose().name == "two"
+    monkeypatch.setenv("POWER", "3")
+    with pytest.warns(hone.HoneWarning, match="fails in this call"):
+        assert power() == "3"
+
+
+@pytest.mark.parametrize("cache", [functools.cache, functools.lru_cache])
+def test_so_is_one_that_reads_settings_from_a_cached_function(autotune, cache):
+    settings = cache(lambda: Box(2))
+    power = autotune(candidates={"two": lambda: 2})(lambda: time.sleep(0.003) or settings().content)
+    assert power.choose().name == "two"
+    settings().content = 3
+    with pytest.warns(hone.HoneWarning, match="fails in this call"):
+        assert power() == 3
 
 
 @pytest.mark.parametrize("way", ["closure", "method", "partial", "default"])

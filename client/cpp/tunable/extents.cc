@@ -37,6 +37,16 @@ uint64_t WithoutAddress(uint64_t word) {
   return word - (page.first_of_code << kPageBits);
 }
 
+// It does not fault, whatever the address.
+bool Copy(uintptr_t address, std::span<std::byte> copy) {
+  const iovec to{copy.data(), copy.size()};
+  const iovec from{std::bit_cast<void*>(address), copy.size()};
+  const int callers_error = errno;
+  const bool is_whole = process_vm_readv(getpid(), &to, 1, &from, 1, 0) == std::ssize(copy);
+  errno = callers_error;
+  return is_whole;
+}
+
 }  // namespace
 
 uint64_t DigestOfBytes(std::span<const std::byte> object) {
@@ -52,12 +62,31 @@ uint64_t DigestOfBytes(std::span<const std::byte> object) {
 uint64_t DigestIfShort(Row guessed) {
   if (guessed.bytes == 0 || guessed.bytes > kLongestShape) return 0;
   std::array<std::byte, kLongestShape> copy{};
-  const iovec to{copy.data(), guessed.bytes};
-  const iovec from{std::bit_cast<void*>(guessed.address), guessed.bytes};
-  const int callers_error = errno;
-  std::ignore = process_vm_readv(getpid(), &to, 1, &from, 1, 0);  // A wrong guess leaves zeros.
-  errno = callers_error;
-  return DigestOfBytes(copy);
+  return Copy(guessed.address, std::span(copy).first(guessed.bytes)) ? DigestOfBytes(copy) : 0;
+}
+
+// Such a string begins with the address of its characters, their count and its capacity.
+uint64_t DigestOfTextsIn(std::span<const std::byte> object) {
+  constexpr size_t kLongestInside = 15;
+  uint64_t digest = 0;
+  std::array<uintptr_t, 3> words{};
+  for (size_t at = 0; at + sizeof words <= object.size(); at += sizeof(uintptr_t)) {
+    std::memcpy(words.data(), &object[at], sizeof words);
+    const auto [address, length, capacity] = words;
+    if (length > kLongestShape || capacity <= std::max(kLongestInside, length - 1) ||
+        capacity >= kLeastAddress || address < kLeastAddress)
+      continue;
+    std::array<std::byte, kLongestShape + sizeof(uint64_t)> copy{};
+    const std::span text = std::span(copy).first(length + 1);
+    if (Copy(address, text) && std::ranges::find(text, std::byte{0}) == text.end() - 1)
+      Mix(digest, DigestOfBytes(copy));
+  }
+  return digest;
+}
+
+bool IsOnHost(const void* address) {
+  std::array<std::byte, 1> first{};
+  return address != nullptr && Copy(std::bit_cast<uintptr_t>(address), first);
 }
 
 }  // namespace hone::internal

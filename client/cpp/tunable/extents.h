@@ -36,10 +36,11 @@ constexpr bool MayHaveRows() {
   }
 }
 
+inline constexpr uintptr_t kLeastAddress = 1 << 16;
+
 // A type does not list its members, but a vector shows as three rising addresses.
 template <typename T>
 void ForEachVectorIn(const T& object, const auto& visit) {
-  constexpr uintptr_t kLeastAddress = 1 << 16;
   constexpr uintptr_t kMostBytes = uintptr_t{1} << 40;
   const auto* const bytes = reinterpret_cast<const std::byte*>(std::addressof(object));
   std::array<uintptr_t, 3> words{};
@@ -89,6 +90,11 @@ uint64_t DigestOfBytes(std::span<const std::byte> object);
 // Of the elements of what looks like a vector.
 uint64_t DigestIfShort(Row guessed);
 
+// Of the characters of what look like strings, where those lie outside of the object.
+uint64_t DigestOfTextsIn(std::span<const std::byte> object);
+
+bool IsOnHost(const void* address);
+
 template <bool kIsWritten, typename T>
 uint64_t DigestOfNumbers(const T& value);
 
@@ -111,15 +117,15 @@ template <bool kIsWritten, typename T>
 uint64_t DigestOfNumbers(const T& value) {
   constexpr bool kPointsToData = std::is_pointer_v<T> && !std::is_same_v<T, const char*> &&
                                  !std::is_function_v<std::remove_pointer_t<T>>;
-  const auto of_bytes = [](const auto& object) {
+  const auto head_of = [](const auto& object) {
     const auto* const bytes = reinterpret_cast<const std::byte*>(std::addressof(object));
-    return DigestOfBytes({bytes, std::min(sizeof object, kLargestStruct)});
+    return std::span(bytes, std::min(sizeof object, kLargestStruct));
   };
   uint64_t digest = 0;
   if constexpr (std::is_integral_v<T>) {
     digest = static_cast<uint64_t>(+value);
   } else if constexpr (std::is_function_v<T>) {
-    digest = of_bytes(&value);
+    digest = DigestOfBytes(head_of(&value));
   } else if constexpr (std::ranges::range<const T>) {
     digest = DigestOfElements<kIsWritten>(value);
   } else if constexpr (TupleLike<T>) {
@@ -129,25 +135,49 @@ uint64_t DigestOfNumbers(const T& value) {
     digest = 0;
   } else if constexpr (std::is_trivially_copyable_v<T> && std::copy_constructible<T> &&
                        sizeof(T) <= kLargestStruct) {
-    digest = of_bytes(ZeroPadded<T>(value));
+    digest = DigestOfBytes(head_of(ZeroPadded<T>(value)));
   } else {
-    digest = of_bytes(value);  // Stale padding costs a needless check at worst.
-    if constexpr (MayHaveRows<T>())
+    digest = DigestOfBytes(head_of(value));  // Stale padding costs a needless check at worst.
+    if constexpr (MayHaveRows<T>()) {
       ForEachVectorIn(value, [&](Row row) { Mix(digest, DigestIfShort(row)); });
+      Mix(digest, DigestOfTextsIn(head_of(value)));
+    }
   }
   return digest;
 }
 
-// A number's value, or a digest of an argument's numbers and of the lengths of its rows.
+// A smart pointer or a std::ref. Unlike a bare pointer, it does not lead to an array.
+template <typename T>
+concept HandleOfObject = !kIsGpuSpan<T> && std::is_class_v<typename Handle<T>::type> &&
+                         requires { sizeof(typename Handle<T>::type); };
+
+// A digest of an argument's numbers, and of the lengths of its rows.
+template <typename Arg>
+uint64_t SizesOf(const std::remove_reference_t<Arg>& argument) {
+  if constexpr (HandleOfObject<std::remove_cvref_t<Arg>>) {
+    using Object = typename Handle<std::remove_cvref_t<Arg>>::type;
+    const Object* object = nullptr;
+    if constexpr (requires { *argument; }) {
+      object = argument.get();
+    } else {
+      object = std::addressof(argument.get());
+    }
+    return IsOnHost(object) ? SizesOf<Object&>(*object) + 1 : 0;
+  } else {
+    constexpr bool kIsWritten = WritableReference<Arg> || WritableView<Arg>;
+    uint64_t digest = DigestOfNumbers<kIsWritten>(argument);
+    ForEachRow<false>(argument, [&](Row row) { Mix(digest, row.length); });
+    return digest;
+  }
+}
+
 template <typename Arg>
 void AppendSize(fmt::memory_buffer& text, const std::remove_reference_t<Arg>& argument) {
   using T = std::remove_cvref_t<Arg>;
   if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
     AppendKey(text, std::array{argument});
   } else {
-    uint64_t digest = DigestOfNumbers < WritableReference<Arg> || WritableView < Arg >> (argument);
-    ForEachRow<false>(argument, [&](Row row) { Mix(digest, row.length); });
-    AppendKey(text, std::array{digest});
+    AppendKey(text, std::array{SizesOf<Arg>(argument)});
   }
 }
 

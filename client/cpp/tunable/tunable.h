@@ -17,6 +17,7 @@
 #include "base/loaded_code.h"
 #include "client/cpp/autotune/autotuner.h"
 #include "client/cpp/tunable/bound_functions.h"
+#include "client/cpp/tunable/callable.h"
 #include "kernels/launch/gpus.h"
 #include "tuning/measure/trial.h"
 
@@ -165,6 +166,8 @@ class Tunable<R(Args...), Generator> {
     Note(entry.name);
     for (const auto& [parameter, values] : entry.values)
       Note(fmt::format("{}={}", parameter, fmt::join(values, ",")));
+    std::visit([this](const auto& function) { internal::Mix(captures_, function.captures()); },
+               candidate.function);
     candidates_.push_back(std::move(candidate));
     return *this;
   }
@@ -234,7 +237,7 @@ class Tunable<R(Args...), Generator> {
     memo.append(scope);
     internal::AppendKey(memo, key);
     const size_t key_end = memo.size();
-    internal::AppendKey(memo, std::array{internal::anchored});
+    internal::AppendKey(memo, std::array{internal::anchored, captures_});
     [[maybe_unused]] size_t position = 0;
     ((varying_[position++] ? void() : internal::AppendSize<Args>(memo, args)), ...);
     const auto append = [&](internal::Overlap at) {
@@ -319,6 +322,7 @@ class Tunable<R(Args...), Generator> {
   Autotuner* tuner_;
   Contest contest_;
   uint64_t identity_ = 0;
+  uint64_t captures_ = 0;
   bool versioned_ = false;
   std::array<bool, sizeof...(Args)> varying_{};
   Status mistake_;

@@ -5,6 +5,7 @@ import dis
 import enum
 import functools
 import importlib.util
+import inspect
 import itertools
 import numbers
 import os
@@ -100,6 +101,7 @@ class Description:
         self.fixed: list[str] = []  # Code and constants.
         self.state: list[str] = []  # What is in objects that can change.
         self.bound: list[object] = []  # To methods and partials, and as default arguments.
+        self.singletons: list[Any] = []  # Cached functions that take no arguments.
         self._variables: list[Variable] = []  # Globals, and those of closures.
         self._seen: dict[int, object] = {}
         self._members: list[Variable] = []  # Of classes and modules.
@@ -118,6 +120,10 @@ class Description:
             *(variable for variable in self._variables if variable[1] not in rebound),
             *(member for member in self._members if member[1] in read),
         ]
+
+    def reads_environment(self) -> bool:
+        used = {name for names in self._names for name in (*names.globals, *names.attributes)}
+        return not used.isdisjoint(("environ", "environb", "getenv", "getenvb"))
 
     def _add(self, value: Any, text: list[str], attributes: Iterable[str] = ()) -> None:
         if value is None or isinstance(value, numbers.Number | str | bytes | enum.Enum):
@@ -171,6 +177,8 @@ class Description:
         text.append(name_of(value))
         if callable(value):  # A library's wrapper, perhaps.
             self._add(getattr(value, "__wrapped__", None) or getattr(value, "fn", None), text)
+        if _is_singleton(value):
+            self.singletons.append(value)
         module = type(value).__module__
         if is_own(module, self._home) or module in ("types", "argparse"):
             self._add_all((type(value), getattr(value, "__dict__", None)), text)
@@ -218,6 +226,11 @@ def _stamp_of(file: object) -> str:
     except OSError:
         return ""
     return f"{status.st_size}@{status.st_mtime_ns}"
+
+
+def _is_singleton(value: object) -> bool:
+    function = value.__wrapped__ if isinstance(value, functools._lru_cache_wrapper) else None
+    return isinstance(function, FunctionType) and not inspect.signature(function).parameters
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

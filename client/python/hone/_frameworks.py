@@ -45,6 +45,10 @@ class Framework:
         """In any unit, and quickly."""
         return getattr(tensor, "strides", None) or ()
 
+    def integers(self, row: Any) -> Sequence[int]:
+        """Its elements, if they are whole numbers that can be read without waiting for a GPU."""
+        return ()
+
     def clone(self, tensor: Any, memo: dict[int, Any]) -> Any:
         return copy.deepcopy(tensor, memo)
 
@@ -127,6 +131,9 @@ class _NumPy(Framework):
 
     def dense(self, tensor: Any) -> Any:
         return tensor if tensor.flags.c_contiguous else tensor.copy()
+
+    def integers(self, row: Any) -> Sequence[int]:
+        return row.tolist() if row.dtype.kind in "biu" else ()  # type: ignore[no-any-return]
 
     def clone(self, tensor: Any, memo: dict[int, Any]) -> Any:
         """With the same strides."""
@@ -220,6 +227,12 @@ class _Torch(Framework):
 
     def strides(self, tensor: Any) -> Sequence[int]:
         return tensor.stride() if tensor.layout is self._torch.strided else ()
+
+    def integers(self, row: Any) -> Sequence[int]:
+        if row.is_cpu and not (row.dtype.is_floating_point or row.dtype.is_complex):
+            with contextlib.suppress(RuntimeError):  # It is sparse, or a transform's stand-in.
+                return row.tolist() if type(row) is self._torch.Tensor else ()  # type: ignore[no-any-return]
+        return ()
 
     def clone(self, tensor: Any, memo: dict[int, Any]) -> Any:
         """With all of its storage, since a kernel may read beyond the tensor."""

@@ -33,6 +33,10 @@ _STATEFUL = {
 }
 
 
+def only_computes(module: object) -> bool:
+    return str(module).partition(".")[0] in _COMPUTING
+
+
 class OpaqueCode:
     """Among the values that a call uses."""
 
@@ -64,9 +68,9 @@ class OpaqueCode:
             return "the attributes of a TorchScript module"
         if not (module := _module_of(value)):
             return ""
-        self._packages.add(package := module.partition(".")[0])
+        self._packages.add(module.partition(".")[0])
         is_seen = is_own(module, self._home) and not _is_native(value, module)
-        return "" if is_seen or package in _COMPUTING else f"the variables inside {module}"
+        return "" if is_seen or only_computes(module) else f"the variables inside {module}"
 
 
 def _module_of(code: object) -> str:

@@ -16,6 +16,7 @@ from typing import Any
 from hone._code import enclosed_by
 from hone._copies import is_tool_class
 from hone._frameworks import Framework, framework_for, is_tensor
+from hone._opaque import only_computes
 
 # What is longer than these is data, whose values do not count.
 _LONGEST_WORD = 64
@@ -35,8 +36,10 @@ def sizes_of(value: Any, varying: Collection[str] = ()) -> Hashable:
     if kind is _SCALAR:
         return value  # type: ignore[no-any-return]
     if isinstance(kind, Framework):
-        needs_gradient = getattr(value, "requires_grad", False)
-        return getattr(value, "shape", None), kind.strides(value), needs_gradient
+        shape = getattr(value, "shape", ())
+        sizes = shape, kind.strides(value), getattr(value, "requires_grad", False)
+        is_short = len(shape) == 1 and shape[0] <= _LONGEST_SHAPE
+        return (*sizes, *kind.integers(value)) if is_short else sizes
     if kind is _TEXT:
         return repr(value) if len(value) <= _LONGEST_WORD else (len(value), *_flatness_of(value))
     if kind is _OPAQUE:
@@ -53,8 +56,8 @@ def attributes_in(holder: Any) -> dict[str, Any]:
     if isinstance(holder, ContextVar):
         return {holder.name: holder.get(None)}
     own: dict[str, Any] = getattr(holder, "__dict__", {})
-    slots = _slots_of(holder.__class__)
-    return {**own, **{name: getattr(holder, name, None) for name in slots}} if slots else own
+    more = _names_in_class(holder.__class__)
+    return {**own, **{name: getattr(holder, name, None) for name in more}} if more else own
 
 
 def _within(value: Any, varying: Collection[str]) -> list[Hashable]:
@@ -107,6 +110,9 @@ def _values_in(named: Any, varying: Collection[str]) -> list[Any]:
 
 
 def _parts_of(function: Any) -> list[Any]:
+    if isinstance(function, type):
+        settings = (getattr(function, name, None) for name in _settings_of(function))
+        return [function.__module__, function.__qualname__, *settings]
     if isinstance(function, MethodType):
         return [function.__func__, function.__self__]
     if isinstance(function, functools.partial):
@@ -127,7 +133,7 @@ def _sample_of(row: Any) -> Any:
 
 
 def _outline_of(value: Any) -> Hashable:
-    """Of what shows no members, such as a dtype, a slice, a class or a library's function."""
+    """Of what shows no members, such as a dtype, a slice or a library's function."""
     with contextlib.suppress(Exception):
         has_items = hasattr(value.__class__, "__len__") and len(value)
         return len(value) if has_items else repr(value).partition(" at 0x")[0]
@@ -144,7 +150,7 @@ def _kind_of(kind: Any) -> object:
         return _DICT
     if issubclass(kind, str | bytes | bytearray):
         return _TEXT
-    if issubclass(kind, FunctionType | MethodType | functools.partial):
+    if issubclass(kind, FunctionType | MethodType | functools.partial | type):
         return _CALLABLE
     if issubclass(kind, threading.local | ContextVar) or dataclasses.is_dataclass(kind):
         return framework_for(kind) or _OBJECT
@@ -153,9 +159,27 @@ def _kind_of(kind: Any) -> object:
 
 
 @functools.lru_cache(maxsize=1024)
-def _slots_of(kind: Any) -> tuple[str, ...]:
+def _names_in_class(kind: Any) -> tuple[str, ...]:
+    """What its objects may have outside of their `__dict__`."""
+    own = {f.name for f in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else ()
+    return *_slots_of(kind), *(name for name in _settings_of(kind) if name not in own)
+
+
+def _slots_of(kind: Any) -> list[str]:
     scopes = [vars(base) for base in kind.__mro__ if "__slots__" in vars(base)]
-    return tuple(n for scope in scopes for n in scope if isinstance(scope[n], MemberDescriptorType))
+    return [n for scope in scopes for n in scope if isinstance(scope[n], MemberDescriptorType)]
+
+
+@functools.lru_cache(maxsize=1024)
+def _settings_of(kind: Any) -> tuple[str, ...]:
+    """The variables of a class and its bases, apart from those of well-known libraries."""
+    return tuple(
+        name
+        for base in kind.__mro__
+        if not only_computes(base.__module__)
+        for name, value in vars(base).items()
+        if not name.startswith(("__", "_abc_")) and not hasattr(type(value), "__get__")
+    )
 
 
 def _flatness_of(values: Any) -> tuple[Hashable, ...]:
