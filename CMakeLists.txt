@@ -24,6 +24,10 @@ add_link_options(LINKER:--gc-sections)
 if(HONE_SANITIZE)
   add_compile_options(-fsanitize=${HONE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${HONE_SANITIZE})
+  if(HONE_SANITIZE STREQUAL "address,undefined")
+    # UBSan's messages would be 150 MB of globals, which is more than a rehearsal can watch.
+    add_compile_options(-fsanitize-undefined-trap-on-error)
+  endif()
   if(HONE_SANITIZE STREQUAL thread) # With this macro, Protobuf's maps differ from its library's.
     add_compile_options(-U__SANITIZE_THREAD__)
   endif()

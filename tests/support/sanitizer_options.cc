@@ -5,9 +5,9 @@
 // NOLINTBEGIN: the sanitizers look for these names.
 extern "C" {
 
-// Tests crash candidates on purpose, and expect to see the signal.
+// Tests crash candidates on purpose, and expect to see the signal. SIGILL is UBSan's.
 const char* __asan_default_options() {
-  return "handle_segv=0:allocator_may_return_null=1:log_path=" HONE_REPORTS;
+  return "handle_segv=0:handle_sigill=1:allocator_may_return_null=1:log_path=" HONE_REPORTS;
 }
 
 // Looking for leaks takes ptrace, which a confined worker lacks.

@@ -7,6 +7,8 @@
 #include <array>
 #include <memory>
 
+#include "base/loaded_code.h"
+
 // AddressSanitizer has its own allocator, and tells of its blocks.
 extern "C" [[gnu::weak]] const char* __asan_locate_address(  // NOLINT
     void* address, char* name, size_t name_size, void** start, size_t* size);
@@ -28,14 +30,20 @@ constexpr size_t kThreadsCache = 648;
 constexpr uintptr_t kThreadsRegion = uintptr_t{64} << 20;
 constexpr uintptr_t kPage = AddressSpace::kPageBytes;
 constexpr uintptr_t kAbseilsRegion = 16 * kPage;
+constexpr uintptr_t kSanitizersRegion = uintptr_t{1} << 42;
 
 std::optional<ByteRange> SanitizersBlockAt(uintptr_t address) {
   if (__asan_locate_address == nullptr) return std::nullopt;
+  // It would go through a list of all globals.
+  if (BaseOfCodeAt(std::bit_cast<void*>(address)) != 0) return ByteRange();
   void* start = nullptr;
   size_t size = 0;
   const std::string_view kind =
       __asan_locate_address(std::bit_cast<void*>(address), nullptr, 0, &start, &size);
-  if (kind == "stack" || kind == "heap-invalid") return std::nullopt;
+  // It knows as little of its own free pages as of the program's mappings.
+  static const uintptr_t kHeap = AddressOf(std::make_unique<int>().get()) / kSanitizersRegion;
+  if (kind == "stack" || (kind == "heap-invalid" && address / kSanitizersRegion != kHeap))
+    return std::nullopt;
   return BytesAt(AddressOf(start), __sanitizer_get_ownership(start) != 0 ? size : 0);
 }
 
