@@ -51,6 +51,22 @@ TEST_CASE("The fastest function wins, once for each key and for all processes") 
   CHECK(Value(echo.Choose(5))->source == v1::SOURCE_TUNED);
 }
 
+TEST_CASE("A stored winner is checked again under other flags") {
+  const Daemon daemon;
+  static int flag = 0;
+  const auto run_with = [&](int value) {
+    const char kept = std::exchange(*program_invocation_name, static_cast<char>('0' + value));
+    Process process(daemon);
+    *program_invocation_name = kept;
+    flag = value;
+    auto read = MakeTunable<int()>("flag", kOneKey, &process.tuner);
+    read.Add("slow", [] { return SlowlyEcho(flag); }).Add("fixed", [] { return 1; });
+    return Value(read.Choose())->strategy.name();
+  };
+  CHECK(run_with(1) == "fixed");
+  CHECK(run_with(2) == "slow");
+}
+
 TEST_CASE("A key generator takes from no inputs to twelve") {
   const Daemon daemon;
   Process process(daemon);

@@ -1,5 +1,7 @@
 #include "client/cpp/autotune/autotuner.h"
 
+#include "base/files.h"
+
 namespace hone {
 namespace {
 
@@ -22,6 +24,7 @@ Autotuner::Autotuner(Config config, StatusOr<Connection> connection, Warn warn)
     : config_(std::move(config)),
       connection_(std::move(connection)),
       warn_(std::move(warn)),
+      command_line_(ReadFile("/proc/self/cmdline").value_or("")),
       picks_(kKeptPicks),
       checks_(kKeptPicks) {
   for (const std::string& warning : config_.warnings) warn_(warning);

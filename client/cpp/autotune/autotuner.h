@@ -63,6 +63,9 @@ class Autotuner {
   // The process's own, from hone.toml and the HONE_* variables. It warns on standard error.
   static const StatusOr<Autotuner*>& Shared();
 
+  // A C++ program's flags end up in globals, where no key sees them.
+  const std::string& command_line() const { return command_line_; }
+
   // Takes a memo that Choose has had, followed by the contest's sizes. Null if that is new.
   PickPtr Find(std::string_view memo_and_sizes);
 
@@ -99,6 +102,7 @@ class Autotuner {
   const Config config_;
   const StatusOr<Connection> connection_;
   const Warn warn_;
+  const std::string command_line_;
   kernels::StreamGaugeMaker gauge_maker_;
   ForkSafeMutex mutex_;      // Guards the rest.
   LruCache<PickPtr> picks_;  // A key's winner by its memo, and what runs by that and the sizes.

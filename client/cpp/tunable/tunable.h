@@ -259,6 +259,7 @@ class Tunable<R(Args...), Generator> {
     contest.tensors = std::move(tensors);
     contest.key = internal::AttributesOf(key);
     contest.stream = stream;
+    contest.program = tuner->command_line();
     contest.sizes = text.substr(key_end);
     const Functions functions = FunctionsFor(key, {.roots = {},
                                                    .ignored = {internal::BytesOfObject(*tuner)},
