@@ -40,7 +40,7 @@ StatusOr<FileLock> FileLock::Try(const std::filesystem::path& path, std::string_
     return absl::AlreadyExistsError(holder.empty() ? "another process" : holder);
   }
   // The name is a courtesy: the lock holds even where it cannot be written.
-  if (lseek(fd.get(), 0, SEEK_END) == 0 || ftruncate(fd.get(), 0) == 0)
+  if ((lseek(fd.get(), 0, SEEK_END) == 0 || ftruncate(fd.get(), 0) == 0) && !owner.empty())
     std::ignore = pwrite(fd.get(), owner.data(), owner.size(), 0);
   return FileLock(std::move(fd));
 }

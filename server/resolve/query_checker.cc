@@ -44,7 +44,7 @@ StatusOr<CheckedQuery> QueryChecker::Check(const v1::Query& sent, const User& us
         wanted.precision() == v1::PRECISION_ADAPTIVE &&
         (!wanted.has_mixed_precision() || wanted.mixed_precision()))
       max_error = wanted.max_error() > 0 ? wanted.max_error() : config_.max_error;
-    return registry_.Find(std::move(problem), device.environment(), mode, objective);
+    return BuiltIn(std::move(problem), device, mode, objective);
   };
   StatusOr<CheckedQuery> query = Check(sent, user, selector, describe);
   if (query.ok() && query->instance.reducible()) query->max_error = max_error;
@@ -104,6 +104,22 @@ StatusOr<CheckedQuery> QueryChecker::Part(const CheckedQuery& whole, int64_t row
                       .trial = whole.trial,
                       .accepts_stale = whole.accepts_stale,
                       .frozen_by = whole.frozen_by};
+}
+
+// Execute asks at every call, and describing a problem takes longer than a small product.
+StatusOr<ProblemInstance> QueryChecker::BuiltIn(v1::Problem problem, const v1::Device& device,
+                                                v1::TimingMode mode,
+                                                v1::Objective objective) const {
+  std::string name = fmt::format("{} {} {}\n", device.id(), int{mode}, int{objective});
+  problem.AppendToString(&name);
+  if (const std::lock_guard lock(mutex_); const ProblemInstance* known = recent_.Find(name))
+    return *known;
+  HONE_ASSIGN_OR_RETURN(ProblemInstance instance,
+                        registry_.Find(std::move(problem), device.environment(), mode, objective));
+  const size_t cost = name.size() + 1024;
+  const std::lock_guard lock(mutex_);
+  recent_.Put(std::move(name), instance, cost);
+  return instance;
 }
 
 // The settings of [gpu] leave the CPU alone.

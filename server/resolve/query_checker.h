@@ -1,5 +1,8 @@
 #pragma once
 
+#include <mutex>
+
+#include "base/lru_cache.h"
 #include "hone/v1/lease.pb.h"
 #include "server/resolve/definitions.h"
 #include "server/resolve/query.h"
@@ -37,11 +40,15 @@ class QueryChecker {
   StatusOr<CheckedQuery> Check(const v1::Query& sent, const User& user,
                                const v1::DeviceSelector& selector, const Describe& describe) const;
   v1::Problem WithDefaults(const v1::Query& sent, const v1::Device& device) const;
+  StatusOr<ProblemInstance> BuiltIn(v1::Problem problem, const v1::Device& device,
+                                    v1::TimingMode mode, v1::Objective objective) const;
 
   const Config& config_;
   const Registry& registry_;
   const Definitions& definitions_;
   Devices& devices_;
+  mutable std::mutex mutex_;
+  mutable LruCache<ProblemInstance> recent_{256 << 10};  // By their requests. Guarded by mutex_.
 };
 
 }  // namespace hone::server

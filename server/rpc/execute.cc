@@ -120,10 +120,14 @@ Status ServeExecute(Core& core, v1::ExecuteRequest& first, const ExecuteStream& 
   if (in_place && response.memory().path().empty())
     return BadInput("this call has no shared memory; send its inputs in chunks");
 
-  HONE_ASSIGN_OR_RETURN(
-      *response.mutable_answer(),
-      core.merger().Execute(
-          {sent, query, first.header().on_miss(), residents, shared, !first.unprofiled()}, caller));
+  const Execution execution{.sent = sent,
+                            .query = query,
+                            .on_miss = first.header().on_miss(),
+                            .residents = residents,
+                            .tensors = shared,
+                            .profiled = !first.unprofiled(),
+                            .wants_plan = !first.without_plan()};
+  HONE_ASSIGN_OR_RETURN(*response.mutable_answer(), core.merger().Execute(execution, caller));
   v1::Problem& problem = *response.mutable_answer()->mutable_problem();
   *problem.mutable_inputs() = query.instance.problem().inputs();
   *problem.mutable_outputs() = query.instance.problem().outputs();

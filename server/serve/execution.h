@@ -22,12 +22,13 @@ struct Execution {
   const ResidentInputs& residents;
   const SharedTensors& tensors;  // The residents' places are empty.
   bool profiled = true;
+  bool wants_plan = false;  // In its answer.
 };
 
 // One device's part of an execution.
 struct Lane {
   CheckedQuery query;  // About one of its batches.
-  v1::Answer answer;
+  v1::Answer answer;   // Its plan has moved to the run.
   worker::Run run;
 };
 

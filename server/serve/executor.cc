@@ -69,6 +69,8 @@ StatusOr<v1::Answer> Executor::RunLanes(const Execution& execution, std::span<co
       answer.set_measured_on(answer.label());
     answer.set_label(instance.label());
     answer.clear_plan();
+  } else if (!placed && execution.wants_plan) {
+    *answer.mutable_plan() = lanes.front().run.program().plan();
   }
   const auto profile = [&](const CheckedQuery& query, const v1::Strategy& strategy, int64_t calls,
                            v1::Sample sample) {
@@ -115,7 +117,6 @@ StatusOr<v1::Answer> Executor::RunInPieces(const Execution& whole, const Joining
         answer, RunWhole({sent, query, whole.on_miss, residents, tensors, whole.profiled}, caller));
     pieces.join(problem, first, count, tensors.tensors(), whole.tensors.tensors());
   }
-  answer.clear_plan();
   return answer;
 }
 
@@ -125,7 +126,7 @@ StatusOr<v1::Answer> Executor::RunAdaptively(const Execution& execution, const C
     sent.mutable_problem()->mutable_numerics()->set_precision(precision);
     HONE_ASSIGN_OR_RETURN(const CheckedQuery query, checker_.CheckToExecute(sent, caller.user));
     return RunWhole({sent, query, execution.on_miss, execution.residents, execution.tensors,
-                     execution.profiled},
+                     execution.profiled, execution.wants_plan},
                     caller);
   };
   HONE_ASSIGN_OR_RETURN(const Calibration calibration, calibrator_.Choose(execution, run));

@@ -91,9 +91,10 @@ StatusOr<Lane> LanePlanner::Part(const Execution& execution, const v1::Device& d
   StatusOr<CheckedQuery> query = checker_.Part(whole, run.rows().batch(), device);
   HONE_RETURN_IF_ERROR(query.status());
   HONE_ASSIGN_OR_RETURN(v1::Answer found, answer(*query));
-  HONE_ASSIGN_OR_RETURN(
-      *run.mutable_program(),
-      resources_.modules.ProgramOf(found.plan(), ModuleCache::TargetOf(query->instance)));
+  HONE_ASSIGN_OR_RETURN(*run.mutable_program(),
+                        resources_.modules.ProgramOf(std::move(*found.mutable_plan()),
+                                                     ModuleCache::TargetOf(query->instance)));
+  found.clear_plan();
   return Lane{*std::move(query), std::move(found), std::move(run)};
 }
 

@@ -81,7 +81,6 @@ void Merger::Run(Batch batch, const Caller& leader) {
     Run(batch.subspan(batch.size() / 2), staying);
     return;
   }
-  if (answer.ok()) answer->clear_plan();
   for (Waiter* waiter : batch) waiter->answer = answer;
 }
 

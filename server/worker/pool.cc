@@ -187,7 +187,8 @@ StatusOr<worker::Reply> WorkerPool::Call(const std::string& role, const worker::
     HONE_ASSIGN_OR_RETURN(std::unique_ptr<Worker> worker, Take(role));
     reply = worker->Call(request, deadline, attached, pauser);
     // After a fault, a CUDA context is of no more use.
-    if (worker->alive() && !absl::IsInternal(reply.status())) GiveBack(role, std::move(worker));
+    if (reply.ok() || (worker->alive() && !absl::IsInternal(reply.status())))
+      GiveBack(role, std::move(worker));
     if (!absl::IsAborted(reply.status())) break;
   }
   return reply;

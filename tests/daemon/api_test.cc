@@ -154,6 +154,20 @@ TEST_CASE("Small products go on after a refusal, beside others and after the dae
   }
 }
 
+TEST_CASE("Execute's answer has its plan unless the caller does without") {
+  const Daemon daemon({"tuning.level=minimal"});
+  const v1::Tensor square = MakeTensor(v1::DTYPE_F32, {8, 8});
+  const Matmul matmul(square, square, square);
+  v1::ResolveRequest request;
+  *request.mutable_query() = daemon->QueryFor(matmul.problem());
+  request.mutable_query()->mutable_device()->set_kind(v1::DEVICE_KIND_CPU);
+  for (const bool with_plan : {true, false}) {
+    const Executed executed = Value(daemon->Execute(request, matmul.inputs(), {}, {}, with_plan));
+    CHECK(executed.answer.plan().steps().empty() != with_plan);
+    CHECK(matmul.CountWrong(executed.outputs.at(0)) == 0);
+  }
+}
+
 TEST_CASE("The gaps of an output hold nothing of an earlier call") {
   const Daemon daemon({"tuning.level=minimal"});
   const auto output = [&](int64_t stride) {

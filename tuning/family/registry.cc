@@ -50,13 +50,19 @@ v1::Environment RelevantTo(const FamilyCode& code, v1::Environment environment) 
 ProblemInstance::ProblemInstance(std::shared_ptr<const Family> family, Description description,
                                  const v1::Environment& environment, v1::TimingMode mode,
                                  v1::Objective objective)
-    : family_(std::move(family)),
-      description_(std::move(description)),
-      key_(MakeKey(std::move(description_.problem), RelevantTo(code(), environment),
-                   code().ChecksumOn(environment.kind()), mode, code().measured_by, objective)) {
-  if (sizes().empty()) description_.form = ProblemText(problem());
-  description_.form =
-      fmt::format("{} {}{}", problem().operation(), form(), NumericsText(problem().numerics()));
+    : family_(std::move(family)) {
+  v1::Key key = MakeKey(std::move(description.problem), RelevantTo(code(), environment),
+                        code().ChecksumOn(environment.kind()), mode, code().measured_by, objective);
+  const v1::Problem& problem = key.problem();
+  description.form =
+      fmt::format("{} {}{}", problem.operation(),
+                  description.sizes.empty() ? ProblemText(problem) : description.form,
+                  NumericsText(problem.numerics()));
+  facts_ = std::make_shared<Facts>(Facts{std::move(description), std::move(key)});
+}
+
+ProblemInstance::Facts& ProblemInstance::OwnFacts() {
+  return *(facts_ = std::make_shared<Facts>(*facts_));
 }
 
 StatusOr<ProblemInstance> ProblemInstance::Of(std::shared_ptr<const Family> family,
@@ -130,9 +136,10 @@ Reference ProblemInstance::MakeReference(int64_t slab_bytes) const {
 }
 
 void ProblemInstance::SetOwner(const std::string& owner) {
-  if (owner == key_.owner()) return;
-  key_.set_owner(owner);
-  key_.set_id(IdOf(key_));
+  if (owner == key().owner()) return;
+  v1::Key& key = OwnFacts().key;
+  key.set_owner(owner);
+  key.set_id(IdOf(key));
 }
 
 void ProblemInstance::Stamp(v1::Verdict& verdict) const {
@@ -168,7 +175,7 @@ StatusOr<ProblemInstance> Registry::Part(const ProblemInstance& whole, int64_t r
   HONE_ASSIGN_OR_RETURN(ProblemInstance part,
                         Find(rows == 0 ? whole.problem() : WithRows(whole.problem(), rows),
                              environment, whole.key().timing_mode(), whole.key().objective()));
-  part.description_.scalars = whole.scalars();
+  if (part.scalars() != whole.scalars()) part.OwnFacts().description.scalars = whole.scalars();
   return part;
 }
 

@@ -11,7 +11,7 @@
 namespace hone {
 
 // One problem in one environment, with its family and its key. It asks the family for spaces, plans
-// and references, and applies the rules that all families share. Copies share the family.
+// and references, and applies the rules that all families share. It is cheap to copy.
 class ProblemInstance {
  public:
   ProblemInstance(std::shared_ptr<const Family> family, Description description,
@@ -23,17 +23,17 @@ class ProblemInstance {
                                       const v1::Environment& environment, v1::TimingMode mode,
                                       v1::Objective objective);
 
-  const v1::Key& key() const { return key_; }
-  const v1::Problem& problem() const { return key_.problem(); }
-  const v1::Environment& environment() const { return key_.environment(); }
-  const std::string& label() const { return description_.label; }
-  bool empty() const { return description_.empty; }
-  const std::string& form() const { return description_.form; }
-  const std::vector<int64_t>& sizes() const { return description_.sizes; }
-  const Cost& cost() const { return description_.cost; }
-  const Joining& joining() const { return description_.joining; }
-  bool reducible() const { return description_.reducible; }
-  const std::map<std::string, std::string>& scalars() const { return description_.scalars; }
+  const v1::Key& key() const { return facts_->key; }
+  const v1::Problem& problem() const { return key().problem(); }
+  const v1::Environment& environment() const { return key().environment(); }
+  const std::string& label() const { return description().label; }
+  bool empty() const { return description().empty; }
+  const std::string& form() const { return description().form; }
+  const std::vector<int64_t>& sizes() const { return description().sizes; }
+  const Cost& cost() const { return description().cost; }
+  const Joining& joining() const { return description().joining; }
+  bool reducible() const { return description().reducible; }
+  const std::map<std::string, std::string>& scalars() const { return description().scalars; }
   const FamilyCode& code() const { return family_->code(); }
   const std::shared_ptr<const Family>& family() const { return family_; }
 
@@ -68,9 +68,16 @@ class ProblemInstance {
  private:
   friend class Registry;
 
+  struct Facts {
+    Description description;  // Its problem has moved to the key.
+    v1::Key key;
+  };
+
+  const Description& description() const { return facts_->description; }
+  Facts& OwnFacts();  // No copy shares them.
+
   std::shared_ptr<const Family> family_;
-  Description description_;  // Its problem has moved to the key.
-  v1::Key key_;
+  std::shared_ptr<Facts> facts_;
   v1::Ceilings ceilings_;
 };
 

@@ -80,8 +80,8 @@ class Connection {
   // in the problem, and no bytes. `profiled` is live.profiling by default.
   StatusOr<Executed> Execute(const v1::ResolveRequest& request,
                              std::span<const std::string_view> inputs,
-                             const ResidentNames& residents = {},
-                             std::optional<bool> profiled = {}) const;
+                             const ResidentNames& residents = {}, std::optional<bool> profiled = {},
+                             bool with_plan = true) const;
 
   // These never start a daemon, but for Explore before its first turn. Watch lasts until `cancel`.
   Status Observe(const v1::ObserveRequest& request) const;

@@ -125,12 +125,13 @@ grpc::Status ExecuteInParts(Stub& stub, Steps& steps, const v1::ExecuteRequest& 
 
 StatusOr<Executed> Connection::Execute(const v1::ResolveRequest& request,
                                        std::span<const std::string_view> inputs,
-                                       const ResidentNames& residents,
-                                       std::optional<bool> profiled) const {
+                                       const ResidentNames& residents, std::optional<bool> profiled,
+                                       bool with_plan) const {
   v1::ExecuteRequest header;
   *header.mutable_header() = request;
   header.mutable_residents()->insert(residents.begin(), residents.end());
   header.set_unprofiled(!profiled.value_or(config().profiling));
+  header.set_without_plan(!with_plan);
   const size_t bytes = std::transform_reduce(inputs.begin(), inputs.end(), size_t{0}, std::plus(),
                                              [](std::string_view input) { return input.size(); });
   header.set_wants_shared_memory(bytes >= kWorthSharing && UnixSocketPath(address()) &&

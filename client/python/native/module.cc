@@ -139,7 +139,7 @@ class Session {
     *request.mutable_query() = QueryOf(std::move(problem), device, "", false);
     request.set_on_miss(EnumNamed<v1::OnMiss>("on_miss", on_miss));
     const Executed executed = ValueOrRaise(Blocking(
-        [&] { return daemon().Execute(request, bytes, residents, client_->profiling()); }));
+        [&] { return daemon().Execute(request, bytes, residents, client_->profiling(), false); }));
     nb::list outputs;
     for (int i = 0; i < executed.answer.problem().outputs_size(); ++i) {
       const v1::Tensor& tensor = executed.answer.problem().outputs(i);
