@@ -9,6 +9,7 @@ import warnings
 
 import numpy as np
 import pytest
+from conftest import eventually
 from things import Box, noise
 
 import hone
@@ -103,6 +104,7 @@ Options = collections.namedtuple("Options", "a b c d e f g h i j")
         (slice(2), slice(3), lambda x: x.stop),
         (b"N", b"T", lambda x: x[0]),
         (np.array([3, 8]), np.array([8, 3]), lambda x: int(x[0])),
+        (np.array(4), np.array(5), int),
         (Box(np.array([True])), Box(np.array([False])), lambda x: bool(x.content[0])),
         (Options(*range(10)), Options(*range(1, 11)), lambda x: x.j),
         ([{"n": 1}] * 12, [{"n": 1}] * 11 + [{"n": 2}], lambda x: x[-1]["n"]),
@@ -197,14 +199,97 @@ def test_so_is_one_that_reads_the_environment(autotune, monkeypatch, read):
         assert power() == "3"
 
 
-@pytest.mark.parametrize("cache", [functools.cache, functools.lru_cache])
-def test_so_is_one_that_reads_settings_from_a_cached_function(autotune, cache):
-    settings = cache(lambda: Box(2))
-    power = autotune(candidates={"two": lambda: 2})(lambda: time.sleep(0.003) or settings().content)
-    assert power.choose().name == "two"
-    settings().content = 3
+def test_a_variable_of_the_environment_can_be_declared_to_vary(autotune, monkeypatch):
+    power = autotune(candidates={"two": lambda: "2"}, varying=["STEP"])(
+        lambda: time.sleep(0.003) or os.getenv("POWER", "2")
+    )
+    for step in range(200):
+        monkeypatch.setenv("STEP", str(step))
+        assert power.choose().name == "two"
+
+
+@pytest.mark.parametrize(
+    "getter",
+    [
+        "@functools.cache\ndef get(): return {'power': 2}",
+        "@functools.lru_cache\ndef get(name='usual'): return {'power': 2}",
+        "@functools.lru_cache\ndef load(name): return {'power': 2}\ndef get(): return load('a')",
+        "made = None\ndef get():\n global made\n made = made or {'power': 2}\n return made",
+        """class Settings:
+            made = None
+            @classmethod
+            def get(cls):
+                cls.made = cls.made or {'power': 2}
+                return cls.made\ndef get(): return Settings.get()""",
+    ],
+)
+def test_settings_that_are_made_at_their_first_use_count(autotune, getter):
+    program = {"__name__": "program", "functools": functools}
+    exec(getter, program)
+    get = program["get"]
+    power = autotune(candidates={"two": lambda: 2}, writes=[])(
+        lambda: time.sleep(0.003) or get()["power"]
+    )
+    assert [power.choose().name for _ in range(2)] == ["two"] * 2
+    get()["power"] = 3
     with pytest.warns(hone.HoneWarning, match="fails in this call"):
         assert power() == 3
+
+
+@pytest.mark.parametrize("change", ["POWER = 3", "os.environ['MORE'] = '1'"])
+def test_what_the_methods_of_an_argument_read_counts(autotune, monkeypatch, change):
+    program = {"__name__": "program", "os": os}
+    source = """if True:
+        POWER = 2
+        class Layer:
+            def power(self): return POWER + int(os.environ["MORE"])
+    """
+    exec(source, program)
+    monkeypatch.setenv("MORE", "0")
+    model = Box([program["Layer"]()])
+    power = autotune(candidates={"two": lambda model: 2})(
+        lambda model: time.sleep(0.003) or model.content[0].power()
+    )
+    assert power.choose(model).name == "two"
+    exec(change, program)
+    with pytest.warns(hone.HoneWarning, match="fails in this call"):
+        assert power(model) == 3
+
+
+def test_a_winner_is_checked_again_under_autocast(autotune):
+    torch = pytest.importorskip("torch")
+    layer, x = torch.nn.Linear(8, 8), torch.randn(4, 8)
+    linear = autotune(candidates={"spelled": lambda x: x @ layer.weight.T + layer.bias})(
+        lambda x: time.sleep(0.003) or layer(x)
+    )
+    assert linear.choose(x).name == "spelled"
+    with torch.autocast("cpu"), pytest.warns(hone.HoneWarning, match="fails in this call"):
+        assert linear(x).dtype == torch.bfloat16
+
+
+def test_a_rival_that_loses_the_gradient_is_told_so(autotune):
+    torch = pytest.importorskip("torch")
+    double = autotune(candidates={"detached": lambda x: x.detach() * 2})(lambda x: x * 2)
+    with pytest.warns(hone.HoneWarning, match="gives nothing more, and the reference a gradient"):
+        assert double(torch.randn(4, requires_grad=True)).requires_grad
+
+
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_a_lazy_module_is_tuned_once_it_has_its_weights(autotune, is_argument):
+    torch = pytest.importorskip("torch")
+    x = torch.randn(4, 8)
+    torch.manual_seed(0)
+    expected = torch.nn.LazyLinear(4)(x)
+    torch.manual_seed(0)
+    lazy = torch.nn.LazyLinear(4)
+    apply = autotune(candidates={"quick": lambda layer: (layer or lazy)(x)})(
+        lambda layer: time.sleep(0.003) or (layer or lazy)(x)
+    )
+    given = lazy if is_argument else None
+    with pytest.warns(hone.HoneWarning, match="is not tuned.*lazy module"):
+        assert torch.equal(apply(given), expected)
+    eventually(lambda: apply.choose(given).name == "quick")
+    assert torch.equal(apply(given), expected)
 
 
 @pytest.mark.parametrize("way", ["closure", "method", "partial", "default"])

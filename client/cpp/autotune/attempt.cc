@@ -145,7 +145,8 @@ class Autotuner::Attempt {
         "deferred " + contest_.name,
         fmt::format(
             "{} has been checked at {} sizes and values, so new ones run the default until "
-            "they recur; name a seed or a counter in `varying`, or in C++ in `Varying`{}",
+            "they recur; name what changes at each call in `varying`, or in C++ in `Varying`: a "
+            "seed, a counter, a learning rate, a log or a few integers such as labels{}",
             Label(), checks.made,
             checks.made < kEagerChecks ? "; `writes` or hone::Pure makes checks quicker" : ""));
     return Anywhere({.strategy = checks.fallback, .until = began_});

@@ -28,9 +28,10 @@ bool IsSameMemory(const kernels::Buffer& one, const kernels::Buffer& other) {
 }
 
 // The first line of `text` that `other` does not have in that place.
-std::string_view LineThatDiffers(std::string_view text, std::string_view other) {
+std::string LineThatDiffers(std::string text, std::string other) {
+  for (std::string* each : {&text, &other}) *each += "\nnothing more";
   const size_t shared = std::ranges::mismatch(text, other).in1 - text.begin();
-  text.remove_prefix(text.substr(0, shared).rfind('\n') + 1);
+  text.erase(0, text.substr(0, shared).rfind('\n') + 1);
   return text.substr(0, text.find('\n'));
 }
 

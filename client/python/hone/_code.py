@@ -5,7 +5,6 @@ import dis
 import enum
 import functools
 import importlib.util
-import inspect
 import itertools
 import numbers
 import os
@@ -101,7 +100,7 @@ class Description:
         self.fixed: list[str] = []  # Code and constants.
         self.state: list[str] = []  # What is in objects that can change.
         self.bound: list[object] = []  # To methods and partials, and as default arguments.
-        self.singletons: list[Any] = []  # Cached functions that take no arguments.
+        self.caches: list[Any] = []  # Functions under lru_cache.
         self._variables: list[Variable] = []  # Globals, and those of closures.
         self._seen: dict[int, object] = {}
         self._members: list[Variable] = []  # Of classes and modules.
@@ -111,14 +110,15 @@ class Description:
         for function in functions:
             self._add(function, self.fixed)
 
-    def settings(self) -> list[Variable]:
-        """The variables that the functions read, and do not assign to."""
+    def variables(self, assigned: bool) -> list[Variable]:
+        """Those that the functions read, and either assign to or do not."""
         rebound = {name for names in self._names for name in names.rebound}
+        stored = rebound | {name for names in self._names for name in names.assigned}
         read = {name for names in self._names for name in names.attributes}
-        read -= {name for names in self._names for name in (*names.assigned, *names.rebound)}
+        members = (member for member in self._members if member[1] in read)
         return [
-            *(variable for variable in self._variables if variable[1] not in rebound),
-            *(member for member in self._members if member[1] in read),
+            *(variable for variable in self._variables if (variable[1] in rebound) == assigned),
+            *(member for member in members if (member[1] in stored) == assigned),
         ]
 
     def reads_environment(self) -> bool:
@@ -158,6 +158,10 @@ class Description:
             self._add_all((value.__func__, value.__self__), text)
         elif isinstance(value, property):
             self._add(value.fget, text)
+        elif isinstance(value, functools.cached_property):
+            self._add(value.func, text)
+        elif isinstance(value, classmethod):
+            self._add(value.__func__, text)
         elif is_own_function(value, self._home):
             self._add_function(value, text)
         elif isinstance(value, type):
@@ -177,8 +181,8 @@ class Description:
         text.append(name_of(value))
         if callable(value):  # A library's wrapper, perhaps.
             self._add(getattr(value, "__wrapped__", None) or getattr(value, "fn", None), text)
-        if _is_singleton(value):
-            self.singletons.append(value)
+        if isinstance(value, functools._lru_cache_wrapper):
+            self.caches.append(value)
         module = type(value).__module__
         if is_own(module, self._home) or module in ("types", "argparse"):
             self._add_all((type(value), getattr(value, "__dict__", None)), text)
@@ -226,11 +230,6 @@ def _stamp_of(file: object) -> str:
     except OSError:
         return ""
     return f"{status.st_size}@{status.st_mtime_ns}"
-
-
-def _is_singleton(value: object) -> bool:
-    function = value.__wrapped__ if isinstance(value, functools._lru_cache_wrapper) else None
-    return isinstance(function, FunctionType) and not inspect.signature(function).parameters
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -13,7 +13,7 @@ from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any, Literal
 
 from hone._code import enclosed_by, globals_of, is_own, is_own_function, names_in
-from hone._frameworks import is_a, is_buffer
+from hone._frameworks import is_a, is_buffer, is_lazy
 from hone.errors import UntunableError
 
 # What to do about an object that cannot be copied: refuse it, refuse only such as a run uses up or
@@ -207,6 +207,8 @@ class Original:
     def _reduce(self, value: Any) -> Any:
         if value is _shared or value is _twin:
             return NotImplemented
+        if is_lazy(value):
+            raise UntunableError("a lazy module has no weights yet; a later call is tuned")
         if is_buffer(value):
             self.tensors[self._name].append(value)
         elif is_own_function(value, self._home):

@@ -5,7 +5,7 @@ import copy
 import functools
 import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from hone._libraries import UnknownLibraryError
@@ -45,7 +45,7 @@ class Framework:
         """In any unit, and quickly."""
         return getattr(tensor, "strides", None) or ()
 
-    def integers(self, row: Any) -> Sequence[int]:
+    def integers(self, tensor: Any) -> Sequence[int]:
         """Its elements, if they are whole numbers that can be read without waiting for a GPU."""
         return ()
 
@@ -134,8 +134,8 @@ class _NumPy(Framework):
     def dense(self, tensor: Any) -> Any:
         return tensor if tensor.flags.c_contiguous else tensor.copy()
 
-    def integers(self, row: Any) -> Sequence[int]:
-        return row.tolist() if row.dtype.kind in "biu" else ()  # type: ignore[no-any-return]
+    def integers(self, tensor: Any) -> Sequence[int]:
+        return [*_numpy().asarray(tensor).flat] if tensor.dtype.kind in "biu" else ()
 
     def clone(self, tensor: Any, memo: dict[int, Any]) -> Any:
         """With the same strides."""
@@ -204,6 +204,8 @@ class _Torch(Framework):
     def view(self, tensor: Any) -> View:
         if not (tensor.is_cuda or tensor.is_cpu) or tensor.layout != self._torch.strided:
             raise InvalidArgumentError(f"Hone takes no {tensor.layout} tensor on {tensor.device}")
+        if is_lazy(tensor):
+            raise InvalidArgumentError("a lazy module's weight has no values yet")
         return View(
             tensor.data_ptr(),
             str(tensor.dtype).removeprefix("torch."),
@@ -230,10 +232,12 @@ class _Torch(Framework):
     def strides(self, tensor: Any) -> Sequence[int]:
         return tensor.stride() if tensor.layout is self._torch.strided else ()
 
-    def integers(self, row: Any) -> Sequence[int]:
-        if row.is_cpu and not (row.dtype.is_floating_point or row.dtype.is_complex):
+    def integers(self, tensor: Any) -> Sequence[int]:
+        is_whole = not (tensor.dtype.is_floating_point or tensor.dtype.is_complex)
+        if is_whole and tensor.is_cpu and type(tensor) is self._torch.Tensor:
             with contextlib.suppress(RuntimeError):  # It is sparse, or a transform's stand-in.
-                return row.tolist() if type(row) is self._torch.Tensor else ()  # type: ignore[no-any-return]
+                values = tensor.tolist()
+                return values if isinstance(values, list) else [values]
         return ()
 
     def clone(self, tensor: Any, memo: dict[int, Any]) -> Any:
@@ -285,6 +289,20 @@ def is_buffer(value: Any) -> bool:
     except (InvalidArgumentError, RuntimeError):  # It is sparse, masked or nested.
         return False
     return True
+
+
+def is_lazy(value: object) -> bool:
+    return is_a(value, "torch.nn.parameter", "UninitializedTensorMixin")
+
+
+def torch_modes() -> Hashable:
+    """What changes the results of PyTorch's calls in this thread."""
+    if (torch := sys.modules.get("torch")) is None:
+        return None
+    casts = [
+        torch.get_autocast_dtype(on) for on in ("cpu", "cuda") if torch.is_autocast_enabled(on)
+    ]
+    return torch.is_grad_enabled(), torch.get_default_dtype(), *casts
 
 
 def is_a(value: object, library: str, name: str) -> bool:

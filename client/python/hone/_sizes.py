@@ -8,7 +8,7 @@ import itertools
 import numbers
 import threading
 from collections import deque
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, MethodType
 from typing import Any
@@ -26,6 +26,7 @@ _SAMPLED = 16  # Of the members of data.
 
 _SCALAR, _TEXT, _OPAQUE, _ROW, _DICT, _OBJECT, _CALLABLE = (object() for _ in range(7))
 _HOLDERS = {_ROW, _DICT, _OBJECT, _CALLABLE}
+_SHAPELESS = "no shape"
 _NUMBERS = int, float
 _PLAIN = int, float, str
 
@@ -36,10 +37,7 @@ def sizes_of(value: Any, varying: Collection[str] = ()) -> Hashable:
     if kind is _SCALAR:
         return value  # type: ignore[no-any-return]
     if isinstance(kind, Framework):
-        shape = getattr(value, "shape", ())
-        sizes = shape, kind.strides(value), getattr(value, "requires_grad", False)
-        is_short = len(shape) == 1 and shape[0] <= _LONGEST_SHAPE
-        return (*sizes, *kind.integers(value)) if is_short else sizes
+        return _of_tensor(value, kind, least_rank=0)
     if kind is _TEXT:
         return repr(value) if len(value) <= _LONGEST_WORD else (len(value), *_flatness_of(value))
     if kind is _OPAQUE:
@@ -58,6 +56,30 @@ def attributes_in(holder: Any) -> dict[str, Any]:
     own: dict[str, Any] = getattr(holder, "__dict__", {})
     more = _names_in_class(holder.__class__)
     return {**own, **{name: getattr(holder, name, None) for name in more}} if more else own
+
+
+def classes_in(sizes: Iterable[Hashable]) -> Iterator[type]:
+    """Of the objects that have these sizes, at any depth."""
+    return (part for part in _parts_in(sizes) if isinstance(part, type))
+
+
+def lack_a_shape(sizes: Iterable[Hashable]) -> bool:
+    """As a lazy module's do until its first call."""
+    return any(part is _SHAPELESS for part in _parts_in(sizes))
+
+
+def _parts_in(sizes: Iterable[Hashable]) -> Iterator[Hashable]:
+    return (part for each in sizes if isinstance(each, tuple) for part in each)
+
+
+def _of_tensor(tensor: Any, framework: Framework, least_rank: int) -> Hashable:
+    try:
+        shape = getattr(tensor, "shape", ())
+    except RuntimeError:  # It is nested, or a lazy module's.
+        return _SHAPELESS
+    sizes = shape, framework.strides(tensor), getattr(tensor, "requires_grad", False)
+    is_short = least_rank <= len(shape) <= 1 and sum(shape) <= _LONGEST_SHAPE
+    return (*sizes, *framework.integers(tensor)) if is_short else sizes
 
 
 def _within(value: Any, varying: Collection[str]) -> list[Hashable]:
@@ -97,6 +119,8 @@ def _within(value: Any, varying: Collection[str]) -> list[Hashable]:
                 found.append(place := places.setdefault(id(member), len(holders)))
                 if place == len(holders):
                     holders.append((member, its_kind, is_data))
+            elif isinstance(its_kind, Framework):  # An object's lone integer is mostly a counter.
+                found.append(_of_tensor(member, its_kind, least_rank=1))
             elif not (is_data and its_kind is _TEXT):
                 found.append(sizes_of(member))
     return found

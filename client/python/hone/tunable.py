@@ -14,13 +14,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from hone._bindings import Bindings
 from hone._callables import Callables, Candidate, Condition, Priority
 from hone._candidates import REFERENCE, Agree, Outcome, Rules, new_identity
-from hone._code import Description
-from hone._frameworks import is_buffer, is_tensor
+from hone._code import Description, is_own
+from hone._frameworks import is_buffer, is_tensor, torch_modes
 from hone._journal import ImportNeeded, Journal
 from hone._native import take_anchored
 from hone._picks import Picks, without_numbers
-from hone._sizes import sizes_of
-from hone._stand_ins import records_gradients
+from hone._sizes import classes_in, lack_a_shape, sizes_of
 from hone._watch import Watch
 from hone.client import Client, Level
 from hone.errors import InvalidArgumentError
@@ -111,6 +110,7 @@ class Tunable(Generic[R]):
         self._picks: Picks[_Pick] = Picks()
         self._unseen: Picks[_Pick] | None = None  # By kin: what runs without a look at the values.
         self._bindings: Bindings | None = None
+        self._classes: dict[str, type] = {}  # Of the objects that calls have reached.
         self._code = ""  # As at the first call. A global that counts calls must not change the key.
         self._identity = new_identity()
         self._imported: set[Hashable] = set()  # The statements that trials have stopped for.
@@ -203,26 +203,43 @@ class Tunable(Generic[R]):
             frozen = str(attributes_of(key))
         if self._unseen and (found := self._unseen.find(_kin_of(frozen, tensors, kinds))):
             return found
-        if not (bindings := self._bindings) or (data := bindings.data()) is None:
-            bindings = self._bindings = Bindings(self._functions(), self._rules.home, varying)
-            data = bindings.data() or ()
-        measured = [sizes_of(value, varying) for value in (*given, *data)]
-        sizes = (anchored, repeats, records_gradients(), *kwargs, *measured)
-        found = self._picks.find(call := (frozen, sizes, bindings.digest, *kinds))
+        context = anchored, repeats, torch_modes(), *kwargs
+        sizes, data = self._measure(given)
+        found = self._picks.find(call := (frozen, context, sizes, *kinds))
         if found and (found.watch is None or found.watch.covers(_all_of(args, kwargs, data))):
             return found
         kin = _kin_of(frozen, tensors, kinds)
         if found := self._picks.find_if_new(call, kin):
             return found
+        if self._meet(classes_in(sizes)):
+            sizes, data = self._measure(given)
+            call = frozen, context, sizes, *kinds
         # Ranks must all ask in the same calls, and their clocks differ.
         look_us = 0 if self._rules.agree else _look_us((*given, *data), varying)
-        outcome = self._ask(key, (sizes, bindings.digest), look_us, args, kwargs, data)
+        outcome = self._ask(key, (*context, *sizes), look_us, args, kwargs, data)
         found = _pick_of(outcome)
         self._picks.keep(call, kin, found, outcome.until, outcome.elsewhere_until)
-        if look_us > _CHEAP_LOOK_US and outcome.serves_all_sizes:
+        if look_us > _CHEAP_LOOK_US and outcome.serves_all_sizes and not lack_a_shape(sizes):
             self._unseen = self._unseen or Picks()
             self._unseen.keep(kin, None, found, outcome.until, 0)
         return found
+
+    def _measure(self, given: Sequence[Any]) -> tuple[tuple[Hashable, ...], tuple[object, ...]]:
+        """The sizes of the arguments and of the data that the code names, and that data."""
+        varying = self._varying
+        if not (bindings := self._bindings) or (data := bindings.data()) is None:
+            code = *self._functions(), *self._classes.values()
+            bindings = self._bindings = Bindings(code, self._rules.home, varying)
+            data = bindings.data() or ()
+        return (bindings.digest, *[sizes_of(value, varying) for value in (*given, *data)]), data
+
+    def _meet(self, classes: Iterable[type]) -> bool:
+        """Whether any is new, and the caller's. Its methods may read variables too."""
+        own = {name_of(kind): kind for kind in classes if is_own(kind.__module__, self._rules.home)}
+        if own.keys() <= self._classes.keys():
+            return False
+        self._classes, self._bindings = own | self._classes, None
+        return True
 
     def _steady(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """The arguments that are not named in `varying`."""

@@ -54,8 +54,10 @@ Call CallOf(std::string_view operation, std::span<const View> views, size_t inpu
     const View& view = views[i];
     const v1::DType dtype = TypeNamed(view.dtype);
     if (dtype == v1::DTYPE_UNSPECIFIED)
-      Raise(BadInput("a tensor is {}; operations take floats of 8 to 64 bits, integers and bools",
-                     view.dtype));
+      Raise(
+          BadInput("a tensor is {}; operations take floats of 8 to 64 bits, integers and bools, in "
+                   "this machine's byte order",
+                   view.dtype));
     if (view.gpu != views.front().gpu) Raise(BadInput("the tensors are on different devices"));
     const int alignment = view.gpu < 0 ? 0 : AlignmentOf(view.address);  // Host data is copied.
     (call.*(i < inputs ? &Call::Input : &Call::Output))(dtype, view.shape, view.strides, alignment);
