@@ -101,6 +101,7 @@ size_t Reachable::Follow(const Place& from, std::span<const uintptr_t> words) {
     if (owner == Owner::kProgram) AddFrames(address, *mapping, is_in_variable);
     return 1;
   }
+  if (paged_.contains(address & -kPageBytes)) return 1;
   const std::optional<ByteRange> found =
       mapping->rights.starts_with("rw") ? survey_.heap.BlockAt(address, *mapping) : std::nullopt;
   if (!found) AddBarePages(address, is_in_variable);
