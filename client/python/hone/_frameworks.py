@@ -299,10 +299,12 @@ def torch_modes() -> Hashable:
     """What changes the results of PyTorch's calls in this thread."""
     if (torch := sys.modules.get("torch")) is None:
         return None
-    casts = [
-        torch.get_autocast_dtype(on) for on in ("cpu", "cuda") if torch.is_autocast_enabled(on)
-    ]
-    return torch.is_grad_enabled(), torch.get_default_dtype(), *casts
+    return (
+        torch.is_grad_enabled(),
+        torch.get_default_dtype(),
+        torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"),
+        torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda"),
+    )
 
 
 def is_a(value: object, library: str, name: str) -> bool:
