@@ -1,7 +1,5 @@
 """Notices when a variable that candidates read is given another value."""
 
-import gc
-import itertools
 import numbers
 import operator
 import os
@@ -9,6 +7,7 @@ from collections.abc import Collection, Iterable
 from types import CellType, FunctionType
 from typing import Any
 
+from hone import _lru
 from hone._code import Description, Variable
 from hone._frameworks import is_tensor
 from hone._sizes import may_hold_sizes
@@ -74,7 +73,7 @@ class Bindings:
             *[values[place] for place in self._places],
             *self._bound,
             *filter(_is_record, state),
-            *map(_results_in, self._caches),
+            *map(_settings_in, self._caches),
         )
 
     def _environment_now(self) -> dict[bytes, bytes]:
@@ -87,15 +86,5 @@ def _is_record(value: object) -> bool:
     return may_hold_sizes(value) and not is_tensor(value) and not isinstance(value, list)
 
 
-def _results_in(cache: Any) -> list[object]:
-    """In an order that does not change with their use. Only the collector can list them."""
-    _, _, limit, count = cache.cache_info()
-    if not 0 < count <= _MOST_RESULTS:
-        return []
-    parts = [part for part in gc.get_referents(cache) if part is not vars(cache)]
-    table = [part for part in parts if type(part) is dict][-1]
-    if limit is None:
-        return [*table.values()]
-    # A bounded cache shows each entry's key, and then its result.
-    following = {id(part): after for part, after in [*itertools.pairwise(parts)][::-1]}
-    return [following.get(id(key)) for key in [*table]]
+def _settings_in(cache: Any) -> list[object]:
+    return _lru.results_in(cache) if 0 < cache.cache_info().currsize <= _MOST_RESULTS else []

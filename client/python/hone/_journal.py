@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from types import FunctionType, ModuleType
 from typing import Any
 
-from hone import _pages
+from hone import _lru, _pages
 from hone._code import enclosed_by, globals_of, is_own, is_own_function, names_in
 from hone._copies import has_finaliser, is_holder, is_outlet, is_tool, refuse_if_it_hides_names
 from hone._frameworks import framework_of, is_buffer, view_of
@@ -256,15 +256,15 @@ class Journal:
     def _open_cache(self, value: Any) -> Iterable[Any]:
         if not isinstance(value, functools._lru_cache_wrapper):
             return ()
-        parts = [part for part in gc.get_referents(value) if part is not vars(value)]
-        table = [part for part in parts if type(part) is dict][-1]  # Results come before it.
+        table = _lru.table_of(value)
         self._seen[id(table)] = table
         if value.cache_info().maxsize is None:
             self._watched.append(page := _pages.of_dict(table))
             page.is_private = True  # Under threads, a cache promises no single call.
             return [*page.original]
-        self._caches.callback(_keep_only, {*table}, table, value)
-        return parts
+        # What making an entry did is undone, so the program must make it again.
+        self._caches.callback(_lru.keep_only, {*table}, value)
+        return _lru.parts_of(value)
 
     def _open_object(self, value: Any) -> Iterable[Any]:
         if page := _pages.of_generator(value):
@@ -297,12 +297,3 @@ def _refusal(what: str) -> UntunableError:
 def _wrapped_by(value: object) -> object:
     is_wrapper = callable(value) and not isinstance(value, type)
     return getattr(value, "__dict__", {}).get("__wrapped__") if is_wrapper else None
-
-
-def _keep_only(keys: set[object], table: dict[object, object], cache: Any) -> None:
-    """What making an entry did has been undone, so the program must make it again. A bounded cache
-    takes a key that is gone from its table for one that another thread has evicted."""
-    if not keys:
-        cache.cache_clear()
-    for key in table.keys() - keys:
-        table.pop(key, None)
