@@ -211,6 +211,49 @@ POINTWISE = """
     print(start.config.kwargs["XBLOCK"], end.kwargs["XBLOCK"], end.num_warps)
 """
 
+# A graph's module, as Inductor writes it, while its workers start. Only the launchers are faked.
+GRAPH = """
+    import os, sys, torch, triton
+    from concurrent.futures import Future
+    from types import SimpleNamespace
+    from torch._inductor.async_compile import AsyncCompile
+    from torch._inductor.runtime import triton_helpers
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+    from torch._inductor.virtualized import V
+
+    SOURCE = '''if True:
+        import triton, triton.language as tl
+        from torch._inductor.runtime.hints import DeviceProperties, HeuristicType
+        from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+        @triton.jit
+        def NAME(y, XBLOCK: tl.constexpr):
+            tl.store(y + tl.arange(0, XBLOCK), 1.0)
+
+        meta = {"device": DeviceProperties("cuda", 0, 1, 90), "constants": {}, "configs": [{}]}
+        meta["signature"] = {"y": "*fp32", "XBLOCK": "constexpr"}
+        configs = [triton.Config({"XBLOCK": block}) for block in (64, 256)]
+        NAME = CachingAutotuner(NAME, meta, configs, None, [], False, HeuristicType.POINTWISE)
+    '''
+
+    def noting(*args):
+        os.write(2, b"made here\\n" if os.getpid() == parent else b"made in a fork\\n")
+        return make_ir(*args)
+
+    parent, make_ir = os.getpid(), triton.compiler.ASTSource.make_ir
+    triton.compiler.ASTSource.make_ir = noting
+    os.sched_getaffinity = lambda process: range(3)
+    triton_helpers.set_driver_to_gpu = CachingAutotuner._make_launchers = lambda *_: None
+    AsyncCompile._ready_future = Future()
+
+    with torch._dynamo.utils.get_metrics_context():
+        with V.set_graph_handler(SimpleNamespace(is_backward=False)):
+            compiler = AsyncCompile()
+            module = {n: compiler.triton(n, SOURCE.replace("NAME", n), "cpu") for n in "fg"}
+            compiler.wait(module)
+    print(*(f"{each.fn.__name__}{len(each.compile_results)}" for each in module.values()))
+"""
+
 TEMPLATES = """
     import torch
 
@@ -383,6 +426,13 @@ def test_a_compiled_graph_is_made_by_one_process(daemon):
     assert {job.output.split()[0] for job in jobs} == {"2.0"}
     assert sum(int(job.output.split()[1]) for job in jobs) == 2  # Forward and backward.
     assert (sum(job.compiled for job in jobs), sum(job.reused for job in jobs)) == (2, 2)
+
+
+@pytest.mark.parametrize(("threads", "place"), [("3", "in a fork"), ("1", "here")])
+def test_a_graphs_kernels_do_not_wait_for_inductors_workers(daemon, threads, place):
+    job = Job(daemon, GRAPH, TORCHINDUCTOR_COMPILE_THREADS=threads).end()
+    assert (job.output, job.compiled) == ("f2 g2\n", 4)
+    assert re.findall("made (.*)", job.errors) == 4 * [place]
 
 
 def test_a_templates_pick_is_a_verdict(daemon):

@@ -74,6 +74,15 @@ _BACKEND = _inductor("remote_cache:RemoteCacheBackend")
 _BACKEND_GET = _inductor("remote_cache:RemoteCacheBackend._get", "self key")
 _BACKEND_PUT = _inductor("remote_cache:RemoteCacheBackend._put", "self key data")
 
+COMPILE_KERNEL = _inductor(
+    "async_compile:AsyncCompile.triton", "self kernel_name source_code device_str"
+)
+LOAD_KERNEL = _inductor("async_compile:_load_triton_kernel_from_source", "kernel_name source_code")
+KERNEL_FUTURE = _inductor("async_compile:LambdaFuture", "result_fn")
+_COMPILE_THREADS = _inductor("async_compile:get_compile_threads")
+_ANY_FUTURE = _inductor("async_compile:CodeCacheFuture")
+_CONTEXT = _inductor("virtualized:V")
+
 LOOK_UP_TIMES = _inductor(
     "select_algorithm:AlgorithmSelectorCache.lookup", "self choices op inputs benchmark"
 )
@@ -84,6 +93,16 @@ DESCEND = _inductor(f"{_TUNER}._coordinate_descent_tuning", "self launcher args 
 READ_BEST_CONFIG = _inductor("runtime.autotune_cache:AutotuneCache.read_best")
 _GET_FIELD = _inductor("runtime.coordinate_descent_tuner:get_field", "config name")
 _SET_FIELD = _inductor("runtime.coordinate_descent_tuner:set_field", "config name value")
+
+
+def is_generating_without_workers(compiler: Any) -> bool:
+    """A new graph, and not a cached one, while the workers have been asked for but not answered."""
+    greeting = _COMPILE_THREADS.get()() > 1 and compiler._ready_future
+    return bool(greeting and not greeting.done() and hasattr(_CONTEXT.get().graph, "is_backward"))
+
+
+def is_kernel_future(value: object) -> bool:
+    return isinstance(value, _ANY_FUTURE.get())
 
 
 def compile_config(kernel: Any, config: Any) -> None:

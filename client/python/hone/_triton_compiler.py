@@ -7,7 +7,7 @@ Here a thread asks Triton's cache as ever, and a fork makes only what is missing
 import contextlib
 import contextvars
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NoReturn
 
@@ -28,6 +28,11 @@ def compile_all(warm_up: Callable[[], object], cores: int) -> None:
     """Compiles each kernel that `warm_up` asks for. One that fails is left to its first run."""
     # A context of its own, so that an interruption leaves Triton's mode as it was.
     contextvars.copy_context().run(_compile_all, warm_up, cores)
+
+
+def run_all(jobs: Iterable[_Job], cores: int) -> None:
+    """For Triton's cache alone: results and failures are dropped."""
+    _run([*map(_Order, jobs)], cores)
 
 
 def _compile_all(warm_up: Callable[[], object], cores: int) -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # A module of hone._seams for each of a library's.
 _SEAMS = {
     "triton": "triton",
+    "torch._inductor.async_compile": "waves",
     "torch._inductor.compile_fx": "graphs",
     "torch._inductor.select_algorithm": "templates",
     "torch._inductor.runtime.triton_heuristics": "pointwise",

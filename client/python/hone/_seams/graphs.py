@@ -57,7 +57,7 @@ def _generate_without_losers(*args: Any, **kwargs: Any) -> Any:
 
     with sparing():
         if _bundler._entries:
-            _bundler._entries[:] = filter(holds_used, _bundler._entries)
+            _bundler._entries[:] = filter(holds_used, dict.fromkeys(_bundler._entries))
             tuners = _bundler._static_autotuners
             tuners[:] = (tuner for tuner in tuners if is_used(tuner.kernel_name))
     return graph
