@@ -230,7 +230,8 @@ GRAPH = """
         def NAME(y, XBLOCK: tl.constexpr):
             tl.store(y + tl.arange(0, XBLOCK), 1.0)
 
-        meta = {"device": DeviceProperties("cuda", 0, 1, 90), "constants": {}, "configs": [{}]}
+        device = DeviceProperties("cuda", 0, 1, 90, warp_size=32)
+        meta = {"device": device, "constants": {}, "configs": [{}]}
         meta["signature"] = {"y": "*fp32", "XBLOCK": "constexpr"}
         configs = [triton.Config({"XBLOCK": block}) for block in (64, 256)]
         NAME = CachingAutotuner(NAME, meta, configs, None, [], False, HeuristicType.POINTWISE)
