@@ -51,7 +51,9 @@ int Exec(const CommandLine& line) {
   ExportFlags(line.sources);
   const std::optional<fs::path> boot = BootFolder();
   if (!boot) {
-    fmt::print(stderr, "hone: its Python package is not beside it, so the command runs as ever\n");
+    fmt::print(stderr,
+               "hone: the command runs without Hone, since `exec` needs the `hone` program that "
+               "comes with the Python package; install Hone's wheel\n");
     return EndAs(Supervise(line.invocation.words));
   }
   const std::string path = EnvironmentVariables()["PYTHONPATH"];

@@ -130,6 +130,38 @@ TEST_CASE("A winner of a warm-up on zeros is checked again on real data") {
   }
 }
 
+TEST_CASE("So is a winner on one repeated character") {
+  const Daemon daemon;
+  Process process(daemon);
+  auto last = MakeTunable<char(const std::string&)>("last", kOneKey, &process.tuner);
+  last.Add("right", [](const std::string& text) { return Dawdle(), text.back(); });
+  last.Add("first", [](const std::string& text) { return text.front(); });
+  REQUIRE(Value(last.Choose(std::string(100, 'x')))->strategy.name() == "first");
+  CHECK(Value(last(std::string(99, 'x') + 'y')) == 'y');
+}
+
+TEST_CASE("A maximum that skips its tail loses") {
+  const Daemon daemon;
+  Process process(daemon);
+  using Floats = std::span<const float>;
+  auto peak = MakeTunable<float(Floats)>("peak", kOneKey, &process.tuner);
+  peak.Add("right", [](Floats x) { return Dawdle(), std::ranges::max(x); });
+  peak.Add("short", [](Floats x) { return std::ranges::max(x.first(4)); });
+  CHECK(Value(peak.Choose(std::array<float, 5>{1, 9, 2, 3, 4}))->strategy.name() == "right");
+}
+
+TEST_CASE("Hash tables are equal whatever their order") {
+  const Daemon daemon;
+  Process process(daemon);
+  using Table = std::unordered_map<int, int>;
+  auto table = MakeTunable<Table(int)>("table", kOneKey, &process.tuner);
+  table.Add("slow", [](int n) { return Dawdle(), Table{{1, n}, {2, 0}}; });
+  table.Add("reversed", [](int n) { return Table{{2, 0}, {1, n}}; });
+  table.Add("wrong", [](int n) { return Table{{2, n}, {1, 0}}; });
+  CHECK(Value(table.Choose(7))->strategy.name() == "reversed");
+  CHECK(process.warnings.at(0) == Containing{"wrong"});
+}
+
 TEST_CASE("A wrong function wins neither on zeros, nor on sorted data, nor on a freed result") {
   const Daemon daemon;
   Process process(daemon);

@@ -257,6 +257,20 @@ def test_a_list_of_zeros_is_not_tuned_on(autotune):
     assert twice([1.0]) == [2.0]
 
 
+@pytest.mark.filterwarnings("ignore::hone.HoneWarning")
+@pytest.mark.parametrize(
+    ("flat", "real"), [("x" * 100, "Ab" * 50), ([""] * 100, ["A", "b"] * 50)], ids=["text", "words"]
+)
+def test_a_winner_on_flat_text_is_checked_again(autotune, flat, real):
+    def lower(text):
+        time.sleep(0.003)
+        return [part.lower() for part in text]
+
+    tunable = autotune(candidates={"rival": lambda text: [*text]})(lower)
+    assert tunable.choose(flat).name == "rival"
+    assert tunable(real) == ["a", "b"] * 50
+
+
 def test_trials_leave_a_masked_array_as_it_was(autotune):
     def step(x):
         x += 1
@@ -280,7 +294,7 @@ def test_other_values_keep_an_input_sorted(winner):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda model: setattr(model, "seconds", 2.0), "model.seconds: 1 of 2 elements differ"),
+        (lambda model: setattr(model, "seconds", 2.0), "model.seconds: 1 of 1 elements differ"),
         (lambda model: model.content.update(calls=2), "model.content.calls = 2, and .* = 1"),
     ],
 )

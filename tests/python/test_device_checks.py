@@ -53,6 +53,26 @@ def test_a_freed_result_does_not_fill_a_gap(failure, device, size):
 
 
 @pytest.mark.parametrize("dtype", [torch.float, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    "select",
+    [
+        lambda x: x.amax(-1),
+        lambda x: x.argmin(-1),
+        lambda x: x.abs().max().item(),
+        lambda x: int(x[-1].argmax()) + 1003,
+    ],
+    ids=["max", "argmin", "magnitude", "index"],
+)
+def test_a_selection_that_skips_its_tail_loses(failure, device, dtype, select):
+    x = torch.rand(2, 1003, device=device, dtype=dtype)
+    x[:, 400:402], x[:, 500] = -3, 2
+    x[0] /= 2
+    with pytest.warns(hone.HoneWarning, match="rejected as wrong"):
+        assert "on other values" in failure(select, lambda x: select(x[:, :1000]), x)
+    assert not failure(select, lambda x: select(x.clone()), x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("scale", [0, 1], ids=["zeros", "done"])
 def test_a_rival_that_writes_nothing_is_checked_on_other_values(failure, device, dtype, scale):
     x = scale * torch.randn(1000, device=device, dtype=dtype)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "client/cpp/autotune/selection.h"
 #include "client/cpp/autotune/variation.h"
 #include "tuning/family/offer.h"
 #include "tuning/measure/trial.h"
@@ -75,6 +76,7 @@ StatusOr<v1::Trial> Check::Learn(const v1::Strategy& reference) {
   // Restoring a container may have moved its elements.
   HONE_ASSIGN_OR_RETURN(const std::vector<Argument> restored, candidates_.Arguments(reference));
   HONE_RETURN_IF_ERROR(WeighArguments(restored));
+  HONE_RETURN_IF_ERROR(WeighSelection(restored));
   if (restored.empty() && evidence_.returns) HONE_RETURN_IF_ERROR(WeighNumbers(before));
   return trial;
 }
@@ -198,6 +200,17 @@ Status Check::WeighArguments(const std::vector<Argument>& arguments) {
   }
   const auto is_zeros = [](Variety variety) { return variety == Variety::kZeros; };
   evidence_.blank = !inputs.empty() && std::ranges::all_of(inputs, is_zeros);
+  return OkStatus();
+}
+
+Status Check::WeighSelection(const std::vector<Argument>& arguments) {
+  std::vector<kernels::Buffer> outputs;
+  for (const Snapshot& result : expected_.buffers) outputs.push_back(result.buffer());
+  for (const Saved& saved : saved_) {
+    if (saved.expected) outputs.push_back(saved.expected->buffer());
+  }
+  HONE_ASSIGN_OR_RETURN(evidence_.selection,
+                        FindSelection(gauges_, arguments, outputs, expected_.form));
   return OkStatus();
 }
 

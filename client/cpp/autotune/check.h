@@ -51,6 +51,7 @@ class Check {
   Status Adopt(const Results& results, const Writes& writes);
   Status WeighResults(const Kept& before, const Results& after);
   Status WeighArguments(const std::vector<Argument>& arguments);
+  Status WeighSelection(const std::vector<Argument>& arguments);
   Status WeighNumbers(const Kept& before);
   Status Compare(const Results& results, const Writes& writes);
   StatusOr<Writes> Changed() const;

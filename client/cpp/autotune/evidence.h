@@ -1,6 +1,17 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <string>
+
 namespace hone::internal {
+
+// A result is the largest or the smallest element of an input's last row, or its index.
+struct Selection {
+  std::string input;  // The argument's name.
+  int64_t row_length = 0;
+  bool is_largest = false;
+};
 
 // What a reference's run shows of how much a check on the same arguments would be worth.
 struct Evidence {
@@ -11,9 +22,10 @@ struct Evidence {
   bool padded = false;       // An input ends in a zero.
   bool flat = false;         // An input has one value throughout, as in a warm-up.
   bool blank = false;        // All of its inputs are zeros.
+  std::optional<Selection> selection = std::nullopt;
 
   bool silent() const { return could_change && !returns && !changes; }
-  bool weak() const { return silent() || idle_output || padded || flat; }
+  bool weak() const { return silent() || idle_output || padded || flat || selection; }
   bool worthless() const { return silent() || blank; }
 };
 

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <random>
 
+#include "client/cpp/autotune/selection.h"
 #include "kernels/device/element.h"
 #include "kernels/launch/tolerance.h"
 #include "tuning/problem/tensor.h"
@@ -117,8 +118,10 @@ StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument) {
 Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence) {
   int64_t position = 0;
   for (const Argument& copy : copies) {
-    if (copy.is_data() && copy.buffer.bytes > 0)
-      HONE_RETURN_IF_ERROR(VaryOne(gauges, copy, ++position, evidence));
+    if (!copy.is_data() || copy.buffer.bytes == 0) continue;
+    HONE_RETURN_IF_ERROR(VaryOne(gauges, copy, ++position, evidence));
+    if (evidence.selection && evidence.selection->input == copy.name)
+      HONE_RETURN_IF_ERROR(MoveToEnd(gauges, copy.buffer, *evidence.selection));
   }
   return OkStatus();
 }

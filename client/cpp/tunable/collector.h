@@ -2,10 +2,17 @@
 
 #include <algorithm>
 #include <any>
+#include <map>
 
 #include "client/cpp/tunable/arguments.h"
 
 namespace hone::internal {
+
+// A map or a set whose order depends on its history, and whose keys surely have one.
+template <typename T>
+concept Hashed = requires {
+  typename T::hasher;
+} && (std::is_scalar_v<typename T::key_type> || std::same_as<typename T::key_type, std::string>);
 
 // Turns the C++ values that runs leave into Results.
 class Collector {
@@ -23,6 +30,8 @@ class Collector {
                          }) {
       results_.buffers.push_back(
           BufferOf(std::span(std::ranges::data(value), std::ranges::size(value))));
+    } else if constexpr (Hashed<T>) {
+      AddInOrder(value);
     } else if constexpr (std::ranges::range<T>) {
       results_.form += "( ";
       for (const auto& part : value) Add(part);
@@ -48,6 +57,21 @@ class Collector {
   }
 
  private:
+  template <Hashed T>
+  void AddInOrder(const T& table) {
+    std::multimap<typename T::key_type, const typename T::value_type*> entries;
+    for (const auto& entry : table) {
+      if constexpr (requires { typename T::mapped_type; }) {
+        entries.emplace(entry.first, &entry);
+      } else {
+        entries.emplace(entry, &entry);
+      }
+    }
+    results_.form += "( ";
+    for (const auto& [key, entry] : entries) Add(*entry);
+    results_.form += ") ";
+  }
+
   // Equal values at one place get equal numbers.
   template <typename T>
   size_t NumberOf(const T& value) {

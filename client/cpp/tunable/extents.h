@@ -98,6 +98,19 @@ bool IsOnHost(const void* address);
 template <bool kIsWritten, typename T>
 uint64_t DigestOfNumbers(const T& value);
 
+// As in a warm-up. A Watch sees to rows of numbers.
+template <typename T>
+bool IsFlatText(const T& range) {
+  using Element = std::ranges::range_value_t<const T>;
+  constexpr bool kIsText = std::is_same_v<Element, char> || std::is_same_v<Element, std::string> ||
+                           std::is_same_v<Element, std::string_view>;
+  if constexpr (kIsText && std::ranges::forward_range<const T> && !Tensor<T>) {
+    return std::ranges::adjacent_find(range, std::not_equal_to()) == std::ranges::end(range);
+  } else {
+    return false;
+  }
+}
+
 // Floats are data, and so is whatever is long or written.
 template <bool kIsWritten, typename T>
 uint64_t DigestOfElements(const T& range) {
@@ -127,7 +140,7 @@ uint64_t DigestOfNumbers(const T& value) {
   } else if constexpr (std::is_function_v<T>) {
     digest = DigestOfBytes(head_of(&value));
   } else if constexpr (std::ranges::range<const T>) {
-    digest = DigestOfElements<kIsWritten>(value);
+    digest = DigestOfElements<kIsWritten>(value) + IsFlatText(value);
   } else if constexpr (TupleLike<T>) {
     const auto add = [&](const auto& part) { Mix(digest, DigestOfNumbers<kIsWritten>(part)); };
     std::apply([&](const auto&... parts) { (add(parts), ...); }, value);

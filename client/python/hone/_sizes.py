@@ -207,8 +207,8 @@ def _settings_of(kind: Any) -> tuple[str, ...]:
 
 
 def _flatness_of(values: Any) -> tuple[Hashable, ...]:
-    """Tells a sequence of numbers that is flat or padded, as in a warm-up, from real data."""
-    if len(values) <= _LONGEST_SHAPE or values[0].__class__ not in _NUMBERS:
+    """Tells numbers or text that are flat or padded, as in a warm-up, from real data."""
+    if len(values) <= _LONGEST_SHAPE or values[0].__class__ not in _PLAIN:
         return ()
     head, tail = _padding(values, 0, 1), _padding(values, -1, -1)
     if head == tail == (len(values) - 1).bit_length():
@@ -218,9 +218,9 @@ def _flatness_of(values: Any) -> tuple[Hashable, ...]:
 
 
 def _padding(values: Any, start: int, step: int) -> int:
-    """The logarithm of how far in the number at one end still recurs."""
+    """The logarithm of how far in the value at one end still recurs."""
     power, end = 0, values[start]
-    while end.__class__ in _NUMBERS and 1 << power < len(values):
+    while end.__class__ in _PLAIN and 1 << power < len(values):
         other = values[start + (step << power)]
         if other.__class__ is not end.__class__ or other != end:
             break

@@ -122,7 +122,8 @@ class Collector:
             self._words.append((name, str(int(value))))
         elif isinstance(value, numbers.Complex):
             single = str(getattr(value, "dtype", "")) in ("float16", "float32", "complex64")
-            self._floats["f" if single else "d"].extend((float(value.real), float(value.imag)))
+            parts = (value,) if isinstance(value, numbers.Real) else (value.real, value.imag)
+            self._floats["f" if single else "d"].extend(map(float, parts))
             self._float_names["f" if single else "d"][name] = None
         elif value is None or isinstance(value, str | bytes):
             self._words.append((name, ascii(value)))
