@@ -205,6 +205,7 @@ Status Check::WeighArguments(const std::vector<Argument>& arguments) {
 
 Status Check::WeighSelection(const std::vector<Argument>& arguments) {
   std::vector<kernels::Buffer> outputs;
+  outputs.reserve(expected_.buffers.size() + saved_.size());
   for (const Snapshot& result : expected_.buffers) outputs.push_back(result.buffer());
   for (const Saved& saved : saved_) {
     if (saved.expected) outputs.push_back(saved.expected->buffer());

@@ -17,7 +17,7 @@ constexpr size_t kMostTensors = 6;
 constexpr int64_t kLongestRow = 1 << 26;
 
 // How an output ends.
-struct Ending {
+struct OutputEnd {
   int64_t elements = 0;
   double last = 0;
   bool is_whole = false;
@@ -53,7 +53,7 @@ auto ExtremeOf(auto& row, bool is_largest) {
 
 template <typename Index>
 Status AddIndices(kernels::Gauges& gauges, const kernels::Buffer& output,
-                  std::vector<Ending>& endings) {
+                  std::vector<OutputEnd>& endings) {
   constexpr int64_t kWidth = sizeof(Index);
   if (output.bytes % kWidth != 0) return OkStatus();
   HONE_ASSIGN_OR_RETURN(const std::vector<Index> last, LastOf<Index>(gauges, output, 1));
@@ -62,10 +62,10 @@ Status AddIndices(kernels::Gauges& gauges, const kernels::Buffer& output,
 }
 
 // Whole numbers have an ending for each width that an index may have.
-StatusOr<std::vector<Ending>> EndingsOf(kernels::Gauges& gauges,
-                                        std::span<const kernels::Buffer> outputs,
-                                        const std::string& form) {
-  std::vector<Ending> endings;
+StatusOr<std::vector<OutputEnd>> EndingsOf(kernels::Gauges& gauges,
+                                           std::span<const kernels::Buffer> outputs,
+                                           const std::string& form) {
+  std::vector<OutputEnd> endings;
   for (const kernels::Buffer& output : outputs) {
     if (output.bytes == 0) continue;
     if (output.dtype == v1::DTYPE_UNSPECIFIED) {
@@ -85,7 +85,7 @@ StatusOr<std::vector<Ending>> EndingsOf(kernels::Gauges& gauges,
 }
 
 StatusOr<std::optional<Selection>> SelectionFrom(kernels::Gauges& gauges, const Argument& input,
-                                                 const Ending& ending) {
+                                                 const OutputEnd& ending) {
   std::optional<Selection> found;
   if (!input.is_data() || input.buffer.dtype == v1::DTYPE_UNSPECIFIED) return found;
   const int64_t elements = input.buffer.bytes / ElementBytes(input.buffer.dtype);
@@ -112,9 +112,9 @@ StatusOr<std::optional<Selection>> FindSelection(kernels::Gauges& gauges,
                                                  std::span<const kernels::Buffer> outputs,
                                                  const std::string& form) {
   if (arguments.size() > kMostTensors || outputs.size() > kMostTensors) return std::nullopt;
-  HONE_ASSIGN_OR_RETURN(const std::vector<Ending> endings, EndingsOf(gauges, outputs, form));
+  HONE_ASSIGN_OR_RETURN(const std::vector<OutputEnd> endings, EndingsOf(gauges, outputs, form));
   for (const Argument& input : arguments) {
-    for (const Ending& ending : endings) {
+    for (const OutputEnd& ending : endings) {
       HONE_ASSIGN_OR_RETURN(std::optional<Selection> found, SelectionFrom(gauges, input, ending));
       if (found) return found;
     }
