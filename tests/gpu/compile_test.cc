@@ -51,8 +51,11 @@ TEST_CASE("Each kind of kernel compiles for older and newer GPUs") {
     REQUIRE_OK(Compile(module, InstrumentsCode().sources, Gpu(compute_capability)));
 }
 
-TEST_CASE("The example's epilogue compiles into every main loop") {
-  const ProblemInstance instance = Value(OnHopper("cosface bf16[16,512] bf16[999,512] i64[16]"));
+TEST_CASE("The example's epilogue and a written one compile into every main loop") {
+  const ProblemInstance instance = Value(OnHopper(
+      GENERATE("cosface bf16[16,512] bf16[999,512] i64[16]",
+               "matmul m=16 n=1000 k=512 dtype=bf16 layout=nt "
+               "epilogue=h=bf16(acc+bias);where(skip>0.5,gelu(h),-inf),h,f32(max(h,sigmoid(h)))")));
   const Space space = instance.MakeSpace({}, Breadth::kWhole);
   std::set<std::string> names;
   for (size_t i = 0; i < space.size(); ++i) {
@@ -60,7 +63,8 @@ TEST_CASE("The example's epilogue compiles into every main loop") {
       CheckCompiles(Value(instance.Plan(space[i])), instance.code(), 90);
   }
   CHECK(names == std::set<std::string>{"gemv", "hopper", "portable", "simple"});
-  CheckCompiles(instance.MakeReference().plan, instance.code(), 90);
+  v1::Plan reference = instance.MakeReference().plan;
+  REQUIRE_OK(Compile(*ModulesOf(reference).at(0), instance.code().sources, Gpu()));
 }
 
 TEST_CASE("A main loop says what a part that does not fit it needs") {

@@ -5,6 +5,7 @@
 #include "tests/support/matmul.h"
 #include "tests/support/random_collections.h"
 #include "tests/support/random_conv.h"
+#include "tests/support/random_epilogue.h"
 #include "tests/support/random_knn.h"
 #include "tests/support/random_matmul.h"
 #include "tests/support/random_precision.h"
@@ -55,6 +56,14 @@ TEST_CASE("Random GPU candidates are right on random products", "[gpu]") {
   NeedGpu();
   Rig rig(v1::DEVICE_KIND_GPU);
   rig.Verify(RandomProducts(rig.environment()));
+}
+
+TEST_CASE("Each kind of kernel is right with random epilogues", "[gpu]") {
+  Rig rig(NeedGpu());
+  std::vector<Candidates> cases;
+  for (const v1::Problem& problem : RandomlyFused(24, 300))
+    cases.push_back(EachKind(rig.InstanceOf(problem)));
+  rig.Verify(cases);
 }
 
 TEST_CASE("Reduced precisions are right on random products and convolutions", "[gpu]") {
