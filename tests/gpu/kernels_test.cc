@@ -110,6 +110,15 @@ TEST_CASE("Random GPU candidates are right on random batch normalisations", "[gp
   rig.Verify(cases);
 }
 
+TEST_CASE("Random GPU candidates are right on random backward passes of norms", "[gpu][sanitize]") {
+  Rig rig(NeedGpu());
+  std::vector<Candidates> cases;
+  cases.reserve(60);
+  for (int seed = 0; seed < 60; ++seed)
+    cases.push_back(RandomNormBackward(seed, rig.environment()));
+  rig.Verify(cases);
+}
+
 TEST_CASE("Random GPU candidates are right on random searches", "[gpu]") {
   NeedGpu();
   Rig rig(v1::DEVICE_KIND_GPU);

@@ -172,6 +172,22 @@ def rmsnorm(x: T, weight: T | None = None, *, eps: float | None = None, out: T |
     return _one("rmsnorm", x, weight, out=out, eps=eps)
 
 
+def layernorm_backward(dy: T, x: T, mean: T, rstd: T, weight: T | None = None) -> tuple[T, ...]:
+    """The gradient of x. With a weight, also its gradient and the bias's."""
+    return outputs_of(execute("layernorm_backward", dy, x, mean, rstd, weight=weight))
+
+
+def rmsnorm_backward(dy: T, x: T, rstd: T, weight: T | None = None) -> tuple[T, ...]:
+    """The gradient of x, and of any weight."""
+    return outputs_of(execute("rmsnorm_backward", dy, x, rstd, weight=weight))
+
+
+def cross_entropy(x: T, target: T, *, ignore_index: int | None = None) -> tuple[T, T]:
+    """Each row's loss, and that loss's gradient with respect to the row."""
+    gradient, loss = execute("cross_entropy", x, target, ignore_index=ignore_index)
+    return loss, gradient
+
+
 def batchnorm(
     x: T,
     mean: T,
