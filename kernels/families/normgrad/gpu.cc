@@ -1,6 +1,9 @@
 // Guesses and plans for sweep.cu and simple.cu, each of which total.cu follows.
+#include <fmt/format.h>
+
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "base/numbers.h"
 #include "kernels/common/parameters.h"

@@ -22,8 +22,8 @@ __forceinline__ void AddLanes(Row<Value>& row) {
 
 // Gives each thread the sums of its team. All of a block call it together. Its turns use two boards
 // by turns, so that one barrier is enough.
+template <int kWarps = THREADS / 32>
 __forceinline__ void AddTeam(Row<Value>& row, u32 turn) {
-  constexpr int kWarps = THREADS / 32;
   AddLanes<(kWarps > 0 ? 32 : THREADS)>(row);
   if constexpr (kWarps > 1) {
     constexpr int kLanes = kWarps <= 4 ? 4 : kWarps <= 8 ? 8 : 32;

@@ -163,7 +163,7 @@ Status SettleTensors(v1::Problem& problem, Function f) {
 std::string LabelOfRows(const v1::Problem& problem, const Task& task) {
   const v1::Tensor& x = problem.inputs(0);
   auto attributes = problem.attributes();
-  if (task.residual && attributes.at("roles") == "residual") {
+  if (task.residual == task.inputs - 1 && task.affine.weight.value_or(1) == 1) {
     attributes.erase("roles");
     attributes["residual"] = "true";
   }
