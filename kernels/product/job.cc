@@ -4,7 +4,8 @@ namespace hone::kernels::product {
 
 Part EpilogueOf(const Job& job, const Product& planned) {
   if (job.epilogue) return job.epilogue->part;
-  return {"kernels/device/fused.cuh", "Fused", FusedArgument(planned)};
+  return {"kernels/device/destination.h", "Fused<OUTPUT,Fusion{FUSION}>",
+          DestinationArgument(planned)};
 }
 
 Part SchedulerOf(const Job& job) {

@@ -62,13 +62,11 @@ class Parser {
  public:
   explicit Parser(std::string_view text) : rest_(text) {}
 
-  StatusOr<std::vector<Node>> Whole(bool several) {
-    if (rest_.size() > kMaxBytes) return BadInput("it is longer than {} bytes", kMaxBytes);
-    std::vector<Node> nodes;
-    while (nodes.empty() || (several && Take(","))) nodes.push_back(Choice());
+  StatusOr<Node> Whole() {
+    Node node = Choice();
     if (!Rest().empty()) Unexpected("an operator");
     HONE_RETURN_IF_ERROR(status_);
-    return nodes;
+    return node;
   }
 
  private:
@@ -142,8 +140,10 @@ class Parser {
     if (Take(".")) name += "." + Name("a name");
     if (!Take("(")) return {.kind = Kind::kName, .name = std::move(name)};
     Node call = Elements(")");
+    const StatusOr<Function> function = FunctionNamed(name, call.children.size());
+    if (!function.ok()) return Fail(function.status());
     call.kind = Kind::kCall;
-    call.name = std::move(name);
+    call.function = *function;
     return call;
   }
 
@@ -283,16 +283,8 @@ bool IsName(std::string_view text) {
 }
 
 StatusOr<Node> ParseSyntax(std::string_view text) {
-  HONE_ASSIGN_OR_RETURN(std::vector<Node> nodes, Parser(text).Whole(false));
-  return std::move(nodes.front());
-}
-
-StatusOr<std::vector<Node>> ParseTuple(std::string_view text) { return Parser(text).Whole(true); }
-
-bool IsNegation(const Node& node) {
-  if (node.kind != Kind::kChain || node.operators != std::vector{Operator::kSubtract}) return false;
-  const Node& left = node.children[0];
-  return left.kind == Kind::kConstant && left.constant.whole() != nullptr && !left.constant.truth();
+  if (text.size() > kMaxBytes) return BadInput("it is longer than {} bytes", kMaxBytes);
+  return Parser(text).Whole();
 }
 
 }  // namespace hone::expression

@@ -34,14 +34,8 @@ struct Node {
 inline constexpr size_t kMaxBytes = 16384;
 inline constexpr int kMaxNesting = 64;
 
-// Names are not yet given their slots, nor calls their functions.
+// Names are not yet given their slots.
 StatusOr<Node> ParseSyntax(std::string_view text);
-
-// The same, for values with commas between them.
-StatusOr<std::vector<Node>> ParseTuple(std::string_view text);
-
-// Whether it stands for -x, whose tree is that of 0 - x.
-bool IsNegation(const Node& node);
 
 bool IsName(std::string_view text);
 
