@@ -302,7 +302,7 @@ def test_a_rejection_names_what_differs(autotune, change, message):
     model = Box({"calls": 1, "name": "x" * 300})
     model.seconds = 1.0
     with pytest.warns(hone.HoneWarning, match=message):
-        autotune(candidates={"rival": lambda model: change(model) or 1})(lambda model: 1)(model)
+        autotune(candidates={"rival": lambda model: change(model) or 7})(lambda model: 7)(model)
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])

@@ -229,7 +229,7 @@ def rank_with_sizes(lengths, same_sizes, partner, server, results):
     warnings.simplefilter("ignore")
     seen = []
     for length in lengths:
-        x = np.arange(1.0, length + 1)
+        x = np.arange(1.0, length + 1) ** 2
         assert total(x) == x.sum()
         questions.clear()
         seen.append((total.choose(x).parameters["block"], len(questions)))

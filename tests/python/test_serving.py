@@ -112,13 +112,13 @@ Options = collections.namedtuple("Options", "a b c d e f g h i j")
     ],
 )
 def test_classes_functions_and_modes_count_as_sizes_do(autotune, first, second, read):
-    known = read(first)
+    known = str(read(first))
     tunable = autotune(candidates={"fixed": lambda x: known})(
-        lambda x: time.sleep(0.003) or read(x)
+        lambda x: time.sleep(0.003) or str(read(x))
     )
     assert tunable.choose(first).name == "fixed"
     with pytest.warns(hone.HoneWarning, match="fails in this call"):
-        assert tunable(second) == read(second)
+        assert tunable(second) == str(read(second))
 
 
 class SlowToMeasure:

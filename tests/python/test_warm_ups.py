@@ -90,6 +90,24 @@ MISTAKES = {  # The right function, a wrong one, a warm-up's arguments and the r
     "scale": (lambda x, s: x * s, lambda x, s: x / s, [REAL, ONES[:1]], [REAL, REAL[:1]]),
     "tiles": (lambda x: 2 * x, lambda x: x + x[0], [np.stack([REAL] * 3)], [noise(3, 100)]),
     "one row": (lambda x: x.clip(0), abs, [np.zeros((500, 100), "f4")], [IN_ONE_ROW]),
+    "range": (
+        lambda i: REAL[i.tolist()].sum(),
+        lambda i: REAL.sum(),
+        [TOKENS - 1],
+        [TOKENS * 7 % 50],
+    ),
+    "even floats": (
+        lambda x: x.max(),
+        lambda x: 1 * x[-1],
+        [np.linspace(1, 2, 100)],
+        [REAL.astype("f8")],
+    ),
+    "identity": (
+        lambda x, w: x @ w,
+        lambda x, w: x @ w.T,
+        [noise(9, 3), np.eye(3, dtype="f4")],
+        [noise(9, 3), noise(3, 3)],
+    ),
     "accumulator": (accumulate, overwrite, [ZEROS, REAL], [REAL, REAL]),
 }
 
@@ -179,7 +197,7 @@ def test_real_data_between_a_tensors_ends_gets_no_pass_that_zeros_got(tuned, pla
 def test_a_flat_tensor_deep_in_a_large_object_is_watched(tuned):
     layers = [Box({"weights": REAL.copy()}) for _ in range(300)]
     last = layers[-1].content
-    last["weights"] = ZEROS
+    last["weights"] = ONES
     function = tuned(
         lambda x: x * abs(layers[-1].content["weights"]),
         lambda x: x * layers[-1].content["weights"],
@@ -228,6 +246,43 @@ def test_a_step_that_fills_a_tensor_is_checked_only_at_first(tuned):
     choices = [function.choose(REAL, ONES * step) for step in range(30)]
     assert {choice.name for choice in choices} == {"rival"}
     assert len({*map(id, choices)}) < 10
+
+
+def test_positions_that_move_on_are_checked_only_at_first(tuned):
+    function = tuned(lambda i: 2 * i, lambda i: i + i)
+    choices = [function.choose(TOKENS + step) for step in range(30)]
+    assert {choice.name for choice in choices} == {"rival"}
+    assert len({*map(id, choices)}) < 10
+
+
+@pytest.mark.parametrize(
+    "find",
+    [
+        lambda x: (x != x).any(),
+        lambda x: not (x < 100).all(),
+        lambda x: int((x != x).sum()),
+        lambda x: (x != x).sum(),
+        lambda x: x != x,
+    ],
+    ids=["any", "not all", "count", "count as a tensor", "mask"],
+)
+def test_a_search_that_finds_nothing_lets_no_rival_win(tuned, place, find):
+    def without_last(x):
+        return find(place(np.append(x.tolist()[:-1], 0).astype("f4")))
+
+    function, odd = tuned(find, without_last), place(np.append(REAL[1:], np.nan).astype("f4"))
+    with pytest.warns(hone.HoneWarning, match="found nothing"):
+        function(place(REAL))
+    assert str(function(odd)) == str(find(odd))
+
+
+def test_a_count_is_tuned_once_it_finds_something(tuned):
+    function = tuned(lambda x: int((x > 0).sum()), lambda x: np.count_nonzero(x > 0))
+    assert function.choose(-abs(REAL)).name == "default"
+    deadline = time.monotonic() + 30
+    while function.choose(REAL).name != "rival":
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def test_a_warm_up_of_many_steps_is_watched_to_its_end(tuned):

@@ -173,7 +173,7 @@ class Autotuner::Attempt {
       tuner_.WarnOnce(
           "captured " + contest_.name,
           fmt::format(
-              "{} is captured with its default, because a tensor was padded or had one value at "
+              "{} is captured with its default, because a tensor was padded or regular at "
               "its check; warm it up on random data, or set `flat` if that is its real data",
               Label()));
     return {.strategy = fallback, .until = began_};

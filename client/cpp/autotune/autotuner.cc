@@ -103,7 +103,8 @@ PickPtr Autotuner::StandInFor(const PickPtr& winner, const std::string& memo,
   if (!checks) return winner;
   WarnOnce("tired " + contest.name,
            contest.name +
-               " runs its default while a tensor is padded or has one value, because watching for "
+               " runs its default while a tensor is padded or regular, as in a warm-up, because "
+               "watching for "
                "other data costs more than the winner saves; set `flat` if that is its real data");
   const Clock::duration rest = std::max<Clock::duration>(
       internal::kStandInFor, internal::kRestPerEffort * winner->watch->cost());

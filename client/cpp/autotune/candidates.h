@@ -46,6 +46,12 @@ struct Argument {
   bool is_data() const { return role != Role::kAmbient && role != Role::kScratch; }
 };
 
+// A result that a wrong candidate may well guess: a truth value, or one of -1, 0 and 1.
+struct Flag {
+  int value = 0;
+  bool is_truth = false;
+};
+
 // What a run has left: its result, and those of its arguments that can change and are no tensors.
 struct Results {
   // Must be equal: shapes, and any values that have no buffer. A message quotes one line of it.
@@ -53,6 +59,7 @@ struct Results {
   std::vector<kernels::Buffer> buffers = {};
   std::vector<std::string> names = {};  // Of the buffers, for messages. There may be none.
   bool returned = false;                // There is a result among them.
+  std::optional<Flag> flag = {};        // It is not among them.
   std::set<int> moved = {};  // The positions of the arguments whose elements now lie elsewhere.
 };
 

@@ -36,6 +36,10 @@ std::string LineThatDiffers(std::string text, std::string other) {
   return text.substr(0, text.find('\n'));
 }
 
+std::string TextOf(const std::optional<Flag>& flag) {
+  return flag ? std::to_string(flag->value) : "another result";
+}
+
 StatusOr<v1::Trial> TrialOf(const v1::Strategy& strategy, const Status& outcome) {
   v1::Trial trial;
   *trial.mutable_strategy() = strategy;
@@ -77,6 +81,7 @@ StatusOr<v1::Trial> Check::Learn(const v1::Strategy& reference) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Argument> restored, candidates_.Arguments(reference));
   HONE_RETURN_IF_ERROR(WeighArguments(restored));
   HONE_RETURN_IF_ERROR(WeighSelection(restored));
+  HONE_RETURN_IF_ERROR(WeighAnswer(!restored.empty() || evidence_.could_change));
   if (restored.empty() && evidence_.returns) HONE_RETURN_IF_ERROR(WeighNumbers(before));
   return trial;
 }
@@ -144,7 +149,7 @@ Status Check::Save(const std::vector<Argument>& arguments) {
 }
 
 StatusOr<Check::Kept> Check::Keep(const Results& results) const {
-  Kept kept{results.form, {}, results.moved};
+  Kept kept{results.form, {}, results.flag, results.moved};
   for (const kernels::Buffer& buffer : results.buffers) {
     HONE_ASSIGN_OR_RETURN(Snapshot copy, Snapshot::Take(gauges_, buffer));
     kept.buffers.push_back(std::move(copy));
@@ -162,7 +167,7 @@ Status Check::Adopt(const Results& results, const Writes& writes) {
 }
 
 Status Check::WeighResults(const Kept& before, const Results& after) {
-  evidence_.returns = after.returned;
+  evidence_.returns = after.returned || after.flag;
   if (after.returned) return OkStatus();
   evidence_.changes = before.form != after.form || before.buffers.size() != after.buffers.size();
   for (size_t i = 0; i < before.buffers.size() && !evidence_.changes; ++i) {
@@ -215,6 +220,21 @@ Status Check::WeighSelection(const std::vector<Argument>& arguments) {
   return OkStatus();
 }
 
+// Without data, each new number among the arguments is a new size, and is checked.
+Status Check::WeighAnswer(bool has_data) {
+  if (!evidence_.returns || evidence_.changes) return OkStatus();
+  if (expected_.flag) {
+    evidence_.terse = has_data || expected_.flag->is_truth;
+    return OkStatus();
+  }
+  for (const Snapshot& result : expected_.buffers) {
+    HONE_ASSIGN_OR_RETURN(const bool is_zeros, IsAllZeros(gauges_, result.buffer()));
+    if (!is_zeros) return OkStatus();
+  }
+  evidence_.terse = has_data && !expected_.buffers.empty();
+  return OkStatus();
+}
+
 // A call without tensors may have its data in lists, which cannot be given other values.
 Status Check::WeighNumbers(const Kept& before) {
   for (const Snapshot& numbers : before.buffers) {
@@ -233,6 +253,9 @@ Status Check::Compare(const Results& results, const Writes& writes) {
     HONE_RETURN_IF_ERROR(Within(
         argument.name, (expected ? *expected : original).CheckClose(argument.buffer, tolerance)));
   }
+  if (TextOf(results.flag) != TextOf(expected_.flag))
+    return Error(Code::kDataLoss, "it gives {}, and the reference {}", TextOf(results.flag),
+                 TextOf(expected_.flag));
   if (results.form != expected_.form || results.buffers.size() != expected_.buffers.size())
     return Error(Code::kDataLoss, "it gives {:.200}, and the reference {:.200}",
                  LineThatDiffers(results.form, expected_.form),

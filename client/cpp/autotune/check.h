@@ -40,6 +40,7 @@ class Check {
   struct Kept {
     std::string form;
     std::vector<Snapshot> buffers;
+    std::optional<Flag> flag;
     std::set<int> moved;
   };
   using Writes = std::vector<size_t>;  // Indices into saved_.
@@ -52,6 +53,7 @@ class Check {
   Status WeighResults(const Kept& before, const Results& after);
   Status WeighArguments(const std::vector<Argument>& arguments);
   Status WeighSelection(const std::vector<Argument>& arguments);
+  Status WeighAnswer(bool has_data);
   Status WeighNumbers(const Kept& before);
   Status Compare(const Results& results, const Writes& writes);
   StatusOr<Writes> Changed() const;

@@ -22,11 +22,12 @@ struct Evidence {
   bool padded = false;       // An input ends in a zero.
   bool flat = false;         // An input has one value throughout, as in a warm-up.
   bool blank = false;        // All of its inputs are zeros.
+  bool terse = false;        // All that it gives is a flag, or zeros.
   std::optional<Selection> selection = std::nullopt;
 
   bool silent() const { return could_change && !returns && !changes; }
-  bool weak() const { return silent() || idle_output || padded || flat || selection; }
-  bool worthless() const { return silent() || blank; }
+  bool weak() const { return worthless() || idle_output || padded || flat || selection; }
+  bool worthless() const { return silent() || blank || terse; }
 };
 
 }  // namespace hone::internal

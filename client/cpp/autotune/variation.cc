@@ -1,6 +1,7 @@
 #include "client/cpp/autotune/variation.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <random>
 
@@ -45,6 +46,40 @@ int64_t EndOfValues(std::string_view bytes, v1::DType dtype) {
     }
   });
   return static_cast<int64_t>(end);
+}
+
+// Whole numbers are read without a sign.
+std::vector<double> NumbersIn(std::string_view bytes, const Argument& argument) {
+  std::vector<double> numbers;
+  if (argument.buffer.dtype != v1::DTYPE_UNSPECIFIED) {
+    std::string floats(bytes);
+    MapFloats(floats, argument.buffer.dtype, [&](double x) { return numbers.emplace_back(x); });
+    return numbers;
+  }
+  for (size_t at = 0; at < bytes.size(); at += argument.element_bytes) {
+    uint64_t number = 0;
+    std::memcpy(&number, &bytes[at], std::min<size_t>(argument.element_bytes, sizeof number));
+    numbers.push_back(static_cast<double>(number));
+  }
+  return numbers;
+}
+
+bool Counts(std::span<const double> numbers) {
+  const double step = numbers[1] - numbers[0];
+  const auto is_even = [&](double one, double next) {
+    return std::abs(next - one - step) < std::abs(step) / 100;
+  };
+  return std::ranges::adjacent_find(numbers, std::not_fn(is_even)) == numbers.end();
+}
+
+bool HasOneValueBesideZero(std::vector<double> numbers) {
+  std::erase(numbers, 0);
+  return std::ranges::adjacent_find(numbers, std::not_equal_to()) == numbers.end();
+}
+
+bool IsSparse(const std::vector<double>& numbers) {
+  return 2 * std::ranges::count(numbers, 0) >= std::ssize(numbers) &&
+         HasOneValueBesideZero(numbers);
 }
 
 Status VaryOne(kernels::Gauges& gauges, const Argument& argument, int64_t position,
@@ -98,6 +133,17 @@ FlatEnds FlatEndsOf(std::string sample, const Argument& argument) {
           std::max(run(sample.rbegin(), sample.rend()), last_zero)};
 }
 
+bool IsPattern(std::string_view sample, const Argument& argument) {
+  constexpr size_t kCounted = 8;
+  const size_t width = argument.element_bytes;
+  if (width == 0 || sample.size() < 3 * width) return false;
+  if (Counts(NumbersIn(sample.substr(0, kCounted * width), argument))) return true;
+  if (argument.buffer.dtype == v1::DTYPE_UNSPECIFIED) return false;
+  // Real data shows a third value at once.
+  return HasOneValueBesideZero(NumbersIn(sample.substr(0, kCounted * width), argument)) &&
+         IsSparse(NumbersIn(sample, argument));
+}
+
 StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument) {
   const size_t width = std::max(argument.element_bytes, 1);
   HONE_ASSIGN_OR_RETURN(
@@ -113,6 +159,19 @@ StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument) {
   const char* const end = static_cast<const char*>(argument.buffer.data) + argument.buffer.bytes;
   HONE_RETURN_IF_ERROR(gauges.Copy(last.data(), end - last.size(), std::ssize(last)));
   return EndOfValues(last, argument.buffer.dtype) == 0 ? Variety::kPadded : Variety::kMixed;
+}
+
+StatusOr<bool> IsAllZeros(kernels::Gauges& gauges, const kernels::Buffer& buffer) {
+  constexpr int64_t kLongestRead = 8 << 20;
+  std::string part;
+  for (int64_t at = 0; at < buffer.bytes; at += std::ssize(part)) {
+    part.resize(std::min({at + 256, kLongestRead, buffer.bytes - at}));
+    HONE_RETURN_IF_ERROR(
+        gauges.Copy(part.data(), static_cast<const char*>(buffer.data) + at, std::ssize(part)));
+    DropSignsOfZeros(part, buffer.dtype);
+    if (part.find_first_not_of('\0') != std::string::npos) return false;
+  }
+  return true;
 }
 
 Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evidence& evidence) {

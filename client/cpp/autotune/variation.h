@@ -26,8 +26,15 @@ struct FlatEnds {
 };
 FlatEnds FlatEndsOf(std::string sample, const Argument& argument);
 
+// Whether the sample counts in even steps, as a range does, or holds mostly zeros and else one
+// float, as an identity matrix does.
+bool IsPattern(std::string_view sample, const Argument& argument);
+
 // By a sample of its elements.
 StatusOr<Variety> VarietyOf(kernels::Gauges& gauges, const Argument& argument);
+
+// By all of its bytes.
+StatusOr<bool> IsAllZeros(kernels::Gauges& gauges, const kernels::Buffer& buffer);
 
 // Changes no more than the evidence calls for, since a function may need its input sorted, positive
 // or within a range.

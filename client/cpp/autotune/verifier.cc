@@ -30,6 +30,7 @@ Status IfFatal(const Status& status) {
 
 const char* WhyWorthless(const Evidence& evidence) {
   if (evidence.blank) return "its inputs are all zeros";
+  if (evidence.terse) return "its result is only a yes or no, or says that it has found nothing";
   return evidence.silent() ? "it changes nothing that Hone can see"
                            : "an input has one value throughout";
 }

@@ -89,7 +89,7 @@ StatusOr<std::shared_ptr<Watch>> Watch::Over(std::span<const Argument> tensors, 
         std::ranges::count(earlier->flats_, place, &Flat::place) == 0)
       continue;
     HONE_ASSIGN_OR_RETURN(Flat flat, Describe(tensors[place], stream));
-    if (flat.head.empty() && flat.tail.empty() && !flat.tiled) continue;
+    if (flat.head.empty() && flat.tail.empty() && flat.pattern.empty() && !flat.tiled) continue;
     flat.place = place;
     watch->flats_.push_back(std::move(flat));
   }
@@ -99,8 +99,8 @@ StatusOr<std::shared_ptr<Watch>> Watch::Over(std::span<const Argument> tensors, 
 std::string Watch::Signature() const {
   std::string text;
   for (const Flat& flat : flats_)
-    text += fmt::format("{} {} {} {} {}\n", flat.place, Hash(flat.head), Hash(flat.tail),
-                        flat.tiled, flat.whole_bytes);
+    text += fmt::format("{} {} {} {} {} {}\n", flat.place, Hash(flat.head), Hash(flat.tail),
+                        Hash(flat.pattern), flat.tiled, flat.whole_bytes);
   return text;
 }
 
@@ -148,6 +148,8 @@ StatusOr<Watch::Flat> Watch::Describe(const Argument& tensor, Stream stream) {
             .tail = ends.tail < shortest ? "" : sample.substr(sample.size() - ends.tail),
             .on_gpu = buffer.on_gpu};
   if (ends.tail < sample.size()) {
+    const bool is_long = !buffer.on_gpu || shortest == kShortestGpuPadding * tensor.element_bytes;
+    if (is_long && IsPattern(sample, tensor)) flat.pattern = sample;
     HONE_ASSIGN_OR_RETURN(flat.tiled, IsTiled(tensor, stream));
   } else if (std::ssize(sample) < buffer.bytes) {
     HONE_ASSIGN_OR_RETURN(const bool has_one_value, HasOneValue(tensor, stream));
@@ -166,6 +168,9 @@ StatusOr<bool> Watch::IsAsFlat(const Flat& flat, const Argument& tensor, Stream 
     const FlatEnds ends = FlatEndsOf(sample, tensor);
     if (!is_kept(ends.head, flat.head) || !is_kept(ends.tail, flat.tail)) return false;
   }
+  if (!flat.pattern.empty() && flat.pattern != sample &&
+      !(is_lenient() && IsPattern(sample, tensor)))
+    return false;
   if (flat.tiled) return IsTiled(tensor, stream);
   return flat.whole_bytes > 0 ? HasOneValue(tensor, stream) : true;
 }

@@ -8,9 +8,9 @@
 
 namespace hone::internal {
 
-// Notices when a warm-up ends. A check on zeros, or on a padded tensor, says little of the data
-// that comes later. So a winner that has passed there runs only in calls where a look finds those
-// tensors as flat as they were. Thread-safe once it has begun.
+// Notices when a warm-up ends. A check on zeros, on a range or on a padded tensor says little of
+// the data that comes later. So a winner that has passed there runs only in calls where a look
+// finds those tensors as flat as they were. Thread-safe once it has begun.
 class Watch {
  public:
   using Stream = std::optional<kernels::Stream>;
@@ -53,6 +53,7 @@ class Watch {
     size_t place = 0;
     std::string head;  // The equal elements that its sample begins with, and those that it ends in.
     std::string tail;
+    std::string pattern = {};  // Its sample, if that is one.
     bool on_gpu = false;
     bool tiled = false;       // Its second row begins as its first does.
     int64_t whole_bytes = 0;  // If it has one value, also beyond its sample.

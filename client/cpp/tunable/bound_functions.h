@@ -153,11 +153,14 @@ class BoundFunctions final : public BoundCandidates {
       }
     });
     constexpr bool kReturns = !std::is_same_v<Result, Status>;
+    std::optional<Flag> flag;
     if constexpr (kReturns) {
-      if (last_) collector_.Add(**last_);
+      if (last_) flag = FlagOf(**last_);
+      if (last_ && !flag) collector_.Add(**last_);
     }
     HONE_ASSIGN_OR_RETURN(Results results, collector_.Take());
-    results.returned = kReturns && last_;
+    results.returned = kReturns && last_ && !flag;
+    results.flag = flag;
     results.moved = std::move(moved);
     if constexpr (kReturns) {
       if (last_) results.form += PlaceOf(**last_);

@@ -14,6 +14,15 @@ concept Hashed = requires {
   typename T::hasher;
 } && (std::is_scalar_v<typename T::key_type> || std::same_as<typename T::key_type, std::string>);
 
+template <typename T>
+std::optional<Flag> FlagOf(const T& result) {
+  if constexpr (std::is_integral_v<T>) {
+    if (const auto value = static_cast<int64_t>(result); value >= -1 && value <= 1)
+      return Flag{static_cast<int>(value), std::is_same_v<T, bool>};
+  }
+  return std::nullopt;
+}
+
 // Turns the C++ values that runs leave into Results.
 class Collector {
  public:

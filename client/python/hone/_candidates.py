@@ -16,7 +16,7 @@ from hone._frameworks import Framework, framework_of, view_of
 from hone._generators import Generators
 from hone._native import View
 from hone._retained import RetainedResults
-from hone._values import Collector
+from hone._values import Collector, flag_of
 from hone._watch import Locator, Watch, views_within
 from hone.client import Client, Level, shared
 from hone.errors import FailedPreconditionError, UntunableError
@@ -268,6 +268,8 @@ class BoundCandidates(abc.ABC, Generic[S]):
         for framework, gpu, size in self._result_blocks:
             count = min(max((64 << 20) // (size + 1), 2), 16)
             blocks += [framework.poison(gpu, size) for _ in range(count)]
+
+    flag_of = staticmethod(flag_of)
 
     def results(self, last: object) -> tuple[str, list[tuple[str, View]]]:
         self._collector.release()

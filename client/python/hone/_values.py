@@ -73,6 +73,14 @@ def _names_of(parts: list[Any], whole: object, name: str) -> list[str]:
     return names
 
 
+def flag_of(result: Any) -> int | None:
+    """A result that a wrong candidate may well guess: a truth value, or one of -1, 0 and 1."""
+    is_lone = getattr(result, "shape", None) == ()
+    if isinstance(result, bool) or (is_lone and "bool" in str(getattr(result, "dtype", ""))):
+        return bool(result)
+    return int(result) if isinstance(result, numbers.Integral) and -1 <= int(result) <= 1 else None
+
+
 class Collector:
     """Takes the values of one run after another."""
 

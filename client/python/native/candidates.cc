@@ -127,7 +127,11 @@ void PythonCandidates::Sample(const std::function<void()>& take) {
 StatusOr<Results> PythonCandidates::LastResults() {
   Results results;
   HONE_RETURN_IF_ERROR(Guarded(Whose::kCandidates, [&] {
-    const nb::object last = last_.is_valid() ? last_ : nb::none();
+    nb::object last = last_.is_valid() ? last_ : nb::none();
+    if (const nb::object flag = candidates_.attr("flag_of")(last); !flag.is_none()) {
+      results.flag = {nb::cast<int>(nb::int_(flag)), nb::isinstance<nb::bool_>(flag)};
+      last = nb::none();
+    }
     using Fields = std::pair<std::string, std::vector<std::pair<std::string, View>>>;
     const auto [form, views] = nb::cast<Fields>(candidates_.attr("results")(last));
     results.returned = !last.is_none();
