@@ -45,6 +45,7 @@ hone_list_families(hone_families builtin
   kernels/families/conv
   kernels/families/knn
   kernels/families/matmul
+  kernels/families/normgrad
   kernels/families/rows
 )
 

@@ -5,6 +5,7 @@ from peers.conv import Convolution
 from peers.knn import Search
 from peers.matmul import Product
 from peers.rows import Rows
+from peers.training import FUNCTIONS, Training
 from programs import hone
 
 
@@ -16,4 +17,6 @@ def operands_for(answer: hone.Answer) -> Operands:
             return Convolution(answer)
         case "knn" | "distances":
             return Search(answer)
+        case name if name in FUNCTIONS or "residual=true" in answer.problem:
+            return Training(answer)
     return Rows(answer)

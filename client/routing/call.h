@@ -28,7 +28,7 @@ struct Operand {
 
 // A v1::Problem, in a form that is quick to build.
 struct Problem {
-  static constexpr int kMostOperands = 8;
+  static constexpr int kMostOperands = 15;  // As many as a product with an epilogue has.
 
   std::string_view operation;
   std::string attributes;  // " name=value" for each, the numerics too.
@@ -46,6 +46,10 @@ class LibraryCall {
   uint32_t settings = 0;  // Those of the library's switches that change its own kernel.
   int gpu = -1;           // Its ordinal; negative on the host.
   int stands_for = 1;     // How many calls it counts as, where the others go unseen.
+
+  // Whether a contest also counts the time that the host takes to queue it. In a CUDA graph that is
+  // free, and then only a kernel's own default can tell whether it won on the device.
+  bool counts_host = true;
 
   // Why the library is to run it. If it has problems all the same, a caller may insist on Hone.
   std::string_view refusal;

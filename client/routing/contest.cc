@@ -28,7 +28,7 @@ Status AddSample(v1::Trial& trial, LibraryCall& call, const Kernels& kernels,
     on_host = Clock::now() - start;
   };
   HONE_ASSIGN_OR_RETURN(const double device_us, gauges.TimeUs(run, true));
-  trial.add_samples_us(std::max(device_us, 1e6 * on_host.count()));
+  trial.add_samples_us(call.counts_host ? std::max(device_us, 1e6 * on_host.count()) : device_us);
   return ran;
 }
 

@@ -87,7 +87,8 @@ StatusOr<Problems> ProblemsOf(const LibraryCall& call) {
                             TensorOf(part.slots[slot]));
     }
     for (const auto word : absl::StrSplit(part.attributes, ' ', absl::SkipEmpty())) {
-      const std::pair<std::string, std::string> pair = absl::StrSplit(word, '=');
+      const std::pair<std::string, std::string> pair =
+          absl::StrSplit(word, absl::MaxSplits('=', 1));
       (*problem.mutable_attributes())[pair.first] = pair.second;
     }
     HONE_RETURN_IF_ERROR(TakeNumerics(problem));

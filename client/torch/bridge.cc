@@ -11,11 +11,13 @@
 #include <ATen/ops/convolution_compositeexplicitautograd_dispatch.h>
 #include <ATen/ops/mm_cpu_dispatch.h>
 #include <ATen/ops/native_batch_norm_cpu_dispatch.h>
+#include <ATen/ops/native_layer_norm_backward_cpu_dispatch.h>
 #include <ATen/ops/native_layer_norm_cpu_dispatch.h>
 #include <c10/util/Registry.h>
 #include <torch/library.h>
 
 #if HONE_TORCH_HAS_CUDA
+#include <ATen/ops/_fused_rms_norm_backward_cuda_dispatch.h>
 #include <ATen/ops/_fused_rms_norm_cuda_dispatch.h>
 #include <ATen/ops/_log_softmax_cuda_dispatch.h>
 #include <ATen/ops/_softmax_cuda_dispatch.h>
@@ -25,6 +27,7 @@
 #include <ATen/ops/cudnn_batch_norm_cuda_dispatch.h>
 #include <ATen/ops/mm_cuda_dispatch.h>
 #include <ATen/ops/native_batch_norm_cuda_dispatch.h>
+#include <ATen/ops/native_layer_norm_backward_cuda_dispatch.h>
 #include <ATen/ops/native_layer_norm_cuda_dispatch.h>
 #endif
 
@@ -178,6 +181,8 @@ Bridge::Bridge() {
   Route(CPU, "convolution", Convolution, composite::convolution);
   Route<Three>(CPU, "convolution_backward", ConvolutionBackward, composite::convolution_backward);
   Route<Three>(CPU, "native_layer_norm", LayerNorm, at::cpu::native_layer_norm);
+  Route<Three>(CPU, "native_layer_norm_backward", LayerNormBackward,
+               at::cpu::native_layer_norm_backward);
   Route<Three>(CPU, "native_batch_norm", NativeBatchNorm, at::cpu::native_batch_norm);
   Route(CPU, "_softmax", Softmax, at::cpu::_softmax);
   Route(CPU, "_log_softmax", LogSoftmax, at::cpu::_log_softmax);
@@ -193,7 +198,10 @@ Bridge::Bridge() {
   Route(CUDA, "convolution", Convolution, composite::convolution);
   Route<Three>(CUDA, "convolution_backward", ConvolutionBackward, at::cuda::convolution_backward);
   Route<Three>(CUDA, "native_layer_norm", LayerNorm, at::cuda::native_layer_norm);
+  Route<Three>(CUDA, "native_layer_norm_backward", LayerNormBackward,
+               at::cuda::native_layer_norm_backward);
   Route<Two>(CUDA, "_fused_rms_norm", RmsNorm, at::cuda::_fused_rms_norm);
+  Route<Two>(CUDA, "_fused_rms_norm_backward", RmsNormBackward, at::cuda::_fused_rms_norm_backward);
   Route<Three>(CUDA, "native_batch_norm", NativeBatchNorm, at::cuda::native_batch_norm);
   Route<Four>(CUDA, "cudnn_batch_norm", CudnnBatchNorm, at::cuda::cudnn_batch_norm);
   Route(CUDA, "_softmax", Softmax, at::cuda::_softmax);

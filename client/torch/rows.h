@@ -63,6 +63,55 @@ inline void RmsNorm(AtenCall& call, const Tensor& x, IntArrayRef shape, const Ma
   Norm(call, "rmsnorm", x, shape, weight, std::nullopt, eps.value_or(usual), 1);
 }
 
+// `wanted` says which of dx, the weight's gradient and the bias's are results. Without a `mean`, it
+// is rmsnorm's.
+inline void NormBackward(AtenCall& call, const Tensor& dy, const Tensor& x, IntArrayRef shape,
+                         const Tensor* mean, const Tensor& rstd, const MaybeTensor& weight,
+                         std::span<const bool> wanted) {
+  if (!call.Expect(!shape.empty() && shape.size() <= x.sizes().size() &&
+                   x.sizes().slice(x.sizes().size() - shape.size()) == shape &&
+                   dy.sizes() == x.sizes()))
+    return;
+  if (!wanted[0]) call.Refuse("its input needs no gradient");
+  if (!IsGiven(weight) && std::ranges::count(wanted, true) > 1)
+    call.Refuse("a bias needs a weight");
+  call.Begin(mean != nullptr ? "layernorm_backward" : "rmsnorm_backward");
+  const auto input = [&](const Tensor& tensor, const Layout& view, at::ScalarType dtype) {
+    if (tensor.scalar_type() != dtype) call.Refuse("its tensors differ in type");
+    if (!tensor.is_contiguous()) call.Refuse("a tensor is not contiguous");
+    call.Expect(tensor.numel() == c10::multiply_integers(view.sizes));
+    call.Input(tensor, view);
+  };
+  const Layout dx = Layout::Dense(x.sizes());
+  const Layout rows = dx.Matrix(shape.size());
+  for (const Tensor* whole : {&dy, &x}) input(*whole, rows, call.dtype());
+  for (const Tensor* statistic : {mean, &rstd}) {
+    if (statistic != nullptr)
+      input(*statistic, Layout::Dense(rows.sizes[0]), at::toOpMathType(call.dtype()));
+  }
+  const Layout columns = Layout::Dense(rows.sizes[1]);
+  if (weight && weight->defined()) input(*weight, columns, call.dtype());
+  call.Output(0, dx, call.dtype(), rows);
+  for (size_t result = 1; IsGiven(weight) && result < wanted.size(); ++result)
+    call.Output(result, Layout::Dense(shape), call.dtype(), columns);
+  call.Then([&call, weight_counts = wanted[1], bias_counts = wanted.size() > 2 && wanted[2]] {
+    if (!weight_counts) call.results[1].reset();
+    if (!bias_counts) call.results[2].reset();
+  });
+}
+
+inline void LayerNormBackward(AtenCall& call, const Tensor& dy, const Tensor& x, IntArrayRef shape,
+                              const Tensor& mean, const Tensor& rstd, const MaybeTensor& weight,
+                              const MaybeTensor& /*bias*/, std::array<bool, 3> wanted) {
+  NormBackward(call, dy, x, shape, &mean, rstd, weight, wanted);
+}
+
+inline void RmsNormBackward(AtenCall& call, const Tensor& dy, const Tensor& x, IntArrayRef shape,
+                            const Tensor& rstd, const MaybeTensor& weight,
+                            std::array<bool, 2> wanted) {
+  NormBackward(call, dy, x, shape, nullptr, rstd, weight, wanted);
+}
+
 inline void BatchNorm(AtenCall& call, const Tensor& x, const MaybeTensor& weight,
                       const MaybeTensor& bias, const MaybeTensor& mean, const MaybeTensor& variance,
                       bool training, double eps) {

@@ -9,7 +9,7 @@
 namespace hone::kernels {
 namespace {
 
-using RoleList = std::vector<std::string_view>;
+using RoleList = std::vector<std::string>;
 
 RoleList Chained(RoleList roles, const RoleList& more) {
   roles.insert(roles.end(), more.begin(), more.end());

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -11,11 +12,11 @@
 
 namespace hone::kernels {
 
-// An operation's roles. They are string literals.
+// An operation's roles.
 struct Signature {
-  std::vector<std::string_view> required;       // These come first, in this order.
-  std::vector<std::string_view> optional = {};  // Further inputs with no name take these in turn.
-  std::vector<std::string_view> by_name = {};   // Only an input that is named takes one of these.
+  std::vector<std::string> required;       // These come first, in this order.
+  std::vector<std::string> optional = {};  // Further inputs with no name take these in turn.
+  std::vector<std::string> by_name = {};   // Only an input that is named takes one of these.
 };
 
 class Roles {
@@ -33,7 +34,7 @@ class Roles {
   std::string_view OfSlot(int slot) const { return by_slot_.at(slot); }
 
  private:
-  std::vector<std::string_view> by_slot_;
+  std::vector<std::string> by_slot_;
 };
 
 }  // namespace hone::kernels

@@ -122,6 +122,9 @@ inline void Narrow(float x, E5m2& out) {
 template <typename Value>
 constexpr Value kInfinity = static_cast<Value>(__builtin_bit_cast(float, 0x7f800000));
 
+template <typename Value>
+constexpr Value kNotANumber = static_cast<Value>(__builtin_bit_cast(float, 0x7fc00000));
+
 template <typename Element>
 using Accumulator = decltype(Widen(Element{}));
 

@@ -24,9 +24,20 @@ concept FinishesElements = requires(const Epilogue epilogue, Accumulator<Element
   Accumulator<Element>(epilogue(sum, at, at, at));
 };
 
+// Such an epilogue may also take a box of a strip at once. FinishBox turns a thread's sums from the
+// `first` on into their values, and may store further outputs. WriteFurther does that for one sum.
+// ExpectStrip is called before a strip of so many columns is multiplied.
+template <typename Epilogue, typename Element>
+concept FinishesBoxes = requires(const Epilogue epilogue, Accumulator<Element> (&values)[4],
+                                 const Tile strip, int first) {
+  epilogue.FinishBox(values, strip, first);
+  epilogue.WriteFurther(values[0], 0, 0, 0);
+  epilogue.ExpectStrip(strip, 16);
+};
+
 // Does as it likes with the sums of a product that is rows() by columns(). A warp calls Write with
 // the sums of a strip, the strip's corner, and shared memory of its own. The Hopper loop also calls
-// Prefetch first, Expect before it multiplies a tile of so many columns, and Finish last.
+// Prefetch first, Expect before it multiplies a strip of so many columns, and Finish last.
 template <typename Epilogue>
 concept WritesStrips = requires(Epilogue epilogue, const float (&sums)[8], const Tile corner) {
   int(epilogue.rows());
@@ -43,6 +54,7 @@ void FinishElement(const Epilogue& epilogue, Accumulator<Element> sum, i64 batch
                    i64 column) {
   static_assert(FinishesElements<Epilogue, Element>,
                 "the epilogue needs output, rows, columns and operator()(sum, batch, row, column)");
+  if constexpr (FinishesBoxes<Epilogue, Element>) epilogue.WriteFurther(sum, batch, row, column);
   Narrow(epilogue(sum, batch, row, column),
          epilogue.output.template At<Element>(batch, row, column));
 }

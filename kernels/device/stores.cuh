@@ -3,19 +3,10 @@
 
 #include "kernels/device/parts.cuh"
 #include "kernels/device/store.h"
+#include "kernels/device/strip.cuh"
 #include "kernels/device/vector.cuh"
 
 namespace hone::kernels {
-
-// Where a thread's i-th sum lies in its strip. This is the tensor cores' arrangement.
-inline int RowOfSum(int i) { return Lane() / 4 + i / 2 % 2 * 8; }
-inline int ColumnOfSum(int i) { return i / 4 * 8 + Lane() % 4 * 2 + i % 2; }
-
-// Two neighbours in a row.
-template <typename Element>
-struct alignas(2 * sizeof(Element)) Pair {
-  Element left, right;
-};
 
 // What the stores share: turning sums into elements.
 template <typename Element, typename Epilogue>
@@ -32,26 +23,29 @@ class Finisher {
   int columns() const { return epilogue_.columns; }
 
   void Prefetch() const {}
-  void Expect(const Tile&, int) const {}
   void Finish() const {}
 
+  __forceinline__ void Expect(const Tile& strip, int columns) const {
+    if constexpr (FinishesBoxes<Epilogue, Element>) epilogue_.ExpectStrip(strip, columns);
+  }
+
  protected:
-  // The elements of sums[i] and sums[i + 1]. Beyond the output's edge they are arbitrary.
-  template <typename Sum>
-  __forceinline__ Pair<Element> PairAt(const Sum* sums, const Tile& strip, int i) const {
-    const auto value = [&](int j) {
-      if constexpr (requires { requires Epilogue::kKeepsSums; }) {
-        return Accumulator<Element>(sums[j]);
-      } else {
-        return epilogue_(sums[j], strip.batch, min(strip.row + RowOfSum(j), rows() - 1),
-                         min(strip.column + ColumnOfSum(j), columns() - 1));
-      }
-    };
-    if constexpr (sizeof(Element) == 2) {
-      return BitCast<Pair<Element>>(RoundedPair<Element>(value(i), value(i + 1)));
-    } else {
-      return {value(i), value(i + 1)};
+  // Makes the elements of the sums from `first` on. Beyond the output's edge they are arbitrary.
+  template <typename Sum, int kPairs>
+  __forceinline__ void Make(const Sum* sums, const Tile& strip, int first,
+                            Pair<Element> (&pairs)[kPairs]) const {
+    Accumulator<Element> values[2 * kPairs];
+#pragma unroll
+    for (int i = 0; i < 2 * kPairs; ++i) {
+      values[i] = sums[first + i];
+      if constexpr (!FinishesBoxes<Epilogue, Element>)
+        values[i] =
+            epilogue_(values[i], strip.batch, min(strip.row + RowOfSum(first + i), rows() - 1),
+                      min(strip.column + ColumnOfSum(first + i), columns() - 1));
     }
+    if constexpr (FinishesBoxes<Epilogue, Element>) epilogue_.FinishBox(values, strip, first);
+#pragma unroll
+    for (int i = 0; i < kPairs; ++i) pairs[i] = PairOf<Element>(values[2 * i], values[2 * i + 1]);
   }
 
   const Matrix& output() const { return epilogue_.output; }
@@ -68,8 +62,7 @@ struct DirectStore : Finisher<Element, Epilogue> {
   template <typename Sum, int kCount>
   __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip, SharedAddress) const {
     Pair<Element> pairs[kCount / 2];  // First, so that no load of a term waits for a store.
-#pragma unroll
-    for (int i = 0; i < kCount; i += 2) pairs[i / 2] = this->PairAt(sums, strip, i);
+    this->Make(sums, strip, 0, pairs);
     const Matrix& output = this->output();
     const int row = strip.row + RowOfSum(0);
     const int column = strip.column + ColumnOfSum(0);
@@ -108,8 +101,7 @@ class RowStore : public Finisher<Element, Epilogue> {
       constexpr int kFirst = decltype(box){} * kBox;
       constexpr int kWidth = kFirst + kBox < 2 * kCount ? kBox : 2 * kCount - kFirst;
       Pair<Element> pairs[kWidth / 4];
-#pragma unroll
-      for (int i = 0; i < kWidth / 4; ++i) pairs[i] = this->PairAt(sums, strip, kFirst / 2 + 2 * i);
+      this->Make(sums, strip, kFirst / 2, pairs);
       __syncwarp();
 #pragma unroll
       for (int i = 0; i < kWidth / 4; ++i) {

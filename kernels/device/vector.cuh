@@ -21,6 +21,10 @@ __forceinline__ void StoreIf(bool wanted, void* address, const T& value) {
         "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(
             u32{wanted}),
         "l"(address), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]));
+  } else if constexpr (sizeof(T) == 8) {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.b64 [%1], %2; }" ::"r"(u32{wanted}),
+        "l"(address), "l"(BitCast<u64>(value)));
   } else {
     u32 bits;
     if constexpr (sizeof(T) == 2) {
@@ -32,6 +36,23 @@ __forceinline__ void StoreIf(bool wanted, void* address, const T& value) {
         "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.b%3 [%1], %2; }" ::"r"(u32{wanted}),
         "l"(address), "r"(bits), "n"(8 * sizeof(T)));
   }
+}
+
+// Likewise a load, of 4 or 8 bytes. It gives zeros if it is not wanted.
+template <typename T>
+__forceinline__ T LoadIf(bool wanted, const void* address) {
+  Vector<sizeof(T)> data{};
+  u32* const w = data.words;
+  if constexpr (sizeof(T) == 8) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.v2.b32 {%0, %1}, [%3]; }"
+                 : "+r"(w[0]), "+r"(w[1])
+                 : "r"(u32{wanted}), "l"(address));
+  } else {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p ld.global.b32 %0, [%2]; }"
+                 : "+r"(w[0])
+                 : "r"(u32{wanted}), "l"(address));
+  }
+  return BitCast<T>(data);
 }
 
 // A load that is under way, of up to kBytes at a multiple of kGrain bytes.

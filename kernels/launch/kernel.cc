@@ -59,7 +59,7 @@ Status EncodeIm2col(const v1::TensorMap& map, void* address, CUtensorMap& encode
 }
 
 Status Launch(const v1::KernelStep& step, CUfunction function, Buffers buffers, CUstream stream) {
-  std::array<MadeArgument, kMaxArguments> made;  // NOLINT: written before it is read, and 16 KB.
+  std::array<MadeArgument, kMaxArguments> made;  // NOLINT: written before it is read, and 40 KB.
   std::array<void*, kMaxArguments> values;       // NOLINT: likewise.
   for (int i = 0; i < step.arguments_size(); ++i) {
     const v1::Argument& argument = step.arguments(i);

@@ -19,7 +19,7 @@ inline constexpr int kMaxArguments = 64;
 
 // Room for an argument that is made at launch: a tensor map, or a record.
 struct alignas(64) MadeArgument {
-  std::array<char, 256> bytes;
+  std::array<char, 640> bytes;
 };
 
 // Where a slot's or a scalar's value lies, which is what kernels and host functions are given.

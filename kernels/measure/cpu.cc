@@ -43,7 +43,7 @@ int64_t StrideOf(const Sweep& sweep) {
 // and a loop with no branches shows it five times as quickly. It is false where it cannot tell.
 bool IsPlainlyClose(const Sweep& sweep, int64_t first) {
   if (sweep.kind != Sweep::kCompare || sweep.poisons || sweep.rank != 1 || sweep.strides[0] != 1 ||
-      !IsElement(sweep.dtype))
+      sweep.allowances != nullptr || !IsElement(sweep.dtype))
     return false;
   return WithElement(sweep.dtype, [&]<typename Element>(Element) {
     const auto* const actual = static_cast<const Element*>(sweep.data);

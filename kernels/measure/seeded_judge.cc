@@ -82,7 +82,8 @@ class SeededJudge final : public Judge {
     for (const v1::Tensor& output : bench_.slab.outputs()) {
       HONE_ASSIGN_OR_RETURN(
           expected_.emplace_back(),
-          bench_.device.Allocate(ElementCount(output) * ElementBytes(v1::DTYPE_F64)));
+          bench_.device.Allocate(ElementCount(output) * ElementBytes(v1::DTYPE_F64) *
+                                 (check_.has_sum_error() ? 2 : 1)));
     }
     return QueueReference(0, workspace);
   }
@@ -139,7 +140,10 @@ class SeededJudge final : public Judge {
     std::vector<void*> addresses(bench_.addresses.begin(), bench_.addresses.begin() + inputs());
     if (first > 0) addresses[0] = RowAt(bench_.problem.inputs(0), addresses[0], first);
     for (const std::shared_ptr<char>& expected : expected_) addresses.push_back(expected.get());
-    return bench_.reference.Launch(addresses, workspace, bench_.device.stream());
+    const double sum_error = check_.sum_error();
+    const void* const scalar = &sum_error;
+    return bench_.reference.Launch(addresses, workspace, bench_.device.stream(),
+                                   {&scalar, check_.has_sum_error() ? 1U : 0U});
   }
 
   // The last slab ends with the last row, so it may overlap the one before.
@@ -182,6 +186,8 @@ class SeededJudge final : public Judge {
                 .absolute = allowance.absolute(),
                 .rank = 1,
                 .strides = {1}};
+    if (check_.has_sum_error())
+      sweep.allowances = static_cast<const double*>(sweep.expected) + sweep.count;
     if (!IsRowMajor(tensor)) {  // Each further dimension costs a division for every element.
       sweep.rank = tensor.shape_size();
       std::ranges::copy(tensor.shape(), sweep.shape);
@@ -195,6 +201,7 @@ class SeededJudge final : public Judge {
     const int64_t overlap = (done - first) * (sweep.count / slab_rows_);
     sweep.data = RowAt(tensor, sweep.data, done);
     sweep.expected = static_cast<const double*>(sweep.expected) + overlap;
+    if (sweep.allowances != nullptr) sweep.allowances += overlap;
     sweep.count -= overlap;
     return sweep;
   }

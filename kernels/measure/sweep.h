@@ -60,8 +60,9 @@ struct Sweep {
   double scale = 1;
   double non_finite_share = 0;
 
-  const void* expected = nullptr;  // Row-major; for kCompare, in f64.
-  int element_bytes = 0;           // For kMatch.
+  const void* expected = nullptr;      // Row-major; for kCompare, in f64.
+  const double* allowances = nullptr;  // For kCompare, if each element has its own.
+  int element_bytes = 0;               // For kMatch.
   bool wants_magnitudes = false;
   bool poisons = false;  // For kCompare: whether it poisons each element again.
   double relative = 0;
@@ -201,7 +202,10 @@ inline void Compare(const Sweep& sweep, i64 index, Findings& findings) {
   if (actual == expected || (actual != actual && expected != expected)) return;
   const double difference = Magnitude(actual - expected);
   const bool close =
-      IsFinite(expected) && difference - sweep.relative * Magnitude(expected) <= sweep.absolute;
+      sweep.allowances != nullptr
+          ? difference <= sweep.allowances[index] || !IsFinite(sweep.allowances[index])
+          : IsFinite(expected) &&
+                difference - sweep.relative * Magnitude(expected) <= sweep.absolute;
   if (!close) findings.Add(difference);
 }
 

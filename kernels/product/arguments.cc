@@ -1,5 +1,6 @@
 #include "kernels/product/arguments.h"
 
+#include <algorithm>
 #include <array>
 
 #include "tuning/family/plan.h"
@@ -16,8 +17,9 @@ v1::Plan EmptyPlan(const Product& product) {
     scalar.set_dtype(v1::DTYPE_F64);
     scalar.set_value(&value, sizeof value);
   };
-  if (product.has_alpha) add("alpha", product.c.dtype == v1::DTYPE_I32 ? 3 : 0.5);
-  if (product.addend) add("beta", -2);
+  if (product.fusion.program.Has(Op::kAlpha))
+    add("alpha", product.c.dtype == v1::DTYPE_I32 ? 3 : 0.5);
+  if (product.fusion.program.Has(Op::kBeta)) add("beta", -2);
   return plan;
 }
 
@@ -26,15 +28,26 @@ void SetTypes(const Product& product, v1::KernelStep& kernel) {
   constants["ELEMENT_A"] = product.tf32 ? "Tf32" : ElementName(product.a.dtype);
   constants["ELEMENT_B"] = product.tf32 ? "Tf32" : ElementName(product.b.dtype);
   constants["OUTPUT"] = ElementName(product.c.dtype);
-  constants["FUSION"] = FusionText(product);
+  constants["FORMULA"] = FormulaText(product);
 }
 
-std::string FusionText(const Product& product) {
-  const Fusion f = FusionOf(product);
-  return fmt::format("{},Spread({}),Spread({}),Spread({}),Spread({}),Activation({})", f.alpha,
-                     static_cast<int>(f.scale_a), static_cast<int>(f.scale_b),
-                     static_cast<int>(f.addend), static_cast<int>(f.bias),
-                     static_cast<int>(f.activation));
+std::string FormulaText(const Product& product) {
+  const Formula f = FormulaOf(product);
+  std::string text = fmt::format("{},{},{},{{", f.size, f.output_count, f.term_count);
+  const auto end = std::back_inserter(text);
+  const auto fields = [](const Spread& s) {
+    return fmt::format("{{{:d},{:d},{:d},{:d}}}", s.down, s.across, s.jumps, s.in_pairs);
+  };
+  for (const Formula::Output& output : std::span(f.outputs, f.output_count))
+    fmt::format_to(end, "{{{},{},{}}},", output.dtype, output.step, fields(output.spread));
+  text += "},{";
+  for (const Formula::Term& term : std::span(f.terms, f.term_count))
+    fmt::format_to(end, "{{{},{}}},", term.dtype, fields(term.spread));
+  text += "},{";
+  for (const Step& s : product.fusion.program.steps)
+    fmt::format_to(end, "{{Op({}),{},{},{},{}u}},", static_cast<int>(s.op), s.a, s.b, s.c,
+                   s.detail);
+  return text + "}";
 }
 
 v1::Argument MatrixArgument(const Buffer& buffer, const Strides& strides) {
@@ -44,28 +57,33 @@ v1::Argument MatrixArgument(const Buffer& buffer, const Strides& strides) {
 }
 
 v1::Argument DestinationArgument(const Product& product) {
-  const auto matrix = [](const std::optional<Term>& term) {
-    return term ? Matrix{nullptr, term->strides} : Matrix{};
-  };
-  v1::Argument argument = RecordArgument(Destination{.output = {nullptr, product.shape.c},
-                                                     .rows = product.shape.m,
-                                                     .columns = product.shape.n,
-                                                     .scale_a = matrix(product.scale_a),
-                                                     .scale_b = matrix(product.scale_b),
-                                                     .addend = matrix(product.addend),
-                                                     .bias = matrix(product.bias),
-                                                     .alpha = 1,
-                                                     .beta = 0});
-  const auto bind = [&](size_t position, const std::optional<Term>& term) {
-    if (term) BindAddress(argument, position, term->buffer.slot);
-  };
+  const Program& program = product.fusion.program;
+  std::vector<Term> more = product.fusion.terms;
+  std::ranges::copy(product.fusion.further, std::back_inserter(more));
+  Destination to{};
+  to.output.strides = product.shape.c;
+  to.rows = product.shape.m;
+  to.columns = product.shape.n;
+  to.run = Divisor::Of(product.fusion.run);
+  for (size_t i = 0; i < more.size(); ++i) to.more[i] = {{nullptr, more[i].strides}, more[i].jump};
+
+  v1::Argument argument = RecordArgument(to);
   BindAddress(argument, offsetof(Destination, output), product.c.slot, product.c.offset);
-  bind(offsetof(Destination, scale_a), product.scale_a);
-  bind(offsetof(Destination, scale_b), product.scale_b);
-  bind(offsetof(Destination, addend), product.addend);
-  bind(offsetof(Destination, bias), product.bias);
-  if (product.has_alpha) BindScalar(argument, offsetof(Destination, alpha), product.alpha_slot());
-  if (product.addend) BindScalar(argument, offsetof(Destination, beta), product.beta_slot());
+  for (size_t i = 0; i < more.size(); ++i)
+    BindAddress(argument, offsetof(Destination, more) + i * sizeof(JumpingMatrix),
+                more[i].buffer.slot);
+  if (program.Has(Op::kAlpha))
+    BindScalar(argument, offsetof(Destination, alpha), product.alpha_slot());
+  if (program.Has(Op::kBeta))
+    BindScalar(argument, offsetof(Destination, beta), product.beta_slot());
+  return argument;
+}
+
+v1::Argument FusedArgument(const Product& product) {
+  const size_t matrices = product.fusion.terms.size() + product.fusion.further.size();
+  v1::Argument argument = DestinationArgument(product);
+  argument.mutable_record()->mutable_bytes()->resize(
+      offsetof(Destination, more) + std::max<size_t>(matrices, 1) * sizeof(JumpingMatrix));
   return argument;
 }
 

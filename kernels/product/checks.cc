@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/product/arguments.h"
+#include "kernels/product/exact_formula.h"
+#include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
 namespace hone::kernels::product {
@@ -21,10 +24,15 @@ std::vector<worker::Check> ChecksFor(const Product& product) {
       (sum_roundoff * (16 * std::sqrt(k) + k) / 3 + product_error) * std::sqrt(k);
 
   // The terms add a few roundings of the largest value. A curve may be as coarse as the output.
-  const double gain = product.scale_a ? 4 : 1;
-  double finishing_error =
-      FusionOf(product) == Fusion{} ? 0 : 32 * sum_roundoff * gain * (std::sqrt(k) + 1);
-  if (product.activation > Activation::kRelu) finishing_error += 2 * output_roundoff;
+  const Fusion& fusion = product.fusion;
+  const Program& program = fusion.program;
+  const double gain = fusion.scales.empty() ? 1 : 4;
+  double finishing_error = program.is_plain() ? 0 : 32 * sum_roundoff * gain * (std::sqrt(k) + 1);
+  if (std::ranges::any_of(program.steps, IsCurve, &Step::op))
+    finishing_error += 2 * output_roundoff;
+
+  std::vector<int> positive = TermsThatShouldBePositive(program);
+  positive.insert(positive.end(), fusion.scales.begin(), fusion.scales.end());
 
   std::vector<worker::Check> checks(2);
   checks[0].set_small_integers(true);
@@ -33,12 +41,29 @@ std::vector<worker::Check> ChecksFor(const Product& product) {
   checks[1].set_relative(2 * output_roundoff);
   checks[1].set_absolute(gain * sum_error + finishing_error);
   for (worker::Check& check : checks) {
-    for (const auto& scale : {product.scale_a, product.scale_b}) {
-      if (scale) check.add_scales(scale->buffer.slot);
-    }
+    for (const int term : positive) check.add_scales(fusion.terms[term].buffer.slot);
+    // Any other formula may stretch an error as it likes, and differently for each element.
+    if (!fusion.affine) check.set_sum_error(check.small_integers() ? 0 : sum_error);
     check.set_scale(product.a.dtype == v1::DTYPE_I8 && !check.small_integers() ? 1.0 / 128 : 1);
   }
   return checks;
+}
+
+v1::Argument AddBounding(v1::Plan& reference, const Product& product, int64_t elements) {
+  if (product.fusion.affine) return ScalarArgument(Bounding{});
+  v1::Argument argument = RecordArgument(Bounding{elements, 0});
+  BindScalar(argument, offsetof(Bounding, sum_error), product.workspace_slot + 1);
+  v1::Scalar& scalar = *reference.add_scalars();
+  scalar.set_name("sum_error");
+  scalar.set_dtype(v1::DTYPE_F64);
+  scalar.set_value(BytesOfValue(0.0));
+  return argument;
+}
+
+void SetExactFormula(const Product& product, v1::KernelStep& kernel) {
+  auto& constants = *kernel.mutable_module()->mutable_constants();
+  constants["FORMULA"] = FormulaText(product);
+  constants["BOUNDS"] = product.fusion.affine ? "false" : "true";
 }
 
 }  // namespace hone::kernels::product

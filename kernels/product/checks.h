@@ -11,4 +11,11 @@ namespace hone::kernels::product {
 // then on random numbers.
 std::vector<worker::Check> ChecksFor(const Product& product);
 
+// The Bounding that such checks need of a reference, whose outputs have so many elements. Its plan
+// gets the scalar for that.
+v1::Argument AddBounding(v1::Plan& reference, const Product& product, int64_t elements);
+
+// Gives a reference's kernel the constants FORMULA and BOUNDS.
+void SetExactFormula(const Product& product, v1::KernelStep& kernel);
+
 }  // namespace hone::kernels::product

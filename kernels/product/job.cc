@@ -4,8 +4,7 @@ namespace hone::kernels::product {
 
 Part EpilogueOf(const Job& job, const Product& planned) {
   if (job.epilogue) return job.epilogue->part;
-  return {"kernels/device/destination.h", "Fused<OUTPUT,Fusion{FUSION}>",
-          DestinationArgument(planned)};
+  return {"kernels/device/fused.cuh", "Fused", FusedArgument(planned)};
 }
 
 Part SchedulerOf(const Job& job) {

@@ -51,7 +51,7 @@ struct Job {
     return !a && !b && !scheduler && (!epilogue || epilogue->strip_columns == 0);
   }
   // C' = B' A' may stand in for it.
-  bool transposes() const { return !a && !b && !scheduler && !epilogue; }
+  bool transposes() const { return !a && !b && !scheduler && !epilogue && !product.fusion.jumps(); }
   bool TakesStripsOf(int columns) const {
     return !epilogue || epilogue->strip_columns == 0 || columns % epilogue->strip_columns == 0;
   }

@@ -1,22 +1,22 @@
 #include "kernels/product/product.h"
 
-#include <array>
+#include <algorithm>
 
 #include "base/numbers.h"
-#include "kernels/common/attributes.h"
 #include "tuning/problem/tensor.h"
 
 namespace hone::kernels::product {
 namespace {
 
-// By Activation.
-constexpr auto kActivations =
-    std::to_array<std::string_view>({"none", "relu", "gelu", "gelu_tanh", "silu"});
-
-Spread SpreadOf(const std::optional<Term>& term) {
-  if (!term) return Spread::kAbsent;
-  if (term->strides.row == 0) return term->strides.column == 0 ? Spread::kUniform : Spread::kAcross;
-  return term->strides.column == 0 ? Spread::kDown : Spread::kBoth;
+Spread SpreadOf(const Term& term, int64_t columns) {
+  const auto& [buffer, strides, jump] = term;
+  const int size = ElementBytes(buffer.dtype);
+  const int grain =
+      AlignmentOf(buffer.alignment | (columns | strides.row | strides.batch | jump) * size);
+  return {.down = strides.row != 0,
+          .across = strides.column != 0,
+          .jumps = jump != 0,
+          .in_pairs = strides.column == 1 && size <= 4 && grain >= 2 * size};
 }
 
 std::optional<Lines> LinesOf(Buffer buffer, int64_t rows, int64_t columns, const Strides& strides,
@@ -45,18 +45,14 @@ std::optional<Lines> LinesOf(Buffer buffer, int64_t rows, int64_t columns, const
 
 }  // namespace
 
-StatusOr<Activation> ActivationOf(const v1::Problem& problem) {
-  HONE_ASSIGN_OR_RETURN(const int index, WordOf(problem, "activation", kActivations));
-  return static_cast<Activation>(index);
-}
-
 Product Transposed(Product product) {
   const Shape s = product.shape;
   product.shape = {s.batch, s.n, s.m, s.k, s.b.Transposed(), s.a.Transposed(), s.c.Transposed()};
   std::swap(product.a, product.b);
-  std::swap(product.scale_a, product.scale_b);
-  for (auto* term : {&product.scale_a, &product.scale_b, &product.addend, &product.bias}) {
-    if (*term) (*term)->strides = (*term)->strides.Transposed();
+  Fusion& fusion = product.fusion;
+  if (fusion.affine) std::swap(fusion.affine->scale_a, fusion.affine->scale_b);
+  for (std::vector<Term>* terms : {&fusion.terms, &fusion.further}) {
+    for (Term& term : *terms) term.strides = term.strides.Transposed();
   }
   return product;
 }
@@ -66,13 +62,20 @@ Product WithRowMajorOutput(const Product& product) {
   return c.column == 1 || c.row != 1 ? product : Transposed(product);
 }
 
-Fusion FusionOf(const Product& product) {
-  return {.alpha = product.has_alpha,
-          .scale_a = SpreadOf(product.scale_a),
-          .scale_b = SpreadOf(product.scale_b),
-          .addend = SpreadOf(product.addend),
-          .bias = SpreadOf(product.bias),
-          .activation = product.activation};
+Formula FormulaOf(const Product& product) {
+  const auto& [program, affine, terms, scales, further, run] = product.fusion;
+  Formula formula{};
+  formula.size = static_cast<int>(program.steps.size());
+  formula.term_count = static_cast<int>(terms.size());
+  std::ranges::copy(program.steps, formula.steps);
+  for (size_t i = 0; i < terms.size(); ++i)
+    formula.terms[i] = {terms[i].buffer.dtype, SpreadOf(terms[i], product.shape.n)};
+  formula.output_count = static_cast<int>(program.results.size());
+  formula.outputs[0] = {product.c.dtype, program.results[0], {}};
+  for (size_t i = 0; i < further.size(); ++i)
+    formula.outputs[i + 1] = {further[i].buffer.dtype, program.results[i + 1],
+                              SpreadOf(further[i], product.shape.n)};
+  return formula;
 }
 
 std::optional<Lines> LinesOfA(const Product& product) {

@@ -3,33 +3,16 @@
 
 #include <optional>
 
-#include "base/status.h"
 #include "hone/v1/plan.pb.h"
-#include "kernels/device/destination.h"
+#include "kernels/product/fusion.h"
 #include "kernels/product/shape.h"
 
 namespace hone::kernels::product {
 
-// Where a matrix is at launch.
-struct Buffer {
-  int slot;
-  v1::DType dtype;
-  int alignment;
-  int64_t offset = 0;  // In bytes.
-};
-
-// An input of the formula in destination.h. It has the output's shape.
-struct Term {
-  Buffer buffer;
-  Strides strides;
-};
-
 struct Product {
   Shape shape;
   Buffer a, b, c;
-  std::optional<Term> scale_a, scale_b, addend, bias;
-  bool has_alpha = false;  // It has, if there is an addend.
-  Activation activation = Activation::kNone;
+  Fusion fusion;
   bool tf32 = false;  // The factors are f32, and may be rounded.
   int workspace_slot = 0;
   std::optional<double> a_bytes;  // What A takes in memory, if its elements repeat.
@@ -51,16 +34,13 @@ struct Lines {
   int grain;             // Of both its ends, up to 16.
 };
 
-// The attribute `activation`.
-StatusOr<Activation> ActivationOf(const v1::Problem& problem);
-
 // The same product as C' = B' A'.
 Product Transposed(Product product);
 
 // That, if it makes the rows of C contiguous.
 Product WithRowMajorOutput(const Product& product);
 
-Fusion FusionOf(const Product& product);
+Formula FormulaOf(const Product& product);
 
 // None if neither rows nor columns are contiguous. Where both are, the lines run along k.
 std::optional<Lines> LinesOfA(const Product& product);

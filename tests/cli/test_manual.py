@@ -23,6 +23,7 @@ ARRAYS = {
     "command-line": {},
     "conv": {"x": (1, 56, 56, 2), "w": (4, 3, 3, 2), "bias": (4,), "dy": (1, 28, 28, 4)},
     "devices": {"x": (4, 6), "w": (6, 5)},
+    "epilogues": {"x": (4, 6), "w": (6, 5), "bias": (5,), "skip": (4, 5)},
     "exchange": {},
     "fleet": {},
     "kernels": {"x": (100,), "y": (100,)},

@@ -12,6 +12,8 @@ inline constexpr std::array kProblems = {
     "matmul m=64 n=64 k=64 dtype=f32 precision=int8",
     "matmul m=512 n=512 k=512 dtype=bf16 only=portable,loading=cyclic",
     "matmul f32[5,2,3]@16 f32[3,4]:[1,3] -> f32[5,2,4] tf32=true",
+    "matmul m=64 n=72 k=80 dtype=f16 epilogue=h=acc+bias;where(h>-1e-3,gelu(h)/skip,inf),f32(h)",
+    "conv c=8 size=9x9 k=8 filter=3 channels=first epilogue=max(acc*bias,0)",
     "conv n=64 c=3 size=224x224 k=64 filter=7x7 stride=2 pad=3 dtype=bf16",
     "conv n=2 c=64 size=14x14 k=64 filter=3x3 dilation=2 groups=4 dtype=f16",
     "conv pass=dgrad n=4 c=64 size=56x56 k=64 filter=3x3 pad=1 dtype=f32",

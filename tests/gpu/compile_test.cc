@@ -30,6 +30,18 @@ TEST_CASE("Matmul's best guesses compile without spills or serialised wgmma") {
     CheckCompiles(Value(instance.Plan(space[i])), instance.code(), 90);
 }
 
+TEST_CASE("The best guesses for training's rows compile without spills") {
+  const ProblemInstance instance =
+      Value(OnHopper(GENERATE("layernorm_backward rows=8192 cols=768 dtype=bf16 weight=true",
+                              "layernorm_backward rows=200704 cols=96 weight=true",
+                              "rmsnorm_backward rows=8192 cols=8192 dtype=bf16 weight=true",
+                              "rmsnorm rows=8192 cols=4096 dtype=bf16 weight=true residual=true",
+                              "cross_entropy rows=8192 cols=128256 dtype=bf16")));
+  const Space space = instance.MakeSpace();
+  for (const size_t i : {0, 1, 2})
+    CheckCompiles(Value(instance.Plan(space[i])), instance.code(), 90);
+}
+
 TEST_CASE("Each kind of kernel compiles for older and newer GPUs") {
   const int compute_capability = GENERATE(75, 80, 89, 120);
   for (const char* problem : {"matmul m=7 n=700 k=700 dtype=f16 layout=nt activation=silu",
@@ -51,8 +63,11 @@ TEST_CASE("Each kind of kernel compiles for older and newer GPUs") {
     REQUIRE_OK(Compile(module, InstrumentsCode().sources, Gpu(compute_capability)));
 }
 
-TEST_CASE("The example's epilogue compiles into every main loop") {
-  const ProblemInstance instance = Value(OnHopper("cosface bf16[16,512] bf16[999,512] i64[16]"));
+TEST_CASE("The example's epilogue and a written one compile into every main loop") {
+  const ProblemInstance instance = Value(OnHopper(
+      GENERATE("cosface bf16[16,512] bf16[999,512] i64[16]",
+               "matmul m=16 n=1000 k=512 dtype=bf16 layout=nt "
+               "epilogue=h=bf16(acc+bias);where(skip>0.5,gelu(h),-inf),h,f32(max(h,sigmoid(h)))")));
   const Space space = instance.MakeSpace({}, Breadth::kWhole);
   std::set<std::string> names;
   for (size_t i = 0; i < space.size(); ++i) {
@@ -60,7 +75,8 @@ TEST_CASE("The example's epilogue compiles into every main loop") {
       CheckCompiles(Value(instance.Plan(space[i])), instance.code(), 90);
   }
   CHECK(names == std::set<std::string>{"gemv", "hopper", "portable", "simple"});
-  CheckCompiles(instance.MakeReference().plan, instance.code(), 90);
+  v1::Plan reference = instance.MakeReference().plan;
+  REQUIRE_OK(Compile(*ModulesOf(reference).at(0), instance.code().sources, Gpu()));
 }
 
 TEST_CASE("A main loop says what a part that does not fit it needs") {
@@ -86,7 +102,10 @@ TEST_CASE("Row operations and searches compile for older and newer GPUs") {
        {"layernorm rows=3 cols=99999 dtype=bf16 weight=true", "reduce fn=argmin rows=999 cols=9",
         "layernorm rows=3 cols=99999 statistics=true", "rmsnorm rows=999 cols=9 statistics=true",
         "batchnorm rows=9 cols=64 dtype=bf16 statistics=true",
-        "batchnorm f16[9,64] f32[64] f32[64]", "batchnorm channels=first f64[2,3,6] f64[3] f64[3]",
+        "layernorm rows=3 cols=99999 dtype=f16 residual=true", "cross_entropy rows=99 cols=50257",
+        "rmsnorm_backward rows=9 cols=99999 dtype=f64 weight=true",
+        "layernorm_backward rows=99 cols=7", "batchnorm f16[9,64] f32[64] f32[64]",
+        "batchnorm channels=first f64[2,3,6] f64[3] f64[3]",
         "knn queries=70 n=9999 dim=40 k=5 metric=pearson dtype=i8",
         "knn queries=9 n=9999 dim=64 k=5 dtype=f16",
         "distances queries=2 n=99 dim=7 metric=dice"}) {

@@ -22,6 +22,7 @@ constexpr auto kSampleProblems = std::to_array({
     "matmul m=1023 n=1025 k=511 dtype=i8",
     "matmul m=70 n=90 k=50 only=simple precision=fp16",
     "matmul m=70 n=90 k=50 only=simple precision=int8",
+    "matmul m=512 n=512 k=512 dtype=bf16 layout=nt epilogue=h=acc+bias;tanh(h)*skip,f32(h)",
     "conv n=8 c=64 size=56x56 k=64 filter=3 pad=1 dtype=bf16 channels=first",
     "conv n=8 c=64 size=56x56 k=64 filter=3 pad=1 dtype=f16 only=portable",
     "conv n=8 c=3 size=224x224 k=64 filter=7 stride=2 dtype=f16",

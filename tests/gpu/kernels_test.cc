@@ -5,6 +5,7 @@
 #include "tests/support/matmul.h"
 #include "tests/support/random_collections.h"
 #include "tests/support/random_conv.h"
+#include "tests/support/random_epilogue.h"
 #include "tests/support/random_knn.h"
 #include "tests/support/random_matmul.h"
 #include "tests/support/random_precision.h"
@@ -57,6 +58,14 @@ TEST_CASE("Random GPU candidates are right on random products", "[gpu]") {
   rig.Verify(RandomProducts(rig.environment()));
 }
 
+TEST_CASE("Each kind of kernel is right with random epilogues", "[gpu]") {
+  Rig rig(NeedGpu());
+  std::vector<Candidates> cases;
+  for (const v1::Problem& problem : RandomlyFused(24, 300))
+    cases.push_back(EachKind(rig.InstanceOf(problem)));
+  rig.Verify(cases);
+}
+
 TEST_CASE("Reduced precisions are right on random products and convolutions", "[gpu]") {
   NeedGpu();
   Rig rig(v1::DEVICE_KIND_GPU);
@@ -98,6 +107,15 @@ TEST_CASE("Random GPU candidates are right on random batch normalisations", "[gp
   std::vector<Candidates> cases;
   cases.reserve(60);
   for (int seed = 0; seed < 60; ++seed) cases.push_back(RandomBatchNorm(seed, rig.environment()));
+  rig.Verify(cases);
+}
+
+TEST_CASE("Random GPU candidates are right on random backward passes of norms", "[gpu][sanitize]") {
+  Rig rig(NeedGpu());
+  std::vector<Candidates> cases;
+  cases.reserve(60);
+  for (int seed = 0; seed < 60; ++seed)
+    cases.push_back(RandomNormBackward(seed, rig.environment()));
   rig.Verify(cases);
 }
 

@@ -85,3 +85,38 @@ def test_a_keyword_that_is_a_tensor_is_the_input_of_that_role(execute, device):
         execute("batchnorm", x, mean, variance=variance, bias=bias, weight=weight),
         torch.nn.functional.batch_norm(x, mean, variance, weight, bias),
     )
+
+
+@pytest.mark.parametrize("columns", [7, 768, 20_001])
+@pytest.mark.parametrize("name", ["layernorm", "rmsnorm"])
+def test_a_norm_after_a_residual_and_its_gradients_are_pytorchs(execute, device, name, columns):
+    torch = pytest.importorskip("torch")
+    x, residual, dy = torch.randn(3, 2, 19, columns, device=device)
+    terms = [*torch.randn(2 if name == "layernorm" else 1, columns, device=device)]
+    y, total, *statistics = execute(name, x, *terms, residual=residual, statistics=True, eps=1e-3)
+    gradients = execute(f"{name}_backward", dy, total, *statistics, terms[0])
+
+    leaves = [each.double().requires_grad_() for each in (x + residual, *terms)]
+    norm = getattr(torch.nn.functional, name.replace("norm", "_norm"))
+    exact = norm(leaves[0], (columns,), *leaves[1:], eps=1e-3)
+    assert torch.equal(total, x + residual)
+    expected = exact, *torch.autograd.grad(exact, leaves, dy.double())
+    torch.testing.assert_close((y, *gradients), expected, check_dtype=False, rtol=1e-5, atol=2e-5)
+
+
+@pytest.mark.parametrize("columns", [1, 5, 70_001])
+def test_cross_entropy_and_its_gradient_are_pytorchs(execute, device, columns):
+    torch = pytest.importorskip("torch")
+    x = 30 * torch.randn(6, columns, device=device)
+    x[:, 1:-1:2] = -torch.inf
+    target = torch.tensor([0, columns - 1, -100, 0, columns, -1], device=device)
+    gradient, loss = execute("cross_entropy", x, target)
+
+    leaf = x[:4].double().requires_grad_()
+    exact = torch.nn.functional.cross_entropy(leaf, target[:4], reduction="none")
+    expected = exact, *torch.autograd.grad(exact.sum(), leaf)
+    torch.testing.assert_close(
+        (loss[:4], gradient[:4]), expected, check_dtype=False, rtol=1e-5, atol=1e-6
+    )
+    assert loss[4:].isnan().all()
+    assert gradient[4:].isnan().all()

@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "client/formats/workload.h"
+#include "kernels/common/attributes.h"
 #include "kernels/families/builtin.h"
 #include "tests/support/check.h"
 #include "tests/support/random_inputs.h"
@@ -26,7 +27,7 @@ void AddStatistics(v1::Problem& problem, int count, const std::vector<int64_t>& 
 v1::Problem RandomRows(Dice& dice, int64_t elements) {
   v1::Problem problem;
   problem.set_operation(dice.Of({"softmax", "log_softmax", "layernorm", "layernorm", "rmsnorm",
-                                 "l2norm", "reduce", "reduce", "reduce"}));
+                                 "l2norm", "cross_entropy", "reduce", "reduce", "reduce"}));
   const v1::DType dtype =
       dice.Of({v1::DTYPE_F16, v1::DTYPE_BF16, v1::DTYPE_F32, v1::DTYPE_F32, v1::DTYPE_F64});
   const int64_t columns = RoundUp(
@@ -42,8 +43,19 @@ v1::Problem RandomRows(Dice& dice, int64_t elements) {
   if (problem.operation() != "reduce") {
     *problem.add_outputs() = dice.OneIn(3) ? RandomLines(dice, dtype, shape) : problem.inputs(0);
     const bool centres = problem.operation() == "layernorm";
-    if ((centres || problem.operation() == "rmsnorm") && !dice.OneIn(3))
-      AddStatistics(problem, centres ? 2 : 1, {shape.begin(), shape.end() - 1});
+    const bool is_norm = centres || problem.operation() == "rmsnorm";
+    shape.pop_back();
+    if (is_norm && dice.OneIn(2)) {
+      (*problem.mutable_attributes())["roles"] = "residual";
+      *problem.add_inputs() = problem.inputs(0);
+      *problem.add_outputs() = problem.outputs(0);
+    }
+    if (is_norm && !dice.OneIn(3)) AddStatistics(problem, centres ? 2 : 1, shape);
+    if (problem.operation() == "cross_entropy") {
+      (*problem.mutable_attributes())["ignore_index"] = dice.Of({"-100", "0"});
+      *problem.add_inputs() = MakeTensor(v1::DTYPE_I64, shape);
+      *problem.add_outputs() = MakeTensor(kernels::StatisticsType(dtype), shape);
+    }
     return problem;
   }
   const std::string fn = (*problem.mutable_attributes())["fn"] =
@@ -99,6 +111,30 @@ Candidates RandomBatchNorm(int seed, const v1::Environment& device) {
     *problem.add_inputs() = tensor(term, {first ? shape[1] : shape.back()});
   *problem.add_outputs() = tensor(dtype, shape);
   if (dice.OneIn(2)) AddStatistics(problem, 2, {first ? shape[1] : shape.back()});
+  return DefaultAndRandom(dice, kRegistry.Find(problem, device).value());
+}
+
+Candidates RandomNormBackward(int seed, const v1::Environment& device) {
+  static const Registry kRegistry = BuiltinFamilies();
+  Dice dice(seed);
+  const bool centred = dice.OneIn(2);
+  const v1::DType dtype = dice.Of({v1::DTYPE_F16, v1::DTYPE_BF16, v1::DTYPE_F32, v1::DTYPE_F64});
+  const int64_t columns =
+      RoundUp(1 + dice.Below(dice.Of({20, 300, 5000, 30'000})), dice.Of({1, 8, 8}));
+  std::vector<int64_t> outer = {1 + dice.Below(std::min<int64_t>(400'000 / columns, 9000))};
+  if (dice.OneIn(4)) outer.push_back(2);
+  std::vector<int64_t> shape = outer;
+  shape.push_back(columns);
+
+  v1::Problem problem;
+  problem.set_operation(centred ? "layernorm_backward" : "rmsnorm_backward");
+  const auto add = [&](v1::DType type, const std::vector<int64_t>& sizes) {
+    v1::Tensor& input = *problem.add_inputs() = MakeTensor(type, sizes);
+    if (dice.OneIn(12)) input.set_alignment(ElementBytes(type) * dice.Of({1, 2, 4}));
+  };
+  for (int i = 0; i < 2; ++i) add(dtype, shape);
+  for (int i = 0; i <= int{centred}; ++i) add(kernels::StatisticsType(dtype), outer);
+  if (!dice.OneIn(4)) add(dtype, {columns});
   return DefaultAndRandom(dice, kRegistry.Find(problem, device).value());
 }
 

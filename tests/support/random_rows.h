@@ -14,6 +14,9 @@ std::vector<Candidates> RandomRowCases(const v1::Environment& gpu, int first_see
 // A batch normalisation of any order, types and alignments, with a few strategies for the device.
 Candidates RandomBatchNorm(int seed, const v1::Environment& device);
 
+// The same for a norm's backward pass.
+Candidates RandomNormBackward(int seed, const v1::Environment& device);
+
 // Every strategy's layer norm of a constant row must be zero.
 void CheckConstantRows(Rig& rig, const std::string& dtype);
 

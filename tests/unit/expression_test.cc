@@ -67,25 +67,24 @@ TEST_CASE("Expressions mean what they do in Python") {
 }
 
 TEST_CASE("A bad expression is refused with its cause") {
-  const std::map<std::string, std::string> cases = {
-      {"", "ends where a value"},
-      {"1 +", "ends where"},
-      {"(1", "')'"},
-      {"1 2", "an operator"},
-      {"a", "a is unknown"},
-      {"1 && 1", "Python's"},
-      {"open('x')", "not a function"},
-      {"__import__('os').system('x')", "not a function"},
-      {"max()", "does not take 0"},
-      {"1 // 0", "divides by zero"},
-      {"2 ** 64", "overflows"},
-      {"1 << 63", "overflows"},
-      {"99999999999999999999", "64 bits"},
-      {"[1][1]", "out of range"},
-      {"1 < 'a'", "different types"},
-      {"'a", "not closed"},
-      {"[i for i in 3]", "needs a list"},
-      {"[i for i in [1]] + [i]", "i is unknown"}};
+  const std::map<std::string, std::string> cases = {{"", "ends where a value"},
+                                                    {"1 +", "ends where"},
+                                                    {"(1", "')'"},
+                                                    {"1 2", "an operator"},
+                                                    {"a", "a is unknown"},
+                                                    {"1 && 1", "Python's"},
+                                                    {"open('x')", "not a function"},
+                                                    {"__import__('os')", "not a function"},
+                                                    {"max()", "does not take 0"},
+                                                    {"1 // 0", "divides by zero"},
+                                                    {"2 ** 64", "overflows"},
+                                                    {"1 << 63", "overflows"},
+                                                    {"99999999999999999999", "64 bits"},
+                                                    {"[1][1]", "out of range"},
+                                                    {"1 < 'a'", "different types"},
+                                                    {"'a", "not closed"},
+                                                    {"[i for i in 3]", "needs a list"},
+                                                    {"[i for i in [1]] + [i]", "i is unknown"}};
   for (const auto& [text, cause] : cases)
     CHECK_ERROR(Expression::ValueOf(text), kInvalidArgument, cause);
 }

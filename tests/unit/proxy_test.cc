@@ -41,6 +41,10 @@ TEST_CASE("A proxy keeps its problem's layout, and takes each of its strategies"
             "conv n=4 c=64 size=56x56 k=64 filter=3x3 pad=1"},
            {"conv n=64 c=64 size=56x56 k=64 filter=3x3 pad=1 pass=wgrad",
             "conv n=4 c=64 size=56x56 k=64 filter=3x3 pad=1 pass=wgrad"},
+           {"conv n=64 c=64 size=56x56 k=64 filter=3x3 pad=1 epilogue=h=acc+bias;relu(h+skip),h",
+            "conv n=4 c=64 size=56x56 k=64 filter=3x3 pad=1 epilogue=h=acc+bias;relu(h+skip),h"},
+           {"matmul m=2048 n=2048 k=2048 epilogue=h=acc+bias;relu(h+skip),h",
+            "matmul m=1024 n=1024 k=512 epilogue=h=acc+bias;relu(h+skip),h"},
            {"knn queries=4096 n=1048576 dim=64 k=10", "knn queries=512 n=65536 dim=64 k=10"},
        }) {
     CAPTURE(problem);

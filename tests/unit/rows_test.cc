@@ -20,6 +20,9 @@ TEST_CASE("A row operation's label and its stored problem each give their key ba
                "reduce fn=argmax rows=1 cols=9 dtype=f16", "rmsnorm rows=2 cols=1 eps=1e-6",
                "layernorm rows=3 cols=5 dtype=f16 statistics=true",
                "rmsnorm rows=3 cols=5 statistics=true", "batchnorm rows=4 cols=6 statistics=true",
+               "rmsnorm rows=3 cols=5 weight=true residual=true statistics=true",
+               "cross_entropy rows=3 cols=5 dtype=bf16 ignore_index=-1",
+               "layernorm_backward rows=3 cols=5 dtype=f16 weight=true",
                "batchnorm rows=4 cols=6 dtype=bf16 weight=true eps=0.5 channels=first")));
   CHECK(instance.label() == Containing{" rows="});
   CHECK(Value(OnHopper(instance.label())).key().id() == instance.key().id());
@@ -43,6 +46,12 @@ TEST_CASE("A bad row operation is refused with its cause") {
         {"rmsnorm statistics=true f32[2,3] -> f32[2,3] f32[2]:[2]", "not row-major"},
         {"layernorm statistics=true f32[2,3] -> f32[2,3] f32[2]", "it gives 3 outputs"},
         {"batchnorm rows=0 cols=3 statistics=true", "an empty x has none"},
+        {"rmsnorm roles=residual f32[2,3] f32[2,3]:[1,2]", "needs the strides of"},
+        {"cross_entropy f32[2,3] f32[2]", "target: "},
+        {"cross_entropy rows=2 cols=0", "no loss"},
+        {"cross_entropy rows=2 cols=3 ignore_index=x", "not a whole number"},
+        {"layernorm_backward f16[2,3] f16[2,3] f16[2] f32[2]", "mean: "},
+        {"rmsnorm_backward rows=0 cols=3", "not empty"},
         {"batchnorm f32[2,3] f32[3]", "variance is missing"},
         {"batchnorm f32[3] f32[3] f32[3]", "2 dimensions"},
         {"batchnorm f16[2,3] f32[3] f16[3]", "variance: "},
@@ -119,6 +128,11 @@ TEST_CASE("The CPU is right on random rows") {
 TEST_CASE("The CPU is right on random batch normalisations") {
   Rig rig(v1::DEVICE_KIND_CPU);
   for (int seed = 0; seed < 100; ++seed) rig.Verify({RandomBatchNorm(seed, rig.environment())});
+}
+
+TEST_CASE("The CPU is right on random backward passes of norms") {
+  Rig rig(v1::DEVICE_KIND_CPU);
+  for (int seed = 0; seed < 60; ++seed) rig.Verify({RandomNormBackward(seed, rig.environment())});
 }
 
 // Every strategy's outputs must be the reference's to a few roundings of f32.

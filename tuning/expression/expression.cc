@@ -26,6 +26,9 @@ Status Bind(Node& node, const Names& scope, Names& bound, std::set<int>& uses) {
         static_cast<int>(inner != bound.rend() ? inner - bound.rend() : outer - scope.begin());
     if (node.slot >= 0) uses.insert(node.slot);
   }
+  if (node.kind == Node::Kind::kCall) {
+    HONE_ASSIGN_OR_RETURN(node.function, FunctionNamed(node.name, node.children.size()));
+  }
   const size_t outside = bound.size();
   const bool comprehends = node.kind == Node::Kind::kComprehension;
   for (Node& child : std::span(node.children).subspan(comprehends ? 1 : 0)) {

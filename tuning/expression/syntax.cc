@@ -62,11 +62,13 @@ class Parser {
  public:
   explicit Parser(std::string_view text) : rest_(text) {}
 
-  StatusOr<Node> Whole() {
-    Node node = Choice();
+  StatusOr<std::vector<Node>> Whole(bool several) {
+    if (rest_.size() > kMaxBytes) return BadInput("it is longer than {} bytes", kMaxBytes);
+    std::vector<Node> nodes;
+    while (nodes.empty() || (several && Take(","))) nodes.push_back(Choice());
     if (!Rest().empty()) Unexpected("an operator");
     HONE_RETURN_IF_ERROR(status_);
-    return node;
+    return nodes;
   }
 
  private:
@@ -140,10 +142,8 @@ class Parser {
     if (Take(".")) name += "." + Name("a name");
     if (!Take("(")) return {.kind = Kind::kName, .name = std::move(name)};
     Node call = Elements(")");
-    const StatusOr<Function> function = FunctionNamed(name, call.children.size());
-    if (!function.ok()) return Fail(function.status());
     call.kind = Kind::kCall;
-    call.function = *function;
+    call.name = std::move(name);
     return call;
   }
 
@@ -283,8 +283,16 @@ bool IsName(std::string_view text) {
 }
 
 StatusOr<Node> ParseSyntax(std::string_view text) {
-  if (text.size() > kMaxBytes) return BadInput("it is longer than {} bytes", kMaxBytes);
-  return Parser(text).Whole();
+  HONE_ASSIGN_OR_RETURN(std::vector<Node> nodes, Parser(text).Whole(false));
+  return std::move(nodes.front());
+}
+
+StatusOr<std::vector<Node>> ParseTuple(std::string_view text) { return Parser(text).Whole(true); }
+
+bool IsNegation(const Node& node) {
+  if (node.kind != Kind::kChain || node.operators != std::vector{Operator::kSubtract}) return false;
+  const Node& left = node.children[0];
+  return left.kind == Kind::kConstant && left.constant.whole() != nullptr && !left.constant.truth();
 }
 
 }  // namespace hone::expression

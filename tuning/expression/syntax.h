@@ -34,8 +34,14 @@ struct Node {
 inline constexpr size_t kMaxBytes = 16384;
 inline constexpr int kMaxNesting = 64;
 
-// Names are not yet given their slots.
+// Names are not yet given their slots, nor calls their functions.
 StatusOr<Node> ParseSyntax(std::string_view text);
+
+// The same, for values with commas between them.
+StatusOr<std::vector<Node>> ParseTuple(std::string_view text);
+
+// Whether it stands for -x, whose tree is that of 0 - x.
+bool IsNegation(const Node& node);
 
 bool IsName(std::string_view text);
 

@@ -119,6 +119,7 @@ StatusOr<v1::Plan> ProblemInstance::Plan(const v1::Strategy& strategy) const {
 
 Reference ProblemInstance::MakeReference(int64_t slab_bytes) const {
   Reference reference = family_->MakeReference(problem(), environment());
+  if (!reference.checks.empty() && reference.checks.back().has_sum_error()) slab_bytes /= 2;
   const int cut_outputs =
       joining().splits ? problem().outputs_size() : int{joining().splits_first_output};
   if (const std::optional<v1::Problem> slab = SlabOf(problem(), cut_outputs, slab_bytes)) {

@@ -153,6 +153,8 @@ class _NumPy(Framework):
         return _numpy().full(size, 255, "uint8")
 
     def from_bytes(self, like: Any, dtype: str, shape: Sequence[int], data: bytes) -> Any:
+        if dtype not in _numpy().sctypeDict:
+            raise InvalidArgumentError(f"an output is {dtype}, which NumPy lacks")
         return _numpy().frombuffer(bytearray(data), dtype).reshape(shape)
 
 

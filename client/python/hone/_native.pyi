@@ -1,7 +1,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from hone._candidates import BoundCandidates, Contest
+
+_T = TypeVar("_T")
 
 def anchor(size: int, level: str, /) -> int: ...
 def take_anchored() -> int:
@@ -48,9 +50,11 @@ class Plan:
     ) -> None: ...
 
 class Operation:
-    """What one of `hone.torch`'s operators asks of Hone, on tensors of one layout."""
+    """What an operator in Python asks of Hone, on tensors of one layout."""
 
-    def __init__(self, name: str, refusal: str, problem: str, gpu: int, /) -> None: ...
+    def __init__(
+        self, name: str, refusal: str, problem: str, gpu: int, counts_host: bool, /
+    ) -> None: ...
 
 class Router:
     """Decides whose kernel runs each call. Its native part lasts as long as the process."""
@@ -62,12 +66,12 @@ class Router:
         self,
         operation: Operation,
         inputs: tuple[object, ...],
-        rival: Callable[[], object],
-        new_output: Callable[[], object],
+        rival: Callable[[], _T],
+        new_output: Callable[[], _T],
         /,
-    ) -> Any:
+    ) -> _T:
         """The output. The inputs lie as the operation's problem says; it skips a None."""
-    def unrouted(self, call: Callable[[], Any], /) -> Any:
+    def unrouted(self, call: Callable[[], _T], /) -> _T:
         """Calls it. The operators that it uses on this thread stay PyTorch's."""
     def set_modes(self, wait: bool, always: bool, record: bool, /) -> None: ...
     def wake(self) -> None: ...

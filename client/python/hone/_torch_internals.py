@@ -94,6 +94,33 @@ READ_BEST_CONFIG = _inductor("runtime.autotune_cache:AutotuneCache.read_best")
 _GET_FIELD = _inductor("runtime.coordinate_descent_tuner:get_field", "config name")
 _SET_FIELD = _inductor("runtime.coordinate_descent_tuner:set_field", "config name value")
 
+COMPILATION = _inductor("virtualized:V")
+DESCRIBE_GRAPH = _inductor("codecache:FxGraphHashDetails.__init__", "self gm example_inputs")
+WRITE_NODES = _inductor("scheduler:Scheduler._codegen", "self nodes")
+WARM_UP_GRAPH = _inductor("cudagraph_trees:CUDAWarmupNode.run", "self new_inputs")
+LOOP_NEST = _inductor("scheduler:SchedulerNode")
+FUSED_NESTS = _inductor("scheduler:FusedSchedulerNode")
+FIXED_LAYOUT = _inductor("ir:FixedLayout")
+LINE = _inductor("codegen.wrapper:WrapperLine")
+MEMORY_PLAN = _inductor("codegen.wrapper:MemoryPlanningState")
+
+
+def run_body(nest: Any, variables: list[Any]) -> None:
+    """Makes a loop nest's calls of the current handler of scalar operations."""
+    nest._body(variables, [])
+
+
+def queue_of(scheduler: Any, node: Any) -> tuple[Any, ...]:
+    """Its stream and its pool of memory, in the releases that schedule those."""
+    tables = (getattr(scheduler, name, {}) for name in ("node_to_stream", "node_to_mempool"))
+    return tuple(table.get(node) for table in tables)
+
+
+def prepare_inputs(wrapper: Any, names: list[str]) -> None:
+    """Later releases check a graph's inputs, and align them, only before their first use."""
+    for step in "codegen_deferred_input_asserts", "codegen_deferred_alignment_copies":
+        getattr(wrapper, step, list)(names)
+
 
 def is_generating_without_workers(compiler: Any) -> bool:
     """A new graph, and not a cached one, while the workers have been asked for but not answered."""

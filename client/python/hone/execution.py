@@ -29,10 +29,8 @@ def execute(
     value is `None` is left out.
     """
     attributes = {name: value for name, value in attributes.items() if value is not None}
-    if named := [name for name, value in attributes.items() if _is_input(value)]:
-        inputs += tuple(map(attributes.pop, named))
-        attributes["roles"] = ",".join(named)
-    outputs = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
+    inputs += take_named_inputs(attributes)
+    outputs = outputs_of(out)
     texts = texts_of(attributes)
     session = (client or shared())._session
     sent = [tensor for tensor in inputs if not isinstance(tensor, Resident)]
@@ -50,6 +48,21 @@ def execute(
             framework_of(tensor).admit(tensor, written=True)
     results = results or send(session, operation, inputs, outputs, texts, on_miss, device or "")
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def take_named_inputs(attributes: dict[str, Any]) -> tuple[Any, ...]:
+    """Replaces the tensors among them by their roles."""
+    if named := [name for name, value in attributes.items() if _is_input(value)]:
+        attributes["roles"] = ",".join(named)
+    return tuple(map(attributes.pop, named))
+
+
+def outputs_of(out: Any) -> tuple[Any, ...]:
+    if not isinstance(out, tuple | list):
+        return () if out is None else (out,)
+    if len({*map(id, out)}) < len(out):
+        raise InvalidArgumentError("`out` has one tensor twice")
+    return tuple(out)
 
 
 def send(

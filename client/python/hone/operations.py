@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 from hone._native import Session
 from hone.client import Precision, shared, texts_of
 from hone.errors import InvalidArgumentError
-from hone.execution import execute, send
+from hone.execution import execute, outputs_of, send, take_named_inputs
 from hone.resident import Resident
 
 if TYPE_CHECKING:
@@ -39,12 +39,13 @@ class Terms(Numerics, total=False):
     addend: Any
     bias: Any
     activation: Activation
+    epilogue: str  # Further keywords give its inputs. Several outputs come as a tuple.
     out_dtype: object
 
 
 def matmul(a: T, b: T | Resident, *, out: T | None = None, **terms: "Unpack[Terms]") -> T:
     """`a @ b`, with any of the `Terms` in the same kernel. `execute` has more options."""
-    outputs = () if out is None else (out,)
+    outputs = () if out is None else outputs_of(out)
     session = shared()._session
     if terms or isinstance(a, Resident) or isinstance(b, Resident):
         product: T = _fused(session, (a, b), outputs, terms)
@@ -58,17 +59,20 @@ def _fused(
     session: Session, factors: tuple[Any, Any], outputs: tuple[Any, ...], terms: Terms
 ) -> Any:
     given: dict[str, Any] = {name: value for name, value in terms.items() if value is not None}
+    scales = given.pop("scales", ())
+    named = take_named_inputs(given) if "epilogue" in given else ()
     if "addend" in given:
         given.setdefault("beta", 1)
-    elif "beta" in given:
+    elif "beta" in given and "epilogue" not in given:
         raise InvalidArgumentError("matmul: beta needs an addend")
     if "out_dtype" in given:
         dtype = given["out_dtype"]
         given["out_dtype"] = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
     inputs = (
         *factors,
-        *given.pop("scales", ()),
+        *scales,
         *(given.pop(n) for n in ("addend", "bias") if n in given),
+        *named,
     )
     if any(isinstance(tensor, Resident) for tensor in inputs):
         return execute("matmul", *inputs, out=outputs, **given)
@@ -77,7 +81,8 @@ def _fused(
     scalars = {name: texts[name] for name in ("alpha", "beta") if name in texts}
     shared_texts = texts | dict.fromkeys(scalars, "any")
     results = session.launch_with("matmul", inputs, outputs, shared_texts, scalars, "wait")
-    return (results or send(session, "matmul", inputs, outputs, texts, "wait", ""))[0]
+    results = results or send(session, "matmul", inputs, outputs, texts, "wait", "")
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 class ConvOptions(Numerics, total=False):
@@ -88,6 +93,7 @@ class ConvOptions(Numerics, total=False):
     dilation: int | Sequence[int]
     groups: int
     activation: Activation
+    epilogue: str  # Further keywords give its inputs. Several outputs come as a tuple.
     channels: Literal["last", "first"]
 
 
@@ -103,6 +109,8 @@ def conv(
 
     With `channels="first"` the dimensions are in PyTorch's order. Any strides will do.
     """
+    if options.get("epilogue") is not None:  # Its inputs go by their names.
+        return _one("conv", x, weight, out=out, bias=bias, **options)
     return _one("conv", x, weight, bias, out=out, **options)
 
 
@@ -162,6 +170,22 @@ def layernorm(
 
 def rmsnorm(x: T, weight: T | None = None, *, eps: float | None = None, out: T | None = None) -> T:
     return _one("rmsnorm", x, weight, out=out, eps=eps)
+
+
+def layernorm_backward(dy: T, x: T, mean: T, rstd: T, weight: T | None = None) -> tuple[T, ...]:
+    """The gradient of x. With a weight, also its gradient and the bias's."""
+    return outputs_of(execute("layernorm_backward", dy, x, mean, rstd, weight=weight))
+
+
+def rmsnorm_backward(dy: T, x: T, rstd: T, weight: T | None = None) -> tuple[T, ...]:
+    """The gradient of x, and of any weight."""
+    return outputs_of(execute("rmsnorm_backward", dy, x, rstd, weight=weight))
+
+
+def cross_entropy(x: T, target: T, *, ignore_index: int | None = None) -> tuple[T, T]:
+    """Each row's loss, and that loss's gradient with respect to the row."""
+    gradient, loss = execute("cross_entropy", x, target, ignore_index=ignore_index)
+    return loss, gradient
 
 
 def batchnorm(

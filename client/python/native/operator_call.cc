@@ -33,8 +33,9 @@ nb::object Allocated(const auto& allocate) {
 
 }  // namespace
 
-Operation::Operation(std::string name, std::string refusal, const std::string& problem, int gpu)
-    : name(std::move(name)), refusal(std::move(refusal)), gpu(gpu) {
+Operation::Operation(std::string name, std::string refusal, const std::string& problem, int gpu,
+                     bool counts_host)
+    : name(std::move(name)), refusal(std::move(refusal)), gpu(gpu), counts_host(counts_host) {
   if (problem.empty()) return;
   const v1::Problem parsed = ValueOrRaise(ParseProblem(problem));
   operation = parsed.operation();
@@ -51,6 +52,7 @@ OperatorCall::OperatorCall(const Operation& operation, TensorClasses& classes,
   name = operation.name;
   refusal = operation.refusal;
   gpu = operation.gpu;
+  counts_host = operation.counts_host;
   if (gpu >= 0)
     stream_ = std::bit_cast<void*>(nb::cast<uintptr_t>(classes.Of(first_)->stream(gpu)));
   if (!operation.problem) return;
@@ -72,8 +74,12 @@ bool OperatorCall::AllocateOutputs() {
   const nb::gil_scoped_acquire locked;
   output_.reset();
   output_ = Allocated(new_output_);
-  if (output_.is_valid()) parts[0].slots.at(parts[0].inputs).address = AddressOf(output_);
-  return output_.is_valid();
+  if (!output_.is_valid()) return false;
+  int slot = parts[0].inputs;
+  for (const nb::handle output : nb::isinstance<nb::tuple>(output_) ? nb::borrow<nb::tuple>(output_)
+                                                                    : nb::make_tuple(output_))
+    parts[0].slots.at(slot++).address = AddressOf(output);
+  return true;
 }
 
 std::shared_ptr<char> OperatorCall::Allocate(int64_t bytes) {

@@ -101,7 +101,7 @@ PythonRouter::PythonRouter(Connection connection, std::string library, nb::calla
 
 void DefineRouter(nb::module_& module) {
   nb::class_<Operation>(module, "Operation")
-      .def(nb::init<std::string, std::string, const std::string&, int>());
+      .def(nb::init<std::string, std::string, const std::string&, int, bool>());
 
   nb::class_<PythonRouter>(module, "Router")
       .def_prop_ro("address",

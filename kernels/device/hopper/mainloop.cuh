@@ -155,16 +155,15 @@ class Consumer {
     const Piece& piece = pieces.current();
     do {
       if (!TakeTurn(piece)) continue;
-      epilogue.Expect(piece.tile, kShape.tile_n);
+#pragma unroll
+      for (int i = 0; i < kShape.strips(); ++i)
+        epilogue.Expect(Strip(piece.tile, i), kShape.tile_n);
       typename Sums::Strips sums;
       Multiply(piece.end - piece.begin, sums);
       if (!Gather(sums[0], piece, mailboxes)) continue;
 #pragma unroll
-      for (int i = 0; i < kShape.strips(); ++i) {
-        const int row = (first_block() + i) * kWgmmaRows + warp_ % 4 * kStripHeight;
-        epilogue.Write(sums[i], {piece.tile.row + row, piece.tile.column, piece.tile.batch},
-                       scratch);
-      }
+      for (int i = 0; i < kShape.strips(); ++i)
+        epilogue.Write(sums[i], Strip(piece.tile, i), scratch);
     } while (pieces.Next());
     epilogue.Finish();
   }
@@ -173,6 +172,12 @@ class Consumer {
   using Sum = typename Sums::Sum;
 
   int first_block() const { return kShape.ping_pong ? 0 : warp_ / 4 * kShape.strips(); }
+
+  // The corner of this warp's i-th.
+  __forceinline__ Tile Strip(const Tile& tile, int i) const {
+    const int row = (first_block() + i) * kWgmmaRows + warp_ % 4 * kStripHeight;
+    return {tile.row + row, tile.column, tile.batch};
+  }
 
   __forceinline__ void Start(bool add) const {
     ring_.full().Wait(ring_.lap);

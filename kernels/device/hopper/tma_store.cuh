@@ -25,10 +25,8 @@ class TmaStore : public Finisher<Element, Epilogue> {
     static_assert(2 * kCount % kBox == 0, "a strip is whole boxes, of 16 columns or more");
 #pragma unroll
     for (int first = 0; first < 2 * kCount; first += kBox) {
-      u32 pairs[kBox / 4];
-#pragma unroll
-      for (int i = 0; i < kBox / 4; ++i)
-        pairs[i] = BitCast<u32>(this->PairAt(sums, strip, first / 2 + 2 * i));
+      Pair<Element> pairs[kBox / 4];
+      this->Make(sums, strip, first / 2, pairs);
       const SharedAddress box = scratch + turn_ * kStripHeight * kBox * 2;
       turn_ ^= 1;
       if (Lane() == 0) WaitForStores<1>();
@@ -51,12 +49,13 @@ class TmaStore : public Finisher<Element, Epilogue> {
   // Writes one 16 by 16 square of a box. Each lane gives the address of half a row, swizzled as
   // the tensor map expects, which also spreads the rows over the banks.
   template <int kBox>
-  static __forceinline__ void Stage(SharedAddress box, int square, const u32* pairs) {
+  static __forceinline__ void Stage(SharedAddress box, int square, const Pair<Element>* pairs) {
     const u32 offset = Lane() % 16 * kBox * 2 + (square * 2 + Lane() / 16) * 16;
     const u32 swizzled = offset ^ (offset / 128 % (kBox / 8) * 16);
     asm volatile(
         "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(box + swizzled),
-        "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+        "r"(BitCast<u32>(pairs[0])), "r"(BitCast<u32>(pairs[1])), "r"(BitCast<u32>(pairs[2])),
+        "r"(BitCast<u32>(pairs[3]))
         : "memory");
   }
 

@@ -65,10 +65,11 @@ product::Product OutlineOf(const Convolution& conv) {
   product.a = {conv.x.slot, conv.x.dtype, kMaxAlignment};
   product.b = {conv.w.slot, conv.w.dtype, kMaxAlignment};
   product.c = conv.y;
-  product.bias = conv.bias;
-  if (product.bias && v.groups > 1)
-    product.bias->strides.batch = s.n * product.bias->strides.column;
-  product.activation = conv.activation;
+  product.fusion = conv.fusion;
+  for (auto* terms : {&product.fusion.terms, &product.fusion.further}) {
+    for (product::Term& term : *terms)
+      term.strides.batch = v.groups > 1 ? s.n * term.strides.column : 0;
+  }
   product.tf32 = conv.numerics.tf32();
   product.workspace_slot = conv.workspace_slot;
   product.a_bytes = static_cast<double>(inputs) * v.groups * v.in_channels * conv.element_bytes();

@@ -15,13 +15,13 @@ struct Convolution {
   int rank;  // The axes that the problem has.
   Pass pass;
   Buffer x, w, y;
-  std::optional<product::Term> bias;  // Its columns are y's channels.
-  Activation activation = Activation::kNone;
+  product::Fusion fusion;  // Its rows are y's pixels, and its columns y's channels.
   v1::Numerics numerics;
   int workspace_slot = 0;
   bool channels_first = false;  // In the order of the problem's dimensions.
 
   int element_bytes() const;
+  int written_slot() const { return workspace_slot - 1 - static_cast<int>(fusion.further.size()); }
 };
 
 v1::ConvolutionAxis AxisMessage(const Axis& axis);

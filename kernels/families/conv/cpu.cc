@@ -108,7 +108,7 @@ Status AddCpuStep(v1::Plan& plan, const Convolution& conv, const v1::Environment
   if (conv.pass != Pass::kForward) {
     AddHostCall(plan, kPlainFunction,
                 {SlotArgument(0), SlotArgument(1), ScalarArgument(conv.window),
-                 SlotArgument(conv.workspace_slot - 1), ScalarArgument(conv.pass),
+                 SlotArgument(conv.written_slot()), ScalarArgument(conv.pass),
                  ScalarArgument(conv.x.dtype), ScalarArgument(strategy.name() == "parallel")});
     return OkStatus();
   }
@@ -124,7 +124,7 @@ Status AddCpuStep(v1::Plan& plan, const Convolution& conv, const v1::Environment
   AddHostCall(plan, kBlockedFunction,
               {SlotArgument(conv.x.slot), SlotArgument(conv.w.slot), ScalarArgument(conv.window),
                product::DestinationArgument(product), SlotArgument(conv.workspace_slot),
-               ScalarArgument(blocked)});
+               ScalarArgument(blocked), ScalarArgument(FormulaOf(product))});
   return OkStatus();
 }
 
@@ -134,6 +134,7 @@ void RunBlocked(std::span<void* const> arguments) {
   const auto whole = ValueOf<Destination>(arguments[3]);
   auto* const workspace = ValueOf<char*>(arguments[4]);
   const auto blocked = ValueOf<Blocked>(arguments[5]);
+  const auto formula = ValueOf<Formula>(arguments[6]);
   const i64 size = blocked.size();
   char* const filters = workspace + blocked.threads * blocked.thread_bytes();
   const auto* const w = ValueOf<const char*>(arguments[1]);
@@ -147,28 +148,29 @@ void RunBlocked(std::span<void* const> arguments) {
   const auto work = [&](i64 thread) {
     char* const windows = workspace + thread * blocked.thread_bytes();
     product::CpuCall call = blocked.product;
+    Destination part = whole;
     std::vector<i64> padded;
     for (i64 task = next++; task < blocked.runs * blocks * v.groups; task = next++) {
       const i64 group = task % v.groups;
       const i64 within = task / v.groups % blocks * block;
       const i64 first = task / v.groups / blocks * blocked.run + within;
-      Destination part = whole;
-      part.rows = call.shape.m = std::min(block, blocked.run - within);
-      part.output.data = static_cast<char*>(whole.output.data) +
-                         v.y.At(outputs[first], group * v.out_channels) * size;
-      if (part.bias.data != nullptr)
-        part.bias.data =
-            static_cast<char*>(part.bias.data) + group * part.bias.strides.batch * size;
+      call.shape.m = std::min(block, blocked.run - within);
       padded.clear();
-      for (i64 i = 0; i < part.rows; ++i) {
+      for (i64 i = 0; i < call.shape.m; ++i) {
         if (CopyWindow(v, outputs[first + i], x + group * v.in_channels * v.x.channel * size, size,
                        windows + i * call.shape.k * size))
           padded.push_back(i);
       }
-      product::Multiply(call, windows, filters + group * blocked.filter_bytes(), part,
+      char* const y = static_cast<char*>(whole.output.data) +
+                      v.y.At(outputs[first], group * v.out_channels) * size;
+      part.output.data = y;
+      const auto finish = [&](const product::SumBlock& sums) {  // It has all of the task's rows.
+        for (const i64 i : padded) MendPaddedPixel(direct, outputs[first + i], group, sums, i);
+        if (!call.sums_in_c)
+          product::WriteBlock(formula, part, {sums.sums, group, 0, sums.left}, first);
+      };
+      product::Multiply(call, windows, filters + group * blocked.filter_bytes(), y, finish,
                         windows + blocked.window_bytes());
-      for (const i64 i : padded)
-        MendPaddedPixel(direct, outputs[first + i], group, part, call.fusion, i);
     }
   };
   if (blocked.threads == 1) {

@@ -105,15 +105,15 @@ void WriteGradient(const DirectCall& call, Pass pass, void* gradient, bool paral
   });
 }
 
-void MendPaddedPixel(const DirectCall& call, const Point& pixel, i64 group, const Destination& to,
-                     const Fusion& fusion, i64 row) {
+void MendPaddedPixel(const DirectCall& call, const Point& pixel, i64 group,
+                     const product::SumBlock& block, i64 row) {
   WithFloat(call.dtype, [&]<typename Element>(Element) {
-    for (i64 filter = 0; filter < to.columns; ++filter) {
-      if (!std::isnan(Widen(to.output.At<Element>(0, row, filter)))) continue;
-      const auto sum = DirectSum(call.window, static_cast<const Element*>(call.first),
-                                 static_cast<const Element*>(call.second), pixel,
-                                 static_cast<int>(group * call.window.out_channels + filter));
-      to.Write<Element>(fusion, sum, 0, row, filter);
+    const auto& sums = std::get<product::View<Accumulator<Element>>>(block.sums);
+    for (i64 j = 0; j < sums.columns; ++j) {
+      if (!std::isnan(sums(row, j))) continue;
+      sums(row, j) = DirectSum(call.window, static_cast<const Element*>(call.first),
+                               static_cast<const Element*>(call.second), pixel,
+                               static_cast<int>(group * call.window.out_channels + block.left + j));
     }
   });
 }

@@ -2,8 +2,8 @@
 // between strides: as products with zero, those would turn a weight's infinity into a NaN.
 #pragma once
 
-#include "kernels/device/destination.h"
 #include "kernels/families/conv/window.h"
+#include "kernels/product/cpu/finish.h"
 
 namespace hone::kernels::conv {
 
@@ -17,9 +17,9 @@ struct DirectCall {
 // Writes the gradient of x or of w.
 void WriteGradient(const DirectCall& call, Pass pass, void* gradient, bool parallel);
 
-// For the forward pass, after a product of windows whose padding was zeros. `row` of `to` is the
-// output `pixel` of one group. Sums anew those of its elements that are NaN.
-void MendPaddedPixel(const DirectCall& call, const Point& pixel, i64 group, const Destination& to,
-                     const Fusion& fusion, i64 row);
+// For the forward pass, after a product of windows whose padding was zeros. `row` of the block is
+// the output `pixel` of one group. Makes anew those of its sums that are NaN.
+void MendPaddedPixel(const DirectCall& call, const Point& pixel, i64 group,
+                     const product::SumBlock& block, i64 row);
 
 }  // namespace hone::kernels::conv

@@ -76,15 +76,20 @@ Status AddCudnn(v1::Plan& plan, const Convolution& conv, const v1::Environment& 
   }
   if (channels_adjoin.size() > 1) return Ineligible("cuDNN needs all three tensors in one layout");
 
-  if (conv.bias) {
-    if (conv.bias->strides.column != 1) return Ineligible("cuDNN needs a contiguous bias");
+  const std::optional<product::Affine>& affine = conv.fusion.affine;
+  if (!affine || conv.fusion.jumps())
+    return Ineligible("cuDNN is given only a bias and an activation");
+  if (affine->bias) {
+    const product::Term& bias = conv.fusion.terms[*affine->bias];
+    if (bias.strides.row != 0 || (bias.strides.column != 1 && filters > 1))
+      return Ineligible("cuDNN needs a contiguous bias");
     Convolution point = conv;
     std::ranges::fill(point.window.axes, Axis());
-    *step.mutable_bias() = OperandOf(point, conv.bias->buffer, {0, {}, 1}, 1, filters, &Axis::out);
+    *step.mutable_bias() = OperandOf(point, bias.buffer, {0, {}, 1}, 1, filters, &Axis::out);
   }
-  constexpr auto kNames = std::to_array({"", "relu", "gelu", "gelu_tanh", "silu"});
-  step.set_activation(kNames.at(static_cast<size_t>(conv.activation)));
-  step.set_written_slot(conv.workspace_slot - 1);
+  if (affine->activation)
+    step.set_activation(std::string(product::FunctionName(*affine->activation)));
+  step.set_written_slot(conv.written_slot());
   for (int i = kAxes - std::max(conv.rank, 2); i < kAxes; ++i)
     *step.add_axes() = AxisMessage(v.axes[i]);
   *step.mutable_numerics() = conv.numerics;

@@ -1,10 +1,12 @@
 #include "kernels/families/conv/describe.h"
 
 #include <algorithm>
+#include <array>
 
 #include "kernels/common/attributes.h"
 #include "kernels/common/roles.h"
 #include "kernels/families/conv/settings.h"
+#include "kernels/product/arguments.h"
 #include "tuning/problem/names.h"
 #include "tuning/problem/numerics.h"
 #include "tuning/problem/tensor.h"
@@ -32,20 +34,25 @@ struct Extents {
   }
 };
 
-Signature SignatureOf(Pass pass) {
-  if (pass == Pass::kForward) return {{"x", "w"}, {"bias"}};
+constexpr auto kFactors = std::to_array<std::string_view>({"x", "w", "dy", "scale_a", "scale_b"});
+
+Signature SignatureOf(const v1::Problem& problem, Pass pass) {
+  if (pass == Pass::kForward) {
+    const std::optional<product::Notation> notation = product::NotationOf(problem);
+    return {{"x", "w"}, notation ? notation->inputs : std::vector<std::string>{"bias"}};
+  }
   return pass == Pass::kDataGradient ? Signature{{"dy", "w"}} : Signature{{"x", "dy"}};
 }
 
 // The slots of x, w and y, or of their gradients. The one that is no input is the output.
 struct Slots {
   int x, w, y;
-  std::optional<int> bias;
+  Roles roles;
 
   static Slots Of(const v1::Problem& problem, Pass pass) {
-    const Roles roles = *Roles::Of(problem, SignatureOf(pass));
+    const Roles roles = *Roles::Of(problem, SignatureOf(problem, pass));
     const auto slot = [&](const char* role) { return roles[role].value_or(problem.inputs_size()); };
-    return {slot("x"), slot("w"), slot("dy"), roles["bias"]};
+    return {slot("x"), slot("w"), slot("dy"), roles};
   }
 };
 
@@ -106,24 +113,29 @@ Status ExpandShorthand(v1::Problem& problem, const Settings& s) {
                         (s.pass == Pass::kDataGradient ? y : x).Dense(dtype, s));
   HONE_ASSIGN_OR_RETURN(*problem.add_inputs(),
                         (s.pass == Pass::kWeightGradient ? y : w).Dense(dtype, s));
-  if (s.bias.value_or(false)) *problem.add_inputs() = *Canonical(MakeTensor(dtype, {*s.k}));
+  const v1::Tensor bias = *Canonical(MakeTensor(dtype, {*s.k}));
+  if (s.bias.value_or(false)) *problem.add_inputs() = bias;
+  if (problem.attributes().contains("epilogue")) {
+    HONE_ASSIGN_OR_RETURN(const v1::Tensor output, y.Dense(dtype, s));
+    product::AddEpiloguesInputs(problem, output, bias);
+  }
   problem.mutable_attributes()->erase("bias");
   return OkStatus();
 }
 
 Status SettleInputs(v1::Problem& problem, const Settings& s) {
-  HONE_ASSIGN_OR_RETURN(const Roles roles, Roles::Settle(problem, SignatureOf(s.pass)));
-  if (problem.outputs_size() > 1)
-    return BadInput("it gives 1 output, not {}", problem.outputs_size());
-  HONE_ASSIGN_OR_RETURN(const Activation activation, product::ActivationOf(problem));
-  if (s.pass != Pass::kForward && activation != Activation::kNone)
-    return BadInput("activation: a gradient has none");
+  HONE_RETURN_IF_ERROR(Roles::Settle(problem, SignatureOf(problem, s.pass)).status());
+  HONE_ASSIGN_OR_RETURN(const std::optional<Op> activation, product::ActivationOf(problem));
+  if (s.pass != Pass::kForward && activation) return BadInput("activation: a gradient has none");
   const v1::Tensor& first = problem.inputs(0);
   if (!IsFloat(first.dtype()))
     return BadInput("it takes f16, bf16, f32 or f64, not {}", TensorText(first));
   const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);
-  for (int slot = 0; slot < std::ssize(tensors); ++slot) {
-    const int rank = roles["bias"] == slot ? 1 : first.shape_size();
+  const bool has_epilogue = problem.attributes().contains("epilogue");
+  for (int slot = 0; slot < problem.inputs_size() + std::min(problem.outputs_size(), 1); ++slot) {
+    const bool is_term = slot >= product::kFirstTermSlot && slot < problem.inputs_size();
+    if (is_term && has_epilogue) continue;
+    const int rank = is_term ? 1 : first.shape_size();
     if (first.shape_size() < 3 || first.shape_size() > 2 + kAxes)
       return BadInput("{} does not have images, channels and 1 to 3 axes", TensorText(first));
     if (tensors[slot]->dtype() != first.dtype() || tensors[slot]->shape_size() != rank) {
@@ -163,7 +175,7 @@ Status SettleOutput(v1::Problem& problem, const Settings& s) {
     HONE_ASSIGN_OR_RETURN(const v1::Tensor gradient, GradientOf(problem, s).Dense(dtype, s));
     *problem.add_outputs() = gradient;
   }
-  const auto [x, w, y, bias] = Slots::Of(problem, s.pass);
+  const auto [x, w, y, roles] = Slots::Of(problem, s.pass);
   const auto extents = [&](int slot) { return Extents::Of(TensorsOf(problem)[slot]->shape(), s); };
   HONE_ASSIGN_OR_RETURN(const Extents output, OutputOf(extents(x), extents(w), s));
   HONE_ASSIGN_OR_RETURN(const v1::Tensor dense, output.Dense(dtype, s));
@@ -172,7 +184,9 @@ Status SettleOutput(v1::Problem& problem, const Settings& s) {
       !std::ranges::equal(given.shape(), dense.shape()))
     return BadInput("{} is mismatched: the convolution gives {}", TensorText(given),
                     TensorText(dense));
-  if (bias && problem.inputs(*bias).shape(0) != output.channels)
+  if (const std::optional<int> bias = roles["bias"];
+      bias && !problem.attributes().contains("epilogue") &&
+      problem.inputs(*bias).shape(0) != output.channels)
     return BadInput("bias: {} is mismatched with {} output channels",
                     TensorText(problem.inputs(*bias)), output.channels);
 
@@ -188,16 +202,64 @@ Status SettleOutput(v1::Problem& problem, const Settings& s) {
   return OkStatus();
 }
 
+// A term or a further output as a matrix of y's pixels by its channels. A vector has channels.
+StatusOr<product::Term> MatrixOf(v1::Tensor tensor, int slot, const v1::Tensor& y,
+                                 const Settings& s) {
+  const bool is_vector = tensor.shape_size() == 1;
+  while (is_vector && s.channels_first && tensor.shape_size() < y.shape_size() - 1) {
+    tensor.add_shape(1);
+    tensor.add_strides(0);
+  }
+  HONE_ASSIGN_OR_RETURN(const v1::Tensor wide, product::Broadcast(tensor, y));
+  const Extents sizes = Extents::Of(wide.shape(), s);
+  const Extents strides = Extents::Of(wide.strides(), s);
+  Window window{};
+  Layout layout{strides.outer, {}, 0};
+  for (int i = 0; i < kAxes; ++i) {
+    const bool exists = i < std::ssize(sizes.axes);
+    window.axes[i].out = exists ? static_cast<int>(sizes.axes[i]) : 1;
+    layout.axes[i] = exists ? strides.axes[i] : 0;
+  }
+  const Buffer buffer{slot, tensor.dtype(), tensor.alignment()};
+  if (const auto pixel = PointStride(window, layout, &Axis::out, sizes.outer))
+    return product::Term{buffer, {0, *pixel, strides.channels}};
+  if (const auto pixel = PointStride(window, layout, &Axis::out, 1))
+    return product::Term{
+        buffer, {0, *pixel, strides.channels}, strides.outer - window.Count(&Axis::out) * *pixel};
+  return BadInput(
+      "one stride must walk all pixels of an image, so make {} contiguous in the output's shape",
+      TensorText(tensor));
+}
+
+// As FusionOf takes them.
+StatusOr<std::vector<product::Term>> TermsOf(const v1::Problem& problem, const Settings& s,
+                                             const Roles& roles) {
+  const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);
+  std::vector<product::Term> terms;
+  for (int slot = product::kFirstTermSlot; slot < std::ssize(tensors); ++slot) {
+    const int output = slot - problem.inputs_size();
+    if (output == 0) continue;
+    const StatusOr<product::Term> term = MatrixOf(*tensors[slot], slot, problem.outputs(0), s);
+    if (!term.ok())
+      return Within(
+          output < 0 ? std::string(roles.OfSlot(slot)) : fmt::format("output {}", output + 1),
+          term.status());
+    terms.push_back(*term);
+  }
+  return terms;
+}
+
 // The shorthand where it says all, and otherwise the tensors.
 std::string LabelOf(const v1::Problem& problem, const Settings& s) {
   const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);
-  if (!AreAllPlain(problem)) return ProblemText(problem);
+  if (!AreAllPlain(problem) || problem.attributes().contains("epilogue"))
+    return ProblemText(problem);
   const Slots slots = Slots::Of(problem, s.pass);
   const Extents x = Extents::Of(tensors[slots.x]->shape(), s);
   const Extents w = Extents::Of(tensors[slots.w]->shape(), s);
   return fmt::format("conv n={} c={} size={} k={} filter={} dtype={}{}{}{}", x.outer, x.channels,
                      SizesText(x.axes), w.outer, SizesText(w.axes), NameOf(tensors[0]->dtype()),
-                     slots.bias ? " bias=true" : "", PairsText(problem.attributes()),
+                     slots.roles["bias"] ? " bias=true" : "", PairsText(problem.attributes()),
                      NumericsText(problem.numerics()));
 }
 
@@ -210,7 +272,8 @@ std::string FormOf(const v1::Problem& problem, const Convolution& conv) {
   return fmt::format("{} {}d {}x{}x{} {},{},{}{}{}", NameOf(conv.x.dtype), conv.rank,
                      v.axes[0].taps, v.axes[1].taps, v.axes[2].taps,
                      alignment(conv.x, v.x, v.in_channels), alignment(conv.w, v.w, v.in_channels),
-                     alignment(conv.y, v.y, v.out_channels), conv.bias ? " bias" : "",
+                     alignment(conv.y, v.y, v.out_channels),
+                     conv.fusion.terms.empty() ? "" : " " + product::FormulaText(OutlineOf(conv)),
                      PairsText(problem.attributes()));
 }
 
@@ -220,6 +283,9 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   Description description{.problem = request, .label = {}};
   v1::Problem& problem = description.problem;
   HONE_ASSIGN_OR_RETURN(const Settings s, SettingsOf(request));
+  HONE_RETURN_IF_ERROR(product::SettleEpilogue(problem, kFactors));
+  if (s.pass != Pass::kForward && problem.attributes().contains("epilogue"))
+    return BadInput("epilogue: a gradient has none");
   if (request.inputs().empty() && request.outputs().empty()) {
     HONE_RETURN_IF_ERROR(ExpandShorthand(problem, s));
   } else if (s.n || s.c || s.k || s.dtype || s.bias ||
@@ -231,6 +297,9 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   }
   HONE_RETURN_IF_ERROR(SettleInputs(problem, s));
   HONE_RETURN_IF_ERROR(SettleOutput(problem, s));
+  const Roles roles = Slots::Of(problem, s.pass).roles;
+  HONE_RETURN_IF_ERROR(product::SettleFurtherOutputs(problem, roles));
+  HONE_RETURN_IF_ERROR(TermsOf(problem, s, roles).status());
   Respell(s, problem);
   if (problem.numerics().tf32() && problem.inputs(0).dtype() != v1::DTYPE_F32)
     problem.mutable_numerics()->set_tf32(false);
@@ -241,29 +310,32 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   description.label = LabelOf(problem, s);
   description.empty = ElementCount(problem.outputs(0)) == 0 || product.k == 0;
   description.form = FormOf(problem, conv);
-  description.joining.splits = s.pass != Pass::kWeightGradient;
+  description.joining.splits =
+      s.pass != Pass::kWeightGradient && product::AreTermsAlikeInAllRows(problem);
   description.sizes = {v.images,     v.axes[0].in,  v.axes[1].in,
                        v.axes[2].in, v.in_channels, v.out_channels};
-  description.cost = {.dtype = conv.numerics.tf32() ? v1::DTYPE_UNSPECIFIED : conv.x.dtype,
-                      .operations = 2.0 * v.images * v.groups * v.in_channels * v.out_channels *
-                                    static_cast<double>(v.Count(&Axis::out) * v.Count(&Axis::taps)),
-                      .bytes_read = BytesOf(problem.inputs(0)) + BytesOf(problem.inputs(1)),
-                      .bytes_written = BytesOf(problem.outputs(0))};
+  description.cost = {
+      .dtype = conv.numerics.tf32() ? v1::DTYPE_UNSPECIFIED : conv.x.dtype,
+      .operations = 2.0 * v.images * v.groups * v.in_channels * v.out_channels *
+                    static_cast<double>(v.Count(&Axis::out) * v.Count(&Axis::taps))};
+  for (const v1::Tensor& input : problem.inputs()) description.cost.bytes_read += BytesOf(input);
+  for (const v1::Tensor& output : problem.outputs())
+    description.cost.bytes_written += BytesOf(output);
   return description;
 }
 
 Scaling ScalingOf(const v1::Problem& problem) {
   const Slots slots = Slots::Of(problem, SettingsOf(problem)->pass);
-  Scaling scaling{.axes = std::vector<std::string>(TensorsOf(problem).size()), .least = {{'n', 2}}};
-  scaling.axes[slots.x] = scaling.axes[slots.y] =
-      'n' + std::string(problem.inputs(0).shape_size() - 1, '.');
+  const std::string images = 'n' + std::string(problem.inputs(0).shape_size() - 1, '.');
+  Scaling scaling{.axes = std::vector(TensorsOf(problem).size(), images), .least = {{'n', 2}}};
+  scaling.axes[slots.w].clear();
   return scaling;
 }
 
 Convolution ConvolutionOf(const v1::Problem& problem) {
   const Settings s = *SettingsOf(problem);
   const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);
-  const auto [x_slot, w_slot, y_slot, bias_slot] = Slots::Of(problem, s.pass);
+  const auto [x_slot, w_slot, y_slot, roles] = Slots::Of(problem, s.pass);
   const int rank = tensors[0]->shape_size() - 2;
   const auto buffer = [&](int slot) {
     return Buffer{slot, tensors[slot]->dtype(), tensors[slot]->alignment()};
@@ -290,16 +362,15 @@ Convolution ConvolutionOf(const v1::Problem& problem) {
                                      narrow(w.axes[i]),       narrow(Along(s.stride, i)),
                                      narrow(Along(s.pad, i)), narrow(Along(s.dilation, i))};
   }
-  std::optional<product::Term> bias;
-  if (bias_slot) bias = {buffer(*bias_slot), {0, 0, tensors[*bias_slot]->strides(0)}};
+  product::Fusion fusion = product::FusionOf(problem, roles, *TermsOf(problem, s, roles));
+  if (fusion.jumps()) fusion.run = std::max<int64_t>(window.Count(&Axis::out), 1);
   return {window,
           rank,
           s.pass,
           buffer(x_slot),
           buffer(w_slot),
           buffer(y_slot),
-          bias,
-          *product::ActivationOf(problem),
+          std::move(fusion),
           problem.numerics(),
           static_cast<int>(tensors.size()),
           s.channels_first};

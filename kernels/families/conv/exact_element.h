@@ -2,22 +2,19 @@
 #pragma once
 
 #include "kernels/families/conv/window.h"
+#include "kernels/product/exact_formula.h"
 #include "kernels/product/exact_sum.h"
 
 namespace hone::kernels::conv {
 
-// The two tensors that are read, a bias or null, and the result in f64.
+// The two tensors that are read, and how the result is laid out.
 struct ExactCall {
   const void* first;
   const void* second;
-  const void* bias;
-  double* result;
-  i64 bias_stride;
   i64 points;  // Of the result, which has `channels` at each.
   int channels;
   int terms;  // Of one element's sum.
   Pass pass;
-  Activation activation;
   Raster result_points, term_points;
   Divisor term_channels;
 };
@@ -68,17 +65,9 @@ double PartialSum(const ExactCall& call, const Window& v, const Point& point, in
   return sum.Value();
 }
 
-template <typename Element>
-void WriteExactly(const ExactCall& call, const Window& v, const Point& point, int channel,
-                  double sum) {
-  if (call.bias != nullptr)
-    sum += Widen(static_cast<const Element*>(call.bias)[channel * call.bias_stride]);
-  // NOLINTBEGIN(readability-avoid-nested-conditional-operator): a table.
-  const Layout& layout = call.pass == Pass::kForward        ? v.y
-                         : call.pass == Pass::kDataGradient ? v.x
-                                                            : v.w;
-  // NOLINTEND(readability-avoid-nested-conditional-operator)
-  call.result[layout.At(point, channel)] = product::ExactActivation(call.activation, sum);
+inline i64 ResultOffset(const ExactCall& call, const Window& v, const Point& point, int channel) {
+  if (call.pass == Pass::kForward) return v.y.At(point, channel);
+  return (call.pass == Pass::kDataGradient ? v.x : v.w).At(point, channel);
 }
 
 }  // namespace hone::kernels::conv

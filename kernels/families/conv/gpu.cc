@@ -59,8 +59,8 @@ Guesses OwnGuesses(const Convolution& conv, const Hardware& gpu, const Restricti
 // The output of `Unrolled` operands need be no matrix.
 v1::Argument UnrolledDestination(const Convolution& conv) {
   product::Product outline = OutlineOf(conv);
-  outline.c.slot = conv.workspace_slot - 1;
-  return product::DestinationArgument(outline);
+  outline.c.slot = conv.written_slot();
+  return product::FusedArgument(outline);
 }
 
 void AddSimple(v1::Plan& plan, const Convolution& conv) {
@@ -88,8 +88,7 @@ Guesses GpuGuesses(const Convolution& conv, const Hardware& gpu, const Restricti
       CudnnStrategies());
   // The default runs unchecked. The library may refuse to fuse terms, and may put zero weights
   // between groups.
-  if (conv.bias || conv.activation != Activation::kNone || conv.window.groups > 1)
-    std::swap(guesses[0], guesses[1]);
+  if (!conv.fusion.program.is_plain() || conv.window.groups > 1) std::swap(guesses[0], guesses[1]);
   return guesses;
 }
 

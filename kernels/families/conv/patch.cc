@@ -50,6 +50,10 @@ StatusOr<Convolution> ForPatches(Convolution conv, const v1::Environment& gpu) {
   if (gpu.compute_capability() < 80) return Ineligible("mma.sync needs compute capability 8.0");
   if (conv.pass != Pass::kForward || conv.element_bytes() != 2)
     return Ineligible("it does the forward pass in f16 and bf16");
+  const product::Fusion& fusion = conv.fusion;
+  if (!fusion.further.empty() || fusion.jumps() || !KeepsNans(fusion.program) ||
+      std::ranges::any_of(fusion.terms, [](const auto& term) { return term.strides.row != 0; }))
+    return Ineligible("its epilogue has one output, no comparison, and terms only for channels");
   Window& v = conv.window;
   if (conv.rank == 1) {
     v.axes[1].in = v.axes[1].out = std::exchange(v.images, 1);
@@ -247,7 +251,7 @@ Status AddPatch(v1::Plan& plan, const Convolution& given, const v1::Environment&
   kernel.set_shared_bytes(s.shared_bytes());
   AddKernel(plan, std::move(kernel), PointerArgument(conv.x.slot, conv.x.offset), w, weights,
             ScalarArgument(conv.window), ScalarArgument(launch->work),
-            product::DestinationArgument(outline));
+            product::FusedArgument(outline));
   return OkStatus();
 }
 

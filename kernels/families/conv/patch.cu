@@ -2,9 +2,9 @@
 // once, and every tap reads it there. A fragment that is in registers serves all the filter's rows
 // that meet it.
 //
-// Constants: the type OUTPUT; the fields of a SHAPE and a FUSION; BLOCKS, that an SM should hold at
-// once; and X_VECTORS and Y_VECTORS, whether those tensors' channels move 16 bytes at a time.
-#include "kernels/device/destination.h"
+// Constants: the type OUTPUT; the fields of a SHAPE and a FORMULA; BLOCKS, that an SM should hold
+// at once; and X_VECTORS and Y_VECTORS, whether those tensors' channels move 16 bytes at a time.
+#include "kernels/device/fused.cuh"
 #include "kernels/device/mma.cuh"
 #include "kernels/device/portable/reader.cuh"
 #include "kernels/families/conv/direct_sum.h"
@@ -13,7 +13,6 @@
 namespace hone::kernels::conv {
 
 constexpr PatchShape kShape = {SHAPE};
-constexpr Fusion kFusion = {FUSION};
 constexpr int kWarpBlocks = kShape.warp_columns() / 8;
 constexpr int kRowBytes = kShape.patch_width() * kShape.pixel_bytes();
 
@@ -139,8 +138,7 @@ class NanWatch {
 
 // Sums the tile's NaNs again: a weight of zero may have met an element that is none of their terms.
 __forceinline__ void MendTile(const OUTPUT* x, const OUTPUT* w, const Window& v,
-                              const Destination& destination, const Point& corner, int first,
-                              int channels) {
+                              const Fused& epilogue, const Point& corner, int first, int channels) {
 #pragma unroll 1
   for (int i = threadIdx.x; i < kShape.tile_height() * kShape.tile_width() * kShape.columns();
        i += kShape.threads()) {
@@ -153,7 +151,7 @@ __forceinline__ void MendTile(const OUTPUT* x, const OUTPUT* w, const Window& v,
         channel >= channels)
       continue;
     const float sum = DirectSum(v, x, w, pixel, first + channel);
-    Narrow(destination.Finish<OUTPUT>(kFusion, sum, 0, 0, first + channel), output);
+    Narrow(epilogue(sum, 0, 0, first + channel), output);
   }
   __syncthreads();
 }
@@ -182,7 +180,7 @@ __forceinline__ void StoreTile(u16* y, const Window& v, const Point& corner, int
 extern "C" __global__ void __launch_bounds__(kShape.threads(), BLOCKS)
     hone_conv_patch(const OUTPUT* x, const OUTPUT* w, const uint2* fragments,
                     const __grid_constant__ Window v, const __grid_constant__ PatchWork work,
-                    const __grid_constant__ Destination destination) {
+                    const __grid_constant__ Fused epilogue) {
   const u32 channel_tile = blockIdx.x % work.channel_tiles;
   const int section = channel_tile / work.section_tiles;
   Point tile = work.tiles[blockIdx.x / work.channel_tiles];
@@ -232,17 +230,16 @@ extern "C" __global__ void __launch_bounds__(kShape.threads(), BLOCKS)
 #pragma unroll
     for (int i = 0; i < 2 * kShape.rows; ++i) {
       const auto value = [&](int next) {
-        return destination.Finish<OUTPUT>(kFusion,
-                                          sums[i % kShape.rows][j][i / kShape.rows * 2 + next], 0,
-                                          0, first + min(column + next, channels - 1));
+        return epilogue(sums[i % kShape.rows][j][i / kShape.rows * 2 + next], 0, 0,
+                        first + min(column + next, channels - 1));
       };
       const u32 pair = RoundedPair<OUTPUT>(value(0), value(1));
       Shared<u32>(OutputAt(top + i, left + Lane() / 4, column)) = pair;
       watch.See(pair);
     }
   }
-  if (__syncthreads_or(watch.saw_nan())) MendTile(x, w, v, destination, tile, first, channels);
-  StoreTile(static_cast<u16*>(destination.output.data), v, tile, first, channels);
+  if (__syncthreads_or(watch.saw_nan())) MendTile(x, w, v, epilogue, tile, first, channels);
+  StoreTile(static_cast<u16*>(epilogue.output.data), v, tile, first, channels);
 }
 
 }  // namespace hone::kernels::conv

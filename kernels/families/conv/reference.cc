@@ -30,12 +30,10 @@ ExactCall ExactCallOf(const Convolution& conv) {
   const auto call = [&](int Axis::* result, int outer, int channels, int Axis::* terms,
                         int term_outer, int term_channels) {
     ExactCall made{};
-    made.bias_stride = conv.bias ? conv.bias->strides.column : 0;
     made.points = outer * v.Count(result);
     made.channels = channels;
     made.terms = static_cast<int>(term_outer * v.Count(terms) * term_channels);
     made.pass = conv.pass;
-    made.activation = conv.activation;
     made.result_points = v.RasterOf(result);
     made.term_points = v.RasterOf(terms);
     made.term_channels = Divisor::Of(std::max(term_channels, 1));
@@ -66,34 +64,44 @@ Reference ReferenceFor(const Convolution& given, v1::DeviceKind kind) {
   v1::Argument call = RecordArgument(exact);
   BindAddress(call, offsetof(ExactCall, first), 0);
   BindAddress(call, offsetof(ExactCall, second), 1);
-  if (conv.bias) BindAddress(call, offsetof(ExactCall, bias), conv.bias->buffer.slot);
-  BindAddress(call, offsetof(ExactCall, result), conv.workspace_slot - 1);
+  product::Product outline = OutlineOf(conv);
+  outline.c.slot = conv.written_slot();
+  const v1::Argument destination = DestinationArgument(outline);
 
-  Reference reference{.plan = {}, .checks = product::ChecksFor(OutlineOf(conv))};
+  Reference reference{.plan = {}, .checks = ChecksFor(outline)};
+  const v1::Argument bounding = AddBounding(reference.plan, outline, exact.points * exact.channels);
   reference.checks.front().set_non_finite_share(NonFiniteShare(conv, exact));
   if (kind == v1::DEVICE_KIND_CPU) {
     AddHostCall(reference.plan, kReferenceFunction,
-                {call, ScalarArgument(conv.window), ScalarArgument(conv.x.dtype)});
+                {call, ScalarArgument(conv.window), destination, bounding,
+                 ScalarArgument(FormulaOf(outline))});
     return reference;
   }
   v1::KernelStep kernel = KernelNamed("conv", "reference");
   (*kernel.mutable_module()->mutable_constants())["ELEMENT"] = ElementName(conv.x.dtype);
+  SetExactFormula(outline, kernel);
   kernel.mutable_grid()->set_x(
       std::clamp<int64_t>(exact.points * CeilDiv(exact.channels, 8), 1, 1 << 16));
   kernel.mutable_block()->set_x(256);
-  AddKernel(reference.plan, std::move(kernel), call, ScalarArgument(conv.window));
+  AddKernel(reference.plan, std::move(kernel), call, ScalarArgument(conv.window), destination,
+            bounding);
   return reference;
 }
 
 void RunReference(std::span<void* const> arguments) {
   const auto call = ValueOf<ExactCall>(arguments[0]);
   const auto window = ValueOf<Window>(arguments[1]);
-  tbb::parallel_for(i64{0}, call.points, [&, dtype = ValueOf<v1::DType>(arguments[2])](i64 index) {
-    WithFloat(dtype, [&]<typename Element>(Element) {
+  const auto destination = ValueOf<Destination>(arguments[2]);
+  const auto bounding = ValueOf<product::Bounding>(arguments[3]);
+  const auto formula = ValueOf<Formula>(arguments[4]);
+  tbb::parallel_for(i64{0}, call.points, [&](i64 index) {
+    WithFloat(formula.outputs[0].dtype, [&]<typename Element>(Element) {
       const Point point = call.result_points[index];
-      for (int channel = 0; channel < call.channels; ++channel)
-        WriteExactly<Element>(call, window, point, channel,
-                              PartialSum<Element>(call, window, point, channel, 0, 1));
+      for (int channel = 0; channel < call.channels; ++channel) {
+        WriteExactly(formula, destination, bounding,
+                     PartialSum<Element>(call, window, point, channel, 0, 1), 0, index, channel,
+                     ResultOffset(call, window, point, channel));
+      }
     });
   });
 }

@@ -17,7 +17,7 @@ constexpr auto kPasses = std::to_array<std::string_view>({"forward", "dgrad", "w
 constexpr auto kOrders = std::to_array<std::string_view>({"last", "first"});
 constexpr auto kConvAttributes = std::to_array<std::string_view>(
     {"n", "c", "size", "k", "filter", "dtype", "bias", "stride", "pad", "dilation", "groups",
-     "activation", "channels", "pass", "only"});
+     "activation", "epilogue", "channels", "pass", "only"});
 constexpr auto kKinds = std::to_array<std::string_view>(
     {"hopper", "patch", "portable", "gemv", "cudnn", "simple", "sequential", "simd", "parallel"});
 

@@ -1,7 +1,6 @@
 // Any pass as products whose elements are found one at a time, for the GPU.
 #pragma once
 
-#include "kernels/device/destination.h"
 #include "kernels/families/conv/window.h"
 
 namespace hone::kernels::conv {
@@ -18,23 +17,22 @@ struct Indexing {
   }
 };
 
-// The operands that simple_loop.cuh wants. The destination has the output's address, the terms, and
+// The operands that simple_loop.cuh wants. The epilogue has the output's address, the terms, and
 // the products' sizes.
-template <typename Element>
+template <typename Element, typename Epilogue>
 struct Unrolled {
   using Sum = Accumulator<Element>;
 
   const Window& v;
   const Indexing& indexing;
   Pass pass;
-  Fusion fusion;
   const Element* first;
   const Element* second;
-  const Destination& destination;
+  const Epilogue& epilogue;
   i64 k;
   i64 batch = v.groups;
-  i64 m = destination.rows;
-  i64 n = destination.columns;
+  i64 m = epilogue.rows;
+  i64 n = epilogue.columns;
   bool a_along_k = pass != Pass::kWeightGradient;
   bool b_along_k = pass == Pass::kForward;
 
@@ -67,8 +65,8 @@ struct Unrolled {
     i64 offset = Weight(group, row, column / indexing.in_channels, column % indexing.in_channels);
     if (pass == Pass::kForward) offset = v.y.At(indexing.outputs[row], group * n + column);
     if (pass == Pass::kDataGradient) offset = v.x.At(indexing.inputs[row], group * n + column);
-    Narrow(destination.Finish<Element>(fusion, sum, group, row, column),
-           static_cast<Element*>(destination.output.data)[offset]);
+    epilogue.WriteFurther(sum, group, row, column);
+    Narrow(epilogue(sum, group, row, column), static_cast<Element*>(epilogue.output.data)[offset]);
   }
 
   // The i-th element of an output pixel's window.

@@ -47,8 +47,7 @@ product::CpuCall ProductCallOf(const CpuSearch& call, i64 queries, i64 dim) {
           .dtype = v1::DTYPE_F32,
           .b_dtype = v1::DTYPE_F32,
           .c_dtype = v1::DTYPE_F32,
-          .fusion = {},
-          .own_epilogue = false,
+          .sums_in_c = true,
           .threads = 1,
           .instruction_set = set,
           .tile_m = tile_m,
@@ -141,13 +140,10 @@ class Batch {
     product::CpuCall call = product_;
     call.shape.m = vectors.count;
     call.shape.a = {0, vectors.pitch, 1};
-    Destination destination{};
-    destination.output = {sums, call.shape.c};
-    destination.rows = call.shape.m;
-    destination.columns = call.shape.n;
-    product::Multiply(call, reinterpret_cast<const char*>(vectors.data),
-                      reinterpret_cast<const char*>(transposed_.data()), destination,
-                      scratch + -reinterpret_cast<uintptr_t>(scratch) % kMaxAlignment);
+    product::Multiply(
+        call, reinterpret_cast<const char*>(vectors.data),
+        reinterpret_cast<const char*>(transposed_.data()), sums, [](const product::SumBlock&) {},
+        scratch + -reinterpret_cast<uintptr_t>(scratch) % kMaxAlignment);
   }
 
   const CpuSearch& call_;

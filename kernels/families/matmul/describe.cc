@@ -22,10 +22,11 @@ namespace {
 using product::Lines;
 using product::Product;
 
-constexpr auto kAttributes =
-    std::to_array<std::string_view>({"alpha", "beta", "activation", "out_dtype", "only", "roles"});
+constexpr auto kAttributes = std::to_array<std::string_view>(
+    {"alpha", "beta", "activation", "epilogue", "out_dtype", "only", "roles"});
 constexpr auto kShorthandAttributes =
     std::to_array<std::string_view>({"m", "n", "k", "batch", "dtype", "layout", "bias", "scales"});
+constexpr auto kFactors = std::to_array<std::string_view>({"a", "b", "scale_a", "scale_b"});
 
 // What a key has in place of alpha's or beta's value. As a request's value it means 1.
 constexpr std::string_view kAnyValue = "any";
@@ -44,10 +45,8 @@ Status CheckAttributes(const v1::Problem& problem) {
   return Restriction::Check(problem, names);
 }
 
-// Derives the output, or checks the one that is given.
+// Derives the first output, or checks the one that is given.
 Status SettleOutput(v1::Problem& problem) {
-  if (problem.outputs_size() > 1)
-    return BadInput("it gives 1 output, not {}", problem.outputs_size());
   const Roles roles = RolesOf(problem);
   const v1::Tensor& a = problem.inputs(0);
   const v1::Tensor& b = problem.inputs(1);
@@ -64,6 +63,12 @@ Status SettleOutput(v1::Problem& problem) {
     if (std::ranges::count(types, dtype) == 0)
       return BadInput("out_dtype: a product of {} cannot be {}", NameOf(a.dtype()), NameOf(dtype));
     problem.mutable_attributes()->erase("out_dtype");
+  } else if (const auto cast =
+                 product::NotationOf(problem).value_or(product::Notation()).casts[0]) {
+    dtype = *cast;
+    if (std::ranges::count(types, dtype) == 0)
+      return BadInput("epilogue: the first output of a product of {} cannot be {}",
+                      NameOf(a.dtype()), NameOf(dtype));
   } else if (!problem.outputs().empty() &&
              std::ranges::count(types, problem.outputs(0).dtype()) > 0) {
     dtype = problem.outputs(0).dtype();
@@ -109,18 +114,14 @@ std::string FormOf(const v1::Problem& problem, const Product& product) {
     if (lines->grain < 16) form += lines->alignment < 16 ? "-unaligned" : "-ragged";
     if (lines->batch_stride != 0) form += "-batched";
   }
-  if (FusionOf(product) != Fusion{}) form += " " + FusionText(product);
+  if (!product.fusion.program.is_plain()) form += " " + FormulaText(product);
   return form + PairsText(problem.attributes());
 }
 
 // Whether A alone varies along the output's first dimension.
 bool Splits(const v1::Problem& problem) {
-  const int rank = problem.outputs(0).shape_size();
   return problem.inputs(0).shape_size() >= 2 && problem.inputs(1).shape_size() <= 2 &&
-         std::all_of(problem.inputs().begin() + 2, problem.inputs().end(),
-                     [&](const v1::Tensor& term) {
-                       return term.shape_size() < rank || term.shape(0) == 1;
-                     });
+         product::AreTermsAlikeInAllRows(problem);
 }
 
 Cost CostOf(const v1::Problem& problem, const Product& product) {
@@ -130,8 +131,8 @@ Cost CostOf(const v1::Problem& problem, const Product& product) {
   };
   Cost cost{.dtype = product.tf32 ? v1::DTYPE_UNSPECIFIED : product.a.dtype,
             .operations = 2 * static_cast<double>(ElementCount(problem.outputs(0))) *
-                          static_cast<double>(product.shape.k),
-            .bytes_written = bytes(problem.outputs(0))};
+                          static_cast<double>(product.shape.k)};
+  for (const v1::Tensor& output : problem.outputs()) cost.bytes_written += bytes(output);
   for (const v1::Tensor& input : problem.inputs()) cost.bytes_read += bytes(input);
   return cost;
 }
@@ -139,18 +140,19 @@ Cost CostOf(const v1::Problem& problem, const Product& product) {
 }  // namespace
 
 StatusOr<Description> Describe(const v1::Problem& request) {
-  Description description;
+  Description description{.problem = request, .label = {}};
   v1::Problem& problem = description.problem;
-  HONE_ASSIGN_OR_RETURN(problem, request.inputs().empty() && request.outputs().empty()
-                                     ? ExpandShorthand(request)
-                                     : StatusOr<v1::Problem>(request));
+  HONE_RETURN_IF_ERROR(product::SettleEpilogue(problem, kFactors));
+  if (request.inputs().empty() && request.outputs().empty()) {
+    HONE_ASSIGN_OR_RETURN(problem, ExpandShorthand(problem));
+  }
   HONE_RETURN_IF_ERROR(SettleRoles(problem));
   HONE_RETURN_IF_ERROR(CheckAttributes(problem));
   HONE_RETURN_IF_ERROR(SettleOutput(problem));
+  HONE_RETURN_IF_ERROR(product::SettleFurtherOutputs(problem, RolesOf(problem)));
   HONE_RETURN_IF_ERROR(CheckTerms(problem));
   HONE_RETURN_IF_ERROR(TakeScalars(description));
-  if (*product::ActivationOf(problem) == Activation::kNone)
-    problem.mutable_attributes()->erase("activation");
+  if (!*product::ActivationOf(problem)) problem.mutable_attributes()->erase("activation");
   if (problem.numerics().tf32() && problem.inputs(0).dtype() != v1::DTYPE_F32)
     problem.mutable_numerics()->set_tf32(false);
 

@@ -9,6 +9,7 @@
 #include "kernels/families/matmul/to_product.h"
 #include "kernels/product/arguments.h"
 #include "kernels/product/checks.h"
+#include "kernels/product/exact_formula.h"
 #include "kernels/product/exact_sum.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
@@ -16,8 +17,8 @@
 namespace hone::kernels::matmul {
 namespace {
 
+using product::Bounding;
 using product::ExactSum;
-using product::Formula;
 using product::Product;
 using product::Shape;
 
@@ -52,9 +53,14 @@ Patch<Sum> Advanced(Patch<Sum> sums, const Panel& a, const Panel& b, i64 depth, 
   return sums;
 }
 
+// The v1::DTypes of the factors.
+struct FactorTypes {
+  int a, b;
+};
+
 template <typename Sum>
-void Multiply(const void* a, const void* b, const Shape& s, const Destination& destination,
-              const Formula& formula) {
+void Multiply(const void* a, const void* b, FactorTypes types, const Shape& s,
+              const Destination& destination, const Bounding& bounding, const Formula& formula) {
   const i64 down = CeilDiv(s.m, kSide);
   const i64 across = CeilDiv(s.n, kSide);
   tbb::parallel_for(i64{0}, s.batch * down * across, [&](i64 square) {
@@ -68,9 +74,9 @@ void Multiply(const void* a, const void* b, const Shape& s, const Destination& d
     Panel of_b{};
     for (i64 first = 0; first < s.k; first += kDepth) {
       const i64 depth = std::min(kDepth, s.k - first);
-      FillPanel(of_a, a, formula.a, depth, rows,
+      FillPanel(of_a, a, types.a, depth, rows,
                 [&](i64 k, i64 i) { return s.a.At(batch, row + i, first + k); });
-      FillPanel(of_b, b, formula.b, depth, columns,
+      FillPanel(of_b, b, types.b, depth, columns,
                 [&](i64 k, i64 j) { return s.b.At(batch, first + k, column + j); });
       for (i64 i = 0; i < rows; i += kPatch) {
         for (i64 j = 0; j < columns; j += kPatch) {
@@ -82,38 +88,39 @@ void Multiply(const void* a, const void* b, const Shape& s, const Destination& d
     for (i64 i = 0; i < rows; ++i) {
       for (i64 j = 0; j < columns; ++j) {
         const Sum& sum = patches[i / kPatch][j / kPatch][i % kPatch][j % kPatch];
-        WriteExactly(destination, formula, sum.Value(), batch, row + i, column + j);
+        WriteExactly(formula, destination, bounding, sum.Value(), batch, row + i, column + j,
+                     s.c.At(batch, row + i, column + j));
       }
     }
   });
 }
 
 v1::Plan PlanFor(v1::Problem problem, v1::DeviceKind kind) {
-  const v1::DType terms = problem.outputs(0).dtype();
-  v1::Plan plan = EmptyPlan(ProductOf(problem));
-  v1::Tensor& output = *problem.mutable_outputs(0);
-  output = *Canonical(MakeTensor(v1::DTYPE_F64, {output.shape().begin(), output.shape().end()}));
+  const Product given = ProductOf(problem);
+  for (v1::Tensor& output : *problem.mutable_outputs())
+    output = *Canonical(MakeTensor(v1::DTYPE_F64, {output.shape().begin(), output.shape().end()}));
   const Product product = ProductOf(problem);
-  plan.mutable_loops()->Assign(product.loops.begin(), product.loops.end());
   const Shape& s = product.shape;
-  const Formula formula{product.a.dtype, product.b.dtype, terms, product.activation};
+  v1::Plan plan = EmptyPlan(given);
+  plan.mutable_loops()->Assign(product.loops.begin(), product.loops.end());
+  const v1::Argument bounding = AddBounding(plan, given, ElementCount(problem.outputs(0)));
   if (kind == v1::DEVICE_KIND_CPU) {
     AddHostCall(plan, kReferenceFunction,
-                {SlotArgument(0), SlotArgument(1), ScalarArgument(s), DestinationArgument(product),
-                 ScalarArgument(formula)});
+                {SlotArgument(0), SlotArgument(1),
+                 ScalarArgument(FactorTypes{given.a.dtype, given.b.dtype}), ScalarArgument(s),
+                 DestinationArgument(product), bounding, ScalarArgument(FormulaOf(given))});
     return plan;
   }
   v1::KernelStep kernel = KernelNamed("matmul", "reference");
   auto& constants = *kernel.mutable_module()->mutable_constants();
   constants["ELEMENT_A"] = ElementName(product.a.dtype);
   constants["ELEMENT_B"] = ElementName(product.b.dtype);
-  constants["FORMULA"] = fmt::format("{},{},{},Activation({})", formula.a, formula.b, formula.terms,
-                                     static_cast<int>(formula.activation));
+  SetExactFormula(given, kernel);
   kernel.mutable_grid()->set_x(
       std::min<int64_t>(s.batch * CeilDiv(s.m, 32) * CeilDiv(s.n, 32), INT32_MAX));
   kernel.mutable_block()->set_x(128);
   AddKernel(plan, std::move(kernel), SlotArgument(0), SlotArgument(1), ScalarArgument(s),
-            DestinationArgument(product));
+            DestinationArgument(product), bounding);
   return plan;
 }
 
@@ -124,11 +131,12 @@ Reference ReferenceFor(const v1::Problem& problem, v1::DeviceKind kind) {
 }
 
 void RunReference(std::span<void* const> arguments) {
-  const auto formula = ValueOf<Formula>(arguments[4]);
+  const auto types = ValueOf<FactorTypes>(arguments[2]);
   const auto multiply =
-      formula.a == v1::DTYPE_F64 ? Multiply<ExactSum<double>> : Multiply<ExactSum<float>>;
-  multiply(ValueOf<const void*>(arguments[0]), ValueOf<const void*>(arguments[1]),
-           ValueOf<Shape>(arguments[2]), ValueOf<Destination>(arguments[3]), formula);
+      types.a == v1::DTYPE_F64 ? Multiply<ExactSum<double>> : Multiply<ExactSum<float>>;
+  multiply(ValueOf<const void*>(arguments[0]), ValueOf<const void*>(arguments[1]), types,
+           ValueOf<Shape>(arguments[3]), ValueOf<Destination>(arguments[4]),
+           ValueOf<Bounding>(arguments[5]), ValueOf<Formula>(arguments[6]));
 }
 
 }  // namespace hone::kernels::matmul

@@ -1,5 +1,6 @@
-// The GPU's reference, which writes f64. Constants: ELEMENT_A, ELEMENT_B and the fields of a
-// FORMULA.
+// The GPU's reference, which writes f64. Constants: ELEMENT_A, ELEMENT_B, the fields of a
+// FORMULA, and whether it writes BOUNDS.
+#include "kernels/product/exact_formula.h"
 #include "kernels/product/exact_sum.h"
 #include "kernels/product/shape.h"
 
@@ -7,13 +8,14 @@ namespace hone::kernels::matmul {
 
 using namespace product;
 
-constexpr Formula kFormula = {FORMULA};
+__device__ constexpr Formula kFormula = {FORMULA};
 constexpr int kSide = 32;  // A block's square of C. Each thread has 8 rows of one column.
 constexpr int kRowsEach = 8;
 
 extern "C" __global__ void __launch_bounds__(kSide* kSide / kRowsEach)
     hone_matmul_reference(const ELEMENT_A* a, const ELEMENT_B* b, const Shape s,
-                          const Destination destination) {
+                          const __grid_constant__ Destination destination,
+                          const Bounding bounding) {
   __shared__ double a_square[kSide][kSide];
   __shared__ double b_square[kSide][kSide];
   const int x = threadIdx.x % kSide;
@@ -39,10 +41,13 @@ extern "C" __global__ void __launch_bounds__(kSide* kSide / kRowsEach)
       }
       __syncthreads();
     }
+    // Through shared memory, so that the formula is compiled once and not for each row.
 #pragma unroll
-    for (int i = 0; i < kRowsEach; ++i) {
-      if (row + top + i < s.m && column < s.n)
-        WriteExactly(destination, kFormula, sums[i].Value(), batch, row + top + i, column);
+    for (int i = 0; i < kRowsEach; ++i) a_square[top + i][x] = sums[i].Value();
+#pragma unroll 1
+    for (int y = top; y < top + kRowsEach && row + y < s.m && column < s.n; ++y) {
+      WriteExactly(kFormula, destination, BOUNDS ? bounding : Bounding{}, a_square[y][x], batch,
+                   row + y, column, s.c.At(batch, row + y, column));
     }
   }
 }

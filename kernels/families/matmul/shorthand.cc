@@ -99,7 +99,8 @@ bool AreSame(const v1::Tensor& a, const v1::Tensor* b) {
 }
 
 // The only shorthand that can stand for a problem.
-Shorthand Likeliest(const v1::Problem& problem, const Product& product) {
+Shorthand Likeliest(const v1::Problem& problem, const Product& product,
+                    const product::Affine& affine) {
   const Shape& s = product.shape;
   const auto letter = [&](const Strides& strides, int64_t rows, int64_t columns) {
     return rows > 1 && columns > 1 && s.batch > 0 && strides.column != 1 ? 't' : 'n';
@@ -110,12 +111,13 @@ Shorthand Likeliest(const v1::Problem& problem, const Product& product) {
                       .batch = s.batch,
                       .dtype = product.a.dtype,
                       .layout = {letter(s.a, s.m, s.k), letter(s.b, s.k, s.n)},
-                      .addend = product.addend.has_value(),
-                      .bias = product.bias.has_value(),
+                      .addend = affine.addend.has_value(),
+                      .bias = affine.bias.has_value(),
                       .output = product.c.dtype};
-  if (product.scale_a)
-    shorthand.scales =
-        problem.inputs(product.scale_a->buffer.slot).shape().empty() ? "tensor" : "row";
+  if (affine.scale_a)
+    shorthand.scales = problem.inputs(product::kFirstTermSlot + *affine.scale_a).shape().empty()
+                           ? "tensor"
+                           : "row";
   return shorthand;
 }
 
@@ -141,11 +143,16 @@ StatusOr<v1::Problem> ExpandShorthand(v1::Problem request) {
   if (std::ranges::count(outputs, shorthand.output) == 0) shorthand.output = outputs.front();
   HONE_ASSIGN_OR_RETURN(const std::vector<v1::Tensor> tensors, TensorsFor(shorthand));
   request.mutable_inputs()->Assign(tensors.begin(), tensors.end() - 1);
+  HONE_ASSIGN_OR_RETURN(const v1::Tensor row,
+                        Canonical(MakeTensor(shorthand.output, {shorthand.n})));
+  product::AddEpiloguesInputs(request, tensors.back(), row);
   return request;
 }
 
 std::string LabelOf(const v1::Problem& problem, const Product& product) {
-  const Shorthand s = Likeliest(problem, product);
+  if (!product.fusion.affine || problem.attributes().contains("epilogue"))
+    return ProblemText(problem);
+  const Shorthand s = Likeliest(problem, product, *product.fusion.affine);
   const StatusOr<std::vector<v1::Tensor>> tensors = TensorsFor(s);
   if (!tensors.ok() || !std::ranges::equal(*tensors, TensorsOf(problem), AreSame))
     return ProblemText(problem);

@@ -19,7 +19,7 @@ int64_t SizeFromEnd(const v1::Tensor& tensor, int i) {
 Status CheckTerm(const v1::Tensor& term, v1::DType dtype, const v1::Tensor& output) {
   if (term.dtype() != dtype)
     return BadInput("it is {}, and must be {}", TensorText(term), NameOf(dtype));
-  return Broadcast(term, output).status();
+  return product::Broadcast(term, output).status();
 }
 
 // Inputs with no name include scales only after factors that need or can have them, and an addend
@@ -30,11 +30,17 @@ Signature SignatureOf(const v1::Problem& problem) {
   };
   const bool scaled = IsFp8(type(0)) || (type(0) == v1::DTYPE_I8 && type(2) == v1::DTYPE_F32);
   Signature signature{.required = {"a", "b"}};
-  for (const auto& [role, by_place] : {std::pair("scale_a", scaled),
-                                       {"scale_b", scaled},
-                                       {"addend", problem.attributes().contains("beta")},
-                                       {"bias", true}})
-    (by_place ? signature.optional : signature.by_name).emplace_back(role);
+  const auto add = [&](const std::string& role, bool by_place) {
+    (by_place ? signature.optional : signature.by_name).push_back(role);
+  };
+  add("scale_a", scaled);
+  add("scale_b", scaled);
+  if (const std::optional<product::Notation> notation = product::NotationOf(problem)) {
+    for (const std::string& name : notation->inputs) add(name, true);
+  } else {
+    add("addend", problem.attributes().contains("beta"));
+    add("bias", true);
+  }
   return signature;
 }
 
@@ -47,7 +53,9 @@ Status SettleRoles(v1::Problem& problem) {
   if (scaled && ElementBytes(dtype) > 1) return BadInput("scales: they are for fp8 and i8");
   if ((scaled || IsFp8(dtype)) && !(roles["scale_a"] && roles["scale_b"]))
     return BadInput("the f32 scales of A and B must both follow {} factors", NameOf(dtype));
-  if (roles["addend"]) {
+  if (problem.attributes().contains("epilogue")) {
+    if (dtype == v1::DTYPE_I8 && !scaled) return BadInput("epilogue: i8 factors then need scales");
+  } else if (roles["addend"]) {
     problem.mutable_attributes()->insert({"beta", "1"});
   } else if (problem.attributes().contains("beta")) {
     return BadInput("beta needs one more input, which it multiplies");
@@ -94,31 +102,21 @@ StatusOr<std::vector<v1::DType>> OutputTypes(v1::DType a, v1::DType b, bool scal
   return ElementBytes(a) == 2 ? Types{a, v1::DTYPE_F32} : Types{a};
 }
 
-StatusOr<v1::Tensor> Broadcast(const v1::Tensor& tensor, const v1::Tensor& output) {
-  v1::Tensor wide = tensor;
-  *wide.mutable_shape() = output.shape();
-  wide.clear_strides();
-  const int added = output.shape_size() - tensor.shape_size();
-  bool fits = added >= 0;
-  for (int i = 0; fits && i < output.shape_size(); ++i) {
-    const bool repeated = i < added || tensor.shape(i - added) == 1;
-    fits = repeated || tensor.shape(i - added) == output.shape(i);
-    wide.add_strides(repeated ? 0 : tensor.strides(i - added));
-  }
-  if (fits) return wide;
-  return BadInput("{} does not broadcast to the output, {}", TensorText(tensor),
-                  TensorText(output));
-}
-
 Status CheckTerms(const v1::Problem& problem) {
   const Roles roles = RolesOf(problem);
   const v1::Tensor& output = problem.outputs(0);
-  for (const auto& [name, slot, dtype] :
-       {std::tuple("the scale of A", roles["scale_a"], v1::DTYPE_F32),
-        {"the scale of B", roles["scale_b"], v1::DTYPE_F32},
-        {"the addend", roles["addend"], output.dtype()},
-        {"the bias", roles["bias"], output.dtype()}}) {
-    if (slot) HONE_RETURN_IF_ERROR(Within(name, CheckTerm(problem.inputs(*slot), dtype, output)));
+  for (int slot = product::kFirstTermSlot; slot < problem.inputs_size(); ++slot) {
+    const v1::Tensor& term = problem.inputs(slot);
+    std::string name(roles.OfSlot(slot));
+    v1::DType dtype = term.dtype();
+    if (name == "scale_a" || name == "scale_b") {
+      name = name == "scale_a" ? "the scale of A" : "the scale of B";
+      dtype = v1::DTYPE_F32;
+    } else if (!problem.attributes().contains("epilogue")) {
+      name.insert(0, "the ");
+      dtype = output.dtype();
+    }
+    HONE_RETURN_IF_ERROR(Within(name, CheckTerm(term, dtype, output)));
   }
   // With a square output, a vector of A's scales would pass for one of B's.
   const std::optional<int> of_a = roles["scale_a"];
@@ -127,8 +125,8 @@ Status CheckTerms(const v1::Problem& problem) {
       (SizeFromEnd(problem.inputs(*of_a), 0) != 1 || SizeFromEnd(problem.inputs(*of_b), 1) != 1)) {
     return BadInput("a scale is one value, or has the shape [m,1] for A and [1,n] for B");
   }
-  HONE_ASSIGN_OR_RETURN(const Activation activation, product::ActivationOf(problem));
-  if (output.dtype() == v1::DTYPE_I32 && activation > Activation::kRelu)
+  HONE_ASSIGN_OR_RETURN(const std::optional<Op> activation, product::ActivationOf(problem));
+  if (output.dtype() == v1::DTYPE_I32 && activation && activation != Op::kRelu)
     return BadInput("activation: an i32 output takes only relu; give scales for a float one");
   return OkStatus();
 }

@@ -7,8 +7,8 @@
 
 namespace hone::kernels::matmul {
 
-// The roles are a, b, scale_a, scale_b, addend and bias. This checks that they go together, and
-// respells the problem as Roles::Settle does.
+// The roles are a, b, scale_a and scale_b, and then addend and bias or else an epilogue's inputs.
+// This checks that they go together, and respells the problem as Roles::Settle does.
 Status SettleRoles(v1::Problem& problem);
 
 // Takes a problem whose roles are settled.
@@ -19,9 +19,6 @@ StatusOr<std::vector<int64_t>> OutputShape(const v1::Tensor& a, const v1::Tensor
 
 // The types that the output can have, the default first.
 StatusOr<std::vector<v1::DType>> OutputTypes(v1::DType a, v1::DType b, bool scaled);
-
-// The tensor with the output's shape, and strides of zero where it is repeated.
-StatusOr<v1::Tensor> Broadcast(const v1::Tensor& tensor, const v1::Tensor& output);
 
 // Checks the types and shapes of the inputs that follow A and B.
 Status CheckTerms(const v1::Problem& problem);

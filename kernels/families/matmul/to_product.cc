@@ -41,9 +41,9 @@ std::vector<Matrices> SplitAll(const v1::Problem& problem) {
   const v1::Tensor& output = problem.outputs(0);
   std::vector all = {Split(problem.inputs(0), has_rows, true),
                      Split(problem.inputs(1), true, has_columns)};
-  for (int slot = 2; slot < problem.inputs_size(); ++slot)
-    all.push_back(Split(*Broadcast(problem.inputs(slot), output), has_rows, has_columns));
-  all.push_back(Split(output, has_rows, has_columns));
+  const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);
+  for (const v1::Tensor* tensor : std::span(tensors).subspan(product::kFirstTermSlot))
+    all.push_back(Split(*product::Broadcast(*tensor, output), has_rows, has_columns));
   return all;
 }
 
@@ -113,25 +113,20 @@ product::Product ProductOf(const v1::Problem& problem) {
     operands.push_back(
         {buffer, {levels.front().strides[slot], all[slot].rows.stride, all[slot].columns.stride}});
   }
+  const auto output = operands.begin() + problem.inputs_size();
   product.shape = {.batch = levels.front().size,
                    .m = all[0].rows.size,
                    .n = all[1].columns.size,
                    .k = all[0].columns.size,
                    .a = operands[0].strides,
                    .b = operands[1].strides,
-                   .c = operands.back().strides};
+                   .c = output->strides};
   product.a = operands[0].buffer;
   product.b = operands[1].buffer;
-  product.c = operands.back().buffer;
-  const Roles roles = RolesOf(problem);
-  for (const auto& [role, term] : {std::pair("scale_a", &product.scale_a),
-                                   {"scale_b", &product.scale_b},
-                                   {"addend", &product.addend},
-                                   {"bias", &product.bias}}) {
-    if (const std::optional<int> slot = roles[role]) *term = operands[*slot];
-  }
-  product.has_alpha = problem.attributes().contains("alpha");
-  product.activation = *product::ActivationOf(problem);
+  product.c = output->buffer;
+  operands.erase(output);
+  product.fusion = product::FusionOf(problem, RolesOf(problem),
+                                     std::span(operands).subspan(product::kFirstTermSlot));
   product.tf32 = problem.numerics().tf32() && product.a.dtype == v1::DTYPE_F32;
   product.workspace_slot = static_cast<int>(all.size());
   return product;

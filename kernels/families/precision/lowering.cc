@@ -109,7 +109,9 @@ bool IsReducible(const v1::Problem& problem) {
   const auto has_floats = [](const v1::Tensor* tensor) {
     return tensor->dtype() == v1::DTYPE_F32 && ElementCount(*tensor) > 0;
   };
-  return std::ranges::all_of(TensorsOf(problem), has_floats) && IsDense(problem.outputs(0));
+  // An epilogue may stretch an error as it likes.
+  return std::ranges::all_of(TensorsOf(problem), has_floats) && IsDense(problem.outputs(0)) &&
+         !problem.attributes().contains("epilogue");
 }
 
 std::optional<Lowering> Lower(const Family& family, const v1::Problem& problem) {

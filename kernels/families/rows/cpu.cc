@@ -36,6 +36,8 @@ class Stretch {
     const Line y{static_cast<Element*>(table_.y.data) + offset_y_, table_.y.stride};
     for (i64 first = begin_; first < end_; first += kChunk) {
       loops_.map(f, mapping, ChunkAt(first, frame), chunk_.data());
+      if (const i64 place = mapping.target - first; place >= 0 && place < CountAt(first))
+        chunk_[place] = mapping.AtTarget(Widen(x_.At<Element>(mapping.target)), chunk_[place]);
       ForEach(table_.weight, first, [](Value& value, Element& weight) { value *= Widen(weight); });
       ForEach(table_.bias, first, [](Value& value, Element& bias) { value += Widen(bias); });
       ForEach(y, first, [](Value& value, Element& result) { Narrow(value, result); });
@@ -92,7 +94,26 @@ void RunRow(Function f, const Table& table, i64 row, i64 offset_y, const auto& g
   if (!IsMap(f)) return of_row.template Write<Element>(f, table, offset_y);
   // A row may need a scale, then a rough origin, and then the nearest one to its mean.
   for (int i = 0; i < 3 && frame.Improve(f, of_row, table); ++i) of_row = gather(frame);
-  map(frame, frame.Conclude(f, of_row, table, row));
+  auto mapping = frame.Conclude(f, of_row, table, row);
+  if (table.target != nullptr) mapping.Aim(table, row, true);
+  map(frame, mapping);
+}
+
+// Writes the sum, which then stands in for x.
+template <typename Element>
+void AddResidual(Table& table, RowOrder& order, const CpuTeam& team) {
+  team.Share(table.rows, [&](i64, i64 begin, i64 end) {
+    for (i64 row = begin; row < end; ++row) {
+      const auto [from, to] = order.Of(row, order.rank);
+      const Line x{static_cast<Element*>(table.x.data) + from, table.x.stride};
+      const Line residual{static_cast<Element*>(table.residual) + from, table.x.stride};
+      const Line sum{static_cast<Element*>(table.sum) + to, table.y.stride};
+      for (i64 i = 0; i < table.columns; ++i)
+        Narrow(Widen(x.At<Element>(i)) + Widen(residual.At<Element>(i)), sum.At<Element>(i));
+    }
+  });
+  table.x = {table.sum, table.y.stride};
+  for (RowOrder::Offsets& strides : order.strides) strides.x = strides.y;
 }
 
 // Threads share the rows, or each row if those are few.
@@ -150,9 +171,12 @@ Status AddCpuStep(v1::Plan& plan, const Task& task, const v1::Environment& cpu,
 }
 
 void RunOnCpu(std::span<void* const> arguments) {
+  auto table = ValueOf<Table>(arguments[0]);
+  auto order = ValueOf<RowOrder>(arguments[1]);
+  const auto team = ValueOf<CpuTeam>(arguments[4]);
   WithFloat(ValueOf<v1::DType>(arguments[3]), [&]<typename Element>(Element) {
-    RunRows<Element>(ValueOf<Function>(arguments[2]), ValueOf<Table>(arguments[0]),
-                     ValueOf<RowOrder>(arguments[1]), ValueOf<CpuTeam>(arguments[4]));
+    if (table.residual != nullptr) AddResidual<Element>(table, order, team);
+    RunRows<Element>(ValueOf<Function>(arguments[2]), table, order, team);
   });
 }
 

@@ -8,9 +8,11 @@
 
 namespace hone::kernels::rows {
 
-// The maps, in the order of Function, and then the reductions' one.
+inline constexpr std::string_view kCrossEntropy = "cross_entropy";
+
+// The maps, in the order of Function; the reductions' one; and a softmax with targets.
 inline constexpr auto kOperations = std::to_array<std::string_view>(
-    {"softmax", "log_softmax", "layernorm", "rmsnorm", "l2norm", "reduce"});
+    {"softmax", "log_softmax", "layernorm", "rmsnorm", "l2norm", "reduce", kCrossEntropy});
 
 StatusOr<Description> Describe(const v1::Problem& request);
 
@@ -25,10 +27,13 @@ struct Task {
   RowOrder order;
   int inputs;  // x comes first.
   Affine affine;
+  std::optional<int> residual;  // Its slot. The sum then follows y.
+  bool targeted;                // The targets follow x, and the loss follows y.
+  int statistics;               // The last outputs: any mean, and rstd.
   std::vector<int> alignments;  // By slot.
 
   int workspace_slot() const { return static_cast<int>(alignments.size()); }
-  int outputs() const { return workspace_slot() - inputs; }  // y, any mean, and any rstd.
+  int outputs() const { return workspace_slot() - inputs; }
   v1::Argument TableArgument() const;
 };
 

@@ -9,16 +9,22 @@
 
 namespace hone::kernels::rows {
 
-// Writes a row of a row-major y, and any statistics. `crew` shares the work: it has `first` and
-// `step` for the columns of this thread, and Fold(value, combine), which gives every thread the
+// Writes a row of a row-major y, and any further outputs. `crew` shares the work: it has `first`
+// and `step` for the columns of this thread, and Fold(value, combine), which gives every thread the
 // combination of all their values.
 template <typename Element, typename Crew>
 // NOLINTNEXTLINE(readability-function-cognitive-complexity): its lambdas are the notation.
 void WriteExactRow(Function f, const Table& table, const RowOrder& order, i64 row,
                    const Crew& crew) {
-  const Line line{static_cast<Element*>(table.x.data) + order.Of(row, order.rank).x,
-                  table.x.stride};
-  const auto x = [&](i64 i) -> double { return Widen(line.At<Element>(i)); };
+  const auto element = [&, start = order.Of(row, order.rank).x](const void* all, i64 i) {
+    return Widen(static_cast<const Element*>(all)[start + i * table.x.stride]);
+  };
+  const auto x = [&](i64 i) -> double {
+    if (table.residual == nullptr) return element(table.x.data, i);
+    Element rounded{};
+    Narrow(element(table.x.data, i) + element(table.residual, i), rounded);
+    return Widen(rounded);
+  };
   const auto over_row = [&](double start, const auto& combine, const auto& term) {
     for (i64 i = crew.first; i < table.columns; i += crew.step) start = combine(start, term(i));
     return crew.Fold(start, combine);
@@ -36,10 +42,19 @@ void WriteExactRow(Function f, const Table& table, const RowOrder& order, i64 ro
       const double weight = table.weight.data != nullptr ? Widen(table.weight.At<Element>(i)) : 1.0;
       const double bias = table.bias.data != nullptr ? Widen(table.bias.At<Element>(i)) : 0.0;
       y[row * table.columns + i] = result(i) * weight + bias;
+      if (table.sum != nullptr) static_cast<double*>(table.sum)[row * table.columns + i] = x(i);
     }
   };
 
-  if (IsSoftmax(f)) {  // The checks' inputs are too small to overflow.
+  // The checks' inputs are too small to overflow, and their targets are columns or ignored.
+  if (table.target != nullptr) {
+    const i64 target = static_cast<const i64*>(table.target)[row];
+    const bool counts = target != table.ignored;
+    const double total = sum([&](i64 i) { return exp(x(i)); });
+    write([&](i64 i) { return counts ? exp(x(i)) / total - (i == target ? 1 : 0) : 0; });
+    if (crew.first == 0)
+      static_cast<double*>(table.loss)[row] = counts ? log(total) - x(target) : 0;
+  } else if (IsSoftmax(f)) {
     const double total = sum([&](i64 i) { return exp(x(i)); });
     write([&](i64 i) { return f == Function::kSoftmax ? exp(x(i)) / total : x(i) - log(total); });
   } else if (IsMap(f)) {

@@ -50,6 +50,7 @@ int WidestVector(const Task& task) {
   if (task.table.x.stride != 1 || task.table.y.stride != 1) return size;
   if (!IsMap(task.function)) return 16;
   int64_t apart = 16 | task.alignments.front() | task.alignments[task.inputs];
+  if (task.residual) apart |= task.alignments[*task.residual] | task.alignments[task.inputs + 1];
   for (const auto& [x, y] : task.order.strides) apart |= (x - y) * size;
   return AlignmentOf(apart);
 }
@@ -58,6 +59,10 @@ bool IsRagged(const Task& task, int vector) {
   int64_t starts = task.table.columns;
   for (const RowOrder::Offsets& strides : task.order.strides) starts |= strides.x;
   return AlignmentOf(task.alignments.front() | starts * ElementBytes(task.dtype)) < vector;
+}
+
+int LoadedRegisters(const TeamChoice& c, const Task& task) {
+  return (task.residual ? 2 : 1) * c.items * c.vector / 4;
 }
 
 const char* TeamRefusal(const TeamChoice& c, const Task& task, const v1::Environment& gpu) {
@@ -70,7 +75,7 @@ const char* TeamRefusal(const TeamChoice& c, const Task& task, const v1::Environ
     return "its parameters are out of range";
   if (c.vector < ElementBytes(task.dtype) || c.vector > WidestVector(task))
     return "the rows do not suit its vectors";
-  if (c.threads * (c.items * c.vector / 4 + 32) > 1 << 16)
+  if (c.threads * (LoadedRegisters(c, task) + 32) > 1 << 16)
     return "its items do not fit in registers";
   if (c.cluster > 1 && gpu.compute_capability() < 90) return "clusters need compute capability 9.0";
   if (task.table.rows / (c.threads <= 32 && c.blocks() == 1 ? 4 : 1) >= INT32_MAX / c.blocks())
@@ -96,7 +101,7 @@ double EstimateUs(const TeamChoice& c, const Task& task, const Hardware& gpu) {
   const double blocks =
       std::ceil(static_cast<double>(task.table.rows) / team.block_rows()) * c.blocks();
   const double each = std::ceil(blocks / gpu.processors());
-  const int registers = static_cast<int>(RoundUp(c.items * c.vector / 4 + 24, 8));
+  const int registers = static_cast<int>(RoundUp(LoadedRegisters(c, task) + 24, 8));
   const int fitting = std::min(std::min(2048, (1 << 16) / registers) / team.block_threads(), 32);
   const auto resident = std::min<double>(each, fitting);
 
@@ -106,7 +111,8 @@ double EstimateUs(const TeamChoice& c, const Task& task, const Hardware& gpu) {
                   : resident * gpu.processors() * team.block_rows() * row_bytes / c.blocks();
   const double rereading = (passes - 1) * (under_way > 16e6 ? 1 : 0.3);
   const double scattering = std::sqrt(std::max(64.0 / c.threads / c.vector, 1.0));
-  const double memory = gpu.MemoryUs(bytes * ((maps ? 2 : 1) + rereading) * scattering);
+  const double memory =
+      gpu.MemoryUs(bytes * ((maps ? 2 : 1) * (task.residual ? 2 : 1) + rereading) * scattering);
 
   const double merging = 8 * std::log2(std::min(c.threads, 32)) * (c.threads > 32 ? 2 : 1);
   const double instructions =
@@ -163,7 +169,9 @@ void AddTeam(v1::Plan& plan, const Task& task, const Team& team, int parts, int 
       {"WEIGHT", fmt::to_string(task.affine.weight.has_value())},
       {"BIAS", fmt::to_string(task.affine.bias.has_value())},
       {"AFFINE_VECTORS", fmt::to_string(affine_vectors)},
-      {"STATISTICS", fmt::to_string(task.outputs() > 1)},
+      {"STATISTICS", fmt::to_string(task.statistics > 0)},
+      {"RESIDUAL", fmt::to_string(task.residual.has_value())},
+      {"TARGET", fmt::to_string(task.targeted)},
   });
   kernel.mutable_grid()->set_x(CeilDiv(task.table.rows, team.block_rows()) * parts);
   kernel.mutable_block()->set_x(team.block_threads());

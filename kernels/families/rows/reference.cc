@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/numbers.h"
+#include "kernels/common/attributes.h"
 #include "kernels/common/steps.h"
 #include "kernels/families/rows/exact_row.h"
 #include "kernels/families/rows/strategies.h"
@@ -18,6 +19,17 @@ struct OneThread {
 
   static double Fold(double value, const auto& /*combine*/) { return value; }
 };
+
+// Both ends of a row, columns all over it, and some rows that are ignored.
+std::vector<int64_t> TargetsFor(const Table& table) {
+  constexpr int64_t kPrime = 7919;
+  std::vector<int64_t> targets(table.rows);
+  for (int64_t row = 0; row < table.rows; ++row) {
+    const int64_t column = row == 0 ? table.columns - 1 : (row - 1) * kPrime % table.columns;
+    targets[row] = row % 8 == 2 ? table.ignored : column;
+  }
+  return targets;
+}
 
 // Extremes are exact, and so are sums of small integers. A softmax has only a relative allowance,
 // but for f16's subnormals: any other would pass a long row of zeros.
@@ -46,8 +58,14 @@ worker::Check CheckOf(const Task& task, bool small_integers) {
 
   // The statistics have the precision of the sums, however coarse y is.
   auto& allowances = *check.mutable_allowances();
-  if (task.outputs() > 2) allowances[1].set_absolute(16 * sum_roundoff);
-  if (task.outputs() > 1) allowances[task.outputs() - 1].set_relative(drift + centring);
+  const double largest = task.residual ? 2 : 1;
+  if (task.residual) allowances[1].set_relative(0);
+  if (task.statistics > 1) allowances[task.outputs() - 2].set_absolute(16 * largest * sum_roundoff);
+  if (task.statistics > 0) allowances[task.outputs() - 1].set_relative(drift + centring);
+  if (task.targeted) {
+    allowances[1].set_absolute(2 * drift);
+    (*check.mutable_samples())[1] = SampleBytes(TargetsFor(task.table));
+  }
   return check;
 }
 

@@ -44,11 +44,31 @@ Value ScaledSum(const Value* x, Value scale) {
 template <typename Value>
 struct Mapping {
   Value shift, factor;
+  i64 target = -1;  // The column whose result is AtTarget's, and where that puts the loss.
+  Value* loss = nullptr;
 
   Value operator()(Function f, Value x) const {
     if (f == Function::kSoftmax) return Exp(x - shift) * factor;
     if (f == Function::kLogSoftmax) return x - shift - factor;
     return (f == Function::kLayerNorm ? x - shift : x) * factor;
+  }
+
+  // For cross-entropy. A row with no such column has its loss at once, from the thread that
+  // `leads`.
+  void Aim(const Table& table, i64 row, bool leads) {
+    const i64 given = static_cast<const i64*>(table.target)[row];
+    loss = static_cast<Value*>(table.loss) + row;
+    if (given != table.ignored && given >= 0 && given < table.columns) {
+      target = given;
+      return;
+    }
+    factor = given == table.ignored ? 0 : kNotANumber<Value>;
+    if (leads) *loss = factor;
+  }
+
+  Value AtTarget(Value x, Value probability) const {
+    *loss = shift - x - log(factor);
+    return probability - 1;
   }
 
   // A norm's mean and inverse deviation, where the table has a place for them.

@@ -46,6 +46,15 @@ struct Table {
   double eps;
   void* mean = nullptr;  // Like the next, one accumulator for each row; null unless it is wanted.
   void* rstd = nullptr;
+
+  // A norm may first add a residual to x. That has x's strides, and their sum has y's.
+  void* residual = nullptr;
+  void* sum = nullptr;
+
+  // With an i64 target for each row, a softmax becomes the gradient of that row's cross-entropy.
+  void* target = nullptr;
+  void* loss = nullptr;  // One accumulator for each row.
+  i64 ignored = 0;       // A row with this target counts for nothing.
 };
 
 // The dimensions that number the rows, innermost first. Those that one stride walks are one.

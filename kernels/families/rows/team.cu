@@ -3,7 +3,7 @@
 //
 // Constants: the type ELEMENT; the FUNCTION; a TEAM's fields; the RANK of the rows' order; WEIGHT
 // and BIAS, whether there are such; AFFINE_VECTORS, whether their vectors are aligned as x's are;
-// and STATISTICS, whether a norm gives those too.
+// STATISTICS, whether a norm gives those too; and RESIDUAL and TARGET, whether there are such.
 #include "kernels/device/barrier.cuh"
 #include "kernels/device/divisor.h"
 #include "kernels/device/run.cuh"
@@ -19,6 +19,7 @@ constexpr int kWarps = (kTeam.threads + 31) / 32;
 using Value = Accumulator<ELEMENT>;
 using Gathered = Statistic<Value>;
 using Item = Run<ELEMENT, kTeam.vector>;
+using End = Run<ELEMENT, 1>;
 static_assert(sizeof(Gathered) <= kStatisticBytes);
 
 template <int kLanes>
@@ -65,6 +66,8 @@ class Portion {
       : table_(table),
         x_(static_cast<const ELEMENT*>(table.x.data) + offsets.x),
         y_(static_cast<ELEMENT*>(table.y.data) + offsets.y),
+        residual_(static_cast<const ELEMENT*>(table.residual) + offsets.x),
+        sum_(static_cast<ELEMENT*>(table.sum) + offsets.y),
         thread_(threadIdx.x % kTeam.threads),
         head_(kTeam.ragged
                   ? min(columns, i64(-reinterpret_cast<u64>(x_) % sizeof(Item) / sizeof(ELEMENT)))
@@ -75,25 +78,41 @@ class Portion {
         step_(i64{parts} * kTeam.turn()) {}
 
   __forceinline__ void Gather(Gathered& gathered) {
-    const ELEMENT end = thread_ < ends_ ? x_[ColumnOfEnd(thread_)] : ELEMENT{};
-    ForEachItem(true, [&](Item& item, i64 column) {
-      gathered.Add<kTeam.vector>(kFunction, item.Widened().values, column);
+    const End end = thread_ < ends_ ? End::Load(x_ + ColumnOfEnd(thread_)) : End{};
+    ForEachTurn([&](const auto& for_each) {
+      Item residuals[kTeam.items];
+      for_each([&](int i, i64 column) {
+        items_[i] = Item::Load(x_ + column * StrideOf(table_.x));
+        if (RESIDUAL) residuals[i] = Item::Load(residual_ + column * StrideOf(table_.x));
+      });
+      for_each([&](int i, i64 column) {
+        if (RESIDUAL) items_[i] = Summed(items_[i], residuals[i], column);
+        gathered.Add<kTeam.vector>(kFunction, items_[i].Widened().values, column);
+      });
     });
 #pragma unroll 1
     for (int i = thread_; i < ends_; i += kTeam.threads) {
-      const Value value = Widen(i == thread_ ? end : x_[ColumnOfEnd(i)]);
-      gathered.Add<1>(kFunction, &value, ColumnOfEnd(i));
+      const i64 column = ColumnOfEnd(i);
+      End one = i == thread_ ? end : End::Load(x_ + column);
+      if (RESIDUAL) one = Summed(one, End::Load(residual_ + column), column);
+      gathered.Add<1>(kFunction, one.Widened().values, column);
     }
   }
 
   __forceinline__ void Map(const Mapping<Value>& mapping) {
-    ForEachItem(!kTeam.resident, [&](Item& item, i64 column) {
-      item.Forget();
-      Mapped(mapping, item, column).Store(y_ + column * StrideOf(table_.y));
+    const ELEMENT* const source = RESIDUAL ? sum_ : x_;
+    const i64 stride = StrideOf(RESIDUAL ? table_.y : table_.x);
+    ForEachTurn([&](const auto& for_each) {
+      if (!kTeam.resident)
+        for_each([&](int i, i64 column) { items_[i] = Item::Load(source + column * stride); });
+      for_each([&](int i, i64 column) {
+        items_[i].Forget();
+        Mapped(mapping, items_[i], column).Store(y_ + column * StrideOf(table_.y));
+      });
     });
 #pragma unroll 1
     for (int i = thread_; i < ends_; i += kTeam.threads)
-      Mapped(mapping, Run<ELEMENT, 1>::Load(x_ + ColumnOfEnd(i)), ColumnOfEnd(i))
+      Mapped(mapping, End::Load(source + ColumnOfEnd(i)), ColumnOfEnd(i))
           .Store(y_ + ColumnOfEnd(i));
   }
 
@@ -101,22 +120,35 @@ class Portion {
   static i64 StrideOf(const Line& line) { return kTeam.vector > 1 ? 1 : line.stride; }
   i64 ColumnOfEnd(int i) const { return i < head_ ? i : i + vectors_ * kTeam.vector; }
 
-  template <typename Visit>
-  __forceinline__ void ForEachItem(bool load, const Visit& visit) {
+  // A turn gets a function that calls visit(item, column) for each of this thread's items in it.
+  template <typename Turn>
+  __forceinline__ void ForEachTurn(const Turn& turn) {
     i64 first = first_;
 #pragma unroll 1
     do {
       const int left = max(min(vectors_ - first, i64{kTeam.turn()}), 0LL);
-      const auto column = [&](int i) { return head_ + (first + i * kTeam.threads) * kTeam.vector; };
+      turn([&](const auto& visit) {
 #pragma unroll
-      for (int i = 0; load && i < kTeam.items; ++i) {
-        if (i * kTeam.threads < left) items_[i] = Item::Load(x_ + column(i) * StrideOf(table_.x));
-      }
-#pragma unroll
-      for (int i = 0; i < kTeam.items; ++i) {
-        if (i * kTeam.threads < left) visit(items_[i], column(i));
-      }
+        for (int i = 0; i < kTeam.items; ++i) {
+          if (i * kTeam.threads < left)
+            visit(i, head_ + (first + i * kTeam.threads) * kTeam.vector);
+        }
+      });
     } while (!kTeam.resident && (first += step_) < vectors_);
+  }
+
+  // It is stored, and rounded as it is there.
+  template <int kCount>
+  __forceinline__ Run<ELEMENT, kCount> Summed(const Run<ELEMENT, kCount>& x,
+                                              const Run<ELEMENT, kCount>& residual,
+                                              i64 column) const {
+    auto wide = x.Widened();
+    const auto other = residual.Widened();
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) wide.values[i] += other.values[i];
+    const auto sum = Run<ELEMENT, kCount>::Narrowed(wide);
+    sum.Store(sum_ + column * StrideOf(table_.y));
+    return sum;
   }
 
   template <int kCount>
@@ -137,12 +169,20 @@ class Portion {
       if (WEIGHT) wide.values[i] *= weight.values[i];
       if (BIAS) wide.values[i] += bias.values[i];
     }
+    if (const u64 place = mapping.target - column; TARGET && place < kCount) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        if (i == place) wide.values[i] = mapping.AtTarget(run.Widened().values[i], wide.values[i]);
+      }
+    }
     return Run<ELEMENT, kCount>::Narrowed(wide);
   }
 
   const Table& table_;
   const ELEMENT* x_;
   ELEMENT* y_;
+  const ELEMENT* residual_;
+  ELEMENT* sum_;
   int thread_;
   int head_;
   i64 vectors_;
@@ -179,7 +219,8 @@ extern "C" __global__ void __launch_bounds__(kTeam.block_threads())
   if constexpr (kTeam.meeting == Meeting::kLeave) {
     if (leads) workspace[blockIdx.x] = gathered;
   } else if constexpr (IsMap(kFunction)) {
-    const Mapping<Value> mapping = gathered.MappingOf(kFunction, table);
+    Mapping<Value> mapping = gathered.MappingOf(kFunction, table);
+    if (TARGET && exists) mapping.Aim(table, row, leads && part == 0);
     if (STATISTICS && leads && part == 0) mapping.WriteStatistics(table, row);
     portion.Map(mapping);
   } else if (leads && part == 0) {

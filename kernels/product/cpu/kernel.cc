@@ -27,7 +27,7 @@ template <typename Sum>
 class BlockMultiplier {
  public:
   static i64 ScratchBytes(const CpuCall& call) {
-    const i64 sums = SumsInC(call) ? 0 : call.block_m * call.block_n;
+    const i64 sums = call.sums_in_c ? 0 : call.block_m * call.block_n;
     return RoundUp((SizeOfB(call) + SizeOfA(call) + sums) * i64{sizeof(Sum)}, kCacheLine);
   }
 
@@ -41,42 +41,20 @@ class BlockMultiplier {
         sums_(packed_a_ + SizeOfA(call)) {}
 
   // The block's corner in the output is at `top` and `left`.
-  void Multiply(const Factor& a, const Factor& b, const Destination& to, i64 batch, i64 top,
+  void Multiply(const Factor& a, const Factor& b, void* c, Finish finish, i64 batch, i64 top,
                 i64 left) const {
-    const i64 rows = std::min(call_.block_m, to.rows - top);
-    const i64 columns = std::min(call_.block_n, to.columns - left);
-    if (SumsInC(call_))
-      return Accumulate(
-          a, b, {&to.output.At<Sum>(batch, top, left), rows, columns, to.output.strides.row, 1});
-    const View<Sum> sums{sums_, rows, columns, call_.block_n, 1};
-    Accumulate(a, b, sums);
-    WithElement(call_.c_dtype, [&, to, fusion = call_.fusion]<typename Element>(Element) {
-      // An integer wraps as a GPU's does.
-      using Whole = std::conditional_t<std::is_integral_v<Element>, i64, Sum>;
-      for (i64 i = 0; sizeof(Element) > 1 && i < rows; ++i) {
-        for (i64 j = 0; j < columns; ++j) {
-          const auto sum = static_cast<Accumulator<Element>>(static_cast<Whole>(sums(i, j)));
-          to.Write<Element>(fusion, sum, batch, top + i, left + j);
-        }
-      }
-    });
-  }
-
-  void Multiply(const Factor& a, const Factor& b, Finish finish, i64 batch, i64 top,
-                i64 left) const {
-    const View<Sum> sums{sums_, std::min(call_.block_m, call_.shape.m - top),
-                         std::min(call_.block_n, call_.shape.n - left), call_.block_n, 1};
-    Accumulate(a, b, sums);
-    for (i64 i = 0; i < sums.rows; ++i) {
-      for (i64 j = 0; j < sums.columns; ++j) finish(sums(i, j), batch, top + i, left + j);
+    const Shape& s = call_.shape;
+    View<Sum> sums{sums_, std::min(call_.block_m, s.m - top), std::min(call_.block_n, s.n - left),
+                   call_.block_n, 1};
+    if (call_.sums_in_c) {
+      sums.data = static_cast<Sum*>(c) + s.c.At(batch, top, left);
+      sums.row_stride = s.c.row;
     }
+    Accumulate(a, b, sums);
+    finish({sums, batch, top, left});
   }
 
  private:
-  static bool SumsInC(const CpuCall& call) {
-    return call.c_dtype == (sizeof(Sum) == 4 ? v1::DTYPE_F32 : v1::DTYPE_F64) &&
-           call.shape.c.column == 1 && call.fusion == Fusion{} && !call.own_epilogue;
-  }
   static i64 SizeOfA(const CpuCall& call) { return std::min(call.block_m, kStripRows) * kPitchOfA; }
   static i64 SizeOfB(const CpuCall& call) { return call.block_n / call.tile_n * PanelSize(call); }
   // The spare line keeps the panels, which are packed side by side, in different sets of L1.
@@ -173,8 +151,9 @@ class BlockMultiplier {
   Sum* sums_;  // Unless C can hold them.
 };
 
-template <typename Sum, typename Output>
-void Run(const char* a, const char* b, const Output& output, void* workspace, const CpuCall& call) {
+template <typename Sum>
+void Run(const CpuCall& call, const char* a, const char* b, void* c, Finish finish,
+         void* workspace) {
   const Shape& s = call.shape;
   const i64 down = CeilDiv(s.m, call.block_m);
   const i64 across = CeilDiv(s.n, call.block_n);
@@ -189,7 +168,7 @@ void Run(const char* a, const char* b, const Output& output, void* workspace, co
       const i64 j = task % across * call.block_n;
       multiplier.Multiply(
           FactorOf(a, call.dtype, s.a, batch, s.m, s.k).Part(i, 0, call.block_m, s.k),
-          FactorOf(b, call.b_dtype, s.b, batch, s.k, s.n).Part(0, j, s.k, call.block_n), output,
+          FactorOf(b, call.b_dtype, s.b, batch, s.k, s.n).Part(0, j, s.k, call.block_n), c, finish,
           batch, i, j);
     }
   };
@@ -208,21 +187,9 @@ i64 CpuCall::workspace_bytes() const {
                                          : BlockMultiplier<double>::ScratchBytes(*this));
 }
 
-void Multiply(const CpuCall& call, const char* a, const char* b, const Destination& destination,
+void Multiply(const CpuCall& call, const char* a, const char* b, void* c, Finish finish,
               void* workspace) {
-  if (SumBytes(call.dtype) == 4) {
-    Run<float>(a, b, destination, workspace, call);
-  } else {
-    Run<double>(a, b, destination, workspace, call);
-  }
-}
-
-void Multiply(const CpuCall& call, const char* a, const char* b, Finish finish, void* workspace) {
-  if (SumBytes(call.dtype) == 4) {
-    Run<float>(a, b, finish, workspace, call);
-  } else {
-    Run<double>(a, b, finish, workspace, call);
-  }
+  (SumBytes(call.dtype) == 4 ? Run<float> : Run<double>)(call, a, b, c, finish, workspace);
 }
 
 }  // namespace hone::kernels::product

@@ -8,7 +8,7 @@
 
 #include <span>
 
-#include "kernels/device/destination.h"
+#include "kernels/product/cpu/finish.h"
 #include "kernels/product/shape.h"
 #include "tuning/family/plan.h"
 
@@ -22,8 +22,7 @@ struct CpuCall {
   int dtype;  // Of A.
   int b_dtype;
   int c_dtype;
-  Fusion fusion;
-  bool own_epilogue;  // It is for the second Multiply.
+  bool sums_in_c;  // They are the result, and C has their type and contiguous rows.
   i64 threads;
   i64 instruction_set;  // An index of kInstructionSets, or kPortable.
   i64 tile_m;           // What the micro-kernel holds in registers.
@@ -37,34 +36,38 @@ struct CpuCall {
   i64 workspace_bytes() const;
 };
 
-void Multiply(const CpuCall& call, const char* a, const char* b, const Destination& destination,
+// Hands each block to `finish`, on any thread. `c` is used only if the sums are there.
+using Finish = absl::FunctionRef<void(const SumBlock& block)>;
+void Multiply(const CpuCall& call, const char* a, const char* b, void* c, Finish finish,
               void* workspace);
 
-// Hands each sum to `finish`, on any thread.
-using Finish = absl::FunctionRef<void(double sum, i64 batch, i64 row, i64 column)>;
-void Multiply(const CpuCall& call, const char* a, const char* b, Finish finish, void* workspace);
-
 // The host function of kCpuLoop's plans, for the type of a job's epilogue. Its arguments are A, B,
-// the epilogue, the workspace and a CpuCall.
+// the epilogue, the workspace, a CpuCall and the product's Formula.
 template <typename Epilogue = Destination>
 void RunBlocked(std::span<void* const> arguments) {
-  const auto* const a = ValueOf<const char*>(arguments[0]);
-  const auto* const b = ValueOf<const char*>(arguments[1]);
   const auto epilogue = ValueOf<Epilogue>(arguments[2]);
-  auto* const workspace = ValueOf<void*>(arguments[3]);
   const auto call = ValueOf<CpuCall>(arguments[4]);
-  if constexpr (kSame<Epilogue, Destination>) {
-    Multiply(call, a, b, epilogue, workspace);
-  } else {
-    WithFloat(call.c_dtype, [&]<typename Element>(Element) {
-      const auto finish = [&](double sum, i64 batch, i64 row, i64 column) {
-        using Value = Accumulator<Element>;
-        Narrow(Value(epilogue(Value(sum), batch, row, column)),
-               epilogue.output.template At<Element>(batch, row, column));
-      };
-      Multiply(call, a, b, finish, workspace);
-    });
-  }
+  const auto formula = ValueOf<Formula>(arguments[5]);
+  const auto finish = [&](const SumBlock& block) {
+    if constexpr (kSame<Epilogue, Destination>) {
+      if (!call.sums_in_c) WriteBlock(formula, epilogue, block);
+    } else {
+      WithFloat(call.c_dtype, [&]<typename Element>(Element) {
+        const auto write = [&](auto sums) {
+          using Value = Accumulator<Element>;
+          for (i64 i = block.top; i < block.top + sums.rows; ++i) {
+            for (i64 j = block.left; j < block.left + sums.columns; ++j) {
+              Narrow(Value(epilogue(Value(sums(i - block.top, j - block.left)), block.batch, i, j)),
+                     epilogue.output.template At<Element>(block.batch, i, j));
+            }
+          }
+        };
+        std::visit(write, block.sums);
+      });
+    }
+  };
+  Multiply(call, ValueOf<const char*>(arguments[0]), ValueOf<const char*>(arguments[1]),
+           epilogue.output.data, finish, ValueOf<void*>(arguments[3]));
 }
 
 }  // namespace hone::kernels::product

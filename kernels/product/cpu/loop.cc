@@ -39,12 +39,13 @@ std::vector<Core> CoresOf(const CpuTeam& team, v1::DType dtype) {
 }
 
 CpuCall CallOf(const Product& product, const Core& core) {
+  const v1::DType sums = SumBytes(product.a.dtype) == 4 ? v1::DTYPE_F32 : v1::DTYPE_F64;
   return {.shape = product.shape,
           .dtype = product.a.dtype,
           .b_dtype = product.b.dtype,
           .c_dtype = product.c.dtype,
-          .fusion = FusionOf(product),
-          .own_epilogue = false,
+          .sums_in_c = product.c.dtype == sums && product.shape.c.column == 1 &&
+                       product.fusion.program.is_plain(),
           .threads = core.team.threads,
           .instruction_set = core.team.instruction_set,
           .tile_m = core.tile_m,
@@ -131,12 +132,13 @@ Status AddBlocked(v1::Plan& plan, const Job& job, const v1::Environment& cpu,
   HONE_RETURN_IF_ERROR(CpuEligibility(job, cpu));
   const Product& product = job.product;
   HONE_ASSIGN_OR_RETURN(CpuCall call, CpuCallOf(product, cpu, strategy));
-  call.own_epilogue = job.epilogue.has_value();
+  if (job.epilogue) call.sums_in_c = false;
   plan.set_workspace_bytes(call.workspace_bytes());
   AddHostCall(plan, job.family + "_blocked",
               {SlotArgument(product.a.slot), SlotArgument(product.b.slot),
-               EpilogueOf(job, product).argument, SlotArgument(product.workspace_slot),
-               ScalarArgument(call)});
+               job.epilogue ? job.epilogue->part.argument : DestinationArgument(product),
+               SlotArgument(product.workspace_slot), ScalarArgument(call),
+               ScalarArgument(FormulaOf(product))});
   return OkStatus();
 }
 

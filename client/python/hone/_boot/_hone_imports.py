@@ -7,25 +7,23 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
-# A module of hone._seams for each of a library's.
-_SEAMS = {
-    "triton": "triton",
-    "torch._inductor.async_compile": "waves",
-    "torch._inductor.compile_fx": "graphs",
-    "torch._inductor.select_algorithm": "templates",
-    "torch._inductor.runtime.triton_heuristics": "pointwise",
-}
+# Modules of hone._seams, each after the module of a library's that it waits for.
+_SHARING = (
+    ("triton", "triton"),
+    ("torch._inductor.async_compile", "waves"),
+    ("torch._inductor.compile_fx", "graphs"),
+    ("torch._inductor.select_algorithm", "templates"),
+    ("torch._inductor.runtime.triton_heuristics", "pointwise"),
+)
+# Whichever of the two is imported first imports the other, and so ends last.
+_ROUTING = ("torch", "routing"), ("hone.torch", "routing")
+FUSING = (("torch._inductor.compile_fx", "fusing"),)
 ROUTE_VARIABLE = "_HONE_ROUTE"
-
-
-def _seams() -> dict[str, str]:
-    # Whichever of the two is imported first imports the other, and so ends last.
-    routing = {"torch": "routing", "hone.torch": "routing"}
-    return _SEAMS | routing if ROUTE_VARIABLE in os.environ else _SEAMS
 
 
 def _open(seam: str) -> None:
@@ -50,8 +48,11 @@ def _open(seam: str) -> None:
 class HoneFinder:
     """Finds nothing by itself, but adds a last step to the loading of some modules."""
 
+    def __init__(self) -> None:
+        self.seams: dict[str, set[str]] = {}
+
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if (seam := _seams().get(name)) is None:
+        if name not in self.seams:
             return None
         others = sys.meta_path[sys.meta_path.index(self) + 1 :]
         found = (
@@ -65,16 +66,20 @@ class HoneFinder:
             def execute_and_open(module: ModuleType) -> None:
                 execute(module)
                 del loader.exec_module
-                _open(seam)
+                for seam in sorted(self.seams[name]):
+                    _open(seam)
 
             loader.exec_module = execute_and_open
         return spec
 
 
-def watch() -> None:
-    """This file may have been imported under two names."""
-    if not any(type(finder).__name__ == HoneFinder.__name__ for finder in sys.meta_path):
-        sys.meta_path.insert(0, HoneFinder())
-    for name, seam in _seams().items():
+def watch(seams: Sequence[tuple[str, str]] = ()) -> None:
+    """By default, for those of `hone exec`. This file may have been imported under two names."""
+    finders = (each for each in sys.meta_path if type(each).__name__ == HoneFinder.__name__)
+    finder: Any = next(finders, None)
+    if finder is None:
+        sys.meta_path.insert(0, finder := HoneFinder())
+    for name, seam in seams or _SHARING + (_ROUTING if ROUTE_VARIABLE in os.environ else ()):
+        finder.seams.setdefault(name, set()).add(seam)
         if name in sys.modules:
             _open(seam)

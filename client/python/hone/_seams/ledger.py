@@ -51,7 +51,8 @@ def say_once(topic: str, message: str) -> None:
     _mentioned.add(topic)
     with contextlib.suppress(OSError):
         try:
-            (folder() / digest(topic)).touch(exist_ok=False)
+            if _VARIABLE in os.environ:  # A process that is only routed keeps no ledger.
+                (folder() / digest(topic)).touch(exist_ok=False)
         except FileExistsError:  # Another process has said it.
             return
     logging.getLogger("hone").warning("hone: %s", message)

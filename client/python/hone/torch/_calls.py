@@ -1,11 +1,11 @@
-"""Puts the calls of `hone.torch`'s operators to the router."""
+"""Puts calls whose rivals are written in Python to the router."""
 
 import dataclasses
 import functools
 import os
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,6 +17,8 @@ from hone.torch._process import process, router
 
 Tensors = tuple[Any, ...]  # One that a call leaves out is None.
 Options = tuple[Any, ...]
+Library = Literal["cublas", "cudnn"]
+Output = TypeVar("Output")
 
 _MOST_LAYOUTS = 1024  # Of one operation. The oldest is forgotten.
 _TF32_IS_FORBIDDEN = os.environ.get("NVIDIA_TF32_OVERRIDE") == "0"
@@ -33,26 +35,26 @@ class _Switches(NamedTuple):
 
 class _Known(NamedTuple):
     native: _native.Operation
-    new_output: Callable[[], Tensor]
+    new_output: Callable[[], Any]
 
 
 @dataclass(eq=False)
-class Operation:
-    """An operator of PyTorch's, and how to put its calls to Hone.
+class Calls:
+    """Puts calls of one kind to the router, and remembers the problem of each layout.
 
-    `own` takes the tensors and then the options. `describe` takes its output before those.
+    A call's output is a tensor or a tuple of them, whose layouts follow from its arguments'.
+    `describe` takes the output, the tensors and the options.
     """
 
     name: str
-    own: Callable[..., Tensor]
     describe: Callable[..., Problem]
-    inputs: int  # So many of the tensors are the problem's. Any others only give a shape.
-    library: Literal["cublas", "cudnn"] | None = None  # Whose switches PyTorch's kernel obeys.
+    inputs: int | None = None  # So many of the tensors are the problem's. Others give a shape.
+    library: Library | None = None  # Whose switches PyTorch's kernel obeys.
+    counts_host: bool = True  # As in hone::routing::LibraryCall.
     _known: dict[Hashable, _Known] = field(default_factory=dict, init=False)
 
-    def run(self, tensors: Tensors, options: Options) -> Tensor:
-        """Autograd must have no part in it."""
-        own = functools.partial(self.own, *tensors, *options)
+    def run(self, own: Callable[[], Output], tensors: Tensors, options: Options) -> Output:
+        """`own` runs PyTorch's kernel. Autograd must have no part in it."""
         if process.forked:
             return own()
         try:
@@ -69,7 +71,8 @@ class Operation:
             known = self._known[key] = self._meet(output, tensors, options, switches)
             if not (process.wait or process.always or process.recorders):
                 return output
-        return router().run(known.native, tensors[: self.inputs], own, known.new_output)
+        new_output: Callable[[], Output] = known.new_output
+        return router().run(known.native, tensors[: self.inputs], own, new_output)
 
     def _switches(self, first: Tensor) -> _Switches:
         backend = (
@@ -83,31 +86,54 @@ class Operation:
             library_is_off=self.library == "cudnn" and not cudnn_is_enabled(),
         )
 
-    def _meet(
-        self, output: Tensor, tensors: Tensors, options: Options, switches: _Switches
-    ) -> _Known:
+    def _meet(self, output: Any, tensors: Tensors, options: Options, switches: _Switches) -> _Known:
         line, refusal = "", ""
         try:
-            _check_supported(output, tensors, switches)
+            _check_supported(output if isinstance(output, tuple) else (output,), tensors, switches)
             problem = self.describe(output, *tensors, *options)
             numerics = {name: True for name in ("tf32", "deterministic") if getattr(switches, name)}
-            line = str(dataclasses.replace(problem, attributes={**problem.attributes, **numerics}))
+            line = str(dataclasses.replace(problem, attributes={**numerics, **problem.attributes}))
             if switches.deterministic:
                 refusal = "a change of kernel would not be deterministic"
         except UnsupportedError as error:
             refusal = str(error)
-        like = {"dtype": output.dtype, "device": output.device}
-        return _Known(
-            _native.Operation(f"hone::{self.name}", refusal, line, tensors[0].get_device()),
-            functools.partial(torch.empty_strided, output.shape, output.stride(), **like),
-        )
+        gpu = tensors[0].get_device()
+        native = _native.Operation(f"hone::{self.name}", refusal, line, gpu, self.counts_host)
+        return _Known(native, _maker_of(output))
 
 
-def _check_supported(output: Tensor, tensors: Tensors, switches: _Switches) -> None:
+class Operation:
+    """An operator of PyTorch's. `own` takes the tensors and then the options."""
+
+    def __init__(
+        self,
+        name: str,
+        own: Callable[..., Tensor],
+        describe: Callable[..., Problem],
+        inputs: int,
+        library: Library | None = None,
+    ) -> None:
+        self.name, self.own = name, own
+        self._calls = Calls(name, describe, inputs, library)
+
+    def run(self, tensors: Tensors, options: Options) -> Tensor:
+        return self._calls.run(functools.partial(self.own, *tensors, *options), tensors, options)
+
+
+def _maker_of(output: Any) -> Callable[[], Any]:
+    """It makes new tensors like these, and does not keep them alive."""
+    if isinstance(output, tuple):
+        makers = [*map(_maker_of, output)]
+        return lambda: tuple([make() for make in makers])
+    like = {"dtype": output.dtype, "device": output.device}
+    return functools.partial(torch.empty_strided, output.shape, output.stride(), **like)
+
+
+def _check_supported(outputs: Tensors, tensors: Tensors, switches: _Switches) -> None:
     given = [tensor for tensor in tensors if tensor is not None]
-    if any(tensor.numel() == 0 for tensor in (*given, output)):
+    if any(tensor.numel() == 0 for tensor in (*given, *outputs)):
         raise UnsupportedError("a tensor is empty")
-    if not all(t.is_floating_point() and t.device == output.device for t in given):
+    if not all(t.is_floating_point() and t.device == outputs[0].device for t in given):
         raise UnsupportedError("the tensors are not all floats on one device")
     if switches.library_is_off:
         raise UnsupportedError("torch.backends.cudnn is not enabled")

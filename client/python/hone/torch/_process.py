@@ -14,6 +14,7 @@ from hone.torch import _bridge
 
 @dataclass
 class _Process:
+    routed: bool = False
     wait: bool = False
     always: bool = False
     recorders: tuple[Callable[[str], None], ...] = ()

@@ -74,10 +74,13 @@ def _conv_gradient(which: int, dy: Tensor, x: Tensor, weight: Tensor, *geometry:
     )[which]
 
 
-def _conv_problem(
-    tensors: Sequence[Tensor], bias: Tensor | None, geometry: Sequence[Any], more: dict[str, object]
+def conv_problem(
+    inputs: Sequence[Tensor | None],
+    outputs: Sequence[Tensor],
+    geometry: Sequence[Any],
+    more: dict[str, object],
 ) -> Problem:
-    """`tensors` are two inputs and the output."""
+    """The tensors have their dimensions in PyTorch's order. A vector has only channels."""
     stride, padding, dilation, groups = geometry
     attributes = {
         name: values
@@ -89,27 +92,32 @@ def _conv_problem(
         )
         if set(values) != {usual}
     }
-    last = [tensor.movedim(1, -1) for tensor in tensors]
-    if all(t.is_contiguous() for t in tensors) and not all(t.is_contiguous() for t in last):
-        more = more | {"channels": "first"}
-    else:
-        tensors = last
-    return Problem("conv", (*tensors[:2], bias), tensors[2:], attributes | more)
+    if groups > 1:  # PyTorch may take a kernel of its own, which never rounds to tf32.
+        more = more | {"tf32": False}
+    given = [tensor for tensor in inputs if tensor is not None]
+    main = *given[:2], outputs[0]
+    if all(t.is_contiguous() for t in main) and not all(_last(t).is_contiguous() for t in main):
+        return Problem("conv", given, outputs, attributes | more | {"channels": "first"})
+    return Problem("conv", [*map(_last, given)], [*map(_last, outputs)], attributes | more)
+
+
+def _last(tensor: Tensor) -> Tensor:
+    return tensor.movedim(1, -1) if tensor.dim() > 1 else tensor
 
 
 def _describe_conv(
     y: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any
 ) -> Problem:
-    return _conv_problem((x, weight, y), bias, options[:-1], _fused(options[-1]))
+    return conv_problem((x, weight, bias), (y,), options[:-1], _fused(options[-1]))
 
 
 def _describe_dgrad(dx: Tensor, dy: Tensor, weight: Tensor, x: Tensor, *geometry: Any) -> Problem:
-    return _conv_problem((dy, weight, dx), None, geometry, {"pass": "dgrad", "size": x.shape[2:]})
+    return conv_problem((dy, weight), (dx,), geometry, {"pass": "dgrad", "size": x.shape[2:]})
 
 
 def _describe_wgrad(dw: Tensor, x: Tensor, dy: Tensor, weight: Tensor, *geometry: Any) -> Problem:
     more = {"pass": "wgrad", "filter": weight.shape[2:]}
-    return _conv_problem((x, dy, dw), None, geometry, more)
+    return conv_problem((x, dy), (dw,), geometry, more)
 
 
 MATMUL = Operation("matmul", _matmul, _describe_matmul, 3, "cublas")

@@ -6,6 +6,7 @@ from typing import TypeVar, overload
 import torch
 from torch import nn
 
+from hone._boot import _hone_imports
 from hone.errors import FailedPreconditionError, InvalidArgumentError, warn
 from hone.torch import _bridge, _norms
 from hone.torch._process import process, router
@@ -41,6 +42,8 @@ def route(model: nn.Module | None = None) -> nn.Module | None:
     except FailedPreconditionError as error:
         warn(f"PyTorch's operators are not routed: {error}")
     _norms.take(model)
+    process.routed = True
+    _hone_imports.watch(_hone_imports.FUSING)
     _routed.add(_WHOLE if model is None else model)
     return model
 
@@ -60,6 +63,7 @@ def unroute(model: nn.Module | None = None) -> nn.Module | None:
     else:
         _routed.difference_update(model.modules())  # It may have been wrapped since.
     if not _routed:
+        process.routed = False
         _bridge.detach()
         _norms.release()
     return model
