@@ -134,7 +134,7 @@ void Bucket::Consult(LibraryCall& call, const Moment& now, bool due) {
 // Ranks differ in how much of this they have to do, so only the last request is the job's.
 void Bucket::Settle(LibraryCall& call, const Moment& now) {
   const auto prepare = [&] {
-    const auto peek = RouteCall(call, {});
+    const auto peek = RouteCall(call, {.wait = true});  // Whether a tune pays plays no part.
     HONE_ASSIGN_OR_RETURN(v1::RouteResponse standing, peek());
     if (IsDecision(standing.standing()) || standing.standing() == v1::STANDING_SKIPPED)
       return OkStatus();

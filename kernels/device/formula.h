@@ -96,22 +96,42 @@ Value Sigmoid(Value x, double scale = 1) {
   return OneOver(1 + TwoTo(x * Value(-1.4426950408889634074 * scale)));
 }
 
+// Horner's rule, from the highest power down.
+template <typename... Floats>
+float Polynomial(float x, float highest, Floats... lower) {
+  ((highest = highest * x + lower), ...);
+  return highest;
+}
+
 // The standard normal distribution's, in a third of the instructions that erff takes. The
-// polynomial is a minimax fit to the logarithm of the tail, which it leaves within 4e-8.
-inline float ChanceBelow(float x) {
-  const float t = fabsf(x);
-  float power = -2.8347406e-06F;
-  power = power * t + 3.93756454e-05F;
-  power = power * t - 0.000186170597F;
-  power = power * t - 0.000136959527F;
-  power = power * t + 0.00706345029F;
-  power = power * t - 0.0524961986F;
-  power = power * t - 0.45920819F;
-  power = power * t - 1.15110517F;
-  const float tail = TwoTo(power * t - 1);
+// polynomials are minimax fits to the logarithm of the tail, and leave it within 4e-7 and 4e-8.
+template <bool kForHalves>
+float ChanceBelow(float x) {
+  const float tail =
+      TwoTo(kForHalves ? Polynomial(fabsf(x), -0.000520448433F, 0.00739746355F, -0.0525611639F,
+                                    -0.459254712F, -1.15109134F, -1.0F)
+                       : Polynomial(fabsf(x), -2.8347406e-06F, 3.93756454e-05F, -0.000186170597F,
+                                    -0.000136959527F, 0.00706345029F, -0.0524961986F, -0.45920819F,
+                                    -1.15110517F, -1.0F));
   return x > 0 ? 1 - tail : tail;
 }
-inline double ChanceBelow(double x) { return (1 + erf(x * 0.7071067811865475244)) / 2; }
+template <bool>
+double ChanceBelow(double x) {
+  return (1 + erf(x * 0.7071067811865475244)) / 2;
+}
+
+// For halves it is within 3e-5 of its value.
+template <bool kForHalves, typename Value>
+Value Tanh(Value x) {
+  if constexpr (kForHalves) return fabsf(x) < 0x1p-7F ? x : 1 - 2 * Sigmoid(x, -2);
+  return Value(tanh(x));  // NOLINT(performance-type-promotion-in-math-fn)
+}
+
+template <typename Value>
+Value GeluByTanh(Value x) {
+  constexpr double kScale = -1.4426950408889634074 * 1.5957691216057307118;  // 2 sqrt(2 / pi).
+  return x * OneOver(1 + TwoTo(x * (Value(kScale) + Value(0.044715 * kScale) * (x * x))));
+}
 // NOLINTEND(modernize-use-std-numbers)
 
 template <typename Element, typename Value>
@@ -122,15 +142,13 @@ Value RoundedTo(Value x) {
 }
 
 // NOLINTBEGIN(performance-type-promotion-in-math-fn): device code has no std::erf.
-template <Op kOp, typename Value>
+template <Op kOp, bool kForHalves, typename Value>
 Value Curve(Value x) {
-  constexpr double kTwiceRootOfTwoOverPi = 1.5957691216057307118;
-  if constexpr (kOp == Op::kGelu) return x * ChanceBelow(x);
-  if constexpr (kOp == Op::kGeluTanh)
-    return x * Sigmoid(x * (1 + Value(0.044715) * x * x), kTwiceRootOfTwoOverPi);
+  if constexpr (kOp == Op::kGelu) return x * ChanceBelow<kForHalves>(x);
+  if constexpr (kOp == Op::kGeluTanh) return GeluByTanh(x);
   if constexpr (kOp == Op::kSilu) return x * Sigmoid(x);
   if constexpr (kOp == Op::kSigmoid) return Sigmoid(x);
-  if constexpr (kOp == Op::kTanh) return Value(tanh(x));
+  if constexpr (kOp == Op::kTanh) return Tanh<kForHalves>(x);
   if constexpr (kOp == Op::kErf) return Value(erf(x));
   if constexpr (kOp == Op::kExp) return Value(exp(x));
   if constexpr (kOp == Op::kLog) return Value(log(x));
@@ -139,20 +157,33 @@ Value Curve(Value x) {
 }
 // NOLINTEND(performance-type-promotion-in-math-fn)
 
-template <Op kOp, typename Value>
+template <typename Value>
+bool IsNan(Value x) {
+  return x != x;  // NOLINT(misc-redundant-expression): device code has no std::isnan.
+}
+
+// It passes a NaN on.
+template <typename Value>
+Value Larger(Value a, Value b) {
+  return a > b || IsNan(a) ? a : b;
+}
+#if __CUDA_ARCH__ >= 800
+inline float Larger(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
+template <Op kOp, bool kForHalves, typename Value>
 Value Unary(Value x) {
-  if constexpr (IsCurve(kOp)) return Value(Curve<kOp>(decltype(x * 1.0F)(x)));  // Not of an int.
-  if constexpr (kOp == Op::kRelu) return x < 0 ? 0 : x;
+  if constexpr (IsCurve(kOp))
+    return Value(Curve<kOp, kForHalves>(decltype(x * 1.0F)(x)));  // Not of an int.
+  if constexpr (kOp == Op::kRelu) return Larger(x, Value{0});
   if constexpr (kOp == Op::kNegate) return -x;
   if constexpr (kOp == Op::kAbs) return x <= 0 ? 0 - x : x;
   if constexpr (kOp == Op::kRoundToF16) return RoundedTo<F16>(x);
   if constexpr (kOp == Op::kRoundToBf16) return RoundedTo<Bf16>(x);
   if constexpr (kOp == Op::kRoundToF32) return RoundedTo<float>(x);
-}
-
-template <typename Value>
-bool IsNan(Value x) {
-  return x != x;  // NOLINT(misc-redundant-expression): device code has no std::isnan.
 }
 
 template <Op kOp, typename Value>
@@ -162,17 +193,17 @@ Value Binary(Value a, Value b) {
   if constexpr (kOp == Op::kMultiply) return a * b;
   if constexpr (kOp == Op::kDivide) return a / b;
   if constexpr (kOp == Op::kMin) return a < b || IsNan(a) ? a : b;
-  if constexpr (kOp == Op::kMax) return a > b || IsNan(a) ? a : b;
+  if constexpr (kOp == Op::kMax) return Larger(a, b);
   if constexpr (kOp == Op::kLess) return static_cast<Value>(a < b);
   if constexpr (kOp == Op::kAtMost) return static_cast<Value>(a <= b);
   if constexpr (kOp == Op::kEqual) return static_cast<Value>(a == b);
   if constexpr (kOp == Op::kUnequal) return static_cast<Value>(a != b);
 }
 
-// For a step that has operands.
-template <Op kOp, typename Value>
+// For a step that has operands. `kForHalves` says that all outputs have 16 bits.
+template <Op kOp, bool kForHalves = false, typename Value>
 Value Apply(Value a, [[maybe_unused]] Value b, [[maybe_unused]] Value c) {
-  if constexpr (OperandsOf(kOp) == 1) return Unary<kOp>(a);
+  if constexpr (OperandsOf(kOp) == 1) return Unary<kOp, kForHalves>(a);
   if constexpr (OperandsOf(kOp) == 2) return Binary<kOp>(a, b);
   if constexpr (kOp == Op::kWhere) return a != 0 ? b : c;
 }

@@ -12,6 +12,52 @@ namespace hone::kernels {
 
 constexpr Formula kFormula = {FORMULA};
 
+// Sets of steps, a bit for each.
+struct StepSets {
+  u64 terms = 0;
+  u64 columnwise = 0;  // These depend on a term, and on nothing that differs between rows.
+  u64 handed = 0;      // Those of them that another kind of step reads, or that are outputs.
+};
+
+constexpr bool IsColumnwise(Spread spread) {
+  return spread.in_pairs && !spread.down && !spread.jumps;
+}
+
+constexpr StepSets kSets = [] {
+  StepSets sets;
+  u64 varying = 0;
+  for (int i = 0; i < kFormula.size; ++i) {
+    const Step& step = kFormula.steps[i];
+    const int count = OperandsOf(step.op);
+    const u64 read = u64{count > 0} << step.a | u64{count > 1} << step.b | u64{count > 2} << step.c;
+    const bool is_term = step.op == Op::kTerm;
+    const bool varies = is_term ? !IsColumnwise(kFormula.terms[step.detail].spread)
+                                : step.op == Op::kSum || (read & varying) != 0;
+    sets.terms |= u64{is_term} << i;
+    sets.columnwise |= u64{!varies && (is_term || (read & sets.columnwise) != 0)} << i;
+    sets.handed |= varies ? read & sets.columnwise : 0;
+    varying |= u64{varies} << i;
+  }
+  for (int i = 0; i < kFormula.output_count; ++i)
+    sets.handed |= sets.columnwise & u64{1} << kFormula.outputs[i].step;
+  return sets;
+}();
+
+constexpr bool kAllHalves = [] {
+  for (int i = 0; i < kFormula.output_count; ++i) {
+    if (kFormula.outputs[i].dtype > 2) return false;
+  }
+  return true;
+}();
+
+// Calls body(Constant<number>) for each step in the set.
+template <u64 kSet>
+__forceinline__ void ForSteps(const auto& body) {
+  Unroll<kFormula.size>([&](auto number) {
+    if constexpr (kSet >> decltype(number){} & 1) body(number);
+  });
+}
+
 // By v1::DType, for the types that a formula reads and writes.
 template <int kDType>
 auto AnElement() {
@@ -27,60 +73,75 @@ using ElementOf = decltype(AnElement<kDType>());
 struct Fused : DestinationWith<kFormula.term_count + kFormula.output_count - 1> {
   using Value = Accumulator<OUTPUT>;
 
+  // A lane's pair of each columnwise term, for each 64 columns of a strip. The lanes work out what
+  // follows from their own pairs alone, and hand that to each other. So a bias or a batch norm
+  // waits for no load, and costs an element next to nothing.
+  struct Ahead {
+    Vector<8> pairs[kFormula.size][4];
+  };
+
   Value operator()(Value sum, i64 batch, i64 row, i64 column) const {
-    return Evaluate(sum, TermsAt(batch, row, column)).of[0];
+    return Output<0>(ValuesAt(sum, batch, row, column));
   }
 
   // This comes before the first output is written, which may be a term.
   void WriteFurther(Value sum, i64 batch, i64 row, i64 column) const {
-    const Results results = Evaluate(sum, TermsAt(batch, row, column));
+    const Values values = ValuesAt(sum, batch, row, column);
     Unroll<kFormula.output_count, 1>([&](auto output) {
-      Narrow(results.of[output], Further<decltype(output){}>(batch, row, column));
+      constexpr int kOutput = decltype(output){};
+      Narrow(Output<kOutput>(values), Further<kOutput>(batch, row, column));
     });
   }
 
-  // Has L2 fetch a strip's part of each whole tensor, so that all its lines are on their way at
-  // once. Two lanes take each row.
-  __forceinline__ void ExpectStrip(const Tile& strip, int width) const {
-    Unroll<kFormula.term_count>([&](auto term) {
-      constexpr Formula::Term kTerm = kFormula.terms[decltype(term){}];
-      if constexpr (kTerm.spread.down && kTerm.spread.in_pairs) {
-        constexpr int kLine = 128 / sizeof(ElementOf<kTerm.dtype>);
-        const int row = min(strip.row + int(Lane() % kStripHeight), int(rows) - 1);
+  __forceinline__ Ahead ExpectStrip(const Tile& strip, int width) const {
+    Ahead ahead;
+    ForSteps<kSets.terms>([&](auto number) {
+      constexpr int kTerm = kFormula.steps[decltype(number){}].detail;
+      constexpr Spread kSpread = kFormula.terms[kTerm].spread;
+      if constexpr (IsColumnwise(kSpread)) {
 #pragma unroll
-        for (int across = 0; across < width; across += 2 * kLine) {
-          const int column = min(strip.column + min(across + int(Lane() / 16) * kLine, width - 1),
-                                 int(columns) - 1);
-          asm volatile(
-              "prefetch.global.L2 [%0];" ::"l"(&Term<decltype(term){}>(strip.batch, row, column)));
+        for (int across = 0; across < width; across += 64) {
+          const int column = min(strip.column + across + 2 * int(Lane()), int(columns) - 2);
+          reinterpret_cast<PairOfTerm<kTerm>&>(ahead.pairs[number][across / 64]) =
+              PairOfTerm<kTerm>::Load(&Term<kTerm>(strip.batch, 0, column));
         }
+      } else if constexpr (kSpread.down && kSpread.in_pairs) {
+        Prefetch<kTerm>(strip, width);
       }
     });
+    return ahead;
   }
 
   // All loads come before any store, so that none waits for one.
   template <int kCount>
-  __forceinline__ void FinishBox(Value (&values)[kCount], const Tile& strip, int first) const {
+  __forceinline__ void FinishBox(Value (&sums)[kCount], const Tile& strip, int first,
+                                 const Ahead& ahead) const {
+    constexpr u64 kRead = kSets.terms & ~kSets.columnwise;
     const Place place(strip, rows, columns);
-    Terms terms[kCount];
-    Unroll<kFormula.term_count>([&](auto term) { Read<decltype(term){}>(place, first, terms); });
-    Results results[kCount];
+    Values values[kCount];
+    ForSteps<kRead>([&](auto number) { Read<decltype(number){}>(place, first, values); });
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      results[i] = Evaluate(values[i], terms[i]);
-      values[i] = results[i].of[0];
+      if (i % 4 == 0) Hand(ahead, Place::Across(first + i), values + i);
+      Evaluate<kRead | kSets.columnwise>(sums[i], values[i]);
+      sums[i] = Output<0>(values[i]);
     }
     Unroll<kFormula.output_count, 1>(
-        [&](auto output) { Write<decltype(output){}>(place, first, results); });
+        [&](auto output) { Write<decltype(output){}>(place, first, values); });
   }
 
  private:
-  struct Terms {
-    Value of[kFormula.term_count > 0 ? kFormula.term_count : 1];
+  struct Values {
+    Value of[kFormula.size];  // By step.
   };
-  struct Results {
-    Value of[kFormula.output_count];
-  };
+
+  template <int kTerm>
+  using PairOfTerm = Run<ElementOf<kFormula.terms[kTerm].dtype>, 2>;
+
+  template <int kOutput>
+  static Value Output(const Values& values) {
+    return values.of[Constant<kFormula.outputs[kOutput].step>()];
+  }
 
   // A thread's part of a strip. Its i-th sum lies a constant distance from its first, so a pair
   // costs a comparison and an access with no arithmetic.
@@ -124,45 +185,78 @@ struct Fused : DestinationWith<kFormula.term_count + kFormula.output_count - 1> 
                                       column);
   }
 
-  __forceinline__ Terms TermsAt(i64 batch, i64 row, i64 column) const {
-    Terms terms;
-    Unroll<kFormula.term_count>(
-        [&](auto term) { terms.of[term] = Widen(Term<decltype(term){}>(batch, row, column)); });
-    return terms;
+  __forceinline__ Values ValuesAt(Value sum, i64 batch, i64 row, i64 column) const {
+    Values values;
+    ForSteps<kSets.terms>([&](auto number) {
+      values.of[number] =
+          Widen(Term<kFormula.steps[decltype(number){}].detail>(batch, row, column));
+    });
+    Evaluate<kSets.terms>(sum, values);
+    return values;
   }
 
-  template <int kTerm, int kCount>
-  __forceinline__ void Read(const Place& place, int first, Terms (&terms)[kCount]) const {
-    constexpr Formula::Term kKind = kFormula.terms[kTerm];
+  // Has L2 fetch a strip's part of a whole tensor, so that all its lines are on their way at once.
+  // Two lanes take each row.
+  template <int kTerm>
+  __forceinline__ void Prefetch(const Tile& strip, int width) const {
+    constexpr int kLine = 256 / sizeof(PairOfTerm<kTerm>);
+    const int row = min(strip.row + int(Lane() % kStripHeight), int(rows) - 1);
+#pragma unroll
+    for (int across = 0; across < width; across += 2 * kLine) {
+      const int column =
+          min(strip.column + min(across + int(Lane() / 16) * kLine, width - 1), int(columns) - 1);
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(&Term<kTerm>(strip.batch, row, column)));
+    }
+  }
+
+  // Gives four sums, `across` columns into the strip, their columnwise values. The compiler does
+  // the lane's own work once for all 64 columns.
+  __forceinline__ void Hand(const Ahead& ahead, int across, Values* four) const {
+#pragma unroll
+    for (int side = 0; side < 2; ++side) {
+      Values own{};
+      ForSteps<kSets.terms & kSets.columnwise>([&](auto number) {
+        using Pair = PairOfTerm<kFormula.steps[decltype(number){}].detail>;
+        own.of[number] =
+            reinterpret_cast<const Pair&>(ahead.pairs[number][across / 64]).Widened().values[side];
+      });
+      Evaluate<kSets.terms>(0, own);
+      ForSteps<kSets.handed>([&](auto number) {
+        four[side].of[number] = four[side + 2].of[number] =
+            __shfl_sync(~0u, own.of[number], across % 64 / 2 + Lane() % 4);
+      });
+    }
+  }
+
+  template <int kStep, int kCount>
+  __forceinline__ void Read(const Place& place, int first, Values (&values)[kCount]) const {
+    constexpr int kTerm = kFormula.steps[kStep].detail;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const int sum = first + i;
-      if constexpr (!kKind.spread.in_pairs) {
-        terms[i].of[kTerm] =
+      if constexpr (!kFormula.terms[kTerm].spread.in_pairs) {
+        values[i].of[kStep] =
             Widen(Term<kTerm>(place.batch, place.NearestRow(sum), place.NearestColumn(sum)));
-      } else if (!kKind.spread.down && !kKind.spread.jumps && i % 4 >= 2) {
-        terms[i].of[kTerm] = terms[i - 2].of[kTerm];
       } else if (i % 2 == 0) {
-        const auto pair = LoadIf<Run<ElementOf<kKind.dtype>, 2>>(
+        const auto pair = LoadIf<PairOfTerm<kTerm>>(
                               place.HasColumn(sum),
                               Base(Term<kTerm>(place.batch, place.NearestRow(sum), place.left)) +
                                   Place::Across(sum))
                               .Widened();
-        terms[i].of[kTerm] = pair.values[0];
-        terms[i + 1].of[kTerm] = pair.values[1];
+        values[i].of[kStep] = pair.values[0];
+        values[i + 1].of[kStep] = pair.values[1];
       }
     }
   }
 
   template <int kOutput, int kCount>
-  __forceinline__ void Write(const Place& place, int first,
-                             const Results (&results)[kCount]) const {
+  __forceinline__ void Write(const Place& place, int first, const Values (&values)[kCount]) const {
     constexpr Formula::Output kKind = kFormula.outputs[kOutput];
 #pragma unroll
     for (int i = 0; i < kCount; i += 2) {
       const int sum = first + i;
-      const auto pair =
-          PairOf<ElementOf<kKind.dtype>>(results[i].of[kOutput], results[i + 1].of[kOutput]);
+      const auto pair = PairOf<ElementOf<kKind.dtype>>(Output<kOutput>(values[i]),
+                                                       Output<kOutput>(values[i + 1]));
       const auto store = [&](int next, auto* address, const auto& value) {
         StoreIf(place.HasRow(sum) && place.HasColumn(sum + next), address, value);
       };
@@ -178,30 +272,22 @@ struct Fused : DestinationWith<kFormula.term_count + kFormula.output_count - 1> 
     }
   }
 
-  // The compiler drops the steps that the caller's outputs do not need.
-  __forceinline__ Results Evaluate(Value sum, const Terms& terms) const {
-    Value values[kFormula.size];
-    Unroll<kFormula.size>([&](auto number) {
+  // Works out the steps that are not given. The compiler drops those that the caller does not use.
+  template <u64 kGiven>
+  __forceinline__ void Evaluate(Value sum, Values& values) const {
+    ForSteps<~kGiven>([&](auto number) {
       constexpr Step kStep = kFormula.steps[decltype(number){}];
-      Value& value = values[number];
+      auto& of = values.of;
       if constexpr (kStep.op == Op::kSum) {
-        value = sum;
-      } else if constexpr (kStep.op == Op::kTerm) {
-        value = terms.of[kStep.detail];
+        of[number] = sum;
       } else if constexpr (kStep.op == Op::kAlpha || kStep.op == Op::kBeta) {
-        value = Value(kStep.op == Op::kAlpha ? alpha : beta);
+        of[number] = Value(kStep.op == Op::kAlpha ? alpha : beta);
       } else if constexpr (kStep.op == Op::kConstant) {
-        value = Value(kStep.constant());
+        of[number] = Value(kStep.constant());
       } else {
-        value = Apply<kStep.op>(values[kStep.a], values[kStep.b], values[kStep.c]);
+        of[number] = Apply<kStep.op, kAllHalves>(of[kStep.a], of[kStep.b], of[kStep.c]);
       }
     });
-    Results results;
-    Unroll<kFormula.output_count>([&](auto output) {
-      constexpr int kStep = kFormula.outputs[decltype(output){}].step;
-      results.of[output] = values[kStep];
-    });
-    return results;
   }
 };
 

@@ -26,18 +26,18 @@ concept FinishesElements = requires(const Epilogue epilogue, Accumulator<Element
 
 // Such an epilogue may also take a box of a strip at once. FinishBox turns a thread's sums from the
 // `first` on into their values, and may store further outputs. WriteFurther does that for one sum.
-// ExpectStrip is called before a strip of so many columns is multiplied.
+// ExpectStrip comes earlier, for a strip of so many columns, and gives what it has loaded ahead.
 template <typename Epilogue, typename Element>
 concept FinishesBoxes = requires(const Epilogue epilogue, Accumulator<Element> (&values)[4],
                                  const Tile strip, int first) {
-  epilogue.FinishBox(values, strip, first);
+  epilogue.FinishBox(values, strip, first, epilogue.ExpectStrip(strip, 16));
   epilogue.WriteFurther(values[0], 0, 0, 0);
-  epilogue.ExpectStrip(strip, 16);
 };
 
 // Does as it likes with the sums of a product that is rows() by columns(). A warp calls Write with
-// the sums of a strip, the strip's corner, and shared memory of its own. The Hopper loop also calls
-// Prefetch first, Expect before it multiplies a strip of so many columns, and Finish last.
+// the sums of a strip, the strip's corner, and shared memory of its own. Before that it calls
+// Expect, for all its strips of a tile, with their width. The Hopper loop calls Prefetch first and
+// Finish last.
 template <typename Epilogue>
 concept WritesStrips = requires(Epilogue epilogue, const float (&sums)[8], const Tile corner) {
   int(epilogue.rows());

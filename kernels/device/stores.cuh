@@ -8,6 +8,15 @@
 
 namespace hone::kernels {
 
+template <typename Epilogue>
+auto AnAhead() {
+  if constexpr (requires { typename Epilogue::Ahead; }) {
+    return typename Epilogue::Ahead{};
+  } else {
+    return 0;
+  }
+}
+
 // What the stores share: turning sums into elements.
 template <typename Element, typename Epilogue>
 class Finisher {
@@ -17,16 +26,19 @@ class Finisher {
   static_assert(sizeof(Element) >= 2, "a pair of elements is stored as whole words");
 
  public:
-  explicit Finisher(const Epilogue& epilogue) : epilogue_(epilogue) {}
+  explicit Finisher(const Epilogue& epilogue) : epilogue_(&epilogue) {}
 
-  int rows() const { return epilogue_.rows; }
-  int columns() const { return epilogue_.columns; }
+  int rows() const { return epilogue_->rows; }
+  int columns() const { return epilogue_->columns; }
 
   void Prefetch() const {}
   void Finish() const {}
 
-  __forceinline__ void Expect(const Tile& strip, int columns) const {
-    if constexpr (FinishesBoxes<Epilogue, Element>) epilogue_.ExpectStrip(strip, columns);
+  // Later tiles go to another output. Only a TmaStore needs the map.
+  void Aim(const Epilogue& epilogue, const auto& /*map*/) { epilogue_ = &epilogue; }
+
+  __forceinline__ void Expect(const Tile& strip, int columns) {
+    if constexpr (FinishesBoxes<Epilogue, Element>) ahead_ = epilogue_->ExpectStrip(strip, columns);
   }
 
  protected:
@@ -40,18 +52,20 @@ class Finisher {
       values[i] = sums[first + i];
       if constexpr (!FinishesBoxes<Epilogue, Element>)
         values[i] =
-            epilogue_(values[i], strip.batch, min(strip.row + RowOfSum(first + i), rows() - 1),
-                      min(strip.column + ColumnOfSum(first + i), columns() - 1));
+            (*epilogue_)(values[i], strip.batch, min(strip.row + RowOfSum(first + i), rows() - 1),
+                         min(strip.column + ColumnOfSum(first + i), columns() - 1));
     }
-    if constexpr (FinishesBoxes<Epilogue, Element>) epilogue_.FinishBox(values, strip, first);
+    if constexpr (FinishesBoxes<Epilogue, Element>)
+      epilogue_->FinishBox(values, strip, first, ahead_);
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) pairs[i] = PairOf<Element>(values[2 * i], values[2 * i + 1]);
   }
 
-  const Matrix& output() const { return epilogue_.output; }
+  const Matrix& output() const { return epilogue_->output; }
 
  private:
-  const Epilogue& epilogue_;
+  const Epilogue* epilogue_;
+  decltype(AnAhead<Epilogue>()) ahead_;  // The same for all strips of a tile.
 };
 
 // StoreKind::kDirect.

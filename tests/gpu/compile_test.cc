@@ -24,7 +24,11 @@ TEST_CASE("Matmul's best guesses compile without spills or serialised wgmma") {
       "matmul m=4096 n=4096 k=4096 dtype=bf16 layout=nt",
       "matmul m=512 n=512 k=64 dtype=f16 layout=tn bias=true activation=gelu",
       "matmul m=16 n=4096 k=4096 dtype=fp8 layout=nt scales=row",
-      "matmul m=1023 n=1025 k=511 dtype=i8", "matmul m=128 n=128 k=65536 tf32=true layout=nt")));
+      "matmul m=1023 n=1025 k=511 dtype=i8", "matmul m=128 n=128 k=65536 tf32=true layout=nt",
+      "matmuls bf16[8,4096] bf16[4096,4096]:[1,4096] bf16[4096,4096]:[1,4096] gate=silu",
+      "matmuls bf16[4096,4096] bf16[4096,4096] bf16[4096,4096] gate=gelu",
+      "matmuls f16[8,768] f16[768,768]:[1,768] f16[768,64]:[1,768] f16[768] f16[64]",
+      "matmuls f16[8192,4096] f16[4096,4096] f16[4096,1024] f16[4096,1024]")));
   const Space space = instance.MakeSpace();
   for (const size_t i : {1, 2, 3})
     CheckCompiles(Value(instance.Plan(space[i])), instance.code(), 90);

@@ -10,6 +10,7 @@
 #include "tests/support/random_matmul.h"
 #include "tests/support/random_precision.h"
 #include "tests/support/random_rows.h"
+#include "tests/support/random_siblings.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/tensor.h"
 
@@ -63,6 +64,17 @@ TEST_CASE("Each kind of kernel is right with random epilogues", "[gpu]") {
   std::vector<Candidates> cases;
   for (const v1::Problem& problem : RandomlyFused(24, 300))
     cases.push_back(EachKind(rig.InstanceOf(problem)));
+  rig.Verify(cases);
+}
+
+TEST_CASE("Random GPU candidates are right on random sibling products", "[gpu]") {
+  Rig rig(NeedGpu());
+  Dice dice(0);
+  std::vector<Candidates> cases;
+  for (int i = 0; i < 48; ++i) {
+    const ProblemInstance instance = rig.InstanceOf(RandomSiblings(dice, i % 2 == 0 ? 600 : 2400));
+    cases.push_back(DefaultAndRandom(dice, instance, 4));
+  }
   rig.Verify(cases);
 }
 

@@ -25,9 +25,13 @@ def routed(ht, monkeypatch):
 
 def epilogues(ht):
     """Those that Hone's kernels have run."""
+    return {found for each in problems(ht) for found in re.findall(r"epilogue=(\S+)", each)}
+
+
+def problems(ht):
     fused = [row for row in ht.report() if row.role.startswith("fused")]
     assert [row.detail for row in fused if row.runs != "hone"] == []
-    return {re.search(r"epilogue=(\S+)", row.problem)[1] for row in fused}
+    return [row.problem for row in fused]
 
 
 class Block(nn.Module):
@@ -78,6 +82,53 @@ def test_a_gradients_factor_that_does_not_read_the_product_is_fused_too(routed, 
     assert any("sigmoid" in each for each in epilogues(routed))
     routed.unroute()
     torch.testing.assert_close(got, gradients(block), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("bias", [False, True])
+def test_products_of_one_input_are_one_call(routed, device, bias, dynamic):
+    q, k, v = (nn.Linear(16, n, bias, device) for n in (32, 8, 8))
+    gate, up = (nn.Linear(16, 24, False, device) for _ in range(2))
+
+    def layer(x):
+        y = x.softmax(-1)
+        scores = q(x).softmax(-1), k(x).softmax(-1), v(x).softmax(-1)
+        return *scores, functional.silu(gate(y)) * up(y)
+
+    compiled = torch.compile(layer, fullgraph=True, dynamic=dynamic)
+    for shape in [(3, 5, 16), (2, 9, 16)] if dynamic else [(3, 5, 16)]:
+        x = torch.randn(shape, device=device)
+        with torch.no_grad(), routed.mode(always=True):
+            torch.testing.assert_close(compiled(x), layer(x))
+    found = {(each.count("f32["), "gate=silu" in each) for each in problems(routed)}
+    assert found == {(10 if bias else 7, False), (4, True)}
+
+
+def test_only_a_true_gate_and_true_siblings_are_joined(routed, device):
+    def program(xs, u, w):
+        def both(i):
+            return xs[i] @ u, xs[i] @ w
+
+        (a, b), (c, d), (e, f), (g, h), (i, j) = map(both, range(5))
+        first = xs[5] @ u
+        xs[5] += 1
+        return (
+            a * b.sigmoid(),
+            c.relu() * d.T,
+            (e.relu() * f, e),
+            g.relu() * h[:1],
+            functional.gelu(j) * j * i,
+            (first, xs[5] @ w),
+            (y := xs[6] @ u, xs[6] @ y),
+        )
+
+    xs, (u, w) = [*torch.randn(7, 8, 8, device=device)], torch.randn(2, 8, 8, device=device)
+    xs, twins = ([x.clone() for x in xs] for _ in range(2))
+    with routed.mode(always=True):
+        got = torch.compile(program, fullgraph=True)(xs, u, w)
+    assert [each.split()[1] for each in problems(routed) if "gate=" in each] == ["gate=sigmoid"]
+    routed.unroute()
+    torch.testing.assert_close(got, program(twins, u, w), atol=1e-3, rtol=1e-4)
 
 
 def test_a_convolution_takes_its_batch_norm_and_residual(routed, device):
@@ -197,7 +248,9 @@ def test_a_contest_against_inductors_kernels_leaves_their_inputs_whole(routed, h
 def test_inductors_cuda_graph_holds_the_tuned_kernel(routed, device):
     model = Block().to(device, torch.bfloat16)
     x = torch.randn(64, 512, 16, device=device, dtype=torch.bfloat16, requires_grad=True)
+    routed.unroute()
     expected, compiled = both_passes(model, x), torch.compile(model, mode="reduce-overhead")
+    routed.route()
     for _ in range(4):
         torch.testing.assert_close(both_passes(compiled, x)[0], expected[0], atol=0.03, rtol=0.03)
     assert "Nothing is queued" in routed.report().summary

@@ -51,11 +51,13 @@ std::unique_ptr<Testbed> Rig::Open(const ProblemInstance& instance, int64_t slab
 
 void Rig::Compile(const std::vector<Candidates>& all, int64_t slab_bytes) {
   std::vector<v1::Plan> plans;
+  FamilyCode code;  // Of all their families.
   for (const auto& [instance, strategies] : all) {
+    code.sources.insert(instance.code().sources.begin(), instance.code().sources.end());
     plans.push_back(instance.MakeReference(slab_bytes).plan);
     for (const v1::Strategy& strategy : strategies) plans.push_back(Value(instance.Plan(strategy)));
   }
-  Compile(std::move(plans), all.at(0).instance.code());
+  Compile(std::move(plans), code);
 }
 
 void Rig::Verify(const std::vector<Candidates>& all, int64_t slab_bytes) {

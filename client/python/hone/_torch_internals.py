@@ -25,6 +25,7 @@ _TORCH.find("torch.autograd.forward_ad:_current_level")
 wants_determinism = _TORCH.find("torch._C:_get_deterministic_algorithms")
 cudnn_wants_determinism = _TORCH.find("torch._C:_get_cudnn_deterministic")
 cudnn_is_enabled = _TORCH.find("torch._C:_get_cudnn_enabled")
+empty_on_gpu = _TORCH.find("torch._C:_dynamo.guards._empty_strided_cuda")  # On the current one.
 raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # A build for the CPU has none.
 
 _kernels_of = _TORCH.find("torch._C:_dispatch_dump")

@@ -15,9 +15,14 @@ class TmaStore : public Finisher<Element, Epilogue> {
 
  public:
   TmaStore(const Epilogue& epilogue, const TensorMap& map)
-      : Finisher<Element, Epilogue>(epilogue), map_(map) {}
+      : Finisher<Element, Epilogue>(epilogue), map_(&map) {}
 
-  void Prefetch() const { map_.Prefetch(); }
+  void Prefetch() const { map_->Prefetch(); }
+
+  void Aim(const Epilogue& epilogue, const TensorMap& map) {
+    Finisher<Element, Epilogue>::Aim(epilogue, map);
+    map_ = &map;
+  }
 
   template <typename Sum, int kCount>
   __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip, SharedAddress scratch) {
@@ -36,7 +41,7 @@ class TmaStore : public Finisher<Element, Epilogue> {
         Stage<kBox>(box, square, pairs + 4 * square);
       FenceSharedWrites();
       __syncwarp();
-      if (Lane() == 0) map_.Store(box, strip.column + first, strip.row, strip.batch);
+      if (Lane() == 0) map_->Store(box, strip.column + first, strip.row, strip.batch);
     }
   }
 
@@ -59,7 +64,7 @@ class TmaStore : public Finisher<Element, Epilogue> {
         : "memory");
   }
 
-  const TensorMap& map_;
+  const TensorMap* map_;
   int turn_ = 0;
 };
 

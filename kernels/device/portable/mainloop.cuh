@@ -56,7 +56,7 @@ __forceinline__ Tile TileOfBlock(const TileOrder& planned, const Scheduler& sche
 // The whole body of a kernel of kShape.warps() warps.
 template <Geometry kShape, typename ReaderA, typename ReaderB, typename Epilogue>
 __forceinline__ void RunMainLoop(const Tile& tile, int k_tiles, ReaderA a, ReaderB b,
-                                 const Epilogue& epilogue, int scratch_bytes) {
+                                 Epilogue&& epilogue, int scratch_bytes) {
   static_assert(CheckParts<kShape, ReaderA, ReaderB>());
   static_assert(WritesStrips<Epilogue>, "StripWriterOf adapts an epilogue that finishes elements");
   auto multiplier = NewMultiplier<kShape, ReaderA, ReaderB>();
@@ -130,12 +130,15 @@ __forceinline__ void RunMainLoop(const Tile& tile, int k_tiles, ReaderA a, Reade
   a.Release();
   b.Release();
   __syncthreads();
+  constexpr int kStrips = kShape.warp_m() / kStripHeight;
+  const auto strip = [&](int i) {
+    return Tile{tile.row + int(row) + i * kStripHeight, tile.column + int(column), tile.batch};
+  };
 #pragma unroll
-  for (u32 i = 0; i < kShape.warp_m() / kStripHeight; ++i) {
-    epilogue.Write(multiplier.sums[i],
-                   {tile.row + int(row + i * kStripHeight), tile.column + int(column), tile.batch},
-                   SharedMemory() + Warp() * scratch_bytes);
-  }
+  for (int i = 0; i < kStrips; ++i) epilogue.Expect(strip(i), kShape.warp_n());
+#pragma unroll
+  for (int i = 0; i < kStrips; ++i)
+    epilogue.Write(multiplier.sums[i], strip(i), SharedMemory() + Warp() * scratch_bytes);
 }
 
 }  // namespace hone::kernels::portable

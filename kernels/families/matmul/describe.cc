@@ -9,7 +9,6 @@
 #include "kernels/families/matmul/shorthand.h"
 #include "kernels/families/matmul/signature.h"
 #include "kernels/families/matmul/to_product.h"
-#include "kernels/product/arguments.h"
 #include "kernels/product/main_loops.h"
 #include "tuning/expression/element.h"
 #include "tuning/problem/names.h"
@@ -19,7 +18,6 @@
 namespace hone::kernels::matmul {
 namespace {
 
-using product::Lines;
 using product::Product;
 
 constexpr auto kAttributes = std::to_array<std::string_view>(
@@ -98,26 +96,6 @@ Status TakeScalars(Description& description) {
   return OkStatus();
 }
 
-// What decides which strategies can serve a product, and how well, apart from its sizes: which way
-// each matrix lies, whether it is shared by the batch, and whether its lines suit 16-byte
-// transfers.
-std::string FormOf(const v1::Problem& problem, const Product& product) {
-  std::string form = fmt::format("{} {} {}", NameOf(product.a.dtype), NameOf(product.b.dtype),
-                                 NameOf(product.c.dtype));
-  for (const std::optional<Lines>& lines :
-       {LinesOfA(product), LinesOfB(product), LinesOfC(product)}) {
-    if (!lines) {
-      form += " strided";
-      continue;
-    }
-    form += lines->are_rows ? " rows" : " columns";
-    if (lines->grain < 16) form += lines->alignment < 16 ? "-unaligned" : "-ragged";
-    if (lines->batch_stride != 0) form += "-batched";
-  }
-  if (!product.fusion.program.is_plain()) form += " " + FormulaText(product);
-  return form + PairsText(problem.attributes());
-}
-
 // Whether A alone varies along the output's first dimension.
 bool Splits(const v1::Problem& problem) {
   return problem.inputs(0).shape_size() >= 2 && problem.inputs(1).shape_size() <= 2 &&
@@ -159,7 +137,7 @@ StatusOr<Description> Describe(const v1::Problem& request) {
   const Product product = ProductOf(problem);
   description.label = LabelOf(problem, product);
   description.empty = ElementCount(problem.outputs(0)) == 0 || product.shape.k == 0;
-  description.form = FormOf(problem, product);
+  description.form = FormOf(product) + PairsText(problem.attributes());
   description.sizes = {product.shape.batch, product.shape.m, product.shape.n, product.shape.k};
   description.cost = CostOf(problem, product);
   description.joining.splits = Splits(problem);

@@ -1,10 +1,12 @@
 #include "kernels/families/matmul/family.h"
 
 #include "embedded/matmul.h"
+#include "kernels/common/builtin_family.h"
 #include "kernels/families/matmul/cublaslt.h"
 #include "kernels/families/matmul/describe.h"
 #include "kernels/families/matmul/reference.h"
 #include "kernels/families/matmul/scaling.h"
+#include "kernels/families/matmul/siblings.h"
 #include "kernels/families/matmul/to_product.h"
 #include "kernels/families/precision/family.h"
 #include "kernels/product/cpu/kernel.h"
@@ -13,6 +15,16 @@
 
 namespace hone::kernels::matmul {
 namespace {
+
+FamilyCode CodeFor(std::string operation, std::set<std::string> libraries) {
+  return {.operation = std::move(operation),
+          .checksum = embedded::kChecksum,
+          .gpu_checksum = embedded::kGpuChecksum,
+          .sources = embedded::Sources(),
+          .host_functions = {{"matmul_blocked", product::RunBlocked<>},
+                             {kReferenceFunction, RunReference}},
+          .libraries = std::move(libraries)};
+}
 
 class Matmul final : public Family {
  public:
@@ -75,19 +87,16 @@ class Matmul final : public Family {
     return s.batch == 0 || s.m == 0 || s.n == 0;
   }
 
-  FamilyCode code_{.operation = "matmul",
-                   .checksum = embedded::kChecksum,
-                   .gpu_checksum = embedded::kGpuChecksum,
-                   .sources = embedded::Sources(),
-                   .host_functions = {{"matmul_blocked", product::RunBlocked<>},
-                                      {kReferenceFunction, RunReference}},
-                   .libraries = {"cublaslt"}};
+  FamilyCode code_ = CodeFor("matmul", {"cublaslt"});
 };
 
 }  // namespace
 
 void Register(Registry& registry) {
   registry.Add(precision::WithPrecisions(std::make_unique<Matmul>()));
+  registry.Add(NewBuiltinFamily<Siblings>(CodeFor("matmuls", {}),
+                                          {DescribeSiblings, SiblingsOf, SiblingsOnCpu, AddSiblings,
+                                           SiblingsOnGpu, AddSiblings, SiblingsReference}));
 }
 
 }  // namespace hone::kernels::matmul

@@ -95,39 +95,44 @@ void Multiply(const void* a, const void* b, FactorTypes types, const Shape& s,
   });
 }
 
-v1::Plan PlanFor(v1::Problem problem, v1::DeviceKind kind) {
-  const Product given = ProductOf(problem);
+}  // namespace
+
+v1::Problem WithExactOutputs(v1::Problem problem) {
   for (v1::Tensor& output : *problem.mutable_outputs())
     output = *Canonical(MakeTensor(v1::DTYPE_F64, {output.shape().begin(), output.shape().end()}));
-  const Product product = ProductOf(problem);
-  const Shape& s = product.shape;
-  v1::Plan plan = EmptyPlan(given);
-  plan.mutable_loops()->Assign(product.loops.begin(), product.loops.end());
-  const v1::Argument bounding = AddBounding(plan, given, ElementCount(problem.outputs(0)));
+  return problem;
+}
+
+void AddExactProduct(v1::Plan& plan, const Product& given, const Product& exact,
+                     const v1::Argument& bounding, v1::DeviceKind kind) {
+  const Shape& s = exact.shape;
   if (kind == v1::DEVICE_KIND_CPU) {
     AddHostCall(plan, kReferenceFunction,
-                {SlotArgument(0), SlotArgument(1),
+                {SlotArgument(exact.a.slot), SlotArgument(exact.b.slot),
                  ScalarArgument(FactorTypes{given.a.dtype, given.b.dtype}), ScalarArgument(s),
-                 DestinationArgument(product), bounding, ScalarArgument(FormulaOf(given))});
-    return plan;
+                 DestinationArgument(exact), bounding, ScalarArgument(FormulaOf(given))});
+    return;
   }
   v1::KernelStep kernel = KernelNamed("matmul", "reference");
   auto& constants = *kernel.mutable_module()->mutable_constants();
-  constants["ELEMENT_A"] = ElementName(product.a.dtype);
-  constants["ELEMENT_B"] = ElementName(product.b.dtype);
+  constants["ELEMENT_A"] = ElementName(exact.a.dtype);
+  constants["ELEMENT_B"] = ElementName(exact.b.dtype);
   SetExactFormula(given, kernel);
   kernel.mutable_grid()->set_x(
       std::min<int64_t>(s.batch * CeilDiv(s.m, 32) * CeilDiv(s.n, 32), INT32_MAX));
   kernel.mutable_block()->set_x(128);
-  AddKernel(plan, std::move(kernel), SlotArgument(0), SlotArgument(1), ScalarArgument(s),
-            DestinationArgument(product), bounding);
-  return plan;
+  AddKernel(plan, std::move(kernel), SlotArgument(exact.a.slot), SlotArgument(exact.b.slot),
+            ScalarArgument(s), DestinationArgument(exact), bounding);
 }
 
-}  // namespace
-
 Reference ReferenceFor(const v1::Problem& problem, v1::DeviceKind kind) {
-  return {.plan = PlanFor(problem, kind), .checks = ChecksFor(ProductOf(problem))};
+  const Product given = ProductOf(problem);
+  const Product exact = ProductOf(WithExactOutputs(problem));
+  v1::Plan plan = EmptyPlan(given);
+  plan.mutable_loops()->Assign(exact.loops.begin(), exact.loops.end());
+  AddExactProduct(plan, given, exact, AddBounding(plan, given, ElementCount(problem.outputs(0))),
+                  kind);
+  return {.plan = plan, .checks = ChecksFor(given)};
 }
 
 void RunReference(std::span<void* const> arguments) {

@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "kernels/families/matmul/signature.h"
+#include "kernels/product/arguments.h"
+#include "tuning/problem/names.h"
 #include "tuning/problem/tensor.h"
 
 namespace hone::kernels::matmul {
@@ -130,6 +132,23 @@ product::Product ProductOf(const v1::Problem& problem) {
   product.tf32 = problem.numerics().tf32() && product.a.dtype == v1::DTYPE_F32;
   product.workspace_slot = static_cast<int>(all.size());
   return product;
+}
+
+std::string FormOf(const product::Product& product) {
+  std::string form = fmt::format("{} {} {}", NameOf(product.a.dtype), NameOf(product.b.dtype),
+                                 NameOf(product.c.dtype));
+  for (const std::optional<product::Lines>& lines :
+       {LinesOfA(product), LinesOfB(product), LinesOfC(product)}) {
+    if (!lines) {
+      form += " strided";
+      continue;
+    }
+    form += lines->are_rows ? " rows" : " columns";
+    if (lines->grain < 16) form += lines->alignment < 16 ? "-unaligned" : "-ragged";
+    if (lines->batch_stride != 0) form += "-batched";
+  }
+  if (!product.fusion.program.is_plain()) form += " " + FormulaText(product);
+  return form;
 }
 
 }  // namespace hone::kernels::matmul

@@ -133,7 +133,7 @@ Status AddBlocked(v1::Plan& plan, const Job& job, const v1::Environment& cpu,
   const Product& product = job.product;
   HONE_ASSIGN_OR_RETURN(CpuCall call, CpuCallOf(product, cpu, strategy));
   if (job.epilogue) call.sums_in_c = false;
-  plan.set_workspace_bytes(call.workspace_bytes());
+  plan.set_workspace_bytes(std::max<int64_t>(plan.workspace_bytes(), call.workspace_bytes()));
   AddHostCall(plan, job.family + "_blocked",
               {SlotArgument(product.a.slot), SlotArgument(product.b.slot),
                job.epilogue ? job.epilogue->part.argument : DestinationArgument(product),

@@ -106,35 +106,14 @@ Status AddHopper(v1::Plan& plan, const Job& job, const v1::Environment& gpu,
   const HopperChoice choice = HopperChoice::Of(strategy);
   HONE_ASSIGN_OR_RETURN(const HopperOperands operands,
                         HopperOperandsOf(job, gpu, choice.swap != 0));
-  if (const char* refusal = HopperRefusal(choice, operands)) return Ineligible("{}", refusal);
-  if (!job.TakesStripsOf(choice.tile_n)) return Ineligible("its tile does not suit the epilogue");
-  const HopperLaunch launch = HopperLaunchOf(choice, operands, gpu);
-  const auto& [g, work, at_once] = launch;
-  if (g.shared_bytes(work) > kHopperSharedBytes)
-    return Ineligible("its stages do not fit in shared memory");
-  if (int64_t{work.streamed} * work.k_tiles > INT32_MAX / 2)
-    return Ineligible("it would stream more than 2^30 steps");
-  const int64_t mailboxes =
-      work.streamed == 0
-          ? 0
-          : ReserveWorkspace(plan, int64_t{work.clusters} * work.sharers() * g.mailbox_bytes());
-
-  const Product& product = operands.product;
-  Operand a = OperandOf(job.a, "ELEMENT_A", product, operands.a, operands.a_along_k(), g.tile_m,
-                        choice.cluster_n);
-  Operand b = OperandOf(job.b, "ELEMENT_B", product, operands.b, operands.b_along_k(), g.tile_n,
-                        choice.cluster_m);
-  v1::Argument output_map = g.store == StoreKind::kTma && operands.c
-                                ? MapArgument(*operands.c, product.shape.batch,
-                                              2 * BoxColumns(g.store, g.tile_n, 2), kStripHeight)
-                                : NoMapArgument();
-  v1::KernelStep& kernel = *plan.add_steps()->mutable_kernel() = KernelOf(job, launch, operands);
-  AddArguments(kernel, ScalarArgument(work), Attach("A", std::move(a.part), kernel),
-               Attach("B", std::move(b.part), kernel),
-               PointerArgument(product.workspace_slot, mailboxes), std::move(a.map),
-               std::move(b.map), std::move(output_map),
-               Attach("EPILOGUE", EpilogueOf(job, product), kernel),
+  HONE_ASSIGN_OR_RETURN(auto started, StartHopperKernel(plan, job, choice, operands, gpu));
+  auto& [kernel, shape] = started;
+  auto [a, b, output_map, epilogue] = HopperPartsOf(job, choice, operands, shape);
+  AddArguments(kernel, Attach("A", std::move(a.part), kernel),
+               Attach("B", std::move(b.part), kernel), std::move(a.map), std::move(b.map),
+               std::move(output_map), Attach("EPILOGUE", std::move(epilogue), kernel),
                Attach("SCHEDULER", SchedulerOf(job), kernel));
+  AddKernel(plan, std::move(kernel));
   return OkStatus();
 }
 
@@ -219,6 +198,42 @@ HopperLaunch HopperLaunchOf(const HopperChoice& c, const HopperOperands& operand
   }
   work.clusters = static_cast<int>(clusters);
   return {shape, work, at_once};
+}
+
+StatusOr<HopperKernel> StartHopperKernel(v1::Plan& plan, const Job& job, const HopperChoice& choice,
+                                         const HopperOperands& operands,
+                                         const v1::Environment& gpu) {
+  if (const char* refusal = HopperRefusal(choice, operands)) return Ineligible("{}", refusal);
+  if (!job.TakesStripsOf(choice.tile_n)) return Ineligible("its tile does not suit the epilogue");
+  const HopperLaunch launch = HopperLaunchOf(choice, operands, gpu);
+  const auto& [g, work, at_once] = launch;
+  if (g.shared_bytes(work) > kHopperSharedBytes)
+    return Ineligible("its stages do not fit in shared memory");
+  if (int64_t{work.streamed} * work.k_tiles > INT32_MAX / 2)
+    return Ineligible("it would stream more than 2^30 steps");
+  const int64_t mailboxes =
+      work.streamed == 0
+          ? 0
+          : ReserveWorkspace(plan, int64_t{work.clusters} * work.sharers() * g.mailbox_bytes());
+
+  v1::KernelStep kernel = KernelOf(job, launch, operands);
+  AddArguments(kernel, ScalarArgument(work),
+               PointerArgument(operands.product.workspace_slot, mailboxes));
+  return HopperKernel{std::move(kernel), g};
+}
+
+HopperParts HopperPartsOf(const Job& job, const HopperChoice& choice,
+                          const HopperOperands& operands, const hopper::Geometry& g) {
+  const Product& product = operands.product;
+  return {OperandOf(job.a, "ELEMENT_A", product, operands.a, operands.a_along_k(), g.tile_m,
+                    choice.cluster_n),
+          OperandOf(job.b, "ELEMENT_B", product, operands.b, operands.b_along_k(), g.tile_n,
+                    choice.cluster_m),
+          g.store == StoreKind::kTma && operands.c
+              ? MapArgument(*operands.c, product.shape.batch, 2 * BoxColumns(g.store, g.tile_n, 2),
+                            kStripHeight)
+              : NoMapArgument(),
+          EpilogueOf(job, product)};
 }
 
 }  // namespace hone::kernels::product

@@ -55,6 +55,25 @@ const char* HopperRefusal(const HopperChoice& choice, const HopperOperands& oper
 HopperLaunch HopperLaunchOf(const HopperChoice& choice, const HopperOperands& operands,
                             const v1::Environment& gpu);
 
+// For a family whose own kernel runs the loop. That has its constants and its first two arguments,
+// which are the Schedule and the mailboxes.
+struct HopperKernel {
+  v1::KernelStep step;
+  hopper::Geometry shape;
+};
+StatusOr<HopperKernel> StartHopperKernel(v1::Plan& plan, const Job& job, const HopperChoice& choice,
+                                         const HopperOperands& operands,
+                                         const v1::Environment& gpu);
+
+// What such a kernel needs of one product.
+struct HopperParts {
+  Operand a, b;
+  v1::Argument output_map;
+  Part epilogue;
+};
+HopperParts HopperPartsOf(const Job& job, const HopperChoice& choice,
+                          const HopperOperands& operands, const hopper::Geometry& shape);
+
 double EstimateUs(const HopperLaunch& launch, const HopperOperands& operands, const Hardware& gpu);
 
 Guesses HopperGuesses(const Job& job, const Hardware& gpu, size_t count);

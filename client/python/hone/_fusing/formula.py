@@ -4,12 +4,14 @@ import collections
 import ctypes
 import math
 from collections.abc import Callable, Hashable, Sequence
+from typing import Generic, TypeVar
 
 from hone._fusing import UnfusableError
 
 _MOST_STEPS, _MOST_INPUTS, _MOST_OUTPUTS = 60, 10, 3
 _COMMUTATIVE = {"+", "*", "==", "!=", "min", "max"}
 
+Input = TypeVar("Input", bound=Hashable)
 Step = int  # Its number. Equal steps have one.
 Find = Callable[..., Step | None]  # Takes an operator, and steps or floats.
 
@@ -41,13 +43,14 @@ def _shortest(bits: bytes) -> str:
     return repr(next(number for number in near if _bits(number) == bits))
 
 
-class Formula:
+class Formula(Generic[Input]):
     """An operator is a sign or a function's name. A minus with one operand negates it."""
 
     PRODUCT: Step = 0
 
     def __init__(self) -> None:
         self._steps: list[tuple[str, Hashable]] = [("acc", None)]
+        self._inputs: dict[Step, Input] = {}
         self._numbers = {self._steps[0]: self.PRODUCT}
 
     def constant(self, value: float) -> Step:
@@ -55,8 +58,10 @@ class Formula:
             raise UnfusableError("a constant is NaN")
         return self._number(("constant", _bits(value)))
 
-    def input(self, tensor: str) -> Step:
-        return self._number(("input", tensor))
+    def input(self, tensor: Input) -> Step:
+        step = self._number(("input", repr(tensor)))
+        self._inputs[step] = tensor
+        return step
 
     def apply(self, operator: str, *operands: Step) -> Step:
         if operator == "*" and (one := self.constant(1)) in operands:
@@ -68,20 +73,20 @@ class Formula:
                     return self.apply(curve, x)
         return step
 
-    def written(self, outputs: Sequence[Step]) -> tuple[str, list[str]]:
+    def written(self, outputs: Sequence[Step]) -> tuple[str, list[Input]]:
         """The text, and its inputs in the order in which it first uses them."""
         uses = collections.Counter(outputs)
         for step in reversed(range(len(self._steps))):
             uses.update(self._operands(step) if uses[step] else ())
         names = {self.PRODUCT: "acc"}
-        inputs: list[str] = []
+        inputs: list[Input] = []
 
         def text(step: Step, nested: bool = False) -> str:
             operator, detail = self._steps[step]
             if step in names:
                 return names[step]
             if operator == "input":
-                inputs.append(str(detail))
+                inputs.append(self._inputs[step])
                 return names.setdefault(step, f"t{len(inputs)}")
             if isinstance(detail, bytes):
                 number = _shortest(detail)

@@ -1,118 +1,139 @@
-"""Pairs products with the kernels that can be their epilogues."""
+"""Pairs products with the kernels that can be their epilogues, and with their siblings."""
 
+import contextlib
 import logging
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import torch
 
 from hone import _torch_internals as internals
 from hone._fusing import UnfusableError
-from hone._fusing.strides import Strides
-from hone._fusing.trace import FLOATS, Trace, V
-
-Node = Any  # Of Inductor's scheduler: one kernel, or one call of a library's.
+from hone._fusing.products import Node, Region, is_product, lasting, operands_of
+from hone._fusing.trace import Trace, View
 
 _log = logging.getLogger("hone.torch")
-_LoopNest = internals.LOOP_NEST.get()
-_FusedNests = internals.FUSED_NESTS.get()
-_OwnMemory = internals.FIXED_LAYOUT.get()
+_LOOPS = internals.LOOP_NEST.get(), internals.FUSED_NESTS.get()
 
-# The places of the two factors and of the bias among each one's inputs.
-_PRODUCTS = {
-    "extern_kernels.mm": (0, 1, 2),
-    "extern_kernels.bmm": (0, 1, 2),
-    "extern_kernels.addmm": (1, 2, 0),
-    "extern_kernels.bias_addmm": (1, 2, 0),
-    "extern_kernels.convolution": (0, 1, 2),
-}
+_MOST_SIBLINGS = 3
+_CURVE = "(relu|gelu|gelu_tanh|silu|sigmoid)"
+_GATED = re.compile(rf"(?:(acc|t1)\*)?{_CURVE}\((acc|t1)\)(?:\*(acc|t1))?")
 
 
-@dataclass(frozen=True)
-class Region:
-    """A product, and the kernel that comes straight after it."""
-
-    product: Node
-    pointwise: Node
-    epilogue: str
-    geometry: tuple[Any, ...]  # A convolution's stride, padding, dilation and groups.
-    inputs: Sequence[str]  # Python expressions for the factors, and then the epilogue's inputs.
-    outputs: Sequence[tuple[Any, Strides]]  # The buffers that outlive it, along the product.
-
-
-def _is_product(node: Node) -> bool:
-    return bool(node.is_extern()) and getattr(node.node, "python_kernel_name", "") in _PRODUCTS
-
-
-def _is_loops(node: Node) -> bool:
-    return type(node) in (_LoopNest, _FusedNests) and not node.is_template()
-
-
-def _geometry(options: dict[str, Any]) -> tuple[Any, ...]:
-    if options.get("transposed") or (options.get("alpha", 1), options.get("beta", 1)) != (1, 1):
-        raise UnfusableError("the product is transposed or scaled")
-    if "groups" not in options:
-        return ()
-    along_axes = [options[name] for name in ("stride", "padding", "dilation")]
-    if not all(isinstance(value, int) for values in along_axes for value in values):
-        raise UnfusableError("the convolution's geometry varies")
-    return *map(tuple, along_axes), options["groups"]
-
-
-def _lasting(product: Node, pointwise: Node) -> Iterator[Any]:
-    """Their buffers that later nodes use. Each must be new memory of its own."""
-    inside = {*product.get_operation_names(), *pointwise.get_operation_names()}
-    for written in (*pointwise.get_outputs(), *product.get_outputs()):
-        buffer = written.node
-        users = [user for user in written.users if user.get_name() not in inside]
-        if (
-            type(buffer.get_output_spec()) is not _OwnMemory
-            or list(V.graph.get_allocation_size(buffer)) != list(buffer.get_size())
-            or written.get_mutations()
-            or any(user.is_weak for user in users)  # Inductor may drop it, and may not.
-        ):
-            raise UnfusableError("an output shares its memory")
-        if users:
-            yield buffer
-
-
-def _region(scheduler: Any, product: Node, pointwise: Node) -> Region:
-    call = product.node
-    geometry = _geometry(call.kwargs)
+def _with_epilogue(product: Node, pointwise: Node) -> Region:
+    call, (a, b, bias, geometry) = product.node, operands_of(product)
     if pointwise.is_reduction():
         raise UnfusableError("it also reduces")
-    if call.get_dtype() not in FLOATS or call.constant_args:
-        raise UnfusableError("the product is not of f16, bf16 or f32")
-    if internals.queue_of(scheduler, product) != internals.queue_of(scheduler, pointwise):
-        raise UnfusableError("they have different streams or pools of memory")
-    given = [*(tensor.codegen_reference() for tensor in call.inputs), None]
-    a, b, bias = (given[place] for place in _PRODUCTS[call.python_kernel_name])
-
     trace = Trace(call, bias)
     trace.follow(pointwise.get_nodes())
     allowed = {call.get_dtype()} if geometry else {call.get_dtype(), torch.float32}  # To be first.
-    buffers = sorted(_lasting(product, pointwise), key=lambda b: b.get_dtype() not in allowed)
+    buffers = sorted(lasting([pointwise, product]), key=lambda b: b.get_dtype() not in allowed)
     if not buffers or buffers[0].get_dtype() not in allowed:
         raise UnfusableError("no output has a type that the operation gives")
-    stored = [trace.stored[buffer.get_name()] for buffer in buffers]
-    epilogue, inputs = trace.formula.written([each.step for each in stored])
-    outputs = [(buffer, each.strides) for buffer, each in zip(buffers, stored, strict=True)]
-    return Region(product, pointwise, epilogue, geometry, [a, b, *inputs], outputs)
+    stored = {buffer.get_name(): trace.stored[buffer.get_name()] for buffer in buffers}
+    epilogue, terms = trace.formula.written([each.step for each in stored.values()])
+    return Region(
+        (product, pointwise),
+        product,
+        "conv" if geometry else "matmul",
+        {"epilogue": epilogue},
+        [View(a), View(b), *terms],
+        [View(name, (*call.get_size(),), each.strides) for name, each in stored.items()],
+        geometry,
+    )
 
 
-def find_regions(scheduler: Any, nodes: Sequence[Node]) -> Iterator[Region]:
-    """A kernel can move up to the last node that it depends on, so that must be the product."""
-    places = {name: place for place, node in enumerate(nodes) for name in node.get_buffer_names()}
-    taken = set()
-    for node in filter(_is_loops, nodes):
-        last = max((places.get(needed.name, -1) for needed in node.unmet_dependencies), default=-1)
-        if last < 0 or last in taken or not _is_product(nodes[last]):
-            continue
-        try:
-            yield _region(scheduler, nodes[last], node)
-            taken.add(last)
-        except UnfusableError as error:
-            product = nodes[last].node
-            what = product.python_kernel_name.rpartition(".")[2], product.get_size()
-            _log.debug("the kernel after %s of shape %s is not fused: %s", *what, error)
+def _family_of(product: Node) -> tuple[object, ...] | None:
+    """What siblings have in common. It is None unless the product multiplies two matrices."""
+    with contextlib.suppress(UnfusableError):
+        a, _, bias, _ = operands_of(product)
+        call = product.node
+        is_plain = all(tensor.get_dtype() == call.get_dtype() for tensor in call.inputs)
+        if is_plain and len(call.get_size()) == 2 and [*lasting([product])] == [call]:
+            is_vector = bias is None or [*call.inputs[0].get_size()] == [call.get_size()[1]]
+            return (a, bias is None) if is_vector else None
+    return None
+
+
+def _gated(region: Region, other: Node) -> Region | None:
+    """The region with `other`, if its epilogue only combines that sibling with it as a gate."""
+    product, (_, b, term, *_) = region.anchor, region.inputs
+    form = _GATED.fullmatch(region.attributes["epilogue"])
+    family = _family_of(product)
+    if not form or not family or family != _family_of(other) or operands_of(other).bias:
+        return None
+    before, curve, gate, after = form.groups()
+    if sorted(filter(None, (before, gate, after))) != ["acc", "t1"]:
+        return None
+    is_whole = [*map(list, term[1:])] == [[*other.node.get_size()], [*other.node.get_stride()]]
+    nodes = other, *region.nodes
+    if not is_whole or [each.get_dtype() for each in lasting(nodes)] != [other.node.get_dtype()]:
+        return None
+    weights = b, View(operands_of(other).b)
+    inputs = region.inputs[0], *(weights if gate == "acc" else weights[::-1])
+    return Region(nodes, product, "matmuls", {"gate": curve}, inputs, region.outputs)
+
+
+def _siblings(products: Sequence[Node]) -> Region:
+    operands = [*map(operands_of, products)]
+    inputs = operands[0].a, *(each.b for each in operands), *(each.bias for each in operands)
+    outputs = [View(buffer.get_name()) for buffer in lasting(products)]
+    return Region(products, products[0], "matmuls", {}, [View(t) for t in inputs if t], outputs)
+
+
+class _Finder:
+    """A node can move up to the last one that it depends on."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._nodes = nodes
+        self._places = {name: i for i, node in enumerate(nodes) for name in node.get_buffer_names()}
+        self._free = {i: node for i, node in enumerate(nodes) if is_product(node)}
+
+    def _last_needed(self, node: Node) -> int:
+        return max(
+            (self._places.get(each.name, -1) for each in node.unmet_dependencies), default=-1
+        )
+
+    def epilogues(self) -> Iterator[Region]:
+        for node in self._nodes:
+            place = self._last_needed(node)
+            if type(node) not in _LOOPS or node.is_template() or place not in self._free:
+                continue
+            try:
+                region = self._with_any_gate(_with_epilogue(self._free[place], node))
+            except UnfusableError as error:
+                call = self._free[place].node
+                what = call.python_kernel_name.rpartition(".")[2], call.get_size()
+                _log.debug("the kernel after %s of shape %s is not fused: %s", *what, error)
+            else:
+                del self._free[place]
+                yield region
+
+    def _with_any_gate(self, region: Region) -> Region:
+        place = self._places.get(region.inputs[-1].tensor, -1)
+        if len(region.inputs) == 3 and place in self._free:
+            gated = _gated(region, self._free[place])
+            if gated:
+                del self._free[place]
+                return gated
+        return region
+
+    def siblings(self) -> Iterator[Region]:
+        """Of the products that are left."""
+        groups: list[list[int]] = []
+        latest: dict[object, list[int]] = {}
+        for place, product in self._free.items():
+            family = _family_of(product), internals.queue_of(product.scheduler, product)
+            group = latest.get(family, [])
+            if 0 < len(group) < _MOST_SIBLINGS and self._last_needed(product) < group[0]:
+                group.append(place)
+            elif family[0]:
+                groups.append([place])
+                latest[family] = groups[-1]
+        return (_siblings([self._nodes[i] for i in group]) for group in groups if len(group) > 1)
+
+
+def find_regions(nodes: Sequence[Node]) -> list[Region]:
+    finder = _Finder(nodes)
+    with_epilogues = [*finder.epilogues()]
+    return [*with_epilogues, *finder.siblings()]

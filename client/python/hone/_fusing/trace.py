@@ -61,21 +61,29 @@ class _Value(NamedTuple):
     is_bool: bool = False  # Inductor's arithmetic on those is logic.
 
 
+class View(NamedTuple):
+    """A tensor as the problem has it. Without sizes, that is as the graph has it."""
+
+    tensor: str  # A Python expression.
+    sizes: tuple[Any, ...] | None = None
+    strides: tuple[Any, ...] | None = None
+
+
 class Stored(NamedTuple):
     step: Step
     strides: Strides  # Along the product's dimensions.
 
 
 class Trace:
-    """An input of the formula is named by the Python expression that gives its tensor."""
+    """The formula's inputs are Views."""
 
     def __init__(self, product: Any, bias: str | None) -> None:
         """`product` is the buffer that Inductor's own kernel would write."""
-        self.formula = Formula()
+        self.formula = Formula[View]()
         self._product = product
         step = Formula.PRODUCT
         if bias is not None:
-            step = self.formula.apply("+", step, self.formula.input(bias))
+            step = self.formula.apply("+", step, self.formula.input(View(bias)))
         self.stored = {product.get_name(): Stored(step, tuple(product.get_stride()))}
 
     def follow(self, nests: Iterable[Any]) -> None:
@@ -122,16 +130,13 @@ class Trace:
             if offset != 0 or any(n != 1 and sympy.expand(a - b) != 0 for n, a, b in own):
                 raise UnfusableError("an output depends on other elements of the product")
             return _Value(stored.step)
-        code = V.graph.wrapper_code
-        sizes = [
-            n if step != 0 else 1 for n, step in zip(self._product.get_size(), strides, strict=True)
-        ]
-        view = (
-            V.graph.scheduler.mutation_real_name.get(name, name),
-            *map(code.codegen_python_shape_tuple, (sizes, strides)),
-            code.codegen_sizevar(offset),
-        )
-        return _Value(self.formula.input(f"reinterpret_tensor({', '.join(view)})"))
+        along = zip(self._product.get_size(), strides, strict=True)
+        sizes = tuple(n if step != 0 else 1 for n, step in along)
+        tensor = V.graph.scheduler.mutation_real_name.get(name, name)
+        if offset != 0:
+            start = V.graph.wrapper_code.codegen_sizevar(offset)
+            tensor = f"reinterpret_tensor({tensor}, (), (), {start})"
+        return _Value(self.formula.input(View(tensor, sizes, strides)))
 
     def _store(
         self, walk: Walk, name: str, index: sympy.Expr, value: _Value, mode: str | None = None

@@ -1,7 +1,7 @@
-"""Has Inductor write, for a product and its epilogue, one call that the router decides.
+"""Has Inductor write one call, which the router decides, for a product and the nodes that join it.
 
 def unfused():
-    ...  # Inductor's own code for the two.
+    ...  # Inductor's own code for them.
     return buf1,
 buf1, = fused_buf0(unfused, inputs, layouts)
 """
@@ -15,8 +15,9 @@ from typing import Any
 
 from hone import _fusing
 from hone import _torch_internals as internals
-from hone._fusing.regions import Node, Region, find_regions
-from hone._fusing.trace import V
+from hone._fusing.products import Node, Region
+from hone._fusing.regions import find_regions
+from hone._fusing.trace import V, View
 from hone._seams.daemon import sparing
 from hone.torch import _fused
 from hone.torch._modes import mode
@@ -72,17 +73,17 @@ def _fuses() -> bool:
 def _write_with_regions(scheduler: Any, nodes: list[Node]) -> None:
     regions: dict[Node, Region] = {}
     with sparing():
-        for region in find_regions(scheduler, nodes) if _fuses() else ():
-            if region.product.get_device().type == "cuda" or process.routes_host:
-                regions[region.product] = region
+        for region in find_regions(nodes) if _fuses() else ():
+            if region.anchor.get_device().type == "cuda" or process.routes_host:
+                regions[region.anchor] = region
     if not regions:
         _write_nodes(scheduler, nodes)
         return
 
-    moved = {region.pointwise for region in regions.values()}
+    moved = {node for region in regions.values() for node in region.nodes} - regions.keys()
     rest = [node for node in nodes if node not in moved]
-    pairs = ((node, regions[node].pointwise) if node in regions else (node,) for node in rest)
-    _find_last_uses(scheduler, [node for pair in pairs for node in pair])
+    runs = (regions[node].nodes if node in regions else (node,) for node in rest)
+    _find_last_uses(scheduler, [node for run in runs for node in run])
     write_call = scheduler.codegen_extern_call
     scheduler.codegen_extern_call = lambda node: (
         _write_region(scheduler, regions[node], write_call) if node in regions else write_call(node)
@@ -105,34 +106,44 @@ def _find_last_uses(scheduler: Any, nodes: Sequence[Node]) -> None:
 
 
 def _write_region(scheduler: Any, region: Region, write_call: Callable[[Node], None]) -> None:
-    code, product, pointwise = V.graph.wrapper_code, region.product, region.pointwise
-    own = {*product.get_buffer_names(), *pointwise.get_buffer_names()}
-    reads = [read.name for read in pointwise.read_writes.reads if read.name not in own]
+    code, nodes = V.graph.wrapper_code, region.nodes
+    own = {name for node in nodes for name in node.get_buffer_names()}
+    reads = [read.name for node in nodes for read in node.read_writes.reads if read.name not in own]
     internals.prepare_inputs(code, reads)
-    ending = [name for name in (*product.last_usage, *pointwise.last_usage) if name not in own]
-    outputs = "".join(f"{buffer.get_name()}, " for buffer, _ in region.outputs)
+    ending = [name for node in nodes for name in node.last_usage if name not in own]
+    outputs = "".join(f"{view.tensor}, " for view in region.outputs)
 
     # A contest runs it many times, so it must neither free nor overwrite what it is given.
     scheduler.buffer_names_to_free.clear()
     with _function("unfused", outputs), _keeping(reads):
-        write_call(product)
-        scheduler.completed_operations.update(product.get_operation_names())
-        scheduler.current_node = pointwise
-        scheduler.get_backend(pointwise.get_device()).codegen_node(pointwise)
-        scheduler.flush()
-    scheduler.available_buffer_names.update(pointwise.get_buffer_names())
-    scheduler.completed_operations.update(pointwise.get_operation_names())
+        for node in nodes:
+            scheduler.current_node = node
+            if node.is_extern():
+                write_call(node)
+            else:
+                scheduler.get_backend(node.get_device()).codegen_node(node)
+                scheduler.flush()
+            scheduler.available_buffer_names.update(node.get_buffer_names())
+            scheduler.completed_operations.update(node.get_operation_names())
 
-    name = f"fused_{product.node.get_name()}"
-    code.add_import_once(f"from {_fused.__name__} import Fused")
-    code.header.writeline(f"{name} = Fused.of({region.epilogue!r}, {region.geometry})")
-    layouts = [product.node.get_size()]
-    for buffer, strides in region.outputs:
-        layouts += strides, buffer.get_size(), buffer.get_stride()
-    layouts_text = ", ".join(map(code.codegen_python_shape_tuple, layouts))
-    code.writeline(f"{outputs}= {name}(unfused, ({', '.join(region.inputs)}), ({layouts_text}))")
+    scheduler.current_node = region.anchor  # Inductor plans memory by the nodes' places.
+    name = f"fused_{region.anchor.node.get_name()}"
+    code.add_import_once(f"from {_fused.__name__} import fused")
+    code.header.writeline(
+        f"{name} = fused({region.operation!r}, {region.geometry}, **{region.attributes})"
+    )
+    buffers = [V.graph.get_buffer(view.tensor) for view in region.outputs]
+    in_graph = [View("", buffer.get_size(), buffer.get_stride()) for buffer in buffers]
+    layouts = ", ".join(map(_layout_text, (*region.inputs, *region.outputs, *in_graph)))
+    inputs = ", ".join(view.tensor for view in region.inputs)
+    code.writeline(f"{outputs}= {name}(unfused, ({inputs}), ({layouts}))")
     scheduler.buffer_names_to_free.update(ending)
     scheduler.free_buffers()
+
+
+def _layout_text(view: View) -> str:
+    text_of = V.graph.wrapper_code.codegen_python_shape_tuple
+    return "None" if view.sizes is None else f"({text_of(view.sizes)}, {text_of(view.strides)})"
 
 
 @contextlib.contextmanager

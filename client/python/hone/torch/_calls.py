@@ -11,7 +11,12 @@ import torch
 from torch import Tensor
 
 from hone import _native
-from hone._torch_internals import cudnn_is_enabled, cudnn_wants_determinism, wants_determinism
+from hone._torch_internals import (
+    cudnn_is_enabled,
+    cudnn_wants_determinism,
+    empty_on_gpu,
+    wants_determinism,
+)
 from hone.torch._problem import Problem, UnsupportedError
 from hone.torch._process import process, router
 
@@ -50,7 +55,7 @@ class Calls:
     describe: Callable[..., Problem]
     inputs: int | None = None  # So many of the tensors are the problem's. Others give a shape.
     library: Library | None = None  # Whose switches PyTorch's kernel obeys.
-    counts_host: bool = True  # As in hone::routing::LibraryCall.
+    in_graph: bool = False  # Inductor makes the calls, on the current device. Host time is free.
     _known: dict[Hashable, _Known] = field(default_factory=dict, init=False)
 
     def run(self, own: Callable[[], Output], tensors: Tensors, options: Options) -> Output:
@@ -68,23 +73,28 @@ class Calls:
             output = router().unrouted(own)
             if len(self._known) >= _MOST_LAYOUTS:
                 self._known.pop(next(iter(self._known)), None)
-            known = self._known[key] = self._meet(output, tensors, options, switches)
+            known = self._known[key] = self._meet(output, tensors, options, _Switches(*switches))
             if not (process.wait or process.always or process.recorders):
                 return output
         new_output: Callable[[], Output] = known.new_output
         return router().run(known.native, tensors[: self.inputs], own, new_output)
 
-    def _switches(self, first: Tensor) -> _Switches:
+    def _switches(self, first: Tensor) -> tuple[bool, ...]:
+        """The fields of `_Switches`, which would take longer to make than a launch can spare."""
+        return (
+            first.dtype is torch.float32 and self._rounds_to_tf32(),
+            wants_determinism() or cudnn_wants_determinism(),
+            torch.is_autocast_enabled(),
+            self.library == "cudnn" and not cudnn_is_enabled(),
+        )
+
+    def _rounds_to_tf32(self) -> bool:
+        if not self.library or _TF32_IS_FORBIDDEN:
+            return False
         backend = (
             torch.backends.cudnn.conv if self.library == "cudnn" else torch.backends.cuda.matmul
         )
-        may_round = self.library and first.dtype is torch.float32 and not _TF32_IS_FORBIDDEN
-        return _Switches(
-            tf32=bool(may_round) and backend.fp32_precision == "tf32",
-            deterministic=wants_determinism() or cudnn_wants_determinism(),
-            autocast=torch.is_autocast_enabled(),
-            library_is_off=self.library == "cudnn" and not cudnn_is_enabled(),
-        )
+        return bool(backend.fp32_precision == "tf32")
 
     def _meet(self, output: Any, tensors: Tensors, options: Options, switches: _Switches) -> _Known:
         line, refusal = "", ""
@@ -98,8 +108,8 @@ class Calls:
         except UnsupportedError as error:
             refusal = str(error)
         gpu = tensors[0].get_device()
-        native = _native.Operation(f"hone::{self.name}", refusal, line, gpu, self.counts_host)
-        return _Known(native, _maker_of(output))
+        native = _native.Operation(f"hone::{self.name}", refusal, line, gpu, not self.in_graph)
+        return _Known(native, _maker_of(output, self.in_graph))
 
 
 class Operation:
@@ -120,11 +130,13 @@ class Operation:
         return self._calls.run(functools.partial(self.own, *tensors, *options), tensors, options)
 
 
-def _maker_of(output: Any) -> Callable[[], Any]:
+def _maker_of(output: Any, on_current_device: bool) -> Callable[[], Any]:
     """It makes new tensors like these, and does not keep them alive."""
     if isinstance(output, tuple):
-        makers = [*map(_maker_of, output)]
-        return lambda: tuple([make() for make in makers])
+        first, *rest = (_maker_of(each, on_current_device) for each in output)
+        return (lambda: (first(), *[make() for make in rest])) if rest else lambda: (first(),)
+    if on_current_device and output.is_cuda:
+        return functools.partial(empty_on_gpu, (*output.shape,), output.stride(), output.dtype)
     like = {"dtype": output.dtype, "device": output.device}
     return functools.partial(torch.empty_strided, output.shape, output.stride(), **like)
 

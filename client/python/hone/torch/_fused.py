@@ -1,4 +1,4 @@
-"""What a compiled graph calls for a product and its epilogue. hone/_seams/fusing.py writes that."""
+"""What a compiled graph calls for several kernels as one. hone/_seams/fusing.py writes that."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -12,43 +12,38 @@ from hone.torch._process import process
 from hone.torch._products import conv_problem
 
 Outputs = tuple[Tensor, ...]
+Layout = tuple[Sequence[int], Sequence[int]] | None  # Sizes and strides; None for a tensor's own.
 
 
 class Fused:
-    """One kind of them. `geometry` is a convolution's, and empty for a matmul."""
+    """One kind of them. `geometry` is a convolution's, and otherwise empty."""
 
-    def __init__(self, epilogue: str, geometry: Sequence[Any]) -> None:
-        self._epilogue, self._geometry = epilogue, geometry
-        # Inductor's two launches always cost the host more than Hone's one. That must not decide,
-        # since the calls may be captured as a CUDA graph.
+    def __init__(self, operation: str, geometry: Sequence[Any], **attributes: str) -> None:
+        self._operation, self._geometry, self._attributes = operation, geometry, attributes
+        # Inductor's launches always cost the host more than Hone's one. That must not decide, since
+        # the calls may be captured as a CUDA graph.
         self._calls = Calls(
-            "fused_conv" if geometry else "fused_matmul",
+            f"fused_{operation}",
             self._describe,
             library="cudnn" if geometry else "cublas",
-            counts_host=False,
+            in_graph=True,
         )
 
-    @staticmethod
-    @functools.lru_cache(1024)
-    def of(epilogue: str, geometry: Sequence[Any]) -> "Fused":
-        """A model's like layers share one, so each layout is described once."""
-        return Fused(epilogue, geometry)
-
     def __call__(
-        self, unfused: Callable[[], Outputs], inputs: Tensors, layouts: tuple[Sequence[int], ...]
+        self, unfused: Callable[[], Outputs], inputs: Tensors, layouts: tuple[Layout, ...]
     ) -> Outputs:
-        """`layouts` has the product's shape, and then three entries for each output.
-
-        Those are its strides along that shape, and its own shape and strides.
-        """
+        """`layouts` has the inputs and the outputs as the problem sees them, and then the outputs
+        as the graph does."""
         return self._calls.run(unfused, inputs, layouts) if process.routed else unfused()
 
     def _describe(self, outputs: Outputs, *arguments: Any) -> Problem:
-        count = len(arguments) - 3 * len(outputs) - 1
-        inputs, (shape, *layouts) = arguments[:count], arguments[count:]
-        views = [
-            y.as_strided(shape, strides) for y, strides in zip(outputs, layouts[::3], strict=True)
-        ]
+        count = len(arguments) // 2 - len(outputs)
+        tensors = zip((*arguments[:count], *outputs), arguments[count:], strict=False)
+        views = [tensor.as_strided(*layout) if layout else tensor for tensor, layout in tensors]
         if self._geometry:
-            return conv_problem(inputs, views, self._geometry, {"epilogue": self._epilogue})
-        return Problem("matmul", inputs, views, {"epilogue": self._epilogue})
+            return conv_problem(views[:count], views[count:], self._geometry, {**self._attributes})
+        return Problem(self._operation, views[:count], views[count:], self._attributes)
+
+
+# A model's like layers share one, so each layout is described once.
+fused = functools.lru_cache(1024)(Fused)

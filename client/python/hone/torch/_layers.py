@@ -40,6 +40,11 @@ def _role(module: nn.Module, problem: dict[str, Any]) -> str | None:
         return None
     if words[0] == "matmul":
         return _role_in_product(module, weight, problem)
+    if words[0] == "matmuls":
+        is_one = any(
+            _alike(shape[::-1], weight) for shape in shapes[1:] if shape[0] == shapes[0][1]
+        )
+        return FORWARD if is_one and isinstance(module, nn.Linear) else None
     if words[0] == "conv":
         role = WEIGHT if "pass=wgrad" in words else INPUT if "pass=dgrad" in words else FORWARD
         filters = shapes[-1 if role == WEIGHT else 1]
