@@ -56,7 +56,7 @@ __forceinline__ Tile TileOfBlock(const TileOrder& planned, const Scheduler& sche
 // The whole body of a kernel of kShape.warps() warps.
 template <Geometry kShape, typename ReaderA, typename ReaderB, typename Epilogue>
 __forceinline__ void RunMainLoop(const Tile& tile, int k_tiles, ReaderA a, ReaderB b,
-                                 Epilogue&& epilogue, int scratch_bytes) {
+                                 Epilogue epilogue, int scratch_bytes) {
   static_assert(CheckParts<kShape, ReaderA, ReaderB>());
   static_assert(WritesStrips<Epilogue>, "StripWriterOf adapts an epilogue that finishes elements");
   auto multiplier = NewMultiplier<kShape, ReaderA, ReaderB>();

@@ -31,13 +31,13 @@ std::vector<Job> JoinedJobs(const Siblings& siblings) {
 // One product whose columns are those of all, each filled up to whole units.
 Job SideBySide(const Siblings& siblings, int64_t unit) {
   Job whole = JoinedJobs(siblings).front();
-  i64& n = whole.product.shape.n;
-  if (siblings.gate) {
-    n = 2 * RoundUp(n, kGateLines);
-    return whole;
+  product::Shape& s = whole.product.shape;
+  s.n = 0;
+  for (const Job& job : siblings.jobs)
+    s.n += RoundUp(job.product.shape.n, siblings.gate ? kGateLines : unit);
+  for (Strides* strides : {&s.b, &s.c}) {
+    if (strides->column == 1) strides->row = s.n;
   }
-  n = 0;
-  for (const Job& job : siblings.jobs) n += RoundUp(job.product.shape.n, unit);
   return whole;
 }
 
