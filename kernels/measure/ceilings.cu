@@ -28,7 +28,7 @@ extern "C" __global__ void __launch_bounds__(kPeakThreads, 1)
   __syncthreads();
 
   const auto address = static_cast<SharedAddress>(__cvta_generic_to_shared(tile));
-  if constexpr (Sums::kNeedsForget) Sums::Forget();
+  Sums::Forget();
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
     Sums::Multiply<Major::kK, Major::kK>(address, address, step > 0);

@@ -30,7 +30,7 @@ struct Rules {
   // With `agree`: all ranks meet new sizes in the same call. Otherwise each call asks if any has.
   bool same_sizes = false;
 
-  // Tensors that are padded or have one value, such as a mask or a bias of zeros, are real data and
+  // Padded or regular tensors, such as a mask, positions or a bias of zeros, are real data and
   // no warm-up's. Nothing watches them.
   bool flat = false;
 

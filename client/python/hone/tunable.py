@@ -370,7 +370,7 @@ def autotune(
         scratch: Arguments that are restored, but that candidates need not agree on.
         varying: Names of arguments, variables, attributes or dict keys, such as a seed, that no
             candidate's being right depends on. A winner is not checked again when they change.
-        flat: Tensors that are padded or have one value, such as a mask or a bias of zeros, are real
+        flat: Padded or regular tensors, such as a mask, positions or a bias of zeros, are real
             data. Otherwise Hone takes them for a warm-up's, and watches for other data.
         rtol, atol: How far outputs may be from the reference's; by default it follows the dtype.
         check: If false, outputs are not compared.

@@ -209,7 +209,7 @@ class Consumer {
 
   // One stage's products stay in flight while the next are issued, so a stage is released late.
   __forceinline__ void Multiply(int steps, typename Sums::Strips& sums) {
-    if constexpr (kShape.split == Split::kStream || Sums::kNeedsForget) Sums::Forget();
+    Sums::Forget();
     Barrier in_flight{};
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, ring_.Advance()) {

@@ -119,14 +119,18 @@ class Accumulators {
     });
   }
 
-  // CUDA 12's ptxas serialises the multiplies of a loop whose sums were not set before it (C7515).
-  static constexpr bool kNeedsForget = __CUDACC_VER_MAJOR__ < 13;
-
-  // To the compiler, even a Multiply that replaces the sums reads them.
+  // To the compiler, even a Multiply that replaces the sums reads them, so an epilogue could reuse
+  // none of their registers. A value from nowhere ends their life, and takes no instruction.
+  // CUDA 12's ptxas needs a real one, or it serialises the multiplies (C7515).
   static __forceinline__ void Forget() {
     Unroll<kBlocks * kColumns / 4>([&](auto pair) {
       constexpr int kName = Register(0, 2 * decltype(pair){});
-      asm volatile("mov.b32 a%0, 0; mov.b32 a%1, 0;" ::"n"(kName), "n"(kName + 1));
+      if constexpr (__CUDACC_VER_MAJOR__ < 13) {
+        asm volatile("mov.b32 a%0, 0; mov.b32 a%1, 0;" ::"n"(kName), "n"(kName + 1));
+      } else {
+        asm volatile("{ .reg .b32 any<2>; mov.b32 a%0, any0; mov.b32 a%1, any1; }" ::"n"(kName),
+                     "n"(kName + 1));
+      }
     });
   }
 
