@@ -86,6 +86,21 @@ def test_the_norms_of_pytorchs_own_suite(ops, device, name):
     }
 
 
+def test_a_norm_after_a_residual_gives_the_sum_too(ops, randn):
+    x, skip, weight, bias = randn(3, 5, 24), randn(3, 5, 24), randn(24), randn(24)
+    layernorm = functools.partial(functional.layer_norm, normalized_shape=(24,))
+    for residual in skip, skip[0], skip.mT.contiguous().mT:
+        total = x + residual
+        for got, expected in (
+            (ops.add_layernorm(x, residual), layernorm(total)),
+            (ops.add_layernorm(x, residual, weight, bias), layernorm(total) * weight + bias),
+            (ops.add_rmsnorm(x, residual, weight), functional.rms_norm(total, (24,), weight, 1e-6)),
+        ):
+            torch.testing.assert_close(got, (expected, total))
+    assert [row.runs for row in ops.report()] == ["hone"] * 3 + ["pytorch"] * 6
+    check(lambda *both: sum(ops.add_layernorm(*both)), lambda a, b: layernorm(a + b) + a + b, x, skip)
+
+
 def test_the_batch_norms_of_pytorchs_own_suite(ops, device):
     for (x, mean, variance, *terms), options in samples("nn.functional.batch_norm", device):
         if mean is None:

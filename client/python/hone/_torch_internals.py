@@ -55,6 +55,11 @@ def has_python_override(operator: str) -> bool:
     return bool(re.search(r"^(CPU|CUDA): .*/torch/_native/", kernels, re.MULTILINE))
 
 
+def is_only_composite(operator: str) -> bool:
+    """Whether PyTorch builds it from other operators, and nobody has given it a kernel."""
+    return not re.search(r"^(CPU|CUDA|Autograd)", _kernels_of(f"aten::{operator}"), re.MULTILINE)
+
+
 def _inductor(path: str, parameters: str = "") -> Seam:
     return Seam(_TORCH, f"torch._inductor.{path}", parameters)
 

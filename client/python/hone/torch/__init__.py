@@ -8,6 +8,8 @@ from hone.torch._modes import mode, record
 from hone.torch._report import Report, Row, report
 from hone.torch._routing import route, unroute
 from hone.torch.functional import (
+    add_layernorm,
+    add_rmsnorm,
     batchnorm,
     conv,
     distances,
@@ -25,6 +27,8 @@ from hone.torch.functional import (
 __all__ = [
     "Report",
     "Row",
+    "add_layernorm",
+    "add_rmsnorm",
     "batchnorm",
     "conv",
     "distances",

@@ -118,15 +118,15 @@ class Operation:
     def __init__(
         self,
         name: str,
-        own: Callable[..., Tensor],
+        own: Callable[..., Any],
         describe: Callable[..., Problem],
-        inputs: int,
+        inputs: int | None = None,
         library: Library | None = None,
     ) -> None:
         self.name, self.own = name, own
         self._calls = Calls(name, describe, inputs, library)
 
-    def run(self, tensors: Tensors, options: Options) -> Tensor:
+    def run(self, tensors: Tensors, options: Options) -> Any:
         return self._calls.run(functools.partial(self.own, *tensors, *options), tensors, options)
 
 
@@ -145,7 +145,7 @@ def _check_supported(outputs: Tensors, tensors: Tensors, switches: _Switches) ->
     given = [tensor for tensor in tensors if tensor is not None]
     if any(tensor.numel() == 0 for tensor in (*given, *outputs)):
         raise UnsupportedError("a tensor is empty")
-    if not all(t.is_floating_point() and t.device == outputs[0].device for t in given):
+    if not given[0].is_floating_point() or any(t.device != outputs[0].device for t in given):
         raise UnsupportedError("the tensors are not all floats on one device")
     if switches.library_is_off:
         raise UnsupportedError("torch.backends.cudnn is not enabled")

@@ -8,7 +8,7 @@ from torch import nn
 
 from hone._boot import _hone_imports
 from hone.errors import FailedPreconditionError, InvalidArgumentError, warn
-from hone.torch import _bridge, _norms
+from hone.torch import _bridge, _losses, _norms
 from hone.torch._process import process, router
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -27,7 +27,7 @@ def route(model: Model) -> Model: ...
 @overload
 def route(model: None = None) -> None: ...
 def route(model: nn.Module | None = None) -> nn.Module | None:
-    """Routes the process's products, convolutions, norms and softmaxes through Hone.
+    """Routes the process's products, convolutions, norms, softmaxes and losses through Hone.
 
     It also fuses the model's own RMS norms, or with no model those of any. Returns the model.
     """
@@ -41,6 +41,7 @@ def route(model: nn.Module | None = None) -> nn.Module | None:
         _bridge.attach(native.address)
     except FailedPreconditionError as error:
         warn(f"PyTorch's operators are not routed: {error}")
+    _losses.install()
     _norms.take(model)
     process.routed = True
     _hone_imports.watch(_hone_imports.FUSING)

@@ -44,6 +44,25 @@ def _along_rows(
     return Operation(name, own, describe, inputs)
 
 
+def _after_residual(norm: Operation) -> Operation:
+    """Its tensors are the norm's and then a residual. It gives the norm of the sum, and the sum."""
+
+    def own(x: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+        *terms, residual, eps = rest
+        total = x + residual
+        return norm.own(total, *terms, eps), total
+
+    def describe(outputs: tuple[Tensor, ...], x: Tensor, *rest: Any) -> Problem:
+        *terms, residual, eps = rest
+        if len(terms) == 2:
+            _check_affine(*terms)
+        given = zip(("weight", "bias"), terms, strict=False)
+        roles = ",".join([*(role for role, term in given if term is not None), "residual"])
+        return Problem(norm.name, (x, *terms, residual), outputs, {"eps": eps, "roles": roles})
+
+    return Operation(f"residual_{norm.name}", own, describe)
+
+
 def _rmsnorm(x: Tensor, weight: Tensor | None, eps: float) -> Tensor:
     # PyTorch's kernel for CUDA misreads a symbolic length.
     return functional.rms_norm(x, (int(x.shape[-1]),), weight, eps)
@@ -78,6 +97,7 @@ LAYERNORM = _along_rows(
     "layernorm", lambda x, *rest: functional.layer_norm(x, x.shape[-1:], *rest), 3, "eps"
 )
 RMSNORM = _along_rows("rmsnorm", _rmsnorm, 2, "eps")
+AFTER_RESIDUAL = {norm: _after_residual(norm) for norm in (LAYERNORM, RMSNORM)}
 L2NORM = _along_rows("l2norm", lambda x, eps: functional.normalize(x, dim=-1, eps=eps), 1, "eps")
 REDUCE = _along_rows("reduce", _reduce, 1, "fn")
 BATCHNORM = Operation("batchnorm", _batchnorm, _describe_batchnorm, 5)

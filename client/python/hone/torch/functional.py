@@ -13,6 +13,8 @@ from hone.torch._calls import Operation, Options, Tensors
 from hone.torch._eager import are_plain, is_autocast, need_gradient
 from hone.torch._library import dispatch
 
+Pair = tuple[Tensor, Tensor]
+
 
 def _apply(operation: Operation, tensors: Tensors, options: Options = ()) -> Tensor:
     if torch.compiler.is_compiling():
@@ -98,6 +100,36 @@ def layernorm(
 
 def rmsnorm(x: Tensor, weight: Tensor | None = None, *, eps: float = 1e-6) -> Tensor:
     return _apply(_rows.RMSNORM, (x, weight), (eps,))
+
+
+def _add_and(norm: Operation, x: Tensor, residual: Tensor, terms: Tensors, eps: float) -> Pair:
+    """One launch, unless autograd, autocast or a compiler has to see the two steps."""
+    tensors = x, *terms, residual
+    is_eager = not torch.compiler.is_compiling() and are_plain(tensors)
+    if is_eager and not (need_gradient(tensors) or is_autocast(x)):
+        both: Pair = _rows.AFTER_RESIDUAL[norm].run(tensors, (eps,))
+        return both
+    total = x + residual
+    return _apply(norm, (total, *terms), (eps,)), total
+
+
+def add_layernorm(
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    eps: float = 1e-5,
+) -> Pair:
+    """The norm of `x + residual`, and that sum."""
+    return _add_and(_rows.LAYERNORM, x, residual, (weight, bias), eps)
+
+
+def add_rmsnorm(
+    x: Tensor, residual: Tensor, weight: Tensor | None = None, *, eps: float = 1e-6
+) -> Pair:
+    """The norm of `x + residual`, and that sum."""
+    return _add_and(_rows.RMSNORM, x, residual, (weight,), eps)
 
 
 def l2norm(x: Tensor, *, eps: float = 1e-12) -> Tensor:
