@@ -2,7 +2,7 @@ hone_library(hone_client
   cpp/call.cc cpp/client.cc
   cpp/autotune/attempt.cc cpp/autotune/autotuner.cc cpp/autotune/check.cc
   cpp/autotune/local_measurer.cc cpp/autotune/offering.cc cpp/autotune/snapshot.cc
-  cpp/autotune/selection.cc cpp/autotune/variation.cc cpp/autotune/verifier.cc
+  cpp/autotune/blind_spots.cc cpp/autotune/lines.cc cpp/autotune/variation.cc cpp/autotune/verifier.cc
   cpp/autotune/watch.cc
   cpp/connection/admin_calls.cc cpp/connection/artifact_calls.cc cpp/connection/choose_calls.cc
   cpp/connection/connection.cc cpp/connection/device.cc cpp/connection/execute_calls.cc

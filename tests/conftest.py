@@ -136,8 +136,25 @@ class Hone:
         return (self.folder / "log").read_text()
 
 
+@pytest.fixture(scope="session")
+def leaving():
+    """Programs whose `hone stop` has begun. It takes 0.1 s, which the next test need not wait for."""
+    stops = []
+    yield stops
+    see_off(stops)
+
+
+def see_off(stops):
+    while stops:
+        programs, stop = stops.pop()
+        stop.communicate()
+        if programs.daemon:
+            programs.daemon.kill()
+            programs.daemon.wait()
+
+
 @pytest.fixture
-def node(tmp_path_factory):
+def node(tmp_path_factory, leaving):
     """Makes programs with a store of their own, and these variables."""
     made = []
 
@@ -147,11 +164,8 @@ def node(tmp_path_factory):
         return made[-1]
 
     yield make
-    for programs in made:
-        programs.start("hone", "stop").communicate()
-        if programs.daemon:
-            programs.daemon.kill()
-            programs.daemon.wait()
+    see_off(leaving)
+    leaving += [(programs, programs.start("hone", "stop")) for programs in made]
 
 
 @pytest.fixture

@@ -23,6 +23,9 @@ StatusOr<RoleList> NamedRoles(const v1::Problem& problem, const RoleList& known)
   for (const auto word : absl::StrSplit(given->second, ',')) {
     const std::string_view name(word.data(), word.size());
     const auto role = std::ranges::find(known, name);
+    if (role == known.end() && problem.attributes().contains("epilogue"))
+      return BadInput("the epilogue does not use '{}'; the inputs are {}", name,
+                      fmt::join(known, ", "));
     if (role == known.end())
       return BadInput("it has no input '{}'; its inputs are {}", name, fmt::join(known, ", "));
     if (std::ranges::count(named, name) > 0) return BadInput("{} is given twice", name);
@@ -42,8 +45,8 @@ StatusOr<Roles> Roles::Of(const v1::Problem& problem, const Signature& signature
   for (const auto& [name, value] : problem.attributes()) {
     if (std::ranges::count(known, name) > 0)
       return BadInput(
-          "{0} is an input, so it must be a tensor; in a problem's text, put that last "
-          "and add roles={0}",
+          "{0} is an input, so it must be a tensor, even for one number; in a problem's text, put "
+          "that last and add roles={0}",
           name);
   }
   HONE_ASSIGN_OR_RETURN(const RoleList named, NamedRoles(problem, known));

@@ -220,6 +220,27 @@ TEST_CASE("A winner is checked once at each size, and the default runs where it 
   CHECK(daemon.Stats().tunes() == 1);
 }
 
+TEST_CASE("A winner that skips the last row of a span is noticed although its result was right") {
+  const Daemon daemon;
+  Process process(daemon);
+  std::vector<int> numbers(300);
+  for (int i = 0; i < std::ssize(numbers); ++i) numbers[i] = (i + 1) * 7919 % 10007;
+  using Numbers = std::span<const int>;
+  const auto of_columns = [](Numbers matrix) {
+    std::vector<int> largest(3);
+    for (size_t i = 0; i < matrix.size(); ++i) largest[i % 3] = std::max(largest[i % 3], matrix[i]);
+    return largest;
+  };
+  for (const size_t skipped : {0, 3}) {
+    auto largest = MakeTunable<std::vector<int>(Numbers)>(fmt::format("skips {}", skipped), kOneKey,
+                                                          &process.tuner);
+    largest.Add("slow", [=](Numbers all) { return Dawdle(), of_columns(all); });
+    largest.Add("quick", [=](Numbers all) { return of_columns(all.first(all.size() - skipped)); });
+    CHECK(Value(largest.Choose(numbers))->strategy.name() == (skipped == 0 ? "quick" : "slow"));
+  }
+  CHECK(process.warnings.at(0) == Containing{"it ignores the last of"});
+}
+
 TEST_CASE("Each value of a number, and each length of a row, is a size") {
   const Daemon daemon;
   Process process(daemon);

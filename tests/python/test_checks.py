@@ -221,6 +221,18 @@ def test_a_rival_must_update_variables_as_the_default_does(winner, kind):
     assert winner(lambda: count(1) or 1, lambda: count(1) or 1) == "rival"
 
 
+def test_a_rival_must_add_the_numbers_that_the_default_adds(winner):
+    seen = {}
+
+    def note(amount):
+        seen["rows"] = seen.get("rows", 0) + amount
+        return 7
+
+    assert winner(lambda: note(2), lambda: 7) == "default"
+    assert winner(lambda: note(2), lambda: note(3)) == "default"
+    assert winner(lambda: note(2), lambda: note(2)) == "rival"
+
+
 def test_a_rival_may_cache_and_may_note_its_name(winner):
     cache, ran = {}, []
 

@@ -2,6 +2,7 @@
 
 import functools
 import time
+import time
 
 import pytest
 from things import thread_beside
@@ -52,24 +53,65 @@ def test_a_freed_result_does_not_fill_a_gap(failure, device, size):
     assert not failure(double, lambda x: x + x, x)
 
 
+def without_last(x):
+    return x[:-1]
+
+
+def without_first(x):
+    return torch.cat([x[1:2], x[1:]])
+
+
+def without_column(x):
+    return x[..., :-1]
+
+
+REDUCTIONS = {  # The function, its inputs' shapes, and what a wrong rival reads of them.
+    "max": (lambda x: x.amax(-1), [(2, 1003)], without_column),
+    "argmin": (lambda x: x.argmin(-1), [(2, 1003)], without_column),
+    "columns": (lambda x: x.amax(0), [(1003, 3)], without_last),
+    "middle axis": (lambda x: x.amax(1), [(2, 1003, 3)], lambda x: x[:, :-1]),
+    "transposed": (lambda x: x.amax(0), [(3, 1003, "T")], without_last),
+    "whole matrix": (lambda x: x.max(), [(40, 50)], without_column),
+    "scale": (lambda x: x.abs().max().item() / 127, [(1003,)], without_last),
+    "range": (lambda x: x.aminmax(), [(1003,)], without_first),
+    "index": (lambda x: int(x.argmax()) + 9, [(1003,)], without_first),
+    "integers": (lambda x: x.max(), [(1003, "long")], without_last),
+    "count": (lambda x: int((x > 1.5).sum()), [(1003,)], without_last),
+    "top": (lambda x: x.topk(3).values, [(1003,)], without_last),
+    "error": (lambda a, b: (a - b).abs().max(), [(1003,), (1003,)], without_last),
+    "nearest": (lambda p: (p - 0.3).norm(dim=1).argmin() + 9, [(1003, 8)], without_last),
+    "accuracy": (lambda x, y: (x.argmax(1) == y).sum(), [(203, 9), (203, "labels")], without_last),
+}
+
+
+def random_input(shape, device, dtype):
+    *sizes, kind = shape
+    if kind in ("long", "labels"):
+        return torch.randint(9 if kind == "labels" else 50_000, sizes).to(device)
+    x = torch.randn(sizes if kind == "T" else shape).to(device, dtype)
+    return x.T if kind == "T" else x
+
+
 @pytest.mark.parametrize("dtype", [torch.float, torch.bfloat16], ids=str)
-@pytest.mark.parametrize(
-    "select",
-    [
-        lambda x: x.amax(-1),
-        lambda x: x.argmin(-1),
-        lambda x: x.abs().max().item(),
-        lambda x: int(x[-1].argmax()) + 1003,
-    ],
-    ids=["max", "argmin", "magnitude", "index"],
-)
-def test_a_selection_that_skips_its_tail_loses(failure, device, dtype, select):
-    x = torch.rand(2, 1003, device=device, dtype=dtype)
-    x[:, 400:402], x[:, 500] = -3, 2
-    x[0] /= 2
-    with pytest.warns(hone.HoneWarning, match="rejected as wrong"):
-        assert "on other values" in failure(select, lambda x: select(x[:, :1000]), x)
-    assert not failure(select, lambda x: select(x.clone()), x)
+@pytest.mark.parametrize("kind", REDUCTIONS)
+def test_a_reduction_that_skips_an_end_does_not_run(client, device, dtype, kind):
+    function, shapes, part_of = REDUCTIONS[kind]
+    torch.manual_seed(0)
+    inputs = [random_input(shape, device, dtype) for shape in shapes]
+    before = [x.clone() for x in inputs]
+
+    def choice(name, rival):
+        def default(*inputs):
+            torch.cuda._sleep(2_000_000) if device == "cuda" else time.sleep(0.002)
+            return function(*inputs)
+
+        options = {"key": [], "name": name, "candidates": {"rival": rival}, "client": client}
+        return hone.autotune(**options)(default).choose(*inputs).name
+
+    with pytest.warns(hone.HoneWarning, match="it ignores the (first|last) of"):
+        assert choice("wrong", lambda *inputs: function(*map(part_of, inputs))) == "default"
+    assert choice("right", lambda *inputs: function(*map(torch.clone, inputs))) == "rival"
+    assert all(map(torch.equal, inputs, before))
 
 
 @pytest.mark.parametrize("dtype", [torch.float, torch.bfloat16], ids=str)

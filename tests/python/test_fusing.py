@@ -12,6 +12,17 @@ nn, functional = torch.nn, torch.nn.functional
 on_gpu = pytest.mark.parametrize("device", ["cuda"])
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _end_inductors_threads():
+    """Beside other threads, Hone tunes less, which later tests would see."""
+    yield
+    from torch._inductor.async_compile import AsyncCompile, shutdown_compile_workers
+
+    shutdown_compile_workers()
+    AsyncCompile.pool().shutdown()
+    AsyncCompile.pool.cache_clear()
+
+
 @pytest.fixture
 def routed(ht, monkeypatch):
     """`hone.torch`, routing the process and fusing on the host too."""

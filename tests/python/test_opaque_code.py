@@ -126,7 +126,7 @@ def test_a_scripted_modules_attribute_is_stepped_once(tuned):
 
 def test_the_callers_word_lets_such_code_be_tuned(client, tally):
     tuned = hone.autotune(key=[], client=client, space={"way": [0, 1]}, writes=[])
-    assert tuned(lambda *, way: tally.step() > 0).choose().source == "tuned"
+    assert tuned(lambda *, way: tally.step() * 0.0 + 2).choose().source == "tuned"
 
 
 @pytest.mark.parametrize("way", ["pointer", "proxy", "subclass", "modules"])

@@ -1,6 +1,7 @@
 """A winner that has passed on flat data is checked again when real data comes."""
 
 import functools
+import random
 import time
 import warnings
 
@@ -171,6 +172,14 @@ def test_padding_that_shrinks_call_by_call_hides_no_skipped_tail(tuned, wrap):
         assert function(wrap(x)) == sum(x)
 
 
+@pytest.mark.parametrize("warm_up", [[*range(101)], np.linspace(1, 9, 101).tolist()])
+def test_a_list_that_counts_up_is_a_warm_up(tuned, warm_up):
+    function = tuned(lambda x: 5 + sorted(x)[50], lambda x: 5 + x[50])
+    real = random.Random(0).sample(warm_up, 101)
+    assert function.choose(warm_up).name == "rival"
+    assert function(real) == 5 + warm_up[50]
+
+
 def test_a_flat_variable_is_watched_too(tuned):
     weights = ONES.copy()
     function = tuned(lambda x: x * weights.clip(0), lambda x: x * abs(weights))
@@ -271,7 +280,7 @@ def test_a_search_that_finds_nothing_lets_no_rival_win(tuned, place, find):
         return find(place(np.append(x.tolist()[:-1], 0).astype("f4")))
 
     function, odd = tuned(find, without_last), place(np.append(REAL[1:], np.nan).astype("f4"))
-    with pytest.warns(hone.HoneWarning, match="found nothing"):
+    with pytest.warns(hone.HoneWarning, match="only a truth value"):
         function(place(REAL))
     assert str(function(odd)) == str(find(odd))
 

@@ -249,7 +249,7 @@ class Autotuner::Attempt {
     };
     const auto wrong = std::ranges::find_if(trials, is_wrong);
     if (wrong == trials.end()) return;
-    const char* remedy = "; if their results may differ, set the tolerance";
+    const char* remedy = "; if that is mere rounding, set the tolerance";
     if (bench_->verifier.has_flat_input())
       remedy = "; if they are right on real data, `hone forget` this key and warm up on such data";
     if (bench_->verifier.HasEffect(wrong->strategy())) remedy = "";
@@ -258,13 +258,12 @@ class Autotuner::Attempt {
                              StrategyText(wrong->strategy()), wrong->failure().cause(), remedy));
   }
 
-  // After a tune in this process, that runs nothing.
   StatusOr<Pick> IfItPasses(const Pick& winner, const std::string& memo) {
     if (!contest_.rules.tolerance || IsDefault(winner.strategy)) return winner;
     HONE_RETURN_IF_ERROR(Measurer().status());
     Verifier& verifier = bench_->verifier;
     HONE_RETURN_IF_ERROR(verifier.MeetReference());
-    const StatusOr<v1::Trial> trial = verifier.Verify(winner.strategy);
+    const StatusOr<v1::Trial> trial = verifier.VerifyClosely(winner.strategy);
     // Ranks must all defer at the same size, and their clocks differ.
     const Seconds slow = kSlowCheck + Seconds(10e-6 * winner.default_time_us);
     tuner_.CountCheck(memo, verifier.default_strategy(),

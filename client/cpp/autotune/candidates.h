@@ -36,11 +36,18 @@ struct Argument {
     kScratch,  // It is restored, but candidates need not agree on it.
   };
 
+  struct Axis {
+    int64_t length = 0;
+    int64_t step_bytes = 0;
+    int64_t row_bytes = 0;  // What the axes of shorter steps span.
+  };
+
   std::string name;  // For messages.
   kernels::Buffer buffer;
   Role role = Role::kOutput;
-  int element_bytes = 0;  // Zero unless its elements are numbers.
-  int64_t row_bytes = 0;  // The step along its first axis, if it is known to have several.
+  int element_bytes = 0;        // Zero unless its elements are numbers.
+  int64_t row_bytes = 0;        // The step along its first axis, if it is known to have several.
+  std::vector<Axis> axes = {};  // Those with several rows that lie apart. A span has none.
 
   bool is_saved() const { return role != Role::kInput && role != Role::kOwned; }
   bool is_data() const { return role != Role::kAmbient && role != Role::kScratch; }

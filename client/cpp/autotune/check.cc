@@ -5,16 +5,20 @@
 #include <algorithm>
 #include <limits>
 
-#include "client/cpp/autotune/selection.h"
+#include "client/cpp/autotune/lines.h"
 #include "client/cpp/autotune/variation.h"
 #include "tuning/family/offer.h"
 #include "tuning/measure/trial.h"
+#include "tuning/problem/tensor.h"
 #include "tuning/problem/text.h"
 
 namespace hone::internal {
 namespace {
 
 using enum Argument::Role;
+
+// More are a model's weights, and each would cost a search of its own.
+constexpr int kMostReducedTensors = 6;
 
 // Meanwhile, glibc fills what it hands out with 0xff. Allocators' own caches go round that.
 struct PoisonedMalloc {
@@ -80,7 +84,7 @@ StatusOr<v1::Trial> Check::Learn(const v1::Strategy& reference) {
   // Restoring a container may have moved its elements.
   HONE_ASSIGN_OR_RETURN(const std::vector<Argument> restored, candidates_.Arguments(reference));
   HONE_RETURN_IF_ERROR(WeighArguments(restored));
-  HONE_RETURN_IF_ERROR(WeighSelection(restored));
+  WeighOutputs(restored);
   HONE_RETURN_IF_ERROR(WeighAnswer(!restored.empty() || evidence_.could_change));
   if (restored.empty() && evidence_.returns) HONE_RETURN_IF_ERROR(WeighNumbers(before));
   return trial;
@@ -110,6 +114,21 @@ StatusOr<std::string> Check::Rehearse(const v1::Strategy& strategy) {
   HONE_ASSIGN_OR_RETURN(std::string effect,
                         candidates_.Rehearse(strategy, [this] { return UndoAll(); }));
   return effects_[text] = std::move(effect);
+}
+
+Status Check::AcceptInputs() {
+  effects_.clear();
+  HONE_ASSIGN_OR_RETURN(const Writes changed, Changed());
+  for (const size_t i : changed) {
+    HONE_ASSIGN_OR_RETURN(saved_[i].original, Snapshot::Take(gauges_, saved_[i].argument.buffer));
+  }
+  return OkStatus();
+}
+
+bool Check::IsWritten(const Argument& argument) const {
+  return std::ranges::any_of(saved_, [&](const Saved& saved) {
+    return saved.expected && IsSameMemory(saved.argument.buffer, argument.buffer);
+  });
 }
 
 Status Check::Undo(const v1::Strategy& strategy) {
@@ -184,11 +203,7 @@ Status Check::WeighArguments(const std::vector<Argument>& arguments) {
   std::vector<Variety> written;
   for (const Argument& argument : arguments) {
     if (!argument.is_data() || argument.buffer.bytes == 0) continue;
-    const auto is_written = [&](const Saved& saved) {
-      return saved.expected && IsSameMemory(saved.argument.buffer, argument.buffer);
-    };
-    const bool changed =
-        argument.role == kOwned ? evidence_.changes : std::ranges::any_of(saved_, is_written);
+    const bool changed = argument.role == kOwned ? evidence_.changes : IsWritten(argument);
     evidence_.could_change |= argument.role != kInput;
     // Most of those that may be either are inputs, and on a GPU other values for them cost too
     // much.
@@ -208,16 +223,22 @@ Status Check::WeighArguments(const std::vector<Argument>& arguments) {
   return OkStatus();
 }
 
-Status Check::WeighSelection(const std::vector<Argument>& arguments) {
-  std::vector<kernels::Buffer> outputs;
-  outputs.reserve(expected_.buffers.size() + saved_.size());
-  for (const Snapshot& result : expected_.buffers) outputs.push_back(result.buffer());
+void Check::WeighOutputs(const std::vector<Argument>& arguments) {
+  const auto add = [&](const kernels::Buffer& output) {
+    evidence_.largest_output_bytes = std::max(evidence_.largest_output_bytes, output.bytes);
+    if (output.dtype == v1::DTYPE_UNSPECIFIED) {
+      evidence_.output_counts.insert({output.bytes / 4, output.bytes / 8});
+    } else {
+      evidence_.output_counts.insert(output.bytes / ElementBytes(output.dtype));
+    }
+  };
+  for (const Snapshot& result : expected_.buffers) add(result.buffer());
   for (const Saved& saved : saved_) {
-    if (saved.expected) outputs.push_back(saved.expected->buffer());
+    if (saved.expected) add(saved.argument.buffer);
   }
-  HONE_ASSIGN_OR_RETURN(evidence_.selection,
-                        FindSelection(gauges_, arguments, outputs, expected_.form));
-  return OkStatus();
+  const auto is_reduced = [&](const Argument& input) { return IsReduced(input, evidence_); };
+  evidence_.reduces = std::ranges::count_if(arguments, &Argument::is_data) <= kMostReducedTensors &&
+                      std::ranges::any_of(arguments, is_reduced);
 }
 
 // Without data, each new number among the arguments is a new size, and is checked.

@@ -27,6 +27,11 @@ class Check {
   BoundCandidates& candidates() { return candidates_; }
   const Evidence& evidence() const { return evidence_; }
 
+  bool IsWritten(const Argument& argument) const;  // By the reference.
+
+  // The caller has changed inputs. Later runs get those values, and the expected stays as it is.
+  Status AcceptInputs();
+
   // After another run of a strategy that has been here: undoes what its first one wrote.
   Status Undo(const v1::Strategy& strategy);
   Status UndoAll();
@@ -52,7 +57,7 @@ class Check {
   Status Adopt(const Results& results, const Writes& writes);
   Status WeighResults(const Kept& before, const Results& after);
   Status WeighArguments(const std::vector<Argument>& arguments);
-  Status WeighSelection(const std::vector<Argument>& arguments);
+  void WeighOutputs(const std::vector<Argument>& arguments);
   Status WeighAnswer(bool has_data);
   Status WeighNumbers(const Kept& before);
   Status Compare(const Results& results, const Writes& writes);

@@ -1,17 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <string>
+#include <set>
 
 namespace hone::internal {
-
-// A result is the largest or the smallest element of an input's last row, or its index.
-struct Selection {
-  std::string input;  // The argument's name.
-  int64_t row_length = 0;
-  bool is_largest = false;
-};
 
 // What a reference's run shows of how much a check on the same arguments would be worth.
 struct Evidence {
@@ -23,10 +15,12 @@ struct Evidence {
   bool flat = false;         // An input has one value throughout, as in a warm-up.
   bool blank = false;        // All of its inputs are zeros.
   bool terse = false;        // All that it gives is a flag, or zeros.
-  std::optional<Selection> selection = std::nullopt;
+  bool reduces = false;      // It has few tensors, and makes much less of one.
+  int64_t largest_output_bytes = 0;
+  std::set<int64_t> output_counts = {};  // Of elements. Whole numbers may have 32 or 64 bits.
 
   bool silent() const { return could_change && !returns && !changes; }
-  bool weak() const { return worthless() || idle_output || padded || flat || selection; }
+  bool weak() const { return worthless() || idle_output || padded || flat; }
   bool worthless() const { return silent() || blank || terse; }
 };
 

@@ -5,7 +5,6 @@
 #include <cstring>
 #include <random>
 
-#include "client/cpp/autotune/selection.h"
 #include "kernels/device/element.h"
 #include "kernels/launch/tolerance.h"
 #include "tuning/problem/tensor.h"
@@ -46,22 +45,6 @@ int64_t EndOfValues(std::string_view bytes, v1::DType dtype) {
     }
   });
   return static_cast<int64_t>(end);
-}
-
-// Whole numbers are read without a sign.
-std::vector<double> NumbersIn(std::string_view bytes, const Argument& argument) {
-  std::vector<double> numbers;
-  if (argument.buffer.dtype != v1::DTYPE_UNSPECIFIED) {
-    std::string floats(bytes);
-    MapFloats(floats, argument.buffer.dtype, [&](double x) { return numbers.emplace_back(x); });
-    return numbers;
-  }
-  for (size_t at = 0; at < bytes.size(); at += argument.element_bytes) {
-    uint64_t number = 0;
-    std::memcpy(&number, &bytes[at], std::min<size_t>(argument.element_bytes, sizeof number));
-    numbers.push_back(static_cast<double>(number));
-  }
-  return numbers;
 }
 
 bool Counts(std::span<const double> numbers) {
@@ -117,6 +100,22 @@ Status VaryOne(kernels::Gauges& gauges, const Argument& argument, int64_t positi
 }
 
 }  // namespace
+
+std::vector<double> NumbersIn(std::string_view bytes, const Argument& argument) {
+  std::vector<double> numbers;
+  if (argument.buffer.dtype != v1::DTYPE_UNSPECIFIED) {
+    std::string floats(bytes);
+    MapFloats(floats, argument.buffer.dtype, [&](double x) { return numbers.emplace_back(x); });
+    return numbers;
+  }
+  for (size_t at = 0; at < bytes.size(); at += argument.element_bytes) {
+    const size_t width = std::min<size_t>(argument.element_bytes, sizeof(int64_t));
+    int64_t number = width > 1 && (bytes[at + width - 1] & 0x80) != 0 ? -1 : 0;
+    std::memcpy(&number, &bytes[at], width);
+    numbers.push_back(static_cast<double>(number));
+  }
+  return numbers;
+}
 
 FlatEnds FlatEndsOf(std::string sample, const Argument& argument) {
   const size_t width = std::max(argument.element_bytes, 1);
@@ -179,8 +178,6 @@ Status Vary(kernels::Gauges& gauges, std::span<const Argument> copies, const Evi
   for (const Argument& copy : copies) {
     if (!copy.is_data() || copy.buffer.bytes == 0) continue;
     HONE_RETURN_IF_ERROR(VaryOne(gauges, copy, ++position, evidence));
-    if (evidence.selection && evidence.selection->input == copy.name)
-      HONE_RETURN_IF_ERROR(MoveToEnd(gauges, copy.buffer, *evidence.selection));
   }
   return OkStatus();
 }

@@ -18,6 +18,9 @@ inline bool IsFlat(Variety variety) {
   return variety == Variety::kZeros || variety == Variety::kOneValue;
 }
 
+// Whole numbers are taken to have a sign, unless they are bytes.
+std::vector<double> NumbersIn(std::string_view bytes, const Argument& argument);
+
 // The bytes of the equal elements that a sample begins with, and of those that it ends in. A single
 // element counts only if it is a last zero, or the whole sample and one.
 struct FlatEnds {

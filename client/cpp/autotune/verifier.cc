@@ -30,7 +30,7 @@ Status IfFatal(const Status& status) {
 
 const char* WhyWorthless(const Evidence& evidence) {
   if (evidence.blank) return "its inputs are all zeros";
-  if (evidence.terse) return "its result is only a yes or no, or says that it has found nothing";
+  if (evidence.terse) return "its result is only a truth value, -1, 0, 1 or zeros";
   return evidence.silent() ? "it changes nothing that Hone can see"
                            : "an input has one value throughout";
 }
@@ -88,6 +88,75 @@ StatusOr<v1::Trial> Verifier::Verify(const v1::Strategy& strategy) {
   return trials_[text] = *std::move(trial);
 }
 
+StatusOr<v1::Trial> Verifier::VerifyClosely(const v1::Strategy& strategy) {
+  HONE_ASSIGN_OR_RETURN(v1::Trial trial, Verify(strategy));
+  HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(trial.has_failure()));
+  HONE_ASSIGN_OR_RETURN(const bool reduces, OnAnyRank(first_.evidence().reduces));
+  if (failed || !reduces) return trial;
+  if (!second_) HONE_RETURN_IF_ERROR(SetSecondCheck([](const auto&) { return OkStatus(); }));
+  HONE_ASSIGN_OR_RETURN(const std::string blind_spot, BlindSpotOf(strategy));
+  if (!blind_spot.empty()) HONE_RETURN_IF_ERROR(Blame(trial, absl::DataLossError(blind_spot)));
+  return trial;
+}
+
+// On the second check's values, which it uses up.
+StatusOr<std::string> Verifier::BlindSpotOf(const v1::Strategy& strategy) {
+  if (!second_) return "";
+  const Evidence evidence = second_->evidence();
+  std::vector<Argument> inputs = twins_arguments_;
+  std::erase_if(inputs, [&](const Argument& argument) {
+    return argument.role == Argument::Role::kScratch || second_->IsWritten(argument);
+  });
+  HONE_ASSIGN_OR_RETURN(const std::vector<Line> lines, LinesOf(gauges_, inputs, evidence));
+
+  // Ranks must make the same runs, so they search only if they have the same lines.
+  size_t layout = 0;
+  for (const Line& line : lines) {
+    for (const Line::Column& column : line.columns)
+      layout = (layout * 31 + line.length * 16 + column.input) % 1'000'003;
+    layout += 7;
+  }
+  auto agreed = static_cast<double>(layout);
+  if (rules_.agree) HONE_RETURN_IF_ERROR(rules_.agree({&agreed, 1}));
+  HONE_ASSIGN_OR_RETURN(const bool unlike, OnAnyRank(agreed != static_cast<double>(layout)));
+  if (unlike) return "";
+
+  const StatusOr<std::string> found =
+      FindBlindSpot(gauges_, inputs, lines,
+                    {WitnessOf(default_, rules_.tolerance), WitnessOf(strategy, Tolerance{0, 0})});
+  DropSecondCheck();
+  HONE_RETURN_IF_ERROR(RefuseIfImpossible(found.status()));
+  return found;
+}
+
+Witness Verifier::WitnessOf(const v1::Strategy& strategy,
+                            const std::optional<Tolerance>& tolerance) {
+  const auto note = [=, this] {
+    second_.emplace(*twin_, gauges_, tolerance);
+    return RunOnOtherValues(&Check::Learn, strategy).status();
+  };
+  const auto sees_change = [=, this]() -> StatusOr<bool> {
+    HONE_ASSIGN_OR_RETURN(const v1::Trial trial, RunOnOtherValues(&Check::Judge, strategy));
+    return OnAnyRank(trial.has_failure());
+  };
+  return {note, sees_change};
+}
+
+// Fails with kAborted if it has an effect there, or does not give a result.
+StatusOr<v1::Trial> Verifier::RunOnOtherValues(
+    StatusOr<v1::Trial> (Check::*run)(const v1::Strategy&), const v1::Strategy& strategy) {
+  if (!second_) return absl::AbortedError("there are no other values");
+  Check& check = *second_;
+  HONE_RETURN_IF_ERROR(check.AcceptInputs());
+  HONE_ASSIGN_OR_RETURN(const std::string effect, Rehearse(check, strategy));
+  if (!effect.empty()) return absl::AbortedError(effect);
+  HONE_ASSIGN_OR_RETURN(const v1::Trial trial, UntilSettled(check, run, strategy));
+  const bool differs = run == &Check::Judge && trial.failure().kind() == v1::FAILURE_KIND_WRONG;
+  HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(trial.has_failure() && !differs));
+  if (failed) return absl::AbortedError(trial.failure().cause());
+  return trial;
+}
+
 bool Verifier::Knows(const v1::Strategy& strategy) const {
   return trials_.contains(StrategyText(strategy));
 }
@@ -110,7 +179,10 @@ StatusOr<bool> Verifier::PassesOnAnyValues(const v1::Strategy& strategy,
   const StatusOr<v1::Trial> trial = UntilSettled(*second_, &Check::Judge, strategy);
   HONE_ASSIGN_OR_RETURN(const bool failed, OnAnyRank(!trial.ok() || trial->has_failure()));
   HONE_RETURN_IF_ERROR(IfFatal(trial.status()));
-  return !failed;
+  HONE_ASSIGN_OR_RETURN(const bool reduces, OnAnyRank(second_->evidence().reduces));
+  if (failed || !reduces) return !failed;
+  HONE_ASSIGN_OR_RETURN(const std::string blind_spot, BlindSpotOf(strategy));
+  return blind_spot.empty();
 }
 
 StatusOr<std::set<std::string>> Verifier::NamesToScatter(const v1::Strategy& strategy,
@@ -219,6 +291,7 @@ StatusOr<v1::Trial> Verifier::UntilSettled(Check& check,
 Status Verifier::SetSecondCheck(const std::function<Status(std::vector<Argument>)>& vary) {
   DropSecondCheck();
   StatusOr<std::vector<Argument>> copies = Duplicate();
+  if (copies.ok()) twins_arguments_ = *copies;
   Status status = copies.ok() ? vary(*std::move(copies)) : copies.status();
   HONE_ASSIGN_OR_RETURN(bool failed, OnAnyRank(!status.ok()));
   if (!failed) {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/numbers.h"
+#include "client/cpp/autotune/blind_spots.h"
 #include "client/cpp/autotune/check.h"
 #include "hone/v1/lease.pb.h"
 
@@ -37,6 +38,10 @@ class Verifier {
   StatusOr<v1::Trial> Verify(const v1::Strategy& strategy);
   bool Knows(const v1::Strategy& strategy) const;
 
+  // The same, and then a search for rows that it ignores. That takes many runs, so it is for the
+  // winner. No Verify may follow.
+  StatusOr<v1::Trial> VerifyClosely(const v1::Strategy& strategy);
+
   // What its rehearsals have shown.
   bool HasEffect(const v1::Strategy& strategy) const;
 
@@ -70,6 +75,10 @@ class Verifier {
   StatusOr<std::set<std::string>> NamesToScatter(const v1::Strategy& strategy,
                                                  const std::set<void*>& tensors);
   Status SetSecondCheck(const std::function<Status(std::vector<Argument> copies)>& vary);
+  StatusOr<std::string> BlindSpotOf(const v1::Strategy& strategy);
+  Witness WitnessOf(const v1::Strategy& strategy, const std::optional<Tolerance>& tolerance);
+  StatusOr<v1::Trial> RunOnOtherValues(StatusOr<v1::Trial> (Check::*run)(const v1::Strategy&),
+                                       const v1::Strategy& strategy);
   void DropSecondCheck();
   StatusOr<std::vector<Argument>> Duplicate();
   Status Refuse(Refusal refusal);
@@ -87,6 +96,7 @@ class Verifier {
   Check first_;
   std::vector<Snapshot> copies_;  // The memory of the twin's arguments, unless it has its own.
   std::unique_ptr<BoundCandidates> twin_;
+  std::vector<Argument> twins_arguments_;  // Those whose memory is not the call's own.
   std::optional<Check> second_;
   std::map<std::string, v1::Trial> trials_;  // By the strategy's text.
   std::optional<Refusal> refusal_;

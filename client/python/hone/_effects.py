@@ -1,6 +1,7 @@
 """What a run does to the program's variables, which every candidate must do alike.
 
-A candidate may cache, and may note its own name. So only amounts count, and new entries do not.
+A candidate may cache, and may note its own name. So only amounts count, and a rival may add entries
+that the default does not.
 """
 
 import functools
@@ -23,6 +24,7 @@ class OtherUpdatesError(Exception):
 class Update(NamedTuple):
     amount: float
     name: str
+    is_new: bool = False
 
 
 def check_alike(found: list[Update], expected: list[Update]) -> None:
@@ -31,11 +33,17 @@ def check_alike(found: list[Update], expected: list[Update]) -> None:
         return math.isclose(one.amount, other.amount, rel_tol=0 if is_whole else 1e-3)
 
     def text_of(updates: list[Update]) -> str:
-        return ", ".join(f"{name} by {by:g}" for by, name in updates[:4]) or "no variable"
+        return ", ".join(f"{name} by {by:g}" for by, name, _ in updates[:4]) or "no variable"
 
-    if len(found) != len(expected) or not all(map(is_alike, found, expected)):
+    owed, is_right = deque(expected), True
+    for update in found:
+        if owed and is_alike(update, owed[0]):
+            owed.popleft()
+        else:
+            is_right &= update.is_new
+    if owed or not is_right:
         raise OtherUpdatesError(
-            f"it changes {text_of(found)}, and the default {text_of(expected)}; "
+            f"it changes {text_of(found)}, but the default changes {text_of(expected)}; "
             "declare `writes` if that does not matter"
         )
 
@@ -62,10 +70,12 @@ class Variables:
         """Since then, the smallest first."""
         found = {}
         for owner, members, before in self._watched:
-            absent = 0 if isinstance(owner, Counter | defaultdict) else math.nan
+            absent = math.nan if isinstance(owner, list | deque) else 0
+            may_cache = not isinstance(owner, Counter | defaultdict)
             for name, now in _numbers_in(members()).items():
                 if abs(amount := now - before.get(name, absent)) > 0:
-                    found[id(owner), name] = Update(amount, str(name))
+                    is_new = may_cache and name not in before
+                    found[id(owner), name] = Update(amount, str(name), is_new)
         return sorted(found.values())
 
     def _watch(self, owner: object, members: Callable[[], _Members]) -> _Members:

@@ -207,14 +207,27 @@ def _settings_of(kind: Any) -> tuple[str, ...]:
 
 
 def _flatness_of(values: Any) -> tuple[Hashable, ...]:
-    """Tells numbers or text that are flat or padded, as in a warm-up, from real data."""
+    """Tells numbers or text that are flat, padded or count up, as in a warm-up, from real data."""
     if len(values) <= _LONGEST_SHAPE or values[0].__class__ not in _PLAIN:
         return ()
     head, tail = _padding(values, 0, 1), _padding(values, -1, -1)
     if head == tail == (len(values) - 1).bit_length():
         return (values[0],)
     ends_in_zero = values[-1].__class__ in _NUMBERS and values[-1] == 0
-    return (head, tail) if head > 1 or tail > 1 or ends_in_zero else ()
+    padding = (head, tail) if head > 1 or tail > 1 or ends_in_zero else ()
+    return (*padding, values[1] - values[0]) if _counts(values) else padding
+
+
+def _counts(values: Any) -> bool:
+    """Whether they begin in even steps, as a range does."""
+    first, second, third = values[:3]
+    if not (first.__class__ is second.__class__ is third.__class__ in _NUMBERS):
+        return False
+    step = second - first
+    return abs(third - second - step) * 100 < abs(step) and all(
+        value.__class__ is first.__class__ and abs(value - first - i * step) * 100 < abs(step)
+        for i, value in enumerate(values[:_LONGEST_SHAPE])
+    )
 
 
 def _padding(values: Any, start: int, step: int) -> int:

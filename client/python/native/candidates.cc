@@ -6,6 +6,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "client/python/native/errors.h"
@@ -33,6 +34,22 @@ Argument::Role RoleNamed(const std::string& name) {
   if (name == "either") return Argument::Role::kEither;
   if (name == "ambient") return Argument::Role::kAmbient;
   return name == "scratch" ? Argument::Role::kScratch : Argument::Role::kOutput;
+}
+
+std::vector<Argument::Axis> AxesOfView(const View& view) {
+  std::vector<Argument::Axis> axes;
+  for (size_t i = 0; i < view.shape.size(); ++i) {
+    if (view.shape[i] > 1 && view.strides[i] != 0)
+      axes.push_back({view.shape[i], std::abs(view.strides[i]) * view.itemsize});
+  }
+  std::ranges::sort(axes, {}, &Argument::Axis::step_bytes);
+  int64_t spanned = view.itemsize;
+  for (Argument::Axis& axis : axes) {
+    axis.row_bytes = spanned;
+    spanned += (axis.length - 1) * axis.step_bytes;
+  }
+  std::erase_if(axes, [](const Argument::Axis& axis) { return axis.step_bytes < axis.row_bytes; });
+  return axes;
 }
 
 }  // namespace
@@ -86,7 +103,11 @@ StatusOr<std::vector<Argument>> PythonCandidates::Arguments(const v1::Strategy& 
     const nb::object listed =
         candidates_.attr("arguments")(strategy.name(), ParametersOf(strategy));
     for (const auto& [name, view, role] : nb::cast<std::vector<Fields>>(listed))
-      arguments.push_back({name, view.Span(), RoleNamed(role), static_cast<int>(view.itemsize)});
+      arguments.push_back({.name = name,
+                           .buffer = view.Span(),
+                           .role = RoleNamed(role),
+                           .element_bytes = static_cast<int>(view.itemsize),
+                           .axes = AxesOfView(view)});
   }));
   return arguments;
 }

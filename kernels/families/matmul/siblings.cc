@@ -24,12 +24,16 @@ int CountOfProducts(const v1::Problem& problem) {
 }
 
 StatusOr<std::vector<v1::Tensor>> OutputsOfSiblings(const v1::Problem& problem, bool is_gated) {
+  if (problem.inputs(0).shape_size() != 2)
+    return BadInput("{} is no matrix; flatten its leading dimensions",
+                    TensorText(problem.inputs(0)));
   const int count = CountOfProducts(problem);
   const bool has_biases = problem.inputs_size() == 1 + 2 * count;
   if (count < 2 || count > 3 || (!has_biases && problem.inputs_size() != 1 + count) ||
       std::ranges::count(problem.inputs().begin(), problem.inputs().begin() + 1 + count, 2,
                          &v1::Tensor::shape_size) <= count)
-    return BadInput("it takes a matrix, two or three to multiply it by, and then any biases");
+    return BadInput(
+        "it takes a matrix, two or three to multiply it by, and a bias for all or none");
   const v1::Tensor& a = problem.inputs(0);
   if (a.dtype() > v1::DTYPE_F32) return BadInput("the matrices must be f16, bf16 or f32");
   if (is_gated && (count != 2 || has_biases))
@@ -38,9 +42,13 @@ StatusOr<std::vector<v1::Tensor>> OutputsOfSiblings(const v1::Problem& problem, 
   std::vector<v1::Tensor> outputs;
   for (int i = 1; i <= count; ++i) {
     const int64_t n = problem.inputs(is_gated ? 1 : i).shape(1);
-    HONE_RETURN_IF_ERROR(CheckLike(problem.inputs(i), MakeTensor(a.dtype(), {a.shape(1), n})));
+    HONE_RETURN_IF_ERROR(
+        Within(fmt::format("weight {}", i),
+               CheckLike(problem.inputs(i), MakeTensor(a.dtype(), {a.shape(1), n}))));
     if (has_biases)
-      HONE_RETURN_IF_ERROR(CheckLike(problem.inputs(count + i), MakeTensor(a.dtype(), {n})));
+      HONE_RETURN_IF_ERROR(
+          Within(fmt::format("bias {}", i),
+                 CheckLike(problem.inputs(count + i), MakeTensor(a.dtype(), {n}))));
     if (n == 0) return BadInput("{} has no columns", TensorText(problem.inputs(i)));
     if (i == 1 || !is_gated) outputs.push_back(MakeTensor(a.dtype(), {a.shape(0), n}));
   }
@@ -70,6 +78,8 @@ product::Job JobAmong(const v1::Problem& problem, const std::vector<int>& slots,
 
 StatusOr<Description> DescribeSiblings(const v1::Problem& request) {
   v1::Problem problem = request;
+  if (problem.inputs().empty())
+    return BadInput("it takes tensors, as in `matmuls f16[8,64] f16[64,32] f16[64,16]`");
   HONE_RETURN_IF_ERROR(
       CheckAttributeNames(problem, std::array<std::string_view, 2>{"gate", "only"}));
   if (problem.attributes().contains("roles")) return BadInput("its inputs have no names");
