@@ -138,7 +138,7 @@ class Hone:
 
 @pytest.fixture(scope="session")
 def leaving():
-    """Programs whose `hone stop` has begun. It takes 0.1 s, which the next test need not wait for."""
+    """Programs whose `hone stop` has begun. The next test need not wait for its 0.1 s."""
     stops = []
     yield stops
     see_off(stops)

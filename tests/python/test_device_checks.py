@@ -2,7 +2,6 @@
 
 import functools
 import time
-import time
 
 import pytest
 from things import thread_beside

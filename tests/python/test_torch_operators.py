@@ -98,7 +98,9 @@ def test_a_norm_after_a_residual_gives_the_sum_too(ops, randn):
         ):
             torch.testing.assert_close(got, (expected, total))
     assert [row.runs for row in ops.report()] == ["hone"] * 3 + ["pytorch"] * 6
-    check(lambda *both: sum(ops.add_layernorm(*both)), lambda a, b: layernorm(a + b) + a + b, x, skip)
+    check(
+        lambda *both: sum(ops.add_layernorm(*both)), lambda a, b: layernorm(a + b) + a + b, x, skip
+    )
 
 
 def test_the_batch_norms_of_pytorchs_own_suite(ops, device):

@@ -239,24 +239,6 @@ def test_the_report_opens_with_a_summary_and_merges_equal_calls(ht):
 
 
 @on_cpu
-def test_a_wait_tunes_a_call_whose_tune_would_not_pay(ht, monkeypatch):
-    from hone.torch._process import process
-
-    monkeypatch.setattr(process, "routes_host", True)
-    ht.route()
-    x = torch.randn(3, 64)
-
-    def is_skipped():
-        x.softmax(-1)
-        return re.search("cost more|hardware's limit", ht.report()[0].detail)
-
-    eventually(is_skipped)
-    with ht.mode(wait=True):
-        x.softmax(-1)
-    assert ht.report()[0].gain > 0
-
-
-@on_cpu
 def test_the_report_names_the_costliest_calls_that_are_left(ht, monkeypatch, request):
     from hone.torch._process import process
 

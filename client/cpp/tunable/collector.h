@@ -17,7 +17,7 @@ concept Hashed = requires {
 template <typename T>
 std::optional<Flag> FlagOf(const T& result) {
   if constexpr (std::is_integral_v<T>) {
-    if (const auto value = static_cast<int64_t>(result); value >= -1 && value <= 1)
+    if (const auto value = static_cast<int64_t>(+result); value >= -1 && value <= 1)
       return Flag{static_cast<int>(value), std::is_same_v<T, bool>};
   }
   return std::nullopt;

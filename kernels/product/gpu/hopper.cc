@@ -223,15 +223,15 @@ StatusOr<HopperKernel> StartHopperKernel(v1::Plan& plan, const Job& job, const H
 }
 
 HopperParts HopperPartsOf(const Job& job, const HopperChoice& choice,
-                          const HopperOperands& operands, const hopper::Geometry& g) {
+                          const HopperOperands& operands, const hopper::Geometry& shape) {
   const Product& product = operands.product;
-  return {OperandOf(job.a, "ELEMENT_A", product, operands.a, operands.a_along_k(), g.tile_m,
+  return {OperandOf(job.a, "ELEMENT_A", product, operands.a, operands.a_along_k(), shape.tile_m,
                     choice.cluster_n),
-          OperandOf(job.b, "ELEMENT_B", product, operands.b, operands.b_along_k(), g.tile_n,
+          OperandOf(job.b, "ELEMENT_B", product, operands.b, operands.b_along_k(), shape.tile_n,
                     choice.cluster_m),
-          g.store == StoreKind::kTma && operands.c
-              ? MapArgument(*operands.c, product.shape.batch, 2 * BoxColumns(g.store, g.tile_n, 2),
-                            kStripHeight)
+          shape.store == StoreKind::kTma && operands.c
+              ? MapArgument(*operands.c, product.shape.batch,
+                            2 * BoxColumns(shape.store, shape.tile_n, 2), kStripHeight)
               : NoMapArgument(),
           EpilogueOf(job, product)};
 }

@@ -65,7 +65,7 @@ def _gated(region: Region, other: Node) -> Region | None:
     before, curve, gate, after = form.groups()
     if sorted(filter(None, (before, gate, after))) != ["acc", "t1"]:
         return None
-    is_whole = [*map(list, term[1:])] == [[*other.node.get_size()], [*other.node.get_stride()]]
+    is_whole = term[1:] == (tuple(other.node.get_size()), tuple(other.node.get_stride()))
     nodes = other, *region.nodes
     if not is_whole or [each.get_dtype() for each in lasting(nodes)] != [other.node.get_dtype()]:
         return None
