@@ -2,6 +2,7 @@
 
 import random
 import re
+import threading
 
 import pytest
 
@@ -21,6 +22,9 @@ def _end_inductors_threads():
     shutdown_compile_workers()
     AsyncCompile.pool().shutdown()
     AsyncCompile.pool.cache_clear()
+    for thread in threading.enumerate():
+        if thread.name == "tqdm_monitor":
+            thread.exit()
 
 
 @pytest.fixture
