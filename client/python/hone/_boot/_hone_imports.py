@@ -22,7 +22,7 @@ _SHARING = (
 )
 # Whichever of the two is imported first imports the other, and so ends last.
 _ROUTING = ("torch", "routing"), ("hone.torch", "routing")
-FUSING = (("torch._inductor.compile_fx", "fusing"),)
+FUSING = ("torch._inductor.compile_fx", "fusing"), ("torch._inductor.cudagraph_trees", "capturing")
 ROUTE_VARIABLE = "_HONE_ROUTE"
 
 

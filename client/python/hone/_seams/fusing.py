@@ -20,13 +20,11 @@ from hone._fusing.regions import find_regions
 from hone._fusing.trace import V, View
 from hone._seams.daemon import sparing
 from hone.torch import _fused
-from hone.torch._modes import mode
 from hone.torch._process import process
 
 _config = internals.GRAPH_CONFIG.get()
 _write_nodes = internals.WRITE_NODES.get()
 _describe_graph = internals.DESCRIBE_GRAPH.get()
-_warm_up = internals.WARM_UP_GRAPH.get()
 _Line = internals.LINE.get()
 _NoFreeMemory = internals.MEMORY_PLAN.get()
 
@@ -34,7 +32,6 @@ _NoFreeMemory = internals.MEMORY_PLAN.get()
 def install() -> None:
     internals.DESCRIBE_GRAPH.put(_describe_with_hone)
     internals.WRITE_NODES.put(_write_with_regions)
-    internals.WARM_UP_GRAPH.put(_warm_up_tuned)
 
 
 @functools.cache
@@ -53,14 +50,6 @@ def _describe_with_hone(details: Any, *arguments: Any, **options: Any) -> None:
     _describe_graph(details, *arguments, **options)
     if process.routed:
         details.hone = _checksum(), process.routes_host
-
-
-def _warm_up_tuned(*arguments: Any) -> Any:
-    """The next run is captured as a CUDA graph, which keeps its kernels. So this one tunes."""
-    if not process.routed or process.forked:
-        return _warm_up(*arguments)
-    with mode(wait=True, always=process.always):
-        return _warm_up(*arguments)
 
 
 def _fuses() -> bool:
