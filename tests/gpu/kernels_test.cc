@@ -93,7 +93,9 @@ TEST_CASE("Random GPU candidates are right on random convolutions", "[gpu]") {
 
 TEST_CASE("A NaN or an infinity spoils only its own outputs of a convolution on a GPU", "[gpu]") {
   Rig rig(NeedGpu());
-  CheckSpreadInConvolutions(rig);
+  for (int part = 0; part < kSpreadParts; ++part) {
+    DYNAMIC_SECTION(part) { CheckSpreadInConvolutions(rig, part); }
+  }
 }
 
 TEST_CASE("Each reader of windows keeps within its tensors", "[gpu][sanitize]") {

@@ -301,6 +301,20 @@ def test_inductors_caches_hit_and_tell_routed_graphs_from_others(hone):
     assert hone.python(script, unseen) == ["1 1", "2 0"]
 
 
+def test_a_program_may_import_inductors_cuda_graphs_before_it_compiles(hone):
+    script = """
+        import torch, hone.torch
+
+        hone.torch.route()
+        torch.compiler.cudagraph_mark_step_begin()
+        from torch._inductor import compile_fx, cudagraph_trees, scheduler
+
+        seams = cudagraph_trees.CUDAWarmupNode.run, scheduler.Scheduler._codegen
+        print(*(each.__module__ for each in seams))
+    """
+    assert hone.python(script) == ["hone._seams.capturing hone._seams.fusing"]
+
+
 def test_strides_along_the_product_give_the_elements_that_the_loops_read():
     from hone._fusing import UnfusableError
     from hone._fusing.strides import Walk

@@ -113,8 +113,8 @@ std::vector<Candidates> RandomConvolutions(const v1::Environment& gpu, int first
   return cases;
 }
 
-void CheckSpreadInConvolutions(Rig& rig) {
-  Dice dice(0);
+void CheckSpreadInConvolutions(Rig& rig, int part) {
+  Dice dice(part);
   std::vector<Candidates> cases;
   const auto add = [&](const v1::Problem& problem) {
     cases.push_back(EveryStrategy(rig.InstanceOf(problem)));
@@ -126,8 +126,8 @@ void CheckSpreadInConvolutions(Rig& rig) {
                             "conv c=72 size=9x9 k=40 filter=3 dtype=f16 channels=first bias=true",
                             "conv pass=dgrad c=8 size=9x9 k=8 filter=3 stride=2 pad=1 dtype=f16",
                             "conv pass=wgrad c=70 size=5x5 k=2 filter=3 pad=1"})
-    add(Value(ParseProblem(layer)));
-  for (int i = 0; i < 40; ++i) add(RandomConv(dice, 16, 8));
+    if (part == 0) add(Value(ParseProblem(layer)));
+  for (int i = 0; part > 0 && i < 10; ++i) add(RandomConv(dice, 16, 8));
   rig.Compile(cases);
   for (const auto& [instance, strategies] : cases) {
     CheckSpreadOfNonFinites(rig, dice, instance, 0);

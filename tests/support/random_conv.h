@@ -12,7 +12,9 @@ v1::Problem RandomConv(Dice& dice, int64_t pixels, int64_t channels);
 std::vector<Candidates> RandomConvolutions(const v1::Environment& gpu, int first_seed = 0,
                                            int count = 80);
 
-// CheckSpreadOfNonFinites on thin layers, whose kernels pad with zero weights, and on random ones.
-void CheckSpreadInConvolutions(Rig& rig);
+// CheckSpreadOfNonFinites on ten random layers. Part 0 has thin ones, whose kernels pad with zero
+// weights.
+inline constexpr int kSpreadParts = 5;
+void CheckSpreadInConvolutions(Rig& rig, int part);
 
 }  // namespace hone::test

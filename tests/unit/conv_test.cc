@@ -150,7 +150,9 @@ TEST_CASE("The CPU is right on random convolutions") {
 
 TEST_CASE("A NaN or an infinity spoils only its own outputs of a convolution on the CPU") {
   Rig rig(v1::DEVICE_KIND_CPU);
-  CheckSpreadInConvolutions(rig);
+  for (int part = 0; part < kSpreadParts; ++part) {
+    DYNAMIC_SECTION(part) { CheckSpreadInConvolutions(rig, part); }
+  }
 }
 
 TEST_CASE("An infinite weight that lies on padding leaves the bias and the activation to act") {
