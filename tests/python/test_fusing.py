@@ -10,6 +10,7 @@ torch = pytest.importorskip("torch")
 sympy = pytest.importorskip("sympy")
 nn, functional = torch.nn, torch.nn.functional
 
+pytestmark = pytest.mark.beside
 on_gpu = pytest.mark.parametrize("device", ["cuda"])
 
 

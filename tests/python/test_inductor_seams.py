@@ -5,7 +5,7 @@ import re
 import pytest
 from exec_jobs import Job, needs_libraries
 
-pytestmark = needs_libraries
+pytestmark = [needs_libraries, pytest.mark.beside]
 
 # Compiles a kernel as one of Inductor's workers would, and as the process that times it does.
 WORKERS = """

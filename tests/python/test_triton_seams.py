@@ -8,7 +8,7 @@ import pytest
 from conftest import ROOT, eventually
 from exec_jobs import Job, needs_libraries
 
-pytestmark = needs_libraries
+pytestmark = [needs_libraries, pytest.mark.beside]
 
 
 def has_triton(*release):

@@ -68,7 +68,7 @@ def test_ctrl_c_ends_the_wait_for_a_daemon_to_start(hone):
     assert (output.split(), errors) == (["ready", *EVERY_CALL], "")
 
 
-@pytest.mark.sleeps
+@pytest.mark.beside
 @pytest.mark.parametrize("transport", ["unix", "tcp"])
 def test_a_silent_daemon_is_given_up_on_and_found_again(hone, transport):
     script = """
@@ -136,7 +136,7 @@ def test_python_exits_cleanly_while_a_daemon_thread_makes_calls(daemon):
     assert daemon.python(script) == ["done"]
 
 
-@pytest.mark.sleeps
+@pytest.mark.beside
 def test_a_command_gives_up_on_a_peer_that_never_greets(hone):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         errors = hone(f"--server 127.0.0.1:{mute.getsockname()[1]} --insecure stats", status=4)
@@ -144,7 +144,7 @@ def test_a_command_gives_up_on_a_peer_that_never_greets(hone):
     assert "has been silent" in errors
 
 
-@pytest.mark.sleeps
+@pytest.mark.beside
 def test_a_long_wait_for_a_live_daemon_says_why_and_goes_on(hone):
     apart = with_lock_file(hone.write("lock", ""))
     hone.serve("--set", "tuning.trial_timeout=10m", prefix=apart, program="faulty_honed")
