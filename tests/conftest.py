@@ -21,6 +21,8 @@ EXAMPLES = ROOT / "examples" / "kernels"
 SHARED = ROOT.parent / "shared" / "data"
 DEVICE_LOCK = Path("/tmp/hone-device-cpu.lock")
 sys.path.insert(0, str(PACKAGES))
+# Otherwise Inductor spends 25 s on trying instruction sets, and more on their headers.
+os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
 
 
 def eventually(happened):

@@ -23,7 +23,6 @@ class Job:
         hone.variables = before | {
             "TRITON_CACHE_DIR": str(caches / "triton"),
             "TORCHINDUCTOR_CACHE_DIR": str(caches / "inductor"),
-            "TORCHINDUCTOR_VEC_ISA_OK": "1",  # Or it spends 25 s on trying each instruction set.
             "TRITON_INTERPRET": str(int("Subclass" in script)),
             **variables,
         }
