@@ -11,6 +11,8 @@ namespace hone::kernels::hopper {
 // engine. So warps never wait for each other, and the stores finish behind the next tile.
 template <typename Element, typename Epilogue>
 class TmaStore : public Finisher<Element, Epilogue> {
+  static_assert(sizeof(Element) == 2, "stmatrix moves only elements of 16 bits");
+
  public:
   TmaStore(const Epilogue& epilogue, const TensorMap& map)
       : Finisher<Element, Epilogue>(epilogue), map_(&map) {}
@@ -25,7 +27,6 @@ class TmaStore : public Finisher<Element, Epilogue> {
   template <typename Sum, int kCount>
   __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip, SharedAddress scratch) {
     constexpr int kBox = BoxColumns(StoreKind::kTma, 2 * kCount, 2);
-    static_assert(sizeof(Element) == 2, "stmatrix moves only elements of 16 bits");
     static_assert(2 * kCount % kBox == 0, "a strip is whole boxes, of 16 columns or more");
 #pragma unroll
     for (int first = 0; first < 2 * kCount; first += kBox) {
@@ -67,59 +68,9 @@ class TmaStore : public Finisher<Element, Epilogue> {
   int turn_ = 0;
 };
 
-// Keeps a grouped product's strips within their group. The copy engine knows only the whole
-// output's edge, so a strip that crosses another goes out from registers.
-template <typename Element, StoreKind kStore, int kGrain, typename Epilogue, typename Scheduler>
-class GroupStore {
-  static_assert(!Scheduler::kOfColumns || kStore == StoreKind::kDirect,
-                "a group's first column has any alignment");
-
- public:
-  GroupStore(const Epilogue& epilogue, const TensorMap& map)
-      : epilogue_(epilogue), by_tma_(epilogue, map) {}
-
-  int rows() const { return epilogue_.rows; }
-  int columns() const { return epilogue_.columns; }
-
-  void Prefetch() const {
-    if constexpr (kByTma) by_tma_.Prefetch();
-  }
-  void Finish() const {
-    if constexpr (kByTma) by_tma_.Finish();
-  }
-
-  void EndAt(int edge) { edge_ = edge; }
-
-  __forceinline__ void Expect(const Tile& strip, int columns) {
-    if constexpr (kByTma) by_tma_.Expect(strip, columns);
-  }
-
-  template <typename Sum, int kCount>
-  __forceinline__ void Write(const Sum (&sums)[kCount], const Tile& strip, SharedAddress scratch) {
-    if constexpr (kByTma) {
-      if (strip.row + kStripHeight <= edge_) return by_tma_.Write(sums, strip, scratch);
-    }
-    if (!Scheduler::kOfColumns && strip.row >= edge_) return;
-    const Epilogue clipped = Scheduler::Clipped(epilogue_, edge_);
-    auto store =
-        kernels::StripWriterOf<Element, kByTma ? StoreKind::kDirect : kStore, kGrain>(clipped);
-    store.Expect(strip, 2 * kCount);
-    store.Write(sums, strip, scratch);
-  }
-
- private:
-  static constexpr bool kByTma = kStore == StoreKind::kTma;
-
-  const Epilogue& epilogue_;
-  TmaStore<Element, Epilogue> by_tma_;
-  int edge_ = 0;
-};
-
-template <typename Element, StoreKind kStore, int kGrain, typename Scheduler, typename Epilogue>
+template <typename Element, StoreKind kStore, int kGrain, typename Epilogue>
 __forceinline__ decltype(auto) StripWriterOf(const Epilogue& epilogue, const TensorMap& map) {
-  if constexpr (SchedulesGroups<Scheduler>) {
-    return GroupStore<Element, kStore, kGrain, Epilogue, Scheduler>(epilogue, map);
-  } else if constexpr (kStore == StoreKind::kTma) {
+  if constexpr (kStore == StoreKind::kTma) {
     return TmaStore<Element, Epilogue>(epilogue, map);
   } else {
     return kernels::StripWriterOf<Element, kStore, kGrain>(epilogue);

@@ -16,7 +16,6 @@ struct HopperOperands {
 
   bool a_along_k() const { return a.are_rows; }
   bool b_along_k() const { return !b.are_rows; }
-  bool unpacks() const { return product.a.has_nibbles(); }
 };
 
 // With `swap`, the kernel computes the transpose. A few rows then take wgmma's narrow side.
