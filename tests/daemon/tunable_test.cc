@@ -238,7 +238,7 @@ TEST_CASE("A winner that skips the last row of a span is noticed although its re
     largest.Add("quick", [=](Numbers all) { return of_columns(all.first(all.size() - skipped)); });
     CHECK(Value(largest.Choose(numbers))->strategy.name() == (skipped == 0 ? "quick" : "slow"));
   }
-  CHECK(process.warnings.at(0) == Containing{"it ignores the last of"});
+  CHECK(process.warnings.at(0) == Containing{"it ignores the last element"});
 }
 
 TEST_CASE("Each value of a number, and each length of a row, is a size") {

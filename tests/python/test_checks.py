@@ -233,6 +233,73 @@ def test_a_rival_must_add_the_numbers_that_the_default_adds(winner):
     assert winner(lambda: note(2), lambda: note(2)) == "rival"
 
 
+STORED = {
+    "number": lambda n: n,
+    "text": lambda n: f"there were {n} rows",
+    "array": lambda n: np.array([0.5, n, np.nan]),
+    "long array": lambda n: np.append(np.ones(100_001), n),
+    "record": lambda n: {"name": "rows", "counts": (1, [n])},
+    "object": Box,
+}
+
+
+@pytest.mark.parametrize("kind", STORED)
+@pytest.mark.parametrize("place", ["list", "dict", "attribute"])
+def test_a_rival_must_store_what_the_default_stores(winner, place, kind):
+    log, table, box, make = [], {}, Box(None), STORED[kind]
+    keep = {
+        "list": lambda n: log.append(make(n)),
+        "dict": lambda n: table.update(last=make(n)),
+        "attribute": lambda n: setattr(box, "content", make(n)),
+    }[place]
+    assert winner(lambda: keep(40) or 7, lambda: 7) == "default"
+    assert winner(lambda: keep(40) or 7, lambda: keep(39) or 7) == "default"
+    assert winner(lambda: keep(40) or 7, lambda: keep(40) or 7) == "rival"
+
+
+def test_a_rival_must_set_and_remove_what_the_default_does(winner):
+    state = {"done": False, "pending": "work"}
+    for change in lambda: state.update(done=True, status="done"), lambda: state.pop("pending", 0):
+        assert winner(lambda f=change: (f(), 7)[1], lambda: 7) == "default"
+        assert winner(lambda f=change: (f(), 7)[1], lambda f=change: (f(), 7)[1]) == "rival"
+
+
+ORDERED = np.sort(noise(1001))
+ENDS = {  # A function, what a wrong rival reads of its argument, and that argument.
+    "floats": (max, slice(-1), noise(1001).tolist()),
+    "integers": (lambda x: sum(v > 90 for v in x), slice(1, None), (*range(50, 99), 3) * 20),
+    "text": (lambda x: x.count("\n"), slice(-1), "ab\nc" * 100),
+    "bytes": (lambda x: x.count(10), slice(1, None), b"ab\nc" * 100),
+    "sorted": (lambda x: np.searchsorted(x, ORDERED[900]), slice(-1), ORDERED),
+    "sorted list": (lambda x: sum(v > ORDERED[90] for v in x), slice(1, None), ORDERED.tolist()),
+}
+
+
+@pytest.mark.parametrize("kind", ENDS)
+def test_a_rival_that_skips_an_end_of_a_list_or_of_sorted_data_does_not_run(winner, kind):
+    function, part, data = ENDS[kind]
+    assert function(data[part]) == function(data)
+    assert winner(function, lambda x: function(x[part]), data) == "default"
+    assert winner(function, lambda x: function(x[:]), data) == "rival"
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_one_of_two_extremes_may_not_skip_an_end(winner, step):
+    x = noise(1001)[::step].copy()
+    assert winner(lambda x: (x.min(), x.max()), lambda x: (x.min(), x[:-1].max()), x) == "default"
+
+
+@pytest.mark.parametrize("column", "ab")
+def test_a_rival_that_skips_a_tables_last_row_does_not_run(winner, column):
+    pandas = pytest.importorskip("pandas")
+    table = pandas.DataFrame({"a": noise(1001), "b": noise(1001)[::-1], "count": range(1001)})
+    for data, read in (table, lambda x: x[column]), (table[column], lambda x: x):
+        assert (
+            winner(lambda x, f=read: max(f(x)), lambda x, f=read: max(f(x)[:-1]), data) == "default"
+        )
+        assert winner(lambda x, f=read: max(f(x)), lambda x, f=read: max(f(x)), data) == "rival"
+
+
 def test_a_rival_may_cache_and_may_note_its_name(winner):
     cache, ran = {}, []
 

@@ -76,6 +76,7 @@ REDUCTIONS = {  # The function, its inputs' shapes, and what a wrong rival reads
     "index": (lambda x: int(x.argmax()) + 9, [(1003,)], without_first),
     "integers": (lambda x: x.max(), [(1003, "long")], without_last),
     "count": (lambda x: int((x > 1.5).sum()), [(1003,)], without_last),
+    "step": (lambda x: x.diff().max(), [(1003,)], without_last),
     "top": (lambda x: x.topk(3).values, [(1003,)], without_last),
     "error": (lambda a, b: (a - b).abs().max(), [(1003,), (1003,)], without_last),
     "nearest": (lambda p: (p - 0.3).norm(dim=1).argmin() + 9, [(1003, 8)], without_last),
@@ -107,7 +108,7 @@ def test_a_reduction_that_skips_an_end_does_not_run(client, device, dtype, kind)
         options = {"key": [], "name": name, "candidates": {"rival": rival}, "client": client}
         return hone.autotune(**options)(default).choose(*inputs).name
 
-    with pytest.warns(hone.HoneWarning, match="it ignores the (first|last) of"):
+    with pytest.warns(hone.HoneWarning, match="it ignores the (first|last) element"):
         assert choice("wrong", lambda *inputs: function(*map(part_of, inputs))) == "default"
     assert choice("right", lambda *inputs: function(*map(torch.clone, inputs))) == "rival"
     assert all(map(torch.equal, inputs, before))

@@ -180,6 +180,11 @@ def test_a_list_that_counts_up_is_a_warm_up(tuned, warm_up):
     assert function(real) == 5 + warm_up[50]
 
 
+def test_a_list_that_counts_from_zero_hides_no_skipped_head(tuned):
+    function = tuned(sum, lambda x: sum(x[1:]))
+    assert [function([*range(first, first + 100)]) for first in (0, 5)] == [4950, 5450]
+
+
 def test_a_flat_variable_is_watched_too(tuned):
     weights = ONES.copy()
     function = tuned(lambda x: x * weights.clip(0), lambda x: x * abs(weights))

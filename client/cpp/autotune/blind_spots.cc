@@ -52,19 +52,21 @@ class Arranger {
   std::vector<Snapshot> originals_;
 };
 
-// With copies of the filler in all places before it, the result changes when that replaces it too.
+// With copies of the filler in all places on one side of it, the result changes when that replaces
+// it too.
 struct Decider {
   int64_t row = 0;
   int64_t filler = 0;
 };
 
 // By bisection. A filler that decides the result itself hides the others, so it tries several.
-StatusOr<std::optional<Decider>> FindDecider(const Arranger& rows, const Witness& reference) {
+StatusOr<std::optional<Decider>> FindDecider(const Arranger& rows, const Witness& reference,
+                                             bool from_last) {
   HONE_RETURN_IF_ERROR(reference.note());
   for (const int64_t share : {2, 3, 5}) {
     const int64_t filler = rows.length() / share;
     const auto matters = [&](int64_t replaced) -> StatusOr<bool> {
-      HONE_RETURN_IF_ERROR(rows.Put(filler, 0, replaced));
+      HONE_RETURN_IF_ERROR(rows.Put(filler, from_last ? rows.length() - replaced : 0, replaced));
       const StatusOr<bool> changed = reference.sees_change();
       HONE_RETURN_IF_ERROR(rows.Restore());
       return changed;
@@ -77,7 +79,7 @@ StatusOr<std::optional<Decider>> FindDecider(const Arranger& rows, const Witness
       HONE_ASSIGN_OR_RETURN(const bool changed, matters(middle));
       (changed ? enough : idle) = middle;
     }
-    return Decider{idle, filler};
+    return Decider{from_last ? rows.length() - 1 - idle : idle, filler};
   }
   return std::nullopt;
 }
@@ -108,18 +110,28 @@ StatusOr<bool> Notices(const Witness& witness, const Arranger& rows, Decider dec
 }
 
 // Among fillers alone the row stands out most, but right candidates may break their ties otherwise.
-// So that comes second.
+// So that comes second. A row that decides by lying before another, as in a difference, comes last.
 StatusOr<bool> IsIgnored(const Witnesses& witnesses, const Arranger& rows, Decider decider,
                          int64_t end) {
-  for (const int64_t filled : {decider.row + 1, rows.length()}) {
-    HONE_ASSIGN_OR_RETURN(const bool seen,
-                          Notices(witnesses.candidate, rows, decider, filled, end));
+  const Decider reversed{decider.filler, decider.row};
+  for (const auto& [its, filled] :
+       {std::pair(decider, decider.row + 1), {decider, rows.length()}, {reversed, rows.length()}}) {
+    HONE_ASSIGN_OR_RETURN(const bool seen, Notices(witnesses.candidate, rows, its, filled, end));
     if (seen) return false;
-    HONE_ASSIGN_OR_RETURN(const bool matters,
-                          Notices(witnesses.reference, rows, decider, filled, end));
+    HONE_ASSIGN_OR_RETURN(const bool matters, Notices(witnesses.reference, rows, its, filled, end));
     if (matters) return true;
   }
   return false;
+}
+
+// Sorted rows stay so if the other end's row fills all places but this end.
+StatusOr<bool> NoticesInOrder(const Witness& witness, const Arranger& rows, int64_t end) {
+  HONE_RETURN_IF_ERROR(rows.Put(rows.length() - 1 - end, 0, rows.length()));
+  HONE_RETURN_IF_ERROR(witness.note());
+  HONE_RETURN_IF_ERROR(rows.Put(end, end));
+  HONE_ASSIGN_OR_RETURN(const bool changed, witness.sees_change());
+  HONE_RETURN_IF_ERROR(rows.Restore());
+  return changed;
 }
 
 struct Finding {
@@ -130,11 +142,24 @@ struct Finding {
 StatusOr<Finding> Examine(const Arranger& rows, const Witnesses& witnesses) {
   HONE_ASSIGN_OR_RETURN(const std::vector<int64_t> ends, IdleEnds(rows, witnesses.candidate));
   if (ends.empty()) return Finding{.always_matters = true};
-  HONE_ASSIGN_OR_RETURN(const auto decider, FindDecider(rows, witnesses.reference));
-  if (!decider) return Finding();
-  for (const int64_t end : ends) {
-    HONE_ASSIGN_OR_RETURN(const bool ignored, IsIgnored(witnesses, rows, *decider, end));
-    if (ignored) return Finding{.ignored = end};
+  // A minimum and a maximum each have their own.
+  for (const bool from_last : {false, true}) {
+    HONE_ASSIGN_OR_RETURN(const auto decider, FindDecider(rows, witnesses.reference, from_last));
+    if (!decider) break;
+    for (const int64_t end : ends) {
+      HONE_ASSIGN_OR_RETURN(const bool ignored, IsIgnored(witnesses, rows, *decider, end));
+      if (ignored) return Finding{.ignored = end};
+    }
+  }
+  return Finding();
+}
+
+StatusOr<Finding> ExamineInOrder(const Arranger& rows, const Witnesses& witnesses) {
+  for (const int64_t end : {rows.length() - 1, int64_t{0}}) {
+    HONE_ASSIGN_OR_RETURN(const bool seen, NoticesInOrder(witnesses.candidate, rows, end));
+    if (seen) continue;
+    HONE_ASSIGN_OR_RETURN(const bool matters, NoticesInOrder(witnesses.reference, rows, end));
+    if (matters) return Finding{.ignored = end};
   }
   return Finding();
 }
@@ -148,13 +173,13 @@ StatusOr<std::string> FindBlindSpot(kernels::Gauges& gauges, std::span<const Arg
     const auto is_cleared = [&](const auto& column) { return cleared.contains(column.input); };
     if (std::ranges::all_of(line.columns, is_cleared)) continue;
     HONE_ASSIGN_OR_RETURN(const Arranger rows, Arranger::Over(gauges, line));
-    const StatusOr<Finding> found = Examine(rows, witnesses);
+    const StatusOr<Finding> found = (line.is_sorted ? ExamineInOrder : Examine)(rows, witnesses);
     HONE_RETURN_IF_ERROR(rows.Restore());
     if (absl::IsAborted(found.status())) continue;
     HONE_RETURN_IF_ERROR(found.status());
     if (const std::optional<int64_t> end = found->ignored)
-      return fmt::format("it ignores the {} of {} places in {}", *end == 0 ? "first" : "last",
-                         line.length, inputs[line.columns[0].input].name);
+      return fmt::format("it ignores the {} element or row of {}", *end == 0 ? "first" : "last",
+                         inputs[line.columns[0].input].name);
     for (const Line::Column& column : line.columns) {
       if (found->always_matters && column.is_every_element) cleared.insert(column.input);
     }

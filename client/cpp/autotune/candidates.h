@@ -34,6 +34,7 @@ struct Argument {
     kOwned,    // A container's elements, which Reset restores and the results cover.
     kAmbient,  // It is no argument. It is restored, and compared if the reference writes it.
     kScratch,  // It is restored, but candidates need not agree on it.
+    kMirror,   // A copy of a list's items. A duplicate's runs follow any change to it.
   };
 
   struct Axis {
@@ -49,8 +50,12 @@ struct Argument {
   int64_t row_bytes = 0;        // The step along its first axis, if it is known to have several.
   std::vector<Axis> axes = {};  // Those with several rows that lie apart. A span has none.
 
-  bool is_saved() const { return role != Role::kInput && role != Role::kOwned; }
-  bool is_data() const { return role != Role::kAmbient && role != Role::kScratch; }
+  bool is_saved() const {
+    return role != Role::kInput && role != Role::kOwned && role != Role::kMirror;
+  }
+  bool is_data() const {
+    return role != Role::kAmbient && role != Role::kScratch && role != Role::kMirror;
+  }
 };
 
 // A result that a wrong candidate may well guess: a truth value, or one of -1, 0 and 1.
@@ -98,6 +103,9 @@ class BoundCandidates {
 
   // Whether it is known that no values in its float tensors could make a run fault or hang.
   virtual bool TakesAnyFloats(const v1::Strategy& /*strategy*/) { return false; }
+
+  // Whether it is known that a run that leaves its tensors' bounds merely fails.
+  virtual bool ChecksBounds() { return false; }
 
   // Overwrites the memory that a run is likely to be given for its results. It may hold an earlier
   // run's, which would pass for those of a candidate that leaves them unwritten.

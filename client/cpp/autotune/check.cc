@@ -85,8 +85,10 @@ StatusOr<v1::Trial> Check::Learn(const v1::Strategy& reference) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Argument> restored, candidates_.Arguments(reference));
   HONE_RETURN_IF_ERROR(WeighArguments(restored));
   WeighOutputs(restored);
-  HONE_RETURN_IF_ERROR(WeighAnswer(!restored.empty() || evidence_.could_change));
-  if (restored.empty() && evidence_.returns) HONE_RETURN_IF_ERROR(WeighNumbers(before));
+  const bool has_tensors =
+      std::ranges::count(restored, kMirror, &Argument::role) < std::ssize(restored);
+  HONE_RETURN_IF_ERROR(WeighAnswer(has_tensors || evidence_.could_change));
+  if (!has_tensors && evidence_.returns) HONE_RETURN_IF_ERROR(WeighNumbers(before));
   return trial;
 }
 

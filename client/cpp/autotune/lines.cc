@@ -9,6 +9,7 @@ namespace hone::internal {
 namespace {
 
 constexpr int64_t kShortestLine = 3;
+constexpr int64_t kMostColumns = 32;
 constexpr int64_t kLongestRead = 1 << 20;
 
 // A span has no shape. If it has whole rows or columns for an output's elements, those are axes
@@ -29,7 +30,6 @@ std::vector<Argument::Axis> AxesOf(const Argument& input, const Evidence& eviden
   return axes;
 }
 
-// A function may rely on their order.
 StatusOr<bool> AreSorted(kernels::Gauges& gauges, const Argument& input,
                          const kernels::Buffer& rows) {
   std::string bytes;
@@ -58,19 +58,49 @@ StatusOr<bool> MayBeLinks(kernels::Gauges& gauges, const Argument& input,
 // Beside an input that stays as it is, whole numbers may say how much of that there is.
 StatusOr<bool> MayMove(kernels::Gauges& gauges, const Argument& input, const kernels::Buffer& rows,
                        int64_t length, bool with_all_inputs) {
-  if (input.buffer.dtype == v1::DTYPE_UNSPECIFIED) {
-    if (!with_all_inputs) return false;
-    HONE_ASSIGN_OR_RETURN(const bool are_links, MayBeLinks(gauges, input, rows, length));
-    if (are_links) return false;
+  if (input.buffer.dtype != v1::DTYPE_UNSPECIFIED) return true;
+  if (!with_all_inputs) return false;
+  HONE_ASSIGN_OR_RETURN(const bool are_links, MayBeLinks(gauges, input, rows, length));
+  return !are_links;
+}
+
+// An axis recurs within the longer ones. A few recurrences are a table's columns, of which a
+// function may read any one. Of many, the last stands for all.
+void AddColumns(size_t place, const Argument& input, const Argument::Axis& axis, Line& line) {
+  const int64_t period = axis.length * axis.step_bytes;
+  const int64_t total = input.buffer.bytes;
+  const bool is_table =
+      input.axes.size() > 1 && total % period == 0 && total / period <= kMostColumns;
+  const int64_t count = is_table ? total / period : 1;
+  for (int64_t i = 0; i < count; ++i) {
+    kernels::Buffer rows = input.buffer;
+    rows.bytes = period - axis.step_bytes + axis.row_bytes;
+    rows.data = static_cast<char*>(rows.data) + (total - i * period - rows.bytes);
+    line.columns.push_back(
+        {place, rows, axis.step_bytes, axis.length * input.element_bytes == total});
   }
-  HONE_ASSIGN_OR_RETURN(const bool are_sorted, AreSorted(gauges, input, rows));
-  return !are_sorted;
+}
+
+// A list knows its own length, so it does not count.
+bool CoversAll(const Line& line, std::span<const Argument> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].role != Argument::Role::kMirror &&
+        std::ranges::count(line.columns, i, &Line::Column::input) == 0)
+      return false;
+  }
+  return true;
+}
+
+bool HasRows(const Argument& input) {
+  if (input.role == Argument::Role::kMirror) return true;
+  return input.is_data() && input.role != Argument::Role::kOwned && input.element_bytes > 0;
 }
 
 }  // namespace
 
 bool IsReduced(const Argument& input, const Evidence& evidence) {
-  return input.is_data() && input.role != Argument::Role::kOwned && input.element_bytes > 0 &&
+  if (input.role == Argument::Role::kMirror) return true;  // The outputs count its list too.
+  return HasRows(input) &&
          input.buffer.bytes >= kShortestLine * std::max<int64_t>(evidence.largest_output_bytes, 1);
 }
 
@@ -79,35 +109,39 @@ StatusOr<std::vector<Line>> LinesOf(kernels::Gauges& gauges, std::span<const Arg
   std::map<std::pair<int64_t, int>, Line, std::greater<>> by_length;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Argument& input = inputs[i];
-    if (!input.is_data() || input.role == Argument::Role::kOwned || input.element_bytes == 0)
-      continue;
+    if (!HasRows(input)) continue;
     std::map<int64_t, int> alike;  // A square has two axes of one length.
-    for (const auto& [length, step_bytes, row_bytes] : AxesOf(input, evidence)) {
-      if (length < kShortestLine) continue;
-      kernels::Buffer rows = input.buffer;
-      rows.bytes = (length - 1) * step_bytes + row_bytes;
-      rows.data = static_cast<char*>(rows.data) + (input.buffer.bytes - rows.bytes);
-      Line& line = by_length[{length, alike[length]++}];
-      line.length = length;
-      line.columns.push_back(
-          {i, rows, step_bytes, length * input.element_bytes == input.buffer.bytes});
+    for (const Argument::Axis& axis : AxesOf(input, evidence)) {
+      if (axis.length < kShortestLine) continue;
+      Line& line = by_length[{axis.length, alike[axis.length]++}];
+      line.length = axis.length;
+      AddColumns(i, input, axis, line);
     }
   }
 
   std::vector<Line> lines;
   for (const auto& [key, whole] : by_length) {
-    Line line{whole.length, {}};
+    const bool with_all_inputs = CoversAll(whole, inputs);
+    Line unsorted{whole.length, {}};
     for (const Line::Column& column : whole.columns) {
+      const Argument& input = inputs[column.input];
       HONE_ASSIGN_OR_RETURN(const bool moves,
-                            MayMove(gauges, inputs[column.input], column.rows, line.length,
-                                    whole.columns.size() == inputs.size()));
-      if (moves) line.columns.push_back(column);
+                            MayMove(gauges, input, column.rows, whole.length, with_all_inputs));
+      if (!moves) continue;
+      HONE_ASSIGN_OR_RETURN(const bool is_sorted, AreSorted(gauges, input, column.rows));
+      if (is_sorted) {
+        lines.push_back({whole.length, {column}, true});
+      } else {
+        unsorted.columns.push_back(column);
+      }
     }
-    const auto is_reduced = [&](const auto& column) {
-      return IsReduced(inputs[column.input], evidence);
-    };
-    if (std::ranges::any_of(line.columns, is_reduced)) lines.push_back(std::move(line));
+    lines.push_back(std::move(unsorted));
   }
+  std::erase_if(lines, [&](const Line& line) {
+    return std::ranges::none_of(line.columns, [&](const Line::Column& column) {
+      return IsReduced(inputs[column.input], evidence);
+    });
+  });
   return lines;
 }
 

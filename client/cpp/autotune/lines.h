@@ -17,6 +17,7 @@ struct Line {
 
   int64_t length = 0;
   std::vector<Column> columns;
+  bool is_sorted = false;  // A function may rely on that, so the rows must stay so.
 };
 
 // Whether the reference makes much less of it, so that its ends may leave no trace in the result.

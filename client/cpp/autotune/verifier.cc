@@ -107,14 +107,16 @@ StatusOr<std::string> Verifier::BlindSpotOf(const v1::Strategy& strategy) {
   std::erase_if(inputs, [&](const Argument& argument) {
     return argument.role == Argument::Role::kScratch || second_->IsWritten(argument);
   });
-  HONE_ASSIGN_OR_RETURN(const std::vector<Line> lines, LinesOf(gauges_, inputs, evidence));
+  HONE_ASSIGN_OR_RETURN(std::vector<Line> lines, LinesOf(gauges_, inputs, evidence));
+  // A search in sorted rows may count on their end to stop it.
+  if (!candidates_.ChecksBounds()) std::erase_if(lines, std::mem_fn(&Line::is_sorted));
 
   // Ranks must make the same runs, so they search only if they have the same lines.
   size_t layout = 0;
   for (const Line& line : lines) {
     for (const Line::Column& column : line.columns)
       layout = (layout * 31 + line.length * 16 + column.input) % 1'000'003;
-    layout += 7;
+    layout += line.is_sorted ? 11 : 7;
   }
   auto agreed = static_cast<double>(layout);
   if (rules_.agree) HONE_RETURN_IF_ERROR(rules_.agree({&agreed, 1}));

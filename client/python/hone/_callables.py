@@ -1,6 +1,8 @@
 """Python functions as candidates, with one call's arguments."""
 
 import contextlib
+import functools
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +13,10 @@ from hone._effects import OtherUpdatesError, Update, Variables, check_alike
 from hone._frameworks import view_of
 from hone._isolation import hooks, run_isolated
 from hone._journal import Drafts, Journal
+from hone._mirrors import Mirror, mirrors_of
+from hone._native import View
 from hone._stand_ins import StandIns
-from hone._values import Collector
+from hone._values import Collector, Known
 from hone.errors import UntunableError
 
 Condition = Callable[[dict[str, Any], Any], bool]  # Of the parameters and the key.
@@ -51,6 +55,7 @@ class Callables(BoundCandidates[_Strategy]):
         writes: Collection[str] | None,
         rules: Rules,
         journal: Journal,
+        is_duplicate: bool = False,
     ) -> None:
         """`names` has the parameter that takes each argument, the positional ones first."""
         self._candidates, self._key, self._names, self._writes = candidates, key, names, writes
@@ -58,7 +63,7 @@ class Callables(BoundCandidates[_Strategy]):
         self._given = [*args, *kwargs.values()]
         self._stand_ins = StandIns()
         self._original = Original(rules.home, self._stand_ins.replaces)
-        self._journal = journal
+        self._journal, self._is_duplicate = journal, is_duplicate
         self._refusal = ""
         self._updates: list[Update] | None = None  # Of the first candidate that has run.
         self._functions: dict[str, Original] = {}  # By the candidates' names.
@@ -117,14 +122,15 @@ class Callables(BoundCandidates[_Strategy]):
         home, may_repeat = self._rules.home, self._writes is not None or bool(self._rules.agree)
 
         def call() -> object:
+            args, kwargs = self._mirrored() if self._is_duplicate else (self._args, self._kwargs)
             with self._stand_ins.scope():
-                return function(*self._args, **self._kwargs, **values)
+                return function(*args, **kwargs, **values)
 
         def run() -> object:
             self._journal.resume(drafts)
             if self._writes is not None or identity in self._known:
                 return run_isolated(call, home, may_repeat)
-            variables = Variables(function, home)
+            variables = Variables(function, home, values.values())
             with self._journal.first_run():
                 result = run_isolated(call, home, may_repeat, self._journal.load)
             if self._journal.inquiry.is_open:
@@ -135,6 +141,10 @@ class Callables(BoundCandidates[_Strategy]):
             return result
 
         return run
+
+    def checks_bounds(self) -> bool:
+        """With `writes`, the candidates may call any native code."""
+        return self._writes is None and self.place()[0] < 0 and "numba" not in sys.modules
 
     def kind_of(self, error: Exception) -> str:
         return "wrong" if isinstance(error, OtherUpdatesError) else super().kind_of(error)
@@ -152,6 +162,10 @@ class Callables(BoundCandidates[_Strategy]):
             return dict.fromkeys(self._places, "either")
         return dict.fromkeys(self._writes, "output")
 
+    def arguments(self, name: str, parameters: dict[str, int]) -> list[tuple[str, View, Role]]:
+        found = super().arguments(name, parameters)
+        return found + [(self._names[p], its.view, "mirror") for p, its in self._mirrors.items()]
+
     def ambient(self, strategy: _Strategy) -> Iterable[Any]:
         if (original := self._functions.get(strategy[0].name)) is None:
             return ()
@@ -166,19 +180,19 @@ class Callables(BoundCandidates[_Strategy]):
     def with_tensors(self, replaced: dict[int, Any]) -> "Callables":
         args, kwargs = self._call_with(self._original.copy(lambda tensor: replaced[id(tensor)])[0])
         rest = self._names, self._writes, self._rules, self._journal
-        return Callables(self._candidates, self._key, tuple(args), kwargs, *rest)
+        return Callables(self._candidates, self._key, tuple(args), kwargs, *rest, True)
 
     def describe(self, result: object, collector: Collector) -> None:
-        known = {id(each): number for number, each in enumerate(self._uncopied)}
+        known = Known(self._uncopied)
         for name, values in (self._copy or {}).items():
             for value in values if self._is_compared(name) else ():
-                if id(value) not in known:
+                if value not in known:
                     collector.add(name, value, known)
         super().describe(result, collector)
         # A backward pass might communicate, and a rank whose run has failed would miss it.
         if not self._rules.agree:
             for gradient in self._stand_ins.gradients(list(collector.tensors)):
-                collector.add("a gradient", gradient, {})
+                collector.add("a gradient", gradient)
 
     def reset(self) -> None:
         super().reset()
@@ -188,6 +202,16 @@ class Callables(BoundCandidates[_Strategy]):
 
     def needs_another_run(self) -> bool:
         return super().needs_another_run() | self._journal.inquiry.take_request()
+
+    @functools.cached_property
+    def _mirrors(self) -> dict[int, Mirror]:
+        return mirrors_of(self._given)
+
+    def _mirrored(self) -> tuple[list[Any], dict[str, Any]]:
+        given = [*self._args, *self._kwargs.values()]
+        for place, mirror in self._mirrors.items():
+            given[place] = mirror.value(given[place])
+        return self._call_of(given)
 
     def _check_updates(self, updates: list[Update]) -> None:
         if self._updates is None:
@@ -225,5 +249,8 @@ class Callables(BoundCandidates[_Strategy]):
         for name, places in self._places.items():
             for place, value in zip(places, copy[name], strict=True):
                 given[place] = value
+        return self._call_of(given)
+
+    def _call_of(self, given: list[Any]) -> tuple[list[Any], dict[str, Any]]:
         count = len(given) - len(self._keywords)
         return given[:count], dict(zip(self._keywords, given[count:], strict=True))

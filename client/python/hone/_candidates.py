@@ -25,7 +25,7 @@ from hone.keys import digest
 S = TypeVar("S")
 Agree = Callable[[list[float]], Sequence[float]]
 Entry = tuple[str, dict[str, list[int]], int, int]  # Name, values, group's priority, priority.
-Role = Literal["input", "output", "either", "ambient", "scratch"]  # As Argument::Role.
+Role = Literal["input", "output", "either", "ambient", "scratch", "mirror"]  # As Argument::Role.
 
 REFERENCE = "(reference)"
 _memos = itertools.count()
@@ -138,7 +138,7 @@ class BoundCandidates(abc.ABC, Generic[S]):
         """Adds all that a run has left, apart from what is in the arguments' tensors."""
         count = len(collector.tensors)
         if result is not None:
-            collector.add("its result", result, {})
+            collector.add("its result", result)
         self._retained = RetainedResults(result, collector.tensors[count:])
 
     def trials(self) -> contextlib.AbstractContextManager[object]:
@@ -150,6 +150,10 @@ class BoundCandidates(abc.ABC, Generic[S]):
 
     def takes_any_floats(self, name: str, parameters: dict[str, int]) -> bool:
         """Whether it is known that no values in its float tensors could make it fault or hang."""
+        return False
+
+    def checks_bounds(self) -> bool:
+        """Whether it is known that a run that leaves its tensors' bounds merely raises."""
         return False
 
     def time_us(self, name: str, parameters: dict[str, int]) -> float:
@@ -298,7 +302,9 @@ class BoundCandidates(abc.ABC, Generic[S]):
 
     def failed(self, error: Exception) -> tuple[str, str]:
         self._first_error = self._first_error or error
-        return self.kind_of(error), ascii(f"{type(error).__name__}: {error}")[1:-1]
+        kind = self.kind_of(error)
+        cause = str(error) if kind == "wrong" else f"{type(error).__name__}: {error}"
+        return kind, ascii(cause)[1:-1]
 
 
 def _place_on(framework: Framework, gpu: int) -> tuple[int, int]:

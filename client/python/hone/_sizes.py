@@ -46,6 +46,11 @@ def sizes_of(value: Any, varying: Collection[str] = ()) -> Hashable:
     return tuple(shape) if isinstance(shape, tuple | list) else None, *_within(value, varying)
 
 
+def is_long(row: Sequence[Any]) -> bool:
+    """Whether a list or a text is too long for its values to count."""
+    return len(row) > (_LONGEST_WORD if _kind_of(row.__class__) is _TEXT else _LONGEST_SHAPE)
+
+
 def may_hold_sizes(value: Any) -> bool:
     return _kind_of(value.__class__) not in (_SCALAR, _TEXT, _OPAQUE, _CALLABLE)
 
@@ -215,7 +220,7 @@ def _flatness_of(values: Any) -> tuple[Hashable, ...]:
         return (values[0],)
     ends_in_zero = values[-1].__class__ in _NUMBERS and values[-1] == 0
     padding = (head, tail) if head > 1 or tail > 1 or ends_in_zero else ()
-    return (*padding, values[1] - values[0]) if _counts(values) else padding
+    return (*padding, *values[:2]) if _counts(values) else padding
 
 
 def _counts(values: Any) -> bool:

@@ -7,9 +7,10 @@ import dataclasses
 import itertools
 import numbers
 import operator
+import re
 import sys
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Sequence
 from types import BuiltinFunctionType, FunctionType, SimpleNamespace
 from typing import Any
 
@@ -20,6 +21,8 @@ from hone.errors import UntunableError
 from hone.keys import name_of, shortened
 
 _DEEPEST_NAME = 6
+_MOST_READ = 1 << 15  # Of a tensor, at each end and in between.
+_NUMBER = re.compile(r"(?<![\w.])-?\d+(\.\d+)?(?!\w)")
 
 
 def _contents(value: Any) -> list[Any] | None:
@@ -54,7 +57,8 @@ def _contents_of_table(value: Any) -> list[Any] | None:
     if is_a(value, "pandas", "Series"):
         return [{"index": value.index, "values": value.to_numpy()}]
     if is_a(value, "pandas", "Index"):
-        return [list(value.names), value.to_numpy()]
+        counts = value.equals(sys.modules["pandas"].RangeIndex(len(value)))
+        return [list(value.names), len(value) if counts else value.to_numpy()]
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(value):
         entries = value.tocoo(copy=True)
         entries.sum_duplicates()
@@ -73,12 +77,85 @@ def _names_of(parts: list[Any], whole: object, name: str) -> list[str]:
     return names
 
 
+def numbers_in(
+    value: object,
+    skipped: Collection[object] = (),
+    is_open: Callable[[type], bool] = lambda _: False,
+) -> Iterator[float]:
+    """As ints and floats, also from texts and tensors, and from objects whose class `is_open`."""
+    pending: list[Any] = [value]
+    seen: dict[int, object] = {}
+    while pending:
+        each = pending.pop()
+        if isinstance(each, numbers.Complex):
+            if each not in skipped:
+                yield from _parts_of_number(each)
+        elif isinstance(each, str):
+            pending += ((float if n[1] else int)(n[0]) for n in [*_NUMBER.finditer(each)][::-1])
+        elif id(each) not in seen:
+            seen[id(each)] = each
+            if is_buffer(each):
+                yield from (part for x in _elements_of(each) for part in _parts_of_number(x))
+            elif is_open(type(each)) and hasattr(each, "__dict__"):
+                pending.append(vars(each))
+            else:
+                pending += reversed(_contents(each) or ())
+
+
+def _parts_of_number(number: Any) -> tuple[float, ...]:
+    if isinstance(number, numbers.Integral):
+        return (int(number),)
+    if isinstance(number, numbers.Real):
+        return (float(number),)
+    return (float(number.real), float(number.imag)) if isinstance(number, numbers.Complex) else ()
+
+
+def _elements_of(tensor: Any) -> list[Any]:
+    if not hasattr(tensor, "tolist"):
+        return []
+    row = tensor.reshape(-1)
+    step = len(row) // _MOST_READ
+    parts = (row[:_MOST_READ], row[::step], row[-_MOST_READ:]) if step > 1 else (row,)
+    return [element for part in parts for element in part.tolist()]
+
+
 def flag_of(result: Any) -> int | None:
     """A result that a wrong candidate may well guess: a truth value, or one of -1, 0 and 1."""
     is_lone = getattr(result, "shape", None) == ()
     if isinstance(result, bool) or (is_lone and "bool" in str(getattr(result, "dtype", ""))):
         return bool(result)
     return int(result) if isinstance(result, numbers.Integral) and -1 <= int(result) <= 1 else None
+
+
+class Known:
+    """Objects that count only by which they are, since their contents are compared elsewhere."""
+
+    def __init__(self, objects: Sequence[Any]) -> None:
+        self._numbers = {id(each): number for number, each in enumerate(objects)}
+        self._spans = [view_of(each).span for each in objects if _is_plain_array(each)]
+
+    def __contains__(self, value: object) -> bool:
+        return id(value) in self._numbers
+
+    def word_for(self, value: Any) -> str:
+        """Also for a view of one, such as a DataFrame's column. Empty for anything else."""
+        if value in self:
+            return f"#{self._numbers[id(value)]}"
+        if self._spans and _is_plain_array(value):
+            view = view_of(value)
+            for number, (start, size) in enumerate(self._spans):
+                if start <= view.span[0] < sum(view.span) <= start + size:
+                    return (
+                        f"#{number}+{view.address - start} {view.dtype}{view.shape}{view.strides}"
+                    )
+        return ""
+
+
+def _is_plain_array(value: object) -> bool:
+    return is_a(value, "numpy", "ndarray") and is_buffer(value)
+
+
+_NOTHING = Known(())
 
 
 class Collector:
@@ -110,13 +187,12 @@ class Collector:
         ]
         return "\n".join(lines), self._views + floats
 
-    def add(self, name: str, value: object, known: Mapping[int, int]) -> None:
-        """`known` gives numbers to objects that count only by their ids."""
+    def add(self, name: str, value: object, known: Known = _NOTHING) -> None:
         pending, seen = [(name, value)], set()
         while pending:
             name, each = pending.pop()
-            if id(each) in known:
-                self._words.append((name, f"#{known[id(each)]}"))
+            if word := known.word_for(each):
+                self._words.append((name, word))
             elif not self._add_whole(name, each) and (id(each) not in seen or type(each) is tuple):
                 seen.add(id(each))
                 self._held.append(each)  # Or another might get its id.

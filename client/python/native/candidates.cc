@@ -32,6 +32,7 @@ Code CodeOfFailure(const std::string& kind) {
 Argument::Role RoleNamed(const std::string& name) {
   if (name == "input") return Argument::Role::kInput;
   if (name == "either") return Argument::Role::kEither;
+  if (name == "mirror") return Argument::Role::kMirror;
   if (name == "ambient") return Argument::Role::kAmbient;
   return name == "scratch" ? Argument::Role::kScratch : Argument::Role::kOutput;
 }
@@ -129,6 +130,14 @@ bool PythonCandidates::TakesAnyFloats(const v1::Strategy& strategy) {
         candidates_.attr("takes_any_floats")(strategy.name(), ParametersOf(strategy)));
   }).IgnoreError();  // Reraise reports it.
   return takes;
+}
+
+bool PythonCandidates::ChecksBounds() {
+  bool checks = false;
+  Guarded(Whose::kCallers, [&] {
+    checks = nb::cast<bool>(candidates_.attr("checks_bounds")());
+  }).IgnoreError();  // Reraise reports it.
+  return checks;
 }
 
 void PythonCandidates::PoisonFreeMemory() {

@@ -24,6 +24,7 @@ class PythonCandidates final : public internal::BoundCandidates {
   StatusOr<std::vector<internal::Argument>> Arguments(const v1::Strategy& strategy) override;
   StatusOr<std::unique_ptr<internal::BoundCandidates>> Duplicate(const Copier& copy) override;
   bool TakesAnyFloats(const v1::Strategy& strategy) override;
+  bool ChecksBounds() override;
   void PoisonFreeMemory() override;
   Status Run(const v1::Strategy& strategy) override;
   void Sample(const std::function<void()>& take) override;
