@@ -15,7 +15,8 @@ target_link_options(_native PRIVATE
 # The build folder holds a whole package, whose Python files are links to the sources.
 set(package ${PROJECT_BINARY_DIR}/python/hone)
 set_target_properties(_native PROPERTIES HONE_OWN_GRPC ON LIBRARY_OUTPUT_DIRECTORY ${package})
-file(GLOB_RECURSE old_links ${package}/*.py) # Some may be of sources that are gone.
+# Some may be of sources that are gone.
+file(GLOB_RECURSE old_links ${package}/*.py ${package}/torch/source/*)
 if(old_links)
   file(REMOVE ${old_links})
 endif()
