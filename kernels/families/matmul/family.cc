@@ -10,6 +10,7 @@
 #include "kernels/families/matmul/to_product.h"
 #include "kernels/families/precision/family.h"
 #include "kernels/product/cpu/kernel.h"
+#include "kernels/product/cpu/plain.h"
 #include "kernels/product/main_loops.h"
 #include "tuning/measure/trial.h"
 
@@ -22,7 +23,8 @@ FamilyCode CodeFor(std::string operation, std::set<std::string> libraries) {
           .gpu_checksum = embedded::kGpuChecksum,
           .sources = embedded::Sources(),
           .host_functions = {{"matmul_blocked", product::RunBlocked<>},
-                             {kReferenceFunction, RunReference}},
+                             {"matmul_plain", product::RunPlain},
+                             {product::kExactFunction, product::RunExactProduct}},
           .libraries = std::move(libraries)};
 }
 
@@ -40,8 +42,8 @@ class Matmul final : public Family {
     AddGuesses(space, problem, [&](const Restriction& only) {
       if (environment.kind() == v1::DEVICE_KIND_CPU) return CpuGuesses(job, environment, only);
       if (IsVoid(job)) return Guesses{{MakeStrategy(v1::STRATEGY_KIND_GPU, "simple")}};
-      return WithLibrary(GpuGuesses(job, Hardware(environment, space.ceilings()), only),
-                         CublasLtStrategies());
+      Guesses own = GpuGuesses(job, Hardware(environment, space.ceilings()), only);
+      return job.product.is_ordinary() ? WithLibrary(std::move(own), CublasLtStrategies()) : own;
     });
   }
 
@@ -53,7 +55,7 @@ class Matmul final : public Family {
     if (!Restriction(problem).Admits(strategy)) return Ineligible("`only` does not admit it");
     if (environment.kind() == v1::DEVICE_KIND_CPU) {
       HONE_RETURN_IF_ERROR(AddCpuStep(plan, job, environment, strategy));
-    } else if (strategy.name() == "cublaslt") {
+    } else if (strategy.name() == "cublaslt" && job.product.is_ordinary()) {
       HONE_RETURN_IF_ERROR(AddCublasLt(plan, job.product, environment, strategy));
     } else {
       HONE_RETURN_IF_ERROR(AddGpuSteps(plan, job, environment, strategy));
@@ -78,7 +80,7 @@ class Matmul final : public Family {
   }
 
   Scaling ScalingOf(const v1::Problem& problem, const v1::Environment& cpu) const override {
-    return matmul::ScalingOf(problem, cpu);
+    return ProductOf(problem).is_ordinary() ? matmul::ScalingOf(problem, cpu) : Scaling();
   }
 
  private:
