@@ -1,4 +1,4 @@
-"""The models of bench/compiled and bench/serving, with random weights. `tiny` shrinks them."""
+"""The models of bench/compiled, with random weights. `tiny` shrinks them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -65,25 +65,21 @@ def gpt2(tiny: bool) -> Model:
     return Model(module.train(), loss, torch.optim.AdamW(module.parameters(), 1e-5, fused=True))
 
 
-def language_model(config: Any, **options: Any) -> Any:
-    return transformers.AutoModelForCausalLM.from_config(
-        config, dtype=torch.bfloat16, attn_implementation=_UNMASKED, **options
-    ).eval()
-
-
-def llama(layers: int, tiny: bool) -> Any:
+def _llama(layers: int, tiny: bool) -> Any:
     """With the sizes of Llama 3 8B, in bf16."""
     names = "hidden_size intermediate_size num_attention_heads num_key_value_heads vocab_size"
     sizes = (32, 64, 2, 1, 128) if tiny else (4096, 14336, 32, 8, 128256)
     config = transformers.LlamaConfig(
         **dict(zip(names.split(), sizes, strict=True)), num_hidden_layers=2 if tiny else layers
     )
-    return language_model(config)
+    return transformers.AutoModelForCausalLM.from_config(
+        config, dtype=torch.bfloat16, attn_implementation=_UNMASKED
+    ).eval()
 
 
 def llama_prompt(tiny: bool) -> Model:
     """Four layers, on a prompt of 4,096 tokens."""
-    module = llama(4, tiny)
+    module = _llama(4, tiny)
     tokens = torch.randint(module.config.vocab_size, (1, 16 if tiny else 4096))
     return Model(module, lambda m: m(tokens, use_cache=False, logits_to_keep=1).logits)
 
@@ -103,18 +99,14 @@ class _FullCache(nn.Module):  # type: ignore[misc]
         return both
 
 
-def last_token(module: Any, batch: int, tiny: bool) -> Model:
-    """The 1,024th token of each sequence."""
-    config, length = module.config, 8 if tiny else 1024
-    shape = batch, config.num_key_value_heads, length, config.head_dim
-    module.cache = _FullCache(config.num_hidden_layers, shape)
-    tokens = torch.randint(config.vocab_size, (batch, 1))
-    places = torch.full_like(tokens, length - 1)
-    return Model(module, lambda m: m(tokens, position_ids=places, past_key_values=m.cache).logits)
-
-
 def llama_token(tiny: bool) -> Model:
-    return last_token(llama(8, tiny), 8, tiny)
+    """Eight layers, on the 1,024th token of each of 8 sequences."""
+    module, length = _llama(8, tiny), 8 if tiny else 1024
+    config = module.config
+    shape = 8, config.num_key_value_heads, length, config.head_dim
+    module.cache = _FullCache(config.num_hidden_layers, shape)
+    tokens, places = torch.randint(config.vocab_size, (8, 1)), torch.full((8, 1), length - 1)
+    return Model(module, lambda m: m(tokens, position_ids=places, past_key_values=m.cache).logits)
 
 
 MODELS: dict[str, Callable[[bool], Model]] = {

@@ -16,8 +16,6 @@ _DTYPES = {
     "f64": torch.double,
     "i8": torch.int8,
     "i64": torch.long,
-    "u8": torch.uint8,
-    "f8e4m3": torch.float8_e4m3fn,
 }
 
 
@@ -27,9 +25,7 @@ def this_gpu() -> str:
 
 def _random(like: hone.Tensor) -> torch.Tensor:
     tensor = torch.empty_strided(like.shape, like.strides, dtype=_DTYPES[like.dtype], device="cuda")
-    if not tensor.is_floating_point():
-        return tensor.random_(-128, 128) if tensor.is_signed() else tensor.random_()
-    return tensor.normal_() if tensor.itemsize > 1 else tensor.copy_(tensor.half().normal_())
+    return tensor.normal_() if tensor.is_floating_point() else tensor.random_(-128, 128)
 
 
 class Operands(abc.ABC):
@@ -45,19 +41,6 @@ class Operands(abc.ABC):
     @property
     @abc.abstractmethod
     def operations(self) -> int: ...
-
-    def published(self) -> dict[str, Callable[[], object]]:
-        """Other libraries' kernels, by name, as far as they are installed."""
-        return {}
-
-    @property
-    def bytes_moved(self) -> float:
-        return float(sum(tensor.nbytes for tensor in self.tensors))
-
-    @property
-    def tensor_rate(self) -> float:
-        """The tensor cores' speed on its type, over that on 16 bits."""
-        return 1
 
     @property
     def multiplies_halves(self) -> bool:

@@ -43,14 +43,13 @@ hone_family_code(hone_families kernels/families/source)
 hone_list_families(hone_families builtin
   kernels/families/batchnorm
   kernels/families/conv
-  kernels/families/experts
   kernels/families/knn
   kernels/families/matmul
   kernels/families/normgrad
   kernels/families/rows
 )
 
-file(GLOB inner_loops common/cpu.cc product/cpu/*.cc product/exact_product.cc families/*/cpu*.cc families/*/reference.cc)
+file(GLOB inner_loops common/cpu.cc product/cpu/*.cc families/*/cpu*.cc families/*/reference.cc)
 set_source_files_properties(${inner_loops} PROPERTIES COMPILE_OPTIONS -O3)
 set_property(SOURCE families/knn/cpu_micro.cc APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math -ffp-contract=fast)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64) # GCC 12 crashes as it vectorises a running fmax there.

@@ -5,7 +5,6 @@ from peers.conv import Convolution
 from peers.knn import Search
 from peers.matmul import Product
 from peers.rows import Rows
-from peers.served import ByteProduct, Experts, Int4Product
 from peers.training import FUNCTIONS, Training
 from programs import hone
 
@@ -13,10 +12,7 @@ from programs import hone
 def operands_for(answer: hone.Answer) -> Operands:
     match answer.problem.split()[0]:
         case "matmul":
-            kinds = {"u8": Int4Product, "f8e4m3": ByteProduct, "i8": ByteProduct}
-            return kinds.get(answer.tensors[1].dtype, Product)(answer)
-        case "experts":
-            return Experts(answer)
+            return Product(answer)
         case "conv":
             return Convolution(answer)
         case "knn" | "distances":

@@ -12,18 +12,7 @@
 namespace hone::routing {
 
 // As in v1::DType.
-enum class Type : uint8_t {
-  kF16 = 1,
-  kBf16 = 2,
-  kF32 = 3,
-  kF64 = 4,
-  kI8 = 5,
-  kI32 = 7,
-  kI64 = 8,
-  kU8 = 9,
-  kE4m3 = 14,
-  kE5m2 = 15
-};
+enum class Type : uint8_t { kF16 = 1, kBf16 = 2, kF32 = 3, kF64 = 4, kI8 = 5, kI64 = 8 };
 
 // One of a problem's tensors.
 struct Operand {

@@ -14,8 +14,7 @@ constexpr int kTransferBytes = 16;
 static_assert(Operand::kMostRank == kMaxRank);
 static_assert(int{v1::DTYPE_F16} == static_cast<int>(Type::kF16) &&
               int{v1::DTYPE_I8} == static_cast<int>(Type::kI8) &&
-              int{v1::DTYPE_I64} == static_cast<int>(Type::kI64) &&
-              int{v1::DTYPE_F8E5M2} == static_cast<int>(Type::kE5m2));
+              int{v1::DTYPE_I64} == static_cast<int>(Type::kI64));
 
 StatusOr<v1::Tensor> TensorOf(const Operand& operand) {
   v1::Tensor tensor;

@@ -131,7 +131,6 @@ class AtenCall : public routing::LibraryCall {
   }
 
   std::array<at::Tensor, kMostResults> results;
-  bool takes_any_type = false;  // That Hone knows. Otherwise only floats of 16 bits or more.
 
  protected:
   ~AtenCall() = default;
@@ -153,10 +152,6 @@ class AtenCall : public routing::LibraryCall {
       case at::kBFloat16: return routing::Type::kBf16;
       case at::kFloat: return routing::Type::kF32;
       case at::kDouble: return routing::Type::kF64;
-      case at::kChar: return routing::Type::kI8;
-      case at::kInt: return routing::Type::kI32;
-      case at::kFloat8_e4m3fn: return routing::Type::kE4m3;
-      case at::kFloat8_e5m2: return routing::Type::kE5m2;
       default: return std::nullopt;
     }
   }
@@ -164,9 +159,7 @@ class AtenCall : public routing::LibraryCall {
   // Null if it refuses the call.
   routing::Operand* Add(at::ScalarType dtype, const Layout& view) {
     const std::optional<routing::Type> type = TypeOf(dtype);
-    if (!type || (type > routing::Type::kF64 && !takes_any_type))
-      Refuse(takes_any_type ? "Hone does not know a tensor's type"
-                            : "Hone takes f16, bf16, f32 and f64");
+    if (!type) Refuse("Hone takes f16, bf16, f32 and f64");
     if (view.sizes.size() > routing::Operand::kMostRank) Refuse("a tensor has over 8 dimensions");
     if (std::ranges::count(view.sizes, 0) > 0) Refuse("a tensor is empty");
     if (!type || !refusal.empty()) return nullptr;
@@ -188,7 +181,6 @@ class AtenCall : public routing::LibraryCall {
     const uint64_t place = gpu >= 0 ? std::bit_cast<uintptr_t>(operand->address)
                                     : tensor.storage_offset() * tensor.itemsize();
     operand->alignment = 1 << std::countr_zero(place | kAligned);
-    element_bytes_.at(current().count - 1) = tensor.itemsize();
     return operand;
   }
 
@@ -198,8 +190,7 @@ class AtenCall : public routing::LibraryCall {
       for (int i = 0; i < operand.rank; ++i)
         last += (operand.sizes.at(i) - 1) * operand.strides.at(i);
       const auto first = std::bit_cast<uintptr_t>(operand.address);
-      return std::pair(first,
-                       first + (last + 1) * element_bytes_.at(&operand - current().slots.data()));
+      return std::pair(first, first + (last + 1) * c10::elementSize(dtype_));
     };
     return std::ranges::any_of(current().operands().first(current().inputs),
                                [&](const auto& input) {
@@ -211,7 +202,6 @@ class AtenCall : public routing::LibraryCall {
   const at::Device device_;
   const at::ScalarType dtype_;
   std::array<std::optional<Wanted>, kMostResults> wanted_;
-  std::array<uint8_t, routing::Problem::kMostOperands> element_bytes_{};  // In the current part.
   std::function<void()> finish_;
 };
 

@@ -3,10 +3,7 @@
 //
 // hone/torch/_bridge.py builds this against the installed PyTorch, with HONE_TORCH_HAS_CUDA set.
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <ATen/ops/_grouped_mm_compositeexplicitautograd_dispatch.h>
-#include <ATen/ops/_int_mm_cpu_dispatch.h>
 #include <ATen/ops/_log_softmax_cpu_dispatch.h>
-#include <ATen/ops/_scaled_mm_cpu_dispatch.h>
 #include <ATen/ops/_softmax_cpu_dispatch.h>
 #include <ATen/ops/addmm_cpu_dispatch.h>
 #include <ATen/ops/bmm_cpu_dispatch.h>
@@ -22,10 +19,7 @@
 #if HONE_TORCH_HAS_CUDA
 #include <ATen/ops/_fused_rms_norm_backward_cuda_dispatch.h>
 #include <ATen/ops/_fused_rms_norm_cuda_dispatch.h>
-#include <ATen/ops/_grouped_mm_cuda_dispatch.h>
-#include <ATen/ops/_int_mm_cuda_dispatch.h>
 #include <ATen/ops/_log_softmax_cuda_dispatch.h>
-#include <ATen/ops/_scaled_mm_cuda_dispatch.h>
 #include <ATen/ops/_softmax_cuda_dispatch.h>
 #include <ATen/ops/addmm_cuda_dispatch.h>
 #include <ATen/ops/bmm_cuda_dispatch.h>
@@ -42,7 +36,6 @@
 #include "client/routing/let_go.h"
 #include "client/torch/products.h"
 #include "client/torch/rows.h"
-#include "client/torch/served_products.h"
 
 // As c10/cuda/CUDACachingAllocator.h has them. That needs CUDA's headers, which a user may lack.
 namespace c10 {
@@ -185,11 +178,6 @@ Bridge::Bridge() {
   Route<Tensor&>(CPU, "mm.out", MmOut, at::cpu::mm_outf);
   Route<Tensor&>(CPU, "bmm.out", BmmOut, at::cpu::bmm_outf);
   Route<Tensor&>(CPU, "addmm.out", AddmmOut, at::cpu::addmm_outf);
-  Route(CPU, "_scaled_mm", ScaledMm, at::cpu::_scaled_mm);
-  Route(CPU, "_int_mm", IntMm, at::cpu::_int_mm);
-  Route(CPU, "_grouped_mm", GroupedMm, composite::_grouped_mm);
-  Route<Tensor&>(CPU, "_scaled_mm.out", ScaledMmOut, at::cpu::_scaled_mm_outf);
-  Route<Tensor&>(CPU, "_int_mm.out", IntMmOut, at::cpu::_int_mm_outf);
   Route(CPU, "convolution", Convolution, composite::convolution);
   Route<Three>(CPU, "convolution_backward", ConvolutionBackward, composite::convolution_backward);
   Route<Three>(CPU, "native_layer_norm", LayerNorm, at::cpu::native_layer_norm);
@@ -207,11 +195,6 @@ Bridge::Bridge() {
   Route<Tensor&>(CUDA, "mm.out", MmOut, at::cuda::mm_outf);
   Route<Tensor&>(CUDA, "bmm.out", BmmOut, at::cuda::bmm_outf);
   Route<Tensor&>(CUDA, "addmm.out", AddmmOut, at::cuda::addmm_outf);
-  Route(CUDA, "_scaled_mm", ScaledMm, at::cuda::_scaled_mm);
-  Route(CUDA, "_int_mm", IntMm, at::cuda::_int_mm);
-  Route(CUDA, "_grouped_mm", GroupedMm, at::cuda::_grouped_mm);
-  Route<Tensor&>(CUDA, "_scaled_mm.out", ScaledMmOut, at::cuda::_scaled_mm_outf);
-  Route<Tensor&>(CUDA, "_int_mm.out", IntMmOut, at::cuda::_int_mm_outf);
   Route(CUDA, "convolution", Convolution, composite::convolution);
   Route<Three>(CUDA, "convolution_backward", ConvolutionBackward, at::cuda::convolution_backward);
   Route<Three>(CUDA, "native_layer_norm", LayerNorm, at::cuda::native_layer_norm);

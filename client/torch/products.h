@@ -42,17 +42,6 @@ inline void AddAddend(AtenCall& call, const Addend& addend) {
   call.Input(tensor);
 }
 
-inline void AddProduct(AtenCall& call, IntArrayRef sizes, at::ScalarType dtype, const Tensor* out) {
-  if (out == nullptr) {
-    const Layout layout = Layout::Dense(sizes);
-    call.Output(0, layout, dtype, layout);
-    return;
-  }
-  if (out->sizes() != sizes || out->scalar_type() != dtype)
-    call.Refuse("`out` has another shape or type than the product");
-  call.Output(*out);
-}
-
 inline void Product(AtenCall& call, int64_t rank, const Tensor& a, const Tensor& b,
                     const Addend* addend, const Tensor* out) {
   if (!call.Expect(a.dim() == rank && b.dim() == rank && (rank == 2 || a.size(0) == b.size(0))))
@@ -66,7 +55,14 @@ inline void Product(AtenCall& call, int64_t rank, const Tensor& a, const Tensor&
   if (addend != nullptr) AddAddend(call, *addend);
   at::DimVector sizes(a.sizes());
   sizes.back() = b.size(-1);
-  AddProduct(call, sizes, call.dtype(), out);
+  if (out == nullptr) {
+    const Layout layout = Layout::Dense(sizes);
+    call.Output(0, layout, call.dtype(), layout);
+    return;
+  }
+  if (out->sizes() != IntArrayRef(sizes) || out->scalar_type() != call.dtype())
+    call.Refuse("`out` has another shape or type than the product");
+  call.Output(*out);
 }
 
 inline void Mm(AtenCall& call, const Tensor& a, const Tensor& b) {

@@ -119,10 +119,9 @@ double BytesOf(const v1::Tensor& tensor) {
       std::min(SpanBytes(tensor), ElementCount(tensor) * ElementBytes(tensor.dtype())));
 }
 
-Status CheckElementTypes(const v1::Problem& problem, bool takes_bytes) {
+Status CheckElementTypes(const v1::Problem& problem) {
   for (const v1::Tensor* tensor : TensorsOf(problem)) {
-    if (tensor->dtype() != v1::DTYPE_I64 && (!takes_bytes || tensor->dtype() != v1::DTYPE_U8) &&
-        !IsElement(tensor->dtype()))
+    if (tensor->dtype() != v1::DTYPE_I64 && !IsElement(tensor->dtype()))
       return BadInput("Hone's kernels have no type {}; convert {}", NameOf(tensor->dtype()),
                       TensorText(*tensor));
   }

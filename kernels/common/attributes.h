@@ -59,8 +59,7 @@ std::string SampleBytes(const std::vector<Element>& elements) {
 // The least that moving a tensor moves.
 double BytesOf(const v1::Tensor& tensor);
 
-// Refuses by name a type that kernels and their checks cannot read. An i64 is for indices, and
-// a u8 for 4-bit weights.
-Status CheckElementTypes(const v1::Problem& problem, bool takes_bytes = false);
+// Refuses by name a type that kernels and their checks cannot read. An i64 is for indices.
+Status CheckElementTypes(const v1::Problem& problem);
 
 }  // namespace hone::kernels

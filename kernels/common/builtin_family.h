@@ -22,7 +22,6 @@ struct FamilyParts {
   Status (*add_gpu_steps)(v1::Plan&, const Task&, const v1::Environment&, const v1::Strategy&);
   Reference (*reference)(const Task&, v1::DeviceKind);
   Scaling (*scaling)(const v1::Problem&) = nullptr;
-  bool takes_bytes = false;
 };
 
 template <typename Task>
@@ -35,7 +34,7 @@ class BuiltinFamily final : public Family {
 
   StatusOr<Description> Describe(const v1::Problem& request) const override {
     HONE_ASSIGN_OR_RETURN(Description description, parts_.describe(request));
-    HONE_RETURN_IF_ERROR(CheckElementTypes(description.problem, parts_.takes_bytes));
+    HONE_RETURN_IF_ERROR(CheckElementTypes(description.problem));
     return description;
   }
 

@@ -48,11 +48,6 @@ struct Barrier {
                  : "memory");
   }
 
-  // Arrives once this thread's cp.async copies have landed.
-  void ArriveAfterCopies() const {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
-  }
-
   // Waits for the end of the phase that has this parity.
   void Wait(u32 parity) const {
     asm volatile(

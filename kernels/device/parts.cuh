@@ -14,10 +14,6 @@ concept SchedulesTiles = requires(const Scheduler scheduler, const TileOrder pla
   Tile(scheduler(planned, index));
 };
 
-// Or else it is groups.cuh's, and the tiles follow from what lies on the device.
-template <typename Scheduler>
-concept SchedulesGroups = requires { Scheduler::kOfColumns; };
-
 // Gives the value of one element of its `output`, which is `rows` by `columns`, from that element's
 // sum, batch, row and column. The loop rounds and stores it.
 template <typename Epilogue, typename Element>

@@ -44,16 +44,6 @@ inline u32 Lane() { return threadIdx.x % 32; }
 // The shuffle tells the compiler that the value is the same across the warp.
 inline int Warp() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
-// The sum of a warp's values, from the first lane's to this one's.
-inline u32 SumUpToLane(u32 value) {
-#pragma unroll
-  for (int by = 1; by < 32; by *= 2) {
-    const u32 earlier = __shfl_up_sync(~0u, value, by);
-    value += Lane() >= by ? earlier : 0;
-  }
-  return value;
-}
-
 // True in one lane of a converged warp, and always the same one.
 inline bool ElectOne() {
   u32 elected;

@@ -175,7 +175,7 @@ class RowStore : public Finisher<Element, Epilogue> {
 // What takes a main loop's strips: the epilogue itself, or else a store that calls it.
 template <typename Element, StoreKind kStore, int kGrain, typename Epilogue>
 __forceinline__ decltype(auto) StripWriterOf(const Epilogue& epilogue) {
-  static_assert(!IsByTma(kStore), "only the Hopper loop stores by TMA");
+  static_assert(kStore != StoreKind::kTma, "only the Hopper loop stores by TMA");
   if constexpr (WritesStrips<Epilogue>) {
     static_assert(kStore == StoreKind::kDirect, "an epilogue that writes strips has no store");
     return epilogue;

@@ -20,27 +20,19 @@ void* RowAt(const v1::Tensor& tensor, void* data, int64_t row) {
   return static_cast<char*>(data) + row * tensor.strides(0) * ElementBytes(tensor.dtype());
 }
 
-v1::DType FilledAs(const v1::Tensor& tensor) {
-  return tensor.dtype() == v1::DTYPE_U8 ? v1::DTYPE_I8 : tensor.dtype();
-}
-
 // The gaps that strides leave are filled too: reading one gives a wrong result.
 Sweep FillingOf(const worker::Check& check, const v1::Problem& problem, int input, void* data,
                 uint64_t seed) {
   const v1::Tensor& tensor = problem.inputs(input);
   Sweep::Values values = check.small_integers() ? Sweep::kSmallIntegers : Sweep::kUniform;
-  double scale = check.magnitudes().contains(input) ? check.magnitudes().at(input) : 1;
-  if (std::ranges::count(check.scales(), input) > 0) {
-    values = Sweep::kScales;
-    scale = check.scale();
-  }
+  if (std::ranges::count(check.scales(), input) > 0) values = Sweep::kScales;
   return {.kind = Sweep::kFill,
-          .dtype = FilledAs(tensor),
+          .dtype = tensor.dtype(),
           .data = data,
           .count = SpanBytes(tensor) / ElementBytes(tensor.dtype()),
           .seed = seed * (problem.inputs_size() + problem.outputs_size()) + input,
           .values = values,
-          .scale = scale,
+          .scale = check.scale(),
           .non_finite_share = input == 0 ? check.non_finite_share() : 0};
 }
 
@@ -49,7 +41,7 @@ Status CheckSamples(const worker::Check& check, const v1::Problem& problem) {
   for (int input = 0; input < problem.inputs_size(); ++input) {
     const v1::Tensor& tensor = problem.inputs(input);
     if (check.samples().contains(input) ? std::ssize(check.samples().at(input)) != SpanBytes(tensor)
-                                        : !IsElement(FilledAs(tensor)))
+                                        : !IsElement(tensor.dtype()))
       return Error(Code::kFailedPrecondition, "its family has no sample that fits input {}, {}",
                    input + 1, TensorText(tensor));
   }

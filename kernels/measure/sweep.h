@@ -99,8 +99,7 @@ struct InputValues {
     if (sweep.values == Sweep::kScales) return {2, 1, static_cast<Value>(sweep.scale)};
     if (sweep.values == Sweep::kSmallIntegers) return {3, -1, 1};
     if (kSame<Value, int>) return {256, -128, 1};
-    return {1U << 31, -(1 << 30), static_cast<Value>(0x1p-30 * sweep.scale),
-            static_cast<Value>(0x1p-62 * sweep.scale)};
+    return {1U << 31, -(1 << 30), static_cast<Value>(0x1p-30), static_cast<Value>(0x1p-62)};
   }
 
   // The leading bits count most.

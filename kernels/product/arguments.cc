@@ -2,10 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
-#include "kernels/device/coding.h"
-#include "kernels/device/groups.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
@@ -28,8 +25,8 @@ v1::Plan EmptyPlan(const Product& product) {
 
 void SetTypes(const Product& product, v1::KernelStep& kernel) {
   auto& constants = *kernel.mutable_module()->mutable_constants();
-  constants["ELEMENT_A"] = product.tf32 ? "Tf32" : ElementName(product.a_type());
-  constants["ELEMENT_B"] = product.tf32 ? "Tf32" : ElementName(product.b_type());
+  constants["ELEMENT_A"] = product.tf32 ? "Tf32" : ElementName(product.a.dtype);
+  constants["ELEMENT_B"] = product.tf32 ? "Tf32" : ElementName(product.b.dtype);
   constants["OUTPUT"] = ElementName(product.c.dtype);
   constants["FORMULA"] = FormulaText(product);
 }
@@ -59,36 +56,6 @@ v1::Argument MatrixArgument(const Buffer& buffer, const Strides& strides) {
   return argument;
 }
 
-v1::Argument FactorArgument(const Product& product, std::string_view more) {
-  const std::optional<Coding>& coding = product.a_coding;
-  const Coding or_none = coding.value_or(Coding{.scales = {}, .lines = 1, .depth = 1});
-  v1::Argument argument =
-      RecordArgument(CodedMatrix{.values = {nullptr, product.shape.a},
-                                 .scales = {nullptr, or_none.scales.strides},
-                                 .zeros = {nullptr, or_none.zeros.value_or(Term()).strides},
-                                 .line_shift = std::countr_zero(static_cast<u32>(or_none.lines)),
-                                 .depth_shift = std::countr_zero(static_cast<u32>(or_none.depth)),
-                                 .has_nibbles = product.a.has_nibbles() ? 1 : 0});
-  const auto bind = [&](size_t position, const Buffer& buffer) {
-    BindAddress(argument, position, buffer.slot, buffer.offset);
-  };
-  bind(offsetof(CodedMatrix, values), product.a);
-  if (coding) bind(offsetof(CodedMatrix, scales), coding->scales.buffer);
-  if (or_none.zeros) bind(offsetof(CodedMatrix, zeros), or_none.zeros->buffer);
-  argument.mutable_record()->mutable_bytes()->append(more);
-  return argument;
-}
-
-v1::Argument GroupsArgument(const Product& product) {
-  if (!product.groups) return ScalarArgument(Groups{});
-  const auto& [ends, takes_rest, of_columns] = *product.groups;
-  const auto rows = static_cast<int>(of_columns ? product.shape.n : product.shape.m);
-  v1::Argument argument = RecordArgument(
-      Groups{nullptr, static_cast<int>(product.shape.batch), rows, takes_rest ? rows : 0});
-  BindAddress(argument, offsetof(Groups, ends), ends.slot, ends.offset);
-  return argument;
-}
-
 v1::Argument DestinationArgument(const Product& product) {
   const Program& program = product.fusion.program;
   std::vector<Term> more = product.fusion.terms;
@@ -104,7 +71,7 @@ v1::Argument DestinationArgument(const Product& product) {
   BindAddress(argument, offsetof(Destination, output), product.c.slot, product.c.offset);
   for (size_t i = 0; i < more.size(); ++i)
     BindAddress(argument, offsetof(Destination, more) + i * sizeof(JumpingMatrix),
-                more[i].buffer.slot, more[i].buffer.offset);
+                more[i].buffer.slot);
   if (program.Has(Op::kAlpha))
     BindScalar(argument, offsetof(Destination, alpha), product.alpha_slot());
   if (program.Has(Op::kBeta))

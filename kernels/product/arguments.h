@@ -20,13 +20,6 @@ void SetTypes(const Product& product, v1::KernelStep& kernel);
 std::string FormulaText(const Product& product);
 
 v1::Argument MatrixArgument(const Buffer& buffer, const Strides& strides);
-
-// A as a CodedMatrix. For B, give it the transposed product. The bytes of `more` follow it.
-v1::Argument FactorArgument(const Product& product, std::string_view more = {});
-
-// The product's Groups, of which there are none unless it is grouped.
-v1::Argument GroupsArgument(const Product& product);
-
 v1::Argument DestinationArgument(const Product& product);
 
 // As much of that as a kernel's Fused has.

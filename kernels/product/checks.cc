@@ -2,36 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
-#include "kernels/common/attributes.h"
 #include "kernels/product/arguments.h"
 #include "kernels/product/exact_formula.h"
-#include "kernels/product/grouping.h"
 #include "tuning/family/plan.h"
 #include "tuning/problem/tensor.h"
 
 namespace hone::kernels::product {
-namespace {
-
-void SetScalesAndEnds(const Product& product, std::vector<worker::Check>& checks) {
-  // Powers of two keep the first check's sums exact, and small ones keep them within f16.
-  for (const std::optional<Coding>& coding : {product.a_coding, product.b_coding}) {
-    if (coding) checks[0].add_scales(coding->scales.buffer.slot);
-  }
-  if (product.groups) {
-    std::vector<int> ends(product.shape.batch);
-    for (const int group : UnevenRouting(product.shape.m, 1, product.shape.batch)) ++ends[group];
-    std::partial_sum(ends.begin(), ends.end(), ends.begin());
-    (*checks[1].mutable_samples())[product.groups->ends.slot] = SampleBytes(ends);
-    // The first check's also fall back, and leave the rows.
-    for (size_t i = 0; i < ends.size(); i += 3)
-      ends[i] = i % 2 == 0 ? ends[i] / 2 - 1 : ends[i] + 9;
-    (*checks[0].mutable_samples())[product.groups->ends.slot] = SampleBytes(ends);
-  }
-}
-
-}  // namespace
 
 // Sums of small integers are exact, so only the output's rounding is allowed, and a dropped tile
 // shows however long k is. Random inputs then catch too little precision: their sums are about
@@ -43,17 +20,14 @@ std::vector<worker::Check> ChecksFor(const Product& product) {
   const auto k = static_cast<double>(product.shape.k);
   // tf32 rounds each factor, and the tensor cores cut fp8's products to about 13 bits.
   const double product_error = product.tf32 || IsFp8(product.a.dtype) ? 0x1p-9 : 0;
-  // Against elements below 1, a 4-bit weight is up to 15 times its scale.
-  const double size = product.b.has_nibbles() ? 8 : 1;
   const double sum_error =
-      size * (sum_roundoff * (16 * std::sqrt(k) + k) / 3 + product_error) * std::sqrt(k);
+      (sum_roundoff * (16 * std::sqrt(k) + k) / 3 + product_error) * std::sqrt(k);
 
   // The terms add a few roundings of the largest value. A curve may be as coarse as the output.
   const Fusion& fusion = product.fusion;
   const Program& program = fusion.program;
-  const double gain = fusion.scales.empty() && !product.a_coding ? 1 : 4;
-  double finishing_error =
-      program.is_plain() ? 0 : 32 * sum_roundoff * size * gain * (std::sqrt(k) + 1);
+  const double gain = fusion.scales.empty() ? 1 : 4;
+  double finishing_error = program.is_plain() ? 0 : 32 * sum_roundoff * gain * (std::sqrt(k) + 1);
   if (std::ranges::any_of(program.steps, IsCurve, &Step::op))
     finishing_error += 2 * output_roundoff;
 
@@ -65,15 +39,13 @@ std::vector<worker::Check> ChecksFor(const Product& product) {
   checks[0].set_relative(output_roundoff);
   checks[0].set_absolute(finishing_error);
   checks[1].set_relative(2 * output_roundoff);
-  checks[1].set_absolute((product.a_coding ? 1 : gain) * sum_error + finishing_error);
+  checks[1].set_absolute(gain * sum_error + finishing_error);
   for (worker::Check& check : checks) {
     for (const int term : positive) check.add_scales(fusion.terms[term].buffer.slot);
     // Any other formula may stretch an error as it likes, and differently for each element.
     if (!fusion.affine) check.set_sum_error(check.small_integers() ? 0 : sum_error);
     check.set_scale(product.a.dtype == v1::DTYPE_I8 && !check.small_integers() ? 1.0 / 128 : 1);
   }
-  if (product.b.has_nibbles()) checks[0].set_scale(1 / size);
-  SetScalesAndEnds(product, checks);
   return checks;
 }
 

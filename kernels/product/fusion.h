@@ -18,8 +18,6 @@ struct Buffer {
   v1::DType dtype;
   int alignment;
   int64_t offset = 0;  // In bytes.
-
-  bool has_nibbles() const { return dtype == v1::DTYPE_U8; }
 };
 
 // A tensor that has the output's shape, if it is repeated as its strides say.

@@ -7,17 +7,14 @@ Part EpilogueOf(const Job& job, const Product& planned) {
   return {"kernels/device/fused.cuh", "Fused", FusedArgument(planned)};
 }
 
-Part SchedulerOf(const Job& job, const Product& planned) {
-  if (planned.groups)
-    return {"kernels/device/groups.cuh", fmt::format("ByGroups<{}>", planned.groups->of_columns),
-            GroupsArgument(planned)};
+Part SchedulerOf(const Job& job) {
   return job.scheduler ? *job.scheduler : Part{"kernels/device/tile_order.h", "AsPlanned"};
 }
 
-std::optional<Lines> LinesToStore(const Job& job, const Product& planned) {
+std::optional<Lines> RowsToStore(const Job& job, const Product& planned) {
   if (job.epilogue && job.epilogue->strip_columns > 0) return std::nullopt;
-  if (planned.groups && planned.groups->of_columns) return std::nullopt;
-  return LinesOfC(planned);
+  const std::optional<Lines> lines = LinesOfC(planned);
+  return lines && lines->are_rows ? lines : std::nullopt;
 }
 
 v1::KernelStep LoopKernel(std::string_view loop, const Job& job, const Product& planned) {

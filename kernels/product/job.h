@@ -37,7 +37,7 @@ struct Epilogue {
 
 // With no parts, the factors are matrices, tiles go in bands, and the product's terms are fused.
 struct Job {
-  std::string family;  // Its kernels are named hone_FAMILY_LOOP, and the CPU's FAMILY_LOOP.
+  std::string family;  // Its kernels are named hone_FAMILY_LOOP, and its CPU's is FAMILY_blocked.
   Product product;
 
   // Each loop has its own kind of operand, so a job with one is for a single loop. The product's
@@ -60,10 +60,10 @@ struct Job {
 // These give the job's own part, or the usual one. `planned` is the job's product, or its
 // transpose.
 Part EpilogueOf(const Job& job, const Product& planned);
-Part SchedulerOf(const Job& job, const Product& planned);
+Part SchedulerOf(const Job& job);
 
-// The output, if its rows or columns are contiguous and the loop is to store them.
-std::optional<Lines> LinesToStore(const Job& job, const Product& planned);
+// The output, if its rows are contiguous and the loop is to store them.
+std::optional<Lines> RowsToStore(const Job& job, const Product& planned);
 
 // The kernel of gpu/LOOP.cu, with the constants KERNEL, ELEMENT_A, ELEMENT_B and OUTPUT.
 v1::KernelStep LoopKernel(std::string_view loop, const Job& job, const Product& planned);

@@ -4,7 +4,6 @@
 #include <array>
 #include <set>
 
-#include "kernels/product/cpu/plain.h"
 #include "kernels/product/gpu/pack.h"
 #include "kernels/product/gpu/simple.h"
 #include "tuning/measure/trial.h"
@@ -71,13 +70,12 @@ Status AddGpuSteps(v1::Plan& plan, const Job& job, const v1::Environment& gpu,
 }
 
 Guesses CpuGuesses(const Job& job, const v1::Environment& cpu, const Restriction& only) {
-  if (!job.product.is_ordinary()) return PlainGuesses(job, cpu);
   return kCpuLoop.guesses(job, Hardware(cpu), only.whole() ? SIZE_MAX : kMostGuesses);
 }
 
 Status AddCpuStep(v1::Plan& plan, const Job& job, const v1::Environment& cpu,
                   const v1::Strategy& strategy) {
-  return (job.product.is_ordinary() ? kCpuLoop.add_step : AddPlain)(plan, job, cpu, strategy);
+  return kCpuLoop.add_step(plan, job, cpu, strategy);
 }
 
 }  // namespace hone::kernels::product

@@ -41,7 +41,7 @@ Status AddGpuSteps(v1::Plan& plan, const Job& job, const v1::Environment& gpu,
                    const v1::Strategy& strategy);
 
 // The same for the CPU: "sequential", "simd" and "parallel". The family lists RunBlocked, of
-// cpu/kernel.h, among its host functions, and RunPlain for products that are not ordinary.
+// cpu/kernel.h, among its host functions.
 Guesses CpuGuesses(const Job& job, const v1::Environment& cpu, const Restriction& only);
 Status AddCpuStep(v1::Plan& plan, const Job& job, const v1::Environment& cpu,
                   const v1::Strategy& strategy);

@@ -49,8 +49,6 @@ Product Transposed(Product product) {
   const Shape s = product.shape;
   product.shape = {s.batch, s.n, s.m, s.k, s.b.Transposed(), s.a.Transposed(), s.c.Transposed()};
   std::swap(product.a, product.b);
-  std::swap(product.a_coding, product.b_coding);
-  if (product.groups) product.groups->of_columns = !product.groups->of_columns;
   Fusion& fusion = product.fusion;
   if (fusion.affine) std::swap(fusion.affine->scale_a, fusion.affine->scale_b);
   for (std::vector<Term>* terms : {&fusion.terms, &fusion.further}) {
@@ -61,35 +59,31 @@ Product Transposed(Product product) {
 
 Product WithRowMajorOutput(const Product& product) {
   const Strides& c = product.shape.c;
-  return c.column == 1 || c.row != 1 || !product.is_ordinary() ? product : Transposed(product);
+  return c.column == 1 || c.row != 1 ? product : Transposed(product);
 }
 
 Formula FormulaOf(const Product& product) {
   const auto& [program, affine, terms, scales, further, run] = product.fusion;
-  // A group may start at any column, and then splits a pair as an odd width does.
-  const int64_t columns = product.groups && product.groups->of_columns ? 1 : product.shape.n;
   Formula formula{};
   formula.size = static_cast<int>(program.steps.size());
   formula.term_count = static_cast<int>(terms.size());
   std::ranges::copy(program.steps, formula.steps);
   for (size_t i = 0; i < terms.size(); ++i)
-    formula.terms[i] = {terms[i].buffer.dtype, SpreadOf(terms[i], columns)};
+    formula.terms[i] = {terms[i].buffer.dtype, SpreadOf(terms[i], product.shape.n)};
   formula.output_count = static_cast<int>(program.results.size());
   formula.outputs[0] = {product.c.dtype, program.results[0], {}};
   for (size_t i = 0; i < further.size(); ++i)
     formula.outputs[i + 1] = {further[i].buffer.dtype, program.results[i + 1],
-                              SpreadOf(further[i], columns)};
+                              SpreadOf(further[i], product.shape.n)};
   return formula;
 }
 
 std::optional<Lines> LinesOfA(const Product& product) {
-  const Shape& s = product.shape;
-  return LinesOf(product.a, s.m, product.a.has_nibbles() ? s.k / 2 : s.k, s.a, true);
+  return LinesOf(product.a, product.shape.m, product.shape.k, product.shape.a, true);
 }
 
 std::optional<Lines> LinesOfB(const Product& product) {
-  const Shape& s = product.shape;
-  return LinesOf(product.b, product.b.has_nibbles() ? s.k / 2 : s.k, s.n, s.b, false);
+  return LinesOf(product.b, product.shape.k, product.shape.n, product.shape.b, false);
 }
 
 std::optional<Lines> LinesOfC(const Product& product) {

@@ -9,22 +9,6 @@
 
 namespace hone::kernels::product {
 
-// What turns a quantised factor's values into numbers. If they are u8, each is two of 4 bits, and
-// the factor's stride along k is between bytes.
-struct Coding {
-  Term scales;  // Its strides are for the batch, the factor's lines and k.
-  std::optional<Term> zeros = {};
-  int lines;  // So many lines, and so much of k, share a scale.
-  int depth;
-};
-
-// Each of B's matrices has its own run of rows in A and C, which are single matrices.
-struct Grouping {
-  Buffer ends;              // Of the runs, as i32.
-  bool takes_rest = false;  // The last run reaches the last row, whatever its end says.
-  bool of_columns = false;  // The product has been transposed.
-};
-
 struct Product {
   Shape shape;
   Buffer a, b, c;
@@ -33,19 +17,6 @@ struct Product {
   int workspace_slot = 0;
   std::optional<double> a_bytes;  // What A takes in memory, if its elements repeat.
   std::vector<v1::Loop> loops;    // Over the batch's dimensions that one stride cannot walk.
-  std::optional<Coding> a_coding = {}, b_coding = {};
-  std::optional<Grouping> groups = {};
-
-  // Those of the factors' elements. 4 bits are unpacked to the type of their scales.
-  v1::DType a_type() const {
-    return (a_coding && a.has_nibbles() ? a_coding->scales.buffer : a).dtype;
-  }
-  v1::DType b_type() const {
-    return (b_coding && b.has_nibbles() ? b_coding->scales.buffer : b).dtype;
-  }
-
-  bool is_coded() const { return a_coding || b_coding; }
-  bool is_ordinary() const { return !is_coded() && !groups; }
 
   int alpha_slot() const { return workspace_slot + 1; }
   int beta_slot() const { return workspace_slot + 2; }
@@ -66,7 +37,7 @@ struct Lines {
 // The same product as C' = B' A'.
 Product Transposed(Product product);
 
-// That, if it makes the rows of C contiguous and the product is ordinary.
+// That, if it makes the rows of C contiguous.
 Product WithRowMajorOutput(const Product& product);
 
 Formula FormulaOf(const Product& product);

@@ -25,14 +25,12 @@ ARRAYS = {
     "devices": {"x": (4, 6), "w": (6, 5)},
     "epilogues": {"x": (4, 6), "w": (6, 5), "bias": (5,), "skip": (4, 5)},
     "exchange": {},
-    "experts": {},
     "fleet": {},
     "kernels": {"x": (100,), "y": (100,)},
     "knn": VECTORS,
     "matmul": {"a": (4, 6), "b": (6, 5), "addend": (4, 5), "bias": (5,)},
     "monitoring": {},
     "pytorch": {},
-    "quantised": {},
     "rows": {"logits": (4, 6), "x": (4, 6), "weight": (6,)},
     "start": {},
 }
@@ -75,8 +73,7 @@ def without_code(page):
 
 
 def shrunk(text):
-    """Sizes that groups must divide stay."""
-    return text if "group=" in text else re.sub(r"\b([a-z]+)=\d{2,}\b", r"\1=8", text)
+    return re.sub(r"\b([a-z]+)=\d{2,}\b", r"\1=8", text)
 
 
 @pytest.mark.parametrize("name", ARRAYS)

@@ -34,24 +34,6 @@ TEST_CASE("Matmul's best guesses compile without spills or serialised wgmma") {
     CheckCompiles(Value(instance.Plan(space[i])), instance.code(), 90);
 }
 
-TEST_CASE("The best guesses for served products compile without spills or serialised wgmma") {
-  const v1::Problem problem = Value(ParseProblem(GENERATE(
-      "matmul m=1 n=6144 k=4096 dtype=bf16 weights=int4",
-      "matmul m=2048 n=6144 k=4096 dtype=f16 weights=int4 group=32 bias=true",
-      "matmul m=16 n=7168 k=2048 dtype=fp8 scales=block",
-      "matmul m=4096 n=7168 k=2048 dtype=fp8 scales=block",
-      "experts tokens=1 hidden=2048 inner=768 experts=128 top=8 dtype=bf16",
-      "experts tokens=8192 hidden=2048 inner=768 experts=128 top=8 dtype=bf16",
-      "experts tokens=64 hidden=2048 inner=768 experts=128 top=8 dtype=f16 weights=int4",
-      "experts tokens=512 hidden=2048 inner=768 experts=128 top=8 dtype=bf16 weights=fp8")));
-  for (const int compute_capability : {80, 90}) {
-    const ProblemInstance instance =
-        Value(BuiltinFamilies().Find(problem, Gpu(compute_capability)));
-    CheckCompiles(Value(instance.Plan(instance.MakeSpace()[0])), instance.code(),
-                  compute_capability);
-  }
-}
-
 TEST_CASE("The best guesses for training's rows compile without spills") {
   const ProblemInstance instance =
       Value(OnHopper(GENERATE("layernorm_backward rows=8192 cols=768 dtype=bf16 weight=true",

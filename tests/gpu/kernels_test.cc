@@ -10,7 +10,6 @@
 #include "tests/support/random_matmul.h"
 #include "tests/support/random_precision.h"
 #include "tests/support/random_rows.h"
-#include "tests/support/random_served.h"
 #include "tests/support/random_siblings.h"
 #include "tuning/measure/trial.h"
 #include "tuning/problem/tensor.h"
@@ -75,28 +74,6 @@ TEST_CASE("Random GPU candidates are right on random sibling products", "[gpu]")
   for (int i = 0; i < 48; ++i) {
     const ProblemInstance instance = rig.InstanceOf(RandomSiblings(dice, i % 2 == 0 ? 600 : 2400));
     cases.push_back(DefaultAndRandom(dice, instance, 4));
-  }
-  rig.Verify(cases);
-}
-
-TEST_CASE("Each kind of kernel is right on random quantised and grouped products",
-          "[gpu][sanitize]") {
-  Rig rig(NeedGpu());
-  Dice dice(0);
-  std::vector<Candidates> cases;
-  cases.reserve(30);
-  for (int i = 0; i < 30; ++i)
-    cases.push_back(EachKind(rig.InstanceOf(RandomServedProduct(dice, 900, 1200))));
-  rig.Verify(cases);
-}
-
-TEST_CASE("Random GPU candidates are right on random layers of experts", "[gpu][sanitize]") {
-  Rig rig(NeedGpu());
-  Dice dice(0);
-  std::vector<Candidates> cases;
-  for (int i = 0; i < 24; ++i) {
-    const ProblemInstance instance = rig.InstanceOf(RandomExperts(dice, 700, 520));
-    cases.insert(cases.end(), {EachKind(instance), DefaultAndRandom(dice, instance, 2)});
   }
   rig.Verify(cases);
 }

@@ -39,12 +39,10 @@ from hone.kernels import Kernel, define
 from hone.keys import anchor
 from hone.live import Profile, Sample, clear_cache, execute_with_tuning, profiles, set_profiling
 from hone.operations import (
-    Quantised,
     batchnorm,
     conv,
     cross_entropy,
     distances,
-    experts,
     knn,
     l2norm,
     layernorm,
@@ -81,7 +79,6 @@ __all__ = [
     "Plan",
     "Precision",
     "Profile",
-    "Quantised",
     "Resident",
     "ResourceExhaustedError",
     "Sample",
@@ -103,7 +100,6 @@ __all__ = [
     "enable",
     "execute",
     "execute_with_tuning",
-    "experts",
     "keep",
     "knn",
     "l2norm",

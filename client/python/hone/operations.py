@@ -1,7 +1,7 @@
 """The built-in operations by name."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from hone._native import Session
 from hone.client import Precision, shared, texts_of
@@ -18,20 +18,6 @@ Metric = Literal[
     "dot", "cosine", "angular", "pearson", "euclidean", "manhattan", "chebyshev", "minkowski",
     "canberra", "hamming", "jaccard", "dice",
 ]  # fmt: skip
-
-
-class Quantised(NamedTuple):
-    """A weight of 4-bit values, or of fp8 with scales by blocks. docs/quantised.md has both."""
-
-    values: Any
-    scales: Any
-    zeros: Any = None
-
-    @property
-    def mT(self) -> "Quantised":  # noqa: N802  # As NumPy and PyTorch name it.
-        """The same with its last two dimensions swapped."""
-        zeros = None if self.zeros is None else self.zeros.swapaxes(-1, -2)
-        return Quantised(self.values.swapaxes(-1, -2), self.scales.swapaxes(-1, -2), zeros)
 
 
 class Numerics(TypedDict, total=False):
@@ -55,19 +41,14 @@ class Terms(Numerics, total=False):
     activation: Activation
     epilogue: str  # Further keywords give its inputs. Several outputs come as a tuple.
     out_dtype: object
-    offsets: Any  # Where the rows of `a` end for each of the matrices in `b`.
 
 
-def matmul(
-    a: T, b: T | Resident | Quantised, *, out: T | None = None, **terms: "Unpack[Terms]"
-) -> T:
+def matmul(a: T, b: T | Resident, *, out: T | None = None, **terms: "Unpack[Terms]") -> T:
     """`a @ b`, with any of the `Terms` in the same kernel. `execute` has more options."""
     outputs = () if out is None else outputs_of(out)
     session = shared()._session
-    if isinstance(b, Quantised):
-        product: T = _fused(session, (a, *(t for t in b if t is not None)), outputs, terms)
-    elif terms or isinstance(a, Resident) or isinstance(b, Resident):
-        product = _fused(session, (a, b), outputs, terms)
+    if terms or isinstance(a, Resident) or isinstance(b, Resident):
+        product: T = _fused(session, (a, b), outputs, terms)
     else:
         launched = session.launch("matmul", (a, b), outputs)
         product = (launched or send(session, "matmul", (a, b), outputs, {}, "wait", ""))[0]
@@ -75,13 +56,11 @@ def matmul(
 
 
 def _fused(
-    session: Session, factors: tuple[Any, ...], outputs: tuple[Any, ...], terms: Terms
+    session: Session, factors: tuple[Any, Any], outputs: tuple[Any, ...], terms: Terms
 ) -> Any:
     given: dict[str, Any] = {name: value for name, value in terms.items() if value is not None}
     scales = given.pop("scales", ())
     named = take_named_inputs(given) if "epilogue" in given else ()
-    if "offsets" in given:
-        named, given["roles"] = (given.pop("offsets"),), "offsets"
     if "addend" in given:
         given.setdefault("beta", 1)
     elif "beta" in given and "epilogue" not in given:
@@ -104,27 +83,6 @@ def _fused(
     results = session.launch_with("matmul", inputs, outputs, shared_texts, scalars, "wait")
     results = results or send(session, "matmul", inputs, outputs, texts, "wait", "")
     return results[0] if len(results) == 1 else tuple(results)
-
-
-def experts(
-    x: T,
-    indices: T,
-    shares: T,
-    gate_up: T | Resident | Quantised,
-    down: T | Resident | Quantised,
-    *,
-    activation: Activation = "silu",
-    out: T | None = None,
-) -> T:
-    """For each token in `x`, the sum of its chosen experts' gated layers, each times its share."""
-    weights: list[Any] = []
-    codings: dict[str, Any] = {}
-    for name, weight in ("gate_up", gate_up), ("down", down):
-        values, scales, zeros = weight if isinstance(weight, Quantised) else (weight, None, None)
-        weights.append(values)
-        codings |= {f"{name}_scale": scales, f"{name}_zero": zeros}
-    y: T = _one("experts", x, indices, shares, *weights, out=out, activation=activation, **codings)
-    return y
 
 
 class ConvOptions(Numerics, total=False):

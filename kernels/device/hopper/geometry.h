@@ -12,12 +12,6 @@ inline constexpr int kSwizzlePeriod = 8 * kSwizzleBytes;  // Tiles start on mult
 inline constexpr int kWgmmaRows = 64;
 inline constexpr int kMostAccumulators = 192;  // Of a consumer thread's 232 registers.
 
-// fp8 multiplies a stage into accumulators of its own. If they do not all fit beside a thread's
-// sums, its strips take turns in those of one.
-constexpr int Fp8StripsAtOnce(int strips, int tile_n) {
-  return strips * tile_n <= kMostAccumulators ? strips : 1;
-}
-
 // How the sum over k is shared between blocks. Partial sums are added in a fixed order.
 enum class Split {
   kNone,
@@ -43,14 +37,12 @@ struct Schedule {
   constexpr u32 sharers() const { return cluster_m * cluster_n; }
 };
 
-// One buffer of the ring: what A's loader brings for a step of k, what B's does, and any scales of
-// both.
+// One buffer of the ring: what A's loader brings for a step of k, and then what B's does.
 struct StageLayout {
   int a_bytes;
   int b_bytes;
-  int scale_bytes = 0;
 
-  constexpr int bytes() const { return a_bytes + b_bytes + scale_bytes; }
+  constexpr int bytes() const { return a_bytes + b_bytes; }
 };
 
 // What a kernel is compiled for.

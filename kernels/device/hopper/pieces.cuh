@@ -1,7 +1,6 @@
 // Which block does what.
 #pragma once
 
-#include "kernels/device/groups.cuh"
 #include "kernels/device/hopper/geometry.h"
 #include "kernels/device/parts.cuh"
 
@@ -46,7 +45,6 @@ struct Piece {
   int unit;
   int begin;
   int end;
-  int edge;  // Where its group ends, if it has one.
 };
 
 // Walks the pieces of this block, of which there is at least one. Clusters take whole units in
@@ -69,7 +67,6 @@ class Pieces {
     Take();
   }
 
-  bool any() const { return true; }
   const Piece& current() const { return piece_; }
 
   // False if there is no other.
@@ -112,41 +109,6 @@ class Pieces {
   u32 next_;
   int streamed_end_ = 0;
   Piece piece_;
-};
-
-// The same for a grouped product. A block may have none, and a whole warp must walk them.
-template <Geometry kShape, SchedulesGroups Scheduler>
-class Pieces<kShape, Scheduler> {
-  static_assert(kShape.split == Split::kNone, "a split needs to know the number of tiles");
-
- public:
-  __forceinline__ Pieces(const Schedule& work, const Scheduler& groups, const ClusterPlace& place)
-      : work_(work), place_(place), walk_(groups, work.units), next_(place.cluster), any_(Next()) {}
-
-  bool any() const { return any_; }
-  const Piece& current() const { return piece_; }
-
-  __forceinline__ bool Next() {
-    GroupsTile at;
-    if (!walk_.Find(next_, at)) return false;
-    const int across =
-        (at.across * work_.sharers() + place_.rank) * (kOfColumns ? kShape.tile_m : kShape.tile_n);
-    piece_ = {.tile = {kOfColumns ? across : at.first, kOfColumns ? at.first : across, at.group},
-              .end = work_.k_tiles,
-              .edge = at.end};
-    next_ += work_.clusters;
-    return true;
-  }
-
- private:
-  static constexpr bool kOfColumns = Scheduler::kOfColumns;
-
-  const Schedule& work_;
-  const ClusterPlace& place_;
-  GroupWalk<kOfColumns ? kShape.tile_n : kShape.tile_m> walk_;
-  u32 next_;
-  Piece piece_;
-  bool any_;
 };
 
 }  // namespace hone::kernels::hopper

@@ -9,13 +9,13 @@ namespace hone::kernels::hopper {
 // The main loop's loader for an operand that is a plain matrix, or a batch of them.
 //
 // A tile covers kExtent of m or n. A block's part of a shared tile is some of its rows if it is
-// K-major, else some of its k. A K-major stage may hold several boxes along k, or a narrow one.
-template <typename Operand, Major kLayout, int kExtent, int kBoxes = 1, int kWidth = kSwizzleBytes>
+// K-major, else some of its k.
+template <typename Operand, Major kLayout, int kExtent>
 struct TiledLoader : MappedMatrix {
   using Element = Operand;
   static constexpr Major kMajor = kLayout;
-  static constexpr int kBytes = kBoxes * kExtent * kWidth;
-  static constexpr int kDepth = kWidth / sizeof(Element);
+  static constexpr int kBytes = kExtent * kSwizzleBytes;
+  static constexpr int kDepth = kSwizzleBytes / sizeof(Element);
   static_assert(kMajor == Major::kK || kExtent % kDepth == 0, "an MN-major tile is whole boxes");
 
   void Prefetch() const { map.Prefetch(); }
@@ -31,13 +31,11 @@ struct TiledLoader : MappedMatrix {
     const auto load = [&](SharedAddress box, int lines, int x, int y) {
       if (sharing.parts == 1) return map.Load(box, full, x, y, batch * batch_step);
       const int skipped = sharing.part * lines >> sharing.parts / 2;
-      map.Multicast(sharing.blocks, box + skipped * kWidth, full, x, y + skipped,
+      map.Multicast(sharing.blocks, box + skipped * kSwizzleBytes, full, x, y + skipped,
                     batch * batch_step);
     };
     if constexpr (kMajor == Major::kK) {
-#pragma unroll
-      for (int box = 0; box < kBoxes; ++box)
-        load(to + box * kExtent * kWidth, kExtent, (k_tile * kBoxes + box) * kDepth, first);
+      load(to, kExtent, k_tile * kDepth, first);
     } else {
 #pragma unroll
       for (int box = 0; box < kExtent / kDepth; ++box)
@@ -47,12 +45,12 @@ struct TiledLoader : MappedMatrix {
 };
 
 // The usual operand.
-template <typename Element, Major kMajor, int kBoxes = 1>
+template <typename Element, Major kMajor>
 struct MatrixOperand {
   int batch_step;
 
   template <int kExtent>
-  TiledLoader<Element, kMajor, kExtent, kBoxes> LoaderOf(const TensorMap& map) const {
+  TiledLoader<Element, kMajor, kExtent> LoaderOf(const TensorMap& map) const {
     return {{map, batch_step}};
   }
 };

@@ -1,4 +1,4 @@
-// Warpgroup matrix multiplication. B comes from shared memory, and A from there or from registers.
+// Warpgroup matrix multiplication from shared memory.
 //
 // An instruction lists each of its up to 128 accumulators, and inline assembly cannot take a list
 // whose length is a template parameter. So the accumulators are PTX registers with names, a100
@@ -49,12 +49,6 @@ template <int kFirst, int kEnd>
   requires(kFirst >= kEnd)
 constexpr char kNames<kFirst, kEnd>[] = "";
 
-// Eight operands, which together name up to 128 registers.
-#define HONE_NAMES(first, end)                                                                  \
-  "C"(kNames<first, end>), "C"(kNames<first + 16, end>), "C"(kNames<first + 32, end>),          \
-      "C"(kNames<first + 48, end>), "C"(kNames<first + 64, end>), "C"(kNames<first + 80, end>), \
-      "C"(kNames<first + 96, end>), "C"(kNames<first + 112, end>)
-
 // The operands that end an instruction: signs for floats, and transpositions for those of 16 bits.
 template <typename Element, Major kMajorA, Major kMajorB>
 constexpr char kOptions[] = ",1,1";
@@ -96,30 +90,11 @@ class Accumulators {
             "n"(int{kStepBytes / sizeof(A)}), "C"(kPtxType<Sum>), "C"(kPtxType<A>),
             "C"(kPtxType<B>), "l"(Descriptor<kMajorA>(a + block * kBoxBytes, step)),
             "l"(Descriptor<kMajorB>(b, step)), "r"(u32{add || step > 0}),
-            "C"(kOptions<A, kMajorA, kMajorB>), HONE_NAMES(kFirst, kEnd)
-            : "memory");
-      });
-    }
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-  }
-
-  // The same for two instructions' worth of A in registers, and a K-major B from `step` on.
-  static __forceinline__ void Multiply(const u32 (&a)[kBlocks][8], SharedAddress b, int step,
-                                       bool add) {
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      Unroll<kBlocks>([&](auto block) {
-        constexpr int kFirst = Register(decltype(block){}, 0);
-        constexpr int kEnd = kFirst + kColumns / 2;
-        const u32* const four = a[block] + 4 * half;
-        asm volatile(
-            "{ .reg .pred add; setp.ne.u32 add, %7, 0;"
-            "  wgmma.mma_async.sync.aligned.m64n%0k16.f32.%1.%1 {%8%9%10%11%12%13%14%15},"
-            "  {%2, %3, %4, %5}, %6, add, 1, 1, 0; }" ::"n"(kColumns),
-            "C"(kPtxType<A>), "r"(four[0]), "r"(four[1]), "r"(four[2]), "r"(four[3]),
-            "l"(Descriptor<Major::kK>(b, step + half)), "r"(u32{add || half > 0}),
-            HONE_NAMES(kFirst, kEnd)
+            "C"(kOptions<A, kMajorA, kMajorB>), "C"(kNames<kFirst, kEnd>),
+            "C"(kNames<kFirst + 16, kEnd>), "C"(kNames<kFirst + 32, kEnd>),
+            "C"(kNames<kFirst + 48, kEnd>), "C"(kNames<kFirst + 64, kEnd>),
+            "C"(kNames<kFirst + 80, kEnd>), "C"(kNames<kFirst + 96, kEnd>),
+            "C"(kNames<kFirst + 112, kEnd>)
             : "memory");
       });
     }

@@ -3,7 +3,6 @@
 // scheduler and the epilogue.
 #pragma once
 
-#include "kernels/device/groups.cuh"
 #include "kernels/device/portable/multiplier.cuh"
 #include "kernels/device/portable/reader.cuh"
 
@@ -44,19 +43,14 @@ constexpr bool CheckParts() {
   return true;
 }
 
-// Calls body(corner, epilogue) if this block has a tile. The corner is in elements, and the
-// epilogue ends with the tile's group.
-template <int kHeight, int kWidth, typename Scheduler, typename Epilogue>
-__forceinline__ void ForTileOfBlock(const TileOrder& planned, const Scheduler& scheduler,
-                                    const Epilogue& epilogue, const auto& body) {
-  if constexpr (SchedulesGroups<Scheduler>) {
-    if (GroupsTile at; GroupWalk<kHeight>(scheduler, planned).Find(blockIdx.x, at))
-      body(Tile{at.first, at.across * kWidth, at.group}, Scheduler::Clipped(epilogue, at.end));
-  } else {
-    static_assert(SchedulesTiles<Scheduler>, "the scheduler needs Tile operator()(planned, index)");
-    const Tile at = scheduler(planned, blockIdx.x);
-    body(Tile{at.row * kHeight, at.column * kWidth, at.batch}, epilogue);
-  }
+// The corner, in elements, of this block's tile.
+template <Geometry kShape, typename Scheduler>
+__forceinline__ Tile TileOfBlock(const TileOrder& planned, const Scheduler& scheduler) {
+  static_assert(SchedulesTiles<Scheduler>, "the scheduler needs Tile operator()(planned, index)");
+  Tile tile = scheduler(planned, blockIdx.x);
+  tile.row *= kShape.tile_m;
+  tile.column *= kShape.tile_n;
+  return tile;
 }
 
 // The whole body of a kernel of kShape.warps() warps.

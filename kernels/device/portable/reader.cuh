@@ -61,20 +61,7 @@ class Job {
   int next_ = 0;
 };
 
-template <typename Source>
-concept Decodes = requires { typename Source::Decoding; };
-
-template <typename Source, int kBytes>
-auto APlainLoad() {
-  if constexpr (Decodes<Source>) {
-    return typename Source::Decoding();
-  } else {
-    return Fetch<kBytes, Source::kGrain>();
-  }
-}
-
-// For Transfer::kPlain and kAsync. The stage holds Staged elements. For a source, see MatrixSource
-// or CodedSource.
+// For Transfer::kPlain and kAsync. The stage holds Staged elements; see MatrixSource for a source.
 template <typename Staged, Reading kHow, u32 kStages, typename Source>
 class ThreadReader {
  public:
@@ -148,10 +135,8 @@ class ThreadReader {
 
   __forceinline__ void Start(u32 stage, u32 task) {
     const Place place = PlaceOf(task);
-    if constexpr (Decodes<Source>) {
-      fetches_[task] = source_.Start(place.from, Moves(place));
-    } else if constexpr (const Run run = source_.At(place.from);
-                         kHow.transfer == Transfer::kPlain) {
+    const Run run = source_.At(place.from);
+    if constexpr (kHow.transfer == Transfer::kPlain) {
       fetches_[task] = {run.address, Moves(place) ? run.bytes : 0};
     } else {
       // Only whole 16 bytes can pass L1 by. What is not read is filled with zeros.
@@ -197,7 +182,7 @@ class ThreadReader {
   SharedAddress memory_;
   u32 thread_;
   Place places_[kTasks];
-  decltype(APlainLoad<Source, kStoredBytes>()) fetches_[kTasks];
+  Fetch<kStoredBytes, Source::kGrain> fetches_[kTasks];
 };
 
 // For Transfer::kTma. One thread does the job, and each task is a panel.

@@ -23,10 +23,8 @@ using product::Product;
 constexpr auto kAttributes = std::to_array<std::string_view>(
     {"alpha", "beta", "activation", "epilogue", "out_dtype", "only", "roles"});
 constexpr auto kShorthandAttributes =
-    std::to_array<std::string_view>({"m", "n", "k", "batch", "dtype", "layout", "bias", "scales",
-                                     "weights", "group", "zeros", "experts"});
-constexpr auto kFactors = std::to_array<std::string_view>(
-    {"a", "b", "scale_a", "scale_b", "block_scale_a", "block_scale_b", "block_zero_b", "offsets"});
+    std::to_array<std::string_view>({"m", "n", "k", "batch", "dtype", "layout", "bias", "scales"});
+constexpr auto kFactors = std::to_array<std::string_view>({"a", "b", "scale_a", "scale_b"});
 
 // What a key has in place of alpha's or beta's value. As a request's value it means 1.
 constexpr std::string_view kAnyValue = "any";
@@ -49,10 +47,9 @@ Status CheckAttributes(const v1::Problem& problem) {
 Status SettleOutput(v1::Problem& problem) {
   const Roles roles = RolesOf(problem);
   const v1::Tensor& a = problem.inputs(0);
-  const v1::Tensor b = LogicalB(problem);
-  HONE_ASSIGN_OR_RETURN(
-      const std::vector<v1::DType> types,
-      OutputTypes(a.dtype(), b.dtype(), roles["scale_a"] || roles["block_scale_a"]));
+  const v1::Tensor& b = problem.inputs(1);
+  HONE_ASSIGN_OR_RETURN(const std::vector<v1::DType> types,
+                        OutputTypes(a.dtype(), b.dtype(), roles["scale_a"].has_value()));
   HONE_ASSIGN_OR_RETURN(const std::vector<int64_t> shape, OutputShape(a, b));
 
   v1::DType dtype = types.front();

@@ -10,7 +10,6 @@
 #include "kernels/families/matmul/to_product.h"
 #include "kernels/families/precision/family.h"
 #include "kernels/product/cpu/kernel.h"
-#include "kernels/product/cpu/plain.h"
 #include "kernels/product/main_loops.h"
 #include "tuning/measure/trial.h"
 
@@ -23,8 +22,7 @@ FamilyCode CodeFor(std::string operation, std::set<std::string> libraries) {
           .gpu_checksum = embedded::kGpuChecksum,
           .sources = embedded::Sources(),
           .host_functions = {{"matmul_blocked", product::RunBlocked<>},
-                             {"matmul_plain", product::RunPlain},
-                             {product::kExactFunction, product::RunExactProduct}},
+                             {kReferenceFunction, RunReference}},
           .libraries = std::move(libraries)};
 }
 
@@ -42,8 +40,8 @@ class Matmul final : public Family {
     AddGuesses(space, problem, [&](const Restriction& only) {
       if (environment.kind() == v1::DEVICE_KIND_CPU) return CpuGuesses(job, environment, only);
       if (IsVoid(job)) return Guesses{{MakeStrategy(v1::STRATEGY_KIND_GPU, "simple")}};
-      Guesses own = GpuGuesses(job, Hardware(environment, space.ceilings()), only);
-      return job.product.is_ordinary() ? WithLibrary(std::move(own), CublasLtStrategies()) : own;
+      return WithLibrary(GpuGuesses(job, Hardware(environment, space.ceilings()), only),
+                         CublasLtStrategies());
     });
   }
 
@@ -55,7 +53,7 @@ class Matmul final : public Family {
     if (!Restriction(problem).Admits(strategy)) return Ineligible("`only` does not admit it");
     if (environment.kind() == v1::DEVICE_KIND_CPU) {
       HONE_RETURN_IF_ERROR(AddCpuStep(plan, job, environment, strategy));
-    } else if (strategy.name() == "cublaslt" && job.product.is_ordinary()) {
+    } else if (strategy.name() == "cublaslt") {
       HONE_RETURN_IF_ERROR(AddCublasLt(plan, job.product, environment, strategy));
     } else {
       HONE_RETURN_IF_ERROR(AddGpuSteps(plan, job, environment, strategy));
@@ -80,7 +78,7 @@ class Matmul final : public Family {
   }
 
   Scaling ScalingOf(const v1::Problem& problem, const v1::Environment& cpu) const override {
-    return ProductOf(problem).is_ordinary() ? matmul::ScalingOf(problem, cpu) : Scaling();
+    return matmul::ScalingOf(problem, cpu);
   }
 
  private:

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "base/numbers.h"
-#include "kernels/device/coding.h"
 #include "kernels/families/matmul/signature.h"
 #include "tuning/problem/names.h"
 #include "tuning/problem/numerics.h"
@@ -25,12 +24,8 @@ struct Shorthand {
   int64_t k = -1;
   int64_t batch = 1;
   v1::DType dtype = v1::DTYPE_F32;
-  std::string layout = {};
-  std::string scales = {};  // "tensor", "row" or "block", if there are any.
-  bool int4 = false;
-  int64_t group = 128;
-  bool zeros = true;
-  int64_t experts = 0;  // If there are any, the product is grouped.
+  std::string layout = "nn";
+  std::string scales = {};  // "tensor" or "row", if there are any.
   bool addend = false;
   bool bias = false;
   v1::DType output = v1::DTYPE_UNSPECIFIED;
@@ -44,8 +39,7 @@ StatusOr<std::string> OneOf(const std::string& value, std::vector<std::string_vi
 // Returns whether the attribute is used up.
 StatusOr<bool> SetField(Shorthand& shorthand, const std::string& name, const std::string& value) {
   const std::map<std::string, int64_t*> sizes = {
-      {"m", &shorthand.m},         {"n", &shorthand.n},         {"k", &shorthand.k},
-      {"batch", &shorthand.batch}, {"group", &shorthand.group}, {"experts", &shorthand.experts}};
+      {"m", &shorthand.m}, {"n", &shorthand.n}, {"k", &shorthand.k}, {"batch", &shorthand.batch}};
   if (const auto size = sizes.find(name); size != sizes.end()) {
     HONE_ASSIGN_OR_RETURN(*size->second, ParseCount(value));
   } else if (name == "dtype") {
@@ -53,13 +47,10 @@ StatusOr<bool> SetField(Shorthand& shorthand, const std::string& name, const std
   } else if (name == "layout") {
     HONE_ASSIGN_OR_RETURN(shorthand.layout, OneOf(value, {"nn", "nt", "tn", "tt"}));
   } else if (name == "scales") {
-    HONE_ASSIGN_OR_RETURN(shorthand.scales, OneOf(value, {"tensor", "row", "block"}));
-  } else if (name == "weights") {
-    HONE_RETURN_IF_ERROR(OneOf(value, {"int4"}).status());
-    shorthand.int4 = true;
-  } else if (name == "bias" || name == "zeros") {
+    HONE_ASSIGN_OR_RETURN(shorthand.scales, OneOf(value, {"tensor", "row"}));
+  } else if (name == "bias") {
     HONE_RETURN_IF_ERROR(OneOf(value, {"true", "false"}).status());
-    (name == "bias" ? shorthand.bias : shorthand.zeros) = value == "true";
+    shorthand.bias = value == "true";
   } else {
     if (name == "out_dtype") {
       HONE_ASSIGN_OR_RETURN(shorthand.output, ParseDType(value));
@@ -72,12 +63,11 @@ StatusOr<bool> SetField(Shorthand& shorthand, const std::string& name, const std
 
 // The inputs and then the output.
 StatusOr<std::vector<v1::Tensor>> TensorsFor(const Shorthand& s) {
-  const auto matrices = [&](v1::DType dtype, int64_t rows, int64_t columns, char layout,
-                            bool of_b = false) -> StatusOr<v1::Tensor> {
+  const auto matrices = [&](v1::DType dtype, int64_t rows, int64_t columns,
+                            char layout) -> StatusOr<v1::Tensor> {
     std::vector<int64_t> shape = {rows, columns};
     if (layout == 't') std::swap(shape[0], shape[1]);
     if (s.batch != 1) shape.insert(shape.begin(), s.batch);
-    if (of_b && s.experts > 0) shape.insert(shape.begin(), s.experts);
     HONE_ASSIGN_OR_RETURN(v1::Tensor tensor, Canonical(MakeTensor(dtype, shape)));
     if (layout == 't') {
       const int last = tensor.shape_size() - 1;
@@ -87,20 +77,13 @@ StatusOr<std::vector<v1::Tensor>> TensorsFor(const Shorthand& s) {
     return Canonical(tensor);
   };
   std::vector all = {matrices(s.dtype, s.m, s.k, s.layout[0]),
-                     s.int4 ? matrices(v1::DTYPE_U8, s.k / 2, s.n, s.layout[1], true)
-                            : matrices(s.dtype, s.k, s.n, s.layout[1], true)};
-  if (s.int4) all.push_back(matrices(s.dtype, s.k / s.group, s.n, 'n', true));
-  if (s.int4 && s.zeros) all.push_back(matrices(v1::DTYPE_U8, s.k / s.group, s.n, 'n', true));
-  if (const int64_t steps = CeilDiv(s.k, kBlockSide); s.scales == "block")
-    all.insert(all.end(), {matrices(v1::DTYPE_F32, s.m, steps, 't'),
-                           matrices(v1::DTYPE_F32, steps, CeilDiv(s.n, kBlockSide), 't', true)});
+                     matrices(s.dtype, s.k, s.n, s.layout[1])};
   if (s.scales == "tensor") all.insert(all.end(), 2, Canonical(MakeTensor(v1::DTYPE_F32, {})));
   if (s.scales == "row")
     all.insert(all.end(),
                {matrices(v1::DTYPE_F32, s.m, 1, 'n'), matrices(v1::DTYPE_F32, 1, s.n, 'n')});
   if (s.addend) all.push_back(matrices(s.output, s.m, s.n, 'n'));
   if (s.bias) all.push_back(Canonical(MakeTensor(s.output, {s.n})));
-  if (s.experts > 0) all.push_back(Canonical(MakeTensor(v1::DTYPE_I32, {s.experts})));
   all.push_back(matrices(s.output, s.m, s.n, 'n'));
 
   std::vector<v1::Tensor> tensors;
@@ -125,14 +108,9 @@ Shorthand Likeliest(const v1::Problem& problem, const Product& product,
   Shorthand shorthand{.m = s.m,
                       .n = s.n,
                       .k = s.k,
-                      .batch = product.groups ? 1 : s.batch,
+                      .batch = s.batch,
                       .dtype = product.a.dtype,
                       .layout = {letter(s.a, s.m, s.k), letter(s.b, s.k, s.n)},
-                      .scales = product.a_coding ? "block" : "",
-                      .int4 = product.b.has_nibbles(),
-                      .group = product.b_coding ? product.b_coding->depth : 0,
-                      .zeros = product.b_coding && product.b_coding->zeros,
-                      .experts = product.groups ? s.batch : 0,
                       .addend = affine.addend.has_value(),
                       .bias = affine.bias.has_value(),
                       .output = product.c.dtype};
@@ -143,28 +121,10 @@ Shorthand Likeliest(const v1::Problem& problem, const Product& product,
   return shorthand;
 }
 
-// Also the layout, whose default follows from them.
-Status SettleScales(Shorthand& shorthand) {
-  if (shorthand.layout.empty())
-    shorthand.layout = shorthand.int4 || shorthand.scales == "block" ? "nt" : "nn";
-  if (shorthand.int4 && (shorthand.group < kPieceValues || shorthand.k % shorthand.group != 0))
-    return BadInput("group: it is 32, 64 or 128, and must divide k");
-  if (shorthand.scales == "block" && !IsFp8(shorthand.dtype))
-    return BadInput("scales: those by blocks are for fp8");
-  if (IsFp8(shorthand.dtype) && shorthand.scales.empty()) shorthand.scales = "tensor";
-  if (ElementBytes(shorthand.dtype) > 1 && !shorthand.scales.empty())
-    return BadInput("scales: they are for fp8 and i8");
-  return OkStatus();
-}
-
 }  // namespace
 
 StatusOr<v1::Problem> ExpandShorthand(v1::Problem request) {
   Shorthand shorthand;
-  for (const char* name : {"group", "zeros"}) {
-    if (request.attributes().contains(name) && !request.attributes().contains("weights"))
-      return BadInput("{}: it is for weights=int4", name);
-  }
   for (const auto& [name, value] :
        std::map(request.attributes().begin(), request.attributes().end())) {
     const StatusOr<bool> used = SetField(shorthand, name, value);
@@ -175,7 +135,9 @@ StatusOr<v1::Problem> ExpandShorthand(v1::Problem request) {
        {std::pair("m", shorthand.m), {"n", shorthand.n}, {"k", shorthand.k}}) {
     if (size < 0) return BadInput("{} is missing, as in 'matmul m=16 n=4096 k=4096'", name);
   }
-  HONE_RETURN_IF_ERROR(SettleScales(shorthand));
+  if (IsFp8(shorthand.dtype) && shorthand.scales.empty()) shorthand.scales = "tensor";
+  if (ElementBytes(shorthand.dtype) > 1 && !shorthand.scales.empty())
+    return BadInput("scales: they are for fp8 and i8");
   HONE_ASSIGN_OR_RETURN(const std::vector<v1::DType> outputs,
                         OutputTypes(shorthand.dtype, shorthand.dtype, !shorthand.scales.empty()));
   if (std::ranges::count(outputs, shorthand.output) == 0) shorthand.output = outputs.front();
@@ -184,12 +146,6 @@ StatusOr<v1::Problem> ExpandShorthand(v1::Problem request) {
   HONE_ASSIGN_OR_RETURN(const v1::Tensor row,
                         Canonical(MakeTensor(shorthand.output, {shorthand.n})));
   product::AddEpiloguesInputs(request, tensors.back(), row);
-  if (shorthand.experts > 0) {  // Only the last inputs can be named.
-    auto& inputs = *request.mutable_inputs();
-    std::rotate(inputs.begin() + std::ssize(tensors) - 2, inputs.begin() + std::ssize(tensors) - 1,
-                inputs.end());
-    (*request.mutable_attributes())["roles"] = "offsets";
-  }
   return request;
 }
 
@@ -205,13 +161,8 @@ std::string LabelOf(const v1::Problem& problem, const Product& product) {
                   s.batch == 1 ? "" : fmt::format(" batch={}", s.batch), NameOf(s.dtype), s.layout);
   if (s.output != s.dtype) label += " out_dtype=" + NameOf(s.output);
   if (!s.scales.empty()) label += " scales=" + s.scales;
-  if (s.int4)
-    label += fmt::format(" weights=int4 group={}{}", s.group, s.zeros ? "" : " zeros=false");
-  if (s.experts > 0) label += fmt::format(" experts={}", s.experts);
   if (s.bias) label += " bias=true";
-  auto attributes = problem.attributes();
-  if (s.experts > 0 && attributes.at("roles").ends_with("offsets")) attributes.erase("roles");
-  return label + PairsText(attributes) + NumericsText(problem.numerics());
+  return label + PairsText(problem.attributes()) + NumericsText(problem.numerics());
 }
 
 }  // namespace hone::kernels::matmul

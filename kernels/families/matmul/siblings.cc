@@ -115,12 +115,12 @@ StatusOr<Description> DescribeSiblings(const v1::Problem& request) {
 Siblings SiblingsOf(const v1::Problem& problem) {
   const int output = problem.inputs_size();
   if (const int gate = *WordOf(problem, "gate", kGateNames); gate > 0) {
-    return {{{JobAmong(problem, {0, 1, output}, fmt::format("{}(acc)", kGateNames.at(gate))),
-              JobAmong(problem, {0, 2, output, output}, "acc*gate")},
-             static_cast<Op>(static_cast<int>(Op::kRelu) + gate - 1)},
-            problem};
+    return {problem,
+            {JobAmong(problem, {0, 1, output}, fmt::format("{}(acc)", kGateNames.at(gate))),
+             JobAmong(problem, {0, 2, output, output}, "acc*gate")},
+            static_cast<Op>(static_cast<int>(Op::kRelu) + gate - 1)};
   }
-  Siblings siblings{{}, problem};
+  Siblings siblings{problem, {}, std::nullopt};
   const int count = problem.outputs_size();
   for (int i = 0; i < count; ++i) {
     siblings.jobs.push_back(

@@ -2,13 +2,16 @@
 // With the attribute `gate` there are two, and one output: a curve of the first times the second.
 #pragma once
 
-#include "kernels/product/gpu/joined.h"
+#include "kernels/common/guesses.h"
+#include "kernels/product/job.h"
 #include "tuning/family/family.h"
 
 namespace hone::kernels::matmul {
 
-struct Siblings : product::Siblings {
+struct Siblings {
   v1::Problem problem;
+  std::vector<product::Job> jobs;  // Run in turn, they give the outputs.
+  std::optional<Op> gate;
 };
 
 // The inputs are A, each B, and then a bias for each or for none.

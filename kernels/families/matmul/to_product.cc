@@ -44,14 +44,8 @@ std::vector<Matrices> SplitAll(const v1::Problem& problem) {
   std::vector all = {Split(problem.inputs(0), has_rows, true),
                      Split(problem.inputs(1), true, has_columns)};
   const std::vector<const v1::Tensor*> tensors = TensorsOf(problem);
-  const Roles roles = RolesOf(problem);
-  for (int slot = product::kFirstTermSlot; slot < std::ssize(tensors); ++slot) {
-    const bool is_term =
-        slot >= problem.inputs_size() || std::ranges::count(kReadingRoles, roles.OfSlot(slot)) == 0;
-    all.push_back(is_term
-                      ? Split(*product::Broadcast(*tensors[slot], output), has_rows, has_columns)
-                      : Matrices());
-  }
+  for (const v1::Tensor* tensor : std::span(tensors).subspan(product::kFirstTermSlot))
+    all.push_back(Split(*product::Broadcast(*tensor, output), has_rows, has_columns));
   return all;
 }
 
@@ -98,18 +92,6 @@ void FoldIntoRows(Level& batch, std::vector<Matrices>& all) {
   batch = {1, std::vector<int64_t>(all.size())};
 }
 
-void AddReading(product::Product& product, const v1::Problem& problem, const Roles& roles) {
-  product.a_coding =
-      CodingOf(problem, SlotsOfFactor(roles, false), product.a.dtype).value_or(std::nullopt);
-  product.b_coding =
-      CodingOf(problem, SlotsOfFactor(roles, true), product.a.dtype).value_or(std::nullopt);
-  if (const std::optional<int> slot = roles["offsets"]) {
-    product.groups = {{*slot, v1::DTYPE_I32, problem.inputs(*slot).alignment()}, true};
-    product.shape.batch = problem.inputs(1).shape(0);
-    product.shape.b.batch = product::LinesTerm(problem, 1, false).strides.batch;
-  }
-}
-
 }  // namespace
 
 product::Product ProductOf(const v1::Problem& problem) {
@@ -145,10 +127,8 @@ product::Product ProductOf(const v1::Problem& problem) {
   product.b = operands[1].buffer;
   product.c = output->buffer;
   operands.erase(output);
-  const Roles roles = RolesOf(problem);
-  AddReading(product, problem, roles);
-  product.fusion =
-      product::FusionOf(problem, roles, std::span(operands).subspan(product::kFirstTermSlot));
+  product.fusion = product::FusionOf(problem, RolesOf(problem),
+                                     std::span(operands).subspan(product::kFirstTermSlot));
   product.tf32 = problem.numerics().tf32() && product.a.dtype == v1::DTYPE_F32;
   product.workspace_slot = static_cast<int>(all.size());
   return product;
@@ -167,9 +147,6 @@ std::string FormOf(const product::Product& product) {
     if (lines->grain < 16) form += lines->alignment < 16 ? "-unaligned" : "-ragged";
     if (lines->batch_stride != 0) form += "-batched";
   }
-  if (product.groups) form += " grouped";
-  if (const auto& coding = product.b_coding)
-    form += fmt::format(" {}x{}{}", coding->depth, coding->lines, coding->zeros ? "-zeros" : "");
   if (!product.fusion.program.is_plain()) form += " " + FormulaText(product);
   return form;
 }

@@ -32,14 +32,11 @@ constexpr auto kGemvParameters = std::to_array<Parameter<GemvChoice>>({
 
 struct Grains {
   int a, b;
-  bool nibbles;  // In B.
 };
 
 StatusOr<Grains> GrainsOf(const Job& job, const v1::Environment& gpu) {
   if (!job.is_elementwise()) return Ineligible("it takes matrices, and finishes single elements");
   const Product& product = job.product;
-  if (product.groups || product.a_coding)
-    return Ineligible("it takes no groups or scales by blocks");
   if (gpu.compute_capability() < (IsFp8(product.a.dtype) ? 89 : 80))
     return Ineligible("mma.sync needs compute capability 8.0, and 8.9 for fp8");
   if (ElementBytes(product.a.dtype) > 2 && !product.tf32)
@@ -51,21 +48,17 @@ StatusOr<Grains> GrainsOf(const Job& job, const v1::Environment& gpu) {
   const std::optional<Lines> b = LinesOfB(product);
   if (!a || !b || !a->are_rows || b->are_rows)
     return Ineligible("both factors must be contiguous along k");
-  if (product.b.has_nibbles() && b->alignment < 16)
-    return Ineligible("4-bit weights must be aligned to 16 bytes");
   // Fetch has only two cases, so no more modules than that.
   const auto coarse = [&](int grain) { return grain == 16 ? 16 : ElementBytes(product.a.dtype); };
-  return Grains{coarse(a->grain), coarse(b->grain), product.b.has_nibbles()};
+  return Grains{coarse(a->grain), coarse(b->grain)};
 }
 
 // Loads under way, lines' addresses and lengths, sums, and a few more.
 int RegistersOf(const GemvChoice& c, const Grains& grains) {
-  const auto of = [&](int lines, int grain, int loads) {
-    return lines / 8 * (loads * (grain == 16 ? 4 : 9) + 3);
+  const auto of = [&](int lines, int grain) {
+    return lines / 8 * (c.depth * (grain == 16 ? 4 : 9) + 3);
   };
-  const int for_unpacking = grains.nibbles ? c.tile_n / 2 * c.depth + 16 : 0;
-  return of(c.tile_m, grains.a, c.depth * (grains.nibbles ? 4 : 1)) +
-         of(c.tile_n, grains.b, c.depth) + for_unpacking + c.tile_n / 2 + 24;
+  return of(c.tile_m, grains.a) + of(c.tile_n, grains.b) + c.tile_n / 2 + 24;
 }
 
 // That the registers allow. One module serves blocks of any size up to this.
@@ -91,17 +84,10 @@ constexpr Fitted kL1ByteUs{1.4e-5};
 constexpr Fitted kShortBursts{1.03};
 constexpr Fitted kCrowdingByteUs{1.6e-5};
 
-constexpr double kUnpackingInstructions = 3;  // For each weight, with its share of the multiplies.
-
-int64_t ColumnBytes(const Product& product) {
-  const i64 k = product.shape.k;
-  return product.b.has_nibbles() ? k / 2 : k * ElementBytes(product.b.dtype);
-}
-
 double EstimateUs(const GemvChoice& c, const Grains& grains, const Product& product,
                   const Hardware& gpu) {
   const Shape& s = product.shape;
-  const int64_t line_bytes = ColumnBytes(product);
+  const int64_t line_bytes = s.k * ElementBytes(product.a.dtype);
   const int64_t blocks = s.batch * CeilDiv(s.m, c.tile_m) * CeilDiv(s.n, c.tile_n);
   const int64_t resident = std::clamp(2048 / c.warps / RegistersOf(c, grains), 1, 64 / c.warps);
   const int64_t trips = CeilDiv(blocks, resident * gpu.processors()) *
@@ -114,12 +100,8 @@ double EstimateUs(const GemvChoice& c, const Grains& grains, const Product& prod
   const double crowding =
       gpu[kCrowdingByteUs] *
       static_cast<double>(std::min(resident, each) * c.tile_n * c.warps * c.depth * kRunBytes);
-  const double unpacking =
-      grains.nibbles
-          ? gpu.InstructionsUs(kUnpackingInstructions * static_cast<double>(each * c.tile_n * s.k))
-          : 0;
   return gpu.LaunchUs() - gpu[kHeadStartUs] +
-         Slowest({gpu[kTripUs] * static_cast<double>(trips), memory, l1, unpacking}) + crowding;
+         Slowest({gpu[kTripUs] * static_cast<double>(trips), memory, l1}) + crowding;
 }
 
 Status GemvEligibility(const Job& job, const v1::Environment& gpu) {
@@ -140,12 +122,13 @@ Guesses GemvGuesses(const Job& job, const Hardware& gpu, size_t count) {
   std::vector<GemvChoice> choices = {{.tile_m = product.shape.m <= 8 ? 8 : 16}};
   choices = Vary(choices, &GemvChoice::tile_n, {8, 16, 24});
   choices = Vary(choices, &GemvChoice::warps, {2, 4, 8, 16, 32});
-  choices = Vary(choices, &GemvChoice::depth, {2, grains->nibbles ? 1 : 4});
+  choices = Vary(choices, &GemvChoice::depth, {2, 4});
   std::vector<std::pair<double, GemvChoice>> priced;
   for (const GemvChoice& c : choices) {
     // Half as many loads would cover all of k.
     const bool excessive =
-        c.warps * c.depth > 4 && int64_t{c.warps} * c.depth / 2 * kRunBytes >= ColumnBytes(product);
+        c.warps * c.depth > 4 && int64_t{c.warps} * c.depth / 2 * kRunBytes >=
+                                     product.shape.k * ElementBytes(product.a.dtype);
     if (GemvRefusal(c, *grains) == nullptr && !excessive)
       priced.emplace_back(EstimateUs(c, *grains, product, gpu), c);
   }
@@ -169,16 +152,16 @@ Status AddGemv(v1::Plan& plan, const Job& job, const v1::Environment& gpu,
                                     {"TILE_M", c.tile_m},
                                     {"TILE_N", c.tile_n},
                                     {"MOST_WARPS", MostWarps(c, grains)},
-                                    {"DEPTH", c.depth},
-                                    {"NIBBLES", grains.nibbles ? 1 : 0}})
+                                    {"DEPTH", c.depth}})
     (*kernel.mutable_module()->mutable_constants())[name] = std::to_string(value);
   kernel.mutable_grid()->set_x(CeilDiv(s.n, c.tile_n));
   kernel.mutable_grid()->set_y(CeilDiv(s.m, c.tile_m));
   kernel.mutable_grid()->set_z(s.batch);
   kernel.mutable_block()->set_x(32 * c.warps);
   kernel.set_shared_bytes(c.warps * c.tile_m * c.tile_n * 4);
-  AddKernel(plan, std::move(kernel), ScalarArgument(static_cast<int>(s.k)), FactorArgument(product),
-            FactorArgument(Transposed(product)), std::move(epilogue));
+  AddKernel(plan, std::move(kernel), ScalarArgument(static_cast<int>(s.k)),
+            MatrixArgument(product.a, s.a), MatrixArgument(product.b, s.b.Transposed()),
+            std::move(epilogue));
   return OkStatus();
 }
 

@@ -5,10 +5,9 @@
 // for whichever values of k two instructions expect of that lane, in A and B alike.
 //
 // Constants: those that job.h lists for the epilogue; GRAIN_A and GRAIN_B, as for Fetch; TILE_M and
-// TILE_N; MOST_WARPS in a block, which share k; DEPTH, a warp's loads of each line that are
-// under way at once; and whether B has NIBBLES.
+// TILE_N; MOST_WARPS in a block, which share k; and DEPTH, a warp's loads of each line that are
+// under way at once.
 #include "kernels/device/mma.cuh"
-#include "kernels/device/nibbles.cuh"
 #include "kernels/device/stores.cuh"
 #include "kernels/device/vector.cuh"
 #include EPILOGUE_FILE
@@ -16,8 +15,7 @@
 namespace hone::kernels::product {
 
 using Sum = Accumulator<ELEMENT_A>;
-constexpr int kParts = NIBBLES ? 4 : 1;  // So many vectors of A meet one of B.
-constexpr int kRunBytes = 64 * kParts;   // Of each of eight rows, for one load of B.
+constexpr int kRunBytes = 64;  // Of each of eight lines, in one load.
 static_assert(TILE_M == 8 || TILE_M == 16, "one mma.sync has 16 rows, of which half may be zeros");
 static_assert(TILE_N % 8 == 0, "one mma.sync has 8 columns");
 
@@ -25,11 +23,11 @@ static_assert(TILE_N % 8 == 0, "one mma.sync has 8 columns");
 template <typename Element, int kLines, int kGrain, bool kOnce>
 class Lines {
  public:
-  Lines(const CodedMatrix& matrix, int first, int extent, int depth) {
+  Lines(const Matrix& matrix, int first, int extent, int depth) {
 #pragma unroll
     for (int i = 0; i < kLines / 8; ++i) {
       const int line = first + 8 * i + Lane() / 4;
-      starts_[i] = reinterpret_cast<const char*>(&matrix.values.At<Element>(blockIdx.z, line, 0));
+      starts_[i] = reinterpret_cast<const char*>(&matrix.At<Element>(blockIdx.z, line, 0));
       bytes_[i] = line < extent ? depth * sizeof(Element) : 0;
     }
   }
@@ -38,17 +36,16 @@ class Lines {
 #pragma unroll
     for (int i = 0; i < kLines / 8; ++i) {
 #pragma unroll
-      for (int step = 0; step < DEPTH * kParts; ++step) {
-        const int at = offset + Lane() % 4 * 16 * kParts;
-        const int further = step / kParts * kRunBytes + step % kParts * 16;
-        fetches_[i][step] = {starts_[i] + at + further, bytes_[i] - at - further};
+      for (int run = 0; run < DEPTH; ++run) {
+        const int at = offset + Lane() % 4 * 16;
+        fetches_[i][run] = {starts_[i] + at + run * kRunBytes, bytes_[i] - at - run * kRunBytes};
       }
     }
   }
 
   // Of the i-th eight lines, or zeros beyond them.
-  __forceinline__ Vector<16> Take(int i, int step) const {
-    Vector<16> vector = i < kLines / 8 ? fetches_[i % (kLines / 8)][step].Take() : Vector<16>{};
+  __forceinline__ Vector<16> Take(int i, int run) const {
+    Vector<16> vector = i < kLines / 8 ? fetches_[i % (kLines / 8)][run].Take() : Vector<16>{};
 #pragma unroll
     for (u32& word : vector.words) word = Rounded<Element>(word);
     return vector;
@@ -57,45 +54,18 @@ class Lines {
  private:
   const char* starts_[kLines / 8];
   int bytes_[kLines / 8];
-  Fetch<16, kGrain, kOnce> fetches_[kLines / 8][DEPTH * kParts];
+  Fetch<16, kGrain, kOnce> fetches_[kLines / 8][DEPTH];
 };
-
-// The same for 4-bit weights, of which a lane loads whole pieces.
-template <typename Element>
-struct NibbleLines {
-  const CodedMatrix& matrix;
-  int first, extent, depth;
-  PieceFetch<Element> pieces[TILE_N / 8][DEPTH];
-
-  __forceinline__ void Start(int offset) {
-#pragma unroll
-    for (int i = 0; i < TILE_N / 8 * DEPTH; ++i) {
-      const int line = first + i / DEPTH * 8 + Lane() / 4;
-      const int k = (offset + i % DEPTH * kRunBytes) / 2 + Lane() % 4 * kPieceValues;
-      pieces[i / DEPTH][i % DEPTH] = {matrix, int(blockIdx.z), line, k, line < extent && k < depth};
-    }
-  }
-
-  __forceinline__ Vector<16> Take(int i, int step) const {
-    return BitCast<Vector<16>>(pieces[i][step / kParts].Take(step % kParts));
-  }
-};
-
-#if NIBBLES
-using Columns = NibbleLines<ELEMENT_B>;
-#else
-using Columns = Lines<ELEMENT_B, TILE_N, GRAIN_B, true>;
-#endif
 
 // `b` is the transpose, so that k runs along the rows of both.
 extern "C" __global__ void __launch_bounds__(32 * MOST_WARPS, 1)
-    KERNEL(int depth, const __grid_constant__ CodedMatrix a, const __grid_constant__ CodedMatrix b,
+    KERNEL(int depth, const Matrix a, const Matrix b,
            const __grid_constant__ EPILOGUE_PART epilogue) {
   const int warps = blockDim.x / 32;
   const int top = blockIdx.y * TILE_M;
   const int left = blockIdx.x * TILE_N;
   Lines<ELEMENT_A, TILE_M, GRAIN_A, false> rows(a, top, epilogue.rows, depth);
-  Columns columns{b, left, int(epilogue.columns), depth};
+  Lines<ELEMENT_B, TILE_N, GRAIN_B, true> columns(b, left, epilogue.columns, depth);
   AwaitPreviousKernel();
 
   Sum sums[TILE_N / 2] = {};
@@ -105,12 +75,12 @@ extern "C" __global__ void __launch_bounds__(32 * MOST_WARPS, 1)
     columns.Start(offset);
     rows.Start(offset);
 #pragma unroll
-    for (int step = 0; step < DEPTH * kParts; ++step) {
-      const Vector<16> upper = rows.Take(0, step);
-      const Vector<16> lower = rows.Take(1, step);
+    for (int run = 0; run < DEPTH; ++run) {
+      const Vector<16> upper = rows.Take(0, run);
+      const Vector<16> lower = rows.Take(1, run);
 #pragma unroll
       for (int j = 0; j < TILE_N / 8; ++j) {
-        const Vector<16> column = columns.Take(j, step);
+        const Vector<16> column = columns.Take(j, run);
 #pragma unroll
         for (int w = 0; w < 4; w += 2) {
           Mma<ELEMENT_A, ELEMENT_B>(

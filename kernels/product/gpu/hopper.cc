@@ -5,8 +5,6 @@
 
 #include "base/numbers.h"
 #include "kernels/common/parameters.h"
-#include "kernels/product/gpu/hopper_coded.h"
-#include "kernels/product/grouping.h"
 #include "tuning/problem/tensor.h"
 
 namespace hone::kernels::product {
@@ -31,9 +29,8 @@ constexpr auto kHopperParameters = std::to_array<Parameter<HopperChoice>>({
     {"group", &HopperChoice::group},
 });
 
-int64_t KTilesOf(const Product& product, int tile_n) {
-  return CeilDiv(product.shape.k * ElementBytes(product.b.dtype),
-                 int64_t{kSwizzleBytes} * BoxesOf(product, tile_n));
+int64_t KTilesOf(const Product& product) {
+  return CeilDiv(product.shape.k * ElementBytes(product.a.dtype), kSwizzleBytes);
 }
 
 bool IsInRange(const HopperChoice& c) {
@@ -58,10 +55,7 @@ StoreKind StoreOf(const HopperChoice& choice, const HopperOperands& operands) {
   // TMA clips loads to the element, but stores only to the next 16 bytes.
   const bool boxed = operands.c->grain == 16 && ElementBytes(operands.product.c.dtype) == 2 &&
                      choice.tile_n % 16 == 0;
-  if (operands.c->are_rows) return boxed ? StoreKind::kTma : StoreKind::kRows;
-  // A few columns are gone before the copy engine would have begun.
-  const bool pays = choice.tile_n >= 64 && !operands.product.groups;
-  return boxed && pays ? StoreKind::kTmaColumns : StoreKind::kDirect;
+  return boxed ? StoreKind::kTma : StoreKind::kRows;
 }
 
 v1::KernelStep KernelOf(const Job& job, const HopperLaunch& launch,
@@ -73,9 +67,9 @@ v1::KernelStep KernelOf(const Job& job, const HopperLaunch& launch,
   constants["GRAIN"] =
       std::to_string(g.store == StoreKind::kRows && operands.c ? operands.c->grain : 16);
   constants["GEOMETRY"] =
-      fmt::format("{},{},{},{},Split({}),StoreKind({}),{},{{{},{},{}}}", g.tile_m, g.tile_n,
+      fmt::format("{},{},{},{},Split({}),StoreKind({}),{},{{{},{}}}", g.tile_m, g.tile_n,
                   g.consumers, g.ping_pong, static_cast<int>(g.split), static_cast<int>(g.store),
-                  g.output_bytes, g.stage.a_bytes, g.stage.b_bytes, g.stage.scale_bytes);
+                  g.output_bytes, g.stage.a_bytes, g.stage.b_bytes);
   kernel.mutable_grid()->set_x(launch.work.clusters * launch.work.cluster_blocks.value);
   kernel.mutable_block()->set_x(g.threads());
   kernel.set_cluster_blocks(launch.work.cluster_blocks.value);
@@ -83,31 +77,21 @@ v1::KernelStep KernelOf(const Job& job, const HopperLaunch& launch,
   return kernel;
 }
 
-// A, or for B the transposed product's. Its tile has `extent` of m or n, and so many blocks share
-// the fetching.
+// A or B. Its tile has `extent` of m or n, and so many blocks share the fetching.
 Operand OperandOf(const OperandMaker& own, const char* element, const Product& product,
-                  const Lines& lines, bool along_k, int extent, int sharers, int boxes) {
+                  const Lines& lines, bool along_k, int extent, int sharers) {
   const int box_lines = (along_k ? extent : 64) / sharers;  // As TiledLoader has them.
   if (own) return own(box_lines);
-  if (product.a_coding) return CodedOperandOf(element, product, lines, box_lines, boxes);
   v1::Argument map = MapArgument(lines, product.shape.batch, kSwizzleBytes, box_lines);
   map.mutable_tensor_map()->set_tf32(product.tf32);
   return {{"kernels/device/hopper/tiled_loader.cuh",
-           fmt::format("MatrixOperand<{},Major::{},{}>", element, along_k ? "kK" : "kMn", boxes),
+           fmt::format("MatrixOperand<{},Major::{}>", element, along_k ? "kK" : "kMn"),
            ScalarArgument(int{lines.batch_stride != 0})},
           std::move(map)};
 }
 
-v1::Argument OutputMapOf(const HopperOperands& operands, const hopper::Geometry& shape) {
-  if (!IsByTma(shape.store) || !operands.c) return NoMapArgument();
-  int length = BoxColumns(shape.store, shape.tile_n, 2);
-  int lines = kStripHeight;
-  if (!operands.c->are_rows) std::swap(length, lines);
-  return MapArgument(*operands.c, operands.product.shape.batch, 2 * length, lines);
-}
-
 Status HopperEligibility(const Job& job, const v1::Environment& gpu) {
-  return HopperOperandsOf(job, gpu, job.product.b.has_nibbles()).status();
+  return HopperOperandsOf(job, gpu, false).status();
 }
 
 double HopperUs(const Job& job, const Hardware& gpu, const v1::Strategy& strategy) {
@@ -128,7 +112,7 @@ Status AddHopper(v1::Plan& plan, const Job& job, const v1::Environment& gpu,
   AddArguments(kernel, Attach("A", std::move(a.part), kernel),
                Attach("B", std::move(b.part), kernel), std::move(a.map), std::move(b.map),
                std::move(output_map), Attach("EPILOGUE", std::move(epilogue), kernel),
-               Attach("SCHEDULER", SchedulerOf(job, operands.product), kernel));
+               Attach("SCHEDULER", SchedulerOf(job), kernel));
   AddKernel(plan, std::move(kernel));
   return OkStatus();
 }
@@ -149,52 +133,40 @@ StatusOr<HopperOperands> HopperOperandsOf(const Job& job, const v1::Environment&
   if (gpu.compute_capability() != 90) return Ineligible("wgmma needs compute capability 9.0");
   if (swap && !job.transposes()) return Ineligible("its family's own parts cannot be transposed");
   const Product product = swap ? Transposed(job.product) : job.product;
-  const int size = ElementBytes(product.a_type());
+  const int size = ElementBytes(product.a.dtype);
   if (size > 2 && !product.tf32) return Ineligible("it takes f32 only as tf32, and no f64");
   const Shape& s = product.shape;
   if (s.k == 0) return Ineligible("k is zero");
-  if (std::max({s.m, s.n, s.k, i64{MostTiles(product, 64, 8)}}) > kMaxExtent)
+  if (std::max({s.m, s.n, s.k, s.batch * CeilDiv(s.m, 64) * CeilDiv(s.n, 8)}) > kMaxExtent)
     return Ineligible("a size or the number of tiles is beyond 2^28");
   const std::optional<Lines> a = LinesOfA(product);
   const std::optional<Lines> b = LinesOfB(product);
   if (!a || !b || std::min(a->alignment, b->alignment) < 16)
     return Ineligible("TMA needs contiguous rows or columns that are aligned to 16 bytes");
-  HopperOperands operands{product, *a, *b, LinesToStore(job, product)};
+  HopperOperands operands{product, *a, *b, RowsToStore(job, product)};
   if (size != 2 && !(operands.a_along_k() && operands.b_along_k()))
     return Ineligible("wgmma transposes only elements of 16 bits");
-  if (product.groups && !(product.groups->of_columns ? operands.b_along_k() : operands.a_along_k()))
-    return Ineligible("groups need contiguous rows");
-  if (const char* refusal = CodingRefusal(operands)) return Ineligible("{}", refusal);
   return operands;
 }
 
 const char* HopperRefusal(const HopperChoice& c, const HopperOperands& operands) {
   if (!IsInRange(c)) return "its parameters are out of range";
-  // fp8 needs a strip to spare. Unpacking takes a third of the registers.
-  const int strips = c.tile_m / (c.ping_pong != 0 ? 1 : c.consumers) / kWgmmaRows;
-  const int sums = (strips + (IsFp8(operands.product.a.dtype) ? 1 : 0)) * c.tile_n / 2;
-  if (sums > (operands.unpacks() ? 128 : hopper::kMostAccumulators) ||
-      (operands.unpacks() && strips > 2))
+  const int sums = c.tile_m / (c.ping_pong != 0 ? 1 : c.consumers) * c.tile_n / 128;
+  if (sums * (IsFp8(operands.product.a.dtype) ? 2 : 1) > hopper::kMostAccumulators)
     return "its sums do not fit in registers";
-  if (const std::optional<Grouping>& groups = operands.product.groups) {
-    if (c.cluster_k > 1 || c.stream_k > 0) return "a split needs to know the number of tiles";
-    if ((groups->of_columns ? c.cluster_n : c.cluster_m) > 1) return "groups share no weights";
-  }
   if (!operands.b_along_k() && c.tile_n % 64 != 0)
     return "a B that is contiguous along n loads in boxes of 64 columns";
   if (c.tile_n % (8 * c.cluster_m) != 0)
     return "a block's share of B is whole periods of the swizzle";
   if (c.ping_pong + (c.cluster_k > 1 ? 1 : 0) + (c.stream_k > 0 ? 1 : 0) > 1)
     return "ping_pong, cluster_k and stream_k exclude each other";
-  if (c.cluster_k > KTilesOf(operands.product, c.tile_n)) return "k has fewer steps than cluster_k";
+  if (c.cluster_k > KTilesOf(operands.product)) return "k has fewer steps than cluster_k";
   return nullptr;
 }
 
 HopperLaunch HopperLaunchOf(const HopperChoice& c, const HopperOperands& operands,
                             const v1::Environment& gpu) {
-  const Product& product = operands.product;
-  const int64_t height = int64_t{c.tile_m} * c.cluster_m;
-  const int64_t width = int64_t{c.tile_n} * c.cluster_n;
+  const Shape& s = operands.product.shape;
   hopper::Geometry shape{.tile_m = c.tile_m,
                          .tile_n = c.tile_n,
                          .consumers = c.consumers,
@@ -202,20 +174,21 @@ HopperLaunch HopperLaunchOf(const HopperChoice& c, const HopperOperands& operand
                          .split = c.cluster_k > 1 ? hopper::Split::kCluster : hopper::Split::kNone,
                          .store = StoreOf(c, operands),
                          .output_bytes = ElementBytes(operands.product.c.dtype),
-                         .stage = StageOf(product, c.tile_m, c.tile_n)};
+                         .stage = {c.tile_m * kSwizzleBytes, c.tile_n * kSwizzleBytes}};
   const int blocks = c.cluster_m * c.cluster_n * c.cluster_k;
-  hopper::Schedule work{.stages = c.stages,
-                        .cluster_m = static_cast<u32>(c.cluster_m),
-                        .cluster_n = static_cast<u32>(c.cluster_n),
-                        .cluster_k = Divisor::Of(c.cluster_k),
-                        .cluster_blocks = Divisor::Of(blocks),
-                        .units = PlannedTiles(product, height, width, c.group),
-                        .k_tiles = static_cast<int>(KTilesOf(operands.product, c.tile_n))};
+  hopper::Schedule work{
+      .stages = c.stages,
+      .cluster_m = static_cast<u32>(c.cluster_m),
+      .cluster_n = static_cast<u32>(c.cluster_n),
+      .cluster_k = Divisor::Of(c.cluster_k),
+      .cluster_blocks = Divisor::Of(blocks),
+      .units = TileOrder::Of(CeilDiv(s.m, int64_t{c.tile_m} * c.cluster_m),
+                             CeilDiv(s.n, int64_t{c.tile_n} * c.cluster_n), s.batch, c.group),
+      .k_tiles = static_cast<int>(KTilesOf(operands.product))};
   const int64_t units = work.units.size;
   const int64_t at_once = ClustersAtOnce(blocks, gpu);
   // The fewest clusters that need no more waves: the others would only draw power.
   int64_t clusters = c.cluster_k > 1 ? units : CeilDiv(units, CeilDiv(units, at_once));
-  if (product.groups) clusters = std::min(MostTiles(product, height, width), at_once);
   if (c.stream_k > 0) {
     shape.split = hopper::Split::kStream;
     work.streamed = static_cast<int>(std::min(units, units % at_once + (c.stream_k - 1) * at_once));
@@ -252,12 +225,15 @@ StatusOr<HopperKernel> StartHopperKernel(v1::Plan& plan, const Job& job, const H
 HopperParts HopperPartsOf(const Job& job, const HopperChoice& choice,
                           const HopperOperands& operands, const hopper::Geometry& shape) {
   const Product& product = operands.product;
-  const int boxes = BoxesOf(product, shape.tile_n);
   return {OperandOf(job.a, "ELEMENT_A", product, operands.a, operands.a_along_k(), shape.tile_m,
-                    choice.cluster_n, boxes),
-          OperandOf(job.b, "ELEMENT_B", Transposed(product), operands.b, operands.b_along_k(),
-                    shape.tile_n, choice.cluster_m, boxes),
-          OutputMapOf(operands, shape), EpilogueOf(job, product)};
+                    choice.cluster_n),
+          OperandOf(job.b, "ELEMENT_B", product, operands.b, operands.b_along_k(), shape.tile_n,
+                    choice.cluster_m),
+          shape.store == StoreKind::kTma && operands.c
+              ? MapArgument(*operands.c, product.shape.batch,
+                            2 * BoxColumns(shape.store, shape.tile_n, 2), kStripHeight)
+              : NoMapArgument(),
+          EpilogueOf(job, product)};
 }
 
 }  // namespace hone::kernels::product

@@ -21,9 +21,9 @@ extern "C" __global__ void __launch_bounds__(kShape.threads(), 1)
            const __grid_constant__ TensorMap b_map, const __grid_constant__ TensorMap output_map,
            const __grid_constant__ EPILOGUE_PART epilogue,
            const __grid_constant__ SCHEDULER_PART scheduler) {
-  RunMainLoop<kShape>(
-      work, a.LoaderOf<kShape.tile_m>(a_map), b.LoaderOf<kShape.tile_n>(b_map), scheduler,
-      StripWriterOf<OUTPUT, kShape.store, GRAIN, SCHEDULER_PART>(epilogue, output_map), mailboxes);
+  RunMainLoop<kShape>(work, a.LoaderOf<kShape.tile_m>(a_map), b.LoaderOf<kShape.tile_n>(b_map),
+                      scheduler, StripWriterOf<OUTPUT, kShape.store, GRAIN>(epilogue, output_map),
+                      mailboxes);
 }
 
 }  // namespace hone::kernels::hopper

@@ -12,11 +12,10 @@ namespace hone::kernels::product {
 struct HopperOperands {
   Product product;
   Lines a, b;
-  std::optional<Lines> c;  // See LinesToStore.
+  std::optional<Lines> c;  // See RowsToStore.
 
   bool a_along_k() const { return a.are_rows; }
   bool b_along_k() const { return !b.are_rows; }
-  bool unpacks() const { return product.a.has_nibbles(); }
 };
 
 // With `swap`, the kernel computes the transpose. A few rows then take wgmma's narrow side.

@@ -16,7 +16,6 @@ constexpr Fitted kSharedNs{0.5};    // For each line that wgmma reads from share
 constexpr Fitted kL2Ns{0.013};      // For each request of any block.
 constexpr Fitted kLatencyNs{1240};  // Of a load. The stages divide it.
 constexpr Fitted kBarriersNs{130};
-constexpr double kUnpackingNs = 0.8;  // For 64 weights of 4 bits, by their instructions.
 
 constexpr Fitted kLineNs{0.045};    // Traffic also costs clock speed.
 constexpr Fitted kStraddling{1.8};  // Requests for a line that straddles two of L2's.
@@ -53,21 +52,14 @@ double StepUs(const HopperLaunch& launch, const HopperOperands& operands, double
   const double n = g.tile_n;
   const double b_sharers =
       work.cluster_blocks.value == 1 && s.m > g.tile_m ? gpu[kNeighbours] : work.cluster_m;
-  const double boxes = g.stage.b_bytes / n / hopper::kSwizzleBytes;
-  const double lines = std::min(m, static_cast<double>(s.m)) / work.cluster_n * g.stage.a_bytes /
-                           m / hopper::kSwizzleBytes +
-                       std::min(n, static_cast<double>(s.n)) / b_sharers * boxes;
+  const double lines = std::min(m, static_cast<double>(s.m)) / work.cluster_n +
+                       std::min(n, static_cast<double>(s.n)) / b_sharers;
   const double requests =
       lines * (std::min(operands.a.alignment, operands.b.alignment) < 128 ? gpu[kStraddling] : 1);
-  // Unpacking needs two warps on each scheduler to keep it busy, and spares wgmma its reads of A.
-  const double unpacking_ns =
-      operands.unpacks() ? kUnpackingNs * m * (g.consumers == 1 ? 1.5 : 1) : 0;
-  const double lines_read =
-      m / hopper::kWgmmaRows * ((operands.unpacks() ? 0 : hopper::kWgmmaRows) + n);
   const double slowest_ns =
-      Slowest({boxes * gpu[kWgmmaNs] * gpu.wgmma() * m * n, boxes * gpu[kSharedNs] * lines_read,
-               boxes * unpacking_ns, gpu[kL2Ns] * blocks * requests, gpu[kLatencyNs] / work.stages,
-               gpu[kBarriersNs]});
+      Slowest({gpu[kWgmmaNs] * gpu.wgmma() * m * n,
+               gpu[kSharedNs] * m / hopper::kWgmmaRows * (hopper::kWgmmaRows + n),
+               gpu[kL2Ns] * blocks * requests, gpu[kLatencyNs] / work.stages, gpu[kBarriersNs]});
   return (slowest_ns + gpu[kLineNs] * lines) / 1000;
 }
 
@@ -81,7 +73,7 @@ double EstimateUs(const HopperLaunch& launch, const HopperOperands& operands, co
 
   const double sums = g.tile_m * g.tile_n / 1000.0;
   const double boxes = 64.0 / BoxColumns(g.store, g.tile_n, g.output_bytes);
-  const bool by_tma = IsByTma(g.store);
+  const bool by_tma = g.store == StoreKind::kTma;
   const double epilogue =
       gpu[kEpilogueUs] + sums * (by_tma ? gpu[kTmaStoreUs] + gpu[kBoxUs] * boxes : gpu[kStoreUs]);
   double exposed = by_tma ? gpu[kTmaExposed] : 1;

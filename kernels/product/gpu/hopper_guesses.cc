@@ -5,7 +5,6 @@
 #include "base/numbers.h"
 #include "kernels/common/parameters.h"
 #include "kernels/product/gpu/hopper.h"
-#include "kernels/product/grouping.h"
 
 namespace hone::kernels::product {
 namespace {
@@ -13,15 +12,15 @@ namespace {
 using hopper::kWgmmaRows;
 
 constexpr int kMostFewRows = 32;       // Unswapped, most of each instruction would be wasted.
-constexpr int kMostSwappedRows = 128;  // Beyond these, a swap gains nothing.
+constexpr int kMostSwappedRows = 128;  // A transposed output is stored an element at a time.
 
 // Each is a module to compile, so of two that do alike only one is here.
-std::vector<HopperChoice> Tiles(int swap, const Shape& s, bool unpacks) {
+std::vector<HopperChoice> Tiles(int swap, const Shape& s) {
   std::vector<HopperChoice> tiles;
   for (int n = 8; n <= 256; n = n / 16 * 16 + 16) {
     if (swap != 0 && n < std::min<int64_t>(s.m, 32)) continue;
     tiles.push_back({swap, 64, n, 1});
-    tiles.push_back({swap, 128, n, n < 128 && !unpacks ? 1 : 2});
+    tiles.push_back({swap, 128, n, n < 128 ? 1 : 2});
     if (swap != 0 || n >= 96 || n >= s.n) tiles.push_back({swap, 256, n, 2});
     // With one row of tiles, memory is the limit, and no epilogue is worth hiding.
     if (swap != 0 || s.m <= kWgmmaRows) continue;
@@ -113,16 +112,13 @@ PricedHopper SpacedOut(PricedHopper priced) {
 }  // namespace
 
 Guesses HopperGuesses(const Job& job, const Hardware& gpu, size_t count) {
-  Shape s = job.product.shape;
-  s.m = RowsAtATime(job.product);
-  const bool unpacks = job.product.b.has_nibbles();
-  const bool may_swap = s.m <= kMostSwappedRows || unpacks;
+  const Shape& s = job.product.shape;
   const bool must_swap = s.m <= kMostFewRows && s.n > s.m && job.transposes();
   PricedHopper priced;
   for (const int swap : {0, 1}) {
     const StatusOr<HopperOperands> operands = HopperOperandsOf(job, gpu.environment(), swap != 0);
-    if (!operands.ok() || (swap != 0 ? !may_swap : must_swap)) continue;
-    for (const HopperChoice& tile : Tiles(swap, s, unpacks)) {
+    if (!operands.ok() || (swap != 0 ? s.m > kMostSwappedRows : must_swap)) continue;
+    for (const HopperChoice& tile : Tiles(swap, s)) {
       if (IsOversized(tile, *operands)) continue;
       PricedHopper of_tile;
       for (const HopperChoice& choice : Teams(tile))

@@ -16,19 +16,16 @@ constexpr int kPitchBytes = 128;  // A stage's lines are then whole lines of L2.
 // These treat A. For B they get the transposed product. The tensor cores transpose only 16 bits.
 bool StaysInColumns(const Product& product) {
   const std::optional<Lines> lines = LinesOfA(product);
-  const bool must_run_along_k = product.b_coding || (product.groups && !product.groups->of_columns);
-  return lines && !lines->are_rows && ElementBytes(product.a.dtype) == 2 && !must_run_along_k;
+  return lines && !lines->are_rows && ElementBytes(product.a.dtype) == 2;
 }
 
 bool NeedsPacking(const Product& product) {
-  if (product.a.has_nibbles()) return false;
   const std::optional<Lines> lines = LinesOfA(product);
   return !lines || lines->alignment < 16 || !(lines->are_rows || StaysInColumns(product));
 }
 
 // Points the product at the copy, and returns the kernel's argument for making it.
 StatusOr<v1::Argument> PackFactor(v1::Plan& plan, Product& product) {
-  if (product.a.has_nibbles()) return Ineligible("4-bit weights are read where they lie");
   Shape& s = product.shape;
   const bool in_columns = StaysInColumns(product);
   const int64_t size = ElementBytes(product.a.dtype);
@@ -51,7 +48,7 @@ StatusOr<v1::Argument> PackFactor(v1::Plan& plan, Product& product) {
       .matrix_vectors = Divisor::Of(vectors / matrices),
       .vectors = static_cast<u32>(vectors),
       .blocks = static_cast<u32>(CeilDiv(vectors, int64_t{kPackThreads} * kPackVectorsEach))});
-  BindAddress(argument, offsetof(Repacking, from), product.a.slot, product.a.offset);
+  BindAddress(argument, offsetof(Repacking, from), product.a.slot);
   BindAddress(argument, offsetof(Repacking, to), product.workspace_slot, offset);
 
   const Strides packed{matrices == 1 ? 0 : lines * pitch / size, pitch / size, 1};

@@ -5,7 +5,6 @@
 
 #include "base/numbers.h"
 #include "kernels/common/parameters.h"
-#include "kernels/product/grouping.h"
 #include "tuning/problem/tensor.h"
 
 namespace hone::kernels::product {
@@ -45,9 +44,8 @@ bool IsInRange(const PortableChoice& c, int staged_bytes) {
 }
 
 // The registers that a reader holds across the multiplies.
-int RegistersOf(const Reading& reading, const Lines& lines, bool decodes) {
+int RegistersOf(const Reading& reading, const Lines& lines) {
   if (reading.transfer == Transfer::kTma) return 0;
-  if (decodes) return static_cast<int>(reading.tasks()) * 8 + 24;
   const int words = static_cast<int>(reading.vector_bytes) / 4;
   const int loaded = lines.grain >= 4 * words ? words : 2 * words + 1;
   return static_cast<int>(reading.tasks()) * (reading.transfer == Transfer::kPlain ? loaded : 0) +
@@ -66,8 +64,7 @@ v1::KernelStep KernelOf(const Job& job, const PortableLaunch& launch,
   v1::KernelStep kernel = LoopKernel("portable", job, operands.product);
   kernel.set_tensor_cores(operands.product.a.dtype != v1::DTYPE_F32 || operands.product.tf32);
   auto& constants = *kernel.mutable_module()->mutable_constants();
-  const char* const converted = operands.product.is_coded() ? "Bf16" : "F16";
-  constants["STAGED"] = operands.converts() ? converted : "ELEMENT_A";
+  constants["STAGED"] = operands.converts() ? "F16" : "ELEMENT_A";
   constants["READING_A"] = ReadingText(launch.a);
   constants["READING_B"] = ReadingText(launch.b);
   constants["STORE"] = fmt::format("StoreKind({})", static_cast<int>(launch.store));
@@ -80,21 +77,16 @@ v1::KernelStep KernelOf(const Job& job, const PortableLaunch& launch,
   return kernel;
 }
 
-// A. For B, it gets the transposed product.
+// A, or the transpose of B.
 Operand OperandOf(const OperandMaker& own, const char* element, const Product& product,
-                  const Lines& lines, bool along_k, const Reading& reading) {
+                  const Lines& lines, bool along_k, const Strides& strides,
+                  const Reading& reading) {
   const auto stage_lines = static_cast<int>(reading.stage.lines);
   if (own) return own(stage_lines);
-  if (product.a_coding) {
-    return {{"kernels/device/portable/coded_source.cuh",
-             fmt::format("CodedOperand<{}Octet<{}>>", product.a.has_nibbles() ? "Nibble" : "Scaled",
-                         element),
-             FactorArgument(product)}};
-  }
   return {
       {"kernels/device/portable/matrix_source.cuh",
        fmt::format("MatrixOperand<{},Major::{},{}>", element, along_k ? "kK" : "kMn", lines.grain),
-       MatrixArgument(lines.buffer, product.shape.a)},
+       MatrixArgument(lines.buffer, strides)},
       reading.transfer == Transfer::kTma
           ? MapArgument(lines, product.shape.batch, static_cast<int>(reading.stage.panel_bytes()),
                         stage_lines)
@@ -124,16 +116,18 @@ Status AddPortable(v1::Plan& plan, const Job& job, const v1::Environment& gpu,
   const Product& product = job.product;
   const Shape& s = product.shape;
   // A band is about as high as a wave is wide.
-  const TileOrder tiles = PlannedTiles(product, choice.tile_m, choice.tile_n, 2048 / choice.tile_m);
-  Operand a = OperandOf(job.a, "ELEMENT_A", product, operands.a, operands.a.are_rows, launch.a);
-  Operand b = OperandOf(job.b, "ELEMENT_B", Transposed(product), operands.b, !operands.b.are_rows,
-                        launch.b);
+  const auto tiles = TileOrder::Of(CeilDiv(s.m, choice.tile_m), CeilDiv(s.n, choice.tile_n),
+                                   s.batch, 2048 / choice.tile_m);
+  Operand a =
+      OperandOf(job.a, "ELEMENT_A", product, operands.a, operands.a.are_rows, s.a, launch.a);
+  Operand b = OperandOf(job.b, "ELEMENT_B", product, operands.b, !operands.b.are_rows,
+                        s.b.Transposed(), launch.b);
   v1::KernelStep& kernel = *plan.add_steps()->mutable_kernel() = KernelOf(job, launch, operands);
-  kernel.mutable_grid()->set_x(MostTiles(product, choice.tile_m, choice.tile_n));
+  kernel.mutable_grid()->set_x(tiles.size);
   AddArguments(kernel, ScalarArgument(tiles), ScalarArgument(static_cast<int>(s.k)),
                Attach("A", std::move(a.part), kernel), Attach("B", std::move(b.part), kernel),
                Attach("EPILOGUE", EpilogueOf(job, product), kernel), std::move(a.map),
-               std::move(b.map), Attach("SCHEDULER", SchedulerOf(job, product), kernel));
+               std::move(b.map), Attach("SCHEDULER", SchedulerOf(job), kernel));
   return OkStatus();
 }
 
@@ -166,23 +160,18 @@ StatusOr<PortableOperands> PortableOperandsOf(const Job& job, const v1::Environm
   if (product.a.dtype == v1::DTYPE_F64) return Ineligible("it takes no f64");
   const Shape& s = product.shape;
   if (s.k == 0) return Ineligible("k is zero");
-  if (std::max({s.m, s.n, s.k, i64{MostTiles(product, 32, 32)}}) > kMaxExtent)
+  if (std::max({s.m, s.n, s.k, s.batch * CeilDiv(s.m, 32) * CeilDiv(s.n, 32)}) > kMaxExtent)
     return Ineligible("a size or the number of tiles is beyond 2^28");
   const std::optional<Lines> a = LinesOfA(product);
   const std::optional<Lines> b = LinesOfB(product);
   if (!a || !b) return Ineligible("it needs contiguous rows or columns");
   if (std::max(a->pitch, b->pitch) * ElementBytes(product.a.dtype) > kMaxPitchBytes)
     return Ineligible("its lines must be at most 4 MiB apart");
-  if (product.groups && !a->are_rows) return Ineligible("groups need contiguous rows");
-  if ((product.a_coding && (!a->are_rows || a->grain < 16)) ||
-      (product.b_coding && (b->are_rows || b->grain < 16)))
-    return Ineligible("a quantised factor must run along k, in whole 16 bytes");
-  const std::optional<Lines> c = LinesToStore(job, product);
   return PortableOperands{
       .product = product,
       .a = *a,
       .b = *b,
-      .c = c && c->are_rows ? c : std::nullopt,
+      .c = RowsToStore(job, product),
       .own_a = job.a != nullptr,
       .own_b = job.b != nullptr,
       .compute_capability = gpu.compute_capability(),
@@ -212,9 +201,8 @@ PortableLaunch PortableLaunchOf(const PortableChoice& c, const PortableOperands&
       c.warps_m * c.warps_n * ScratchBytes(store, warp_n, ElementBytes(operands.product.c.dtype));
   const bool by_fma = operands.staged_bytes() == 4 && !operands.product.tf32;
   const int two_steps = by_fma ? warp_m + 2 * warp_n : (warp_m + warp_n) / 2;
-  const int registers = warp_m * warp_n / 32 + two_steps +
-                        RegistersOf(a, operands.a, operands.product.a_coding.has_value()) +
-                        RegistersOf(b, operands.b, operands.product.b_coding.has_value()) + 24;
+  const int registers = warp_m * warp_n / 32 + two_steps + RegistersOf(a, operands.a) +
+                        RegistersOf(b, operands.b) + 24;
   const int shared_bytes =
       std::max(scratch, static_cast<int>(ReaderBytes(a, g.stages) + ReaderBytes(b, g.stages)));
   const int resident = std::min({2048 / (c.warps_m * c.warps_n) / registers,
@@ -225,8 +213,6 @@ PortableLaunch PortableLaunchOf(const PortableChoice& c, const PortableOperands&
 const char* PortableRefusal(const PortableChoice& c, const PortableOperands& operands) {
   if (!IsInRange(c, operands.staged_bytes())) return "its parameters are out of range";
   const PortableLaunch launch = PortableLaunchOf(c, operands);
-  if (operands.product.b_coding && (launch.b.transfer != Transfer::kPlain || c.vector != 16))
-    return "a thread decodes eight elements at a time, from plain loads";
   for (const auto& [reading, lines, own] : {std::tie(launch.a, operands.a, operands.own_a),
                                             std::tie(launch.b, operands.b, operands.own_b)}) {
     if (own && (reading.transfer == Transfer::kTma || c.vector > lines.alignment))

@@ -18,20 +18,17 @@ namespace hone::kernels::portable {
 constexpr Geometry kShape = {GEOMETRY};
 
 extern "C" __global__ void __launch_bounds__(32 * kShape.warps(), BLOCKS)
-    KERNEL(const TileOrder planned, int depth, const __grid_constant__ A_PART a,
-           const __grid_constant__ B_PART b, const __grid_constant__ EPILOGUE_PART epilogue,
-           const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap b_map,
-           const __grid_constant__ SCHEDULER_PART scheduler) {
-  ForTileOfBlock<kShape.tile_m, kShape.tile_n>(
-      planned, scheduler, epilogue, [&](const Tile& tile, const auto& finishing) {
-        const auto& writer = StripWriterOf<OUTPUT, STORE, GRAIN>(finishing);
-        RunMainLoop<kShape>(tile, (depth + kShape.tile_k - 1) / kShape.tile_k,
-                            a.ReaderOf<STAGED, kShape.stages, Reading{READING_A}>(
-                                a_map, writer.rows(), depth, tile.batch, tile.row),
-                            b.ReaderOf<STAGED, kShape.stages, Reading{READING_B}>(
-                                b_map, writer.columns(), depth, tile.batch, tile.column),
-                            writer, ScratchBytes(STORE, kShape.warp_n(), sizeof(OUTPUT)));
-      });
+    KERNEL(const TileOrder planned, int depth, const A_PART a, const B_PART b,
+           const __grid_constant__ EPILOGUE_PART epilogue, const __grid_constant__ TensorMap a_map,
+           const __grid_constant__ TensorMap b_map, const SCHEDULER_PART scheduler) {
+  const Tile tile = TileOfBlock<kShape>(planned, scheduler);
+  const auto& writer = StripWriterOf<OUTPUT, STORE, GRAIN>(epilogue);
+  RunMainLoop<kShape>(tile, (depth + kShape.tile_k - 1) / kShape.tile_k,
+                      a.ReaderOf<STAGED, kShape.stages, Reading{READING_A}>(
+                          a_map, writer.rows(), depth, tile.batch, tile.row),
+                      b.ReaderOf<STAGED, kShape.stages, Reading{READING_B}>(
+                          b_map, writer.columns(), depth, tile.batch, tile.column),
+                      writer, ScratchBytes(STORE, kShape.warp_n(), sizeof(OUTPUT)));
 }
 
 }  // namespace hone::kernels::portable

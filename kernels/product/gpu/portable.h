@@ -12,7 +12,7 @@ namespace hone::kernels::product {
 struct PortableOperands {
   Product product;
   Lines a, b;
-  std::optional<Lines> c;  // See LinesToStore. It stores only rows.
+  std::optional<Lines> c;  // See RowsToStore.
   bool own_a, own_b;       // The family supplies the operand, which threads then fetch.
   int compute_capability;
   bool has_tma;  // An older card's PTX may become a call into the driver, as tma.cuh says.

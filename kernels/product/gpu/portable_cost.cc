@@ -38,7 +38,7 @@ double EstimateUs(const PortableChoice& c, const PortableOperands& operands, con
   const PortableLaunch launch = PortableLaunchOf(c, operands);
   const Shape& s = operands.product.shape;
   const int warps = c.warps_m * c.warps_n;
-  const int64_t blocks = PlannedTiles(operands.product, c.tile_m, c.tile_n, 1).size;
+  const int64_t blocks = s.batch * CeilDiv(s.m, c.tile_m) * CeilDiv(s.n, c.tile_n);
   const int64_t each = CeilDiv(blocks, gpu.processors());
   const auto resident = static_cast<double>(std::min<int64_t>(each, launch.resident));
 

@@ -36,8 +36,7 @@ PortableChoice WithTransfer(PortableChoice c, Transfer transfer, const PortableO
     return own ? std::min(transfer, Transfer::kAsync) : transfer;
   };
   c.transfer_a = static_cast<int>(nearest(operands.a, operands.own_a));
-  c.transfer_b = static_cast<int>(operands.product.b_coding ? Transfer::kPlain
-                                                            : nearest(operands.b, operands.own_b));
+  c.transfer_b = static_cast<int>(nearest(operands.b, operands.own_b));
   return c;
 }
 

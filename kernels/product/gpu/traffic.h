@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/common/hardware.h"
-#include "kernels/product/grouping.h"
+#include "kernels/product/product.h"
 #include "tuning/problem/tensor.h"
 
 namespace hone::kernels::product {
@@ -10,8 +10,8 @@ namespace hone::kernels::product {
 inline double TrafficUs(const Product& product, const Hardware& gpu) {
   const Shape& s = product.shape;
   const auto bytes = [&](const Buffer& buffer, const Strides& strides, int64_t elements) {
-    return (strides.batch == 0 ? 1 : MatricesRead(product)) * static_cast<double>(elements) *
-           (buffer.has_nibbles() ? 0.5 : ElementBytes(buffer.dtype));
+    return static_cast<double>((strides.batch == 0 ? 1 : s.batch) * elements) *
+           ElementBytes(buffer.dtype);
   };
   return gpu.MemoryUs(product.a_bytes.value_or(bytes(product.a, s.a, s.m * s.k)) +
                       bytes(product.b, s.b, s.k * s.n) + bytes(product.c, s.c, s.m * s.n));

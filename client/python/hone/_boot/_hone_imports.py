@@ -23,7 +23,6 @@ _SHARING = (
 # Whichever of the two is imported first imports the other, and so ends last.
 _ROUTING = ("torch", "routing"), ("hone.torch", "routing")
 FUSING = ("torch._inductor.compile_fx", "fusing"), ("torch._inductor.cudagraph_trees", "capturing")
-EXPERTS = (("transformers.integrations.moe", "experts"),)
 ROUTE_VARIABLE = "_HONE_ROUTE"
 
 

@@ -4,7 +4,6 @@ Whatever is unsupported, not yet tuned or no faster runs PyTorch's own operator.
 """
 
 from hone import _torch_internals  # noqa: F401  # First, since it refuses an unsuitable PyTorch.
-from hone._boot import _hone_imports
 from hone.torch._modes import mode, record
 from hone.torch._report import Report, Row, report
 from hone.torch._routing import route, unroute
@@ -14,7 +13,6 @@ from hone.torch.functional import (
     batchnorm,
     conv,
     distances,
-    experts,
     knn,
     l2norm,
     layernorm,
@@ -25,23 +23,15 @@ from hone.torch.functional import (
     rmsnorm,
     softmax,
 )
-from hone.torch.modules import Int4Linear
-from hone.torch.quantising import dequantise, from_checkpoint, quantise
-
-_hone_imports.watch(_hone_imports.EXPERTS)
 
 __all__ = [
-    "Int4Linear",
     "Report",
     "Row",
     "add_layernorm",
     "add_rmsnorm",
     "batchnorm",
     "conv",
-    "dequantise",
     "distances",
-    "experts",
-    "from_checkpoint",
     "knn",
     "l2norm",
     "layernorm",
@@ -49,7 +39,6 @@ __all__ = [
     "log_softmax",
     "matmul",
     "mode",
-    "quantise",
     "record",
     "reduce",
     "report",

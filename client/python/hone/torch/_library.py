@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from hone.torch import _products, _rows, _search, _served
+from hone.torch import _products, _rows, _search
 from hone.torch._calls import Operation, Options, Tensors
 from hone.torch._gradients import Gradients, gradients, kept, recomputed
 
@@ -27,10 +27,6 @@ _OPERATIONS: dict[Operation, tuple[Casting, str]] = {
     _products.CONV: ("low", f"Tensor x, Tensor weight, Tensor? bias, {_GEOMETRY}, str activation"),
     _products.CONV_DGRAD: ("low", f"Tensor dy, Tensor weight, Tensor x, {_GEOMETRY}"),
     _products.CONV_WGRAD: ("low", f"Tensor x, Tensor dy, Tensor weight, {_GEOMETRY}"),
-    _served.INT4_LINEAR: (
-        "low",
-        "Tensor x, Tensor values, Tensor scales, Tensor? zeros, Tensor? bias",
-    ),
     _rows.SOFTMAX: ("f32", "Tensor x"),
     _rows.LOG_SOFTMAX: ("f32", "Tensor x"),
     _rows.LAYERNORM: ("f32", f"Tensor x, {_AFFINE}"),
@@ -110,15 +106,6 @@ def _of_knn(needs: Sequence[bool], dy: Tensor, *arguments: Any) -> Gradients:
 def _define_all() -> None:
     for operation, (casting, parameters) in _OPERATIONS.items():
         _define_operation(operation, parameters, casting)
-    _define(
-        "experts(Tensor x, Tensor indices, Tensor shares, Tensor gate_up, Tensor down,"
-        " Tensor? gate_up_scale, Tensor? down_scale, Tensor? gate_up_zero, Tensor? down_zero,"
-        " str activation) -> Tensor",
-        "none",
-        lambda *arguments: _served.EXPERTS.run(arguments[:-1], arguments[-1:]),
-        lambda x, *_: x.new_empty(x.shape),
-        functools.partial(recomputed, _served.EXPERTS.own),
-    )
     _define(
         "distances(Tensor queries, Tensor vectors, str metric, float p) -> Tensor",
         "none",

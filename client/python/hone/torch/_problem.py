@@ -15,10 +15,7 @@ _NAMES = {
     torch.float32: "f32",
     torch.float64: "f64",
     torch.int8: "i8",
-    torch.int32: "i32",
     torch.int64: "i64",
-    torch.uint8: "u8",
-    torch.float8_e4m3fn: "f8e4m3",
 }
 
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from hone.errors import InvalidArgumentError
-from hone.operations import Activation, Metric, Quantised
-from hone.torch import _products, _rows, _served
+from hone.operations import Activation, Metric
+from hone.torch import _products, _rows
 from hone.torch._calls import Operation, Options, Tensors
 from hone.torch._eager import are_plain, is_autocast, need_gradient
 from hone.torch._library import dispatch
@@ -41,31 +41,10 @@ def matmul(
 
 
 def linear(
-    x: Tensor,
-    weight: Tensor | Quantised,
-    bias: Tensor | None = None,
-    *,
-    activation: Activation = "none",
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, activation: Activation = "none"
 ) -> Tensor:
-    """`activation(x @ weight.T + bias)`. The weight may have 4 bits."""
-    if isinstance(weight, Quantised):
-        return _products.activate(_apply(_served.INT4_LINEAR, (x, *weight, bias)), activation)
+    """`activation(x @ weight.T + bias)`."""
     return _activated(_products.LINEAR, (x, weight, bias), (), activation)
-
-
-def experts(
-    x: Tensor,
-    indices: Tensor,
-    shares: Tensor,
-    gate_up: Tensor | Quantised,
-    down: Tensor | Quantised,
-    *,
-    activation: Activation = "silu",
-) -> Tensor:
-    """For each token in `x`, the sum of its chosen experts' gated layers, each times its share."""
-    up, after = (w if isinstance(w, Quantised) else (w, None, None) for w in (gate_up, down))
-    weights = up[0], after[0], up[1], after[1], up[2], after[2]
-    return _apply(_served.EXPERTS, (x, indices, shares, *weights), (activation,))
 
 
 def conv(

@@ -6,12 +6,12 @@
 #include "kernels/device/hopper/mainloop.cuh"
 #include "kernels/device/hopper/tiled_loader.cuh"
 #include "kernels/device/hopper/tma_store.cuh"
-#include "kernels/product/gpu/seams.h"
+#include "kernels/families/matmul/joined.h"
 
 namespace hone::kernels::hopper {
 
-using product::kGateLines;
-using product::Seams;
+using matmul::kGateLines;
+using matmul::Seams;
 
 constexpr Geometry kShape = {GEOMETRY};
 
@@ -25,10 +25,7 @@ struct Three {
   const T& operator[](int i) const { return *(i == 0 ? first : i == 1 ? second : third); }
 };
 
-__forceinline__ auto StoreOf(const Fused& epilogue, const TensorMap& map) {
-  return StripWriterOf<OUTPUT, kShape.store, GRAIN, SCHEDULER_PART>(epilogue, map);
-}
-using Store = decltype(StoreOf(Fused{}, TensorMap{}));
+using Store = decltype(StripWriterOf<OUTPUT, kShape.store, GRAIN>(Fused{}, TensorMap{}));
 
 // Without a gate, a tile's `batch` says whose it is.
 struct BySibling {
@@ -44,37 +41,36 @@ struct BySibling {
 
 template <typename Operand, int kExtent>
 struct SiblingsLoader {
-  static constexpr int kLines = GATE ? kGateLines : kExtent;
-  using One = decltype(Operand{}.template LoaderOf<kLines>(TensorMap{}));
+  using One = decltype(Operand{}.template LoaderOf<GATE ? kGateLines : kExtent>(TensorMap{}));
   using Element = typename One::Element;
   static constexpr Major kMajor = One::kMajor;
   static constexpr int kBytes = kExtent * kSwizzleBytes;
 
-  const Operand& operand;
   Three<TensorMap> maps;
 
   void Prefetch() const {
     for (int i = 0; i < 3; ++i) maps[i].Prefetch();
   }
 
-  __forceinline__ auto From(const Sharing& sharing, int first, int k_tile, int batch) const {
+  __forceinline__ auto From(const Sharing& sharing, int first, int k_tile, int sibling) const {
     return [=, this](SharedAddress to, Barrier full) mutable {
 #pragma unroll
       for (int i = 0; i < kBytes / One::kBytes; ++i) {
-        const One one = operand.template LoaderOf<kLines>(maps[GATE ? i % 2 : batch]);
-        one.Load(to + i * One::kBytes, full, sharing, GATE ? first / 2 + i / 2 * kGateLines : first,
-                 k_tile, GATE ? batch : 0);
+        One{{maps[GATE ? i % 2 : sibling], 0}}.Load(to + i * One::kBytes, full, sharing,
+                                                    GATE ? first / 2 + i / 2 * kGateLines : first,
+                                                    k_tile, 0);
       }
       ++k_tile;
     };
   }
 };
 
-#if !GATE
 class SiblingsStore : public Store {
  public:
   SiblingsStore(Three<Fused> epilogues, Three<TensorMap> maps)
-      : Store(StoreOf(epilogues[0], maps[0])), epilogues_(epilogues), maps_(maps) {}
+      : Store(StripWriterOf<OUTPUT, kShape.store, GRAIN>(epilogues[0], maps[0])),
+        epilogues_(epilogues),
+        maps_(maps) {}
 
   __forceinline__ void Expect(const Tile& strip, int columns) {
     Aim(epilogues_[strip.batch], maps_[strip.batch]);
@@ -91,7 +87,6 @@ class SiblingsStore : public Store {
   Three<Fused> epilogues_;
   Three<TensorMap> maps_;
 };
-#endif
 
 // A pair's sums lie kGateLines apart: in one strip, or with SWAP in a warp's successive strips.
 class GatedStore : public Store {
@@ -132,20 +127,20 @@ class GatedStore : public Store {
 #define HONE_GIVEN const __grid_constant__
 extern "C" __global__ void __launch_bounds__(kShape.threads(), 1)
     KERNEL(HONE_GIVEN Schedule work, char* mailboxes, HONE_GIVEN A_PART a, HONE_GIVEN B_PART b,
-           HONE_GIVEN SCHEDULER_PART scheduler, HONE_GIVEN Seams seams,
-           HONE_GIVEN TensorMap shared,                                            //
+           HONE_GIVEN Seams seams, HONE_GIVEN TensorMap shared,                    //
            HONE_GIVEN TensorMap w0, HONE_GIVEN TensorMap y0, HONE_GIVEN Fused e0,  //
            HONE_GIVEN TensorMap w1, HONE_GIVEN TensorMap y1, HONE_GIVEN Fused e1,  //
            HONE_GIVEN TensorMap w2, HONE_GIVEN TensorMap y2, HONE_GIVEN Fused e2) {
 #if SWAP
-  const SiblingsLoader<A_PART, kShape.tile_m> of_a{a, {&w0, &w1, &w2}};
+  const SiblingsLoader<A_PART, kShape.tile_m> of_a{{&w0, &w1, &w2}};
   const auto of_b = b.LoaderOf<kShape.tile_n>(shared);
 #else
   const auto of_a = a.LoaderOf<kShape.tile_m>(shared);
-  const SiblingsLoader<B_PART, kShape.tile_n> of_b{b, {&w0, &w1, &w2}};
+  const SiblingsLoader<B_PART, kShape.tile_n> of_b{{&w0, &w1, &w2}};
 #endif
 #if GATE
-  RunMainLoop<kShape>(work, of_a, of_b, scheduler, GatedStore(StoreOf(e0, y0)), mailboxes);
+  RunMainLoop<kShape>(work, of_a, of_b, AsPlanned{},
+                      GatedStore(StripWriterOf<OUTPUT, kShape.store, GRAIN>(e0, y0)), mailboxes);
 #else
   RunMainLoop<kShape>(work, of_a, of_b, BySibling{seams},
                       SiblingsStore({&e0, &e1, &e2}, {&y0, &y1, &y2}), mailboxes);

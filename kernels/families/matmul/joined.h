@@ -1,7 +1,7 @@
 // How sibling products lie side by side in one launch, for the host and the kernel.
 #pragma once
 
-namespace hone::kernels::product {
+namespace hone::kernels::matmul {
 
 // The weights of a gate and of its partner take turns of so many lines.
 inline constexpr int kGateLines = 64;
@@ -12,4 +12,4 @@ struct Seams {
   int third;
 };
 
-}  // namespace hone::kernels::product
+}  // namespace hone::kernels::matmul
